@@ -1,0 +1,69 @@
+// Package testenv gives tests the real programs and models that they run against.
+//
+// When one is missing, a test says so and skips. Under CI it fails instead.
+package testenv
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+)
+
+// Root returns the root folder of the repository.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..")
+}
+
+// Missing ends a test that lacks something it needs.
+func Missing(t testing.TB, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf(format, args...)
+	}
+	t.Skipf(format, args...)
+}
+
+// Python runs a program with the packages of requirements-test.txt, and returns its standard output.
+// The arguments are the interpreter's: a file, or "-c" and source text.
+func Python(t testing.TB, stdin []byte, args ...string) []byte {
+	t.Helper()
+	python := filepath.Join(Root(), ".venv", "bin", "python")
+	if _, err := os.Stat(python); err != nil {
+		Missing(t, "the reference implementations are not installed: run make test")
+	}
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(t.Context(), python, args...)
+	cmd.Stdin, cmd.Stderr = bytes.NewReader(stdin), &stderr
+	cmd.Env = append(os.Environ(), "PYTHONDONTWRITEBYTECODE=1")
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("python: %v\n%s", err, stderr.Bytes())
+	}
+	return out
+}
+
+// ONNX builds a model from a graph in ONNX's text syntax, and returns the path of its file.
+func ONNX(t testing.TB, graph string) string {
+	t.Helper()
+	const program = `import sys, onnx.parser
+sys.stdout.buffer.write(onnx.parser.parse_model(sys.stdin.read()).SerializeToString())`
+	if !strings.HasPrefix(strings.TrimSpace(graph), "<") {
+		graph = `<ir_version: 9, opset_import: ["" : 19]>` + graph
+	}
+	return File(t, "model.onnx", string(Python(t, []byte(graph), "-c", program)))
+}
+
+// File writes content to a new temporary folder, and returns the file's path.
+func File(t testing.TB, name, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
