@@ -1,0 +1,34 @@
+// Package textfile reads the text files that users write, as their editors save them.
+package textfile
+
+import (
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Reader returns r as UTF-8. A byte-order mark chooses UTF-8 or UTF-16, and is dropped.
+// Without one the bytes pass unchanged, so that the caller can refuse those that are not UTF-8.
+func Reader(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+}
+
+// Read returns a file's content as Reader gives it. A file of more than limit bytes is refused.
+func Read(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	data, err := io.ReadAll(io.LimitReader(Reader(file), limit+1))
+	if err != nil {
+		return nil, err
+	}
+	if int64(len(data)) > limit {
+		return nil, fmt.Errorf("%s is larger than the limit of %d bytes", path, limit)
+	}
+	return data, nil
+}
