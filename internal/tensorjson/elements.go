@@ -1,0 +1,118 @@
+package tensorjson
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// elements collects scalars in the widest Go type of their family.
+type elements struct {
+	dtype  tensor.DType
+	texts  []string
+	floats []float64
+	ints   []int64
+	uints  []uint64
+	bools  []bool
+}
+
+var specialFloats = map[string]float64{`"NaN"`: math.NaN(), `"Infinity"`: math.Inf(1), `"-Infinity"`: math.Inf(-1)}
+
+func (e *elements) add(value jsontext.Value) error {
+	switch kind := value.Kind(); {
+	case e.dtype == tensor.JSON:
+		compact := value.Clone()
+		err := compact.Compact()
+		e.texts = append(e.texts, string(compact))
+		return err
+	case kind == '"' && e.dtype == tensor.String:
+		return e.addString(value)
+	case kind == '{' && e.dtype == tensor.Bytes:
+		return e.addBytes(value)
+	case (kind == 't' || kind == 'f') && e.dtype == tensor.Bool:
+		e.bools = append(e.bools, kind == 't')
+		return nil
+	case kind == '0' && e.dtype.IsInteger():
+		return e.addInteger(value)
+	case kind == '0' && e.dtype.IsFloat():
+		f, err := strconv.ParseFloat(string(value), max(32, 8*e.dtype.Size()))
+		if err != nil {
+			return errors.New("got a number out of its range")
+		}
+		e.floats = append(e.floats, f)
+		return nil
+	case e.dtype == tensor.Bytes:
+		return fmt.Errorf(`got %s: write bytes as {"b64": "..."}`, Describe(value))
+	}
+	if f, ok := specialFloats[string(value)]; ok && e.dtype.IsFloat() {
+		e.floats = append(e.floats, f)
+		return nil
+	}
+	return fmt.Errorf("got %s", Describe(value))
+}
+
+func (e *elements) addString(value jsontext.Value) (err error) {
+	text := []byte(value[1 : len(value)-1])
+	if bytes.IndexByte(text, '\\') >= 0 {
+		text, err = jsontext.AppendUnquote(make([]byte, 0, len(text)), value)
+	}
+	e.texts = append(e.texts, string(text))
+	return err
+}
+
+func (e *elements) addBytes(value jsontext.Value) error {
+	var object struct {
+		B64 *string `json:"b64"`
+	}
+	if json.Unmarshal(value, &object, json.RejectUnknownMembers(true)) != nil || object.B64 == nil {
+		return errors.New(`got an object other than {"b64": "..."}`)
+	}
+	data, err := base64.StdEncoding.DecodeString(*object.B64)
+	if err != nil {
+		return fmt.Errorf("got %w", err)
+	}
+	e.texts = append(e.texts, string(data))
+	return nil
+}
+
+func (e *elements) addInteger(value jsontext.Value) (err error) {
+	if whole, fraction, ok := bytes.Cut(value, []byte(".")); ok && len(bytes.Trim(fraction, "0")) == 0 {
+		value = whole // 3.0, as data frames write whole numbers
+	}
+	if e.dtype == tensor.Uint64 {
+		var n uint64
+		n, err = strconv.ParseUint(string(value), 10, 64)
+		e.uints = append(e.uints, n)
+	} else {
+		var n int64
+		n, err = strconv.ParseInt(string(value), 10, 64)
+		e.ints = append(e.ints, n)
+	}
+	if err != nil {
+		return errors.New("got a number that is not a whole one in its range")
+	}
+	return nil
+}
+
+func (e *elements) tensor() (tensor.Tensor, error) {
+	switch {
+	case e.dtype.IsText():
+		return tensor.Vector(e.texts).As(e.dtype), nil
+	case e.dtype.IsFloat():
+		return tensor.Vector(e.floats).Cast(e.dtype)
+	case e.dtype == tensor.Bool:
+		return tensor.Vector(e.bools), nil
+	case e.dtype == tensor.Uint64:
+		return tensor.Vector(e.uints), nil
+	default:
+		return tensor.Vector(e.ints).Cast(e.dtype)
+	}
+}

@@ -1,0 +1,189 @@
+package tensor
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"unsafe"
+)
+
+// Reshape returns the same elements under another shape. One size may be Variable, to take what is left.
+func (t Tensor) Reshape(shape ...int) (Tensor, error) {
+	sizes := shape
+	if open := slices.Index(shape, Variable); open >= 0 {
+		sizes = slices.Clone(shape)
+		sizes[open] = 1
+		if rest, err := Count(sizes); err == nil && rest > 0 {
+			sizes[open] = t.count / rest
+		}
+	}
+	if count, err := Count(sizes); err != nil || count != t.count {
+		return Tensor{}, fmt.Errorf("%s cannot take the shape %v", t, slices.Clone(shape))
+	}
+	return t.shaped(sizes), nil
+}
+
+// Index returns element i of the first axis, without that axis. It shares t's memory.
+func (t Tensor) Index(i int) Tensor {
+	if i < 0 || i >= t.Dim(0) {
+		panic(fmt.Sprintf("tensor: index %d of %s", i, t))
+	}
+	each := t.count / t.Dim(0)
+	part := t.view(i*each, each)
+	part.rank = t.rank - 1
+	if part.rank > 1 {
+		part.shape = t.shape[1:]
+	}
+	return part
+}
+
+// Split returns each element of the first axis. It undoes Stack.
+func (t Tensor) Split() []Tensor {
+	parts := make([]Tensor, t.Dim(0))
+	for i := range parts {
+		parts[i] = t.Index(i)
+	}
+	return parts
+}
+
+// Slice returns the part from one index up to another on an axis. It panics if they are out of range.
+func (t Tensor) Slice(axis, from, to int) Tensor {
+	size := t.Dim(axis)
+	if from < 0 || from > to || to > size {
+		panic(fmt.Sprintf("tensor: slice %d:%d on axis %d of %s", from, to, axis, t))
+	}
+	if to-from == size {
+		return t
+	}
+	shape := t.Shape()
+	shape[axis] = to - from
+	outer, inner := t.around(axis)
+	if outer == 1 {
+		return t.view(from*inner, (to-from)*inner).shaped(shape)
+	}
+	out := Zeros(t.dtype, shape...)
+	for i := range outer {
+		out.fill(i*(to-from)*inner, t.view((i*size+from)*inner, (to-from)*inner))
+	}
+	return out
+}
+
+// Concat joins tensors along an axis. They must agree in element type and in every other axis.
+func Concat(axis int, parts ...Tensor) (Tensor, error) {
+	if len(parts) == 0 || axis < 0 || axis >= parts[0].Rank() {
+		return Tensor{}, fmt.Errorf("there is no axis %d to join along", axis)
+	}
+	shape := parts[0].Shape()
+	shape[axis] = Variable
+	each, total := TypeOf(parts[0].dtype, shape...), 0
+	for _, part := range parts {
+		if part.dtype != each.DType || !each.Holds(part) {
+			return Tensor{}, fmt.Errorf("%s and %s cannot be joined along axis %d", parts[0], part, axis)
+		}
+		total += part.Dim(axis)
+	}
+	shape[axis] = total
+	out, at := Zeros(each.DType, shape...), 0
+	outer, inner := out.around(axis)
+	for i := range outer {
+		for _, part := range parts {
+			run := part.Dim(axis) * inner
+			out.fill(at, part.view(i*run, run))
+			at += run
+		}
+	}
+	return out, nil
+}
+
+// Stack puts rows of one shape along a new first axis.
+func Stack(rows ...Tensor) (Tensor, error) {
+	if len(rows) == 0 || rows[0].Absent() {
+		return Tensor{}, errors.New("there are no rows to stack")
+	}
+	shape := append([]int{len(rows)}, rows[0].Shape()...)
+	if len(rows) == 1 {
+		return rows[0].Reshape(shape...)
+	}
+	if _, err := Count(shape); err != nil {
+		return Tensor{}, err
+	}
+	out := Zeros(rows[0].dtype, shape...)
+	for i, row := range rows {
+		if !row.SameShape(rows[0]) {
+			return Tensor{}, fmt.Errorf("%s and %s cannot be stacked", rows[0], row)
+		}
+		out.fill(i*row.count, row)
+	}
+	return out, nil
+}
+
+// Pad lengthens the first axis to size, with copies of the scalar filler at its end.
+func (t Tensor) Pad(size int, filler Tensor) (Tensor, error) {
+	if t.rank == 0 || size < t.Dim(0) || filler.dtype != t.dtype || filler.count != 1 {
+		return Tensor{}, fmt.Errorf("%s cannot be padded to %d with %s", t, size, filler)
+	}
+	if size == t.Dim(0) {
+		return t, nil
+	}
+	shape := t.Shape()
+	shape[0] = size
+	out := Zeros(t.dtype, shape...)
+	out.fill(0, t)
+	for at := t.count; at < out.count; at++ {
+		out.fill(at, filler)
+	}
+	return out, nil
+}
+
+// StackPadded pads each row to the longest, and stacks them.
+func StackPadded(filler Tensor, rows ...Tensor) (Tensor, error) {
+	longest := 0
+	for _, row := range rows {
+		if row.rank > 0 {
+			longest = max(longest, row.Dim(0))
+		}
+	}
+	padded := make([]Tensor, len(rows))
+	for i, row := range rows {
+		var err error
+		if padded[i], err = row.Pad(longest, filler); err != nil {
+			return Tensor{}, err
+		}
+	}
+	return Stack(padded...)
+}
+
+// around returns the products of the sizes before and after an axis.
+func (t Tensor) around(axis int) (outer, inner int) {
+	outer, inner = 1, 1
+	for i, size := range t.shape {
+		if i < axis {
+			outer *= size
+		} else if i > axis {
+			inner *= size
+		}
+	}
+	return outer, inner
+}
+
+// view returns a run of elements as a vector.
+func (t Tensor) view(at, count int) Tensor {
+	part := Tensor{count: count, rank: 1, dtype: t.dtype}
+	if count > 0 { // an empty run at the end would point past the allocation
+		size := t.dtype.Size()
+		if t.dtype.IsText() {
+			size = int(unsafe.Sizeof(""))
+		}
+		part.data = unsafe.Add(t.data, at*size)
+	}
+	return part
+}
+
+// fill copies src into t, which must still be under construction.
+func (t Tensor) fill(at int, src Tensor) {
+	if t.dtype.IsText() {
+		copy(Values[string](t)[at:], Values[string](src))
+	} else {
+		copy(t.Raw()[at*t.dtype.Size():], src.Raw())
+	}
+}
