@@ -1,0 +1,32 @@
+// Package filelock lets one process at a time fill a place in a cache.
+package filelock
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// Lock takes the lock at path, which also excludes other goroutines and Python's filelock.
+// If it has to wait it first calls waiting, which may be nil. A process that dies releases its locks.
+func Lock(ctx context.Context, path string, waiting func()) (unlock func(), err error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return nil, err
+	}
+	lock := flock.New(path, flock.SetPermissions(0o666))
+	held, err := lock.TryLock()
+	if err == nil && !held {
+		if waiting != nil {
+			waiting()
+		}
+		_, err = lock.TryLockContext(ctx, 50*time.Millisecond)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("locking %s: %w", path, err)
+	}
+	return func() { _ = lock.Close() }, nil
+}

@@ -1,0 +1,105 @@
+package hub
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+
+	"github.com/tutti-gateway/tutti/internal/progress"
+)
+
+const (
+	maxResumes = 5        // how often a download that breaks off is taken up again
+	minRange   = 64 << 10 // a smaller range costs as much time as this one
+)
+
+// download puts a file into its snapshot, unless another process gets there first.
+func (c *Client) download(ctx context.Context, f file, meta metadata) error {
+	unlock, err := c.cache.lock(ctx, f, meta.etag, func() {
+		progress.Say(c.progress, "Waiting for another download of %s", f)
+	})
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	blob, path := c.cache.blob(f, meta.etag), c.cache.snapshot(f, meta.commit)
+	if isFile(path) {
+		return nil
+	}
+	if verify(blob, meta.etag) != nil {
+		removeParts(blob)
+		bar := progress.Download(c.progress, f.String(), meta.size)
+		defer bar.Done()
+		err := create(blob, func(part *os.File) error {
+			if err := c.remote.copy(ctx, io.MultiWriter(part, bar), meta); err != nil {
+				return err
+			}
+			return verify(part.Name(), meta.etag)
+		})
+		if errors.Is(err, errDigest) {
+			return fmt.Errorf("the download is corrupt and was discarded: %w", err)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return link(blob, path)
+}
+
+// copy writes a whole file to w. It resumes after a break, as long as each try gets further.
+func (r *remote) copy(ctx context.Context, w io.Writer, meta metadata) error {
+	var done int64
+	var firstErr error
+	for resumes := 0; ; resumes++ {
+		n, err := r.get(ctx, w, meta, done, meta.size)
+		done += n
+		if !errors.Is(err, ErrUnreachable) || done == 0 {
+			return err
+		}
+		if firstErr == nil {
+			firstErr = err
+		}
+		if n == 0 || resumes == maxResumes || meta.size < 0 {
+			return fmt.Errorf("the download broke off after %d bytes and was discarded: %w", done, firstErr)
+		}
+	}
+}
+
+// A rangeReader reads a file on the hub. It keeps the last range, so small reads in a row cost one request.
+type rangeReader struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	remote *remote
+	meta   metadata
+
+	mu     sync.Mutex
+	start  int64
+	window bytes.Buffer
+}
+
+// ReadAt leaves it to the io.SectionReader around it to keep p within the file.
+func (r *rangeReader) ReadAt(p []byte, off int64) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if end := off + int64(len(p)); off < r.start || end > r.start+int64(r.window.Len()) {
+		r.start = off
+		r.window.Reset()
+		if _, err := r.remote.get(r.ctx, &r.window, r.meta, off, min(max(end, off+minRange), r.meta.size)); err != nil {
+			r.window.Reset()
+			return 0, err
+		}
+	}
+	return copy(p, r.window.Bytes()[off-r.start:]), nil
+}
+
+func (r *rangeReader) Close() error {
+	r.cancel()
+	return nil
+}

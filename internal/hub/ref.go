@@ -1,0 +1,62 @@
+package hub
+
+import (
+	"errors"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"unicode"
+)
+
+const scheme = "hf://"
+
+var (
+	// A branch under refs/ keeps its slashes; in any other revision they are written %2F.
+	refSyntax  = regexp.MustCompile(`^([^/@]+)/([^/@]+)(?:@(refs/(?:pr|convert)/[^/]+|[^/]+))?/(.+)$`)
+	nameSyntax = regexp.MustCompile(`^\w(?:[\w.-]{0,94}\w)?$`)
+	// A commit, and a small file's git object id, are both SHA-1.
+	sha1Syntax   = regexp.MustCompile(`^[0-9a-f]{40}$`)
+	sha256Syntax = regexp.MustCompile(`^[0-9a-f]{64}$`)
+)
+
+// IsRef reports whether s is meant as a reference to the hub, well formed or not, and not as a path.
+func IsRef(s string) bool { return strings.HasPrefix(s, scheme) }
+
+// A file is a parsed reference. Each field is safe to join to a folder of the cache.
+type file struct {
+	repo     string // OWNER/NAME
+	revision string
+	path     string
+}
+
+func parse(ref string) (file, error) {
+	m := refSyntax.FindStringSubmatch(strings.TrimPrefix(ref, scheme))
+	if m == nil || !IsRef(ref) {
+		return file{}, errors.New("expected hf://OWNER/NAME[@REVISION]/PATH")
+	}
+	for _, name := range m[1:3] {
+		if !nameSyntax.MatchString(name) || strings.Contains(name, "--") || strings.Contains(name, "..") {
+			return file{}, errors.New("OWNER and NAME are up to 96 letters, digits and _, with single - or . between them")
+		}
+	}
+	f := file{repo: m[1] + "/" + m[2], revision: "main", path: m[4]}
+	if m[3] != "" {
+		var err error
+		if f.revision, err = url.PathUnescape(m[3]); err != nil || !isLocal(f.revision) {
+			return file{}, errors.New("REVISION must be a branch, a tag or a commit")
+		}
+	}
+	if !isLocal(f.path) {
+		return file{}, errors.New(`PATH must name a file inside the repository, with / between its parts and no part empty, "." or ".."`)
+	}
+	return f, nil
+}
+
+// isLocal reports whether a slash-separated path stays below its folder on every system.
+func isLocal(path string) bool {
+	_, err := filepath.Localize(path)
+	return err == nil && path != "." && !strings.ContainsFunc(path, func(r rune) bool { return r == '\\' || unicode.IsControl(r) })
+}
+
+func (f file) String() string { return scheme + f.repo + "/" + f.path }
