@@ -1,0 +1,113 @@
+// Package library finds the ONNX Runtime shared library, and fetches Microsoft's build of it on first use.
+package library
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+)
+
+const (
+	override    = "TUTTI_ONNXRUNTIME"
+	noTelemetry = "ORT_DISABLE_TELEMETRY"
+)
+
+var (
+	libraryName  = regexp.MustCompile(`^(libonnxruntime(\.so(\.\d+)*|(\.\d+)*\.dylib)|onnxruntime\.dll)$`)
+	cudaProvider = regexp.MustCompile(`^(lib)?onnxruntime_providers_cuda\.(so|dll)$`)
+)
+
+// Options say which build is wanted.
+type Options struct {
+	GPU      bool      // the CUDA build, where the platform has one; it also runs on the CPU
+	Progress io.Writer // where a download is announced; nil is silent
+}
+
+// A Library is ONNX Runtime on disk.
+type Library struct {
+	Path string // absolute
+	GPU  bool   // the CUDA provider lies beside it, which does not yet mean that CUDA works
+}
+
+// Find returns the library that TUTTI_ONNXRUNTIME names, or else Microsoft's build from the user's cache.
+// Only the first call on a machine runs pip and needs a network. It is safe beside other processes.
+//
+// Microsoft's builds report their use to Microsoft from the moment that they start, before any API can stop them.
+// So Find also sets ORT_DISABLE_TELEMETRY=1 in this process, unless the user has set that variable.
+func Find(ctx context.Context, o Options) (Library, error) {
+	if os.Getenv(noTelemetry) == "" {
+		if err := os.Setenv(noTelemetry, "1"); err != nil {
+			return Library{}, err
+		}
+	}
+	if path := os.Getenv(override); path != "" {
+		lib, err := locate(path)
+		if err != nil {
+			return Library{}, fmt.Errorf("%s must name the ONNX Runtime library or its folder: %w", override, err)
+		}
+		return lib, nil
+	}
+	w, err := choose(runtime.GOOS+"/"+runtime.GOARCH, o.GPU)
+	if err != nil {
+		return Library{}, err
+	}
+	lib, err := w.get(ctx, o.Progress)
+	if err != nil && ctx.Err() == nil {
+		err = fmt.Errorf("cannot get ONNX Runtime %s: %w\nTo do without the download, %s", version, err, w.byHand())
+	}
+	return lib, err
+}
+
+// HasNVIDIADriver reports whether this machine, or this container, has been given an NVIDIA GPU's driver.
+func HasNVIDIADriver() bool {
+	// /proc/driver/nvidia would not do: a container with no GPU sees the host's.
+	signs := []string{"/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1"}
+	if runtime.GOOS == "windows" {
+		signs = []string{filepath.Join(os.Getenv("SystemRoot"), "System32", "nvcuda.dll")}
+	}
+	for _, path := range signs {
+		if _, err := os.Stat(path); err == nil {
+			return true
+		}
+	}
+	return false
+}
+
+// locate accepts the library, its folder, or the folder of an unpacked release archive or Python package.
+func locate(path string) (Library, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return Library{}, err
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return Library{}, err
+	}
+	if info.IsDir() {
+		folder := path
+		if path = firstMatch(libraryName, folder, filepath.Join(folder, "lib"), filepath.Join(folder, "capi")); path == "" {
+			return Library{}, fmt.Errorf("%s holds no libonnxruntime.so, libonnxruntime.dylib or onnxruntime.dll", folder)
+		}
+	}
+	// ONNX Runtime looks for providers beside the path that it was loaded by, so links are followed here.
+	if path, err = filepath.EvalSymlinks(path); err != nil {
+		return Library{}, err
+	}
+	return Library{Path: path, GPU: firstMatch(cudaProvider, filepath.Dir(path)) != ""}, nil
+}
+
+func firstMatch(name *regexp.Regexp, folders ...string) string {
+	for _, folder := range folders {
+		entries, _ := os.ReadDir(folder)
+		for _, e := range entries {
+			if !e.IsDir() && name.MatchString(e.Name()) {
+				return filepath.Join(folder, e.Name())
+			}
+		}
+	}
+	return ""
+}
