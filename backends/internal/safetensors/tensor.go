@@ -1,0 +1,82 @@
+package safetensors
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"os"
+
+	"github.com/x448/float16"
+)
+
+// A Tensor names a run of bytes in a file. Its values stay there until they are read.
+type Tensor struct {
+	Name  string
+	Type  string // as the file spells it: F32, BF16, I64
+	Shape []int
+
+	file        *os.File
+	start, size int64
+}
+
+// formats are the types that can be read. A file may hold others, such as a buffer of position ids.
+var formats = map[string]struct {
+	width  int
+	decode func(dst []float32, src []byte)
+}{
+	"F32": {4, func(dst []float32, src []byte) {
+		for i := range dst {
+			dst[i] = math.Float32frombits(binary.LittleEndian.Uint32(src[4*i:]))
+		}
+	}},
+	"F16": {2, func(dst []float32, src []byte) {
+		for i := range dst {
+			dst[i] = float16.Frombits(binary.LittleEndian.Uint16(src[2*i:])).Float32()
+		}
+	}},
+	"BF16": {2, func(dst []float32, src []byte) {
+		for i := range dst {
+			dst[i] = math.Float32frombits(uint32(binary.LittleEndian.Uint16(src[2*i:])) << 16)
+		}
+	}},
+}
+
+// Readable returns an error unless the tensor is of a type that Scan reads.
+func (t Tensor) Readable() error {
+	if _, ok := formats[t.Type]; !ok {
+		return fmt.Errorf("tensor %q is of type %.20q, expected F32, F16 or BF16", t.Name, t.Type)
+	}
+	return nil
+}
+
+// Scan passes the values to visit in row-major order, a few thousand at a time and in whole runs of the
+// last axis. The slice is reused between calls. A value that is not finite is an error.
+func (t Tensor) Scan(visit func(values []float32) error) error {
+	if err := t.Readable(); err != nil || t.size == 0 {
+		return err
+	}
+	format := formats[t.Type]
+	run := 1
+	if len(t.Shape) > 0 {
+		run = t.Shape[len(t.Shape)-1]
+	}
+	chunk := min(int64(max(1, 8192/run)*run*format.width), t.size)
+	raw, values := make([]byte, chunk), make([]float32, int(chunk)/format.width)
+	for done := int64(0); done < t.size; done += chunk {
+		raw = raw[:min(chunk, t.size-done)]
+		if _, err := t.file.ReadAt(raw, t.start+done); err != nil {
+			return fmt.Errorf("reading tensor %q of %s: %w", t.Name, t.file.Name(), err)
+		}
+		values = values[:len(raw)/format.width]
+		format.decode(values, raw)
+		for _, v := range values {
+			if v-v != 0 {
+				return fmt.Errorf("%s is %w: tensor %q holds %v", t.file.Name(), ErrDamaged, t.Name, v)
+			}
+		}
+		if err := visit(values); err != nil {
+			return err
+		}
+	}
+	return nil
+}
