@@ -1,0 +1,72 @@
+// Package configs reads a config, in whichever format it has, and compiles it to plans.
+package configs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/tutti-gateway/tutti/configs/examples"
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/files"
+	"github.com/tutti-gateway/tutti/internal/hub"
+	"github.com/tutti-gateway/tutti/internal/textfile"
+	"github.com/tutti-gateway/tutti/internal/tuttifile"
+)
+
+const maxFileSize = 8 << 20
+
+// Options say how a config is loaded.
+type Options struct {
+	// Kinds are the kinds of step that it may use.
+	Kinds []dag.Kind
+	// Progress, if not nil, is told of downloads.
+	Progress io.Writer
+	// CheckOnly downloads no weights, and goes on with a warning where the hub cannot be reached.
+	// The plans are then not to be opened.
+	CheckOnly bool
+}
+
+// Config is a compiled config.
+type Config struct {
+	*dag.Set
+	// Default names the ensemble that answers when none is asked for. It is empty if the config leaves that open.
+	Default  string
+	Warnings dag.Faults
+}
+
+// Load compiles the config at a path, or the embedded example if the path is empty.
+// What is wrong in its content comes as one error of type dag.Faults.
+func Load(ctx context.Context, path string, options Options) (*Config, error) {
+	name, data, err := read(path)
+	if err != nil {
+		return nil, err
+	}
+	file, faults := tuttifile.Parse(name, data, options.Kinds)
+	finder := &files.Finder{Dir: filepath.Dir(name), Hub: hub.New(options.Progress), Sparing: options.CheckOnly}
+	set, more := dag.Compile(ctx, file.Graphs, dag.Options{Files: finder, Lenient: options.CheckOnly})
+	faults = append(faults, more...)
+	if err := faults.Err(); err != nil {
+		return nil, err
+	}
+	return &Config{Set: set, Default: file.Default, Warnings: faults}, nil
+}
+
+func read(path string) (name string, data []byte, err error) {
+	if path == "" {
+		data, err = fs.ReadFile(examples.Files, examples.Default)
+		return examples.Default, data, err
+	}
+	switch info, err := os.Stat(path); {
+	case err != nil:
+		return "", nil, fmt.Errorf("%s: %w", path, errors.Unwrap(err))
+	case info.IsDir():
+		return "", nil, fmt.Errorf("%s is a folder, and Triton model repositories are not supported yet: name a YAML or JSON file", path)
+	}
+	data, err = textfile.Read(path, maxFileSize)
+	return path, data, err
+}

@@ -1,0 +1,215 @@
+package dag
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/tutti-gateway/tutti/internal/suggest"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+const (
+	maxSteps   = 2000
+	maxNesting = 32
+	// sliceRowsPerCore bounds the rows whose intermediate tensors one request holds at a time. It leaves a
+	// batcher enough rows to find some of like length for every core.
+	sliceRowsPerCore = 64
+)
+
+// Options are the surroundings of a compilation.
+type Options struct {
+	Files Files
+	// Lenient goes on without a step whose files are Unavailable, and warns. Such plans cannot be opened.
+	Lenient bool
+}
+
+// Compile checks the graphs, and reports all their faults at once. The set is nil unless all are warnings.
+func Compile(ctx context.Context, graphs []Graph, options Options) (*Set, Faults) {
+	c := &compiler{Options: options, graphs: map[string]*Graph{}, plans: map[string]*Plan{}}
+	for i, g := range graphs {
+		if c.graphs[g.Name] != nil {
+			c.faults.Addf(g.At, "there are two ensembles named %q", g.Name)
+		}
+		c.graphs[g.Name] = &graphs[i]
+	}
+	set := &Set{byName: c.plans}
+	for _, g := range graphs {
+		plan, _ := c.plan(ctx, g.Name) // fails only for a name that a step gives
+		set.plans = append(set.plans, plan)
+	}
+	if c.faults.Err() != nil {
+		return nil, c.faults
+	}
+	return set, c.faults
+}
+
+type compiler struct {
+	Options
+	graphs map[string]*Graph
+	plans  map[string]*Plan
+	path   []string // the ensembles being compiled, outermost first
+	faults Faults
+}
+
+func (c *compiler) plan(ctx context.Context, name string) (*Plan, error) {
+	switch at := slices.Index(c.path, name); {
+	case c.plans[name] != nil:
+		return c.plans[name], nil
+	case c.graphs[name] == nil:
+		return nil, errors.New(suggest.Unknown("ensemble", name, slices.Sorted(maps.Keys(c.graphs))))
+	case at >= 0:
+		return nil, fmt.Errorf("ensembles form a cycle: %s -> %s", strings.Join(c.path[at:], " -> "), name)
+	case len(c.path) == maxNesting:
+		return nil, fmt.Errorf("ensembles nest deeper than the limit of %d", maxNesting)
+	}
+	c.path = append(c.path, name)
+	b := &builder{compiler: c, graph: c.graphs[name], Plan: &Plan{name: name}, steps: map[string]*node{}}
+	b.build(ctx)
+	c.path = c.path[:len(c.path)-1]
+	c.plans[name] = b.Plan
+	return b.Plan, nil
+}
+
+// builder compiles one graph. After a fault it goes on with unknown types, which fit anything, so that one
+// mistake is reported once and the next one too.
+type builder struct {
+	*compiler
+	*Plan
+	graph *Graph
+	steps map[string]*node
+}
+
+func (b *builder) build(ctx context.Context) {
+	b.declareInputs()
+	if len(b.graph.Nodes) > maxSteps {
+		b.faults.Addf(b.graph.At, "ensemble %q has %d steps, and the limit is %d", b.name, len(b.graph.Nodes), maxSteps)
+		return
+	}
+	for _, step := range b.graph.Nodes {
+		b.declare(ctx, step)
+	}
+	for _, n := range b.nodes[1:] {
+		b.wire(n)
+	}
+	b.wireOutputs()
+	order := b.sort()
+	for _, n := range order {
+		b.bind(n)
+	}
+	b.bindOutputs()
+	b.prune(order)
+	b.summarize()
+}
+
+func (b *builder) declareInputs() {
+	source := &node{}
+	source.reads, source.gives = source, source
+	if len(b.graph.Inputs) == 0 {
+		b.faults.Addf(b.graph.At, "ensemble %q has no inputs", b.name)
+	}
+	for _, in := range b.graph.Inputs {
+		b.checkName(in.At, "input", in.Name, portIndex(b.inputs, in.Name) >= 0)
+		b.inputs = append(b.inputs, Port{Name: in.Name, Type: in.Type, Optional: in.Optional || !in.Default.Absent()})
+		b.defaults = append(b.defaults, in.Default)
+	}
+	source.Outputs = b.inputs
+	b.nodes = []*node{source}
+}
+
+func (b *builder) checkName(at Position, what, name string, taken bool) {
+	switch {
+	case name == "" || strings.HasPrefix(name, "_"):
+		b.faults.Addf(at, "%s name %q is not allowed: it must not be empty or start with _", what, name)
+	case what == "step" && strings.Contains(name, "."):
+		b.faults.Addf(at, "step name %q is not allowed: a dot parts a step from its output", name)
+	case taken:
+		b.faults.Addf(at, "there are two %ss named %q", what, name)
+	}
+}
+
+// declare learns a step's ports from its kind.
+func (b *builder) declare(ctx context.Context, step Node) {
+	n := &node{Node: step, id: len(b.nodes), blind: true, reads: b.nodes[0], gives: b.nodes[0]}
+	b.nodes = append(b.nodes, n)
+	b.checkName(step.At, "step", step.Name, b.steps[step.Name] != nil)
+	if b.steps[step.Name] == nil {
+		b.steps[step.Name] = n
+	}
+	if step.Config == nil {
+		return
+	}
+	site := &Site{Files: b.Files, Name: step.Name, compiler: b.compiler, step: n}
+	for _, wire := range step.Wires {
+		site.Wired = append(site.Wired, wire.Name)
+	}
+	var signature Signature
+	err := guarded(func() (err error) {
+		signature, err = step.Config.Check(ctx, site)
+		return err
+	})
+	if err != nil {
+		b.report(n, err)
+		return
+	}
+	n.Signature, n.blind = signature, false
+	n.Outputs = slices.Clone(n.Outputs)
+}
+
+// report adds the faults in an error of a step's Check or Bind.
+func (b *builder) report(n *node, err error) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only an outer join is a list of faults
+		for _, err := range joined.Unwrap() {
+			b.report(n, err)
+		}
+		return
+	}
+	fault := Fault{At: n.At, Message: fmt.Sprintf("step %q: %v", n.Name, err)}
+	if keyed, ok := errors.AsType[keyError](err); ok {
+		fault.At = n.position(keyed.key)
+	}
+	if b.Lenient && CodeOf(err) == Unavailable {
+		fault.Warning, fault.Message = true, fault.Message+"; so its inputs and outputs were not checked"
+	}
+	b.faults = append(b.faults, fault)
+}
+
+func (n *node) position(key string) Position {
+	if at, ok := n.Keys[key]; ok {
+		return at
+	}
+	return n.At
+}
+
+// summarize derives what the request path needs to know of the whole plan.
+func (b *builder) summarize() {
+	b.sliceRows = sliceRowsPerCore * max(2, runtime.GOMAXPROCS(0))
+	for _, n := range b.order {
+		if n.Pure != nil {
+			n.Impure = !*n.Pure
+		}
+		b.impure = b.impure || n.Impure
+		b.streams = b.streams || n.Streams
+		b.parameters = append(b.parameters, n.Parameters...)
+		if n.Flow == AcrossRows {
+			b.sliceRows = 0
+		}
+	}
+	b.parameters = slices.Compact(slices.Sorted(slices.Values(b.parameters)))
+	wanted := make([]bool, len(b.outputs))
+	for i, port := range b.outputs {
+		wanted[i] = !port.Hidden
+	}
+	b.usual = b.demand(wanted)
+}
+
+var unknownType = tensor.AnyShape(tensor.Any)
+
+func guarded(f func() error) (err error) {
+	defer Recover(&err)
+	return f()
+}

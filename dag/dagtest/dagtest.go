@@ -1,0 +1,136 @@
+// Package dagtest is the suite that every kind of step passes, and a way to run configs in tests.
+//
+// Both go in through a config's text and speak JSON, as users do.
+package dagtest
+
+import (
+	"encoding/json"
+	"math"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/files"
+	"github.com/tutti-gateway/tutti/internal/hub"
+	"github.com/tutti-gateway/tutti/internal/rowjson"
+	"github.com/tutti-gateway/tutti/internal/testenv"
+	"github.com/tutti-gateway/tutti/internal/tuttifile"
+)
+
+// Load compiles and opens a config, and returns its default ensemble. It is closed when the test ends.
+func Load(t testing.TB, config string, kinds ...dag.Kind) (*dag.Plan, error) {
+	t.Helper()
+	file, faults := tuttifile.Parse("test.yaml", []byte(config), kinds)
+	set, more := dag.Compile(t.Context(), file.Graphs, dag.Options{Files: &files.Finder{Hub: hub.New(nil)}})
+	if err := append(faults, more...).Err(); err != nil {
+		if strings.Contains(err.Error(), hub.ErrUnreachable.Error()) {
+			testenv.Missing(t, "%v", err)
+		}
+		return nil, err
+	}
+	t.Cleanup(func() {
+		if err := set.Close(); err != nil {
+			t.Errorf("closing: %v", err)
+		}
+	})
+	if err := set.Open(t.Context(), set.Plans()...); err != nil {
+		if dag.CodeOf(err) == dag.Unavailable {
+			testenv.Missing(t, "%v", err)
+		}
+		return nil, err
+	}
+	return set.Plan(file.Default)
+}
+
+// Open is Load for a config that must be sound.
+func Open(t testing.TB, config string, kinds ...dag.Kind) *dag.Plan {
+	t.Helper()
+	plan, err := Load(t, config, kinds...)
+	if err != nil {
+		t.Fatalf("loading the config:\n%v", err)
+	}
+	return plan
+}
+
+// Ask answers a JSON request as /predict does.
+func Ask(t testing.TB, plan *dag.Plan, request string) (string, error) {
+	t.Helper()
+	query, err := rowjson.Decode([]byte(request), plan, math.MaxInt)
+	if err != nil {
+		return "", err
+	}
+	rows, err := plan.Run(t.Context(), &query.Request)
+	if err != nil {
+		return "", err
+	}
+	return string(query.AppendReply(nil, rows)), nil
+}
+
+// Expect checks the reply to a request. Numbers may differ by 1e-5.
+func Expect(t testing.TB, plan *dag.Plan, request, reply string) {
+	t.Helper()
+	got, err := Ask(t, plan, request)
+	if err != nil {
+		t.Errorf("%s: %v", request, err)
+	} else if !Similar(got, reply, defaultTolerance) {
+		t.Errorf("%s\n got %s\nwant %s", request, got, reply)
+	}
+}
+
+// ExpectError checks that err is not nil, and that its message has each of the parts.
+func ExpectError(t testing.TB, err error, parts ...string) {
+	t.Helper()
+	if err == nil {
+		t.Errorf("no error, and expected one with %q", parts)
+		return
+	}
+	for _, part := range parts {
+		if !strings.Contains(err.Error(), part) {
+			t.Errorf("the error lacks %q:\n%v", part, err)
+		}
+	}
+}
+
+// Similar reports whether two JSON texts are equal, but for a tolerance in numbers that are not both integers.
+func Similar(a, b string, tolerance float64) bool {
+	decode := func(text string) (value any, ok bool) {
+		decoder := json.NewDecoder(strings.NewReader(text))
+		decoder.UseNumber()
+		ok = decoder.Decode(&value) == nil
+		return value, ok
+	}
+	x, validA := decode(a)
+	y, validB := decode(b)
+	return validA && validB && similar(x, y, tolerance)
+}
+
+func similar(a, b any, tolerance float64) bool {
+	if reflect.TypeOf(a) != reflect.TypeOf(b) {
+		return false
+	}
+	same := true
+	switch x := a.(type) {
+	case json.Number:
+		y, _ := b.(json.Number)
+		f, _ := x.Float64()
+		g, _ := y.Float64()
+		return x == y || strings.ContainsAny(string(x+y), ".eE-") && math.Abs(f-g) <= tolerance
+	case []any:
+		y, _ := b.([]any)
+		same = len(x) == len(y)
+		for i := 0; same && i < len(x); i++ {
+			same = similar(x[i], y[i], tolerance)
+		}
+	case map[string]any:
+		y, _ := b.(map[string]any)
+		same = len(x) == len(y)
+		for key, value := range x {
+			other, found := y[key]
+			same = same && found && similar(value, other, tolerance)
+		}
+	default:
+		return a == b
+	}
+	return same
+}

@@ -1,0 +1,47 @@
+package dag
+
+import (
+	"context"
+	"time"
+)
+
+// Ensemble is the kind that runs another ensemble of the same config.
+var Ensemble = Kind{
+	Name: "ensemble",
+	Doc: "Runs another ensemble of the same file. Its inputs and outputs are that ensemble's. " +
+		"However many steps use an ensemble, its models are loaded once and batch the rows of all of them.",
+	New: func() Config { return &ensembleConfig{} },
+}
+
+type ensembleConfig struct {
+	Ensemble string `key:"ensemble,required" doc:"The name of the ensemble."`
+}
+
+func (c *ensembleConfig) Check(ctx context.Context, site *Site) (Signature, error) {
+	plan, err := site.Ensemble(ctx, c.Ensemble)
+	if err != nil {
+		return Signature{}, KeyErrorf("ensemble", "%w", err)
+	}
+	signature := Signature{
+		Inputs: plan.inputs, Outputs: plan.outputs, Impure: plan.impure, Streams: plan.streams, Parameters: plan.parameters,
+		Open: func(context.Context) (Step, error) { return nested{plan, site.Name + "."}, nil },
+	}
+	if plan.sliceRows == 0 {
+		signature.Flow = AcrossRows
+	}
+	return signature, nil
+}
+
+// nested reports the steps of a plan under the name of the step that calls it.
+type nested struct {
+	plan   *Plan
+	prefix string
+}
+
+func (n nested) Run(ctx context.Context, req *Request) ([]Row, error) {
+	inner := *req
+	if req.Observe != nil {
+		inner.Observe = func(step string, took time.Duration) { req.Observe(n.prefix+step, took) }
+	}
+	return n.plan.Run(ctx, &inner)
+}

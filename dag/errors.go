@@ -1,0 +1,75 @@
+package dag
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+)
+
+// Code says whose fault an error is. The gateway maps it to a status of each protocol.
+type Code uint8
+
+// The codes. An error that has none is Internal.
+const (
+	Internal    Code = iota // a step or a model failed
+	Invalid                 // the caller's input is wrong
+	NotFound                // there is no such ensemble
+	TooLarge                // the input is past a stated limit
+	Overloaded              // a queue is full: try again
+	Unavailable             // a file or a server cannot be reached
+	Timeout                 // a deadline passed
+	Canceled                // the caller left
+)
+
+type codedError struct {
+	error
+	code Code
+}
+
+func (e codedError) Unwrap() error { return e.error }
+
+// Errorf is fmt.Errorf with a code.
+func Errorf(code Code, format string, args ...any) error {
+	return codedError{fmt.Errorf(format, args...), code}
+}
+
+// CodeOf returns the code of the outermost error in the chain that has one.
+func CodeOf(err error) Code {
+	switch coded, ok := errors.AsType[codedError](err); {
+	case ok:
+		return coded.code
+	case errors.Is(err, context.DeadlineExceeded):
+		return Timeout
+	case errors.Is(err, context.Canceled):
+		return Canceled
+	default:
+		return Internal
+	}
+}
+
+// RowError is the failure of a request because of one of its rows.
+type RowError struct {
+	Row int
+	Err error
+}
+
+func (e *RowError) Error() string { return fmt.Sprintf("row %d: %v", e.Row, e.Err) }
+
+func (e *RowError) Unwrap() error { return e.Err }
+
+// Recover, when deferred, turns a panic into *err and logs its stack.
+// The panic's value may hold a user's text, so the log has only its type unless the Go runtime raised it.
+func Recover(err *error) {
+	value := recover()
+	if value == nil {
+		return
+	}
+	cause := fmt.Sprintf("%T", value)
+	if fault, ok := value.(interface{ RuntimeError() }); ok {
+		cause = fmt.Sprint(fault)
+	}
+	slog.Error("a step panicked", "cause", cause, "stack", string(debug.Stack()))
+	*err = Errorf(Internal, "it panicked, which is a bug: the server's log has the stack")
+}

@@ -1,0 +1,116 @@
+package dag
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// Graph is one ensemble as a config describes it, before anything is checked.
+type Graph struct {
+	Name    string
+	At      Position
+	Inputs  []Input
+	Nodes   []Node
+	Outputs []Wire
+	// Expose lets a request ask for any step's output, as STEP.OUTPUT.
+	Expose bool
+}
+
+// Input is an input of an ensemble.
+type Input struct {
+	Name string
+	At   Position
+	// Type is unknown if the reader has reported a fault in it.
+	Type     tensor.Type
+	Optional bool
+	// Default stands in where a row has no value.
+	Default tensor.Tensor
+}
+
+// Node is one step of a Graph.
+type Node struct {
+	Name, Kind string
+	At         Position
+	// Keys has the position of each of the step's keys.
+	Keys map[string]Position
+	// Config is nil if the reader has reported a fault in it. The rest of the graph is still checked.
+	Config Config
+	// Wires are the step's inputs, where the config names them.
+	Wires []Wire
+	// When is a condition. The step skips the rows for which it is false.
+	When string
+	// Timeout, if not zero, bounds one call of the step, with its wait in a queue.
+	Timeout time.Duration
+	// Pure, if not nil, overrides what the kind says of itself.
+	Pure *bool
+	// Tolerant lets a row go on when the step fails on it. Its outputs are those of Fallback, or absent.
+	Tolerant bool
+	Fallback Map[json.RawMessage]
+}
+
+// Wire gives a name to a tensor, INPUT or STEP.OUTPUT. With several, each row takes the first that is there.
+type Wire struct {
+	Name string
+	From []string
+	At   Position
+}
+
+// Position is a line of a config file.
+type Position struct {
+	File string
+	Line int
+}
+
+func (p Position) String() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return fmt.Sprintf("%s:%d", p.File, p.Line)
+}
+
+// Fault is something wrong in a config. A warning does not keep it from running.
+type Fault struct {
+	At      Position
+	Message string
+	Warning bool
+}
+
+func (f Fault) String() string {
+	if f.Warning {
+		return fmt.Sprintf("%s: warning: %s", f.At, f.Message)
+	}
+	return fmt.Sprintf("%s: %s", f.At, f.Message)
+}
+
+// Faults is all that is wrong in a config.
+type Faults []Fault
+
+// Error gives a line for each fault, in the order of the files.
+func (f Faults) Error() string {
+	var lines []string
+	for _, fault := range slices.SortedStableFunc(slices.Values(f), func(a, b Fault) int {
+		return cmp.Or(cmp.Compare(a.At.File, b.At.File), cmp.Compare(a.At.Line, b.At.Line))
+	}) {
+		lines = append(lines, fault.String())
+	}
+	return strings.Join(slices.Compact(lines), "\n")
+}
+
+// Err returns f, or nil if it holds only warnings.
+func (f Faults) Err() error {
+	if slices.ContainsFunc(f, func(fault Fault) bool { return !fault.Warning }) {
+		return f
+	}
+	return nil
+}
+
+// Addf adds a fault that is not a warning.
+func (f *Faults) Addf(at Position, format string, args ...any) {
+	*f = append(*f, Fault{At: at, Message: fmt.Sprintf(format, args...)})
+}

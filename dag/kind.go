@@ -1,0 +1,144 @@
+package dag
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// Kind describes one kind of step, once, for decoding, checking and documentation.
+type Kind struct {
+	Name string
+	// Doc is the kind's entry in the reference, in Markdown: what it does, its inputs and its outputs.
+	Doc string
+	// New returns a pointer to the kind's config struct, holding the defaults. Its fields are tagged:
+	//
+	//	key:"max_length"      the key, with ",required" if it must be given
+	//	doc:"..."             a sentence for users
+	//	enum:"mean,cls"       the values that a string may have
+	//	min:"1" max:"512"     the range of a number
+	//
+	// A field is a string, bool, integer, float64, time.Duration, json.RawMessage (any value), or a pointer,
+	// slice, Map or tagged struct of those. A slice also takes a lone item. An embedded struct adds its keys.
+	New func() Config
+}
+
+// Config is the decoded keys of one step.
+type Config interface {
+	// Check says what the step takes and gives. It reads small files and the headers of large ones, and opens
+	// nothing. It reports all its faults at once, through errors.Join and KeyErrorf.
+	Check(ctx context.Context, site *Site) (Signature, error)
+}
+
+// Map is a mapping in a config, in the order of the file.
+type Map[V any] []Entry[V]
+
+// Entry is one key of a Map.
+type Entry[V any] struct {
+	Key   string
+	Value V
+}
+
+// Signature is what a checked step takes, gives and needs.
+type Signature struct {
+	Inputs, Outputs []Port
+	Flow            Flow
+	// Impure says that the same row may get different answers.
+	Impure bool
+	// Streams says that the step makes use of Request.Emit.
+	Streams bool
+	// Parameters names the request parameters that the step reads.
+	Parameters []string
+	// Bind, if not nil, is given the input ports with the types of what is wired to them, which the declared ones
+	// admit. It returns the output ports with their exact types. An unwired optional input has an unknown type.
+	// Bind is called once before Open, but not at all where a check must go on without knowing an input.
+	Bind func(inputs []Port) (outputs []Port, err error)
+	// Open loads the step. Its context covers only the loading.
+	Open func(ctx context.Context) (Step, error)
+}
+
+// Flow says how a step's answers relate to its rows.
+type Flow uint8
+
+// The flows.
+const (
+	// RowWise answers each row from that row alone.
+	RowWise Flow = iota
+	// FanOut turns each row into any number of pieces. Steps that read them run once for each piece.
+	FanOut
+	// Gather turns the pieces of a row back into one value.
+	Gather
+	// AcrossRows needs all rows of a request in one call, so a plan that has it is never sliced.
+	AcrossRows
+)
+
+// Port is one input or output of a step or a plan.
+type Port struct {
+	// Name is also how an input is wired by default: to the nearest earlier tensor of that name or, failing
+	// that, to the tensor that it spells as STEP.OUTPUT.
+	Name string
+	// Type describes one row. A plan gives a step no value that its input's type does not hold.
+	Type tensor.Type
+	// Optional lets an input be unwired, or absent in a row.
+	Optional bool
+	// Hidden marks an output of a plan that is returned only when asked for by name.
+	Hidden bool
+	// Padding, on an output, says how its first axis may be lengthened to batch it with other rows.
+	Padding *Padding
+}
+
+// Padding marks a tensor that has an element for each token.
+type Padding struct {
+	// Value fills the added positions.
+	Value int64
+	// Mask marks the attention mask. Only a model that is given it may be given padded rows.
+	Mask bool
+	// Source is filled in by Compile, and is the same for the tensors of one step.
+	Source string
+}
+
+// Files finds the files that a config names. An error with the code Unavailable means that one cannot be had now.
+type Files interface {
+	// Path returns the local path of a file or a local folder, after downloading the file if need be.
+	// The error is fs.ErrNotExist if there is none.
+	Path(ctx context.Context, ref string) (string, error)
+	// Peek opens a large file, to read a little of it.
+	Peek(ctx context.Context, ref string) (*io.SectionReader, io.Closer, error)
+	// Evict removes a downloaded file that has been damaged since, and reports whether it did.
+	Evict(ref string) (bool, error)
+}
+
+// Site is a step's view of the config around it.
+type Site struct {
+	Files
+	// Name is the step's.
+	Name string
+	// Wired lists the keys of the step's inputs, for a kind that takes whatever it is given.
+	Wired []string
+
+	compiler *compiler
+	step     *node
+}
+
+// Ensemble returns the plan of another ensemble, for Check to call. It is opened before this step is.
+func (s *Site) Ensemble(ctx context.Context, name string) (*Plan, error) {
+	plan, err := s.compiler.plan(ctx, name)
+	if err == nil {
+		s.step.uses = append(s.step.uses, plan)
+	}
+	return plan, err
+}
+
+type keyError struct {
+	error
+	key string
+}
+
+func (e keyError) Unwrap() error { return e.error }
+
+// KeyErrorf returns an error of Check or Bind that is reported at the line of one of the step's keys.
+func KeyErrorf(key, format string, args ...any) error {
+	return keyError{fmt.Errorf(key+": "+format, args...), key}
+}

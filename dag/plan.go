@@ -1,0 +1,162 @@
+package dag
+
+import (
+	"slices"
+
+	"github.com/tutti-gateway/tutti/internal/formula"
+	"github.com/tutti-gateway/tutti/internal/suggest"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// Plan is a compiled ensemble. Once its Set has opened it, it is a Step, and nothing in it changes.
+type Plan struct {
+	name       string
+	inputs     []Port
+	defaults   []tensor.Tensor
+	outputs    []Port
+	links      []link  // by output
+	nodes      []*node // by id
+	order      []*node // the steps that some output needs, each after those that it reads
+	usual      *demand // for the outputs that are not hidden
+	parameters []string
+	impure     bool
+	streams    bool
+	sliceRows  int // 0 if the rows of a request must stay together
+	opened     bool
+}
+
+// node is one step. Node 0 stands for the ensemble's inputs, and gives them as its outputs.
+type node struct {
+	Node
+	Signature
+	id int
+	// blind marks a step whose ports could not be learned. It takes and gives whatever the config wires.
+	blind    bool
+	links    []link // by input port
+	when     *formula.Program
+	tests    []link // the tensors that when reads
+	fallback []tensor.Tensor
+	after    []*node // the steps that it reads, each once
+	uses     []*Plan
+	// reads is the level of its inputs, and gives that of its outputs. They differ for FanOut and Gather.
+	reads, gives *node
+	step         Step
+}
+
+// A level is a list of rows: those of the request, or the pieces that one step made. It is named by the node that
+// made it, so the request's level is node 0.
+
+// within reports whether each row of level n is, or is a piece of, a row of the other level.
+func (n *node) within(other *node) bool {
+	for ; n != other; n = n.reads {
+		if n.id == 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// slot is one output of one node.
+type slot struct {
+	node *node
+	port int
+}
+
+func (s slot) output() Port { return s.node.Outputs[s.port] }
+
+func (s slot) String() string {
+	if s.node.id == 0 {
+		return s.output().Name
+	}
+	return s.node.Name + "." + s.output().Name
+}
+
+// link is a compiled Wire.
+type link struct {
+	from []slot // empty for an unwired input
+	at   Position
+	// recheck is set where the types cannot prove that every value fits its port.
+	recheck bool
+}
+
+// Name returns the ensemble's name.
+func (p *Plan) Name() string { return p.name }
+
+// Inputs returns the ensemble's inputs. The caller must not change them.
+func (p *Plan) Inputs() []Port { return p.inputs }
+
+// Outputs returns the ensemble's outputs, the hidden ones last. The caller must not change them.
+func (p *Plan) Outputs() []Port { return p.outputs }
+
+// Parameters returns the names of the request parameters that some step reads.
+func (p *Plan) Parameters() []string { return p.parameters }
+
+// Want returns the Request.Outputs that asks for the named outputs.
+func (p *Plan) Want(names []string) ([]bool, error) {
+	wanted := make([]bool, len(p.outputs))
+	for _, name := range names {
+		switch i := portIndex(p.outputs, name); {
+		case i < 0:
+			return nil, Errorf(Invalid, "%s", suggest.Unknown("output", name, portNames(p.outputs)))
+		case wanted[i]:
+			return nil, Errorf(Invalid, "output %q is asked for twice", name)
+		default:
+			wanted[i] = true
+		}
+	}
+	return wanted, nil
+}
+
+// Edge is one tensor on its way to a step or to an output of the ensemble.
+type Edge struct {
+	// From and To are steps. An empty one is the ensemble itself: its inputs, or its outputs.
+	From, To string
+	// Output is the port of From, and Input that of To. A tensor that a condition reads has the input "when".
+	Output, Input string
+	Type          tensor.Type
+}
+
+// StepInfo describes a compiled step.
+type StepInfo struct {
+	Name, Kind, When string
+	Outputs          []Port
+	// PiecesOf names the step whose pieces the outputs belong to, if they are not per row.
+	PiecesOf string
+}
+
+// Describe returns the steps that can run, each after those that it reads, and the tensors between them.
+func (p *Plan) Describe() (steps []StepInfo, edges []Edge) {
+	add := func(l link, to, input string) {
+		for _, s := range l.from {
+			edges = append(edges, Edge{From: s.node.Name, To: to, Output: s.output().Name, Input: input, Type: s.output().Type})
+		}
+	}
+	for _, n := range p.order {
+		outputs := slices.DeleteFunc(slices.Clone(n.Outputs), func(port Port) bool { return port.Hidden })
+		steps = append(steps, StepInfo{Name: n.Name, Kind: n.Kind, When: n.When, Outputs: outputs, PiecesOf: n.gives.Name})
+		for i, l := range n.links {
+			add(l, n.Name, n.Inputs[i].Name)
+		}
+		for _, l := range n.tests {
+			add(l, n.Name, "when")
+		}
+	}
+	for i, l := range p.links {
+		if !p.outputs[i].Hidden {
+			add(l, "", p.outputs[i].Name)
+		}
+	}
+	return steps, edges
+}
+
+func portIndex(ports []Port, name string) int {
+	return slices.IndexFunc(ports, func(port Port) bool { return port.Name == name })
+}
+
+func portNames(ports []Port) []string {
+	names := make([]string, len(ports))
+	for i, port := range ports {
+		names[i] = port.Name
+	}
+	return names
+}

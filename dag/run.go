@@ -1,0 +1,265 @@
+package dag
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tutti-gateway/tutti/internal/tensorjson"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// sliceBytes bounds the input of one slice, for rows so long that a few of them make much work.
+const sliceBytes = 1 << 20
+
+// Run implements Step. Each step starts when the steps that it reads have ended, and only if a wanted output needs
+// it. Unless the request is Partial, the first row that fails ends the run with a *RowError.
+func (p *Plan) Run(ctx context.Context, req *Request) ([]Row, error) {
+	if !p.opened {
+		return nil, fmt.Errorf("ensemble %q has not been opened", p.name)
+	}
+	d := p.usual
+	if req.Outputs != nil && !slices.Equal(req.Outputs, d.outputs) {
+		if len(req.Outputs) != len(p.outputs) {
+			return nil, fmt.Errorf("ensemble %q has %d outputs, and the request speaks of %d", p.name, len(p.outputs), len(req.Outputs))
+		}
+		d = p.demand(req.Outputs)
+	}
+	out := NewRows(len(req.Rows), len(p.outputs))
+	for from := 0; from < len(out); {
+		to := from + p.slice(req.Rows[from:])
+		r := &run{plan: p, demand: d, req: req, first: from, out: out[from:to], steps: make([]result, len(p.nodes))}
+		if err := r.all(ctx, req.Rows[from:to]); err != nil {
+			return nil, err
+		}
+		from = to
+	}
+	return out, nil
+}
+
+// slice returns how many of the rows to run together.
+func (p *Plan) slice(rows []Row) int {
+	if p.sliceRows == 0 || len(rows) == 1 {
+		return len(rows)
+	}
+	count, size := 0, 0
+	for ; count < min(len(rows), p.sliceRows) && size < sliceBytes; count++ {
+		for _, value := range rows[count].Values {
+			size += value.Size()
+		}
+	}
+	return count
+}
+
+// run is one slice of a request on its way through a plan.
+type run struct {
+	plan   *Plan
+	demand *demand
+	req    *Request
+	first  int      // the index in the request of the slice's first row
+	steps  []result // by node id; each is written by its step, before those that read it start
+
+	branches sync.WaitGroup
+	cancel   context.CancelFunc // nil if there are no branches to stop
+
+	mu  sync.Mutex
+	out []Row // Err and Notes are guarded
+	err error
+}
+
+type result struct {
+	// rows has a row for each row of the level that the step gives. One that was skipped has no values.
+	rows []Row
+	// For a FanOut step: the row that each piece came from, and the rows that it ran on.
+	parents []int
+	ran     []bool
+	arrived atomic.Int32 // how many of the steps that it reads have ended
+}
+
+func (r *run) all(ctx context.Context, rows []Row) error {
+	if r.demand.forks {
+		ctx, r.cancel = context.WithCancel(ctx)
+		defer r.cancel()
+	}
+	if r.admit(rows); r.err != nil {
+		return r.err
+	}
+	for i, n := range r.demand.roots {
+		if i < len(r.demand.roots)-1 {
+			r.branch(ctx, n)
+		} else {
+			r.follow(ctx, n)
+		}
+	}
+	r.branches.Wait()
+	if r.err == nil {
+		r.collect()
+	}
+	return r.err
+}
+
+// admit checks the inputs and fills in their defaults.
+func (r *run) admit(rows []Row) {
+	shared := true
+	for i, row := range rows {
+		if len(row.Values) != len(r.plan.inputs) {
+			r.fail(i, fmt.Errorf("ensemble %q has %d inputs, and the row has %d", r.plan.name, len(r.plan.inputs), len(row.Values)))
+			continue
+		}
+		for port, value := range row.Values {
+			switch in := &r.plan.inputs[port]; {
+			case value.Absent() && !r.plan.defaults[port].Absent():
+				if shared {
+					rows, shared = slices.Clone(rows), false
+				}
+				rows[i].Values = slices.Clone(rows[i].Values)
+				rows[i].Values[port] = r.plan.defaults[port]
+			case value.Absent() && in.Optional:
+			case value.Absent():
+				r.fail(i, Errorf(Invalid, "input %q is missing or null: expected %s", in.Name, in.Type))
+			case !in.Type.Holds(value):
+				r.fail(i, Errorf(Invalid, "input %q: expected %s, but got %s", in.Name, in.Type, value))
+			}
+		}
+	}
+	r.steps[0].rows = rows
+}
+
+func (r *run) branch(ctx context.Context, n *node) { r.branches.Go(func() { r.follow(ctx, n) }) }
+
+// follow runs a step and then, on the same goroutine, one of the steps that this makes ready.
+// So a chain of steps costs no hand-off, and only a real fork starts a goroutine.
+func (r *run) follow(ctx context.Context, n *node) {
+	for n != nil {
+		if err := r.execute(ctx, n); err != nil {
+			r.abort(err)
+			return
+		}
+		readers := r.demand.steps[n.id].readers
+		n = nil
+		for _, reader := range readers {
+			if int(r.steps[reader.id].arrived.Add(1)) < len(reader.after) {
+				continue
+			}
+			if n != nil {
+				r.branch(ctx, n)
+			}
+			n = reader
+		}
+	}
+}
+
+func (r *run) abort(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.err == nil {
+		r.err = err
+	}
+	if r.cancel != nil {
+		r.cancel()
+	}
+}
+
+// fail ends one row of the request or, unless that is Partial, the run.
+func (r *run) fail(row int, err error) {
+	if !r.req.Partial {
+		r.abort(&RowError{r.first + row, err})
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.out[row].Err == nil {
+		r.out[row].Err = err
+	}
+}
+
+// stopped returns the error that has ended the run, if any.
+func (r *run) stopped() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.err
+}
+
+func (r *run) failed(row int) bool {
+	if !r.req.Partial {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.out[row].Err != nil
+}
+
+func (r *run) note(row int, n *node, notes ...Note) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, note := range notes {
+		if note.Step == "" {
+			note.Step = n.Name
+		} else {
+			note.Step = n.Name + "." + note.Step
+		}
+		// The pieces of a row could otherwise make thousands of notes.
+		if !slices.ContainsFunc(r.out[row].Notes, func(old Note) bool { return old.Step == note.Step && old.Kind == note.Kind }) {
+			r.out[row].Notes = append(r.out[row].Notes, note)
+		}
+	}
+}
+
+// lift returns the row of an outer level that a row of an inner one belongs to.
+func (r *run) lift(row int, inner, outer *node) int {
+	for ; inner != outer; inner = inner.reads {
+		row = r.steps[inner.id].parents[row]
+	}
+	return row
+}
+
+// root returns the row of the slice that a row of some level belongs to.
+func (r *run) root(row int, level *node) int { return r.lift(row, level, r.plan.nodes[0]) }
+
+// value returns the first tensor of a link that is there, for one row of a level.
+func (r *run) value(l *link, level *node, row int) tensor.Tensor {
+	for _, s := range l.from {
+		values := r.steps[s.node.id].rows[r.lift(row, level, s.node.gives)].Values
+		if s.port < len(values) && !values[s.port].Absent() {
+			return values[s.port]
+		}
+	}
+	return tensor.Tensor{}
+}
+
+func (r *run) collect() {
+	for port, wanted := range r.demand.outputs {
+		if !wanted {
+			continue
+		}
+		l := &r.plan.links[port]
+		if level := l.from[0].node.gives; level.id != 0 {
+			r.collectPieces(port, level)
+			continue
+		}
+		for i := range r.out {
+			if r.out[i].Err == nil {
+				r.out[i].Values[port] = r.value(l, r.plan.nodes[0], i)
+			}
+		}
+	}
+}
+
+// collectPieces gives a hidden output as a JSON list, with an item for each piece of the row.
+func (r *run) collectPieces(port int, level *node) {
+	lists := make([][]byte, len(r.out))
+	for piece := range r.steps[level.id].rows {
+		list := &lists[r.root(piece, level)]
+		if len(*list) > 0 {
+			*list = append(*list, ',')
+		}
+		*list = tensorjson.Append(*list, r.value(&r.plan.links[port], level, piece))
+	}
+	for i, list := range lists {
+		if r.out[i].Err == nil {
+			r.out[i].Values[port] = tensor.Scalar("[" + string(list) + "]").As(tensor.JSON)
+		}
+	}
+}

@@ -1,0 +1,161 @@
+package document
+
+import (
+	"encoding/json"
+	"math"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tutti-gateway/tutti/internal/suggest"
+)
+
+// Decode fills a tagged struct from a mapping, and reports each key that the struct lacks. A field may also be a
+// *Node, to be read later. Messages start with where. The result is false if some field lacks a usable value.
+func (r *Reader) Decode(n *Node, where string, target any) bool {
+	return r.decodeFields(n, where, Fields(target))
+}
+
+// DecodeBeside is Decode for a mapping from which other keys have been taken. A misspelt one is still suggested.
+func (r *Reader) DecodeBeside(n *Node, where string, target any, others []Field) bool {
+	fields := Fields(target)
+	for _, other := range others {
+		fields = append(fields, Field{Key: other.Key})
+	}
+	return r.decodeFields(n, where, fields)
+}
+
+func (r *Reader) decodeFields(n *Node, where string, fields []Field) bool {
+	if !r.Expect(n, where, Mapping) {
+		return false
+	}
+	var keys []string
+	for _, field := range fields {
+		keys = append(keys, field.Key)
+	}
+	ok := true
+	for _, item := range n.Items {
+		switch i := slices.Index(keys, item.Key); {
+		case i < 0:
+			r.faultf(item.Line, "%s%s", where, suggest.Unknown("key", item.Key, keys))
+		case item.Kind == Null && !fields[i].Required && !item.Broken:
+		default:
+			ok = r.decode(item, where+item.Key+": ", fields[i], fields[i].Value) && ok
+		}
+	}
+	for _, field := range fields {
+		if field.Required && n.Get(field.Key) == nil {
+			r.faultf(n.Line, "%skey %q is missing", where, field.Key)
+			ok = false
+		}
+	}
+	return ok
+}
+
+// Expect reports a value that is not of the given kind.
+func (r *Reader) Expect(n *Node, where string, kind Kind) bool {
+	if n.Kind != kind && !n.Broken {
+		r.faultf(n.Line, "%sexpected %s, but got %s", where, kind, n.Kind)
+	}
+	return n.Kind == kind
+}
+
+// DecodeValue fills one untagged value.
+func (r *Reader) DecodeValue(n *Node, where string, target any) bool {
+	return r.decode(n, where, Field{}, reflect.ValueOf(target).Elem())
+}
+
+func (r *Reader) decode(n *Node, where string, field Field, value reflect.Value) bool {
+	switch t := value.Type(); {
+	case t == reflect.TypeFor[*Node]():
+		value.Set(reflect.ValueOf(n))
+	case n.Broken:
+		return false
+	case t == reflect.TypeFor[json.RawMessage]():
+		value.SetBytes(n.JSON())
+	case t.Kind() == reflect.Pointer:
+		value.Set(reflect.New(t.Elem()))
+		return r.decode(n, where, field, value.Elem())
+	case t.Kind() == reflect.Struct:
+		return r.decodeFields(n, where, fieldsOf(value))
+	case t.Kind() == reflect.Slice:
+		return r.decodeItems(n, where, field, value)
+	default:
+		return r.decodeScalar(n, where, field, value)
+	}
+	return true
+}
+
+func (r *Reader) decodeItems(n *Node, where string, field Field, value reflect.Value) bool {
+	items, isMap := n.Items, IsMap(value.Type())
+	if isMap && !r.Expect(n, where, Mapping) {
+		return false
+	}
+	if !isMap && n.Kind != List {
+		items = []*Node{n}
+	}
+	value.Set(reflect.MakeSlice(value.Type(), len(items), len(items)))
+	ok := true
+	for i, item := range items {
+		if isMap {
+			value.Index(i).Field(0).SetString(item.Key)
+			ok = r.decode(item, where+item.Key+": ", field, value.Index(i).Field(1)) && ok
+		} else {
+			ok = r.decode(item, where, field, value.Index(i)) && ok
+		}
+	}
+	return ok
+}
+
+var booleans = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
+
+func (r *Reader) decodeScalar(n *Node, where string, field Field, value reflect.Value) bool {
+	expected, ok := setScalar(value, n.Text)
+	switch {
+	case n.Kind == Null || n.Kind >= List:
+		r.faultf(n.Line, "%sexpected %s, but got %s", where, expected, n.Kind)
+	case !ok:
+		r.faultf(n.Line, "%sexpected %s, but got %q", where, expected, n.Text)
+	case field.Enum != nil && !slices.Contains(field.Enum, n.Text):
+		r.faultf(n.Line, "%s%s", where, suggest.Unknown("value", n.Text, field.Enum))
+	case field.Min != "" && number(n.Text) < number(field.Min):
+		r.faultf(n.Line, "%s%s is less than the least allowed, %s", where, n.Text, field.Min)
+	case field.Max != "" && number(n.Text) > number(field.Max):
+		r.faultf(n.Line, "%s%s is more than the most allowed, %s", where, n.Text, field.Max)
+	default:
+		return true
+	}
+	return false
+}
+
+// setScalar goes by the text alone, so that "${PORT}" can be a number, and the label no or 1.10 stays as typed.
+func setScalar(value reflect.Value, text string) (expected string, ok bool) {
+	switch {
+	case value.Type() == reflect.TypeFor[time.Duration]():
+		duration, err := time.ParseDuration(text)
+		value.SetInt(int64(duration))
+		return "a duration such as 100ms or 2s", err == nil && duration > 0
+	case value.CanInt():
+		n, err := strconv.ParseInt(text, 10, value.Type().Bits())
+		value.SetInt(n)
+		return "a whole number", err == nil
+	case value.CanFloat():
+		f, err := strconv.ParseFloat(text, 64)
+		value.SetFloat(f)
+		return "a number", err == nil && !math.IsNaN(f)
+	case value.Kind() == reflect.Bool:
+		b, known := booleans[strings.ToLower(text)]
+		value.SetBool(b)
+		return "true or false", known
+	default:
+		value.SetString(text)
+		return "a string", true
+	}
+}
+
+func number(text string) float64 {
+	f, _ := strconv.ParseFloat(text, 64) // setScalar has read it, or it is one of our tags
+	return f
+}

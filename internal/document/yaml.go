@@ -1,0 +1,130 @@
+package document
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// Inside {...} and [...], YAML takes the punctuation of fp32[-1,384] and ${VAR} for its own. People write both
+// there, so that punctuation is parsed as private-use characters, and put back afterwards.
+var (
+	punctuated = regexp.MustCompile(`\b(?:string|bytes|bool|u?int\d+|[fb][pf]\d+|float\d*)\[[-\d, ]*\]|\$\{\w+(?::-[^{}\n]*)?\}`)
+	hide       = strings.NewReplacer("[", "\U0010FFF0", "]", "\U0010FFF1", "{", "\U0010FFF2", "}", "\U0010FFF3", ",", "\U0010FFF4")
+	reveal     = strings.NewReplacer("\U0010FFF0", "[", "\U0010FFF1", "]", "\U0010FFF2", "{", "\U0010FFF3", "}", "\U0010FFF4", ",")
+)
+
+func (r *Reader) parseYAML(data []byte) *Node {
+	decoder := yaml.NewDecoder(strings.NewReader(punctuated.ReplaceAllStringFunc(string(data), hide.Replace)))
+	root := &Node{Line: 1}
+	for {
+		var doc yaml.Node
+		switch err := decoder.Decode(&doc); {
+		case errors.Is(err, io.EOF):
+			return root
+		case err != nil:
+			r.syntaxFault(data, err)
+			return nil
+		case doc.Content[0].ShortTag() == "!!null":
+		case root.Kind != Null:
+			r.faultf(doc.Line, "a second YAML document starts here, and a config is one")
+			return nil
+		default:
+			if root = r.fromYAML(doc.Content[0], 0); root == nil {
+				return nil
+			}
+		}
+	}
+}
+
+func (r *Reader) syntaxFault(data []byte, err error) {
+	fault, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		r.faultf(1, "this is not valid YAML: %v", err)
+		return
+	}
+	lines, line := bytes.Split(data, []byte("\n")), max(1, fault.Mark.Line)
+	switch {
+	case line <= len(lines) && bytes.HasPrefix(bytes.TrimLeft(lines[line-1], " "), []byte("\t")):
+		r.faultf(line, "this line is indented with a tab, and YAML needs spaces")
+	case fault.ContextMark.Line > 0 && fault.ContextMark.Line != line:
+		r.faultf(line, "this is not valid YAML: %s %s that starts on line %d", fault.Message, fault.ContextMsg, fault.ContextMark.Line)
+	default:
+		r.faultf(line, "this is not valid YAML: %s", fault.Message)
+	}
+}
+
+func (r *Reader) fromYAML(source *yaml.Node, depth int) *Node {
+	if !r.admit(source.Line, depth) {
+		return nil
+	}
+	n := &Node{Line: source.Line}
+	switch source.Kind {
+	case yaml.AliasNode:
+		return r.fromYAML(source.Alias, depth+1)
+	case yaml.MappingNode:
+		return r.mappingFromYAML(source, depth)
+	case yaml.SequenceNode:
+		n.Kind = List
+		for _, content := range source.Content {
+			item := r.fromYAML(content, depth+1)
+			if item == nil {
+				return nil
+			}
+			n.Items = append(n.Items, item)
+		}
+	default:
+		n.Text = reveal.Replace(source.Value)
+		r.expand(n)
+		resolved := *source
+		if source.Style == 0 && n.Text != source.Value && n.Text != "" { // unquoted, so a variable may make it a number
+			resolved.Tag, resolved.Value = "", n.Text
+		}
+		switch resolved.ShortTag() {
+		case "!!null":
+		case "!!int", "!!float":
+			n.Kind = Number
+		case "!!bool":
+			n.Kind = Bool
+		default:
+			n.Kind = String
+		}
+	}
+	return n
+}
+
+func (r *Reader) mappingFromYAML(source *yaml.Node, depth int) *Node {
+	n, seen := &Node{Kind: Mapping, Line: source.Line}, map[string]int{}
+	var merged []*Node
+	for i := 0; i+1 < len(source.Content); i += 2 {
+		key, value := source.Content[i], r.fromYAML(source.Content[i+1], depth+1)
+		switch {
+		case value == nil:
+			return nil
+		case key.Kind != yaml.ScalarNode:
+			r.faultf(key.Line, "a key must be a plain name: put a value that starts with { or [ in quotes")
+		case key.ShortTag() != "!!merge":
+			r.add(n, value, reveal.Replace(key.Value), key.Line, seen)
+		case value.Kind == List:
+			merged = append(merged, value.Items...)
+		default:
+			merged = append(merged, value)
+		}
+	}
+	for _, base := range merged {
+		if base.Kind != Mapping {
+			r.faultf(base.Line, "<< merges a mapping, and this is %s", base.Kind)
+			continue
+		}
+		for _, item := range base.Items {
+			if _, overridden := seen[item.Key]; !overridden {
+				r.add(n, item, item.Key, item.Line, seen)
+			}
+		}
+	}
+	return n
+}

@@ -1,0 +1,275 @@
+// Package rowjson is the JSON form of requests and replies that /predict and tutti run share.
+package rowjson
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/suggest"
+	"github.com/tutti-gateway/tutti/internal/tensorjson"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+const (
+	// maxDepth leaves room for the rows around a tensor of the highest rank.
+	maxDepth = 2 * tensor.MaxRank
+	// maxOptionsSize bounds _parameters and _outputs, which take many times their size once decoded.
+	maxOptionsSize = 64 << 10
+)
+
+// Query is a decoded request.
+type Query struct {
+	dag.Request
+	// Many says that the rows came as a list, so the reply has lists too.
+	Many bool
+	// reply holds the outputs to write, in order. It is nil for all that are not hidden.
+	reply []int
+	plan  *dag.Plan
+}
+
+// NewQuery returns a query with no rows yet. Its reply has the named outputs or, with no names, the usual ones.
+func NewQuery(plan *dag.Plan, outputs ...string) (*Query, error) {
+	q := &Query{plan: plan}
+	if len(outputs) == 0 {
+		return q, nil
+	}
+	return q, q.want(outputs)
+}
+
+func (q *Query) want(names []string) (err error) {
+	if q.Outputs, err = q.plan.Want(names); err != nil {
+		return err
+	}
+	for _, name := range names {
+		q.reply = append(q.reply, slices.IndexFunc(q.plan.Outputs(), func(port dag.Port) bool { return port.Name == name }))
+	}
+	return nil
+}
+
+func invalidf(format string, args ...any) error { return dag.Errorf(dag.Invalid, format, args...) }
+
+// CheckText refuses bytes that are not UTF-8.
+func CheckText(what string, text []byte) error {
+	if utf8.Valid(text) {
+		return nil
+	}
+	at := 0
+	for {
+		r, size := utf8.DecodeRune(text[at:])
+		if r == utf8.RuneError && size == 1 {
+			return invalidf("%s is not valid UTF-8 (at byte %d): use the encoding UTF-8", what, at)
+		}
+		at += size
+	}
+}
+
+// TextInput returns the input that a plain text fills: the only required one, or the only one.
+func TextInput(plan *dag.Plan) (int, error) {
+	port, names := 0, []string(nil)
+	for i, in := range plan.Inputs() {
+		if !in.Optional || len(plan.Inputs()) == 1 {
+			port, names = i, append(names, in.Name)
+		}
+	}
+	if len(names) != 1 {
+		return 0, invalidf("plain text needs an ensemble with one required input, and %q has %d %q: use JSON", plan.Name(), len(names), names)
+	}
+	if in := plan.Inputs()[port]; !in.Type.DType.IsText() || in.Type.Rank() > 0 {
+		return 0, invalidf("input %q is %s, and plain text is a string: use JSON", in.Name, in.Type)
+	}
+	return port, nil
+}
+
+// TextRow returns the row that a plain text stands for.
+func TextRow(plan *dag.Plan, text []byte) (dag.Row, error) {
+	port, err := TextInput(plan)
+	if err != nil {
+		return dag.Row{}, err
+	}
+	dtype := plan.Inputs()[port].Type.DType
+	if dtype != tensor.Bytes {
+		if err := CheckText("the text", text); err != nil {
+			return dag.Row{}, err
+		}
+	}
+	row := dag.Row{Values: make([]tensor.Tensor, len(plan.Inputs()))}
+	row.Values[port] = tensor.Scalar(string(text)).As(dtype)
+	return row, nil
+}
+
+type decoder struct {
+	jsontext.Decoder
+	source bytes.Buffer
+}
+
+var decoders = sync.Pool{New: func() any { return new(decoder) }}
+
+// Decode reads a JSON request for a plan. The result shares no memory with body.
+func Decode(body []byte, plan *dag.Plan, maxRows int) (*Query, error) {
+	if err := CheckText("the JSON", body); err != nil {
+		return nil, err
+	}
+	d, _ := decoders.Get().(*decoder)
+	d.source = *bytes.NewBuffer(body) // from a Buffer, the decoder returns parts of body and copies nothing
+	d.Reset(&d.source)
+	defer func() {
+		d.source = bytes.Buffer{}
+		d.Reset(&d.source)
+		decoders.Put(d)
+	}()
+	q := &Query{plan: plan}
+	fields, err := q.readFields(&d.Decoder, body)
+	if err != nil {
+		return nil, err
+	}
+	return q, q.readRows(fields, maxRows)
+}
+
+// readFields returns the JSON value of each input.
+func (q *Query) readFields(d *jsontext.Decoder, body []byte) ([]jsontext.Value, error) {
+	inputs := q.plan.Inputs()
+	if token, err := d.ReadToken(); err != nil {
+		return nil, syntaxError(err)
+	} else if token.Kind() != '{' {
+		return nil, invalidf("expected a JSON object such as {%q: ...}, but got %s", inputs[0].Name, tensorjson.Describe(body))
+	}
+	fields := make([]jsontext.Value, len(inputs))
+	for d.PeekKind() != '}' {
+		token, err := d.ReadToken()
+		if err != nil {
+			return nil, syntaxError(err)
+		}
+		name := token.String()
+		value, err := d.ReadValue()
+		if err != nil {
+			return nil, syntaxError(err)
+		}
+		if port := slices.IndexFunc(inputs, func(in dag.Port) bool { return in.Name == name }); port >= 0 {
+			end := int(d.InputOffset())
+			fields[port] = body[end-len(value) : end]
+		} else if err := q.readOption(name, value); err != nil {
+			return nil, err
+		}
+	}
+	if _, err := d.ReadToken(); err != nil {
+		return nil, syntaxError(err)
+	}
+	if len(bytes.Trim(body[d.InputOffset():], " \t\r\n")) > 0 {
+		return nil, invalidf("the JSON is not valid: there is more after its end, at byte %d", d.InputOffset())
+	}
+	return fields, nil
+}
+
+func syntaxError(err error) error {
+	fault, ok := errors.AsType[*jsontext.SyntacticError](err)
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF) || !ok:
+		return invalidf("the JSON is not valid: it ends too soon")
+	case errors.Is(err, jsontext.ErrDuplicateName):
+		return invalidf("the JSON is not valid: a field is given twice, at byte %d", fault.ByteOffset)
+	case strings.Count(string(fault.JSONPointer), "/") > maxDepth:
+		return invalidf("the JSON nests deeper than the limit of %d", maxDepth)
+	default:
+		return invalidf("the JSON is not valid: %w, at byte %d", fault.Err, fault.ByteOffset)
+	}
+}
+
+func (q *Query) readOption(name string, value jsontext.Value) error {
+	switch {
+	case name != "_outputs" && name != "_parameters":
+		var known []string
+		for _, in := range q.plan.Inputs() {
+			known = append(known, in.Name)
+		}
+		return invalidf("%s", suggest.Unknown("field", name, append(known, "_outputs", "_parameters")))
+	case len(value) > maxOptionsSize:
+		return dag.Errorf(dag.TooLarge, "%s has %d bytes, and the limit is %d", name, len(value), maxOptionsSize)
+	case value.Kind() == 'n':
+		return nil
+	case name == "_parameters":
+		var parameters map[string]any
+		if json.Unmarshal(value, &parameters) != nil {
+			return invalidf("_parameters: expected an object, but got %s", tensorjson.Describe(value))
+		}
+		q.Parameters = parameters
+		return nil
+	}
+	var names []string
+	if json.Unmarshal(value, &names) != nil || len(names) == 0 {
+		return invalidf("_outputs: expected a list of one or more names")
+	}
+	return q.want(names)
+}
+
+// readRows fills the rows. A field that nests one level deeper than its type has a value for each row, and any
+// other has one value for all.
+func (q *Query) readRows(fields []jsontext.Value, maxRows int) error {
+	inputs := q.plan.Inputs()
+	count, counted := 1, ""
+	lists := make([]bool, len(fields))
+	for port, field := range fields {
+		in := &inputs[port]
+		depth := tensorjson.Depth(field)
+		switch {
+		case field == nil && !in.Optional:
+			return invalidf("field %q is missing: expected %s", in.Name, in.Type)
+		case depth > maxDepth:
+			return invalidf("input %q nests deeper than the limit of %d", in.Name, maxDepth)
+		case depth > in.Type.Rank()+1:
+			return invalidf("input %q: expected %s or a list of those, but got lists that nest %d deep", in.Name, in.Type, depth)
+		case depth <= in.Type.Rank():
+			continue
+		}
+		rows := 0
+		for range tensorjson.Items(field) {
+			rows++
+		}
+		switch {
+		case rows == 0:
+			return invalidf("input %q is an empty list, so there are no rows", in.Name)
+		case rows > maxRows:
+			return dag.Errorf(dag.TooLarge, "input %q has %d rows, and the limit is %d", in.Name, rows, maxRows)
+		case q.Many && rows != count:
+			return invalidf("input %q has %d rows, and %q has %d", in.Name, rows, counted, count)
+		}
+		q.Many, lists[port], count, counted = true, true, rows, in.Name
+	}
+	q.Rows = dag.NewRows(count, len(inputs))
+	for port, field := range fields {
+		if err := q.readColumn(port, field, lists[port]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (q *Query) readColumn(port int, field jsontext.Value, isList bool) (err error) {
+	in := &q.plan.Inputs()[port]
+	if isList {
+		row := 0
+		for item := range tensorjson.Items(field) {
+			if q.Rows[row].Values[port], err = tensorjson.Parse(item, in.Type); err != nil {
+				return invalidf("row %d: input %q: %w", row, in.Name, err)
+			}
+			row++
+		}
+	} else if field != nil {
+		value, err := tensorjson.Parse(field, in.Type)
+		if err != nil {
+			return invalidf("input %q: %w", in.Name, err)
+		}
+		for _, row := range q.Rows {
+			row.Values[port] = value
+		}
+	}
+	return nil
+}

@@ -1,0 +1,82 @@
+package rowjson
+
+import (
+	"iter"
+	"strconv"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/tensorjson"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// ports yields the outputs of the reply.
+func (q *Query) ports() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for _, port := range q.reply {
+			if !yield(port) {
+				return
+			}
+		}
+		for port, output := range q.plan.Outputs() {
+			if q.reply != nil || output.Hidden || !yield(port) {
+				return
+			}
+		}
+	}
+}
+
+// AppendReply writes the JSON reply for the rows that the query got.
+func (q *Query) AppendReply(dst []byte, rows []dag.Row) []byte {
+	next := byte('{')
+	for port := range q.ports() {
+		dst = append(tensorjson.AppendString(append(dst, next), q.plan.Outputs()[port].Name), ':')
+		next = ','
+		if !q.Many {
+			dst = tensorjson.Append(dst, rows[0].Values[port])
+			continue
+		}
+		before := byte('[')
+		for _, row := range rows {
+			dst = tensorjson.Append(append(dst, before), row.Values[port])
+			before = ','
+		}
+		dst = append(dst, ']')
+	}
+	return append(appendNotes(dst, rows), '}')
+}
+
+func appendNotes(dst []byte, rows []dag.Row) []byte {
+	const first = `,"_rows":[`
+	before := first
+	for i, row := range rows {
+		for _, note := range row.Notes {
+			dst = strconv.AppendInt(append(append(dst, before...), `{"row":`...), int64(i), 10)
+			dst = tensorjson.AppendString(append(dst, `,"step":`...), note.Step)
+			dst = tensorjson.AppendString(append(dst, `,"note":`...), string(note.Kind))
+			dst = tensorjson.AppendString(append(dst, `,"message":`...), note.Message)
+			dst, before = append(dst, '}'), ","
+		}
+	}
+	if before != first {
+		dst = append(dst, ']')
+	}
+	return dst
+}
+
+// AppendText writes a row's first output: a string as it is, and anything else as JSON, which it reports.
+func (q *Query) AppendText(dst []byte, row dag.Row) (_ []byte, isJSON bool) {
+	var value tensor.Tensor
+	for port := range q.ports() {
+		value = row.Values[port]
+		break
+	}
+	if value.DType() == tensor.String && value.Rank() == 0 {
+		return append(dst, tensor.Values[string](value)[0]...), false
+	}
+	return tensorjson.Append(dst, value), true
+}
+
+// AppendError writes the JSON form of an error.
+func AppendError(dst []byte, err error) []byte {
+	return append(tensorjson.AppendString(append(dst, `{"error":`...), err.Error()), '}')
+}

@@ -1,0 +1,159 @@
+// Package tuttifile reads tutti's own config format into graphs.
+package tuttifile
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/document"
+	"github.com/tutti-gateway/tutti/internal/suggest"
+	"github.com/tutti-gateway/tutti/internal/tensorjson"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+const version = 1
+
+// File is the content of a tutti file.
+type File struct {
+	Graphs []dag.Graph
+	// Default names the ensemble that answers when none is asked for. It is empty if that is unclear.
+	Default string
+}
+
+// Parse reads a file's text, as JSON if its name ends in .json and otherwise as YAML.
+// After a fault, it returns as much as it could read, so that the rest can be checked too.
+func Parse(name string, data []byte, kinds []dag.Kind) (File, dag.Faults) {
+	r := &reader{name: name, kinds: kinds}
+	r.Report = func(line int, message string) { r.faults.Addf(dag.Position{File: name, Line: line}, "%s", message) }
+	var file File
+	switch root := r.Parse(data, strings.EqualFold(filepath.Ext(name), ".json")); {
+	case root == nil:
+	case root.Kind == document.Null:
+		r.Report(1, "the file is empty: a config has the keys version and ensembles")
+	default:
+		file = r.file(root)
+	}
+	return file, r.faults
+}
+
+type reader struct {
+	document.Reader
+	name   string
+	kinds  []dag.Kind
+	faults dag.Faults
+}
+
+func (r *reader) at(n *document.Node) dag.Position { return dag.Position{File: r.name, Line: n.Line} }
+
+func (r *reader) faultf(n *document.Node, format string, args ...any) {
+	r.faults.Addf(r.at(n), format, args...)
+}
+
+// refuse reports and removes keys that are reserved for features that this build lacks.
+func (r *reader) refuse(n *document.Node, where string, keys ...string) {
+	n.Items = slices.DeleteFunc(n.Items, func(item *document.Node) bool {
+		reserved := slices.Contains(keys, item.Key)
+		if reserved {
+			r.faultf(item, "%skey %q is not supported yet", where, item.Key)
+		}
+		return reserved
+	})
+}
+
+// items returns those of a list or a mapping, which may be missing.
+func (r *reader) items(n *document.Node, where string, kind document.Kind) []*document.Node {
+	if n == nil || !r.Expect(n, where, kind) {
+		return nil
+	}
+	return n.Items
+}
+
+func (r *reader) file(root *document.Node) (file File) {
+	keys := struct {
+		Version   int            `key:"version,required"`
+		Default   string         `key:"default"`
+		Ensembles *document.Node `key:"ensembles,required"`
+	}{Version: version}
+	r.refuse(root, "", "cache", "triton", "repository")
+	if r.Decode(root, "", &keys) && keys.Version != version {
+		r.faultf(root.Get("version"), "version %d is not known: this tutti reads version %d", keys.Version, version)
+	}
+	var names []string
+	for _, ensemble := range r.items(keys.Ensembles, "ensembles: ", document.Mapping) {
+		names = append(names, ensemble.Key)
+		file.Graphs = append(file.Graphs, r.ensemble(ensemble))
+	}
+	switch file.Default = keys.Default; {
+	case keys.Ensembles != nil && keys.Ensembles.Kind == document.Mapping && len(names) == 0:
+		r.faultf(keys.Ensembles, "there are no ensembles")
+	case keys.Default == "" && len(names) == 1:
+		file.Default = names[0]
+	case keys.Default != "" && !slices.Contains(names, keys.Default):
+		r.faultf(root.Get("default"), "default: %s", suggest.Unknown("ensemble", keys.Default, names))
+	}
+	return file
+}
+
+func (r *reader) ensemble(n *document.Node) dag.Graph {
+	var keys struct {
+		Inputs  *document.Node `key:"inputs"`
+		Steps   *document.Node `key:"steps"`
+		Outputs *document.Node `key:"outputs"`
+		Expose  bool           `key:"expose"`
+	}
+	where := fmt.Sprintf("ensemble %q: ", n.Key)
+	if n.Key == "" || strings.Contains(n.Key, "/") {
+		r.faultf(n, "%sits name is part of a URL, so it must not be empty or have a slash", where)
+	}
+	r.refuse(n, where, "cache")
+	r.Decode(n, where, &keys)
+	g := dag.Graph{Name: n.Key, At: r.at(n), Expose: keys.Expose}
+	for _, input := range r.items(keys.Inputs, where+"inputs: ", document.Mapping) {
+		g.Inputs = append(g.Inputs, r.input(input))
+	}
+	for _, step := range r.items(keys.Steps, where+"steps: ", document.List) {
+		if r.Expect(step, where+"steps: ", document.Mapping) {
+			g.Nodes = append(g.Nodes, r.step(step))
+		}
+	}
+	g.Outputs = r.wires(keys.Outputs, where+"outputs: ")
+	return g
+}
+
+func (r *reader) input(n *document.Node) dag.Input {
+	var keys struct {
+		Type     string         `key:"type,required"`
+		Optional bool           `key:"optional"`
+		Default  *document.Node `key:"default"`
+	}
+	in := dag.Input{Name: n.Key, At: r.at(n), Type: tensor.AnyShape(tensor.Any)}
+	where := fmt.Sprintf("input %q: ", n.Key)
+	if n.Kind == document.Mapping && !r.Decode(n, where, &keys) || n.Kind != document.Mapping && !r.DecodeValue(n, where, &keys.Type) {
+		return in
+	}
+	parsed, err := tensor.ParseType(keys.Type)
+	if err != nil {
+		r.faultf(n, "%s%v", where, err)
+		return in
+	}
+	in.Type, in.Optional = parsed, keys.Optional
+	if keys.Default != nil && !keys.Default.Broken {
+		if in.Default, err = tensorjson.Parse(keys.Default.JSON(), parsed); err != nil {
+			r.faultf(keys.Default, "%sdefault: %v", where, err)
+		}
+	}
+	return in
+}
+
+func (r *reader) wires(n *document.Node, where string) (wires []dag.Wire) {
+	for _, item := range r.items(n, where, document.Mapping) {
+		wire := dag.Wire{Name: item.Key, At: r.at(item)}
+		if r.DecodeValue(item, where+item.Key+": ", &wire.From) {
+			wires = append(wires, wire)
+		}
+	}
+	return wires
+}

@@ -1,0 +1,56 @@
+package pool
+
+import (
+	"context"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// Kind is the step kind pool.
+var Kind = dag.Kind{
+	Name: "pool",
+	Doc: "Turns the vectors of a text's tokens into one. It takes `last_hidden_state` (a vector for each token) and " +
+		"`attention_mask` (optional: tokens where it is 0 are left out), and gives `embedding` (fp32).",
+	New: func() dag.Config { return &config{Mode: Mean} },
+}
+
+type config struct {
+	Mode      Mode `key:"mode" enum:"mean,cls,max,last" doc:"How the vectors are combined. cls takes the first token's, and last the last token's."`
+	Normalize bool `key:"normalize" doc:"Scales the result to length 1."`
+}
+
+func (c *config) Check(context.Context, *dag.Site) (dag.Signature, error) {
+	outputs := func(width int) []dag.Port {
+		return []dag.Port{{Name: "embedding", Type: tensor.TypeOf(tensor.FP32, width)}}
+	}
+	return dag.Signature{
+		Inputs: []dag.Port{
+			{Name: "last_hidden_state", Type: tensor.TypeOf(tensor.AnyFloat, tensor.Variable, tensor.Variable)},
+			{Name: "attention_mask", Type: tensor.TypeOf(tensor.AnyNumber, tensor.Variable), Optional: true},
+		},
+		Outputs: outputs(tensor.Variable),
+		Bind:    func(inputs []dag.Port) ([]dag.Port, error) { return outputs(inputs[0].Type.Shape[1]), nil },
+		Open:    dag.PerRow(c.run).Open,
+	}, nil
+}
+
+func (c *config) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
+	hidden := in.Values[0]
+	var mask []int64
+	if given := in.Values[1]; !given.Absent() {
+		if given.Len() != hidden.Dim(0) {
+			return dag.Errorf(dag.Invalid, "attention_mask has %d tokens, and last_hidden_state has %d", given.Len(), hidden.Dim(0))
+		}
+		mask = given.Int64s()
+	}
+	vector, err := Pool(c.Mode, hidden.Float32s(), hidden.Dim(1), mask)
+	if err != nil {
+		return dag.Errorf(dag.Invalid, "%w", err)
+	}
+	if c.Normalize {
+		Normalize(vector)
+	}
+	out.Values[0] = tensor.Vector(vector)
+	return nil
+}

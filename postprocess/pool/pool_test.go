@@ -1,0 +1,46 @@
+package pool_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/tutti-gateway/tutti/dag/dagtest"
+	"github.com/tutti-gateway/tutti/postprocess/pool"
+)
+
+func config(hidden, keys string) string {
+	return fmt.Sprintf(`
+version: 1
+ensembles:
+  e:
+    inputs: {last_hidden_state: %s, attention_mask: {type: int64[-1], optional: true}}
+    steps: [{name: p, kind: pool, %s}]
+    outputs: {v: p.embedding}`, hidden, keys)
+}
+
+func TestModes(t *testing.T) {
+	for keys, want := range map[string]string{
+		"mode: mean":                 `[2, -3]`,
+		"mode: cls":                  `[3, -4]`,
+		"mode: max":                  `[3, -2]`,
+		"mode: last":                 `[1, -2]`,
+		"mode: cls, normalize: true": `[0.6, -0.8]`,
+	} {
+		for _, hidden := range []string{"fp32[-1,2]", "fp16[-1,-1]"} {
+			t.Run(keys+" "+hidden, func(t *testing.T) {
+				dagtest.Run(t, dagtest.Case{Config: config(hidden, keys), Rows: []dagtest.Example{
+					{In: `{"last_hidden_state": [[3,-4],[1,-2]]}`, Out: `{"v": ` + want + `}`},
+					{In: `{"last_hidden_state": [[9,9],[3,-4],[1,-2],[9,9]], "attention_mask": [0,1,1,0]}`, Out: `{"v": ` + want + `}`},
+					{In: `{"last_hidden_state": [[0,0]]}`, Out: `{"v": [0,0]}`},
+					{In: `{"last_hidden_state": [[1,2]], "attention_mask": [0]}`, Err: "no tokens"},
+					{In: `{"last_hidden_state": [[1,2]], "attention_mask": [1,1]}`, Err: "attention_mask has 2 tokens"},
+				}}, pool.Kind)
+			})
+		}
+	}
+}
+
+func TestWrongInputIsRefusedAtLoad(t *testing.T) {
+	_, err := dagtest.Load(t, config("fp32[384]", "mode: mean"), pool.Kind)
+	dagtest.ExpectError(t, err, `test.yaml:6: step "p": input "last_hidden_state" needs float[-1,-1], but last_hidden_state is fp32[384]`)
+}
