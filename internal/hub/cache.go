@@ -3,7 +3,7 @@ package hub
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha1" //nolint:gosec // Git names small files by SHA-1.
+	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -95,7 +95,7 @@ func (c cache) anyFile(f file, commit string) (file, bool) {
 func (c cache) evict(f file, path string) (bool, error) {
 	target, err := os.Readlink(path)
 	if err != nil {
-		return false, nil //nolint:nilerr // A plain copy has no digest in its name.
+		return false, nil // a plain copy has no digest in its name
 	}
 	etag := filepath.Base(target)
 	blob := c.blob(f, etag)
@@ -177,7 +177,7 @@ func verify(path, etag string) error {
 	case sha256Syntax.MatchString(etag):
 		h = sha256.New()
 	case sha1Syntax.MatchString(etag):
-		h = sha1.New() //nolint:gosec // Git names small files by SHA-1.
+		h = sha1.New()
 		_, _ = fmt.Fprintf(h, "blob %d\x00", r.Size())
 	default:
 		return nil

@@ -1,0 +1,81 @@
+PYTHON ?= python3
+# For make bench: the races to run, all if empty, and how many turns each entrant gets.
+RACES ?=
+ROUNDS ?= 3
+
+GOLANGCI_VERSION := 2.12.2
+GOLANGCI_HOME := .cache/golangci-lint-$(GOLANGCI_VERSION)
+GOLANGCI := $(GOLANGCI_HOME)/bin/golangci-lint
+
+SERVER_RACES := online bulk single light footprint transformer
+ALL_RACES := $(SERVER_RACES) tokenizers scheduler
+chosen = $(filter $(1),$(or $(RACES),$(ALL_RACES)))
+
+# The files that git tracks or would track, and that still exist.
+sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard -- $(1)))
+
+# Python's ONNX Runtime, in the tests and the peers, would otherwise report its use to Microsoft.
+export ORT_DISABLE_TELEMETRY ?= 1
+export PYTHONDONTWRITEBYTECODE := 1
+
+.PHONY: build run test lint lint-go lint-python bench docs
+
+build:
+	go build -o bin/tutti ./cmd/tutti
+
+run: build
+	bin/tutti serve
+
+test:
+	@if $(PYTHON) -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then \
+		$(MAKE) --no-print-directory --silent .venv/test.installed; \
+	else \
+		echo "No Python 3.11 or later with venv: the tests that compare with Python's libraries will skip."; \
+	fi
+	go test -race -timeout 20m ./...
+
+lint: lint-go lint-python
+
+lint-go: $(GOLANGCI)
+	@unformatted=$$(gofmt -l */) && test -z "$$unformatted" || { echo "Run gofmt -w on:" $$unformatted; exit 1; }
+	go vet ./...
+	$(GOLANGCI) run ./...
+
+lint-python: .venv/lint.installed
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy $(call sources,'*.py' ':!*/testdata/*' ':!*/test_*.py' ':!*_test.py')
+
+bench:
+	$(if $(filter-out $(ALL_RACES),$(RACES)),$(error RACES has $(filter-out $(ALL_RACES),$(RACES)); the races are $(ALL_RACES)))
+ifneq ($(call chosen,$(SERVER_RACES) tokenizers),)
+	@PYTHON=$(PYTHON) e2e/bench/setup
+endif
+ifneq ($(call chosen,$(SERVER_RACES)),)
+	go build -o bin/ ./cmd/tutti ./e2e/bench/load
+	.venv-bench/bin/python e2e/bench/race.py --tutti bin/tutti --rounds $(ROUNDS) $(call chosen,$(SERVER_RACES))
+endif
+ifneq ($(call chosen,tokenizers),)
+	.venv-bench/bin/python e2e/bench/tokenizers/compare.py
+endif
+ifneq ($(call chosen,scheduler),)
+	go test -run '^$$' -bench . ./dag/
+endif
+
+docs: build
+	bin/tutti kinds --markdown > docs/steps.md
+
+.venv/test.installed: requirements-test.txt
+	@echo "Installing $< into .venv"
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+.venv/lint.installed: requirements-lint.txt .venv/test.installed
+	.venv/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+# conda-forge's build saves minutes of compiling.
+$(GOLANGCI):
+	command -v micromamba >/dev/null && micromamba create --quiet --yes --prefix $(CURDIR)/$(GOLANGCI_HOME) --channel conda-forge golangci-lint=$(GOLANGCI_VERSION) \
+		|| GOBIN=$(CURDIR)/$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_VERSION)
