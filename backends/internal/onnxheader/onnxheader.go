@@ -142,12 +142,8 @@ func (d *decoder) mainGraph(graph field) {
 			d.model.Inputs = append(d.model.Inputs, d.value(f))
 		case graphOutput:
 			d.model.Outputs = append(d.model.Outputs, d.value(f))
-		case graphInitializer:
-			d.filled[d.tensor(f)] = true
-		case graphSparseInitializer:
-			d.filled[d.sparseTensor(f)] = true
-		case graphNode:
-			d.node(f)
+		default:
+			d.filled[d.graphPart(f)] = true
 		}
 	}
 }
@@ -207,6 +203,19 @@ func (d *decoder) dim(message field) Dim {
 
 // The rest looks for external data wherever a tensor may be: in constants, subgraphs and functions too.
 
+// graphPart returns the name of an initializer, and "" for any other field of a graph.
+func (d *decoder) graphPart(f field) string {
+	switch f.num {
+	case graphInitializer:
+		return d.tensor(f)
+	case graphSparseInitializer:
+		return d.sparseTensor(f)
+	case graphNode:
+		d.node(f)
+	}
+	return ""
+}
+
 func (d *decoder) function(function field) {
 	for f := range d.fields(function) {
 		switch f.num {
@@ -234,20 +243,9 @@ func (d *decoder) attribute(attribute field) {
 		case attributeSparse, attributeSparses:
 			d.sparseTensor(f)
 		case attributeGraph, attributeGraphs:
-			d.subgraph(f)
-		}
-	}
-}
-
-func (d *decoder) subgraph(graph field) {
-	for f := range d.fields(graph) {
-		switch f.num {
-		case graphInitializer:
-			d.tensor(f)
-		case graphSparseInitializer:
-			d.sparseTensor(f)
-		case graphNode:
-			d.node(f)
+			for part := range d.fields(f) {
+				d.graphPart(part)
+			}
 		}
 	}
 }
