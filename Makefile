@@ -11,8 +11,8 @@ SERVER_RACES := online bulk single light footprint transformer
 ALL_RACES := $(SERVER_RACES) tokenizers scheduler
 chosen = $(filter $(1),$(or $(RACES),$(ALL_RACES)))
 
-# The files that git tracks or would track, and that still exist.
-sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard -- $(1)))
+# The folders of Python source. What only tests run lies under testdata.
+PYTHON_FOLDERS = $(shell find */ -name testdata -prune -o -name '*.py' -exec dirname {} \; | sort -u)
 
 # Python's ONNX Runtime, in the tests and the peers, would otherwise report its use to Microsoft.
 export ORT_DISABLE_TELEMETRY ?= 1
@@ -44,7 +44,10 @@ lint-go: $(GOLANGCI)
 lint-python: .venv/lint.installed
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
-	.venv/bin/mypy $(call sources,'*.py' ':!*/testdata/*' ':!*/test_*.py' ':!*_test.py')
+	@# A folder at a time: these are scripts, and every Triton model is a model.py.
+	@status=0; for folder in $(PYTHON_FOLDERS); do \
+		echo mypy $$folder; .venv/bin/mypy --no-error-summary $$folder/*.py || status=1; \
+	done; exit $$status
 
 bench:
 	$(if $(filter-out $(ALL_RACES),$(RACES)),$(error RACES has $(filter-out $(ALL_RACES),$(RACES)); the races are $(ALL_RACES)))

@@ -1,0 +1,186 @@
+"""Runs tutti and its peers on the same texts, turn by turn, checks their answers and prints each one's median rate."""
+
+import argparse
+import contextlib
+import statistics
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+import lab
+import minilm
+from lab import Figures
+
+Entrants = dict[str, Callable[[], contextlib.AbstractContextManager[lab.Server]]]
+
+BARE = "bare runtime"
+ONNX = {"name": "encoder", "kind": "onnx", "model": f"hf://{lab.MINILM}/onnx/model.onnx"}
+TRANSFORMER = {"name": "encoder", "kind": "transformer", "model": "hf://sentence-transformers/all-MiniLM-L6-v2"}
+
+
+@dataclass(frozen=True)
+class Race:
+    ensemble: str
+    rows: int  # texts in a request
+    connections: int
+    texts: int
+    seconds: float | None = None  # repeat the texts for this long, instead of sending each once
+    bare: bool = False  # the load fills every core with the model, so ONNX Runtime alone is the limit
+
+
+RACES = {
+    "online": Race("embed", rows=1, connections=32, texts=512, bare=True),
+    "bulk": Race("embed", rows=32, connections=8, texts=1024, bare=True),
+    "single": Race("embed", rows=1, connections=1, texts=256),
+    "light": Race("ids", rows=1, connections=32, texts=4096, seconds=2),
+}
+
+
+def tutti_config(encoder: dict[str, str]) -> object:
+    """One config for every race, with no tuning."""
+    tokens = {"name": "tokens", "kind": "tokenize", "tokenizer": f"hf://{lab.MINILM}/tokenizer.json", "max_length": 256}
+    vector = {"name": "vector", "kind": "pool", "mode": "mean", "normalize": True}
+    text = {"text": "string"}
+    embed = {"inputs": text, "steps": [tokens, encoder, vector], "outputs": {"embedding": "vector.embedding"}}
+    ids = {"inputs": text, "steps": [tokens], "outputs": {"input_ids": "tokens.input_ids"}}
+    return {"version": 1, "default": "embed", "ensembles": {"embed": embed, "ids": ids}}
+
+
+def servers(race: Race, binary: Path | None) -> Entrants:
+    found: Entrants = {
+        "triton": lambda: lab.triton(race.ensemble),
+        "fastapi": lambda: lab.fastapi(workers=min(race.connections, lab.CORES)),
+    }
+    if binary:
+        found["tutti"] = lambda: lab.tutti(binary, tutti_config(ONNX))
+    return found
+
+
+def encoders(binary: Path) -> Entrants:
+    return {
+        "tutti, onnx": lambda: lab.tutti(binary, tutti_config(ONNX)),
+        "tutti, transformer": lambda: lab.tutti(binary, tutti_config(TRANSFORMER)),
+    }
+
+
+def check_answers(who: str, server: lab.Server, ensemble: str, texts: list[str]) -> None:
+    """Each text must get its own answer, whether it comes beside other requests or in one with them."""
+    tokenizer, model = minilm.load_tokenizer(), minilm.load_model(1)
+    texts = [*texts, "a very long text " * 100]
+    expected = [minilm.tokenize(tokenizer, [text]) for text in texts]
+    if ensemble == "embed":
+        expected = [minilm.pool(minilm.encode(model, ids), ids) for ids in expected]
+        np.testing.assert_allclose(np.ravel(server.ask(ensemble, texts)), np.ravel(expected), atol=1e-4, err_msg=who)
+    with ThreadPoolExecutor(len(texts)) as callers:
+        for got, wanted in zip(callers.map(lambda text: server.ask(ensemble, [text]), texts), expected, strict=True):
+            np.testing.assert_allclose(np.ravel(got), wanted.ravel(), atol=1e-4, err_msg=who)
+
+
+def bare_runtime(texts: list[str]) -> Callable[[], float]:
+    """No server and no tokenizing: ONNX Runtime alone, on every core, with all the texts known and sorted."""
+    model, ids = minilm.load_model(1), minilm.tokenize(minilm.load_tokenizer(), texts)
+    lengths = (ids != 0).sum(1)
+    batches = [ids[group, : lengths[group[-1]]] for group in minilm.groups(lengths, 256)]
+
+    def rate() -> float:
+        start = time.perf_counter()
+        with ThreadPoolExecutor(lab.CORES) as cores:
+            list(cores.map(lambda batch: minilm.encode(model, batch), reversed(batches)))
+        return len(texts) / (time.perf_counter() - start)
+
+    return rate
+
+
+def run(race: Race, entrants: Entrants, seed: int, rounds: int) -> dict[str, Figures]:
+    texts = lab.texts(seed, race.texts)
+    batches = [texts[i : i + race.rows] for i in range(0, len(texts), race.rows)]
+    results: dict[str, list[Figures]] = {}
+    with contextlib.ExitStack() as stack:
+        running = {who: stack.enter_context(start()) for who, start in entrants.items()}
+        for server in running.values():
+            server.load(race.ensemble, batches[: 64 // race.rows], race.connections)
+        bare = bare_runtime(texts) if race.bare else None
+        for _ in range(rounds):
+            for who, server in running.items():
+                results.setdefault(who, []).append(server.load(race.ensemble, batches, race.connections, race.seconds))
+            if bare:
+                results.setdefault(BARE, []).append({"rate": bare()})
+        for who, server in running.items():
+            check_answers(who, server, race.ensemble, texts[:24])
+    return {who: summarize(runs) for who, runs in results.items()}
+
+
+def summarize(runs: list[Figures]) -> Figures:
+    medians = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
+    rates = [run["rate"] for run in runs]
+    return medians | {"spread": 100 * (max(rates) - min(rates)) / medians["rate"]}
+
+
+def footprint(binary: Path | None, seed: int) -> dict[str, Figures]:
+    """Each server alone: its quickest of three starts, and its memory after the online load."""
+    race, found = RACES["online"], {}
+    for who, start in servers(race, binary).items():
+        seconds = []
+        for last in (False, False, True):
+            with start() as server:
+                seconds.append(server.startup_seconds)
+                if last:
+                    server.load(race.ensemble, [[text] for text in lab.texts(seed, race.texts)], race.connections)
+                    found[who] = {"start": min(seconds), "mb": server.megabytes()}
+    return found
+
+
+def print_row(name: str, *cells: str) -> None:
+    print(f"{name:<24}" + "".join(f"{cell:>10}" for cell in cells), flush=True)
+
+
+def print_rates(title: str, results: dict[str, Figures], rival: str, rival_rate: float) -> None:
+    print()
+    print_row(title, "texts/s", f"x {rival}", "x bare", "spread %", "p50 ms", "p99 ms")
+    for who, r in results.items():
+        to_bare = f"{r['rate'] / results[BARE]['rate']:.2f}" if BARE in results else "-"
+        rest = (f"{r[key]:.1f}" for key in ("spread", "p50", "p99") if key in r)
+        print_row(who, f"{r['rate']:.0f}", f"{r['rate'] / rival_rate:.2f}", to_bare, *rest)
+
+
+def print_footprint(results: dict[str, Figures]) -> None:
+    print()
+    print_row("footprint", "MB", "x triton", "start s", "x triton")
+    for who, r in results.items():
+        memory, start = (f"{r[key] / results['triton'][key]:.2f}" for key in ("mb", "start"))
+        print_row(who, f"{r['mb']:.0f}", memory, f"{r['start']:.2f}", start)
+
+
+def main() -> None:
+    names = [*RACES, "footprint", "transformer"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("races", nargs="+", choices=names)
+    parser.add_argument("--tutti", type=Path, help="the binary; without it only the peers run")
+    parser.add_argument("--seed", type=int, default=1, help="chooses the texts")
+    parser.add_argument("--rounds", type=int, default=3, help="turns for each entrant")
+    args = parser.parse_args()
+    if "transformer" in args.races and not args.tutti:
+        parser.error("the race transformer needs --tutti")
+    if args.rounds < 1:
+        parser.error("--rounds must be at least 1")
+
+    lab.prepare()
+    print(f"Cores: {lab.CORES}. Rounds: {args.rounds}. Rates are medians, and the peer is the faster of the two.")
+    for name in args.races:
+        if name == "footprint":
+            print_footprint(footprint(args.tutti, args.seed))
+        elif name == "transformer":
+            for load in ("online", "bulk", "single"):
+                results = run(RACES[load], encoders(args.tutti), args.seed, args.rounds)
+                print_rates(f"transformer, {load}", results, "onnx", results["tutti, onnx"]["rate"])
+        else:
+            results = run(RACES[name], servers(RACES[name], args.tutti), args.seed, args.rounds)
+            print_rates(name, results, "peer", max(results[who]["rate"] for who in ("triton", "fastapi")))
+
+
+if __name__ == "__main__":
+    main()
