@@ -1,0 +1,273 @@
+// Package batch merges the rows of all callers into calls of a model, and shares cores among models.
+//
+// A row gets the answer that it would get alone: rows are padded only under a mask, outputs are cut back, and a
+// batch that fails is split until the rows at fault stand alone.
+package batch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// window is how many of the oldest rows a batch is chosen from.
+const window = 512
+
+// Batch is one call of a model.
+type Batch struct {
+	// Inputs are the model's, with the row axis. One that no row has is absent.
+	Inputs []tensor.Tensor
+	// Outputs says which outputs some row wants.
+	Outputs []bool
+	// Wide says that the pool has nothing else to do, so the call should use every core.
+	Wide bool
+}
+
+// Runner calls a model, and returns a tensor for each of its outputs. Its context ends when every caller has left.
+// After an error that is Internal or Invalid, the batch's rows are tried again in halves.
+type Runner func(ctx context.Context, b Batch) ([]tensor.Tensor, error)
+
+// Options bound the batches of one step. A zero is no bound.
+type Options struct {
+	MaxRows int
+	// MaxTokens bounds the rows of a batch times its longest. A longer row runs alone.
+	MaxTokens int
+	// MaxPadding is the largest share of a batch that may be padding. Zero allows none.
+	MaxPadding float64
+	// MaxQueue is the number of waiting rows at which a new request is refused.
+	MaxQueue int
+	// Instances is the number of batches that may run at once.
+	Instances int
+	// Spread says that the slots are cores: few rows are dealt out among them, or run as a Wide batch.
+	Spread bool
+}
+
+// Step is a dag.Step that runs its rows in batches.
+type Step struct {
+	limits Options
+	layout *Layout
+	pool   *Pool
+	runner Runner
+	active sync.WaitGroup
+
+	// Guarded by the pool.
+	waiting []*item // oldest first
+	running int
+}
+
+// New returns a step whose batches run in the pool. It must be closed.
+func New(pool *Pool, layout *Layout, options Options, runner Runner) *Step {
+	s := &Step{limits: options, layout: layout, pool: pool, runner: runner}
+	for _, bound := range []*int{&s.limits.MaxRows, &s.limits.MaxTokens, &s.limits.MaxQueue, &s.limits.Instances} {
+		*bound = cmp.Or(*bound, math.MaxInt)
+	}
+	if !layout.merges {
+		s.limits.MaxRows = 1
+	}
+	pool.mu.Lock()
+	defer pool.mu.Unlock()
+	pool.steps = append(pool.steps, s)
+	return s
+}
+
+// Close waits for the batches that outlive their callers. No call of Run may be under way.
+func (s *Step) Close() error {
+	s.active.Wait()
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	s.pool.steps = slices.DeleteFunc(s.pool.steps, func(other *Step) bool { return other == s })
+	return nil
+}
+
+// caller is one call of Run. All but its outputs is guarded by the pool.
+type caller struct {
+	outputs []bool
+	left    int // rows without an answer
+	done    chan struct{}
+	flights []*flight
+}
+
+// item is one row in the queue.
+type item struct {
+	caller  *caller
+	values  []tensor.Tensor
+	out     *dag.Row
+	cost    int
+	arrival uint64
+	taken   bool
+}
+
+// flight is a batch under way.
+type flight struct {
+	callers int // that still wait for it
+	cancel  context.CancelFunc
+}
+
+// Run implements dag.Step.
+func (s *Step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	rows := dag.NewRows(len(req.Rows), len(s.layout.outputs))
+	c := &caller{outputs: req.Outputs, done: make(chan struct{})}
+	items := make([]item, 0, len(rows))
+	for i, in := range req.Rows {
+		switch cost, err := s.layout.measure(in.Values); {
+		case err != nil && !req.Partial:
+			return nil, &dag.RowError{Row: i, Err: err}
+		case err != nil:
+			rows[i].Err = err
+		case !s.layout.empty(in.Values, rows[i].Values):
+			items = append(items, item{caller: c, values: in.Values, out: &rows[i], cost: cost})
+		}
+	}
+	if len(items) == 0 {
+		return rows, nil
+	}
+	if err := s.enqueue(c, items, req.Admitted); err != nil {
+		return nil, err
+	}
+	select {
+	case <-c.done:
+		return rows, nil
+	case <-ctx.Done():
+		s.leave(c)
+		return nil, ctx.Err()
+	}
+}
+
+func (s *Step) enqueue(c *caller, items []item, admitted bool) error {
+	// The longest rows go first, so that the cores end a request together, on small batches.
+	slices.SortStableFunc(items, func(a, b item) int { return cmp.Compare(b.cost, a.cost) })
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	if len(s.waiting) >= s.limits.MaxQueue && !admitted {
+		return dag.Errorf(dag.Overloaded, "its queue is full, with %d rows waiting: try again later", len(s.waiting))
+	}
+	s.pool.clock++
+	c.left = len(items)
+	for i := range items {
+		items[i].arrival = s.pool.clock
+		s.waiting = append(s.waiting, &items[i])
+	}
+	s.pool.dispatch()
+	return nil
+}
+
+// leave takes a caller's rows out of the queue, and stops the batches that nobody else waits for.
+func (s *Step) leave(c *caller) {
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	s.waiting = slices.DeleteFunc(s.waiting, func(it *item) bool { return it.caller == c })
+	for _, f := range c.flights {
+		if f.callers--; f.callers == 0 {
+			f.cancel()
+		}
+	}
+}
+
+// take removes the next batch from the queue: the oldest row, so that none starves, and those nearest to it in length.
+func (s *Step) take(share int) []*item {
+	oldest, front := s.waiting[0], s.waiting[:min(len(s.waiting), window)]
+	rows, limit := []*item{oldest}, min(share, s.limits.MaxRows)
+	if limit > 1 && oldest.cost <= s.limits.MaxTokens/2 {
+		others := slices.DeleteFunc(slices.Clone(front[1:]), func(it *item) bool { return !s.layout.fit(oldest.values, it.values) })
+		distance := func(it *item) int { return max(it.cost-oldest.cost, oldest.cost-it.cost) }
+		slices.SortStableFunc(others, func(a, b *item) int { return cmp.Compare(distance(a), distance(b)) })
+		tokens, longest := oldest.cost, oldest.cost
+		for _, it := range others {
+			size := (len(rows) + 1) * max(longest, it.cost)
+			if size > s.limits.MaxTokens || s.layout.mask >= 0 && float64(size-tokens-it.cost) > s.limits.MaxPadding*float64(size) {
+				continue
+			}
+			rows, tokens, longest = append(rows, it), tokens+it.cost, max(longest, it.cost)
+			if len(rows) == limit {
+				break
+			}
+		}
+	}
+	for _, it := range rows {
+		it.taken = true
+	}
+	// Close the gaps toward the back, so that the rest of a long queue need not move.
+	kept := len(front)
+	for _, it := range slices.Backward(front) {
+		if !it.taken {
+			kept--
+			front[kept] = it
+		}
+	}
+	clear(front[:kept])
+	s.waiting = s.waiting[kept:]
+	return rows
+}
+
+// start runs a batch in a slot. The pool's lock is held.
+func (s *Step) start(rows []*item, wide bool) {
+	// The batch belongs to all its callers, so it must not run on the context of one.
+	ctx, cancel := context.WithCancel(context.Background())
+	f := &flight{cancel: cancel}
+	for _, it := range rows {
+		if c := it.caller; len(c.flights) == 0 || c.flights[len(c.flights)-1] != f {
+			c.flights = append(c.flights, f)
+			f.callers++
+		}
+	}
+	s.running++
+	s.pool.running++
+	s.active.Go(func() {
+		defer cancel()
+		s.isolate(ctx, rows, wide)
+		s.pool.mu.Lock()
+		defer s.pool.mu.Unlock()
+		s.running--
+		s.pool.running--
+		for _, it := range rows {
+			if it.caller.left--; it.caller.left == 0 {
+				close(it.caller.done)
+			}
+		}
+		s.pool.dispatch()
+	})
+}
+
+// isolate runs some rows and, if the model fails on them, each half by itself.
+func (s *Step) isolate(ctx context.Context, rows []*item, wide bool) {
+	err := s.call(ctx, rows, wide)
+	if err == nil {
+		return
+	}
+	code := dag.CodeOf(err)
+	if len(rows) > 1 && ctx.Err() == nil && (code == dag.Internal || code == dag.Invalid) && !errors.Is(err, errRowCount) {
+		s.isolate(ctx, rows[:len(rows)/2], wide)
+		s.isolate(ctx, rows[len(rows)/2:], wide)
+		return
+	}
+	for _, it := range rows {
+		*it.out = dag.Row{Err: err}
+	}
+}
+
+func (s *Step) call(ctx context.Context, rows []*item, wide bool) (err error) {
+	defer dag.Recover(&err)
+	b := Batch{Outputs: make([]bool, len(s.layout.outputs)), Wide: wide}
+	for _, it := range rows {
+		for i, wanted := range it.caller.outputs {
+			b.Outputs[i] = b.Outputs[i] || wanted
+		}
+	}
+	if b.Inputs, err = s.layout.pack(rows); err != nil {
+		return err
+	}
+	outputs, err := s.runner(ctx, b)
+	if err != nil {
+		return err
+	}
+	return s.layout.unpack(rows, b.Inputs, outputs, b.Outputs)
+}

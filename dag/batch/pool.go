@@ -1,0 +1,63 @@
+package batch
+
+import (
+	"math"
+	"slices"
+	"sync"
+)
+
+// Pool is a number of slots, each of which runs one batch at a time: the cores of the machine, shared by all its
+// models, or the calls that one device takes at once. A free slot goes to the step whose row has waited longest.
+type Pool struct {
+	slots int
+
+	mu      sync.Mutex // also guards the queues of the steps
+	steps   []*Step
+	running int
+	clock   uint64 // counts arrivals
+}
+
+// NewPool returns a pool of at least one slot.
+func NewPool(slots int) *Pool { return &Pool{slots: max(1, slots)} }
+
+// Slots returns the size of the pool.
+func (p *Pool) Slots() int { return p.slots }
+
+// dispatch starts batches while there are free slots and waiting rows. It is called, with the lock held, whenever
+// either appears. So there is no timer: load alone sets the size of a batch.
+func (p *Pool) dispatch() {
+	for p.running < p.slots {
+		var next *Step
+		for _, s := range p.steps {
+			if len(s.waiting) > 0 && s.running < s.limits.Instances && (next == nil || s.waiting[0].arrival < next.waiting[0].arrival) {
+				next = s
+			}
+		}
+		if next == nil {
+			return
+		}
+		wide, share := p.isIdleBut(next), len(next.waiting)
+		if free := min(p.slots-p.running, next.limits.Instances-next.running); !wide && next.limits.Spread {
+			share = (share + free - 1) / free // leave the other free slots something to do
+		}
+		next.start(next.take(share), wide)
+	}
+}
+
+// isIdleBut reports whether there is so little to do, all of it for one step, that spreading each batch over every
+// slot beats giving each its own. One batch on n cores is about the square root of n times as fast as on one.
+func (p *Pool) isIdleBut(s *Step) bool {
+	gain := math.Sqrt(float64(p.slots))
+	if !s.limits.Spread || s.running < p.running || len(s.waiting) > window ||
+		slices.ContainsFunc(p.steps, func(other *Step) bool { return other != s && len(other.waiting) > 0 }) {
+		return false
+	}
+	if s.limits.Instances == 1 {
+		return true // the other slots would stay idle
+	}
+	total, largest := 0, 0
+	for _, it := range s.waiting {
+		total, largest = total+it.cost, max(largest, it.cost)
+	}
+	return float64(p.running)+float64(total)/float64(largest) <= gain
+}

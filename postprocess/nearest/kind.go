@@ -1,0 +1,110 @@
+package nearest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/rowjson"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// Kind is the step kind nearest.
+var Kind = dag.Kind{
+	Name: "nearest",
+	Doc: "Classifies with no training. It takes `embedding`, and gives the `label` of the example that is nearest " +
+		"to it, with their cosine as `score`.",
+	New: func() dag.Config { return &config{} },
+}
+
+type config struct {
+	Embedder string            `key:"embedder,required" doc:"The ensemble that embeds the examples, once, at load. It takes one text, and its first output is a vector."`
+	Labels   dag.Map[[]string] `key:"labels,required" doc:"Example texts for each label."`
+}
+
+var anyVector = tensor.TypeOf(tensor.AnyFloat, tensor.Variable)
+
+func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
+	var errs []error
+	if len(c.Labels) == 0 {
+		errs = append(errs, dag.KeyErrorf("labels", "there are none"))
+	}
+	for _, label := range c.Labels {
+		if len(label.Value) == 0 {
+			errs = append(errs, dag.KeyErrorf("labels", "%q has no examples", label.Key))
+		}
+	}
+	input := anyVector
+	embedder, err := site.Ensemble(ctx, c.Embedder)
+	if err == nil {
+		input, err = checkEmbedder(embedder)
+	}
+	if err != nil {
+		errs = append(errs, dag.KeyErrorf("embedder", "%w", err))
+	}
+	return dag.Signature{
+		Inputs:  []dag.Port{{Name: "embedding", Type: input}},
+		Outputs: []dag.Port{{Name: "label", Type: tensor.TypeOf(tensor.String)}, {Name: "score", Type: tensor.TypeOf(tensor.FP32)}},
+		Open:    func(ctx context.Context) (dag.Step, error) { return c.open(ctx, embedder) },
+	}, errors.Join(errs...)
+}
+
+// checkEmbedder returns the type of the vectors that can be compared with the embedder's.
+func checkEmbedder(plan *dag.Plan) (tensor.Type, error) {
+	if len(plan.Inputs()) == 0 || len(plan.Outputs()) == 0 {
+		return anyVector, nil // a fault of that ensemble, which is reported there
+	}
+	if _, err := rowjson.TextInput(plan); err != nil {
+		return anyVector, fmt.Errorf("ensemble %q must take one text", plan.Name())
+	}
+	switch first := plan.Outputs()[0]; {
+	case !anyVector.Admits(first.Type):
+		return anyVector, fmt.Errorf("the first output of %q must be a vector of floats, and %q is %s", plan.Name(), first.Name, first.Type)
+	case first.Type.AnyRank:
+		return anyVector, nil
+	default:
+		return tensor.TypeOf(tensor.AnyFloat, first.Type.Shape...), nil
+	}
+}
+
+func (c *config) open(ctx context.Context, embedder *dag.Plan) (dag.Step, error) {
+	req := &dag.Request{Outputs: make([]bool, len(embedder.Outputs())), Partial: true, Admitted: true}
+	req.Outputs[0] = true
+	var labels []string
+	for _, label := range c.Labels {
+		for _, text := range label.Value {
+			row, err := rowjson.TextRow(embedder, []byte(text))
+			if err != nil {
+				return nil, err
+			}
+			req.Rows, labels = append(req.Rows, row), append(labels, label.Key)
+		}
+	}
+	rows, err := embedder.Run(ctx, req)
+	if err != nil {
+		return nil, fmt.Errorf("embedding the examples: %w", err)
+	}
+	var index Index
+	for i, row := range rows {
+		switch {
+		case row.Err != nil:
+			err = row.Err
+		case !anyVector.Holds(row.Values[0]):
+			err = fmt.Errorf("expected a vector, but got %s", row.Values[0])
+		default:
+			err = index.Add(labels[i], row.Values[0].Float32s())
+		}
+		if err != nil {
+			return nil, fmt.Errorf("embedding an example of %q: %w", labels[i], err)
+		}
+	}
+	return dag.PerRow(func(_ *dag.Request, in dag.Row, out *dag.Row) error {
+		label, cosine, err := index.Nearest(in.Values[0].Float32s())
+		if err != nil {
+			return dag.Errorf(dag.Invalid, "%w", err)
+		}
+		out.Values[0], out.Values[1] = tensor.Scalar(label), tensor.Scalar(float32(cosine))
+		return nil
+	}), nil
+}

@@ -1,0 +1,157 @@
+package pieces
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/suggest"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// Gather is the step kind gather.
+var Gather = dag.Kind{
+	Name: "gather",
+	Doc: "Collects the pieces of a row. Name their tensors under `inputs`; each comes out under the same name, beside " +
+		"`count`, the number of pieces. A piece that lacks one of them is left out. Of no pieces, a list is empty and " +
+		"the other modes give an absent value.",
+	New: func() dag.Config { return &gatherConfig{Mode: "list"} },
+}
+
+type gatherConfig struct {
+	Mode string `key:"mode" enum:"list,concat,mean,max,best" doc:"list stacks the pieces in order, and concat joins their lists into one. mean and max go element by element. best takes the piece that is highest in the input named under by."`
+	By   string `key:"by" doc:"For best: the input that has one number for each piece. The default is score."`
+}
+
+type gatherer struct {
+	mode    string
+	by      int
+	outputs []dag.Port
+}
+
+func (c *gatherConfig) Check(_ context.Context, site *dag.Site) (dag.Signature, error) {
+	inputs, outputs, err := wired(site, "count")
+	if err != nil {
+		return dag.Signature{}, err
+	}
+	g := &gatherer{mode: c.Mode, outputs: outputs}
+	switch by := c.By; {
+	case c.Mode == "best":
+		if by == "" {
+			by = "score"
+		}
+		if g.by = slices.Index(site.Wired, by); g.by < 0 {
+			return dag.Signature{}, dag.KeyErrorf("by", "%s", suggest.Unknown("input", by, site.Wired))
+		}
+		inputs[g.by].Type = tensor.TypeOf(tensor.AnyNumber)
+	case by != "":
+		return dag.Signature{}, dag.KeyErrorf("by", "only mode best has a use for it")
+	case c.Mode == "mean" || c.Mode == "max":
+		for i := range inputs {
+			inputs[i].Type = tensor.AnyShape(tensor.AnyNumber)
+		}
+	}
+	return dag.Signature{Inputs: inputs, Outputs: outputs, Flow: dag.Gather, Bind: g.bind, Open: dag.PerRow(g.run).Open}, nil
+}
+
+func (g *gatherer) bind(given []dag.Port) ([]dag.Port, error) {
+	var errs []error
+	for i, in := range given {
+		t := in.Type
+		switch {
+		case g.mode == "mean" && t.DType != tensor.FP64:
+			t.DType = tensor.FP32
+		case t.AnyRank:
+		case g.mode == "list":
+			t.Shape = append([]int{tensor.Variable}, t.Shape...)
+		case g.mode == "concat" && t.Rank() == 0:
+			errs = append(errs, dag.KeyErrorf("mode", "%q is %s, and concat joins lists: use list", in.Name, t))
+		case g.mode == "concat":
+			t.Shape = append([]int{tensor.Variable}, t.Shape[1:]...)
+		}
+		g.outputs[i].Type = t
+	}
+	return g.outputs, errors.Join(errs...)
+}
+
+func (g *gatherer) run(_ *dag.Request, in dag.Row, out *dag.Row) (err error) {
+	ports := len(g.outputs) - 1
+	out.Values[ports] = tensor.Scalar(int64(len(in.Pieces)))
+	if g.mode == "best" {
+		copy(out.Values, g.best(in.Pieces))
+		return nil
+	}
+	for port, output := range g.outputs[:ports] {
+		column := make([]tensor.Tensor, len(in.Pieces))
+		for i, piece := range in.Pieces {
+			column[i] = piece[port]
+		}
+		if out.Values[port], err = g.combine(output.Type, column); err != nil {
+			return dag.Errorf(dag.Invalid, "the pieces of %q differ in shape: %w", output.Name, err)
+		}
+	}
+	return nil
+}
+
+// best returns the first of the highest pieces, or nil. NaN is never the highest.
+func (g *gatherer) best(pieces [][]tensor.Tensor) (best []tensor.Tensor) {
+	var highest float64
+	for _, piece := range pieces {
+		if score := piece[g.by].Float64s()[0]; !math.IsNaN(score) && (best == nil || score > highest) {
+			best, highest = piece, score
+		}
+	}
+	return best
+}
+
+func (g *gatherer) combine(result tensor.Type, column []tensor.Tensor) (tensor.Tensor, error) {
+	isList := g.mode == "list" || g.mode == "concat"
+	switch {
+	case len(column) == 0 && isList:
+		shape := []int{0}
+		for _, size := range result.Shape[min(1, result.Rank()):] {
+			shape = append(shape, max(size, 0))
+		}
+		return tensor.Zeros(result.DType, shape...), nil
+	case len(column) == 0:
+		return tensor.Tensor{}, nil
+	case g.mode == "concat":
+		return tensor.Concat(0, column...)
+	}
+	stacked, err := tensor.Stack(column...)
+	if err != nil || isList {
+		return stacked, err
+	}
+	var flat tensor.Tensor
+	switch size := column[0].Len(); {
+	case g.mode == "mean":
+		sums := fold(stacked.Float64s(), size, func(a, b float64) float64 { return a + b })
+		for i := range sums {
+			sums[i] /= float64(len(column))
+		}
+		flat = tensor.Vector(sums)
+	case result.DType == tensor.Uint64:
+		flat = tensor.Vector(fold(tensor.Values[uint64](stacked), size, larger))
+	case result.DType.IsInteger():
+		flat = tensor.Vector(fold(stacked.Int64s(), size, larger))
+	default:
+		flat = tensor.Vector(fold(stacked.Float64s(), size, larger))
+	}
+	if flat, err = flat.Cast(result.DType); err != nil {
+		return flat, err
+	}
+	return flat.Reshape(column[0].Shape()...)
+}
+
+func larger[T int64 | uint64 | float64](a, b T) T { return max(a, b) }
+
+// fold combines runs of the given size, element by element.
+func fold[T any](values []T, size int, f func(a, b T) T) []T {
+	out := slices.Clone(values[:size])
+	for i, value := range values[size:] {
+		out[i%size] = f(out[i%size], value)
+	}
+	return out
+}
