@@ -32,6 +32,7 @@ test:
 	else \
 		echo "No Python 3.11 or later with venv: the tests that compare with Python's libraries will skip."; \
 	fi
+	@PYTHON=$(PYTHON) internal/testenv/install-triton
 	go test -race -timeout 20m ./...
 
 lint: lint-go lint-python

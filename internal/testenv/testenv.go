@@ -36,6 +36,11 @@ func Python(t testing.TB, stdin []byte, args ...string) []byte {
 	if _, err := os.Stat(python); err != nil {
 		Missing(t, "the reference implementations are not installed: run make test")
 	}
+	return runPython(t, python, stdin, args)
+}
+
+func runPython(t testing.TB, python string, stdin []byte, args []string) []byte {
+	t.Helper()
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), python, args...)
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(stdin), &stderr
