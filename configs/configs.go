@@ -2,6 +2,7 @@
 package configs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/tutti-gateway/tutti/configs/examples"
 	"github.com/tutti-gateway/tutti/dag"
@@ -69,4 +71,16 @@ func read(path string) (name string, data []byte, err error) {
 	}
 	data, err = textfile.Read(path, maxFileSize)
 	return path, data, err
+}
+
+// Choose returns the plan of an ensemble, or the default one if the name is empty.
+func (c *Config) Choose(name string) (*dag.Plan, error) {
+	if name = cmp.Or(name, c.Default); name != "" {
+		return c.Plan(name)
+	}
+	var names []string
+	for _, plan := range c.Plans() {
+		names = append(names, plan.Name())
+	}
+	return nil, dag.Errorf(dag.NotFound, "the config has no default ensemble, so name one of: %s", strings.Join(names, ", "))
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"strings"
 )
 
 // Code says whose fault an error is. The gateway maps it to a status of each protocol.
@@ -58,6 +59,24 @@ type RowError struct {
 func (e *RowError) Error() string { return fmt.Sprintf("row %d: %v", e.Row, e.Err) }
 
 func (e *RowError) Unwrap() error { return e.Err }
+
+type stepError struct {
+	step string
+	err  error
+}
+
+func (e *stepError) Error() string { return fmt.Sprintf("step %q: %v", e.step, e.err) }
+
+func (e *stepError) Unwrap() error { return e.err }
+
+// StepOf returns the step in which a run failed, as OUTER.INNER where ensembles nest, or else an empty string.
+func StepOf(err error) string {
+	failed, ok := errors.AsType[*stepError](err)
+	if !ok {
+		return ""
+	}
+	return strings.TrimSuffix(failed.step+"."+StepOf(failed.err), ".")
+}
 
 // Recover, when deferred, turns a panic into *err and logs its stack.
 // The panic's value may hold a user's text, so the log has only its type unless the Go runtime raised it.

@@ -106,7 +106,7 @@ func (n *node) run(ctx context.Context, req *Request) (rows []Row, err error) {
 	return rows, err
 }
 
-func (n *node) blame(err error) error { return fmt.Errorf("step %q: %w", n.Name, err) }
+func (n *node) blame(err error) error { return &stepError{n.Name, err} }
 
 // relay passes what a step emits to the outputs of the plan that are wired straight to it.
 func (r *run) relay(n *node, c *call) func(int, []tensor.Tensor) error {

@@ -2,9 +2,11 @@ package dag
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
+	"github.com/tutti-gateway/tutti/internal/suggest"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -23,6 +25,18 @@ type Kind struct {
 	// A field is a string, bool, integer, float64, time.Duration, json.RawMessage (any value), or a pointer,
 	// slice, Map or tagged struct of those. A slice also takes a lone item. An embedded struct adds its keys.
 	New func() Config
+}
+
+// KindNamed finds a kind in a list. Its error suggests the nearest name.
+func KindNamed(kinds []Kind, name string) (Kind, error) {
+	var names []string
+	for _, kind := range kinds {
+		if kind.Name == name {
+			return kind, nil
+		}
+		names = append(names, kind.Name)
+	}
+	return Kind{}, errors.New(suggest.Unknown("kind", name, names))
 }
 
 // Config is the decoded keys of one step.

@@ -112,7 +112,7 @@ func (r *Reader) decodeItems(n *Node, where string, field Field, value reflect.V
 var booleans = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
 
 func (r *Reader) decodeScalar(n *Node, where string, field Field, value reflect.Value) bool {
-	expected, ok := setScalar(value, n.Text)
+	expected, ok := Expected(value.Type()), setScalar(value, n.Text)
 	switch {
 	case n.Kind == Null || n.Kind >= List:
 		r.faultf(n.Line, "%sexpected %s, but got %s", where, expected, n.Kind)
@@ -131,27 +131,27 @@ func (r *Reader) decodeScalar(n *Node, where string, field Field, value reflect.
 }
 
 // setScalar goes by the text alone, so that "${PORT}" can be a number, and the label no or 1.10 stays as typed.
-func setScalar(value reflect.Value, text string) (expected string, ok bool) {
+func setScalar(value reflect.Value, text string) bool {
 	switch {
 	case value.Type() == reflect.TypeFor[time.Duration]():
 		duration, err := time.ParseDuration(text)
 		value.SetInt(int64(duration))
-		return "a duration such as 100ms or 2s", err == nil && duration > 0
+		return err == nil && duration > 0
 	case value.CanInt():
 		n, err := strconv.ParseInt(text, 10, value.Type().Bits())
 		value.SetInt(n)
-		return "a whole number", err == nil
+		return err == nil
 	case value.CanFloat():
 		f, err := strconv.ParseFloat(text, 64)
 		value.SetFloat(f)
-		return "a number", err == nil && !math.IsNaN(f)
+		return err == nil && !math.IsNaN(f)
 	case value.Kind() == reflect.Bool:
 		b, known := booleans[strings.ToLower(text)]
 		value.SetBool(b)
-		return "true or false", known
+		return known
 	default:
 		value.SetString(text)
-		return "a string", true
+		return true
 	}
 }
 

@@ -1,8 +1,10 @@
 package document
 
 import (
+	"encoding/json"
 	"reflect"
 	"strings"
+	"time"
 )
 
 // Field is one key of a tagged struct. dag.Kind describes the tags.
@@ -49,4 +51,28 @@ func IsMap(t reflect.Type) bool {
 	}
 	key, value := t.Elem().Field(0), t.Elem().Field(1)
 	return key.Name == "Key" && value.Name == "Value" && key.Tag == ""
+}
+
+// Expected says in words what a field of some type takes.
+func Expected(t reflect.Type) string {
+	switch zero := reflect.Zero(t); {
+	case t == reflect.TypeFor[json.RawMessage]():
+		return "a value"
+	case t == reflect.TypeFor[time.Duration]():
+		return "a duration such as 100ms or 2s"
+	case t.Kind() == reflect.Pointer:
+		return Expected(t.Elem())
+	case t.Kind() == reflect.Struct || IsMap(t):
+		return "a mapping"
+	case t.Kind() == reflect.Slice:
+		return "a list"
+	case zero.CanInt():
+		return "a whole number"
+	case zero.CanFloat():
+		return "a number"
+	case t.Kind() == reflect.Bool:
+		return "true or false"
+	default:
+		return "a string"
+	}
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -36,15 +35,6 @@ type Query struct {
 	plan  *dag.Plan
 }
 
-// NewQuery returns a query with no rows yet. Its reply has the named outputs or, with no names, the usual ones.
-func NewQuery(plan *dag.Plan, outputs ...string) (*Query, error) {
-	q := &Query{plan: plan}
-	if len(outputs) == 0 {
-		return q, nil
-	}
-	return q, q.want(outputs)
-}
-
 func (q *Query) want(names []string) (err error) {
 	if q.Outputs, err = q.plan.Want(names); err != nil {
 		return err
@@ -57,55 +47,6 @@ func (q *Query) want(names []string) (err error) {
 
 func invalidf(format string, args ...any) error { return dag.Errorf(dag.Invalid, format, args...) }
 
-// CheckText refuses bytes that are not UTF-8.
-func CheckText(what string, text []byte) error {
-	if utf8.Valid(text) {
-		return nil
-	}
-	at := 0
-	for {
-		r, size := utf8.DecodeRune(text[at:])
-		if r == utf8.RuneError && size == 1 {
-			return invalidf("%s is not valid UTF-8 (at byte %d): use the encoding UTF-8", what, at)
-		}
-		at += size
-	}
-}
-
-// TextInput returns the input that a plain text fills: the only required one, or the only one.
-func TextInput(plan *dag.Plan) (int, error) {
-	port, names := 0, []string(nil)
-	for i, in := range plan.Inputs() {
-		if !in.Optional || len(plan.Inputs()) == 1 {
-			port, names = i, append(names, in.Name)
-		}
-	}
-	if len(names) != 1 {
-		return 0, invalidf("plain text needs an ensemble with one required input, and %q has %d %q: use JSON", plan.Name(), len(names), names)
-	}
-	if in := plan.Inputs()[port]; !in.Type.DType.IsText() || in.Type.Rank() > 0 {
-		return 0, invalidf("input %q is %s, and plain text is a string: use JSON", in.Name, in.Type)
-	}
-	return port, nil
-}
-
-// TextRow returns the row that a plain text stands for.
-func TextRow(plan *dag.Plan, text []byte) (dag.Row, error) {
-	port, err := TextInput(plan)
-	if err != nil {
-		return dag.Row{}, err
-	}
-	dtype := plan.Inputs()[port].Type.DType
-	if dtype != tensor.Bytes {
-		if err := CheckText("the text", text); err != nil {
-			return dag.Row{}, err
-		}
-	}
-	row := dag.Row{Values: make([]tensor.Tensor, len(plan.Inputs()))}
-	row.Values[port] = tensor.Scalar(string(text)).As(dtype)
-	return row, nil
-}
-
 type decoder struct {
 	jsontext.Decoder
 	source bytes.Buffer
@@ -115,6 +56,11 @@ var decoders = sync.Pool{New: func() any { return new(decoder) }}
 
 // Decode reads a JSON request for a plan. The result shares no memory with body.
 func Decode(body []byte, plan *dag.Plan, maxRows int) (*Query, error) {
+	return DecodeRecord(body, plan, maxRows, nil)
+}
+
+// DecodeRecord is Decode for a record of a data file, which may have other fields. ignore says which to pass over.
+func DecodeRecord(body []byte, plan *dag.Plan, maxRows int, ignore func(field string) bool) (*Query, error) {
 	if err := CheckText("the JSON", body); err != nil {
 		return nil, err
 	}
@@ -127,7 +73,7 @@ func Decode(body []byte, plan *dag.Plan, maxRows int) (*Query, error) {
 		decoders.Put(d)
 	}()
 	q := &Query{plan: plan}
-	fields, err := q.readFields(&d.Decoder, body)
+	fields, err := q.readFields(&d.Decoder, body, ignore)
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +81,7 @@ func Decode(body []byte, plan *dag.Plan, maxRows int) (*Query, error) {
 }
 
 // readFields returns the JSON value of each input.
-func (q *Query) readFields(d *jsontext.Decoder, body []byte) ([]jsontext.Value, error) {
+func (q *Query) readFields(d *jsontext.Decoder, body []byte, ignore func(string) bool) ([]jsontext.Value, error) {
 	inputs := q.plan.Inputs()
 	if token, err := d.ReadToken(); err != nil {
 		return nil, syntaxError(err)
@@ -156,7 +102,7 @@ func (q *Query) readFields(d *jsontext.Decoder, body []byte) ([]jsontext.Value, 
 		if port := slices.IndexFunc(inputs, func(in dag.Port) bool { return in.Name == name }); port >= 0 {
 			end := int(d.InputOffset())
 			fields[port] = body[end-len(value) : end]
-		} else if err := q.readOption(name, value); err != nil {
+		} else if err := q.readOption(name, value, ignore); err != nil {
 			return nil, err
 		}
 	}
@@ -183,9 +129,12 @@ func syntaxError(err error) error {
 	}
 }
 
-func (q *Query) readOption(name string, value jsontext.Value) error {
+func (q *Query) readOption(name string, value jsontext.Value, ignore func(string) bool) error {
 	switch {
 	case name != "_outputs" && name != "_parameters":
+		if ignore != nil && ignore(name) {
+			return nil
+		}
 		var known []string
 		for _, in := range q.plan.Inputs() {
 			known = append(known, in.Name)

@@ -13,11 +13,8 @@ const (
 	mostListed  = 24
 )
 
-// Hint ends a message about an unknown name, with the nearest known one or else with all of them.
-func Hint(name string, known []string) string {
-	if len(known) == 0 {
-		return "there are none"
-	}
+// Nearest returns the known name that name is most likely a slip for, or an empty string.
+func Nearest(name string, known []string) string {
 	name = strings.ToLower(cut(name))
 	nearest, least := "", max(2, len(name)/3)+1
 	for _, candidate := range known {
@@ -25,7 +22,15 @@ func Hint(name string, known []string) string {
 			nearest, least = candidate, distance
 		}
 	}
-	if nearest != "" {
+	return nearest
+}
+
+// Hint ends a message about an unknown name, with the nearest known one or else with all of them.
+func Hint(name string, known []string) string {
+	if len(known) == 0 {
+		return "there are none"
+	}
+	if nearest := Nearest(name, known); nearest != "" {
 		return fmt.Sprintf("did you mean %q?", nearest)
 	}
 	list := "expected one of: " + strings.Join(known[:min(len(known), mostListed)], ", ")

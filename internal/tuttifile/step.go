@@ -8,7 +8,6 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/document"
-	"github.com/tutti-gateway/tutti/internal/suggest"
 )
 
 // stepKeys are the keys of every step.
@@ -62,17 +61,13 @@ func (r *reader) config(kind *document.Node, where string) dag.Config {
 	if kind == nil || kind.Broken || kind.Kind == document.Null || kind.Kind >= document.List {
 		return nil // reported with the common keys
 	}
-	var names []string
-	for _, known := range r.kinds {
-		if known.Name == kind.Text {
-			return known.New()
-		}
-		names = append(names, known.Name)
-	}
-	if slices.Contains(reservedKinds, kind.Text) {
+	switch known, err := dag.KindNamed(r.kinds, kind.Text); {
+	case err == nil:
+		return known.New()
+	case slices.Contains(reservedKinds, kind.Text):
 		r.faultf(kind, "%skind %q is not supported yet", where, kind.Text)
-	} else {
-		r.faultf(kind, "%s%s", where, suggest.Unknown("kind", kind.Text, names))
+	default:
+		r.faultf(kind, "%s%v", where, err)
 	}
 	return nil
 }

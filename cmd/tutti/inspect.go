@@ -1,0 +1,92 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tutti-gateway/tutti/cmd/tutti/internal/reference"
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/draw"
+	"github.com/tutti-gateway/tutti/internal/suggest"
+)
+
+func checkCommand(kinds []dag.Kind) *cobra.Command {
+	return &cobra.Command{
+		Use:   "check [CONFIG]",
+		Short: "Report all that is wrong in a config, without downloading weights",
+		Args:  cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			config, err := load(cmd, args, kinds, true)
+			if err != nil {
+				return err
+			}
+			for _, plan := range config.Plans() {
+				cmd.Println("ok", draw.Signature(plan))
+			}
+			return nil
+		},
+	}
+}
+
+var drawings = map[string]func([]*dag.Plan) string{"text": draw.Text, "dot": draw.DOT, "mermaid": draw.Mermaid, "svg": draw.SVG}
+
+func graphCommand(kinds []dag.Kind) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "graph [CONFIG]",
+		Short: "Draw the compiled graph, with types and shapes",
+		Args:  cobra.MaximumNArgs(1),
+	}
+	format := cmd.Flags().StringP("format", "f", "text", "text, dot, mermaid or svg")
+	ensemble := cmd.Flags().StringP("ensemble", "e", "", "the one ensemble to draw (default all)")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		drawing := drawings[strings.ToLower(*format)]
+		if drawing == nil {
+			return errors.New(suggest.Unknown("format", *format, slices.Sorted(maps.Keys(drawings))))
+		}
+		config, err := load(cmd, args, kinds, true)
+		if err != nil {
+			return err
+		}
+		plans := config.Plans()
+		if *ensemble != "" {
+			plan, err := config.Plan(*ensemble)
+			if err != nil {
+				return err
+			}
+			plans = []*dag.Plan{plan}
+		}
+		_, err = fmt.Fprint(cmd.OutOrStdout(), drawing(plans))
+		return err
+	}
+	return cmd
+}
+
+func kindsCommand(kinds []dag.Kind) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "kinds [KIND]",
+		Short: "List the kinds of step, or describe one",
+		Args:  cobra.MaximumNArgs(1),
+	}
+	markdown := cmd.Flags().Bool("markdown", false, "write the whole reference as Markdown")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) > 0:
+			kind, err := dag.KindNamed(kinds, args[0])
+			if err != nil {
+				return err
+			}
+			cmd.Print(reference.Kind(kind))
+		case *markdown:
+			cmd.Print(reference.Page(kinds))
+		default:
+			cmd.Print(reference.List(kinds))
+		}
+		return nil
+	}
+	return cmd
+}

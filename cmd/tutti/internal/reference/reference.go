@@ -1,0 +1,79 @@
+// Package reference writes the reference of the step kinds, from their own descriptions.
+package reference
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/document"
+)
+
+// List returns a line for each kind.
+func List(kinds []dag.Kind) string {
+	var text strings.Builder
+	for _, kind := range kinds {
+		fmt.Fprintf(&text, "%-18s %s\n", kind.Name, summary(kind))
+	}
+	return text.String()
+}
+
+func summary(kind dag.Kind) string {
+	paragraph, _, _ := strings.Cut(kind.Doc, "\n\n")
+	sentence, _, _ := strings.Cut(strings.ReplaceAll(paragraph, "\n", " "), ". ")
+	return strings.TrimSuffix(sentence, ".") + "."
+}
+
+// Page returns the whole reference, in Markdown.
+func Page(kinds []dag.Kind) string {
+	var text strings.Builder
+	text.WriteString("# Kinds of step\n\n`make docs` writes this page from the code, and `tutti kinds KIND` prints one entry. " +
+		"[Config](config.md) has the keys that all steps share.\n\n| Kind | Does |\n|---|---|\n")
+	for _, kind := range kinds {
+		fmt.Fprintf(&text, "| [`%s`](#%[1]s) | %s |\n", kind.Name, cell(summary(kind)))
+	}
+	for _, kind := range kinds {
+		text.WriteString("\n" + Kind(kind))
+	}
+	return text.String()
+}
+
+// Kind returns one kind's entry, in Markdown.
+func Kind(kind dag.Kind) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "## %s\n\n%s\n", kind.Name, strings.TrimSpace(kind.Doc))
+	for i, field := range document.Fields(kind.New()) {
+		if i == 0 {
+			text.WriteString("\n| Key | Value | Meaning |\n|---|---|---|\n")
+		}
+		fmt.Fprintf(&text, "| `%s` | %s | %s |\n", field.Key, cell(value(field)), cell(field.Doc))
+	}
+	return text.String()
+}
+
+func value(field document.Field) string {
+	text := document.Expected(field.Value.Type())
+	switch {
+	case field.Enum != nil:
+		text = "`" + strings.Join(field.Enum, "`, `") + "`"
+	case field.Min != "" && field.Max != "":
+		text += " from " + field.Min + " to " + field.Max
+	case field.Min != "":
+		text += " from " + field.Min
+	case field.Max != "":
+		text += " up to " + field.Max
+	}
+	switch {
+	case field.Required:
+		return text + "; required"
+	case field.Value.IsZero():
+		return text
+	case field.Value.Kind() == reflect.String && strings.TrimSpace(field.Value.String()) != field.Value.String():
+		return fmt.Sprintf("%s; default `%q`", text, field.Value)
+	default:
+		return fmt.Sprintf("%s; default `%v`", text, reflect.Indirect(field.Value))
+	}
+}
+
+func cell(text string) string { return strings.NewReplacer("|", `\|`, "\n", " ").Replace(text) }

@@ -1,0 +1,174 @@
+package rowfile
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/rowjson"
+	"github.com/tutti-gateway/tutti/internal/suggest"
+	"github.com/tutti-gateway/tutti/internal/textfile"
+)
+
+var (
+	formats    = []string{"text", "jsonl", "csv", "tsv"}
+	extensions = map[string]string{".txt": "text", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".csv": "csv", ".tsv": "tsv"}
+)
+
+// maxWarnings bounds the memory and the noise of a file in which every record has new fields.
+const maxWarnings = 20
+
+type reader struct {
+	Options
+	plan    *dag.Plan
+	source  *counter
+	lines   *bufio.Scanner
+	line    int
+	yield   func(record) bool
+	ignored []string
+	blanks  int // blank lines before the last record
+	run     int // blank lines since then
+}
+
+type counter struct {
+	io.Reader
+	offset int64
+}
+
+func (c *counter) Read(p []byte) (int, error) {
+	n, err := c.Reader.Read(p)
+	c.offset += int64(n)
+	return n, err
+}
+
+// read yields each record of a file. Its error is one that leaves the rest of the file unread.
+func read(in io.Reader, plan *dag.Plan, options Options, yield func(record) bool) (err error) {
+	r := &reader{Options: options, plan: plan, source: &counter{Reader: in}, yield: yield}
+	r.lines = bufio.NewScanner(textfile.Reader(r.source))
+	r.lines.Buffer(nil, options.Limits.BodyBytes)
+	r.lines.Split(splitLines())
+	if r.Format == "" {
+		r.Format = extensions[strings.ToLower(filepath.Ext(r.Name))]
+	} else if !slices.Contains(formats, r.Format) {
+		return errors.New(suggest.Unknown("format", r.Format, formats))
+	}
+	if r.Format == "csv" || r.Format == "tsv" {
+		err = r.readTable()
+	} else {
+		err = r.readLines()
+	}
+	if r.blanks > 0 {
+		r.Warn(fmt.Sprintf("%d blank lines are not rows, so the output has no lines for them", r.blanks))
+	}
+	if errors.Is(r.lines.Err(), bufio.ErrTooLong) {
+		return fmt.Errorf("line %d is longer than the limit of %d bytes", r.line+1, options.Limits.BodyBytes)
+	}
+	return errors.Join(err, r.lines.Err())
+}
+
+// splitLines ends a line at LF, CRLF or CR, without waiting to see what follows a CR.
+func splitLines() bufio.SplitFunc {
+	afterCR := false
+	return func(data []byte, atEOF bool) (int, []byte, error) {
+		start := 0
+		if afterCR && len(data) > 0 && data[0] == '\n' {
+			start = 1
+		}
+		if end := bytes.IndexAny(data[start:], "\r\n"); end >= 0 {
+			afterCR = data[start+end] == '\r'
+			return start + end + 1, data[start : start+end], nil
+		}
+		if atEOF && len(data) > start {
+			return len(data), data[start:], nil
+		}
+		return 0, nil, nil
+	}
+}
+
+func (r *reader) scan() bool {
+	if !r.lines.Scan() {
+		return false
+	}
+	r.line++
+	return true
+}
+
+func (r *reader) readLines() error {
+	for r.scan() {
+		line := r.lines.Bytes()
+		trimmed := bytes.TrimSpace(line)
+		if len(trimmed) == 0 {
+			r.run++
+			continue
+		}
+		if r.Format == "" { // as /predict does where no type is given
+			if r.Format = "text"; trimmed[0] == '{' {
+				r.Format = "jsonl"
+			}
+		}
+		first := r.run == r.line-1
+		query, err := r.decodeLine(line)
+		switch {
+		case first && bytes.IndexByte(line, 0) >= 0:
+			return errors.New("this is not UTF-8 text: save the file with the encoding UTF-8")
+		case first && r.Format == "jsonl" && (trimmed[0] == '[' || len(trimmed) == 1 && !jsontext.Value(line).IsValid()):
+			return errors.New("this is one JSON document, and not JSON Lines: put one object on each line")
+		case first && r.Format == "text":
+			if _, err := rowjson.TextInput(r.plan); err != nil {
+				return fmt.Errorf("%w Lines or CSV", err)
+			}
+		}
+		if !r.emit(r.line, len(line), query, err) {
+			break
+		}
+	}
+	return nil
+}
+
+func (r *reader) decodeLine(line []byte) (*rowjson.Query, error) {
+	if r.Format == "jsonl" {
+		return rowjson.DecodeRecord(bytes.TrimPrefix(line, []byte("\uFEFF")), r.plan, r.Limits.Rows, r.ignore)
+	}
+	return rowjson.TextQuery(r.plan, line)
+}
+
+// ignore passes over a field or column that is no input, with a warning, unless it looks like a slip for an
+// optional one or for an option: the row would quietly get the default.
+func (r *reader) ignore(name string) bool {
+	if slices.Contains(r.ignored, name) {
+		return true
+	}
+	optional := []string{"_outputs", "_parameters"}
+	for _, in := range r.plan.Inputs() {
+		if in.Optional {
+			optional = append(optional, in.Name)
+		}
+	}
+	if len(name) > 3 && suggest.Nearest(name, optional) != "" {
+		return false
+	}
+	if len(r.ignored) < maxWarnings {
+		r.ignored = append(r.ignored, name)
+		r.Warn(fmt.Sprintf("%.40q is not an input of %q, so it is left out", name, r.plan.Name()))
+	}
+	return true
+}
+
+func (r *reader) emit(line, size int, query *rowjson.Query, err error) bool {
+	if err == nil {
+		err = r.Limits.Check(r.plan, query.Rows)
+	}
+	if row, ok := errors.AsType[*dag.RowError](err); ok {
+		err = row.Err
+	}
+	r.blanks, r.run = r.blanks+r.run, 0
+	return r.yield(record{line: line, offset: r.source.offset, size: size, query: query, err: err})
+}

@@ -1,0 +1,32 @@
+package main
+
+import (
+	"github.com/tutti-gateway/tutti/backends/onnx"
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/postprocess/classify"
+	"github.com/tutti-gateway/tutti/postprocess/nearest"
+	"github.com/tutti-gateway/tutti/postprocess/pieces"
+	"github.com/tutti-gateway/tutti/postprocess/pool"
+)
+
+// kinds is the one list of the kinds of step, in the order of the reference.
+func kinds(rt *onnx.Runtime) []dag.Kind {
+	return []dag.Kind{
+		// Before a model.
+
+		// Models.
+		onnx.Kind(rt),
+
+		// After a model.
+		pool.Kind,
+		classify.Kind,
+		nearest.Kind,
+
+		// Arrays and values.
+
+		// Control flow.
+		dag.Ensemble,
+		pieces.Split,
+		pieces.Gather,
+	}
+}

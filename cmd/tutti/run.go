@@ -1,0 +1,138 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/tutti-gateway/tutti/cmd/tutti/internal/rowfile"
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/internal/rowjson"
+)
+
+func runCommand(kinds []dag.Kind) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run [CONFIG]",
+		Short: "Answer one text, or a file of rows, with no server",
+		Long: "Writes one JSON object a line, one for each row, in order. With neither --text nor --input it reads standard input.\n" +
+			`A row that fails gets {"error": "..."}, the others go on, and the exit status is 1.`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	ensemble := cmd.Flags().StringP("ensemble", "e", "", "the ensemble to run (default the config's default)")
+	text := cmd.Flags().String("text", "", "one text")
+	input := cmd.Flags().String("input", "-", "a file of rows, or - for standard input")
+	format := cmd.Flags().String("format", "", "text, jsonl, csv or tsv (default by the file's extension)")
+	limits := limitFlags(cmd)
+	cmd.MarkFlagsMutuallyExclusive("text", "input")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if err := checkLimits(limits); err != nil {
+			return err
+		}
+		file := os.Stdin
+		if *input != "-" {
+			if file, err = os.Open(*input); err != nil {
+				return err
+			}
+			defer func() { err = errors.Join(err, file.Close()) }()
+		}
+		service := gateway.New(*limits)
+		defer func() { err = errors.Join(err, service.Close()) }()
+		lease, err := openOne(cmd, args, kinds, service, *ensemble)
+		if err != nil {
+			return err
+		}
+		defer lease.Release()
+		if cmd.Flags().Changed("text") {
+			return runText(cmd, lease, *text)
+		}
+		return runFile(cmd, lease, file, rowfile.Options{Format: *format, Name: file.Name(), Limits: *limits})
+	}
+	return cmd
+}
+
+// openOne starts the service with only the models that one ensemble needs.
+func openOne(cmd *cobra.Command, args []string, kinds []dag.Kind, service *gateway.Service, ensemble string) (gateway.Lease, error) {
+	config, err := load(cmd, args, kinds, false)
+	if err != nil {
+		return gateway.Lease{}, err
+	}
+	service.Start(config)
+	plan, err := config.Choose(ensemble)
+	if err != nil {
+		return gateway.Lease{}, fmt.Errorf("--ensemble: %w", err)
+	}
+	if err := config.Open(cmd.Context(), plan); err != nil {
+		return gateway.Lease{}, err
+	}
+	return service.Admit(ensemble)
+}
+
+func runText(cmd *cobra.Command, lease gateway.Lease, text string) error {
+	query, err := rowjson.TextQuery(lease.Plan, []byte(text))
+	if err != nil {
+		return err
+	}
+	rows, err := lease.Run(cmd.Context(), &query.Request)
+	if err != nil {
+		return err
+	}
+	_, err = cmd.OutOrStdout().Write(append(query.AppendReply(nil, rows), '\n'))
+	return err
+}
+
+func runFile(cmd *cobra.Command, lease gateway.Lease, file *os.File, options rowfile.Options) error {
+	options.Warn = func(message string) { slog.Warn(message) }
+	out := cmd.OutOrStdout()
+	// Someone who types the rows needs no bar in their way.
+	if term.IsTerminal(int(os.Stderr.Fd())) && !term.IsTerminal(int(file.Fd())) {
+		bar := newRowBar(out, file)
+		defer bar.done()
+		out, options.Progress = bar, bar.show
+	}
+	return rowfile.Run(cmd.Context(), lease, file, out, options)
+}
+
+// rowBar shows progress on standard error, and keeps out of the way of the answers if they go to the terminal too.
+type rowBar struct {
+	io.Writer
+	bar    *progressbar.ProgressBar
+	size   int64 // -1 for a pipe
+	shared bool
+}
+
+func newRowBar(out io.Writer, file *os.File) *rowBar {
+	b := &rowBar{Writer: out, size: -1, shared: term.IsTerminal(int(os.Stdout.Fd()))}
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
+		b.size = info.Size()
+	}
+	b.bar = progressbar.NewOptions64(b.size, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionThrottle(100*time.Millisecond),
+		progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionSpinnerType(9), progressbar.OptionClearOnFinish())
+	return b
+}
+
+// A bar that cannot be drawn is no reason to stop, so its errors are dropped.
+
+func (b *rowBar) Write(p []byte) (int, error) {
+	if b.shared {
+		_ = b.bar.Clear()
+	}
+	return b.Writer.Write(p)
+}
+
+func (b *rowBar) show(rows int, offset int64) {
+	b.bar.Describe(fmt.Sprint(rows, " rows"))
+	if b.size > 0 {
+		offset = min(offset, b.size)
+	}
+	_ = b.bar.Set64(offset)
+}
+
+func (b *rowBar) done() { _ = b.bar.Finish() }

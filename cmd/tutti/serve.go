@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"runtime"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/gateway/rest"
+)
+
+const (
+	headerTimeout = 10 * time.Second
+	idleTimeout   = 2 * time.Minute
+	drainTimeout  = 30 * time.Second
+)
+
+func serveCommand(kinds []dag.Kind) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "serve [CONFIG]",
+		Short: "Serve a config's ensembles",
+		Args:  cobra.MaximumNArgs(1),
+	}
+	address := cmd.Flags().String("http", "127.0.0.1:8000", "the address of the HTTP server")
+	limits := limitFlags(cmd)
+	cmd.Flags().IntVar(&limits.Rows, "max-rows", limits.Rows, "the most rows in a request")
+	cmd.Flags().IntVar(&limits.Requests, "max-requests", limits.Requests, "the most requests under way at once")
+	cmd.Flags().DurationVar(&limits.Timeout, "timeout", limits.Timeout, "the longest that a request may take")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if err := checkLimits(limits); err != nil {
+			return err
+		}
+		// The port opens first, so that a taken one is found before a long download, and probes are answered during it.
+		listener, err := net.Listen("tcp", *address)
+		if err != nil {
+			return fmt.Errorf("%w: choose another address with --http", err)
+		}
+		service := gateway.New(*limits)
+		server := &http.Server{
+			Handler: rest.New(service), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
+			// A caller who sends or reads slowly holds a place among the requests under way, so it must end.
+			ReadTimeout: limits.Timeout + headerTimeout, WriteTimeout: 2*limits.Timeout + headerTimeout,
+		}
+		failed := make(chan error, 1)
+		go func() { failed <- server.Serve(listener) }()
+		defer func() { err = errors.Join(err, drain(server), service.Close()) }()
+		if err := start(cmd, args, kinds, service); err != nil {
+			return err
+		}
+		slog.Info("ready", "url", "http://"+listener.Addr().String()+"/predict", "cores", runtime.GOMAXPROCS(0))
+		select {
+		case <-cmd.Context().Done():
+			return nil
+		case err := <-failed:
+			return err
+		}
+	}
+	return cmd
+}
+
+func start(cmd *cobra.Command, args []string, kinds []dag.Kind, service *gateway.Service) error {
+	config, err := load(cmd, args, kinds, false)
+	if err != nil {
+		return err
+	}
+	if err := config.Open(cmd.Context(), config.Plans()...); err != nil {
+		return errors.Join(err, config.Close())
+	}
+	service.Start(config)
+	return nil
+}
+
+// drain lets the requests under way finish, for a while.
+func drain(server *http.Server) error {
+	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+	defer cancel()
+	if server.Shutdown(ctx) != nil {
+		return server.Close()
+	}
+	return nil
+}
+
+// limitFlags adds the limits that serve and run share.
+func limitFlags(cmd *cobra.Command) *gateway.Limits {
+	limits := gateway.DefaultLimits()
+	cmd.Flags().IntVar(&limits.BodyBytes, "max-body-bytes", limits.BodyBytes, "the most bytes in a request, or in a record of a file")
+	cmd.Flags().IntVar(&limits.TextBytes, "max-text-bytes", limits.TextBytes, "the most bytes in one text")
+	return &limits
+}
+
+func checkLimits(l *gateway.Limits) error {
+	if min(l.BodyBytes, l.TextBytes, l.Rows, l.Requests) < 1 || l.Timeout <= 0 {
+		return errors.New("--timeout and each --max flag must be above 0")
+	}
+	return nil
+}

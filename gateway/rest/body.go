@@ -1,0 +1,91 @@
+package rest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"net/http"
+	"strings"
+
+	"golang.org/x/text/encoding/htmlindex"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/rowjson"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+var errMediaType = errors.New("send application/json or text/plain, uncompressed")
+
+// readBody appends a request's body to dst. Memory follows the bytes that arrive, not those that are announced.
+func readBody(dst []byte, r *http.Request, limit int) ([]byte, error) {
+	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
+		return dst, fmt.Errorf("the body has the Content-Encoding %.40q: %w", encoding, errMediaType)
+	}
+	body := bytes.NewBuffer(dst)
+	if r.ContentLength <= int64(limit) {
+		if _, err := body.ReadFrom(io.LimitReader(r.Body, int64(limit)+1)); err != nil {
+			return dst, dag.Errorf(dag.Invalid, "the body did not arrive whole")
+		}
+	}
+	if r.ContentLength > int64(limit) || body.Len() > limit {
+		return dst, dag.Errorf(dag.TooLarge, "the body is larger than the limit of %d bytes", limit)
+	}
+	return body.Bytes(), nil
+}
+
+var byteOrderMark = []byte("\uFEFF")
+
+// decode reads a body as JSON or as plain text, and reports which.
+func decode(header http.Header, body []byte, plan *dag.Plan, maxRows int) (_ *rowjson.Query, isJSON bool, err error) {
+	if len(body) == 0 {
+		return nil, false, dag.Errorf(dag.Invalid, "the body is empty: send a text, or JSON such as {%q: ...}", plan.Inputs()[0].Name)
+	}
+	media, charset := header.Get("Content-Type"), ""
+	if media != "application/json" && media != "" {
+		var parameters map[string]string
+		if media, parameters, err = mime.ParseMediaType(media); err != nil {
+			return nil, false, fmt.Errorf("the Content-Type cannot be read: %w", errMediaType)
+		}
+		charset = parameters["charset"]
+	}
+	text := bytes.TrimPrefix(body, byteOrderMark)
+	switch {
+	case media == "application/json" || strings.HasSuffix(media, "+json"):
+		isJSON = true
+	case media == "" || media == "application/x-www-form-urlencoded": // what curl -d says of anything
+		isJSON = bytes.HasPrefix(bytes.TrimLeft(text, " \t\r\n"), []byte("{"))
+	case media != "text/plain" && (!takesBytes(plan) || strings.HasPrefix(media, "multipart/")):
+		return nil, false, fmt.Errorf("the body has the Content-Type %.80q: %w", media, errMediaType)
+	}
+	switch {
+	case isJSON:
+		query, err := rowjson.Decode(text, plan, maxRows)
+		return query, true, err
+	case takesBytes(plan):
+		text = body
+	case charset != "":
+		if text, err = toUTF8(text, charset); err != nil {
+			return nil, false, err
+		}
+	}
+	query, err := rowjson.TextQuery(plan, text)
+	return query, false, err
+}
+
+func takesBytes(plan *dag.Plan) bool {
+	port, err := rowjson.TextInput(plan)
+	return err == nil && plan.Inputs()[port].Type.DType == tensor.Bytes
+}
+
+func toUTF8(text []byte, charset string) ([]byte, error) {
+	encoding, err := htmlindex.Get(charset)
+	if err != nil {
+		return nil, fmt.Errorf("the charset %.40q is not known: %w", charset, errMediaType)
+	}
+	if name, _ := htmlindex.Name(encoding); name == "utf-8" { // its decoder would hide bad bytes
+		return text, nil
+	}
+	return encoding.NewDecoder().Bytes(text)
+}
