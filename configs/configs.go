@@ -39,6 +39,10 @@ type Config struct {
 	// Default names the ensemble that answers when none is asked for. It is empty if the config leaves that open.
 	Default  string
 	Warnings dag.Faults
+
+	name    string
+	data    []byte
+	options Options
 }
 
 // Load compiles the config at a path, or the embedded example if the path is empty.
@@ -48,14 +52,18 @@ func Load(ctx context.Context, path string, options Options) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, faults := tuttifile.Parse(name, data, options.Kinds)
-	finder := &files.Finder{Dir: filepath.Dir(name), Hub: hub.New(options.Progress), Sparing: options.CheckOnly}
-	set, more := dag.Compile(ctx, file.Graphs, dag.Options{Files: finder, Lenient: options.CheckOnly})
-	faults = append(faults, more...)
-	if err := faults.Err(); err != nil {
+	return (&Config{name: name, data: data, options: options}).Recompile(ctx)
+}
+
+// Recompile compiles the same text again, as a new config. That settles the steps whose servers have come since.
+func (c *Config) Recompile(ctx context.Context) (*Config, error) {
+	next := &Config{name: c.name, data: c.data, options: c.options}
+	finder := &files.Finder{Dir: filepath.Dir(c.name), Hub: hub.New(c.options.Progress), Sparing: c.options.CheckOnly}
+	next.Set, next.Default, next.Warnings = tuttifile.Compile(ctx, c.name, c.data, c.options.Kinds, dag.Options{Files: finder, Lenient: c.options.CheckOnly})
+	if err := next.Warnings.Err(); err != nil {
 		return nil, err
 	}
-	return &Config{Set: set, Default: file.Default, Warnings: faults}, nil
+	return next, nil
 }
 
 func read(path string) (name string, data []byte, err error) {

@@ -1,6 +1,7 @@
 package dag
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,8 @@ const (
 // Options are the surroundings of a compilation.
 type Options struct {
 	Files Files
+	// Sections belong to the set from now on. They are closed if there is none.
+	Sections []Shared
 	// Lenient goes on without a step whose files are Unavailable, and warns. Such plans cannot be opened.
 	Lenient bool
 }
@@ -37,12 +40,20 @@ func Compile(ctx context.Context, graphs []Graph, options Options) (*Set, Faults
 		}
 		c.graphs[g.Name] = &graphs[i]
 	}
-	set := &Set{byName: c.plans}
+	set := &Set{byName: c.plans, sections: map[string]Section{}}
+	c.set = set
+	for _, shared := range options.Sections {
+		set.sections[shared.Kind], set.closers = shared.Section, append(set.closers, shared.Section)
+		if err := guarded(func() error { return shared.Check(ctx, options.Files) }); err != nil {
+			c.reportAt(shared.Kind, shared.At, shared.Keys, err)
+		}
+	}
 	for _, g := range graphs {
 		plan, _ := c.plan(ctx, g.Name) // fails only for a name that a step gives
 		set.plans = append(set.plans, plan)
 	}
 	if c.faults.Err() != nil {
+		_ = set.Close() // nothing is open, and the faults are what matters
 		return nil, c.faults
 	}
 	return set, c.faults
@@ -50,6 +61,7 @@ func Compile(ctx context.Context, graphs []Graph, options Options) (*Set, Faults
 
 type compiler struct {
 	Options
+	set    *Set
 	graphs map[string]*Graph
 	plans  map[string]*Plan
 	path   []string // the ensembles being compiled, outermost first
@@ -143,7 +155,7 @@ func (b *builder) declare(ctx context.Context, step Node) {
 	if step.Config == nil {
 		return
 	}
-	site := &Site{Files: b.Files, Name: step.Name, compiler: b.compiler, step: n}
+	site := &Site{Files: b.Files, Name: step.Name, Section: b.set.sections[step.Kind], compiler: b.compiler, step: n}
 	for _, wire := range step.Wires {
 		site.Wired = append(site.Wired, wire.Name)
 	}
@@ -152,6 +164,9 @@ func (b *builder) declare(ctx context.Context, step Node) {
 		signature, err = step.Config.Check(ctx, site)
 		return err
 	})
+	if later, ok := errors.AsType[laterError](err); ok {
+		n.pending, b.set.awaited = n.blame(later), append(b.set.awaited, later.known)
+	}
 	if err != nil {
 		b.report(n, err)
 		return
@@ -162,28 +177,27 @@ func (b *builder) declare(ctx context.Context, step Node) {
 
 // report adds the faults in an error of a step's Check or Bind.
 func (b *builder) report(n *node, err error) {
+	b.reportAt(fmt.Sprintf("step %q", n.Name), n.At, n.Keys, err)
+}
+
+func (c *compiler) reportAt(where string, at Position, keys map[string]Position, err error) {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only an outer join is a list of faults
 		for _, err := range joined.Unwrap() {
-			b.report(n, err)
+			c.reportAt(where, at, keys, err)
 		}
 		return
 	}
-	fault := Fault{At: n.At, Message: fmt.Sprintf("step %q: %v", n.Name, err)}
+	fault := Fault{At: at, Message: fmt.Sprintf("%s: %v", where, err)}
 	if keyed, ok := errors.AsType[keyError](err); ok {
-		fault.At = n.position(keyed.key)
+		fault.At = cmp.Or(keys[keyed.key], at)
 	}
-	if b.Lenient && CodeOf(err) == Unavailable {
+	if _, later := errors.AsType[laterError](err); later || c.Lenient && CodeOf(err) == Unavailable {
 		fault.Warning, fault.Message = true, fault.Message+"; so its inputs and outputs were not checked"
 	}
-	b.faults = append(b.faults, fault)
+	c.faults = append(c.faults, fault)
 }
 
-func (n *node) position(key string) Position {
-	if at, ok := n.Keys[key]; ok {
-		return at
-	}
-	return n.At
-}
+func (n *node) position(key string) Position { return cmp.Or(n.Keys[key], n.At) }
 
 // summarize derives what the request path needs to know of the whole plan.
 func (b *builder) summarize() {
@@ -191,6 +205,10 @@ func (b *builder) summarize() {
 	for _, n := range b.order {
 		if n.Pure != nil {
 			n.Impure = !*n.Pure
+		}
+		b.pending = cmp.Or(b.pending, n.pending)
+		for _, used := range n.uses {
+			b.pending = cmp.Or(b.pending, used.pending)
 		}
 		b.impure = b.impure || n.Impure
 		b.streams = b.streams || n.Streams

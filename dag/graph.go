@@ -61,6 +61,15 @@ type Wire struct {
 	At   Position
 }
 
+// Shared is a decoded Section, with its place in the config.
+type Shared struct {
+	Section
+	Kind string
+	At   Position
+	// Keys has the position of each of its keys.
+	Keys map[string]Position
+}
+
 // Position is a line of a config file.
 type Position struct {
 	File string

@@ -25,6 +25,20 @@ type Kind struct {
 	// A field is a string, bool, integer, float64, time.Duration, json.RawMessage (any value), or a pointer,
 	// slice, Map or tagged struct of those. A slice also takes a lone item. An embedded struct adds its keys.
 	New func() Config
+	// Section, if not nil, gives the kind a top-level key of its own name, for what all its steps share.
+	// It returns a pointer to decode that key into, as New does, or a value whose method Unwrap() any returns
+	// that pointer. A config has one even if it lacks the key.
+	Section func() Section
+}
+
+// Section is what the steps of one kind share in one config, such as pools of servers.
+type Section interface {
+	// Check is called before that of any step, and reports faults as Config.Check does.
+	Check(ctx context.Context, files Files) error
+	// Open is called before any step is opened.
+	Open(ctx context.Context) error
+	// Close is called last, also if nothing was opened.
+	Close() error
 }
 
 // KindNamed finds a kind in a list. Its error suggests the nearest name.
@@ -131,6 +145,8 @@ type Site struct {
 	Name string
 	// Wired lists the keys of the step's inputs, for a kind that takes whatever it is given.
 	Wired []string
+	// Section is that of the step's kind, if it has one.
+	Section Section
 
 	compiler *compiler
 	step     *node
@@ -143,6 +159,20 @@ func (s *Site) Ensemble(ctx context.Context, name string) (*Plan, error) {
 		s.step.uses = append(s.step.uses, plan)
 	}
 	return plan, err
+}
+
+type laterError struct {
+	error
+	known <-chan struct{}
+}
+
+func (e laterError) Unwrap() error { return e.error }
+
+// Later returns the error of a Check that cannot learn its signature yet, because a server is away.
+// The config still loads. The ensembles that need the step are pending, and refuse requests with err, so that
+// must be fit for a caller to read. Closing known says that compiling the config again is worth a try.
+func Later(err error, known <-chan struct{}) error {
+	return laterError{Errorf(Unavailable, "%w", err), known}
 }
 
 type keyError struct {

@@ -22,6 +22,7 @@ type Plan struct {
 	impure     bool
 	streams    bool
 	sliceRows  int // 0 if the rows of a request must stay together
+	pending    error
 	opened     bool
 }
 
@@ -32,6 +33,7 @@ type node struct {
 	id int
 	// blind marks a step whose ports could not be learned. It takes and gives whatever the config wires.
 	blind    bool
+	pending  error  // why, if they will be known later
 	links    []link // by input port
 	when     *formula.Program
 	tests    []link // the tensors that when reads
@@ -90,6 +92,9 @@ func (p *Plan) Outputs() []Port { return p.outputs }
 
 // Parameters returns the names of the request parameters that some step reads.
 func (p *Plan) Parameters() []string { return p.parameters }
+
+// Pending returns why the plan cannot run yet, if it waits for a server to learn a step's signature.
+func (p *Plan) Pending() error { return p.pending }
 
 // Want returns the Request.Outputs that asks for the named outputs.
 func (p *Plan) Want(names []string) ([]bool, error) {

@@ -17,6 +17,9 @@ const sliceBytes = 1 << 20
 // Run implements Step. Each step starts when the steps that it reads have ended, and only if a wanted output needs
 // it. Unless the request is Partial, the first row that fails ends the run with a *RowError.
 func (p *Plan) Run(ctx context.Context, req *Request) ([]Row, error) {
+	if p.pending != nil {
+		return nil, p.pending
+	}
 	if !p.opened {
 		return nil, fmt.Errorf("ensemble %q has not been opened", p.name)
 	}

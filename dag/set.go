@@ -13,9 +13,12 @@ import (
 
 // Set is the plans of one config. An ensemble that several others use is opened once.
 type Set struct {
-	plans   []*Plan
-	byName  map[string]*Plan
-	closers []io.Closer
+	plans    []*Plan
+	byName   map[string]*Plan
+	sections map[string]Section
+	awaited  []<-chan struct{}
+	closers  []io.Closer
+	opened   bool // the sections
 }
 
 // Plans returns the plans in the order of their graphs.
@@ -29,11 +32,25 @@ func (s *Set) Plan(name string) (*Plan, error) {
 	return nil, Errorf(NotFound, "%s", suggest.Unknown("ensemble", name, slices.Sorted(maps.Keys(s.byName))))
 }
 
-// Open loads the steps of some plans, and of those that they use. Close is owed even if it fails.
+// Section returns that of a kind, or nil if it has none.
+func (s *Set) Section(kind string) Section { return s.sections[kind] }
+
+// Awaited returns a channel for each step that was put off with Later.
+func (s *Set) Awaited() []<-chan struct{} { return s.awaited }
+
+// Open loads the steps of some plans that are not pending, and of those that they use. Close is owed even if it fails.
 // It must not be called concurrently with itself or with Close.
 func (s *Set) Open(ctx context.Context, plans ...*Plan) error {
+	if !s.opened {
+		s.opened = true
+		for kind, section := range s.sections {
+			if err := section.Open(ctx); err != nil {
+				return fmt.Errorf("%s: %w", kind, err)
+			}
+		}
+	}
 	for _, p := range plans {
-		if p.opened {
+		if p.opened || p.pending != nil {
 			continue
 		}
 		for _, n := range p.order {

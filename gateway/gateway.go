@@ -11,26 +11,7 @@ import (
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/suggest"
-	"github.com/tutti-gateway/tutti/tensor"
 )
-
-// Limits bound what callers may ask.
-type Limits struct {
-	// BodyBytes bounds a request as it arrives. Its inputs may be twice that once a lone value is repeated for each row.
-	BodyBytes int
-	// TextBytes bounds each string.
-	TextBytes int
-	Rows      int
-	// Requests is how many may be under way at once.
-	Requests int
-	// Timeout ends a request that has not set a shorter one.
-	Timeout time.Duration
-}
-
-// DefaultLimits returns the limits of a server with no flags.
-func DefaultLimits() Limits {
-	return Limits{BodyBytes: 32 << 20, TextBytes: 1 << 20, Rows: 4096, Requests: 1024, Timeout: 5 * time.Minute}
-}
 
 // timeoutParameter is the request parameter with which a caller sets its own deadline.
 const timeoutParameter = "timeout_ms"
@@ -39,9 +20,15 @@ const timeoutParameter = "timeout_ms"
 type Service struct {
 	limits Limits
 
-	mu     sync.Mutex
+	mu           sync.Mutex
+	current      *generation // nil while not ready
+	active       int
+	stopSettling func()
+}
+
+// generation is one config, with the requests that still run on it.
+type generation struct {
 	config *configs.Config
-	active int
 	leases sync.WaitGroup
 }
 
@@ -51,60 +38,86 @@ func New(limits Limits) *Service { return &Service{limits: limits} }
 // Limits returns the service's limits.
 func (s *Service) Limits() Limits { return s.limits }
 
-// Start makes the service answer from a config whose plans are open. The service owns it from then on.
-func (s *Service) Start(config *configs.Config) {
+// Swap makes the service answer from a config whose plans are open, and own it. It then waits for the requests on
+// the config before, if there was one, and closes that.
+func (s *Service) Swap(config *configs.Config) error {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.config = config
+	old := s.current
+	if s.current = nil; config != nil {
+		s.current = &generation{config: config}
+	}
+	s.mu.Unlock()
+	if old == nil {
+		return nil
+	}
+	old.leases.Wait()
+	return old.config.Close()
 }
 
-// Config returns what the service answers from, or nil if it is not ready. To run a plan, lease it.
+// Close refuses new requests, waits for those under way and closes the config.
+func (s *Service) Close() error {
+	s.mu.Lock()
+	stop := s.stopSettling
+	s.mu.Unlock()
+	if stop != nil {
+		stop()
+	}
+	return s.Swap(nil)
+}
+
+// Config returns what the service answers from, or nil if it is not ready. To run anything of it, take a lease.
 func (s *Service) Config() *configs.Config {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.config
+	if s.current == nil {
+		return nil
+	}
+	return s.current.config
 }
 
 // Ready reports whether the service can answer.
 func (s *Service) Ready() bool { return s.Config() != nil }
 
-// Close refuses new requests, waits for those under way and closes the config.
-func (s *Service) Close() error {
-	s.mu.Lock()
-	config := s.config
-	s.config = nil
-	s.mu.Unlock()
-	s.leases.Wait()
-	if config == nil {
-		return nil
-	}
-	return config.Close()
+// Lease is one request's hold on a config, which stays open until the lease is released.
+type Lease struct {
+	Config *configs.Config
+	// Plan is the ensemble that was asked for. It is nil in a lease from Hold.
+	Plan *dag.Plan
+
+	service *Service
+	of      *generation
 }
 
-// Lease is one request's hold on a plan, which stays open until the lease is released.
-type Lease struct {
-	Plan    *dag.Plan
-	service *Service
+// Hold leases the config, and counts as a request under way.
+func (s *Service) Hold() (Lease, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.current == nil:
+		return Lease{}, dag.Errorf(dag.Unavailable, "the server is not ready")
+	case s.active >= s.limits.Requests:
+		return Lease{}, dag.Errorf(dag.Overloaded, "the server is at its limit of %d requests at once: try again later", s.limits.Requests)
+	}
+	s.active++
+	s.current.leases.Add(1)
+	return Lease{Config: s.current.config, service: s, of: s.current}, nil
 }
 
 // Admit leases an ensemble, or the default one if the name is empty. A door calls it before it reads a request's
 // body, so that a refusal is quick.
 func (s *Service) Admit(ensemble string) (Lease, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.config == nil {
-		return Lease{}, dag.Errorf(dag.Unavailable, "the server is not ready")
-	}
-	plan, err := s.config.Choose(ensemble)
+	lease, err := s.Hold()
 	if err != nil {
+		return lease, err
+	}
+	if lease.Plan, err = lease.Config.Choose(ensemble); err == nil {
+		err = lease.Plan.Pending()
+	}
+	if err != nil {
+		lease.Release()
 		return Lease{}, err
 	}
-	if s.active >= s.limits.Requests {
-		return Lease{}, dag.Errorf(dag.Overloaded, "the server is at its limit of %d requests at once: try again later", s.limits.Requests)
-	}
-	s.active++
-	s.leases.Add(1)
-	return Lease{plan, s}, nil
+	return lease, nil
 }
 
 // Release ends the lease. It must be called once.
@@ -112,7 +125,7 @@ func (l Lease) Release() {
 	l.service.mu.Lock()
 	defer l.service.mu.Unlock()
 	l.service.active--
-	l.service.leases.Done()
+	l.of.leases.Done()
 }
 
 // Run answers a request within the limits.
@@ -146,38 +159,12 @@ func (l Lease) timeout(parameters map[string]any) (time.Duration, error) {
 			if !ok || millis <= 0 {
 				return 0, dag.Errorf(dag.Invalid, "parameter %s must be a number above 0", name)
 			}
-			timeout = time.Duration(min(float64(timeout), millis*float64(time.Millisecond)))
+			if nanos := millis * float64(time.Millisecond); nanos < float64(timeout) {
+				timeout = time.Duration(nanos)
+			}
 		} else if known := l.Plan.Parameters(); !slices.Contains(known, name) {
 			return 0, dag.Errorf(dag.Invalid, "%s", suggest.Unknown("parameter", name, append(slices.Clone(known), timeoutParameter)))
 		}
 	}
 	return timeout, nil
-}
-
-// Check refuses rows that are past the limits.
-func (l Limits) Check(plan *dag.Plan, rows []dag.Row) error {
-	switch {
-	case len(rows) == 0:
-		return dag.Errorf(dag.Invalid, "the request has no rows")
-	case len(rows) > l.Rows:
-		return dag.Errorf(dag.TooLarge, "the request has %d rows, and the limit is %d", len(rows), l.Rows)
-	}
-	total := 0
-	for i, row := range rows {
-		for port, value := range row.Values {
-			if total += value.Size(); total > 2*l.BodyBytes {
-				return dag.Errorf(dag.TooLarge, "the inputs of all rows together pass the limit of %d bytes", 2*l.BodyBytes)
-			}
-			if value.DType() != tensor.String {
-				continue
-			}
-			for _, text := range tensor.Values[string](value) {
-				if len(text) > l.TextBytes {
-					return &dag.RowError{Row: i, Err: dag.Errorf(dag.TooLarge,
-						"input %q has a text of %d bytes, and the limit is %d", plan.Inputs()[port].Name, len(text), l.TextBytes)}
-				}
-			}
-		}
-	}
-	return nil
 }

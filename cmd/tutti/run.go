@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"os"
 	"time"
 
@@ -31,6 +32,7 @@ func runCommand(kinds []dag.Kind) *cobra.Command {
 	input := cmd.Flags().String("input", "-", "a file of rows, or - for standard input")
 	format := cmd.Flags().String("format", "", "text, jsonl, csv or tsv (default by the file's extension)")
 	limits := limitFlags(cmd)
+	limits.Timeout = math.MaxInt64 // nobody else waits, and Ctrl-C stops it
 	cmd.MarkFlagsMutuallyExclusive("text", "input")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if err := checkLimits(limits); err != nil {
@@ -64,7 +66,9 @@ func openOne(cmd *cobra.Command, args []string, kinds []dag.Kind, service *gatew
 	if err != nil {
 		return gateway.Lease{}, err
 	}
-	service.Start(config)
+	if err := service.Swap(config); err != nil {
+		return gateway.Lease{}, err
+	}
 	plan, err := config.Choose(ensemble)
 	if err != nil {
 		return gateway.Lease{}, fmt.Errorf("--ensemble: %w", err)

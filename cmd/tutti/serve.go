@@ -52,7 +52,11 @@ func serveCommand(kinds []dag.Kind) *cobra.Command {
 		failed := make(chan error, 1)
 		go func() { failed <- server.Serve(listener) }()
 		defer func() { err = errors.Join(err, drain(server), service.Close()) }()
-		if err := start(cmd, args, kinds, service); err != nil {
+		config, err := load(cmd, args, kinds, false)
+		if err != nil {
+			return err
+		}
+		if err := service.Start(cmd.Context(), config); err != nil {
 			return err
 		}
 		slog.Info("ready", "url", "http://"+listener.Addr().String()+"/predict", "cores", runtime.GOMAXPROCS(0))
@@ -64,18 +68,6 @@ func serveCommand(kinds []dag.Kind) *cobra.Command {
 		}
 	}
 	return cmd
-}
-
-func start(cmd *cobra.Command, args []string, kinds []dag.Kind, service *gateway.Service) error {
-	config, err := load(cmd, args, kinds, false)
-	if err != nil {
-		return err
-	}
-	if err := config.Open(cmd.Context(), config.Plans()...); err != nil {
-		return errors.Join(err, config.Close())
-	}
-	service.Start(config)
-	return nil
 }
 
 // drain lets the requests under way finish, for a while.

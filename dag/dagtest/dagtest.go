@@ -21,9 +21,8 @@ import (
 // Load compiles and opens a config, and returns its default ensemble. It is closed when the test ends.
 func Load(t testing.TB, config string, kinds ...dag.Kind) (*dag.Plan, error) {
 	t.Helper()
-	file, faults := tuttifile.Parse("test.yaml", []byte(config), kinds)
-	set, more := dag.Compile(t.Context(), file.Graphs, dag.Options{Files: &files.Finder{Hub: hub.New(nil)}})
-	if err := append(faults, more...).Err(); err != nil {
+	set, main, faults := tuttifile.Compile(t.Context(), "test.yaml", []byte(config), kinds, dag.Options{Files: &files.Finder{Hub: hub.New(nil)}})
+	if err := faults.Err(); err != nil {
 		if strings.Contains(err.Error(), hub.ErrUnreachable.Error()) {
 			testenv.Missing(t, "%v", err)
 		}
@@ -40,7 +39,7 @@ func Load(t testing.TB, config string, kinds ...dag.Kind) (*dag.Plan, error) {
 		}
 		return nil, err
 	}
-	return set.Plan(file.Default)
+	return set.Plan(main)
 }
 
 // Open is Load for a config that must be sound.

@@ -62,8 +62,9 @@ func (r *Reader) Expect(n *Node, where string, kind Kind) bool {
 	return n.Kind == kind
 }
 
-// DecodeValue fills one untagged value.
+// DecodeValue fills one untagged value. A target with an Unwrap method stands for the one that it returns.
 func (r *Reader) DecodeValue(n *Node, where string, target any) bool {
+	target = unwrap(target)
 	return r.decode(n, where, Field{}, reflect.ValueOf(target).Elem())
 }
 

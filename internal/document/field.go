@@ -19,11 +19,13 @@ type Field struct {
 
 // Fields returns the keys of the struct that target points to, with those of embedded structs in their place.
 // A target with an Unwrap method stands for the one that it returns.
-func Fields(target any) []Field {
+func Fields(target any) []Field { return fieldsOf(reflect.ValueOf(unwrap(target)).Elem()) }
+
+func unwrap(target any) any {
 	if wrapper, ok := target.(interface{ Unwrap() any }); ok {
-		target = wrapper.Unwrap()
+		return wrapper.Unwrap()
 	}
-	return fieldsOf(reflect.ValueOf(target).Elem())
+	return target
 }
 
 func fieldsOf(value reflect.Value) (fields []Field) {

@@ -44,7 +44,7 @@ func runPython(t testing.TB, python string, stdin []byte, args []string) []byte 
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), python, args...)
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(stdin), &stderr
-	cmd.Env = append(os.Environ(), "PYTHONDONTWRITEBYTECODE=1")
+	cmd.Env = append(os.Environ(), "PYTHONDONTWRITEBYTECODE=1", "ORT_DISABLE_TELEMETRY=1")
 	out, err := cmd.Output()
 	if err != nil {
 		t.Fatalf("python: %v\n%s", err, stderr.Bytes())

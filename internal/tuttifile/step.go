@@ -30,10 +30,7 @@ func (r *reader) step(n *document.Node) dag.Node {
 		where = fmt.Sprintf("step %q: ", name.Text)
 	}
 	r.refuse(n, where, "cache")
-	step := dag.Node{At: r.at(n), Keys: map[string]dag.Position{}}
-	for _, item := range n.Items {
-		step.Keys[item.Key] = r.at(item)
-	}
+	step := dag.Node{At: r.at(n), Keys: r.positions(n)}
 	// The common keys go first and by themselves, so that a fault in one does not keep the kind from being checked.
 	var keys stepKeys
 	fields := document.Fields(&keys)

@@ -2,6 +2,7 @@
 package tuttifile
 
 import (
+	"context"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -16,19 +17,32 @@ import (
 
 const version = 1
 
-// File is the content of a tutti file.
-type File struct {
-	Graphs []dag.Graph
+// content is that of a tutti file.
+type content struct {
+	Graphs   []dag.Graph
+	Sections []dag.Shared
 	// Default names the ensemble that answers when none is asked for. It is empty if that is unclear.
 	Default string
 }
 
-// Parse reads a file's text, as JSON if its name ends in .json and otherwise as YAML.
+// Compile reads and compiles a file's text. The set is nil if any fault is not a warning.
+func Compile(ctx context.Context, name string, data []byte, kinds []dag.Kind, options dag.Options) (_ *dag.Set, main string, _ dag.Faults) {
+	file, faults := parse(name, data, kinds)
+	options.Sections = file.Sections
+	set, more := dag.Compile(ctx, file.Graphs, options)
+	if faults = append(faults, more...); set != nil && faults.Err() != nil {
+		_ = set.Close() // nothing is open, and the faults are what matters
+		set = nil
+	}
+	return set, file.Default, faults
+}
+
+// parse reads a file's text, as JSON if its name ends in .json and otherwise as YAML.
 // After a fault, it returns as much as it could read, so that the rest can be checked too.
-func Parse(name string, data []byte, kinds []dag.Kind) (File, dag.Faults) {
+func parse(name string, data []byte, kinds []dag.Kind) (content, dag.Faults) {
 	r := &reader{name: name, kinds: kinds}
 	r.Report = func(line int, message string) { r.faults.Addf(dag.Position{File: name, Line: line}, "%s", message) }
-	var file File
+	var file content
 	switch root := r.Parse(data, strings.EqualFold(filepath.Ext(name), ".json")); {
 	case root == nil:
 	case root.Kind == document.Null:
@@ -71,14 +85,19 @@ func (r *reader) items(n *document.Node, where string, kind document.Kind) []*do
 	return n.Items
 }
 
-func (r *reader) file(root *document.Node) (file File) {
+func (r *reader) file(root *document.Node) (file content) {
 	keys := struct {
 		Version   int            `key:"version,required"`
 		Default   string         `key:"default"`
-		Ensembles *document.Node `key:"ensembles,required"`
+		Ensembles *document.Node `key:"ensembles"`
 	}{Version: version}
+	file.Sections = r.sections(root)
 	r.refuse(root, "", "cache", "triton", "repository")
-	if r.Decode(root, "", &keys) && keys.Version != version {
+	var others []document.Field
+	for _, shared := range file.Sections {
+		others = append(others, document.Field{Key: shared.Kind})
+	}
+	if r.DecodeBeside(root, "", &keys, others) && keys.Version != version {
 		r.faultf(root.Get("version"), "version %d is not known: this tutti reads version %d", keys.Version, version)
 	}
 	var names []string
@@ -87,14 +106,39 @@ func (r *reader) file(root *document.Node) (file File) {
 		file.Graphs = append(file.Graphs, r.ensemble(ensemble))
 	}
 	switch file.Default = keys.Default; {
-	case keys.Ensembles != nil && keys.Ensembles.Kind == document.Mapping && len(names) == 0:
-		r.faultf(keys.Ensembles, "there are no ensembles")
+	case len(names) == 0 && len(r.faults) == 0 && !slices.ContainsFunc(file.Sections, func(s dag.Shared) bool { return s.Keys != nil }):
+		r.faultf(root, "there are no ensembles")
 	case keys.Default == "" && len(names) == 1:
 		file.Default = names[0]
 	case keys.Default != "" && !slices.Contains(names, keys.Default):
 		r.faultf(root.Get("default"), "default: %s", suggest.Unknown("ensemble", keys.Default, names))
 	}
 	return file
+}
+
+// sections decodes and removes the top-level keys that belong to kinds.
+func (r *reader) sections(root *document.Node) (sections []dag.Shared) {
+	for _, kind := range r.kinds {
+		if kind.Section == nil {
+			continue
+		}
+		shared := dag.Shared{Section: kind.Section(), Kind: kind.Name, At: r.at(root)}
+		if n := root.Get(kind.Name); n != nil {
+			root.Items = slices.DeleteFunc(root.Items, func(item *document.Node) bool { return item == n })
+			r.DecodeValue(n, kind.Name+": ", shared.Section)
+			shared.At, shared.Keys = r.at(n), r.positions(n)
+		}
+		sections = append(sections, shared)
+	}
+	return sections
+}
+
+func (r *reader) positions(mapping *document.Node) map[string]dag.Position {
+	keys := map[string]dag.Position{}
+	for _, item := range mapping.Items {
+		keys[item.Key] = r.at(item)
+	}
+	return keys
 }
 
 func (r *reader) ensemble(n *document.Node) dag.Graph {
