@@ -1,0 +1,159 @@
+package formula
+
+import (
+	"fmt"
+	"reflect"
+
+	"github.com/expr-lang/expr/ast"
+	"github.com/expr-lang/expr/builtin"
+	"github.com/expr-lang/expr/checker/nature"
+	"github.com/expr-lang/expr/vm/runtime"
+)
+
+// operators are those that work on lists too. Each is also a function, under a name that cannot be typed.
+var operators = map[string]*builtin.Function{
+	"+":  elementwise(2, 2, nil, func(x []any) any { return runtime.Add(x[0], x[1]) }),
+	"-":  elementwise(2, 2, nil, func(x []any) any { return runtime.Subtract(x[0], x[1]) }),
+	"*":  elementwise(2, 2, nil, func(x []any) any { return runtime.Multiply(x[0], x[1]) }),
+	"%":  elementwise(2, 2, intType, func(x []any) any { return runtime.Modulo(x[0], x[1]) }),
+	"/":  elementwise(2, 2, floatType, func(x []any) any { return runtime.Divide(x[0], x[1]) }),
+	"**": elementwise(2, 2, floatType, func(x []any) any { return runtime.Exponent(x[0], x[1]) }),
+	"^":  elementwise(2, 2, floatType, func(x []any) any { return runtime.Exponent(x[0], x[1]) }),
+}
+
+// broadcaster turns arithmetic on lists into calls. Each pass makes types known to the next.
+type broadcaster struct{ changed bool }
+
+func (b *broadcaster) Reset() { b.changed = false }
+
+func (b *broadcaster) ShouldRepeat() bool { return b.changed }
+
+func (b *broadcaster) Visit(node *ast.Node) {
+	var (
+		operator    string
+		left, right ast.Node
+	)
+	switch n := (*node).(type) {
+	case *ast.BinaryNode:
+		operator, left, right = n.Operator, n.Left, n.Right
+	case *ast.UnaryNode:
+		if n.Operator != "-" {
+			return
+		}
+		operator, left, right = "*", &ast.IntegerNode{Value: -1}, n.Node
+	}
+	if operators[operator] != nil && (left.Type().Kind() == reflect.Slice || right.Type().Kind() == reflect.Slice) {
+		call := &ast.CallNode{Callee: &ast.IdentifierNode{Value: operator}, Arguments: []ast.Node{left, right}}
+		ast.Patch(node, call)
+		b.changed = true
+	}
+}
+
+// staticType is a node's type, with what the checker knows of the items of a list that Go sees as []any.
+func staticType(node ast.Node) reflect.Type {
+	var refine func(n nature.Nature) reflect.Type
+	refine = func(n nature.Nature) reflect.Type {
+		switch {
+		case n.Type == nil:
+			return anyType
+		case n.Type.Kind() == reflect.Slice && n.Ref != nil:
+			return reflect.SliceOf(refine(*n.Ref))
+		case n.Type.Kind() == reflect.Func && n.NumOut() == 1: // the items of map's result are described by its predicate
+			return n.Type.Out(0)
+		}
+		return n.Type
+	}
+	return refine(*node.Nature())
+}
+
+// numeric returns the type that holds the elements of all the given types, and the most axes that one has.
+func numeric(types []reflect.Type) (widest reflect.Type, rank int, err error) {
+	widest = intType
+	for _, t := range types {
+		element, axes := elementOf(t)
+		if element != intType && element != floatType && element != anyType {
+			return nil, 0, fmt.Errorf("expected numbers, but got %s", t)
+		}
+		if rank = max(rank, axes); widest != anyType && element != intType {
+			widest = element
+		}
+	}
+	return widest, rank, nil
+}
+
+func checkCount(got, least, most int) error {
+	if got < least || got > most {
+		return fmt.Errorf("wrong number of arguments: %d", got)
+	}
+	return nil
+}
+
+// elementwise makes a function of numbers work on lists. With no result type, it gives the widest of its arguments'.
+func elementwise(least, most int, result reflect.Type, f func(args []any) any) *builtin.Function {
+	return &builtin.Function{
+		Func: func(args ...any) (any, error) { return broadcast(args, f) },
+		Validate: func(types []reflect.Type) (reflect.Type, error) {
+			if err := checkCount(len(types), least, most); err != nil {
+				return nil, err
+			}
+			element, rank, err := numeric(types)
+			switch {
+			case err != nil || element == anyType: // it may yet turn out to be a list
+				return listOf(anyType, rank), err
+			case result != nil:
+				element = result
+			}
+			return listOf(element, rank), nil
+		},
+	}
+}
+
+// depth returns how deeply a value's lists nest.
+func depth(value any) int {
+	switch list := reflect.ValueOf(value); {
+	case list.Kind() != reflect.Slice:
+		return 0
+	case list.Len() > 0:
+		return 1 + depth(list.Index(0).Interface())
+	default:
+		_, rank := elementOf(list.Type())
+		return rank
+	}
+}
+
+// broadcast applies f to each element. An argument with fewer axes is matched to the last axes of the others.
+func broadcast(args []any, f func([]any) any) (any, error) {
+	rank := 0
+	for _, arg := range args {
+		rank = max(rank, depth(arg))
+	}
+	if rank == 0 {
+		return f(args), nil
+	}
+	lists, length := make([]reflect.Value, len(args)), -1
+	for i, arg := range args {
+		if depth(arg) < rank {
+			continue
+		}
+		if lists[i] = reflect.ValueOf(arg); length >= 0 && length != lists[i].Len() {
+			return nil, faultf("lists of %d and %d cannot be combined element by element", length, lists[i].Len())
+		}
+		length = lists[i].Len()
+	}
+	if length == 0 { // only its type can show the axes of an empty list
+		return reflect.Zero(listOf(floatType, rank)).Interface(), nil
+	}
+	out, items := make([]any, length), append([]any(nil), args...)
+	for at := range out {
+		for i, list := range lists {
+			if list.IsValid() {
+				items[i] = list.Index(at).Interface()
+			}
+		}
+		var err error
+		if out[at], err = broadcast(items, f); err != nil {
+			return nil, err
+		}
+	}
+	return out, nil
+}

@@ -1,0 +1,53 @@
+// Package pick builds a tensor out of chosen parts, within a limit: a few indexes can ask for a great many copies.
+package pick
+
+import (
+	"slices"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// MaxBytes is the most that one result may hold.
+const MaxBytes = 64 << 20
+
+// Join returns the elements of count parts, one after another, under a shape that holds exactly those.
+func Join(dtype tensor.DType, shape []int, count int, part func(i int) tensor.Tensor) (tensor.Tensor, error) {
+	size := 0
+	for i := range count {
+		p := part(i)
+		if size += max(p.Size(), p.Len(), 1); size > MaxBytes {
+			return tensor.Tensor{}, dag.Errorf(dag.TooLarge, "the result would pass the limit of %d MiB", MaxBytes>>20)
+		}
+	}
+	if dtype.IsText() {
+		var texts []string
+		for i := range count {
+			texts = append(texts, tensor.Values[string](part(i))...)
+		}
+		return tensor.Vector(texts).As(dtype).Reshape(shape...)
+	}
+	raw := make([]byte, 0, size)
+	for i := range count {
+		raw = append(raw, part(i).Raw()...)
+	}
+	return tensor.FromRaw(dtype, raw, shape...)
+}
+
+// Along returns what t has at the given positions of an axis, which must be in range.
+func Along(t tensor.Tensor, axis int, positions []int) (tensor.Tensor, error) {
+	shape := t.Shape()
+	size := shape[axis]
+	shape[axis] = len(positions)
+	if slices.Contains(shape, 0) {
+		return tensor.Zeros(t.DType(), shape...), nil
+	}
+	outer, _ := tensor.Count(shape[:axis]) // a part of a sound shape
+	parts, err := t.Reshape(outer*size, tensor.Variable)
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	return Join(t.DType(), shape, outer*len(positions), func(i int) tensor.Tensor {
+		return parts.Index(i/len(positions)*size + positions[i%len(positions)])
+	})
+}

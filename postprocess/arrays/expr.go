@@ -1,0 +1,104 @@
+package arrays
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/formula"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// ExprKind is the step kind expr.
+var ExprKind = dag.Kind{
+	Name: "expr",
+	Doc: "Computes `output` from a row's tensors, in the [Expr](https://expr-lang.org/docs/language-definition) language " +
+		"that `when` uses too. Each `name` or `step.output` in the expression is an input. A row that lacks one is " +
+		"skipped, unless the expression allows for that, as in `bonus ?? 0` or `bonus == nil`.\n\n" +
+		"`+ - * / % **` work on lists element by element, and so do `abs`, `ceil`, `floor`, `round(x, digits)`, " +
+		"`clip(x, low, high)`, `exp`, `log`, `log2`, `log10`, `log1p`, `sqrt`, `sin`, `cos`, `tanh`, `sigmoid` and `isnan`. " +
+		"`softmax`, `argmax`, `argmin` and `norm` work along the last axis. There are also `min`, `max`, `mean`, `sum`, " +
+		"`len`, `map(scores, # > 0.5)`, `filter`, `a ? b : c` and the language's functions for text.",
+	New: func() dag.Config { return &expression{} },
+}
+
+type expression struct {
+	Expr string `key:"expr,required" doc:"The expression, such as 0.7 * dense.score + 0.3 * sigmoid(rerank.logits[0])."`
+	Type string `key:"type" doc:"The type of the result, such as int32 or fp32[-1]. Left out, it is inferred: whole numbers are int64, and others fp32, or fp64 if an input is."`
+
+	program *formula.Program
+	gives   tensor.Type
+}
+
+func (e *expression) Check(context.Context, *dag.Site) (dag.Signature, error) {
+	var faults []error
+	names, err := formula.Names(e.Expr)
+	if err != nil {
+		faults = append(faults, dag.KeyErrorf("expr", "%w", err))
+	}
+	if e.Type != "" {
+		if e.gives, err = tensor.ParseType(e.Type); err != nil {
+			faults = append(faults, dag.KeyErrorf("type", "%w", err))
+		}
+	}
+	var inputs []dag.Port
+	optional := formula.Optional(e.Expr)
+	for _, name := range names {
+		inputs = append(inputs, dag.Port{Name: name, Type: anything, Optional: slices.Contains(optional, name)})
+	}
+	return signature("expr", inputs, e.result, e.apply), errors.Join(faults...)
+}
+
+func (e *expression) result(inputs []dag.Port) (_ tensor.Type, err error) {
+	types, float := make([]tensor.Type, len(inputs)), tensor.FP32
+	for i, in := range inputs {
+		if types[i] = in.Type; !in.Type.Known() {
+			return anything, fmt.Errorf("%q is not wired, and no earlier tensor has that name: name one under inputs", in.Name)
+		}
+		if in.Type.DType == tensor.FP64 {
+			float = tensor.FP64
+		}
+	}
+	if e.program, err = formula.Compile(e.Expr, types); err != nil {
+		return anything, err
+	}
+	inferred, err := e.program.Type()
+	if inferred.DType == tensor.FP64 {
+		inferred.DType = float
+	}
+	switch {
+	case err != nil:
+		return anything, err
+	case e.Type == "" && !inferred.Known():
+		return anything, errors.New("the type of its result cannot be inferred: declare it, as in type: fp32")
+	case e.Type == "":
+		e.gives = inferred
+	case inferred.Known() && (inferred.Rank() != e.gives.Rank() || family(inferred.DType) != family(e.gives.DType)):
+		return anything, fmt.Errorf("its result is %s, but type says %s", inferred, e.gives)
+	}
+	return e.gives, nil
+}
+
+func family(dtype tensor.DType) tensor.DType {
+	switch {
+	case dtype.IsText():
+		return tensor.Bytes
+	case dtype == tensor.Bool:
+		return dtype
+	default:
+		return tensor.AnyNumber
+	}
+}
+
+func (e *expression) apply(values []tensor.Tensor) (tensor.Tensor, error) {
+	result, err := e.program.Eval(values)
+	if errors.Is(err, formula.ErrAbsent) {
+		return tensor.Tensor{}, nil
+	}
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	return formula.Tensor(result, e.gives)
+}

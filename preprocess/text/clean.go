@@ -1,0 +1,144 @@
+package text
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/cases"
+	"golang.org/x/text/language"
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// CleanKind is the step kind clean.
+var CleanKind = dag.Kind{
+	Name: "clean",
+	Doc: "Tidies text. It takes `text` (a string or a list of them, at most 16 MiB) and gives `text`. " +
+		"Its keys apply in the order in which they are listed here.",
+	New: func() dag.Config { return &cleaner{Trim: true} },
+}
+
+type cleaner struct {
+	StripHTML    bool   `key:"strip_html" doc:"Removes tags, comments, scripts and styles, and decodes entities. Paragraphs and other blocks are parted by a line end."`
+	LineEnds     bool   `key:"unify_line_ends" doc:"Turns CR LF, CR and Unicode's line and paragraph separators into LF."`
+	StripControl bool   `key:"strip_control" doc:"Removes control and invisible format characters. White space stays, and so do the joiners that emoji and Persian need."`
+	Normalize    string `key:"normalize" enum:"nfc,nfd,nfkc,nfkd" doc:"The Unicode normal form. A run of more than 30 combining marks is broken by U+034F."`
+	Case         string `key:"case" enum:"lower,upper,fold" doc:"Changes the case, for no one language. fold is for comparing, and makes ss of ß."`
+	StripAccents bool   `key:"strip_accents" doc:"Removes all nonspacing marks, as BERT does: é becomes e. Scripts such as Thai and Devanagari lose vowels too."`
+	Collapse     bool   `key:"collapse_whitespace" doc:"Turns each run of white space, line ends included, into one space."`
+	Trim         bool   `key:"trim" doc:"Removes white space at both ends."`
+	MaxChars     int    `key:"max_chars" min:"1" doc:"Cuts the text after this many code points, and says so under _rows."`
+}
+
+var (
+	forms    = map[string]norm.Form{"": norm.NFC, "nfc": norm.NFC, "nfd": norm.NFD, "nfkc": norm.NFKC, "nfkd": norm.NFKD}
+	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u0085", "\n", "\u2028", "\n", "\u2029", "\n")
+)
+
+func (c *cleaner) Check(context.Context, *dag.Site) (dag.Signature, error) {
+	ports := func(t tensor.Type) []dag.Port {
+		t.DType = tensor.String
+		return []dag.Port{{Name: "text", Type: t}}
+	}
+	return dag.Signature{
+		Inputs: ports(tensor.AnyShape(tensor.String)), Outputs: ports(tensor.AnyShape(tensor.String)),
+		Bind: func(inputs []dag.Port) ([]dag.Port, error) { return ports(inputs[0].Type), nil },
+		Open: dag.PerRow(c.run).Open,
+	}, nil
+}
+
+func (c *cleaner) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
+	given := in.Values[0]
+	if given.Size() > maxText {
+		return errTooLong
+	}
+	texts, truncated := make([]string, given.Len()), false
+	for i, text := range tensor.Values[string](given) {
+		text = c.clean(text)
+		texts[i] = c.cut(text)
+		truncated = truncated || len(texts[i]) < len(text)
+	}
+	if truncated {
+		out.Notes = []dag.Note{{Kind: dag.Truncated, Message: fmt.Sprintf("the text was cut to %d characters", c.MaxChars)}}
+	}
+	out.Values[0] = tensor.New(texts, given.Shape()...)
+	return nil
+}
+
+func (c *cleaner) clean(text string) string {
+	if c.StripHTML {
+		text = stripHTML(text)
+	}
+	if c.LineEnds {
+		text = lineEnds.Replace(text)
+	}
+	if c.StripControl {
+		text = remove(text, isControl)
+	}
+	if c.Normalize != "" {
+		text = forms[c.Normalize].String(text)
+	}
+	switch c.Case { // a Caser has state, so calls cannot share one
+	case "lower":
+		text = cases.Lower(language.Und).String(text)
+	case "upper":
+		text = cases.Upper(language.Und).String(text)
+	case "fold":
+		text = cases.Fold().String(text)
+	}
+	if c.StripAccents { // Hangul must be put together again
+		text = forms[c.Normalize].String(remove(norm.NFD.String(text), func(r rune) bool { return unicode.Is(unicode.Mn, r) }))
+	}
+	if c.Collapse {
+		text = collapse(text)
+	}
+	if c.Trim {
+		text = strings.TrimSpace(text)
+	}
+	return text
+}
+
+func (c *cleaner) cut(text string) string {
+	if c.MaxChars == 0 {
+		return text
+	}
+	count := 0
+	for at := range text {
+		if count++; count > c.MaxChars {
+			return text[:at]
+		}
+	}
+	return text
+}
+
+func isControl(r rune) bool {
+	return unicode.In(r, unicode.Cc, unicode.Cf) && !unicode.In(r, unicode.White_Space, unicode.Join_Control)
+}
+
+func remove(text string, unwanted func(rune) bool) string {
+	return strings.Map(func(r rune) rune {
+		if unwanted(r) {
+			return -1
+		}
+		return r
+	}, text)
+}
+
+func collapse(text string) string {
+	var out strings.Builder
+	out.Grow(len(text))
+	inSpace := false
+	for _, r := range text {
+		wasSpace := inSpace
+		if inSpace = unicode.IsSpace(r); !inSpace {
+			out.WriteRune(r)
+		} else if !wasSpace {
+			out.WriteByte(' ')
+		}
+	}
+	return out.String()
+}

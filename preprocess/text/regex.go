@@ -1,0 +1,178 @@
+package text
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// RegexKind is the step kind regex.
+var RegexKind = dag.Kind{
+	Name: "regex",
+	Doc: "Searches `text` (at most 16 MiB) with a regular expression. Its outputs depend on `mode`:\n\n" +
+		"- `match` gives `matched` (bool): whether the pattern is found anywhere.\n" +
+		"- `find` gives `match`: the first match, or its first group if the pattern has groups. Each named group is " +
+		"an output too, and so is `matched`. What is not found is absent.\n" +
+		"- `find_all` gives the list `matches`, and a list for each named group.\n" +
+		"- `replace` gives `text`, with every match replaced.\n" +
+		"- `split` gives the list `parts`: the text between the matches.",
+	New: func() dag.Config { return &regex{Mode: "find"} },
+}
+
+type regex struct {
+	Pattern string  `key:"pattern,required" doc:"In RE2 syntax, which has no look-around or back-references. \\w, \\d and \\b know only ASCII: \\pL is a letter of any script. (?i) ignores case."`
+	Mode    string  `key:"mode" enum:"match,find,find_all,replace,split" doc:"What to do with the matches."`
+	With    *string `key:"with" doc:"For replace: the new text, in which $1 or $name is a group and $$ is a dollar sign."`
+
+	search *searcher
+	groups []int // of find and find_all, for each output
+	with   []part
+}
+
+func (r *regex) Check(context.Context, *dag.Site) (signature dag.Signature, err error) {
+	if r.search, err = newSearcher(r.Pattern); err != nil {
+		return signature, dag.KeyErrorf("pattern", "%w (RE2 syntax has no look-around or back-references)", err)
+	}
+	if (r.With != nil) != (r.Mode == "replace") {
+		return signature, dag.KeyErrorf("with", `this key and mode: replace go together (with: "" removes the matches)`)
+	}
+	list, matched := tensor.TypeOf(tensor.String, tensor.Variable), dag.Port{Name: "matched", Type: tensor.TypeOf(tensor.Bool)}
+	var run func(text string, out []tensor.Tensor) error
+	switch r.Mode {
+	case "match":
+		run, signature.Outputs = r.match, []dag.Port{matched}
+	case "find":
+		signature.Outputs, err = r.groupPorts("match", oneString)
+		run, signature.Outputs = r.find, append(signature.Outputs, matched)
+	case "find_all":
+		run = r.findAll
+		signature.Outputs, err = r.groupPorts("matches", list)
+	case "replace":
+		run, signature.Outputs, err = r.replace, []dag.Port{{Name: "text", Type: oneString}}, r.parseWith()
+	default:
+		run, signature.Outputs = r.split, []dag.Port{{Name: "parts", Type: list}}
+	}
+	signature.Inputs = []dag.Port{{Name: "text", Type: oneString}}
+	signature.Open = dag.PerRow(func(_ *dag.Request, in dag.Row, out *dag.Row) error {
+		if in.Values[0].Size() > maxText {
+			return errTooLong
+		}
+		return run(tensor.Values[string](in.Values[0])[0], out.Values)
+	}).Open
+	return signature, err
+}
+
+func (r *regex) groupPorts(first string, t tensor.Type) ([]dag.Port, error) {
+	ports, taken := []dag.Port{{Name: first, Type: t}}, []string{first, "matched"}
+	r.groups = []int{min(1, r.search.NumSubexp())}
+	for group, name := range r.search.SubexpNames() {
+		if slices.Contains(taken, name) {
+			return nil, dag.KeyErrorf("pattern", "the step already has an output %q: give the group another name", name)
+		}
+		if name != "" {
+			ports, r.groups, taken = append(ports, dag.Port{Name: name, Type: t}), append(r.groups, group), append(taken, name)
+		}
+	}
+	return ports, nil
+}
+
+var reference = regexp.MustCompile(`\$(\$|\d+|\w+|\{\w+\})|\\(\d|g<)`)
+
+// parseWith fills r.with. Unlike regexp's Expand, it takes $1st as $1 and "st", and refuses a group that is not there.
+func (r *regex) parseWith() error {
+	var faults []error
+	with, done := *r.With, 0
+	r.with = nil
+	for _, at := range reference.FindAllStringIndex(with, -1) {
+		spelt, p := with[at[0]:at[1]], part{fixed: with[done:at[0]], port: -1}
+		name := strings.Trim(spelt, "${}")
+		switch number, err := strconv.Atoi(name); {
+		case spelt == "$$":
+			p.fixed += "$"
+		case spelt[0] == '\\':
+			faults = append(faults, dag.KeyErrorf("with", "a group is written as $1 or $name, not with a backslash"))
+		case err == nil && number <= r.search.NumSubexp():
+			p.port = number
+		default:
+			if p.port = r.search.SubexpIndex(name); p.port < 0 {
+				faults = append(faults, dag.KeyErrorf("with", "the pattern has no group %s: for a dollar sign, write $$", spelt))
+			}
+		}
+		r.with, done = append(r.with, p), at[1]
+	}
+	r.with = append(r.with, part{fixed: with[done:], port: -1})
+	return errors.Join(faults...)
+}
+
+// group returns the text of a group, and whether it took part in the match.
+func group(text string, match []int, number int) (string, bool) {
+	if match == nil || number < 0 || match[2*number] < 0 {
+		return "", false
+	}
+	return text[match[2*number]:match[2*number+1]], true
+}
+
+func (r *regex) match(text string, out []tensor.Tensor) error {
+	out[0] = tensor.Scalar(r.search.MatchString(text))
+	return nil
+}
+
+func (r *regex) find(text string, out []tensor.Tensor) error {
+	match := r.search.FindStringSubmatchIndex(text)
+	for port, number := range r.groups {
+		if found, ok := group(text, match, number); ok {
+			out[port] = tensor.Scalar(found)
+		}
+	}
+	out[len(r.groups)] = tensor.Scalar(match != nil)
+	return nil
+}
+
+func (r *regex) findAll(text string, out []tensor.Tensor) error {
+	matches, err := r.search.all(text)
+	for port, number := range r.groups {
+		found := make([]string, len(matches))
+		for i, match := range matches {
+			found[i], _ = group(text, match, number)
+		}
+		out[port] = tensor.Vector(found)
+	}
+	return err
+}
+
+func (r *regex) replace(text string, out []tensor.Tensor) error {
+	matches, err := r.search.all(text)
+	var result strings.Builder
+	done := 0
+	for _, match := range matches {
+		result.WriteString(text[done:match[0]])
+		for _, p := range r.with {
+			found, _ := group(text, match, p.port)
+			if result.Len()+len(p.fixed)+len(found)+len(text)-match[1] > maxText {
+				return errTooLong
+			}
+			result.WriteString(p.fixed)
+			result.WriteString(found)
+		}
+		done = match[1]
+	}
+	result.WriteString(text[done:])
+	out[0] = tensor.Scalar(result.String())
+	return err
+}
+
+func (r *regex) split(text string, out []tensor.Tensor) error {
+	matches, err := r.search.all(text)
+	parts, done := make([]string, 0, len(matches)+1), 0
+	for _, match := range matches {
+		parts, done = append(parts, text[done:match[0]]), match[1]
+	}
+	out[0] = tensor.Vector(append(parts, text[done:]))
+	return err
+}

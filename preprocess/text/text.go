@@ -1,0 +1,15 @@
+// Package text has the kinds of step that build, tidy and search text.
+package text
+
+import (
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// maxText bounds the text of one row, which a template or a replacement could multiply.
+const maxText = 16 << 20
+
+var (
+	errTooLong = dag.Errorf(dag.TooLarge, "the text passes the limit of %d MiB", maxText>>20)
+	oneString  = tensor.TypeOf(tensor.String)
+)

@@ -1,0 +1,60 @@
+// Package values has the kinds of step that bring values in from the config, from tables and from JSON.
+package values
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/tensorjson"
+	"github.com/tutti-gateway/tutti/preprocess/internal/declared"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// ConstantKind is the step kind constant.
+var ConstantKind = dag.Kind{
+	Name: "constant",
+	Doc:  "Gives the same `output` for every row. It has no inputs.",
+	New:  func() dag.Config { return &constant{} },
+}
+
+type constant struct {
+	Value json.RawMessage `key:"value,required" doc:"A string, number or boolean, or a list of them."`
+	Type  string          `key:"type" doc:"Its type, such as int32[3] or json. Left out, whole numbers are int64 and others fp32."`
+}
+
+func (c *constant) Check(context.Context, *dag.Site) (dag.Signature, error) {
+	want, err := tensorjson.Guess([]byte(c.Value))
+	if c.Type != "" {
+		if want, err = declared.Type(c.Type); err != nil {
+			return dag.Signature{}, dag.KeyErrorf("type", "%w", err)
+		}
+	}
+	var value tensor.Tensor
+	if err == nil {
+		value, err = parseValue(c.Value, want)
+	}
+	if err != nil && c.Type == "" {
+		err = fmt.Errorf("%w (the key type can say what it is)", err)
+	}
+	if err != nil {
+		return dag.Signature{}, dag.KeyErrorf("value", "%w", err)
+	}
+	return dag.Signature{
+		Outputs: []dag.Port{{Name: "output", Type: value.Type()}},
+		Open: dag.PerRow(func(_ *dag.Request, _ dag.Row, out *dag.Row) error {
+			out.Values[0] = value
+			return nil
+		}).Open,
+	}, nil
+}
+
+// parseValue reads a value that must not be null.
+func parseValue(raw []byte, want tensor.Type) (tensor.Tensor, error) {
+	value, err := tensorjson.Parse(raw, want)
+	if err == nil && value.Absent() {
+		err = fmt.Errorf("expected %s, but got null", want)
+	}
+	return value, err
+}
