@@ -3,17 +3,27 @@ package main
 import (
 	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/postprocess/arrays"
 	"github.com/tutti-gateway/tutti/postprocess/classify"
 	"github.com/tutti-gateway/tutti/postprocess/nearest"
 	"github.com/tutti-gateway/tutti/postprocess/pieces"
 	"github.com/tutti-gateway/tutti/postprocess/pool"
+	"github.com/tutti-gateway/tutti/postprocess/rank"
+	"github.com/tutti-gateway/tutti/preprocess/text"
+	"github.com/tutti-gateway/tutti/preprocess/tfexample"
 	"github.com/tutti-gateway/tutti/preprocess/tokenize"
+	"github.com/tutti-gateway/tutti/preprocess/values"
 )
 
 // kinds is the one list of the kinds of step, in the order of the reference.
 func kinds(rt *onnx.Runtime) []dag.Kind {
 	return []dag.Kind{
 		// Before a model.
+		text.TemplateKind,
+		text.CleanKind,
+		text.RegexKind,
+		tfexample.Kind,
+		tfexample.DecodeKind,
 		tokenize.Kind,
 		tokenize.Windows,
 
@@ -24,9 +34,21 @@ func kinds(rt *onnx.Runtime) []dag.Kind {
 		pool.Kind,
 		classify.Kind,
 		nearest.Kind,
+		rank.SimilarityKind,
+		rank.TopKKind,
 		tokenize.Detokenize,
 
 		// Arrays and values.
+		arrays.CastKind,
+		arrays.ReshapeKind,
+		arrays.SliceKind,
+		arrays.TakeKind,
+		arrays.ConcatKind,
+		arrays.ExprKind,
+		values.ConstantKind,
+		values.LookupKind,
+		values.JSONKind,
+		values.ToJSONKind,
 
 		// Control flow.
 		dag.Ensemble,
