@@ -1,0 +1,75 @@
+// Package tokenize has the kinds that turn text into token ids and back. Package tokenizer does the work.
+package tokenize
+
+import (
+	"context"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/hub"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer"
+)
+
+// source is the key that all three kinds have.
+type source struct {
+	Tokenizer string `key:"tokenizer,required" doc:"A tokenizer.json, a vocab.txt, or a model's folder or hf://OWNER/NAME that has one of them."`
+}
+
+func (s source) load(ctx context.Context, site *dag.Site) (*tokenizer.Tokenizer, error) {
+	t, err := Load(ctx, site.Files, s.Tokenizer)
+	if err != nil {
+		return nil, dag.KeyErrorf("tokenizer", "%w", err)
+	}
+	return t, nil
+}
+
+// Load reads the tokenizer that a config names, as the key tokenizer of these kinds does.
+func Load(ctx context.Context, files dag.Files, ref string) (*tokenizer.Tokenizer, error) {
+	if !hub.IsRef(ref) {
+		local, err := files.Path(ctx, ref)
+		if err != nil {
+			return nil, err
+		}
+		return tokenizer.Load(local)
+	}
+	folder, name := strings.TrimSuffix(ref, "/"), "."
+	if ext := path.Ext(folder); (ext == ".json" || ext == ".txt") && strings.Count(folder, "/") > strings.Count("hf://OWNER/NAME", "/") {
+		folder, name = path.Split(folder)
+	} else {
+		folder += "/"
+	}
+	var opened []string
+	fsys := openFunc(func(file string) (fs.File, error) {
+		local, err := files.Path(ctx, folder+file)
+		// A tokenizer.json that is named outright works without its neighbours.
+		if file != name && path.Ext(name) == ".json" && dag.CodeOf(err) == dag.Unavailable {
+			return nil, fs.ErrNotExist
+		}
+		if err != nil {
+			return nil, err
+		}
+		opened = append(opened, folder+file)
+		return os.Open(local)
+	})
+	t, err := tokenizer.LoadFS(fsys, name)
+	if err != nil && evict(files, opened) {
+		return tokenizer.LoadFS(fsys, name)
+	}
+	return t, err
+}
+
+// evict removes the downloads that are damaged, and reports whether there were any.
+func evict(files dag.Files, refs []string) (some bool) {
+	for _, ref := range refs {
+		removed, _ := files.Evict(ref) // If this fails too, the error of loading says more.
+		some = some || removed
+	}
+	return some
+}
+
+type openFunc func(name string) (fs.File, error)
+
+func (f openFunc) Open(name string) (fs.File, error) { return f(name) }

@@ -1,0 +1,120 @@
+package tokenize
+
+import (
+	"context"
+	"math"
+	"unicode/utf8"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// Windows is the step kind windows.
+var Windows = dag.Kind{
+	Name: "windows",
+	Doc: "Fans `text` out into windows of `max_length` tokens, so that none of it is cut. With the optional `text_pair`, " +
+		"that is what is windowed, and every window repeats `text`, as a question beside its context. " +
+		"A text with no tokens gives no window. Each window has `start` and `end` (code points of the whole text), " +
+		"`text` (what lies between them), " + tokenPortsDoc + " Offsets count from the start of the whole text too.",
+	New: func() dag.Config { return &windowsConfig{keys: defaultKeys()} },
+}
+
+type windowsConfig struct {
+	keys
+	Overlap int `key:"overlap" min:"0" doc:"How many tokens of the text each window shares with the one before. Transformers calls this the stride."`
+}
+
+// The outputs of a window, after its tokens.
+const (
+	windowStart = tokenPorts + iota
+	windowEnd
+	windowText
+	windowPorts
+)
+
+func (c *windowsConfig) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
+	e, err := c.check(ctx, site)
+	if err != nil {
+		return dag.Signature{}, err
+	}
+	switch room := e.options.MaxLength - e.inserted; {
+	case e.options.MaxLength == 0:
+		return dag.Signature{}, dag.KeyErrorf("max_length", "give the number of tokens in a window")
+	case c.Overlap >= room:
+		return dag.Signature{}, dag.KeyErrorf("overlap", "%d must be less than the %d tokens of text that a window holds", c.Overlap, room)
+	}
+	e.options.Offsets = true
+	return dag.Signature{
+		Inputs: textPorts(),
+		Outputs: append(e.ports(),
+			dag.Port{Name: "start", Type: tensor.TypeOf(tensor.Int64)},
+			dag.Port{Name: "end", Type: tensor.TypeOf(tensor.Int64)},
+			dag.Port{Name: "text", Type: tensor.TypeOf(tensor.String)}),
+		Flow: dag.FanOut,
+		Open: dag.PerRow((&windowsStep{e, c.Overlap}).run).Open,
+	}, nil
+}
+
+type windowsStep struct {
+	*encoder
+	overlap int
+}
+
+func (s *windowsStep) run(req *dag.Request, in dag.Row, out *dag.Row) error {
+	text, sequence := textOf(in.Values[0]), int32(0)
+	windows := s.Windows(text, s.overlap, s.options)
+	if pair := in.Values[1]; !pair.Absent() {
+		windows = s.PairWindows(text, textOf(pair), s.overlap, s.options)
+		text, sequence = textOf(pair), 1
+	}
+	place := cursor{text: text}
+	for tokens, err := range windows {
+		if err != nil {
+			return refusal(in, err)
+		}
+		if len(out.Pieces) == dag.MaxPieces {
+			return dag.Errorf(dag.TooLarge, "the text makes more than the limit of %d windows: send a shorter one", dag.MaxPieces)
+		}
+		piece, span := make([]tensor.Tensor, windowPorts), extent(tokens, sequence)
+		s.fill(piece, req.Outputs, tokens)
+		piece[windowStart], piece[windowEnd] = tensor.Scalar(int64(span.Start)), tensor.Scalar(int64(span.End))
+		if req.Outputs[windowText] {
+			start := place.seek(span.Start)
+			piece[windowText] = tensor.Scalar(text[start:place.seek(span.End)])
+		}
+		out.Pieces = append(out.Pieces, piece)
+	}
+	return nil
+}
+
+// extent returns the range that the tokens of one sequence cover. There must be some.
+func extent(tokens *tokenizer.Encoding, sequence int32) tokenizer.Span {
+	all := tokenizer.Span{Start: math.MaxInt32}
+	for i, span := range tokens.Offsets {
+		if tokens.SequenceIDs[i] == sequence {
+			all = tokenizer.Span{Start: min(all.Start, span.Start), End: max(all.End, span.End)}
+		}
+	}
+	return all
+}
+
+// cursor finds code points in a text, each from the one before.
+type cursor struct {
+	text string
+	char int32
+	at   int
+}
+
+// seek returns the byte at which a code point starts.
+func (c *cursor) seek(char int32) int {
+	for ; c.char < char; c.char++ {
+		_, n := utf8.DecodeRuneInString(c.text[c.at:])
+		c.at += n
+	}
+	for ; c.char > char; c.char-- {
+		_, n := utf8.DecodeLastRuneInString(c.text[:c.at])
+		c.at -= n
+	}
+	return c.at
+}

@@ -1,0 +1,133 @@
+package tokenizer
+
+import (
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/aligned"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/model"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/normalize"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/ucd"
+)
+
+// addedToken is a token that is found in the text before the model sees it.
+type addedToken struct {
+	// ID is not trusted. As in the reference, a token that the model lacks gets the next free id.
+	ID         int64  `json:"id"`
+	Content    string `json:"content"`
+	SingleWord bool   `json:"single_word"`
+	LStrip     bool   `json:"lstrip"`
+	RStrip     bool   `json:"rstrip"`
+	Normalized bool   `json:"normalized"`
+	Special    bool   `json:"special"`
+
+	text string // as it is searched for and decoded
+}
+
+type addedTokens struct {
+	ids     map[string]int32
+	byID    map[int32]*addedToken
+	special map[string]bool
+	next    int32
+	// raw searches the caller's text, and normalized what the normalizer made of the rest.
+	raw, normalized finder
+}
+
+// finder searches for a set of added tokens.
+type finder struct {
+	trie   *model.Trie
+	starts [256]bool
+}
+
+func (t *Tokenizer) addTokens(tokens []addedToken) error {
+	a := &t.added
+	a.ids, a.byID, a.special = map[string]int32{}, map[int32]*addedToken{}, map[string]bool{}
+	a.next = int32(t.model.Size())
+	var work normalize.Work
+	for _, token := range tokens {
+		if token.text = token.Content; token.Content == "" {
+			continue
+		}
+		id, known := t.ID(token.Content)
+		if !known {
+			id = a.next
+			a.next++
+		}
+		if token.Normalized {
+			work.Limit = aligned.GrowthLimit(len(token.Content))
+			work.Matcher.Allow(len(token.Content))
+			text, err := t.normalizer.Run(&work, aligned.Text{Bytes: []byte(token.Content)})
+			if err != nil {
+				return fmt.Errorf("added token %.40q: %w", token.Content, err)
+			}
+			token.text = string(text.Bytes)
+		}
+		if token.text == "" || len(token.text) > model.MaxTokenBytes {
+			return fmt.Errorf("added token %.40q: it has %d bytes once normalized, expected 1 to %d", token.Content, len(token.text), model.MaxTokenBytes)
+		}
+		token.ID = int64(id)
+		a.ids[token.Content], a.byID[id] = id, &token
+		a.special[token.Content] = a.special[token.Content] || token.Special
+	}
+	for _, listed := range tokens {
+		if id, ok := a.ids[listed.Content]; ok {
+			if token := a.byID[id]; token.Normalized {
+				a.normalized.add(token.text, id)
+			} else {
+				a.raw.add(token.text, id)
+			}
+		}
+	}
+	return nil
+}
+
+func (f *finder) add(text string, id int32) {
+	if f.trie == nil {
+		f.trie = model.NewTrie(0)
+	}
+	f.trie.Add(text, id)
+	f.starts[text[0]] = true
+}
+
+// search is a pass over one text, for the leftmost and then the longest of the tokens.
+type search struct {
+	text []byte
+	at   int // where to look next
+	done int // where the last token ended, with the white space that it took
+}
+
+// find returns the next token and its range, or else -1 and the empty range at the end of the text.
+func (a *addedTokens) find(f *finder, s *search, skipSpecial bool) (id int32, start, end int) {
+	for f.trie != nil && s.at < len(s.text) {
+		start = s.at
+		for start < len(s.text) && !f.starts[s.text[start]] {
+			start++
+		}
+		if id, end = f.trie.Longest(s.text, start); id < 0 {
+			s.at = start + 1
+			continue
+		}
+		s.at = end
+		token, table := a.byID[id], ucd.Load()
+		if skipSpecial && a.special[token.Content] || token.SingleWord && touchesWord(table, s.text, start, end) {
+			continue
+		}
+		if token.LStrip {
+			start = table.SkipBack(s.text, s.done, max(start, s.done), ucd.Space)
+		}
+		if token.RStrip {
+			end = table.Skip(s.text, max(end, s.done), ucd.Space)
+		}
+		if start < end {
+			s.done = end
+			return id, start, end
+		}
+	}
+	return -1, len(s.text), len(s.text)
+}
+
+func touchesWord(table *ucd.Table, text []byte, start, end int) bool {
+	before, _ := utf8.DecodeLastRune(text[:start])
+	after, _ := utf8.DecodeRune(text[end:])
+	return (table.Class(before)|table.Class(after))&ucd.Word != 0
+}

@@ -1,0 +1,48 @@
+package tokenizer
+
+import "github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/decode"
+
+// Decode returns the text of ids. Ids that the tokenizer does not know are skipped.
+func (t *Tokenizer) Decode(ids []int32, skipSpecialTokens bool) (string, error) {
+	d := t.NewDecoder(skipSpecialTokens)
+	d.put(ids)
+	return d.End()
+}
+
+// Decoder decodes ids as they come. Its pieces join to what Decode gives for all the ids,
+// and no piece ends inside a character. It serves one goroutine and one sequence of ids.
+type Decoder struct {
+	tokenizer   *Tokenizer
+	stream      *decode.Stream
+	skipSpecial bool
+}
+
+// NewDecoder starts a Decoder.
+func (t *Tokenizer) NewDecoder(skipSpecialTokens bool) *Decoder {
+	return &Decoder{t, t.decoder.Start(), skipSpecialTokens}
+}
+
+// Next takes more ids, and returns the text that they have made final, which may be none.
+func (d *Decoder) Next(ids ...int32) (string, error) {
+	d.put(ids)
+	return d.stream.Take()
+}
+
+// End returns the text that was still held back. Call it once, after the last id.
+func (d *Decoder) End() (string, error) {
+	d.stream.End()
+	return d.stream.Take()
+}
+
+func (d *Decoder) put(ids []int32) {
+	added := &d.tokenizer.added
+	for _, id := range ids {
+		if token := added.byID[id]; token != nil {
+			if !d.skipSpecial || !added.special[token.text] {
+				d.stream.Put(token.text)
+			}
+		} else if text, ok := d.tokenizer.model.Token(id); ok {
+			d.stream.Put(text)
+		}
+	}
+}

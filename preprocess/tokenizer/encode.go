@@ -1,0 +1,260 @@
+package tokenizer
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+)
+
+// Cut says which text of a pair gives up tokens. A single text is cut whatever it says.
+type Cut int
+
+// The ways to cut a pair.
+const (
+	CutLongest Cut = iota // the longer one, and both once they are as long as each other
+	CutFirst
+	CutSecond
+)
+
+// Options say how to encode. The zero value adds special tokens, cuts nothing and gives no offsets.
+type Options struct {
+	// MaxLength is the most tokens in an encoding, special tokens included. Zero is no limit.
+	MaxLength int
+	// Cut says which text of a pair is cut to fit MaxLength.
+	Cut Cut
+	// KeepEnd cuts tokens from the start of a text instead of its end.
+	KeepEnd bool
+	// Prefix is put before the first text, and tokenized together with it. It is never cut, and offsets leave it out.
+	Prefix string
+	// NoSpecialTokens leaves out the tokens that the tokenizer puts around texts, such as [CLS] and [SEP].
+	NoSpecialTokens bool
+	// SplitSpecialTokens treats a special token that is spelled out in a text as plain text.
+	SplitSpecialTokens bool
+	// Offsets asks for an encoding's Offsets and WordIDs, which take about as long again as the ids.
+	Offsets bool
+}
+
+// Span is a range of code points, with End excluded.
+type Span struct{ Start, End int32 }
+
+// Encoding holds the tokens of a text or of a pair. Encoding into it again reuses its memory.
+type Encoding struct {
+	IDs []int32
+	// TypeIDs are the model's token_type_ids.
+	TypeIDs []int32
+	// SequenceIDs are 0 for the first text, 1 for the second, and -1 for inserted tokens: special ones and the prefix.
+	SequenceIDs []int32
+	// Offsets are ranges of each token's own text, and (0, 0) for inserted tokens.
+	// A token that holds part of a character spans all of it. Empty unless Options.Offsets is set.
+	Offsets []Span
+	// WordIDs count the words of each text from 0, and are -1 for inserted tokens. Empty unless Options.Offsets is set.
+	WordIDs []int32
+	// Dropped is the number of tokens that were cut to fit Options.MaxLength.
+	Dropped int
+}
+
+// ErrNoRoom is the error of a MaxLength that cannot be met by cutting what may be cut.
+var ErrNoRoom = errors.New("no room for the text")
+
+var errNoPairs = errors.New("the tokenizer's post-processor has no template that holds each text of a pair once")
+
+// IDs returns the ids of a text, with special tokens and uncut.
+func (t *Tokenizer) IDs(text string) ([]int32, error) { return t.AppendIDs(nil, text) }
+
+// AppendIDs appends what IDs returns. It allocates nothing if dst has room.
+func (t *Tokenizer) AppendIDs(dst []int32, text string) ([]int32, error) {
+	w := t.worker()
+	defer w.release()
+	seq := &w.sequences[0]
+	if err := w.tokenize(seq, "", text, &Options{}); err != nil {
+		return dst, err
+	}
+	dst = slices.Grow(dst, len(seq.ids)+len(t.layout.single)-1)
+	for _, s := range t.layout.single {
+		if s.text < 0 {
+			dst = append(dst, s.id)
+		} else {
+			dst = append(dst, seq.ids...)
+		}
+	}
+	return dst, nil
+}
+
+// Encode sets dst to the tokens of a text.
+func (t *Tokenizer) Encode(dst *Encoding, text string, opt Options) error {
+	return t.encode(dst, &opt, text)
+}
+
+// EncodePair sets dst to the tokens of two texts, such as a question and a passage.
+func (t *Tokenizer) EncodePair(dst *Encoding, first, second string, opt Options) error {
+	return t.encode(dst, &opt, first, second)
+}
+
+// Windows yields a text in windows of opt.MaxLength tokens, each of which repeats the last overlap tokens
+// of the text in the one before. Every window has the special tokens and the prefix. A text with no tokens
+// has no window. An encoding is valid until the next is yielded, and an error ends the sequence.
+func (t *Tokenizer) Windows(text string, overlap int, opt Options) iter.Seq2[*Encoding, error] {
+	return t.windows(overlap, opt, text)
+}
+
+// PairWindows is like Windows for the second text, and repeats the first in every window.
+func (t *Tokenizer) PairWindows(first, second string, overlap int, opt Options) iter.Seq2[*Encoding, error] {
+	return t.windows(overlap, opt, first, second)
+}
+
+// part is the range of a sequence's tokens that an encoding holds, besides those of the prefix.
+type part struct{ start, end int }
+
+func (p part) size() int { return p.end - p.start }
+
+// prepare tokenizes the texts. It returns all their tokens as parts, and the number of tokens that are inserted.
+func (w *worker) prepare(opt *Options, texts []string) (parts [2]part, inserted int, err error) {
+	template := w.layout.template(len(texts) == 2)
+	if template == nil {
+		return parts, 0, errNoPairs
+	}
+	for i, prefix := range []string{opt.Prefix, ""}[:len(texts)] {
+		seq := &w.sequences[i]
+		if err := w.tokenize(seq, prefix, texts[i], opt); err != nil {
+			return parts, 0, err
+		}
+		parts[i] = part{seq.fixed, len(seq.ids)}
+	}
+	if inserted = w.sequences[0].fixed; !opt.NoSpecialTokens {
+		inserted += template.inserted()
+	}
+	return parts, inserted, nil
+}
+
+func (t *Tokenizer) encode(dst *Encoding, opt *Options, texts ...string) error {
+	w := t.worker()
+	defer w.release()
+	parts, inserted, err := w.prepare(opt, texts)
+	if err != nil {
+		return err
+	}
+	pair, dropped := len(texts) == 2, 0
+	if total := parts[0].size() + parts[1].size(); opt.MaxLength != 0 && inserted+total > opt.MaxLength {
+		room, cut := opt.MaxLength-inserted, opt.Cut
+		if !pair {
+			cut = CutFirst
+		}
+		keep := share(room, parts[0].size(), parts[1].size(), w.sequences[0].fixed, cut)
+		if room < 0 || pair && cut != CutLongest && keep[cut-CutFirst] <= 0 {
+			return fmt.Errorf("%w: the maximum length is %d tokens, and %d are taken by what is not cut",
+				ErrNoRoom, opt.MaxLength, opt.MaxLength-min(room, keep[0], keep[1]))
+		}
+		for i, p := range parts {
+			if parts[i].end = p.start + keep[i]; opt.KeepEnd {
+				parts[i] = part{p.end - keep[i], p.end}
+			}
+		}
+		dropped = total - room
+	}
+	w.assemble(dst, opt, pair, parts)
+	dst.Dropped = dropped
+	return nil
+}
+
+// share divides room between texts of a and b tokens that do not both fit.
+// A prefix of so many tokens counts towards the length of the first.
+func share(room, a, b, prefix int, cut Cut) [2]int {
+	switch cut {
+	case CutFirst:
+		return [2]int{room - b, b}
+	case CutSecond:
+		return [2]int{a, room - a}
+	}
+	// The shorter text gets up to half. The odd token goes to the longer, or to the second if neither is.
+	half := (room + prefix) / 2
+	if a+prefix > b {
+		b = min(b, half, room)
+		return [2]int{room - b, b}
+	}
+	a = max(min(a, half-prefix), 0)
+	return [2]int{a, room - a}
+}
+
+func (t *Tokenizer) windows(overlap int, opt Options, texts ...string) iter.Seq2[*Encoding, error] {
+	return func(yield func(*Encoding, error) bool) {
+		w := t.worker()
+		defer w.release()
+		parts, taken, err := w.prepare(&opt, texts)
+		last := len(texts) - 1
+		if last == 1 {
+			taken += parts[0].size()
+		}
+		all, room := parts[last], opt.MaxLength-taken
+		switch {
+		case err != nil:
+		case overlap < 0:
+			err = fmt.Errorf("the overlap is %d, expected 0 or more", overlap)
+		case opt.MaxLength == 0:
+			room = all.size()
+		case room <= overlap && all.size() > max(room, 0):
+			err = fmt.Errorf("%w: of a window's %d tokens, %d are in every window and %d are overlap", ErrNoRoom, opt.MaxLength, taken, overlap)
+		}
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		var window Encoding
+		for start, end := all.start, all.start; end < all.end; start = end - overlap {
+			end = min(start+room, all.end)
+			parts[last] = part{start, end}
+			if w.assemble(&window, &opt, last == 1, parts); !yield(&window, nil) {
+				return
+			}
+		}
+	}
+}
+
+// assemble lays out the parts with the tokens that are inserted.
+func (w *worker) assemble(e *Encoding, opt *Options, pair bool, parts [2]part) {
+	template := w.layout.template(pair)
+	size := len(template) + w.sequences[0].fixed + parts[0].size() + parts[1].size()
+	*e = Encoding{
+		IDs: slices.Grow(e.IDs[:0], size), TypeIDs: slices.Grow(e.TypeIDs[:0], size),
+		SequenceIDs: slices.Grow(e.SequenceIDs[:0], size), Offsets: e.Offsets[:0], WordIDs: e.WordIDs[:0],
+	}
+	if opt.Offsets {
+		e.Offsets, e.WordIDs = slices.Grow(e.Offsets, size), slices.Grow(e.WordIDs, size)
+	}
+	for _, s := range template {
+		if s.text < 0 {
+			if !opt.NoSpecialTokens {
+				e.insert(opt, s.typeID, s.id)
+			}
+			continue
+		}
+		seq, p := &w.sequences[s.text], parts[s.text]
+		e.insert(opt, s.typeID, seq.ids[:seq.fixed]...)
+		e.add(s.typeID, s.text, seq.ids[p.start:p.end])
+		if !opt.Offsets {
+			continue
+		}
+		for i, m := range seq.marks[p.start:p.end] {
+			start, end := w.layout.span(m, seq.fixed+i == 0)
+			e.Offsets = append(e.Offsets, Span{max(start-seq.chars, 0), max(end-seq.chars, 0)})
+			e.WordIDs = append(e.WordIDs, m.word-seq.words)
+		}
+	}
+}
+
+func (e *Encoding) add(typeID, text int32, ids []int32) {
+	from := len(e.IDs)
+	e.IDs = append(e.IDs, ids...)
+	e.TypeIDs, e.SequenceIDs = e.TypeIDs[:len(e.IDs)], e.SequenceIDs[:len(e.IDs)]
+	for i := from; i < len(e.IDs); i++ {
+		e.TypeIDs[i], e.SequenceIDs[i] = typeID, text
+	}
+}
+
+func (e *Encoding) insert(opt *Options, typeID int32, ids ...int32) {
+	if e.add(typeID, -1, ids); opt.Offsets {
+		for range ids {
+			e.Offsets, e.WordIDs = append(e.Offsets, Span{}), append(e.WordIDs, -1)
+		}
+	}
+}

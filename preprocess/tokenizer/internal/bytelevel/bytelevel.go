@@ -1,0 +1,45 @@
+// Package bytelevel is the alphabet in which byte-level vocabularies spell bytes, one visible character for each.
+package bytelevel
+
+import "github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/aligned"
+
+// Space spells the byte ' '.
+const Space = 'Ġ'
+
+var chars, bytes = func() (chars [256]rune, bytes [0x144]int16) {
+	for i := range bytes {
+		bytes[i] = -1
+	}
+	spare := rune(256)
+	for b := range rune(256) {
+		chars[b] = b
+		if b <= ' ' || 0x7F <= b && b <= 0xA0 || b == 0xAD {
+			chars[b] = spare
+			spare++
+		}
+		bytes[chars[b]] = int16(b)
+	}
+	return chars, bytes
+}()
+
+// Char returns the character that spells b.
+func Char(b byte) rune { return chars[b] }
+
+// Spell appends to dst the spelling of the bytes of src from start to end.
+func Spell(dst, src *aligned.Text, start, end int) {
+	for i := start; i < end; i++ {
+		dst.PutRune(chars[src.Bytes[i]], src, i)
+	}
+}
+
+// AppendBytes appends the bytes that token spells. A token with a character outside the alphabet is plain text.
+func AppendBytes(dst []byte, token string) []byte {
+	start := len(dst)
+	for _, r := range token {
+		if int(r) >= len(bytes) || bytes[r] < 0 {
+			return append(dst[:start], token...)
+		}
+		dst = append(dst, byte(bytes[r]))
+	}
+	return dst
+}

@@ -1,0 +1,158 @@
+// Package model turns words into tokens, by WordPiece, BPE, Unigram or a plain look-up.
+package model
+
+import (
+	"errors"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/aligned"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/bytelevel"
+)
+
+// Config is the "model" of a tokenizer.json.
+type Config struct {
+	Type         string   `json:"type"`
+	Vocab        Entries  `json:"vocab"`
+	Merges       *Merges  `json:"merges"`
+	Unknown      *string  `json:"unk_token"`
+	UnknownID    *int32   `json:"unk_id"`
+	Prefix       string   `json:"continuing_subword_prefix"`
+	Suffix       string   `json:"end_of_word_suffix"`
+	MaxWordChars *int     `json:"max_input_chars_per_word"`
+	Dropout      *float64 `json:"dropout"`
+	FuseUnknown  bool     `json:"fuse_unk"`
+	ByteFallback bool     `json:"byte_fallback"`
+	IgnoreMerges bool     `json:"ignore_merges"`
+}
+
+// An algorithm emits the tokens of a word, which is not empty.
+type algorithm func(w *Work, word []byte) error
+
+// Model is immutable.
+type Model struct {
+	*Vocab
+	split algorithm
+	// mark, if any, is text that no token has after other text, so that long words can be cut before it.
+	mark []byte
+	// Verbatim is the id of a token whose text is that of the input, not of the vocabulary, or -1.
+	Verbatim int32
+}
+
+// New builds a model. With rawBytes, its words come as bytes that the vocabulary spells in the byte-level alphabet.
+func New(c *Config, rawBytes bool) (*Model, error) {
+	kind := c.Type
+	switch { // Older files name no type.
+	case kind != "":
+	case c.Merges != nil:
+		kind = "BPE"
+	case c.Vocab.scores != nil:
+		kind = "Unigram"
+	case c.MaxWordChars != nil:
+		kind = "WordPiece"
+	default:
+		kind = "WordLevel"
+	}
+	m := &Model{Verbatim: -1}
+	if err := m.build(kind, c, rawBytes); err != nil {
+		return nil, fmt.Errorf("model %.40q: %w", kind, err)
+	}
+	return m, nil
+}
+
+func (m *Model) build(kind string, c *Config, rawBytes bool) (err error) {
+	build, known := map[string]func(*Config) error{
+		"WordPiece": m.wordPiece, "WordLevel": m.wordLevel, "Unigram": m.unigram,
+		"BPE": func(c *Config) error { return m.bpe(c, rawBytes) },
+	}[kind]
+	if !known {
+		return errors.New("this type is not implemented")
+	}
+	if m.Vocab, err = newVocab(&c.Vocab); err != nil {
+		return err
+	}
+	switch {
+	case (c.Vocab.scores != nil) != (kind == "Unigram"):
+		return errors.New("the vocabulary has the form of another type of model")
+	case max(len(c.Prefix), len(c.Suffix)) > 64:
+		return errors.New("continuing_subword_prefix or end_of_word_suffix is longer than the limit of 64 bytes")
+	}
+	if err = build(c); err == nil && rawBytes && kind != "BPE" {
+		m.split = spelled(m.split)
+	}
+	return err
+}
+
+func (m *Model) unknown(c *Config) (int32, error) {
+	if c.Unknown == nil {
+		return 0, errors.New("unk_token is missing")
+	}
+	return m.required(*c.Unknown)
+}
+
+func (m *Model) wordLevel(c *Config) error {
+	unknown, err := m.unknown(c)
+	m.split = func(w *Work, word []byte) error {
+		id := m.ID(word)
+		if id < 0 {
+			id = unknown
+		}
+		w.emit(id, 0, len(word))
+		return nil
+	}
+	return err
+}
+
+func (m *Model) wordPiece(c *Config) error {
+	unknown, err := m.unknown(c)
+	if err != nil {
+		return err
+	}
+	if c.MaxWordChars == nil {
+		return errors.New("max_input_chars_per_word is missing")
+	}
+	trie, err := m.trie()
+	if err != nil {
+		return err
+	}
+	limit, inner := *c.MaxWordChars, trie.node(c.Prefix)
+	m.split = func(w *Work, word []byte) error {
+		first, at := len(w.ids), 0
+		if len(word) <= limit || utf8.RuneCount(word) <= limit {
+			for node := int32(0); at < len(word); node = inner {
+				id, end := trie.longest(node, word, at)
+				if id < 0 {
+					break
+				}
+				w.emit(id, at, end)
+				at = end
+			}
+		}
+		if at < len(word) {
+			w.rewind(first)
+			w.emit(unknown, 0, len(word))
+		}
+		return nil
+	}
+	return nil
+}
+
+// spelled runs an algorithm on the byte-level spelling of a word, and gives spans of the word itself.
+func spelled(split algorithm) algorithm {
+	return func(w *Work, word []byte) error {
+		text := &w.spelling
+		text.Reset(true)
+		for i, b := range word {
+			text.Bytes = utf8.AppendRune(text.Bytes, bytelevel.Char(b))
+			for len(text.Origins) < len(text.Bytes) {
+				text.Origins = append(text.Origins, aligned.Span{Start: int32(i), End: int32(i + 1)})
+			}
+		}
+		first := len(w.ids)
+		err := split(w, text.Bytes)
+		for i := first; i < len(w.ids); i++ {
+			w.spans[i] = text.Origin(int(w.spans[i].Start), int(w.spans[i].End))
+		}
+		return err
+	}
+}

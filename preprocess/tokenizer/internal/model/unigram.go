@@ -1,0 +1,108 @@
+package model
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/ucd"
+)
+
+// unknownPenalty is how much less than the worst token an unknown character scores.
+const unknownPenalty = 10
+
+var errNoUnknown = errors.New("the text has a character that is not in the vocabulary, and the tokenizer has no unk_id")
+
+type unigram struct {
+	*Vocab
+	trie         *Trie
+	scores       []float64
+	unknown      int32 // or -1
+	unknownScore float64
+	fallback     *fallback
+}
+
+// path is the best way to split a word up to some byte: its score and its last token.
+type path struct {
+	score    float64
+	id, size int32 // the size is zero until a way is known
+}
+
+func (m *Model) unigram(c *Config) (err error) {
+	u := &unigram{Vocab: m.Vocab, scores: c.Vocab.scores, unknown: -1, unknownScore: slices.Min(c.Vocab.scores) - unknownPenalty}
+	if c.UnknownID != nil {
+		if u.unknown = *c.UnknownID; u.unknown < 0 || int(u.unknown) >= len(u.scores) {
+			return fmt.Errorf("unk_id is %d, but the vocabulary has %d tokens", u.unknown, len(u.scores))
+		}
+	}
+	if c.ByteFallback {
+		u.fallback = m.fallback()
+	}
+	u.trie, err = m.trie()
+	m.split, m.Verbatim = u.split, u.unknown
+	return err
+}
+
+// offer keeps the better way. The earlier one wins a tie.
+func (p *path) offer(score float64, id int32, size int) bool {
+	if p.size != 0 && score <= p.score {
+		return false
+	}
+	*p = path{score, id, int32(size)}
+	return true
+}
+
+func (u *unigram) split(w *Work, word []byte) error {
+	w.paths = append(w.paths[:0], make([]path, len(word)+1)...)
+	best := w.paths
+	for start := 0; start < len(word); {
+		r, size := ucd.Decode(word, start)
+		soFar, edge := best[start].score, u.trie.edges.slot(pairKey(0, r))
+		if (edge.key == 0 || edge.y < 0) && best[start+size].offer(soFar+u.unknownScore, u.unknown, size) && u.unknown < 0 {
+			return errNoUnknown
+		}
+		for end := start + size; edge.key != 0; {
+			if edge.y >= 0 {
+				best[end].offer(soFar+u.scores[edge.y], edge.y, end-start)
+			}
+			if end == len(word) {
+				break
+			}
+			r, n := ucd.Decode(word, end)
+			edge, end = u.trie.edges.slot(pairKey(edge.x, r)), end+n
+		}
+		start += size
+	}
+
+	first := len(w.ids)
+	for end := len(word); end > 0; {
+		id, start := best[end].id, end-int(best[end].size)
+		if id == u.unknown {
+			for start > 0 && best[start].id == id {
+				start -= int(best[start].size)
+			}
+			u.emitUnknown(w, word, start, end)
+		} else {
+			w.emit(id, start, end)
+		}
+		end = start
+	}
+	slices.Reverse(w.ids[first:])
+	slices.Reverse(w.spans[first:])
+	return nil
+}
+
+// emitUnknown emits, backwards, the tokens of a run of unknown characters. They all span the whole run.
+func (u *unigram) emitUnknown(w *Work, word []byte, start, end int) {
+	run := word[start:end]
+	switch id := u.ID(run); {
+	case id >= 0:
+		w.emit(id, start, end)
+	case u.fallback.covers(run):
+		for _, b := range slices.Backward(run) {
+			w.emit(u.fallback[b], start, end)
+		}
+	default:
+		w.emit(u.unknown, start, end)
+	}
+}

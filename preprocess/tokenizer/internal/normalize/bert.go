@@ -1,0 +1,158 @@
+package normalize
+
+import (
+	"slices"
+	"unicode/utf8"
+
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/aligned"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/ucd"
+)
+
+// mapping says how to rewrite each character on its own. The changes apply in the order of the fields.
+type mapping struct {
+	clean     bool      // drop control characters, and make all white space ' '
+	spaceOut  bool      // put spaces around ideographs
+	decompose ucd.Class // zero, or ucd.Canonical
+	drop      ucd.Class
+	lower     bool
+}
+
+type mapper struct {
+	mapping
+	table   *ucd.Table
+	touched ucd.Class // a character with none of these facts stays as it is
+	ascii   [256]byte // what an ASCII byte becomes, or zero where one byte cannot say
+}
+
+func newMapper(m mapping) *mapper {
+	p := &mapper{mapping: m, table: ucd.Load(), touched: m.decompose | m.drop}
+	if m.clean {
+		p.touched |= ucd.Control | ucd.Space
+	}
+	if m.spaceOut {
+		p.touched |= ucd.Ideograph
+	}
+	if m.decompose != 0 {
+		p.touched |= ucd.Combining
+	}
+	if m.lower {
+		p.touched |= ucd.Upper
+	}
+	for r := range rune(utf8.RuneSelf) {
+		if out, _ := p.appendChar(new(Work), nil, r); len(out) == 1 {
+			p.ascii[r] = out[0]
+		}
+	}
+	return p
+}
+
+// appendChar appends what r becomes. It fails if that includes a mark which a decomposition may have to reorder.
+func (p *mapper) appendChar(w *Work, dst []byte, r rune) ([]byte, bool) {
+	class := p.table.Class(r)
+	switch {
+	case p.clean && class&ucd.Control != 0:
+		return dst, true
+	case p.clean && class&ucd.Space != 0:
+		return append(dst, ' '), true
+	}
+	spaced := p.spaceOut && class&ucd.Ideograph != 0
+	if spaced {
+		dst = append(dst, ' ')
+	}
+	w.runes = p.table.AppendDecomposed(w.runes[:0], r, p.decompose)
+	for _, part := range w.runes {
+		switch class := p.table.Class(part); {
+		case class&p.drop != 0:
+		case class&ucd.Combining != 0 && p.decompose != 0:
+			return dst, false
+		case class&ucd.Upper != 0 && p.lower:
+			for _, lower := range p.table.Lower(part) {
+				dst = utf8.AppendRune(dst, lower)
+			}
+		default:
+			dst = utf8.AppendRune(dst, part)
+		}
+	}
+	if spaced {
+		dst = append(dst, ' ')
+	}
+	return dst, true
+}
+
+// rewrite maps a whole text, and fails as appendChar does.
+func (p *mapper) rewrite(w *Work, dst, src *aligned.Text) bool {
+	in := src.Bytes
+	for i := 0; i < len(in); {
+		// First the run that keeps its length, which is most text.
+		start, done := i, len(dst.Bytes)
+		dst.Bytes = slices.Grow(dst.Bytes, len(in)-i)
+		out := dst.Bytes[done : done+len(in)-i]
+		r, n := rune(0), 0
+		for i < len(in) {
+			if c := p.ascii[in[i]]; c != 0 {
+				out[i-start] = c
+				i++
+				continue
+			}
+			if r, n = ucd.Decode(in, i); p.table.Class(r)&p.touched != 0 {
+				break
+			}
+			for end := i + n; i < end; i++ {
+				out[i-start] = in[i]
+			}
+		}
+		dst.Bytes = dst.Bytes[:done+i-start]
+		if dst.Tracked {
+			dst.Origins = append(dst.Origins, src.Origins[start:i]...)
+		}
+		if i == len(in) {
+			break
+		}
+		var ok bool
+		if dst.Bytes, ok = p.appendChar(w, dst.Bytes, r); !ok {
+			return false
+		}
+		dst.Attribute(src, i)
+		i += n
+	}
+	return true
+}
+
+// run is the stage of a mapper that does not decompose, and so cannot fail.
+func (p *mapper) run(w *Work, dst, src *aligned.Text) error {
+	p.rewrite(w, dst, src)
+	return nil
+}
+
+// BertOptions are the options of a BertNormalizer.
+type BertOptions struct {
+	CleanText          bool  `json:"clean_text"`
+	HandleChineseChars bool  `json:"handle_chinese_chars"`
+	StripAccents       *bool `json:"strip_accents"` // nil follows Lowercase
+	Lowercase          bool  `json:"lowercase"`
+}
+
+// Bert returns BERT's normalizer.
+func Bert(o BertOptions) Chain {
+	m := mapping{clean: o.CleanText, spaceOut: o.HandleChineseChars, lower: o.Lowercase}
+	if o.StripAccents == nil && !o.Lowercase || o.StripAccents != nil && !*o.StripAccents {
+		return Chain{newMapper(m).run}
+	}
+	m.decompose, m.drop = ucd.Canonical, ucd.Accent
+	whole := newMapper(m)
+	before := newMapper(mapping{clean: m.clean, spaceOut: m.spaceOut})
+	nfd := form{table: whole.table, kinds: ucd.Canonical}
+	after := newMapper(mapping{drop: m.drop, lower: m.lower})
+	return Chain{func(w *Work, dst, src *aligned.Text) error {
+		if whole.rewrite(w, dst, src) {
+			return nil
+		}
+		// The order of marks matters in this text, so take the steps one by one.
+		dst.Reset(src.Tracked)
+		w.spare.Reset(src.Tracked)
+		before.rewrite(w, dst, src)
+		nfd.rewrite(w, &w.spare, dst)
+		dst.Reset(src.Tracked)
+		return after.run(w, dst, &w.spare)
+	}}
+}

@@ -1,0 +1,143 @@
+// Package normalize rewrites text as the normalizers of a tokenizer.json do.
+package normalize
+
+import (
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/aligned"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/bytelevel"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/regex"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/spec"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/ucd"
+)
+
+// A stage writes src, which is not empty, to dst, which is.
+type stage func(w *Work, dst, src *aligned.Text) error
+
+// Chain is a list of normalizers. It is immutable.
+type Chain []stage
+
+// Work is the memory of a run. It serves one goroutine at a time.
+type Work struct {
+	// Limit is the length past which a text is refused.
+	Limit int
+	// Matcher's budget is the caller's to set.
+	Matcher regex.Matcher
+
+	in    aligned.Text
+	out   [2]aligned.Text
+	spare aligned.Text
+	runes []rune
+	chars []char
+	takes []int32
+}
+
+// Run returns the normalized text, which lasts until the next run.
+func (c Chain) Run(w *Work, text aligned.Text) (aligned.Text, error) {
+	w.in = text
+	src := &w.in
+	for i := 0; i < len(c) && len(src.Bytes) > 0; i++ {
+		dst := &w.out[i%2]
+		dst.Reset(text.Tracked)
+		if err := c[i](w, dst, src); err != nil {
+			return aligned.Text{}, err
+		}
+		if src = dst; len(src.Bytes) > w.Limit {
+			return aligned.Text{}, aligned.ErrGrowth
+		}
+	}
+	return *src, nil
+}
+
+// New builds the chain that a file describes.
+func New(root *spec.Component) (Chain, error) {
+	var chain Chain
+	err := spec.Each("normalizer", root, "normalizers", func(c *spec.Component) error {
+		s, err := newStage(c)
+		chain = append(chain, s)
+		return err
+	})
+	return chain, err
+}
+
+func newStage(c *spec.Component) (stage, error) {
+	table := ucd.Load()
+	switch c.Type {
+	case "BertNormalizer":
+		options := BertOptions{CleanText: true, HandleChineseChars: true, Lowercase: true}
+		err := c.Read(&options)
+		return Bert(options)[0], err
+	case "NFD":
+		return form{table, ucd.Canonical, false}.run, c.None()
+	case "NFKD":
+		return form{table, ucd.Canonical | ucd.Compatible, false}.run, c.None()
+	case "NFC":
+		return form{table, ucd.Canonical, true}.run, c.None()
+	case "NFKC":
+		return form{table, ucd.Canonical | ucd.Compatible, true}.run, c.None()
+	case "Lowercase":
+		return newMapper(mapping{lower: true}).run, c.None()
+	case "StripAccents":
+		return newMapper(mapping{drop: ucd.Mark}).run, c.None()
+	case "Nmt":
+		return nmt, c.None()
+	case "ByteLevel":
+		return func(_ *Work, dst, src *aligned.Text) error {
+			bytelevel.Spell(dst, src, 0, len(src.Bytes))
+			return nil
+		}, c.None()
+	case "Strip":
+		return newStrip(c)
+	case "Prepend":
+		var o struct {
+			Prepend string `json:"prepend"`
+		}
+		return func(_ *Work, dst, src *aligned.Text) error {
+			dst.Put(o.Prepend, src, 0)
+			dst.Copy(src, 0, len(src.Bytes))
+			return nil
+		}, c.Read(&o)
+	case "Replace":
+		re, content, err := c.Replace()
+		return func(w *Work, dst, src *aligned.Text) error {
+			return w.Matcher.Replace(dst, src, re, content, w.Limit)
+		}, err
+	case "Precompiled":
+		return newCharsmap(c)
+	}
+	return nil, spec.ErrUnknown
+}
+
+func newStrip(c *spec.Component) (stage, error) {
+	var o struct {
+		Left  bool `json:"strip_left"`
+		Right bool `json:"strip_right"`
+	}
+	table := ucd.Load()
+	return func(_ *Work, dst, src *aligned.Text) error {
+		start, end := 0, len(src.Bytes)
+		if o.Left {
+			start = table.Skip(src.Bytes, 0, ucd.Space)
+		}
+		if o.Right {
+			end = table.SkipBack(src.Bytes, start, end, ucd.Space)
+		}
+		dst.Copy(src, start, end)
+		return nil
+	}, c.Read(&o)
+}
+
+// nmt is SentencePiece's clean-up for translation models.
+func nmt(_ *Work, dst, src *aligned.Text) error {
+	for i, n := 0, 0; i < len(src.Bytes); i += n {
+		var r rune
+		switch r, n = ucd.Decode(src.Bytes, i); r {
+		case '\t', '\n', '\f', '\r', 0x1680, 0x200B, 0x200C, 0x200D, 0x200E, 0x200F, 0x2028, 0x2029, 0x2581, 0xFEFF, 0xFFFD:
+			dst.Put(" ", src, i)
+		case 0x7F, 0x8F, 0x9F:
+		default:
+			if r == 0 || r >= ' ' {
+				dst.Copy(src, i, i+n)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,165 @@
+package regex
+
+import (
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/ucd"
+)
+
+// class is a set of characters, with the first few in a bitmap.
+type class struct {
+	low [0x800 / 64]uint64
+	set ucd.Set
+}
+
+func newClass(set ucd.Set) *class {
+	c := &class{set: set}
+	for _, span := range set {
+		for r := span.Lo; r <= span.Hi && r < 0x800; r++ {
+			c.low[r/64] |= 1 << (r % 64)
+		}
+	}
+	return c
+}
+
+func (c *class) has(r rune) bool {
+	if u := uint32(r); u < 0x800 {
+		return c.low[u/64]>>(u%64)&1 != 0
+	}
+	return c.set.Has(r)
+}
+
+func only(r rune) ucd.Set { return ucd.Set{{Lo: r, Hi: r}} }
+
+// folded adds the other cases of ASCII letters, if case is being ignored.
+func (p *parser) folded(set ucd.Set) ucd.Set {
+	if !p.fold {
+		return set
+	}
+	if len(set) > 0 && set[len(set)-1].Hi >= utf8.RuneSelf {
+		p.refuse("characters beyond ASCII under (?i:) are not implemented")
+	}
+	var more []ucd.Range
+	for r := 'a'; r <= 'z'; r++ {
+		if upper := r - 'a' + 'A'; set.Has(r) || set.Has(upper) {
+			for _, other := range string([]rune{r, upper}) + map[rune]string{'s': "\u017F", 'k': "\u212A"}[r] {
+				more = append(more, only(other)...)
+			}
+		}
+	}
+	return ucd.Union(set, more)
+}
+
+// escape reads what follows a backslash: a set, or else one character.
+// Word names the table of \w, which differs inside and outside brackets.
+func (p *parser) escape(word string) (ucd.Set, rune) {
+	var set ucd.Set
+	switch r := p.next(); r {
+	case 's', 'S', 'd', 'D', 'w', 'W':
+		if set = ucd.Named(map[rune]string{'s': "space", 'd': "p.nd", 'w': word}[r|0x20]); r < 'a' {
+			set = set.Not()
+		}
+	case 'p', 'P':
+		name := p.braced()
+		name, not := strings.CutPrefix(name, "^")
+		if set = ucd.Property(name); set == nil {
+			p.refuse(`the property \p{%.40s} is not implemented`, name)
+		}
+		if not != (r == 'P') {
+			set = set.Not()
+		}
+	case 'x', 'u':
+		return nil, p.code(r)
+	default:
+		if i := strings.IndexRune("tnvfr", r); i >= 0 {
+			return nil, '\t' + rune(i)
+		}
+		if '0' <= r && r <= '9' || 'a' <= r|0x20 && r|0x20 <= 'z' {
+			p.refuse(`the escape \%c is not implemented`, r)
+		}
+		return nil, r
+	}
+	return set, 0
+}
+
+func (p *parser) braced() string {
+	inside, rest, closed := strings.Cut(p.rest, "}")
+	inside, opened := strings.CutPrefix(inside, "{")
+	if p.rest = rest; !opened || !closed {
+		p.refuse("an escape lacks its braces")
+	}
+	return inside
+}
+
+// code reads the number of \uHHHH, \xHH or \x{H...}.
+func (p *parser) code(kind rune) rune {
+	var digits string
+	limit := uint64(utf8.MaxRune)
+	switch {
+	case kind == 'u':
+		digits = string([]rune{p.next(), p.next(), p.next(), p.next()})
+	case strings.HasPrefix(p.rest, "{"):
+		digits = p.braced()
+	default:
+		// Above this, the reference means a byte and not a character.
+		digits, limit = string([]rune{p.next(), p.next()}), utf8.RuneSelf-1
+	}
+	n, err := strconv.ParseUint(digits, 16, 32)
+	if err != nil || n > limit {
+		p.refuse(`the escape \%c%.10s is not implemented`, kind, digits)
+		return 0
+	}
+	return rune(n)
+}
+
+// brackets reads a class, after its [.
+func (p *parser) brackets() ucd.Set {
+	defer p.enter()()
+	not := p.eat("^")
+	var members, excluded []ucd.Range
+	for first := true; p.err == nil && (first || !p.eat("]")); first = false {
+		switch {
+		case p.eat("&&"):
+			members, excluded = nil, ucd.Union(excluded, ucd.Union(members).Not())
+		case p.eat("[:"):
+			p.refuse("classes such as [:alpha:] are not implemented")
+		case p.eat("["):
+			members = append(members, p.brackets()...)
+		default:
+			members = append(members, p.member()...)
+		}
+		if len(members) > maxRanges {
+			p.refuse("a class is larger than the limit of %d ranges", maxRanges)
+		}
+	}
+	set := p.folded(ucd.Union(excluded, ucd.Union(members).Not()).Not())
+	if not {
+		return set.Not()
+	}
+	return set
+}
+
+// member reads one character, range or escape of a class.
+func (p *parser) member() ucd.Set {
+	item := func() (ucd.Set, rune) {
+		if p.eat(`\`) {
+			return p.escape("pattern.classword")
+		}
+		return nil, p.next()
+	}
+	set, lo := item()
+	if set != nil {
+		return set
+	}
+	if strings.HasPrefix(p.rest, "-]") || !p.eat("-") {
+		return only(lo)
+	}
+	set, hi := item()
+	if set != nil || hi < lo {
+		p.refuse("a range of a class has a wrong end")
+		return nil
+	}
+	return ucd.Set{{Lo: lo, Hi: hi}}
+}

@@ -1,0 +1,271 @@
+package regex
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/ucd"
+)
+
+const (
+	maxDepth   = 32
+	maxRepeat  = 1000
+	maxProgram = 4096
+	maxRanges  = 1 << 18 // in all the classes of a pattern
+	unbounded  = -1
+)
+
+// parser compiles a pattern as it reads it. Jumps are relative, so fragments join by appending.
+// After an error the rest of the pattern is empty, which ends every loop.
+type parser struct {
+	rest   string
+	fold   bool // inside (?i:)
+	last   rune // the literal before, under fold
+	depth  int
+	ranges int
+	err    error
+}
+
+func (p *parser) refuse(format string, args ...any) {
+	if p.err == nil {
+		p.err = fmt.Errorf(format, args...)
+	}
+	p.rest = ""
+}
+
+func (p *parser) eat(prefix string) (found bool) {
+	p.rest, found = strings.CutPrefix(p.rest, prefix)
+	return found
+}
+
+func (p *parser) next() rune {
+	r, n := utf8.DecodeRuneInString(p.rest)
+	if n == 0 {
+		p.refuse("it ends too early")
+	}
+	p.rest = p.rest[n:]
+	return r
+}
+
+func (p *parser) join(code []inst, more ...inst) []inst {
+	if len(code)+len(more) > maxProgram {
+		p.refuse("it is larger than the limit of %d steps", maxProgram)
+		return nil
+	}
+	return append(code, more...)
+}
+
+func (p *parser) enter() (leave func()) {
+	if p.depth++; p.depth > maxDepth {
+		p.refuse("it nests deeper than the limit of %d", maxDepth)
+	}
+	return func() { p.depth-- }
+}
+
+func (p *parser) alternatives() []inst {
+	defer p.enter()()
+	var code []inst
+	var exits []int
+	for {
+		var branch []inst
+		for p.last = 0; p.rest != "" && p.rest[0] != '|' && p.rest[0] != ')'; {
+			branch = p.join(branch, p.repeated(p.atom())...)
+		}
+		more := p.eat("|")
+		if more {
+			branch = append(append([]inst{{op: opFork, to: len(branch) + 2}}, branch...), inst{op: opJump})
+			exits = append(exits, len(code)+len(branch)-1)
+		}
+		if code = p.join(code, branch...); p.err != nil {
+			return nil
+		}
+		if !more {
+			break
+		}
+	}
+	for _, at := range exits {
+		code[at].to = len(code) - at
+	}
+	return code
+}
+
+func (p *parser) atom() []inst {
+	for spelling, op := range map[string]op{
+		"^": opLineStart, "$": opLineEnd, `\A`: opStart, `\z`: opEnd, `\b`: opBoundary, `\B`: opInside,
+	} {
+		if !p.eat(spelling) {
+			continue
+		}
+		if op == opBoundary || op == opInside {
+			return []inst{{op: op, class: p.class(ucd.Named("pattern.word"))}}
+		}
+		return []inst{{op: op}}
+	}
+	var set ucd.Set
+	switch r := p.next(); r {
+	case '(':
+		return p.group()
+	case '*', '+', '?':
+		p.refuse("%c has nothing to repeat", r)
+	case '.':
+		set = only('\n').Not()
+	case '[':
+		set = p.brackets()
+	case '\\':
+		if set, r = p.escape("pattern.word"); set != nil {
+			break
+		}
+		fallthrough
+	default:
+		// Under (?i:) these pairs would also have to match one ligature.
+		if pair := strings.ToLower(string([]rune{p.last, r})); p.fold && strings.Contains(" ss st ff fi fl ", " "+pair+" ") {
+			p.refuse("%q under (?i:) is not implemented", pair)
+		}
+		set, p.last = p.folded(only(r)), r
+	}
+	return []inst{{op: opChars, class: p.class(set), min: 1, max: 1}}
+}
+
+func (p *parser) class(set ucd.Set) *class {
+	if p.ranges += len(set); p.ranges > maxRanges {
+		p.refuse("its classes are larger than the limit of %d ranges", maxRanges)
+	}
+	return newClass(set)
+}
+
+func (p *parser) group() []inst {
+	defer func(fold bool) { p.fold = fold }(p.fold)
+	wrap := opJump
+	switch {
+	case p.eat("?i:"):
+		p.fold = true
+	case p.eat("?="):
+		wrap = opAhead
+	case p.eat("?!"):
+		wrap = opNotAhead
+	case p.eat("?<="):
+		wrap = opBehind
+	case p.eat("?<!"):
+		wrap = opNotBehind
+	case p.eat("?>"):
+		wrap = opAtomic
+	case !p.eat("?:") && p.eat("?"):
+		p.refuse("the group (?%.2s is not implemented", p.rest)
+	}
+	code := p.alternatives()
+	if !p.eat(")") {
+		p.refuse("a ( is not closed")
+	}
+	if wrap == opJump {
+		return code
+	}
+	width := 0
+	if wrap == opBehind || wrap == opNotBehind {
+		for _, in := range code {
+			if in.op != opChars || in.min != in.max {
+				p.refuse("a look-behind other than a fixed row of characters is not implemented")
+			}
+			width += in.min
+		}
+	}
+	return p.nested(inst{op: wrap, min: width}, code)
+}
+
+// nested makes code a program of its own, which head runs.
+func (p *parser) nested(head inst, code []inst) []inst {
+	head.to = len(code) + 2
+	return p.join(p.join([]inst{head}, code...), inst{op: opMatch})
+}
+
+var interval = regexp.MustCompile(`^\{(?:(\d+)(,(\d*))?|,(\d+))\}`)
+
+// repeated applies the quantifiers that follow an atom.
+func (p *parser) repeated(code []inst) []inst {
+	for {
+		lo, hi, possessive := 0, unbounded, false
+		switch m := interval.FindStringSubmatch(p.rest); {
+		case m != nil:
+			p.eat(m[0])
+			if lo, hi = p.count(m[1], 0), p.count(m[3]+m[4], unbounded); m[2]+m[4] == "" {
+				hi = lo
+			}
+			if hi != unbounded && hi < lo || hi == lo && p.eat("?") {
+				p.refuse("this use of %s is not implemented", m[0])
+			}
+		case p.eat("*"):
+			possessive = p.eat("+")
+		case p.eat("+"):
+			lo, possessive = 1, p.eat("+")
+		case p.eat("?"):
+			hi, possessive = 1, p.eat("+")
+		default:
+			return code
+		}
+		if code = p.repeat(code, lo, hi, !possessive && p.eat("?")); possessive {
+			code = p.nested(inst{op: opAtomic}, code)
+		}
+	}
+}
+
+func (p *parser) count(digits string, otherwise int) int {
+	if digits == "" {
+		return otherwise
+	}
+	n, err := strconv.Atoi(digits)
+	if err != nil || n > maxRepeat {
+		p.refuse("a count is over the limit of %d", maxRepeat)
+		return 0
+	}
+	return n
+}
+
+func (p *parser) repeat(body []inst, lo, hi int, lazy bool) []inst {
+	if len(body) == 1 && body[0].op == opChars && body[0].min == 1 && body[0].max == 1 && !lazy {
+		return []inst{{op: opChars, class: body[0].class, min: lo, max: hi}}
+	}
+	if hi != 1 && mayBeEmpty(body) {
+		p.refuse("repeating what may be empty is not implemented")
+	}
+	var code []inst
+	for i := 0; i < lo && p.err == nil; i++ {
+		code = p.join(code, body...)
+	}
+	fork := inst{op: opFork}
+	if lazy {
+		fork.op = opLazyFork
+	}
+	if hi == unbounded {
+		fork.to = len(body) + 2
+		return p.join(p.join(p.join(code, fork), body...), inst{op: opJump, to: -len(body) - 1})
+	}
+	for left := hi - lo; left > 0 && p.err == nil; left-- {
+		fork.to = left * (len(body) + 1)
+		code = p.join(p.join(code, fork), body...)
+	}
+	return code
+}
+
+// mayBeEmpty reports whether some path through code takes no character.
+func mayBeEmpty(code []inst) bool {
+	reached := make([]bool, len(code)+1)
+	reached[0] = true
+	for i, in := range code {
+		if !reached[i] {
+			continue
+		}
+		switch in.op {
+		case opChars:
+			reached[i+1] = reached[i+1] || in.min == 0
+		case opFork, opLazyFork:
+			reached[i+1], reached[i+in.to] = true, true
+		case opJump, opAhead, opNotAhead, opBehind, opNotBehind:
+			reached[i+in.to] = true
+		default:
+			reached[i+1] = true
+		}
+	}
+	return reached[len(code)]
+}

@@ -1,0 +1,94 @@
+package split
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/aligned"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/regex"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/ucd"
+)
+
+// behavior says what becomes of a delimiter.
+type behavior int
+
+const (
+	removed behavior = iota + 1
+	isolated
+	mergedWithPrevious
+	mergedWithNext
+	contiguous
+)
+
+// UnmarshalText reads a behavior by its name in a file.
+func (b *behavior) UnmarshalText(name []byte) error {
+	names := []string{"Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous"}
+	if *b = behavior(slices.Index(names, string(name)) + 1); *b == 0 {
+		return fmt.Errorf("the behavior %.40q is not implemented", name)
+	}
+	return nil
+}
+
+// A finder returns the delimiters in a word.
+type finder func(w *Work, word []byte) ([]aligned.Span, error)
+
+func matches(re *regex.Regex) finder {
+	return func(w *Work, word []byte) ([]aligned.Span, error) { return w.Matcher.FindAll(re, word) }
+}
+
+// each finds the characters of a class, one by one.
+func (s scanner) each(facts ucd.Class) finder {
+	return func(w *Work, word []byte) ([]aligned.Span, error) {
+		w.found = w.found[:0]
+		for i := 0; i < len(word); {
+			r, n := ucd.Decode(word, i)
+			if s.Class(r)&facts != 0 {
+				w.found = append(w.found, span(i, i+n))
+			}
+			i += n
+		}
+		return w.found, nil
+	}
+}
+
+// joins reports whether two neighbouring parts stay one word, given which of them are delimiters.
+func (b behavior) joins(left, right bool) bool {
+	switch b {
+	case mergedWithPrevious:
+		return !left && right
+	case mergedWithNext:
+		return left && !right
+	case contiguous:
+		return left == right
+	}
+	return false
+}
+
+// around cuts at what find returns or, if inverted, at what lies between.
+func (b behavior) around(find finder, invert bool) func(w *Work, start, end int) error {
+	return func(w *Work, start, end int) error {
+		found, err := find(w, w.src.Bytes[start:end])
+		word, at, last := start, start, false
+		part := func(to int, delimiter bool) {
+			if !b.joins(last, delimiter) {
+				w.add(word, at)
+				word = at
+			}
+			if b == removed && delimiter {
+				word = to
+			}
+			at, last = to, delimiter
+		}
+		for _, match := range found {
+			if from := start + int(match.Start); from > at {
+				part(from, invert)
+			}
+			part(start+int(match.End), !invert)
+		}
+		if at < end {
+			part(end, invert)
+		}
+		w.add(word, end)
+		return err
+	}
+}

@@ -1,0 +1,177 @@
+package split
+
+import (
+	"bytes"
+
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/ucd"
+)
+
+// scanner has the hand-written forms of the patterns that most models use.
+type scanner struct{ *ucd.Table }
+
+// Bert returns BERT's pre-tokenizer.
+func Bert() *Chain {
+	return &Chain{stages: []stage{{cut: scanner{ucd.Load()}.bert(ucd.Punctuation)}}}
+}
+
+// of returns the scanner that finds the matches of a pattern, if there is one.
+func (s scanner) of(pattern string) func(w *Work, start, end int) error {
+	const before = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}`
+	const after = `| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
+	switch pattern {
+	case `'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`:
+		return s.gpt2
+	case before + `{1,3}` + after: // Llama 3 and GPT-4
+		return s.gpt4(3)
+	case before + after: // Qwen
+		return s.gpt4(1)
+	}
+	return nil
+}
+
+// bert drops white space, and makes a word of each character that is of the class alone.
+func (s scanner) bert(alone ucd.Class) func(w *Work, start, end int) error {
+	return func(w *Work, start, end int) error {
+		in := w.src.Bytes[:end]
+		for i := start; i < end; {
+			stop := s.SkipOthers(in, i, ucd.Space|alone)
+			if w.add(i, stop); stop == end {
+				break
+			}
+			r, n := ucd.Decode(in, stop)
+			if i = stop + n; s.Class(r)&ucd.Space == 0 {
+				w.add(stop, i)
+			}
+		}
+		return nil
+	}
+}
+
+// whitespace finds \w+|[^\w\s]+.
+func (s scanner) whitespace(w *Work, start, end int) error {
+	in := w.src.Bytes[:end]
+	for i := s.Skip(in, start, ucd.Space); i < end; {
+		stop := s.Skip(in, i, ucd.Word)
+		if stop == i {
+			stop = s.SkipOthers(in, i, ucd.Word|ucd.Space)
+		}
+		w.add(i, stop)
+		i = s.Skip(in, stop, ucd.Space)
+	}
+	return nil
+}
+
+const notSymbol = ucd.Space | ucd.Letter | ucd.Number
+
+func (s scanner) gpt2(w *Work, start, end int) error {
+	in := w.src.Bytes[:end]
+	for i := start; i < end; {
+		body := i
+		if in[i] == ' ' && i+1 < end {
+			body++
+		}
+		r, n := ucd.Decode(in, body)
+		var stop int
+		switch class := s.Class(r); {
+		case class&ucd.Letter != 0:
+			stop = s.Skip(in, body+n, ucd.Letter)
+		case class&ucd.Number != 0:
+			stop = s.Skip(in, body+n, ucd.Number)
+		case class&ucd.Space != 0:
+			stop = spareLast(in, i, s.Skip(in, i, ucd.Space))
+		default:
+			if stop = contraction(in, i, false); stop == i {
+				stop = s.SkipOthers(in, body+n, notSymbol)
+			}
+		}
+		w.words, i = append(w.words, span(i, stop)), stop
+	}
+	return nil
+}
+
+// gpt4 scans the pattern that takes digits in groups of a given size.
+func (s scanner) gpt4(digits int) func(w *Work, start, end int) error {
+	return func(w *Work, start, end int) error {
+		in := w.src.Bytes[:end]
+		for i := start; i < end; {
+			stop := contraction(in, i, true)
+			if stop == i {
+				stop = s.gpt4Word(in, i, digits)
+			}
+			w.words, i = append(w.words, span(i, stop)), stop
+		}
+		return nil
+	}
+}
+
+func (s scanner) gpt4Word(in []byte, i, digits int) int {
+	class, n := s.At(in, i)
+	if class&ucd.Number != 0 {
+		for i += n; digits > 1 && i < len(in); digits, i = digits-1, i+n {
+			if class, n = s.At(in, i); class&ucd.Number == 0 {
+				break
+			}
+		}
+		return i
+	}
+	if !isLineEnd(in[i]) {
+		if stop := s.Skip(in, i+n, ucd.Letter); stop > i+n || class&ucd.Letter != 0 {
+			return stop
+		}
+	}
+	body := i
+	if in[i] == ' ' {
+		body++
+	}
+	if stop := s.SkipOthers(in, body, notSymbol); stop > body {
+		for stop < len(in) && isLineEnd(in[stop]) {
+			stop++
+		}
+		return stop
+	}
+	stop := s.Skip(in, i, ucd.Space)
+	for last := stop; last > i; last-- {
+		if isLineEnd(in[last-1]) {
+			return last
+		}
+	}
+	return spareLast(in, i, stop)
+}
+
+func isLineEnd(b byte) bool { return b == '\n' || b == '\r' }
+
+// spareLast is \s+(?!\S)|\s+: a run of white space leaves its last character to the word after it.
+func spareLast(in []byte, start, end int) int {
+	last := end - 1
+	for in[last]&0xC0 == 0x80 {
+		last--
+	}
+	if end == len(in) || last == start {
+		return end
+	}
+	return last
+}
+
+// contraction returns the end of 's, 't, 're, 've, 'm, 'll or 'd at in[i], or else i.
+func contraction(in []byte, i int, anyCase bool) int {
+	if in[i] != '\'' {
+		return i
+	}
+	var next [2]byte
+	copy(next[:], in[i+1:])
+	if anyCase {
+		if bytes.HasPrefix(in[i+1:], []byte("ſ")) {
+			return i + len("'ſ")
+		}
+		next[0], next[1] = next[0]|0x20, next[1]|0x20
+	}
+	switch next[0] {
+	case 's', 't', 'm', 'd':
+		return i + 2
+	}
+	switch string(next[:]) {
+	case "re", "ve", "ll":
+		return i + 3
+	}
+	return i
+}

@@ -1,0 +1,250 @@
+// Package split cuts normalized text into words, as the pre-tokenizers of a tokenizer.json do.
+package split
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/aligned"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/bytelevel"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/regex"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/spec"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/ucd"
+)
+
+// A stage cuts each word so far into words, which it adds to the Work.
+type stage struct {
+	cut func(w *Work, start, end int) error
+	// rewrites says that the stage writes a new text, and that its words are ranges of that one.
+	rewrites bool
+}
+
+// Chain is a list of pre-tokenizers. It is immutable.
+type Chain struct {
+	stages []stage
+	// RawBytes says that the words are still to be spelled in the byte-level alphabet.
+	// That is left to the model, which can mostly do without.
+	RawBytes bool
+	// NeedsOrigins says that the chain must be given tracked text.
+	NeedsOrigins bool
+}
+
+// Work is the memory of a run. It serves one goroutine at a time.
+type Work struct {
+	// Limit is the length past which a text is refused.
+	Limit int
+	// Matcher's budget is the caller's to set.
+	Matcher regex.Matcher
+
+	src, dst, spare aligned.Text
+	words, before   []aligned.Span
+	found           []aligned.Span
+}
+
+func span(start, end int) aligned.Span { return aligned.Span{Start: int32(start), End: int32(end)} }
+
+func (w *Work) add(start, end int) {
+	if start < end {
+		w.words = append(w.words, span(start, end))
+	}
+}
+
+// Run returns a text and the ranges of it that are words, none of them empty. Both last until the next run.
+func (c *Chain) Run(w *Work, text aligned.Text) (*aligned.Text, []aligned.Span, error) {
+	w.src, w.words = text, w.words[:0]
+	w.add(0, len(text.Bytes))
+	for _, s := range c.stages {
+		w.before, w.words = w.words, w.before[:0]
+		w.dst.Reset(text.Tracked)
+		for _, word := range w.before {
+			if err := s.cut(w, int(word.Start), int(word.End)); err != nil {
+				return nil, nil, err
+			}
+		}
+		if len(w.dst.Bytes) > w.Limit {
+			return nil, nil, aligned.ErrGrowth
+		}
+		if s.rewrites {
+			w.src, w.dst, w.spare = w.dst, w.spare, w.dst
+		}
+	}
+	return &w.src, w.words, nil
+}
+
+// New builds the chain that a file describes.
+func New(root *spec.Component) (*Chain, error) {
+	chain := &Chain{}
+	return chain, spec.Each("pre_tokenizer", root, "pretokenizers", func(c *spec.Component) error {
+		if chain.RawBytes {
+			chain.stages, chain.RawBytes = append(chain.stages, stage{spell, true}), false
+		}
+		return chain.extend(c)
+	})
+}
+
+func (ch *Chain) cut(cut func(w *Work, start, end int) error) {
+	ch.stages = append(ch.stages, stage{cut: cut})
+}
+
+func (ch *Chain) extend(c *spec.Component) error {
+	s := scanner{ucd.Load()}
+	switch c.Type {
+	case "BertPreTokenizer":
+		ch.cut(s.bert(ucd.Punctuation))
+		return c.None()
+	case "WhitespaceSplit":
+		ch.cut(s.bert(0))
+		return c.None()
+	case "Whitespace":
+		ch.cut(s.whitespace)
+		return c.None()
+	case "Punctuation":
+		o := struct {
+			Behavior behavior `json:"behavior"`
+		}{isolated}
+		err := c.Read(&o)
+		ch.cut(o.Behavior.around(s.each(ucd.Punctuation), false))
+		return err
+	case "Digits":
+		var o struct {
+			Individual bool `json:"individual_digits"`
+		}
+		err := c.Read(&o)
+		ch.cut(map[bool]behavior{true: isolated, false: contiguous}[o.Individual].around(s.each(ucd.Numeric), false))
+		return err
+	case "CharDelimiterSplit":
+		return ch.delimiter(c)
+	case "FixedLength":
+		return ch.fixedLength(c)
+	case "Split":
+		return ch.pattern(c, s)
+	case "Metaspace":
+		m, err := c.Metaspace()
+		ch.stages = append(ch.stages, stage{metaspace(m), true})
+		ch.NeedsOrigins = ch.NeedsOrigins || m.PrependScheme == "first"
+		return err
+	case "ByteLevel":
+		o, err := c.ByteLevel()
+		if o.AddPrefixSpace {
+			ch.stages = append(ch.stages, stage{prefixSpace, true})
+		}
+		if o.UseRegex {
+			ch.cut(s.gpt2)
+		}
+		ch.RawBytes = true
+		return err
+	}
+	return spec.ErrUnknown
+}
+
+func (ch *Chain) delimiter(c *spec.Component) error {
+	var o struct {
+		Delimiter string `json:"delimiter"`
+	}
+	if err := c.Read(&o); err != nil {
+		return err
+	}
+	_, notChar := spec.Char("delimiter", o.Delimiter)
+	re, err := regex.Pattern{String: &o.Delimiter}.Compile()
+	ch.cut(removed.around(matches(re), false))
+	return errors.Join(notChar, err)
+}
+
+func (ch *Chain) fixedLength(c *spec.Component) error {
+	o := struct {
+		Length int `json:"length"`
+	}{5}
+	if err := c.Read(&o); err != nil {
+		return err
+	}
+	if o.Length < 1 {
+		return fmt.Errorf("length is %d, expected at least 1", o.Length)
+	}
+	ch.cut(func(w *Work, start, end int) error {
+		for i, count := start, 1; i < end; count++ {
+			_, n := ucd.Decode(w.src.Bytes, i)
+			if i += n; i == end || count%o.Length == 0 {
+				w.add(start, i)
+				start = i
+			}
+		}
+		return nil
+	})
+	return nil
+}
+
+func (ch *Chain) pattern(c *spec.Component, s scanner) error {
+	var o struct {
+		Pattern  regex.Pattern `json:"pattern"`
+		Behavior behavior      `json:"behavior"`
+		Invert   bool          `json:"invert"`
+	}
+	if err := c.Read(&o); err != nil {
+		return err
+	}
+	if o.Behavior == 0 {
+		return errors.New("behavior is missing")
+	}
+	// The patterns with a scanner leave no gaps, so these two ways both give just their matches.
+	if o.Pattern.Regex != nil && (o.Behavior == isolated || o.Behavior == removed && o.Invert) {
+		if scan := s.of(*o.Pattern.Regex); scan != nil {
+			ch.cut(scan)
+			return nil
+		}
+	}
+	re, err := o.Pattern.Compile()
+	ch.cut(o.Behavior.around(matches(re), o.Invert))
+	return err
+}
+
+func spell(w *Work, start, end int) error {
+	from := len(w.dst.Bytes)
+	bytelevel.Spell(&w.dst, &w.src, start, end)
+	w.add(from, len(w.dst.Bytes))
+	return nil
+}
+
+func prefixSpace(w *Work, start, end int) error {
+	from := len(w.dst.Bytes)
+	if w.src.Bytes[start] != ' ' {
+		w.dst.Put(" ", &w.src, start)
+	}
+	w.dst.Copy(&w.src, start, end)
+	w.add(from, len(w.dst.Bytes))
+	return nil
+}
+
+// metaspace writes a mark for each space and before a text, and may start a word at each mark.
+func metaspace(m spec.Metaspace) func(w *Work, start, end int) error {
+	mark, always, first := []byte(m.Replacement), m.PrependScheme == "always", m.PrependScheme == "first"
+	return func(w *Work, start, end int) error {
+		src, dst := &w.src, &w.dst
+		in, word, done := src.Bytes[:end], len(dst.Bytes), start
+		markAt := func(i int) int {
+			if in[i] == ' ' {
+				return 1
+			}
+			if in[i] == mark[0] && bytes.HasPrefix(in[i:], mark) {
+				return len(mark)
+			}
+			return 0
+		}
+		if markAt(start) == 0 && (always || first && src.Origins[start].Start == 0) {
+			dst.Put(m.Replacement, src, start)
+		}
+		for i := start; i < end; i++ {
+			if n := markAt(i); n > 0 {
+				if dst.Copy(src, done, i); m.Split {
+					w.add(word, len(dst.Bytes))
+					word = len(dst.Bytes)
+				}
+				dst.Put(m.Replacement, src, i)
+				done = i + n
+			}
+		}
+		dst.Copy(src, done, end)
+		w.add(word, len(dst.Bytes))
+		return nil
+	}
+}

@@ -1,0 +1,275 @@
+// Package ucd holds what the reference library knows about Unicode.
+//
+// Go's own tables change with the compiler, and would change token ids with them. These are fixed,
+// and each is unpacked when it is first needed.
+package ucd
+
+import (
+	_ "embed"
+	"iter"
+	"strconv"
+	"strings"
+	"sync"
+	"unicode/utf8"
+)
+
+//go:generate ../../../../.venv/bin/python generate.py
+
+//go:embed tables.txt
+var tables string
+
+var rows = sync.OnceValue(func() map[string]string {
+	rows := map[string]string{}
+	for line := range strings.Lines(tables) {
+		name, row, _ := strings.Cut(strings.TrimSpace(line), " ")
+		rows[name] = row
+	}
+	return rows
+})
+
+func hex(s string) rune {
+	n, err := strconv.ParseInt(s, 16, 32)
+	if err != nil {
+		panic("bug: tables.txt is damaged: " + err.Error())
+	}
+	return rune(n)
+}
+
+// Named returns a set of tables.txt, or nil if there is none of that name.
+func Named(name string) Set {
+	var set Set
+	for field := range strings.FieldsSeq(rows()[name]) {
+		lo, hi, isRange := strings.Cut(field, "-")
+		if !isRange {
+			hi = lo
+		}
+		set = append(set, Range{hex(lo), hex(hi)})
+	}
+	return set
+}
+
+// Property returns the set that a pattern spells \p{name}, or nil if it is not known.
+func Property(name string) Set {
+	name = "p." + strings.ToLower(name)
+	if len(name) != len("p.l") {
+		return Named(name)
+	}
+	var parts [][]Range
+	for row := range rows() {
+		if len(row) == len("p.lu") && strings.HasPrefix(row, name) {
+			parts = append(parts, Named(row))
+		}
+	}
+	return Union(parts...)
+}
+
+// sequences yields the lists of code points in a row of tables.txt.
+func sequences(name string) iter.Seq[[]rune] {
+	return func(yield func([]rune) bool) {
+		row := rows()[name]
+		all := make([]rune, 0, strings.Count(row, ",")+strings.Count(row, " ")+1)
+		for field := range strings.FieldsSeq(row) {
+			start := len(all)
+			for code := range strings.SplitSeq(field, ",") {
+				all = append(all, hex(code))
+			}
+			if !yield(all[start:len(all):len(all)]) {
+				return
+			}
+		}
+	}
+}
+
+// Class is a set of facts about one code point.
+type Class uint16
+
+// The facts. The reference takes them from different versions of Unicode.
+const (
+	Space       Class = 1 << iota // white space
+	Letter                        // \p{L} in a pattern
+	Number                        // \p{N} in a pattern
+	Numeric                       // a digit to the Digits pre-tokenizer
+	Punctuation                   // with the ASCII symbols
+	Word                          // part of a word, to the Whitespace pre-tokenizer and to added tokens
+	Control                       // removed by BERT's clean-up
+	Ideograph                     // set apart by BERT
+	Accent                        // removed by BERT's strip_accents
+	Mark                          // removed by StripAccents
+	Upper                         // changed by lower-casing
+	Canonical                     // has a canonical decomposition
+	Compatible                    // has a compatibility decomposition that differs from the canonical one
+	Combining                     // has a combining class other than zero
+	Second                        // may compose with a character before it
+)
+
+// Table answers questions about code points. It is immutable.
+type Table struct {
+	classes                      *[utf8.MaxRune + 1]Class
+	lower, canonical, compatible map[rune][]rune
+	order                        map[rune]uint8
+	composed                     map[[2]rune]rune
+}
+
+// classes is static, so that the pages of unassigned planes are never touched.
+var classes [utf8.MaxRune + 1]Class
+
+func mark[T ~uint16](table *[utf8.MaxRune + 1]T, set Set, fact T) {
+	for _, r := range set {
+		for c := r.Lo; c <= r.Hi; c++ {
+			table[c] |= fact
+		}
+	}
+}
+
+// Load returns the table.
+var Load = sync.OnceValue(func() *Table {
+	for name, fact := range map[string]Class{
+		"space": Space, "numeric": Numeric, "punctuation": Punctuation, "word": Word,
+		"control": Control, "ideograph": Ideograph, "accent": Accent, "mark": Mark,
+	} {
+		mark(&classes, Named(name), fact)
+	}
+	mark(&classes, Property("L"), Letter)
+	mark(&classes, Property("N"), Number)
+	mark(&classes, Set{{firstSyllable, lastSyllable}}, Canonical)
+	mark(&classes, Set{{firstVowel, firstVowel + vowels - 1}, {noTail + 1, noTail + tails - 1}}, Second)
+
+	mapping := func(name string, fact Class) map[rune][]rune {
+		m := make(map[rune][]rune, strings.Count(rows()[name], " ")+1)
+		for s := range sequences(name) {
+			m[s[0]] = s[1:]
+			classes[s[0]] |= fact
+		}
+		return m
+	}
+	t := &Table{
+		classes: &classes, order: map[rune]uint8{}, composed: map[[2]rune]rune{},
+		lower: mapping("lower", Upper), canonical: mapping("canonical", Canonical), compatible: mapping("compatible", Compatible),
+	}
+	for s := range sequences("composed") {
+		t.composed[[2]rune{s[0], s[1]}] = s[2]
+		classes[s[1]] |= Second
+	}
+	order := uint8(0)
+	for group := range sequences("combining") {
+		order++
+		for _, r := range group {
+			t.order[r] = order
+			classes[r] |= Combining
+		}
+	}
+	return t
+})
+
+// Class returns the facts about r.
+func (t *Table) Class(r rune) Class { return t.classes[r] }
+
+// At returns the facts about the character at b[i], and its length. The text must be valid UTF-8.
+func (t *Table) At(b []byte, i int) (Class, int) {
+	r, n := Decode(b, i)
+	return t.classes[r], n
+}
+
+// Skip returns the end of the run, from b[i] on, of characters that have one of the facts.
+func (t *Table) Skip(b []byte, i int, facts Class) int { return t.run(b, i, facts, true) }
+
+// SkipOthers returns the end of the run, from b[i] on, of characters that have none of the facts.
+func (t *Table) SkipOthers(b []byte, i int, facts Class) int { return t.run(b, i, facts, false) }
+
+func (t *Table) run(b []byte, i int, facts Class, having bool) int {
+	classes := t.classes
+	for i < len(b) {
+		r, n := rune(b[i]), 1
+		if r >= utf8.RuneSelf {
+			r, n = decodeWide(b, i)
+		}
+		if classes[r]&facts != 0 != having {
+			break
+		}
+		i += n
+	}
+	return i
+}
+
+// SkipBack returns the start of the run, at the end of b[start:end], of characters that have one of the facts.
+func (t *Table) SkipBack(b []byte, start, end int, facts Class) int {
+	for end > start {
+		r, n := utf8.DecodeLastRune(b[start:end])
+		if t.classes[r]&facts == 0 {
+			break
+		}
+		end -= n
+	}
+	return end
+}
+
+// Decode returns the character at b[i], and its length. The text must be valid UTF-8.
+func Decode(b []byte, i int) (rune, int) {
+	if c := b[i]; c < utf8.RuneSelf {
+		return rune(c), 1
+	}
+	return decodeWide(b, i)
+}
+
+func decodeWide(b []byte, i int) (rune, int) {
+	c, second := rune(b[i]), rune(b[i+1]&0x3F)
+	switch {
+	case c < 0xE0:
+		return c&0x1F<<6 | second, 2
+	case c < 0xF0:
+		return c&0x0F<<12 | second<<6 | rune(b[i+2]&0x3F), 3
+	}
+	return c&0x07<<18 | second<<12 | rune(b[i+2]&0x3F)<<6 | rune(b[i+3]&0x3F), 4
+}
+
+// Lower returns the lower case of a character of the class Upper. It does not depend on its neighbours.
+func (t *Table) Lower(r rune) []rune { return t.lower[r] }
+
+// The arithmetic of Hangul syllables.
+const (
+	firstSyllable, lastSyllable   = 0xAC00, 0xD7A3
+	firstLead, firstVowel, noTail = 0x1100, 0x1161, 0x11A7
+	leads, vowels, tails          = 19, 21, 28
+)
+
+func isSyllable(r rune) bool { return firstSyllable <= r && r <= lastSyllable }
+
+// AppendDecomposed appends the full decomposition of r. Kinds holds Canonical, Compatible, both or neither.
+func (t *Table) AppendDecomposed(dst []rune, r rune, kinds Class) []rune {
+	switch class := t.classes[r] & kinds; {
+	case class == 0:
+		return append(dst, r)
+	case class&Compatible != 0:
+		return append(dst, t.compatible[r]...)
+	case !isSyllable(r):
+		return append(dst, t.canonical[r]...)
+	}
+	n := r - firstSyllable
+	dst = append(dst, firstLead+n/(vowels*tails), firstVowel+n/tails%vowels)
+	if n%tails != 0 {
+		dst = append(dst, noTail+n%tails)
+	}
+	return dst
+}
+
+// Order returns a number that sorts as the combining class of r does. It is zero for a starter.
+func (t *Table) Order(r rune) uint8 {
+	if t.classes[r]&Combining == 0 {
+		return 0
+	}
+	return t.order[r]
+}
+
+// Compose returns the character that a and b compose to, if there is one.
+func (t *Table) Compose(a, b rune) (rune, bool) {
+	switch {
+	case t.classes[b]&Second == 0:
+		return 0, false
+	case firstLead <= a && a < firstLead+leads && firstVowel <= b && b < firstVowel+vowels:
+		return firstSyllable + ((a-firstLead)*vowels+b-firstVowel)*tails, true
+	case isSyllable(a) && (a-firstSyllable)%tails == 0 && noTail < b && b < noTail+tails:
+		return a + b - noTail, true
+	}
+	r, ok := t.composed[[2]rune{a, b}]
+	return r, ok
+}

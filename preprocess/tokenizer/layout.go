@@ -1,0 +1,198 @@
+package tokenizer
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/spec"
+)
+
+const maxInserted = 1024
+
+// slot is a special token, or the place of a text's tokens.
+type slot struct {
+	text   int32 // 0, 1, or -1 for a special token
+	id     int32
+	typeID int32
+}
+
+type template []slot
+
+// layout is what the post-processors do.
+type layout struct {
+	single, pair template
+	// trims has an entry for each trimming of spaces from offsets. It says whether to spare one space at the start.
+	trims []bool
+}
+
+func (l *layout) template(pair bool) template {
+	if pair {
+		return l.pair
+	}
+	return l.single
+}
+
+func (t template) inserted() int {
+	n := 0
+	for _, s := range t {
+		if s.text < 0 {
+			n++
+		}
+	}
+	return n
+}
+
+func bertLayout(cls, sep int32) layout {
+	return layout{
+		single: template{{-1, cls, 0}, {}, {-1, sep, 0}},
+		pair:   template{{-1, cls, 0}, {}, {-1, sep, 0}, {1, 0, 1}, {-1, sep, 1}},
+	}
+}
+
+func robertaLayout(cls, sep int32) layout {
+	l := bertLayout(cls, sep)
+	l.pair = template{{-1, cls, 0}, {}, {-1, sep, 0}, {-1, sep, 0}, {1, 0, 0}, {-1, sep, 0}}
+	return l
+}
+
+func newLayout(root *spec.Component) (layout, error) {
+	l, laidOut := layout{single: template{{}}, pair: template{{}, {1, 0, 1}}}, false
+	err := spec.Each("post_processor", root, "processors", func(c *spec.Component) error {
+		next, err := readProcessor(c)
+		switch {
+		case err != nil:
+			return err
+		case laidOut && (next.single != nil || next.trims != nil):
+			return errors.New("adding special tokens or trimming offsets after special tokens were added is not implemented")
+		case next.single != nil:
+			l.single, l.pair, laidOut = next.single, next.pair, true
+		}
+		l.trims = append(l.trims, next.trims...)
+		return nil
+	})
+	return l, err
+}
+
+// namedID is a token as ["[CLS]", 101].
+type namedID int32
+
+// UnmarshalJSON reads the id.
+func (n *namedID) UnmarshalJSON(data []byte) error {
+	var pair [2]jsontext.Value
+	if err := json.Unmarshal(data, &pair); err != nil {
+		return err
+	}
+	return json.Unmarshal(pair[1], (*int32)(n))
+}
+
+func readProcessor(c *spec.Component) (l layout, err error) {
+	o := struct {
+		CLS *namedID `json:"cls"`
+		SEP *namedID `json:"sep"`
+		spec.ByteLevel
+	}{ByteLevel: spec.ByteLevel{AddPrefixSpace: true, TrimOffsets: c.Type != "BertProcessing"}}
+	switch c.Type {
+	case "TemplateProcessing":
+		return readTemplates(c)
+	case "ByteLevel":
+		o.ByteLevel, err = c.ByteLevel()
+	case "BertProcessing", "RobertaProcessing":
+		if err = c.Read(&o); err != nil {
+			return l, err
+		}
+		if o.CLS == nil || o.SEP == nil {
+			return l, errors.New("cls or sep is missing")
+		}
+		if l = bertLayout(int32(*o.CLS), int32(*o.SEP)); c.Type == "RobertaProcessing" {
+			l = robertaLayout(int32(*o.CLS), int32(*o.SEP))
+		}
+	default:
+		return l, spec.ErrUnknown
+	}
+	if o.TrimOffsets {
+		l.trims = []bool{o.AddPrefixSpace}
+	}
+	return l, err
+}
+
+type templatePiece struct {
+	Sequence, SpecialToken *struct {
+		ID     string `json:"id"`
+		TypeID uint16 `json:"type_id"`
+	}
+}
+
+type templateToken struct {
+	ID     string   `json:"id"`
+	IDs    []int32  `json:"ids"`
+	Tokens []string `json:"tokens"`
+}
+
+func readTemplates(c *spec.Component) (l layout, err error) {
+	var o struct {
+		Single  []templatePiece          `json:"single"`
+		Pair    []templatePiece          `json:"pair"`
+		Special map[string]templateToken `json:"special_tokens"`
+	}
+	if err = c.Read(&o); err != nil {
+		return l, err
+	}
+	if l.single, err = readTemplate(o.Single, o.Special, "A"); err != nil {
+		return l, fmt.Errorf("single: %w", err)
+	}
+	// Some files have a pair template that is only a placeholder. They still serve single texts.
+	if l.pair, err = readTemplate(o.Pair, o.Special, "AB"); errors.Is(err, errTexts) {
+		l.pair, err = nil, nil
+	}
+	return l, err
+}
+
+var errTexts = errors.New("a template that does not hold each text once is not implemented")
+
+func readTemplate(pieces []templatePiece, special map[string]templateToken, texts string) (template, error) {
+	var t template
+	seen := ""
+	for _, p := range pieces {
+		switch {
+		case (p.Sequence == nil) == (p.SpecialToken == nil):
+			return nil, errors.New(`a piece needs either "Sequence" or "SpecialToken"`)
+		case p.Sequence != nil && p.Sequence.ID != "A" && p.Sequence.ID != "B":
+			return nil, fmt.Errorf("the sequence is %.20q, expected A or B", p.Sequence.ID)
+		case p.Sequence != nil:
+			seen += p.Sequence.ID
+			t = append(t, slot{text: int32(p.Sequence.ID[0] - 'A'), typeID: int32(p.Sequence.TypeID)})
+		default:
+			token, ok := special[p.SpecialToken.ID]
+			if !ok {
+				return nil, fmt.Errorf("the token %.40q is not in special_tokens", p.SpecialToken.ID)
+			}
+			for _, id := range token.IDs {
+				t = append(t, slot{-1, id, int32(p.SpecialToken.TypeID)})
+			}
+		}
+		if len(t) > maxInserted {
+			return nil, fmt.Errorf("it is longer than the limit of %d tokens", maxInserted)
+		}
+	}
+	if seen != texts && (seen != "BA" || texts != "AB") {
+		return nil, errTexts
+	}
+	return t, nil
+}
+
+// span returns the offsets of a token. First says that the token is the first of its text in the encoding.
+func (l *layout) span(m mark, first bool) (start, end int32) {
+	start, end = m.Start, m.End
+	for _, spare := range l.trims {
+		if !spare || m.lead != 1 || !first && start != 0 {
+			start = min(start+m.lead, end)
+		}
+		if end >= m.trail {
+			end = max(end-m.trail, start)
+		}
+	}
+	return start, end
+}

@@ -1,0 +1,204 @@
+package tokenizer
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+
+	"github.com/tutti-gateway/tutti/internal/textfile"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/decode"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/model"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/normalize"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/spec"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/split"
+)
+
+// MaxFileBytes is the size of the largest tokenizer file that is accepted.
+const MaxFileBytes = 128 << 20
+
+// Load reads a tokenizer.json, a vocab.txt, or a model's folder that has one of them.
+// It also reads the tokenizer_config.json beside the file, if there is one.
+func Load(name string) (*Tokenizer, error) {
+	info, err := os.Stat(name)
+	if err != nil {
+		return nil, err
+	}
+	folder, file := name, "."
+	if !info.IsDir() {
+		folder, file = filepath.Dir(name), filepath.Base(name)
+	}
+	t, err := LoadFS(os.DirFS(folder), file)
+	if err != nil {
+		return nil, fmt.Errorf("in %s: %w", folder, err)
+	}
+	return t, nil
+}
+
+// LoadFS is like Load for a file of fsys. The name "." stands for the model whose folder is fsys.
+func LoadFS(fsys fs.FS, name string) (*Tokenizer, error) {
+	wholeFolder := name == "."
+	if wholeFolder {
+		name = "tokenizer.json"
+	}
+	data, err := readFile(fsys, name)
+	if wholeFolder && errors.Is(err, fs.ErrNotExist) {
+		name = "vocab.txt"
+		if data, err = readFile(fsys, name); errors.Is(err, fs.ErrNotExist) {
+			return nil, errors.New("there is no tokenizer.json and no vocab.txt: " + howToConvert)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	beside := folder{fsys, path.Dir(name)}
+	var config settings
+	if err := beside.read("tokenizer_config.json", &config); err != nil {
+		return nil, err
+	}
+	var t *Tokenizer
+	if path.Ext(name) == ".txt" {
+		t, err = fromVocab(data, &config, beside)
+	} else {
+		t, err = fromJSON(data, &config)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return t, nil
+}
+
+const howToConvert = "write a tokenizer.json with AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER) of transformers"
+
+// Parse reads the content of a tokenizer.json.
+func Parse(data []byte) (*Tokenizer, error) {
+	data, err := readAll(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		return nil, err
+	}
+	return fromJSON(data, &settings{})
+}
+
+func readFile(fsys fs.FS, name string) ([]byte, error) {
+	file, err := fsys.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	data, err := readAll(file, info.Size())
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return data, nil
+}
+
+func readAll(r io.Reader, size int64) ([]byte, error) {
+	tooLarge := fmt.Errorf("the file is larger than the limit of %d bytes", MaxFileBytes)
+	if size > MaxFileBytes {
+		return nil, tooLarge
+	}
+	data := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	_, err := data.ReadFrom(io.LimitReader(textfile.Reader(r), MaxFileBytes+1))
+	switch {
+	case data.Len() > MaxFileBytes:
+		return nil, tooLarge
+	case bytes.HasPrefix(data.Bytes(), []byte("version https://git-lfs")):
+		return nil, errors.New("this is a Git LFS pointer and not the file: run git lfs pull")
+	}
+	return data.Bytes(), err
+}
+
+// file is a tokenizer.json.
+type file struct {
+	Version       string          `json:"version"`
+	Truncation    *truncation     `json:"truncation"`
+	Padding       *padding        `json:"padding"`
+	AddedTokens   []addedToken    `json:"added_tokens"`
+	Normalizer    *spec.Component `json:"normalizer"`
+	PreTokenizer  *spec.Component `json:"pre_tokenizer"`
+	Model         *model.Config   `json:"model"`
+	PostProcessor *spec.Component `json:"post_processor"`
+	Decoder       *spec.Component `json:"decoder"`
+}
+
+type truncation struct {
+	MaxLength uint32 `json:"max_length"`
+	Strategy  string `json:"strategy"`
+	Direction string `json:"direction"`
+	Stride    uint32 `json:"stride"`
+}
+
+// padding is read for its id alone: how to pad is the caller's choice.
+type padding struct {
+	ID   int32          `json:"pad_id"`
+	Rest map[string]any `json:",embed"`
+}
+
+func fromJSON(data []byte, config *settings) (*Tokenizer, error) {
+	var f file
+	err := spec.Unmarshal(data, &f)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("cannot read it as a tokenizer.json: %w", err)
+	case f.Version != "" && f.Version != "1.0":
+		return nil, fmt.Errorf("the version is %.20q, expected 1.0", f.Version)
+	case f.Model == nil:
+		return nil, errors.New(`cannot read it as a tokenizer.json: it has no "model"`)
+	}
+	t := &Tokenizer{}
+	var faults [4]error
+	t.normalizer, faults[0] = normalize.New(f.Normalizer)
+	t.splitter, faults[1] = split.New(f.PreTokenizer)
+	t.layout, faults[2] = newLayout(f.PostProcessor)
+	t.decoder, faults[3] = decode.New(f.Decoder)
+	if err := errors.Join(faults[:]...); err != nil {
+		return nil, err
+	}
+	if t.model, err = model.New(f.Model, t.splitter.RawBytes); err != nil {
+		return nil, err
+	}
+	if err := t.addTokens(f.AddedTokens); err != nil {
+		return nil, err
+	}
+	t.adopt(config)
+	if f.Padding != nil {
+		t.pad = f.Padding.ID
+	}
+	if err := errors.Join(t.truncate(f.Truncation), t.checkIDs()); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// truncate makes the file's truncation the default.
+func (t *Tokenizer) truncate(tr *truncation) error {
+	if tr == nil {
+		return nil
+	}
+	cut, known := map[string]Cut{"LongestFirst": CutLongest, "OnlyFirst": CutFirst, "OnlySecond": CutSecond}[tr.Strategy]
+	if !known || tr.Direction != "" && tr.Direction != "Right" && tr.Direction != "Left" {
+		return fmt.Errorf("truncation: the strategy %.20q with the direction %.20q is not implemented", tr.Strategy, tr.Direction)
+	}
+	t.defaults = Options{MaxLength: int(tr.MaxLength), Cut: cut, KeepEnd: tr.Direction == "Left"}
+	return nil
+}
+
+// checkIDs refuses inserted ids that no model could take.
+func (t *Tokenizer) checkIDs() error {
+	for _, template := range []template{t.layout.single, t.layout.pair} {
+		for _, s := range template {
+			if s.id < 0 {
+				return fmt.Errorf("post_processor: %d is not a token id", s.id)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,205 @@
+package tokenizer
+
+import (
+	"errors"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/aligned"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/bytelevel"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/model"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/normalize"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/split"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/ucd"
+)
+
+// MaxTextBytes is the length of the longest text that is accepted.
+const MaxTextBytes = 32 << 20
+
+// keptBytes is the length of text up to which a worker's memory is worth keeping for the next call.
+const keptBytes = 256 << 10
+
+// ErrEncoding is the error of a text that is not UTF-8.
+var ErrEncoding = errors.New("the text is not valid UTF-8")
+
+// sequence holds the tokens of one text, before cutting and before special tokens are put around them.
+type sequence struct {
+	ids   []int32
+	marks []mark // if tracked
+	// The tokens before fixed come from the prefix, which has so many characters and words.
+	fixed        int
+	chars, words int32
+}
+
+// mark says where a token came from.
+type mark struct {
+	aligned.Span
+	word        int32
+	lead, trail int32 // spaces at its ends, which the layout may trim from the span
+}
+
+// worker is the memory of one call. It includes a cache of words, so it belongs to one tokenizer.
+type worker struct {
+	*Tokenizer
+	text        aligned.Text
+	normalizing normalize.Work
+	splitting   split.Work
+	cache       model.Work
+	sequences   [2]sequence
+	large       bool
+
+	// The state of the current text.
+	seq          *sequence
+	word         int32
+	splitSpecial bool
+}
+
+func (t *Tokenizer) worker() *worker {
+	if w, ok := t.workers.Get().(*worker); ok {
+		return w
+	}
+	return &worker{Tokenizer: t}
+}
+
+func (w *worker) release() {
+	if !w.large {
+		w.workers.Put(w)
+	}
+}
+
+func check(text string) error {
+	if len(text) > MaxTextBytes {
+		return fmt.Errorf("the text has %d bytes, over the limit of %d", len(text), MaxTextBytes)
+	}
+	if utf8.ValidString(text) {
+		return nil
+	}
+	for at := 0; ; {
+		r, n := utf8.DecodeRuneInString(text[at:])
+		if r == utf8.RuneError && n == 1 {
+			return fmt.Errorf("%w at byte %d: convert it to that encoding", ErrEncoding, at)
+		}
+		at += n
+	}
+}
+
+// tokenize fills seq with the tokens of prefix and text together.
+func (w *worker) tokenize(seq *sequence, prefix, text string, opt *Options) error {
+	if err := errors.Join(check(prefix), check(text)); err != nil {
+		return err
+	}
+	size := len(prefix) + len(text)
+	w.large = w.large || size > keptBytes
+	w.normalizing.Limit, w.splitting.Limit = aligned.GrowthLimit(size), aligned.GrowthLimit(size)
+	w.normalizing.Matcher.Allow(size)
+	w.splitting.Matcher.Allow(size)
+	w.text.Set(prefix, text, opt.Offsets || prefix != "" || w.splitter.NeedsOrigins)
+	*seq = sequence{ids: seq.ids[:0], marks: seq.marks[:0], chars: int32(utf8.RuneCountInString(prefix))}
+	w.seq, w.word, w.splitSpecial = seq, 0, opt.SplitSpecialTokens
+	if err := w.between(&w.added.raw, w.text); err != nil {
+		return err
+	}
+	if prefix != "" {
+		for seq.fixed < len(seq.ids) && seq.marks[seq.fixed].End <= seq.chars {
+			seq.fixed++
+		}
+		if seq.fixed < len(seq.ids) {
+			seq.words = seq.marks[seq.fixed].word
+		}
+	}
+	return nil
+}
+
+// between emits the added tokens that f finds, and takes the text between them a step further.
+func (w *worker) between(f *finder, text aligned.Text) error {
+	for s := (search{text: text.Bytes}); s.done < len(text.Bytes); {
+		from := s.done
+		id, start, end := w.added.find(f, &s, w.splitSpecial)
+		if from < start {
+			if err := w.advance(f, text.Slice(from, start)); err != nil {
+				return err
+			}
+		}
+		if id < 0 {
+			break
+		}
+		w.seq.ids = append(w.seq.ids, id)
+		if text.Tracked {
+			m := mark{Span: text.Origin(start, end), word: w.word}
+			if len(w.layout.trims) > 0 {
+				m.lead, m.trail = spaces(string(text.Bytes[start:end]))
+			}
+			w.seq.marks = append(w.seq.marks, m)
+		}
+		w.word++
+	}
+	return nil
+}
+
+func (w *worker) advance(after *finder, text aligned.Text) error {
+	if after == &w.added.normalized {
+		return w.words(text)
+	}
+	text, err := w.normalizer.Run(&w.normalizing, text)
+	if err != nil {
+		return err
+	}
+	return w.between(&w.added.normalized, text)
+}
+
+// words emits the tokens of normalized text.
+func (w *worker) words(normalized aligned.Text) error {
+	text, words, err := w.splitter.Run(&w.splitting, normalized)
+	if err != nil {
+		return err
+	}
+	all := w.seq.ids
+	for _, word := range words {
+		for at, end := int(word.Start), int(word.End); at < end; {
+			size := w.model.Part(text.Bytes[at:end])
+			ids, spans, err := w.model.Tokens(&w.cache, text.Bytes[at:at+size])
+			if err != nil {
+				return err
+			}
+			for _, id := range ids {
+				all = append(all, id)
+			}
+			if text.Tracked {
+				w.locate(text, at, ids, spans)
+			}
+			at += size
+		}
+		w.word++
+	}
+	w.seq.ids = all
+	return nil
+}
+
+// locate adds the marks of the tokens of the word that starts at a byte of text.
+func (w *worker) locate(text *aligned.Text, at int, ids []int32, spans []aligned.Span) {
+	for i, span := range spans {
+		start, end := at+int(span.Start), at+int(span.End)
+		m := mark{Span: text.Origin(start, end), word: w.word}
+		if len(w.layout.trims) > 0 {
+			token, _ := w.model.Token(ids[i])
+			if ids[i] == w.model.Verbatim {
+				token = string(text.Bytes[start:end])
+			}
+			m.lead, m.trail = spaces(token)
+		}
+		w.seq.marks = append(w.seq.marks, m)
+	}
+}
+
+// spaces counts the white space at each end of a token.
+func spaces(token string) (lead, trail int32) {
+	table, inside := ucd.Load(), false
+	for _, r := range token {
+		if trail++; r != bytelevel.Space && table.Class(r)&ucd.Space == 0 {
+			inside, trail = true, 0
+		} else if !inside {
+			lead++
+		}
+	}
+	return lead, trail
+}

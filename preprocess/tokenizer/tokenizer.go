@@ -1,0 +1,64 @@
+// Package tokenizer turns text into the token ids of a Hugging Face model, and ids back into text, in pure Go.
+//
+// It reads tokenizer.json (WordPiece, BPE, Unigram and WordLevel) and BERT's vocab.txt, and gives the ids,
+// offsets and decoded text that the Rust library "tokenizers" gives. A component or an option that it does not
+// implement is refused when loading, by name. Its Unicode tables are its own, so results do not change with
+// the version of Go.
+//
+// A Tokenizer is immutable, and safe for concurrent use.
+package tokenizer
+
+import (
+	"sync"
+
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/decode"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/model"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/normalize"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/split"
+)
+
+// Tokenizer is a loaded tokenizer.
+type Tokenizer struct {
+	added      addedTokens
+	normalizer normalize.Chain
+	splitter   *split.Chain
+	model      *model.Model
+	layout     layout
+	decoder    *decode.Chain
+
+	defaults Options
+	pad      int32 // or -1
+	workers  sync.Pool
+}
+
+// Defaults returns the options that the tokenizer's files ask for.
+//
+// MaxLength is the truncation length of tokenizer.json, or else model_max_length of tokenizer_config.json,
+// or else zero. Nothing is cut unless the caller passes these options on.
+func (t *Tokenizer) Defaults() Options { return t.defaults }
+
+// PadID returns the id of the padding token, if the tokenizer has one. Encodings are never padded.
+func (t *Tokenizer) PadID() (int32, bool) { return max(t.pad, 0), t.pad >= 0 }
+
+// ID returns the id of a token, spelled as in the vocabulary.
+func (t *Tokenizer) ID(token string) (int32, bool) {
+	id, ok := t.added.ids[token]
+	if !ok {
+		id = t.model.ID([]byte(token))
+	}
+	return max(id, 0), id >= 0
+}
+
+// Token returns the token of an id, spelled as in the vocabulary.
+func (t *Tokenizer) Token(id int32) (string, bool) {
+	if token := t.added.byID[id]; token != nil {
+		return token.Content, true
+	}
+	return t.model.Token(id)
+}
+
+// Size returns one more than the highest id.
+func (t *Tokenizer) Size() int { return max(t.model.Bound(), int(t.added.next)) }
+
+// Inserted returns the number of special tokens that are put around one text, or around a pair.
+func (t *Tokenizer) Inserted(pair bool) int { return t.layout.template(pair).inserted() }
