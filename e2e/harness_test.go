@@ -1,0 +1,176 @@
+// Package e2e_test tries the built binary from outside, as its users do.
+package e2e_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tutti-gateway/tutti/internal/testenv"
+)
+
+const minilm = "hf://Xenova/all-MiniLM-L6-v2/"
+
+// binary is the path of tutti, built from this tree.
+var binary string
+
+func TestMain(m *testing.M) {
+	folder, err := os.MkdirTemp("", "tutti-e2e")
+	if err != nil {
+		panic(err)
+	}
+	binary = filepath.Join(folder, "tutti")
+	code := 1
+	if out, err := exec.Command("go", "build", "-o", binary, "../cmd/tutti").CombinedOutput(); err != nil {
+		fmt.Printf("building tutti: %v\n%s", err, out)
+	} else {
+		code = m.Run()
+	}
+	_ = os.RemoveAll(folder)
+	os.Exit(code)
+}
+
+// needMiniLM skips a test if the example's model cannot be had.
+func needMiniLM(t *testing.T) {
+	t.Helper()
+	testenv.Hub(t, minilm+"tokenizer.json")
+	testenv.Hub(t, minilm+"onnx/model.onnx")
+}
+
+type result struct {
+	stdout, stderr string
+	code           int
+}
+
+// tutti runs a command to its end. It has the test's environment, so t.Setenv reaches it.
+func tutti(t *testing.T, stdin string, args ...string) result {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(t.Context(), binary, args...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
+	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
+		t.Fatal(err)
+	}
+	return result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+}
+
+// succeed returns the output of a command that must work.
+func succeed(t *testing.T, stdin string, args ...string) string {
+	t.Helper()
+	r := tutti(t, stdin, args...)
+	if r.code != 0 {
+		t.Fatalf("tutti %s: exit %d\n%s", strings.Join(args, " "), r.code, r.stderr)
+	}
+	return r.stdout
+}
+
+func expectParts(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is not in:\n%.2000s", part, text)
+		}
+	}
+}
+
+// server is a running tutti serve.
+type server struct {
+	// url is http://HOST:PORT.
+	url    string
+	cmd    *exec.Cmd
+	exited chan struct{}
+
+	mu     sync.Mutex
+	stderr bytes.Buffer
+}
+
+func (s *server) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stderr.Write(p)
+}
+
+func (s *server) log() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stderr.String()
+}
+
+var readyLine = regexp.MustCompile(`msg=ready url=(http://[^/]+)`)
+
+// serve starts a server on a free port and waits until it is ready. When the test ends, it must exit cleanly.
+func serve(t *testing.T, args ...string) *server {
+	t.Helper()
+	s := &server{exited: make(chan struct{})}
+	s.cmd = exec.CommandContext(t.Context(), binary, append([]string{"serve", "--http", "127.0.0.1:0"}, args...)...)
+	s.cmd.Stderr, s.cmd.WaitDelay = s, time.Minute
+	s.cmd.Cancel = func() error { return s.cmd.Process.Signal(syscall.SIGTERM) }
+	if err := s.cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	go func() {
+		_ = s.cmd.Wait()
+		close(s.exited)
+	}()
+	t.Cleanup(func() {
+		if <-s.exited; s.cmd.ProcessState.ExitCode() != 0 {
+			t.Errorf("the server ended with %v:\n%s", s.cmd.ProcessState, s.log())
+		}
+	})
+	for {
+		if found := readyLine.FindStringSubmatch(s.log()); found != nil {
+			s.url = found[1]
+			return s
+		}
+		select {
+		case <-s.exited:
+			t.Fatal("the server did not start")
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+}
+
+type reply struct {
+	status int
+	header http.Header
+	body   string
+}
+
+// post sends a body as curl -d does, which the server reads as JSON if it starts with a brace.
+// It may be called from any goroutine.
+func (s *server) post(t *testing.T, path, body string) reply {
+	t.Helper()
+	r, err := s.send(t.Context(), http.MethodPost, path, body)
+	if err != nil {
+		t.Errorf("POST %s: %v", path, err)
+	}
+	return r
+}
+
+func (s *server) send(ctx context.Context, method, path, body string) (reply, error) {
+	req, err := http.NewRequestWithContext(ctx, method, s.url+path, strings.NewReader(body))
+	if err != nil {
+		return reply{}, err
+	}
+	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	req.Close = true // a connection that was opened and never used would hold up the server's exit
+	res, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return reply{}, err
+	}
+	defer func() { _ = res.Body.Close() }()
+	data, err := io.ReadAll(res.Body)
+	return reply{res.StatusCode, res.Header, string(data)}, err
+}
