@@ -2,6 +2,7 @@ package main
 
 import (
 	"github.com/tutti-gateway/tutti/backends/onnx"
+	"github.com/tutti-gateway/tutti/backends/transformer"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/postprocess/arrays"
 	"github.com/tutti-gateway/tutti/postprocess/classify"
@@ -9,6 +10,7 @@ import (
 	"github.com/tutti-gateway/tutti/postprocess/pieces"
 	"github.com/tutti-gateway/tutti/postprocess/pool"
 	"github.com/tutti-gateway/tutti/postprocess/rank"
+	"github.com/tutti-gateway/tutti/postprocess/spans"
 	"github.com/tutti-gateway/tutti/preprocess/text"
 	"github.com/tutti-gateway/tutti/preprocess/tfexample"
 	"github.com/tutti-gateway/tutti/preprocess/tokenize"
@@ -29,11 +31,14 @@ func kinds(rt *onnx.Runtime) []dag.Kind {
 
 		// Models.
 		onnx.Kind(rt),
+		transformer.Kind(rt),
 
 		// After a model.
 		pool.Kind,
 		classify.Kind,
 		nearest.Kind,
+		spans.Entities,
+		spans.Answer,
 		rank.SimilarityKind,
 		rank.TopKKind,
 		tokenize.Detokenize,

@@ -1,10 +1,16 @@
 package onnxgraph
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"math"
+	"os"
+	"path/filepath"
+	"strconv"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -13,6 +19,9 @@ const (
 	irVersion     = 9
 	opset         = 20
 	runtimeDomain = "com.microsoft"
+
+	weightsFile = "weights.bin"
+	maxInline   = 16 << 10 // bytes; shapes are inferred from small constants, which must be in the model itself
 )
 
 // Field numbers of ONNX's messages.
@@ -20,17 +29,18 @@ const (
 	modelIRVersion, modelGraph, modelOpset = 1, 7, 8
 	opsetDomain, opsetVersion              = 1, 2
 
-	graphNode, graphName, graphInitializer, graphInput, graphOutput          = 1, 2, 5, 11, 12
-	nodeInput, nodeOutput, nodeName, nodeOperator, nodeAttribute, nodeDomain = 1, 2, 3, 4, 5, 7
-	tensorDims, tensorType, tensorName, tensorData                           = 1, 2, 8, 9
+	graphNode, graphName, graphInitializer, graphInput, graphOutput                = 1, 2, 5, 11, 12
+	nodeInput, nodeOutput, nodeName, nodeOperator, nodeAttribute, nodeDomain       = 1, 2, 3, 4, 5, 7
+	tensorDims, tensorType, tensorName, tensorData, tensorExternal, tensorLocation = 1, 2, 8, 9, 13, 14
+	entryKey, entryValue                                                           = 1, 2
 
 	attributeName, attributeFloat, attributeInt, attributeString, attributeType = 1, 2, 3, 4, 20
 
 	infoName, infoType, typeTensor, typeElement, typeShape, shapeAxis, axisSize, axisName = 1, 2, 1, 1, 2, 1, 1, 2
 )
 
-// Values of an attribute's type field.
-const isFloat, isInt, isString = 1, 2, 3
+// Values of an attribute's type, and of a tensor's location.
+const isFloat, isInt, isString, isInFile = 1, 2, 3, 1
 
 // ErrTooLarge means that the weights do not fit one protobuf message.
 var ErrTooLarge = errors.New("an ONNX model in memory holds at most 2 GiB")
@@ -60,12 +70,40 @@ func attribute(name string, typ int) []byte {
 
 // Encode returns the model's file, in one allocation of its exact size.
 func (g *Graph) Encode() ([]byte, error) {
+	return g.encode(nil)
+}
+
+// Save writes the model into a folder, with its large weights in a file of their own, and returns the model's path.
+// Such a model may have any size, and ONNX Runtime maps its weights where it would otherwise copy them.
+func (g *Graph) Save(folder string) (path string, err error) {
+	file, err := os.Create(filepath.Join(folder, weightsFile))
+	if err != nil {
+		return "", err
+	}
+	external := bufio.NewWriterSize(file, 1<<20)
+	model, err := g.encode(external)
+	if err := cmp.Or(err, external.Flush(), file.Close()); err != nil {
+		return "", err
+	}
+	path = filepath.Join(folder, "model.onnx")
+	return path, os.WriteFile(path, model, 0o600)
+}
+
+// encode writes the large weights to external, unless it is nil.
+func (g *Graph) encode(external io.Writer) ([]byte, error) {
+	isExternal := func(w weight) bool { return external != nil && w.size > maxInline }
 	name := appendBytes(nil, graphName, "tutti")
-	size := len(name) + len(g.fields)
+	size, offset := len(name)+len(g.fields), 0
 	headers := make([][]byte, len(g.weights))
 	for i, w := range g.weights {
-		headers[i] = w.header()
-		size += len(headers[i]) + w.size
+		if isExternal(w) {
+			headers[i] = w.external(offset)
+			offset += w.size + w.gap()
+		} else {
+			headers[i] = w.inline()
+			size += w.size
+		}
+		size += len(headers[i])
 	}
 
 	head := appendInt(nil, modelIRVersion, irVersion)
@@ -82,27 +120,62 @@ func (g *Graph) Encode() ([]byte, error) {
 	out.Write(g.fields)
 	for i, w := range g.weights {
 		out.Write(headers[i])
-		start := out.Len()
-		if err := w.write(out); err != nil {
-			return nil, err
+		to, gap := io.Writer(out), 0
+		if isExternal(w) {
+			to, gap = external, w.gap()
 		}
-		if n := out.Len() - start; n != w.size {
-			return nil, fmt.Errorf("a weight of shape %v came as %d bytes, expected %d", w.shape, n, w.size)
+		if err := w.writeTo(to, gap); err != nil {
+			return nil, err
 		}
 	}
 	return out.Bytes(), nil
 }
 
-// header returns the weight's field of the graph, up to where its data begins.
-func (w weight) header() []byte {
-	var tensor []byte
+// gap returns the bytes that align what follows the weight in a file.
+func (w weight) gap() int { return -w.size & 63 }
+
+func (w weight) writeTo(to io.Writer, gap int) error {
+	counted := &counter{Writer: to}
+	if err := w.write(counted); err != nil {
+		return err
+	}
+	if counted.bytes != w.size {
+		return fmt.Errorf("a weight of shape %v came as %d bytes, expected %d", w.shape, counted.bytes, w.size)
+	}
+	_, err := to.Write(make([]byte, gap))
+	return err
+}
+
+type counter struct {
+	io.Writer
+	bytes int
+}
+
+func (c *counter) Write(p []byte) (int, error) {
+	c.bytes += len(p)
+	return c.Writer.Write(p)
+}
+
+func (w weight) description() (tensor []byte) {
 	for _, n := range w.shape {
 		tensor = appendInt(tensor, tensorDims, n)
 	}
-	tensor = appendInt(tensor, tensorType, int(w.typ))
-	tensor = appendBytes(tensor, tensorName, w.name)
-	tensor = appendLength(tensor, tensorData, w.size)
+	return appendBytes(appendInt(tensor, tensorType, int(w.typ)), tensorName, w.name)
+}
+
+// inline returns the weight's field of the graph, up to where its data begins.
+func (w weight) inline() []byte {
+	tensor := appendLength(w.description(), tensorData, w.size)
 	return append(appendLength(nil, graphInitializer, len(tensor)+w.size), tensor...)
+}
+
+// external returns the weight's field of the graph, for data at an offset in weightsFile.
+func (w weight) external(offset int) []byte {
+	tensor := appendInt(w.description(), tensorLocation, isInFile)
+	for _, entry := range [][2]string{{"location", weightsFile}, {"offset", strconv.Itoa(offset)}, {"length", strconv.Itoa(w.size)}} {
+		tensor = appendBytes(tensor, tensorExternal, appendBytes(appendBytes(nil, entryKey, entry[0]), entryValue, entry[1]))
+	}
+	return appendBytes(nil, graphInitializer, tensor)
 }
 
 func valueInfo(name string, typ Type, shape []Axis) []byte {

@@ -1,6 +1,6 @@
-// Package onnxgraph writes ONNX models: a Graph collects operators and weights, and Encode serializes them.
+// Package onnxgraph writes ONNX models: a Graph collects operators and weights, and Encode or Save writes them out.
 //
-// A weight is a function that produces its bytes, so the only full copy of a model in memory is the result.
+// A weight is a function that produces its bytes, so a Graph holds no copy of it.
 package onnxgraph
 
 import (
@@ -99,7 +99,7 @@ func (g *Graph) Reshape(v Value, shape ...int) Value {
 	return g.Op("Reshape", v, g.Ints(shape...))
 }
 
-// Weight adds a constant. Encode calls each write in the order of adding, for exactly its little-endian bytes.
+// Weight adds a constant. Each write is called in the order of adding, for exactly its little-endian bytes.
 // The caller vouches that the shape's size fits an int.
 func (g *Graph) Weight(typ Type, shape []int, write func(io.Writer) error) Value {
 	size := widths[typ]

@@ -1,8 +1,10 @@
 package onnxgraph
 
 import (
+	"bytes"
 	"errors"
 	"io"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -30,6 +32,26 @@ onnx.checker.check_model(model)
 session = onnxruntime.InferenceSession(model)
 print(session.get_outputs()[0].shape, session.run(["y"], {"x": numpy.float32([[1, 2]])})[0].tolist())`)
 	if want := "['rows', 1, 2] [[[26.0, 1.0]]]"; strings.TrimSpace(string(got)) != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestSavedWeightsLieBesideTheModel(t *testing.T) {
+	var g Graph
+	for i, size := range []int{maxInline + 1, 3, maxInline + 2} {
+		weight := g.Weight(Uint8, []int{size}, func(w io.Writer) error {
+			_, err := w.Write(bytes.Repeat([]byte{byte(i + 1)}, size))
+			return err
+		})
+		g.Output(strconv.Itoa(i), weight, Uint8, Axis{Size: size})
+	}
+	path, err := g.Save(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := testenv.Python(t, nil, "-c", `import os, sys, onnxruntime
+print(os.path.getsize(sys.argv[1]) < 1000, [(len(v), set(v.tolist())) for v in onnxruntime.InferenceSession(sys.argv[1]).run(None, {})])`, path)
+	if want := "True [(16385, {1}), (3, {2}), (16386, {3})]"; strings.TrimSpace(string(got)) != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

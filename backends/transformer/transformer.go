@@ -1,0 +1,126 @@
+// Package transformer is the step kind that runs a Hugging Face encoder from its safetensors.
+// It writes the model's ONNX graph when the step opens, and backends/onnx runs it.
+package transformer
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/tutti-gateway/tutti/backends/onnx"
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/batch"
+	"github.com/tutti-gateway/tutti/internal/modelconfig"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// The names of the graph's inputs and outputs.
+const (
+	inputIDs      = "input_ids"
+	attentionMask = "attention_mask"
+	tokenTypeIDs  = "token_type_ids"
+	hiddenState   = "last_hidden_state"
+	logits        = "logits"
+	startLogits   = "start_logits"
+	endLogits     = "end_logits"
+)
+
+// Kind returns the step kind transformer.
+func Kind(rt *onnx.Runtime) dag.Kind {
+	loaded := &loadedModels{users: map[string]int{}}
+	return dag.Kind{
+		Name: "transformer",
+		Doc: "Runs a BERT, DistilBERT, RoBERTa, XLM-R or MPNet model from its `config.json` and safetensors, with no export. " +
+			"It takes `input_ids`, `attention_mask` and, where the model has them, `token_type_ids` (zero when absent). " +
+			"By its head, it gives `last_hidden_state`, `logits`, or `start_logits` and `end_logits`, all fp32. " +
+			"[Transformers](transformers.md) has the details.",
+		New: func() dag.Config { return &config{Precision: "fp32", rt: rt, loaded: loaded} },
+	}
+}
+
+type config struct {
+	Model     string           `key:"model,required" doc:"The model's folder, or hf://OWNER/NAME."`
+	Head      modelconfig.Head `key:"head" enum:"embedding,sequence_classification,token_classification,question_answering" doc:"What the model computes. Left out, it follows from architectures in config.json."`
+	Precision string           `key:"precision" enum:"fp32,fp16,int8" doc:"fp32 answers as PyTorch does. fp16 is for GPUs. int8 is for CPUs, where it is faster and less exact."`
+	onnx.Options
+
+	rt     *onnx.Runtime
+	loaded *loadedModels
+}
+
+// file returns the reference to one of the model's files.
+func (c *config) file(name string) string { return strings.TrimSuffix(c.Model, "/") + "/" + name }
+
+func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
+	path, err := site.Path(ctx, c.file(modelconfig.File))
+	if errors.Is(err, fs.ErrNotExist) {
+		return dag.Signature{}, dag.KeyErrorf("model", "%w: expected hf://OWNER/NAME, or a folder that transformers saved", err)
+	}
+	if err != nil {
+		return dag.Signature{}, dag.KeyErrorf("model", "%w", err)
+	}
+	a, err := readArchitecture(path, c.Model, c.Head)
+	if err != nil {
+		return dag.Signature{}, dag.KeyErrorf("model", "%w", c.evict(site, err, modelconfig.File))
+	}
+	s := &step{config: c, architecture: a, files: site}
+	inner := c.rt.Signature(site, c.Options, a.declare(), s.source)
+
+	// The graph reads int64, and the step widens any other integers.
+	signature := inner
+	signature.Inputs = withDType(inner.Inputs, tensor.AnyInteger)
+	signature.Bind = func(given []dag.Port) ([]dag.Port, error) { return inner.Bind(withDType(given, tensor.Int64)) }
+	signature.Open = func(ctx context.Context) (dag.Step, error) { return s.open(ctx, inner.Open) }
+	return signature, nil
+}
+
+func withDType(ports []dag.Port, dtype tensor.DType) []dag.Port {
+	ports = slices.Clone(ports)
+	for i := range ports {
+		if ports[i].Type.Known() {
+			ports[i].Type.DType = dtype
+		}
+	}
+	return ports
+}
+
+// declare returns the tensors of the graph that writeGraph makes.
+func (a *architecture) declare() batch.Model {
+	rows := batch.Axis{Size: tensor.Variable, Name: batchAxis.Name}
+	tokens := batch.Axis{Size: tensor.Variable, Name: tokenAxis.Name, Max: a.MaxTokens()}
+	var m batch.Model
+	for _, in := range a.inputs() {
+		m.Inputs = append(m.Inputs, batch.Tensor{Name: in.name, DType: tensor.Int64, Axes: []batch.Axis{rows, tokens}})
+	}
+	output := func(name string, axes ...batch.Axis) {
+		m.Outputs = append(m.Outputs, batch.Tensor{Name: name, DType: tensor.FP32, Axes: append([]batch.Axis{rows}, axes...)})
+	}
+	switch a.head {
+	case modelconfig.Embedding:
+		output(hiddenState, tokens, batch.Axis{Size: a.Width})
+	case modelconfig.SequenceClassification:
+		output(logits, batch.Axis{Size: a.labels})
+	case modelconfig.TokenClassification:
+		output(logits, tokens, batch.Axis{Size: a.labels})
+	case modelconfig.QuestionAnswering:
+		output(startLogits, tokens)
+		output(endLogits, tokens)
+	}
+	return m
+}
+
+// An input has values from 0 to below its limit.
+type input struct {
+	name  string
+	limit int
+}
+
+func (a *architecture) inputs() []input {
+	inputs := []input{{inputIDs, a.Vocabulary}, {attentionMask, 2}}
+	if a.family.hasTokenTypes {
+		inputs = append(inputs, input{tokenTypeIDs, a.TokenTypes})
+	}
+	return inputs
+}

@@ -1,0 +1,147 @@
+package spans
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// Answer is the kind that picks the answer to a question out of its context.
+var Answer = dag.Kind{
+	Name: "answer",
+	Doc: "Picks the answer out of a context, as the question-answering pipeline of `transformers` does. The question is the " +
+		"tokenizer's `text` and the context its `text_pair`. A span's probability is that of its start times that of its end. " +
+		"The 12 likeliest spans of each window are widened to whole words, and those that then read the same, whatever their " +
+		"case, add up. So an answer that several windows hold can score above 1.\n\n" +
+		"Inputs: `start_logits`, `end_logits`, the `context`, and the tokenizer's `offsets`, `sequence_ids` and `word_ids`. " +
+		"Outputs: `answer`, `score`, and `start` and `end` in code points. A context with no tokens gives an empty answer and a score of 0.",
+	New: func() dag.Config { return &answerConfig{MaxTokens: 15} },
+}
+
+// spansPerWindow is how many spans the pipeline weighs when it is asked for one answer.
+const spansPerWindow = 12
+
+type answerConfig struct {
+	MaxTokens int  `key:"max_tokens" min:"1" max:"1024" doc:"The most tokens that an answer has, before it is widened to whole words."`
+	Windows   bool `key:"windows" doc:"Whether the inputs are the pieces that a windows step made. This step then gathers them into one answer."`
+}
+
+func (c *answerConfig) Check(context.Context, *dag.Site) (dag.Signature, error) {
+	perToken := tensor.TypeOf(tensor.AnyFloat, tensor.Variable)
+	signature := dag.Signature{
+		Inputs: append([]dag.Port{
+			{Name: "start_logits", Type: perToken},
+			{Name: "end_logits", Type: perToken},
+			{Name: "context", Type: tensor.TypeOf(tensor.String)},
+		}, tokenPorts()...),
+		Outputs: []dag.Port{
+			{Name: "answer", Type: tensor.TypeOf(tensor.String)},
+			{Name: "score", Type: tensor.TypeOf(tensor.FP32)},
+			{Name: "start", Type: tensor.TypeOf(tensor.Int64)},
+			{Name: "end", Type: tensor.TypeOf(tensor.Int64)},
+		},
+		Open: dag.PerRow(c.run).Open,
+	}
+	if c.Windows {
+		signature.Flow = dag.Gather
+	}
+	return signature, nil
+}
+
+// A span is a stretch of the context, in code points or in tokens.
+type span struct {
+	start, end int
+	score      float64
+}
+
+func (c *answerConfig) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
+	windows := in.Pieces
+	if !c.Windows {
+		windows = [][]tensor.Tensor{in.Values}
+	}
+	var text []rune
+	if len(windows) > 0 {
+		text = []rune(tensor.Values[string](windows[0][2])[0])
+	}
+
+	var answers []span
+	known := map[string]int{}
+	for _, window := range windows {
+		spans, err := c.likeliest(window, len(text))
+		if err != nil {
+			return err
+		}
+		for _, s := range spans {
+			key := strings.ToLower(string(text[s.start:s.end]))
+			if i, ok := known[key]; ok {
+				answers[i].score += s.score
+			} else {
+				known[key], answers = len(answers), append(answers, s)
+			}
+		}
+	}
+
+	var best span
+	if len(answers) > 0 {
+		best = slices.MaxFunc(answers, func(a, b span) int { return cmp.Compare(a.score, b.score) })
+	}
+	out.Values[0], out.Values[1] = tensor.Scalar(string(text[best.start:best.end])), tensor.Scalar(float32(best.score))
+	out.Values[2], out.Values[3] = tensor.Scalar(int64(best.start)), tensor.Scalar(int64(best.end))
+	return nil
+}
+
+// likeliest returns the best spans of one window, the best first, widened to whole words and in code points.
+func (c *answerConfig) likeliest(window []tensor.Tensor, textLength int) ([]span, error) {
+	tokens, err := tokensOf(window[3:], 1, textLength, window[0], window[1])
+	if err != nil || len(tokens) == 0 {
+		return nil, err
+	}
+	// Models point at the opening special token when a window lacks the answer, so it takes its share.
+	opens := window[4].Int64s()[0] < 0
+	starts, err := chances(window[0].Float32s(), tokens, opens)
+	if err != nil {
+		return nil, err
+	}
+	ends, err := chances(window[1].Float32s(), tokens, opens)
+	if err != nil {
+		return nil, err
+	}
+
+	best := make([]span, 0, spansPerWindow+1)
+	for first := range tokens {
+		for last := first; last < min(first+c.MaxTokens, len(tokens)); last++ {
+			s, rank := span{first, last, starts[first] * ends[last]}, len(best)
+			for rank > 0 && best[rank-1].score < s.score {
+				rank--
+			}
+			best = slices.Insert(best, rank, s)
+			best = best[:min(len(best), spansPerWindow)]
+		}
+	}
+	for i, s := range best {
+		for s.start > 0 && tokens[s.start-1].word == tokens[s.start].word {
+			s.start--
+		}
+		for s.end+1 < len(tokens) && tokens[s.end+1].word == tokens[s.end].word {
+			s.end++
+		}
+		best[i].start, best[i].end = tokens[s.start].start, max(tokens[s.start].start, tokens[s.end].end)
+	}
+	return best, nil
+}
+
+// chances returns the probability of each token, and after them that of the row's first token if it competes.
+func chances(logits []float32, tokens []token, withFirst bool) ([]float64, error) {
+	competing := make([]float32, len(tokens), len(tokens)+1)
+	for i, t := range tokens {
+		competing[i] = logits[t.position]
+	}
+	if withFirst {
+		competing = append(competing, logits[0])
+	}
+	return softmax(competing)
+}
