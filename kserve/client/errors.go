@@ -1,0 +1,109 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/tutti-gateway/tutti/kserve"
+)
+
+var httpCodes = map[int]kserve.Code{
+	http.StatusBadRequest:            kserve.Invalid,
+	http.StatusUnauthorized:          kserve.Denied,
+	http.StatusForbidden:             kserve.Denied,
+	http.StatusNotFound:              kserve.NotFound,
+	http.StatusMethodNotAllowed:      kserve.Unsupported,
+	http.StatusRequestTimeout:        kserve.Deadline,
+	http.StatusConflict:              kserve.AlreadyExists,
+	http.StatusRequestEntityTooLarge: kserve.TooLarge,
+	http.StatusUnsupportedMediaType:  kserve.Unsupported,
+	http.StatusUnprocessableEntity:   kserve.Invalid,
+	http.StatusFailedDependency:      kserve.Internal,
+	http.StatusTooManyRequests:       kserve.Overloaded,
+	499:                              kserve.Canceled,
+	http.StatusInternalServerError:   kserve.Internal,
+	http.StatusNotImplemented:        kserve.Unsupported,
+	http.StatusBadGateway:            kserve.Unreachable,
+	http.StatusServiceUnavailable:    kserve.NotReady,
+	http.StatusGatewayTimeout:        kserve.Deadline,
+}
+
+var grpcCodes = map[codes.Code]kserve.Code{
+	codes.Canceled:           kserve.Canceled,
+	codes.InvalidArgument:    kserve.Invalid,
+	codes.DeadlineExceeded:   kserve.Deadline,
+	codes.NotFound:           kserve.NotFound,
+	codes.AlreadyExists:      kserve.AlreadyExists,
+	codes.PermissionDenied:   kserve.Denied,
+	codes.ResourceExhausted:  kserve.Overloaded,
+	codes.FailedPrecondition: kserve.Invalid,
+	codes.OutOfRange:         kserve.Invalid,
+	codes.Unimplemented:      kserve.Unsupported,
+	codes.Internal:           kserve.Internal,
+	codes.Unavailable:        kserve.NotReady,
+	codes.Unauthenticated:    kserve.Denied,
+}
+
+// phrases tell apart what Triton reports under one status, under a different one on each protocol or in each release,
+// or on a stream under none. The first that fits counts.
+var phrases = []struct {
+	text string
+	code kserve.Code
+}{
+	{"Exceeds maximum queue size", kserve.Overloaded},
+	{"Request timeout expired", kserve.Overloaded},
+	{"is not at ready state", kserve.NotReady},
+	{"has no available versions", kserve.NotReady},
+	{"Server not ready", kserve.NotReady},
+	{"Request for unknown model", kserve.NotFound},
+	{"shared memory region '", kserve.AlreadyExists},
+	{"Unable to find system shared memory region", kserve.NotFound},
+	{"Unable to find cuda shared memory region", kserve.NotFound},
+	{"message larger than max", kserve.TooLarge},
+	{"message after decompression larger than max", kserve.TooLarge},
+	{"exceeds the maximum allowed", kserve.TooLarge},
+}
+
+// refused returns the error for a server's answer. Code is 0 for a status that the tables lack.
+func refused(code kserve.Code, message string) error {
+	const longest = 4 << 10
+	if len(message) > longest {
+		message = message[:longest] + "..."
+	}
+	if code == kserve.OK {
+		code = kserve.Unknown
+	}
+	for _, phrase := range phrases {
+		// An internal error is in a model's own words, which may quote anything.
+		if code != kserve.Internal && strings.Contains(message, phrase.text) &&
+			(phrase.code != kserve.AlreadyExists || strings.HasSuffix(message, "already in manager")) {
+			code = phrase.code
+			break
+		}
+	}
+	return &kserve.Error{Code: code, Message: strings.ToValidUTF8(message, "?")}
+}
+
+// lost returns the error for a call that got no answer, or only part of one.
+func lost(ctx context.Context, cause error) error {
+	if ctx.Err() != nil {
+		return ended(ctx.Err())
+	}
+	return &kserve.Error{Code: kserve.Unreachable, Message: "the connection failed", Cause: cause}
+}
+
+// ended returns the error for a context's.
+func ended(err error) error {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return &kserve.Error{Code: kserve.Deadline, Message: "the server did not answer in time", Cause: err}
+	}
+	return &kserve.Error{Code: kserve.Canceled, Message: "the call was given up", Cause: err}
+}
+
+func badReply(format string, args ...any) error {
+	return kserve.Errorf(kserve.BadReply, "the server's reply is malformed: "+format, args...)
+}

@@ -1,0 +1,221 @@
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/tutti-gateway/tutti/kserve"
+)
+
+type httpTransport struct {
+	options     *Options
+	base, query string
+	connections *http.Transport
+	sender      http.RoundTripper // and no http.Client, so that no redirect takes the headers elsewhere
+}
+
+func newHTTP(u *url.URL, options *Options) *httpTransport {
+	connections := &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: options.ConnectTimeout}).DialContext,
+		TLSClientConfig:     options.TLS.Clone(),
+		TLSHandshakeTimeout: options.ConnectTimeout,
+		MaxConnsPerHost:     options.MaxConnections,
+		MaxIdleConnsPerHost: cmp.Or(options.MaxConnections, 256),
+		IdleConnTimeout:     options.IdleTimeout,
+		DisableCompression:  true, // or Triton would compress every reply
+		WriteBufferSize:     32 << 10,
+	}
+	if options.Dial != nil {
+		connections.Proxy = nil
+		connections.DialContext = func(ctx context.Context, _, address string) (net.Conn, error) {
+			ctx, cancel := context.WithTimeout(ctx, options.ConnectTimeout)
+			defer cancel()
+			return options.Dial(ctx, address)
+		}
+	}
+	base := url.URL{Scheme: u.Scheme, Host: u.Host}
+	h := &httpTransport{options: options, connections: connections, sender: connections}
+	if h.base = base.String() + strings.TrimRight(u.EscapedPath(), "/") + "/v2"; u.RawQuery != "" {
+		h.query = "?" + u.RawQuery
+	}
+	if options.WrapHTTP != nil {
+		h.sender = options.WrapHTTP(connections)
+	}
+	return h
+}
+
+func (h *httpTransport) close() error {
+	h.connections.CloseIdleConnections()
+	return nil
+}
+
+func (h *httpTransport) request(ctx context.Context, method, path string, body io.Reader) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, method, h.base+path+h.query, body)
+	if err != nil {
+		return nil, invalid("the address and the names make no valid URL")
+	}
+	request.Header = h.options.header(ctx)
+	request.Host = cmp.Or(request.Header.Get("Host"), request.Host)
+	return request, nil
+}
+
+func (h *httpTransport) infer(ctx context.Context, r *kserve.Request) (*kserve.Response, error) {
+	if !h.options.JSON {
+		r = allBinary(*r)
+	}
+	body, err := r.Body()
+	if err != nil {
+		return nil, err
+	}
+	body = body.Compress(h.options.Compression)
+	request, err := h.request(ctx, http.MethodPost, modelPath(r.Model, r.Version)+"/infer", body.Reader())
+	if err != nil {
+		return nil, err
+	}
+	request.ContentLength = int64(body.Len())
+	request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(body.Reader()), nil }
+	if body.SetHeader(request.Header); h.options.Compression != "" {
+		request.Header.Set("Accept-Encoding", h.options.Compression)
+	}
+	reply, err := h.sender.RoundTrip(request)
+	if err != nil {
+		return nil, lost(ctx, err)
+	}
+	defer reply.Body.Close() //nolint:errcheck // nothing is written to it
+	if reply.StatusCode != http.StatusOK {
+		return nil, httpError(reply)
+	}
+	response, err := kserve.ReadResponse(reply, h.options.MaxReplyBytes, r)
+	return response, readError(ctx, err)
+}
+
+func allBinary(r kserve.Request) *kserve.Request {
+	r.Binary, r.Inputs, r.Outputs = true, slices.Clone(r.Inputs), slices.Clone(r.Outputs)
+	for i := range r.Inputs {
+		r.Inputs[i].Binary = true
+	}
+	for i := range r.Outputs {
+		r.Outputs[i].Binary = true
+	}
+	return &r
+}
+
+// exchange sends JSON or nothing, and returns the status with the reply's body or the error that it reports.
+func (h *httpTransport) exchange(ctx context.Context, method, path string, body []byte) (status int, text []byte, err error) {
+	request, err := h.request(ctx, method, path, bytes.NewReader(body))
+	if err != nil {
+		return 0, nil, err
+	}
+	if body != nil {
+		request.Header.Set("Content-Type", "application/json")
+	}
+	reply, err := h.sender.RoundTrip(request)
+	if err != nil {
+		return 0, nil, lost(ctx, err)
+	}
+	defer reply.Body.Close() //nolint:errcheck // nothing is written to it
+	if reply.StatusCode != http.StatusOK {
+		return reply.StatusCode, nil, httpError(reply)
+	}
+	text, err = kserve.ReadBody(reply.Header, reply.Body, reply.ContentLength, h.options.MaxReplyBytes)
+	return reply.StatusCode, text, readError(ctx, err)
+}
+
+func httpError(reply *http.Response) error {
+	text, _ := kserve.ReadBody(reply.Header, reply.Body, reply.ContentLength, 1<<20) // the status says enough without it
+	message := cmp.Or(kserve.ParseErrorJSON(text), fmt.Sprintf("HTTP status %d %s", reply.StatusCode, http.StatusText(reply.StatusCode)))
+	return refused(httpCodes[reply.StatusCode], message)
+}
+
+// readError blames a failure to read a reply on the context, the connection or the server.
+func readError(ctx context.Context, err error) error {
+	switch kserve.CodeOf(err) {
+	case kserve.Unreachable, kserve.Deadline:
+		return lost(ctx, errors.Unwrap(err))
+	case kserve.Invalid, kserve.Unsupported:
+		return badReply("%v", err)
+	case kserve.TooLarge:
+		return kserve.Errorf(kserve.TooLarge, "the server's reply: %v", err)
+	}
+	return err
+}
+
+// An httpStream makes one call after another, which keeps their order as a gRPC stream does.
+type httpStream struct {
+	ctx      context.Context
+	requests chan *kserve.Request
+	answers  chan answer
+}
+
+type answer struct {
+	response *kserve.Response
+	err      error
+}
+
+// streamDepth is how many requests, and how many responses, may wait in an HTTP stream.
+const streamDepth = 1024
+
+func (h *httpTransport) stream(ctx context.Context) (stream, error) {
+	s := &httpStream{ctx, make(chan *kserve.Request, streamDepth), make(chan answer, streamDepth)}
+	go s.run(h)
+	return s, nil
+}
+
+func (s *httpStream) run(h *httpTransport) {
+	defer close(s.answers)
+	for {
+		next := answer{err: io.EOF}
+		select {
+		case r, open := <-s.requests:
+			if open {
+				next.response, next.err = h.infer(s.ctx, r)
+				// A lost connection ends the stream, since the requests after it would skip one.
+				if next.err != nil && kserve.CodeOf(next.err) != kserve.Unreachable && s.ctx.Err() == nil {
+					next.response = &kserve.Response{Model: r.Model, ID: r.ID}
+				}
+			}
+		case <-s.ctx.Done():
+			return
+		}
+		select {
+		case s.answers <- next:
+		case <-s.ctx.Done():
+			return
+		}
+		if next.response == nil {
+			return
+		}
+	}
+}
+
+func (s *httpStream) send(r *kserve.Request) error {
+	if s.ctx.Err() != nil {
+		return ended(s.ctx.Err())
+	}
+	select {
+	case s.requests <- detach(r):
+		return nil
+	case <-s.ctx.Done():
+		return ended(s.ctx.Err())
+	}
+}
+
+func (s *httpStream) closeSend() { close(s.requests) }
+
+func (s *httpStream) recv() (*kserve.Response, error) {
+	next, open := <-s.answers
+	if !open {
+		return nil, ended(s.ctx.Err())
+	}
+	return next.response, next.err
+}
