@@ -52,6 +52,7 @@ func rootCommand() *cobra.Command {
 		runCommand(all),
 		checkCommand(all),
 		graphCommand(all),
+		configCommand(all),
 		kindsCommand(all),
 	)
 	return root

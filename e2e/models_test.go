@@ -1,0 +1,199 @@
+package e2e_test
+
+import (
+	"encoding/json"
+	"math"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/tutti-gateway/tutti/dag/dagtest"
+	"github.com/tutti-gateway/tutti/internal/testenv"
+)
+
+// A recorded answer is what transformers or sentence-transformers gave for a row. references/generate.py writes them.
+type recorded struct {
+	Row, Answer json.RawMessage
+}
+
+func recordedAnswers(t *testing.T, name string) (cases []recorded, rowsFile string) {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join("testdata", "answers", name+".jsonl"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var rows strings.Builder
+	for line := range strings.Lines(string(data)) {
+		var c recorded
+		if err := json.Unmarshal([]byte(line), &c); err != nil {
+			t.Fatal(err)
+		}
+		cases = append(cases, c)
+		rows.WriteString(string(c.Row) + "\n")
+	}
+	return cases, testenv.File(t, "rows.jsonl", rows.String())
+}
+
+// configFor has tutti write a model's config, and replaces each given text in it with the next.
+func configFor(t *testing.T, model string, edits ...string) string {
+	t.Helper()
+	if strings.HasPrefix(model, "hf://") {
+		testenv.Hub(t, model+"/config.json")
+	}
+	file := filepath.Join(t.TempDir(), "m.yaml")
+	succeed(t, "", "config", "--model", model, "-y", "-o", file)
+	text, err := os.ReadFile(file)
+	if err == nil {
+		err = os.WriteFile(file, []byte(strings.NewReplacer(edits...).Replace(string(text))), 0o600)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return file
+}
+
+// answersOf runs a file of rows, and returns each answer without its notes, and the notes.
+func answersOf(t *testing.T, rows int, args ...string) (answers, notes []string) {
+	t.Helper()
+	for line := range strings.Lines(succeed(t, "", append([]string{"run"}, args...)...)) {
+		var answer map[string]json.RawMessage
+		if err := json.Unmarshal([]byte(line), &answer); err != nil {
+			t.Fatal(err)
+		}
+		notes = append(notes, string(answer["_rows"]))
+		delete(answer, "_rows")
+		text, _ := json.Marshal(answer)
+		answers = append(answers, string(text))
+	}
+	if len(answers) != rows {
+		t.Fatalf("%d answers for %d rows", len(answers), rows)
+	}
+	return answers, notes
+}
+
+func expectRecorded(t *testing.T, name, config string, args ...string) (notes []string) {
+	t.Helper()
+	cases, rows := recordedAnswers(t, name)
+	answers, notes := answersOf(t, len(cases), append([]string{config, "--input", rows}, args...)...)
+	for i, c := range cases {
+		if !dagtest.Similar(answers[i], string(c.Answer), 1e-4) {
+			t.Errorf("%.150s\n got %.900s\nwant %.900s", c.Row, answers[i], c.Answer)
+		}
+	}
+	return notes
+}
+
+func TestModelsAnswerAsInPython(t *testing.T) {
+	for _, model := range []string{
+		"hf://sentence-transformers/all-mpnet-base-v2",
+		"hf://intfloat/e5-small-v2",
+		"hf://FacebookAI/roberta-base",
+		"hf://cross-encoder/ms-marco-MiniLM-L6-v2",
+		"hf://distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+		"hf://dslim/bert-base-NER",
+		"hf://distilbert/distilbert-base-cased-distilled-squad",
+		"testdata/models/prompted",
+		"testdata/models/multi-label",
+		"testdata/models/roberta-ner",
+		"testdata/models/roberta-qa",
+		"testdata/models/xlm-roberta-ner",
+		"testdata/models/xlm-roberta-reranker",
+	} {
+		t.Run(path.Base(model), func(t *testing.T) {
+			expectRecorded(t, path.Base(model), configFor(t, model, "# start:", "start:", "# end:", "end:"))
+		})
+	}
+}
+
+func TestMiniLMIsCutAt256Tokens(t *testing.T) {
+	for _, owner := range []string{"sentence-transformers", "Xenova"} {
+		t.Run(owner, func(t *testing.T) {
+			notes := expectRecorded(t, "all-MiniLM-L6-v2", configFor(t, "hf://"+owner+"/all-MiniLM-L6-v2"))
+			if notes[0] != "" {
+				t.Errorf("a short text has the note %s", notes[0])
+			}
+			expectParts(t, notes[4], "cut from 304 tokens to 256")
+		})
+	}
+}
+
+func TestANamedPromptHasItsOwnEnsemble(t *testing.T) {
+	expectRecorded(t, "prompted-query", configFor(t, "testdata/models/prompted"), "-e", "embed_query")
+}
+
+func TestLowerPrecisionsStayClose(t *testing.T) {
+	cosine := func(a, b string) float64 {
+		var x, y struct{ Embedding []float64 }
+		if json.Unmarshal([]byte(a), &x) != nil || json.Unmarshal([]byte(b), &y) != nil || len(x.Embedding) != 384 {
+			t.Fatalf("not embeddings: %.100s and %.100s", a, b)
+		}
+		var dot, xx, yy float64
+		for i, v := range x.Embedding {
+			dot, xx, yy = dot+v*y.Embedding[i], xx+v*v, yy+y.Embedding[i]*y.Embedding[i]
+		}
+		return dot / math.Sqrt(xx*yy)
+	}
+	cases, rows := recordedAnswers(t, "all-MiniLM-L6-v2")
+	for precision, least := range map[string]float64{"fp16": 0.9999, "int8": 0.97} {
+		config := configFor(t, "hf://sentence-transformers/all-MiniLM-L6-v2", "# precision: int8", "precision: "+precision)
+		answers, _ := answersOf(t, len(cases), config, "--input", rows)
+		for i, c := range cases {
+			got := cosine(answers[i], string(c.Answer))
+			if !(got >= least) || dagtest.Similar(answers[i], string(c.Answer), 1e-5) {
+				t.Errorf("%s, row %d: the cosine is %v, want at least %v and not fp32's own answer", precision, i, got, least)
+			}
+		}
+	}
+}
+
+func TestConfigDownloadsNoWeights(t *testing.T) {
+	needMiniLM(t)
+	cache := t.TempDir()
+	t.Setenv("HF_HUB_CACHE", cache)
+	for _, owner := range []string{"sentence-transformers", "Xenova"} {
+		config := testenv.File(t, "m.json", succeed(t, "", "config", "--model", "hf://"+owner+"/all-MiniLM-L6-v2"))
+		expectParts(t, succeed(t, "", "check", config), "fp32[384]")
+	}
+	blobs, _ := filepath.Glob(filepath.Join(cache, "*", "blobs", "*"))
+	for _, blob := range blobs {
+		if info, err := os.Stat(blob); err != nil || info.Size() > 1<<20 {
+			t.Errorf("%s was downloaded: %v", blob, err)
+		}
+	}
+	if len(blobs) == 0 {
+		t.Error("the cache was not used")
+	}
+}
+
+func TestConfigCommand(t *testing.T) {
+	// Every kind's skeleton is sound as far as it goes: all that check can fault is what was left to fill in.
+	var names []string
+	for line := range strings.Lines(succeed(t, "", "kinds")) {
+		names = append(names, strings.Fields(line)[0])
+	}
+	for _, name := range []string{"all.json", "all.yaml"} {
+		file := filepath.Join(t.TempDir(), name)
+		succeed(t, "", "config", "-p", strings.Join(names, ","), "-o", file)
+		faults := tutti(t, "", "check", file).stderr
+		expectParts(t, faults, "REQUIRED")
+		if strings.Contains(faults, "not valid") || strings.Contains(faults, "unknown key") || strings.Contains(faults, "given twice") {
+			t.Errorf("%s is not a config:\n%s", name, faults)
+		}
+	}
+	skeleton := testenv.File(t, "clean.yaml", succeed(t, "", "config", "--pipeline", "clean", "--yaml"))
+	expectParts(t, succeed(t, "", "run", skeleton, "--text", " hi "), `{"text":"hi"}`)
+
+	for want, args := range map[string][]string{
+		`did you mean "tokenize"`: {"-p", "tokenise,pool"},
+		"[model pipeline]":        {},
+		"is read as JSON":         {"-p", "pool", "-y", "-o", filepath.Join(t.TempDir(), "m.json")},
+		"write hf://owner/name":   {"--model", "owner/name"},
+	} {
+		r := tutti(t, "", append([]string{"config"}, args...)...)
+		if expectParts(t, r.stderr, want); r.code != 1 || r.stdout != "" {
+			t.Errorf("%v: exit %d with the output %q", args, r.code, r.stdout)
+		}
+	}
+}
