@@ -87,10 +87,10 @@ func expectParts(t *testing.T, text string, parts ...string) {
 
 // server is a running tutti serve.
 type server struct {
-	// url is http://HOST:PORT.
-	url    string
-	cmd    *exec.Cmd
-	exited chan struct{}
+	// url is http://HOST:PORT, and grpc is HOST:PORT.
+	url, grpc string
+	cmd       *exec.Cmd
+	exited    chan struct{}
 
 	mu     sync.Mutex
 	stderr bytes.Buffer
@@ -108,13 +108,13 @@ func (s *server) log() string {
 	return s.stderr.String()
 }
 
-var readyLine = regexp.MustCompile(`msg=ready url=(http://[^/]+)`)
+var readyLine = regexp.MustCompile(`msg=ready url=(http://[^/]+)\S* grpc=(\S+) `)
 
-// serve starts a server on a free port and waits until it is ready. When the test ends, it must exit cleanly.
+// serve starts a server on free ports and waits until it is ready. When the test ends, it must exit cleanly.
 func serve(t *testing.T, args ...string) *server {
 	t.Helper()
 	s := &server{exited: make(chan struct{})}
-	s.cmd = exec.CommandContext(t.Context(), binary, append([]string{"serve", "--http", "127.0.0.1:0"}, args...)...)
+	s.cmd = exec.CommandContext(t.Context(), binary, append([]string{"serve", "--http", "127.0.0.1:0", "--grpc", "127.0.0.1:0"}, args...)...)
 	s.cmd.Stderr, s.cmd.WaitDelay = s, time.Minute
 	s.cmd.Cancel = func() error { return s.cmd.Process.Signal(syscall.SIGTERM) }
 	if err := s.cmd.Start(); err != nil {
@@ -131,7 +131,7 @@ func serve(t *testing.T, args ...string) *server {
 	})
 	for {
 		if found := readyLine.FindStringSubmatch(s.log()); found != nil {
-			s.url = found[1]
+			s.url, s.grpc = found[1], found[2]
 			return s
 		}
 		select {

@@ -13,8 +13,8 @@ import (
 	"github.com/tutti-gateway/tutti/internal/suggest"
 )
 
-// timeoutParameter is the request parameter with which a caller sets its own deadline.
-const timeoutParameter = "timeout_ms"
+// TimeoutParameter is the request parameter with which a caller sets its own deadline, in milliseconds.
+const TimeoutParameter = "timeout_ms"
 
 // Service answers requests from an opened config. Until it has one it is not ready.
 type Service struct {
@@ -24,16 +24,18 @@ type Service struct {
 	current      *generation // nil while not ready
 	active       int
 	stopSettling func()
+	tallies      map[string]*tally // by ensemble; they outlive a config
 }
 
 // generation is one config, with the requests that still run on it.
 type generation struct {
-	config *configs.Config
-	leases sync.WaitGroup
+	config  *configs.Config
+	tallies map[*dag.Plan]*tally
+	leases  sync.WaitGroup
 }
 
 // New returns a service that is not ready yet.
-func New(limits Limits) *Service { return &Service{limits: limits} }
+func New(limits Limits) *Service { return &Service{limits: limits, tallies: map[string]*tally{}} }
 
 // Limits returns the service's limits.
 func (s *Service) Limits() Limits { return s.limits }
@@ -44,7 +46,7 @@ func (s *Service) Swap(config *configs.Config) error {
 	s.mu.Lock()
 	old := s.current
 	if s.current = nil; config != nil {
-		s.current = &generation{config: config}
+		s.current = &generation{config: config, tallies: s.talliesOf(config)}
 	}
 	s.mu.Unlock()
 	if old == nil {
@@ -81,7 +83,8 @@ func (s *Service) Ready() bool { return s.Config() != nil }
 // Lease is one request's hold on a config, which stays open until the lease is released.
 type Lease struct {
 	Config *configs.Config
-	// Plan is the ensemble that was asked for. It is nil in a lease from Hold.
+	// Plan is the ensemble that was asked for. It is nil in a lease from Hold, until the holder sets it to one of
+	// the config's.
 	Plan *dag.Plan
 
 	service *Service
@@ -128,8 +131,15 @@ func (l Lease) Release() {
 	l.of.leases.Done()
 }
 
-// Run answers a request within the limits.
+// Run answers a request within the limits, and counts it in the ensemble's statistics.
 func (l Lease) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
+	start := time.Now()
+	rows, err := l.run(ctx, req)
+	l.of.tallies[l.Plan].add(start, len(rows), err)
+	return rows, err
+}
+
+func (l Lease) run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	limits := l.service.limits
 	timeout, err := l.timeout(req.Parameters)
 	if err == nil {
@@ -154,7 +164,7 @@ func (l Lease) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 func (l Lease) timeout(parameters map[string]any) (time.Duration, error) {
 	timeout := l.service.limits.Timeout
 	for name, value := range parameters {
-		if name == timeoutParameter {
+		if name == TimeoutParameter {
 			millis, ok := value.(float64)
 			if !ok || millis <= 0 {
 				return 0, dag.Errorf(dag.Invalid, "parameter %s must be a number above 0", name)
@@ -163,7 +173,7 @@ func (l Lease) timeout(parameters map[string]any) (time.Duration, error) {
 				timeout = time.Duration(nanos)
 			}
 		} else if known := l.Plan.Parameters(); !slices.Contains(known, name) {
-			return 0, dag.Errorf(dag.Invalid, "%s", suggest.Unknown("parameter", name, append(slices.Clone(known), timeoutParameter)))
+			return 0, dag.Errorf(dag.Invalid, "%s", suggest.Unknown("parameter", name, append(slices.Clone(known), TimeoutParameter)))
 		}
 	}
 	return timeout, nil

@@ -3,6 +3,8 @@ package gateway
 import (
 	"net/http"
 
+	"google.golang.org/grpc/codes"
+
 	"github.com/tutti-gateway/tutti/dag"
 )
 
@@ -10,16 +12,22 @@ import (
 const statusClientClosed = 499
 
 // statuses is the one table from the kinds of error to what each protocol answers.
-var statuses = [...]struct{ http int }{
-	dag.Internal:    {http.StatusInternalServerError},
-	dag.Invalid:     {http.StatusBadRequest},
-	dag.NotFound:    {http.StatusNotFound},
-	dag.TooLarge:    {http.StatusRequestEntityTooLarge},
-	dag.Overloaded:  {http.StatusTooManyRequests},
-	dag.Unavailable: {http.StatusServiceUnavailable},
-	dag.Timeout:     {http.StatusGatewayTimeout},
-	dag.Canceled:    {statusClientClosed},
+var statuses = [...]struct {
+	http int
+	grpc codes.Code
+}{
+	dag.Internal:    {http.StatusInternalServerError, codes.Internal},
+	dag.Invalid:     {http.StatusBadRequest, codes.InvalidArgument},
+	dag.NotFound:    {http.StatusNotFound, codes.NotFound},
+	dag.TooLarge:    {http.StatusRequestEntityTooLarge, codes.ResourceExhausted},
+	dag.Overloaded:  {http.StatusTooManyRequests, codes.ResourceExhausted},
+	dag.Unavailable: {http.StatusServiceUnavailable, codes.Unavailable},
+	dag.Timeout:     {http.StatusGatewayTimeout, codes.DeadlineExceeded},
+	dag.Canceled:    {statusClientClosed, codes.Canceled},
 }
 
 // HTTPStatus returns the status that answers an error.
 func HTTPStatus(err error) int { return statuses[dag.CodeOf(err)].http }
+
+// GRPCCode returns the code that answers an error.
+func GRPCCode(err error) codes.Code { return statuses[dag.CodeOf(err)].grpc }

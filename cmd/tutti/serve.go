@@ -8,12 +8,14 @@ import (
 	"net"
 	"net/http"
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/gateway/kserve"
 	"github.com/tutti-gateway/tutti/gateway/rest"
 )
 
@@ -30,6 +32,7 @@ func serveCommand(kinds []dag.Kind) *cobra.Command {
 		Args:  cobra.MaximumNArgs(1),
 	}
 	address := cmd.Flags().String("http", "127.0.0.1:8000", "the address of the HTTP server")
+	grpcAddress := cmd.Flags().String("grpc", "127.0.0.1:8001", "the address of the gRPC server")
 	limits := limitFlags(cmd)
 	cmd.Flags().IntVar(&limits.Rows, "max-rows", limits.Rows, "the most rows in a request")
 	cmd.Flags().IntVar(&limits.Requests, "max-requests", limits.Requests, "the most requests under way at once")
@@ -38,20 +41,28 @@ func serveCommand(kinds []dag.Kind) *cobra.Command {
 		if err := checkLimits(limits); err != nil {
 			return err
 		}
-		// The port opens first, so that a taken one is found before a long download, and probes are answered during it.
+		// The ports open first, so that a taken one is found before a long download, and probes are answered during it.
 		listener, err := net.Listen("tcp", *address)
 		if err != nil {
 			return fmt.Errorf("%w: choose another address with --http", err)
 		}
+		grpcListener, err := net.Listen("tcp", *grpcAddress)
+		if err != nil {
+			_ = listener.Close()
+			return fmt.Errorf("%w: choose another address with --grpc", err)
+		}
 		service := gateway.New(*limits)
+		router, grpcServer := rest.New(service), kserve.NewGRPCServer(service)
+		kserve.AddRoutes(router, service)
 		server := &http.Server{
-			Handler: rest.New(service), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
+			Handler: router, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
 			// A caller who sends or reads slowly holds a place among the requests under way, so it must end.
 			ReadTimeout: limits.Timeout + headerTimeout, WriteTimeout: 2*limits.Timeout + headerTimeout,
 		}
-		failed := make(chan error, 1)
+		failed := make(chan error, 2)
 		go func() { failed <- server.Serve(listener) }()
-		defer func() { err = errors.Join(err, drain(server), service.Close()) }()
+		go func() { failed <- grpcServer.Serve(grpcListener) }()
+		defer func() { err = errors.Join(err, drain(server, grpcServer), service.Close()) }()
 		config, err := load(cmd, args, kinds, false)
 		if err != nil {
 			return err
@@ -59,7 +70,7 @@ func serveCommand(kinds []dag.Kind) *cobra.Command {
 		if err := service.Start(cmd.Context(), config); err != nil {
 			return err
 		}
-		slog.Info("ready", "url", "http://"+listener.Addr().String()+"/predict", "cores", runtime.GOMAXPROCS(0))
+		slog.Info("ready", "url", "http://"+listener.Addr().String()+"/predict", "grpc", grpcListener.Addr().String(), "cores", runtime.GOMAXPROCS(0))
 		select {
 		case <-cmd.Context().Done():
 			return nil
@@ -71,9 +82,12 @@ func serveCommand(kinds []dag.Kind) *cobra.Command {
 }
 
 // drain lets the requests under way finish, for a while.
-func drain(server *http.Server) error {
+func drain(server *http.Server, grpcServer *kserve.GRPCServer) error {
 	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 	defer cancel()
+	var draining sync.WaitGroup
+	defer draining.Wait()
+	draining.Go(func() { grpcServer.Shutdown(ctx) })
 	if server.Shutdown(ctx) != nil {
 		return server.Close()
 	}

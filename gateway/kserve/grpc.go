@@ -1,0 +1,190 @@
+package kserve
+
+import (
+	"context"
+	"math"
+	"net"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/tap"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/gateway"
+	wire "github.com/tutti-gateway/tutti/kserve"
+	"github.com/tutti-gateway/tutti/kserve/pb"
+)
+
+const (
+	handshakeTimeout = 10 * time.Second
+	// pingInterval is how long a connection may be silent before it is checked.
+	pingInterval = 2 * time.Minute
+	// minClientPing is under the 10 seconds that grpc-go's keepalive allows, so that no such client is turned away.
+	minClientPing = 5 * time.Second
+	// spareStreams lets a connection pass the service's limit, so that callers are refused and not left to wait.
+	spareStreams = 128
+)
+
+// GRPCServer is the gRPC door, with gRPC's health and reflection services.
+type GRPCServer struct {
+	server *grpc.Server
+	stop   context.CancelFunc
+}
+
+// NewGRPCServer returns a server that answers from a service.
+func NewGRPCServer(service *gateway.Service) *GRPCServer {
+	limits := service.Limits()
+	server := grpc.NewServer(
+		grpc.ForceServerCodecV2(wire.Codec{MaxBytes: limits.BodyBytes}),
+		grpc.MaxRecvMsgSize(limits.BodyBytes),
+		grpc.MaxConcurrentStreams(uint32(min(limits.Requests, math.MaxInt32)+spareStreams)),
+		grpc.ConnectionTimeout(handshakeTimeout),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingInterval}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minClientPing, PermitWithoutStream: true}),
+		grpc.InTapHandle(limitArrival(limits.Timeout)),
+		grpc.UnaryInterceptor(guard),
+	)
+	stopping, stop := context.WithCancel(context.Background())
+	door := &grpcDoor{core: core{service}, stopping: stopping.Done()}
+	server.RegisterService(door.description(), door)
+	grpc_health_v1.RegisterHealthServer(server, health{door: door})
+	reflection.Register(server)
+	return &GRPCServer{server, stop}
+}
+
+// Serve answers on a listener until Shutdown, and closes it.
+func (s *GRPCServer) Serve(listener net.Listener) error { return s.server.Serve(listener) }
+
+// Shutdown takes no more requests, on open streams either, and lets those under way finish until ctx ends.
+func (s *GRPCServer) Shutdown(ctx context.Context) {
+	s.stop()
+	defer context.AfterFunc(ctx, s.server.Stop)()
+	s.server.GracefulStop()
+}
+
+// limitArrival ends an inference whose message never arrives whole, since it holds a place among those under way.
+// It allows one timeout for arriving and one for running. No later hook can interrupt the receiving.
+func limitArrival(timeout time.Duration) tap.ServerInHandle {
+	return func(ctx context.Context, info *tap.Info) (context.Context, error) {
+		if info.FullMethodName == pb.GRPCInferenceService_ModelInfer_FullMethodName {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, 2*timeout)
+			_ = cancel // gRPC cancels the parent when the call ends
+		}
+		return ctx, nil
+	}
+}
+
+// guard turns a call's error or panic into a status.
+func guard(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (response any, err error) {
+	defer func() {
+		if err != nil {
+			err = refuse(err).status()
+		}
+	}()
+	defer dag.Recover(&err)
+	return handler(ctx, request)
+}
+
+type grpcDoor struct {
+	pb.UnsafeGRPCInferenceServiceServer
+	core
+	stopping <-chan struct{}
+	// lease is set in the copy of the door that answers one ModelInfer.
+	lease gateway.Lease
+}
+
+// description is the generated one, but for ModelInfer taking its lease before its message is read.
+func (d *grpcDoor) description() *grpc.ServiceDesc {
+	description := pb.GRPCInferenceService_ServiceDesc
+	description.Methods = slices.Clone(description.Methods)
+	method := &description.Methods[slices.IndexFunc(description.Methods, func(m grpc.MethodDesc) bool { return m.MethodName == "ModelInfer" })]
+	generated := method.Handler
+	method.Handler = func(_ any, ctx context.Context, receive func(any) error, interceptor grpc.UnaryServerInterceptor) (_ any, err error) {
+		defer dag.Recover(&err) // the interceptor does not cover the decoding
+		leased := *d
+		if leased.lease, err = d.service.Hold(); err != nil {
+			return nil, refuse(err).status()
+		}
+		defer leased.lease.Release()
+		return generated(&leased, ctx, receive, interceptor)
+	}
+	return &description
+}
+
+func (d *grpcDoor) ModelInfer(ctx context.Context, message *pb.ModelInferRequest) (*pb.ModelInferResponse, error) {
+	m, request, err := d.decode(d.lease, message)
+	if err != nil {
+		return nil, err
+	}
+	response, err := d.infer(ctx, d.lease, m, request)
+	if err != nil {
+		return nil, err
+	}
+	return response.Proto()
+}
+
+func (d *grpcDoor) decode(lease gateway.Lease, message *pb.ModelInferRequest) (model, *wire.Request, error) {
+	request, err := wire.RequestFromProto(message, d.service.Limits().BodyBytes)
+	if err != nil {
+		return model{}, nil, err
+	}
+	m, err := admit(lease, request.Model, request.Version)
+	return m, request, err
+}
+
+func (*grpcDoor) ServerLive(context.Context, *pb.ServerLiveRequest) (*pb.ServerLiveResponse, error) {
+	return &pb.ServerLiveResponse{Live: true}, nil
+}
+
+func (d *grpcDoor) ServerReady(context.Context, *pb.ServerReadyRequest) (*pb.ServerReadyResponse, error) {
+	return &pb.ServerReadyResponse{Ready: d.service.Ready()}, nil
+}
+
+func (d *grpcDoor) ModelReady(_ context.Context, r *pb.ModelReadyRequest) (*pb.ModelReadyResponse, error) {
+	return &pb.ModelReadyResponse{Ready: d.ready(r.GetName(), r.GetVersion()) == nil}, nil
+}
+
+func (*grpcDoor) RepositoryModelLoad(context.Context, *pb.RepositoryModelLoadRequest) (*pb.RepositoryModelLoadResponse, error) {
+	return nil, errModelControl
+}
+
+func (*grpcDoor) RepositoryModelUnload(context.Context, *pb.RepositoryModelUnloadRequest) (*pb.RepositoryModelUnloadResponse, error) {
+	return nil, errModelControl
+}
+
+func (*grpcDoor) TraceSetting(context.Context, *pb.TraceSettingRequest) (*pb.TraceSettingResponse, error) {
+	return nil, errSettings
+}
+
+func (*grpcDoor) LogSettings(context.Context, *pb.LogSettingsRequest) (*pb.LogSettingsResponse, error) {
+	return nil, errSettings
+}
+
+func (*grpcDoor) SystemSharedMemoryStatus(context.Context, *pb.SystemSharedMemoryStatusRequest) (*pb.SystemSharedMemoryStatusResponse, error) {
+	return nil, errSharedMemory
+}
+
+func (*grpcDoor) SystemSharedMemoryRegister(context.Context, *pb.SystemSharedMemoryRegisterRequest) (*pb.SystemSharedMemoryRegisterResponse, error) {
+	return nil, errSharedMemory
+}
+
+func (*grpcDoor) SystemSharedMemoryUnregister(context.Context, *pb.SystemSharedMemoryUnregisterRequest) (*pb.SystemSharedMemoryUnregisterResponse, error) {
+	return nil, errSharedMemory
+}
+
+func (*grpcDoor) CudaSharedMemoryStatus(context.Context, *pb.CudaSharedMemoryStatusRequest) (*pb.CudaSharedMemoryStatusResponse, error) {
+	return nil, errSharedMemory
+}
+
+func (*grpcDoor) CudaSharedMemoryRegister(context.Context, *pb.CudaSharedMemoryRegisterRequest) (*pb.CudaSharedMemoryRegisterResponse, error) {
+	return nil, errSharedMemory
+}
+
+func (*grpcDoor) CudaSharedMemoryUnregister(context.Context, *pb.CudaSharedMemoryUnregisterRequest) (*pb.CudaSharedMemoryUnregisterResponse, error) {
+	return nil, errSharedMemory
+}
