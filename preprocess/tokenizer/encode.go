@@ -141,7 +141,7 @@ func (t *Tokenizer) encode(dst *Encoding, opt *Options, texts ...string) error {
 			cut = CutFirst
 		}
 		keep := share(room, parts[0].size(), parts[1].size(), w.sequences[0].fixed, cut)
-		if room < 0 || pair && cut != CutLongest && keep[cut-CutFirst] <= 0 {
+		if room < 0 || pair && (cut == CutFirst && keep[0] <= 0 || cut == CutSecond && keep[1] <= 0) {
 			return fmt.Errorf("%w: the maximum length is %d tokens, and %d are taken by what is not cut",
 				ErrNoRoom, opt.MaxLength, opt.MaxLength-min(room, keep[0], keep[1]))
 		}

@@ -10,6 +10,8 @@ import (
 	"path"
 	"path/filepath"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/tutti-gateway/tutti/internal/textfile"
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/decode"
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/model"
@@ -145,11 +147,20 @@ type padding struct {
 func fromJSON(data []byte, config *settings) (*Tokenizer, error) {
 	var f file
 	err := spec.Unmarshal(data, &f)
+	if err != nil { // Another version would explain it, and may come last in the file.
+		var head struct {
+			Version string `json:"version"`
+		}
+		if json.Unmarshal(data, &head) == nil {
+			f.Version = head.Version
+		}
+	}
 	switch {
+	case f.Version != "" && f.Version != "1.0":
+		return nil, fmt.Errorf("version %.20q of the format is not implemented: use a file of version 1.0, "+
+			"which is what the library tokenizers wrote before its release 1.0", f.Version)
 	case err != nil:
 		return nil, fmt.Errorf("cannot read it as a tokenizer.json: %w", err)
-	case f.Version != "" && f.Version != "1.0":
-		return nil, fmt.Errorf("the version is %.20q, expected 1.0", f.Version)
 	case f.Model == nil:
 		return nil, errors.New(`cannot read it as a tokenizer.json: it has no "model"`)
 	}
@@ -191,12 +202,12 @@ func (t *Tokenizer) truncate(tr *truncation) error {
 	return nil
 }
 
-// checkIDs refuses inserted ids that no model could take.
+// checkIDs refuses inserted ids that the vocabulary lacks.
 func (t *Tokenizer) checkIDs() error {
 	for _, template := range []template{t.layout.single, t.layout.pair} {
 		for _, s := range template {
-			if s.id < 0 {
-				return fmt.Errorf("post_processor: %d is not a token id", s.id)
+			if s.id < 0 || int(s.id) >= t.Size() {
+				return fmt.Errorf("post_processor: %d is not the id of a token", s.id)
 			}
 		}
 	}

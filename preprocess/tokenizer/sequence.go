@@ -51,6 +51,7 @@ type worker struct {
 	// The state of the current text.
 	seq          *sequence
 	word         int32
+	room         int // how many more bytes of words it may come to
 	splitSpecial bool
 }
 
@@ -90,7 +91,8 @@ func (w *worker) tokenize(seq *sequence, prefix, text string, opt *Options) erro
 	}
 	size := len(prefix) + len(text)
 	w.large = w.large || size > keptBytes
-	w.normalizing.Limit, w.splitting.Limit = aligned.GrowthLimit(size), aligned.GrowthLimit(size)
+	w.room = aligned.GrowthLimit(size)
+	w.normalizing.Limit, w.splitting.Limit = w.room, w.room
 	w.normalizing.Matcher.Allow(size)
 	w.splitting.Matcher.Allow(size)
 	w.text.Set(prefix, text, opt.Offsets || prefix != "" || w.splitter.NeedsOrigins)
@@ -153,16 +155,24 @@ func (w *worker) words(normalized aligned.Text) error {
 	if err != nil {
 		return err
 	}
+	if w.room -= len(text.Bytes); w.room < 0 {
+		return aligned.ErrGrowth
+	}
 	all := w.seq.ids
-	for _, word := range words {
+	for i, word := range words {
+		if i%model.Batch == 0 {
+			w.cache.Expect(text.Bytes, words[i:min(i+model.Batch, len(words))])
+		}
 		for at, end := int(word.Start), int(word.End); at < end; {
 			size := w.model.Part(text.Bytes[at:end])
 			ids, spans, err := w.model.Tokens(&w.cache, text.Bytes[at:at+size])
 			if err != nil {
 				return err
 			}
-			for _, id := range ids {
-				all = append(all, id)
+			if len(ids) == 1 { // The usual case, and quicker than a copy.
+				all = append(all, ids[0])
+			} else {
+				all = append(all, ids...)
 			}
 			if text.Tracked {
 				w.locate(text, at, ids, spans)

@@ -145,6 +145,7 @@ func fromVocab(data []byte, config *settings, beside folder) (*Tokenizer, error)
 	}
 	if t.layout = bertLayout(cls, sep); class == "MPNet" {
 		t.layout = robertaLayout(cls, sep)
+		t.layout.trims = []bool{false}
 	}
 	if err := t.addTokens(tokens); err != nil {
 		return nil, err

@@ -59,6 +59,3 @@ func (t *Tokenizer) Token(id int32) (string, bool) {
 
 // Size returns one more than the highest id.
 func (t *Tokenizer) Size() int { return max(t.model.Bound(), int(t.added.next)) }
-
-// Inserted returns the number of special tokens that are put around one text, or around a pair.
-func (t *Tokenizer) Inserted(pair bool) int { return t.layout.template(pair).inserted() }

@@ -25,6 +25,14 @@ var chars, bytes = func() (chars [256]rune, bytes [0x144]int16) {
 // Char returns the character that spells b.
 func Char(b byte) rune { return chars[b] }
 
+// Byte returns the byte that r spells, or -1.
+func Byte(r rune) int {
+	if int(r) >= len(bytes) {
+		return -1
+	}
+	return int(bytes[r])
+}
+
 // Spell appends to dst the spelling of the bytes of src from start to end.
 func Spell(dst, src *aligned.Text, start, end int) {
 	for i := start; i < end; i++ {
@@ -36,7 +44,7 @@ func Spell(dst, src *aligned.Text, start, end int) {
 func AppendBytes(dst []byte, token string) []byte {
 	start := len(dst)
 	for _, r := range token {
-		if int(r) >= len(bytes) || bytes[r] < 0 {
+		if Byte(r) < 0 {
 			return append(dst[:start], token...)
 		}
 		dst = append(dst, byte(bytes[r]))

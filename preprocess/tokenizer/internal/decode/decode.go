@@ -137,13 +137,16 @@ func (ch *Chain) wordPiece(prefix string, clean bool) {
 	})
 }
 
+// maxStrip bounds the text that a Strip decoder holds back.
+const maxStrip = 1024
+
 func (ch *Chain) strip(c *spec.Component) error {
 	var o strip
 	if err := c.Read(&o); err != nil {
 		return err
 	}
-	if min(o.Start, o.Stop) < 0 {
-		return fmt.Errorf("start is %d and stop is %d, expected counts", o.Start, o.Stop)
+	if min(o.Start, o.Stop) < 0 || o.Stop > maxStrip {
+		return fmt.Errorf("start is %d and stop is %d, expected 0 to %d", o.Start, o.Stop, maxStrip)
 	}
 	if ch.fused {
 		ch.starters = append(ch.starters, o.fragments)

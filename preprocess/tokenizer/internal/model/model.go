@@ -117,6 +117,10 @@ func (m *Model) wordPiece(c *Config) error {
 	}
 	limit, inner := *c.MaxWordChars, trie.node(c.Prefix)
 	m.split = func(w *Work, word []byte) error {
+		if id := m.ID(word); id >= 0 && len(word) <= limit { // One look-up beats a walk through the trie.
+			w.emit(id, 0, len(word))
+			return nil
+		}
 		first, at := len(w.ids), 0
 		if len(word) <= limit || utf8.RuneCount(word) <= limit {
 			for node := int32(0); at < len(word); node = inner {

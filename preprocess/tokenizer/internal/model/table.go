@@ -7,12 +7,17 @@ import (
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/ucd"
 )
 
+// golden is an odd number that spreads the bits of what it multiplies.
+const golden = 0x9E3779B97F4A7C15
+
 // pairs maps two numbers to two numbers. It holds no pointers, so the garbage collector never reads it.
 type pairs struct {
 	slots []pairSlot
-	count int
-	mix   uint64 // random, so that no file can be made to collide
-	shift uint8
+	// filter has a bit set for each key. It is small enough to stay in the processor's cache, and ends most searches that fail.
+	filter []uint8
+	count  int
+	mix    uint64 // random, so that no file can be made to collide
+	shift  uint8
 }
 
 type pairSlot struct {
@@ -22,40 +27,57 @@ type pairSlot struct {
 
 func newPairs(size int) pairs {
 	n := bits.Len(uint(size*3/2 + 8))
-	return pairs{slots: make([]pairSlot, 1<<n), mix: rand.Uint64() | 1, shift: uint8(64 - n)}
+	return pairs{slots: make([]pairSlot, 1<<n), filter: make([]uint8, 1<<n), mix: rand.Uint64() | 1, shift: uint8(64 - 3 - n)}
 }
 
 func pairKey(a, b int32) uint64 { return uint64(a+1)<<32 | uint64(b) }
 
-// slot returns the slot that has the key, or else the free one where it belongs.
-func (p *pairs) slot(key uint64) *pairSlot {
+// place returns the bit of the filter for a key. An eighth of it is the first slot to try.
+func (p *pairs) place(key uint64) uint64 {
 	h := key * p.mix
-	for i := (h ^ h>>32) * 0x9E3779B97F4A7C15 >> (p.shift & 63); ; i++ {
-		if s := &p.slots[i&uint64(len(p.slots)-1)]; s.key == key || s.key == 0 {
+	return (h ^ h>>32) * golden >> (p.shift & 63)
+}
+
+// find returns the slot of a key, or nil.
+func (p *pairs) find(key uint64) *pairSlot {
+	at := p.place(key)
+	if p.filter[at/8]>>(at%8)&1 == 0 {
+		return nil
+	}
+	for i := at / 8; ; i++ {
+		switch s := &p.slots[i&uint64(len(p.slots)-1)]; s.key {
+		case key:
 			return s
+		case 0:
+			return nil
 		}
 	}
 }
 
 // claim returns the slot of a key, and whether it is new. The slot lasts until the next claim.
 func (p *pairs) claim(key uint64) (*pairSlot, bool) {
-	s := p.slot(key)
-	if s.key != 0 {
-		return s, false
-	}
-	if p.count++; p.count*3 > len(p.slots)*2 {
-		old, count := p.slots, p.count
+	if p.count*3 > len(p.slots)*2 {
+		old := p.slots
 		*p = newPairs(len(old))
-		p.count = count
 		for _, moved := range old {
 			if moved.key != 0 {
-				*p.slot(moved.key) = moved
+				s, _ := p.claim(moved.key)
+				*s = moved
 			}
 		}
-		s = p.slot(key)
 	}
-	s.key = key
-	return s, true
+	at := p.place(key)
+	p.filter[at/8] |= 1 << (at % 8)
+	for i := at / 8; ; i++ {
+		switch s := &p.slots[i&uint64(len(p.slots)-1)]; s.key {
+		case key:
+			return s, false
+		case 0:
+			s.key = key
+			p.count++
+			return s, true
+		}
+	}
 }
 
 // MaxTokenBytes bounds the work of a search in a Trie, and so the work for each character of a text.
@@ -102,8 +124,8 @@ func (t *Trie) Longest(text []byte, i int) (int32, int) { return t.longest(0, te
 func (t *Trie) longest(node int32, text []byte, i int) (value int32, end int) {
 	for value = -1; i < len(text); {
 		r, n := ucd.Decode(text, i)
-		edge := t.edges.slot(pairKey(node, r))
-		if edge.key == 0 {
+		edge := t.edges.find(pairKey(node, r))
+		if edge == nil {
 			break
 		}
 		if node, i = edge.x, i+n; edge.y >= 0 {

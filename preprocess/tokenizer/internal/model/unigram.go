@@ -57,11 +57,11 @@ func (u *unigram) split(w *Work, word []byte) error {
 	best := w.paths
 	for start := 0; start < len(word); {
 		r, size := ucd.Decode(word, start)
-		soFar, edge := best[start].score, u.trie.edges.slot(pairKey(0, r))
-		if (edge.key == 0 || edge.y < 0) && best[start+size].offer(soFar+u.unknownScore, u.unknown, size) && u.unknown < 0 {
+		soFar, edge := best[start].score, u.trie.edges.find(pairKey(0, r))
+		if (edge == nil || edge.y < 0) && best[start+size].offer(soFar+u.unknownScore, u.unknown, size) && u.unknown < 0 {
 			return errNoUnknown
 		}
-		for end := start + size; edge.key != 0; {
+		for end := start + size; edge != nil; {
 			if edge.y >= 0 {
 				best[end].offer(soFar+u.scores[edge.y], edge.y, end-start)
 			}
@@ -69,7 +69,7 @@ func (u *unigram) split(w *Work, word []byte) error {
 				break
 			}
 			r, n := ucd.Decode(word, end)
-			edge, end = u.trie.edges.slot(pairKey(edge.x, r)), end+n
+			edge, end = u.trie.edges.find(pairKey(edge.x, r)), end+n
 		}
 		start += size
 	}

@@ -2,17 +2,20 @@ package model
 
 import (
 	"bytes"
+	"encoding/binary"
 	"hash/maphash"
+	"math/bits"
+	"math/rand/v2"
 
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/aligned"
 )
 
-// The bounds of the cache of words, which come to about 5 MB. When one is reached, it starts again.
+// The bounds of the cache of words, which come to about 6 MB. When one is reached, it starts again.
 const (
 	minSlots, maxSlots = 1 << 8, 1 << 16
 	maxCachedTokens    = 1 << 18
 	maxCachedText      = 1 << 20
-	maxCachedWord      = 96
+	maxCachedWord      = 48
 )
 
 // Work is the memory of one model's runs, with the words that they have seen. It serves one goroutine at a time.
@@ -24,20 +27,70 @@ type Work struct {
 
 	slots []cached
 	count int
+	mix   key // random, so that no text can be made to collide
 	words []byte
+	sink  uint32 // keeps the compiler from dropping the reads of Expect
 
 	spelling aligned.Text
 	key      []byte
 	symbols  []symbol
-	ranks    []uint64
 	heap     heap
+	short    [shortPart + 2]shortSymbol
 	paths    []path
 }
 
+// key is a short word, with its length in the last byte. For a longer one it is a hash, and the length
+// above the place of the word in Work.words. It is zero in a free slot.
+type key struct{ lo, hi uint64 }
+
+const shortWord = 15
+
+// cached takes half a cache line, which for most words is all that finding their ids reads.
 type cached struct {
-	hash         uint32
-	word, tokens uint32 // where they start
-	size, count  uint16 // of the word, zero when free, and of its tokens
+	key
+	first, count uint32   // of its tokens
+	ids          [2]int32 // the same again, if there are no more
+}
+
+func shortKey(word []byte) key {
+	n := uint(len(word))
+	if cap(word) < 16 {
+		var padded [16]byte
+		word = padded[:copy(padded[:], word)]
+	}
+	word = word[:16]
+	lo := binary.LittleEndian.Uint64(word) & (1<<(8*n) - 1)
+	hi := binary.LittleEndian.Uint64(word[8:]) & (1<<(8*(max(n, 8)-8)) - 1)
+	return key{lo, hi | uint64(n)<<56}
+}
+
+// place returns the first slot to try for a key.
+func (w *Work) place(k key) uint64 {
+	if k.hi>>56 > shortWord {
+		return k.lo
+	}
+	hi, lo := bits.Mul64(k.lo^w.mix.lo, k.hi^w.mix.hi)
+	return (hi ^ lo) * golden >> 32
+}
+
+// slot returns the slot that has the word, or else the free one where it belongs, with the key for that.
+func (w *Work) slot(seed maphash.Seed, word []byte) (*cached, key) {
+	mask := uint64(len(w.slots) - 1)
+	if len(word) <= shortWord {
+		k := shortKey(word)
+		for i := w.place(k); ; i++ {
+			if s := &w.slots[i&mask]; s.key == k || s.hi == 0 {
+				return s, k
+			}
+		}
+	}
+	k := key{maphash.Bytes(seed, word), uint64(len(word))<<56 | uint64(len(w.words))}
+	for i := w.place(k); ; i++ {
+		s := &w.slots[i&mask]
+		if s.hi == 0 || s.lo == k.lo && s.hi>>56 == k.hi>>56 && bytes.HasPrefix(w.words[uint32(s.hi):], word) {
+			return s, k
+		}
+	}
 }
 
 func (w *Work) emit(id int32, start, end int) {
@@ -45,6 +98,27 @@ func (w *Work) emit(id int32, start, end int) {
 }
 
 func (w *Work) rewind(n int) { w.ids, w.spans = w.ids[:n], w.spans[:n] }
+
+// Expect says that some words of a text are about to be looked up. Reading their slots all at once lets the
+// processor wait for memory once, instead of once a word.
+func (w *Work) Expect(text []byte, words []aligned.Span) {
+	if len(w.slots) < maxSlots/4 {
+		return
+	}
+	var places [Batch]uint32
+	mask := uint64(len(w.slots) - 1)
+	for i, word := range words {
+		places[i] = uint32(w.place(shortKey(text[word.Start:min(word.End, word.Start+shortWord)])) & mask)
+	}
+	sum := uint32(0)
+	for _, at := range places[:len(words)] {
+		sum += w.slots[at].count
+	}
+	w.sink = sum
+}
+
+// Batch is the most words that Expect takes.
+const Batch = 32
 
 // Tokens returns the ids of a word, which must not be empty, and their ranges in it. Both last until the next call.
 func (m *Model) Tokens(w *Work, word []byte) ([]int32, []aligned.Span, error) {
@@ -56,24 +130,26 @@ func (m *Model) Tokens(w *Work, word []byte) ([]int32, []aligned.Span, error) {
 	if w.count*4 >= len(w.slots)*3 || w.kept > maxCachedTokens || len(w.words) > maxCachedText {
 		w.makeRoom()
 	}
-	hash, mask := uint32(maphash.Bytes(m.seed, word)), uint32(len(w.slots)-1)
-	slot := &w.slots[hash&mask]
-	for i := hash + 1; slot.size != 0; slot, i = &w.slots[i&mask], i+1 {
-		if slot.hash == hash && string(w.words[slot.word:slot.word+uint32(slot.size)]) == string(word) {
-			end := slot.tokens + uint32(slot.count)
-			return w.ids[slot.tokens:end], w.spans[slot.tokens:end], nil
+	s, k := w.slot(m.seed, word)
+	if s.hi == 0 {
+		w.rewind(w.kept)
+		if err := m.split(w, word); err != nil {
+			return nil, nil, err
+		}
+		*s = cached{key: k, first: uint32(w.kept), count: uint32(len(w.ids) - w.kept)}
+		copy(s.ids[:], w.ids[w.kept:])
+		if w.count, w.kept = w.count+1, len(w.ids); len(word) > shortWord {
+			w.words = append(w.words, word...)
 		}
 	}
-	first := w.kept
-	w.rewind(first)
-	if err := m.split(w, word); err != nil {
-		return nil, nil, err
+	end := s.first + s.count
+	if s.count <= uint32(len(s.ids)) {
+		return s.ids[:s.count], w.spans[s.first:end], nil
 	}
-	*slot = cached{hash, uint32(len(w.words)), uint32(first), uint16(len(word)), uint16(len(w.ids) - first)}
-	w.words, w.count, w.kept = append(w.words, word...), w.count+1, len(w.ids)
-	return w.ids[first:], w.spans[first:], nil
+	return w.ids[s.first:end], w.spans[s.first:end], nil
 }
 
+// makeRoom grows the cache, or else empties it.
 func (w *Work) makeRoom() {
 	if len(w.slots) == maxSlots || w.count*4 < len(w.slots)*3 {
 		clear(w.slots)
@@ -81,15 +157,14 @@ func (w *Work) makeRoom() {
 		return
 	}
 	old := w.slots
-	w.slots = make([]cached, max(minSlots, 4*len(old)))
-	mask := uint32(len(w.slots) - 1)
-	for _, slot := range old {
-		i := slot.hash & mask
-		for slot.size != 0 && w.slots[i].size != 0 {
-			i = (i + 1) & mask
-		}
-		if slot.size != 0 {
-			w.slots[i] = slot
+	w.slots, w.mix = make([]cached, max(minSlots, 4*len(old))), key{rand.Uint64(), rand.Uint64()}
+	mask := uint64(len(w.slots) - 1)
+	for _, moved := range old {
+		for i := w.place(moved.key); moved.hi != 0; i++ {
+			if s := &w.slots[i&mask]; s.hi == 0 {
+				*s = moved
+				break
+			}
 		}
 	}
 }

@@ -40,12 +40,10 @@ func matches(re *regex.Regex) finder {
 func (s scanner) each(facts ucd.Class) finder {
 	return func(w *Work, word []byte) ([]aligned.Span, error) {
 		w.found = w.found[:0]
-		for i := 0; i < len(word); {
-			r, n := ucd.Decode(word, i)
-			if s.Class(r)&facts != 0 {
-				w.found = append(w.found, span(i, i+n))
-			}
-			i += n
+		for i := s.SkipOthers(word, 0, facts); i < len(word); {
+			_, n := ucd.Decode(word, i)
+			w.found = append(w.found, span(i, i+n))
+			i = s.SkipOthers(word, i+n, facts)
 		}
 		return w.found, nil
 	}

@@ -180,8 +180,10 @@ func (t *Table) run(b []byte, i int, facts Class, having bool) int {
 	classes := t.classes
 	for i < len(b) {
 		r, n := rune(b[i]), 1
-		if r >= utf8.RuneSelf {
+		if r >= 0xE0 {
 			r, n = decodeWide(b, i)
+		} else if r >= utf8.RuneSelf {
+			r, n = r&0x1F<<6|rune(b[i+1]&0x3F), 2
 		}
 		if classes[r]&facts != 0 != having {
 			break
