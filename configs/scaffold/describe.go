@@ -87,7 +87,7 @@ type description struct {
 // describe reads a model's small files. It refuses what it cannot reproduce.
 func describe(ctx context.Context, root folder) (*description, error) {
 	d := &description{}
-	if err := d.sentence.read(ctx, root); err != nil {
+	if err := d.readModules(ctx, root); err != nil {
 		return nil, err
 	}
 	encoder := root.in(d.encoderPath)
@@ -124,7 +124,9 @@ func (d *description) chooseHead() (err error) {
 	if d.head == "" {
 		return fmt.Errorf("%s is not an embedding model, classifier, cross-encoder, token classifier or extractive QA model", name)
 	}
-	d.labels, err = d.Labels()
+	if d.head == modelconfig.SequenceClassification || d.head == modelconfig.TokenClassification {
+		d.labels, err = d.Labels()
+	}
 	return err
 }
 
@@ -144,7 +146,7 @@ func (d *description) findPooling(ctx context.Context, root folder) error {
 	// An export to ONNX leaves these files behind, but names the repository that it was made from.
 	if d.onnxFile != "" && strings.HasPrefix(root.ref, "hf://") && repositoryName.MatchString(d.Source) {
 		var source sentence
-		err := source.read(ctx, folder{root.files, "hf://" + d.Source})
+		err := source.readModules(ctx, folder{root.files, "hf://" + d.Source})
 		if err != nil && (source.found || dag.CodeOf(err) == dag.Unavailable) {
 			return fmt.Errorf("it is an export of %s: %w", d.Source, err)
 		}

@@ -30,7 +30,7 @@ var poolingModes = map[string]string{
 	"mean": "mean", "mean_tokens": "mean", "cls": "cls", "cls_token": "cls", "max": "max", "max_tokens": "max", "lasttoken": "last",
 }
 
-func (s *sentence) read(ctx context.Context, root folder) (err error) {
+func (s *sentence) readModules(ctx context.Context, root folder) (err error) {
 	var modules []struct {
 		Path string `json:"path"`
 		Type string `json:"type"`

@@ -66,7 +66,9 @@ def save_encoders(root: Path) -> None:
     small = {"vocab_size": 16, "max_position_embeddings": 12}
     save_encoder(root / "f16-relu", random_model("bert", "embedding", hidden_act="relu", **small).half(), 12)
     save_encoder(root / "bf16-tanh", random_model("bert", "embedding", hidden_act="gelu_new", **small).bfloat16(), 12)
-    save_encoder(root / "sharded", random_model("bert", "sequence", layer_norm_eps=0.1, **small), 12, max_shard_size="3KB")
+    save_encoder(
+        root / "sharded", random_model("bert", "sequence", layer_norm_eps=0.1, **small), 12, max_shard_size="3KB"
+    )
     model = random_model("bert", "sequence", **small)
     old_names = {
         name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): weight
@@ -86,11 +88,15 @@ def trained_tokenizer(family: str, folder: Path) -> Any:
     elif family == "roberta":
         trained = tokenizers.ByteLevelBPETokenizer()
         trained.train_from_iterator(corpus, vocab_size=400, special_tokens=special, show_progress=False)
-        trained.post_processor = tokenizers.processors.RobertaProcessing(("</s>", 2), ("<s>", 0), add_prefix_space=False)
+        trained.post_processor = tokenizers.processors.RobertaProcessing(
+            ("</s>", 2), ("<s>", 0), add_prefix_space=False
+        )
         wrapper, options = transformers.RobertaTokenizerFast, {}
     else:
         trained = tokenizers.SentencePieceUnigramTokenizer()
-        trained.train_from_iterator(corpus, vocab_size=200, special_tokens=special, unk_token="<unk>", show_progress=False)
+        trained.train_from_iterator(
+            corpus, vocab_size=200, special_tokens=special, unk_token="<unk>", show_progress=False
+        )
         trained.normalizer = tokenizers.normalizers.NFKC()
         trained.post_processor = tokenizers.processors.TemplateProcessing(
             "<s> $A </s>", "<s> $A </s> </s> $B </s>", [("<s>", 0), ("</s>", 2)]
