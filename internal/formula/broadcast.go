@@ -6,7 +6,6 @@ import (
 
 	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/builtin"
-	"github.com/expr-lang/expr/checker/nature"
 	"github.com/expr-lang/expr/vm/runtime"
 )
 
@@ -42,28 +41,11 @@ func (b *broadcaster) Visit(node *ast.Node) {
 		}
 		operator, left, right = "*", &ast.IntegerNode{Value: -1}, n.Node
 	}
-	if operators[operator] != nil && (left.Type().Kind() == reflect.Slice || right.Type().Kind() == reflect.Slice) {
+	if operators[operator] != nil && (staticType(left).Kind() == reflect.Slice || staticType(right).Kind() == reflect.Slice) {
 		call := &ast.CallNode{Callee: &ast.IdentifierNode{Value: operator}, Arguments: []ast.Node{left, right}}
 		ast.Patch(node, call)
 		b.changed = true
 	}
-}
-
-// staticType is a node's type, with what the checker knows of the items of a list that Go sees as []any.
-func staticType(node ast.Node) reflect.Type {
-	var refine func(n nature.Nature) reflect.Type
-	refine = func(n nature.Nature) reflect.Type {
-		switch {
-		case n.Type == nil:
-			return anyType
-		case n.Type.Kind() == reflect.Slice && n.Ref != nil:
-			return reflect.SliceOf(refine(*n.Ref))
-		case n.Type.Kind() == reflect.Func && n.NumOut() == 1: // the items of map's result are described by its predicate
-			return n.Type.Out(0)
-		}
-		return n.Type
-	}
-	return refine(*node.Nature())
 }
 
 // numeric returns the type that holds the elements of all the given types, and the most axes that one has.

@@ -94,20 +94,6 @@ func widen(f float32) float64 {
 	return wide
 }
 
-// Type returns the type of the expression's value, with Int64 and FP64 for numbers and every axis variable.
-// It is not Known where it cannot be told.
-func (p *Program) Type() (tensor.Type, error) {
-	element, rank := elementOf(staticType(p.program.Node()))
-	dtype, ok := map[reflect.Kind]tensor.DType{
-		reflect.Interface: tensor.Any, reflect.Bool: tensor.Bool, reflect.Int: tensor.Int64,
-		reflect.Float64: tensor.FP64, reflect.String: tensor.String,
-	}[element.Kind()]
-	if !ok {
-		return tensor.Type{}, fmt.Errorf("its result is a %s: expected numbers, booleans or text", element)
-	}
-	return tensor.TypeOf(dtype, slices.Repeat([]int{tensor.Variable}, rank)...), nil
-}
-
 // Tensor turns a result of Eval into a tensor of the given type. Nil is absent.
 func Tensor(result any, want tensor.Type) (tensor.Tensor, error) {
 	if result == nil {

@@ -19,6 +19,8 @@ var ConcatKind = dag.Kind{
 
 type concat struct {
 	Axis int `key:"axis" doc:"The axis of the row to join along. -1 is the last."`
+
+	inputs []dag.Port // as bound
 }
 
 func (c *concat) Check(_ context.Context, site *dag.Site) (dag.Signature, error) {
@@ -29,7 +31,11 @@ func (c *concat) Check(_ context.Context, site *dag.Site) (dag.Signature, error)
 	for _, name := range site.Wired {
 		inputs = append(inputs, dag.Port{Name: name, Type: anything})
 	}
-	return signature("inputs", inputs, c.result, c.apply), nil
+	bind := func(inputs []dag.Port) (tensor.Type, error) {
+		c.inputs = inputs
+		return c.result(inputs)
+	}
+	return signature("inputs", inputs, bind, c.apply), nil
 }
 
 func (c *concat) result(inputs []dag.Port) (tensor.Type, error) {
@@ -83,20 +89,26 @@ func extend(shape, other []int, along int) bool {
 }
 
 func (c *concat) apply(values []tensor.Tensor) (tensor.Tensor, error) {
-	parts := slices.Clone(values)
-	for i, part := range parts {
+	inputs, parts := slices.Clone(c.inputs), make([]tensor.Tensor, 0, len(values))
+	for i, part := range values {
 		if part.Rank() == 0 {
-			parts[i], _ = part.Reshape(1) // always fits
+			part, _ = part.Reshape(1) // always fits
+		}
+		// An empty list that came as JSON does not know the sizes inside it, so it goes by its port's type.
+		if axis, _ := position(c.Axis, part.Rank()); axis != 0 || part.Dim(0) > 0 || inputs[i].Type.AnyRank {
+			inputs[i].Type, parts = part.Type(), append(parts, part)
 		}
 	}
-	axis, err := axisOf(parts[0].Type(), c.Axis)
+	result, err := c.result(inputs)
 	if err != nil {
 		return tensor.Tensor{}, err
 	}
-	// An empty list that came as JSON does not know the sizes inside it.
-	filled := slices.DeleteFunc(slices.Clone(parts), func(t tensor.Tensor) bool { return axis == 0 && t.Dim(0) == 0 })
-	if len(filled) > 0 {
-		parts = filled
+	if len(parts) == 0 {
+		for axis, size := range result.Shape {
+			result.Shape[axis] = max(size, 0)
+		}
+		return tensor.Zeros(result.DType, result.Shape...), nil
 	}
+	axis, _ := position(c.Axis, result.Rank())
 	return tensor.Concat(axis, parts...)
 }

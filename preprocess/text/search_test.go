@@ -1,0 +1,44 @@
+package text
+
+import (
+	"math/rand/v2"
+	"reflect"
+	"strings"
+	"testing"
+)
+
+func TestMeteredSearchAgreesWithRegexp(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	join := func(parts []string, most int) string {
+		var text strings.Builder
+		for range random.IntN(most) {
+			text.WriteString(parts[random.IntN(len(parts))])
+		}
+		return text.String()
+	}
+	atoms := []string{"a", "é", "a*", "b+?", ".", "|", "^", "$", `\b`, `\B`, "(?m)", "(?i)", "(?U)", "(a|ab)", "(b)?", `\s*`, `\A`, `\Qa`}
+	for range 20_000 {
+		pattern, text := join(atoms, 5), join([]string{"a", "b", "A", "é", " ", "\n"}, 10)
+		s, err := newSearcher(pattern)
+		if err != nil {
+			if !strings.Contains(pattern, `\Q`) {
+				t.Fatal(err)
+			}
+			continue
+		}
+		got, err := s.metered(text)
+		if want := s.FindAllStringSubmatchIndex(text, -1); err != nil || !reflect.DeepEqual(got, want) {
+			t.Fatalf("%q in %q: got %v %v, want %v", pattern, text, got, err, want)
+		}
+	}
+}
+
+func TestManyShortMatchesAreWithinTheAllowance(t *testing.T) {
+	s, err := newSearcher(`\w`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if matches, err := s.all(strings.Repeat("a", 300_000)); len(matches) != 300_000 {
+		t.Errorf("%d matches, %v", len(matches), err)
+	}
+}
