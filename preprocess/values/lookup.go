@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/pick"
 	"github.com/tutti-gateway/tutti/internal/tensorjson"
@@ -19,7 +21,8 @@ import (
 var LookupKind = dag.Kind{
 	Name: "lookup",
 	Doc: "Looks up each element of `input` (strings or integers) in a table, and gives the values as `output`: strings, " +
-		"numbers or vectors. A list is a table whose keys are 0, 1, 2 and so on. A file, and a row's result, may hold 64 MiB.",
+		"numbers or vectors. A list is a table whose keys are 0, 1, 2 and so on. A string with no exact match " +
+		"also matches a key that is the same in Unicode's NFC. A file, and a row's result, may hold 64 MiB.",
 	New: func() dag.Config { return &lookup{Header: true} },
 }
 
@@ -40,6 +43,7 @@ type lookup struct {
 	results  []tensor.Tensor
 	fallback tensor.Tensor
 	byText   map[string]int
+	composed map[string]int // those keys of byText that NFC changes, as it leaves them; nil for bytes
 	byNumber map[int64]int
 }
 
@@ -138,7 +142,9 @@ func (l *lookup) bind(inputs []dag.Port) (_ []dag.Port, err error) {
 	case given.DType.IsInteger():
 		l.byNumber, err = index(l, cell.integer)
 	case given.DType.IsText():
-		l.byText, err = index(l, cell.string)
+		if l.byText, err = index(l, cell.string); err == nil && given.DType != tensor.Bytes {
+			l.composed = composedKeys(l.byText)
+		}
 	default:
 		err = dag.KeyErrorf("inputs", "expected strings or integers to look up, but input is %s", given)
 	}
@@ -165,11 +171,40 @@ func index[K comparable](l *lookup, read func(cell) (K, error)) (map[K]int, erro
 	return found, nil
 }
 
+func composedKeys(entries map[string]int) map[string]int {
+	composed := map[string]int{}
+	for key, i := range entries {
+		if normal := norm.NFC.String(key); normal != key {
+			if other, taken := composed[normal]; !taken || i < other {
+				composed[normal] = i
+			}
+		}
+	}
+	return composed
+}
+
+// findTexts is find with a second try, for an accent that the table and the input compose differently.
+func (l *lookup) findTexts(keys []string) []int {
+	positions := find(l.byText, keys)
+	for i, position := range positions {
+		if position >= 0 || l.composed == nil {
+			continue
+		}
+		normal := norm.NFC.String(keys[i])
+		if found, ok := l.byText[normal]; ok {
+			positions[i] = found
+		} else if found, ok := l.composed[normal]; ok {
+			positions[i] = found
+		}
+	}
+	return positions
+}
+
 func (l *lookup) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
 	keys := in.Values[0]
 	var positions []int
 	if l.byText != nil {
-		positions = find(l.byText, tensor.Values[string](keys))
+		positions = l.findTexts(tensor.Values[string](keys))
 	} else {
 		numbers, err := keys.Cast(tensor.Int64)
 		if err != nil {

@@ -48,6 +48,11 @@ func TestInlineTables(t *testing.T) {
 	lookup(t, "string", "table: {a: {team: billing}}", "json", `"a"`, `{"team": "billing"}`)
 }
 
+func TestAccentsMatchHoweverTheyAreComposed(t *testing.T) {
+	lookup(t, "string[-1]", `table: {"e\u0301": 1, "\u00e8": 2, "a\u0301": 3, "\u00e1": 4}, default: 0`, "int64[-1]",
+		`["\u00e9", "e\u0300", "a\u0301", "\u00e1", "e"]`, "[1,2,3,4,0]")
+}
+
 func TestTableFilesAsPeopleSaveThem(t *testing.T) {
 	utf16 := func(text string) string {
 		encoded, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
