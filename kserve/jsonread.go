@@ -111,7 +111,7 @@ func decodeEntries(role string, entries []entry, tail []byte, asked *Request, ma
 }
 
 func parseRequest(text, tail []byte, maxBytes int) (*Request, error) {
-	r, s := &Request{}, &scanner{text: text}
+	r, s := &Request{}, newScanner(text)
 	var inputs, outputs []entry
 	s.fields(requestKeys, func(key string) {
 		switch key {
@@ -149,7 +149,7 @@ func parseRequest(text, tail []byte, maxBytes int) (*Request, error) {
 }
 
 func parseResponse(text, tail []byte, asked *Request, maxBytes int) (*Response, error) {
-	r, s := &Response{}, &scanner{text: text}
+	r, s := &Response{}, newScanner(text)
 	var outputs []entry
 	s.fields(responseKeys, func(key string) {
 		switch key {

@@ -17,6 +17,15 @@ type scanner struct {
 	err   error
 }
 
+// newScanner returns one for a whole body, which may come from a file that an editor began with a byte-order mark.
+func newScanner(text []byte) *scanner {
+	s := &scanner{text: bytes.TrimPrefix(text, []byte("\ufeff"))}
+	if bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff")) {
+		s.fail(invalid("the JSON is in UTF-16: send it as UTF-8"))
+	}
+	return s
+}
+
 func (s *scanner) fail(err error) {
 	if s.err == nil && err != nil {
 		s.err, s.at = err, len(s.text)

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -110,7 +111,30 @@ func (s *TritonServer) URLs() map[string]string {
 func (s *TritonServer) Log() string { return s.log.String() }
 
 // Freeze stops the server's processes and leaves its connections open.
-func (s *TritonServer) Freeze() { s.signal(syscall.SIGSTOP) }
+func (s *TritonServer) Freeze() {
+	// A signal takes effect a moment after it is sent, in which the server could still answer.
+	for group := s.signal(syscall.SIGSTOP); group != 0 && runs(group); {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// runs reports whether a process, or any below it, has a thread that is not stopped.
+func runs(pid int) bool {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", pid))
+	for _, thread := range threads {
+		stat, _ := os.ReadFile(thread + "/stat")
+		if bytes.Contains(stat, []byte(") R ")) || bytes.Contains(stat, []byte(") S ")) {
+			return true
+		}
+		children, _ := os.ReadFile(thread + "/children")
+		for child := range strings.FieldsSeq(string(children)) {
+			if pid, err := strconv.Atoi(child); err == nil && runs(pid) {
+				return true
+			}
+		}
+	}
+	return false
+}
 
 // Thaw undoes Freeze.
 func (s *TritonServer) Thaw() { s.signal(syscall.SIGCONT) }
@@ -140,12 +164,13 @@ func (s *TritonServer) Restart(t testing.TB) {
 	}
 }
 
-func (s *TritonServer) signal(signal syscall.Signal) {
+func (s *TritonServer) signal(signal syscall.Signal) (group int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.group != 0 {
 		_ = syscall.Kill(-s.group, signal)
 	}
+	return s.group
 }
 
 func (s *TritonServer) choosePorts() error {

@@ -12,6 +12,8 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -86,6 +88,9 @@ func New(address string, options Options) (*Client, error) {
 	options.ConnectTimeout = cmp.Or(options.ConnectTimeout, 5*time.Second)
 	options.IdleTimeout = cmp.Or(options.IdleTimeout, 90*time.Second)
 	options.Header = mergeHeaders(nil, options.Header)
+	if err := checkHeader(options.Header); err != nil {
+		return nil, err
+	}
 	c := &Client{options: options}
 	for _, address := range append([]string{address}, options.Replicas...) {
 		server, err := connect(address, &c.options)
@@ -130,12 +135,33 @@ func (c *Client) Close() error {
 	return errors.Join(failures...)
 }
 
-var errClosed = kserve.Errorf(kserve.Canceled, "the client is closed")
+// usable refuses a call before it begins.
+func (c *Client) usable(ctx context.Context) error {
+	if c.closed.Load() {
+		return kserve.Errorf(kserve.Canceled, "the client is closed")
+	}
+	added, _ := ctx.Value(headerKey{}).(http.Header)
+	return checkHeader(added)
+}
+
+// checkHeader holds both protocols to what gRPC takes, which would otherwise show as a failure of the server.
+func checkHeader(header http.Header) error {
+	unprintable := func(c rune) bool { return c < ' ' || c > '~' }
+	for key, values := range header {
+		if key == "" || strings.Trim(strings.ToLower(key), "abcdefghijklmnopqrstuvwxyz0123456789-_.") != "" {
+			return invalid("header %.80q: a name may hold only letters, digits and -_.", key)
+		}
+		if slices.ContainsFunc(values, func(v string) bool { return strings.ContainsFunc(v, unprintable) }) {
+			return invalid("header %.80q: a value may hold only printable ASCII, and no line break", key)
+		}
+	}
+	return nil
+}
 
 // attempt runs one call under the client's timeout.
 func (c *Client) attempt(ctx context.Context, call func(context.Context) error) error {
-	if c.closed.Load() {
-		return errClosed
+	if err := c.usable(ctx); err != nil {
+		return err
 	}
 	if c.options.Timeout > 0 {
 		var cancel context.CancelFunc

@@ -98,6 +98,9 @@ func (c *Client) Statistics(ctx context.Context, model, version string) ([]*pb.M
 		return nil, err
 	}
 	out, err := call[pb.ModelStatisticsResponse](ctx, c, &pb.ModelStatisticsRequest{Name: model, Version: version})
+	if kserve.CodeOf(err) == kserve.Invalid && strings.HasSuffix(err.Error(), "is not available") {
+		return nil, kserve.Errorf(kserve.NotFound, "%v", err)
+	}
 	return out.GetModelStats(), err
 }
 
@@ -146,13 +149,13 @@ func (c *Client) Unload(ctx context.Context, model string, dependents bool) erro
 	return err
 }
 
-// RegisterSystemMemory names a span of the POSIX shared-memory object key, from an offset that is a multiple of the
-// page size. NewRegion does this for an object of its own.
-func (c *Client) RegisterSystemMemory(ctx context.Context, name, key string, offset, size uint64) error {
+// RegisterSystemMemory names the first size bytes of the POSIX shared-memory object key. NewRegion does this for an
+// object of its own. A region takes no offset, with which Triton 2.51 reads the wrong bytes: give each tensor one.
+func (c *Client) RegisterSystemMemory(ctx context.Context, name, key string, size uint64) error {
 	if err := checkName("region", name); err != nil {
 		return err
 	}
-	_, err := call[pb.SystemSharedMemoryRegisterResponse](ctx, c, &pb.SystemSharedMemoryRegisterRequest{Name: name, Key: key, Offset: offset, ByteSize: size})
+	_, err := call[pb.SystemSharedMemoryRegisterResponse](ctx, c, &pb.SystemSharedMemoryRegisterRequest{Name: name, Key: key, ByteSize: size})
 	return err
 }
 

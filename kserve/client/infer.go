@@ -14,8 +14,8 @@ import (
 	"github.com/tutti-gateway/tutti/kserve"
 )
 
-// Infer runs one inference. The memory of its tensors must not change afterwards if it fails, since it may still be
-// on its way out.
+// Infer runs one inference. The memory of its tensors may be reused once it has succeeded. After a failure that
+// memory may still be on its way out.
 func (c *Client) Infer(ctx context.Context, r *kserve.Request) (response *kserve.Response, err error) {
 	if err := checkModel(r.Model, r.Version); err != nil {
 		return nil, err
@@ -143,8 +143,8 @@ type stream interface {
 
 // Stream opens a stream, which lasts until the context ends, Close is called or Recv returns no response.
 func (c *Client) Stream(ctx context.Context) (*Stream, error) {
-	if c.closed.Load() {
-		return nil, errClosed
+	if err := c.usable(ctx); err != nil {
+		return nil, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	inner, err := c.servers[0].stream(ctx)

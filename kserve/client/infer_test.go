@@ -93,7 +93,7 @@ func TestLargeTensor(t *testing.T) {
 
 func TestParametersAndHeadersReachTheModel(t *testing.T) {
 	both(t, client.Options{Header: http.Header{"x-team": {"search"}, "X-User": {"nobody"}}}, func(t *testing.T, c *client.Client) {
-		r := double(kserve.Parameters{"n": -3, "text": "ž", "on": true, "f": 0.5, kserve.Priority: uint8(1), kserve.QueueTimeout: 1e3 > 0})
+		r := double(kserve.Parameters{"n": -3, "text": "ž", "on": true, "f": 0.5, kserve.Priority: uint8(1), kserve.QueueTimeout: "soon"})
 		wantError(t, failure(c.Infer(t.Context(), r)), kserve.Invalid, "timeout must be an integer")
 		r.ID, r.Version, r.Parameters[kserve.QueueTimeout] = "first", "1", 5_000_000
 		response := must(c.Infer(client.WithHeader(t.Context(), http.Header{"x-user": {"u7"}}), r))
@@ -135,7 +135,7 @@ func TestRefusalsHaveOneCodeOnBothProtocols(t *testing.T) {
 			phrase  string
 		}{
 			{request("nope", "text", texts("a")), kserve.NotFound, "nope"},
-			{request("no pe?", "text", texts("a")), kserve.NotFound, "no pe?"},
+			{request("echo?x=", "text", texts("a")), kserve.NotFound, "x="},
 			{versioned, kserve.NotFound, "version 7"},
 			{request("../echo", "text", texts("a")), kserve.Invalid, "no name of a model"},
 			{request("echo", "txet", texts("a")), kserve.Invalid, "txet"},

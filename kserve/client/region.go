@@ -5,10 +5,11 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tutti-gateway/tutti/kserve"
@@ -21,6 +22,8 @@ import (
 type Region struct {
 	client *Client
 	name   string
+
+	unregistered atomic.Bool
 
 	mu     sync.RWMutex // held for writing only to unmap
 	memory []byte
@@ -41,9 +44,9 @@ func (c *Client) NewRegion(ctx context.Context, size int) (*Region, error) {
 	}
 	// Both sides hold the memory once it is registered. With no name, it cannot outlive them after a crash.
 	defer remove()
-	if err := c.RegisterSystemMemory(ctx, r.name, "/"+r.name, 0, uint64(size)); err != nil {
+	if err := c.RegisterSystemMemory(ctx, r.name, "/"+r.name, uint64(size)); err != nil {
 		if code := kserve.CodeOf(err); code == kserve.Deadline || code == kserve.Canceled { // it may have gone through
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 250*time.Millisecond)
+			ctx, cancel := cleanup(ctx)
 			defer cancel()
 			_ = c.UnregisterSystemMemory(ctx, r.name)
 		}
@@ -51,6 +54,11 @@ func (c *Client) NewRegion(ctx context.Context, size int) (*Region, error) {
 		return nil, err
 	}
 	return r, nil
+}
+
+// cleanup returns a context for tidying up after a failure, which must not hold up the caller for long.
+func cleanup(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), 250*time.Millisecond)
 }
 
 // Name returns the name that the server knows the region by.
@@ -63,16 +71,34 @@ func (r *Region) Size() int {
 	return len(r.memory)
 }
 
-// Close unregisters the region, and frees this side of it even if that fails.
+// Close frees this side of the region and unregisters it. Triton 2.51 refuses that while a request uses the region, and
+// for a moment after its response, so Close waits up to two seconds. If it fails, it may be called again.
 func (r *Region) Close(ctx context.Context) error {
 	r.mu.Lock()
 	memory := r.memory
 	r.memory = nil
 	r.mu.Unlock()
-	if memory == nil {
-		return nil
+	if memory != nil {
+		if err := unmapShared(memory); err != nil {
+			return err
+		}
 	}
-	return errors.Join(r.client.UnregisterSystemMemory(ctx, r.name), unmapShared(memory))
+	for pause := time.Millisecond; !r.unregistered.Load(); pause *= 2 {
+		err := r.client.UnregisterSystemMemory(ctx, r.name)
+		if err == nil {
+			r.unregistered.Store(true)
+			break
+		}
+		if pause > 1024*time.Millisecond || !strings.Contains(err.Error(), "currently in use") {
+			return err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return ended(ctx.Err())
+		}
+	}
+	return nil
 }
 
 // span needs the lock held.

@@ -1,0 +1,348 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/tutti-gateway/tutti/kserve"
+	"github.com/tutti-gateway/tutti/kserve/pb"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// BatchOptions say how a Batch uses its model.
+type BatchOptions struct {
+	Version string
+	// Outputs are those to fetch. Empty is all.
+	Outputs []string
+	// SharedMemory sends the inputs, and fetches the outputs of a fixed size, through a Region that grows as needed.
+	SharedMemory bool
+}
+
+// A Batch holds the typed tensors of one model, and checks rows against them before any is sent. Its cycle is: say how
+// many rows there are, set the variable axes, Set each input, Infer, read the Rows, Reset. It is for one goroutine.
+//
+// Its types and shapes describe one row, so they leave out the batch axis. A model that has none takes one row.
+type Batch struct {
+	client  *Client
+	model   string
+	options BatchOptions
+	batched bool
+	maxRows int
+	inputs  []*Input
+	outputs []signature
+	region  *Region
+	retired []*Region // no longer used, but maybe still registered
+
+	rows    int
+	ragged  bool
+	results map[string][]tensor.Tensor // by output and row, once Infer has succeeded
+}
+
+type signature struct {
+	name string
+	row  tensor.Type
+}
+
+// NewBatch asks the server for a model's tensors and batch limit, and returns a batch of one row.
+func (c *Client) NewBatch(ctx context.Context, model string, options BatchOptions) (*Batch, error) {
+	metadata, err := c.ModelMetadata(ctx, model, options.Version)
+	if err != nil {
+		return nil, err
+	}
+	config, err := c.ModelConfig(ctx, model, options.Version)
+	if code := kserve.CodeOf(err); err != nil && code != kserve.Unsupported && code != kserve.NotFound { // it is an extension
+		return nil, err
+	}
+	limit := int(config.GetMaxBatchSize())
+	b := &Batch{client: c, model: model, options: options, batched: limit > 0, maxRows: max(limit, 1), rows: 1}
+	inputs, badInput := b.signatures(metadata.GetInputs())
+	outputs, badOutput := b.signatures(metadata.GetOutputs())
+	if err := errors.Join(badInput, badOutput); err != nil {
+		return nil, err
+	}
+	if len(inputs) == 0 || len(outputs) == 0 {
+		return nil, kserve.Errorf(kserve.Unsupported, "model %q must declare its inputs and outputs for a Batch", model)
+	}
+	for _, s := range inputs {
+		optional := slices.ContainsFunc(config.GetInput(), func(in *pb.ModelInput) bool { return in.GetName() == s.name && in.GetOptional() })
+		b.inputs = append(b.inputs, &Input{signature: s, batch: b, optional: optional})
+	}
+	if len(options.Outputs) == 0 {
+		b.outputs = outputs
+	}
+	for _, name := range options.Outputs {
+		i, err := b.find("output", outputs, name)
+		if err != nil {
+			return nil, err
+		}
+		b.outputs = append(b.outputs, outputs[i])
+	}
+	b.Reset()
+	return b, nil
+}
+
+func (b *Batch) signatures(entries []*pb.ModelMetadataResponse_TensorMetadata) (list []signature, err error) {
+	for _, entry := range entries {
+		row, err := kserve.TypeOf(entry)
+		if err != nil {
+			return nil, err
+		}
+		if b.batched {
+			if row.Rank() == 0 {
+				return nil, badReply("tensor %.80q lacks the batch axis", entry.GetName())
+			}
+			row.Shape = row.Shape[1:]
+		}
+		list = append(list, signature{entry.GetName(), row})
+	}
+	return list, nil
+}
+
+func (b *Batch) find(role string, list []signature, name string) (int, error) {
+	var names []string
+	for i, s := range list {
+		if s.name == name {
+			return i, nil
+		}
+		names = append(names, s.name)
+	}
+	return 0, invalid("there is no %s %q of model %q: expected one of %s", role, name, b.model, strings.Join(names, ", "))
+}
+
+// MaxRows returns the most rows that SetRows takes.
+func (b *Batch) MaxRows() int { return b.maxRows }
+
+// SetRows sets the number of rows, which share their shapes and go in one request. With none, Infer makes no call.
+func (b *Batch) SetRows(rows int) error {
+	if rows > b.maxRows {
+		return invalid("model %q takes at most %d rows, but got %d: send fewer, or use SetRaggedRows", b.model, b.maxRows, rows)
+	}
+	return b.resize(rows, false)
+}
+
+// SetRaggedRows sets the number of rows, which may differ in shape. Each is a request of its own and nothing is padded,
+// so MaxRows does not limit them.
+func (b *Batch) SetRaggedRows(rows int) error { return b.resize(rows, true) }
+
+func (b *Batch) resize(rows int, ragged bool) error {
+	if rows < 0 {
+		return invalid("a batch cannot have %d rows", rows)
+	}
+	if b.results != nil || slices.ContainsFunc(b.inputs, func(in *Input) bool { return in.values != nil || len(in.rowShapes) > 0 }) {
+		return invalid("the number of rows must be set before any row is: call Reset first")
+	}
+	b.rows, b.ragged = rows, ragged
+	return nil
+}
+
+// Input returns one of the model's inputs, which stays valid across Reset.
+func (b *Batch) Input(name string) (*Input, error) {
+	list := make([]signature, len(b.inputs))
+	for i, in := range b.inputs {
+		list[i] = in.signature
+	}
+	i, err := b.find("input", list, name)
+	if err != nil {
+		return nil, err
+	}
+	return b.inputs[i], nil
+}
+
+// Reset returns the batch to one row, with no values, variable axes or results. It keeps the shared memory.
+// Rows that were read stay valid.
+func (b *Batch) Reset() {
+	b.rows, b.ragged, b.results = 1, false, nil
+	for _, in := range b.inputs {
+		in.shape, in.rowShapes, in.values = slices.Clone(in.row.Shape), nil, nil
+	}
+}
+
+// Close frees the shared memory, if the batch has any.
+func (b *Batch) Close(ctx context.Context) error {
+	b.retire()
+	var failures []error
+	b.retired = slices.DeleteFunc(b.retired, func(r *Region) bool {
+		err := r.Close(ctx)
+		failures = append(failures, err)
+		return err == nil
+	})
+	return errors.Join(failures...)
+}
+
+func (b *Batch) retire() {
+	if b.region != nil {
+		b.retired, b.region = append(b.retired, b.region), nil
+	}
+}
+
+// Infer sends the rows, with parameters that may be nil. If one request fails, all do, and Infer may be called again.
+func (b *Batch) Infer(ctx context.Context, parameters kserve.Parameters) (err error) {
+	if b.results != nil {
+		return invalid("the batch has been run: call Reset first")
+	}
+	requests, err := b.requests(parameters)
+	if err != nil {
+		return err
+	}
+	if b.options.SharedMemory && len(requests) > 0 {
+		defer func() {
+			if err != nil { // the server may still write to the region, or have lost it in a restart
+				b.retire()
+			}
+		}()
+		if err := b.share(ctx, requests); err != nil {
+			return err
+		}
+	}
+	responses, err := b.client.InferAll(ctx, requests...)
+	if err != nil {
+		return err
+	}
+	results := map[string][]tensor.Tensor{}
+	for _, response := range responses {
+		for _, out := range response.Outputs {
+			if results[out.Name], err = b.appendRows(results[out.Name], out); err != nil {
+				return err
+			}
+		}
+	}
+	b.results = results
+	return nil
+}
+
+// perRequest returns the rows in each request.
+func (b *Batch) perRequest() int {
+	if b.ragged {
+		return 1
+	}
+	return b.rows
+}
+
+func (b *Batch) requests(parameters kserve.Parameters) (requests []*kserve.Request, err error) {
+	for row := 0; row < b.rows; row += b.perRequest() {
+		r := &kserve.Request{Model: b.model, Version: b.options.Version, Parameters: parameters}
+		for _, in := range b.inputs {
+			if in.values == nil && in.optional {
+				continue
+			}
+			if in.values == nil {
+				return nil, invalid("input %q has no rows: call Set", in.name)
+			}
+			value := in.values[row]
+			if b.batched {
+				if value, err = tensor.Stack(in.values[row : row+b.perRequest()]...); err != nil {
+					return nil, invalid("input %q: %v", in.name, err)
+				}
+			}
+			r.Inputs = append(r.Inputs, kserve.Tensor{Name: in.name, Value: value})
+		}
+		for _, out := range b.outputs {
+			r.Outputs = append(r.Outputs, kserve.Output{Name: out.name})
+		}
+		requests = append(requests, r)
+	}
+	return requests, nil
+}
+
+// share moves the requests' tensors to the region, one after another.
+func (b *Batch) share(ctx context.Context, requests []*kserve.Request) (err error) {
+	aligned := func(size int) int { return (size + 63) &^ 63 }
+	sizes, total := make([]int, len(b.outputs)), 0
+	for i, out := range b.outputs {
+		count, _ := tensor.Count(out.row.Shape) // 0 where an axis is variable
+		sizes[i] = b.perRequest() * count * out.row.DType.Size()
+		total += len(requests) * aligned(sizes[i])
+	}
+	for _, r := range requests {
+		for _, in := range r.Inputs {
+			total += aligned(kserve.RawSize(in.Value))
+		}
+	}
+	if b.region == nil || b.region.Size() < total {
+		brief, cancel := cleanup(ctx)
+		defer cancel()
+		_ = b.Close(brief) // what stays registered is tried again the next time
+		if b.region, err = b.client.NewRegion(ctx, max(total+total/4, 4<<10)); err != nil {
+			return err
+		}
+	}
+	offset := 0
+	for _, r := range requests {
+		for i, in := range r.Inputs {
+			if r.Inputs[i], err = b.region.Input(in.Name, offset, in.Value); err != nil {
+				return err
+			}
+			offset += aligned(kserve.RawSize(in.Value))
+		}
+		for i, size := range sizes {
+			if size > 0 {
+				r.Outputs[i] = b.region.Output(r.Outputs[i].Name, offset, size)
+				offset += aligned(size)
+			}
+		}
+	}
+	return nil
+}
+
+func (b *Batch) appendRows(rows []tensor.Tensor, out kserve.Tensor) ([]tensor.Tensor, error) {
+	i, err := b.find("output", b.outputs, out.Name)
+	if err != nil {
+		return nil, badReply("output %.80q was not asked for", out.Name)
+	}
+	value, want := out.Value, b.outputs[i].row
+	if out.Shared != nil {
+		if value, err = b.region.Read(out); err != nil {
+			return nil, err
+		}
+	}
+	if b.batched {
+		want.Shape = append([]int{b.perRequest()}, want.Shape...)
+	}
+	if !want.Holds(value) {
+		return nil, badReply("output %q is %s, but the model's metadata and the rows make it %s", out.Name, value, want)
+	}
+	if b.batched {
+		return append(rows, value.Split()...), nil
+	}
+	return append(rows, value), nil
+}
+
+// Output returns each row of an output, with its shape.
+func (b *Batch) Output(name string) ([]tensor.Tensor, error) {
+	if _, err := b.find("output", b.outputs, name); err != nil {
+		return nil, err
+	}
+	if b.results == nil {
+		return nil, invalid("output %q has no rows before Infer has succeeded", name)
+	}
+	if len(b.results[name]) != b.rows {
+		return nil, kserve.Errorf(kserve.NotFound, "the model did not return output %q for every row", name)
+	}
+	return slices.Clone(b.results[name]), nil
+}
+
+// Rows returns each row of an output, flat, as a view of the response. T must be the output's own type.
+func Rows[T tensor.Element](b *Batch, output string) ([][]T, error) {
+	values, err := b.Output(output)
+	if err != nil {
+		return nil, err
+	}
+	i, _ := b.find("output", b.outputs, output)
+	if err := checkElement[T]("output", b.outputs[i]); err != nil {
+		return nil, err
+	}
+	rows := make([][]T, len(values))
+	for i, value := range values {
+		rows[i] = tensor.Values[T](value)
+	}
+	return rows, nil
+}
+
+func checkElement[T tensor.Element](role string, s signature) error {
+	if given := tensor.Vector[T](nil).DType(); !s.row.DType.Accepts(given) {
+		return invalid("%s %q is %s, but the rows are of %T", role, s.name, kserve.Datatype(s.row.DType), *new(T))
+	}
+	return nil
+}
