@@ -8,7 +8,7 @@ GOLANGCI_HOME := .cache/golangci-lint-$(GOLANGCI_VERSION)
 GOLANGCI := $(GOLANGCI_HOME)/bin/golangci-lint
 
 SERVER_RACES := online bulk single light footprint transformer
-ALL_RACES := $(SERVER_RACES) tokenizers scheduler
+ALL_RACES := $(SERVER_RACES) tokenizers scheduler client
 chosen = $(filter $(1),$(or $(RACES),$(ALL_RACES)))
 
 # The folders of Python source. What only tests run lies under testdata.
@@ -61,6 +61,10 @@ ifneq ($(call chosen,$(SERVER_RACES)),)
 endif
 ifneq ($(call chosen,tokenizers),)
 	.venv-bench/bin/python e2e/bench/tokenizers/compare.py
+endif
+ifneq ($(call chosen,client),)
+	@PYTHON=$(PYTHON) internal/testenv/install-triton
+	.venv-triton/bin/python e2e/bench/client/compare.py --rounds $(ROUNDS)
 endif
 ifneq ($(call chosen,scheduler),)
 	go test -run '^$$' -bench . ./dag/

@@ -106,7 +106,7 @@ func TestMessagesAreWrittenAsTritonWritesThem(t *testing.T) {
 		"/repository/index":    &pb.RepositoryIndexResponse{},
 	} {
 		method := map[bool]string{false: http.MethodGet, true: http.MethodPost}[path == "/repository/index"]
-		reply := must(http.DefaultClient.Do(must(http.NewRequestWithContext(t.Context(), method, "http://"+server.HTTP+"/v2"+path, nil))))
+		reply := must(http.DefaultClient.Do(must(http.NewRequestWithContext(t.Context(), method, "http://"+server.HTTP+"/v2"+path, nil)))) //nolint:bodyclose // closed below
 		text := must(io.ReadAll(reply.Body))
 		must(0, reply.Body.Close())
 		must(0, kserve.UnmarshalJSON(text, m))

@@ -4,6 +4,7 @@ package client_test
 
 import (
 	"errors"
+	"flag"
 	"os"
 	"strings"
 	"testing"
@@ -17,7 +18,16 @@ import (
 var triton = testenv.ShareTriton(testenv.TritonModels(),
 	"--http-header-forward-pattern=(?i)^x-.*", "--grpc-header-forward-pattern=^x-.*")
 
+// address is the server of the examples.
+var address string
+
 func TestMain(m *testing.M) {
+	flag.Parse()
+	if server, err := triton.Start(); err == nil {
+		address = server.URLs()["grpc"]
+	} else {
+		check(flag.Set("test.skip", "^Example")) // an example cannot skip itself, and the tests say what is wrong
+	}
 	code := m.Run()
 	triton.Close()
 	os.Exit(code)
