@@ -19,15 +19,15 @@ type source struct {
 }
 
 func (s source) load(ctx context.Context, site *dag.Site) (*tokenizer.Tokenizer, error) {
-	t, err := Load(ctx, site.Files, s.Tokenizer)
+	t, err := read(ctx, site.Files, s.Tokenizer)
 	if err != nil {
 		return nil, dag.KeyErrorf("tokenizer", "%w", err)
 	}
 	return t, nil
 }
 
-// Load reads the tokenizer that a config names, as the key tokenizer of these kinds does.
-func Load(ctx context.Context, files dag.Files, ref string) (*tokenizer.Tokenizer, error) {
+// read loads the tokenizer that a config names. Of a model on the hub it fetches only the files that are needed.
+func read(ctx context.Context, files dag.Files, ref string) (*tokenizer.Tokenizer, error) {
 	if !hub.IsRef(ref) {
 		local, err := files.Path(ctx, ref)
 		if err != nil {

@@ -42,7 +42,7 @@ func TestTextsThatAreRefused(t *testing.T) {
 	}
 }
 
-// hugeTexts would each take hours in quadratic time.
+// hugeTexts would each take minutes or hours in quadratic time.
 func hugeTexts(size int) map[string]string {
 	return map[string]string{
 		"word":    strings.Repeat("ab", size/2),
@@ -59,7 +59,12 @@ func TestHugeTexts(t *testing.T) {
 		miniLM: load(t, miniLM), roberta: load(t, roberta), flanT5: load(t, flanT5),
 		"NFKC": parse(t, tiny(parts{normalizer: of("NFKC"), preTokenizer: split(llama3Pattern, "Isolated", false)})),
 	} {
-		for kind, text := range hugeTexts(1_000_000) {
+		texts := hugeTexts(150_000)
+		if name == miniLM {
+			texts["marks"] = "a" + strings.Repeat("\u0301", 1_000_000)
+		}
+		texts["word"] = hugeTexts(1_000_000)["word"]
+		for kind, text := range texts {
 			e, err := encode(tok, []string{text}, tokenizer.Options{MaxLength: 16, Offsets: true})
 			if err != nil || len(e.IDs) == 0 || len(e.IDs) > 16 {
 				t.Errorf("%s, %s: %d tokens, %v", name, kind, len(e.IDs), err)
@@ -103,7 +108,7 @@ func TestPrefix(t *testing.T) {
 	}
 }
 
-// The words outnumber the slots of the cache, so it grows and then starts again.
+// The words of one text outnumber the slots of the cache, so it grows and then starts again.
 func TestCallersShareATokenizer(t *testing.T) {
 	t.Parallel()
 	tok := load(t, gpt2)
@@ -111,10 +116,14 @@ func TestCallersShareATokenizer(t *testing.T) {
 	for caller := range uint64(3) {
 		callers.Go(func() {
 			random := rand.New(rand.NewPCG(caller, 7))
-			for range 30 {
+			for turn := range uint64(30) {
 				var text strings.Builder
-				for range 3000 {
-					fmt.Fprintf(&text, " %d", random.Uint64()>>random.IntN(50))
+				words := 100
+				if caller+turn == 0 {
+					words = 60_000
+				}
+				for range words {
+					fmt.Fprintf(&text, " %d", random.Uint64()>>(10+random.IntN(30)))
 				}
 				ids, err := tok.IDs(text.String())
 				if back, _ := tok.Decode(ids, false); err != nil || back != text.String() {
@@ -163,7 +172,9 @@ func BenchmarkAppendIDs(b *testing.B) {
 	texts := realTexts(b, 500)
 	for _, model := range []string{miniLM, gpt2, t5} {
 		b.Run(model, func(b *testing.B) {
-			tok, ids, err := load(b, model), []int32(nil), error(nil)
+			tok := load(b, model)
+			var ids []int32
+			var err error
 			b.SetBytes(int64(len(strings.Join(texts, ""))))
 			b.ReportAllocs()
 			for b.Loop() {

@@ -141,7 +141,7 @@ type truncation struct {
 // padding is read for its id alone: how to pad is the caller's choice.
 type padding struct {
 	ID   int32          `json:"pad_id"`
-	Rest map[string]any `json:",embed"`
+	Rest map[string]any `json:",embed"` //nolint:staticcheck // It knows only the options of the standard library's JSON package.
 }
 
 func fromJSON(data []byte, config *settings) (*Tokenizer, error) {

@@ -127,15 +127,14 @@ func newStrip(c *spec.Component) (stage, error) {
 
 // nmt is SentencePiece's clean-up for translation models.
 func nmt(_ *Work, dst, src *aligned.Text) error {
-	for i, n := 0, 0; i < len(src.Bytes); i += n {
-		var r rune
-		switch r, n = ucd.Decode(src.Bytes, i); r {
+	for i, r := range string(src.Bytes) {
+		switch r {
 		case '\t', '\n', '\f', '\r', 0x1680, 0x200B, 0x200C, 0x200D, 0x200E, 0x200F, 0x2028, 0x2029, 0x2581, 0xFEFF, 0xFFFD:
 			dst.Put(" ", src, i)
 		case 0x7F, 0x8F, 0x9F:
 		default:
 			if r == 0 || r >= ' ' {
-				dst.Copy(src, i, i+n)
+				dst.PutRune(r, src, i)
 			}
 		}
 	}

@@ -3,6 +3,7 @@ package regex
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -92,6 +93,9 @@ func (p *parser) alternatives() []inst {
 	return code
 }
 
+// ligatures are the pairs of letters that under (?i:) would also have to match one character.
+var ligatures = []string{"ss", "st", "ff", "fi", "fl"}
+
 func (p *parser) atom() []inst {
 	for spelling, op := range map[string]op{
 		"^": opLineStart, "$": opLineEnd, `\A`: opStart, `\z`: opEnd, `\b`: opBoundary, `\B`: opInside,
@@ -120,8 +124,7 @@ func (p *parser) atom() []inst {
 		}
 		fallthrough
 	default:
-		// Under (?i:) these pairs would also have to match one ligature.
-		if pair := strings.ToLower(string([]rune{p.last, r})); p.fold && strings.Contains(" ss st ff fi fl ", " "+pair+" ") {
+		if pair := strings.ToLower(string([]rune{p.last, r})); p.fold && slices.Contains(ligatures, pair) {
 			p.refuse("%q under (?i:) is not implemented", pair)
 		}
 		set, p.last = p.folded(only(r)), r

@@ -18,7 +18,7 @@ const maxComponents = 64
 // Component is one normalizer, pre-tokenizer, post-processor or decoder.
 type Component struct {
 	Type    string         `json:"type"`
-	Options jsontext.Value `json:",embed"`
+	Options jsontext.Value `json:",embed"` //nolint:staticcheck // It knows only the options of the standard library's JSON package.
 }
 
 // ErrUnknown is the error of a component type that is not implemented.

@@ -51,10 +51,10 @@ func (w *Work) add(start, end int) {
 }
 
 // Run returns a text and the ranges of it that are words, none of them empty. Both last until the next run.
-func (c *Chain) Run(w *Work, text aligned.Text) (*aligned.Text, []aligned.Span, error) {
+func (ch *Chain) Run(w *Work, text aligned.Text) (*aligned.Text, []aligned.Span, error) {
 	w.src, w.words = text, w.words[:0]
 	w.add(0, len(text.Bytes))
-	for _, s := range c.stages {
+	for _, s := range ch.stages {
 		w.before, w.words = w.words, w.before[:0]
 		w.dst.Reset(text.Tracked)
 		for _, word := range w.before {

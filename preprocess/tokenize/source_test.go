@@ -1,0 +1,46 @@
+package tokenize
+
+import (
+	"context"
+	"path"
+	"testing"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/testenv"
+)
+
+// faultyHub has some files in its cache, and cannot be reached for any other.
+type faultyHub struct {
+	dag.Files
+	cached, fresh map[string]string // paths by name; fresh ones replace those that are evicted
+}
+
+func (h faultyHub) Path(_ context.Context, ref string) (string, error) {
+	if local, ok := h.cached[path.Base(ref)]; ok {
+		return local, nil
+	}
+	return "", dag.Errorf(dag.Unavailable, "the hub cannot be reached")
+}
+
+func (h faultyHub) Evict(ref string) (bool, error) {
+	local, damaged := h.fresh[path.Base(ref)]
+	if damaged {
+		h.cached[path.Base(ref)] = local
+	}
+	return damaged, nil
+}
+
+func TestFaultsOfTheHub(t *testing.T) {
+	const model = "hf://Xenova/all-MiniLM-L6-v2/"
+	files := map[string]string{"tokenizer.json": testenv.Hub(t, model+"tokenizer.json"), "vocab.txt": testenv.Hub(t, model+"vocab.txt")}
+	if _, err := read(t.Context(), faultyHub{cached: files}, model+"tokenizer.json"); err != nil {
+		t.Errorf("a tokenizer.json without its settings: %v", err)
+	}
+	if _, err := read(t.Context(), faultyHub{cached: files}, model+"vocab.txt"); dag.CodeOf(err) != dag.Unavailable {
+		t.Errorf("a vocab.txt must not be used without its settings: got %v", err)
+	}
+	damaged := map[string]string{"tokenizer.json": testenv.File(t, "tokenizer.json", `{"model": `)}
+	if _, err := read(t.Context(), faultyHub{cached: damaged, fresh: files}, model+"tokenizer.json"); err != nil {
+		t.Errorf("a damaged download was not fetched again: %v", err)
+	}
+}
