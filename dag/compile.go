@@ -202,13 +202,16 @@ func (n *node) position(key string) Position { return cmp.Or(n.Keys[key], n.At) 
 // summarize derives what the request path needs to know of the whole plan.
 func (b *builder) summarize() {
 	b.sliceRows = sliceRowsPerCore * max(2, runtime.GOMAXPROCS(0))
-	for _, n := range b.order {
-		if n.Pure != nil {
-			n.Impure = !*n.Pure
-		}
+	// Also a step that looks unused: once its outputs are known, a later step may take one of them by name.
+	for _, n := range b.nodes {
 		b.pending = cmp.Or(b.pending, n.pending)
 		for _, used := range n.uses {
 			b.pending = cmp.Or(b.pending, used.pending)
+		}
+	}
+	for _, n := range b.order {
+		if n.Pure != nil {
+			n.Impure = !*n.Pure
 		}
 		b.impure = b.impure || n.Impure
 		b.streams = b.streams || n.Streams

@@ -1,8 +1,10 @@
 package dag
 
 import (
+	"errors"
 	"slices"
 
+	"github.com/tutti-gateway/tutti/internal/formula"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -106,7 +108,7 @@ func (r *run) holds(n *node, level *node, row int) (bool, error) {
 		values[i] = r.value(&n.tests[i], level, row)
 	}
 	result, err := n.when.Eval(values)
-	if err != nil && !slices.ContainsFunc(values, tensor.Tensor.Absent) {
+	if err != nil && !errors.Is(err, formula.ErrAbsent) {
 		return false, Errorf(Invalid, "when: %w", err)
 	}
 	return result == true, nil

@@ -126,6 +126,9 @@ func (b *builder) nearest(n *node, port Port) (slot, bool) {
 	var blind *node
 	for _, earlier := range slices.Backward(b.nodes[:n.id]) {
 		if found, ok := earlier.outputNamed(port.Name, false); ok && !found.output().Hidden {
+			if blind != nil { // which may well have a nearer one, of another type
+				return blind.outputNamed(port.Name, true)
+			}
 			return found, true
 		}
 		if blind == nil && earlier.blind {

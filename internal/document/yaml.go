@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v4"
 )
 
@@ -17,6 +18,9 @@ var (
 	hide       = strings.NewReplacer("[", "\U0010FFF0", "]", "\U0010FFF1", "{", "\U0010FFF2", "}", "\U0010FFF3", ",", "\U0010FFF4")
 	reveal     = strings.NewReplacer("\U0010FFF0", "[", "\U0010FFF1", "]", "\U0010FFF2", "{", "\U0010FFF3", "}", "\U0010FFF4", ",")
 )
+
+// variableTags lets a variable that is not in quotes stand for a number or a boolean.
+var variableTags = map[jsontext.Kind]string{'0': "!!float", 't': "!!bool", 'f': "!!bool"}
 
 func (r *Reader) parseYAML(data []byte) *Node {
 	decoder := yaml.NewDecoder(strings.NewReader(punctuated.ReplaceAllStringFunc(string(data), hide.Replace)))
@@ -80,11 +84,11 @@ func (r *Reader) fromYAML(source *yaml.Node, depth int) *Node {
 	default:
 		n.Text = reveal.Replace(source.Value)
 		r.expand(n)
-		resolved := *source
-		if source.Style == 0 && n.Text != source.Value && n.Text != "" { // unquoted, so a variable may make it a number
-			resolved.Tag, resolved.Value = "", n.Text
+		tag := source.ShortTag()
+		if source.Style == 0 && strings.Contains(reveal.Replace(source.Value), "${") && jsontext.Value(n.Text).IsValid() {
+			tag = variableTags[jsontext.Value(n.Text).Kind()]
 		}
-		switch resolved.ShortTag() {
+		switch tag {
 		case "!!null":
 		case "!!int", "!!float":
 			n.Kind = Number

@@ -1,0 +1,147 @@
+package rowfile_test
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+
+	"github.com/tutti-gateway/tutti/cmd/tutti/internal/rowfile"
+	"github.com/tutti-gateway/tutti/configs"
+	"github.com/tutti-gateway/tutti/dag/dagtest"
+	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/internal/testenv"
+)
+
+const config = `{version: 1, ensembles: {e: {inputs: {text: string, count: {type: int64, default: 0}}, outputs: {t: text, n: count}}}}`
+
+func run(t *testing.T, name string, in io.Reader, out io.Writer) (warnings []string, err error) {
+	t.Helper()
+	limits := gateway.DefaultLimits()
+	limits.BodyBytes, limits.TextBytes = 1<<17, 100
+	loaded, err := configs.Load(t.Context(), testenv.File(t, "c.yaml", config), configs.Options{})
+	if err != nil {
+		return nil, err
+	}
+	service := gateway.New(limits)
+	if err := service.Start(t.Context(), loaded); err != nil {
+		return nil, err
+	}
+	defer func() { _ = service.Close() }()
+	lease, _ := service.Admit("")
+	defer lease.Release()
+	err = rowfile.Run(t.Context(), lease, in, out, rowfile.Options{Name: name, Limits: limits, Warn: func(m string) { warnings = append(warnings, m) }})
+	return warnings, err
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	const want = `{"t":"a, b","n":0}` + "\n" + `{"t":"é","n":0}` + "\n"
+	for _, c := range []struct{ name, content, warning string }{
+		{"a.txt", "a, b\né", ""},
+		{"a.TXT", "\uFEFFa, b\r\né\r\n\r\n", ""},
+		{"a.txt", "\xff\xfea\x00,\x00 \x00b\x00\r\x00\xe9\x00", ""},
+		{"stdin", "a, b\n \né\n", "1 blank lines"},
+		{"stdin", `{"text": "a, b"}` + "\n" + `{"text": "é", "count": null}`, ""},
+		{"a.jsonl", `{"text": ["a, b", "é"], "id": 7}`, `"id" is not an input`},
+		{"a.csv", "text\n\"a, b\"\né\n", ""},
+		{"a.csv", "\uFEFFid;Text ;count\r\n1;a, b;\r\n;;\r\n2;é;0\r\n", `"id" is not an input`},
+		{"a.csv", "sep=;\rtext\ra, b\ré\r", ""},
+		{"a.tsv", "count\ttext\t\n0\ta, b\t\n0\té\n", ""},
+	} {
+		var out bytes.Buffer
+		warnings, err := run(t, c.name, strings.NewReader(c.content), &out)
+		if err != nil || out.String() != want || (c.warning == "") != (warnings == nil) || !strings.Contains(strings.Join(warnings, "\n"), c.warning) {
+			t.Errorf("%q: %v, warned %q, wrote\n%s", c.content, err, warnings, &out)
+		}
+	}
+}
+
+func TestABadRowGetsALineAndTheRestGoOn(t *testing.T) {
+	for _, c := range []struct{ name, content, want string }{
+		{"a.txt", "a\n\xff\nb", "line 2: the text is not valid UTF-8"},
+		{"a.txt", "a\n" + strings.Repeat("x", 101) + "\nb", "line 2: input \"text\" has a text of 101 bytes"},
+		{"a.jsonl", `{"text": "a"}` + "\n{\"text\"\n" + `{"text": "b"}`, "line 2: the JSON is not valid"},
+		{"a.jsonl", `{"text": "a"}` + "\n{\"text\": null}\n" + `{"text": "b"}`, "line 2: input \"text\" is missing or null"},
+		{"a.jsonl", `{"text": "a"}` + "\n{\"text\": \"x\", \"cuont\": 1}\n" + `{"text": "b"}`, `did you mean "count"?`},
+		{"a.csv", "text\na\nx, y\nb", "line 3: there are 2 cells, and the header has 1"},
+		{"a.csv", "text\na\n5\" nail\nb", `line 3: a cell has a " but is not in quotes`},
+		{"a.csv", "text;count\na;0\n\"x\ny\";1,5\nb;0", `line 3: column "count": expected int64`},
+	} {
+		var out bytes.Buffer
+		_, err := run(t, c.name, strings.NewReader(c.content), &out)
+		dagtest.ExpectError(t, err, "1 of 3 rows failed", c.want)
+		if lines := strings.Split(out.String(), "\n"); len(lines) != 4 || !strings.HasPrefix(lines[1], `{"error":"line `) || lines[2] != `{"t":"b","n":0}` {
+			t.Errorf("%q gave\n%s", c.content, &out)
+		}
+	}
+}
+
+func TestFilesThatCannotBeRead(t *testing.T) {
+	for _, c := range []struct{ name, content, want string }{
+		{"a.csv", "My tickets\ntext\na", `line 1: the header has no column "text"`},
+		{"a.csv", "text,TEXT\na,b", "two columns"},
+		{"a.csv", "text,cuont\na,1", `did you mean "count"?`},
+		{"a.csv", "text\na\n\"b\nc", "line 3: a quoted cell is not closed"},
+		{"a.csv", "text\n\"" + strings.Repeat("a\n", 1<<17), "line 2: the record is longer than the limit"},
+		{"a.txt", "a\n" + strings.Repeat("a", 1<<18), "line 2 is longer than the limit"},
+		{"a.txt", "a\x00b\x00\n\x00", "not UTF-8"},
+		{"a.json", "[\n{\"text\": \"a\"}\n]", "not JSON Lines"},
+		{"a.json", "{\n\"text\": \"a\"\n}", "not JSON Lines"},
+	} {
+		_, err := run(t, c.name, strings.NewReader(c.content), io.Discard)
+		dagtest.ExpectError(t, err, c.want)
+	}
+}
+
+func TestRowsKeepTheirOrderAndTheirOwnOptions(t *testing.T) {
+	var in, want, out bytes.Buffer
+	for i := range 5000 {
+		if i%97 == 0 {
+			fmt.Fprintf(&in, `{"text": "x", "count": %d, "_outputs": ["n"]}`+"\n", i)
+			fmt.Fprintf(&want, `{"n":%d}`+"\n", i)
+		} else {
+			fmt.Fprintf(&in, `{"text": "%d"}`+"\n", i)
+			fmt.Fprintf(&want, `{"t":"%d","n":0}`+"\n", i)
+		}
+	}
+	if _, err := run(t, "a.jsonl", &in, &out); err != nil || out.String() != want.String() {
+		t.Errorf("%v, and wrote %d bytes of %d", err, out.Len(), want.Len())
+	}
+}
+
+func TestAPipeIsAnsweredAsItComesAndReadNoFurtherThanNeeded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in, feed := io.Pipe()
+		answers, out := io.Pipe()
+		done := make(chan error)
+		go func() {
+			_, err := run(t, "stdin", in, out)
+			done <- err
+		}()
+		_, _ = io.WriteString(feed, "first\n")
+		if line, _ := bufio.NewReader(answers).ReadString('\n'); line != `{"t":"first","n":0}`+"\n" {
+			t.Errorf("got %q", line)
+		}
+		var fed atomic.Int64
+		go func() {
+			for ; fed.Load() < 100_000; fed.Add(1) {
+				if _, err := io.WriteString(feed, "more\n"); err != nil {
+					return
+				}
+			}
+		}()
+		if synctest.Wait(); fed.Load() > 2000 {
+			t.Errorf("%d rows were read while nobody took the answers", fed.Load())
+		}
+		_ = answers.Close()
+		if err := <-done; !errors.Is(err, io.ErrClosedPipe) {
+			t.Errorf("got %v", err)
+		}
+		_ = in.Close()
+	})
+}
