@@ -160,7 +160,7 @@ func (b *bpe) merge(w *Work, start, end int) {
 			continue // Its neighbour has changed since.
 		}
 		right := &symbols[left.next]
-		left.id, left.size, left.next, right.rank = b.merges.ids[left.rank], left.size+right.size, right.next, noRank
+		left.id, left.size, left.next, right.rank = b.merges.id(left.rank), left.size+right.size, right.next, noRank
 		if consider(i); left.next < n {
 			symbols[left.next].prev = i
 		}

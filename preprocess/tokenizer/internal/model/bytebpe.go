@@ -64,6 +64,8 @@ func (m *byteBPE) split(w *Work, word []byte) error {
 		switch {
 		case end-start == 1:
 			w.emit(m.ids[word[start]], start, end)
+		case end-start == 2 && m.first[twoBytes(word, start)] != noRank: // Many alphabets have two bytes a letter.
+			w.emit(m.merges.id(m.first[twoBytes(word, start)]), start, end)
 		case end-start <= shortPart:
 			m.mergeShort(w, word[start:end], start)
 		default:
@@ -99,7 +101,7 @@ func (m *byteBPE) mergeShort(w *Work, part []byte, start int) {
 		if least >= none {
 			break
 		}
-		at, id := least%places, table.ids[least/places]
+		at, id := least%places, table.id(least/places)
 		left := &s[at]
 		right, before := &s[left.next%places], &s[left.prev%places]
 		after := &s[right.next%places]

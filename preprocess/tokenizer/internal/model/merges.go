@@ -15,10 +15,11 @@ const (
 // and each group has a pilot that steers its keys to slots of their own. So a look-up never branches, and
 // the processor overlaps one with the next.
 type mergeTable struct {
-	pilots []uint32
-	slots  []uint64
-	ids    []int32 // what each merge gives, by rank
-	mix    uint64
+	pilots  []uint32
+	slots   []uint64
+	ids     []int32 // what each merge gives, by rank; nil in the usual case that they count up from firstID
+	firstID int32
+	mix     uint64
 }
 
 func mergeKey(left, right int32) uint64 { return uint64(left)<<idBits | uint64(right) }
@@ -46,11 +47,24 @@ func (t *mergeTable) rank(left, right int32) uint32 {
 	return uint32(min(entry^key<<rankBits, noRank))
 }
 
+// id returns what the merge of a rank gives.
+func (t *mergeTable) id(rank uint32) int32 {
+	if t.ids == nil {
+		return t.firstID + int32(rank)
+	}
+	return t.ids[rank]
+}
+
 // newMergeTable takes the key and the id of each merge, by rank. A key that is there twice has its last rank.
 func newMergeTable(keys []uint64, ids []int32) *mergeTable {
 	t := &mergeTable{
 		pilots: make([]uint32, len(keys)/3+1), slots: slices.Repeat([]uint64{noEntry}, len(keys)*5/4+8),
-		ids: ids, mix: rand.Uint64() | 1,
+		mix: rand.Uint64() | 1,
+	}
+	for rank, id := range ids {
+		if t.firstID = ids[0]; id != t.firstID+int32(rank) {
+			t.ids = ids
+		}
 	}
 	// Lay the groups out one after another, each with room for all its keys.
 	sizes := make([]int, len(t.pilots))

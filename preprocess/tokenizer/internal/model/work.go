@@ -6,6 +6,7 @@ import (
 	"hash/maphash"
 	"math/bits"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/aligned"
 )
@@ -158,6 +159,9 @@ func (w *Work) makeRoom() {
 	}
 	old := w.slots
 	w.slots, w.mix = make([]cached, max(minSlots, 4*len(old))), key{rand.Uint64(), rand.Uint64()}
+	// Growing these along with the slots leaves less garbage than appending would.
+	room := len(w.slots) * (maxCachedTokens / maxSlots)
+	w.ids, w.spans = slices.Grow(w.ids, room), slices.Grow(w.spans, room)
 	mask := uint64(len(w.slots) - 1)
 	for _, moved := range old {
 		for i := w.place(moved.key); moved.hi != 0; i++ {
