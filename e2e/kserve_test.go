@@ -1,7 +1,9 @@
 package e2e_test
 
 import (
+	"fmt"
 	"net"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -9,15 +11,15 @@ import (
 )
 
 // runClients runs groups of checks with NVIDIA's Python clients, and expects so many to pass.
-func runClients(t *testing.T, http, grpc string, checks int, groups ...string) {
+func runClients(t *testing.T, url, grpc string, checks int, groups ...string) {
 	t.Helper()
-	args := append([]string{"testdata/triton_clients.py", strings.TrimPrefix(http, "http://"), grpc}, groups...)
+	args := append([]string{"testdata/triton_clients.py", strings.TrimPrefix(url, "http://"), grpc}, groups...)
 	if passed := strings.Fields(string(testenv.TritonPython(t, nil, args...))); len(passed) != checks {
 		t.Errorf("expected %d checks, but these ran: %v", checks, passed)
 	}
 }
 
-const commonChecks, ensembleChecks, remoteChecks = 9, 3, 3
+const commonChecks, ensembleChecks, remoteChecks = 10, 3, 3
 
 func TestTritonClientsCallEnsembles(t *testing.T) {
 	testenv.Hub(t, minilm+"tokenizer.json")
@@ -45,10 +47,58 @@ ensembles:
 }
 
 func TestTritonClientsCallTheFleet(t *testing.T) {
-	triton := testenv.Triton(t, testenv.TritonModels(), testenv.Load("echo", "double", "total", "image")...)
+	triton := testenv.Triton(t, testenv.TritonModels(), testenv.Load("echo", "double", "total", "image", "queue")...)
 	t.Run("Triton itself", func(t *testing.T) {
 		runClients(t, triton.HTTP, triton.GRPC, commonChecks+remoteChecks, "common", "remote")
 	})
+	for protocol, url := range triton.URLs() {
+		t.Run("tutti with a pool over "+protocol, func(t *testing.T) {
+			s := serve(t, testenv.File(t, "tutti.yaml", fmt.Sprintf(fleetConfig, url)))
+			runClients(t, s.url, s.grpc, commonChecks+remoteChecks, "common", "remote")
+			checkFleet(t, s)
+		})
+	}
+}
+
+const fleetConfig = `
+version: 1
+triton:
+  all: {servers: [%q], expose: true}
+ensembles:
+  queue:
+    inputs: {x: "int32[1]"}
+    steps: [{name: sum, kind: triton, model: total}]
+    outputs: {total: sum.total}
+`
+
+// checkFleet tries what tutti adds to the server behind it.
+func checkFleet(t *testing.T, s *server) {
+	t.Helper()
+	infer := func(datatype, parameters string) string {
+		return `{"inputs":[{"name":"x","datatype":"` + datatype + `","shape":[1,1],"data":[3]}],"parameters":{` + parameters + `}}`
+	}
+	for _, c := range []struct {
+		path, body string
+		status     int
+		has        string
+	}{
+		// The ensemble hides the server's model of its name, and carries a sequence to its step.
+		{"queue/infer", infer("INT32", `"sequence_id":9,"sequence_start":true`), 200, `"data":[3]`},
+		{"queue/infer", infer("INT32", `"sequence_id":9,"sequence_end":true`), 200, `"data":[6]`},
+		{"double/infer", infer("FP32", `"sleep":500,"timeout_ms":20`), 504, "timeout of 20ms"},
+		{"double/infer", infer("FP32", `"timeout_ms":"soon"`), 400, "timeout_ms"},
+		{"double/infer", infer("FP32", `"shared_memory_region":"r"`), 400, "shared memory"},
+		{"doubel/infer", infer("FP32", ""), 404, `did you mean \"double\"?`},
+	} {
+		if r := s.post(t, "/v2/models/"+c.path, c.body); r.status != c.status || !strings.Contains(r.body, c.has) {
+			t.Errorf("%s %s: %d %s", c.path, c.body, r.status, r.body)
+		}
+	}
+	index := s.post(t, "/v2/repository/index", "").body
+	statistics, err := s.send(t.Context(), http.MethodGet, "/v2/models/stats", "")
+	if err != nil || strings.Count(index, `"queue"`) != 1 || strings.Count(statistics.body, `"name":"queue"`) != 1 {
+		t.Errorf("the name queue is not listed once: %v\n%s\n%s", err, index, statistics.body)
+	}
 }
 
 func TestTakenGRPCPort(t *testing.T) {

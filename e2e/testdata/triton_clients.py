@@ -7,6 +7,7 @@ import asyncio
 import json
 import queue
 import sys
+import urllib.request
 
 import numpy as np
 import tritonclient.grpc as grpc
@@ -91,6 +92,17 @@ def common_inference(api, client):
         result = client.infer("double", given(http, "x", X, binary_data=False), outputs=outputs)
         assert result.get_output("y")["data"] == [2, 6, 4, 12, 10, 8]
         same(result.as_numpy("sum"), X.sum(axis=1, keepdims=True))
+
+
+def common_raw_body(api, _):
+    if api is http:
+        url, length = f"http://{ADDRESS[http]}/v2/models/double/infer", "Inference-Header-Content-Length"
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(urllib.request.Request(url, X[0].tobytes(), {length: "0"})) as reply:
+            result = http.InferenceServerClient.parse_response_body(
+                reply.read(), header_length=int(reply.headers[length])
+            )
+        same(result.as_numpy("y"), 2 * X[:1])
 
 
 def common_classification(api, client):
