@@ -181,7 +181,7 @@ func (b *builder) report(n *node, err error) {
 }
 
 func (c *compiler) reportAt(where string, at Position, keys map[string]Position, err error) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only an outer join is a list of faults
+	if joined, ok := err.(interface{ Unwrap() []error }); ok { // only an outer join is a list of faults
 		for _, err := range joined.Unwrap() {
 			c.reportAt(where, at, keys, err)
 		}

@@ -78,7 +78,7 @@ func StepOf(err error) string {
 	return strings.TrimSuffix(failed.step+"."+StepOf(failed.err), ".")
 }
 
-// Recover, when deferred, turns a panic into *err and logs its stack.
+// Recover turns a panic into *err and logs its stack. It must be deferred.
 // The panic's value may hold a user's text, so the log has only its type unless the Go runtime raised it.
 func Recover(err *error) {
 	value := recover()

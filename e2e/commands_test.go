@@ -45,7 +45,7 @@ ensembles:
   e:
     inputs: {text: string}
     steps:
-      - {name: tokens, kind: tokenize, tokenizer: "`+minilm+`tokenizer.json", max_lenght: 8, dtype: int32}
+      - {name: tokens, kind: tokenize, tokenizer: "`+minilm+`tokenizer.json", max_lngth: 8, dtype: int32}
       - {name: encoder, kind: onnx, model: "`+minilm+`onnx/model.onnx"}
       - {name: best, kind: classify}
       - {name: a, kind: pool, inputs: {last_hidden_state: b.embedding}}
@@ -53,7 +53,7 @@ ensembles:
     outputs: {label: best.lable}
 `)
 	got := tutti(t, "", "check", path)
-	expectParts(t, got.stderr, path+`:6: step "tokens": unknown key "max_lenght": did you mean "max_length"?`,
+	expectParts(t, got.stderr, path+`:6: step "tokens": unknown key "max_lngth": did you mean "max_length"?`,
 		`:7: step "encoder": input "input_ids" needs int64[...], but tokens.input_ids is int32[-1]`,
 		`:8: step "best": input "logits" (number[-1]) is not wired`, ":9: steps form a cycle: a -> b -> a", `:11: output "label"`)
 	if got.code != 1 {

@@ -32,8 +32,8 @@ func fromJSON[T any](t *testing.T, text string) (value T) {
 func TestCascadeExample(t *testing.T) {
 	testenv.Hub(t, "hf://sentence-transformers/all-mpnet-base-v2/config.json")
 	s := serve(t, examples+"cascade.yaml")
-	if clear := s.post(t, "/predict", "I forgot my password again"); clear.body != "login" || strings.Contains(clear.header.Get("Server-Timing"), "study") {
-		t.Errorf("a clear case got %q, by way of %s", clear.body, clear.header.Get("Server-Timing"))
+	if plain := s.post(t, "/predict", "I forgot my password again"); plain.body != "login" || strings.Contains(plain.header.Get("Server-Timing"), "study") {
+		t.Errorf("a clear case got %q, by way of %s", plain.body, plain.header.Get("Server-Timing"))
 	}
 	mixed := s.post(t, "/predict", `{"text": ["You charged me twice", "The courier never showed up", "My account is locked"]}`)
 	expectParts(t, mixed.header.Get("Server-Timing"), "glance.encoder;dur=", "study.encoder;dur=")

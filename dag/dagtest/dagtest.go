@@ -108,7 +108,7 @@ func similar(a, b any, tolerance float64) bool {
 	if reflect.TypeOf(a) != reflect.TypeOf(b) {
 		return false
 	}
-	same := true
+	var same bool
 	switch x := a.(type) {
 	case json.Number:
 		y, _ := b.(json.Number)
