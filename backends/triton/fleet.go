@@ -1,9 +1,13 @@
-// Package triton runs models on pools of remote Triton servers.
 package triton
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
+	"strings"
 
+	"github.com/tutti-gateway/tutti/backends/triton/internal/servers"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
@@ -11,45 +15,173 @@ import (
 
 // Fleet is the models that a config's pools expose, as if one server had them all. It may be used while its set is
 // open. An empty version stands for the newest. Errors have the codes of package dag, and name no address.
-type Fleet struct{}
+// Where several pools expose a model, the first that has it ready answers.
+type Fleet struct{ pools []exposure }
+
+type exposure struct {
+	*servers.Pool
+	all    bool
+	models []string
+}
+
+func (e exposure) has(model string) bool {
+	return e.all && e.Lists(model) || slices.Contains(e.models, model)
+}
 
 // FleetOf returns the fleet of a config, or nil if no pool exposes anything. It is cheap.
 func FleetOf(set *dag.Set) *Fleet {
-	fleet, _ := set.Section("triton").(interface{ fleet() *Fleet })
-	if fleet == nil {
-		return nil
+	if all, ok := set.Section(kindName).(*pools); ok {
+		return all.exposed
 	}
-	return fleet.fleet()
+	return nil
 }
 
 // Has reports whether a model is the fleet's to answer for, even if no server has it ready just now.
-func (f *Fleet) Has(model string) bool { return false }
+func (f *Fleet) Has(model string) bool {
+	return slices.ContainsFunc(f.pools, func(e exposure) bool { return e.has(model) })
+}
 
 // Index lists each version of each model once, by name. One is READY if any server has it ready.
-func (f *Fleet) Index() []*pb.RepositoryIndexResponse_ModelIndex { return nil }
+func (f *Fleet) Index() (index []*pb.RepositoryIndexResponse_ModelIndex) {
+	var names []string
+	for _, e := range f.pools {
+		if names = append(names, e.models...); e.all {
+			names = append(names, e.Listed()...)
+		}
+	}
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		versions := f.versions(name)
+		for _, version := range versions {
+			index = append(index, &pb.RepositoryIndexResponse_ModelIndex{Name: name, Version: version, State: "READY"})
+		}
+		if len(versions) == 0 {
+			index = append(index, &pb.RepositoryIndexResponse_ModelIndex{Name: name, State: "UNAVAILABLE", Reason: "no server has it ready"})
+		}
+	}
+	return index
+}
+
+func (f *Fleet) versions(model string) (versions []string) {
+	for _, e := range f.pools {
+		if e.has(model) {
+			versions = append(versions, e.Versions(model)...)
+		}
+	}
+	slices.SortFunc(versions, servers.CompareVersions)
+	return slices.Compact(versions)
+}
+
+// find returns a model that is ready, and the view in which it was.
+func (f *Fleet) find(model, version string) (*servers.Target, *servers.View, error) {
+	var away *servers.Target
+	for _, e := range f.pools {
+		if !e.has(model) {
+			continue
+		}
+		away = e.Target(model, version)
+		if view := away.View(); view.Ready() {
+			return away, view, nil
+		}
+	}
+	switch {
+	case away == nil:
+		return nil, nil, dag.Errorf(dag.NotFound, "unknown model %.80q", model)
+	case version != "" && len(f.versions(model)) > 0:
+		return nil, nil, dag.Errorf(dag.NotFound, "%w: expected one of %s", away.Unavailable(), strings.Join(f.versions(model), ", "))
+	default:
+		return nil, nil, away.Unavailable()
+	}
+}
 
 // Ready reports whether some server can run a model now.
-func (f *Fleet) Ready(model, version string) bool { return false }
+func (f *Fleet) Ready(model, version string) bool {
+	_, _, err := f.find(model, version)
+	return err == nil
+}
 
 // Metadata returns a model's metadata, with the versions of all servers.
-func (f *Fleet) Metadata(ctx context.Context, model, version string) (*pb.ModelMetadataResponse, error) {
-	return nil, unknown(model)
+func (f *Fleet) Metadata(_ context.Context, model, version string) (*pb.ModelMetadataResponse, error) {
+	_, view, err := f.find(model, version)
+	if err != nil {
+		return nil, err
+	}
+	metadata := &pb.ModelMetadataResponse{Name: model, Versions: []string{version}, Platform: cmp.Or(view.Config.GetPlatform(), view.Config.GetBackend())}
+	if version == "" {
+		metadata.Versions = f.versions(model)
+	}
+	for _, in := range view.Signature.Inputs {
+		metadata.Inputs = append(metadata.Inputs, kserve.Describe(in.Name, in.Type))
+	}
+	for _, out := range view.Signature.Outputs {
+		metadata.Outputs = append(metadata.Outputs, kserve.Describe(out.Name, out.Type))
+	}
+	return metadata, nil
 }
 
 // Config returns a model's configuration. The caller must not change it.
-func (f *Fleet) Config(ctx context.Context, model, version string) (*pb.ModelConfig, error) {
-	return nil, unknown(model)
+func (f *Fleet) Config(_ context.Context, model, version string) (*pb.ModelConfig, error) {
+	_, view, err := f.find(model, version)
+	if err != nil {
+		return nil, err
+	}
+	return view.Config, nil
 }
 
 // Statistics returns the sums over the servers, for each version. An empty model or version stands for all.
 func (f *Fleet) Statistics(ctx context.Context, model, version string) ([]*pb.ModelStatistics, error) {
-	return nil, unknown(model)
+	if _, _, err := f.find(model, version); err != nil && model != "" {
+		return nil, err
+	}
+	var all []*pb.ModelStatistics
+	for _, e := range f.pools {
+		if model == "" || e.has(model) {
+			all = append(all, slices.DeleteFunc(e.Statistics(ctx, model), func(s *pb.ModelStatistics) bool {
+				return !e.has(s.GetName()) || version != "" && s.GetVersion() != version
+			})...)
+		}
+	}
+	return sumStatistics(all), ctx.Err()
 }
 
 // Infer forwards a request. The response's tensors are marked Binary as the request asks, and the server has done
 // any classification. A sequence stays on one server, and shared memory is refused.
-func (f *Fleet) Infer(ctx context.Context, request *kserve.Request) (*kserve.Response, error) {
-	return nil, unknown(request.Model)
+func (f *Fleet) Infer(ctx context.Context, request *kserve.Request) (response *kserve.Response, err error) {
+	if sharesMemory(request) {
+		return nil, dag.Errorf(dag.Invalid, "shared memory is not offered here, so send the data in the message")
+	}
+	target, view, err := f.find(request.Model, request.Version)
+	if err != nil {
+		return nil, err
+	}
+	if view.Signature.Decoupled {
+		return nil, dag.Errorf(dag.Invalid, "model %q is decoupled, and only models that send exactly one response are forwarded", request.Model)
+	}
+	if id := request.Parameters[kserve.SequenceID]; id == nil || id == "" || id == any(int64(0)) {
+		response, err = target.Infer(ctx, request, 0)
+	} else {
+		var turn *servers.Sequence
+		if turn, err = target.Sequence(ctx, id); err == nil {
+			defer turn.Release()
+			response, err = turn.Infer(ctx, request)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	for i := range response.Outputs {
+		out := &response.Outputs[i]
+		out.Binary = len(request.Outputs) == 0 && request.Binary ||
+			slices.ContainsFunc(request.Outputs, func(asked kserve.Output) bool { return asked.Name == out.Name && asked.Binary })
+	}
+	return response, nil
 }
 
-func unknown(model string) error { return dag.Errorf(dag.NotFound, "unknown model %.80q", model) }
+func sharesMemory(request *kserve.Request) bool {
+	shares := func(span *kserve.Shared, p kserve.Parameters) bool {
+		return span != nil || slices.ContainsFunc(slices.Collect(maps.Keys(p)), func(key string) bool { return strings.HasPrefix(key, "shared_memory_") })
+	}
+	return shares(nil, request.Parameters) ||
+		slices.ContainsFunc(request.Inputs, func(t kserve.Tensor) bool { return shares(t.Shared, t.Parameters) }) ||
+		slices.ContainsFunc(request.Outputs, func(o kserve.Output) bool { return shares(o.Shared, o.Parameters) })
+}

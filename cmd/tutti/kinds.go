@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/backends/transformer"
+	"github.com/tutti-gateway/tutti/backends/triton"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/postprocess/arrays"
 	"github.com/tutti-gateway/tutti/postprocess/classify"
@@ -31,6 +32,7 @@ func kinds(rt *onnx.Runtime) []dag.Kind {
 
 		// Models.
 		onnx.Kind(rt),
+		triton.Kind(onnx.Kind(rt)),
 		transformer.Kind(rt),
 
 		// After a model.

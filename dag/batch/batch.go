@@ -11,6 +11,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -27,6 +28,8 @@ type Batch struct {
 	Outputs []bool
 	// Wide says that the pool has nothing else to do, so the call should use every core.
 	Wide bool
+	// Deadline is the latest of its callers', for a runner to pass on. It is zero if one of them has none.
+	Deadline time.Time
 }
 
 // Runner calls a model, and returns a tensor for each of its outputs. Its context ends when every caller has left.
@@ -85,12 +88,13 @@ func (s *Step) Close() error {
 	return nil
 }
 
-// caller is one call of Run. All but its outputs is guarded by the pool.
+// caller is one call of Run. All but its outputs and deadline is guarded by the pool.
 type caller struct {
-	outputs []bool
-	left    int // rows without an answer
-	done    chan struct{}
-	flights []*flight
+	deadline time.Time
+	outputs  []bool
+	left     int // rows without an answer
+	done     chan struct{}
+	flights  []*flight
 }
 
 // item is one row in the queue.
@@ -116,6 +120,7 @@ func (s *Step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	}
 	rows := dag.NewRows(len(req.Rows), len(s.layout.outputs))
 	c := &caller{outputs: req.Outputs, done: make(chan struct{})}
+	c.deadline, _ = ctx.Deadline()
 	items := make([]item, 0, len(rows))
 	for i, in := range req.Rows {
 		switch cost, err := s.layout.measure(in.Values); {
@@ -256,8 +261,11 @@ func (s *Step) isolate(ctx context.Context, rows []*item, wide bool) {
 
 func (s *Step) call(ctx context.Context, rows []*item, wide bool) (err error) {
 	defer dag.Recover(&err)
-	b := Batch{Outputs: make([]bool, len(s.layout.outputs)), Wide: wide}
+	b := Batch{Outputs: make([]bool, len(s.layout.outputs)), Wide: wide, Deadline: rows[0].caller.deadline}
 	for _, it := range rows {
+		if own := it.caller.deadline; own.IsZero() || !b.Deadline.IsZero() && own.After(b.Deadline) {
+			b.Deadline = own
+		}
 		for i, wanted := range it.caller.outputs {
 			b.Outputs[i] = b.Outputs[i] || wanted
 		}
@@ -270,4 +278,17 @@ func (s *Step) call(ctx context.Context, rows []*item, wide bool) (err error) {
 		return err
 	}
 	return s.layout.unpack(rows, b.Inputs, outputs, b.Outputs)
+}
+
+// Alone runs one row in a call of its own, at once and on the caller's context, and returns its outputs.
+func (l *Layout) Alone(ctx context.Context, values []tensor.Tensor, wanted []bool, runner Runner) dag.Row {
+	out := dag.Row{Values: make([]tensor.Tensor, len(l.outputs))}
+	_, err := l.measure(values)
+	if err == nil {
+		err = (&Step{layout: l, runner: runner}).call(ctx, []*item{{caller: &caller{outputs: wanted}, values: values, out: &out}}, false)
+	}
+	if err != nil {
+		return dag.Row{Err: err}
+	}
+	return out
 }

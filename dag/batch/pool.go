@@ -9,9 +9,8 @@ import (
 // Pool is a number of slots, each of which runs one batch at a time: the cores of the machine, shared by all its
 // models, or the calls that one device takes at once. A free slot goes to the step whose row has waited longest.
 type Pool struct {
-	slots int
-
 	mu      sync.Mutex // also guards the queues of the steps
+	slots   int
 	steps   []*Step
 	running int
 	clock   uint64 // counts arrivals
@@ -21,7 +20,19 @@ type Pool struct {
 func NewPool(slots int) *Pool { return &Pool{slots: max(1, slots)} }
 
 // Slots returns the size of the pool.
-func (p *Pool) Slots() int { return p.slots }
+func (p *Pool) Slots() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.slots
+}
+
+// Resize sets the number of slots, to at least one. Batches under way run to their end.
+func (p *Pool) Resize(slots int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.slots = max(1, slots)
+	p.dispatch()
+}
 
 // dispatch starts batches while there are free slots and waiting rows. It is called, with the lock held, whenever
 // either appears. So there is no timer: load alone sets the size of a batch.

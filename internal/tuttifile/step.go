@@ -22,7 +22,7 @@ type stepKeys struct {
 }
 
 // reservedKinds are those of features that this build lacks.
-var reservedKinds = []string{"triton", "generate", "python"}
+var reservedKinds = []string{"generate", "python"}
 
 func (r *reader) step(n *document.Node) dag.Node {
 	where := "step: "

@@ -92,7 +92,7 @@ func (r *reader) file(root *document.Node) (file content) {
 		Ensembles *document.Node `key:"ensembles"`
 	}{Version: version}
 	file.Sections = r.sections(root)
-	r.refuse(root, "", "cache", "triton", "repository")
+	r.refuse(root, "", "cache", "repository")
 	var others []document.Field
 	for _, shared := range file.Sections {
 		others = append(others, document.Field{Key: shared.Kind})

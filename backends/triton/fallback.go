@@ -1,0 +1,44 @@
+package triton
+
+import (
+	"context"
+	"slices"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/document"
+)
+
+// FellBack is the note on a row that a step's fallback answered. Such an answer is not the model's own.
+const FellBack dag.NoteKind = "fallback"
+
+type fallbackConfig struct {
+	remote
+	ONNX     string `key:"onnx" doc:"An .onnx file with the model's inputs and outputs, which tutti runs itself."`
+	Ensemble string `key:"ensemble" doc:"An ensemble with the model's inputs and outputs."`
+}
+
+// local checks a fallback that runs in tutti as a step of its kind. It returns nil for one on a pool.
+func (c *fallbackConfig) local(ctx context.Context, site *dag.Site, onnx dag.Kind) (*dag.Signature, error) {
+	given := []bool{c.remote != remote{}, c.ONNX != "", c.Ensemble != ""}
+	if len(slices.DeleteFunc(slices.Clone(given), func(set bool) bool { return !set })) != 1 {
+		return nil, dag.KeyErrorf("fallback", "expected one of {pool: NAME}, {onnx: FILE} and {ensemble: NAME}")
+	}
+	if given[0] {
+		return nil, nil
+	}
+	kind, key, value := onnx, "model", c.ONNX
+	if c.Ensemble != "" {
+		kind, key, value = dag.Ensemble, "ensemble", c.Ensemble
+	}
+	config := kind.New()
+	for _, field := range document.Fields(config) {
+		if field.Key == key {
+			field.Value.SetString(value)
+		}
+	}
+	signature, err := config.Check(ctx, site)
+	if err != nil {
+		return nil, dag.KeyErrorf("fallback", "%w", err)
+	}
+	return &signature, nil
+}

@@ -1,0 +1,197 @@
+package servers
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/kserve"
+)
+
+const (
+	// The budget: retries and hedges under way may be one for every few calls under way, and always a few.
+	callsPerRetry, leastRetries = 5, 3
+	// mostRetries bounds those of one call that the budget pays for.
+	mostRetries = 2
+)
+
+// call is one inference on its way through the servers.
+type call struct {
+	*Target
+	request *kserve.Request
+	hedge   time.Duration
+	tried   []*holder
+	blamed  []*holder
+}
+
+// outcome is that of one attempt.
+type outcome struct {
+	holder   *holder
+	response *kserve.Response
+	err      error
+}
+
+// Infer runs a request that is no part of a sequence, whose model and version it fills in. If hedge is not zero, a
+// second server is asked too when the first takes longer than that. Errors are fit for a caller to read.
+func (t *Target) Infer(ctx context.Context, request *kserve.Request, hedge time.Duration) (*kserve.Response, error) {
+	t.pool.active.Add(1)
+	defer t.pool.active.Add(-1)
+	h := pick(t.View().holders, nil)
+	if h == nil {
+		return nil, t.Unavailable()
+	}
+	c := &call{Target: t, request: request, hedge: hedge}
+	o := c.try(ctx, h)
+	for lostOnce, paid := false, 0; o.err != nil && ctx.Err() == nil; {
+		holders, code := t.View().holders, kserve.CodeOf(o.err)
+		if code == kserve.Invalid || code == kserve.TooLarge || code == kserve.Unsupported {
+			break
+		}
+		if code != kserve.Overloaded {
+			c.blamed = append(c.blamed, o.holder)
+		}
+		// A call that a server did not run, or lost with all its others, adds no load that the pool did not have.
+		free := code == kserve.NotFound || code == kserve.NotReady
+		if h = pick(holders, c.tried); code == kserve.Unreachable && !lostOnce {
+			if free, lostOnce = true, true; h == nil && slices.Contains(holders, o.holder) {
+				h = o.holder // on a new connection
+			}
+		}
+		if h == nil || !free && (paid == mostRetries || !t.pool.borrow()) {
+			break
+		}
+		if o = c.try(ctx, h); !free {
+			paid++
+			t.pool.retries.Add(-1)
+		}
+	}
+	if o.err != nil {
+		return nil, t.explain(ctx, o)
+	}
+	for _, h := range c.blamed {
+		if h != o.holder {
+			h.strike()
+		}
+	}
+	return o.response, nil
+}
+
+// borrow takes a retry from the budget, if it has one.
+func (p *Pool) borrow() bool {
+	if p.retries.Add(1) > max(leastRetries, p.active.Load()/callsPerRetry) {
+		p.retries.Add(-1)
+		return false
+	}
+	return true
+}
+
+// try asks one holder and, if the call hedges and that is slow, another. The first answer counts.
+func (c *call) try(ctx context.Context, h *holder) outcome {
+	if c.tried = append(c.tried, h); c.hedge == 0 {
+		return c.attempt(ctx, h, c.request)
+	}
+	var attempts sync.WaitGroup
+	defer attempts.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	outcomes := make(chan outcome, 2)
+	attempts.Go(func() { outcomes <- c.attempt(ctx, h, c.request) })
+	select {
+	case o := <-outcomes:
+		return o
+	case <-time.After(c.hedge):
+	}
+	second := pick(c.View().holders, c.tried)
+	if second == nil || second.weight(now()) == 0 || !c.pool.borrow() {
+		return <-outcomes
+	}
+	defer c.pool.retries.Add(-1)
+	c.tried = append(c.tried, second)
+	attempts.Go(func() { outcomes <- c.attempt(ctx, second, c.request) })
+	if o := <-outcomes; o.err == nil {
+		return o
+	}
+	return <-outcomes
+}
+
+var errLost = kserve.Errorf(kserve.Unreachable, "the server stopped answering")
+
+// attempt makes one call of one holder, and tells the watchers what it finds amiss.
+func (t *Target) attempt(ctx context.Context, h *holder, request *kserve.Request) (o outcome) {
+	defer dag.Recover(&o.err)
+	s := h.server
+	s.load.Add(1)
+	defer s.load.Add(-1)
+	o = outcome{holder: h, err: errLost}
+	up := s.up.Load()
+	if up == nil {
+		return o
+	}
+	joined, leave := up.join(ctx)
+	defer leave()
+	sent := *request
+	sent.Model, sent.Version = t.model, h.version
+	if o.response, o.err = s.infer(joined, h.signature, &sent); o.err == nil {
+		o.err = h.signature.checkReply(&sent, o.response)
+	}
+	switch code := kserve.CodeOf(o.err); {
+	case code == kserve.OK:
+		s.answers.Add(1)
+		h.strikes.Store(0)
+	case ctx.Err() != nil:
+	case code == kserve.Unreachable || code == kserve.Canceled:
+		o.err = errLost
+		s.doubted.Store(true)
+		signal(s.check)
+	case code == kserve.NotFound || code == kserve.NotReady:
+		h.doubted.Store(true)
+		signal(s.check)
+		signal(s.relearn)
+	}
+	return o
+}
+
+// explain turns a failure into an error for the caller, with no address in it.
+func (t *Target) explain(ctx context.Context, o outcome) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	failure, ok := errors.AsType[*kserve.Error](o.err)
+	if !ok {
+		return o.err // a panic, which has no more to say
+	}
+	code := dag.Internal
+	switch failure.Code {
+	case kserve.Unreachable, kserve.NotReady, kserve.NotFound:
+		return t.Unavailable()
+	case kserve.Denied:
+		return dag.Errorf(dag.Unavailable, "the server of model %q refuses the gateway's credentials", t.model)
+	case kserve.Overloaded:
+		return dag.Errorf(dag.Overloaded, "the queue of model %q is full on its server: try again later", t.model)
+	case kserve.Deadline:
+		return dag.Errorf(dag.Timeout, "model %q did not answer in time", t.model)
+	case kserve.Invalid, kserve.Unsupported:
+		code = dag.Invalid
+	case kserve.TooLarge:
+		code = dag.TooLarge
+	}
+	// Further lines are a Python model's traceback, with the server's paths.
+	message, _, _ := strings.Cut(failure.Message, "\n")
+	return dag.Errorf(code, "model %q: %.1000s", t.model, o.holder.server.conceal(message))
+}
+
+// conceal takes out of a server's message the words that are its address.
+func (s *server) conceal(message string) string {
+	words := strings.Split(message, " ")
+	for i, word := range words {
+		if strings.Contains(word, s.ip) || strings.Contains(word, s.host+":") || strings.Contains(word, "//"+s.host) ||
+			strings.Contains(s.host, ".") && strings.Contains(word, s.host) {
+			words[i] = "(the server)"
+		}
+	}
+	return strings.Join(words, " ")
+}

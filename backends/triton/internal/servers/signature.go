@@ -1,0 +1,177 @@
+package servers
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/tutti-gateway/tutti/kserve"
+	"github.com/tutti-gateway/tutti/kserve/pb"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// Signature is what callers depend on in a model.
+type Signature struct {
+	Inputs, Outputs []Tensor
+	// Batched says that each tensor's first axis is the rows.
+	Batched bool
+	// Stateful says that every request must be part of a sequence, and TextIDs that its id must be a string.
+	Stateful, TextIDs bool
+	Decoupled         bool
+	// idle is how long the server keeps a sequence that is not used.
+	idle time.Duration
+}
+
+// Tensor is an input or an output, as it travels.
+type Tensor struct {
+	Name     string
+	Type     tensor.Type
+	Optional bool
+}
+
+// Index returns the place of a tensor in a list, or -1.
+func Index(tensors []Tensor, name string) int {
+	return slices.IndexFunc(tensors, func(t Tensor) bool { return t.Name == name })
+}
+
+// maxMembers bounds the models of one Triton ensemble that are looked at.
+const maxMembers = 256
+
+func (s *server) signatureOf(ctx context.Context, config *pb.ModelConfig) (*Signature, error) {
+	sig := &Signature{Batched: config.GetMaxBatchSize() > 0, Decoupled: config.GetModelTransactionPolicy().GetDecoupled()}
+	for _, in := range config.GetInput() {
+		t, err := sig.declare(in)
+		if err != nil {
+			return nil, err
+		}
+		t.Optional = in.GetOptional()
+		sig.Inputs = append(sig.Inputs, t)
+	}
+	for _, out := range config.GetOutput() {
+		t, err := sig.declare(out)
+		if err != nil {
+			return nil, err
+		}
+		sig.Outputs = append(sig.Outputs, t)
+	}
+	// An ensemble's own config does not say that a member keeps state.
+	seen := map[string]bool{}
+	for queue := []*pb.ModelConfig{config}; len(queue) > 0; queue = queue[1:] {
+		sig.addState(queue[0].GetSequenceBatching())
+		for _, step := range queue[0].GetEnsembleScheduling().GetStep() {
+			if seen[step.GetModelName()] || len(seen) == maxMembers {
+				continue
+			}
+			seen[step.GetModelName()] = true
+			version := ""
+			if step.GetModelVersion() >= 0 {
+				version = strconv.FormatInt(step.GetModelVersion(), 10)
+			}
+			member, err := s.client.ModelConfig(ctx, step.GetModelName(), version)
+			if unlessAbsent(err) != nil { // a gateway may hide the members
+				return nil, err
+			}
+			queue = append(queue, member)
+		}
+	}
+	return sig, nil
+}
+
+func (sig *Signature) addState(batching *pb.ModelSequenceBatching) {
+	if batching == nil {
+		return
+	}
+	const week = 7 * 24 * 3600e6
+	sig.Stateful = true
+	sig.idle = max(sig.idle, time.Duration(min(batching.GetMaxSequenceIdleMicroseconds(), week))*time.Microsecond)
+	for _, input := range batching.GetControlInput() {
+		for _, control := range input.GetControl() {
+			sig.TextIDs = sig.TextIDs || control.GetDataType() == pb.DataType_TYPE_STRING
+		}
+	}
+}
+
+type declared interface {
+	GetName() string
+	GetDataType() pb.DataType
+	GetDims() []int64
+	GetIsShapeTensor() bool
+}
+
+func (sig *Signature) declare(d declared) (Tensor, error) {
+	dtype, err := kserve.ParseConfigDatatype(d.GetDataType())
+	dims := d.GetDims()
+	if sig.Batched {
+		dims = append([]int64{tensor.Variable}, dims...)
+	}
+	var whole tensor.Type
+	if err == nil {
+		whole, err = kserve.TypeOf(&pb.ModelMetadataResponse_TensorMetadata{Datatype: kserve.Datatype(dtype), Shape: dims})
+	}
+	if err != nil {
+		return Tensor{}, fmt.Errorf("tensor %.80q: %w", d.GetName(), err)
+	}
+	if d.GetIsShapeTensor() { // it has no axis for rows, whatever the model's other tensors have
+		whole = tensor.AnyShape(dtype)
+	}
+	return Tensor{Name: d.GetName(), Type: whole}, nil
+}
+
+// lacks says what keeps a model from standing in for one with the wanted signature, or nothing if it can.
+// It may have more outputs, and more optional inputs.
+func (sig *Signature) lacks(want *Signature) string {
+	if sig.Batched != want.Batched || sig.Stateful != want.Stateful || sig.TextIDs != want.TextIDs || sig.Decoupled != want.Decoupled {
+		return "its batch axis, sequence batching or transaction policy is another"
+	}
+	for _, in := range sig.Inputs {
+		if at := Index(want.Inputs, in.Name); !in.Optional && (at < 0 || want.Inputs[at].Optional) {
+			return fmt.Sprintf("it requires input %q", in.Name)
+		}
+	}
+	return cmp.Or(mismatch("input", sig.Inputs, want.Inputs), mismatch("output", sig.Outputs, want.Outputs))
+}
+
+func mismatch(role string, have, want []Tensor) string {
+	for _, w := range want {
+		at := Index(have, w.Name)
+		if at < 0 {
+			return fmt.Sprintf("it has no %s %q", role, w.Name)
+		}
+		if t := have[at].Type; !t.Covers(w.Type) || !w.Type.Covers(t) {
+			return fmt.Sprintf("%s %q is %s, and not %s", role, w.Name, t, w.Type)
+		}
+	}
+	return ""
+}
+
+// checkReply holds a response to what the model declares and the request asks for.
+func (sig *Signature) checkReply(request *kserve.Request, response *kserve.Response) error {
+	bad := func(format string, args ...any) error {
+		return kserve.Errorf(kserve.BadReply, "the server's reply is malformed: "+format, args...)
+	}
+	for _, asked := range request.Outputs {
+		if response.Output(asked.Name).Absent() {
+			return bad("it lacks output %.80q", asked.Name)
+		}
+	}
+	for _, out := range response.Outputs {
+		at := Index(sig.Outputs, out.Name)
+		if at < 0 {
+			return bad("it has an output %.80q, which the model does not declare", out.Name)
+		}
+		want := sig.Outputs[at].Type
+		if slices.ContainsFunc(request.Outputs, func(o kserve.Output) bool { return o.Name == out.Name && o.Classes > 0 }) {
+			want = tensor.AnyShape(tensor.Bytes)
+		}
+		if !want.Holds(out.Value) {
+			return bad("output %.80q is %s, and the model declares %s", out.Name, out.Value, want)
+		}
+	}
+	return nil
+}
+
+// CompareVersions orders versions as numbers.
+func CompareVersions(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }
