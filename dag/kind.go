@@ -138,6 +138,16 @@ type Files interface {
 	Evict(ref string) (bool, error)
 }
 
+// Discard evicts the damaged ones among some downloads, and says so after the error that they caused.
+func Discard(files Files, cause error, refs ...string) error {
+	for _, ref := range refs {
+		if removed, _ := files.Evict(ref); removed { // if that fails too, the cause is still what the user needs
+			cause = fmt.Errorf("%w; the cached copy of %s was damaged and is now removed, so try again", cause, ref)
+		}
+	}
+	return cause
+}
+
 // Site is a step's view of the config around it.
 type Site struct {
 	Files

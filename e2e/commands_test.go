@@ -2,6 +2,9 @@ package e2e_test
 
 import (
 	"encoding/xml"
+	"errors"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -132,4 +135,25 @@ func TestWholeConfigsInTheDocsAreSound(t *testing.T) {
 			expectParts(t, succeed(t, "", "check", testenv.File(t, "c.yaml", string(block[1]))), "ok ")
 		}
 	}
+}
+
+func TestFilesThatAreThereCostNoNetworkCall(t *testing.T) {
+	needMiniLM(t)
+	hub := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("the hub was asked for %s", r.URL) }))
+	defer hub.Close()
+	// A cache with only the two files that the config names, as Python's hf_hub_download leaves it.
+	cache, commit := t.TempDir(), strings.Repeat("a", 40)
+	repository := filepath.Join(cache, "models--Xenova--all-MiniLM-L6-v2")
+	snapshot := filepath.Join(repository, "snapshots", commit)
+	if err := errors.Join(
+		os.MkdirAll(filepath.Join(snapshot, "onnx"), 0o700), os.Mkdir(filepath.Join(repository, "refs"), 0o700),
+		os.WriteFile(filepath.Join(repository, "refs", "main"), []byte(commit), 0o600),
+		os.Symlink(testenv.Hub(t, minilm+"tokenizer.json"), filepath.Join(snapshot, "tokenizer.json")),
+		os.Symlink(testenv.Hub(t, minilm+"onnx/model.onnx"), filepath.Join(snapshot, "onnx", "model.onnx")),
+	); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("HF_HUB_CACHE", cache)
+	t.Setenv("HF_ENDPOINT", hub.URL)
+	expectParts(t, succeed(t, "", "run", "--text", "I was charged twice"), `"billing"`)
 }

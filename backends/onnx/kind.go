@@ -59,7 +59,7 @@ func (c *config) header(ctx context.Context, site *dag.Site) (*onnxheader.Model,
 	}
 	header, err := onnxheader.Read(file)
 	if err := errors.Join(err, closer.Close()); err != nil {
-		return nil, evict(site, fmt.Errorf("%s: %w", c.Model, err), c.Model)
+		return nil, dag.Discard(site, fmt.Errorf("%s: %w", c.Model, err), c.Model)
 	}
 	return header, nil
 }
@@ -89,7 +89,7 @@ func (c *config) source(ctx context.Context, site *dag.Site, external []string) 
 	for _, name := range external {
 		refs = append(refs, c.Model[:strings.LastIndexAny(c.Model, "/"+string(filepath.Separator))+1]+name)
 	}
-	source := Source{Failed: func(err error) error { return evict(site, fmt.Errorf("%s: %w", c.Model, err), refs...) }}
+	source := Source{Failed: func(err error) error { return dag.Discard(site, fmt.Errorf("%s: %w", c.Model, err), refs...) }}
 	for _, ref := range refs {
 		path, err := site.Path(ctx, ref)
 		if err != nil {
@@ -105,14 +105,4 @@ func (c *config) source(ctx context.Context, site *dag.Site, external []string) 
 		source.Key += fmt.Sprintln(path, info.Size(), info.ModTime())
 	}
 	return source, nil
-}
-
-// evict takes damaged downloads out of the cache, and says so after the error that they caused.
-func evict(site *dag.Site, cause error, refs ...string) error {
-	for _, ref := range refs {
-		if removed, _ := site.Evict(ref); removed { // if that fails too, the cause is still what the user needs
-			cause = fmt.Errorf("%w; the cached copy of %s was damaged and is now removed, so try again", cause, ref)
-		}
-	}
-	return cause
 }

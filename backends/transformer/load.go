@@ -58,7 +58,9 @@ func (s *step) source(ctx context.Context) (onnx.Source, error) {
 	write := func(out func(*onnxgraph.Graph) error) error {
 		err := s.withGraph(paths, out)
 		if errors.Is(err, safetensors.ErrDamaged) {
-			err = s.evict(s.files, err, names...)
+			for _, name := range names {
+				err = dag.Discard(s.files, err, s.file(name))
+			}
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", s.Model, err)
@@ -120,14 +122,4 @@ func (s *step) withGraph(paths []string, use func(*onnxgraph.Graph) error) error
 		err = use(graph)
 	}
 	return errors.Join(err, weights.Close())
-}
-
-// evict takes the damaged ones among some downloads out of the cache, and says so after the error that they caused.
-func (c *config) evict(files dag.Files, cause error, names ...string) error {
-	for _, name := range names {
-		if removed, _ := files.Evict(c.file(name)); removed { // if that fails too, the cause is still what the user needs
-			cause = fmt.Errorf("%w; the cached copy of %s was damaged and is now removed, so try again", cause, name)
-		}
-	}
-	return cause
 }

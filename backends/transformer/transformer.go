@@ -63,7 +63,7 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	}
 	a, err := readArchitecture(path, c.Model, c.Head)
 	if err != nil {
-		return dag.Signature{}, dag.KeyErrorf("model", "%w", c.evict(site, err, modelconfig.File))
+		return dag.Signature{}, dag.KeyErrorf("model", "%w", dag.Discard(site, err, c.file(modelconfig.File)))
 	}
 	s := &step{config: c, architecture: a, files: site}
 	inner := c.rt.Signature(site, c.Options, a.declare(), s.source)

@@ -12,7 +12,7 @@ import (
 // keys are those that tokenize and windows share.
 type keys struct {
 	source
-	MaxLength    *int   `key:"max_length" min:"0" doc:"The most tokens for the model, special tokens included; 0 is no limit. Left out, it is the truncation length of tokenizer.json, or else model_max_length of tokenizer_config.json, or else no limit."`
+	MaxLength    *int   `key:"max_length" min:"0" doc:"The most tokens for the model, special tokens included; 0 is no limit. Left out, it is the truncation length of tokenizer.json, or else model_max_length of a model's tokenizer_config.json, or else no limit."`
 	PadTo        int    `key:"pad_to" min:"0" max:"1048576" doc:"Pads to this many tokens, and cuts at it too. Left out, each row keeps its own length, whatever padding the tokenizer's file asks for."`
 	DType        string `key:"dtype" enum:"int64,int32" doc:"The type of the outputs that have an element for each token."`
 	Prefix       string `key:"prefix" doc:"Text to put before each text, such as 'query: '. It is never cut, and offsets leave it out."`
@@ -89,8 +89,12 @@ func (e *encoder) ports() []dag.Port {
 		length = e.padTo
 	}
 	list := tensor.TypeOf(e.dtype, length)
+	var padding *dag.Padding // with no pad token, a model may take any id for text, so rows are not padded to batch them
+	if _, ok := e.PadID(); ok {
+		padding = &dag.Padding{Value: int64(e.pad)}
+	}
 	return []dag.Port{
-		inputIDs:      {Name: "input_ids", Type: list, Padding: &dag.Padding{Value: int64(e.pad)}},
+		inputIDs:      {Name: "input_ids", Type: list, Padding: padding},
 		attentionMask: {Name: "attention_mask", Type: list, Padding: &dag.Padding{Mask: true}},
 		tokenTypeIDs:  {Name: "token_type_ids", Type: list, Padding: &dag.Padding{}},
 		offsets:       {Name: "offsets", Type: tensor.TypeOf(e.dtype, length, 2), Padding: &dag.Padding{}},

@@ -44,10 +44,6 @@ func read(ctx context.Context, files dag.Files, ref string) (*tokenizer.Tokenize
 	var opened []string
 	fsys := openFunc(func(file string) (fs.File, error) {
 		local, err := files.Path(ctx, folder+file)
-		// A tokenizer.json that is named outright works without its neighbours.
-		if file != name && path.Ext(name) == ".json" && dag.CodeOf(err) == dag.Unavailable {
-			return nil, fs.ErrNotExist
-		}
 		if err != nil {
 			return nil, err
 		}

@@ -112,7 +112,7 @@ func TestDefaultLength(t *testing.T) {
 		miniLM:                     128, // the truncation of tokenizer.json
 		miniLM + ", max_length: 0": 3002,
 		gpt2:                       1024, // model_max_length
-		`tokenizer: "hf://openai-community/gpt2/tokenizer.json"`:                        1024,
+		`tokenizer: "hf://openai-community/gpt2/tokenizer.json"`:                        3000, // the file stands alone
 		`tokenizer: "hf://distilbert/distilbert-base-uncased-finetuned-sst-2-english/"`: 512,
 		`tokenizer: "hf://dslim/bert-base-NER/vocab.txt"`:                               512,
 		fmt.Sprintf("tokenizer: %q", vocab):                                             512,
@@ -206,6 +206,14 @@ func BenchmarkRow(b *testing.B) {
 	for b.Loop() {
 		if _, err := plan.Run(b.Context(), req); err != nil {
 			b.Fatal(err)
+		}
+	}
+}
+
+func TestOnlyAPadTokenAllowsPadding(t *testing.T) {
+	for keys, want := range map[string]bool{miniLM: true, gpt2: false} {
+		if padding := dagtest.Open(t, config(keys, "input_ids"), tokenize.Kind).Outputs()[0].Padding; (padding != nil) != want {
+			t.Errorf("%s: the padding is %v", keys, padding)
 		}
 	}
 }

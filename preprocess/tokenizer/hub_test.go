@@ -121,7 +121,10 @@ func TestDefaultsAndPadding(t *testing.T) {
 		miniLM: {128, 0, 30522}, bertCased: {512, 0, 28996}, mpnet: {128, 1, 30527}, gpt2: {1024, -1, 50257},
 		roberta: {512, 1, 50265}, smolLM: {8192, 2, 49152}, flanT5: {512, 0, 32100},
 	} {
-		tok := load(t, model)
+		tok, err := tokenizer.Load(filepath.Dir(hubFile(t, model, "tokenizer.json")))
+		if err != nil {
+			t.Fatal(err)
+		}
 		pad, ok := tok.PadID()
 		if !ok {
 			pad = -1

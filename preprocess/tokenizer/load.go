@@ -24,7 +24,7 @@ import (
 const MaxFileBytes = 128 << 20
 
 // Load reads a tokenizer.json, a vocab.txt, or a model's folder that has one of them.
-// It also reads the tokenizer_config.json beside the file, if there is one.
+// A tokenizer.json that is named outright stands alone. The others also take the settings in tokenizer_config.json.
 func Load(name string) (*Tokenizer, error) {
 	info, err := os.Stat(name)
 	if err != nil {
@@ -59,8 +59,10 @@ func LoadFS(fsys fs.FS, name string) (*Tokenizer, error) {
 	}
 	beside := folder{fsys, path.Dir(name)}
 	var config settings
-	if err := beside.read("tokenizer_config.json", &config); err != nil {
-		return nil, err
+	if wholeFolder || path.Ext(name) == ".txt" {
+		if err := beside.read("tokenizer_config.json", &config); err != nil {
+			return nil, err
+		}
 	}
 	var t *Tokenizer
 	if path.Ext(name) == ".txt" {
