@@ -2,6 +2,8 @@ package triton_test
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -210,7 +212,7 @@ func TestFallbacks(t *testing.T) {
 	}
 }
 
-func TestTLSAndHeaders(t *testing.T) {
+func TestMutualTLSAndHeaders(t *testing.T) {
 	proxy := faulty(t, first.Get(t), "", func(w http.ResponseWriter, r *http.Request) bool {
 		if r.Header.Get("Authorization") == "Bearer word" {
 			return false
@@ -218,12 +220,18 @@ func TestTLSAndHeaders(t *testing.T) {
 		w.WriteHeader(http.StatusUnauthorized)
 		return true
 	})
+	proxy.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert}
 	proxy.StartTLS()
-	ca := filepath.Join(t.TempDir(), "ca.pem")
-	if err := os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw}), 0o600); err != nil {
+	key, err := x509.MarshalPKCS8PrivateKey(proxy.TLS.Certificates[0].PrivateKey)
+	if err != nil {
 		t.Fatal(err)
 	}
-	pool := on(proxy.URL) + fmt.Sprintf(", tls: {ca: %q}", ca)
+	both := filepath.Join(t.TempDir(), "both.pem")
+	content := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
+	if err := os.WriteFile(both, content, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	pool := on(proxy.URL) + fmt.Sprintf(", tls: {ca: %q, cert: %[1]q, key: %[1]q}", both)
 	dagtest.Expect(t, open(t, echo(pool+", headers: {authorization: Bearer word}", "")), `{"text": "a"}`, `{"echo": "a"}`)
 	expectCode(t, open(t, echo(pool, "")).Pending(), dag.Unavailable, `model "echo"`)
 }

@@ -86,13 +86,13 @@ func (r *route) open(key laneKey, model *servers.Signature) *lane {
 		l.err = dag.Errorf(dag.Unavailable, "model %q does not fit the step: %w", r.Model(), err)
 		return l
 	}
-	limits := batch.Options{MaxRows: key.rows, MaxTokens: r.step.MaxBatchTokens, MaxPadding: maxPadding, MaxQueue: r.step.MaxQueue}
+	limits := batch.Options{MaxRows: key.rows, MaxTokens: r.step.MaxBatchTokens, MaxPadding: maxPadding, MaxQueue: r.step.MaxQueue, Direct: true}
 	l.queue = batch.New(l.slots, l.layout, limits, func(ctx context.Context, b batch.Batch) ([]tensor.Tensor, error) { return r.call(ctx, l, b) })
 	return l
 }
 
 func (r *route) call(ctx context.Context, l *lane, b batch.Batch) ([]tensor.Tensor, error) {
-	if !b.Deadline.IsZero() {
+	if _, has := ctx.Deadline(); !has && !b.Deadline.IsZero() {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, b.Deadline)
 		defer cancel()

@@ -49,6 +49,9 @@ type Options struct {
 	Instances int
 	// Spread says that the slots are cores: few rows are dealt out among them, or run as a Wide batch.
 	Spread bool
+	// Direct runs a lone row that finds a free slot on its caller's goroutine and context, which spares two hand-offs.
+	// The runner must then return at once when its context ends.
+	Direct bool
 }
 
 // Step is a dag.Step that runs its rows in batches.
@@ -135,6 +138,12 @@ func (s *Step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	if len(items) == 0 {
 		return rows, nil
 	}
+	if s.limits.Direct && len(items) == 1 && s.direct(ctx, &items[0]) {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		return rows, nil
+	}
 	if err := s.enqueue(c, items, req.Admitted); err != nil {
 		return nil, err
 	}
@@ -145,6 +154,24 @@ func (s *Step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 		s.leave(c)
 		return nil, ctx.Err()
 	}
+}
+
+// direct runs a row here and now, and reports whether a slot was free for that. No row waits while one is.
+func (s *Step) direct(ctx context.Context, it *item) bool {
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	if s.pool.running >= s.pool.slots || s.running >= s.limits.Instances {
+		return false
+	}
+	s.running++
+	s.pool.running++
+	s.pool.mu.Unlock()
+	s.isolate(ctx, []*item{it}, false)
+	s.pool.mu.Lock()
+	s.running--
+	s.pool.running--
+	s.pool.dispatch()
+	return true
 }
 
 func (s *Step) enqueue(c *caller, items []item, admitted bool) error {

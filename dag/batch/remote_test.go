@@ -25,7 +25,7 @@ func TestResizeStartsWaitingRowsUnderTheirLatestDeadline(t *testing.T) {
 			time.Sleep(time.Second)
 			return b.Inputs, nil
 		}
-		step, values := batch.New(pool, layout, batch.Options{}, runner), []tensor.Tensor{tensor.Scalar[int64](7)}
+		step, values := batch.New(pool, layout, batch.Options{Direct: true}, runner), []tensor.Tensor{tensor.Scalar[int64](7)}
 		var callers sync.WaitGroup
 		for _, timeout := range []time.Duration{time.Minute, time.Hour, 2 * time.Minute} {
 			callers.Go(func() {

@@ -102,10 +102,10 @@ func pick(holders, tried []*holder) *holder {
 			resort = h
 		}
 	}
-	switch {
-	case seen == 0:
+	switch seen {
+	case 0:
 		return resort
-	case seen == 1:
+	case 1:
 		return two[0]
 	}
 	best := 0
