@@ -8,7 +8,7 @@ GOLANGCI_HOME := .cache/golangci-lint-$(GOLANGCI_VERSION)
 GOLANGCI := $(GOLANGCI_HOME)/bin/golangci-lint
 
 SERVER_RACES := online bulk single light footprint transformer
-ALL_RACES := $(SERVER_RACES) tokenizers scheduler client
+ALL_RACES := $(SERVER_RACES) tokenizers scheduler client federation
 chosen = $(filter $(1),$(or $(RACES),$(ALL_RACES)))
 
 # The folders of Python source. What only tests run lies under testdata.
@@ -33,7 +33,8 @@ test:
 		echo "No Python 3.11 or later with venv: the tests that compare with Python's libraries will skip."; \
 	fi
 	@PYTHON=$(PYTHON) internal/testenv/install-triton
-	go test -race -timeout 20m ./...
+	@# Go would reuse the results of e2e, whose binary it does not know to have changed.
+	go test -race -count=1 -timeout 20m ./...
 
 lint: lint-go lint-python
 
@@ -52,19 +53,24 @@ lint-python: .venv/lint.installed
 
 bench:
 	$(if $(filter-out $(ALL_RACES),$(RACES)),$(error RACES has $(filter-out $(ALL_RACES),$(RACES)); the races are $(ALL_RACES)))
-ifneq ($(call chosen,$(SERVER_RACES) tokenizers),)
+ifneq ($(call chosen,$(SERVER_RACES) tokenizers federation),)
 	@PYTHON=$(PYTHON) e2e/bench/setup
 endif
-ifneq ($(call chosen,$(SERVER_RACES)),)
+ifneq ($(call chosen,client federation),)
+	@PYTHON=$(PYTHON) internal/testenv/install-triton
+endif
 	go build -o bin/ ./cmd/tutti ./e2e/bench/load
+ifneq ($(call chosen,$(SERVER_RACES)),)
 	.venv-bench/bin/python e2e/bench/race.py --tutti bin/tutti --rounds $(ROUNDS) $(call chosen,$(SERVER_RACES))
 endif
 ifneq ($(call chosen,tokenizers),)
 	.venv-bench/bin/python e2e/bench/tokenizers/compare.py
 endif
 ifneq ($(call chosen,client),)
-	@PYTHON=$(PYTHON) internal/testenv/install-triton
 	.venv-triton/bin/python e2e/bench/client/compare.py --rounds $(ROUNDS)
+endif
+ifneq ($(call chosen,federation),)
+	.venv-bench/bin/python e2e/bench/federation/compare.py --tutti bin/tutti --rounds $(ROUNDS)
 endif
 ifneq ($(call chosen,scheduler),)
 	go test -run '^$$' -bench . ./dag/

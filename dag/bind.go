@@ -176,7 +176,7 @@ func (b *builder) bindFallback(n *node) {
 			b.report(n, KeyErrorf("on_error", "%s", suggest.Unknown("output", entry.Key, portNames(n.Outputs))))
 		} else if want := n.Outputs[port].Type; want.Known() {
 			var err error
-			if n.fallback[port], err = tensorjson.Parse([]byte(entry.Value), want); err != nil {
+			if n.fallback[port], err = tensorjson.ParseLiteral([]byte(entry.Value), want); err != nil {
 				b.report(n, KeyErrorf("on_error", "fallback for %q: %w", entry.Key, err))
 			}
 		}

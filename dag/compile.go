@@ -216,9 +216,7 @@ func (b *builder) summarize() {
 		b.impure = b.impure || n.Impure
 		b.streams = b.streams || n.Streams
 		b.parameters = append(b.parameters, n.Parameters...)
-		if n.Flow == AcrossRows {
-			b.sliceRows = 0
-		}
+		b.together = b.together || n.Flow == AcrossRows
 	}
 	b.parameters = slices.Compact(slices.Sorted(slices.Values(b.parameters)))
 	wanted := make([]bool, len(b.outputs))

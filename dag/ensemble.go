@@ -26,7 +26,7 @@ func (c *ensembleConfig) Check(ctx context.Context, site *Site) (Signature, erro
 		Inputs: plan.inputs, Outputs: plan.outputs, Impure: plan.impure, Streams: plan.streams, Parameters: plan.parameters,
 		Open: func(context.Context) (Step, error) { return nested{plan, site.Name + "."}, nil },
 	}
-	if plan.sliceRows == 0 {
+	if plan.together {
 		signature.Flow = AcrossRows
 	}
 	return signature, nil

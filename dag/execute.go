@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -17,37 +18,48 @@ const (
 	maxSlicePieces = 1 << 18
 )
 
-// call is one execution of one step.
+// call is one execution of one step, on a span of the rows of its level: for Gather, the outer one.
 type call struct {
 	Request
-	// origins has, for each row of the request, its index in the step's level: for Gather, the outer one.
-	// It is nil while no row has been left out.
+	level      *node
+	from, size int
+	// origins has, for each row of the request, its place in the span. It is nil while no row has been left out.
 	origins []int
-	level   *node
-	size    int // rows in that level
 }
 
+// origin returns the row of the level that a row of the request stands for.
 func (c *call) origin(i int) int {
 	if c.origins == nil {
-		return i
+		return c.from + i
 	}
-	return c.origins[i]
+	return c.from + c.origins[i]
 }
 
 // execute runs one step on the rows that reach it, and stores its result.
 func (r *run) execute(ctx context.Context, n *node) (err error) {
 	defer Recover(&err)
+	level := n.reads
+	if n.Flow == Gather {
+		level = n.gives
+	}
+	switch size := len(r.steps[level.id].rows); {
+	case r.steps[n.id].done:
+		return nil
+	case n.Flow == RowWise && level.id != 0 && size > r.plan.sliceRows:
+		return r.executeInSlices(ctx, n, size)
+	default:
+		return r.executeSpan(ctx, n, &call{level: level, size: size})
+	}
+}
+
+func (r *run) executeSpan(ctx context.Context, n *node, c *call) (err error) {
 	if err := ctx.Err(); err != nil {
 		return fmt.Errorf("before step %q: %w", n.Name, err)
 	}
-	c := &call{level: n.reads, Request: Request{
-		Outputs: r.demand.steps[n.id].outputs, Partial: r.req.Partial || n.Tolerant, Admitted: r.req.Admitted || r.first > 0,
-		Parameters: r.req.Parameters, Sequence: r.req.Sequence, Observe: r.req.Observe,
-	}}
-	if n.Flow == Gather {
-		c.level = n.gives
+	c.Request = Request{
+		Outputs: r.demand.steps[n.id].outputs, Partial: r.req.Partial || n.Tolerant, Admitted: r.req.Admitted || r.first+c.from > 0,
+		Patience: r.req.Patience, Parameters: r.req.Parameters, Sequence: r.req.Sequence, Observe: r.req.Observe,
 	}
-	c.size = len(r.steps[c.level.id].rows)
 	refused := r.prepare(n, c)
 	if err := r.stopped(); err != nil {
 		return err
@@ -97,11 +109,12 @@ func (n *node) run(ctx context.Context, req *Request) (rows []Row, err error) {
 	if n.Timeout == 0 {
 		return n.step.Run(ctx, req)
 	}
-	limited, cancel := context.WithTimeout(ctx, n.Timeout)
+	timeout := n.Timeout * min(time.Duration(max(1, req.Patience)), math.MaxInt64/n.Timeout)
+	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	rows, err = n.step.Run(limited, req)
 	if limited.Err() != nil && ctx.Err() == nil {
-		return nil, Errorf(Timeout, "it passed its timeout of %s", n.Timeout)
+		return nil, Errorf(Timeout, "it passed its timeout of %s", timeout)
 	}
 	return rows, err
 }
@@ -142,22 +155,25 @@ func (r *run) store(n *node, c *call, rows []Row, refused map[int]error) {
 	for i := range rows {
 		row := &rows[i]
 		if len(row.Notes) > 0 {
-			r.note(r.root(i, c.level), n, row.Notes...)
+			r.note(r.root(c.from+i, c.level), n, row.Notes...)
 		}
 		switch {
 		case row.Err == nil:
 		case n.Tolerant:
-			r.note(r.root(i, c.level), n, Note{Kind: Failed, Message: row.Err.Error()})
+			r.note(r.root(c.from+i, c.level), n, Note{Kind: Failed, Message: row.Err.Error()})
 			*row = Row{Values: n.fallback, Err: row.Err}
 		default:
-			r.fail(r.root(i, c.level), n.blame(row.Err))
+			r.fail(r.root(c.from+i, c.level), n.blame(row.Err))
 			*row = Row{Err: row.Err}
 		}
 	}
-	if n.Flow == FanOut {
+	switch step := &r.steps[n.id]; {
+	case n.Flow == FanOut:
 		r.storePieces(n, c, rows)
-	} else {
-		r.steps[n.id].rows = rows
+	case c.from == 0:
+		step.rows = rows
+	default:
+		step.rows = append(step.rows, rows...)
 	}
 }
 

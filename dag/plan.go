@@ -21,7 +21,8 @@ type Plan struct {
 	parameters []string
 	impure     bool
 	streams    bool
-	sliceRows  int // 0 if the rows of a request must stay together
+	sliceRows  int
+	together   bool // the rows of a request must not be sliced
 	pending    error
 	opened     bool
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // prepare fills a call with the rows that reach its step: those that have not failed, have every required input
-// and meet the condition. It returns the errors of rows that cannot be given to the step, by row of the level.
+// and meet the condition. It returns the errors of rows that cannot be given to the step, by their place in the call's span.
 func (r *run) prepare(n *node, c *call) (refused map[int]error) {
 	ports := len(n.links)
 	if n.Flow == Gather {
@@ -25,7 +25,7 @@ func (r *run) prepare(n *node, c *call) (refused map[int]error) {
 		if n.Flow == Gather {
 			keep, err = r.readPieces(n, i, &piece, &c.Rows[kept])
 		} else {
-			keep, err = r.read(n, i, c.Rows[kept].Values)
+			keep, err = r.read(n, c.from+i, c.Rows[kept].Values)
 		}
 		if err != nil {
 			if refused == nil {

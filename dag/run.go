@@ -44,7 +44,7 @@ func (p *Plan) Run(ctx context.Context, req *Request) ([]Row, error) {
 
 // slice returns how many of the rows to run together.
 func (p *Plan) slice(rows []Row) int {
-	if p.sliceRows == 0 || len(rows) == 1 {
+	if p.together || len(rows) == 1 {
 		return len(rows)
 	}
 	count, size := 0, 0
@@ -78,6 +78,7 @@ type result struct {
 	// For a FanOut step: the row that each piece came from, and the rows that it ran on.
 	parents []int
 	ran     []bool
+	done    bool         // it has been run along with an earlier step
 	arrived atomic.Int32 // how many of the steps that it reads have ended
 }
 
@@ -140,12 +141,15 @@ func (r *run) follow(ctx context.Context, n *node) {
 			r.abort(err)
 			return
 		}
-		readers := r.demand.steps[n.id].readers
-		n = nil
-		for _, reader := range readers {
-			if int(r.steps[reader.id].arrived.Add(1)) < len(reader.after) {
-				continue
+		// Every reader is told before any starts, so that the first to start sees what the others still wait for.
+		ready := make([]*node, 0, 4)
+		for _, reader := range r.demand.steps[n.id].readers {
+			if int(r.steps[reader.id].arrived.Add(1)) == len(reader.after) {
+				ready = append(ready, reader)
 			}
+		}
+		n = nil
+		for _, reader := range ready {
 			if n != nil {
 				r.branch(ctx, n)
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"testing"
@@ -95,6 +96,10 @@ func TestStepTimeout(t *testing.T) {
 		}
 		dagtest.Expect(t, l.open(t, config("x: int64", "o: [a.x, x]", "name: a, kind: add, timeout: 1s, on_error: skip")), `{"x": 1}`,
 			`{"o": 1, "_rows": [{"row": 0, "step": "a", "note": "failed", "message": "it passed its timeout of 1s"}]}`)
+		plan := l.open(t, config("x: int64", "o: a.x", "name: a, kind: add, timeout: 1m"))
+		if _, err := plan.Run(t.Context(), &dag.Request{Rows: numbers(1), Patience: 61}); err != nil {
+			t.Error(err)
+		}
 	})
 }
 
@@ -122,6 +127,46 @@ func TestOptionalInputs(t *testing.T) {
 	dagtest.Expect(t, plan, `{"x": 1, "y": [2, null], "z": [null, "b"]}`, `{"o": [3, 11], "z": [null, "b"]}`)
 	_, err := dagtest.Ask(t, plan, `{"x": [1, null]}`)
 	dagtest.ExpectError(t, err, `row 1: input "x" is missing or null`)
+}
+
+func TestDefaultsAreReadAsTheirTypeNeeds(t *testing.T) {
+	plan := new(lab).open(t, config(`x: {type: int64, default: "${UNSET:-3}"}, z: {type: string, default: 1.10}`, "o: a.x, z: z", "name: a, kind: add"))
+	dagtest.Expect(t, plan, `{}`, `{"o": 3, "z": "1.10"}`)
+}
+
+func TestManyPiecesAreSliced(t *testing.T) {
+	var order []string
+	record := func(name string) func(context.Context, *dag.Request) error {
+		return func(_ context.Context, req *dag.Request) error {
+			if order = append(order, name); len(req.Rows) > 64*max(2, runtime.GOMAXPROCS(0)) {
+				return fmt.Errorf("%d pieces at once", len(req.Rows))
+			}
+			return nil
+		}
+	}
+	l := lab{hooks: hooks{"a": record("a"), "b": record("b"), "c": record("c")}}
+	plan := l.open(t, config("list: int64[-1]", "o: all.x", "name: s, kind: split, inputs: {x: list}",
+		"name: a, kind: add, n: 1, when: s.x % 3 != 0", "name: b, kind: add, n: 10, fail_on: 3000, on_error: {fallback: {x: -5}}",
+		"name: top, kind: gather, mode: max, inputs: {y: b.x}",
+		"name: c, kind: add, inputs: {x: [a.x, s.x]}", // needs every piece of b, and what a gave
+		"name: all, kind: gather, inputs: {x: c.x}"))
+	list, want := make([]int64, 4000), make([]int64, 4000)
+	for i := range list {
+		list[i], want[i] = int64(i), int64(i+min(i%3, 1))+4009
+	}
+	row := dag.Row{Values: []tensor.Tensor{tensor.Vector(list)}}
+	rows, err := plan.Run(t.Context(), &dag.Request{Rows: slices.Repeat([]dag.Row{row}, runtime.GOMAXPROCS(0))})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, row := range rows {
+		if !row.Values[0].Equal(tensor.Vector(want)) || len(row.Notes) != 1 {
+			t.Errorf("got %v with %v", row.Values[0].Int64s()[:9], row.Notes)
+		}
+	}
+	if !slices.Equal(order[:4], []string{"a", "b", "a", "b"}) {
+		t.Errorf("a slice must go all the way before the next starts: %v", order)
+	}
 }
 
 func TestOnError(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 // A Step maps rows of tensors to rows of tensors. One that holds resources is also an io.Closer.
 type Step interface {
 	// Run returns one row for each row of the request, in order. It is called concurrently, must not change the
-	// request or keep it, and returns soon after ctx ends. A fault of one row goes in that row's Err.
+	// request or keep it or the rows that it returns, and returns soon after ctx ends. A fault of one row goes in that row's Err.
 	Run(ctx context.Context, req *Request) ([]Row, error)
 }
 
@@ -59,6 +59,9 @@ type Request struct {
 	Partial bool
 	// Admitted says that earlier rows of the same job have been run, so a full queue should not refuse these.
 	Admitted bool
+	// Patience, above 1, multiplies the timeouts of steps. It is for a job that keeps so many rows of its own under
+	// way that they wait for each other.
+	Patience int
 	// Parameters are the caller's, by name, as JSON decodes them. A step reads those in its signature.
 	Parameters map[string]any
 	// Sequence places the request in a stateful conversation. Its ID is empty otherwise.

@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"net/http"
@@ -131,10 +132,12 @@ func TestAFullQueueRefusesAndCallersWhoLeaveFreeIt(t *testing.T) {
 func TestSIGTERMFinishesWhatWasAccepted(t *testing.T) {
 	s := serve(t, looping(t))
 	done := make(chan reply)
-	go func() { done <- s.post(t, "/predict", `{"turns": 1000000000000000, "_parameters": {"timeout_ms": 2000}}`) }()
+	go func() {
+		done <- s.post(t, "/predict", `{"turns": 1000000000000000, "_parameters": {"timeout_ms": 2000}}`)
+	}()
 	time.Sleep(200 * time.Millisecond) // so that the probe below does not take its place in the queue
 	s.until(t, `{"turns": 1, "_parameters": {"timeout_ms": 50}}`, http.StatusGatewayTimeout)
-	if err := s.cmd.Process.Signal(syscall.SIGTERM); err != nil {
+	if err := errors.Join(s.cmd.Process.Signal(syscall.SIGHUP), s.cmd.Process.Signal(syscall.SIGTERM)); err != nil {
 		t.Fatal(err)
 	}
 	expectParts(t, (<-done).body, "passed its timeout of 2s")

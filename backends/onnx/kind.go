@@ -48,8 +48,12 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 		t, err := declare("output", value)
 		declared.Outputs, errs = append(declared.Outputs, t), append(errs, err)
 	}
+	options := c.Options
+	if header.MixesRows != "" && options.Batch == nil {
+		options.Batch = new(false)
+	}
 	find := func(ctx context.Context) (Source, error) { return c.source(ctx, site, header.ExternalData) }
-	return c.rt.Signature(site, c.Options, declared, find), errors.Join(errs...)
+	return c.rt.Signature(site, options, declared, find), errors.Join(errs...)
 }
 
 func (c *config) header(ctx context.Context, site *dag.Site) (*onnxheader.Model, error) {

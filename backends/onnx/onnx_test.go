@@ -83,6 +83,14 @@ func TestModels(t *testing.T) {
 			"g (float[N] x, float[1] k = {3}) => (float[N] y) { y = Mul(x, k) }", "x: fp32", "y: m.y",
 			[]dagtest.Example{{In: `{"x": 1}`, Out: `{"y": 3}`}, {In: `{"x": 2}`, Out: `{"y": 6}`}},
 		},
+		"dynamic quantization, which scales a whole batch at once": {
+			"g (float[N,2] x) => (float[N,2] y) { q, s, z = DynamicQuantizeLinear(x)  y = DequantizeLinear(q, s, z) }", "x: fp32[2]", "y: m.y",
+			[]dagtest.Example{{In: `{"x": [0,0.255]}`, Out: `{"y": [0,0.255]}`}, {In: `{"x": [1020,0]}`, Out: `{"y": [1020,0]}`}},
+		},
+		"an empty list beside a full one": {
+			"g (float[unk__1,2] a, float[unk__2,2] b) => (float[unk__3,2] y) { y = Concat<axis=0>(a, b) }", "a: fp32[-1,2], b: fp32[-1,2]", "y: m.y",
+			[]dagtest.Example{{In: `{"a": [[1,2]], "b": []}`, Out: `{"y": [[1,2]]}`}, {In: `{"a": [], "b": [[3,4]]}`, Out: `{"y": [[3,4]]}`}},
+		},
 		"text that the runtime would cut": {
 			"g (string[N] x) => (string[N] y) { y = Identity(x) }", "x: string", "y: m.y",
 			[]dagtest.Example{{In: `{"x": ""}`, Out: `{"y": ""}`}, {In: `{"x": "a\u0000b"}`, Err: "NUL"}},
@@ -108,6 +116,20 @@ func TestADetectorThatFindsNothing(t *testing.T) {
 		steps: [{name: a, kind: onnx, model: %q}, {name: b, kind: onnx, model: %q}], outputs: {found: a.found, y: b.y}}}}`, detector, next), kind)
 	dagtest.Expect(t, plan, `{"x": [[1,1,1,1,1,1],[2,2,2,2,2,2]], "keep": [[false,false],[false,true]]}`,
 		`{"found": [[], [[2,2,2,2,2,2]]], "y": [[], [[0,0,0,0,0,0]]]}`)
+}
+
+func TestRowsAreNotMergedOnAGuess(t *testing.T) {
+	// Two rows that keep two and none would add up to one for each.
+	filter := testenv.ONNX(t, `g (float[batch,2] x) => (float[Compressy_dim_0] y) <int64[1] flat = {-1}>
+		{ all = Reshape(x, flat)  keep = Cast<to=9>(all)  y = Compress(all, keep) }`)
+	_, err := dagtest.Ask(t, dagtest.Open(t, config(filter, "x: fp32[2]", "instances: 1", "y: m.y"), kind), `{"x": [[11,12],[0,0]]}`)
+	dagtest.ExpectError(t, err, "has 2 rows for a batch of 1", "wire the inputs with all their axes")
+	dagtest.Expect(t, dagtest.Open(t, config(filter, "x: fp32[1,2]", "", "y: m.y"), kind), `{"x": [[[11,12]],[[0,0]]]}`, `{"y": [[11,12],[]]}`)
+
+	counter := testenv.ONNX(t, `g (float[?] x) => (int64[?] y) { n = Shape(x)  y = Expand(n, n) }`)
+	for keys, want := range map[string]string{"instances: 1": `{"y": [1,1]}`, "instances: 1, batch: true": `{"y": [2,2]}`} {
+		dagtest.Expect(t, dagtest.Open(t, config(counter, "x: fp32", keys, "y: m.y"), kind), `{"x": [0,0]}`, want)
+	}
 }
 
 func TestExternalWeights(t *testing.T) {
@@ -137,6 +159,10 @@ func TestRefusalsAtLoad(t *testing.T) {
 		{model, "ids: int64[4]", `test.yaml:5: step "m": input "mask" (int64[...]) is not wired`},
 		{model, "ids: int32[4], mask: int64[4]", `input "ids" needs int64[...], but ids is int32[4]`},
 		{model, "ids: int64[3], mask: int64[4]", `"ids" needs int64[4] for each row (the model takes int64[-1,4]), but is wired to int64[3]`},
+		{
+			testenv.ONNX(t, "g (float[steps,batch,1] x) => (float[steps,batch,1] y) { y = Neg(x) }"), "x: fp32[-1,1]",
+			`"x" needs fp32[-1,-1,1], as its first axis is not for rows`,
+		},
 		{model + ".missing", both, "no such file"},
 		{filepath.Dir(model), both, "is not a file"},
 		{testenv.File(t, "cut.onnx", string(whole[:len(whole)/2])), both, "cut.onnx"},

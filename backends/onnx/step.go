@@ -20,7 +20,7 @@ type Options struct {
 	MaxBatchTokens int    `key:"max_batch_tokens" min:"1" doc:"The most tokens in one call, with padding. A longer row runs alone. The default is 384 on the CPU and 16384 on a GPU."`
 	MaxQueue       int    `key:"max_queue" min:"1" doc:"The number of waiting rows at which a new request gets a 429. The default is 4096."`
 	Instances      int    `key:"instances" min:"1" max:"1024" doc:"The most calls of the model at once. The default is one for each core, and 2 on a GPU."`
-	Batch          *bool  `key:"batch" doc:"false gives the model one row at a time. Use it for a model that mixes its rows, or that ignores its mask."`
+	Batch          *bool  `key:"batch" doc:"Left out, rows share a call where the model's file shows that to be safe. false gives the model one row at a time. true also merges rows for a dynamically quantized model, and on first axes that are not named alike."`
 	Spread         *bool  `key:"spread" doc:"false keeps a lone request on one core, which saves a second copy of the weights."`
 }
 
@@ -52,6 +52,7 @@ func (rt *Runtime) Signature(site *dag.Site, options Options, declared batch.Mod
 	}
 	s := &step{rt: rt, name: site.Name, options: options, declared: declared, zerosLike: -1}
 	s.declared.Inputs = slices.Clone(declared.Inputs)
+	s.declared.RowsFirst = options.Batch != nil && *options.Batch
 	named := func(name string) int {
 		return slices.IndexFunc(declared.Inputs, func(t batch.Tensor) bool { return t.Name == name })
 	}
@@ -131,7 +132,7 @@ func (s *step) call(ctx context.Context, b batch.Batch) ([]tensor.Tensor, error)
 		case in.Name == tokenTypes && s.zerosLike >= 0:
 			inputs[i] = tensor.Zeros(in.DType, b.Inputs[s.zerosLike].Shape()...)
 		default:
-			return nil, dag.Errorf(dag.Invalid, "input %q is wired, but this row has no value for it", in.Name)
+			return nil, dag.Errorf(dag.Invalid, "input %q is wired, but this row has no value for it: give what it is wired to a default", in.Name)
 		}
 	}
 	return s.model.run(ctx, inputs, b.Outputs, b.Wide)

@@ -122,6 +122,7 @@ func (s *step) fit(model *servers.Signature, guess bool) (*fit, error) {
 		}
 		f.outputs, declared.Outputs = append(f.outputs, out), append(declared.Outputs, whole)
 	}
+	declared.RowsFirst = model.Batched
 	if f.layout, f.ports, err = declared.Bind(given, s.Batch && model.Batched); err != nil {
 		return nil, err
 	}

@@ -7,8 +7,11 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
+	"os/signal"
 	"runtime"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -59,6 +62,10 @@ func serveCommand(kinds []dag.Kind) *cobra.Command {
 			// A caller who sends or reads slowly holds a place among the requests under way, so it must end.
 			ReadTimeout: limits.Timeout + headerTimeout, WriteTimeout: 2*limits.Timeout + headerTimeout,
 		}
+		// Left alone, SIGHUP would end the process with requests under way.
+		hangups := make(chan os.Signal, 1)
+		signal.Notify(hangups, syscall.SIGHUP)
+		defer signal.Stop(hangups)
 		failed := make(chan error, 2)
 		go func() { failed <- server.Serve(listener) }()
 		go func() { failed <- grpcServer.Serve(grpcListener) }()
@@ -71,11 +78,15 @@ func serveCommand(kinds []dag.Kind) *cobra.Command {
 			return err
 		}
 		slog.Info("ready", "url", "http://"+listener.Addr().String()+"/predict", "grpc", grpcListener.Addr().String(), "cores", runtime.GOMAXPROCS(0))
-		select {
-		case <-cmd.Context().Done():
-			return nil
-		case err := <-failed:
-			return err
+		for {
+			select {
+			case <-hangups:
+				slog.Warn("reloading is not supported yet: restart to apply a changed config")
+			case <-cmd.Context().Done():
+				return nil
+			case err := <-failed:
+				return err
+			}
 		}
 	}
 	return cmd

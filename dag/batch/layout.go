@@ -92,7 +92,8 @@ func (l *Layout) unpack(rows []*item, inputs, outputs []tensor.Tensor, wanted []
 		}
 		whole := outputs[i]
 		if out.stacked && whole.Rank() > 0 && whole.Dim(0) != len(rows) {
-			return fmt.Errorf("%w: output %q has %d rows for a batch of %d", errRowCount, out.Name, whole.Dim(0), len(rows))
+			return fmt.Errorf("%w: output %q has %d rows for a batch of %d (if its first axis is not the rows, wire the inputs with all "+
+				"their axes)", errRowCount, out.Name, whole.Dim(0), len(rows))
 		}
 		if !out.Type().Holds(whole) {
 			return fmt.Errorf("output %q is %s, and the model declares %s", out.Name, whole, out.Type())
@@ -127,16 +128,20 @@ func (l *Layout) empty(values, outputs []tensor.Tensor) bool {
 	sizes := map[string]int{}
 	for i, value := range values {
 		for axis, a := range l.inputs[i].rowAxes() {
-			if key := l.inputs[i].axisKey(axis); key != "" && a.Size == tensor.Variable && !value.Absent() {
-				sizes[key] = value.Dim(axis)
+			if a.Name == "" || value.Absent() {
+				continue
 			}
+			if size, seen := sizes[a.Name]; seen && size != value.Dim(axis) {
+				return false
+			}
+			sizes[a.Name] = value.Dim(axis)
 		}
 	}
 	for i := range l.outputs {
 		out := &l.outputs[i]
 		shape := slices.Clone(out.row.Shape)
 		for axis := range shape {
-			if size, known := sizes[out.axisKey(axis)]; known && shape[axis] == tensor.Variable {
+			if size, known := sizes[out.rowAxes()[axis].Name]; known && shape[axis] == tensor.Variable {
 				shape[axis] = size
 			}
 		}
@@ -146,13 +151,4 @@ func (l *Layout) empty(values, outputs []tensor.Tensor) bool {
 		outputs[i] = tensor.Zeros(out.DType, shape...)
 	}
 	return true
-}
-
-// axisKey names an axis of a row. The first axes of whole tensors go together even if nobody named them.
-func (p *port) axisKey(axis int) string {
-	name := p.rowAxes()[axis].Name
-	if axis == 0 && !p.stacked && unnamed.MatchString(name) {
-		return "batch"
-	}
-	return name
 }

@@ -12,6 +12,8 @@ import (
 // Model is what a model declares of its tensors, with the row axis if it has one.
 type Model struct {
 	Inputs, Outputs []Tensor
+	// RowsFirst vouches that a variable first axis with no telling name is the rows.
+	RowsFirst bool
 }
 
 // Tensor is one input or output of a model.
@@ -85,9 +87,12 @@ func (m Model) Bind(given []dag.Port, merge bool) (*Layout, []dag.Port, error) {
 	var outputs []dag.Port
 	for _, t := range m.Outputs {
 		out := port{Tensor: t, row: t.Type(), wired: true}
-		if out.stacked = len(rowNames) > 0 && len(t.Axes) > 0 && isRowAxis(t.Axes[0], rowNames); out.stacked {
+		var proven bool
+		if out.stacked, proven = l.startsWithRows(t, rowNames); out.stacked {
 			out.row.Shape = out.row.Shape[1:]
 		}
+		// On a guess, two callers' detections could add up to two rows, and be dealt out one to each.
+		merge = merge && (proven || m.RowsFirst)
 		l.outputs, outputs = append(l.outputs, out), append(outputs, dag.Port{Name: t.Name, Type: out.row})
 	}
 	if l.merges = merge && l.canMerge(rowNames); l.merges {
@@ -102,7 +107,9 @@ func bindInput(t Tensor, given tensor.Type) (port, error) {
 	if t.AnyRank || !in.wired {
 		return in, nil
 	}
-	if len(t.Axes) > 0 && (t.Axes[0].Size == tensor.Variable || t.Axes[0].Size == 1) {
+	// A recurrent model may have its rows second, as [sequence, batch, features].
+	rowsLater := slices.IndexFunc(t.Axes, func(axis Axis) bool { return saysBatch.MatchString(axis.Name) }) > 0
+	if len(t.Axes) > 0 && (t.Axes[0].Size == tensor.Variable && !rowsLater || t.Axes[0].Size == 1) {
 		row := tensor.TypeOf(t.DType, whole.Shape[1:]...)
 		isScalar := !given.AnyRank && given.Rank() == 0
 		if isScalar && slices.Equal(row.Shape, []int{1}) { // a column of scalars
@@ -117,7 +124,7 @@ func bindInput(t Tensor, given tensor.Type) (port, error) {
 		}
 	}
 	if !whole.Admits(given) {
-		return in, dag.KeyErrorf("inputs", "%q needs %s, as the model has no axis for rows, but is wired to %s", t.Name, whole, given)
+		return in, dag.KeyErrorf("inputs", "%q needs %s, as its first axis is not for rows, but is wired to %s", t.Name, whole, given)
 	}
 	return in, nil
 }
@@ -134,19 +141,30 @@ func (l *Layout) rowAxisNames() (names []string) {
 	return names
 }
 
-// unnamed matches what exporters call a first axis that nobody named, and what people call the row axis.
-var unnamed = regexp.MustCompile(`(?i)^$|^\?$|^none$|^unk__\d+$|_dim_0$|_dynamic_axes_\d+$|batch`)
+var (
+	// unnamed matches what exporters call a first axis that nobody named.
+	unnamed   = regexp.MustCompile(`(?i)^$|^\?$|^none$|^unk__\d+$|_dim_0$|_dynamic_axes_\d+$`)
+	saysBatch = regexp.MustCompile(`(?i)batch`)
+)
 
-// isRowAxis tells an output's row axis from one of its own, such as the boxes that a detector found.
-func isRowAxis(axis Axis, rowNames []string) bool {
-	if axis.Size != tensor.Variable {
-		return axis.Size == 1
+// startsWithRows tells an output's row axis from one of its own, such as the boxes that a detector found.
+func (l *Layout) startsWithRows(t Tensor, rowNames []string) (likely, proven bool) {
+	if len(rowNames) == 0 || len(t.Axes) == 0 {
+		return false, false
 	}
-	return slices.Contains(rowNames, axis.Name) || unnamed.MatchString(axis.Name)
+	switch first := t.Axes[0]; {
+	case first.Size != tensor.Variable:
+		return first.Size == 1, false
+	case saysBatch.MatchString(first.Name), first.Name != "" && first.Name != "?" && slices.Contains(rowNames, first.Name):
+		return true, true
+	default: // where the inputs always have one row, an output that varies must vary in something else
+		varies := func(in port) bool { return in.stacked && in.Axes[0].Size == tensor.Variable }
+		return unnamed.MatchString(first.Name) && slices.ContainsFunc(l.inputs, varies), false
+	}
 }
 
 func (l *Layout) canMerge(rowNames []string) bool {
-	named := slices.DeleteFunc(slices.Clone(rowNames), unnamed.MatchString)
+	named := slices.DeleteFunc(slices.Clone(rowNames), func(name string) bool { return unnamed.MatchString(name) || saysBatch.MatchString(name) })
 	if len(slices.Compact(named)) > 1 { // two lists of their own lengths, not one list of rows
 		return false
 	}

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/rowjson"
@@ -87,5 +89,6 @@ func toUTF8(text []byte, charset string) ([]byte, error) {
 	if name, _ := htmlindex.Name(encoding); name == "utf-8" { // its decoder would hide bad bytes
 		return text, nil
 	}
-	return encoding.NewDecoder().Bytes(text)
+	text, _, err = transform.Bytes(unicode.BOMOverride(encoding.NewDecoder()), text)
+	return text, err
 }

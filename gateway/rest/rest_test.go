@@ -30,6 +30,7 @@ ensembles:
     steps: [{name: "up per", kind: shout}]
     outputs: {loud: up per.text, tone: tone}
   pair: {inputs: {query: string, v: fp32[-1]}, outputs: {v: v, query: query}}
+  boxes: {inputs: {v: fp32[-1,6]}, outputs: {v: v}}
   blob: {inputs: {data: bytes}, outputs: {data: data}}
 `
 
@@ -97,6 +98,8 @@ func TestReplies(t *testing.T) {
 		{"/predict/shout", "", "[1]", "[1]"},
 		{"/predict/", "text/plain", `{"text": "a"}`, `{"TEXT": "A"}`},
 		{"/predict", "text/plain; charset=ISO-8859-1", "caf\xe9", "CAFÉ"},
+		{"/predict", "text/plain; charset=utf-16", "\xfe\xff\x00h\x00i", "HI"},
+		{"/predict/boxes", asJSON, `{"v": [[], []]}`, `{"v":[[],[]]}`},
 		{"/predict", curl, "\uFEFF \n{\"text\": \"<a>\"}\n", `{"loud":"<A>","tone":"plain"}`},
 		{"/predict", asJSON + "; charset=utf-8", `{"text": ["a", ""], "tone": "x"}`, `{"loud":["A",""],"tone":["x","x"]}`},
 		{"/predict", asJSON, `{"text": ["a"], "_parameters": {"timeout_ms": 1e300}}`, `{"loud":["A"],"tone":["plain"]}`},

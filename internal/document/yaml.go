@@ -67,6 +67,11 @@ func (r *Reader) fromYAML(source *yaml.Node, depth int) *Node {
 		return nil
 	}
 	n := &Node{Line: source.Line}
+	if strings.HasPrefix(source.Tag, "!") && !strings.HasPrefix(source.Tag, "!!") {
+		r.faultf(source.Line, "YAML takes %s for a tag: put a value that starts with ! in quotes", reveal.Replace(source.Tag))
+		n.Broken = true
+		return n
+	}
 	switch source.Kind {
 	case yaml.AliasNode:
 		return r.fromYAML(source.Alias, depth+1)

@@ -2,6 +2,7 @@ package formula
 
 import (
 	"fmt"
+	"math"
 	"reflect"
 
 	"github.com/expr-lang/expr/ast"
@@ -11,16 +12,30 @@ import (
 
 // operators are those that work on lists too. Each is also a function, under a name that cannot be typed.
 var operators = map[string]*builtin.Function{
-	"+":  elementwise(2, 2, nil, func(x []any) any { return runtime.Add(x[0], x[1]) }),
-	"-":  elementwise(2, 2, nil, func(x []any) any { return runtime.Subtract(x[0], x[1]) }),
-	"*":  elementwise(2, 2, nil, func(x []any) any { return runtime.Multiply(x[0], x[1]) }),
+	"+":  elementwise(2, 2, nil, checked(runtime.Add)),
+	"-":  elementwise(2, 2, nil, checked(runtime.Subtract)),
+	"*":  elementwise(2, 2, nil, checked(runtime.Multiply)),
 	"%":  elementwise(2, 2, intType, func(x []any) any { return runtime.Modulo(x[0], x[1]) }),
 	"/":  elementwise(2, 2, floatType, func(x []any) any { return runtime.Divide(x[0], x[1]) }),
 	"**": elementwise(2, 2, floatType, func(x []any) any { return runtime.Exponent(x[0], x[1]) }),
 	"^":  elementwise(2, 2, floatType, func(x []any) any { return runtime.Exponent(x[0], x[1]) }),
 }
 
-// broadcaster turns arithmetic on lists into calls. Each pass makes types known to the next.
+// checked makes an operator give an error where integers would wrap around.
+func checked(operator func(a, b any) any) func([]any) any {
+	return func(x []any) any {
+		result := operator(x[0], x[1])
+		if n, isInt := result.(int); isInt {
+			near := runtime.ToFloat64(operator(runtime.ToFloat64(x[0]), runtime.ToFloat64(x[1])))
+			if math.Abs(near-float64(n)) > 1<<62 {
+				return faultf("an integer is out of the range of int64")
+			}
+		}
+		return result
+	}
+}
+
+// broadcaster turns arithmetic on lists and on integers into calls. Each pass makes types known to the next.
 type broadcaster struct{ changed bool }
 
 func (b *broadcaster) Reset() { b.changed = false }
@@ -41,7 +56,11 @@ func (b *broadcaster) Visit(node *ast.Node) {
 		}
 		operator, left, right = "*", &ast.IntegerNode{Value: -1}, n.Node
 	}
-	if operators[operator] != nil && (staticType(left).Kind() == reflect.Slice || staticType(right).Kind() == reflect.Slice) {
+	if operators[operator] == nil {
+		return
+	}
+	a, z := staticType(left), staticType(right)
+	if a.Kind() == reflect.Slice || z.Kind() == reflect.Slice || a == intType && z == intType {
 		call := &ast.CallNode{Callee: &ast.IdentifierNode{Value: operator}, Arguments: []ast.Node{left, right}}
 		ast.Patch(node, call)
 		b.changed = true
@@ -110,7 +129,11 @@ func broadcast(args []any, f func([]any) any) (any, error) {
 		rank = max(rank, depth(arg))
 	}
 	if rank == 0 {
-		return f(args), nil
+		result := f(args)
+		if err, failed := result.(error); failed {
+			return nil, err
+		}
+		return result, nil
 	}
 	lists, length := make([]reflect.Value, len(args)), -1
 	for i, arg := range args {

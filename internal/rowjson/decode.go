@@ -175,7 +175,7 @@ func (q *Query) readRows(fields []jsontext.Value, maxRows int) error {
 			return invalidf("input %q nests deeper than the limit of %d", in.Name, maxDepth)
 		case depth > in.Type.Rank()+1:
 			return invalidf("input %q: expected %s or a list of those, but got lists that nest %d deep", in.Name, in.Type, depth)
-		case depth <= in.Type.Rank():
+		case depth <= in.Type.Rank() && !emptyRows(field, in.Type):
 			continue
 		}
 		rows := 0
@@ -199,6 +199,15 @@ func (q *Query) readRows(fields []jsontext.Value, maxRows int) error {
 		}
 	}
 	return nil
+}
+
+// emptyRows reports whether a field is a list of rows that are all empty or null, and so do not show their depth.
+func emptyRows(field jsontext.Value, want tensor.Type) bool {
+	if field.Kind() != '[' || len(bytes.Trim(field, "[],nul \t\r\n")) > 0 || string(field) == "[]" {
+		return false
+	}
+	_, err := tensorjson.Parse(field, want)
+	return err != nil
 }
 
 func (q *Query) readColumn(port int, field jsontext.Value, isList bool) (err error) {

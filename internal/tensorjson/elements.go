@@ -16,7 +16,10 @@ import (
 
 // elements collects scalars in the widest Go type of their family.
 type elements struct {
-	dtype  tensor.DType
+	dtype   tensor.DType
+	literal bool
+	// Those so far, narrowed a run at a time, so that a long list of int8 never takes the memory of int64.
+	runs   []tensor.Tensor
 	texts  []string
 	floats []float64
 	ints   []int64
@@ -26,7 +29,19 @@ type elements struct {
 
 var specialFloats = map[string]float64{`"NaN"`: math.NaN(), `"Infinity"`: math.Inf(1), `"-Infinity"`: math.Inf(-1)}
 
+const runLength = 1 << 14
+
 func (e *elements) add(value jsontext.Value) error {
+	if e.literal {
+		value = requote(value, e.dtype)
+	}
+	if len(e.floats)+len(e.ints) == runLength {
+		run, err := e.narrowed()
+		if err != nil {
+			return err
+		}
+		e.runs, e.floats, e.ints = append(e.runs, run), nil, nil
+	}
 	switch kind := value.Kind(); {
 	case e.dtype == tensor.JSON:
 		compact := value.Clone()
@@ -102,7 +117,29 @@ func (e *elements) addInteger(value jsontext.Value) (err error) {
 	return nil
 }
 
+// requote puts a number or a boolean in quotes, or takes it out of them, as its type needs.
+func requote(value jsontext.Value, dtype tensor.DType) jsontext.Value {
+	isPlain := func(v jsontext.Value) bool { return v.Kind() == '0' || v.Kind() == 't' || v.Kind() == 'f' }
+	switch {
+	case dtype == tensor.String && isPlain(value):
+		return AppendString(nil, string(value))
+	case !dtype.IsText() && value.Kind() == '"':
+		if inner := bytes.TrimSpace(value[1 : len(value)-1]); jsontext.Value(inner).IsValid() && isPlain(inner) {
+			return inner
+		}
+	}
+	return value
+}
+
 func (e *elements) tensor() (tensor.Tensor, error) {
+	last, err := e.narrowed()
+	if err != nil || e.runs == nil {
+		return last, err
+	}
+	return tensor.Concat(0, append(e.runs, last)...)
+}
+
+func (e *elements) narrowed() (tensor.Tensor, error) {
 	switch {
 	case e.dtype.IsText():
 		return tensor.Vector(e.texts).As(e.dtype), nil

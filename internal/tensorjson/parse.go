@@ -16,13 +16,22 @@ import (
 
 // Parse reads a tensor of the given type. Null is an absent tensor.
 func Parse(value jsontext.Value, want tensor.Type) (tensor.Tensor, error) {
+	return parse(value, want, false)
+}
+
+// ParseLiteral is Parse for a value in a config, where quotes say little: 1.10 may be a string, and "${N}" a number.
+func ParseLiteral(value jsontext.Value, want tensor.Type) (tensor.Tensor, error) {
+	return parse(value, want, true)
+}
+
+func parse(value jsontext.Value, want tensor.Type, literal bool) (tensor.Tensor, error) {
 	if value.Kind() == 'n' {
 		return tensor.Tensor{}, nil
 	}
 	if want.AnyRank {
 		want = tensor.TypeOf(want.DType, slices.Repeat([]int{tensor.Variable}, min(Depth(value), tensor.MaxRank))...)
 	}
-	p := parser{want: want, shape: slices.Clone(want.Shape), elements: elements{dtype: want.DType}}
+	p := parser{want: want, shape: slices.Clone(want.Shape), elements: elements{dtype: want.DType, literal: literal}}
 	if err := p.read(bytes.TrimSpace(value), 0); err != nil {
 		return tensor.Tensor{}, fmt.Errorf("expected %s, but %w", want, err)
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
@@ -39,6 +40,10 @@ func (r *reader) step(n *document.Node) dag.Node {
 	own.Items = slices.DeleteFunc(slices.Clone(n.Items), func(item *document.Node) bool { return hasKey(fields, item.Key) })
 	r.Decode(&common, where, &keys)
 	step.Name, step.Kind, step.When, step.Timeout, step.Pure = keys.Name, keys.Kind, keys.When, keys.Timeout, keys.Pure
+	if when := n.Get("when"); when != nil && !when.Broken && when.Kind < document.List && strings.TrimSpace(keys.When) == "" {
+		r.faultf(when, "%swhen: the condition is empty", where)
+		step.When = ""
+	}
 	if n.Get("name") == nil {
 		step.Name = fmt.Sprintf("on line %d", n.Line)
 	}

@@ -185,7 +185,7 @@ func (r *reader) input(n *document.Node) dag.Input {
 	}
 	in.Type, in.Optional = parsed, keys.Optional
 	if keys.Default != nil && !keys.Default.Broken {
-		if in.Default, err = tensorjson.Parse(keys.Default.JSON(), parsed); err != nil {
+		if in.Default, err = tensorjson.ParseLiteral(keys.Default.JSON(), parsed); err != nil {
 			r.faultf(keys.Default, "%sdefault: %v", where, err)
 		}
 	}

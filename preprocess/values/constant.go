@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/tensorjson"
 	"github.com/tutti-gateway/tutti/preprocess/internal/declared"
@@ -33,7 +35,7 @@ func (c *constant) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	}
 	var value tensor.Tensor
 	if err == nil {
-		value, err = parseValue(c.Value, want)
+		value, err = parseValue(tensorjson.ParseLiteral, c.Value, want)
 	}
 	if err != nil && c.Type == "" {
 		err = fmt.Errorf("%w (the key type can say what it is)", err)
@@ -51,8 +53,8 @@ func (c *constant) Check(context.Context, *dag.Site) (dag.Signature, error) {
 }
 
 // parseValue reads a value that must not be null.
-func parseValue(raw []byte, want tensor.Type) (tensor.Tensor, error) {
-	value, err := tensorjson.Parse(raw, want)
+func parseValue(parse func(jsontext.Value, tensor.Type) (tensor.Tensor, error), raw []byte, want tensor.Type) (tensor.Tensor, error) {
+	value, err := parse(raw, want)
 	if err == nil && value.Absent() {
 		err = fmt.Errorf("expected %s, but got null", want)
 	}

@@ -85,7 +85,7 @@ func (l *lookup) parseResults() (err error) {
 		}
 	}
 	if l.Default != nil {
-		if l.fallback, err = parseValue(l.Default, want); err == nil {
+		if l.fallback, err = parseValue(tensorjson.ParseLiteral, l.Default, want); err == nil {
 			err = l.widen(l.fallback)
 		}
 		if err != nil {

@@ -48,7 +48,7 @@ func (c cell) String() string {
 func (c cell) tensor(want tensor.Type) (tensor.Tensor, error) {
 	switch {
 	case c.json != nil:
-		return parseValue(c.json, want)
+		return parseValue(tensorjson.Parse, c.json, want)
 	case want.Rank() == 0 && (want.DType == tensor.String || want.DType == tensor.Bytes):
 		return tensor.Scalar(c.text).As(want.DType), nil
 	case want.DType == tensor.Bool:
@@ -57,7 +57,7 @@ func (c cell) tensor(want tensor.Type) (tensor.Tensor, error) {
 	if !jsontext.Value(c.text).IsValid() {
 		return tensor.Tensor{}, fmt.Errorf("expected %s, written as in JSON, but got %s", want, c)
 	}
-	return parseValue([]byte(c.text), want)
+	return parseValue(tensorjson.Parse, []byte(c.text), want)
 }
 
 func (c cell) integer() (int64, error) {

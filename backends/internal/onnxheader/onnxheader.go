@@ -20,6 +20,8 @@ type Model struct {
 	Inputs, Outputs []Value
 	// ExternalData lists the distinct files that hold weights, as clean slash-separated paths within the model's folder.
 	ExternalData []string
+	// MixesRows names an operator, if there is one, whose result for a row depends on the other rows of its batch.
+	MixesRows string
 }
 
 // A Value is an input or an output.
@@ -45,7 +47,7 @@ const (
 	graphNode, graphInitializer, graphInput, graphOutput, graphSparseInitializer = 1, 5, 11, 12, 15
 
 	functionNode, functionAttribute = 7, 11
-	nodeAttribute                   = 5
+	nodeOperator, nodeAttribute     = 4, 5
 
 	attributeTensor, attributeGraph, attributeTensors, attributeGraphs = 5, 6, 10, 11
 	attributeSparse, attributeSparses                                  = 22, 23
@@ -229,8 +231,14 @@ func (d *decoder) function(function field) {
 
 func (d *decoder) node(node field) {
 	for f := range d.fields(node) {
-		if f.num == nodeAttribute {
+		switch f.num {
+		case nodeAttribute:
 			d.attribute(f)
+		case nodeOperator:
+			// These take one scale from the whole tensor.
+			if operator := d.text(f); strings.HasPrefix(operator, "DynamicQuantize") {
+				d.model.MixesRows = operator
+			}
 		}
 	}
 }

@@ -59,7 +59,7 @@ func (f Field) Fallback(want tensor.Type) (tensor.Tensor, error) {
 	if f.Default == nil {
 		return tensor.Tensor{}, nil
 	}
-	value, err := tensorjson.Parse(f.Default, want)
+	value, err := tensorjson.ParseLiteral(f.Default, want)
 	if err != nil {
 		return value, fmt.Errorf("default: %w", err)
 	}

@@ -19,7 +19,7 @@ import (
 )
 
 var (
-	formats    = []string{"text", "jsonl", "csv", "tsv"}
+	formats    = []string{"text", "jsonl", "csv", "tsv", "plain-tsv"}
 	extensions = map[string]string{".txt": "text", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".csv": "csv", ".tsv": "tsv"}
 )
 
@@ -60,7 +60,7 @@ func read(in io.Reader, plan *dag.Plan, options Options, yield func(record) bool
 	} else if !slices.Contains(formats, r.Format) {
 		return errors.New(suggest.Unknown("format", r.Format, formats))
 	}
-	if r.Format == "csv" || r.Format == "tsv" {
+	if strings.HasSuffix(r.Format, "sv") {
 		err = r.readTable()
 	} else {
 		err = r.readLines()
@@ -125,6 +125,9 @@ func (r *reader) readLines() error {
 			if _, err := rowjson.TextInput(r.plan); err != nil {
 				return fmt.Errorf("%w Lines or CSV", err)
 			}
+			if r.looksLikeHeader(string(line)) {
+				r.Warn("the first line looks like a header, but is answered as a text: for a table, add --format csv")
+			}
 		}
 		if !r.emit(r.line, len(line), query, err) {
 			break
@@ -140,26 +143,34 @@ func (r *reader) decodeLine(line []byte) (*rowjson.Query, error) {
 	return rowjson.TextQuery(r.plan, line)
 }
 
-// ignore passes over a field or column that is no input, with a warning, unless it looks like a slip for an
-// optional one or for an option: the row would quietly get the default.
+// ignore passes over a field or column that is no input, with a warning. It does not if the name can only be a
+// slip for an input or an option, since the row would quietly get the default.
 func (r *reader) ignore(name string) bool {
 	if slices.Contains(r.ignored, name) {
 		return true
 	}
-	optional := []string{"_outputs", "_parameters"}
-	for _, in := range r.plan.Inputs() {
-		if in.Optional {
-			optional = append(optional, in.Name)
-		}
-	}
-	if len(name) > 3 && suggest.Nearest(name, optional) != "" {
+	nearest := suggest.Nearest(name, append(r.inputNames(), "_outputs", "_parameters"))
+	if nearest != "" && (strings.EqualFold(name, nearest) || nearest[0] == '_' && strings.HasPrefix(name, "_")) {
 		return false
 	}
 	if len(r.ignored) < maxWarnings {
 		r.ignored = append(r.ignored, name)
-		r.Warn(fmt.Sprintf("%.40q is not an input of %q, so it is left out", name, r.plan.Name()))
+		r.Warn(fmt.Sprintf("%.40q is left out, as the inputs of %q are %s", name, r.plan.Name(), strings.Join(r.inputNames(), ", ")))
 	}
 	return true
+}
+
+func (r *reader) inputNames() (names []string) {
+	for _, in := range r.plan.Inputs() {
+		names = append(names, in.Name)
+	}
+	return names
+}
+
+// looksLikeHeader reports whether a line of text would name an input if it were read as CSV.
+func (r *reader) looksLikeHeader(line string) bool {
+	cells := strings.FieldsFunc(line, func(c rune) bool { return strings.ContainsRune(separators+`"`, c) })
+	return slices.ContainsFunc(r.inputNames(), func(name string) bool { return slices.Contains(cells, name) })
 }
 
 func (r *reader) emit(line, size int, query *rowjson.Query, err error) bool {

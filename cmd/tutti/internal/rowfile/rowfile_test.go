@@ -47,9 +47,11 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		{"a.txt", "\xff\xfea\x00,\x00 \x00b\x00\r\x00\xe9\x00", ""},
 		{"stdin", "a, b\n \né\n", "1 blank lines"},
 		{"stdin", `{"text": "a, b"}` + "\n" + `{"text": "é", "count": null}`, ""},
-		{"a.jsonl", `{"text": ["a, b", "é"], "id": 7}`, `"id" is not an input`},
+		{"a.jsonl", `{"text": ["a, b", "é"], "id": 7}`, `"id" is left out`},
 		{"a.csv", "text\n\"a, b\"\né\n", ""},
-		{"a.csv", "\uFEFFid;Text ;count\r\n1;a, b;\r\n;;\r\n2;é;0\r\n", `"id" is not an input`},
+		{"a.csv", "\uFEFFid;Text ;count\r\n1;a, b;\r\n;;\r\n2;é;0\r\n", `"id" is left out`},
+		{"a.csv", "text,output\n\"a, b\",x\né,y", `"output" is left out`},
+		{"a.tsv", "text\n\"a, b\"\né", ""},
 		{"a.csv", "sep=;\rtext\ra, b\ré\r", ""},
 		{"a.tsv", "count\ttext\t\n0\ta, b\t\n0\té\n", ""},
 	} {
@@ -67,7 +69,9 @@ func TestABadRowGetsALineAndTheRestGoOn(t *testing.T) {
 		{"a.txt", "a\n" + strings.Repeat("x", 101) + "\nb", "line 2: input \"text\" has a text of 101 bytes"},
 		{"a.jsonl", `{"text": "a"}` + "\n{\"text\"\n" + `{"text": "b"}`, "line 2: the JSON is not valid"},
 		{"a.jsonl", `{"text": "a"}` + "\n{\"text\": null}\n" + `{"text": "b"}`, "line 2: input \"text\" is missing or null"},
-		{"a.jsonl", `{"text": "a"}` + "\n{\"text\": \"x\", \"cuont\": 1}\n" + `{"text": "b"}`, `did you mean "count"?`},
+		{"a.jsonl", `{"text": "a"}` + "\n{\"text\": \"x\", \"Count\": 1}\n" + `{"text": "b"}`, `did you mean "count"?`},
+		{"a.tsv", "text\na\n\"open\nb", "line 3: a cell opens a quote"},
+		{"a.csv", "text,id,note\na,,\nhello, world,1,\nb,,", "line 3: there are 4 cells, and the header has 3"},
 		{"a.csv", "text\na\nx, y\nb", "line 3: there are 2 cells, and the header has 1"},
 		{"a.csv", "text\na\n5\" nail\nb", `line 3: a cell has a " but is not in quotes`},
 		{"a.csv", "text;count\na;0\n\"x\ny\";1,5\nb;0", `line 3: column "count": expected int64`},
@@ -81,11 +85,25 @@ func TestABadRowGetsALineAndTheRestGoOn(t *testing.T) {
 	}
 }
 
+func TestQuotesAndHeaders(t *testing.T) {
+	for _, c := range []struct{ name, content, want, warning string }{
+		{"a.tsv", "text\na 5\" nail\n\"Great\" he said\n\"a \"\"b\"\"\"", `a 5\" nail|\"Great\" he said|a \"b\"|`, ""},
+		{"a.csv", "text\na\n\"\"\n", "a||", ""},
+		{"stdin", "id,text\n1,a", "id,text|1,a|", "looks like a header"},
+	} {
+		var out bytes.Buffer
+		warnings, err := run(t, c.name, strings.NewReader(c.content), &out)
+		got := strings.NewReplacer(`{"t":"`, "", `","n":0}`+"\n", "|").Replace(out.String())
+		if err != nil || got != c.want || !strings.Contains(strings.Join(warnings, ""), c.warning) {
+			t.Errorf("%q gave %s, %q, %v", c.content, got, warnings, err)
+		}
+	}
+}
+
 func TestFilesThatCannotBeRead(t *testing.T) {
 	for _, c := range []struct{ name, content, want string }{
 		{"a.csv", "My tickets\ntext\na", `line 1: the header has no column "text"`},
 		{"a.csv", "text,TEXT\na,b", "two columns"},
-		{"a.csv", "text,cuont\na,1", `did you mean "count"?`},
 		{"a.csv", "text\na\n\"b\nc", "line 3: a quoted cell is not closed"},
 		{"a.csv", "text\n\"" + strings.Repeat("a\n", 1<<17), "line 2: the record is longer than the limit"},
 		{"a.txt", "a\n" + strings.Repeat("a", 1<<18), "line 2 is longer than the limit"},

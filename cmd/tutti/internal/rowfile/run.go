@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"sync/atomic"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
@@ -46,10 +47,10 @@ func (r *record) alone() bool {
 
 // answer is the output for one chunk.
 type answer struct {
-	text         []byte
-	rows, failed int
-	firstFault   error
-	offset       int64
+	text                []byte
+	rows, failed, noted int
+	firstFault          error
+	offset              int64
 }
 
 // Run writes a line of JSON for each row of in. A row that fails gets a line with its error, and fails Run at the end.
@@ -66,10 +67,21 @@ func Run(ctx context.Context, lease gateway.Lease, in io.Reader, out io.Writer, 
 	answers := make(chan chan answer, chunksAhead)
 	go func() {
 		defer close(answers)
+		var underWay atomic.Int64
 		for chunk := range chunks(ctx, records, room) {
 			pending := make(chan answer, 1)
 			answers <- pending
-			go func() { pending <- runChunk(ctx, lease, chunk) }()
+			rows := 0
+			for _, r := range chunk {
+				if r.err == nil {
+					rows += len(r.query.Rows)
+				}
+			}
+			patience := int(underWay.Add(int64(rows)))
+			go func() {
+				defer underWay.Add(int64(-rows))
+				pending <- runChunk(ctx, lease, chunk, patience)
+			}()
 		}
 	}()
 	var (
@@ -84,7 +96,7 @@ func Run(ctx context.Context, lease gateway.Lease, in io.Reader, out io.Writer, 
 		if _, writeErr = out.Write(a.text); writeErr != nil {
 			cancel()
 		}
-		total.rows, total.failed = total.rows+a.rows, total.failed+a.failed
+		total.rows, total.failed, total.noted = total.rows+a.rows, total.failed+a.failed, total.noted+a.noted
 		if total.firstFault == nil {
 			total.firstFault = a.firstFault
 		}
@@ -101,14 +113,17 @@ func Run(ctx context.Context, lease gateway.Lease, in io.Reader, out io.Writer, 
 	if err := <-readErr; err != nil {
 		return fmt.Errorf("%s: %w", options.Name, err)
 	}
+	if total.noted > 0 {
+		options.Warn(fmt.Sprintf("%d of %d rows were cut, skipped a step or fell back: see _rows", total.noted, total.rows))
+	}
 	if total.failed > 0 {
 		return fmt.Errorf("%s: %d of %d rows failed, first %w", options.Name, total.failed, total.rows, total.firstFault)
 	}
 	return nil
 }
 
-func runChunk(ctx context.Context, lease gateway.Lease, chunk []record) answer {
-	req := &dag.Request{Partial: true, Admitted: true}
+func runChunk(ctx context.Context, lease gateway.Lease, chunk []record, patience int) answer {
+	req := &dag.Request{Partial: true, Admitted: true, Patience: patience}
 	for _, r := range chunk {
 		if r.err == nil {
 			req.Rows, req.Outputs, req.Parameters = append(req.Rows, r.query.Rows...), r.query.Outputs, r.query.Parameters
@@ -136,6 +151,7 @@ func runChunk(ctx context.Context, lease gateway.Lease, chunk []record) answer {
 
 func (a *answer) add(r record, row dag.Row) {
 	if a.rows++; row.Err == nil {
+		a.noted += min(1, len(row.Notes))
 		a.text = append(r.query.AppendReply(a.text, []dag.Row{row}), '\n')
 		return
 	}

@@ -1,6 +1,7 @@
 package rowfile
 
 import (
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -17,6 +18,8 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
+const separators = ",;\t|"
+
 // table is the layout that a header gives.
 type table struct {
 	separator rune
@@ -29,6 +32,10 @@ func (r *reader) readTable() error {
 	t, err := r.readHeader()
 	if t == nil {
 		return err
+	}
+	if r.Format != "csv" {
+		r.readTabs(t)
+		return nil
 	}
 	headerLine, source := r.line, &lineSource{reader: r}
 	records := csv.NewReader(source)
@@ -50,7 +57,7 @@ func (r *reader) readTable() error {
 			return fmt.Errorf(`line %d: a quoted cell is not closed, or has a " that is not written twice`, headerLine+fault.StartLine)
 		case err != nil:
 			return fmt.Errorf("line %d: %w", before+1, err)
-		case strings.TrimSpace(strings.Join(cells, "")) == "":
+		case isBlank(cells) && !slices.Equal(cells, []string{""}): // that one was typed as "", for an empty text
 			r.run++
 			continue
 		}
@@ -59,6 +66,38 @@ func (r *reader) readTable() error {
 		row, err := t.row(r.plan, cells)
 		if !r.emit(headerLine+line, source.size, rowjson.RowQuery(r.plan, row), err) {
 			return nil
+		}
+	}
+}
+
+func isBlank(cells []string) bool { return strings.TrimSpace(strings.Join(cells, "")) == "" }
+
+// readTabs reads a row from each line. Spreadsheets quote a cell that has a quote and data sets do not, so a cell
+// is unquoted only if it is wholly and properly quoted.
+func (r *reader) readTabs(t *table) {
+	for r.scan() {
+		cells := strings.Split(r.lines.Text(), "\t")
+		if isBlank(cells) {
+			r.run++
+			continue
+		}
+		var fault error
+		for i, cell := range cells {
+			if r.Format == "plain-tsv" || !strings.HasPrefix(cell, `"`) {
+				continue
+			}
+			quoted := csv.NewReader(strings.NewReader(cell))
+			quoted.Comma = '\t'
+			if unquoted, err := quoted.Read(); err == nil {
+				cells[i] = unquoted[0]
+			} else if strings.Count(cell, `"`)%2 == 1 {
+				fault = errors.New("a cell opens a quote and does not close it: " +
+					"add --format csv if cells span lines, or --format plain-tsv if quotes are part of the text")
+			}
+		}
+		row, err := t.row(r.plan, cells)
+		if !r.emit(r.line, len(r.lines.Bytes()), rowjson.RowQuery(r.plan, row), cmp.Or(fault, err)) {
+			return
 		}
 	}
 }
@@ -87,8 +126,8 @@ func (s *lineSource) Read(p []byte) (int, error) {
 
 // readHeader takes the separator under which the header has the most columns. It returns nil for an empty file.
 func (r *reader) readHeader() (*table, error) {
-	separators := ",;\t|"
-	if r.Format == "tsv" {
+	separators := separators
+	if r.Format != "csv" {
 		separators = "\t"
 	}
 	for r.scan() {
@@ -121,11 +160,8 @@ func (r *reader) readHeader() (*table, error) {
 
 // match finds the column of each input.
 func (r *reader) match(t *table, names []string) error {
-	var inputs []string
-	for _, in := range r.plan.Inputs() {
-		inputs = append(inputs, in.Name)
-		t.columns = append(t.columns, -1)
-	}
+	inputs := r.inputNames()
+	t.columns = slices.Repeat([]int{-1}, len(inputs))
 	var others []string
 	for column, name := range names {
 		name = strings.TrimSpace(name)
@@ -157,8 +193,7 @@ func (r *reader) match(t *table, names []string) error {
 
 func (t *table) row(plan *dag.Plan, cells []string) (dag.Row, error) {
 	row := dag.Row{Values: make([]tensor.Tensor, len(t.columns))}
-	if len(cells) <= slices.Max(t.columns) && len(cells) < t.width || strings.Join(cells[min(t.width, len(cells)):], "") != "" ||
-		t.width == 1 && len(cells) > 1 {
+	if len(cells) <= slices.Max(t.columns) || len(cells) > t.width {
 		return row, fmt.Errorf("there are %d cells, and the header has %d: put a cell that has %q in quotes", len(cells), t.width, t.separator)
 	}
 	for port, column := range t.columns {
