@@ -15,7 +15,10 @@ import (
 // bind checks the types of a step's inputs, and learns those of its outputs. The steps that it reads are bound.
 func (b *builder) bind(n *node) {
 	if n.blind {
-		b.forget(n)
+		if b.forget(n); n.pending != nil {
+			b.bindLevels(n)
+			b.bindCondition(n)
+		}
 		return
 	}
 	given, known := slices.Clone(n.Inputs), true

@@ -165,7 +165,7 @@ func (b *builder) declare(ctx context.Context, step Node) {
 		return err
 	})
 	if later, ok := errors.AsType[laterError](err); ok {
-		n.pending, b.set.awaited = n.blame(later), append(b.set.awaited, later.known)
+		n.pending, b.set.awaited = later, append(b.set.awaited, later.known)
 	}
 	if err != nil {
 		b.report(n, err)
@@ -204,9 +204,11 @@ func (b *builder) summarize() {
 	b.sliceRows = sliceRowsPerCore * max(2, runtime.GOMAXPROCS(0))
 	// Also a step that looks unused: once its outputs are known, a later step may take one of them by name.
 	for _, n := range b.nodes {
-		b.pending = cmp.Or(b.pending, n.pending)
+		if n.pending != nil {
+			b.pending, b.halted = cmp.Or(b.pending, n.blame(n.pending)), b.halted || !b.canStandIn(n)
+		}
 		for _, used := range n.uses {
-			b.pending = cmp.Or(b.pending, used.pending)
+			b.pending, b.halted = cmp.Or(b.pending, used.pending), b.halted || used.pending != nil
 		}
 	}
 	for _, n := range b.order {
@@ -224,6 +226,13 @@ func (b *builder) summarize() {
 		wanted[i] = !port.Hidden
 	}
 	b.usual = b.demand(wanted)
+}
+
+// canStandIn reports whether the plan can run with a step that fails every row in place of one that was put off.
+// It can if nothing needs that step's types: only the ensemble's outputs read it, and it has no fallback values.
+func (b *builder) canStandIn(n *node) bool {
+	reads := func(other *node) bool { return slices.Contains(other.after, n) }
+	return slices.Contains(b.order, n) && len(n.Fallback) == 0 && !slices.ContainsFunc(b.nodes, reads)
 }
 
 var unknownType = tensor.AnyShape(tensor.Any)

@@ -109,6 +109,19 @@ func TestAStepThatIsPutOffHoldsUpOnlyItsEnsembles(t *testing.T) {
 	dagtest.Expect(t, new(lab).open(t, file+"default: g"), `{"x": 1}`, `{"o": 2}`)
 }
 
+func TestRowsThatSkipAStepThatIsPutOffAreAnswered(t *testing.T) {
+	open := func(keys string) *dag.Plan {
+		return new(lab).open(t, config("x: int64", "o: [far.x, a.x]", "name: a, kind: add, n: 1", "name: far, kind: add, later: true, "+keys))
+	}
+	plan := open("when: a.x > 5")
+	dagtest.Expect(t, plan, `{"x": 1}`, `{"o": 2}`)
+	_, err := dagtest.Ask(t, plan, `{"x": [1, 9]}`)
+	if dagtest.ExpectError(t, err, `row 1: step "far": no server has it`); dag.CodeOf(err) != dag.Unavailable || plan.Pending() == nil {
+		t.Errorf("the code is %d, and the plan is pending for %v", dag.CodeOf(err), plan.Pending())
+	}
+	dagtest.Expect(t, open("on_error: skip"), `{"x": 9}`, `{"o": 10, "_rows": [{"row": 0, "step": "far", "note": "failed", "message": "no server has it"}]}`)
+}
+
 func TestEnsembleKind(t *testing.T) {
 	var l lab
 	dagtest.Run(t, dagtest.Case{

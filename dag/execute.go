@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -109,7 +108,7 @@ func (n *node) run(ctx context.Context, req *Request) (rows []Row, err error) {
 	if n.Timeout == 0 {
 		return n.step.Run(ctx, req)
 	}
-	timeout := n.Timeout * min(time.Duration(max(1, req.Patience)), math.MaxInt64/n.Timeout)
+	timeout := time.Duration(min(float64(n.Timeout)*float64(max(1, req.Patience)), 1<<62))
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	rows, err = n.step.Run(limited, req)

@@ -179,7 +179,7 @@ type laterError struct {
 func (e laterError) Unwrap() error { return e.error }
 
 // Later returns the error of a Check that cannot learn its signature yet, because a server is away.
-// The config still loads. The ensembles that need the step are pending, and refuse requests with err, so that
+// The config still loads. The ensembles that need the step are pending, and refuse rows with err, so that
 // must be fit for a caller to read. Closing known says that compiling the config again is worth a try.
 func Later(err error, known <-chan struct{}) error {
 	return laterError{Errorf(Unavailable, "%w", err), known}

@@ -24,6 +24,7 @@ type Plan struct {
 	sliceRows  int
 	together   bool // the rows of a request must not be sliced
 	pending    error
+	halted     bool // it is pending, and can answer no row
 	opened     bool
 }
 
@@ -94,8 +95,16 @@ func (p *Plan) Outputs() []Port { return p.outputs }
 // Parameters returns the names of the request parameters that some step reads.
 func (p *Plan) Parameters() []string { return p.parameters }
 
-// Pending returns why the plan cannot run yet, if it waits for a server to learn a step's signature.
+// Pending returns why the plan's types are not all known yet, if it waits for a server to learn a step's signature.
 func (p *Plan) Pending() error { return p.pending }
+
+// Halted returns Pending, unless the plan can answer the rows that do without that step.
+func (p *Plan) Halted() error {
+	if p.halted {
+		return p.pending
+	}
+	return nil
+}
 
 // Want returns the Request.Outputs that asks for the named outputs.
 func (p *Plan) Want(names []string) ([]bool, error) {

@@ -17,7 +17,7 @@ const sliceBytes = 1 << 20
 // Run implements Step. Each step starts when the steps that it reads have ended, and only if a wanted output needs
 // it. Unless the request is Partial, the first row that fails ends the run with a *RowError.
 func (p *Plan) Run(ctx context.Context, req *Request) ([]Row, error) {
-	if p.pending != nil {
+	if p.halted {
 		return nil, p.pending
 	}
 	if !p.opened {

@@ -38,7 +38,7 @@ func (s *Set) Section(kind string) Section { return s.sections[kind] }
 // Awaited returns a channel for each step that was put off with Later.
 func (s *Set) Awaited() []<-chan struct{} { return s.awaited }
 
-// Open loads the steps of some plans that are not pending, and of those that they use. Close is owed even if it fails.
+// Open loads the steps of some plans that are not halted, and of those that they use. Close is owed even if it fails.
 // It must not be called concurrently with itself or with Close.
 func (s *Set) Open(ctx context.Context, plans ...*Plan) error {
 	if !s.opened {
@@ -50,7 +50,7 @@ func (s *Set) Open(ctx context.Context, plans ...*Plan) error {
 		}
 	}
 	for _, p := range plans {
-		if p.opened || p.pending != nil {
+		if p.opened || p.halted {
 			continue
 		}
 		for _, n := range p.order {
@@ -67,6 +67,10 @@ func (s *Set) Open(ctx context.Context, plans ...*Plan) error {
 }
 
 func (s *Set) open(ctx context.Context, n *node) error {
+	if n.pending != nil {
+		n.step = PerRow(func(*Request, Row, *Row) error { return n.pending })
+		return nil
+	}
 	if n.blind {
 		return errors.New("it was not checked, so it cannot be opened")
 	}

@@ -14,7 +14,7 @@ func (b *builder) wire(n *node) {
 	where := fmt.Sprintf("step %q", n.Name)
 	if n.blind {
 		for _, wire := range n.Wires {
-			n.Inputs = append(n.Inputs, Port{Name: wire.Name, Type: unknownType})
+			n.Inputs = append(n.Inputs, Port{Name: wire.Name, Type: unknownType, Optional: true})
 		}
 	}
 	n.links = make([]link, len(n.Inputs))

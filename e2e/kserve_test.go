@@ -85,6 +85,7 @@ func checkFleet(t *testing.T, s *server) {
 		// The ensemble hides the server's model of its name, and carries a sequence to its step.
 		{"queue/infer", infer("INT32", `"sequence_id":9,"sequence_start":true`), 200, `"data":[3]`},
 		{"queue/infer", infer("INT32", `"sequence_id":9,"sequence_end":true`), 200, `"data":[6]`},
+		{"queue/infer", infer("INT32", `"sequence_id":4611686018427387905,"sequence_start":true,"sequence_end":true`), 200, `"data":[3]`},
 		{"double/infer", infer("FP32", `"sleep":500,"timeout_ms":20`), 504, "timeout of 20ms"},
 		{"double/infer", infer("FP32", `"timeout_ms":"soon"`), 400, "timeout_ms"},
 		{"double/infer", infer("FP32", `"shared_memory_region":"r"`), 400, "shared memory"},

@@ -114,7 +114,7 @@ func (s *Service) Admit(ensemble string) (Lease, error) {
 		return lease, err
 	}
 	if lease.Plan, err = lease.Config.Choose(ensemble); err == nil {
-		err = lease.Plan.Pending()
+		err = lease.Plan.Halted()
 	}
 	if err != nil {
 		lease.Release()

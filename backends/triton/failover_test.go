@@ -124,13 +124,57 @@ func TestCutConnection(t *testing.T) {
 	}
 }
 
+func TestACallThatKillsItsServersReachesOnlyTwo(t *testing.T) {
+	var calls atomic.Int64
+	var addresses []string
+	for range 4 {
+		addresses = append(addresses, started(faulty(t, first.Get(t), "/infer", func(http.ResponseWriter, *http.Request) bool {
+			calls.Add(1)
+			panic(http.ErrAbortHandler)
+		})))
+	}
+	_, err := dagtest.Ask(t, open(t, echo(on(addresses...), "")), `{"text": "a"}`)
+	if expectCode(t, err, dag.Unavailable); calls.Load() != 2 {
+		t.Errorf("it reached %d", calls.Load())
+	}
+}
+
+func TestAServerWhoseModelIsStuckIsEjected(t *testing.T) {
+	var hung atomic.Int64
+	stuck := started(faulty(t, first.Get(t), "/infer", func(_ http.ResponseWriter, r *http.Request) bool {
+		hung.Add(1)
+		_, _ = io.Copy(io.Discard, r.Body) // only then is the caller's leaving noticed
+		<-r.Context().Done()
+		return true
+	}))
+	pool := strings.Replace(on(stuck, "grpc://"+first.Get(t).GRPC), "20s", "1s", 1) + ", eject_for: 1h"
+	plan := open(t, echo(pool, "timeout: 1100ms"))
+	eventually(t, "five calls have hung", func() bool { _, _ = dagtest.Ask(t, plan, `{"text": "a"}`); return hung.Load() >= 5 })
+	for range 50 {
+		dagtest.Expect(t, plan, `{"text": "a"}`, `{"echo": "a"}`)
+	}
+}
+
+func TestOneSilentConnectionIsNoDeadServer(t *testing.T) {
+	var silent atomic.Bool
+	address := started(faulty(t, first.Get(t), "/live", func(_ http.ResponseWriter, r *http.Request) bool {
+		if !silent.CompareAndSwap(false, true) {
+			return false
+		}
+		<-r.Context().Done()
+		return true
+	}))
+	dagtest.Expect(t, open(t, echo(strings.Replace(on(address), "20s", "3s", 1), "")), `{"text": "a"}`, `{"echo": "a"}`)
+}
+
 func TestBadServers(t *testing.T) {
 	server := first.Get(t)
 	for want, reply := range map[string]string{
-		"lacks output":          `{"model_name": "echo", "outputs": []}`,
-		"the model declares":    `{"model_name": "echo", "outputs": [{"name": "echo", "datatype": "INT32", "shape": [1, 1], "data": [1]}]}`,
-		"malformed":             `{"model_name": "echo", "outputs": [{"name": "echo", "datatype": "BYTES", "shape": [9, 1], "data": ["a"]}]}`,
-		"broke at (the server)": `{"error": "broke at 127.0.0.1:8001\nAt: /models/echo"}`,
+		"lacks output":            `{"model_name": "echo", "outputs": []}`,
+		"the model declares":      `{"model_name": "echo", "outputs": [{"name": "echo", "datatype": "INT32", "shape": [1, 1], "data": [1]}]}`,
+		"malformed":               `{"model_name": "echo", "outputs": [{"name": "echo", "datatype": "BYTES", "shape": [9, 1], "data": ["a"]}]}`,
+		"2 rows for a batch of 1": `{"model_name": "echo", "outputs": [{"name": "echo", "datatype": "BYTES", "shape": [2, 1], "data": ["a", "b"]}]}`,
+		"broke at (the server)":   `{"error": "broke at 127.0.0.1:8001\nAt: /models/echo"}`,
 	} {
 		var calls atomic.Int64
 		bad := started(faulty(t, server, "/infer", func(w http.ResponseWriter, _ *http.Request) bool {

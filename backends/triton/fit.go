@@ -102,6 +102,8 @@ func (s *step) fit(model *servers.Signature, guess bool) (*fit, error) {
 	}
 	// Without a batch axis, a variable first axis is the one row only where an input has such an axis too.
 	listed := model.Batched || slices.ContainsFunc(declared.Inputs, func(t batch.Tensor) bool { return len(t.Axes) > 0 && t.Axes[0].Size == tensor.Variable })
+	merge := s.Batch && model.Batched
+	varies := slices.ContainsFunc(given, func(p dag.Port) bool { return slices.Contains(p.Type.Shape, tensor.Variable) })
 	for _, t := range model.Outputs {
 		out, whole := output{port: portIndex(s.outputs, t.Name)}, declare(t)
 		if len(whole.Axes) > 0 && !listed {
@@ -109,6 +111,8 @@ func (s *step) fit(model *servers.Signature, guess bool) (*fit, error) {
 		}
 		if at := slices.IndexFunc(s.Trim, func(e dag.Entry[[]int]) bool { return e.Key == t.Name }); at >= 0 {
 			out.trim = s.Trim[at].Value
+		} else if merge && !varies && (t.Type.AnyRank || slices.Contains(t.Type.Shape[1:], tensor.Variable)) {
+			merge = false // its length comes from the rows' content, so the server would pad one row to another's
 		} else if guess && model.Batched && f.mask >= 0 && !t.Type.AnyRank {
 			row := t.Type.Shape[1:]
 			if axis := slices.Index(row, tensor.Variable); axis >= 0 && !slices.Contains(row[axis+1:], tensor.Variable) {
@@ -123,7 +127,7 @@ func (s *step) fit(model *servers.Signature, guess bool) (*fit, error) {
 		f.outputs, declared.Outputs = append(f.outputs, out), append(declared.Outputs, whole)
 	}
 	declared.RowsFirst = model.Batched
-	if f.layout, f.ports, err = declared.Bind(given, s.Batch && model.Batched); err != nil {
+	if f.layout, f.ports, err = declared.Bind(given, merge); err != nil {
 		return nil, err
 	}
 	return f, f.fitOutputs(s)

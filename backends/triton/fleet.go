@@ -25,7 +25,7 @@ type exposure struct {
 }
 
 func (e exposure) has(model string) bool {
-	return e.all && e.Lists(model) || slices.Contains(e.models, model)
+	return e.all && (e.Lists(model) || e.Unheard()) || slices.Contains(e.models, model)
 }
 
 // FleetOf returns the fleet of a config, or nil if no pool exposes anything. It is cheap.
@@ -156,6 +156,12 @@ func (f *Fleet) Infer(ctx context.Context, request *kserve.Request) (response *k
 	}
 	if view.Signature.Decoupled {
 		return nil, dag.Errorf(dag.Invalid, "model %q is decoupled, and only models that send exactly one response are forwarded", request.Model)
+	}
+	for _, asked := range request.Outputs { // Triton 2.51 divides by the size of a BYTES element, and dies
+		outputs := view.Signature.Outputs
+		if at := servers.Index(outputs, asked.Name); asked.Classes > 0 && at >= 0 && outputs[at].Type.DType.IsText() {
+			return nil, dag.Errorf(dag.Invalid, "classification needs numbers, and output %q is BYTES", asked.Name)
+		}
 	}
 	if id := request.Parameters[kserve.SequenceID]; id == nil || id == "" || id == any(int64(0)) {
 		response, err = target.Infer(ctx, request, 0)

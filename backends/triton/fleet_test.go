@@ -2,6 +2,7 @@ package triton_test
 
 import (
 	"fmt"
+	"net/http/httptest"
 	"slices"
 	"testing"
 
@@ -12,10 +13,18 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
+// closedPort returns the address of a server that has just stopped.
+func closedPort(t *testing.T) string {
+	t.Helper()
+	gone := httptest.NewServer(nil)
+	gone.Close()
+	return gone.URL
+}
+
 func TestFleet(t *testing.T) {
 	a, b := first.Get(t), second.Get(t)
-	fleetOf := func(expose string) *triton.Fleet {
-		file := fmt.Sprintf("version: 1\ntriton:\n  p: {%s, expose: %s}", on("grpc://"+a.GRPC, "http://"+b.HTTP), expose)
+	fleetOn := func(pool, expose string) *triton.Fleet {
+		file := fmt.Sprintf("version: 1\ntriton:\n  p: {%s, expose: %s}", pool, expose)
 		set, _, faults := tuttifile.Compile(t.Context(), "test.yaml", []byte(file), kinds, dag.Options{})
 		if err := faults.Err(); err != nil {
 			t.Fatal(err)
@@ -26,6 +35,7 @@ func TestFleet(t *testing.T) {
 		}
 		return triton.FleetOf(set)
 	}
+	fleetOf := func(expose string) *triton.Fleet { return fleetOn(on("grpc://"+a.GRPC, "http://"+b.HTTP), expose) }
 	if fleetOf("false") != nil {
 		t.Error("a fleet, with nothing exposed")
 	}
@@ -48,6 +58,8 @@ func TestFleet(t *testing.T) {
 		{fleet, kserve.Request{Model: "version", Version: "3"}, dag.NotFound, "one of 1, 2"},
 		{fleet, kserve.Request{Model: "queue"}, dag.Unavailable, `"queue"`},
 		{fleet, kserve.Request{Model: "count"}, dag.Invalid, "decoupled"},
+		{fleet, kserve.Request{Model: "echo", Inputs: texts, Outputs: []kserve.Output{{Name: "echo", Classes: 1}}}, dag.Invalid, "needs numbers"},
+		{fleetOn(`servers: "`+closedPort(t)+`"`, "true"), kserve.Request{Model: "echo"}, dag.Unavailable, `"echo"`},
 		{fleet, kserve.Request{Model: "double", Inputs: texts}, dag.Invalid, "text"},
 		{fleet, kserve.Request{Model: "echo", Outputs: []kserve.Output{{Name: "echo", Shared: &kserve.Shared{}}}}, dag.Invalid, "shared memory"},
 	} {

@@ -20,7 +20,7 @@ import (
 var (
 	// first has every model. second is there to fail, and a test leaves it as it found it.
 	first = testenv.ShareTriton(testenv.TritonModels(), append(
-		testenv.Load("echo", "double", "total", "image", "types", "count", "fixed", "scores", "version"),
+		testenv.Load("echo", "double", "total", "image", "types", "count", "fixed", "letters", "scores", "version"),
 		"--model-repository="+filepath.Join(testenv.Root(), "backends", "triton", "testdata", "models"))...)
 	second = testenv.ShareTriton(testenv.TritonModels(), testenv.Load("echo", "total")...)
 
@@ -83,6 +83,17 @@ func counts(t *testing.T, c *client.Client, model string) (rows, calls uint64) {
 		t.Fatal(err)
 	}
 	return all[0].GetInferenceCount(), all[0].GetExecutionCount()
+}
+
+// settledCalls waits for those of earlier tests, which Triton counts only after it has answered them.
+func settledCalls(t *testing.T, c *client.Client, model string) (calls uint64) {
+	t.Helper()
+	for earlier := ^uint64(0); ; time.Sleep(200 * time.Millisecond) {
+		if _, calls = counts(t, c, model); calls == earlier {
+			return calls
+		}
+		earlier = calls
+	}
 }
 
 func expectCode(t *testing.T, err error, code dag.Code, parts ...string) {

@@ -58,6 +58,8 @@ func (s *step) runSequence(ctx context.Context, req *dag.Request) ([]dag.Row, er
 	var id any = sequence.ID
 	if n, err := strconv.ParseInt(sequence.ID, 10, 64); err == nil && n > 0 && strconv.FormatInt(n, 10) == sequence.ID && !l.model.TextIDs {
 		id = n
+	} else if n, err := strconv.ParseUint(sequence.ID, 10, 64); err == nil && n > math.MaxInt64 && !l.model.TextIDs {
+		id = n
 	}
 	turn, err := r.Sequence(ctx, id)
 	if err != nil {

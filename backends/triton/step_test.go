@@ -29,6 +29,9 @@ func TestContract(t *testing.T) {
 			"bytes": {Config: config(pool, "text: bytes", "model: echo, bytes: echo", "echo: m.echo"), Rows: []dagtest.Example{
 				{In: `{"text": {"b64": "/wA="}}`, Out: `{"echo": {"b64": "/wA="}}`}, {In: `{"text": {"b64": ""}}`, Out: `{"echo": {"b64": ""}}`},
 			}},
+			"padded by the server": {Config: config(pool, "text: string", "model: letters", "codes: m.codes"), Rows: []dagtest.Example{
+				{In: `{"text": "a"}`, Out: `{"codes": [97]}`}, {In: `{"text": "abc"}`, Out: `{"codes": [97, 98, 99]}`},
+			}},
 			"ragged": {Config: config(pool, `x: "fp64[-1]"`, "model: double", "y: m.y, sum: m.sum"), Rows: []dagtest.Example{
 				{In: `{"x": [1, 2]}`, Out: `{"y": [2, 4], "sum": 3}`}, {In: `{"x": [5]}`, Out: `{"y": [10], "sum": 5}`},
 				{In: `{"x": [1e300]}`, Err: "out of the range of fp32"},
@@ -61,11 +64,11 @@ func TestRowsAreMergedAndSliced(t *testing.T) {
 	}
 	list := "[" + strings.Join(texts, ",") + "]"
 	for keys, want := range map[string]uint64{"": 2, "max_batch_size: 16": 8, "batch: false": 128} {
-		_, before := counts(t, c, "echo")
+		before := settledCalls(t, c, "echo")
 		dagtest.Expect(t, open(t, echo(pool, keys)), `{"text": `+list+`}`, `{"echo": `+list+`}`)
 		eventually(t, "the calls are counted: "+keys, func() bool { _, after := counts(t, c, "echo"); return after-before == want })
 	}
-	_, before := counts(t, c, "scores")
+	before := settledCalls(t, c, "scores")
 	dagtest.Expect(t, open(t, config(pool, "text: string", "model: scores", "masked: m.masked", tokens(t))),
 		`{"text": ["hi", "hi hi"]}`, `{"masked": [[101, 7632, 102], [101, 7632, 7632, 102]]}`)
 	eventually(t, "the padded rows count as one call", func() bool { _, after := counts(t, c, "scores"); return after-before == 1 })

@@ -7,6 +7,7 @@ import asyncio
 import json
 import queue
 import sys
+import time
 import urllib.request
 
 import numpy as np
@@ -134,10 +135,18 @@ def common_statistics(api, client):
         times = model["inference_stats"]
         return np.array([model["inference_count"], times["success"]["count"], times["queue"]["count"]], int)
 
+    def settled():
+        """Triton counts a request only after it has answered it."""
+        earlier, now = None, counts()
+        while not np.array_equal(earlier, now):
+            time.sleep(0.25)
+            earlier, now = now, counts()
+        return now
+
     client.infer("echo", given(api, "text", texts("a")))
-    before = counts()
+    before = settled()
     client.infer("echo", given(api, "text", texts("a", "b", "c")))
-    same(counts() - before, np.array([3, 1, 1]))
+    same(settled() - before, np.array([3, 1, 1]))
     assert {"echo", "double"} <= {m["name"] for m in client.get_inference_statistics(**as_json(api))["model_stats"]}
 
 

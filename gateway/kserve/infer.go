@@ -86,7 +86,8 @@ func sequenceOf(p wire.Parameters) dag.Sequence {
 	return dag.Sequence{ID: fmt.Sprint(id), Start: p[wire.SequenceStart] == true, End: p[wire.SequenceEnd] == true}
 }
 
-// reserved are the parameters that clients send to any model. A plan is given one only if a step reads it.
+// reserved are the parameters that clients send to any model. A plan is given one only if a step reads it, and the
+// id of a sequence only in Request.Sequence, which keeps all its 64 bits.
 var reserved = []string{wire.SequenceID, wire.SequenceStart, wire.SequenceEnd, wire.Priority, wire.QueueTimeout, wire.EmptyFinalResponse}
 
 // parametersFor returns a request's parameters as a plan takes them, with Triton's timeout as a deadline.
@@ -96,7 +97,7 @@ func parametersFor(plan *dag.Plan, given wire.Parameters) (map[string]any, error
 	}
 	parameters := maps.Clone(given)
 	for name, value := range given {
-		if slices.Contains(reserved, name) && !slices.Contains(plan.Parameters(), name) {
+		if name == wire.SequenceID || slices.Contains(reserved, name) && !slices.Contains(plan.Parameters(), name) {
 			delete(parameters, name)
 		} else if f, ok := number(value); ok {
 			if _, isFloat := value.(float64); !isFloat && math.Abs(f) >= 1<<53 || !(math.Abs(f) <= math.MaxFloat64) {

@@ -123,6 +123,15 @@ func connect(address string, options *Options) (transport, error) {
 	return newGRPC(u, options)
 }
 
+// CloseIdleConnections makes the next HTTP calls connect afresh. gRPC finds a dead connection by itself.
+func (c *Client) CloseIdleConnections() {
+	for _, server := range c.servers {
+		if h, ok := server.(*httpTransport); ok {
+			h.connections.CloseIdleConnections()
+		}
+	}
+}
+
 // Close releases the connections. Calls under way may fail, and later ones do.
 func (c *Client) Close() error {
 	if c.closed.Swap(true) {

@@ -42,6 +42,7 @@ func TestHealthAndMetadata(t *testing.T) {
 		wantError(t, failure(c.ModelConfig(ctx, "nope", "")), kserve.NotFound, "nope")
 		wantError(t, failure(c.Statistics(ctx, "nope", "")), kserve.NotFound, "nope")
 
+		time.Sleep(200 * time.Millisecond) // Triton counts the calls of earlier tests only after it has answered them
 		before := executions(t, c, "echo")
 		must(c.Infer(ctx, request("echo", "text", texts("a"))))
 		eventually(t, "the call was counted", func() bool { return executions(t, c, "echo") == before+1 })

@@ -16,7 +16,8 @@ const (
 	// The budget: retries and hedges under way may be one for every few calls under way, and always a few.
 	callsPerRetry, leastRetries = 5, 3
 	// mostRetries bounds those of one call that the budget pays for.
-	mostRetries = 2
+	mostRetries   = 2
+	deadlineSlack = 50 * time.Millisecond
 )
 
 // call is one inference on its way through the servers.
@@ -48,7 +49,8 @@ func (t *Target) Infer(ctx context.Context, request *kserve.Request, hedge time.
 	o := c.try(ctx, h)
 	for lostOnce, paid := false, 0; o.err != nil && ctx.Err() == nil; {
 		holders, code := t.View().holders, kserve.CodeOf(o.err)
-		if code == kserve.Invalid || code == kserve.TooLarge || code == kserve.Unsupported {
+		// A call that is lost twice may be what kills the servers, so it gets no further one.
+		if code == kserve.Invalid || code == kserve.TooLarge || code == kserve.Unsupported || code == kserve.Unreachable && lostOnce {
 			break
 		}
 		if code != kserve.Overloaded {
@@ -56,7 +58,7 @@ func (t *Target) Infer(ctx context.Context, request *kserve.Request, hedge time.
 		}
 		// A call that a server did not run, or lost with all its others, adds no load that the pool did not have.
 		free := code == kserve.NotFound || code == kserve.NotReady
-		if h = pick(holders, c.tried); code == kserve.Unreachable && !lostOnce {
+		if h = pick(holders, c.tried); code == kserve.Unreachable {
 			if free, lostOnce = true, true; h == nil && slices.Contains(holders, o.holder) {
 				h = o.holder // on a new connection
 			}
@@ -133,7 +135,7 @@ func (t *Target) attempt(ctx context.Context, h *holder, request *kserve.Request
 	}
 	joined, leave := up.join(ctx)
 	defer leave()
-	sent := *request
+	sent, start := *request, time.Now()
 	sent.Model, sent.Version = t.model, h.version
 	if o.response, o.err = s.infer(joined, h.signature, &sent); o.err == nil {
 		o.err = h.signature.checkReply(&sent, o.response)
@@ -142,9 +144,15 @@ func (t *Target) attempt(ctx context.Context, h *holder, request *kserve.Request
 	case code == kserve.OK:
 		s.answers.Add(1)
 		h.strikes.Store(0)
-	case ctx.Err() != nil:
+	case ctx.Err() != nil || code == kserve.Deadline:
+		// A live server whose model is stuck fails no call: its callers give up.
+		healthy := func(other *holder) bool { return other != h && other.weight(now()) > 0 }
+		if time.Since(start) > t.pool.options.HealthTimeout && slices.ContainsFunc(t.View().holders, healthy) {
+			h.strike()
+		}
 	case code == kserve.Unreachable || code == kserve.Canceled:
 		o.err = errLost
+		s.client.CloseIdleConnections() // which may have been cut too
 		s.doubted.Store(true)
 		signal(s.check)
 	case code == kserve.NotFound || code == kserve.NotReady:
@@ -157,6 +165,10 @@ func (t *Target) attempt(ctx context.Context, h *holder, request *kserve.Request
 
 // explain turns a failure into an error for the caller, with no address in it.
 func (t *Target) explain(ctx context.Context, o outcome) error {
+	// The server has the caller's deadline too, and may be the first to see it pass.
+	if deadline, ok := ctx.Deadline(); ok && kserve.CodeOf(o.err) == kserve.Deadline && time.Until(deadline) < deadlineSlack {
+		<-ctx.Done()
+	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}

@@ -50,8 +50,8 @@ func (h *holder) weight(at int64) float64 {
 	}
 }
 
-// strike counts a call that failed here and then succeeded elsewhere. So no request, however bad, ejects a server,
-// and the last server is never ejected.
+// strike counts a call that failed here and then succeeded elsewhere, or that hung here while another holder was
+// in use. So the last server is never ejected.
 func (h *holder) strike() {
 	if h.strikes.Add(1) != strikesToEject {
 		return

@@ -268,6 +268,12 @@ func (p *Pool) Repository(ctx context.Context) []string {
 // Lists reports whether some server lists a model, or has held it.
 func (p *Pool) Lists(model string) bool { return p.snapshot.Load().listed[model] }
 
+// Unheard reports whether no server has listed a model, and none is up to ask. Any model may then be the pool's.
+func (p *Pool) Unheard() bool {
+	known := p.snapshot.Load()
+	return len(known.listed) == 0 && !slices.ContainsFunc(known.servers, func(s *server) bool { return s.up.Load() != nil })
+}
+
 // Listed returns the models that Lists is true of.
 func (p *Pool) Listed() []string { return slices.Sorted(maps.Keys(p.snapshot.Load().listed)) }
 

@@ -143,13 +143,41 @@ func (s *server) probe(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, s.pool.options.HealthTimeout)
 	defer cancel()
 	before := s.answers.Load()
-	switch live, err := s.client.Live(ctx); {
+	switch live, err := s.askLive(ctx); {
 	case live, kserve.CodeOf(err) == kserve.Deadline && s.answers.Load() != before: // then it is only busy
 		return nil
 	case err == nil:
 		return errors.New("it says that it is not live")
 	default:
 		return err
+	}
+}
+
+// askLive asks a second time if the first is slow. Triton serves each HTTP connection on one of a few threads, and
+// loading a model blocks that thread, so one connection may be silent while the server is well.
+func (s *server) askLive(ctx context.Context) (bool, error) {
+	type answer struct {
+		live bool
+		err  error
+	}
+	var askers sync.WaitGroup
+	defer askers.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	answers := make(chan answer, 2)
+	ask := func() {
+		live, err := s.client.Live(ctx)
+		answers <- answer{live, err}
+	}
+	askers.Go(ask)
+	for again := time.After(s.pool.options.HealthTimeout / 3); ; {
+		select {
+		case a := <-answers:
+			return a.live, a.err
+		case <-again:
+			s.client.CloseIdleConnections()
+			askers.Go(ask)
+		}
 	}
 }
 

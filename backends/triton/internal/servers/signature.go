@@ -169,6 +169,12 @@ func (sig *Signature) checkReply(request *kserve.Request, response *kserve.Respo
 		if !want.Holds(out.Value) {
 			return bad("output %.80q is %s, and the model declares %s", out.Name, out.Value, want)
 		}
+		if !sig.Batched || len(request.Inputs) == 0 || request.Inputs[0].Value.Rank() == 0 || out.Value.Rank() == 0 {
+			continue
+		}
+		if rows := request.Inputs[0].Value.Dim(0); out.Value.Dim(0) != rows {
+			return bad("output %.80q has %d rows for a batch of %d", out.Name, out.Value.Dim(0), rows)
+		}
 	}
 	return nil
 }
