@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -15,7 +16,6 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/onnx/internal/library"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -34,32 +34,35 @@ type model struct {
 type modelSpec struct {
 	Source
 	inputs  []string
-	outputs []batch.Tensor
+	outputs []output
+	patch   []byte // to append to the model
 	device  string
 	threads int
 	library library.Library
 
 	data    []byte // the model, where it is not read from its file
+	scratch string // the folder of a model that was built, while it loads
 	fetched []string
 }
 
-func (spec modelSpec) load() (*model, error) {
+func (spec *modelSpec) load() (*model, error) {
 	defer debug.FreeOSMemory() // of the model's bytes, which the sessions have copied
-	outputs, patch := planOutputs(spec.outputs)
-	for _, out := range outputs {
+	for _, out := range spec.outputs {
 		spec.fetched = append(spec.fetched, out.names...)
 	}
 	var err error
 	if spec.Path == "" {
-		spec.data, err = spec.Build()
-	} else if patch != nil {
+		err = spec.Build(spec.write)
+		defer spec.removeScratch()
+	}
+	if err == nil && spec.Path != "" && spec.patch != nil {
 		spec.data, err = os.ReadFile(spec.Path)
 	}
 	if err != nil {
 		return nil, err
 	}
-	spec.data = append(spec.data, patch...)
-	m := &model{inputs: spec.inputs, outputs: outputs, device: spec.device}
+	spec.data = append(spec.data, spec.patch...)
+	m := &model{inputs: spec.inputs, outputs: spec.outputs, device: spec.device}
 	if err := spec.open(m); err != nil {
 		if spec.Failed != nil {
 			err = spec.Failed(err)
@@ -67,6 +70,27 @@ func (spec modelSpec) load() (*model, error) {
 		return nil, errors.Join(err, m.close())
 	}
 	return m, nil
+}
+
+// write puts a built model into a temporary folder. Loading it from there takes far less memory than from bytes,
+// and unlike the user's own files, these cannot be overwritten while they are mapped.
+func (spec *modelSpec) write(g Graph) (err error) {
+	if spec.scratch, err = os.MkdirTemp("", "tutti-model-"); err == nil {
+		spec.Path, err = g.Save(spec.scratch)
+	}
+	if fault, ok := errors.AsType[*fs.PathError](err); ok && fault.Op != "read" {
+		slog.Warn("the temporary folder is full or read-only, so the model is loaded from memory, which takes more of it: set TMPDIR", "cause", err)
+		spec.Path = ""
+		spec.data, err = g.Encode()
+	}
+	return err
+}
+
+// removeScratch is called once ONNX Runtime has mapped what it still needs.
+func (spec *modelSpec) removeScratch() {
+	if err := os.RemoveAll(spec.scratch); err != nil {
+		slog.Warn("a temporary folder could not be removed", "cause", err)
+	}
 }
 
 func (spec *modelSpec) open(m *model) (err error) {
@@ -164,6 +188,13 @@ func (m *model) close() error {
 	return errors.Join(errs...)
 }
 
+func (m *model) session(wide bool) *ort.DynamicAdvancedSession {
+	if wide && m.wide != nil {
+		return m.wide
+	}
+	return m.narrow
+}
+
 // run calls the model. What it returns is Go's memory: none of ONNX Runtime's outlives the call.
 func (m *model) run(ctx context.Context, inputs []tensor.Tensor, wanted []bool, wide bool) (_ []tensor.Tensor, err error) {
 	count := len(inputs)
@@ -171,13 +202,7 @@ func (m *model) run(ctx context.Context, inputs []tensor.Tensor, wanted []bool, 
 		count += len(out.names)
 	}
 	values := make([]ort.Value, count)
-	defer func() {
-		for _, value := range values {
-			if value != nil {
-				destroy(value)
-			}
-		}
-	}()
+	defer destroyAll(values)
 	for i, in := range inputs {
 		value, err := toValue(in)
 		if err != nil {
@@ -185,12 +210,8 @@ func (m *model) run(ctx context.Context, inputs []tensor.Tensor, wanted []bool, 
 		}
 		values[i] = value
 	}
-	session := m.narrow
-	if wide && m.wide != nil {
-		session = m.wide
-	}
 	results := values[len(inputs):]
-	if err := runUntil(ctx, session, values[:len(inputs)], results); err != nil {
+	if err := runUntil(ctx, m.session(wide), values[:len(inputs)], results); err != nil {
 		return nil, m.explain(ctx, inputs, err)
 	}
 	outputs := make([]tensor.Tensor, len(m.outputs))
@@ -243,3 +264,11 @@ func (m *model) explain(ctx context.Context, inputs []tensor.Tensor, err error) 
 
 // destroy frees native memory, which fails only for what is already freed.
 func destroy(native interface{ Destroy() error }) { _ = native.Destroy() }
+
+func destroyAll(values []ort.Value) {
+	for _, value := range values {
+		if value != nil {
+			destroy(value)
+		}
+	}
+}

@@ -2,6 +2,7 @@
 package onnx
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -58,14 +59,28 @@ func (rt *Runtime) library(ctx context.Context) (library.Library, error) {
 	return found, nil
 }
 
-// acquire returns the model with the given key, which it loads if no other step has.
-func (rt *Runtime) acquire(key string, load func() (*model, error)) (*model, error) {
+// Expect is told, while a config is checked, of the device that a model will ask for.
+func (rt *Runtime) Expect(device string) {
+	if device == "cuda" || device == "tensorrt" {
+		rt.gpuAsked.Store(true)
+	}
+}
+
+// acquire returns a model, which it loads if no other step has.
+func (rt *Runtime) acquire(ctx context.Context, spec modelSpec, device string, spread bool) (_ *model, err error) {
+	if spec.library, err = rt.library(ctx); err != nil {
+		return nil, err
+	}
+	spec.device, spec.threads = cmp.Or(device, "auto"), 1
+	if spread {
+		spec.threads = rt.cores.Slots()
+	}
+	key := fmt.Sprintf("%q %q %s %d", spec.Key, spec.inputs, spec.device, spec.threads)
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
 	m := rt.models[key]
 	if m == nil {
-		var err error
-		if m, err = load(); err != nil {
+		if m, err = spec.load(); err != nil {
 			return nil, err
 		}
 		m.key, rt.models[key] = key, m

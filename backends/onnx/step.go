@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 
@@ -36,10 +35,18 @@ type Source struct {
 	Key string
 	// Path is the model's file, or empty if Build makes the model.
 	Path string
-	// Build returns the model's bytes. It is not called if the model is already loaded.
-	Build func() ([]byte, error)
+	// Build passes the model to write. It is not called if the model is already loaded.
+	Build func(write func(Graph) error) error
 	// Failed, if not nil, may add to the error of a model that ONNX Runtime refuses.
 	Failed func(error) error
+}
+
+// Graph is a model that is yet to be written out.
+type Graph interface {
+	// Save writes its files into a folder, and returns the path of the model.
+	Save(folder string) (string, error)
+	// Encode returns it as one message.
+	Encode() ([]byte, error)
 }
 
 // tokenTypes is zero when nothing is wired to it, which is what a single text has.
@@ -47,9 +54,7 @@ const tokenTypes = "token_type_ids"
 
 // Signature returns that of a step that runs a model with the declared tensors. find is called when the step opens.
 func (rt *Runtime) Signature(site *dag.Site, options Options, declared batch.Model, find func(context.Context) (Source, error)) dag.Signature {
-	if options.Device == "cuda" || options.Device == "tensorrt" {
-		rt.gpuAsked.Store(true)
-	}
+	rt.Expect(options.Device)
 	s := &step{rt: rt, name: site.Name, options: options, declared: declared, zerosLike: -1}
 	s.declared.Inputs = slices.Clone(declared.Inputs)
 	s.declared.RowsFirst = options.Batch != nil && *options.Batch
@@ -91,10 +96,8 @@ type step struct {
 }
 
 func (s *step) open(ctx context.Context, source Source) (err error) {
-	spec := modelSpec{Source: source, outputs: s.declared.Outputs, device: cmp.Or(s.options.Device, "auto"), threads: 1}
-	if s.options.Spread == nil || *s.options.Spread {
-		spec.threads = s.rt.cores.Slots()
-	}
+	spec := modelSpec{Source: source}
+	spec.outputs, spec.patch = planOutputs(s.declared.Outputs)
 	for i, in := range s.declared.Inputs {
 		if s.layout.Wired(i) || in.Name == tokenTypes && s.zerosLike >= 0 {
 			s.fed, spec.inputs = append(s.fed, i), append(spec.inputs, in.Name)
@@ -103,11 +106,7 @@ func (s *step) open(ctx context.Context, source Source) (err error) {
 	if len(s.fed) == 0 {
 		return errors.New("none of the model's inputs is wired")
 	}
-	if spec.library, err = s.rt.library(ctx); err != nil {
-		return err
-	}
-	key := fmt.Sprintf("%q %q %s %d", source.Key, spec.inputs, spec.device, spec.threads)
-	if s.model, err = s.rt.acquire(key, spec.load); err != nil {
+	if s.model, err = s.rt.acquire(ctx, spec, s.options.Device, s.options.Spread == nil || *s.options.Spread); err != nil {
 		return err
 	}
 	slog.Info("model loaded", "step", s.name, "device", s.model.device)

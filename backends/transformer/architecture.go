@@ -74,23 +74,6 @@ func roberta(class string) family {
 	}
 }
 
-// An activation adds itself to a graph.
-type activation func(*onnxgraph.Graph, onnxgraph.Value) onnxgraph.Value
-
-var activations = map[string]activation{
-	"gelu":              gelu("none"),
-	"gelu_new":          gelu("tanh"),
-	"gelu_fast":         gelu("tanh"),
-	"gelu_pytorch_tanh": gelu("tanh"),
-	"relu":              func(g *onnxgraph.Graph, x onnxgraph.Value) onnxgraph.Value { return g.Op("Relu", x) },
-}
-
-func gelu(approximation string) activation {
-	return func(g *onnxgraph.Graph, x onnxgraph.Value) onnxgraph.Value {
-		return g.With(onnxgraph.String("approximate", approximation)).Op("Gelu", x)
-	}
-}
-
 // architecture is what config.json says, checked. It decides the graph, short of the weights' values.
 type architecture struct {
 	modelconfig.Common
@@ -175,9 +158,9 @@ func implemented(common modelconfig.Common, options map[string]any) error {
 	if common.ModelType == "distilbert" {
 		key = "activation"
 	}
-	if name, ok := options[key].(string); ok && activations[name] == nil {
+	if name, ok := options[key].(string); ok && onnxgraph.Activations[name] == nil {
 		return fmt.Errorf("%s sets %s to %.40q, and only %s are implemented",
-			modelconfig.File, key, name, strings.Join(slices.Sorted(maps.Keys(activations)), ", "))
+			modelconfig.File, key, name, strings.Join(slices.Sorted(maps.Keys(onnxgraph.Activations)), ", "))
 	}
 	return nil
 }

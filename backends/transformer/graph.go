@@ -4,9 +4,10 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+	"strings"
 
+	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
 	"github.com/tutti-gateway/tutti/backends/internal/onnxgraph"
-	"github.com/tutti-gateway/tutti/backends/internal/safetensors"
 	"github.com/tutti-gateway/tutti/internal/modelconfig"
 )
 
@@ -20,13 +21,8 @@ var batchAxis, tokenAxis = onnxgraph.Axis{Name: "batch"}, onnxgraph.Axis{Name: "
 // Nine tenths of the time goes to linear layers, so padding then costs almost nothing.
 // Only attention sees a rectangle. ONNX Runtime's fused attention and norm operators are slower on the CPU.
 type builder struct {
-	onnxgraph.Graph
+	*checkpoint.Builder
 	*architecture
-	weights   *safetensors.Weights
-	real      onnxgraph.Type // of weights and states
-	quantized bool
-	err       error
-
 	packing
 }
 
@@ -38,16 +34,19 @@ type packing struct {
 	rows   value // [batch, tokens]: each place's row; padding takes that of the last real token before it
 }
 
-// writeGraph returns the graph of a model. It reads from weights when it is encoded.
-func writeGraph(a *architecture, weights *safetensors.Weights, precision string) (*onnxgraph.Graph, error) {
-	b := &builder{architecture: a, weights: weights, real: onnxgraph.Float32, quantized: precision == "int8"}
-	if precision == "fp16" {
-		b.real = onnxgraph.Float16
+// write adds the model to an empty graph.
+func (a *architecture) write(graph *checkpoint.Builder) {
+	// Checkpoints that came from TensorFlow call a norm's weight and bias gamma and beta.
+	oldNames := strings.NewReplacer("LayerNorm.weight", "LayerNorm.gamma", "LayerNorm.bias", "LayerNorm.beta")
+	graph.Spellings = func(name string) []string {
+		old := oldNames.Replace(name)
+		return []string{a.family.prefix + name, name, a.family.prefix + old, old}
 	}
+	graph.Biases, graph.Model = true, fmt.Sprintf("a %s model with the %s head", a.ModelType, a.head)
+	b := &builder{Builder: graph, architecture: a}
 	ids := b.input(inputIDs)
 	b.pack(b.input(attentionMask))
 	b.writeHead(b.encode(b.embed(ids)))
-	return &b.Graph, b.err
 }
 
 func (b *builder) input(name string) value {
@@ -75,7 +74,7 @@ func (b *builder) packed(v value) value {
 
 func (b *builder) embed(ids value) value {
 	lookUp := func(table string, size int, indices value) value {
-		return b.Op("Gather", b.weight("embeddings."+table+"_embeddings.weight", size, b.Width), indices)
+		return b.Op("Gather", b.Tensor("embeddings."+table+"_embeddings.weight", size, b.Width), indices)
 	}
 	x := lookUp("word", b.Vocabulary, b.packed(ids))
 	if b.family.hasTokenTypes {
@@ -96,7 +95,7 @@ func (b *builder) positions(ids value) value {
 
 func (b *builder) norm(x value, module string) value {
 	return b.With(onnxgraph.Float("epsilon", b.Epsilon)).
-		Op("LayerNormalization", x, b.weight(module+".weight", b.Width), b.weight(module+".bias", b.Width))
+		Op("LayerNormalization", x, b.Tensor(module+".weight", b.Width), b.Tensor(module+".bias", b.Width))
 }
 
 // encode returns the last layer's states: of every packed token, or for a sequence classifier of each first token.
@@ -104,17 +103,17 @@ func (b *builder) encode(x value) value {
 	attend, names := b.attention(), b.family.layer
 	for i := range b.Layers {
 		at := fmt.Sprintf(names.prefix, i)
-		mixed := attend(b.linear(x, b.layer(b.Width, b.Width, at+names.query, at+names.key, at+names.value)))
+		mixed := attend(b.Linear(x, b.Layer(b.Width, b.Width, at+names.query, at+names.key, at+names.value)))
 		if i == b.Layers-1 && b.head == modelconfig.SequenceClassification {
 			// Nothing reads the other tokens from here on, which spares three quarters of a layer.
 			first := b.With(onnxgraph.Int("axis", 1)).Op("Gather", b.rows, b.Scalar(0))
 			x, mixed = b.Op("Gather", x, first), b.Op("Gather", mixed, first)
 		}
-		mixed = b.linear(mixed, b.layer(b.Width, b.Width, at+names.mix))
+		mixed = b.Linear(mixed, b.Layer(b.Width, b.Width, at+names.mix))
 		x = b.norm(b.Op("Add", mixed, x), at+names.mixNorm)
 
-		inner := activations[b.Activation](&b.Graph, b.linear(x, b.layer(b.Width, b.InnerWidth, at+names.expand)))
-		x = b.norm(b.Op("Add", b.linear(inner, b.layer(b.InnerWidth, b.Width, at+names.shrink)), x), at+names.lastNorm)
+		inner := onnxgraph.Activations[b.Activation](&b.Graph, b.Linear(x, b.Layer(b.Width, b.InnerWidth, at+names.expand)))
+		x = b.norm(b.Op("Add", b.Linear(inner, b.Layer(b.InnerWidth, b.Width, at+names.shrink)), x), at+names.lastNorm)
 	}
 	return x
 }
@@ -148,10 +147,10 @@ func (b *builder) attention() func(value) value {
 // scoreBias returns what every layer adds to its [batch, heads, tokens, tokens] attention scores.
 func (b *builder) scoreBias() value {
 	never := float32(-1e30)
-	if b.real == onnxgraph.Float16 {
-		never = -maxFloat16 / 2
+	if b.Type == onnxgraph.Float16 {
+		never = -32752 // half the lowest, so that a score can be added
 	}
-	bias := b.Op("Unsqueeze", b.Op("Where", b.mask, b.Real(b.real, 0), b.Real(b.real, never)), b.Ints(1, 2))
+	bias := b.Op("Unsqueeze", b.Op("Where", b.mask, b.Real(b.Type, 0), b.Real(b.Type, never)), b.Ints(1, 2))
 	if !b.family.relativeBias {
 		return bias
 	}
@@ -162,7 +161,7 @@ func (b *builder) scoreBias() value {
 	}
 	columns := b.upTo(b.length)
 	distances := b.Op("Sub", b.Op("Add", columns, b.Scalar(reach)), b.Reshape(columns, -1, 1))
-	table := b.Op("Transpose", b.weight("encoder.relative_attention_bias.weight", 32, b.Heads))
+	table := b.Op("Transpose", b.Tensor("encoder.relative_attention_bias.weight", 32, b.Heads))
 	return b.Op("Add", bias, b.With(onnxgraph.Int("axis", 1)).Op("Gather", table, b.Op("Gather", b.Ints(buckets...), distances)))
 }
 
@@ -183,13 +182,13 @@ func (b *builder) writeHead(x value) {
 	case modelconfig.Embedding:
 		b.outputPerToken(hiddenState, x, 0, onnxgraph.Axis{Size: b.Width})
 	case modelconfig.TokenClassification:
-		b.outputPerToken(logits, b.exact(x, b.layer(b.Width, b.labels, "classifier")), 0, onnxgraph.Axis{Size: b.labels})
+		b.outputPerToken(logits, b.Exact(x, b.Layer(b.Width, b.labels, "classifier")), 0, onnxgraph.Axis{Size: b.labels})
 	case modelconfig.SequenceClassification:
-		x = b.Op(b.family.poolerActivation, b.exact(x, b.layer(b.Width, b.Width, b.family.pooler)))
-		x = b.exact(x, b.layer(b.Width, b.labels, b.family.classifier))
+		x = b.Op(b.family.poolerActivation, b.Exact(x, b.Layer(b.Width, b.Width, b.family.pooler)))
+		x = b.Exact(x, b.Layer(b.Width, b.labels, b.family.classifier))
 		b.Output(logits, b.Cast(x, onnxgraph.Float32), onnxgraph.Float32, batchAxis, onnxgraph.Axis{Size: b.labels})
 	case modelconfig.QuestionAnswering:
-		x = b.exact(x, b.layer(b.Width, 2, "qa_outputs"))
+		x = b.Exact(x, b.Layer(b.Width, 2, "qa_outputs"))
 		for i, name := range []string{startLogits, endLogits} {
 			b.outputPerToken(name, b.With(onnxgraph.Int("axis", 1)).Op("Gather", x, b.Scalar(i)), -10000)
 		}

@@ -13,13 +13,8 @@ import (
 // step checks rows on their way to the runtime's step, since a graph would read a negative id from the
 // end of its table, and on a GPU a large one as zeros.
 type step struct {
-	*config
 	architecture *architecture
-	files        dag.Files
-
-	key     string // the same for steps that have the same graph
-	scratch string // the folder of the graph, while it loads
-	model   dag.Step
+	model        dag.Step
 }
 
 func (s *step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
@@ -74,7 +69,6 @@ func widen(out, values []tensor.Tensor, inputs []input) error {
 }
 
 func (s *step) Close() error {
-	s.loaded.add(s.key, -1)
 	if closer, ok := s.model.(io.Closer); ok {
 		return closer.Close()
 	}

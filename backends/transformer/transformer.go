@@ -4,11 +4,9 @@ package transformer
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"slices"
-	"strings"
 
+	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
 	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
@@ -29,14 +27,13 @@ const (
 
 // Kind returns the step kind transformer.
 func Kind(rt *onnx.Runtime) dag.Kind {
-	loaded := &loadedModels{users: map[string]int{}}
 	return dag.Kind{
 		Name: "transformer",
 		Doc: "Runs a BERT, DistilBERT, RoBERTa, XLM-R or MPNet model from its `config.json` and safetensors, with no export. " +
 			"It takes `input_ids`, `attention_mask` and, where the model has them, `token_type_ids` (zero when absent). " +
 			"By its head, it gives `last_hidden_state`, `logits`, or `start_logits` and `end_logits`, all fp32. " +
 			"[Transformers](transformers.md) has the details.",
-		New: func() dag.Config { return &config{Precision: "fp32", rt: rt, loaded: loaded} },
+		New: func() dag.Config { return &config{Precision: "fp32", rt: rt} },
 	}
 }
 
@@ -46,33 +43,34 @@ type config struct {
 	Precision string           `key:"precision" enum:"fp32,fp16,int8" doc:"fp32 answers as PyTorch does. fp16 is for GPUs. int8 is for CPUs, where it is faster and less exact."`
 	onnx.Options
 
-	rt     *onnx.Runtime
-	loaded *loadedModels
+	rt *onnx.Runtime
 }
 
-// file returns the reference to one of the model's files.
-func (c *config) file(name string) string { return strings.TrimSuffix(c.Model, "/") + "/" + name }
-
 func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
-	path, err := site.Path(ctx, c.file(modelconfig.File))
-	if errors.Is(err, fs.ErrNotExist) {
-		return dag.Signature{}, dag.KeyErrorf("model", "%w: expected hf://OWNER/NAME, or a folder that transformers saved", err)
-	}
+	folder := checkpoint.Folder{Files: site, Ref: c.Model}
+	var a *architecture
+	err := folder.ReadConfig(ctx, func(path string) (err error) {
+		a, err = readArchitecture(path, c.Model, c.Head)
+		return err
+	})
 	if err != nil {
 		return dag.Signature{}, dag.KeyErrorf("model", "%w", err)
 	}
-	a, err := readArchitecture(path, c.Model, c.Head)
-	if err != nil {
-		return dag.Signature{}, dag.KeyErrorf("model", "%w", dag.Discard(site, err, c.file(modelconfig.File)))
-	}
-	s := &step{config: c, architecture: a, files: site}
-	inner := c.rt.Signature(site, c.Options, a.declare(), s.source)
+	inner := c.rt.Signature(site, c.Options, a.declare(), func(ctx context.Context) (onnx.Source, error) {
+		return folder.Source(ctx, a.identity(), c.Precision, a.write)
+	})
 
 	// The graph reads int64, and the step widens any other integers.
 	signature := inner
 	signature.Inputs = withDType(inner.Inputs, tensor.AnyInteger)
 	signature.Bind = func(given []dag.Port) ([]dag.Port, error) { return inner.Bind(withDType(given, tensor.Int64)) }
-	signature.Open = func(ctx context.Context) (dag.Step, error) { return s.open(ctx, inner.Open) }
+	signature.Open = func(ctx context.Context) (dag.Step, error) {
+		model, err := inner.Open(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return &step{a, model}, nil
+	}
 	return signature, nil
 }
 

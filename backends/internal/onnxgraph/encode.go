@@ -34,13 +34,13 @@ const (
 	tensorDims, tensorType, tensorName, tensorData, tensorExternal, tensorLocation = 1, 2, 8, 9, 13, 14
 	entryKey, entryValue                                                           = 1, 2
 
-	attributeName, attributeFloat, attributeInt, attributeString, attributeType = 1, 2, 3, 4, 20
+	attributeName, attributeFloat, attributeInt, attributeString, attributeInts, attributeType = 1, 2, 3, 4, 8, 20
 
 	infoName, infoType, typeTensor, typeElement, typeShape, shapeAxis, axisSize, axisName = 1, 2, 1, 1, 2, 1, 1, 2
 )
 
 // Values of an attribute's type, and of a tensor's location.
-const isFloat, isInt, isString, isInFile = 1, 2, 3, 1
+const isFloat, isInt, isString, isInts, isInFile = 1, 2, 3, 7, 1
 
 // ErrTooLarge means that the weights do not fit one protobuf message.
 var ErrTooLarge = errors.New("an ONNX model in memory holds at most 2 GiB")
@@ -51,6 +51,15 @@ type Attribute []byte
 // Int returns an integer attribute.
 func Int(name string, value int) Attribute {
 	return appendInt(attribute(name, isInt), attributeInt, value)
+}
+
+// Ints returns an attribute that is a list of integers.
+func Ints(name string, values ...int) Attribute {
+	b := attribute(name, isInts)
+	for _, value := range values {
+		b = appendInt(b, attributeInts, value)
+	}
+	return b
 }
 
 // Float returns a real attribute.

@@ -22,11 +22,12 @@ const (
 	Float32 Type = 1
 	Uint8   Type = 2
 	Int8    Type = 3
+	Int32   Type = 6
 	Int64   Type = 7
 	Float16 Type = 10
 )
 
-var widths = map[Type]int{Float32: 4, Uint8: 1, Int8: 1, Int64: 8, Float16: 2}
+var widths = map[Type]int{Float32: 4, Uint8: 1, Int8: 1, Int32: 4, Int64: 8, Float16: 2}
 
 // A Value names a tensor of a graph. The empty one leaves out an optional input.
 type Value string
@@ -61,8 +62,13 @@ func (g *Graph) Input(name string, typ Type, shape ...Axis) Value {
 
 // Output declares v as an output.
 func (g *Graph) Output(name string, v Value, typ Type, shape ...Axis) {
-	g.node("Identity", []Value{v}, Value(name), nil)
-	g.fields = appendBytes(g.fields, graphOutput, valueInfo(name, typ, shape))
+	g.node("Identity", []Value{v}, []Value{Value(name)}, nil)
+	g.Expose(Value(name), typ, shape...)
+}
+
+// Expose declares v as an output under its own name, so that its operator writes straight into the caller's memory.
+func (g *Graph) Expose(v Value, typ Type, shape ...Axis) {
+	g.fields = appendBytes(g.fields, graphOutput, valueInfo(string(v), typ, shape))
 }
 
 // Op adds an operator of opset 20 and returns its first output.
@@ -84,8 +90,13 @@ type Pending struct {
 
 // Op adds the operator, as Graph.Op does.
 func (p Pending) Op(operator string, inputs ...Value) Value {
+	return p.OpInto(nil, operator, inputs...)
+}
+
+// OpInto is Op for an operator that has more outputs, which get the names given.
+func (p Pending) OpInto(more []Value, operator string, inputs ...Value) Value {
 	output := p.graph.newValue(operator)
-	p.graph.node(operator, inputs, output, p.attributes)
+	p.graph.node(operator, inputs, append([]Value{output}, more...), p.attributes)
 	return output
 }
 
@@ -167,13 +178,15 @@ func (g *Graph) newValue(hint string) Value {
 	return Value(hint + "_" + strconv.Itoa(g.values))
 }
 
-func (g *Graph) node(operator string, inputs []Value, output Value, attributes []Attribute) {
+func (g *Graph) node(operator string, inputs, outputs []Value, attributes []Attribute) {
 	var node []byte
 	for _, input := range inputs {
 		node = appendBytes(node, nodeInput, input)
 	}
-	node = appendBytes(node, nodeOutput, output)
-	node = appendBytes(node, nodeName, output)
+	for _, output := range outputs {
+		node = appendBytes(node, nodeOutput, output)
+	}
+	node = appendBytes(node, nodeName, outputs[0])
 	if name, ok := strings.CutPrefix(operator, runtimeDomain+"."); ok {
 		node, operator = appendBytes(node, nodeDomain, runtimeDomain), name
 	}

@@ -1,11 +1,10 @@
-package transformer
+package checkpoint
 
 import (
 	"fmt"
 	"io"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/tutti-gateway/tutti/backends/internal/onnxgraph"
 	"github.com/tutti-gateway/tutti/backends/internal/safetensors"
@@ -13,11 +12,36 @@ import (
 
 const maxFloat16 = 65504
 
+// Value is a tensor of the graph.
+type Value = onnxgraph.Value
+
+// A Builder is a graph that takes its weights from a checkpoint. It reads them when the graph is written out.
+type Builder struct {
+	onnxgraph.Graph
+	// Type is that of the weights that are added next, and of what they are applied to.
+	Type onnxgraph.Type
+	// Quantized makes Linear multiply integers.
+	Quantized bool
+	// Biases says that linear modules have them.
+	Biases bool
+	// Spellings returns the names that a tensor may have in the checkpoint, the best first.
+	Spellings func(name string) []string
+	// Model says in errors what needs a tensor, such as "a t5 model".
+	Model string
+
+	weights *safetensors.Weights
+	err     error
+}
+
+// Has reports whether the checkpoint has a tensor of exactly that name.
+func (b *Builder) Has(name string) bool {
+	_, ok := b.weights.Lookup(name)
+	return ok
+}
+
 // find returns the model's tensor of that name and shape. The first fault is kept in b.err.
-func (b *builder) find(name string, shape ...int) safetensors.Tensor {
-	// Checkpoints that came from TensorFlow call a norm's weight and bias gamma and beta.
-	old := strings.NewReplacer("LayerNorm.weight", "LayerNorm.gamma", "LayerNorm.bias", "LayerNorm.beta").Replace(name)
-	for _, spelling := range []string{b.family.prefix + name, name, b.family.prefix + old, old} {
+func (b *Builder) find(name string, shape ...int) safetensors.Tensor {
+	for _, spelling := range b.Spellings(name) {
 		t, ok := b.weights.Lookup(spelling)
 		if !ok {
 			continue
@@ -28,31 +52,32 @@ func (b *builder) find(name string, shape ...int) safetensors.Tensor {
 		b.fail(t.Readable())
 		return t
 	}
-	b.fail(fmt.Errorf("the weights have no tensor %q, which a %s model with the %s head needs", name, b.ModelType, b.head))
+	b.fail(fmt.Errorf("the weights have no tensor %q, which %s needs", name, b.Model))
 	return safetensors.Tensor{}
 }
 
-func (b *builder) fail(err error) {
+func (b *Builder) fail(err error) {
 	if b.err == nil {
 		b.err = err
 	}
 }
 
-// weight adds one of the model's tensors to the graph.
-func (b *builder) weight(name string, shape ...int) value {
+// Tensor adds one of the model's tensors to the graph.
+func (b *Builder) Tensor(name string, shape ...int) Value {
 	return b.joined(shape, b.find(name, shape...))
 }
 
 // joined adds tensors, one after the other along their first axis, as one weight of that shape.
-func (b *builder) joined(shape []int, parts ...safetensors.Tensor) value {
-	return b.Weight(b.real, shape, func(w io.Writer) error {
+func (b *Builder) joined(shape []int, parts ...safetensors.Tensor) Value {
+	typ := b.Type // which may have changed by the time that the graph is written out
+	return b.Weight(typ, shape, func(w io.Writer) error {
 		var raw []byte
 		for _, part := range parts {
 			err := part.Scan(func(values []float32) error {
-				if b.real == onnxgraph.Float16 && magnitude(values) > maxFloat16 {
+				if typ == onnxgraph.Float16 && magnitude(values) > maxFloat16 {
 					return fmt.Errorf("tensor %q holds %v, which is too large for precision fp16: use fp32", part.Name, magnitude(values))
 				}
-				raw = onnxgraph.AppendFloats(raw[:0], b.real, values...)
+				raw = onnxgraph.AppendFloats(raw[:0], typ, values...)
 				_, err := w.Write(raw)
 				return err
 			})
@@ -64,48 +89,56 @@ func (b *builder) joined(shape []int, parts ...safetensors.Tensor) value {
 	})
 }
 
-// A layer is the weights of one or more linear modules that read the same input, side by side.
-type layer struct {
+// A Layer is the weights of one or more linear modules that read the same input, side by side.
+type Layer struct {
 	in, out int
 	parts   []safetensors.Tensor
-	bias    value
+	bias    Value
 }
 
-func (b *builder) layer(in, outEach int, modules ...string) layer {
-	l := layer{in: in, out: outEach * len(modules)}
+// Layer finds the weights of modules that each map in numbers to outEach.
+func (b *Builder) Layer(in, outEach int, modules ...string) Layer {
+	l := Layer{in: in, out: outEach * len(modules)}
 	var biases []safetensors.Tensor
 	for _, module := range modules {
 		l.parts = append(l.parts, b.find(module+".weight", outEach, in))
-		biases = append(biases, b.find(module+".bias", outEach))
+		if b.Biases {
+			biases = append(biases, b.find(module+".bias", outEach))
+		}
 	}
-	l.bias = b.joined([]int{l.out}, biases...)
+	if b.Biases {
+		l.bias = b.joined([]int{l.out}, biases...)
+	}
 	return l
 }
 
-// exact applies a layer to x, which has a row per token, in floating point.
-func (b *builder) exact(x value, l layer) value {
+// Exact applies a layer to x, which has a row per token, in floating point.
+func (b *Builder) Exact(x Value, l Layer) Value {
 	return b.With(onnxgraph.Int("transB", 1)).Op("Gemm", x, b.joined([]int{l.out, l.in}, l.parts...), l.bias)
 }
 
-// linear applies one of the encoder's layers at the step's precision.
-func (b *builder) linear(x value, l layer) value {
-	if !b.quantized {
-		return b.exact(x, l)
+// Linear applies a layer at the step's precision.
+func (b *Builder) Linear(x Value, l Layer) Value {
+	if !b.Quantized {
+		return b.Exact(x, l)
 	}
 	// Each token has its own scale. ONNX Runtime's dynamic quantization takes one for the whole batch,
 	// which is coarser and lets a row's neighbours change its answer.
 	last := b.Ints(1)
-	largest := b.Op("Max", b.Op("ReduceMax", x, last), b.Op("Neg", b.Op("ReduceMin", x, last)), b.Real(b.real, 1e-20))
-	scale := b.Op("Mul", largest, b.Real(b.real, 1.0/127))
-	one, zero := b.Real(b.real, 1), b.Constant(onnxgraph.Uint8, nil, []byte{128})
+	largest := b.Op("Max", b.Op("ReduceMax", x, last), b.Op("Neg", b.Op("ReduceMin", x, last)), b.Real(b.Type, 1e-20))
+	scale := b.Op("Mul", largest, b.Real(b.Type, 1.0/127))
+	one, zero := b.Real(b.Type, 1), b.Constant(onnxgraph.Uint8, nil, []byte{128})
 	integers := b.Op("QuantizeLinear", b.Op("Div", x, scale), one, zero)
 	matrix, scales := b.quantize(l)
 	product := b.Op("com.microsoft.MatMulIntegerToFloat", integers, matrix, one, scales, zero)
-	return b.Op("Add", b.Op("Mul", product, scale), l.bias)
+	if product = b.Op("Mul", product, scale); l.bias == "" {
+		return product
+	}
+	return b.Op("Add", product, l.bias)
 }
 
 // quantize adds a layer's weights as an [in, out] matrix of integers, and a scale for each output.
-func (b *builder) quantize(l layer) (matrix, scales value) {
+func (b *Builder) quantize(l Layer) (matrix, scales Value) {
 	// Processors without VNNI add two products in 16 bits, which larger weights would overflow.
 	const levels = 63
 	var steps []float32

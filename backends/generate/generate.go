@@ -1,0 +1,98 @@
+// Package generate is the step kind that writes an answer to a prompt, a token at a time.
+//
+// This package has the keys and parameters. internal/decode has the loop, the scheduler and the sampler, and knows
+// no architecture. Each of those is a package beside it, and an entry in architectures.
+package generate
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/tutti-gateway/tutti/backends/generate/internal/decode"
+	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
+	"github.com/tutti-gateway/tutti/backends/onnx"
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// The ports.
+const (
+	inputIDs      = "input_ids"
+	attentionMask = "attention_mask"
+)
+
+// Kind returns the step kind generate.
+func Kind(rt *onnx.Runtime) dag.Kind {
+	return dag.Kind{
+		Name: "generate",
+		Doc: "Writes an answer with a T5, Flan-T5 or mT5 model, from its `config.json` and safetensors. It takes `input_ids` and, " +
+			"optionally, `attention_mask`. It streams the new `ids`, and gives a `finish_reason`: `eos`, `stop` or `length`. " +
+			"A request may set `max_new_tokens`, `temperature`, `top_k`, `top_p`, `seed` and `stop`. [Generation](generate.md) has the details.",
+		New: func() dag.Config {
+			return &config{
+				settings: settings{MaxNewTokens: 256}, Precision: "fp32", Device: "auto",
+				MaxInputTokens: 512, MaxBatchSize: 32, MaxQueue: 4096, Spread: true, rt: rt,
+			}
+		},
+	}
+}
+
+type config struct {
+	Model string `key:"model,required" doc:"The model's folder, or hf://OWNER/NAME."`
+	settings
+	Precision      string `key:"precision" enum:"fp32,fp16,int8" doc:"fp32 answers as PyTorch does. fp16 is for GPUs. int8 is for CPUs, where it is faster and less exact."`
+	Device         string `key:"device" enum:"auto,cpu,cuda" doc:"Where the model runs. auto takes CUDA if it works and otherwise the CPU."`
+	MaxInputTokens int    `key:"max_input_tokens" min:"1" max:"16384" doc:"A longer prompt is refused. To have it cut, keep the tokenizer's max_length within this."`
+	MaxBatchSize   int    `key:"max_batch_size" min:"1" max:"1024" doc:"The most rows that decode together. With max_input_tokens and max_new_tokens, it bounds the memory of the cache."`
+	MaxQueue       int    `key:"max_queue" min:"1" doc:"The number of waiting rows at which a new request gets a 429."`
+	Spread         bool   `key:"spread" doc:"false keeps the batch on one core, which saves a second copy of the weights."`
+	IgnoreRules    bool   `key:"ignore_generation_config" doc:"Runs a model whose files ask for a rule that is not implemented, such as no_repeat_ngram_size, without that rule."`
+
+	rt *onnx.Runtime
+}
+
+func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
+	folder := checkpoint.Folder{Files: site, Ref: c.Model}
+	d, err := describe(ctx, folder, c.IgnoreRules)
+	if err != nil {
+		err = dag.KeyErrorf("model", "%w", err)
+	}
+	if err := errors.Join(err, c.check()); err != nil {
+		return dag.Signature{}, err
+	}
+	s := &step{config: c, description: d}
+	// Only stop strings need the tokenizer, so a model may do without one.
+	err = folder.Read(ctx, "tokenizer.json", func(path string) (err error) {
+		s.tokenizer, err = tokenizer.Load(path)
+		return err
+	})
+	if err != nil && (len(c.Stop) > 0 || dag.CodeOf(err) == dag.Unavailable) {
+		return dag.Signature{}, dag.KeyErrorf("model", "stop strings need its tokenizer.json: %w", err)
+	}
+	c.rt.Expect(c.Device)
+	ids := tensor.TypeOf(tensor.AnyInteger, tensor.Variable)
+	return dag.Signature{
+		Inputs: []dag.Port{{Name: inputIDs, Type: ids}, {Name: attentionMask, Type: ids, Optional: true}},
+		Outputs: []dag.Port{
+			{Name: "ids", Type: tensor.TypeOf(tensor.Int64, tensor.Variable)},
+			{Name: "finish_reason", Type: tensor.TypeOf(tensor.String)},
+		},
+		Streams:    true,
+		Parameters: parameterNames,
+		Samples:    c.samples,
+		Open: func(ctx context.Context) (_ dag.Step, err error) {
+			s.model, err = d.Open(ctx, c.rt, folder, decode.Setup{
+				Precision: c.Precision, Device: c.Device, Spread: c.Spread, StartToken: d.start,
+				MaxRows: c.MaxBatchSize, MaxPrompt: c.MaxInputTokens, MaxAnswer: c.MaxNewTokens,
+			})
+			if err != nil {
+				return nil, err
+			}
+			slog.Info("model loaded", "step", site.Name, "device", s.model.Device())
+			s.scheduler = decode.NewScheduler(s.model, c.rt.Turn, decode.Limits{Seats: c.MaxBatchSize, Queue: c.MaxQueue})
+			return s, nil
+		},
+	}, nil
+}

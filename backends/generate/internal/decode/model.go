@@ -1,0 +1,46 @@
+// Package decode generates tokens with any architecture: it seats the rows of all callers in one batch, advances
+// that batch a token at a time, and chooses each row's next token.
+package decode
+
+import "context"
+
+// A Model is an architecture with its weights. In its methods, wide allows the use of every core.
+type Model interface {
+	// Start reads a prompt. It returns the token that the row's first step is given, and what the row brings into
+	// a batch. It is called concurrently, also with the methods of a Batch.
+	Start(ctx context.Context, prompt []int32, wide bool) (first int32, state State, err error)
+	// NewBatch returns an empty batch.
+	NewBatch() Batch
+	// Device returns where the model runs.
+	Device() string
+	Close() error
+}
+
+// Setup is what an architecture needs to make a Model, besides its own files.
+type Setup struct {
+	Precision, Device string
+	// Spread allows wide calls.
+	Spread bool
+	// StartToken begins an answer, in an architecture whose decoder does not read the prompt.
+	StartToken int32
+	// A batch never has more rows than MaxRows, and a row no longer a prompt or answer than these, in tokens.
+	MaxRows, MaxPrompt, MaxAnswer int
+}
+
+// State is what a Model has made of a prompt. Only that model's batches read it.
+type State any
+
+// A Batch holds the key-value caches of the rows that decode together. It serves one goroutine at a time, and has
+// only Go's memory, so dropping it frees it.
+type Batch interface {
+	// Add appends a row.
+	Add(State)
+	// Remove drops a row, and moves the last one into its place.
+	Remove(row int)
+	// Step gives each row a token, and returns each row's logits for the next, which are the caller's until the
+	// next call. A row's logits do not depend on the other rows.
+	Step(ctx context.Context, tokens []int32, wide bool) ([][]float32, error)
+}
+
+// Turn waits for a core, and runs work on it.
+type Turn func(ctx context.Context, work func(ctx context.Context, wide bool) error) error

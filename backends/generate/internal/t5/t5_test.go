@@ -1,0 +1,200 @@
+package t5
+
+import (
+	"encoding/json"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tutti-gateway/tutti/backends/generate/internal/decode"
+	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
+	"github.com/tutti-gateway/tutti/backends/onnx"
+	"github.com/tutti-gateway/tutti/internal/files"
+	"github.com/tutti-gateway/tutti/internal/hub"
+	"github.com/tutti-gateway/tutti/internal/testenv"
+)
+
+var rt = onnx.NewRuntime(2, nil)
+
+const (
+	testdata = "../../testdata/"
+	flan     = "hf://google/flan-t5-small"
+)
+
+// A row's decoder is given the forced tokens, whatever it would choose. Logits are PyTorch's for token 5.
+type row struct {
+	Prompt []int32 `json:"input_ids"`
+	Forced []int32
+	Logits []float32
+}
+
+func open(t testing.TB, ref, precision string, setup decode.Setup) decode.Model {
+	t.Helper()
+	if hub.IsRef(ref) {
+		testenv.Hub(t, ref+"/model.safetensors")
+	}
+	folder := checkpoint.Folder{Files: &files.Finder{Hub: hub.New(nil)}, Ref: ref}
+	var config *Config
+	err := folder.ReadConfig(t.Context(), func(path string) (err error) {
+		config, err = ReadConfig(path)
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	setup.Precision, setup.Spread = precision, true
+	m, err := config.Open(t.Context(), rt, folder, setup)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = m.Close() })
+	return m
+}
+
+// force runs rows in one batch, which each joins a few steps after the one before, and returns all their logits.
+func force(t *testing.T, m decode.Model, rows []row, wide bool) [][][]float32 {
+	t.Helper()
+	var (
+		all    = make([][][]float32, len(rows))
+		b      = m.NewBatch()
+		seated []int
+	)
+	for step, joined := 0, 0; joined < len(rows) || len(seated) > 0; step++ {
+		if step%2 == 0 && joined < len(rows) {
+			_, state, err := m.Start(t.Context(), rows[joined].Prompt, wide)
+			if err != nil {
+				t.Fatal(err)
+			}
+			b.Add(state)
+			seated, joined = append(seated, joined), joined+1
+		}
+		var tokens []int32
+		for _, i := range seated {
+			tokens = append(tokens, rows[i].Forced[len(all[i])])
+		}
+		logits, err := b.Step(t.Context(), tokens, wide)
+		if err != nil {
+			t.Fatal(err)
+		}
+		expectBounded(t, b.(*batch))
+		for slot, i := range slices.Backward(seated) {
+			if all[i] = append(all[i], slices.Clone(logits[slot])); len(all[i]) == len(rows[i].Forced) {
+				b.Remove(slot)
+				seated[slot], seated = seated[len(seated)-1], seated[:len(seated)-1]
+			}
+		}
+	}
+	return all
+}
+
+func expectBounded(t *testing.T, b *batch) {
+	t.Helper()
+	for _, c := range []cache{b.own, b.prompt} {
+		need := len(c.lengths) * max(c.longest()+1, leastRoom)
+		if held := len(c.planes[0]) / c.heads / c.headSize; held > c.maxSlots*c.maxRoom || held > 16*need {
+			t.Fatalf("a cache holds %d tokens for %d, and its limit is %d rows of %d", held, need, c.maxSlots, c.maxRoom)
+		}
+	}
+}
+
+func expectSameAlone(t *testing.T, m decode.Model, rows []row) [][][]float32 {
+	t.Helper()
+	together := force(t, m, rows, true)
+	for i := range rows {
+		for step, logits := range force(t, m, rows[i:i+1], false)[0] {
+			if !slices.Equal(logits, together[i][step]) {
+				t.Fatalf("row %d has other logits alone, at step %d", i, step)
+			}
+		}
+	}
+	return together
+}
+
+func TestLogitsAreThoseOfPyTorchInAnyBatch(t *testing.T) {
+	for _, name := range []string{"t5", "flan", "saved-by-5", "mt5"} {
+		data, err := os.ReadFile(filepath.Join(testdata, name, "answers.jsonl"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		var rows []row
+		if err := json.Unmarshal([]byte("["+strings.ReplaceAll(strings.TrimSpace(string(data)), "\n", ",")+"]"), &rows); err != nil {
+			t.Fatal(err)
+		}
+		// These models magnify rounding far more than trained ones. Unrelated logits would be off by about 2.
+		for precision, bound := range map[string]float64{"fp32": 1e-5, "fp16": 0.02, "int8": 0.5} {
+			t.Run(name+"/"+precision, func(t *testing.T) {
+				m := open(t, testdata+name, precision, decode.Setup{MaxRows: len(rows), MaxPrompt: 300, MaxAnswer: 141})
+				var sum, count, worst float64
+				for i, steps := range expectSameAlone(t, m, rows) {
+					for step, logits := range steps {
+						off := math.Abs(float64(logits[5] - rows[i].Logits[step]))
+						sum, count, worst = sum+off, count+1, max(worst, off)
+					}
+				}
+				t.Logf("off by %.2g on average, and %.2g at worst", sum/count, worst)
+				if !(sum/count <= bound && worst <= 50*bound) {
+					t.Errorf("the bound is %v on average", bound)
+				}
+			})
+		}
+	}
+}
+
+// Large matrices take other paths through ONNX Runtime, and are split among threads.
+func TestARealModelIsTheSameInAnyBatch(t *testing.T) {
+	var rows []row
+	for i, length := range []int{3, 130, 17, 40} {
+		r := row{Prompt: make([]int32, length), Forced: make([]int32, 9+i)}
+		for _, ids := range [][]int32{r.Prompt, r.Forced} {
+			for at := range ids {
+				ids[at] = int32(3 + (at*7919+i)%32000)
+			}
+		}
+		rows = append(rows, r)
+	}
+	expectSameAlone(t, open(t, flan, "fp32", decode.Setup{MaxRows: 4, MaxPrompt: 512, MaxAnswer: 64}), rows)
+}
+
+func BenchmarkStep(b *testing.B) {
+	const tokens = 64
+	m := open(b, flan, "fp32", decode.Setup{MaxRows: 16, MaxPrompt: 512, MaxAnswer: tokens})
+	for name, rows := range map[string]int{"1 row": 1, "16 rows": 16} {
+		b.Run(name, func(b *testing.B) {
+			_, state, err := m.Start(b.Context(), make([]int32, 40), true)
+			var batch decode.Batch
+			for step := 0; b.Loop() && err == nil; step++ {
+				if step%tokens == 0 {
+					batch = m.NewBatch()
+					for range rows {
+						batch.Add(state)
+					}
+				}
+				_, err = batch.Step(b.Context(), make([]int32, rows), true)
+			}
+			if err != nil {
+				b.Fatal(err)
+			}
+		})
+	}
+}
+
+func FuzzReadConfig(f *testing.F) {
+	f.Add(`{"model_type": "t5", "feed_forward_proj": "gated-gelu", "relative_attention_num_buckets": 4, "relative_attention_max_distance": 3}`)
+	f.Add(`{"model_type": "mt5", "d_kv": null, "scale_decoder_outputs": null, "is_gated_act": null}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		c, err := ReadConfig(testenv.File(t, "config.json", text))
+		if err != nil {
+			return
+		}
+		for _, distance := range []int{-c.MaxDistance, -1, 0, 1, c.MaxDistance} {
+			for _, bothWays := range []bool{false, true} {
+				if bucket := c.bucket(distance, bothWays); bucket < 0 || bucket >= c.Buckets {
+					t.Errorf("distance %d is in bucket %d of %d", distance, bucket, c.Buckets)
+				}
+			}
+		}
+	})
+}

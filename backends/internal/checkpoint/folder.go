@@ -1,0 +1,103 @@
+// Package checkpoint turns a model that transformers saved into graphs for backends/onnx: Folder finds its files,
+// and Builder puts its weights into a graph.
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/tutti-gateway/tutti/backends/internal/onnxgraph"
+	"github.com/tutti-gateway/tutti/backends/internal/safetensors"
+	"github.com/tutti-gateway/tutti/backends/onnx"
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/modelconfig"
+)
+
+// A Folder is a model's local folder or hub repository.
+type Folder struct {
+	Files dag.Files
+	Ref   string
+}
+
+func (f Folder) ref(name string) string { return strings.TrimSuffix(f.Ref, "/") + "/" + name }
+
+// Path returns the local path of one of the model's files, as dag.Files does.
+func (f Folder) Path(ctx context.Context, name string) (string, error) {
+	return f.Files.Path(ctx, f.ref(name))
+}
+
+// Read passes the path of one of the model's files to read. If that fails, a damaged download is discarded.
+func (f Folder) Read(ctx context.Context, name string, read func(path string) error) error {
+	path, err := f.Path(ctx, name)
+	if err != nil {
+		return err
+	}
+	if err := read(path); err != nil {
+		return dag.Discard(f.Files, err, f.ref(name))
+	}
+	return nil
+}
+
+// ReadConfig is Read for config.json.
+func (f Folder) ReadConfig(ctx context.Context, read func(path string) error) error {
+	err := f.Read(ctx, modelconfig.File, read)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w: expected hf://OWNER/NAME, or a folder that transformers saved", err)
+	}
+	return err
+}
+
+// Source downloads the weights if need be, and returns the graph that write makes of them at a precision: fp32,
+// fp16 or int8. identity is the same only for calls whose write does the same.
+func (f Folder) Source(ctx context.Context, identity, precision string, write func(*Builder)) (onnx.Source, error) {
+	source := onnx.Source{Key: fmt.Sprintln(identity, precision)}
+	names, err := safetensors.Files(func(name string) (string, error) { return f.Path(ctx, name) })
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%w: load the model in transformers and write it out with save_pretrained", err)
+	}
+	if err != nil {
+		return source, err
+	}
+	paths := make([]string, len(names))
+	for i, name := range names {
+		if paths[i], err = f.Path(ctx, name); err != nil {
+			return source, err
+		}
+		info, err := os.Stat(paths[i])
+		if err != nil {
+			return source, err
+		}
+		source.Key += fmt.Sprintln(paths[i], info.Size(), info.ModTime())
+	}
+	source.Build = func(out func(onnx.Graph) error) error {
+		err := build(paths, precision, write, out)
+		if errors.Is(err, safetensors.ErrDamaged) {
+			for _, name := range names {
+				err = dag.Discard(f.Files, err, f.ref(name))
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", f.Ref, err)
+		}
+		return nil
+	}
+	return source, nil
+}
+
+func build(paths []string, precision string, write func(*Builder), out func(onnx.Graph) error) (err error) {
+	b := &Builder{Type: onnxgraph.Float32, Quantized: precision == "int8"}
+	if precision == "fp16" {
+		b.Type = onnxgraph.Float16
+	}
+	if b.weights, err = safetensors.Open(paths...); err != nil {
+		return err
+	}
+	if write(b); b.err == nil {
+		b.err = out(&b.Graph)
+	}
+	return errors.Join(b.err, b.weights.Close())
+}
