@@ -7,11 +7,12 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
-	"math"
 	"strconv"
 	"strings"
 
 	"github.com/x448/float16"
+
+	"github.com/tutti-gateway/tutti/tensor"
 )
 
 // A Type is an element type, numbered as in ONNX's TensorProto.
@@ -160,10 +161,7 @@ func AppendFloats(dst []byte, typ Type, values ...float32) []byte {
 		}
 		return dst
 	}
-	for _, v := range values {
-		dst = binary.LittleEndian.AppendUint32(dst, math.Float32bits(v))
-	}
-	return dst
+	return append(dst, tensor.Vector(values).Raw()...)
 }
 
 func appendInts(dst []byte, values ...int) []byte {

@@ -7,6 +7,8 @@ import (
 	"os"
 
 	"github.com/x448/float16"
+
+	"github.com/tutti-gateway/tutti/tensor"
 )
 
 // A Tensor names a run of bytes in a file. Its values stay there until they are read.
@@ -25,9 +27,8 @@ var formats = map[string]struct {
 	decode func(dst []float32, src []byte)
 }{
 	"F32": {4, func(dst []float32, src []byte) {
-		for i := range dst {
-			dst[i] = math.Float32frombits(binary.LittleEndian.Uint32(src[4*i:]))
-		}
+		view, _ := tensor.Adopt(tensor.FP32, src, len(dst)) // whose size is right
+		copy(dst, tensor.Values[float32](view))
 	}},
 	"F16": {2, func(dst []float32, src []byte) {
 		for i := range dst {

@@ -1,0 +1,206 @@
+package decode
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tutti-gateway/tutti/dag"
+)
+
+// counter is a model that answers each token with the next number, and takes a step only when it is let.
+// The prompts below make it fail.
+type counter struct {
+	let  chan struct{}
+	rows int
+}
+
+const badPrompt, badStep, panics, notFinite = 90, 91, 92, 93
+
+func (c *counter) Start(_ context.Context, prompt []int32, _ bool) (int32, State, error) {
+	if prompt[0] == badPrompt {
+		return 0, nil, errors.New("bad prompt")
+	}
+	return prompt[0], nil, nil
+}
+
+func (c *counter) NewBatch() Batch { c.rows = 0; return c }
+func (c *counter) Device() string  { return "cpu" }
+func (c *counter) Close() error    { return nil }
+func (c *counter) Add(State)       { c.rows++ }
+func (c *counter) Remove(int)      { c.rows-- }
+
+func (c *counter) Step(_ context.Context, tokens []int32, _ bool) (logits [][]float32, _ error) {
+	<-c.let
+	for _, token := range tokens {
+		row := make([]float32, 100)
+		switch row[token+1] = 1; {
+		case token == badStep || len(tokens) != c.rows:
+			return nil, errors.New("bad step")
+		case token == panics:
+			panic("a bug")
+		case token == notFinite:
+			row[0] = 1 / row[0]
+		}
+		logits = append(logits, row)
+	}
+	return logits, nil
+}
+
+type rig struct {
+	*testing.T
+	*Scheduler
+	model *counter
+	turn  Turn
+	calls []*Call
+}
+
+func run(t *testing.T, limits Limits, test func(*rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{T: t, model: &counter{let: make(chan struct{})}}
+		r.turn = func(ctx context.Context, work func(context.Context, bool) error) error { return work(ctx, true) }
+		r.Scheduler = NewScheduler(r.model, func(ctx context.Context, work func(context.Context, bool) error) error { return r.turn(ctx, work) }, limits)
+		test(r)
+		for _, c := range r.calls {
+			c.Close()
+		}
+		close(r.model.let)
+		if r.Wait(); r.seated != 0 || r.waiting != 0 || r.decoding {
+			t.Errorf("%d rows are still seated and %d waiting", r.seated, r.waiting)
+		}
+	})
+}
+
+// try asks for answers that each count on from one of the starts.
+func (r *rig) try(req dag.Request, length int32, starts ...int32) (*Call, error) {
+	var jobs []Job
+	for _, start := range starts {
+		jobs = append(jobs, Job{Prompt: []int32{start}, Ends: func(id int32) (string, error) {
+			return map[bool]string{true: "length"}[id == start+length], nil
+		}})
+	}
+	c, err := r.Submit(r.Context(), &req, jobs)
+	if err == nil {
+		r.calls = append(r.calls, c)
+	}
+	synctest.Wait()
+	return c, err
+}
+
+func (r *rig) ask(length int32, starts ...int32) *Call {
+	c, err := r.try(dag.Request{}, length, starts...)
+	if err != nil {
+		r.Fatal(err)
+	}
+	return c
+}
+
+func (r *rig) steps(n int) {
+	for range n {
+		r.model.let <- struct{}{}
+		synctest.Wait()
+	}
+}
+
+func progress(c *Call) []Progress {
+	all := make([]Progress, len(c.rows))
+	c.Progress(all)
+	return all
+}
+
+func (r *rig) expect(c *Call, ended bool, ids ...int32) {
+	r.Helper()
+	if p := progress(c)[0]; p.Ended() != ended || !slices.Equal(p.IDs, ids) {
+		r.Errorf("got %+v, want %v and ended %v", p, ids, ended)
+	}
+}
+
+func TestRowsJoinAndLeaveBetweenTokens(t *testing.T) {
+	run(t, Limits{Seats: 4, Queue: 4}, func(r *rig) {
+		first := r.ask(4, 0)
+		long := r.ask(50, 10) // whose progress nobody reads
+		short := r.ask(2, 70)
+		r.steps(3)
+		r.expect(short, true, 71, 72)
+		r.steps(2)
+		r.expect(first, true, 1, 2, 3, 4)
+		r.expect(long, false, 11, 12, 13, 14)
+	})
+}
+
+func TestACallerWhoLeavesStopsAtTheNextToken(t *testing.T) {
+	run(t, Limits{Seats: 1, Queue: 4}, func(r *rig) {
+		seated, waiting, next := r.ask(50, 0), r.ask(50, 10), r.ask(1, 20)
+		r.steps(2)
+		waiting.Close()
+		seated.Close()
+		r.steps(2)
+		r.expect(seated, true, 1, 2, 3)
+		r.expect(waiting, false)
+		r.expect(next, true, 21)
+	})
+}
+
+func TestALargeCallLeavesSeatsForOthers(t *testing.T) {
+	run(t, Limits{Seats: 4, Queue: 99}, func(r *rig) {
+		r.ask(50, make([]int32, 20)...)
+		short := r.ask(1, 70)
+		r.steps(2)
+		r.expect(short, true, 71)
+		if r.model.rows != 3 {
+			r.Errorf("the large call has %d seats of 4", r.model.rows)
+		}
+	})
+}
+
+func TestTheQueueIsBoundedAndHasPriorities(t *testing.T) {
+	run(t, Limits{Seats: 1, Queue: 2}, func(r *rig) {
+		r.ask(1, 0, 0, 0)
+		if _, err := r.try(dag.Request{}, 1, 0); dag.CodeOf(err) != dag.Overloaded {
+			r.Errorf("a full queue gave %v", err)
+		}
+		urgent, err := r.try(dag.Request{Admitted: true, Priority: 1}, 1, 70)
+		if err != nil {
+			r.Fatal(err)
+		}
+		r.steps(2)
+		r.expect(urgent, true, 71)
+	})
+}
+
+func TestAFaultEndsOnlyTheRowsThatItTouches(t *testing.T) {
+	for prompt, sharedFault := range map[int32]bool{badPrompt: false, notFinite: false, badStep: true, panics: true} {
+		run(t, Limits{Seats: 4, Queue: 4}, func(r *rig) {
+			beside, bad := r.ask(2, 0), r.ask(2, prompt)
+			r.steps(2)
+			if progress(bad)[0].Err == nil || (progress(beside)[0].Err != nil) != sharedFault {
+				r.Errorf("prompt %d: got %+v beside %+v", prompt, progress(bad), progress(beside))
+			}
+			after := r.ask(1, 70)
+			r.steps(1)
+			r.expect(after, true, 71)
+		})
+	}
+}
+
+func TestACoreIsKeptForAsLongAsItWasWaitedFor(t *testing.T) {
+	run(t, Limits{Seats: 1, Queue: 1}, func(r *rig) {
+		turns := 0
+		r.turn = func(ctx context.Context, work func(context.Context, bool) error) error {
+			turns++
+			time.Sleep(95 * time.Millisecond)
+			return work(ctx, false)
+		}
+		c := r.ask(30, 0)
+		for range 30 { // a step takes 10 ms once it has a core
+			r.model.let <- struct{}{}
+			time.Sleep(10 * time.Millisecond)
+		}
+		if synctest.Wait(); turns != 4 || !progress(c)[0].Ended() {
+			r.Errorf("the prompt and 30 tokens took %d turns, want 1 and 3", turns)
+		}
+	})
+}
