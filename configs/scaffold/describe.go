@@ -15,6 +15,12 @@ import (
 
 var repositoryName = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*$`)
 
+// textToText stands where an encoder has its head.
+const textToText modelconfig.Head = "text_to_text"
+
+// The default and the largest max_input_tokens of the generate kind.
+const usualPrompt, longestPrompt = 512, 16384
+
 // A folder is a model's local folder or hub repository.
 type folder struct {
 	files dag.Files
@@ -113,16 +119,17 @@ func describe(ctx context.Context, root folder) (*description, error) {
 func (d *description) chooseHead() (err error) {
 	name := fmt.Sprintf("the architecture %.80q", cmp.Or(d.Class(), d.ModelType, d.TimmName))
 	switch {
-	case d.EncoderDecoder || strings.HasSuffix(d.Class(), "ForConditionalGeneration"):
-		return fmt.Errorf("%s is a text-to-text model, and only encoders are implemented", name)
+	case d.pooling == "" && (d.EncoderDecoder || strings.HasSuffix(d.Class(), "ForConditionalGeneration")):
+		d.head = textToText // the generate kind says which of them it runs
+		return nil
 	case d.Vocabulary == 0:
-		return fmt.Errorf("%s is an image model or otherwise not for text (it has no vocab_size), and only text encoders are implemented", name)
+		return fmt.Errorf("%s is an image model or otherwise not for text (it has no vocab_size), and only text models are implemented", name)
 	}
 	if d.head, _ = d.Head(); d.pooling != "" {
 		d.head = modelconfig.Embedding
 	}
 	if d.head == "" {
-		return fmt.Errorf("%s is not an embedding model, classifier, cross-encoder, token classifier or extractive QA model", name)
+		return fmt.Errorf("%s is not an embedding model, classifier, cross-encoder, token classifier, extractive QA or text-to-text model", name)
 	}
 	if d.head == modelconfig.SequenceClassification || d.head == modelconfig.TokenClassification {
 		d.labels, err = d.Labels()
@@ -131,9 +138,13 @@ func (d *description) chooseHead() (err error) {
 }
 
 func (d *description) findWeights(ctx context.Context, encoder folder) error {
-	name, err := encoder.first(ctx, "model.safetensors", "model.safetensors.index.json", "onnx/model.onnx", "model.onnx")
+	names, lacking := []string{"model.safetensors", "model.safetensors.index.json"}, "no model.safetensors"
+	if d.head != textToText {
+		names, lacking = append(names, "onnx/model.onnx", "model.onnx"), "neither model.safetensors nor model.onnx"
+	}
+	name, err := encoder.first(ctx, names...)
 	if err == nil && name == "" {
-		return errors.New("found neither model.safetensors nor model.onnx: load the model in transformers and write it out with save_pretrained")
+		return fmt.Errorf("found %s: load the model in transformers and write it out with save_pretrained", lacking)
 	}
 	if strings.HasSuffix(name, ".onnx") {
 		d.onnxFile = name
@@ -193,7 +204,11 @@ func (d *description) readTokenizer(ctx context.Context, encoder folder) error {
 	}
 	d.wordPiece = !found || tokenizer.Model.Continuation != "" // a lone vocab.txt is WordPiece
 	d.keepsEnd, d.maxTokens = settings.Truncation == "left", d.MaxTokens()
-	if limit := cmp.Or(float64(d.maxLength), settings.Limit, settings.OldLimit); limit > 0 && limit < float64(d.maxTokens) {
+	most := d.maxTokens
+	if d.head == textToText { // whose positions are relative, so only its tokenizer knows what it was trained on
+		d.maxTokens, most = usualPrompt, longestPrompt
+	}
+	if limit := cmp.Or(float64(d.maxLength), settings.Limit, settings.OldLimit); limit > 0 && limit <= float64(most) {
 		d.maxTokens = int(limit)
 	}
 

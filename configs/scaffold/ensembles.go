@@ -11,8 +11,9 @@ import (
 // A writer makes the ensembles of a described model.
 type writer struct {
 	*description
-	ref    string // the folder of the encoder and its tokenizer
-	states string // the tensor to pool, if not last_hidden_state
+	ref      string // the folder of the encoder and its tokenizer
+	states   string // the tensor to pool, if not last_hidden_state
+	ruleless bool   // the model asks for a rule of decoding that is not implemented
 }
 
 var textInput = pairs("text", "string")
@@ -31,6 +32,8 @@ func (w writer) config() *Config {
 	switch w.head {
 	case modelconfig.Embedding:
 		ensembles = w.embedders()
+	case textToText:
+		ensembles = pairs("generate", w.generator())
 	case modelconfig.TokenClassification:
 		ensembles = pairs("entities", w.tagger())
 	case modelconfig.QuestionAnswering:
@@ -148,4 +151,20 @@ func (w writer) reader() mapping {
 		steps{windows, w.model(), step("best", "answer", "windows", true)},
 		append(pairs("answer", "best.answer", "score", "best.score"),
 			entry{key: "start", value: "best.start", off: true}, entry{key: "end", value: "best.end", off: true}))
+}
+
+func (w writer) generator() mapping {
+	model := step("model", "generate", "model", w.ref).with("max_new_tokens", 256, "A request may ask for fewer, under _parameters.")
+	if w.maxTokens > usualPrompt {
+		model = model.with("max_input_tokens", w.maxTokens, "")
+	}
+	if w.ruleless {
+		model = model.with("ignore_generation_config", true, "")
+	}
+	model = append(model,
+		entry{key: "temperature", value: 0.7, comment: "Samples, instead of taking the likeliest token:", off: true},
+		entry{key: "precision", value: "int8", comment: "Faster on a CPU, and less exact:", off: true})
+	tidy := step("tidy", "clean").with("trim", true, "As in transformers. Some tokenizer.json files would make a token of a last line end.")
+	return ensemble(textInput, steps{tidy, w.tokens(), model, step("answer", "detokenize", "tokenizer", w.ref)},
+		append(pairs("text", "answer.text"), entry{key: "finish_reason", value: "model.finish_reason", off: true}))
 }

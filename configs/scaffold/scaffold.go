@@ -56,6 +56,13 @@ func ForModel(ctx context.Context, model string, options Options) (*Config, erro
 			return other, nil
 		}
 	}
+	if err != nil && d.head == textToText {
+		w.ruleless = true
+		if other := w.config(); other.check(ctx, options.Kinds, finder) == nil {
+			other.Notes = append(other.Notes, fmt.Sprintf("Answers may differ from those of transformers, since this check is turned off: %v.", err))
+			return other, nil
+		}
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -11,8 +11,10 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/tutti-gateway/tutti/backends/generate"
 	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/backends/transformer"
+	"github.com/tutti-gateway/tutti/backends/triton"
 	"github.com/tutti-gateway/tutti/configs/scaffold"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
@@ -33,6 +35,7 @@ var (
 	kinds = []dag.Kind{
 		text.TemplateKind, text.CleanKind, tokenize.Kind, tokenize.Windows, onnx.Kind(rt), transformer.Kind(rt),
 		pool.Kind, classify.Kind, spans.Entities, spans.Answer, arrays.ReshapeKind, dag.Ensemble,
+		generate.Kind(rt), tokenize.Detokenize, triton.Kind(onnx.Kind(rt)),
 	}
 )
 
@@ -81,6 +84,7 @@ const prompts, pooling = "config_sentence_transformers.json", "1_Pooling/config.
 func TestSettingsComeFromTheModelsFiles(t *testing.T) {
 	const exported = `export (int64[batch,tokens] input_ids, int64[batch,tokens] attention_mask) => (float[batch,tokens,1] token_embeddings)
 		<int64[1] last = {2}> { ids = Cast <to = 1> (input_ids)  token_embeddings = Unsqueeze (ids, last) }`
+	const t5 = `{"model_type": "t5", "architectures": ["T5ForConditionalGeneration"]}`
 	onnxFile, err := os.ReadFile(testenv.ONNX(t, exported))
 	if err != nil {
 		t.Fatal(err)
@@ -103,6 +107,10 @@ func TestSettingsComeFromTheModelsFiles(t *testing.T) {
 			[]string{"activation: softmax", "max_length: 20", "keep: end"}},
 		{"multi-label", edits{"config.json": `{"problem_type": "regression", "sentence_transformers": {}, "id2label": null, "num_labels": 3}`},
 			[]string{"activation: none", "{query: string, text: string}", "[LABEL_0, LABEL_1, LABEL_2]"}},
+		{"multi-label", edits{"config.json": t5, "tokenizer_config.json": `{"model_max_length": 1e30}`},
+			[]string{"max_length: 512", "kind: generate", "max_new_tokens: 256", "kind: detokenize", "text: answer.text"}},
+		{"multi-label", edits{"config.json": t5, "tokenizer_config.json": `{"model_max_length": 2048}`, "generation_config.json": `{"min_length": 30}`},
+			[]string{"max_length: 2048", "max_input_tokens: 2048", "ignore_generation_config: true\n", "Answers may differ", "min_length"}},
 		{"xlm-roberta-reranker", nil, []string{"taken for a cross-encoder"}},
 	} {
 		config, err := scaffold.ForModel(t.Context(), model(t, c.model, c.changes), scaffold.Options{Kinds: kinds})
@@ -132,7 +140,8 @@ func TestWhatCannotBeReproducedIsRefused(t *testing.T) {
 		"ends in a backslash":                            {prompts: `{"prompts": {"document": "a\\"}}`},
 		"tokenizer_args":                                 {"sentence_bert_config.json": `{"tokenizer_args": {"add_prefix_space": true}}`},
 		"disagree on add_prefix_space":                   {"tokenizer_config.json": `{"add_prefix_space": true}`},
-		`"T5Model" is a text-to-text model`:              {"config.json": `{"architectures": ["T5Model"], "is_encoder_decoder": true}`},
+		`(model_type "bart") is not implemented`:         {"config.json": `{"model_type": "bart", "is_encoder_decoder": true}`, "modules.json": ""},
+		`"T5Model" does not generate text`:               {"config.json": `{"model_type": "t5", "architectures": ["T5Model"], "is_encoder_decoder": true}`, "modules.json": ""},
 		`"ViTModel" is an image model`:                   {"config.json": `{"architectures": ["ViTModel"], "vocab_size": null}`},
 		`"GPT2LMHeadModel" is not an embedding model`:    {"config.json": `{"architectures": ["GPT2LMHeadModel"]}`, "modules.json": ""},
 		`(model_type "deberta") is not implemented`:      {"config.json": `{"model_type": "deberta"}`},
@@ -213,4 +222,28 @@ func TestSkeletonHasEveryKeyAtItsDefault(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestSkeletonShowsAPool(t *testing.T) {
+	config, err := scaffold.Skeleton(t.Context(), []string{"tokenize", "triton"}, kinds)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for isJSON, file := range map[bool][]byte{true: config.JSON(), false: config.YAML()} {
+		reader := document.Reader{Report: func(_ int, fault string) { t.Errorf("%s in:\n%s", fault, file) }}
+		if servers := reader.Parse(file, isJSON).Get("triton").Get("main").Get("servers"); servers == nil || !strings.HasPrefix(servers.Text, "REQUIRED") {
+			t.Errorf("there are no servers to fill in:\n%s", file)
+		}
+	}
+}
+
+func TestASkeletonGeneratesOnceItIsFilledIn(t *testing.T) {
+	const flan = "hf://google/flan-t5-small"
+	testenv.Hub(t, flan+"/config.json")
+	config, err := scaffold.Skeleton(t.Context(), []string{"tokenize", "generate", "detokenize"}, kinds)
+	if err != nil {
+		t.Fatal(err)
+	}
+	text := strings.NewReplacer("REQUIRED: a string", flan, "REQUIRED: detokenize.OUTPUT", "detokenize.text").Replace(string(config.YAML()))
+	dagtest.Expect(t, dagtest.Open(t, text, kinds...), `{"text": "Answer the question. What colour is a ripe banana?"}`, `{"result": "yellow"}`)
 }

@@ -35,7 +35,7 @@ func Skeleton(ctx context.Context, names []string, kinds []dag.Kind) (*Config, e
 		if uses[kind.Name]++; uses[kind.Name] > 1 {
 			name = fmt.Sprintf("%s_%d", name, uses[kind.Name])
 		} else if kind.Section != nil {
-			sections = sections.with(kind.Name, nil, "What the steps of this kind share.")
+			sections = sections.with(kind.Name, sectionOf(kind.Section()), "What the steps of this kind share.")
 		}
 		s := append(step(name, kind.Name), keysOf(kind.New())...)
 		s[0].comment = kind.Doc
@@ -76,6 +76,23 @@ func keysOf(config any) (keys mapping) {
 		keys = append(keys, e)
 	}
 	return keys
+}
+
+// sectionOf returns the keys of a section. One that names its entries, as pools are named, gets one entry.
+func sectionOf(section any) any {
+	if wrapper, ok := section.(interface{ Unwrap() any }); ok {
+		section = wrapper.Unwrap()
+	}
+	t := reflect.TypeOf(section).Elem()
+	if t.Kind() == reflect.Struct {
+		return keysOf(section)
+	}
+	if document.IsMap(t) {
+		if value := t.Elem().Field(1).Type; value.Kind() == reflect.Struct {
+			return pairs("main", keysOf(reflect.New(value).Interface()))
+		}
+	}
+	return nil
 }
 
 func defaultOf(value reflect.Value) any {
