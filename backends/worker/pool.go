@@ -104,7 +104,7 @@ func (p *pool) supervise(i int, w *worker) {
 		if cause == nil {
 			return
 		}
-		slog.Warn("a Python worker is lost, and is started again", "instance", at.name, "pid", w.ID(), "cause", cause)
+		slog.Warn("a Python worker is lost", "instance", at.name, "pid", w.ID(), "cause", cause)
 		if w.lastID > 0 || time.Since(begun) > steady {
 			backoff = 0
 		}

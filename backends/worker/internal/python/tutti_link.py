@@ -25,7 +25,7 @@ def pack(kind: int, number: int = 0, flags: int = 0, meta: object = None, tensor
     return HEAD.pack(kind, flags, tensors, len(text), number) + text
 
 
-def read_head(stream: io.BufferedReader) -> tuple[int, int, int, Any, int]:
+def read_head(stream: io.BufferedIOBase) -> tuple[int, int, int, Any, int]:
     """Undoes pack. It ends the process if tutti is gone."""
     try:
         kind, flags, tensors, size, number = HEAD.unpack(stream.read(HEAD.size))

@@ -6,7 +6,8 @@ import enum
 import itertools
 import queue
 import threading
-from typing import TYPE_CHECKING, Any, Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Callable, Iterable
 
 from tutti_link import ABANDON, CALL, CANCEL, EMPTY, FAILED, FINAL, link, pack, read_head
 from tutti_response import InferenceResponse, InferenceResponseSender, TritonError, parameters_json, requests
@@ -120,15 +121,16 @@ class InferenceRequest:
         import asyncio
 
         loop = asyncio.get_running_loop()
-        responses = self._call(decoupled)
+        future: asyncio.Future[InferenceResponse | ResponseIterator] = loop.create_future()
 
-        def wait() -> InferenceResponse | ResponseIterator:
-            responses._fetch()
-            return responses if decoupled else next(responses)
+        def settle() -> None:
+            if not future.cancelled():
+                future.set_result(responses if decoupled else next(responses))
 
-        return loop.run_in_executor(None, wait)
+        responses = self._call(decoupled, lambda: loop.call_soon_threadsafe(settle))
+        return future
 
-    def _call(self, decoupled: bool) -> ResponseIterator:
+    def _call(self, decoupled: bool, answered: Callable[[], object] | None = None) -> ResponseIterator:
         if not calls.allowed:
             raise TritonModelException("a model can call other models only from execute")
         meta = {
@@ -137,7 +139,7 @@ class InferenceRequest:
             "decoupled": bool(decoupled),
             "blocking": threading.current_thread() is threading.main_thread(),
         }
-        return ResponseIterator(*calls.begin(meta, self._inputs))
+        return ResponseIterator(*calls.begin(CALL, meta, self._inputs, answered))
 
 
 class ResponseIterator:
@@ -181,18 +183,24 @@ class Calls:
         self.allowed = False
         self.numbers = itertools.count(1)
         self.waiting: dict[int, queue.SimpleQueue[Any]] = {}
+        self.answered: dict[int, Callable[[], object]] = {}
 
-    def begin(self, meta: object, tensors: list[Tensor], kind: int = CALL) -> tuple[int, queue.SimpleQueue[Any]]:
+    def begin(
+        self, kind: int, meta: object, tensors: list[Tensor], answered: Callable[[], object] | None = None
+    ) -> tuple[int, queue.SimpleQueue[Any]]:
+        """Returns the number of a call, and where its answers go. Another thread calls answered at the first."""
         number = next(self.numbers)
         parts = [pack(kind, number, 0, meta, len(tensors))]
         for tensor in tensors:
             append_tensor(parts, tensor)
         answers = self.waiting[number] = queue.SimpleQueue()
+        if answered:
+            self.answered[number] = answered
         link.send(parts)
         return number, answers
 
     def ask(self, kind: int, meta: object) -> float:
-        flags, answer, _ = self.begin(meta, [], kind)[1].get()
+        flags, answer, _ = self.begin(kind, meta, [])[1].get()
         if flags & FAILED:
             raise TritonModelException(answer["error"])
         return float(answer.get("value", 0) if answer else 0)
@@ -205,6 +213,9 @@ class Calls:
                 continue
             answers = self.waiting.pop(number) if flags & FINAL else self.waiting[number]
             answers.put((flags, meta, [read_tensor(link.side) for _ in range(count)]))
+            if number in self.answered:
+                with suppress(RuntimeError):  # the loop that waited has closed
+                    self.answered.pop(number)()
 
 
 calls = Calls()

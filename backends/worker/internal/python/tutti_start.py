@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import faulthandler
 import io
 import os
 import signal
@@ -18,9 +19,10 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         previous = signal.signal(number, lambda *_: None)
         if sys.platform != "win32":
-            os.register_at_fork(after_in_child=lambda n=number, p=previous: signal.signal(n, p))  # type: ignore[misc]
+            os.register_at_fork(after_in_child=lambda n=number, p=previous: signal.signal(n, p))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
+    faulthandler.enable()  # so that a crash in native code says where it was
     settings = read_head(link.work)[3]
     try:
         import tutti_worker

@@ -150,7 +150,7 @@ def checked(tensors: Any, role: str) -> list[Tensor]:
     return result
 
 
-def read_tensor(stream: io.BufferedReader) -> Tensor:
+def read_tensor(stream: io.BufferedIOBase) -> Tensor:
     read = stream.read
     number, rank, size = HEAD.unpack(read(4))
     shape = SHAPES[rank].unpack(read(8 * rank))

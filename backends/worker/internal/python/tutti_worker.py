@@ -13,7 +13,6 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import triton_python_backend_utils as utils
-
 from tutti_config import ModelConfig
 from tutti_link import DONE, FINAL, READY, STOP, link, pack, read_head
 from tutti_report import Logger
