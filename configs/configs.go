@@ -40,9 +40,9 @@ type Config struct {
 	Default  string
 	Warnings dag.Faults
 
-	name    string
-	data    []byte
-	options Options
+	path, name string
+	data       []byte
+	options    Options
 }
 
 // Load compiles the config at a path, or the embedded example if the path is empty.
@@ -52,14 +52,35 @@ func Load(ctx context.Context, path string, options Options) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return (&Config{name: name, data: data, options: options}).Recompile(ctx)
+	return (&Config{path: path, name: name, data: data, options: options}).Recompile(ctx)
 }
+
+// Reload reads the config's files again, as a new config. What has not changed is shared with this one.
+func (c *Config) Reload(ctx context.Context) (_ *Config, err error) {
+	next := *c
+	if next.name, next.data, err = read(c.path); err != nil {
+		return nil, err
+	}
+	return next.Recompile(ctx)
+}
+
+// Sources returns the local paths in which a change calls for a Reload.
+func (c *Config) Sources() []string {
+	if c.path == "" {
+		return c.Files()
+	}
+	return append(c.Files(), c.path)
+}
+
+// OpenAll opens the plans that are to be served.
+func (c *Config) OpenAll(ctx context.Context) error { return c.Open(ctx, c.Plans()...) }
 
 // Recompile compiles the same text again, as a new config. That settles the steps whose servers have come since.
 func (c *Config) Recompile(ctx context.Context) (*Config, error) {
-	next := &Config{name: c.name, data: c.data, options: c.options}
+	next := &Config{path: c.path, name: c.name, data: c.data, options: c.options}
 	finder := &files.Finder{Dir: filepath.Dir(c.name), Hub: hub.New(c.options.Progress), Sparing: c.options.CheckOnly}
-	next.Set, next.Default, next.Warnings = tuttifile.Compile(ctx, c.name, c.data, c.options.Kinds, dag.Options{Files: finder, Lenient: c.options.CheckOnly})
+	options := dag.Options{Files: finder, Lenient: c.options.CheckOnly, Previous: c.Set}
+	next.Set, next.Default, next.Warnings = tuttifile.Compile(ctx, c.name, c.data, c.options.Kinds, options)
 	if err := next.Warnings.Err(); err != nil {
 		return nil, err
 	}

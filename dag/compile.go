@@ -29,6 +29,9 @@ type Options struct {
 	Sections []Shared
 	// Lenient goes on without a step whose files are Unavailable, and warns. Such plans cannot be opened.
 	Lenient bool
+	// Previous, if not nil, is the set that this one will replace. What has not changed is shared with it, and not
+	// loaded again. It must not be opened meanwhile.
+	Previous *Set
 }
 
 // Compile checks the graphs, and reports all their faults at once. The set is nil unless all are warnings.
@@ -40,13 +43,12 @@ func Compile(ctx context.Context, graphs []Graph, options Options) (*Set, Faults
 		}
 		c.graphs[g.Name] = &graphs[i]
 	}
-	set := &Set{byName: c.plans, sections: map[string]Section{}}
-	c.set = set
+	set := &Set{byName: c.plans, sections: map[string]*held{}, labels: map[[2]string]*Label{}, steps: map[*Label]*held{}}
+	if c.set = set; c.Previous != nil {
+		set.spare = maps.Clone(c.Previous.steps)
+	}
 	for _, shared := range options.Sections {
-		set.sections[shared.Kind], set.closers = shared.Section, append(set.closers, shared.Section)
-		if err := guarded(func() error { return shared.Check(ctx, options.Files) }); err != nil {
-			c.reportAt(shared.Kind, shared.At, shared.Keys, err)
-		}
+		c.addSection(ctx, shared)
 	}
 	for _, g := range graphs {
 		plan, _ := c.plan(ctx, g.Name) // fails only for a name that a step gives
@@ -57,6 +59,22 @@ func Compile(ctx context.Context, graphs []Graph, options Options) (*Set, Faults
 		return nil, c.faults
 	}
 	return set, c.faults
+}
+
+func (c *compiler) addSection(ctx context.Context, shared Shared) {
+	var keys any = shared.Section
+	if wrapper, ok := keys.(interface{ Unwrap() any }); ok {
+		keys = wrapper.Unwrap()
+	}
+	h := &held{Closer: shared.Section, identity: digest(keys), files: &ledger{Files: c.Files}}
+	if c.Previous != nil && c.set.takeOver(c.Previous.sections[shared.Kind], h.identity, h.files) {
+		c.set.sections[shared.Kind] = c.Previous.sections[shared.Kind]
+		return
+	}
+	c.set.sections[shared.Kind] = c.set.hold(h)
+	if err := guarded(func() error { return shared.Check(ctx, h.files) }); err != nil {
+		c.reportAt(shared.Kind, shared.At, shared.Keys, err)
+	}
 }
 
 type compiler struct {
@@ -80,7 +98,9 @@ func (c *compiler) plan(ctx context.Context, name string) (*Plan, error) {
 		return nil, fmt.Errorf("ensembles nest deeper than the limit of %d", maxNesting)
 	}
 	c.path = append(c.path, name)
-	b := &builder{compiler: c, graph: c.graphs[name], Plan: &Plan{name: name}, steps: map[string]*node{}}
+	g := c.graphs[name]
+	plan := &Plan{name: name, set: c.set, label: c.labelOf(name, ""), whole: g.Whole, meta: g.Meta}
+	b := &builder{compiler: c, graph: g, Plan: plan, steps: map[string]*node{}}
 	b.build(ctx)
 	c.path = c.path[:len(c.path)-1]
 	c.plans[name] = b.Plan
@@ -116,6 +136,7 @@ func (b *builder) build(ctx context.Context) {
 	b.bindOutputs()
 	b.prune(order)
 	b.summarize()
+	b.checkCaching()
 }
 
 func (b *builder) declareInputs() {
@@ -147,6 +168,7 @@ func (b *builder) checkName(at Position, what, name string, taken bool) {
 // declare learns a step's ports from its kind.
 func (b *builder) declare(ctx context.Context, step Node) {
 	n := &node{Node: step, id: len(b.nodes), blind: true, reads: b.nodes[0], gives: b.nodes[0]}
+	n.label, n.files, n.made = b.labelOf(b.name, step.Name), &ledger{Files: b.Files}, digest(step.Kind, step.Config)
 	b.nodes = append(b.nodes, n)
 	b.checkName(step.At, "step", step.Name, b.steps[step.Name] != nil)
 	if b.steps[step.Name] == nil {
@@ -155,7 +177,7 @@ func (b *builder) declare(ctx context.Context, step Node) {
 	if step.Config == nil {
 		return
 	}
-	site := &Site{Files: b.Files, Name: step.Name, Section: b.set.sections[step.Kind], compiler: b.compiler, step: n}
+	site := &Site{Files: n.files, Name: step.Name, Section: b.Plan.set.Section(step.Kind), compiler: b.compiler, step: n}
 	for _, wire := range step.Wires {
 		site.Wired = append(site.Wired, wire.Name)
 	}
@@ -165,7 +187,7 @@ func (b *builder) declare(ctx context.Context, step Node) {
 		return err
 	})
 	if later, ok := errors.AsType[laterError](err); ok {
-		n.pending, b.set.awaited = later, append(b.set.awaited, later.known)
+		n.pending, b.Plan.set.awaited = later, append(b.Plan.set.awaited, later.known)
 	}
 	if err != nil {
 		b.report(n, err)
@@ -215,17 +237,28 @@ func (b *builder) summarize() {
 		if n.Pure != nil {
 			n.Impure = !*n.Pure
 		}
-		b.impure = b.impure || n.Impure
-		b.streams = b.streams || n.Streams
-		b.parameters = append(b.parameters, n.Parameters...)
+		b.traits.absorb(n.Signature)
 		b.together = b.together || n.Flow == AcrossRows
+		b.planRelay(n)
 	}
-	b.parameters = slices.Compact(slices.Sorted(slices.Values(b.parameters)))
+	b.traits.Parameters = slices.Compact(slices.Sorted(slices.Values(b.traits.Parameters)))
 	wanted := make([]bool, len(b.outputs))
 	for i, port := range b.outputs {
 		wanted[i] = !port.Hidden
 	}
 	b.usual = b.demand(wanted)
+}
+
+// absorb gives a plan's signature the traits of one of its steps.
+func (s *Signature) absorb(step Signature) {
+	s.Impure, s.CallsAny = s.Impure || step.Impure, s.CallsAny || step.CallsAny
+	s.Streams, s.Responses = s.Streams || step.Streams, s.Responses || step.Responses
+	s.Parameters, s.AnyParameters = append(s.Parameters, step.Parameters...), s.AnyParameters || step.AnyParameters
+	if earlier := s.Samples; step.Samples != nil {
+		s.Samples = func(parameters map[string]any) bool {
+			return step.Samples(parameters) || earlier != nil && earlier(parameters)
+		}
+	}
 }
 
 // canStandIn reports whether the plan can run with a step that fails every row in place of one that was put off.

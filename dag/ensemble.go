@@ -22,13 +22,8 @@ func (c *ensembleConfig) Check(ctx context.Context, site *Site) (Signature, erro
 	if err != nil {
 		return Signature{}, KeyErrorf("ensemble", "%w", err)
 	}
-	signature := Signature{
-		Inputs: plan.inputs, Outputs: plan.outputs, Impure: plan.impure, Streams: plan.streams, Parameters: plan.parameters,
-		Open: func(context.Context) (Step, error) { return nested{plan, site.Name + "."}, nil },
-	}
-	if plan.together {
-		signature.Flow = AcrossRows
-	}
+	signature := plan.signature()
+	signature.Open = func(context.Context) (Step, error) { return nested{plan, site.Name + "."}, nil }
 	return signature, nil
 }
 

@@ -14,15 +14,22 @@ type Code uint8
 
 // The codes. An error that has none is Internal.
 const (
-	Internal    Code = iota // a step or a model failed
-	Invalid                 // the caller's input is wrong
-	NotFound                // there is no such ensemble
-	TooLarge                // the input is past a stated limit
-	Overloaded              // a queue is full: try again
-	Unavailable             // a file or a server cannot be reached
-	Timeout                 // a deadline passed
-	Canceled                // the caller left
+	Internal        Code = iota // a step or a model failed
+	Invalid                     // the caller's input is wrong
+	NotFound                    // there is no such ensemble
+	TooLarge                    // the input is past a stated limit
+	Overloaded                  // a queue is full: try again
+	Unavailable                 // a file or a server cannot be reached
+	Timeout                     // a deadline passed
+	Canceled                    // the caller left
+	Unauthenticated             // the caller has not shown who it is
+	Forbidden                   // the caller lacks the right
 )
+
+// String returns the code as metrics and spans have it.
+func (c Code) String() string {
+	return [...]string{"internal", "invalid", "not_found", "too_large", "overloaded", "unavailable", "timeout", "canceled", "unauthenticated", "forbidden"}[c]
+}
 
 type codedError struct {
 	error

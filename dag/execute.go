@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
-
-	"github.com/tutti-gateway/tutti/tensor"
 )
 
 const (
@@ -55,10 +52,8 @@ func (r *run) executeSpan(ctx context.Context, n *node, c *call) (err error) {
 	if err := ctx.Err(); err != nil {
 		return fmt.Errorf("before step %q: %w", n.Name, err)
 	}
-	c.Request = Request{
-		Outputs: r.demand.steps[n.id].outputs, Partial: r.req.Partial || n.Tolerant, Admitted: r.req.Admitted || r.first+c.from > 0,
-		Patience: r.req.Patience, Parameters: r.req.Parameters, Sequence: r.req.Sequence, Observe: r.req.Observe,
-	}
+	c.Request = r.request(n)
+	c.Admitted = c.Admitted || r.first+c.from > 0
 	refused := r.prepare(n, c)
 	if err := r.stopped(); err != nil {
 		return err
@@ -73,24 +68,26 @@ func (r *run) executeSpan(ctx context.Context, n *node, c *call) (err error) {
 	return r.stopped()
 }
 
+// request returns what every call of a step has, without its rows.
+func (r *run) request(n *node) Request {
+	req := *r.req
+	req.Rows, req.Emit, req.PiecesOnly = nil, nil, false
+	req.Outputs, req.Partial, req.Label, req.Siblings = r.demand.steps[n.id].outputs, req.Partial || n.Tolerant, n.label, r.plan.set
+	return req
+}
+
 // invoke calls a step. Its error ends the run; what only costs the step's rows is put in those.
-func (r *run) invoke(ctx context.Context, n *node, c *call) ([]Row, error) {
-	if n.Streams && r.req.Emit != nil && n.gives.id == 0 {
-		c.Emit = r.relay(n, c)
-	}
-	var start time.Time
-	if c.Observe != nil {
-		start = time.Now()
-	}
-	rows, err := n.run(ctx, &c.Request)
-	if c.Observe != nil {
-		c.Observe(n.Name, time.Since(start))
-	}
-	if err == nil && len(rows) != len(c.Rows) {
-		err = fmt.Errorf("it returned %d rows for %d", len(rows), len(c.Rows))
+func (r *run) invoke(ctx context.Context, n *node, c *call) (rows []Row, err error) {
+	if relay := r.newRelay(n, c); relay != nil {
+		rows, err = relay.stream(ctx)
+	} else {
+		rows, err = n.Run(ctx, &c.Request)
 	}
 	if err == nil {
 		return rows, nil
+	}
+	if follower, ok := errors.AsType[followerError](err); ok {
+		return nil, follower.error
 	}
 	if inner, ok := errors.AsType[*RowError](err); ok && inner.Row < len(c.Rows) {
 		if err = inner.Err; !c.Partial { // number the row as our own caller does
@@ -101,39 +98,6 @@ func (r *run) invoke(ctx context.Context, n *node, c *call) ([]Row, error) {
 		return nil, n.blame(err)
 	}
 	return slices.Repeat([]Row{{Err: err}}, len(c.Rows)), nil
-}
-
-func (n *node) run(ctx context.Context, req *Request) (rows []Row, err error) {
-	defer Recover(&err)
-	if n.Timeout == 0 {
-		return n.step.Run(ctx, req)
-	}
-	timeout := time.Duration(min(float64(n.Timeout)*float64(max(1, req.Patience)), 1<<62))
-	limited, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	rows, err = n.step.Run(limited, req)
-	if limited.Err() != nil && ctx.Err() == nil {
-		return nil, Errorf(Timeout, "it passed its timeout of %s", timeout)
-	}
-	return rows, err
-}
-
-func (n *node) blame(err error) error { return &stepError{n.Name, err} }
-
-// relay passes what a step emits to the outputs of the plan that are wired straight to it.
-func (r *run) relay(n *node, c *call) func(int, []tensor.Tensor) error {
-	return func(row int, values []tensor.Tensor) error {
-		out, some := make([]tensor.Tensor, len(r.plan.outputs)), false
-		for port, l := range r.plan.links {
-			if s := l.from[0]; r.demand.outputs[port] && s.node == n && !values[s.port].Absent() {
-				out[port], some = values[s.port], true
-			}
-		}
-		if !some {
-			return nil
-		}
-		return r.req.Emit(r.first+c.origin(row), out)
-	}
 }
 
 // store files a step's rows under the rows of its level. The rows in refused failed before the step saw them.

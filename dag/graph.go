@@ -20,6 +20,12 @@ type Graph struct {
 	Outputs []Wire
 	// Expose lets a request ask for any step's output, as STEP.OUTPUT.
 	Expose bool
+	// Cache keeps the answers of the whole ensemble.
+	Cache bool
+	// Whole says that callers send no row axis: a request is one row, of whole tensors.
+	Whole bool
+	// Meta is the reader's own, for a door that knows its format.
+	Meta any
 }
 
 // Input is an input of an ensemble.
@@ -49,6 +55,10 @@ type Node struct {
 	Timeout time.Duration
 	// Pure, if not nil, overrides what the kind says of itself.
 	Pure *bool
+	// Cache keeps the step's answers.
+	Cache bool
+	// EachPiece runs the step once for each response of an earlier step that has Responses, and not on their whole.
+	EachPiece bool
 	// Tolerant lets a row go on when the step fails on it. Its outputs are those of Fallback, or absent.
 	Tolerant bool
 	Fallback Map[json.RawMessage]

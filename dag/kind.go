@@ -32,6 +32,7 @@ type Kind struct {
 }
 
 // Section is what the steps of one kind share in one config, such as pools of servers.
+// A reload keeps one whose keys and files have not changed, so steps may be checked against it while it is in use.
 type Section interface {
 	// Check is called before that of any step, and reports faults as Config.Check does.
 	Check(ctx context.Context, files Files) error
@@ -77,8 +78,21 @@ type Signature struct {
 	Impure bool
 	// Streams says that the step makes use of Request.Emit.
 	Streams bool
-	// Parameters names the request parameters that the step reads.
-	Parameters []string
+	// Responses, with Streams, says that each piece is a response of its own, as a decoupled model's are.
+	Responses bool
+	// Follow, if not nil, lets the step take a streaming step's pieces as they come. It is called once for each row.
+	// What the Follower gives must join to the start of what Run gives for the whole, which is called all the same.
+	Follow func() Follower
+	// Parameters names the request parameters that the step reads. With AnyParameters it reads all.
+	Parameters    []string
+	AnyParameters bool
+	// Samples, if not nil, reports whether a request's parameters leave the answer to chance. That is never cached.
+	Samples func(parameters map[string]any) bool
+	// CallsAny says that the step may run any of Request.Siblings.
+	CallsAny bool
+	// Salt stands for whatever shapes the step, beyond the exported fields of its config and the files that it got
+	// from its Site. Those three key its cached answers, and decide whether a reload keeps the open step.
+	Salt string
 	// Bind, if not nil, is given the input ports with the types of what is wired to them, which the declared ones
 	// admit. It returns the output ports with their exact types. An unwired optional input has an unknown type.
 	// Bind is called once before Open, but not at all where a check must go on without knowing an input.
@@ -86,6 +100,9 @@ type Signature struct {
 	// Open loads the step. Its context covers only the loading.
 	Open func(ctx context.Context) (Step, error)
 }
+
+// Follower turns the next piece of a row's inputs into the next of its outputs, any of which may be absent.
+type Follower func(values []tensor.Tensor) ([]tensor.Tensor, error)
 
 // Flow says how a step's answers relate to its rows.
 type Flow uint8
@@ -148,7 +165,8 @@ func Discard(files Files, cause error, refs ...string) error {
 	return cause
 }
 
-// Site is a step's view of the config around it.
+// Site is a step's view of the config around it. A step gets each file that it reads from here, and not through
+// the path of a folder, so that a change in the file is noticed.
 type Site struct {
 	Files
 	// Name is the step's.

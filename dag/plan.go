@@ -10,22 +10,29 @@ import (
 
 // Plan is a compiled ensemble. Once its Set has opened it, it is a Step, and nothing in it changes.
 type Plan struct {
-	name       string
-	inputs     []Port
-	defaults   []tensor.Tensor
-	outputs    []Port
-	links      []link  // by output
-	nodes      []*node // by id
-	order      []*node // the steps that some output needs, each after those that it reads
-	usual      *demand // for the outputs that are not hidden
-	parameters []string
-	impure     bool
-	streams    bool
-	sliceRows  int
-	together   bool // the rows of a request must not be sliced
-	pending    error
-	halted     bool // it is pending, and can answer no row
-	opened     bool
+	name      string
+	inputs    []Port
+	defaults  []tensor.Tensor
+	outputs   []Port
+	links     []link    // by output
+	nodes     []*node   // by id
+	order     []*node   // the steps that some output needs, each after those that it reads
+	usual     *demand   // for the outputs that are not hidden
+	traits    Signature // what its steps have between them
+	set       *Set
+	label     *Label
+	whole     bool
+	meta      any
+	cache     bool
+	caches    bool     // it or something in it
+	cached    Step     // the plan behind its cache
+	sum       [32]byte // its fingerprint, once that was needed
+	broken    error    // why it did not load
+	sliceRows int
+	together  bool // the rows of a request must not be sliced
+	pending   error
+	halted    bool // it is pending, and can answer no row
+	opened    bool
 }
 
 // node is one step. Node 0 stands for the ensemble's inputs, and gives them as its outputs.
@@ -44,7 +51,15 @@ type node struct {
 	uses     []*Plan
 	// reads is the level of its inputs, and gives that of its outputs. They differ for FanOut and Gather.
 	reads, gives *node
-	step         Step
+	label        *Label
+	files        *ledger
+	made         [32]byte // a digest of the config and the types that Open was given
+	loaded, step Step     // without and with its cache
+
+	// For a step that streams: the steps that have ended before it starts, and those that take its pieces.
+	settled   map[*node]bool
+	followers []*node
+	follows   bool // it runs on each response of an earlier step
 }
 
 // A level is a list of rows: those of the request, or the pieces that one step made. It is named by the node that
@@ -93,7 +108,37 @@ func (p *Plan) Inputs() []Port { return p.inputs }
 func (p *Plan) Outputs() []Port { return p.outputs }
 
 // Parameters returns the names of the request parameters that some step reads.
-func (p *Plan) Parameters() []string { return p.parameters }
+func (p *Plan) Parameters() []string { return p.traits.Parameters }
+
+// AnyParameters reports whether some step reads whatever parameters it is sent.
+func (p *Plan) AnyParameters() bool { return p.traits.AnyParameters }
+
+// Streams reports whether some step gives its answer in pieces.
+func (p *Plan) Streams() bool { return p.traits.Streams }
+
+// Responses reports whether those are responses of their own, as a decoupled model's are.
+func (p *Plan) Responses() bool { return p.traits.Responses }
+
+// Caches reports whether the plan, or anything that it runs, has a cache.
+func (p *Plan) Caches() bool { return p.caches }
+
+// Whole returns that of the plan's Graph.
+func (p *Plan) Whole() bool { return p.whole }
+
+// Meta returns that of the plan's Graph.
+func (p *Plan) Meta() any { return p.meta }
+
+// Label returns the plan's own, which counts what its cache does.
+func (p *Plan) Label() *Label { return p.label }
+
+// signature returns the plan's as a step, without Open.
+func (p *Plan) signature() Signature {
+	signature := p.traits
+	if signature.Inputs, signature.Outputs = p.inputs, p.outputs; p.together {
+		signature.Flow = AcrossRows
+	}
+	return signature
+}
 
 // Pending returns why the plan's types are not all known yet, if it waits for a server to learn a step's signature.
 func (p *Plan) Pending() error { return p.pending }
@@ -137,6 +182,8 @@ type StepInfo struct {
 	Outputs          []Port
 	// PiecesOf names the step whose pieces the outputs belong to, if they are not per row.
 	PiecesOf string
+	Cached   bool
+	Label    *Label
 }
 
 // Describe returns the steps that can run, each after those that it reads, and the tensors between them.
@@ -148,7 +195,7 @@ func (p *Plan) Describe() (steps []StepInfo, edges []Edge) {
 	}
 	for _, n := range p.order {
 		outputs := slices.DeleteFunc(slices.Clone(n.Outputs), func(port Port) bool { return port.Hidden })
-		steps = append(steps, StepInfo{Name: n.Name, Kind: n.Kind, When: n.When, Outputs: outputs, PiecesOf: n.gives.Name})
+		steps = append(steps, StepInfo{Name: n.Name, Kind: n.Kind, When: n.When, Outputs: outputs, PiecesOf: n.gives.Name, Cached: n.Cache, Label: n.label})
 		for i, l := range n.links {
 			add(l, n.Name, n.Inputs[i].Name)
 		}

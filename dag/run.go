@@ -23,11 +23,22 @@ func (p *Plan) Run(ctx context.Context, req *Request) ([]Row, error) {
 	if !p.opened {
 		return nil, fmt.Errorf("ensemble %q has not been opened", p.name)
 	}
+	if req.Outputs != nil && len(req.Outputs) != len(p.outputs) {
+		return nil, fmt.Errorf("ensemble %q has %d outputs, and the request speaks of %d", p.name, len(p.outputs), len(req.Outputs))
+	}
+	if p.cached == nil {
+		return p.compute(ctx, req)
+	}
+	whole := *req
+	if whole.Label = p.label; whole.Outputs == nil {
+		whole.Outputs = p.usual.outputs
+	}
+	return p.cached.Run(ctx, &whole)
+}
+
+func (p *Plan) compute(ctx context.Context, req *Request) ([]Row, error) {
 	d := p.usual
 	if req.Outputs != nil && !slices.Equal(req.Outputs, d.outputs) {
-		if len(req.Outputs) != len(p.outputs) {
-			return nil, fmt.Errorf("ensemble %q has %d outputs, and the request speaks of %d", p.name, len(p.outputs), len(req.Outputs))
-		}
 		d = p.demand(req.Outputs)
 	}
 	out := NewRows(len(req.Rows), len(p.outputs))

@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/tutti-gateway/tutti/internal/suggest"
 )
@@ -15,10 +16,41 @@ import (
 type Set struct {
 	plans    []*Plan
 	byName   map[string]*Plan
-	sections map[string]Section
+	sections map[string]*held
+	labels   map[[2]string]*Label
+	steps    map[*Label]*held // those that a later set may take over
+	spare    map[*Label]*held // those of the set before, until this one is open
 	awaited  []<-chan struct{}
-	closers  []io.Closer
-	opened   bool // the sections
+	holds    []*held
+}
+
+// held is a step or a section that closes with the last set that has it.
+type held struct {
+	io.Closer
+	identity [32]byte
+	files    *ledger
+	opened   bool // for a section
+	sets     atomic.Int32
+}
+
+func (s *Set) hold(h *held) *held {
+	h.sets.Add(1)
+	s.holds = append(s.holds, h)
+	return h
+}
+
+// takeOver holds what an earlier set has, if that is still open and was made from the same keys and files.
+func (s *Set) takeOver(h *held, identity [32]byte, files *ledger) bool {
+	if h == nil || h.identity != identity || !h.files.covers(files) {
+		return false
+	}
+	for sets := h.sets.Load(); sets > 0; sets = h.sets.Load() {
+		if h.sets.CompareAndSwap(sets, sets+1) {
+			s.holds = append(s.holds, h)
+			return true
+		}
+	}
+	return false
 }
 
 // Plans returns the plans in the order of their graphs.
@@ -33,64 +65,146 @@ func (s *Set) Plan(name string) (*Plan, error) {
 }
 
 // Section returns that of a kind, or nil if it has none.
-func (s *Set) Section(kind string) Section { return s.sections[kind] }
+func (s *Set) Section(kind string) Section {
+	if h := s.sections[kind]; h != nil {
+		section, _ := h.Closer.(Section)
+		return section
+	}
+	return nil
+}
 
 // Awaited returns a channel for each step that was put off with Later.
 func (s *Set) Awaited() []<-chan struct{} { return s.awaited }
 
-// Open loads the steps of some plans that are not halted, and of those that they use. Close is owed even if it fails.
-// It must not be called concurrently with itself or with Close.
-func (s *Set) Open(ctx context.Context, plans ...*Plan) error {
-	if !s.opened {
-		s.opened = true
-		for kind, section := range s.sections {
-			if err := section.Open(ctx); err != nil {
-				return fmt.Errorf("%s: %w", kind, err)
-			}
+// Files returns the local paths of the files that the steps and sections have read, sorted.
+func (s *Set) Files() (paths []string) {
+	add := func(l *ledger) {
+		for _, stamp := range l.stamps() {
+			paths = append(paths, stamp.path)
 		}
 	}
-	for _, p := range plans {
-		if p.opened || p.halted {
-			continue
-		}
+	for _, h := range s.sections {
+		add(h.files)
+	}
+	for _, p := range s.plans {
 		for _, n := range p.order {
-			if err := s.Open(ctx, n.uses...); err != nil {
-				return err
-			}
-			if err := guarded(func() error { return s.open(ctx, n) }); err != nil {
-				return fmt.Errorf("%s: step %q: %w", n.At, n.Name, err)
-			}
+			add(n.files)
 		}
-		p.opened = true
 	}
-	return nil
+	return slices.Compact(slices.Sorted(slices.Values(paths)))
 }
 
-func (s *Set) open(ctx context.Context, n *node) error {
-	if n.pending != nil {
-		n.step = PerRow(func(*Request, Row, *Row) error { return n.pending })
-		return nil
-	}
-	if n.blind {
-		return errors.New("it was not checked, so it cannot be opened")
-	}
-	step, err := n.Open(ctx)
-	if err != nil {
+// Open loads the steps of some plans that are not halted, and of those that they use. If a step may call any plan,
+// it loads all. Close is owed even if it fails. It must not be called concurrently with itself or with Close.
+func (s *Set) Open(ctx context.Context, plans ...*Plan) error {
+	if err := s.openSections(ctx); err != nil {
 		return err
 	}
-	n.step = step
-	if closer, ok := step.(io.Closer); ok {
-		s.closers = append(s.closers, closer)
+	if slices.ContainsFunc(plans, func(p *Plan) bool { return p.traits.CallsAny }) {
+		plans = s.plans
+	}
+	for _, p := range plans {
+		if err := s.openPlan(ctx, p); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// Close releases what Open loaded. No plan may be running.
+// OpenEach is Open, except that a plan that fails to load is halted with its error, and so is one that uses it.
+func (s *Set) OpenEach(ctx context.Context, plans ...*Plan) error {
+	if err := s.openSections(ctx); err != nil {
+		return err
+	}
+	for _, p := range plans {
+		if err := s.openPlan(ctx, p); err != nil {
+			p.pending, p.halted = Errorf(Unavailable, "%w", err), true
+		}
+	}
+	return ctx.Err()
+}
+
+func (s *Set) openSections(ctx context.Context) error {
+	for kind, h := range s.sections {
+		if !h.opened {
+			if err := s.Section(kind).Open(ctx); err != nil {
+				return fmt.Errorf("%s: %w", kind, err)
+			}
+			h.opened = true
+		}
+	}
+	return nil
+}
+
+func (s *Set) openPlan(ctx context.Context, p *Plan) error {
+	if !p.opened && !p.halted && p.broken == nil {
+		p.broken = s.openSteps(ctx, p)
+		p.opened = p.broken == nil
+	}
+	return p.broken
+}
+
+func (s *Set) openSteps(ctx context.Context, p *Plan) error {
+	for _, n := range p.order {
+		for _, used := range n.uses {
+			if err := s.openPlan(ctx, used); err != nil {
+				return err
+			}
+		}
+		if err := guarded(func() error { return s.open(ctx, n) }); err != nil {
+			return fmt.Errorf("%s: step %q: %w", n.At, n.Name, err)
+		}
+	}
+	if p.cache && p.pending == nil {
+		return s.cachePlan(p)
+	}
+	return nil
+}
+
+func (s *Set) open(ctx context.Context, n *node) (err error) {
+	switch {
+	case n.pending != nil:
+		n.step = PerRow(func(*Request, Row, *Row) error { return n.pending })
+	case n.blind:
+		err = errors.New("it was not checked, so it cannot be opened")
+	default:
+		err = s.load(ctx, n)
+		if n.step = n.loaded; n.Cache && err == nil {
+			err = s.cacheStep(n)
+		}
+	}
+	return err
+}
+
+// load opens a step, or takes over that of the set before. One that leans on other plans or on a section is bound
+// to its own set.
+func (s *Set) load(ctx context.Context, n *node) (err error) {
+	old, free := s.spare[n.label], len(n.uses) == 0 && s.sections[n.Kind] == nil
+	delete(s.spare, n.label)
+	if free && s.takeOver(old, n.made, n.files) {
+		n.loaded, _ = old.Closer.(Step)
+		n.files, s.steps[n.label] = old.files, old
+		return nil
+	}
+	if n.loaded, err = n.Open(ctx); err != nil {
+		return err
+	}
+	if closer, ok := n.loaded.(io.Closer); ok {
+		if h := s.hold(&held{Closer: closer, identity: n.made, files: n.files}); free {
+			s.steps[n.label] = h
+		}
+	}
+	return nil
+}
+
+// Close releases what Open loaded, unless a later set has taken it over. No plan may be running.
 func (s *Set) Close() error {
 	var errs []error
-	for _, closer := range slices.Backward(s.closers) {
-		errs = append(errs, closer.Close())
+	for _, h := range slices.Backward(s.holds) {
+		if h.sets.Add(-1) == 0 {
+			errs = append(errs, h.Close())
+		}
 	}
-	s.closers = nil
+	s.holds = nil
 	return errors.Join(errs...)
 }

@@ -66,10 +66,22 @@ type Request struct {
 	Parameters map[string]any
 	// Sequence places the request in a stateful conversation. Its ID is empty otherwise.
 	Sequence Sequence
-	// Emit, if not nil, takes new pieces of a row's outputs while the step still works on it.
-	// Run returns the whole outputs all the same. It may be called from several goroutines, but not after Run.
+	// ID is the caller's name for the request, if it gave one.
+	ID string
+	// Priority says whose rows go first where they wait. 0 is the usual, and a higher one goes earlier.
+	Priority int
+	// Emit, if not nil, takes new pieces of a row's outputs while the step still works on it. They Join to the
+	// start of what Run returns. It may block on a slow reader, so work that others share must not call it.
+	// A step makes one call at a time and none after Run, and ends with its error.
 	Emit func(row int, values []tensor.Tensor) error
-	// Observe, if not nil, is told how long each step took. It may be called as Emit may.
+	// PiecesOnly says that nobody reads what Run returns of an output that it has emitted.
+	PiecesOnly bool
+	// Cache is nil if the caller has no wishes and no interest.
+	Cache *CacheUse
+	// Label is the step's. Siblings are the plans of the running config, for a step that CallsAny. A plan sets both.
+	Label    *Label
+	Siblings *Set
+	// Observe, if not nil, is told how long each step took. It may be called from several goroutines, but not after Run.
 	Observe func(step string, took time.Duration)
 }
 

@@ -14,15 +14,18 @@ type Limits struct {
 	// TextBytes bounds each string.
 	TextBytes int
 	Rows      int
-	// Requests is how many may be under way at once.
-	Requests int
+	// Requests is how many may be under way at once, and ActiveRows and ActiveBytes are what they may have together.
+	Requests, ActiveRows, ActiveBytes int
 	// Timeout ends a request that has not set a shorter one.
 	Timeout time.Duration
 }
 
 // DefaultLimits returns the limits of a server with no flags.
 func DefaultLimits() Limits {
-	return Limits{BodyBytes: 32 << 20, TextBytes: 1 << 20, Rows: 4096, Requests: 1024, Timeout: 5 * time.Minute}
+	return Limits{
+		BodyBytes: 32 << 20, TextBytes: 1 << 20, Rows: 4096, Timeout: 5 * time.Minute,
+		Requests: 1024, ActiveRows: 65536, ActiveBytes: 256 << 20,
+	}
 }
 
 // Check refuses rows that are past the limits.

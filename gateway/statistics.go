@@ -1,11 +1,16 @@
 package gateway
 
 import (
+	"context"
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/instrument"
 )
 
 // Statistics are the totals of one ensemble since the service started, over all doors.
@@ -39,7 +44,9 @@ func (s *Service) Statistics(ensemble string) Statistics {
 
 // tally has a lock and not atomics, since callers divide one total by another.
 type tally struct {
-	mu sync.Mutex
+	name   string
+	mu     sync.Mutex
+	series map[seriesKey]series
 	Statistics
 }
 
@@ -48,19 +55,34 @@ func (s *Service) talliesOf(config *configs.Config) map[*dag.Plan]*tally {
 	tallies := map[*dag.Plan]*tally{}
 	for _, plan := range config.Plans() {
 		if s.tallies[plan.Name()] == nil {
-			s.tallies[plan.Name()] = new(tally)
+			s.tallies[plan.Name()] = &tally{name: plan.Name(), series: map[seriesKey]series{}}
 		}
 		tallies[plan] = s.tallies[plan.Name()]
 	}
 	return tallies
 }
 
-func (t *tally) add(start time.Time, rows int, err error) {
-	took := time.Since(start)
+func (t *tally) add(ctx context.Context, caller Caller, start time.Time, rows int, err error) {
+	took, key := time.Since(start), seriesKey{door: doorOf(caller)}
+	if err != nil {
+		key.fault = dag.CodeOf(err).String()
+	}
+	if span := trace.SpanFromContext(ctx); span.IsRecording() {
+		if span.SetAttributes(instrument.Ensemble.String(t.name), attribute.Int("tutti.rows", rows)); err != nil {
+			span.SetAttributes(instrument.Error.String(key.fault))
+		}
+	}
+	series := t.count(key, start, took, rows)
+	if requestDuration.Record(ctx, took.Seconds(), series.record...); err == nil {
+		requestRows.Add(ctx, int64(rows), series.add...)
+	}
+}
+
+func (t *tally) count(key seriesKey, start time.Time, took time.Duration, rows int) series {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	total := &t.Failed
-	if err == nil {
+	if key.fault == "" {
 		total = &t.Succeeded
 		t.Rows += uint64(rows)
 	}
@@ -69,4 +91,10 @@ func (t *tally) add(start time.Time, rows int, err error) {
 	if start.After(t.Last) {
 		t.Last = start
 	}
+	found, ok := t.series[key]
+	if !ok {
+		found = newSeries(t.name, key)
+		t.series[key] = found
+	}
+	return found
 }

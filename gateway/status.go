@@ -16,14 +16,16 @@ var statuses = [...]struct {
 	http int
 	grpc codes.Code
 }{
-	dag.Internal:    {http.StatusInternalServerError, codes.Internal},
-	dag.Invalid:     {http.StatusBadRequest, codes.InvalidArgument},
-	dag.NotFound:    {http.StatusNotFound, codes.NotFound},
-	dag.TooLarge:    {http.StatusRequestEntityTooLarge, codes.ResourceExhausted},
-	dag.Overloaded:  {http.StatusTooManyRequests, codes.ResourceExhausted},
-	dag.Unavailable: {http.StatusServiceUnavailable, codes.Unavailable},
-	dag.Timeout:     {http.StatusGatewayTimeout, codes.DeadlineExceeded},
-	dag.Canceled:    {statusClientClosed, codes.Canceled},
+	dag.Internal:        {http.StatusInternalServerError, codes.Internal},
+	dag.Invalid:         {http.StatusBadRequest, codes.InvalidArgument},
+	dag.NotFound:        {http.StatusNotFound, codes.NotFound},
+	dag.TooLarge:        {http.StatusRequestEntityTooLarge, codes.ResourceExhausted},
+	dag.Overloaded:      {http.StatusTooManyRequests, codes.ResourceExhausted},
+	dag.Unavailable:     {http.StatusServiceUnavailable, codes.Unavailable},
+	dag.Timeout:         {http.StatusGatewayTimeout, codes.DeadlineExceeded},
+	dag.Canceled:        {statusClientClosed, codes.Canceled},
+	dag.Unauthenticated: {http.StatusUnauthorized, codes.Unauthenticated},
+	dag.Forbidden:       {http.StatusForbidden, codes.PermissionDenied},
 }
 
 // HTTPStatus returns the status that answers an error.

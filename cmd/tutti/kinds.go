@@ -4,6 +4,7 @@ import (
 	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/backends/transformer"
 	"github.com/tutti-gateway/tutti/backends/triton"
+	"github.com/tutti-gateway/tutti/backends/worker"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/postprocess/arrays"
 	"github.com/tutti-gateway/tutti/postprocess/classify"
@@ -34,6 +35,7 @@ func kinds(rt *onnx.Runtime) []dag.Kind {
 		onnx.Kind(rt),
 		triton.Kind(onnx.Kind(rt)),
 		transformer.Kind(rt),
+		worker.Kind,
 
 		// After a model.
 		pool.Kind,

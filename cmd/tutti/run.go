@@ -7,7 +7,9 @@ import (
 	"log/slog"
 	"math"
 	"os"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
@@ -17,6 +19,7 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/internal/rowjson"
+	"github.com/tutti-gateway/tutti/tensor"
 )
 
 func runCommand(kinds []dag.Kind) *cobra.Command {
@@ -46,7 +49,7 @@ func runCommand(kinds []dag.Kind) *cobra.Command {
 			defer func() { err = errors.Join(err, file.Close()) }()
 		}
 		service := gateway.New(*limits)
-		defer func() { err = errors.Join(err, service.Close()) }()
+		defer service.Close()
 		lease, err := openOne(cmd, args, kinds, service, *ensemble)
 		if err != nil {
 			return err
@@ -66,9 +69,7 @@ func openOne(cmd *cobra.Command, args []string, kinds []dag.Kind, service *gatew
 	if err != nil {
 		return gateway.Lease{}, err
 	}
-	if err := service.Swap(config); err != nil {
-		return gateway.Lease{}, err
-	}
+	service.Use(config)
 	plan, err := config.Choose(ensemble)
 	if err != nil {
 		return gateway.Lease{}, fmt.Errorf("--ensemble: %w", err)
@@ -76,7 +77,7 @@ func openOne(cmd *cobra.Command, args []string, kinds []dag.Kind, service *gatew
 	if err := config.Open(cmd.Context(), plan); err != nil {
 		return gateway.Lease{}, err
 	}
-	return service.Admit(ensemble)
+	return service.Admit(nil, ensemble)
 }
 
 func runText(cmd *cobra.Command, lease gateway.Lease, text string) error {
@@ -84,12 +85,41 @@ func runText(cmd *cobra.Command, lease gateway.Lease, text string) error {
 	if err != nil {
 		return err
 	}
+	if first := lease.Plan.Outputs()[0].Type; lease.Plan.Streams() && first.DType == tensor.String && term.IsTerminal(int(os.Stdout.Fd())) {
+		return streamText(cmd, lease, query)
+	}
 	rows, err := lease.Run(cmd.Context(), &query.Request)
 	if err != nil {
 		return err
 	}
 	_, err = cmd.OutOrStdout().Write(append(query.AppendReply(nil, rows), '\n'))
 	return err
+}
+
+// streamText prints the first output as it comes, for a person to read.
+func streamText(cmd *cobra.Command, lease gateway.Lease, query *rowjson.Query) error {
+	query.Emit = func(_ int, values []tensor.Tensor) (err error) {
+		if !values[0].Absent() {
+			_, err = io.WriteString(cmd.OutOrStdout(), strings.Map(printable, strings.Join(tensor.Values[string](values[0]), "")))
+		}
+		return err
+	}
+	rows, err := lease.Run(cmd.Context(), &query.Request)
+	cmd.Println()
+	for _, row := range rows {
+		for _, note := range row.Notes {
+			cmd.PrintErrf("note: %s: %s\n", note.Step, strings.Map(printable, note.Message))
+		}
+	}
+	return err
+}
+
+// printable keeps a model's text from steering the terminal.
+func printable(r rune) rune {
+	if unicode.IsControl(r) && r != '\n' && r != '\t' {
+		return unicode.ReplacementChar
+	}
+	return r
 }
 
 func runFile(cmd *cobra.Command, lease gateway.Lease, file *os.File, options rowfile.Options) error {

@@ -69,7 +69,8 @@ func serveCommand(kinds []dag.Kind) *cobra.Command {
 		failed := make(chan error, 2)
 		go func() { failed <- server.Serve(listener) }()
 		go func() { failed <- grpcServer.Serve(grpcListener) }()
-		defer func() { err = errors.Join(err, drain(server, grpcServer), service.Close()) }()
+		defer service.Close()
+		defer func() { err = errors.Join(err, drain(server, grpcServer)) }()
 		config, err := load(cmd, args, kinds, false)
 		if err != nil {
 			return err
@@ -81,7 +82,7 @@ func serveCommand(kinds []dag.Kind) *cobra.Command {
 		for {
 			select {
 			case <-hangups:
-				slog.Warn("reloading is not supported yet: restart to apply a changed config")
+				_ = service.Reload(cmd.Context()) // which logs its error
 			case <-cmd.Context().Done():
 				return nil
 			case err := <-failed:

@@ -10,15 +10,22 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"sort"
 	"sync"
 	"time"
+
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// window is how many of the oldest rows a batch is chosen from.
-const window = 512
+const (
+	// window is how many of the oldest rows a batch is chosen from.
+	window = 512
+	// headStart is what one step of priority is worth.
+	headStart = 5 * time.Second
+)
 
 // Batch is one call of a model.
 type Batch struct {
@@ -30,6 +37,8 @@ type Batch struct {
 	Wide bool
 	// Deadline is the latest of its callers', for a runner to pass on. It is zero if one of them has none.
 	Deadline time.Time
+	// Report is for a remote runner to fill in.
+	Report *Report
 }
 
 // Runner calls a model, and returns a tensor for each of its outputs. Its context ends when every caller has left.
@@ -63,7 +72,7 @@ type Step struct {
 	active sync.WaitGroup
 
 	// Guarded by the pool.
-	waiting []*item // oldest first
+	waiting []*item // in the order that they are due
 	running int
 }
 
@@ -91,23 +100,37 @@ func (s *Step) Close() error {
 	return nil
 }
 
-// caller is one call of Run. All but its outputs and deadline is guarded by the pool.
+// caller is one call of Run.
 type caller struct {
-	deadline time.Time
-	outputs  []bool
-	left     int // rows without an answer
-	done     chan struct{}
-	flights  []*flight
+	arrived, deadline time.Time
+	outputs           []bool
+	priority          int
+	label             *dag.Label
+	span              trace.Span
+	done              chan struct{}
+
+	// Guarded by the pool.
+	left    int // rows without an answer
+	flights []*flight
+	usage   usage
 }
+
+func newCaller(ctx context.Context, req *dag.Request) *caller {
+	c := &caller{arrived: time.Now(), outputs: req.Outputs, priority: req.Priority, label: req.Label, span: trace.SpanFromContext(ctx)}
+	c.deadline, _ = ctx.Deadline()
+	return c
+}
+
+// due orders the queue. A higher priority counts as having come earlier, so a lower one is delayed and never starved.
+func (c *caller) due() time.Time { return c.arrived.Add(-time.Duration(c.priority) * headStart) }
 
 // item is one row in the queue.
 type item struct {
-	caller  *caller
-	values  []tensor.Tensor
-	out     *dag.Row
-	cost    int
-	arrival uint64
-	taken   bool
+	caller *caller
+	values []tensor.Tensor
+	out    *dag.Row
+	cost   int
+	taken  bool
 }
 
 // flight is a batch under way.
@@ -122,8 +145,7 @@ func (s *Step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 		return nil, err
 	}
 	rows := dag.NewRows(len(req.Rows), len(s.layout.outputs))
-	c := &caller{outputs: req.Outputs, done: make(chan struct{})}
-	c.deadline, _ = ctx.Deadline()
+	c := newCaller(ctx, req)
 	items := make([]item, 0, len(rows))
 	for i, in := range req.Rows {
 		switch cost, err := s.layout.measure(in.Values); {
@@ -142,6 +164,7 @@ func (s *Step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
+		c.finish(ctx)
 		return rows, nil
 	}
 	if err := s.enqueue(c, items, req.Admitted); err != nil {
@@ -149,6 +172,7 @@ func (s *Step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	}
 	select {
 	case <-c.done:
+		c.finish(ctx)
 		return rows, nil
 	case <-ctx.Done():
 		s.leave(c)
@@ -166,8 +190,11 @@ func (s *Step) direct(ctx context.Context, it *item) bool {
 	s.running++
 	s.pool.running++
 	s.pool.mu.Unlock()
-	s.isolate(ctx, []*item{it}, false)
+	var report Report
+	s.isolate(ctx, []*item{it}, Batch{Report: &report})
 	s.pool.mu.Lock()
+	it.caller.usage.first = it.caller.arrived
+	it.caller.usage.add(1, time.Since(it.caller.arrived), report)
 	s.running--
 	s.pool.running--
 	s.pool.dispatch()
@@ -179,14 +206,16 @@ func (s *Step) enqueue(c *caller, items []item, admitted bool) error {
 	slices.SortStableFunc(items, func(a, b item) int { return cmp.Compare(b.cost, a.cost) })
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
-	if len(s.waiting) >= s.limits.MaxQueue && !admitted {
+	// Only the rows that go first count, so that those of a lower priority cannot fill the queue against this caller.
+	at := sort.Search(len(s.waiting), func(i int) bool { return c.due().Before(s.waiting[i].caller.due()) })
+	if (at >= s.limits.MaxQueue || len(s.waiting)/2 >= s.limits.MaxQueue) && !admitted {
 		return dag.Errorf(dag.Overloaded, "its queue is full, with %d rows waiting: try again later", len(s.waiting))
 	}
-	s.pool.clock++
-	c.left = len(items)
+	c.left, c.done = len(items), make(chan struct{})
+	s.waiting = slices.Grow(s.waiting, len(items))[:len(s.waiting)+len(items)]
+	copy(s.waiting[at+len(items):], s.waiting[at:])
 	for i := range items {
-		items[i].arrival = s.pool.clock
-		s.waiting = append(s.waiting, &items[i])
+		s.waiting[at+i] = &items[i]
 	}
 	s.pool.dispatch()
 	return nil
@@ -209,7 +238,9 @@ func (s *Step) take(share int) []*item {
 	oldest, front := s.waiting[0], s.waiting[:min(len(s.waiting), window)]
 	rows, limit := []*item{oldest}, min(share, s.limits.MaxRows)
 	if limit > 1 && oldest.cost <= s.limits.MaxTokens/2 {
-		others := slices.DeleteFunc(slices.Clone(front[1:]), func(it *item) bool { return !s.layout.fit(oldest.values, it.values) })
+		others := slices.DeleteFunc(slices.Clone(front[1:]), func(it *item) bool {
+			return it.caller.priority < oldest.caller.priority || !s.layout.fit(oldest.values, it.values) // an urgent row waits for no bulk
+		})
 		distance := func(it *item) int { return max(it.cost-oldest.cost, oldest.cost-it.cost) }
 		slices.SortStableFunc(others, func(a, b *item) int { return cmp.Compare(distance(a), distance(b)) })
 		tokens, longest := oldest.cost, oldest.cost
@@ -244,20 +275,31 @@ func (s *Step) take(share int) []*item {
 func (s *Step) start(rows []*item, wide bool) {
 	// The batch belongs to all its callers, so it must not run on the context of one.
 	ctx, cancel := context.WithCancel(context.Background())
-	f := &flight{cancel: cancel}
+	f, began := &flight{cancel: cancel}, time.Now()
+	var callers []*caller
 	for _, it := range rows {
 		if c := it.caller; len(c.flights) == 0 || c.flights[len(c.flights)-1] != f {
-			c.flights = append(c.flights, f)
-			f.callers++
+			if c.flights = append(c.flights, f); len(c.flights) == 1 {
+				c.usage.first = began
+			}
+			callers = append(callers, c)
 		}
 	}
+	f.callers = len(callers)
 	s.running++
 	s.pool.running++
 	s.active.Go(func() {
 		defer cancel()
-		s.isolate(ctx, rows, wide)
+		var report Report
+		ctx, end := traced(ctx, callers, len(rows))
+		s.isolate(ctx, rows, Batch{Wide: wide, Report: &report})
+		end()
+		took := time.Since(began)
 		s.pool.mu.Lock()
 		defer s.pool.mu.Unlock()
+		for _, c := range callers {
+			c.usage.add(len(rows), took, report)
+		}
 		s.running--
 		s.pool.running--
 		for _, it := range rows {
@@ -270,15 +312,15 @@ func (s *Step) start(rows []*item, wide bool) {
 }
 
 // isolate runs some rows and, if the model fails on them, each half by itself.
-func (s *Step) isolate(ctx context.Context, rows []*item, wide bool) {
-	err := s.call(ctx, rows, wide)
+func (s *Step) isolate(ctx context.Context, rows []*item, b Batch) {
+	err := s.call(ctx, rows, b)
 	if err == nil {
 		return
 	}
 	code := dag.CodeOf(err)
 	if len(rows) > 1 && ctx.Err() == nil && (code == dag.Internal || code == dag.Invalid) && !errors.Is(err, errRowCount) {
-		s.isolate(ctx, rows[:len(rows)/2], wide)
-		s.isolate(ctx, rows[len(rows)/2:], wide)
+		s.isolate(ctx, rows[:len(rows)/2], b)
+		s.isolate(ctx, rows[len(rows)/2:], b)
 		return
 	}
 	for _, it := range rows {
@@ -286,10 +328,12 @@ func (s *Step) isolate(ctx context.Context, rows []*item, wide bool) {
 	}
 }
 
-func (s *Step) call(ctx context.Context, rows []*item, wide bool) (err error) {
+func (s *Step) call(ctx context.Context, rows []*item, b Batch) (err error) {
 	defer dag.Recover(&err)
-	b := Batch{Outputs: make([]bool, len(s.layout.outputs)), Wide: wide, Deadline: rows[0].caller.deadline}
+	b.Outputs, b.Deadline = make([]bool, len(s.layout.outputs)), rows[0].caller.deadline
+	tokens, longest := 0, 0
 	for _, it := range rows {
+		tokens, longest = tokens+it.cost, max(longest, it.cost)
 		if own := it.caller.deadline; own.IsZero() || !b.Deadline.IsZero() && own.After(b.Deadline) {
 			b.Deadline = own
 		}
@@ -300,7 +344,10 @@ func (s *Step) call(ctx context.Context, rows []*item, wide bool) (err error) {
 	if b.Inputs, err = s.layout.pack(rows); err != nil {
 		return err
 	}
+	start := time.Now()
 	outputs, err := s.runner(ctx, b)
+	padding := 1 - float64(tokens)/float64(max(1, longest*len(rows)))
+	rows[0].caller.label.Executed(ctx, dag.Execution{Rows: len(rows), Padding: padding, Took: time.Since(start)})
 	if err != nil {
 		return err
 	}
@@ -312,7 +359,8 @@ func (l *Layout) Alone(ctx context.Context, values []tensor.Tensor, wanted []boo
 	out := dag.Row{Values: make([]tensor.Tensor, len(l.outputs))}
 	_, err := l.measure(values)
 	if err == nil {
-		err = (&Step{layout: l, runner: runner}).call(ctx, []*item{{caller: &caller{outputs: wanted}, values: values, out: &out}}, false)
+		it := &item{caller: &caller{outputs: wanted}, values: values, out: &out}
+		err = (&Step{layout: l, runner: runner}).call(ctx, []*item{it}, Batch{Report: new(Report)})
 	}
 	if err != nil {
 		return dag.Row{Err: err}

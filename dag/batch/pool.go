@@ -7,13 +7,12 @@ import (
 )
 
 // Pool is a number of slots, each of which runs one batch at a time: the cores of the machine, shared by all its
-// models, or the calls that one device takes at once. A free slot goes to the step whose row has waited longest.
+// models, or the calls that one device takes at once. A free slot goes to the step whose row is due first.
 type Pool struct {
 	mu      sync.Mutex // also guards the queues of the steps
 	slots   int
 	steps   []*Step
 	running int
-	clock   uint64 // counts arrivals
 }
 
 // NewPool returns a pool of at least one slot.
@@ -40,7 +39,7 @@ func (p *Pool) dispatch() {
 	for p.running < p.slots {
 		var next *Step
 		for _, s := range p.steps {
-			if len(s.waiting) > 0 && s.running < s.limits.Instances && (next == nil || s.waiting[0].arrival < next.waiting[0].arrival) {
+			if len(s.waiting) > 0 && s.running < s.limits.Instances && (next == nil || s.waiting[0].caller.due().Before(next.waiting[0].caller.due())) {
 				next = s
 			}
 		}

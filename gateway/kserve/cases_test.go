@@ -277,7 +277,7 @@ func TestEveryDoorRefusesAtTheLimit(t *testing.T) {
 	limits := testLimits()
 	limits.Requests = 1
 	s := listen(t, limits).load(t)
-	defer must(s.service.Hold()).Release()
+	defer must(s.service.Hold(nil)).Release()
 	for _, name := range []string{"json", "binary", "grpc"} {
 		_, refusal := v2Doors[name](t, s, ask("probe", "a"), http.StatusTooManyRequests)
 		expectParts(t, refusal, "limit of 1 requests")

@@ -71,7 +71,7 @@ func describe[T any](ctx context.Context, c core, name, version string,
 	m, err := c.find(name, version)
 	if err == nil && m.plan == nil { // asking a server needs the config to stay open
 		var lease gateway.Lease
-		if lease, err = c.service.Hold(); err != nil {
+		if lease, err = c.service.Hold(nil); err != nil {
 			return none, err
 		}
 		defer lease.Release()
@@ -213,7 +213,7 @@ func (c core) allStatistics(ctx context.Context) (*pb.ModelStatisticsResponse, e
 }
 
 func (c core) fleetStatistics(ctx context.Context) ([]*pb.ModelStatistics, error) {
-	lease, err := c.service.Hold()
+	lease, err := c.service.Hold(nil)
 	if err != nil {
 		return nil, err
 	}

@@ -107,7 +107,7 @@ func (d *grpcDoor) description() *grpc.ServiceDesc {
 	method.Handler = func(_ any, ctx context.Context, receive func(any) error, interceptor grpc.UnaryServerInterceptor) (_ any, err error) {
 		defer dag.Recover(&err) // the interceptor does not cover the decoding
 		leased := *d
-		if leased.lease, err = d.service.Hold(); err != nil {
+		if leased.lease, err = d.service.Hold(gateway.OverGRPC(ctx)); err != nil {
 			return nil, refuse(err).status()
 		}
 		defer leased.lease.Release()

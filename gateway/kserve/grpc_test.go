@@ -2,7 +2,6 @@ package kserve_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -119,7 +118,7 @@ func TestStatisticsCountEveryDoor(t *testing.T) {
 	}
 	s.send(t, http.MethodPost, "/predict/act", strings.NewReader("a"))
 	next := must(s.service.Config().Recompile(t.Context())) // the totals outlive a config
-	if err := errors.Join(next.Open(t.Context(), next.Plans()...), s.service.Swap(next)); err != nil {
+	if err := s.service.Start(t.Context(), next); err != nil {
 		t.Fatal(err)
 	}
 	got := must(s.ModelStatistics(t.Context(), &pb.ModelStatisticsRequest{Name: "act"})).GetModelStats()[0]
@@ -139,7 +138,7 @@ func TestCallerWhoLeaves(t *testing.T) {
 	<-s.entered
 	<-s.entered
 	leave()
-	if err := s.service.Close(); err != nil || s.service.Statistics("act").Failed.Count != 2 {
-		t.Errorf("%v, %+v", err, s.service.Statistics("act"))
+	if s.service.Close(); s.service.Statistics("act").Failed.Count != 2 {
+		t.Errorf("%+v", s.service.Statistics("act"))
 	}
 }

@@ -102,7 +102,7 @@ func (d httpDoor) index(c *gin.Context) (proto.Message, error) {
 }
 
 func (d httpDoor) modelInfer(c *gin.Context) error {
-	lease, err := d.service.Hold()
+	lease, err := d.service.Hold(gateway.OverHTTP("kserve", c.Writer, c.Request))
 	if err != nil {
 		return err
 	}

@@ -127,7 +127,7 @@ func (s *stream) receive(ctx context.Context, messages chan<- *pb.ModelInferRequ
 
 func (s *stream) start(ctx context.Context, c *call, message *pb.ModelInferRequest) (err error) {
 	defer dag.Recover(&err)
-	lease, err := s.door.service.Hold()
+	lease, err := s.door.service.Hold(gateway.OverGRPC(ctx))
 	if err != nil {
 		return err
 	}

@@ -137,7 +137,7 @@ func TestStreamThatIsNotRead(t *testing.T) {
 	for before := uint64(0); ; time.Sleep(3 * limits.Timeout) {
 		count := s.service.Statistics("probe").Succeeded.Count
 		if count > 0 && count == before {
-			if lease, err := s.service.Hold(); err == nil {
+			if lease, err := s.service.Hold(nil); err == nil {
 				lease.Release()
 				break
 			}

@@ -2,9 +2,7 @@ package rest
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"io"
 	"mime"
 	"net/http"
 	"strings"
@@ -14,28 +12,10 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/gateway/internal/web"
 	"github.com/tutti-gateway/tutti/internal/rowjson"
 	"github.com/tutti-gateway/tutti/tensor"
 )
-
-var errMediaType = errors.New("send application/json or text/plain, uncompressed")
-
-// readBody appends a request's body to dst. Memory follows the bytes that arrive, not those that are announced.
-func readBody(dst []byte, r *http.Request, limit int) ([]byte, error) {
-	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
-		return dst, fmt.Errorf("the body has the Content-Encoding %.40q: %w", encoding, errMediaType)
-	}
-	body := bytes.NewBuffer(dst)
-	if r.ContentLength <= int64(limit) {
-		if _, err := body.ReadFrom(io.LimitReader(r.Body, int64(limit)+1)); err != nil {
-			return dst, dag.Errorf(dag.Invalid, "the body did not arrive whole")
-		}
-	}
-	if r.ContentLength > int64(limit) || body.Len() > limit {
-		return dst, dag.Errorf(dag.TooLarge, "the body is larger than the limit of %d bytes", limit)
-	}
-	return body.Bytes(), nil
-}
 
 var byteOrderMark = []byte("\uFEFF")
 
@@ -48,7 +28,7 @@ func decode(header http.Header, body []byte, plan *dag.Plan, maxRows int) (_ *ro
 	if media != "application/json" && media != "" {
 		var parameters map[string]string
 		if media, parameters, err = mime.ParseMediaType(media); err != nil {
-			return nil, false, fmt.Errorf("the Content-Type cannot be read: %w", errMediaType)
+			return nil, false, fmt.Errorf("the Content-Type cannot be read: %w", web.ErrMediaType)
 		}
 		charset = parameters["charset"]
 	}
@@ -59,7 +39,7 @@ func decode(header http.Header, body []byte, plan *dag.Plan, maxRows int) (_ *ro
 	case media == "" || media == "application/x-www-form-urlencoded": // what curl -d says of anything
 		isJSON = bytes.HasPrefix(bytes.TrimLeft(text, " \t\r\n"), []byte("{"))
 	case media != "text/plain" && (!takesBytes(plan) || strings.HasPrefix(media, "multipart/")):
-		return nil, false, fmt.Errorf("the body has the Content-Type %.80q: %w", media, errMediaType)
+		return nil, false, fmt.Errorf("the body has the Content-Type %.80q: %w", media, web.ErrMediaType)
 	}
 	switch {
 	case isJSON:
@@ -84,7 +64,7 @@ func takesBytes(plan *dag.Plan) bool {
 func toUTF8(text []byte, charset string) ([]byte, error) {
 	encoding, err := htmlindex.Get(charset)
 	if err != nil {
-		return nil, fmt.Errorf("the charset %.40q is not known: %w", charset, errMediaType)
+		return nil, fmt.Errorf("the charset %.40q is not known: %w", charset, web.ErrMediaType)
 	}
 	if name, _ := htmlindex.Name(encoding); name == "utf-8" { // its decoder would hide bad bytes
 		return text, nil

@@ -3,7 +3,6 @@ package rest
 
 import (
 	"errors"
-	"log/slog"
 	"net/http"
 	"strconv"
 	"sync"
@@ -12,20 +11,15 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/gateway/internal/web"
 	"github.com/tutti-gateway/tutti/internal/rowjson"
 )
 
-// Header values that every reply shares, so that setting one allocates nothing.
-var (
-	typeJSON = []string{"application/json"}
-	typeText = []string{"text/plain; charset=utf-8"}
-	noSniff  = []string{"nosniff"}
-)
-
 // New returns a router with the door's routes. Other doors may add theirs.
-func New(service *gateway.Service) *gin.Engine {
+func New(service *gateway.Service, middleware ...gin.HandlerFunc) *gin.Engine {
 	gin.SetMode(gin.ReleaseMode)
 	router := gin.New()
+	router.Use(middleware...)
 	router.HandleMethodNotAllowed = true
 	router.NoRoute(func(c *gin.Context) {
 		refuse(c, http.StatusNotFound, errors.New("there is no such route: POST to /predict or /predict/ENSEMBLE"))
@@ -72,17 +66,20 @@ func (d door) handle(c *gin.Context) {
 
 func (d door) predict(c *gin.Context, x *exchange) (err error) {
 	defer dag.Recover(&err)
-	lease, err := d.service.Admit(c.Param("ensemble"))
+	lease, err := d.service.Admit(web.Caller("rest", c), c.Param("ensemble"))
 	if err != nil {
 		return err
 	}
 	defer lease.Release()
-	if x.buffer, err = readBody(x.buffer[:0], c.Request, d.service.Limits().BodyBytes); err != nil {
+	if x.buffer, err = web.ReadBody(x.buffer[:0], c.Request, lease); err != nil {
 		return err
 	}
 	query, isJSON, err := decode(c.Request.Header, x.buffer, lease.Plan, d.service.Limits().Rows)
 	if err != nil {
 		return err
+	}
+	if web.WantsEvents(c.Request) {
+		return stream(c, lease, query, x)
 	}
 	query.Observe = x.timings.add
 	rows, err := lease.Run(c.Request.Context(), &query.Request)
@@ -101,35 +98,13 @@ func (d door) predict(c *gin.Context, x *exchange) (err error) {
 			header.Add("Tutti-Note", strconv.QuoteToASCII(note.Step+": "+string(note.Kind)))
 		}
 	}
-	send(c, http.StatusOK, x.buffer, isJSON)
+	web.Send(c, http.StatusOK, x.buffer, isJSON)
 	return nil
 }
 
-func send(c *gin.Context, status int, body []byte, isJSON bool) {
-	header := c.Writer.Header()
-	if header["Content-Type"] = typeJSON; !isJSON {
-		header["Content-Type"], header["X-Content-Type-Options"] = typeText, noSniff
-	}
-	header["Content-Length"] = []string{strconv.Itoa(len(body))}
-	c.Writer.WriteHeader(status)
-	_, _ = c.Writer.Write(body) // it fails only for a caller who has left
-}
-
-// Fail answers with an error's status, and its message as {"error": "..."}.
-func Fail(c *gin.Context, err error) {
-	status := gateway.HTTPStatus(err)
-	switch {
-	case errors.Is(err, errMediaType):
-		status = http.StatusUnsupportedMediaType
-	case status == http.StatusTooManyRequests:
-		c.Header("Retry-After", "1")
-	case status == http.StatusInternalServerError:
-		// A model's own words may quote its input, so only the caller gets them.
-		slog.Error("a request failed", "route", c.Request.URL.Path, "step", dag.StepOf(err))
-	}
-	refuse(c, status, err)
-}
+// Fail answers with an error's status, and its message as {"error": "..."}. It is for a program's own routes.
+func Fail(c *gin.Context, err error) { web.Fail(c, err) }
 
 func refuse(c *gin.Context, status int, err error) {
-	send(c, status, rowjson.AppendError(nil, err), true)
+	web.Send(c, status, rowjson.AppendError(nil, err), true)
 }

@@ -74,7 +74,7 @@ func start(t testing.TB) http.Handler {
 	if err := service.Start(t.Context(), loaded); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = service.Close() })
+	t.Cleanup(service.Close)
 	return rest.New(service)
 }
 

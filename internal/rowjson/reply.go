@@ -1,6 +1,7 @@
 package rowjson
 
 import (
+	"bytes"
 	"iter"
 	"strconv"
 
@@ -43,6 +44,27 @@ func (q *Query) AppendReply(dst []byte, rows []dag.Row) []byte {
 		dst = append(dst, ']')
 	}
 	return append(appendNotes(dst, rows), '}')
+}
+
+// AppendPiece writes the new pieces of one row's outputs. Among many rows, _row says whose they are.
+func (q *Query) AppendPiece(dst []byte, row int, values []tensor.Tensor) []byte {
+	dst, before := append(dst, '{'), ""
+	if q.Many {
+		dst, before = strconv.AppendInt(append(dst, `"_row":`...), int64(row), 10), ","
+	}
+	for port := range q.ports() {
+		if !values[port].Absent() {
+			dst = append(tensorjson.AppendString(append(dst, before...), q.plan.Outputs()[port].Name), ':')
+			dst, before = tensorjson.Append(dst, values[port]), ","
+		}
+	}
+	return append(dst, '}')
+}
+
+// AppendEnd writes what follows the last piece: an object with the notes, if there are any.
+func AppendEnd(dst []byte, rows []dag.Row) []byte {
+	notes := bytes.TrimPrefix(appendNotes(nil, rows), []byte(","))
+	return append(append(append(dst, '{'), notes...), '}')
 }
 
 func appendNotes(dst []byte, rows []dag.Row) []byte {

@@ -19,18 +19,15 @@ type stepKeys struct {
 	When    string         `key:"when"`
 	Timeout time.Duration  `key:"timeout"`
 	Pure    *bool          `key:"pure"`
+	Cache   bool           `key:"cache"`
 	OnError *document.Node `key:"on_error"`
 }
-
-// reservedKinds are those of features that this build lacks.
-var reservedKinds = []string{"generate", "python"}
 
 func (r *reader) step(n *document.Node) dag.Node {
 	where := "step: "
 	if name := n.Get("name"); name != nil {
 		where = fmt.Sprintf("step %q: ", name.Text)
 	}
-	r.refuse(n, where, "cache")
 	step := dag.Node{At: r.at(n), Keys: r.positions(n)}
 	// The common keys go first and by themselves, so that a fault in one does not keep the kind from being checked.
 	var keys stepKeys
@@ -40,6 +37,7 @@ func (r *reader) step(n *document.Node) dag.Node {
 	own.Items = slices.DeleteFunc(slices.Clone(n.Items), func(item *document.Node) bool { return hasKey(fields, item.Key) })
 	r.Decode(&common, where, &keys)
 	step.Name, step.Kind, step.When, step.Timeout, step.Pure = keys.Name, keys.Kind, keys.When, keys.Timeout, keys.Pure
+	step.Cache = keys.Cache
 	if when := n.Get("when"); when != nil && !when.Broken && when.Kind < document.List && strings.TrimSpace(keys.When) == "" {
 		r.faultf(when, "%swhen: the condition is empty", where)
 		step.When = ""
@@ -63,15 +61,12 @@ func (r *reader) config(kind *document.Node, where string) dag.Config {
 	if kind == nil || kind.Broken || kind.Kind == document.Null || kind.Kind >= document.List {
 		return nil // reported with the common keys
 	}
-	switch known, err := dag.KindNamed(r.kinds, kind.Text); {
-	case err == nil:
-		return known.New()
-	case slices.Contains(reservedKinds, kind.Text):
-		r.faultf(kind, "%skind %q is not supported yet", where, kind.Text)
-	default:
+	known, err := dag.KindNamed(r.kinds, kind.Text)
+	if err != nil {
 		r.faultf(kind, "%s%v", where, err)
+		return nil
 	}
-	return nil
+	return known.New()
 }
 
 func (r *reader) onError(n *document.Node, where string, step *dag.Node) {

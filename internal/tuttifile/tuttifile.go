@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/cache"
 	"github.com/tutti-gateway/tutti/internal/document"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 	"github.com/tutti-gateway/tutti/internal/tensorjson"
@@ -92,7 +93,7 @@ func (r *reader) file(root *document.Node) (file content) {
 		Ensembles *document.Node `key:"ensembles"`
 	}{Version: version}
 	file.Sections = r.sections(root)
-	r.refuse(root, "", "cache", "repository")
+	r.refuse(root, "", "repository")
 	var others []document.Field
 	for _, shared := range file.Sections {
 		others = append(others, document.Field{Key: shared.Kind})
@@ -116,9 +117,10 @@ func (r *reader) file(root *document.Node) (file content) {
 	return file
 }
 
-// sections decodes and removes the top-level keys that belong to kinds.
+// sections decodes and removes the top-level keys that belong to kinds, and that of the cache.
 func (r *reader) sections(root *document.Node) (sections []dag.Shared) {
-	for _, kind := range r.kinds {
+	caching := dag.Kind{Name: dag.CacheSection, Section: func() dag.Section { return cache.New() }}
+	for _, kind := range append(slices.Clone(r.kinds), caching) {
 		if kind.Section == nil {
 			continue
 		}
@@ -147,14 +149,14 @@ func (r *reader) ensemble(n *document.Node) dag.Graph {
 		Steps   *document.Node `key:"steps"`
 		Outputs *document.Node `key:"outputs"`
 		Expose  bool           `key:"expose"`
+		Cache   bool           `key:"cache"`
 	}
 	where := fmt.Sprintf("ensemble %q: ", n.Key)
 	if n.Key == "" || strings.Contains(n.Key, "/") {
 		r.faultf(n, "%sits name is part of a URL, so it must not be empty or have a slash", where)
 	}
-	r.refuse(n, where, "cache")
 	r.Decode(n, where, &keys)
-	g := dag.Graph{Name: n.Key, At: r.at(n), Expose: keys.Expose}
+	g := dag.Graph{Name: n.Key, At: r.at(n), Expose: keys.Expose, Cache: keys.Cache}
 	for _, input := range r.items(keys.Inputs, where+"inputs: ", document.Mapping) {
 		g.Inputs = append(g.Inputs, r.input(input))
 	}

@@ -5,14 +5,16 @@ import (
 	"math"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
 // Detokenize is the step kind detokenize.
 var Detokenize = dag.Kind{
 	Name: "detokenize",
-	Doc:  "Turns `ids` back into `text`. An id that is past the vocabulary is skipped, since some models have spare ones.",
-	New:  func() dag.Config { return &detokenizeConfig{SkipSpecial: true} },
+	Doc: "Turns `ids` back into `text`. An id that is past the vocabulary is skipped, since some models have spare ones. " +
+		"After a step that streams, it gives the text piece by piece.",
+	New: func() dag.Config { return &detokenizeConfig{SkipSpecial: true} },
 }
 
 type detokenizeConfig struct {
@@ -26,16 +28,38 @@ func (c *detokenizeConfig) Check(ctx context.Context, site *dag.Site) (dag.Signa
 		Inputs:  []dag.Port{{Name: "ids", Type: tensor.TypeOf(tensor.AnyInteger, tensor.Variable)}},
 		Outputs: []dag.Port{{Name: "text", Type: tensor.TypeOf(tensor.String)}},
 		Open: dag.PerRow(func(_ *dag.Request, in dag.Row, out *dag.Row) error {
-			ids := make([]int32, in.Values[0].Len())
-			for i, id := range in.Values[0].Int64s() {
-				if id < 0 || id > math.MaxInt32 {
-					return dag.Errorf(dag.Invalid, "ids has %d at index %d, expected a token id from 0 to %d", id, i, t.Size()-1)
-				}
-				ids[i] = int32(id)
+			ids, err := idsOf(t, in.Values[0])
+			if err != nil {
+				return err
 			}
 			text, err := t.Decode(ids, c.SkipSpecial)
 			out.Values[0] = tensor.Scalar(text)
 			return err
 		}).Open,
+		Follow: func() dag.Follower {
+			decoder := t.NewDecoder(c.SkipSpecial)
+			return func(values []tensor.Tensor) ([]tensor.Tensor, error) {
+				ids, err := idsOf(t, values[0])
+				if err != nil {
+					return nil, err
+				}
+				text, err := decoder.Next(ids...)
+				if text == "" {
+					return []tensor.Tensor{{}}, err
+				}
+				return []tensor.Tensor{tensor.Scalar(text)}, err
+			}
+		},
 	}, err
+}
+
+func idsOf(t *tokenizer.Tokenizer, value tensor.Tensor) ([]int32, error) {
+	ids := make([]int32, value.Len())
+	for i, id := range value.Int64s() {
+		if id < 0 || id > math.MaxInt32 {
+			return nil, dag.Errorf(dag.Invalid, "ids has %d at index %d, expected a token id from 0 to %d", id, i, t.Size()-1)
+		}
+		ids[i] = int32(id)
+	}
+	return ids, nil
 }

@@ -32,8 +32,8 @@ func run(t *testing.T, name string, in io.Reader, out io.Writer) (warnings []str
 	if err := service.Start(t.Context(), loaded); err != nil {
 		return nil, err
 	}
-	defer func() { _ = service.Close() }()
-	lease, _ := service.Admit("")
+	defer service.Close()
+	lease, _ := service.Admit(nil, "")
 	defer lease.Release()
 	err = rowfile.Run(t.Context(), lease, in, out, rowfile.Options{Name: name, Limits: limits, Warn: func(m string) { warnings = append(warnings, m) }})
 	return warnings, err

@@ -1,0 +1,122 @@
+package dag
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+)
+
+// CacheSection is the Kind of the Shared that is a Cache.
+const CacheSection = "cache"
+
+// Cache is the section that answers for the steps and ensembles that ask for it. Package dag/cache has it.
+type Cache interface {
+	Section
+	// Wrap returns a step that answers as the given one does. It is called after Open.
+	Wrap(Cacheable) Step
+}
+
+// Cacheable is a pure step or plan, as a Cache sees it. Its requests always have Outputs.
+type Cacheable struct {
+	Step Step
+	// Signature has the ports, the flow, the parameters and Samples.
+	Signature
+	Label *Label
+	// Fingerprint covers the config, the content of the files and the types, of all that the step runs.
+	Fingerprint [32]byte
+	// Version, if not nil, is as Versioned has it, for all that the step runs.
+	Version func() (string, bool)
+}
+
+// Versioned is a Step whose answers depend on something that may change while it is open.
+type Versioned interface {
+	// Version names what would answer now. It is false if that is not known, or is left to chance.
+	Version() (string, bool)
+}
+
+// CacheUse is one caller's wishes to the caches, and what they did for it.
+type CacheUse struct {
+	// NoRead computes every row afresh, and NoWrite keeps the answers out of the caches.
+	NoRead, NoWrite bool
+	// Hits and Misses count rows, once for each cache that was asked.
+	Hits, Misses atomic.Int64
+}
+
+// checkCaching refuses to cache what may answer the same row differently.
+func (b *builder) checkCaching() {
+	b.cache, b.caches = b.graph.Cache, b.graph.Cache
+	var impure []string
+	for _, n := range b.order {
+		b.caches = b.caches || n.Cache || n.CallsAny || slices.ContainsFunc(n.uses, (*Plan).Caches)
+		if n.Impure {
+			impure = append(impure, fmt.Sprintf("%q", n.Name))
+		}
+		if n.Cache && n.Impure {
+			b.report(n, KeyErrorf("cache", "only a pure step is cached: if the same input always gets the same answer, say pure: true"))
+		}
+	}
+	if b.cache && impure != nil {
+		b.faults.Addf(b.graph.At, "ensemble %q: cache: only a pure ensemble is cached, and it has steps that are not: %s", b.name, strings.Join(impure, ", "))
+	}
+}
+
+func (s *Set) wrap(c Cacheable) (Step, error) {
+	cache, ok := s.Section(CacheSection).(Cache)
+	if !ok {
+		return nil, fmt.Errorf("it asks for a cache, and the section %q is none", CacheSection)
+	}
+	return cache.Wrap(c), nil
+}
+
+func (s *Set) cacheStep(n *node) (err error) {
+	c := Cacheable{Step: n.step, Signature: n.Signature, Label: n.label, Version: versionOf(n)}
+	if c.Fingerprint, err = n.fingerprint(); err == nil {
+		n.step, err = s.wrap(c)
+	}
+	return err
+}
+
+func (s *Set) cachePlan(p *Plan) (err error) {
+	c := Cacheable{Step: uncached{p}, Signature: p.signature(), Label: p.label, Version: versionOf(p.order...)}
+	if c.Fingerprint, err = p.fingerprint(); err == nil {
+		p.cached, err = s.wrap(c)
+	}
+	return err
+}
+
+type uncached struct{ *Plan }
+
+func (u uncached) Run(ctx context.Context, req *Request) ([]Row, error) { return u.compute(ctx, req) }
+
+// versionOf returns the joint version of some steps and of all that they use, or nil if none has one.
+func versionOf(nodes ...*node) func() (string, bool) {
+	var all []Versioned
+	nodes = slices.Clone(nodes)
+	seen := map[*Plan]bool{}
+	for i := 0; i < len(nodes); i++ {
+		if v, ok := nodes[i].loaded.(Versioned); ok {
+			all = append(all, v)
+		}
+		for _, used := range nodes[i].uses {
+			if !seen[used] {
+				seen[used], nodes = true, append(nodes, used.order...)
+			}
+		}
+	}
+	if len(all) == 0 {
+		return nil
+	}
+	return func() (string, bool) {
+		var text strings.Builder
+		for _, v := range all {
+			version, ok := v.Version()
+			if !ok {
+				return "", false
+			}
+			fmt.Fprintf(&text, "%q", version)
+		}
+		return text.String(), true
+	}
+}

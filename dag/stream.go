@@ -1,0 +1,146 @@
+package dag
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+func isText(t tensor.Tensor) bool { return t.DType().IsText() && t.Len() == 1 }
+
+// Join returns the whole of one output's pieces. Those that are one string each become one string, and any others
+// follow each other along the first axis. Absent pieces are left out.
+func Join(pieces ...tensor.Tensor) (tensor.Tensor, error) {
+	pieces = slices.DeleteFunc(slices.Clone(pieces), tensor.Tensor.Absent)
+	switch {
+	case len(pieces) == 0:
+		return tensor.Tensor{}, nil
+	case len(pieces) == 1:
+		return pieces[0], nil
+	case !slices.ContainsFunc(pieces, func(t tensor.Tensor) bool { return !isText(t) }):
+		var text strings.Builder
+		for _, piece := range pieces {
+			text.WriteString(tensor.Values[string](piece)[0])
+		}
+		return tensor.Scalar(text.String()).As(pieces[0].DType()).Reshape(pieces[0].Shape()...)
+	case pieces[0].Rank() == 0:
+		return tensor.Tensor{}, fmt.Errorf("%d values of %s do not join to one: ask for a stream", len(pieces), pieces[0])
+	}
+	return tensor.Concat(0, pieces...)
+}
+
+// Collector is for a step that has Responses. It passes each on, and keeps it if the whole is needed.
+type Collector struct {
+	req    *Request
+	pieces map[[2]int][]tensor.Tensor // by row and port
+	size   int
+}
+
+// maxCollected bounds the responses of one call that are kept, in bytes. A model may send them without end.
+const maxCollected = 256 << 20
+
+// NewCollector returns one for a call, which serves one goroutine.
+func NewCollector(req *Request) *Collector {
+	return &Collector{req: req, pieces: map[[2]int][]tensor.Tensor{}}
+}
+
+// Add takes one response for a row. Its error ends the call.
+func (c *Collector) Add(row int, values []tensor.Tensor) error {
+	for port, value := range values {
+		if c.req.PiecesOnly || value.Absent() {
+			continue
+		}
+		const overhead = 128
+		if c.size += value.Size() + overhead; c.size > maxCollected {
+			return Errorf(TooLarge, "its responses together pass the limit of %d bytes", maxCollected)
+		}
+		c.pieces[[2]int{row, port}] = append(c.pieces[[2]int{row, port}], value)
+	}
+	if c.req.Emit == nil {
+		return nil
+	}
+	return c.req.Emit(row, values)
+}
+
+// Row returns the joined responses of a row.
+func (c *Collector) Row(row int) Row {
+	out := Row{Values: make([]tensor.Tensor, len(c.req.Outputs))}
+	for port := range out.Values {
+		var err error
+		if out.Values[port], err = Join(c.pieces[[2]int{row, port}]...); err != nil {
+			return Row{Err: Errorf(Invalid, "its responses differ too much to be one answer: %w", err)}
+		}
+	}
+	return out
+}
+
+// Stream runs a request that has an Emit, and then emits whatever the step has not. So the pieces of each row that
+// does not fail join to exactly its answer, whether or not the step streams. Emit gets one call at a time.
+func Stream(ctx context.Context, step Step, req *Request) ([]Row, error) {
+	var mu sync.Mutex
+	kept, inner := NewCollector(req), *req
+	inner.Emit = func(row int, values []tensor.Tensor) error {
+		mu.Lock()
+		defer mu.Unlock()
+		return kept.Add(row, values)
+	}
+	emitted := map[[2]int]bool{}
+	if req.PiecesOnly { // nothing is kept to compare with
+		inner.Emit = func(row int, values []tensor.Tensor) error {
+			mu.Lock()
+			defer mu.Unlock()
+			for port, value := range values {
+				emitted[[2]int{row, port}] = emitted[[2]int{row, port}] || !value.Absent()
+			}
+			return req.Emit(row, values)
+		}
+	}
+	rows, err := step.Run(ctx, &inner)
+	if err != nil {
+		return nil, err
+	}
+	for i, row := range rows {
+		rest, some := make([]tensor.Tensor, len(row.Values)), false
+		for port, whole := range row.Values {
+			if row.Err != nil || emitted[[2]int{i, port}] {
+				continue
+			}
+			if rest[port], err = remainder(whole, kept.pieces[[2]int{i, port}]); err != nil {
+				return nil, &RowError{i, err}
+			}
+			some = some || !rest[port].Absent()
+		}
+		if some {
+			if err := req.Emit(i, rest); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return rows, nil
+}
+
+var errDiverged = errors.New("what was streamed is not the start of the answer, which is a bug")
+
+// remainder returns what follows some pieces in the whole. It is absent if nothing does.
+func remainder(whole tensor.Tensor, pieces []tensor.Tensor) (tensor.Tensor, error) {
+	sent, err := Join(pieces...)
+	switch {
+	case err != nil || sent.Absent():
+		return whole, err
+	case sent.Equal(whole):
+		return tensor.Tensor{}, nil
+	case whole.Absent():
+	case isText(sent) && isText(whole):
+		if rest, ok := strings.CutPrefix(tensor.Values[string](whole)[0], tensor.Values[string](sent)[0]); ok {
+			return tensor.Scalar(rest).As(whole.DType()).Reshape(whole.Shape()...)
+		}
+	case sent.Rank() > 0 && whole.Rank() > 0 && sent.Dim(0) < whole.Dim(0) && sent.Equal(whole.Slice(0, 0, sent.Dim(0))):
+		return whole.Slice(0, sent.Dim(0), whole.Dim(0)), nil
+	}
+	return tensor.Tensor{}, errDiverged
+}

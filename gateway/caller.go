@@ -1,0 +1,54 @@
+package gateway
+
+import (
+	"context"
+	"net/http"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+)
+
+// Caller is how the service hears from whoever sent a request, and speaks back, whatever the door.
+// A nil Caller is the program itself, which has every right.
+type Caller interface {
+	// Door names the way in, for metrics.
+	Door() string
+	// Header returns the values of a request header, joined with commas. Its name is in canonical form.
+	Header(name string) string
+	// Tell sets a header of the reply, if that has not begun.
+	Tell(name, value string)
+}
+
+// OverHTTP returns the caller of an HTTP request.
+func OverHTTP(door string, w http.ResponseWriter, r *http.Request) Caller {
+	return &httpCaller{door, w, r.Header}
+}
+
+type httpCaller struct {
+	door   string
+	w      http.ResponseWriter
+	header http.Header
+}
+
+func (c *httpCaller) Door() string              { return c.door }
+func (c *httpCaller) Header(name string) string { return strings.Join(c.header[name], ",") }
+func (c *httpCaller) Tell(name, value string)   { c.w.Header()[name] = []string{value} }
+
+// OverGRPC returns the caller of a gRPC call or stream.
+func OverGRPC(ctx context.Context) Caller { return grpcCaller{ctx} }
+
+type grpcCaller struct{ ctx context.Context }
+
+func (grpcCaller) Door() string { return "grpc" }
+
+func (c grpcCaller) Header(name string) string {
+	return strings.Join(metadata.ValueFromIncomingContext(c.ctx, strings.ToLower(name)), ",")
+}
+
+// Tell leaves a stream alone, since its requests share one header.
+func (c grpcCaller) Tell(name, value string) {
+	if method, _ := grpc.Method(c.ctx); !strings.Contains(method, "Stream") {
+		_ = grpc.SetHeader(c.ctx, metadata.Pairs(name, value)) // it fails only once the reply has begun
+	}
+}

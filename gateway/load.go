@@ -1,0 +1,95 @@
+package gateway
+
+import (
+	"strings"
+
+	"github.com/tutti-gateway/tutti/dag"
+)
+
+// The priorities of requests.
+const (
+	low, normal, high = -1, 0, 1
+	// bulkRows is the size above which a request that names no priority has the low one.
+	bulkRows = 64
+)
+
+// load is what the requests under way hold.
+type load struct{ requests, rows, bytes int }
+
+// share returns how much of a bound the requests may fill before one of a priority is refused. What is left is for
+// those above it.
+func share(bound, priority int) int {
+	if priority == low {
+		return bound - bound/4
+	}
+	return bound
+}
+
+// urgency reads the Priority header of RFC 9218, in which 3 is the default and less is more urgent.
+func urgency(header string) (priority int, named bool) {
+	for member := range strings.SplitSeq(header, ",") {
+		switch strings.TrimSpace(member) {
+		case "u=0", "u=1", "u=2":
+			priority, named = high, true
+		case "u=3":
+			priority, named = normal, true
+		case "u=4", "u=5", "u=6", "u=7":
+			priority, named = low, true
+		}
+	}
+	return priority, named
+}
+
+func (t *ticket) enter() error {
+	if t.caller != nil {
+		t.priority, t.named = urgency(t.caller.Header("Priority"))
+	}
+	s := t.service
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.current == nil:
+		return errNotReady
+	case s.load.requests >= share(s.limits.Requests, t.priority):
+		return overloaded(s.limits.Requests, "requests")
+	}
+	s.load.requests++
+	t.of = s.current
+	t.of.leases.Add(1)
+	return nil
+}
+
+func overloaded(limit int, what string) error {
+	return dag.Errorf(dag.Overloaded, "the server is at its limit of %d %s at once: try again later", limit, what)
+}
+
+// take counts rows and bytes as under way. A request that is alone gets them whatever the bounds, since trying
+// again would not help it.
+func (t *ticket) take(rows, bytes, priority int) error {
+	s := t.service
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case t.caller == nil:
+	case rows > 0 && s.load.rows > 0 && s.load.rows+rows > share(s.limits.ActiveRows, priority):
+		return overloaded(s.limits.ActiveRows, "rows")
+	case bytes > 0 && s.load.bytes > t.bytes && s.load.bytes+bytes > share(s.limits.ActiveBytes, priority):
+		return overloaded(s.limits.ActiveBytes, "bytes")
+	}
+	s.load.rows, s.load.bytes, t.bytes = s.load.rows+rows, s.load.bytes+bytes, t.bytes+bytes
+	return nil
+}
+
+// Reserve counts bytes of a request as they arrive, until the lease is released. It refuses them if the server
+// holds too many already.
+func (l Lease) Reserve(bytes int) error { return l.take(0, bytes, l.priority) }
+
+// Release ends the lease. It must be called once.
+func (l Lease) Release() {
+	s := l.service
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.load.requests--
+	s.load.bytes -= l.bytes
+	l.of.leases.Done()
+}

@@ -1,0 +1,68 @@
+// Package instrument makes tutti's metrics and spans, on the providers that the program gives to OpenTelemetry.
+package instrument
+
+import (
+	"context"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+)
+
+const scope = "github.com/tutti-gateway/tutti"
+
+// The attributes that several packages set.
+const (
+	Ensemble attribute.Key = "tutti.ensemble"
+	Step     attribute.Key = "tutti.step"
+	Outcome  attribute.Key = "tutti.outcome"
+	Error    attribute.Key = "error.type"
+)
+
+// Meter is tutti's. It works before a provider has been set, and records from then on.
+func Meter() metric.Meter { return otel.Meter(scope) }
+
+// must is for instruments, which fail only on a name that is not valid.
+func must[T any](instrument T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return instrument
+}
+
+// Counter returns a sum that only grows.
+func Counter(name, unit, description string) metric.Int64Counter {
+	return must(Meter().Int64Counter(name, metric.WithUnit(unit), metric.WithDescription(description)))
+}
+
+// Histogram returns one with the given upper bounds.
+func Histogram(name, unit, description string, bounds ...float64) metric.Float64Histogram {
+	return must(Meter().Float64Histogram(name, metric.WithUnit(unit), metric.WithDescription(description), metric.WithExplicitBucketBoundaries(bounds...)))
+}
+
+// Seconds returns a histogram of times from 100 µs to a minute.
+func Seconds(name, description string) metric.Float64Histogram {
+	return Histogram(name, "s", description, .0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60)
+}
+
+// Millis returns a time as an attribute.
+func Millis(key attribute.Key, d time.Duration) attribute.KeyValue {
+	return key.Float64(float64(d.Microseconds()) / 1000)
+}
+
+// Recording reports whether ctx has a span that is recorded. Work that has none starts none.
+func Recording(ctx context.Context) bool { return trace.SpanFromContext(ctx).IsRecording() }
+
+// Start starts a child of the span in ctx, with that span's provider.
+func Start(ctx context.Context, name string, options ...trace.SpanStartOption) (context.Context, trace.Span) {
+	return trace.SpanFromContext(ctx).TracerProvider().Tracer(scope).Start(ctx, name, options...)
+}
+
+// Fail marks a span with the kind of its error. The error's words stay out, since they may quote a user's text.
+func Fail(span trace.Span, kind string) {
+	span.SetAttributes(Error.String(kind))
+	span.SetStatus(codes.Error, kind)
+}
