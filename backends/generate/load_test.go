@@ -40,8 +40,8 @@ func altered(t *testing.T, changes map[string]string) string {
 
 func TestModelsThatAreRefused(t *testing.T) {
 	for want, changes := range map[string]map[string]string{
-		`(model_type "gpt2") is not implemented`:     {modelFile: `{"model_type": "gpt2"}`},
-		`"T5EncoderModel" does not generate text`:    {modelFile: `{"architectures": ["T5EncoderModel"]}`},
+		`(model_type "gpt2") is not implemented`:  {modelFile: `{"model_type": "gpt2"}`},
+		`"T5EncoderModel" does not generate text`: {modelFile: `{"architectures": ["T5EncoderModel"]}`},
 		`is "mish"`:                                  {modelFile: `{"feed_forward_proj": "gated-mish"}`},
 		"only multiples of 8":                        {modelFile: `{"d_kv": 12}`},
 		"num_layers is 1000000":                      {modelFile: `{"num_layers": 1000000}`},
