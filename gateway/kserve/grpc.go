@@ -35,10 +35,11 @@ type GRPCServer struct {
 	stop   context.CancelFunc
 }
 
-// NewGRPCServer returns a server that answers from a service.
-func NewGRPCServer(service *gateway.Service) *GRPCServer {
+// NewGRPCServer returns a server that answers from a service. The options, such as credentials, follow its own.
+// An interceptor must be a chained one.
+func NewGRPCServer(service *gateway.Service, options ...grpc.ServerOption) *GRPCServer {
 	limits := service.Limits()
-	server := grpc.NewServer(
+	server := grpc.NewServer(append([]grpc.ServerOption{
 		grpc.ForceServerCodecV2(wire.Codec{MaxBytes: limits.BodyBytes}),
 		grpc.MaxRecvMsgSize(limits.BodyBytes),
 		grpc.MaxConcurrentStreams(uint32(min(limits.Requests, math.MaxInt32)+spareStreams)),
@@ -47,7 +48,7 @@ func NewGRPCServer(service *gateway.Service) *GRPCServer {
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minClientPing, PermitWithoutStream: true}),
 		grpc.InTapHandle(limitArrival(limits.Timeout)),
 		grpc.UnaryInterceptor(guard),
-	)
+	}, options...)...)
 	stopping, stop := context.WithCancel(context.Background())
 	door := &grpcDoor{core: core{service}, stopping: stopping.Done()}
 	server.RegisterService(door.description(), door)
