@@ -31,6 +31,8 @@ type Options struct {
 	// CheckOnly downloads no weights, and goes on with a warning where the hub cannot be reached.
 	// The plans are then not to be opened.
 	CheckOnly bool
+	// Repository says how a Triton repository is read.
+	Repository RepositoryOptions
 }
 
 // Config is a compiled config.

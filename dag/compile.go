@@ -38,12 +38,14 @@ type Options struct {
 func Compile(ctx context.Context, graphs []Graph, options Options) (*Set, Faults) {
 	c := &compiler{Options: options, graphs: map[string]*Graph{}, plans: map[string]*Plan{}}
 	for i, g := range graphs {
-		if c.graphs[g.Name] != nil {
-			c.faults.Addf(g.At, "there are two ensembles named %q", g.Name)
+		for _, name := range append([]string{g.Name}, g.Aliases...) {
+			if c.graphs[name] != nil {
+				c.faults.Addf(g.At, "there are two ensembles named %q", name)
+			}
+			c.graphs[name] = &graphs[i]
 		}
-		c.graphs[g.Name] = &graphs[i]
 	}
-	set := &Set{byName: c.plans, sections: map[string]*held{}, labels: map[[2]string]*Label{}, steps: map[*Label]*held{}}
+	set := &Set{byName: c.plans, apart: map[*Plan]bool{}, sections: map[string]*held{}, labels: map[[2]string]*Label{}, steps: map[*Label]*held{}}
 	if c.set = set; c.Previous != nil {
 		set.spare = maps.Clone(c.Previous.steps)
 	}
@@ -52,7 +54,9 @@ func Compile(ctx context.Context, graphs []Graph, options Options) (*Set, Faults
 	}
 	for _, g := range graphs {
 		plan, _ := c.plan(ctx, g.Name) // fails only for a name that a step gives
-		set.plans = append(set.plans, plan)
+		if set.plans = append(set.plans, plan); !g.Hidden {
+			set.listed = append(set.listed, plan)
+		}
 	}
 	if c.faults.Err() != nil {
 		_ = set.Close() // nothing is open, and the faults are what matters
@@ -91,7 +95,7 @@ func (c *compiler) plan(ctx context.Context, name string) (*Plan, error) {
 	case c.plans[name] != nil:
 		return c.plans[name], nil
 	case c.graphs[name] == nil:
-		return nil, errors.New(suggest.Unknown("ensemble", name, slices.Sorted(maps.Keys(c.graphs))))
+		return nil, errors.New(suggest.Unknown("ensemble", name, plainNames(c.graphs)))
 	case at >= 0:
 		return nil, fmt.Errorf("ensembles form a cycle: %s -> %s", strings.Join(c.path[at:], " -> "), name)
 	case len(c.path) == maxNesting:
@@ -99,12 +103,32 @@ func (c *compiler) plan(ctx context.Context, name string) (*Plan, error) {
 	}
 	c.path = append(c.path, name)
 	g := c.graphs[name]
-	plan := &Plan{name: name, set: c.set, label: c.labelOf(name, ""), whole: g.Whole, meta: g.Meta}
+	title, earlier := cmp.Or(g.Title, g.Name), len(c.faults)
+	plan := &Plan{name: title, set: c.set, label: c.labelOf(title, ""), whole: g.Whole, meta: g.Meta}
 	b := &builder{compiler: c, graph: g, Plan: plan, steps: map[string]*node{}}
 	b.build(ctx)
 	c.path = c.path[:len(c.path)-1]
-	c.plans[name] = b.Plan
-	return b.Plan, nil
+	for _, name := range append([]string{g.Name}, g.Aliases...) {
+		c.plans[name] = plan
+	}
+	if g.Apart {
+		b.standApart(c.faults[earlier:])
+	}
+	return plan, nil
+}
+
+// standApart turns the graph's own faults into warnings, and halts its plan with them.
+func (b *builder) standApart(faults Faults) {
+	b.Plan.set.apart[b.Plan] = true
+	var own Faults
+	for i, fault := range faults {
+		if !fault.Warning && fault.At.File == b.graph.At.File {
+			own, faults[i].Warning = append(own, fault), true
+		}
+	}
+	if own != nil {
+		b.pending, b.halted = Errorf(Unavailable, "%s", own.Error()), true
+	}
 }
 
 // builder compiles one graph. After a fault it goes on with unknown types, which fit anything, so that one
@@ -156,7 +180,7 @@ func (b *builder) declareInputs() {
 
 func (b *builder) checkName(at Position, what, name string, taken bool) {
 	switch {
-	case name == "" || strings.HasPrefix(name, "_"):
+	case name == "" || strings.HasPrefix(name, "_") && !b.graph.Foreign:
 		b.faults.Addf(at, "%s name %q is not allowed: it must not be empty or start with _", what, name)
 	case what == "step" && strings.Contains(name, "."):
 		b.faults.Addf(at, "step name %q is not allowed: a dot parts a step from its output", name)

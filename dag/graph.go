@@ -26,6 +26,15 @@ type Graph struct {
 	Whole bool
 	// Meta is the reader's own, for a door that knows its format.
 	Meta any
+	// Title, if not empty, is the plan's name, where Name and Aliases only serve to find it.
+	Title   string
+	Aliases []string
+	// Hidden keeps the plan out of Set.Plans.
+	Hidden bool
+	// Foreign lets the names of inputs and outputs be any that another server allows.
+	Foreign bool
+	// Apart lets the other plans serve without this one. Its faults in the file of At are then warnings that halt it.
+	Apart bool
 }
 
 // Input is an input of an ensemble.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/tutti-gateway/tutti/internal/suggest"
@@ -14,8 +15,10 @@ import (
 
 // Set is the plans of one config. An ensemble that several others use is opened once.
 type Set struct {
-	plans    []*Plan
+	plans    []*Plan // with the hidden ones
+	listed   []*Plan
 	byName   map[string]*Plan
+	apart    map[*Plan]bool
 	sections map[string]*held
 	labels   map[[2]string]*Label
 	steps    map[*Label]*held // those that a later set may take over
@@ -53,15 +56,23 @@ func (s *Set) takeOver(h *held, identity [32]byte, files *ledger) bool {
 	return false
 }
 
-// Plans returns the plans in the order of their graphs.
-func (s *Set) Plans() []*Plan { return s.plans }
+// Plans returns the plans that are not hidden, in the order of their graphs.
+func (s *Set) Plans() []*Plan { return s.listed }
+
+// AllPlans returns the hidden ones too. Each of those has the name of the plan that it is another view of.
+func (s *Set) AllPlans() []*Plan { return s.plans }
 
 // Plan returns one plan, or an error with the code NotFound.
 func (s *Set) Plan(name string) (*Plan, error) {
 	if plan := s.byName[name]; plan != nil {
 		return plan, nil
 	}
-	return nil, Errorf(NotFound, "%s", suggest.Unknown("ensemble", name, slices.Sorted(maps.Keys(s.byName))))
+	return nil, Errorf(NotFound, "%s", suggest.Unknown("ensemble", name, plainNames(s.byName)))
+}
+
+// plainNames leaves out the names with a slash, which only readers use.
+func plainNames[V any](byName map[string]V) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(byName)), func(name string) bool { return strings.Contains(name, "/") })
 }
 
 // Section returns that of a kind, or nil if it has none.
@@ -95,7 +106,8 @@ func (s *Set) Files() (paths []string) {
 }
 
 // Open loads the steps of some plans that are not halted, and of those that they use. If a step may call any plan,
-// it loads all. Close is owed even if it fails. It must not be called concurrently with itself or with Close.
+// it loads all. A plan that stands apart and fails to load is halted with its error. Close is owed even if Open fails.
+// It must not be called concurrently with itself or with Close.
 func (s *Set) Open(ctx context.Context, plans ...*Plan) error {
 	if err := s.openSections(ctx); err != nil {
 		return err
@@ -104,24 +116,11 @@ func (s *Set) Open(ctx context.Context, plans ...*Plan) error {
 		plans = s.plans
 	}
 	for _, p := range plans {
-		if err := s.openPlan(ctx, p); err != nil {
+		if err := s.openPlan(ctx, p); err != nil && (!s.apart[p] || ctx.Err() != nil) {
 			return err
 		}
 	}
 	return nil
-}
-
-// OpenEach is Open, except that a plan that fails to load is halted with its error, and so is one that uses it.
-func (s *Set) OpenEach(ctx context.Context, plans ...*Plan) error {
-	if err := s.openSections(ctx); err != nil {
-		return err
-	}
-	for _, p := range plans {
-		if err := s.openPlan(ctx, p); err != nil {
-			p.pending, p.halted = Errorf(Unavailable, "%w", err), true
-		}
-	}
-	return ctx.Err()
 }
 
 func (s *Set) openSections(ctx context.Context) error {
@@ -139,7 +138,9 @@ func (s *Set) openSections(ctx context.Context) error {
 func (s *Set) openPlan(ctx context.Context, p *Plan) error {
 	if !p.opened && !p.halted && p.broken == nil {
 		p.broken = s.openSteps(ctx, p)
-		p.opened = p.broken == nil
+		if p.opened = p.broken == nil; !p.opened && s.apart[p] {
+			p.pending, p.halted = Errorf(Unavailable, "%w", p.broken), true
+		}
 	}
 	return p.broken
 }

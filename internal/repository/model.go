@@ -1,0 +1,88 @@
+// Package repository reads a Triton model repository into graphs.
+//
+// Triton passes whole tensors from model to model, and a Python model may change even the size of the batch. So a
+// model's plan is Whole: its one row has the tensors as they are on the wire. They are cut into rows only around a
+// step that works on rows. An ensemble that has no other steps, and would waste its time on padding, is fused into a
+// plan of rows. Every other model gets a second plan, for the callers who think in rows.
+package repository
+
+import (
+	"strconv"
+	"sync/atomic"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/kserve/pb"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// Model is one version of a model.
+type Model struct {
+	// Version is empty for a model that was never loaded, or has no version to serve.
+	Name, Version string
+	// Config is completed and normalised, as Triton serves it. It is nil if it could not be read.
+	Config *pb.ModelConfig
+	// Labels has the lines of each output's label file.
+	Labels map[string][]string
+	// Plan is nil unless the model compiled. If it is Whole, its ports are the tensors of the wire. An output then
+	// need not have the shape of its port, since Triton holds no Python model to its config.
+	Plan *dag.Plan
+
+	err    error
+	labels []*dag.Label
+	rows   *atomic.Uint64
+}
+
+// ErrUnloaded is why a model is not ready that nobody has asked to load.
+var ErrUnloaded = dag.Errorf(dag.Unavailable, "unloaded")
+
+// Ready returns why the model cannot answer, with the code Unavailable, or nil.
+func (m *Model) Ready() error {
+	if m.Plan == nil {
+		return m.err
+	}
+	return m.Plan.Pending()
+}
+
+func (m *Model) maxBatch() int { return int(m.Config.GetMaxBatchSize()) }
+
+func (m *Model) number() int64 {
+	number, _ := strconv.ParseInt(m.Version, 10, 64) // none counts as 0
+	return number
+}
+
+// Batch returns the size of the batch in a request's whole tensors, in any order, and refuses one that the model
+// does not take. It is 1 for a model that does not batch.
+func (m *Model) Batch(inputs []tensor.Tensor) (int, error) {
+	size, limit := -1, m.maxBatch()
+	for _, value := range inputs {
+		switch {
+		case limit == 0 || value.Absent():
+		case value.Rank() == 0:
+			return 0, dag.Errorf(dag.Invalid, "model %q batches, so each input needs a first axis for the batch, but got %s", m.Name, value)
+		case size >= 0 && value.Dim(0) != size:
+			return 0, dag.Errorf(dag.Invalid, "one input has a batch of %d and another of %d: the first axis is the batch, and all inputs share it", size, value.Dim(0))
+		default:
+			size = value.Dim(0)
+		}
+	}
+	if size == 0 || size > limit {
+		return 0, dag.Errorf(dag.Invalid, "the batch has %d rows, and model %q takes from 1 to %d, its max_batch_size", size, m.Name, limit)
+	}
+	return max(size, 1), nil
+}
+
+// Totals returns what the model has done for all its callers, with Rows counted along the batch axis.
+// For an ensemble, that covers only the calls from other ensembles.
+func (m *Model) Totals() (sum dag.Totals) {
+	for _, label := range m.labels {
+		t := label.Totals()
+		sum.Calls, sum.Failures, sum.Took = sum.Calls+t.Calls, sum.Failures+t.Failures, sum.Took+t.Took
+		sum.Waits, sum.Queue = sum.Waits+t.Waits, sum.Queue+t.Queue
+		sum.Executions, sum.Executed, sum.Compute = sum.Executions+t.Executions, sum.Executed+t.Executed, sum.Compute+t.Compute
+		sum.Hits, sum.Misses = sum.Hits+t.Hits, sum.Misses+t.Misses
+	}
+	if m.rows != nil {
+		sum.Rows = m.rows.Load()
+	}
+	return sum
+}
