@@ -48,6 +48,7 @@ type relay struct {
 	states    map[[2]int]Follower  // by node and row
 	kept      map[*node]*Collector // for the followers that run on each response
 	out       []tensor.Tensor      // what the piece under way has given so far
+	unheard   error                // why the plan's own caller takes no more pieces
 }
 
 // newRelay returns nil if nobody has use for a step's pieces. Otherwise it sets the call's PiecesOnly.
@@ -87,11 +88,22 @@ func (e followerError) Unwrap() error { return e.error }
 func (y *relay) stream(ctx context.Context) ([]Row, error) {
 	y.call.Emit = func(i int, values []tensor.Tensor) error {
 		row := y.call.origin(i)
-		y.give(y.source, row, values)
-		if err := y.feed(ctx, y.followers, row, map[*node][]tensor.Tensor{y.source: values}); err != nil {
-			return err
+		if y.failed(row) {
+			return nil
 		}
-		return y.flush(row)
+		y.give(y.source, row, values)
+		err := y.feed(ctx, y.followers, row, map[*node][]tensor.Tensor{y.source: values})
+		switch fault, ok := errors.AsType[followerError](err); {
+		case err == nil:
+			return y.flush(row)
+		case y.unheard != nil:
+			return y.unheard
+		case ok && ctx.Err() == nil: // it costs only its row, if the caller has use for the others
+			y.out = nil
+			y.fail(row, fault.error)
+			return y.stopped()
+		}
+		return err
 	}
 	rows, err := Stream(ctx, y.source, &y.call.Request)
 	for f, kept := range y.kept {
@@ -203,5 +215,6 @@ func (y *relay) flush(row int) error {
 	if y.out = nil; out == nil {
 		return nil
 	}
-	return y.req.Emit(y.first+row, out)
+	y.unheard = y.req.Emit(y.first+row, out)
+	return y.unheard
 }

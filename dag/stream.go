@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"slices"
 	"strings"
 	"sync"
@@ -83,39 +84,38 @@ func (c *Collector) Row(row int) Row {
 // does not fail join to exactly its answer, whether or not the step streams. Emit gets one call at a time.
 func Stream(ctx context.Context, step Step, req *Request) ([]Row, error) {
 	var mu sync.Mutex
-	kept, inner := NewCollector(req), *req
+	sent, inner := map[[2]int]*trail{}, *req // by row and port
 	inner.Emit = func(row int, values []tensor.Tensor) error {
 		mu.Lock()
 		defer mu.Unlock()
-		return kept.Add(row, values)
-	}
-	emitted := map[[2]int]bool{}
-	if req.PiecesOnly { // nothing is kept to compare with
-		inner.Emit = func(row int, values []tensor.Tensor) error {
-			mu.Lock()
-			defer mu.Unlock()
-			for port, value := range values {
-				emitted[[2]int{row, port}] = emitted[[2]int{row, port}] || !value.Absent()
+		for port, value := range values {
+			if key := [2]int{row, port}; !value.Absent() {
+				if sent[key] == nil {
+					sent[key] = new(trail)
+				}
+				sent[key].add(value)
 			}
-			return req.Emit(row, values)
 		}
+		return req.Emit(row, values)
 	}
 	rows, err := step.Run(ctx, &inner)
 	if err != nil {
 		return nil, err
 	}
 	for i, row := range rows {
-		rest, some := make([]tensor.Tensor, len(row.Values)), false
-		for port, whole := range row.Values {
-			if row.Err != nil || emitted[[2]int{i, port}] {
-				continue
-			}
-			if rest[port], err = remainder(whole, kept.pieces[[2]int{i, port}]); err != nil {
-				return nil, &RowError{i, err}
-			}
-			some = some || !rest[port].Absent()
+		if row.Err != nil {
+			continue
 		}
-		if some {
+		rest := slices.Clone(row.Values)
+		for port, whole := range row.Values {
+			if pieces := sent[[2]int{i, port}]; pieces != nil {
+				var follows bool
+				if rest[port], follows = pieces.remainder(whole); !follows && !req.PiecesOnly {
+					return nil, &RowError{i, errDiverged}
+				}
+			}
+		}
+		if slices.ContainsFunc(rest, func(t tensor.Tensor) bool { return !t.Absent() }) {
 			if err := req.Emit(i, rest); err != nil {
 				return nil, err
 			}
@@ -126,21 +126,47 @@ func Stream(ctx context.Context, step Step, req *Request) ([]Row, error) {
 
 var errDiverged = errors.New("what was streamed is not the start of the answer, which is a bug")
 
-// remainder returns what follows some pieces in the whole. It is absent if nothing does.
-func remainder(whole tensor.Tensor, pieces []tensor.Tensor) (tensor.Tensor, error) {
-	sent, err := Join(pieces...)
-	switch {
-	case err != nil || sent.Absent():
-		return whole, err
-	case sent.Equal(whole):
-		return tensor.Tensor{}, nil
-	case whole.Absent():
-	case isText(sent) && isText(whole):
-		if rest, ok := strings.CutPrefix(tensor.Values[string](whole)[0], tensor.Values[string](sent)[0]); ok {
-			return tensor.Scalar(rest).As(whole.DType()).Reshape(whole.Shape()...)
-		}
-	case sent.Rank() > 0 && whole.Rank() > 0 && sent.Dim(0) < whole.Dim(0) && sent.Equal(whole.Slice(0, 0, sent.Dim(0))):
-		return whole.Slice(0, sent.Dim(0), whole.Dim(0)), nil
+// A trail stands for the pieces of one output, in a size that does not grow with them.
+type trail struct {
+	content maphash.Hash
+	bytes   int  // of their strings
+	length  int  // along their first axes
+	list    bool // some piece was not one string
+}
+
+func (t *trail) add(piece tensor.Tensor) {
+	if t.list = t.list || !isText(piece); piece.Rank() > 0 {
+		t.length += piece.Dim(0)
 	}
-	return tensor.Tensor{}, errDiverged
+	if !piece.DType().IsText() {
+		_, _ = t.content.Write(piece.Raw()) // it never fails
+		return
+	}
+	for _, text := range tensor.Values[string](piece) {
+		size, _ := t.content.WriteString(text)
+		t.bytes += size
+	}
+}
+
+// remainder returns what follows the pieces in the whole, which is absent if nothing does. It reports whether the
+// whole starts with them.
+func (t *trail) remainder(whole tensor.Tensor) (rest tensor.Tensor, ok bool) {
+	head := whole
+	switch {
+	case whole.Absent():
+		return rest, false
+	case isText(whole) && !t.list:
+		if text := tensor.Values[string](whole)[0]; t.bytes < len(text) {
+			head = tensor.Scalar(text[:t.bytes])
+			rest, _ = tensor.Scalar(text[t.bytes:]).As(whole.DType()).Reshape(whole.Shape()...) // both have one element
+		}
+	case whole.Rank() > 0 && t.length < whole.Dim(0):
+		head, rest = whole.Slice(0, 0, t.length), whole.Slice(0, t.length, whole.Dim(0))
+	}
+	var start trail
+	start.content.SetSeed(t.content.Seed())
+	if start.add(head); start.content.Sum64() != t.content.Sum64() {
+		return tensor.Tensor{}, false
+	}
+	return rest, true
 }

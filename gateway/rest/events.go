@@ -3,6 +3,7 @@ package rest
 import (
 	"github.com/gin-gonic/gin"
 
+	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
 	"github.com/tutti-gateway/tutti/internal/rowjson"
@@ -16,7 +17,10 @@ func stream(c *gin.Context, lease gateway.Lease, query *rowjson.Query, x *exchan
 		x.buffer = query.AppendPiece(x.buffer[:0], row, values)
 		return web.Event(c, "", x.buffer)
 	}
-	rows, err := lease.Run(c.Request.Context(), &query.Request)
+	rows, err := func() (_ []dag.Row, err error) {
+		defer dag.Recover(&err) // here, so that a panic too ends in an event
+		return lease.Run(c.Request.Context(), &query.Request)
+	}()
 	// The last event fails only for a caller who has left.
 	switch {
 	case err == nil:
