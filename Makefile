@@ -8,7 +8,7 @@ GOLANGCI_HOME := .cache/golangci-lint-$(GOLANGCI_VERSION)
 GOLANGCI := $(GOLANGCI_HOME)/bin/golangci-lint
 
 SERVER_RACES := online bulk single light footprint transformer
-ALL_RACES := $(SERVER_RACES) tokenizers scheduler client federation
+ALL_RACES := $(SERVER_RACES) tokenizers scheduler client federation generate
 chosen = $(filter $(1),$(or $(RACES),$(ALL_RACES)))
 
 # The folders of Python source. What only tests run lies under testdata.
@@ -71,6 +71,10 @@ ifneq ($(call chosen,client),)
 endif
 ifneq ($(call chosen,federation),)
 	.venv-bench/bin/python e2e/bench/federation/compare.py --tutti bin/tutti --rounds $(ROUNDS)
+endif
+ifneq ($(call chosen,generate),)
+	@PYTHON=$(PYTHON) e2e/bench/generate/setup
+	.cache/generate-peers/bin/python e2e/bench/generate/compare.py --tutti bin/tutti --rounds $(ROUNDS)
 endif
 ifneq ($(call chosen,scheduler),)
 	go test -run '^$$' -bench . ./dag/

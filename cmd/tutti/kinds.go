@@ -1,6 +1,7 @@
 package main
 
 import (
+	"github.com/tutti-gateway/tutti/backends/generate"
 	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/backends/transformer"
 	"github.com/tutti-gateway/tutti/backends/triton"
@@ -35,6 +36,7 @@ func kinds(rt *onnx.Runtime) []dag.Kind {
 		onnx.Kind(rt),
 		triton.Kind(onnx.Kind(rt)),
 		transformer.Kind(rt),
+		generate.Kind(rt),
 		worker.Kind,
 
 		// After a model.
