@@ -18,7 +18,7 @@ PYTHON_FOLDERS = $(shell find */ -name testdata -prune -o -name '*.py' -exec dir
 export ORT_DISABLE_TELEMETRY ?= 1
 export PYTHONDONTWRITEBYTECODE := 1
 
-.PHONY: build run test lint lint-go lint-python bench docs
+.PHONY: build run test lint lint-go lint-python bench docs dist
 
 build:
 	go build -o bin/tutti ./cmd/tutti
@@ -79,6 +79,16 @@ endif
 ifneq ($(call chosen,scheduler),)
 	go test -run '^$$' -bench . ./dag/
 endif
+
+# The archive for this system. GPU=1 puts the CUDA build of ONNX Runtime in it.
+DIST ?= dist
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+dist: NAME = tutti-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)$(if $(filter 1,$(GPU)),-cuda)
+dist:
+	rm -rf "$(DIST)/$(NAME)"
+	VERSION="$(VERSION)" GPU="$(GPU)" deploy/assemble "$(DIST)/$(NAME)"
+	cp -R README.md docs "$(DIST)/$(NAME)"
+	tar -C "$(DIST)" -czf "$(DIST)/$(NAME).tar.gz" "$(NAME)"
 
 docs: build
 	bin/tutti kinds --markdown > docs/steps.md

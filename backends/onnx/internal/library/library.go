@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -14,6 +15,8 @@ import (
 const (
 	override    = "TUTTI_ONNXRUNTIME"
 	noTelemetry = "ORT_DISABLE_TELEMETRY"
+	// bundled is the folder beside the program in which an archive or an image has the library.
+	bundled = "onnxruntime"
 )
 
 var (
@@ -33,8 +36,9 @@ type Library struct {
 	GPU  bool   // the CUDA provider lies beside it, which does not yet mean that CUDA works
 }
 
-// Find returns the library that TUTTI_ONNXRUNTIME names, or else Microsoft's build from the user's cache.
-// Only the first call on a machine runs pip and needs a network. It is safe beside other processes.
+// Find returns the library that TUTTI_ONNXRUNTIME names, or else the one in the folder onnxruntime beside the program,
+// or else Microsoft's build from the user's cache. Only that last heeds Options, and only its first use on a machine
+// runs pip and needs a network. Find is safe beside other processes.
 //
 // Microsoft's builds report their use to Microsoft from the moment that they start, before any API can stop them.
 // So Find also sets ORT_DISABLE_TELEMETRY=1 in this process, unless the user has set that variable.
@@ -51,6 +55,42 @@ func Find(ctx context.Context, o Options) (Library, error) {
 		}
 		return lib, nil
 	}
+	if lib, err := besideProgram(); err == nil {
+		return lib, nil
+	}
+	return fetch(ctx, o)
+}
+
+// besideProgram follows links, so that a link on PATH can stand for the program in an unpacked archive.
+func besideProgram() (Library, error) {
+	program, err := os.Executable()
+	if err == nil {
+		program, err = filepath.EvalSymlinks(program)
+	}
+	if err != nil {
+		return Library{}, err
+	}
+	folder := filepath.Join(filepath.Dir(program), bundled)
+	// A program in /usr/local/bin may have some other onnxruntime beside it, which is no folder of ours.
+	if firstMatch(libraryName, folder) == "" {
+		return Library{}, fs.ErrNotExist
+	}
+	return locate(folder)
+}
+
+// Bundle copies Microsoft's build, with its notices, to where a program in the given folder will find it.
+func Bundle(ctx context.Context, folder string, o Options) error {
+	lib, err := fetch(ctx, o)
+	if err != nil {
+		return err
+	}
+	if o.GPU && !lib.GPU {
+		return fmt.Errorf("there is no GPU build of ONNX Runtime for %s/%s", runtime.GOOS, runtime.GOARCH)
+	}
+	return os.CopyFS(filepath.Join(folder, bundled), os.DirFS(filepath.Dir(lib.Path)))
+}
+
+func fetch(ctx context.Context, o Options) (Library, error) {
 	w, err := choose(runtime.GOOS+"/"+runtime.GOARCH, o.GPU)
 	if err != nil {
 		return Library{}, err
