@@ -38,5 +38,8 @@ func (n nested) Run(ctx context.Context, req *Request) ([]Row, error) {
 	if req.Observe != nil {
 		inner.Observe = func(step string, took time.Duration) { req.Observe(n.prefix+step, took) }
 	}
+	if req.Inspect != nil {
+		inner.Inspect = func(step string, outputs []Port, rows []Row) { req.Inspect(n.prefix+step, outputs, rows) }
+	}
 	return n.plan.Run(ctx, &inner)
 }

@@ -36,6 +36,9 @@ func (n *node) Run(ctx context.Context, req *Request) ([]Row, error) {
 	if req.Observe != nil {
 		req.Observe(n.Name, took)
 	}
+	if req.Inspect != nil && err == nil {
+		req.Inspect(n.Name, n.Outputs, rows)
+	}
 	return rows, err
 }
 

@@ -173,6 +173,8 @@ type Site struct {
 	Name string
 	// Wired lists the keys of the step's inputs, for a kind that takes whatever it is given.
 	Wired []string
+	// Pure is the step's key of that name, or nil if it is left out.
+	Pure *bool
 	// Section is that of the step's kind, if it has one.
 	Section Section
 

@@ -6,6 +6,7 @@ package dag
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/tutti-gateway/tutti/tensor"
@@ -81,8 +82,12 @@ type Request struct {
 	// Label is the step's. Siblings are the plans of the running config, for a step that CallsAny. A plan sets both.
 	Label    *Label
 	Siblings *Set
+	// Tokens, if not nil, counts those that tokenizers make for the request.
+	Tokens *atomic.Int64
 	// Observe, if not nil, is told how long each step took. It may be called from several goroutines, but not after Run.
 	Observe func(step string, took time.Duration)
+	// Inspect, if not nil, is shown what each call of a step returned, as Observe is called. It must not change or keep the rows.
+	Inspect func(step string, outputs []Port, rows []Row)
 }
 
 // Sequence identifies requests that share a model's state.

@@ -2,11 +2,14 @@ package gateway
 
 import (
 	"context"
+	"net"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
 )
 
 // Caller is how the service hears from whoever sent a request, and speaks back, whatever the door.
@@ -18,22 +21,45 @@ type Caller interface {
 	Header(name string) string
 	// Tell sets a header of the reply, if that has not begun.
 	Tell(name, value string)
+	// Local reports whether it is on this machine: not behind a proxy, and not a web page of some other site.
+	Local() bool
+}
+
+func fromAnotherSite(caller Caller) bool {
+	site := caller.Header("Sec-Fetch-Site")
+	return site == "cross-site" || site == "same-site"
+}
+
+// isLocal is given the address at which a call arrived and the host that it asked for, which gives away a foreign
+// name that was made to resolve to this machine.
+func isLocal(caller Caller, arrival net.Addr, host string) bool {
+	if tcp, ok := arrival.(*net.TCPAddr); !ok || !tcp.IP.IsLoopback() {
+		return false
+	}
+	name := (&url.URL{Host: host}).Hostname()
+	return (strings.EqualFold(name, "localhost") || net.ParseIP(name).IsLoopback()) && !fromAnotherSite(caller) &&
+		caller.Header("Forwarded") == "" && caller.Header("X-Forwarded-For") == "" && caller.Header("X-Real-Ip") == ""
 }
 
 // OverHTTP returns the caller of an HTTP request.
 func OverHTTP(door string, w http.ResponseWriter, r *http.Request) Caller {
-	return &httpCaller{door, w, r.Header}
+	return &httpCaller{door, w, r}
 }
 
 type httpCaller struct {
-	door   string
-	w      http.ResponseWriter
-	header http.Header
+	door string
+	w    http.ResponseWriter
+	r    *http.Request
 }
 
 func (c *httpCaller) Door() string              { return c.door }
-func (c *httpCaller) Header(name string) string { return strings.Join(c.header[name], ",") }
+func (c *httpCaller) Header(name string) string { return strings.Join(c.r.Header[name], ",") }
 func (c *httpCaller) Tell(name, value string)   { c.w.Header()[name] = []string{value} }
+
+func (c *httpCaller) Local() bool {
+	arrival, served := c.r.Context().Value(http.LocalAddrContextKey).(net.Addr)
+	return !served || isLocal(c, arrival, c.r.Host) // a request that no server read is the program's own
+}
 
 // OverGRPC returns the caller of a gRPC call or stream.
 func OverGRPC(ctx context.Context) Caller { return grpcCaller{ctx} }
@@ -44,6 +70,11 @@ func (grpcCaller) Door() string { return "grpc" }
 
 func (c grpcCaller) Header(name string) string {
 	return strings.Join(metadata.ValueFromIncomingContext(c.ctx, strings.ToLower(name)), ",")
+}
+
+func (c grpcCaller) Local() bool {
+	from, ok := peer.FromContext(c.ctx)
+	return ok && isLocal(c, from.LocalAddr, c.Header(":authority"))
 }
 
 // Tell leaves a stream alone, since its requests share one header.

@@ -62,9 +62,15 @@ func (s *Service) Change(ctx context.Context, next func(context.Context, *config
 	return s.install(ctx, config)
 }
 
-// Reload reads the config's files again, and changes to what they say.
-func (s *Service) Reload(ctx context.Context) error {
+// Reload reads the config's files again, and changes to what they say. It first calls some functions that reload other
+// things, and an error of theirs refuses it.
+func (s *Service) Reload(ctx context.Context, first ...func() error) error {
 	err := s.Change(ctx, func(ctx context.Context, current *configs.Config) (*configs.Config, error) {
+		for _, reload := range first {
+			if err := reload(); err != nil {
+				return nil, err
+			}
+		}
 		next, err := current.Reload(ctx)
 		if err == nil && len(next.Warnings) > 0 {
 			slog.WarnContext(ctx, "the config has warnings", "warnings", next.Warnings)

@@ -4,6 +4,7 @@ package gateway
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
@@ -11,7 +12,9 @@ import (
 
 // Service answers requests from an opened config. Until it has one it is not ready.
 type Service struct {
-	limits Limits
+	limits  Limits
+	gate    atomic.Pointer[Gate]
+	leaving atomic.Bool
 
 	changing   sync.Mutex      // held while the next config is made and opened
 	life       context.Context // ends with Close
@@ -53,5 +56,8 @@ func (s *Service) Config() *configs.Config {
 	return s.current.config
 }
 
-// Ready reports whether the service can answer.
-func (s *Service) Ready() bool { return s.Config() != nil }
+// Ready reports whether the service can answer, and wants to be asked.
+func (s *Service) Ready() bool { return !s.leaving.Load() && s.Config() != nil }
+
+// Leave makes the service unready for good, so that a load balancer sends no more. It still answers.
+func (s *Service) Leave() { s.leaving.Store(true) }

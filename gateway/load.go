@@ -6,12 +6,18 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 )
 
-// The priorities of requests.
+// Priority is that of a request. It says whose rows go first, and who is refused first.
+type Priority = int
+
+// The priorities.
 const (
-	low, normal, high = -1, 0, 1
-	// bulkRows is the size above which a request that names no priority has the low one.
-	bulkRows = 64
+	Low Priority = iota - 1
+	Normal
+	High
 )
+
+// bulkRows is the size above which a request that names no priority has the low one.
+const bulkRows = 64
 
 // load is what the requests under way hold.
 type load struct{ requests, rows, bytes int }
@@ -19,7 +25,7 @@ type load struct{ requests, rows, bytes int }
 // share returns how much of a bound the requests may fill before one of a priority is refused. What is left is for
 // those above it.
 func share(bound, priority int) int {
-	if priority == low {
+	if priority <= Low {
 		return bound - bound/4
 	}
 	return bound
@@ -30,19 +36,28 @@ func urgency(header string) (priority int, named bool) {
 	for member := range strings.SplitSeq(header, ",") {
 		switch strings.TrimSpace(member) {
 		case "u=0", "u=1", "u=2":
-			priority, named = high, true
+			priority, named = High, true
 		case "u=3":
-			priority, named = normal, true
+			priority, named = Normal, true
 		case "u=4", "u=5", "u=6", "u=7":
-			priority, named = low, true
+			priority, named = Low, true
 		}
 	}
 	return priority, named
 }
 
+// Prioritize sets the priority of a request whose body names one, as far as the caller's grant allows.
+func (l Lease) Prioritize(priority Priority) { l.prioritize(priority, true) }
+
+func (t *ticket) prioritize(priority Priority, named bool) {
+	if t.priority, t.named = priority, named; t.grant.Priority != nil {
+		t.priority = min(priority, *t.grant.Priority)
+	}
+}
+
 func (t *ticket) enter() error {
 	if t.caller != nil {
-		t.priority, t.named = urgency(t.caller.Header("Priority"))
+		t.prioritize(urgency(t.caller.Header("Priority")))
 	}
 	s := t.service
 	s.mu.Lock()

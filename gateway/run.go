@@ -8,6 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 )
@@ -19,6 +22,9 @@ const TimeoutParameter = "timeout_ms"
 // If the request has an Emit, that gets the whole answer, as dag.Stream gives it.
 func (l Lease) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	start := time.Now()
+	if l.grant.Name != "" {
+		trace.SpanFromContext(ctx).SetAttributes(attribute.String("tutti.caller", l.grant.Name))
+	}
 	rows, err := l.run(ctx, req)
 	l.of.tallies[l.Plan].add(ctx, l.caller, start, len(req.Rows), err)
 	return rows, err
@@ -50,7 +56,7 @@ func (l Lease) check(req *dag.Request) (time.Duration, error) {
 func (l Lease) runChecked(ctx context.Context, req *dag.Request, timeout time.Duration) (rows []dag.Row, err error) {
 	if l.caller != nil {
 		if req.Priority = l.priority; !l.named && len(req.Rows) > bulkRows {
-			req.Priority = low
+			req.Priority = Low
 		}
 		if err := l.take(len(req.Rows), 0, req.Priority); err != nil {
 			return nil, err

@@ -53,7 +53,7 @@ type tally struct {
 // talliesOf returns a tally for each plan, which goes on from that of an earlier plan of its name. s.mu is held.
 func (s *Service) talliesOf(config *configs.Config) map[*dag.Plan]*tally {
 	tallies := map[*dag.Plan]*tally{}
-	for _, plan := range config.Plans() {
+	for _, plan := range config.AllPlans() {
 		if s.tallies[plan.Name()] == nil {
 			s.tallies[plan.Name()] = &tally{name: plan.Name(), series: map[seriesKey]series{}}
 		}

@@ -41,9 +41,10 @@ func rootCommand() *cobra.Command {
 		Use:   "tutti",
 		Short: "Serves ensembles of preprocessing steps and models",
 		Long: "tutti compiles a config into a checked graph of preprocessing steps and models, and serves it.\n" +
-			"CONFIG is a YAML or JSON file. Left out, it is the embedded example, which sorts customers' messages.",
+			"CONFIG is a YAML or JSON file, or the folder of a Triton model repository.\n" +
+			"Left out, it is the embedded example, which sorts customers' messages.",
 		SilenceUsage: true, SilenceErrors: true,
-		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
+		Version: built(),
 	}
 	root.SetOut(os.Stdout)
 	all := kinds(onnx.NewRuntime(runtime.GOMAXPROCS(0), os.Stderr))
@@ -54,19 +55,33 @@ func rootCommand() *cobra.Command {
 		graphCommand(all),
 		configCommand(all),
 		kindsCommand(all),
+		versionCommand(),
 	)
 	return root
 }
 
+func configPath(args []string) (string, error) {
+	switch {
+	case len(args) == 0:
+		return "", nil
+	case args[0] == "":
+		return "", errors.New("the config's path is empty")
+	default:
+		return args[0], nil
+	}
+}
+
 // load compiles the config that a command's arguments name, and prints its warnings.
 func load(cmd *cobra.Command, args []string, kinds []dag.Kind, checkOnly bool) (*configs.Config, error) {
-	path := ""
-	if len(args) > 0 {
-		if path = args[0]; path == "" {
-			return nil, errors.New("the config's path is empty")
-		}
+	path, err := configPath(args)
+	if err != nil {
+		return nil, err
 	}
-	config, err := configs.Load(cmd.Context(), path, configs.Options{Kinds: kinds, Progress: os.Stderr, CheckOnly: checkOnly})
+	options := configs.Options{Kinds: kinds, Progress: os.Stderr, CheckOnly: checkOnly}
+	if python := cmd.Flags().Lookup("python"); python != nil {
+		options.Repository.Python = python.Value.String()
+	}
+	config, err := configs.Load(cmd.Context(), path, options)
 	if err == nil && len(config.Warnings) > 0 {
 		cmd.PrintErrln(config.Warnings)
 	}

@@ -34,6 +34,7 @@ func runCommand(kinds []dag.Kind) *cobra.Command {
 	text := cmd.Flags().String("text", "", "one text")
 	input := cmd.Flags().String("input", "-", "a file of rows, or - for standard input")
 	format := cmd.Flags().String("format", "", "text, jsonl, csv, tsv or plain-tsv (default by the file's extension)")
+	cmd.Flags().String("python", "", pythonUsage)
 	limits := limitFlags(cmd)
 	limits.Timeout = math.MaxInt64 // nobody else waits, and Ctrl-C stops it
 	cmd.MarkFlagsMutuallyExclusive("text", "input")

@@ -2,121 +2,179 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime"
-	"sync"
+	"slices"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/tutti-gateway/tutti/cmd/tutti/internal/certs"
+	"github.com/tutti-gateway/tutti/cmd/tutti/internal/telemetry"
+	"github.com/tutti-gateway/tutti/cmd/tutti/internal/watch"
+	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
-	"github.com/tutti-gateway/tutti/gateway/kserve"
-	"github.com/tutti-gateway/tutti/gateway/rest"
-)
-
-const (
-	headerTimeout = 10 * time.Second
-	idleTimeout   = 2 * time.Minute
-	drainTimeout  = 30 * time.Second
+	"github.com/tutti-gateway/tutti/gateway/access"
 )
 
 func serveCommand(kinds []dag.Kind) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve [CONFIG]",
 		Short: "Serve a config's ensembles",
+		Long:  "Serves over HTTP and gRPC. SIGHUP reloads the config, and the standard OTEL_* variables set the telemetry.",
 		Args:  cobra.MaximumNArgs(1),
 	}
-	address := cmd.Flags().String("http", "127.0.0.1:8000", "the address of the HTTP server")
-	grpcAddress := cmd.Flags().String("grpc", "127.0.0.1:8001", "the address of the gRPC server")
-	limits := limitFlags(cmd)
-	cmd.Flags().IntVar(&limits.Rows, "max-rows", limits.Rows, "the most rows in a request")
-	cmd.Flags().IntVar(&limits.Requests, "max-requests", limits.Requests, "the most requests under way at once")
-	cmd.Flags().DurationVar(&limits.Timeout, "timeout", limits.Timeout, "the longest that a request may take")
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if err := checkLimits(limits); err != nil {
-			return err
-		}
-		// The ports open first, so that a taken one is found before a long download, and probes are answered during it.
-		listener, err := net.Listen("tcp", *address)
-		if err != nil {
-			return fmt.Errorf("%w: choose another address with --http", err)
-		}
-		grpcListener, err := net.Listen("tcp", *grpcAddress)
-		if err != nil {
-			_ = listener.Close()
-			return fmt.Errorf("%w: choose another address with --grpc", err)
-		}
-		service := gateway.New(*limits)
-		router, grpcServer := rest.New(service), kserve.NewGRPCServer(service)
-		kserve.AddRoutes(router, service)
-		server := &http.Server{
-			Handler: router, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
-			// A caller who sends or reads slowly holds a place among the requests under way, so it must end.
-			ReadTimeout: limits.Timeout + headerTimeout, WriteTimeout: 2*limits.Timeout + headerTimeout,
-		}
-		// Left alone, SIGHUP would end the process with requests under way.
-		hangups := make(chan os.Signal, 1)
-		signal.Notify(hangups, syscall.SIGHUP)
-		defer signal.Stop(hangups)
-		failed := make(chan error, 2)
-		go func() { failed <- server.Serve(listener) }()
-		go func() { failed <- grpcServer.Serve(grpcListener) }()
-		defer service.Close()
-		defer func() { err = errors.Join(err, drain(server, grpcServer)) }()
-		config, err := load(cmd, args, kinds, false)
+	s := serveFlags(cmd)
+	applyTriton := tritonFlags(cmd, s)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		logger, err := telemetry.NewLogger(os.Stderr, s.logFormat, &s.logLevel)
 		if err != nil {
 			return err
 		}
-		if err := service.Start(cmd.Context(), config); err != nil {
+		slog.SetDefault(logger)
+		if args, err = applyTriton(args); err != nil {
 			return err
 		}
-		slog.Info("ready", "url", "http://"+listener.Addr().String()+"/predict", "grpc", grpcListener.Addr().String(), "cores", runtime.GOMAXPROCS(0))
-		for {
-			select {
-			case <-hangups:
-				_ = service.Reload(cmd.Context()) // which logs its error
-			case <-cmd.Context().Done():
-				return nil
-			case err := <-failed:
-				return err
-			}
+		args = applySageMaker(cmd.Flags(), s, args)
+		if err := s.check(); err != nil {
+			return err
 		}
+		return (&server{settings: s, args: args}).run(cmd.Context(), kinds)
 	}
 	return cmd
 }
 
-// drain lets the requests under way finish, for a while.
-func drain(server *http.Server, grpcServer *kserve.GRPCServer) error {
-	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
-	defer cancel()
-	var draining sync.WaitGroup
-	defer draining.Wait()
-	draining.Go(func() { grpcServer.Shutdown(ctx) })
-	if server.Shutdown(ctx) != nil {
-		return server.Close()
-	}
-	return nil
+// server is a running tutti serve.
+type server struct {
+	*settings
+	args    []string
+	service *gateway.Service
+	guard   *access.Guard // nil without --access
+	watched watch.Files
 }
 
-// limitFlags adds the limits that serve and run share.
-func limitFlags(cmd *cobra.Command) *gateway.Limits {
-	limits := gateway.DefaultLimits()
-	cmd.Flags().IntVar(&limits.BodyBytes, "max-body-bytes", limits.BodyBytes, "the most bytes in a request, or in a record of a file")
-	cmd.Flags().IntVar(&limits.TextBytes, "max-text-bytes", limits.TextBytes, "the most bytes in one text")
-	return &limits
+func (s *server) run(ctx context.Context, kinds []dag.Kind) error {
+	// Left alone, SIGHUP would end the process with requests under way.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+	seen, err := telemetry.Start(ctx, built())
+	if err != nil {
+		return err
+	}
+	defer seen.Stop()
+	secure, err := certs.Watch(ctx, s.tls)
+	if err != nil {
+		return err
+	}
+	// The ports open first, so that a taken one is found before a long download, and probes are answered during it.
+	ports, err := listen(s.settings)
+	defer ports.close()
+	if err != nil {
+		return err
+	}
+	s.service = gateway.New(*s.limits)
+	defer s.service.Close()
+	if err := s.guardService(ports.loopback()); err != nil {
+		return err
+	}
+	if s.guard != nil {
+		defer s.guard.Close()
+	}
+	ports.serve(s.settings, secure, s.service, seen, s.reload)
+	defer ports.drain(s.drainTimeout)
+	if err := s.start(ctx, kinds); ctx.Err() != nil {
+		return nil //nolint:nilerr // it was told to stop, and has accepted nothing
+	} else if err != nil {
+		return err
+	}
+	slog.Info("ready", append(ports.describe(secure != nil), "cores", runtime.GOMAXPROCS(0))...)
+	return s.attend(ctx, hangups, ports.failed)
 }
 
-func checkLimits(l *gateway.Limits) error {
-	if min(l.BodyBytes, l.TextBytes, l.Rows, l.Requests) < 1 || l.Timeout <= 0 {
-		return errors.New("--timeout and each --max flag must be above 0")
+func (s *server) guardService(loopback bool) error {
+	rights, err := s.rights()
+	switch {
+	case err != nil:
+	case s.access != "":
+		if s.guard, err = access.Open(s.access); err == nil {
+			s.service.Guard(s.guard.Check)
+		}
+	case len(s.allow) > 0 || !loopback:
+		s.service.Guard(gateway.Unguarded(rights...))
 	}
-	return nil
+	return err
+}
+
+func (s *server) start(ctx context.Context, kinds []dag.Kind) error {
+	s.watched.Accept(s.sources()...) // now, so that a change during a long load is not missed
+	path, err := configPath(s.args)
+	if err != nil {
+		return err
+	}
+	config, err := configs.Load(ctx, path, configs.Options{Kinds: kinds, Progress: os.Stderr, Repository: s.repository})
+	if err != nil {
+		return err
+	}
+	for _, warning := range config.Warnings {
+		slog.Warn(warning.String())
+	}
+	if s.watch {
+		s.watched.Changed(append(s.sources(), config.Sources()...)...)
+	}
+	return s.service.Start(ctx, config)
+}
+
+// attend reloads when that is called for, until the server is told to stop.
+func (s *server) attend(ctx context.Context, hangups <-chan os.Signal, failed <-chan error) error {
+	defer context.AfterFunc(ctx, s.service.Leave)() // at once, also during a reload
+	var looks <-chan time.Time
+	if s.watch {
+		looks = time.Tick(s.watchEvery)
+	}
+	for {
+		select {
+		case <-hangups:
+			_ = s.reload(ctx) // which logs its error
+		case <-looks:
+			if s.watched.Changed(s.sources()...) {
+				_ = s.reload(ctx)
+			}
+		case err := <-failed:
+			return err
+		case <-ctx.Done():
+			s.service.Leave()
+			slog.Info("stopping")
+			time.Sleep(s.drainDelay)
+			return nil
+		}
+	}
+}
+
+// reload takes the access file first, so that a key is withdrawn even if the config is broken.
+func (s *server) reload(ctx context.Context) error {
+	if s.guard == nil {
+		return s.service.Reload(ctx)
+	}
+	return s.service.Reload(ctx, s.guard.Reload)
+}
+
+// sources returns what --watch looks at.
+func (s *server) sources() []string {
+	paths := slices.Clone(s.args)
+	if s.guard != nil {
+		paths = append(paths, s.guard.Files()...)
+	}
+	if config := s.service.Config(); config != nil {
+		paths = append(paths, config.Sources()...)
+	}
+	if s.service.Changes().Err != nil && len(s.args) > 0 {
+		paths = append(paths, filepath.Dir(s.args[0])) // the refused config may name a file that has yet to come
+	}
+	return paths
 }

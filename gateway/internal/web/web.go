@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/gin-gonic/gin"
 
@@ -22,6 +23,13 @@ var (
 	typeJSON = []string{"application/json"}
 	typeText = []string{"text/plain; charset=utf-8"}
 	noSniff  = []string{"nosniff"}
+)
+
+const (
+	// buffered is how much of a reply the kernel takes without waiting for the caller.
+	buffered = 16 << 10
+	// slowestRead is the bytes a second at which a caller must read a larger one.
+	slowestRead = 256 << 10
 )
 
 // ErrMediaType is in the chain of an error that is answered with a 415.
@@ -76,6 +84,10 @@ func Send(c *gin.Context, status int, body []byte, isJSON bool) {
 		header["Content-Type"], header["X-Content-Type-Options"] = typeText, noSniff
 	}
 	header["Content-Length"] = []string{strconv.Itoa(len(body))}
+	if len(body) > buffered { // else a caller who does not read would hold its place for as long as a request may take
+		allowed := gateway.WriteTimeout + time.Duration(len(body)/slowestRead)*time.Second
+		_ = http.NewResponseController(c.Writer).SetWriteDeadline(time.Now().Add(allowed)) // a recorder has none
+	}
 	c.Writer.WriteHeader(status)
 	_, _ = c.Writer.Write(body) // it fails only for a caller who has left
 }

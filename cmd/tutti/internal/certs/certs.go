@@ -1,0 +1,91 @@
+// Package certs gives a server its TLS settings, from files that may be replaced while it runs.
+package certs
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/tutti-gateway/tutti/cmd/tutti/internal/watch"
+	"github.com/tutti-gateway/tutti/internal/textfile"
+)
+
+const (
+	interval = time.Second
+	maxSize  = 4 << 20
+)
+
+// Files are PEM files. With a ClientCA, each caller must show a certificate that it has signed.
+type Files struct{ Cert, Key, ClientCA string }
+
+// Watch returns settings that follow the files until ctx ends, or nil if there are none. A pair that does not load
+// leaves the one before in use.
+func Watch(ctx context.Context, files Files) (*tls.Config, error) {
+	switch {
+	case files == Files{}:
+		return nil, nil
+	case files.Cert == "" || files.Key == "":
+		return nil, errors.New("TLS needs both --tls-cert and --tls-key")
+	}
+	paths := slices.DeleteFunc([]string{files.Cert, files.Key, files.ClientCA}, func(path string) bool { return path == "" })
+	var watched watch.Files
+	watched.Accept(paths...)
+	first, err := files.load()
+	if err != nil {
+		return nil, err
+	}
+	var current atomic.Pointer[tls.Config]
+	current.Store(first)
+	go func() {
+		for ticks := time.Tick(interval); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticks:
+			}
+			if !watched.Changed(paths...) {
+				continue
+			}
+			if next, err := files.load(); err != nil {
+				slog.Error("the new certificate was refused, and the one before is still in use", "cause", err)
+			} else {
+				current.Store(next)
+				slog.Info("a new certificate is in use")
+			}
+		}
+	}()
+	outer := first.Clone()
+	outer.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) { return current.Load(), nil }
+	return outer, nil
+}
+
+func (f Files) load() (*tls.Config, error) {
+	cert, certErr := textfile.Read(f.Cert, maxSize)
+	key, keyErr := textfile.Read(f.Key, maxSize)
+	if err := errors.Join(certErr, keyErr); err != nil {
+		return nil, err
+	}
+	pair, err := tls.X509KeyPair(cert, key)
+	if err != nil {
+		return nil, fmt.Errorf("%s and %s: %w", f.Cert, f.Key, err)
+	}
+	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}}
+	if f.ClientCA == "" {
+		return config, nil
+	}
+	authorities, err := textfile.Read(f.ClientCA, maxSize)
+	if err != nil {
+		return nil, err
+	}
+	config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
+	if !config.ClientCAs.AppendCertsFromPEM(authorities) {
+		return nil, fmt.Errorf("%s has no certificate in PEM form", f.ClientCA)
+	}
+	return config, nil
+}

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tutti-gateway/tutti/cmd/tutti/internal/certs"
+	"github.com/tutti-gateway/tutti/configs"
+	"github.com/tutti-gateway/tutti/gateway"
+)
+
+// settings are the flags of serve.
+type settings struct {
+	// An empty address leaves that port closed.
+	http, grpc, metrics string
+
+	limits                   *gateway.Limits
+	bodyTimeout              time.Duration
+	drainDelay, drainTimeout time.Duration
+	watch                    bool
+	watchEvery               time.Duration
+
+	tls            certs.Files
+	access         string
+	allow, origins []string
+
+	logFormat string
+	logLevel  slog.Level
+
+	repository configs.RepositoryOptions
+}
+
+func serveFlags(cmd *cobra.Command) *settings {
+	s, flags := &settings{limits: limitFlags(cmd), watchEvery: 500 * time.Millisecond}, cmd.Flags()
+	flags.SortFlags = false
+	flags.IntVar(&s.limits.Rows, "max-rows", s.limits.Rows, "the most rows in a request")
+	flags.IntVar(&s.limits.Requests, "max-requests", s.limits.Requests, "the most requests under way at once")
+	flags.IntVar(&s.limits.ActiveRows, "max-active-rows", s.limits.ActiveRows, "the most rows of all requests under way")
+	flags.IntVar(&s.limits.ActiveBytes, "max-active-bytes", s.limits.ActiveBytes, "the most bytes of all requests under way")
+	flags.DurationVar(&s.limits.Timeout, "timeout", s.limits.Timeout, "the longest that a request may take")
+	flags.DurationVar(&s.bodyTimeout, "body-timeout", time.Minute, "the longest that an HTTP request may take to arrive")
+
+	flags.StringVar(&s.http, "http", "127.0.0.1:8000", "the address of the HTTP server")
+	flags.StringVar(&s.grpc, "grpc", "127.0.0.1:8001", `the address of the gRPC server, or "" for none`)
+	flags.StringVar(&s.metrics, "metrics", "", "another address for /metrics and the health routes, with no TLS or key")
+	flags.BoolVar(&s.watch, "watch", false, "reload when the config or one of its files changes")
+	flags.DurationVar(&s.drainDelay, "drain-delay", 0, "how long to go on answering, but unready, after SIGTERM")
+	flags.DurationVar(&s.drainTimeout, "drain-timeout", 30*time.Second, "how long the requests under way then get to finish")
+
+	flags.StringVar(&s.tls.Cert, "tls-cert", "", "a certificate chain in PEM, which turns TLS on")
+	flags.StringVar(&s.tls.Key, "tls-key", "", "its private key")
+	flags.StringVar(&s.tls.ClientCA, "tls-client-ca", "", "the authorities of which callers must show a certificate")
+	flags.StringVar(&s.access, "access", "", "a file of API keys, token issuers and rate limits")
+	flags.StringSliceVar(&s.allow, "allow", nil, "the rights of everyone: debug, admin or none (default both on loopback, else none)")
+	flags.StringSliceVar(&s.origins, "cors-origin", nil, "an origin whose pages may call, or *")
+	cmd.MarkFlagsMutuallyExclusive("access", "allow")
+
+	flags.StringVar(&s.logFormat, "log-format", "text", "text or json")
+	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "the least `level` to log: debug, info, warn or error")
+	flags.StringVar(&s.repository.Python, "python", "", pythonUsage)
+	return s
+}
+
+const pythonUsage = "the interpreter for a repository's Python models (default python3 on PATH)"
+
+func (s *settings) check() error {
+	switch {
+	case s.http == "":
+		return errors.New("--http needs an address")
+	case s.bodyTimeout <= 0 || s.drainTimeout <= 0 || s.drainDelay < 0:
+		return errors.New("--body-timeout and --drain-timeout must be above 0, and --drain-delay not below")
+	default:
+		return checkLimits(s.limits)
+	}
+}
+
+// rights returns those that --allow names.
+func (s *settings) rights() (rights []gateway.Right, err error) {
+	for _, name := range s.allow {
+		switch right := gateway.Right(name); right {
+		case gateway.Admin, gateway.Debug:
+			rights = append(rights, right)
+		case "none":
+		default:
+			return nil, fmt.Errorf("--allow takes debug, admin or none, not %q", name)
+		}
+	}
+	return rights, nil
+}
+
+// limitFlags adds the limits that serve and run share.
+func limitFlags(cmd *cobra.Command) *gateway.Limits {
+	limits := gateway.DefaultLimits()
+	cmd.Flags().IntVar(&limits.BodyBytes, "max-body-bytes", limits.BodyBytes, "the most bytes in a request, or in a record of a file")
+	cmd.Flags().IntVar(&limits.TextBytes, "max-text-bytes", limits.TextBytes, "the most bytes in one text")
+	return &limits
+}
+
+func checkLimits(l *gateway.Limits) error {
+	if min(l.BodyBytes, l.TextBytes, l.Rows, l.Requests, l.ActiveRows, l.ActiveBytes) < 1 || l.Timeout <= 0 {
+		return errors.New("--timeout and each --max flag must be above 0")
+	}
+	return nil
+}

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/rs/cors"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+
+	"github.com/tutti-gateway/tutti/cmd/tutti/internal/telemetry"
+	"github.com/tutti-gateway/tutti/gateway"
+)
+
+const (
+	headerTimeout  = 10 * time.Second
+	idleTimeout    = 2 * time.Minute
+	maxHeaderBytes = 64 << 10
+)
+
+// ports are a server's listeners, of which the last two may be nil, and what answers on them.
+type ports struct {
+	http, grpc, metrics net.Listener
+	failed              chan error
+	stops               []func(context.Context)
+}
+
+// listen opens the ports. They must be closed, also after an error.
+func listen(s *settings) (*ports, error) {
+	p := &ports{failed: make(chan error, 3)}
+	for _, port := range []struct {
+		flag, address string
+		listener      *net.Listener
+	}{{"http", s.http, &p.http}, {"grpc", s.grpc, &p.grpc}, {"metrics", s.metrics, &p.metrics}} {
+		if port.address == "" {
+			continue
+		}
+		listener, err := net.Listen("tcp", port.address)
+		if err != nil {
+			return p, fmt.Errorf("%w: choose another address with --%s", err, port.flag)
+		}
+		*port.listener = listener
+	}
+	return p, nil
+}
+
+func (p *ports) close() {
+	for _, listener := range []net.Listener{p.http, p.grpc, p.metrics} {
+		if listener != nil {
+			_ = listener.Close() // its server may have done so
+		}
+	}
+}
+
+// loopback reports whether only this machine can reach the doors.
+func (p *ports) loopback() bool {
+	for _, listener := range []net.Listener{p.http, p.grpc} {
+		if listener != nil && !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *ports) serve(s *settings, secure *tls.Config, service *gateway.Service, seen *telemetry.Telemetry, reload func(context.Context) error) {
+	handler, listener := httpDoors(service, seen, reload), p.http
+	if len(s.origins) > 0 {
+		handler = cors.New(cors.Options{
+			AllowedOrigins: s.origins, AllowedHeaders: []string{"*"}, MaxAge: 600,
+			ExposedHeaders: []string{"Cache-Status", "Inference-Header-Content-Length", "Retry-After", "Server-Timing", "Tutti-Note"},
+		}).Handler(handler)
+	}
+	var options []grpc.ServerOption
+	if secure != nil {
+		listener, options = tls.NewListener(listener, secure), append(options, grpc.Creds(credentials.NewTLS(secure)))
+	}
+	p.serveHTTP(s, listener, handler)
+	if p.metrics != nil {
+		p.serveHTTP(s, p.metrics, probeDoors(service, seen))
+	}
+	if p.grpc != nil {
+		server := grpcDoor(service, seen, options...)
+		p.stops = append(p.stops, server.Shutdown)
+		go func() { p.failed <- server.Serve(p.grpc) }()
+	}
+}
+
+func (p *ports) serveHTTP(s *settings, listener net.Listener, handler http.Handler) {
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: min(headerTimeout, s.bodyTimeout), IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+		// A caller who sends or reads slowly holds a place among the requests under way, so it must end.
+		ReadTimeout: s.bodyTimeout, WriteTimeout: s.bodyTimeout + s.limits.Timeout + gateway.WriteTimeout,
+		// It has a line for each failed handshake, which anyone can cause.
+		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
+	}
+	p.stops = append(p.stops, func(ctx context.Context) {
+		if server.Shutdown(ctx) != nil {
+			slog.Warn("requests were cut off by --drain-timeout")
+			_ = server.Close() // the listener is closed already
+		}
+	})
+	go func() { p.failed <- server.Serve(listener) }()
+}
+
+// drain takes no more connections, and lets the requests under way finish for a while.
+func (p *ports) drain(timeout time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	var draining sync.WaitGroup
+	for _, stop := range p.stops {
+		draining.Go(func() { stop(ctx) })
+	}
+	draining.Wait()
+}
+
+// describe returns the addresses, for the log.
+func (p *ports) describe(secure bool) []any {
+	scheme := "http://"
+	if secure {
+		scheme = "https://"
+	}
+	fields := []any{"url", scheme + p.http.Addr().String() + "/predict"}
+	if p.grpc != nil {
+		fields = append(fields, "grpc", p.grpc.Addr().String())
+	}
+	if p.metrics != nil {
+		fields = append(fields, "metrics", p.metrics.Addr().String())
+	}
+	return fields
+}

@@ -1,0 +1,54 @@
+// Package admin is the operator's door: metrics, reloading and profiles.
+package admin
+
+import (
+	"context"
+	"net/http"
+	"net/http/pprof"
+	"strconv"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/gateway/internal/web"
+)
+
+// AddRoutes adds GET /metrics for any caller whom the service knows, POST /admin/reload for one with the right Admin,
+// and Go's /debug/pprof/ for one with Debug.
+func AddRoutes(router gin.IRouter, service *gateway.Service, metrics http.Handler, reload func(context.Context) error) {
+	router.GET("/metrics", need(service), gin.WrapH(metrics))
+	router.POST("/admin/reload", need(service, gateway.Admin), web.Handle(func(c *gin.Context) error {
+		// A caller who stops waiting for a large model should not leave the old config serving.
+		if err := reload(context.WithoutCancel(c.Request.Context())); err != nil {
+			return dag.Errorf(dag.Invalid, "the reload was refused, and the config before still serves: %s", err.Error())
+		}
+		web.Send(c, http.StatusOK, []byte(`{"generation":`+strconv.Itoa(service.Changes().Generation)+"}"), true)
+		return nil
+	}))
+	router.GET("/debug/pprof/*name", need(service, gateway.Debug), func(c *gin.Context) {
+		switch c.Param("name") {
+		case "/profile":
+			pprof.Profile(c.Writer, c.Request)
+		case "/trace":
+			pprof.Trace(c.Writer, c.Request)
+		default:
+			pprof.Index(c.Writer, c.Request)
+		}
+	})
+}
+
+func need(service *gateway.Service, rights ...gateway.Right) gin.HandlerFunc {
+	return func(c *gin.Context) {
+		grant, err := service.Identify(web.Caller("admin", c))
+		for _, right := range rights {
+			if err == nil {
+				err = grant.Has(right)
+			}
+		}
+		if err != nil {
+			web.Fail(c, err)
+			c.Abort()
+		}
+	}
+}

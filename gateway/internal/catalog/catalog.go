@@ -1,0 +1,43 @@
+// Package catalog says what a config offers a caller: which ensembles, and which of them do a job for which other
+// servers have a route of its own.
+package catalog
+
+import (
+	"github.com/tutti-gateway/tutti/configs"
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/internal/suggest"
+)
+
+// Usable returns the plans that a grant allows, as /predict runs them. Of a repository's model, that is the newest version.
+func Usable(config *configs.Config, grant gateway.Grant) (plans []*dag.Plan) {
+	for _, plan := range config.Plans() {
+		if model, ok := plan.Meta().(*configs.Model); ok && model.Name != plan.Name() || grant.Allows(plan.Name()) != nil {
+			continue
+		}
+		if plan, err := config.Choose(plan.Name()); err == nil {
+			plans = append(plans, plan)
+		}
+	}
+	return plans
+}
+
+// Names returns those of some plans.
+func Names(plans []*dag.Plan) (names []string) {
+	for _, plan := range plans {
+		names = append(names, plan.Name())
+	}
+	return names
+}
+
+// Named returns the plan of a name. Its error names only what the caller may use.
+func Named(lease gateway.Lease, name string) (*dag.Plan, error) {
+	if err := lease.Grant().Allows(name); err != nil {
+		return nil, err
+	}
+	plan, err := lease.Config.Choose(name)
+	if name == "" || dag.CodeOf(err) == dag.NotFound {
+		return nil, dag.Errorf(dag.NotFound, "%s", suggest.Unknown("model", name, Names(Usable(lease.Config, lease.Grant()))))
+	}
+	return plan, err
+}
