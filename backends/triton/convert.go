@@ -80,7 +80,7 @@ func conform(value tensor.Tensor, want tensor.Type) (_ tensor.Tensor, err error)
 }
 
 // request returns the call for a batch.
-func (f *fit) request(b batch.Batch) *kserve.Request {
+func (f *fit) request(b batch.Batch, e extras) (*kserve.Request, error) {
 	request := &kserve.Request{Inputs: make([]kserve.Tensor, 0, len(f.inputs))}
 	for i, value := range b.Inputs {
 		declared := &f.model.Inputs[i]
@@ -96,7 +96,10 @@ func (f *fit) request(b batch.Batch) *kserve.Request {
 			request.Outputs = append(request.Outputs, kserve.Output{Name: f.model.Outputs[i].Name})
 		}
 	}
-	return request
+	if len(request.Inputs) == 0 {
+		return nil, dag.Errorf(dag.Invalid, "the row has none of the model's inputs")
+	}
+	return request, e.addTo(request, f.model.Batched)
 }
 
 // unpack returns a response's tensors in the model's order. It reports whether each axis that was guessed to be that

@@ -36,6 +36,7 @@ type output struct {
 	port    int   // the step's, or -1
 	trim    []int // the axes of a row that have an element for each token
 	guessed bool  // by the shapes alone
+	stacked bool  // its first axis is the rows
 }
 
 // zerosLike returns the input whose shape gives that of absent token types, or -1 for any other input.
@@ -47,7 +48,7 @@ func zerosLike(model *servers.Signature, in servers.Tensor) int {
 }
 
 // ports returns a step's for a model, before their shapes are known.
-func (c *config) ports(model *servers.Signature) (inputs, outputs []dag.Port) {
+func (s *step) ports(model *servers.Signature) (inputs, outputs []dag.Port) {
 	for _, in := range model.Inputs {
 		dtype := in.Type.DType
 		if dtype.IsInteger() {
@@ -55,10 +56,10 @@ func (c *config) ports(model *servers.Signature) (inputs, outputs []dag.Port) {
 		} else if dtype.IsFloat() {
 			dtype = tensor.AnyFloat
 		}
-		inputs = append(inputs, dag.Port{Name: in.Name, Type: tensor.AnyShape(dtype), Optional: in.Optional || zerosLike(model, in) >= 0})
+		inputs = append(inputs, dag.Port{Name: in.Name, Type: tensor.AnyShape(dtype), Optional: in.Optional || zerosLike(model, in) >= 0 || s.defaults[in.Name] != nil})
 	}
 	for _, out := range model.Outputs {
-		outputs = append(outputs, dag.Port{Name: out.Name, Type: tensor.AnyShape(c.dtypeOf(out))})
+		outputs = append(outputs, dag.Port{Name: out.Name, Type: tensor.AnyShape(s.dtypeOf(out))})
 	}
 	return inputs, outputs
 }
@@ -96,13 +97,18 @@ func (s *step) fit(model *servers.Signature, guess bool) (*fit, error) {
 		return nil, err
 	}
 	f := &fit{model: model, tokens: -1, mask: -1}
-	declared, given, err := f.fitInputs(s.given)
+	declared, given, err := f.fitInputs(s.given, s.defaults)
+	if err == nil {
+		if _, err = f.extras(s.defaults); err != nil {
+			err = dag.KeyErrorf("parameters", "%w", err)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
 	// Without a batch axis, a variable first axis is the one row only where an input has such an axis too.
-	listed := model.Batched || slices.ContainsFunc(declared.Inputs, func(t batch.Tensor) bool { return len(t.Axes) > 0 && t.Axes[0].Size == tensor.Variable })
-	merge := s.Batch && model.Batched
+	listed := model.Batched || !model.Decoupled && slices.ContainsFunc(declared.Inputs, func(t batch.Tensor) bool { return len(t.Axes) > 0 && t.Axes[0].Size == tensor.Variable })
+	merge, guess := s.Batch && model.Batched, guess && !model.Decoupled
 	varies := slices.ContainsFunc(given, func(p dag.Port) bool { return slices.Contains(p.Type.Shape, tensor.Variable) })
 	for _, t := range model.Outputs {
 		out, whole := output{port: portIndex(s.outputs, t.Name)}, declare(t)
@@ -134,11 +140,11 @@ func (s *step) fit(model *servers.Signature, guess bool) (*fit, error) {
 }
 
 // fitInputs returns the model's inputs as the batcher sees them, and what they are given once converted and padded.
-func (f *fit) fitInputs(wired []dag.Port) (declared batch.Model, given []dag.Port, _ error) {
+func (f *fit) fitInputs(wired []dag.Port, defaults map[string]any) (declared batch.Model, given []dag.Port, _ error) {
 	var errs []error
 	for i, t := range f.model.Inputs {
 		in, whole := input{port: portIndex(wired, t.Name), zerosLike: zerosLike(f.model, t)}, declare(t)
-		whole.Optional = t.Optional || in.zerosLike >= 0
+		whole.Optional = t.Optional || in.zerosLike >= 0 || defaults[t.Name] != nil
 		port := dag.Port{Type: tensor.AnyShape(tensor.Any)}
 		switch {
 		case in.port < 0 || !wired[in.port].Type.Known():
@@ -187,6 +193,7 @@ func (f *fit) fitOutputs(s *step) error {
 	for i := range f.outputs {
 		out, t := &f.outputs[i], &f.ports[i].Type
 		name := f.ports[i].Name
+		out.stacked = t.Rank() < f.model.Outputs[i].Type.Rank()
 		t.DType, t.Shape = s.dtypeOf(f.model.Outputs[i]), slices.Clone(t.Shape)
 		for _, axis := range out.trim {
 			switch {
@@ -200,6 +207,9 @@ func (f *fit) fitOutputs(s *step) error {
 		}
 		if slices.Equal(t.Shape, []int{1}) {
 			t.Shape = nil
+		}
+		if f.model.Decoupled {
+			*t = joined(*t)
 		}
 		if s.outputs == nil {
 			out.port = i

@@ -146,7 +146,28 @@ func (f *Fleet) Statistics(ctx context.Context, model, version string) ([]*pb.Mo
 
 // Infer forwards a request. The response's tensors are marked Binary as the request asks, and the server has done
 // any classification. A sequence stays on one server, and shared memory is refused.
-func (f *Fleet) Infer(ctx context.Context, request *kserve.Request) (response *kserve.Response, err error) {
+func (f *Fleet) Infer(ctx context.Context, request *kserve.Request) (*kserve.Response, error) {
+	return f.forward(ctx, request, nil)
+}
+
+// Decoupled reports whether a model that is ready may send any number of responses to a request.
+func (f *Fleet) Decoupled(model, version string) bool {
+	_, view, err := f.find(model, version)
+	return err == nil && view.Signature.Decoupled
+}
+
+// Stream is Infer for any model. It gives emit each response that has an output, as it comes, and returns after the
+// last. An error of emit cancels the request, and is returned. No other server is tried once a response has come.
+func (f *Fleet) Stream(ctx context.Context, request *kserve.Request, emit func(*kserve.Response) error) error {
+	response, err := f.forward(ctx, request, func(response *kserve.Response) error { return emit(markBinary(request, response)) })
+	if response != nil {
+		return emit(response)
+	}
+	return err
+}
+
+// forward returns the one response of a model, or gives each those of a decoupled one.
+func (f *Fleet) forward(ctx context.Context, request *kserve.Request, each func(*kserve.Response) error) (response *kserve.Response, err error) {
 	if sharesMemory(request) {
 		return nil, dag.Errorf(dag.Invalid, "shared memory is not offered here, so send the data in the message")
 	}
@@ -154,8 +175,8 @@ func (f *Fleet) Infer(ctx context.Context, request *kserve.Request) (response *k
 	if err != nil {
 		return nil, err
 	}
-	if view.Signature.Decoupled {
-		return nil, dag.Errorf(dag.Invalid, "model %q is decoupled, and only models that send exactly one response are forwarded", request.Model)
+	if view.Signature.Decoupled && each == nil {
+		return nil, dag.Errorf(dag.Invalid, "model %q is decoupled, so it may send any number of responses: use a stream", request.Model)
 	}
 	for _, asked := range request.Outputs { // Triton 2.51 divides by the size of a BYTES element, and dies
 		outputs := view.Signature.Outputs
@@ -163,24 +184,29 @@ func (f *Fleet) Infer(ctx context.Context, request *kserve.Request) (response *k
 			return nil, dag.Errorf(dag.Invalid, "classification needs numbers, and output %q is BYTES", asked.Name)
 		}
 	}
+	call := servers.Call{Request: request, Each: each}
 	if id := request.Parameters[kserve.SequenceID]; id == nil || id == "" || id == any(int64(0)) {
-		response, err = target.Infer(ctx, request, 0)
+		response, err = target.Infer(ctx, call)
 	} else {
 		var turn *servers.Sequence
 		if turn, err = target.Sequence(ctx, id); err == nil {
 			defer turn.Release()
-			response, err = turn.Infer(ctx, request)
+			response, err = turn.Infer(ctx, call)
 		}
 	}
-	if err != nil {
+	if response == nil || err != nil {
 		return nil, err
 	}
+	return markBinary(request, response), nil
+}
+
+func markBinary(request *kserve.Request, response *kserve.Response) *kserve.Response {
 	for i := range response.Outputs {
 		out := &response.Outputs[i]
 		out.Binary = len(request.Outputs) == 0 && request.Binary ||
 			slices.ContainsFunc(request.Outputs, func(asked kserve.Output) bool { return asked.Name == out.Name && asked.Binary })
 	}
-	return response, nil
+	return response
 }
 
 func sharesMemory(request *kserve.Request) bool {

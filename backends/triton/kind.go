@@ -4,6 +4,7 @@ package triton
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -25,26 +26,28 @@ func Kind(onnx dag.Kind) dag.Kind {
 		Name: kindName,
 		Doc: "Runs a model on a pool of Triton servers. Its inputs and outputs are the model's, learned from the servers, " +
 			"without the batch axis. `dims: [1]` is a scalar. `token_type_ids` is zero when it is not wired. " +
-			"[Triton servers](triton.md) describes pools, failover and sequences.",
+			"[Triton servers](triton.md) describes pools, failover, streaming and sequences.",
 		New:     func() dag.Config { return &config{MaxBatchTokens: 16384, MaxQueue: 4096, Batch: true, onnx: onnx} },
 		Section: func() dag.Section { return &pools{} },
 	}
 }
 
 type config struct {
-	Pool           string          `key:"pool" doc:"The pool, under the top-level key triton. It may be left out if there is only one."`
-	Model          string          `key:"model,required" doc:"The model's name on the servers."`
-	Version        string          `key:"version" doc:"The model's version. The default is the newest that some server has ready."`
-	Split          []share         `key:"split" doc:"Divides requests by weight among versions, models or pools, as in [{version: 1, weight: 9}, {version: 2, weight: 1}]."`
-	Fallback       *fallbackConfig `key:"fallback" doc:"What answers when no server can: {pool: NAME}, {onnx: FILE} or {ensemble: NAME}."`
-	Hedge          time.Duration   `key:"hedge" doc:"Asks a second server too when a call takes longer than this. Only for a model that may run twice."`
-	Bytes          []string        `key:"bytes" doc:"The BYTES outputs that are not text."`
-	Trim           dag.Map[[]int]  `key:"trim" doc:"For an output, the axis of a row that has an element for each token, from which padding is cut. [] says that it has none."`
-	Batch          bool            `key:"batch" doc:"false gives the model one row at a time."`
-	MaxBatchSize   int             `key:"max_batch_size" min:"1" doc:"The most rows in one call, if fewer than the model takes."`
-	MaxBatchTokens int             `key:"max_batch_tokens" min:"1" doc:"The most tokens in one call, with padding. Other data counts a token for 2 KiB. A longer row runs alone."`
-	MaxQueue       int             `key:"max_queue" min:"1" doc:"The number of waiting rows at which a new request gets a 429."`
-	Concurrency    int             `key:"concurrency" min:"1" max:"4096" doc:"The calls under way for each server. The default is 2 for each instance of the model, or 8 if it takes one row at a time."`
+	Pool           string                   `key:"pool" doc:"The pool, under the top-level key triton. It may be left out if there is only one."`
+	Model          string                   `key:"model,required" doc:"The model's name on the servers."`
+	Version        string                   `key:"version" doc:"The model's version. The default is the newest that some server has ready."`
+	Split          []share                  `key:"split" doc:"Divides requests by weight among versions, models or pools, as in [{version: 1, weight: 9}, {version: 2, weight: 1}]."`
+	Fallback       *fallbackConfig          `key:"fallback" doc:"What answers when no server can: {pool: NAME}, {onnx: FILE} or {ensemble: NAME}."`
+	Parameters     dag.Map[json.RawMessage] `key:"parameters" doc:"Parameters for every call, unless a request has its own. One that names an input of the model becomes that tensor."`
+	Forward        *[]string                `key:"forward" doc:"The parameters of a request that are passed to the model. The default is all."`
+	Hedge          time.Duration            `key:"hedge" doc:"Asks a second server too when a call takes longer than this. Only for a model that may run twice."`
+	Bytes          []string                 `key:"bytes" doc:"The BYTES outputs that are not text."`
+	Trim           dag.Map[[]int]           `key:"trim" doc:"For an output, the axis of a row that has an element for each token, from which padding is cut. [] says that it has none."`
+	Batch          bool                     `key:"batch" doc:"false gives the model one row at a time."`
+	MaxBatchSize   int                      `key:"max_batch_size" min:"1" doc:"The most rows in one call, if fewer than the model takes."`
+	MaxBatchTokens int                      `key:"max_batch_tokens" min:"1" doc:"The most tokens in one call, with padding. Other data counts a token for 2 KiB. A longer row runs alone."`
+	MaxQueue       int                      `key:"max_queue" min:"1" doc:"The number of waiting rows at which a new request gets a 429."`
+	Concurrency    int                      `key:"concurrency" min:"1" max:"4096" doc:"The calls under way for each server. The default is 2 for each instance of the model, 8 if it takes one row at a time, or 256 if it is decoupled."`
 	onnx           dag.Kind
 }
 
@@ -81,6 +84,10 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	if len(errs) == 0 {
 		return dag.Signature{}, dag.KeyErrorf("split", "every weight is 0")
 	}
+	errs = append(errs, s.readDefaults())
+	if s.Hedge > 0 && site.Pure != nil && !*site.Pure {
+		errs = append(errs, dag.KeyErrorf("hedge", "the step is not pure, so no call may run twice"))
+	}
 	if c.Fallback != nil {
 		var err error
 		if s.local, err = c.Fallback.local(ctx, site, c.onnx); err == nil && s.local == nil {
@@ -98,7 +105,7 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 func (s *step) addRoute(ctx context.Context, site *dag.Site, key string, to remote) (*route, error) {
 	model, version := cmp.Or(to.Model, s.Model), to.Version
 	if model == s.Model {
-		version = cmp.Or(version, s.Version)
+		version = cmp.Or(version, s.config.Version)
 	}
 	if version == "-1" { // as Triton's ensembles spell the newest
 		version = ""
@@ -112,6 +119,9 @@ func (s *step) addRoute(ctx context.Context, site *dag.Site, key string, to remo
 	}
 	pool.Watch(ctx, model)
 	r := &route{Target: pool.Target(model, version), step: s}
+	if known := r.View().Signature; known != nil && known.Decoupled && !pool.Streams() {
+		return nil, dag.KeyErrorf(cmp.Or(key, "model"), "%q is decoupled, so it needs gRPC, and pool %q has no grpc:// server", model, pool.Name())
+	}
 	if !r.View().Ready() && (s.Fallback == nil || key == "fallback") {
 		if known := pool.Repository(ctx); known != nil && !slices.Contains(known, model) {
 			return nil, dag.KeyErrorf(cmp.Or(key, "model"), "no server of pool %q has model %q: %s", pool.Name(), model, suggest.Hint(model, known))
@@ -141,9 +151,19 @@ func (s *step) signature() (dag.Signature, error) {
 	default:
 		s.inputs, s.outputs = s.ports(found)
 	}
-	signature := dag.Signature{Inputs: s.inputs, Outputs: s.outputs, Bind: s.bind, Open: s.open}
-	if s.local != nil {
-		signature.Impure, signature.Flow, signature.Parameters = s.local.Impure, s.local.Flow, s.local.Parameters
+	signature := dag.Signature{Inputs: s.inputs, Outputs: s.outputs, Samples: s.samples, Bind: s.bind, Open: s.open}
+	if signature.AnyParameters = s.Forward == nil; s.Forward != nil {
+		signature.Parameters = slices.Clone(*s.Forward)
+	}
+	if local := s.local; local != nil { // its answers are never cached, so whether it samples does not matter
+		signature.Impure, signature.Flow, signature.Streams, signature.Responses = local.Impure, local.Flow, local.Streams, local.Responses
+		signature.Parameters, signature.AnyParameters = append(signature.Parameters, local.Parameters...), signature.AnyParameters || local.AnyParameters
+		signature.CallsAny = local.CallsAny
+	}
+	for _, r := range s.routes {
+		if model := r.View().Signature; model != nil && model.Decoupled { // nothing tells whether it samples
+			signature.Streams, signature.Responses, signature.Impure, s.decoupled = true, true, true, true
+		}
 	}
 	if found == nil {
 		return signature, nil
@@ -151,7 +171,7 @@ func (s *step) signature() (dag.Signature, error) {
 	if s.stateful = found.Stateful; s.stateful {
 		// A request that was sliced would start its sequence once for each slice.
 		signature.Impure, signature.Flow = true, dag.AcrossRows
-		signature.Parameters = []string{kserve.SequenceID, kserve.SequenceStart, kserve.SequenceEnd}
+		signature.Parameters = append(signature.Parameters, kserve.SequenceID, kserve.SequenceStart, kserve.SequenceEnd)
 	}
 	return signature, s.suits(found)
 }
@@ -159,8 +179,11 @@ func (s *step) signature() (dag.Signature, error) {
 // suits checks the step's keys against a model.
 func (s *step) suits(model *servers.Signature) error {
 	var errs []error
-	if model.Decoupled {
-		errs = append(errs, dag.KeyErrorf("model", "%q is decoupled, so it may send any number of responses, and a step needs exactly one", s.Model))
+	if model.Decoupled && s.Hedge > 0 {
+		errs = append(errs, dag.KeyErrorf("hedge", "model %q is decoupled, so its answer comes from one server as it is made", s.Model))
+	}
+	if model.Decoupled && len(s.Trim) > 0 {
+		errs = append(errs, dag.KeyErrorf("trim", "model %q is decoupled, so its responses are passed on as they are", s.Model))
 	}
 	if model.Stateful && s.Hedge > 0 {
 		errs = append(errs, dag.KeyErrorf("hedge", "model %q keeps state for each sequence, so no call may run twice", s.Model))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -19,9 +20,9 @@ import (
 
 var (
 	// first has every model. second is there to fail, and a test leaves it as it found it.
-	first = testenv.ShareTriton(testenv.TritonModels(), append(
-		testenv.Load("echo", "double", "total", "image", "types", "count", "fixed", "letters", "scores", "version"),
-		"--model-repository="+filepath.Join(testenv.Root(), "backends", "triton", "testdata", "models"))...)
+	first = testenv.ShareTriton(testenv.TritonModels(), slices.Concat(tracing,
+		testenv.Load("echo", "double", "total", "image", "types", "count", "words", "fixed", "letters", "scores", "version"),
+		[]string{"--model-repository=" + filepath.Join(testenv.Root(), "backends", "triton", "testdata", "models")})...)
 	second = testenv.ShareTriton(testenv.TritonModels(), testenv.Load("echo", "total")...)
 
 	// The binary's tests cover a fallback on ONNX Runtime.

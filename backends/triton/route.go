@@ -11,12 +11,8 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/triton/internal/servers"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/tensor"
 )
-
-// maxPadding is the share of a batch that may be padding, which costs little on a GPU.
-const maxPadding = 0.5
 
 // route is one model of one pool that a step sends rows to.
 type route struct {
@@ -29,21 +25,6 @@ type route struct {
 	current atomic.Pointer[lane]
 	mu      sync.Mutex
 	lanes   map[laneKey]*lane
-}
-
-// lane is a route's queue. There is another when the servers come to take another number of rows.
-type lane struct {
-	laneKey
-	*fit
-	err   error // why the model cannot serve the step
-	queue *batch.Step
-	slots *batch.Pool
-	sized atomic.Pointer[servers.View] // what the slots were last set for
-}
-
-type laneKey struct {
-	rows  int
-	guess bool
 }
 
 // lane returns the queue for the servers that are there now, or an error with the code Unavailable.
@@ -59,12 +40,7 @@ func (r *route) lane() (*lane, error) {
 		r.current.Store(l)
 	}
 	if l.err == nil && l.sized.Load() != view {
-		l.sized.Store(view)
-		calls := 2 * view.Instances // one runs while the next is on its way
-		if key.rows == 1 || !r.step.Batch {
-			calls *= 4
-		}
-		l.slots.Resize(cmp.Or(r.step.Concurrency*view.Servers, calls))
+		l.resize(view)
 	}
 	return l, l.err
 }
@@ -75,44 +51,16 @@ func (r *route) open(key laneKey, model *servers.Signature) *lane {
 	if l := r.lanes[key]; l != nil {
 		return l
 	}
-	l := &lane{laneKey: key, slots: batch.NewPool(1)}
+	l, err := r.newLane(key, model)
+	if err != nil {
+		slog.Error("a model has come that does not fit its step, and is not used", "step", r.step.name, "model", r.Model(), "cause", err)
+		l.err = dag.Errorf(dag.Unavailable, "model %q does not fit the step: %w", r.Model(), err)
+	}
 	if r.lanes == nil {
 		r.lanes = map[laneKey]*lane{}
 	}
 	r.lanes[key] = l
-	var err error
-	if l.fit, err = r.step.fit(model, key.guess); err != nil {
-		slog.Error("a model has come that does not fit its step, and is not used", "step", r.step.name, "model", r.Model(), "cause", err)
-		l.err = dag.Errorf(dag.Unavailable, "model %q does not fit the step: %w", r.Model(), err)
-		return l
-	}
-	limits := batch.Options{MaxRows: key.rows, MaxTokens: r.step.MaxBatchTokens, MaxPadding: maxPadding, MaxQueue: r.step.MaxQueue, Direct: true}
-	l.queue = batch.New(l.slots, l.layout, limits, func(ctx context.Context, b batch.Batch) ([]tensor.Tensor, error) { return r.call(ctx, l, b) })
 	return l
-}
-
-func (r *route) call(ctx context.Context, l *lane, b batch.Batch) ([]tensor.Tensor, error) {
-	if _, has := ctx.Deadline(); !has && !b.Deadline.IsZero() {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, b.Deadline)
-		defer cancel()
-	}
-	request := l.request(b)
-	if len(request.Inputs) == 0 {
-		return nil, dag.Errorf(dag.Invalid, "the row has none of the inputs of model %q", r.Model())
-	}
-	response, err := r.Infer(ctx, request, r.step.Hedge)
-	if first := request.Inputs[0].Value; dag.CodeOf(err) == dag.TooLarge && l.model.Batched && first.Rank() > 0 && first.Dim(0) > 1 {
-		return nil, dag.Errorf(dag.Invalid, "%w", err) // so that it is tried in halves
-	}
-	if err != nil {
-		return nil, err
-	}
-	outputs, asGuessed := l.unpack(b, response)
-	if !asGuessed {
-		r.misguessed.Store(true)
-	}
-	return outputs, nil
 }
 
 // run answers rows through the queue. A row that no server could take has an error with the code Unavailable.
@@ -121,19 +69,32 @@ func (r *route) run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.through(ctx, l, l.queue, req)
+	if l.model.Decoupled {
+		return l.stream(ctx, req)
+	}
+	return l.through(ctx, l, req)
+}
+
+// wants returns which of the model's outputs stand for the wanted ones of the step.
+func (l *lane) wants(ports []bool) ([]bool, error) {
+	outputs := make([]bool, len(l.outputs))
+	for port, wanted := range ports {
+		at := slices.IndexFunc(l.outputs, func(out output) bool { return out.port == port })
+		if wanted && at < 0 {
+			return nil, dag.Errorf(dag.Unavailable, "model %q has no output %q", l.route.Model(), l.route.step.outputs[port].Name)
+		} else if wanted {
+			outputs[at] = true
+		}
+	}
+	return outputs, nil
 }
 
 // through converts rows for the model, has a step answer them, and converts the answers.
-func (r *route) through(ctx context.Context, l *lane, model dag.Step, req *dag.Request) ([]dag.Row, error) {
-	inner := dag.Request{Rows: dag.NewRows(len(req.Rows), len(l.inputs)), Outputs: make([]bool, len(l.outputs)), Partial: req.Partial, Admitted: req.Admitted}
-	for port, wanted := range req.Outputs {
-		at := slices.IndexFunc(l.outputs, func(out output) bool { return out.port == port })
-		if wanted && at < 0 {
-			return nil, dag.Errorf(dag.Unavailable, "model %q has no output %q", r.Model(), r.step.outputs[port].Name)
-		} else if wanted {
-			inner.Outputs[at] = true
-		}
+func (l *lane) through(ctx context.Context, model dag.Step, req *dag.Request) (_ []dag.Row, err error) {
+	inner := *req
+	inner.Rows = dag.NewRows(len(req.Rows), len(l.inputs))
+	if inner.Outputs, err = l.wants(req.Outputs); err != nil {
+		return nil, err
 	}
 	rows, origins := dag.NewRows(len(req.Rows), len(req.Outputs)), make([]int, 0, len(req.Rows))
 	for i, row := range req.Rows {
@@ -159,7 +120,7 @@ func (r *route) through(ctx context.Context, l *lane, model dag.Step, req *dag.R
 					answer.Values[port] = tensor.Tensor{}
 				}
 			}
-			answer.Err = l.fromModel(req.Rows[at].Values, answer.Values, rows[at].Values, r.step.outputs)
+			answer.Err = l.fromModel(req.Rows[at].Values, answer.Values, rows[at].Values, l.route.step.outputs)
 		}
 		if answer.Err != nil {
 			rows[at] = dag.Row{Err: answer.Err}

@@ -1,11 +1,14 @@
 package triton
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
+	"maps"
 	"math"
 	"strconv"
+	"time"
 
 	"github.com/tutti-gateway/tutti/backends/triton/internal/servers"
 	"github.com/tutti-gateway/tutti/dag"
@@ -13,9 +16,6 @@ import (
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/tensor"
 )
-
-// maxExactID is the largest id that JSON's numbers tell from its neighbours.
-const maxExactID = 1<<53 - 1
 
 // sequenceOf returns a request's sequence, which the plain door gives as parameters.
 func (s *step) sequenceOf(req *dag.Request) (sequence dag.Sequence, _ error) {
@@ -26,13 +26,13 @@ func (s *step) sequenceOf(req *dag.Request) (sequence dag.Sequence, _ error) {
 	case string:
 		sequence.ID = id
 	case float64:
-		if id >= 1 && id <= maxExactID && id == math.Trunc(id) {
+		if id >= 1 && id <= maxExact && id == math.Trunc(id) {
 			sequence.ID = strconv.FormatInt(int64(id), 10)
 		}
 	}
 	if sequence.ID == "" {
 		return sequence, dag.Errorf(dag.Invalid, "model %q keeps state for each sequence, so it needs the parameter %s: a string, or a whole number from 1 to %d",
-			s.Model, kserve.SequenceID, int64(maxExactID))
+			s.Model, kserve.SequenceID, int64(maxExact))
 	}
 	for key, flag := range map[string]*bool{kserve.SequenceStart: &sequence.Start, kserve.SequenceEnd: &sequence.End} {
 		value, given := req.Parameters[key]
@@ -61,37 +61,68 @@ func (s *step) runSequence(ctx context.Context, req *dag.Request) ([]dag.Row, er
 	} else if n, err := strconv.ParseUint(sequence.ID, 10, 64); err == nil && n > math.MaxInt64 && !l.model.TextIDs {
 		id = n
 	}
+	tally := newTally(req.Label)
+	defer tally.finish(ctx)
 	turn, err := r.Sequence(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	defer turn.Release()
+	send := func(ctx context.Context, row int, call servers.Call) (*kserve.Response, error) {
+		parameters := kserve.Parameters{
+			kserve.SequenceID: id, kserve.SequenceStart: sequence.Start && row == 0, kserve.SequenceEnd: sequence.End && row == len(req.Rows)-1,
+		}
+		maps.Copy(parameters, call.Request.Parameters)
+		call.Request.Parameters = parameters
+		return turn.Infer(ctx, call)
+	}
+	if l.model.Decoupled {
+		return l.streamInOrder(ctx, req, send, tally)
+	}
 	whole := *req
 	whole.Partial = false // the rows after one that failed would meet the wrong state
-	return r.through(ctx, l, inOrder{l, turn, sequence, id}, &whole)
+	return l.through(ctx, inOrder{l, send, tally}, &whole)
+}
+
+func (l *lane) streamInOrder(ctx context.Context, req *dag.Request, send sender, tally *tally) ([]dag.Row, error) {
+	y, err := l.newRelay(req, send, tally)
+	if err != nil {
+		return nil, err
+	}
+	rows := make([]dag.Row, len(req.Rows))
+	for i := range rows {
+		if rows[i] = y.row(ctx, i); rows[i].Err != nil {
+			return nil, cmp.Or[error](y.failure(), &dag.RowError{Row: i, Err: rows[i].Err})
+		}
+	}
+	return rows, nil
 }
 
 // inOrder gives a sequence's rows to the model one by one.
 type inOrder struct {
-	lane *lane
-	turn *servers.Sequence
-	dag.Sequence
-	id any
+	*lane
+	send  sender
+	tally *tally
 }
 
 func (o inOrder) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
+	e, _, err := o.extrasOf(req)
+	if err != nil {
+		return nil, err
+	}
 	rows := make([]dag.Row, len(req.Rows))
 	for i, row := range req.Rows {
-		rows[i] = o.lane.layout.Alone(ctx, row.Values, req.Outputs, func(ctx context.Context, b batch.Batch) ([]tensor.Tensor, error) {
-			request := o.lane.request(b)
-			request.Parameters = kserve.Parameters{
-				kserve.SequenceID: o.id, kserve.SequenceStart: o.Start && i == 0, kserve.SequenceEnd: o.End && i == len(rows)-1,
-			}
-			response, err := o.turn.Infer(ctx, request)
+		rows[i] = o.layout.Alone(ctx, row.Values, req.Outputs, func(ctx context.Context, b batch.Batch) ([]tensor.Tensor, error) {
+			request, err := o.request(b, e)
 			if err != nil {
 				return nil, err
 			}
-			outputs, _ := o.lane.unpack(b, response) // a row alone has no padding to guess at
+			start := time.Now()
+			response, err := o.send(ctx, i, servers.Call{Request: request, Report: b.Report})
+			if o.tally.add(ctx, start, *b.Report); err != nil {
+				return nil, err
+			}
+			outputs, _ := o.unpack(b, response) // a row alone has no padding to guess at
 			return outputs, nil
 		})
 		if rows[i].Err != nil {

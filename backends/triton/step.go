@@ -8,16 +8,18 @@ import (
 	"slices"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/tensor"
 )
 
 // step sends rows to one of its routes and, if no server of that can answer, to the others and then to its fallback.
 type step struct {
 	*config
-	name     string
-	routes   []*route // a fallback on a pool is the last
-	weights  float64
-	local    *dag.Signature // of a fallback that runs in tutti
-	stateful bool
+	name                string
+	routes              []*route // a fallback on a pool is the last
+	weights             float64
+	local               *dag.Signature // of a fallback that runs in tutti
+	defaults            map[string]any // the key parameters
+	stateful, decoupled bool           // as the models were when the step was checked
 
 	inputs, given, outputs []dag.Port
 	fallback               dag.Step
@@ -66,15 +68,21 @@ func again(ctx context.Context, req *dag.Request, rows []dag.Row, err error,
 	run func(context.Context, *dag.Request) ([]dag.Row, error), note bool,
 ) ([]dag.Row, error) {
 	if err != nil {
-		if dag.CodeOf(err) != dag.Unavailable {
+		if !movable(err) {
 			return nil, err
 		}
 		rows = slices.Repeat([]dag.Row{{Err: err}}, len(req.Rows))
 	}
 	rest, origins := *req, []int(nil)
-	rest.Rows, rest.Emit = nil, nil
+	emitted := false
+	if rest.Rows = nil; req.Emit != nil {
+		rest.Emit = func(row int, values []tensor.Tensor) error {
+			emitted = true
+			return req.Emit(origins[row], values)
+		}
+	}
 	for i, row := range rows {
-		if row.Err != nil && dag.CodeOf(row.Err) == dag.Unavailable {
+		if movable(row.Err) {
 			rest.Rows, origins = append(rest.Rows, req.Rows[i]), append(origins, i)
 		}
 	}
@@ -84,7 +92,7 @@ func again(ctx context.Context, req *dag.Request, rows []dag.Row, err error,
 	answers, err := run(ctx, &rest)
 	if failed, ok := errors.AsType[*dag.RowError](err); ok {
 		return nil, &dag.RowError{Row: origins[failed.Row], Err: failed.Err}
-	} else if err != nil && dag.CodeOf(err) == dag.Unavailable {
+	} else if movable(err) && !emitted {
 		return rows, nil
 	} else if err != nil {
 		return nil, err
@@ -96,6 +104,16 @@ func again(ctx context.Context, req *dag.Request, rows []dag.Row, err error,
 		rows[origins[i]] = answer
 	}
 	return rows, nil
+}
+
+// Version implements dag.Versioned. Only the first route counts, since a fallback's answers are not cached.
+func (s *step) Version() (string, bool) {
+	if len(s.routes) > 1 && s.routes[1].weight > 0 {
+		return "", false
+	}
+	view := s.routes[0].View()
+	// A decoupled model that came after the check has not been vouched for as pure.
+	return view.Version, view.Version != "" && (s.decoupled || !view.Signature.Decoupled)
 }
 
 func (s *step) Close() error {

@@ -86,7 +86,12 @@ func TestFaults(t *testing.T) {
 	pool := on("grpc://" + first.Get(t).GRPC)
 	for file, want := range map[string]string{
 		config(pool, "text: string", "model: ecoh", "e: m.echo"):                                  `did you mean "echo"`,
-		config(pool, "n: int32", "model: count", "i: m.i"):                                        `"count" is decoupled`,
+		words(on("http://"+first.Get(t).HTTP), ""):                                                "has no grpc:// server",
+		echo(pool, "hedge: 1s, pure: false"):                                                      "is not pure",
+		words(pool, "hedge: 1s"):                                                                  "comes from one server",
+		words(pool, "cache: true"):                                                                "only a pure step",
+		words(pool, "parameters: {stream: 3}"):                                                    `parameter "stream": expected bool`,
+		echo(pool, "parameters: {sequence_id: 3}"):                                                "belongs to a request",
 		config(pool, "x: int32", "model: total, hedge: 1s", "t: m.total"):                         "no call may run twice",
 		config(pool, `x: "fp32[1,3]"`, "model: double", "y: m.y"):                                 "without the batch axis",
 		config(pool, "x: string", "model: double", "y: m.y"):                                      "needs float",

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/kserve"
 )
 
@@ -20,13 +21,32 @@ const (
 	deadlineSlack = 50 * time.Millisecond
 )
 
-// call is one inference on its way through the servers.
+// Call is one inference. Its model and version are filled in for each server.
+type Call struct {
+	Request *kserve.Request
+	// Hedge, if not zero, has a second server asked too when the first takes longer. It is not for a stream.
+	Hedge time.Duration
+	// Each, which a decoupled model needs, takes the responses as they come. Its error ends the call, and is returned.
+	// Once it has been called, no other server is tried.
+	Each func(*kserve.Response) error
+	// Report, if not nil, is added to.
+	Report *batch.Report
+}
+
+func (c Call) report(attempts int, last outcome) {
+	if c.Report != nil {
+		c.Report.Attempts += attempts
+		c.Report.Server = last.holder.server.name
+		c.Report.Network += min(last.took, time.Duration(last.holder.server.roundTrip.Load()))
+	}
+}
+
+// call is a Call on its way through the servers.
 type call struct {
 	*Target
-	request *kserve.Request
-	hedge   time.Duration
-	tried   []*holder
-	blamed  []*holder
+	Call
+	tried  []*holder
+	blamed []*holder
 }
 
 // outcome is that of one attempt.
@@ -34,20 +54,22 @@ type outcome struct {
 	holder   *holder
 	response *kserve.Response
 	err      error
+	took     time.Duration
+	begun    bool // a response has been passed on
+	left     bool // the error is that of Each
 }
 
-// Infer runs a request that is no part of a sequence, whose model and version it fills in. If hedge is not zero, a
-// second server is asked too when the first takes longer than that. Errors are fit for a caller to read.
-func (t *Target) Infer(ctx context.Context, request *kserve.Request, hedge time.Duration) (*kserve.Response, error) {
+// Infer runs a call that is no part of a sequence. Errors are fit for a caller to read. With Each, the response is nil.
+func (t *Target) Infer(ctx context.Context, asked Call) (*kserve.Response, error) {
 	t.pool.active.Add(1)
 	defer t.pool.active.Add(-1)
 	h := pick(t.View().holders, nil)
 	if h == nil {
 		return nil, t.Unavailable()
 	}
-	c := &call{Target: t, request: request, hedge: hedge}
+	c := &call{Target: t, Call: asked}
 	o := c.try(ctx, h)
-	for lostOnce, paid := false, 0; o.err != nil && ctx.Err() == nil; {
+	for lostOnce, paid := false, 0; o.err != nil && !o.begun && ctx.Err() == nil; {
 		holders, code := t.View().holders, kserve.CodeOf(o.err)
 		// A call that is lost twice may be what kills the servers, so it gets no further one.
 		if code == kserve.Invalid || code == kserve.TooLarge || code == kserve.Unsupported || code == kserve.Unreachable && lostOnce {
@@ -66,12 +88,13 @@ func (t *Target) Infer(ctx context.Context, request *kserve.Request, hedge time.
 		if h == nil || !free && (paid == mostRetries || !t.pool.borrow()) {
 			break
 		}
+		o.holder.retried(ctx, errorType(code))
 		if o = c.try(ctx, h); !free {
 			paid++
 			t.pool.retries.Add(-1)
 		}
 	}
-	if o.err != nil {
+	if c.report(len(c.tried), o); o.err != nil {
 		return nil, t.explain(ctx, o)
 	}
 	for _, h := range c.blamed {
@@ -93,19 +116,19 @@ func (p *Pool) borrow() bool {
 
 // try asks one holder and, if the call hedges and that is slow, another. The first answer counts.
 func (c *call) try(ctx context.Context, h *holder) outcome {
-	if c.tried = append(c.tried, h); c.hedge == 0 {
-		return c.attempt(ctx, h, c.request)
+	if c.tried = append(c.tried, h); c.Hedge == 0 {
+		return c.attempt(ctx, h, c.Call)
 	}
 	var attempts sync.WaitGroup
 	defer attempts.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	outcomes := make(chan outcome, 2)
-	attempts.Go(func() { outcomes <- c.attempt(ctx, h, c.request) })
+	attempts.Go(func() { outcomes <- c.attempt(ctx, h, c.Call) })
 	select {
 	case o := <-outcomes:
 		return o
-	case <-time.After(c.hedge):
+	case <-time.After(c.Hedge):
 	}
 	second := pick(c.View().holders, c.tried)
 	if second == nil || second.weight(now()) == 0 || !c.pool.borrow() {
@@ -113,7 +136,8 @@ func (c *call) try(ctx context.Context, h *holder) outcome {
 	}
 	defer c.pool.retries.Add(-1)
 	c.tried = append(c.tried, second)
-	attempts.Go(func() { outcomes <- c.attempt(ctx, second, c.request) })
+	h.retried(ctx, "hedge")
+	attempts.Go(func() { outcomes <- c.attempt(ctx, second, c.Call) })
 	if o := <-outcomes; o.err == nil {
 		return o
 	}
@@ -123,7 +147,9 @@ func (c *call) try(ctx context.Context, h *holder) outcome {
 var errLost = kserve.Errorf(kserve.Unreachable, "the server stopped answering")
 
 // attempt makes one call of one holder, and tells the watchers what it finds amiss.
-func (t *Target) attempt(ctx context.Context, h *holder, request *kserve.Request) (o outcome) {
+func (t *Target) attempt(ctx context.Context, h *holder, c Call) (o outcome) {
+	traced, span := h.trace(ctx)
+	defer func() { h.measure(ctx, span, o) }()
 	defer dag.Recover(&o.err)
 	s := h.server
 	s.load.Add(1)
@@ -133,21 +159,29 @@ func (t *Target) attempt(ctx context.Context, h *holder, request *kserve.Request
 	if up == nil {
 		return o
 	}
-	joined, leave := up.join(ctx)
+	joined, leave := up.join(traced)
 	defer leave()
-	sent, start := *request, time.Now()
+	sent, start := *c.Request, time.Now()
 	sent.Model, sent.Version = t.model, h.version
-	if o.response, o.err = s.infer(joined, h.signature, &sent); o.err == nil {
+	if h.signature.Decoupled {
+		o.err = h.stream(joined, sent, func(response *kserve.Response) error {
+			o.begun = true
+			err := c.Each(response)
+			o.left = err != nil
+			return err
+		})
+	} else if o.response, o.err = s.infer(joined, h.signature, &sent); o.err == nil {
 		o.err = h.signature.checkReply(&sent, o.response)
 	}
+	o.took = time.Since(start)
 	switch code := kserve.CodeOf(o.err); {
-	case code == kserve.OK:
+	case code == kserve.OK || o.left:
 		s.answers.Add(1)
 		h.strikes.Store(0)
 	case ctx.Err() != nil || code == kserve.Deadline:
 		// A live server whose model is stuck fails no call: its callers give up.
 		healthy := func(other *holder) bool { return other != h && other.weight(now()) > 0 }
-		if time.Since(start) > t.pool.options.HealthTimeout && slices.ContainsFunc(t.View().holders, healthy) {
+		if !o.begun && o.took > t.pool.options.HealthTimeout && slices.ContainsFunc(t.View().holders, healthy) {
 			h.strike()
 		}
 	case code == kserve.Unreachable || code == kserve.Canceled:
@@ -172,6 +206,9 @@ func (t *Target) explain(ctx context.Context, o outcome) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	if o.left {
+		return o.err
+	}
 	failure, ok := errors.AsType[*kserve.Error](o.err)
 	if !ok {
 		return o.err // a panic, which has no more to say
@@ -179,6 +216,9 @@ func (t *Target) explain(ctx context.Context, o outcome) error {
 	code := dag.Internal
 	switch failure.Code {
 	case kserve.Unreachable, kserve.NotReady, kserve.NotFound:
+		if o.begun {
+			return dag.Errorf(dag.Unavailable, "the server of model %q was lost in the middle of the answer", t.model)
+		}
 		return t.Unavailable()
 	case kserve.Denied:
 		return dag.Errorf(dag.Unavailable, "the server of model %q refuses the gateway's credentials", t.model)

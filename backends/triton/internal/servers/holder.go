@@ -1,6 +1,7 @@
 package servers
 
 import (
+	"context"
 	"log/slog"
 	"math/rand/v2"
 	"slices"
@@ -29,6 +30,9 @@ type holder struct {
 	version   string
 	config    *pb.ModelConfig
 	signature *Signature
+	// members names the versions that run within a Triton ensemble.
+	members string
+	labels  labels
 
 	// doubted says that the server denied having the model, and has not been asked about it since.
 	doubted atomic.Bool
@@ -63,9 +67,13 @@ func (h *holder) strike() {
 	length *= time.Duration(min(h.ejections.Add(1), mostEjections))
 	h.since.Store(at + int64(length))
 	h.strikes.Store(0)
+	ejections.Add(context.Background(), 1, h.labels.with())
 	slog.Warn("a Triton server fails calls that others answer, and is ejected", "pool", h.server.pool.Name(),
 		"server", h.server.name, "model", h.config.GetName(), "for", length)
 }
+
+// callable reports whether the server's protocol can carry the model's answers.
+func (h *holder) callable() bool { return !h.signature.Decoupled || h.server.streams }
 
 // instances is how many calls the model runs at once. An ensemble does not say.
 func (h *holder) instances() (count int) {

@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/metric"
+
 	"github.com/tutti-gateway/tutti/kserve/client"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
@@ -46,6 +48,7 @@ type Options struct {
 type Pool struct {
 	options  Options
 	stop     context.CancelFunc
+	gauges   metric.Registration
 	watchers sync.WaitGroup
 	// looks counts the names and servers that have not had their first look. looked closes when there are none.
 	looks  sync.WaitGroup
@@ -61,6 +64,8 @@ type Pool struct {
 	servers []*server
 	wanted  map[string]bool
 	awaited map[*Target]func()
+	// unresolved has, by the rank of an address, why its name has no server.
+	unresolved map[int]error
 }
 
 // snapshot is what calls know of a pool.
@@ -88,9 +93,10 @@ func Start(options Options) (*Pool, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	p := &Pool{
 		options: options, stop: stop, looked: make(chan struct{}), patience: time.Now().Add(options.HealthTimeout + 2*time.Second),
-		wanted: map[string]bool{}, awaited: map[*Target]func(){},
+		wanted: map[string]bool{}, awaited: map[*Target]func(){}, unresolved: map[int]error{},
 	}
 	p.snapshot.Store(&snapshot{})
+	p.observe()
 	for _, model := range options.Models {
 		p.wanted[model] = true
 	}
@@ -114,7 +120,11 @@ func Start(options Options) (*Pool, error) {
 func (p *Pool) Close() {
 	p.stop()
 	p.watchers.Wait()
+	_ = p.gauges.Unregister() // nothing is left to do about it
 }
+
+// Streams reports whether some address is one of gRPC, which a decoupled model needs.
+func (p *Pool) Streams() bool { return slices.ContainsFunc(p.options.Addresses, isGRPC) }
 
 // Name returns the pool's.
 func (p *Pool) Name() string { return p.options.Name }
@@ -141,6 +151,11 @@ func (p *Pool) resolve(ctx context.Context, rank int, address string) {
 				}
 			}
 		}
+		p.mu.Lock()
+		if delete(p.unresolved, rank); len(known) == 0 {
+			p.unresolved[rank] = err
+		}
+		p.mu.Unlock()
 		if first {
 			p.looks.Done()
 		}

@@ -98,9 +98,9 @@ func (all *sequences) expire(now time.Time) {
 	maps.DeleteFunc(all.open, func(_ sequenceKey, s *Sequence) bool { return s.users == 0 && now.After(s.expires) })
 }
 
-// Infer runs a request, which has the sequence's parameters, on the sequence's server and never on another.
-func (s *Sequence) Infer(ctx context.Context, request *kserve.Request) (*kserve.Response, error) {
-	t := s.target
+// Infer runs a call, which has the sequence's parameters, on the sequence's server and never on another.
+func (s *Sequence) Infer(ctx context.Context, c Call) (*kserve.Response, error) {
+	t, request := s.target, c.Request
 	view := t.View()
 	var h *holder
 	if at := slices.IndexFunc(view.fitting, func(h *holder) bool { return h.server == s.server && h.version == s.version }); at >= 0 {
@@ -118,17 +118,18 @@ func (s *Sequence) Infer(ctx context.Context, request *kserve.Request) (*kserve.
 	if h == nil {
 		return nil, gone()
 	}
-	o := t.attempt(ctx, h, request)
+	o := t.attempt(ctx, h, c)
+	c.report(1, o)
 	switch code := kserve.CodeOf(o.err); {
 	case code == kserve.OK && request.Parameters[kserve.SequenceEnd] == true:
 		s.server = nil
-	case code != kserve.Invalid: // it may have run
+	case code != kserve.Invalid || o.begun: // it may have run
 		s.server, s.version = h.server, h.version
 	}
 	switch {
 	case o.err == nil:
 		return o.response, nil
-	case kserve.CodeOf(o.err) == kserve.Unreachable && ctx.Err() == nil:
+	case kserve.CodeOf(o.err) == kserve.Unreachable && !o.left && ctx.Err() == nil:
 		return nil, gone()
 	default:
 		return nil, t.explain(ctx, o)

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,6 +34,7 @@ type server struct {
 	rank     int    // of its address in the config
 	name     string // for the log, and never for a caller
 	host, ip string
+	streams  bool // it speaks gRPC
 	client   *client.Client
 	regions  *regions // nil without shared memory
 
@@ -41,11 +43,14 @@ type server struct {
 	removed atomic.Bool
 	load    atomic.Int64 // calls under way
 	answers atomic.Uint64
-	check   chan struct{} // asks for a health check
-	relearn chan struct{} // asks for a look at its models
+	// roundTrip is the usual time of a health check, in nanoseconds.
+	roundTrip atomic.Int64
+	check     chan struct{} // asks for a health check
+	relearn   chan struct{} // asks for a look at its models
 
 	// Guarded by the pool.
-	late   bool // it has been away, so it starts slowly
+	late   bool  // it has been away, so it starts slowly
+	fault  error // why it was last down
 	index  []*pb.RepositoryIndexResponse_ModelIndex
 	models map[string][]*holder
 	faults map[string]bool // the models that could not be learned, so that each is logged once
@@ -76,7 +81,7 @@ func (u *uptime) bound(ctx context.Context) (context.Context, context.CancelFunc
 
 func newServer(p *Pool, rank int, u *url.URL, ip string) *server {
 	s := &server{
-		pool: p, rank: rank, name: u.Scheme + "://" + u.Host, host: u.Hostname(), ip: ip,
+		pool: p, rank: rank, name: nameOf(u), host: u.Hostname(), ip: ip, streams: isGRPC(u.Scheme),
 		check: make(chan struct{}, 1), relearn: make(chan struct{}, 1), models: map[string][]*holder{}, faults: map[string]bool{},
 	}
 	if ip != s.host {
@@ -97,6 +102,11 @@ func newServer(p *Pool, rank int, u *url.URL, ip string) *server {
 	}
 	return s
 }
+
+// nameOf leaves out the path and the query, which may hold a key.
+func nameOf(u *url.URL) string { return u.Scheme + "://" + u.Host }
+
+func isGRPC(address string) bool { return strings.HasPrefix(strings.ToLower(address), "grpc") }
 
 func signal(c chan<- struct{}) {
 	select {
@@ -166,7 +176,11 @@ func (s *server) askLive(ctx context.Context) (bool, error) {
 	defer cancel()
 	answers := make(chan answer, 2)
 	ask := func() {
+		start := time.Now()
 		live, err := s.client.Live(ctx)
+		if live {
+			s.timeTrip(int64(time.Since(start)))
+		}
 		answers <- answer{live, err}
 	}
 	askers.Go(ask)
@@ -179,6 +193,14 @@ func (s *server) askLive(ctx context.Context) (bool, error) {
 			askers.Go(ask)
 		}
 	}
+}
+
+// timeTrip follows a quicker trip at once and a slower one gradually, since that may only have waited for a core.
+func (s *server) timeTrip(took int64) {
+	if usual := s.roundTrip.Load(); usual > 0 && took > usual {
+		took = usual + min(took-usual, usual)/8
+	}
+	s.roundTrip.Store(took)
 }
 
 func (s *server) markUp(answering context.Context, first bool) {
@@ -196,7 +218,7 @@ func (s *server) markDown(cause error, first bool) {
 	}
 	slog.Warn("a Triton server is down", "pool", s.pool.Name(), "server", s.name, "cause", cause)
 	s.pool.update(func() {
-		s.late = true
+		s.late, s.fault = true, cause
 		for model := range s.models {
 			s.models[model] = nil
 		}
@@ -263,7 +285,9 @@ func (s *server) learn(ctx context.Context, model string) {
 	old := s.models[model]
 	s.pool.mu.Unlock()
 	for i, h := range found {
-		same := func(o *holder) bool { return o.version == h.version && proto.Equal(o.config, h.config) }
+		same := func(o *holder) bool {
+			return o.version == h.version && o.members == h.members && proto.Equal(o.config, h.config)
+		}
 		if at := slices.IndexFunc(old, same); at >= 0 {
 			found[i] = old[at]
 			found[i].doubted.Store(false)
@@ -311,9 +335,9 @@ func (s *server) describe(ctx context.Context, model string) (found []*holder, e
 		versions = []string{""}
 	}
 	for _, version := range versions {
-		h := &holder{server: s, version: version}
+		h := &holder{server: s, version: version, labels: s.labelsFor(model)}
 		if h.config, err = s.client.ModelConfig(ctx, model, version); err == nil {
-			h.signature, err = s.signatureOf(ctx, h.config)
+			h.signature, h.members, err = s.signatureOf(ctx, h.config)
 		}
 		if err == nil {
 			found = append(found, h)

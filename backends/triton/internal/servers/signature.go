@@ -40,12 +40,13 @@ func Index(tensors []Tensor, name string) int {
 // maxMembers bounds the models of one Triton ensemble that are looked at.
 const maxMembers = 256
 
-func (s *server) signatureOf(ctx context.Context, config *pb.ModelConfig) (*Signature, error) {
-	sig := &Signature{Batched: config.GetMaxBatchSize() > 0, Decoupled: config.GetModelTransactionPolicy().GetDecoupled()}
+// signatureOf also returns the versions that an ensemble's members have now.
+func (s *server) signatureOf(ctx context.Context, config *pb.ModelConfig) (sig *Signature, members string, _ error) {
+	sig = &Signature{Batched: config.GetMaxBatchSize() > 0, Decoupled: config.GetModelTransactionPolicy().GetDecoupled()}
 	for _, in := range config.GetInput() {
 		t, err := sig.declare(in)
 		if err != nil {
-			return nil, err
+			return nil, "", err
 		}
 		t.Optional = in.GetOptional()
 		sig.Inputs = append(sig.Inputs, t)
@@ -53,7 +54,7 @@ func (s *server) signatureOf(ctx context.Context, config *pb.ModelConfig) (*Sign
 	for _, out := range config.GetOutput() {
 		t, err := sig.declare(out)
 		if err != nil {
-			return nil, err
+			return nil, "", err
 		}
 		sig.Outputs = append(sig.Outputs, t)
 	}
@@ -62,22 +63,31 @@ func (s *server) signatureOf(ctx context.Context, config *pb.ModelConfig) (*Sign
 	for queue := []*pb.ModelConfig{config}; len(queue) > 0; queue = queue[1:] {
 		sig.addState(queue[0].GetSequenceBatching())
 		for _, step := range queue[0].GetEnsembleScheduling().GetStep() {
-			if seen[step.GetModelName()] || len(seen) == maxMembers {
+			name := fmt.Sprintf("%s/%d", step.GetModelName(), step.GetModelVersion())
+			if seen[name] || len(seen) == maxMembers {
 				continue
 			}
-			seen[step.GetModelName()] = true
+			seen[name] = true
 			version := ""
 			if step.GetModelVersion() >= 0 {
 				version = strconv.FormatInt(step.GetModelVersion(), 10)
 			}
 			member, err := s.client.ModelConfig(ctx, step.GetModelName(), version)
-			if unlessAbsent(err) != nil { // a gateway may hide the members
-				return nil, err
+			if err == nil && version == "" {
+				version, err = s.newestOf(ctx, step.GetModelName())
 			}
-			queue = append(queue, member)
+			if unlessAbsent(err) != nil { // a gateway may hide the members
+				return nil, "", err
+			}
+			queue, members = append(queue, member), members+fmt.Sprintf(" %q/%s", step.GetModelName(), version)
 		}
 	}
-	return sig, nil
+	return sig, members, nil
+}
+
+func (s *server) newestOf(ctx context.Context, model string) (string, error) {
+	metadata, err := s.client.ModelMetadata(ctx, model, "")
+	return slices.MaxFunc(append(metadata.GetVersions(), ""), CompareVersions), err
 }
 
 func (sig *Signature) addState(batching *pb.ModelSequenceBatching) {
@@ -147,13 +157,14 @@ func mismatch(role string, have, want []Tensor) string {
 	return ""
 }
 
-// checkReply holds a response to what the model declares and the request asks for.
+// checkReply holds a response to what the model declares and the request asks for. One of a decoupled model
+// may lack outputs, and a lone element may have any shape: language models often leave out the batch axis.
 func (sig *Signature) checkReply(request *kserve.Request, response *kserve.Response) error {
 	bad := func(format string, args ...any) error {
 		return kserve.Errorf(kserve.BadReply, "the server's reply is malformed: "+format, args...)
 	}
 	for _, asked := range request.Outputs {
-		if response.Output(asked.Name).Absent() {
+		if !sig.Decoupled && response.Output(asked.Name).Absent() {
 			return bad("it lacks output %.80q", asked.Name)
 		}
 	}
@@ -165,6 +176,9 @@ func (sig *Signature) checkReply(request *kserve.Request, response *kserve.Respo
 		want := sig.Outputs[at].Type
 		if slices.ContainsFunc(request.Outputs, func(o kserve.Output) bool { return o.Name == out.Name && o.Classes > 0 }) {
 			want = tensor.AnyShape(tensor.Bytes)
+		}
+		if sig.Decoupled && out.Value.Len() == 1 && want.Admits(tensor.TypeOf(out.Value.DType(), slices.Repeat([]int{1}, want.Rank())...)) {
+			continue
 		}
 		if !want.Holds(out.Value) {
 			return bad("output %.80q is %s, and the model declares %s", out.Name, out.Value, want)

@@ -37,6 +37,12 @@ type View struct {
 	MaxRows int
 	// Servers counts those that take calls, and Instances the calls that they run at once.
 	Servers, Instances int
+	// Version names what answers, with the versions of an ensemble's members, or what last did if no server is left.
+	// It is empty before any server has had the model, and while they disagree.
+	Version string
+
+	// unreached says that a server has the model, over a protocol that cannot carry its answers.
+	unreached bool
 
 	of *snapshot
 	// fitting has the holders of all versions that would do, and holders those of the newest among them.
@@ -55,14 +61,16 @@ func (t *Target) View() *View {
 	defer t.mu.Unlock()
 	v := &View{of: t.pool.snapshot.Load()}
 	if old := t.view.Load(); old != nil {
-		v.Signature = old.Signature
+		v.Signature, v.Version = old.Signature, old.Version
 	}
 	all := slices.DeleteFunc(slices.Clone(v.of.holders[t.model]), func(h *holder) bool { return t.version != "" && h.version != t.version })
 	if v.Signature == nil {
 		v.Signature = commonest(newest(all))
 	}
 	for _, h := range all {
-		if reason := h.signature.lacks(v.Signature); reason == "" {
+		if !h.callable() {
+			v.unreached = true
+		} else if reason := h.signature.lacks(v.Signature); reason == "" {
 			v.fitting = append(v.fitting, h)
 		} else if !h.refused.Swap(true) {
 			slog.Warn("a Triton server's model has another signature, and is not used in its place", "pool", t.pool.Name(),
@@ -75,6 +83,13 @@ func (t *Target) View() *View {
 			v.Config, v.MaxRows = h.config, rows
 		}
 		v.Servers, v.Instances = v.Servers+1, v.Instances+h.instances()
+	}
+	if v.Ready() {
+		first := v.holders[0]
+		v.Version = "/" + first.version + first.members
+		if slices.ContainsFunc(v.holders, func(h *holder) bool { return h.members != first.members }) {
+			v.Version = ""
+		}
 	}
 	t.view.Store(v)
 	return v
@@ -119,6 +134,9 @@ func (t *Target) Await(come func()) {
 func (t *Target) Unavailable() error {
 	for _, s := range t.pool.snapshot.Load().servers {
 		signal(s.relearn)
+	}
+	if v := t.View(); v.unreached && !v.Ready() {
+		return dag.Errorf(dag.Unavailable, "model %.80q is decoupled, so it needs gRPC, and only servers on HTTP have it ready", t.model)
 	}
 	if t.version != "" {
 		return dag.Errorf(dag.Unavailable, "no server has version %.80s of model %.80q ready", t.version, t.model)
