@@ -3,7 +3,9 @@ package dag
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 )
@@ -47,17 +49,22 @@ type CacheUse struct {
 // checkCaching refuses to cache what may answer the same row differently.
 func (b *builder) checkCaching() {
 	b.cache, b.caches = b.graph.Cache, b.graph.Cache
+	const decoupled = "a decoupled model's responses are not cached, since a hit could not tell them apart"
 	var impure []string
 	for _, n := range b.order {
 		b.caches = b.caches || n.Cache || n.CallsAny || slices.ContainsFunc(n.uses, (*Plan).Caches)
 		if n.Impure {
 			impure = append(impure, fmt.Sprintf("%q", n.Name))
 		}
-		if n.Cache && n.Impure {
+		if n.Cache && n.Responses {
+			b.report(n, KeyErrorf("cache", decoupled))
+		} else if n.Cache && n.Impure {
 			b.report(n, KeyErrorf("cache", "only a pure step is cached: if the same input always gets the same answer, say pure: true"))
 		}
 	}
-	if b.cache && impure != nil {
+	if b.cache && b.traits.Responses {
+		b.faults.Addf(b.graph.At, "ensemble %q: cache: %s", b.name, decoupled)
+	} else if b.cache && impure != nil {
 		b.faults.Addf(b.graph.At, "ensemble %q: cache: only a pure ensemble is cached, and it has steps that are not: %s", b.name, strings.Join(impure, ", "))
 	}
 }
@@ -67,7 +74,54 @@ func (s *Set) wrap(c Cacheable) (Step, error) {
 	if !ok {
 		return nil, fmt.Errorf("it asks for a cache, and the section %q is none", CacheSection)
 	}
+	if c.CallsAny {
+		c.Version = s.withSiblings(c.Version)
+	}
 	return cache.Wrap(c), nil
+}
+
+// siblings is all that a step which may call any plan depends on. It is known once they have all been opened.
+type siblings struct {
+	needed   bool
+	sum      string
+	versions []Versioned
+}
+
+// withSiblings adds them to a version. One that is left to chance does not keep a step from being cached, since the
+// step may never call it, and has been declared pure.
+func (s *Set) withSiblings(own func() (string, bool)) func() (string, bool) {
+	s.siblings.needed = true
+	return func() (text string, ok bool) {
+		if ok = s.siblings.sum != ""; ok && own != nil {
+			text, ok = own()
+		}
+		text += s.siblings.sum
+		for _, v := range s.siblings.versions {
+			version, _ := v.Version()
+			text += strconv.Quote(version)
+		}
+		return text, ok
+	}
+}
+
+// learnSiblings is called when all plans have been opened.
+func (s *Set) learnSiblings() error {
+	if !s.siblings.needed || s.siblings.sum != "" {
+		return nil
+	}
+	var parts []any
+	var nodes []*node
+	for _, name := range slices.Sorted(maps.Keys(s.byName)) {
+		if p := s.byName[name]; p.opened {
+			sum, err := p.fingerprint()
+			if err != nil {
+				return fmt.Errorf("ensemble %q: %w", p.name, err)
+			}
+			parts, nodes = append(parts, name, sum), append(nodes, p.order...)
+		}
+	}
+	s.siblings.sum, s.siblings.versions = fmt.Sprintf("%x", digest(parts...)), versioned(nodes)
+	return nil
 }
 
 func (s *Set) cacheStep(n *node) (err error) {
@@ -90,9 +144,8 @@ type uncached struct{ *Plan }
 
 func (u uncached) Run(ctx context.Context, req *Request) ([]Row, error) { return u.compute(ctx, req) }
 
-// versionOf returns the joint version of some steps and of all that they use, or nil if none has one.
-func versionOf(nodes ...*node) func() (string, bool) {
-	var all []Versioned
+// versioned returns those of some steps, and of all that they use, that have a version.
+func versioned(nodes []*node) (all []Versioned) {
 	nodes = slices.Clone(nodes)
 	seen := map[*Plan]bool{}
 	for i := 0; i < len(nodes); i++ {
@@ -105,6 +158,12 @@ func versionOf(nodes ...*node) func() (string, bool) {
 			}
 		}
 	}
+	return all
+}
+
+// versionOf returns their joint version, or nil if none has one.
+func versionOf(nodes ...*node) func() (string, bool) {
+	all := versioned(nodes)
 	if len(all) == 0 {
 		return nil
 	}
@@ -115,7 +174,7 @@ func versionOf(nodes ...*node) func() (string, bool) {
 			if !ok {
 				return "", false
 			}
-			fmt.Fprintf(&text, "%q", version)
+			text.WriteString(strconv.Quote(version))
 		}
 		return text.String(), true
 	}

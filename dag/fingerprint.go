@@ -2,9 +2,11 @@ package dag
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
-	"io"
+	"hash"
 	"reflect"
+	"slices"
 
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -13,60 +15,109 @@ import (
 // the answers of an older tutti are misses.
 const revision = 1
 
-// digest returns a hash of some values. Of a struct it covers the fields that are exported or embedded.
-func digest(values ...any) (sum [32]byte) {
-	h := sha256.New()
-	for _, value := range values {
-		describe(h, reflect.ValueOf(value))
-	}
-	h.Sum(sum[:0])
-	return sum
+// digest returns a hash of some values. Of a struct it covers the fields that are exported or embedded, and what its
+// Unwrap returns.
+func digest(values ...any) [32]byte { return describer{}.digest(values...) }
+
+type describer struct {
+	hash.Hash
+	// file, if not nil, gives what stands for the path in a field that is tagged file:"true".
+	file func(path string) any
 }
 
-func describe(w io.Writer, v reflect.Value) {
-	put := func(format string, args ...any) { _, _ = fmt.Fprintf(w, format, args...) } // a hash takes everything
+func (d describer) digest(values ...any) [32]byte {
+	d.Hash = sha256.New()
+	for _, value := range values {
+		d.describe(reflect.ValueOf(value))
+	}
+	return [32]byte(d.Sum(nil))
+}
+
+func (d describer) put(format string, args ...any) {
+	_, _ = fmt.Fprintf(d, format, args...) // a hash takes everything
+}
+
+func (d describer) describe(v reflect.Value) {
 	switch v.Kind() {
 	case reflect.Invalid, reflect.Func, reflect.Chan:
-		put("-")
+		d.put("-")
 	case reflect.Pointer, reflect.Interface:
-		describe(w, v.Elem())
+		if v.Kind() == reflect.Pointer && !v.IsNil() && v.CanInterface() {
+			if wrapper, ok := v.Interface().(interface{ Unwrap() any }); ok {
+				d.describe(reflect.ValueOf(wrapper.Unwrap()))
+			}
+		}
+		d.describe(v.Elem())
 	case reflect.Slice, reflect.Array:
-		put("[%d:", v.Len())
+		d.put("[%d:", v.Len())
 		for i := range v.Len() {
-			describe(w, v.Index(i))
+			d.describe(v.Index(i))
 		}
+	case reflect.Map:
+		var entries []string
+		for key, value := range v.Seq2() {
+			entry := describer{sha256.New(), d.file}
+			entry.describe(key)
+			entry.describe(value)
+			entries = append(entries, string(entry.Sum(nil)))
+		}
+		slices.Sort(entries)
+		d.put("map%x", entries)
 	case reflect.Struct:
-		if v.Type() == reflect.TypeFor[tensor.Tensor]() && v.CanInterface() {
-			if t, _ := v.Interface().(tensor.Tensor); !t.Absent() && t.DType().IsText() {
-				put("%s%q", t, tensor.Values[string](t))
-			} else if !t.Absent() {
-				put("%s%q", t, t.Raw())
-			}
-		}
-		put("{")
-		for i := range v.NumField() {
-			if field := v.Type().Field(i); field.IsExported() || field.Anonymous {
-				put("%s=", field.Name)
-				describe(w, v.Field(i))
-			}
-		}
-		put("}")
+		d.describeStruct(v)
 	default:
-		put("%#v,", v)
+		d.put("%#v,", v)
 	}
 }
 
-// fingerprint covers all that can change an open step's answer. It reads the step's files whole.
-func (n *node) fingerprint() ([32]byte, error) {
-	sums, err := n.files.sums()
-	for _, used := range n.uses {
-		if err == nil {
-			var sum [32]byte
-			sum, err = used.fingerprint()
-			sums = append(sums, sum)
+func (d describer) describeStruct(v reflect.Value) {
+	if v.Type() == reflect.TypeFor[tensor.Tensor]() && v.CanInterface() {
+		if t, _ := v.Interface().(tensor.Tensor); t.DType().IsText() {
+			d.put("%s%q", t, tensor.Values[string](t))
+		} else if !t.Absent() {
+			d.put("%s%q", t, t.Raw())
 		}
 	}
-	return digest(revision, n.made, sums), err
+	d.put("{")
+	for field, value := range v.Fields() {
+		if !field.IsExported() && !field.Anonymous {
+			continue
+		}
+		if d.file != nil && field.Tag.Get("file") != "" {
+			path := value.String()
+			if value.Kind() == reflect.String || json.Unmarshal(value.Bytes(), &path) == nil {
+				value = reflect.ValueOf(d.file(path))
+			}
+		}
+		d.put("%s=", field.Name)
+		d.describe(value)
+	}
+	d.put("}")
+}
+
+// fingerprint covers all that can change an open step's answer. It reads the step's files whole, and leaves out
+// where they lie.
+func (n *node) fingerprint() ([32]byte, error) {
+	files, err := n.files.contents()
+	if err != nil {
+		return [32]byte{}, err
+	}
+	config := describer{file: files.named}.digest(n.Config)
+	parts := []any{revision, n.Kind, config, files.others(), n.Salt, n.Flow, n.Inputs, n.Outputs}
+	for _, l := range n.links {
+		parts = append(parts, len(l.from))
+		for _, s := range l.from {
+			parts = append(parts, s.output().Type, s.output().Padding)
+		}
+	}
+	for _, used := range n.uses {
+		sum, err := used.fingerprint()
+		if err != nil {
+			return sum, err
+		}
+		parts = append(parts, sum)
+	}
+	return digest(parts...), nil
 }
 
 func (p *Plan) fingerprint() ([32]byte, error) {

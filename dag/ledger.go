@@ -1,27 +1,31 @@
 package dag
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
 	"io"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 )
 
 // ledger is the Files of one step or section. It notes which were asked for, and how they stood then.
 type ledger struct {
 	Files
-	mu   sync.Mutex
-	seen map[string]*stamp // by ref
+	mu      sync.Mutex
+	seen    map[string]*stamp // by ref
+	folders map[string]string // their paths, by ref
 }
 
 type stamp struct {
-	path string
-	info os.FileInfo
-	sum  func() ([32]byte, error)
+	ref, path string
+	info      os.FileInfo
+	sum       func() ([32]byte, error)
 }
 
 func (s *stamp) current() bool {
@@ -60,16 +64,18 @@ func (l *ledger) Peek(ctx context.Context, ref string) (*io.SectionReader, io.Cl
 
 func (l *ledger) note(ref, path string) {
 	info, err := os.Stat(path)
-	if err != nil || !info.Mode().IsRegular() {
+	if err != nil {
 		return
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.seen == nil {
-		l.seen = map[string]*stamp{}
+		l.seen, l.folders = map[string]*stamp{}, map[string]string{}
 	}
-	if l.seen[ref] == nil {
-		s := &stamp{path: path, info: info}
+	if info.IsDir() {
+		l.folders[ref] = path
+	} else if info.Mode().IsRegular() && l.seen[ref] == nil {
+		s := &stamp{ref: ref, path: path, info: info}
 		s.sum, l.seen[ref] = sync.OnceValues(s.hash), s
 	}
 }
@@ -84,17 +90,6 @@ func (l *ledger) stamps() (all []*stamp) {
 	return all
 }
 
-func (l *ledger) sums() (sums [][32]byte, _ error) {
-	for _, s := range l.stamps() {
-		sum, err := s.sum()
-		if err != nil {
-			return nil, err
-		}
-		sums = append(sums, sum)
-	}
-	return sums, nil
-}
-
 // covers reports whether the ledger's files are as they were, and include those of a newer ledger.
 func (l *ledger) covers(newer *ledger) bool {
 	own := l.stamps()
@@ -104,4 +99,70 @@ func (l *ledger) covers(newer *ledger) bool {
 		}
 	}
 	return !slices.ContainsFunc(own, func(s *stamp) bool { return !s.current() })
+}
+
+// contents is what a ledger's files hold, for a fingerprint that is the same wherever they lie.
+type contents struct {
+	files   []content // in the order of their refs
+	folders map[string]string
+}
+
+type content struct {
+	ref, path string
+	sum       [32]byte
+	named     bool
+}
+
+func (l *ledger) contents() (*contents, error) {
+	l.mu.Lock()
+	all := &contents{folders: maps.Clone(l.folders)}
+	l.mu.Unlock()
+	for _, s := range l.stamps() {
+		sum, err := s.sum()
+		if err != nil {
+			return nil, err
+		}
+		all.files = append(all.files, content{ref: s.ref, path: absolute(s.path), sum: sum})
+	}
+	return all, nil
+}
+
+// named returns what stands for a ref: the content of its file, or the names and contents of those in its folder.
+// One that was never read stands for itself.
+func (c *contents) named(ref string) any {
+	if ref == "" {
+		return ref
+	}
+	sums, folder := map[string][32]byte{}, absolute(cmp.Or(c.folders[ref], ref))+string(filepath.Separator)
+	for i := range c.files {
+		f := &c.files[i]
+		name, within := strings.CutPrefix(f.ref, strings.TrimSuffix(ref, "/")+"/")
+		if f.ref == ref { // whose ending may say how it is read
+			name, within = "*"+filepath.Ext(ref), true
+		} else if !within {
+			name, within = strings.CutPrefix(f.path, folder)
+		}
+		if within {
+			sums[filepath.ToSlash(name)], f.named = f.sum, true
+		}
+	}
+	if len(sums) == 0 {
+		return ref
+	}
+	return sums
+}
+
+// others returns the names and contents of the files that named has not covered, such as weights beside a model.
+func (c *contents) others() (list []any) {
+	for _, f := range c.files {
+		if !f.named {
+			list = append(list, filepath.Base(f.ref), f.sum)
+		}
+	}
+	return list
+}
+
+func absolute(path string) string {
+	whole, _ := filepath.Abs(path) // without a working folder, no relative path has been read
+	return whole
 }

@@ -25,6 +25,7 @@ type Set struct {
 	spare    map[*Label]*held // those of the set before, until this one is open
 	awaited  []<-chan struct{}
 	holds    []*held
+	siblings siblings
 }
 
 // held is a step or a section that closes with the last set that has it.
@@ -120,7 +121,7 @@ func (s *Set) Open(ctx context.Context, plans ...*Plan) error {
 			return err
 		}
 	}
-	return nil
+	return s.learnSiblings()
 }
 
 func (s *Set) openSections(ctx context.Context) error {

@@ -1,21 +1,93 @@
 // Package cache answers rows that a pure step or ensemble has answered before.
+//
+// A row is looked for in memory, then in Redis, then among the rows that other callers have under way. Only then is
+// it computed. A key stands for its answer for ever, so a reload invalidates nothing.
 package cache
 
 import (
 	"context"
-	"errors"
+	"crypto/sha256"
+	"sync"
+	"time"
+
+	"github.com/maypok86/otter/v2"
+	"github.com/redis/go-redis/v9"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/rediscache"
+	"github.com/tutti-gateway/tutti/internal/redisconn"
 )
 
 // New returns the top-level key cache, with its defaults.
-func New() dag.Cache { return &section{} }
+func New() dag.Cache {
+	return &section{TTL: time.Hour, MaxBytes: 128 << 20, Timeout: 100 * time.Millisecond}
+}
 
-type section struct{}
+type section struct {
+	Redis    string        `key:"redis" doc:"The URL of a Redis that gateways share. Left out or empty, each has only its own memory."`
+	TTL      time.Duration `key:"ttl" doc:"How long an answer is kept, from when it was computed."`
+	Salt     string        `key:"salt" doc:"Part of every key. A new one makes all earlier entries misses."`
+	MaxBytes int           `key:"max_bytes" min:"0" doc:"The memory for entries in each gateway. At 0, only Redis has them."`
+	Timeout  time.Duration `key:"timeout" doc:"How long a request waits for Redis before it computes its rows."`
 
-func (*section) Check(context.Context, dag.Files) error { return nil }
-func (*section) Open(context.Context) error             { return nil }
-func (*section) Close() error                           { return nil }
-func (*section) Wrap(dag.Cacheable) dag.Step {
-	return dag.PerRow(func(*dag.Request, dag.Row, *dag.Row) error { return errors.New("caching is not supported yet") })
+	started sync.Once
+	client  redis.UniversalClient
+	memory  *otter.Cache[key, *entry] // nil if there is none
+	store   *rediscache.Store         // the same
+}
+
+func (s *section) Check(ctx context.Context, files dag.Files) (err error) {
+	if s.TTL < time.Millisecond {
+		return dag.KeyErrorf("ttl", "%s is less than the least allowed, 1ms", s.TTL)
+	}
+	if s.Redis != "" {
+		if s.client, err = redisconn.Open(s.Redis, func(name string) (string, error) { return files.Path(ctx, name) }); err != nil {
+			return dag.KeyErrorf("redis", "%w", err)
+		}
+	}
+	return nil
+}
+
+// Client returns that of a checked section, or nil if it names no Redis.
+func (s *section) Client() redis.UniversalClient { return s.client }
+
+// Open leaves all to the first Wrap, since most configs cache nothing.
+func (*section) Open(context.Context) error { return nil }
+
+func (s *section) start() {
+	forget := func() {}
+	if s.MaxBytes > 0 {
+		s.memory = otter.Must(&otter.Options[key, *entry]{
+			MaximumWeight:    uint64(s.MaxBytes),
+			Weigher:          func(_ key, e *entry) uint32 { return e.weight.Load() },
+			ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[key, *entry]) time.Duration { return max(1, s.left(e.Value)) }),
+		})
+		forget = s.memory.InvalidateAll
+	}
+	if s.client != nil {
+		s.store = rediscache.Start(s.client, s.Timeout, s.TTL, forget)
+	}
+}
+
+// left returns how long an entry may still be used.
+func (s *section) left(e *entry) time.Duration { return s.TTL - max(0, time.Since(e.written)) }
+
+func (s *section) Close() error {
+	if s.memory != nil {
+		s.memory.StopAllGoroutines()
+	}
+	switch {
+	case s.store != nil:
+		return s.store.Close()
+	case s.client != nil:
+		return s.client.Close()
+	}
+	return nil
+}
+
+func (s *section) Wrap(c dag.Cacheable) dag.Step {
+	s.started.Do(s.start)
+	prefix := rediscache.Prefix(c.Label.Ensemble, c.Label.Step)
+	seed := sha256.Sum256(appendText(appendText(append([]byte(magic), c.Fingerprint[:]...), s.Salt), prefix))
+	return &step{Cacheable: c, section: s, prefix: prefix, seed: seed, flights: map[key]seat{}}
 }

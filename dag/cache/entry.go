@@ -1,0 +1,77 @@
+package cache
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+const (
+	// maxEntry is the largest row that is kept, in bytes.
+	maxEntry = 8 << 20
+	// entryWeight is the memory of an entry that holds nothing, with its place in the table.
+	entryWeight = 400
+)
+
+// entry is one row's answer. It has its own memory, and not a slice of a batch's.
+type entry struct {
+	row     dag.Row
+	written time.Time
+	weight  atomic.Uint32
+}
+
+func (s *section) keep(k key, e *entry) {
+	if s.memory != nil {
+		s.memory.Set(k, e)
+	}
+}
+
+func (s *section) recall(k key) (e *entry) {
+	if s.memory != nil {
+		e, _ = s.memory.GetIfPresent(k)
+	}
+	return e
+}
+
+// own returns a row whose lists the caller may change.
+func own(row dag.Row) dag.Row {
+	row.Values, row.Pieces, row.Notes = slices.Clone(row.Values), slices.Clone(row.Pieces), slices.Clone(row.Notes)
+	for i, piece := range row.Pieces {
+		row.Pieces[i] = slices.Clone(piece)
+	}
+	return row
+}
+
+// sound reports whether a row is the step's own answer, and not an error or what stood in for one.
+func sound(row dag.Row) bool {
+	return row.Err == nil && !slices.ContainsFunc(row.Notes, func(note dag.Note) bool { return note.Kind != dag.Truncated })
+}
+
+// trim returns a row without the outputs that are not wanted, and the size of the rest.
+func trim(row dag.Row, wanted []bool) (_ dag.Row, size int) {
+	row = own(row)
+	for _, values := range append([][]tensor.Tensor{row.Values}, row.Pieces...) {
+		for port, value := range values {
+			if port < len(wanted) && wanted[port] {
+				size += value.Size() + value.Rank()
+			} else {
+				values[port] = tensor.Tensor{}
+			}
+		}
+	}
+	return row, size
+}
+
+// fits reports whether a row from outside has what a step's ports promise.
+func fits(row dag.Row, signature *dag.Signature) bool {
+	lists := row.Pieces
+	if signature.Flow != dag.FanOut {
+		lists = [][]tensor.Tensor{row.Values}
+	}
+	return !slices.ContainsFunc(lists, func(values []tensor.Tensor) bool {
+		return !slices.EqualFunc(values, signature.Outputs, func(t tensor.Tensor, port dag.Port) bool { return t.Absent() || port.Type.Holds(t) })
+	})
+}

@@ -1,0 +1,169 @@
+package cache
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"time"
+	"unsafe"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// An entry in Redis is:
+//
+//	magic, which ends in the format's version
+//	when it was computed, in milliseconds since 1970
+//	the row: a list of tensors, and a list of pieces, each a list of tensors
+//	a list of notes on text that was cut, each a step and a message
+//	the CRC-32C of the key and of all that, in 4 bytes
+//
+// A number is a varint, and a list or a string starts with its length. A tensor is its type's number and, unless
+// that is 0 for an absent one, its shape as a list, and its elements: strings, or little-endian memory.
+// The version is in each key too, so two formats never overwrite each other.
+const magic = "tutti\x01"
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func checksum(k key, data []byte) uint32 {
+	return crc32.Update(crc32.Checksum(k[:], castagnoli), castagnoli, data)
+}
+
+func encode(k key, written time.Time, row dag.Row) []byte {
+	data := appendRow(binary.AppendUvarint([]byte(magic), uint64(written.UnixMilli())), row)
+	data = appendCount(data, len(row.Notes))
+	for _, note := range row.Notes {
+		data = appendText(appendText(data, note.Step), note.Message)
+	}
+	return binary.LittleEndian.AppendUint32(data, checksum(k, data))
+}
+
+func appendCount(dst []byte, n int) []byte { return binary.AppendUvarint(dst, uint64(n)) }
+
+func appendText(dst []byte, text string) []byte { return append(appendCount(dst, len(text)), text...) }
+
+func appendRow(dst []byte, row dag.Row) []byte {
+	dst = appendCount(appendValues(dst, row.Values), len(row.Pieces))
+	for _, piece := range row.Pieces {
+		dst = appendValues(dst, piece)
+	}
+	return dst
+}
+
+func appendValues(dst []byte, values []tensor.Tensor) []byte {
+	dst = appendCount(dst, len(values))
+	for _, t := range values {
+		if dst = appendCount(dst, int(t.DType())); t.Absent() {
+			continue
+		}
+		dst = appendCount(dst, t.Rank())
+		for axis := range t.Rank() {
+			dst = appendCount(dst, t.Dim(axis))
+		}
+		if !t.DType().IsText() {
+			dst = append(dst, t.Raw()...)
+			continue
+		}
+		for _, text := range tensor.Values[string](t) {
+			dst = appendText(dst, text)
+		}
+	}
+	return dst
+}
+
+// decode returns nil for anything but the entry of this key. The entry shares no memory with data.
+func decode(k key, data []byte) *entry {
+	end := len(data) - crc32.Size
+	if end < len(magic) || string(data[:len(magic)]) != magic || checksum(k, data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
+		return nil
+	}
+	r := reader{rest: data[len(magic):end], weight: entryWeight + len(data)}
+	e := &entry{written: time.UnixMilli(int64(r.number()))}
+	e.row.Values = r.values()
+	for range r.count() {
+		e.row.Pieces = append(e.row.Pieces, r.values())
+	}
+	for range r.count() {
+		e.row.Notes = append(e.row.Notes, dag.Note{Step: r.text(), Kind: dag.Truncated, Message: r.text()})
+	}
+	if r.bad || len(r.rest) > 0 {
+		return nil
+	}
+	e.weight.Store(uint32(r.weight))
+	return e
+}
+
+// reader gives zeros after a fault.
+type reader struct {
+	rest   []byte
+	bad    bool
+	weight int // the memory of what it has made
+}
+
+func (r *reader) require(ok bool) bool {
+	if !ok {
+		r.rest, r.bad = nil, true
+	}
+	return !r.bad
+}
+
+func (r *reader) number() int {
+	n, size := binary.Uvarint(r.rest)
+	if !r.require(size > 0 && n < 1<<62) {
+		return 0
+	}
+	r.rest = r.rest[size:]
+	return int(n)
+}
+
+// count reads the length of a list, whose every item takes at least a byte.
+func (r *reader) count() int {
+	if n := r.number(); r.require(n <= len(r.rest)) {
+		return n
+	}
+	return 0
+}
+
+func (r *reader) take(size int) (taken []byte) {
+	if r.require(size <= len(r.rest)) {
+		taken, r.rest = r.rest[:size], r.rest[size:]
+	}
+	return taken
+}
+
+func (r *reader) text() string {
+	r.weight += int(unsafe.Sizeof(""))
+	return string(r.take(r.count()))
+}
+
+func (r *reader) values() (values []tensor.Tensor) {
+	for range r.count() {
+		values, r.weight = append(values, r.tensor()), r.weight+2*int(unsafe.Sizeof(tensor.Tensor{}))
+	}
+	return values
+}
+
+func (r *reader) tensor() (t tensor.Tensor) {
+	code := r.number()
+	if code == int(tensor.Any) || !r.require(code <= int(tensor.JSON)) {
+		return t
+	}
+	dtype, shape := tensor.DType(code), make([]int, r.count())
+	for axis := range shape {
+		shape[axis] = r.number()
+	}
+	count, err := tensor.Count(shape)
+	switch {
+	case !r.require(err == nil && count <= len(r.rest)):
+	case dtype.IsText():
+		texts := make([]string, count)
+		for i := range texts {
+			texts[i] = r.text()
+		}
+		t = tensor.New(texts, shape...).As(dtype)
+	default:
+		t, err = tensor.FromRaw(dtype, r.take(count*dtype.Size()), shape...)
+		r.require(err == nil)
+	}
+	return t
+}

@@ -1,0 +1,116 @@
+package rediscache
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// A call that works takes 1 off the score. So three failures in a row trip it, and so does one in ten for
+	// long, as when one node of a cluster hangs.
+	readScore, lookScore, tripScore = 10, 20, 30
+
+	lookEvery = time.Second
+	// The least time away doubles up to maxAway while Redis keeps failing again within calm.
+	maxAway = 16 * time.Second
+	calm    = time.Minute
+)
+
+// health decides whether requests go to Redis. Only the watcher tries one that they stay away from.
+type health struct {
+	away atomic.Bool
+
+	mu            sync.Mutex
+	score         int
+	left, refusal time.Time // when it last tripped, and when a refusal was last logged
+	least         time.Duration
+}
+
+func (h *health) worked() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.score = max(0, h.score-1)
+}
+
+func (h *health) failed(score int, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.score = min(h.score+score, tripScore); h.score < tripScore || h.away.Swap(true) {
+		return
+	}
+	if h.least = min(2*h.least, maxAway); time.Since(h.left) > calm {
+		h.least = lookEvery
+	}
+	h.left = time.Now()
+	slog.Warn("the cache goes on without Redis until it answers again", "error", words(err))
+}
+
+func (h *health) looked() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.score = max(0, h.score-1); h.away.Load() && time.Since(h.left) >= h.least {
+		h.score = 0
+		h.away.Store(false)
+		slog.Info("the cache uses Redis again")
+	}
+}
+
+func (h *health) refused(err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if time.Since(h.refusal) > calm {
+		h.refusal = time.Now()
+		slog.Warn("Redis refuses the cache's new entries", "error", words(err))
+	}
+}
+
+// words leaves out the arguments that a server quotes of a command that it does not know.
+func words(err error) string {
+	text, _, _ := strings.Cut(err.Error(), ", with args")
+	return text
+}
+
+func (s *Store) watch() {
+	for {
+		select {
+		case <-s.closing.Done():
+			return
+		case <-time.After(lookEvery):
+		}
+		start := time.Now()
+		err := s.look()
+		if took := time.Since(start); err == nil && took > s.timeout {
+			err = fmt.Errorf("it took %s to answer, and the timeout is %s", took.Round(time.Millisecond), s.timeout)
+		}
+		if err == nil {
+			s.health.looked()
+		} else if s.closing.Err() == nil {
+			s.health.failed(lookScore, err)
+		}
+	}
+}
+
+// look reads the mark that Clear leaves. To be returned to, a cluster must answer on all its masters.
+func (s *Store) look() error {
+	ctx, cancel := context.WithTimeout(s.closing, s.timeout+patience)
+	defer cancel()
+	mark, err := s.client.Get(ctx, markKey).Result()
+	if !missing(err) {
+		return err
+	}
+	if mark != "" && mark != s.mark {
+		s.mark = mark
+		s.cleared()
+	}
+	if cluster, ok := s.client.(*redis.ClusterClient); ok && s.health.away.Load() {
+		return cluster.ForEachMaster(ctx, func(ctx context.Context, node *redis.Client) error { return node.Ping(ctx).Err() })
+	}
+	return nil
+}
