@@ -1,3 +1,5 @@
+//go:build unix
+
 // Command tokenizers makes one timed pass over some texts with tutti's tokenizer, for compare.py.
 //
 // Its arguments are a tokenizer.json and a JSON list of texts.
