@@ -58,6 +58,24 @@ func FuzzHTTP(f *testing.F) {
 	})
 }
 
+func FuzzGenerate(f *testing.F) {
+	f.Add(`{"id":"a","x":[1,2,3,4],"k":1.5,"parameters":{"text":"a\n","z":true}}`)
+	f.Add(`{"x":[[1],[2]],"text":["a"],"text":null}`)
+	inputs := []*pb.ModelMetadataResponse_TensorMetadata{
+		kserve.Describe("x", tensor.TypeOf(tensor.Int8, tensor.Variable, 2)), kserve.Describe("text", tensor.TypeOf(tensor.Bytes, 1)),
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		r, err := kserve.ReadGenerate(binary(text, ""), fuzzLimit, inputs)
+		if settle(t, r, err); err != nil {
+			return
+		}
+		echo, err := (&kserve.Response{ID: r.ID, Parameters: r.Parameters, Outputs: r.Inputs}).Generated()
+		if err == nil && (!json.Valid(echo) || strings.ContainsAny(string(echo), "\r\n")) {
+			t.Fatalf("%q is not one line of JSON", echo)
+		}
+	})
+}
+
 func FuzzGRPC(f *testing.F) {
 	f.Add(must(proto.Marshal(typed("INT8", 2, &contents{IntContents: []int32{1, -1}}))))
 	f.Add(must(proto.Marshal(typed("BYTES", 1, nil, []byte("\x01\x00\x00\x00a")))))

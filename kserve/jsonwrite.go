@@ -169,29 +169,37 @@ func (w *writer) parameters(p Parameters) {
 	}
 	w.text(`,"parameters":{`)
 	for _, key := range slices.Sorted(maps.Keys(p)) {
-		value, err := canonical(key, p[key])
-		w.fail(err)
-		w.comma()
-		w.field("", key)
-		w.text(":")
-		switch v := value.(type) {
-		case bool:
-			w.json = strconv.AppendBool(w.json, v)
-		case int64:
-			w.json = strconv.AppendInt(w.json, v, 10)
-		case uint64:
-			w.json = strconv.AppendUint(w.json, v, 10)
-		case string:
-			w.field("", v)
-		case float64:
-			if !allFinite([]float64{v}) {
-				w.fail(invalid("parameter %.80q is not finite, which JSON needs", key))
-			}
-			start := len(w.json)
-			if w.json = strconv.AppendFloat(w.json, v, 'g', -1, 64); !bytes.ContainsAny(w.json[start:], ".e") {
-				w.text(".0") // or it would arrive as an integer
-			}
-		}
+		w.parameter(key, p[key])
 	}
 	w.text("}")
+}
+
+func (w *writer) key(name string) {
+	w.comma()
+	w.field("", name)
+	w.text(":")
+}
+
+func (w *writer) parameter(key string, given any) {
+	value, err := canonical(key, given)
+	w.fail(err)
+	w.key(key)
+	switch v := value.(type) {
+	case bool:
+		w.json = strconv.AppendBool(w.json, v)
+	case int64:
+		w.json = strconv.AppendInt(w.json, v, 10)
+	case uint64:
+		w.json = strconv.AppendUint(w.json, v, 10)
+	case string:
+		w.field("", v)
+	case float64:
+		if !allFinite([]float64{v}) {
+			w.fail(invalid("parameter %.80q is not finite, which JSON needs", key))
+		}
+		start := len(w.json)
+		if w.json = strconv.AppendFloat(w.json, v, 'g', -1, 64); !bytes.ContainsAny(w.json[start:], ".e") {
+			w.text(".0") // or it would arrive as an integer
+		}
+	}
 }

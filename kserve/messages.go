@@ -55,13 +55,39 @@ func UnmarshalJSON(text []byte, m proto.Message) error {
 	if walk(); s.end() != nil {
 		return s.err
 	}
-	if _, ok := m.(*pb.RepositoryIndexResponse); ok {
+	switch m := m.(type) {
+	case *pb.RepositoryIndexResponse:
 		text = slices.Concat([]byte(`{"models":`), text, []byte("}"))
+	case *pb.RepositoryModelLoadRequest:
+		return unmarshalControl(text, &m.Parameters)
+	case *pb.RepositoryModelUnloadRequest:
+		return unmarshalControl(text, &m.Parameters)
 	}
 	if err := (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(text, m); err != nil {
 		return invalid("the JSON is no %s: %.200s", m.ProtoReflect().Descriptor().Name(), err.Error())
 	}
 	return nil
+}
+
+// unmarshalControl reads the body of a load or an unload, whose parameters are bare values.
+func unmarshalControl(text []byte, into *map[string]*pb.ModelRepositoryParameter) error {
+	var given Parameters
+	s := newScanner(text)
+	s.fields([]string{"parameters"}, func(string) { given = s.parameters() })
+	*into = map[string]*pb.ModelRepositoryParameter{}
+	for key, value := range given {
+		parameter := &pb.ModelRepositoryParameter{}
+		switch v := value.(type) {
+		case bool:
+			parameter.ParameterChoice = &pb.ModelRepositoryParameter_BoolParam{BoolParam: v}
+		case string:
+			parameter.ParameterChoice = &pb.ModelRepositoryParameter_StringParam{StringParam: v}
+		default:
+			s.fail(invalid("parameter %.80q must be a bool or a string", key))
+		}
+		(*into)[key] = parameter
+	}
+	return s.end()
 }
 
 // ErrorJSON returns the body of an HTTP reply that reports a failure.

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gin-gonic/gin"
 	"go.uber.org/goleak"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -64,6 +65,14 @@ ensembles:
     inputs: {blob: bytes}
     steps: [{name: p, kind: probe, inputs: {text: blob}}]
     outputs: {same: blob}
+  speak:
+    inputs: {text: string}
+    steps: [{name: s, kind: speaker}]
+    outputs: {said: s.said, ids: s.ids, end: s.end}
+  respond:
+    inputs: {text: string}
+    steps: [{name: s, kind: speaker, responses: true}]
+    outputs: {said: s.said}
   pending:
     inputs: {text: string}
     steps: [{name: far, kind: probe, away: true}]
@@ -106,6 +115,8 @@ func (p *probe) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 			return errors.New("it failed" + strings.Repeat(" é", 10000))
 		case "cut":
 			out.Notes = []dag.Note{{Kind: dag.Truncated, Message: "it was long"}}
+		case "who":
+			text = fmt.Sprint(req.ID, " ", req.Priority)
 		case "yes":
 			out.Values[4] = tensor.Scalar(true)
 		}
@@ -131,6 +142,7 @@ func (p *probe) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 // tutti is a service with all its doors, on loopback.
 type tutti struct {
 	service *gateway.Service
+	router  *gin.Engine
 	web     *httptest.Server
 	server  *kserve.GRPCServer
 	conn    *grpc.ClientConn
@@ -142,16 +154,18 @@ type tutti struct {
 }
 
 func testLimits() gateway.Limits {
-	return gateway.Limits{BodyBytes: 64 << 10, TextBytes: 32 << 10, Rows: 16, Requests: 256, Timeout: time.Minute}
+	limits := gateway.DefaultLimits()
+	limits.BodyBytes, limits.TextBytes, limits.Rows, limits.Requests, limits.Timeout = 64<<10, 32<<10, 16, 256, time.Minute
+	return limits
 }
 
 // listen opens the doors of a service that is not ready.
 func listen(t *testing.T, limits gateway.Limits) *tutti {
 	t.Helper()
 	s := &tutti{service: gateway.New(limits), entered: make(chan string, 1024), gate: make(chan struct{})}
-	router := rest.New(s.service)
-	kserve.AddRoutes(router, s.service)
-	s.web, s.server = httptest.NewServer(router), kserve.NewGRPCServer(s.service)
+	s.router = rest.New(s.service)
+	kserve.AddRoutes(s.router, s.service)
+	s.web, s.server = httptest.NewServer(s.router), kserve.NewGRPCServer(s.service)
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	go func() { _ = s.server.Serve(listener) }()
 	s.conn = must(grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy()))
@@ -168,7 +182,8 @@ func listen(t *testing.T, limits gateway.Limits) *tutti {
 func (s *tutti) load(t *testing.T) *tutti {
 	t.Helper()
 	kind := dag.Kind{Name: "probe", New: func() dag.Config { return &probe{tutti: s} }}
-	loaded, err := configs.Load(t.Context(), testenv.File(t, "tutti.yaml", config), configs.Options{Kinds: []dag.Kind{kind}})
+	streaming := dag.Kind{Name: "speaker", New: func() dag.Config { return &speaker{tutti: s} }}
+	loaded, err := configs.Load(t.Context(), testenv.File(t, "tutti.yaml", config), configs.Options{Kinds: []dag.Kind{kind, streaming}})
 	if err == nil {
 		err = s.service.Start(t.Context(), loaded)
 	}

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/tap"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
@@ -39,18 +40,19 @@ type GRPCServer struct {
 // An interceptor must be a chained one.
 func NewGRPCServer(service *gateway.Service, options ...grpc.ServerOption) *GRPCServer {
 	limits := service.Limits()
+	stopping, stop := context.WithCancel(context.Background())
+	door := &grpcDoor{service: service, stopping: stopping.Done()}
 	server := grpc.NewServer(append([]grpc.ServerOption{
 		grpc.ForceServerCodecV2(wire.Codec{MaxBytes: limits.BodyBytes}),
 		grpc.MaxRecvMsgSize(limits.BodyBytes),
-		grpc.MaxConcurrentStreams(uint32(min(limits.Requests, math.MaxInt32)+spareStreams)),
+		grpc.MaxConcurrentStreams(uint32(min(limits.Requests, math.MaxInt32) + spareStreams)),
 		grpc.ConnectionTimeout(handshakeTimeout),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingInterval}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: minClientPing, PermitWithoutStream: true}),
 		grpc.InTapHandle(limitArrival(limits.Timeout)),
-		grpc.UnaryInterceptor(guard),
+		grpc.UnaryInterceptor(door.guard),
+		grpc.StreamInterceptor(door.guardStream),
 	}, options...)...)
-	stopping, stop := context.WithCancel(context.Background())
-	door := &grpcDoor{core: core{service}, stopping: stopping.Done()}
 	server.RegisterService(door.description(), door)
 	grpc_health_v1.RegisterHealthServer(server, health{door: door})
 	reflection.Register(server)
@@ -80,20 +82,52 @@ func limitArrival(timeout time.Duration) tap.ServerInHandle {
 	}
 }
 
-// guard turns a call's error or panic into a status.
-func guard(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (response any, err error) {
+// open are the calls that need no guest: those of health, which need no credentials, and one that has its lease.
+var open = map[string]bool{
+	pb.GRPCInferenceService_ServerLive_FullMethodName:  true,
+	pb.GRPCInferenceService_ServerReady_FullMethodName: true,
+	pb.GRPCInferenceService_ModelInfer_FullMethodName:  true,
+	grpc_health_v1.Health_Check_FullMethodName:         true,
+	grpc_health_v1.Health_List_FullMethodName:          true,
+	grpc_health_v1.Health_Watch_FullMethodName:         true,
+}
+
+type guestKey struct{}
+
+// guestOf returns the guest that guard has let in.
+func guestOf(ctx context.Context) guest { return ctx.Value(guestKey{}).(guest) }
+
+// guard identifies a caller, and turns a call's error or panic into a status.
+func (d *grpcDoor) guard(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (response any, err error) {
 	defer func() {
 		if err != nil {
 			err = refuse(err).status()
 		}
 	}()
 	defer dag.Recover(&err)
+	if !open[info.FullMethod] {
+		g, err := identify(d.service, gateway.OverGRPC(ctx))
+		if err != nil {
+			return nil, err
+		}
+		ctx = context.WithValue(ctx, guestKey{}, g)
+	}
 	return handler(ctx, request)
+}
+
+// guardStream refuses an unknown caller at once, with the code. Each request on a stream is admitted by itself too.
+func (d *grpcDoor) guardStream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	if !open[info.FullMethod] {
+		if _, err := d.service.Identify(gateway.OverGRPC(stream.Context())); err != nil {
+			return refuse(err).status()
+		}
+	}
+	return handler(server, stream)
 }
 
 type grpcDoor struct {
 	pb.UnsafeGRPCInferenceServiceServer
-	core
+	service  *gateway.Service
 	stopping <-chan struct{}
 	// lease is set in the copy of the door that answers one ModelInfer.
 	lease gateway.Lease
@@ -118,24 +152,28 @@ func (d *grpcDoor) description() *grpc.ServiceDesc {
 }
 
 func (d *grpcDoor) ModelInfer(ctx context.Context, message *pb.ModelInferRequest) (*pb.ModelInferResponse, error) {
-	m, request, err := d.decode(d.lease, message)
+	x, err := decode(d.lease, message, proto.Size(message))
 	if err != nil {
 		return nil, err
 	}
-	response, err := d.infer(ctx, d.lease, m, request)
+	response, err := x.answer(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return response.Proto()
 }
 
-func (d *grpcDoor) decode(lease gateway.Lease, message *pb.ModelInferRequest) (model, *wire.Request, error) {
-	request, err := wire.RequestFromProto(message, d.service.Limits().BodyBytes)
-	if err != nil {
-		return model{}, nil, err
+func decode(lease gateway.Lease, message *pb.ModelInferRequest, size int) (x *inference, err error) {
+	x = &inference{lease: lease}
+	if err = lease.Reserve(size); err != nil {
+		return nil, err
 	}
-	m, err := admit(lease, request.Model, request.Version)
-	return m, request, err
+	if x.request, err = wire.RequestFromProto(message, lease.Limits().BodyBytes); err != nil {
+		return nil, err
+	}
+	x.model, err = catalogOf(lease).usable(x.request.Model, x.request.Version)
+	x.request.Version = x.version
+	return x, err
 }
 
 func (*grpcDoor) ServerLive(context.Context, *pb.ServerLiveRequest) (*pb.ServerLiveResponse, error) {
@@ -146,16 +184,41 @@ func (d *grpcDoor) ServerReady(context.Context, *pb.ServerReadyRequest) (*pb.Ser
 	return &pb.ServerReadyResponse{Ready: d.service.Ready()}, nil
 }
 
-func (d *grpcDoor) ModelReady(_ context.Context, r *pb.ModelReadyRequest) (*pb.ModelReadyResponse, error) {
-	return &pb.ModelReadyResponse{Ready: d.ready(r.GetName(), r.GetVersion()) == nil}, nil
+func (*grpcDoor) ServerMetadata(context.Context, *pb.ServerMetadataRequest) (*pb.ServerMetadataResponse, error) {
+	return serverMetadata(), nil
 }
 
-func (*grpcDoor) RepositoryModelLoad(context.Context, *pb.RepositoryModelLoadRequest) (*pb.RepositoryModelLoadResponse, error) {
-	return nil, errModelControl
+func (*grpcDoor) ModelReady(ctx context.Context, r *pb.ModelReadyRequest) (*pb.ModelReadyResponse, error) {
+	err := guestOf(ctx).ready(r.GetName(), r.GetVersion())
+	if dag.CodeOf(err) == dag.Forbidden {
+		return nil, err
+	}
+	return &pb.ModelReadyResponse{Ready: err == nil}, nil
 }
 
-func (*grpcDoor) RepositoryModelUnload(context.Context, *pb.RepositoryModelUnloadRequest) (*pb.RepositoryModelUnloadResponse, error) {
-	return nil, errModelControl
+func (*grpcDoor) ModelMetadata(ctx context.Context, r *pb.ModelMetadataRequest) (*pb.ModelMetadataResponse, error) {
+	return guestOf(ctx).metadata(ctx, r.GetName(), r.GetVersion())
+}
+
+func (*grpcDoor) ModelConfig(ctx context.Context, r *pb.ModelConfigRequest) (*pb.ModelConfigResponse, error) {
+	config, err := guestOf(ctx).config(ctx, r.GetName(), r.GetVersion())
+	return &pb.ModelConfigResponse{Config: config}, err
+}
+
+func (*grpcDoor) ModelStatistics(ctx context.Context, r *pb.ModelStatisticsRequest) (*pb.ModelStatisticsResponse, error) {
+	return guestOf(ctx).statistics(ctx, r.GetName(), r.GetVersion())
+}
+
+func (*grpcDoor) RepositoryIndex(ctx context.Context, r *pb.RepositoryIndexRequest) (*pb.RepositoryIndexResponse, error) {
+	return guestOf(ctx).index(r)
+}
+
+func (*grpcDoor) RepositoryModelLoad(ctx context.Context, r *pb.RepositoryModelLoadRequest) (*pb.RepositoryModelLoadResponse, error) {
+	return &pb.RepositoryModelLoadResponse{}, guestOf(ctx).load(ctx, r)
+}
+
+func (*grpcDoor) RepositoryModelUnload(ctx context.Context, r *pb.RepositoryModelUnloadRequest) (*pb.RepositoryModelUnloadResponse, error) {
+	return &pb.RepositoryModelUnloadResponse{}, guestOf(ctx).unload(ctx, r)
 }
 
 func (*grpcDoor) TraceSetting(context.Context, *pb.TraceSettingRequest) (*pb.TraceSettingResponse, error) {

@@ -1,50 +1,59 @@
 package kserve
 
 import (
-	"context"
+	"errors"
+	"io"
 	"net/http"
+	"time"
 
 	"github.com/gin-gonic/gin"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/gateway/internal/web"
 	wire "github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// maxIndexBytes bounds the body of a request for the index, which holds one flag.
-const maxIndexBytes = 4 << 10
+const (
+	doorName = "kserve"
+	// maxControlBytes bounds the body of a request to the repository, which holds one flag.
+	maxControlBytes = 4 << 10
+	// slowestRead is the bytes a second at which a caller must read a response that is larger than that.
+	slowestRead = 256 << 10
+)
 
 // AddRoutes adds the v2 routes to the plain door's router, which has the two of /v2/health.
 func AddRoutes(router gin.IRouter, service *gateway.Service) {
-	d := httpDoor{core{service}}
+	d := httpDoor{service}
 	v2 := router.Group("/v2")
-	v2.GET("", answer(func(c *gin.Context) (proto.Message, error) { return d.ServerMetadata(c.Request.Context(), nil) }))
-	v2.GET("/models/stats", answer(d.statistics))
-	v2.POST("/repository/index", answer(d.index))
+	v2.GET("", d.describe(func(*gin.Context, guest) (proto.Message, error) { return serverMetadata(), nil }))
+	v2.GET("/models/stats", d.describe(getStatistics))
+	v2.POST("/repository/index", d.describe(postIndex))
+	v2.POST("/repository/models/:model/load", d.receive(postLoad))
+	v2.POST("/repository/models/:model/unload", d.receive(postUnload))
 	for _, path := range []string{"/models/:model", "/models/:model/versions/:version"} {
-		v2.GET(path, answer(d.metadata))
-		v2.GET(path+"/ready", handle(func(c *gin.Context) error { return d.ready(c.Param("model"), c.Param("version")) }))
-		v2.GET(path+"/config", answer(d.modelConfig))
-		v2.GET(path+"/stats", answer(d.statistics))
-		v2.POST(path+"/infer", handle(d.modelInfer))
+		v2.GET(path, d.describe(getMetadata))
+		v2.GET(path+"/ready", d.receive(func(c *gin.Context, g guest) error { return g.ready(c.Param("model"), c.Param("version")) }))
+		v2.GET(path+"/config", d.describe(getConfig))
+		v2.GET(path+"/stats", d.describe(getStatistics))
+		v2.POST(path+"/infer", d.run(readInfer, infer))
+		v2.POST(path+"/generate", d.run(readGenerate, generate))
+		v2.POST(path+"/generate_stream", d.run(readGenerate, generateStream))
 	}
 
 	decline := func(err error, paths ...string) {
 		for _, path := range paths {
-			v2.Match([]string{http.MethodGet, http.MethodPost}, path, handle(func(*gin.Context) error { return err }))
+			v2.Match([]string{http.MethodGet, http.MethodPost}, path, d.receive(func(*gin.Context, guest) error { return err }))
 		}
 	}
-	decline(errModelControl, "/repository/models/:model/load", "/repository/models/:model/unload")
 	decline(errSettings, "/logging", "/trace/setting", "/models/:model/trace/setting")
 	decline(errSharedMemory, "/systemsharedmemory/*rest", "/cudasharedmemory/*rest")
-	decline(errGenerate, "/models/:model/generate", "/models/:model/generate_stream",
-		"/models/:model/versions/:version/generate", "/models/:model/versions/:version/generate_stream")
 }
 
-type httpDoor struct{ core }
+type httpDoor struct{ service *gateway.Service }
 
 func handle(f func(*gin.Context) error) gin.HandlerFunc {
 	guarded := func(c *gin.Context) (err error) {
@@ -54,111 +63,155 @@ func handle(f func(*gin.Context) error) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		if err := guarded(c); err != nil {
 			r := refuse(err)
-			if r.http == http.StatusTooManyRequests {
+			if r.http == http.StatusTooManyRequests && c.Writer.Header().Get("Retry-After") == "" {
 				c.Header("Retry-After", "1")
 			}
-			c.Data(r.http, gin.MIMEJSON, wire.ErrorJSON(r.message))
+			web.Send(c, r.http, wire.ErrorJSON(r.message), true)
 		}
 	}
 }
 
-func answer(f func(*gin.Context) (proto.Message, error)) gin.HandlerFunc {
+// receive handles a route that runs nothing.
+func (d httpDoor) receive(f func(*gin.Context, guest) error) gin.HandlerFunc {
 	return handle(func(c *gin.Context) error {
-		message, err := f(c)
+		g, err := identify(d.service, web.Caller(doorName, c))
+		if err != nil {
+			return err
+		}
+		return f(c, g)
+	})
+}
+
+// describe is receive for a route that answers with a message.
+func (d httpDoor) describe(f func(*gin.Context, guest) (proto.Message, error)) gin.HandlerFunc {
+	return d.receive(func(c *gin.Context, g guest) error {
+		message, err := f(c, g)
 		if err != nil {
 			return err
 		}
 		text, err := wire.MarshalJSON(message)
 		if err == nil {
-			c.Data(http.StatusOK, gin.MIMEJSON, text)
+			web.Send(c, http.StatusOK, text, true)
 		}
 		return err
 	})
 }
 
-func (d httpDoor) metadata(c *gin.Context) (proto.Message, error) {
-	return d.ModelMetadata(c.Request.Context(), &pb.ModelMetadataRequest{Name: c.Param("model"), Version: c.Param("version")})
+func getMetadata(c *gin.Context, g guest) (proto.Message, error) {
+	return g.metadata(c.Request.Context(), c.Param("model"), c.Param("version"))
 }
 
-func (d httpDoor) modelConfig(c *gin.Context) (proto.Message, error) {
-	response, err := d.ModelConfig(c.Request.Context(), &pb.ModelConfigRequest{Name: c.Param("model"), Version: c.Param("version")})
-	return response.GetConfig(), err
+func getConfig(c *gin.Context, g guest) (proto.Message, error) {
+	return g.config(c.Request.Context(), c.Param("model"), c.Param("version"))
 }
 
-func (d httpDoor) statistics(c *gin.Context) (proto.Message, error) {
-	return d.ModelStatistics(c.Request.Context(), &pb.ModelStatisticsRequest{Name: c.Param("model"), Version: c.Param("version")})
+func getStatistics(c *gin.Context, g guest) (proto.Message, error) {
+	return g.statistics(c.Request.Context(), c.Param("model"), c.Param("version"))
 }
 
-func (d httpDoor) index(c *gin.Context) (proto.Message, error) {
+func postIndex(c *gin.Context, g guest) (proto.Message, error) {
 	var request pb.RepositoryIndexRequest
-	body, err := wire.ReadBody(c.Request.Header, c.Request.Body, c.Request.ContentLength, maxIndexBytes)
-	if err == nil && len(body) > 0 {
-		err = wire.UnmarshalJSON(body, &request)
+	if err := readControl(c.Request, &request); err != nil {
+		return nil, err
 	}
-	if err != nil {
-		return nil, bodyFault(c.Request, err)
-	}
-	return d.RepositoryIndex(c.Request.Context(), &request)
+	return g.index(&request)
 }
 
-func (d httpDoor) modelInfer(c *gin.Context) error {
-	lease, err := d.service.Hold(gateway.OverHTTP("kserve", c.Writer, c.Request))
-	if err != nil {
+func postLoad(c *gin.Context, g guest) error {
+	var request pb.RepositoryModelLoadRequest
+	if err := readControl(c.Request, &request); wire.CodeOf(err) == wire.TooLarge {
+		return errLoadOverride
+	} else if err != nil {
 		return err
 	}
-	defer lease.Release()
-	ctx, name, version := c.Request.Context(), c.Param("model"), c.Param("version")
-	m, err := admit(lease, name, version)
-	if err != nil {
+	request.ModelName = c.Param("model")
+	// A load may take longer than any inference. A writer with no deadlines is no connection.
+	_ = http.NewResponseController(c.Writer).SetWriteDeadline(time.Time{})
+	return g.load(c.Request.Context(), &request)
+}
+
+func postUnload(c *gin.Context, g guest) error {
+	var request pb.RepositoryModelUnloadRequest
+	if err := readControl(c.Request, &request); err != nil {
 		return err
 	}
-	request, err := wire.ReadRequest(c.Request, d.service.Limits().BodyBytes, func() (string, tensor.Type, error) {
-		if m.plan != nil {
-			return rawInput(m.plan)
+	request.ModelName = c.Param("model")
+	return g.unload(c.Request.Context(), &request)
+}
+
+// readControl reads a body that may be empty.
+func readControl(r *http.Request, into proto.Message) error {
+	body, err := wire.ReadBody(r.Header, r.Body, r.ContentLength, maxControlBytes)
+	if err == nil && len(body) > 0 {
+		err = wire.UnmarshalJSON(body, into)
+	}
+	return bodyFault(r, err)
+}
+
+// run handles a route that runs a model. It reads no body that it would refuse.
+func (d httpDoor) run(read func(*http.Request, *inference) (*wire.Request, error), reply func(*gin.Context, *inference) error) gin.HandlerFunc {
+	return handle(func(c *gin.Context) (err error) {
+		var x inference
+		if x.lease, err = d.service.Hold(web.Caller(doorName, c)); err != nil {
+			return err
 		}
-		return remoteRawInput(ctx, m, name, version)
+		defer x.lease.Release()
+		if x.model, err = catalogOf(x.lease).usable(c.Param("model"), c.Param("version")); err != nil {
+			return err
+		}
+		metered := *c.Request
+		metered.Body = io.NopCloser(web.Metered(x.lease, c.Request.Body))
+		if x.request, err = read(&metered, &x); err != nil {
+			return bodyFault(c.Request, err)
+		}
+		if compressed(c.Request) { // what has been counted is not what is held
+			for _, in := range x.request.Inputs {
+				if err := x.lease.Reserve(in.Value.Size()); err != nil {
+					return err
+				}
+			}
+		}
+		x.request.Model, x.request.Version = x.name, x.version
+		return reply(c, &x)
 	})
-	if err != nil {
-		return bodyFault(c.Request, err)
-	}
-	request.Model, request.Version = name, version
-	response, err := d.infer(ctx, lease, m, request)
+}
+
+func readInfer(r *http.Request, x *inference) (*wire.Request, error) {
+	return wire.ReadRequest(r, x.lease.Limits().BodyBytes, func() (string, tensor.Type, error) {
+		config, err := x.config(r.Context(), 1)
+		if err != nil {
+			return "", tensor.Type{}, err
+		}
+		return rawInput(config)
+	})
+}
+
+func infer(c *gin.Context, x *inference) error {
+	response, err := x.answer(c.Request.Context())
 	if err != nil {
 		return err
 	}
 	body, err := response.Body()
-	if err == nil {
-		_ = body.Compress(wire.AcceptedEncoding(c.Request.Header)).Send(c.Writer) // it fails only for a caller who has left
+	if err != nil {
+		return err
 	}
-	return err
+	if body = body.Compress(wire.AcceptedEncoding(c.Request.Header)); body.Len() > slowestRead {
+		allowed := gateway.WriteTimeout + time.Duration(body.Len()/slowestRead)*time.Second
+		_ = http.NewResponseController(c.Writer).SetWriteDeadline(time.Now().Add(allowed)) // a recorder has none
+	}
+	_ = body.Send(c.Writer) // it fails only for a caller who has left
+	return nil
 }
+
+func compressed(r *http.Request) bool { return r.Header.Get("Content-Encoding") != "" }
 
 // bodyFault makes a 400 of a body that broke off, which is no fault of the server's, and of a compression bomb.
 func bodyFault(r *http.Request, err error) error {
-	compressed := r.Header.Get("Content-Encoding") != ""
-	if code := wire.CodeOf(err); code == wire.Unreachable || code == wire.TooLarge && compressed {
-		return invalidf("%s", refuse(err).message)
+	switch code := wire.CodeOf(err); {
+	case code == wire.Unreachable && dag.CodeOf(err) == dag.Overloaded: // the service broke it off
+		return errors.Unwrap(err)
+	case code == wire.Unreachable, code == wire.TooLarge && compressed(r):
+		return invalidf("%s", word(err).message)
 	}
 	return err
-}
-
-// remoteRawInput is rawInput for a model of the fleet.
-func remoteRawInput(ctx context.Context, m model, name, version string) (string, tensor.Type, error) {
-	config, err := m.fleet.Config(ctx, name, version)
-	if err != nil {
-		return "", tensor.Type{}, err
-	}
-	if len(config.GetInput()) != 1 {
-		return "", tensor.Type{}, errRawInputs(name, len(config.GetInput()))
-	}
-	in := config.GetInput()[0]
-	var t tensor.Type
-	if config.GetMaxBatchSize() > 0 {
-		t.Shape = []int{1}
-	}
-	for _, size := range in.GetDims() {
-		t.Shape = append(t.Shape, int(size))
-	}
-	t.DType, err = wire.ParseConfigDatatype(in.GetDataType())
-	return in.GetName(), t, err
 }

@@ -48,13 +48,13 @@ func TestRoutes(t *testing.T) {
 		{"POST /v2/repository/index", 200, `[{"name":"act","state":"READY","version":"1"},{"name":"pair","state":"READY","version":"1"},` + pending},
 		{`POST /v2/repository/index {"ready":true}`, 200, `{"name":"pair","state":"READY","version":"1"},{"name":"probe"`},
 		{`POST /v2/repository/index {"ready":`, 400, "error"},
-		{"POST /v2/repository/models/pair/load", 501, "does not load or unload"},
-		{"POST /v2/repository/models/pair/unload", 501, "does not load or unload"},
+		{"POST /v2/repository/models/pair/load", 501, "this config has none"},
+		{"POST /v2/repository/models/pair/unload", 501, "this config has none"},
 		{"POST /v2/systemsharedmemory/region/r/register", 501, "shared memory"},
 		{"GET /v2/cudasharedmemory/status", 501, "shared memory"},
 		{"GET /v2/logging", 501, "settings"},
 		{"POST /v2/models/pair/trace/setting", 501, "settings"},
-		{"POST /v2/models/pair/generate", 501, "/predict"},
+		{"GET /v2/models/speak/config", 200, `"model_transaction_policy":{"decoupled":true}`},
 	} {
 		parts := append(strings.Fields(c.call), "")
 		if reply, text := s.send(t, parts[0], parts[1], strings.NewReader(parts[2])); reply.StatusCode != c.status || !strings.Contains(text, c.has) {

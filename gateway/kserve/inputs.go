@@ -9,20 +9,59 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 	wire "github.com/tutti-gateway/tutti/kserve"
+	"github.com/tutti-gateway/tutti/kserve/pb"
 	"github.com/tutti-gateway/tutti/tensor"
 )
+
+// portFor finds an input's port, and checks its datatype.
+func portFor(ports []dag.Port, in wire.Tensor) (int, error) {
+	port := slices.IndexFunc(ports, func(p dag.Port) bool { return p.Name == in.Name })
+	if port < 0 {
+		names := make([]string, len(ports))
+		for i := range ports {
+			names[i] = ports[i].Name
+		}
+		return 0, invalidf("%s", suggest.Unknown("input", in.Name, names))
+	}
+	if want, got := wire.Datatype(ports[port].Type.DType), wire.Datatype(in.Value.DType()); want != got {
+		return 0, invalidf("input %q is %s, but the model takes %s", in.Name, got, want)
+	}
+	return port, nil
+}
+
+// wholeRow returns the one row of a plan that takes the tensors as they are on the wire.
+func wholeRow(plan *dag.Plan, inputs []wire.Tensor, batches bool) ([]dag.Row, error) {
+	ports := plan.Inputs()
+	rows := dag.NewRows(1, len(ports))
+	for _, in := range inputs {
+		port, err := portFor(ports, in)
+		if err != nil {
+			return nil, err
+		}
+		switch want := ports[port].Type; {
+		case want.Covers(tensor.TypeOf(want.DType, in.Value.Shape()...)):
+			rows[0].Values[port] = in.Value
+		case batches:
+			return nil, errShape(in.Name, tensor.TypeOf(want.DType, want.Shape[1:]...), in.Value)
+		default:
+			return nil, invalidf("input %q has the shape %s, but the model takes %s, with no axis for a batch", in.Name, spell(in.Value.Shape()), spell(want.Shape))
+		}
+	}
+	for i, port := range ports {
+		if !port.Optional && rows[0].Values[i].Absent() {
+			return nil, invalidf("input %q is missing: expected %s with the shape %s", port.Name, wire.Datatype(port.Type.DType), spell(port.Type.Shape))
+		}
+	}
+	return rows, nil
+}
 
 // splitRows cuts a request's inputs along their first axis. The rows share the inputs' memory.
 func splitRows(plan *dag.Plan, inputs []wire.Tensor, maxRows int) (rows []dag.Row, _ error) {
 	ports := plan.Inputs()
 	for _, in := range inputs {
-		port := slices.IndexFunc(ports, func(p dag.Port) bool { return p.Name == in.Name })
-		if port < 0 {
-			names := make([]string, len(ports))
-			for i := range ports {
-				names[i] = ports[i].Name
-			}
-			return nil, invalidf("%s", suggest.Unknown("input", in.Name, names))
+		port, err := portFor(ports, in)
+		if err != nil {
+			return nil, err
 		}
 		column, err := asColumn(ports[port], in.Value, maxRows)
 		if err != nil {
@@ -52,14 +91,10 @@ func splitRows(plan *dag.Plan, inputs []wire.Tensor, maxRows int) (rows []dag.Ro
 
 // asColumn checks an input against its port, and returns it with one element of the first axis for each row.
 func asColumn(port dag.Port, value tensor.Tensor, maxRows int) (none tensor.Tensor, err error) {
-	if want, got := wire.Datatype(port.Type.DType), wire.Datatype(value.DType()); want != got {
-		return none, invalidf("input %q is %s, but the model takes %s", port.Name, got, want)
-	}
 	shape := value.Shape()
 	switch {
 	case !fits(port.Type, shape):
-		return none, invalidf("input %q has the shape %s, but the model takes %s, where the first axis is the batch%s",
-			port.Name, spell(shape), wantedShape(port.Type), shapeHint(port.Type, shape, value.Len()))
+		return none, errShape(port.Name, port.Type, value)
 	case shape[0] == 0:
 		return none, invalidf("input %q has the shape %s, so the batch has no rows", port.Name, spell(shape))
 	case shape[0] > maxRows:
@@ -75,6 +110,11 @@ func asColumn(port dag.Port, value tensor.Tensor, maxRows int) (none tensor.Tens
 		return value.Reshape(shape[0])
 	}
 	return value, nil
+}
+
+func errShape(name string, row tensor.Type, value tensor.Tensor) error {
+	return invalidf("input %q has the shape %s, but the model takes %s, where the first axis is the batch%s",
+		name, spell(value.Shape()), wantedShape(row), shapeHint(row, value.Shape(), value.Len()))
 }
 
 // fits reports whether a shape is that of some rows of a type.
@@ -113,17 +153,20 @@ func wantedShape(row tensor.Type) string {
 func spell(shape []int) string { return strings.ReplaceAll(fmt.Sprint(shape), " ", ",") }
 
 // rawInput names the input that a body with no JSON stands for, and gives it one row.
-func rawInput(plan *dag.Plan) (string, tensor.Type, error) {
-	ports := plan.Inputs()
-	if len(ports) > 1 {
-		ports = slices.DeleteFunc(slices.Clone(ports), func(p dag.Port) bool { return p.Optional })
+func rawInput(config *pb.ModelConfig) (_ string, t tensor.Type, err error) {
+	inputs := config.GetInput()
+	if len(inputs) > 1 {
+		inputs = slices.DeleteFunc(slices.Clone(inputs), (*pb.ModelInput).GetOptional)
 	}
-	if len(ports) != 1 {
-		return "", tensor.Type{}, errRawInputs(plan.Name(), len(ports))
+	if len(inputs) != 1 {
+		return "", t, invalidf("a body with no JSON needs a model with one required input, and %q has %d", config.GetName(), len(inputs))
 	}
-	return ports[0].Name, batchType(1, ports[0].Type), nil
-}
-
-func errRawInputs(model string, inputs int) error {
-	return invalidf("a body with no JSON needs a model with one required input, and %q has %d", model, inputs)
+	if config.GetMaxBatchSize() > 0 {
+		t.Shape = []int{1}
+	}
+	for _, size := range inputs[0].GetDims() {
+		t.Shape = append(t.Shape, int(size))
+	}
+	t.DType, err = wire.ParseConfigDatatype(inputs[0].GetDataType())
+	return inputs[0].GetName(), t, err
 }

@@ -19,14 +19,14 @@ const (
 
 const otherWays = "send one row in each request, leave this output out, or use /predict"
 
-// respond stacks the rows' outputs, which may take maxBytes together.
-func respond(plan *dag.Plan, request *wire.Request, rows []dag.Row, maxBytes int) (*wire.Response, error) {
+// respond returns the response that holds some rows, and the outputs that none of them has.
+func (x *inference) respond(rows []dag.Row) (_ *wire.Response, absent []string, _ error) {
 	var outputs []wire.Tensor
-	var absent []string
+	wanted, maxBytes := x.request.Outputs, replyFactor*x.lease.Limits().BodyBytes
 	left := maxBytes
-	for i, port := range plan.Outputs() {
-		asked := slices.IndexFunc(request.Outputs, func(o wire.Output) bool { return o.Name == port.Name })
-		if asked < 0 && (len(request.Outputs) > 0 || port.Hidden) {
+	for i, port := range x.plan.Outputs() {
+		asked := slices.IndexFunc(wanted, func(o wire.Output) bool { return o.Name == port.Name })
+		if asked < 0 && (len(wanted) > 0 || port.Hidden) {
 			continue
 		}
 		values := make([]tensor.Tensor, len(rows))
@@ -38,27 +38,30 @@ func respond(plan *dag.Plan, request *wire.Request, rows []dag.Row, maxBytes int
 			continue
 		}
 		if left -= stackedSize(values, port.Padding != nil); left < 0 {
-			return nil, dag.Errorf(dag.TooLarge, "the outputs pass the limit of %d bytes: send fewer rows, or ask for fewer outputs", maxBytes)
+			return nil, nil, dag.Errorf(dag.TooLarge, "the outputs pass the limit of %d bytes: send fewer rows, or ask for fewer outputs", maxBytes)
+		}
+		if x.plan.Whole() {
+			outputs = append(outputs, wire.Tensor{Name: port.Name, Value: values[0]})
+			continue
 		}
 		out, err := stack(port, values)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		if asked >= 0 && request.Outputs[asked].Classes > 0 && out.Parameters != nil {
-			return nil, invalidf("output %q has rows of different lengths, so classification would rank their padding: %s", port.Name, otherWays)
+		if asked >= 0 && wanted[asked].Classes > 0 && out.Parameters != nil {
+			return nil, nil, invalidf("output %q has rows of different lengths, so classification would rank their padding: %s", port.Name, otherWays)
 		}
 		outputs = append(outputs, out)
 	}
-	answerable := *request
-	answerable.Version = onlyVersion
-	answerable.Outputs = slices.DeleteFunc(slices.Clone(request.Outputs), func(o wire.Output) bool { return slices.Contains(absent, o.Name) })
-	response, err := answerable.Answer(outputs, true, nil)
-	if err != nil {
-		return nil, err
+	answerable := *x.request
+	answerable.Version = x.version
+	answerable.Outputs = slices.DeleteFunc(slices.Clone(wanted), func(o wire.Output) bool { return slices.Contains(absent, o.Name) })
+	var labels map[string][]string
+	if x.stored != nil {
+		labels = x.stored.Labels
 	}
-	putList(&response.Parameters, absentParameter, absent)
-	putList(&response.Parameters, notesParameter, notesOf(rows))
-	return response, nil
+	response, err := answerable.Answer(outputs, x.batches(), labels)
+	return response, absent, err
 }
 
 // stackedSize is known before stacking, where one long row could make many short ones huge.

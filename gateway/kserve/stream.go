@@ -27,10 +27,16 @@ const (
 
 var errStopping = dag.Errorf(dag.Unavailable, "the server is stopping: requests with no response have not been run")
 
-// A stream runs its requests at once, but those of one sequence in turn, and answers in the order of the requests.
+// A stream runs its requests at once, but those of one sequence in turn. It answers in the order of the requests,
+// except that a model with many responses sends each as it comes.
 type stream struct {
 	door *grpcDoor
 	grpc pb.GRPCInferenceService_ModelStreamInferServer
+
+	abort     context.CancelCauseFunc
+	strict    bool
+	sending   sync.Mutex
+	answering sync.WaitGroup
 
 	room  *semaphore.Weighted
 	size  int
@@ -42,28 +48,34 @@ type stream struct {
 
 // call is one request on a stream. It keeps its lease until it is answered, as a request over HTTP does.
 type call struct {
-	id      string
-	weight  int64
-	release func()
+	id        string
+	weight    int64
+	unordered bool // it answers for itself
+	release   func()
 
 	done     chan struct{}
-	response *pb.ModelInferResponse
+	response *wire.Response // the last one, if any
 	err      error
 }
 
 func (d *grpcDoor) ModelStreamInfer(grpc pb.GRPCInferenceService_ModelStreamInferServer) error {
 	size := min(streamWindow, d.service.Limits().Requests)
+	ctx, abort := context.WithCancelCause(grpc.Context())
+	defer abort(nil)
 	s := &stream{
+		abort: abort, strict: slices.Contains(metadata.ValueFromIncomingContext(ctx, strictKey), "true"),
 		door: d, grpc: grpc, size: size, room: semaphore.NewWeighted(int64(size)),
 		calls: make(chan *call, size), last: map[string]*call{},
 	}
-	ctx, abort := context.WithCancelCause(grpc.Context())
-	defer abort(nil)
 	// Only this method's return frees a goroutine that waits in Recv or Send, so it waits for neither.
 	answered := make(chan struct{})
 	go func() {
 		defer close(answered)
-		s.answer(ctx, abort)
+		for c := range s.calls {
+			<-c.done
+			s.finish(ctx, c)
+		}
+		s.answering.Wait()
 	}()
 	err := s.dispatch(ctx)
 	close(s.calls)
@@ -94,16 +106,19 @@ func (s *stream) dispatch(ctx context.Context) error {
 			return err
 		case message := <-messages:
 			// A large request takes more of the window, so that a stream holds little more than one body's limit.
-			share := float64(proto.Size(message)) / float64(s.door.service.Limits().BodyBytes)
+			size := proto.Size(message)
+			share := float64(size) / float64(s.door.service.Limits().BodyBytes)
 			c := &call{id: message.GetId(), weight: int64(min(1+int(share*float64(s.size)), s.size)), done: make(chan struct{})}
 			if err := s.room.Acquire(ctx, c.weight); err != nil {
 				return err
 			}
-			if err := s.start(ctx, c, message); err != nil {
+			if err := s.start(ctx, c, message, size); err != nil {
 				c.err = err
 				close(c.done)
 			}
-			s.calls <- c
+			if !c.unordered {
+				s.calls <- c
+			}
 		}
 	}
 }
@@ -125,37 +140,54 @@ func (s *stream) receive(ctx context.Context, messages chan<- *pb.ModelInferRequ
 	}
 }
 
-func (s *stream) start(ctx context.Context, c *call, message *pb.ModelInferRequest) (err error) {
+func (s *stream) start(ctx context.Context, c *call, message *pb.ModelInferRequest, size int) (err error) {
 	defer dag.Recover(&err)
 	lease, err := s.door.service.Hold(gateway.OverGRPC(ctx))
 	if err != nil {
 		return err
 	}
 	c.release = lease.Release
-	m, request, err := s.door.decode(lease, message)
+	x, err := decode(lease, message, size)
 	if err != nil {
 		return err
 	}
-	sequence := sequenceOf(request.Parameters).ID
+	c.unordered = x.streams()
+	sequence := sequenceOf(x.request.Parameters).ID
 	before := s.follow(sequence, c)
-	go func() {
+	s.answering.Go(func() {
 		defer close(c.done)
 		defer s.forget(sequence, c)
 		if before != nil {
 			<-before.done
 		}
-		c.response, c.err = s.run(ctx, lease, m, request)
-	}()
+		if c.response, c.err = s.run(ctx, x); c.unordered {
+			s.finish(ctx, c)
+		}
+	})
 	return nil
 }
 
-func (s *stream) run(ctx context.Context, lease gateway.Lease, m model, request *wire.Request) (_ *pb.ModelInferResponse, err error) {
+// run returns a request's last response, which is nil if that was sent without the mark and no empty one is wanted.
+func (s *stream) run(ctx context.Context, x *inference) (last *wire.Response, err error) {
 	defer dag.Recover(&err)
-	response, err := s.door.infer(ctx, lease, m, request)
-	if err != nil {
-		return nil, err
+	wantsEmpty := x.request.Parameters[wire.EmptyFinalResponse] == true
+	version := x.version
+	last, err = (&relay{inference: x, closes: !wantsEmpty, send: func(response *wire.Response) error {
+		version = response.Version
+		message, err := marked(response, false)
+		if err != nil {
+			return err
+		}
+		return s.send(ctx, &pb.ModelStreamInferResponse{InferResponse: message})
+	}}).run(ctx)
+	if last == nil && err == nil && wantsEmpty {
+		last = &wire.Response{Model: x.name, Version: version, ID: x.request.ID}
 	}
-	put(&response.Parameters, wire.FinalResponse, true)
+	return last, err
+}
+
+func marked(response *wire.Response, final bool) (*pb.ModelInferResponse, error) {
+	put(&response.Parameters, wire.FinalResponse, final)
 	return response.Proto()
 }
 
@@ -179,33 +211,40 @@ func (s *stream) forget(sequence string, c *call) {
 	}
 }
 
-// answer sends each call's response. After the stream is aborted it still frees what the calls hold.
-func (s *stream) answer(ctx context.Context, abort context.CancelCauseFunc) {
-	strict := slices.Contains(metadata.ValueFromIncomingContext(ctx, strictKey), "true")
-	for c := range s.calls {
-		switch <-c.done; {
-		case ctx.Err() != nil:
-		case c.err != nil && strict:
-			abort(c.err)
-		default:
-			s.send(c, abort)
-		}
-		if c.release != nil {
-			c.release()
-		}
-		s.room.Release(c.weight)
+// finish sends a call's last response or its error. After the stream is aborted it still frees what the call holds.
+func (s *stream) finish(ctx context.Context, c *call) {
+	defer s.room.Release(c.weight)
+	if c.release != nil {
+		defer c.release()
+	}
+	message, err := &pb.ModelStreamInferResponse{}, c.err
+	if err == nil && c.response != nil {
+		message.InferResponse, err = marked(c.response, true)
+	}
+	switch {
+	case ctx.Err() != nil:
+	case err != nil && s.strict:
+		s.abort(err)
+	case err != nil:
+		message.ErrorMessage = refuse(err).message
+		message.InferResponse, _ = marked(&wire.Response{}, true) // it has nothing to refuse
+		message.InferResponse.Id = c.id
+		fallthrough
+	case message.InferResponse != nil:
+		_ = s.send(ctx, message) // which aborts the stream
 	}
 }
 
-func (s *stream) send(c *call, abort context.CancelCauseFunc) {
-	message := &pb.ModelStreamInferResponse{InferResponse: c.response}
-	if c.err != nil {
-		message = &pb.ModelStreamInferResponse{ErrorMessage: refuse(c.err).message, InferResponse: &pb.ModelInferResponse{Id: c.id}}
+func (s *stream) send(ctx context.Context, message *pb.ModelStreamInferResponse) error {
+	s.sending.Lock()
+	defer s.sending.Unlock()
+	if ctx.Err() == nil {
+		timeout := min(s.door.service.Limits().Timeout, gateway.WriteTimeout)
+		unread := time.AfterFunc(timeout, func() { s.abort(dag.Errorf(dag.Timeout, "the stream's responses were not read for %s", timeout)) })
+		defer unread.Stop()
+		if err := s.grpc.Send(message); err != nil {
+			s.abort(dag.Errorf(dag.Canceled, "%w", err))
+		}
 	}
-	timeout := s.door.service.Limits().Timeout
-	unread := time.AfterFunc(timeout, func() { abort(dag.Errorf(dag.Timeout, "the stream's responses were not read for %s", timeout)) })
-	defer unread.Stop()
-	if err := s.grpc.Send(message); err != nil {
-		abort(dag.Errorf(dag.Canceled, "%w", err))
-	}
+	return ctx.Err()
 }
