@@ -49,6 +49,8 @@ linters:
             - {pkg: github.com/tutti-gateway/tutti/gateway/kafka, desc: doors import the service}
             - {pkg: github.com/tutti-gateway/tutti/gateway/mqtt, desc: doors import the service}
             - {pkg: github.com/tutti-gateway/tutti/gateway/console, desc: doors import the service}
+            - {pkg: github.com/tutti-gateway/tutti/gateway/compat, desc: doors import the service}
+            - {pkg: github.com/tutti-gateway/tutti/gateway/openapi, desc: doors import the service}
         below-gateway:
           files: ["!$test", "${config-path}/{configs,backends,preprocess,postprocess,dag,kserve,tensor,internal}/**", "!${config-path}/dag/dagtest/**"]
           deny:

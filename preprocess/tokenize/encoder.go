@@ -126,11 +126,14 @@ var (
 )
 
 // fill sets the wanted tensors of an encoding, which they do not share memory with.
-func (e *encoder) fill(values []tensor.Tensor, wanted []bool, tokens *tokenizer.Encoding) {
+func (e *encoder) fill(values []tensor.Tensor, req *dag.Request, tokens *tokenizer.Encoding) {
+	if req.Tokens != nil {
+		req.Tokens.Add(int64(len(tokens.IDs)))
+	}
 	if e.dtype == tensor.Int32 {
-		constants32.fill(e, values, wanted, tokens)
+		constants32.fill(e, values, req.Outputs, tokens)
 	} else {
-		constants64.fill(e, values, wanted, tokens)
+		constants64.fill(e, values, req.Outputs, tokens)
 	}
 }
 

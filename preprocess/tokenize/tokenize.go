@@ -72,6 +72,6 @@ func (s *step) run(req *dag.Request, in dag.Row, out *dag.Row) (err error) {
 		}
 		out.Notes = append(out.Notes, dag.Note{Kind: dag.Truncated, Message: fmt.Sprintf("cut from %d tokens to %d", total, len(tokens.IDs))})
 	}
-	s.fill(out.Values, req.Outputs, tokens)
+	s.fill(out.Values, req, tokens)
 	return nil
 }

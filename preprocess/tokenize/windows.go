@@ -77,7 +77,7 @@ func (s *windowsStep) run(req *dag.Request, in dag.Row, out *dag.Row) error {
 			return dag.Errorf(dag.TooLarge, "the text makes more than the limit of %d windows: send a shorter one", dag.MaxPieces)
 		}
 		piece, span := make([]tensor.Tensor, windowPorts), extent(tokens, sequence)
-		s.fill(piece, req.Outputs, tokens)
+		s.fill(piece, req, tokens)
 		piece[windowStart], piece[windowEnd] = tensor.Scalar(int64(span.Start)), tensor.Scalar(int64(span.End))
 		if req.Outputs[windowText] {
 			start := place.seek(span.Start)

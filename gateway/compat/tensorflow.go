@@ -1,0 +1,168 @@
+package compat
+
+import (
+	"cmp"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
+	"github.com/tutti-gateway/tutti/gateway/internal/web"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+const (
+	// signatureName is that of a model's one signature.
+	signatureName = "serving_default"
+	// onlyVersion is that of every ensemble of a tutti file.
+	onlyVersion = "1"
+)
+
+// modelPath is what follows /v1/models: a name, a version or a label, and an action.
+var modelPath = regexp.MustCompile(`(?is)^/(.+?)(?:/versions/(\d+)|/labels/(\w+))?(/metadata|:predict|:classify|:regress)?/?$`)
+
+type modelRoute struct{ name, version, label, action string }
+
+func routeOf(c *gin.Context) modelRoute {
+	parts := modelPath.FindStringSubmatch(c.Param("path"))
+	if parts == nil {
+		return modelRoute{}
+	}
+	return modelRoute{parts[1], parts[2], parts[3], strings.ToLower(parts[4])}
+}
+
+// find returns the plan that a route names, and its version.
+func (r modelRoute) find(lease gateway.Lease) (*dag.Plan, string, error) {
+	plan, err := catalog.Named(lease, r.name)
+	switch model := lease.Config.Model(r.name, r.version); {
+	case err != nil:
+		return nil, "", err
+	case r.label != "":
+		return nil, "", dag.Errorf(dag.NotFound, "model %q has no label %.80q: leave it out, or name a version", r.name, r.label)
+	case model != nil && model.Plan == nil:
+		return nil, "", model.Ready()
+	case model != nil:
+		plan, err = lease.Config.Choose(model.Plan.Name())
+		return plan, model.Version, err
+	case r.version != "" && (r.version != onlyVersion || len(lease.Config.Versions(r.name)) > 0):
+		return nil, "", dag.Errorf(dag.NotFound, "model %q has no version %.20s", r.name, r.version)
+	}
+	return plan, onlyVersion, nil
+}
+
+func (d door) predict(c *gin.Context) error {
+	lease, err := d.service.Hold(web.Caller("tensorflow", c))
+	if err != nil {
+		return err
+	}
+	defer lease.Release()
+	route := routeOf(c)
+	if route.action != ":predict" {
+		return invalidf("of TensorFlow Serving's calls, tutti offers POST /v1/models/MODEL:predict")
+	}
+	if lease.Plan, _, err = route.find(lease); err != nil {
+		return err
+	}
+	if err := lease.Plan.Halted(); err != nil {
+		return err
+	}
+	body, err := readJSON(c, lease)
+	if err != nil {
+		return err
+	}
+	p, err := readPrediction(body, lease.Plan, lease.Limits().Rows)
+	if err != nil {
+		return err
+	}
+	rows, err := run(c, lease, &dag.Request{Rows: p.rows})
+	if err != nil {
+		return err
+	}
+	reply, err := p.appendReply(body[:0], rows)
+	if err == nil {
+		web.Send(c, http.StatusOK, reply, true)
+	}
+	return err
+}
+
+// describe answers with a model's status or its metadata.
+func (d door) describe(c *gin.Context) error {
+	lease, err := d.service.Hold(web.Caller("tensorflow", c))
+	if err != nil {
+		return err
+	}
+	defer lease.Release()
+	route := routeOf(c)
+	if strings.HasPrefix(route.action, ":") {
+		c.Header("Allow", http.MethodPost)
+		send(c, http.StatusMethodNotAllowed, gin.H{"error": "this route takes POST"})
+		return nil
+	}
+	plan, version, err := route.find(lease)
+	if err != nil {
+		return err
+	}
+	if route.action == "" {
+		reply, states := gin.H{}, []gin.H{stateOf(version, plan.Halted())}
+		if route.version == "" {
+			reply = d.openAIModel(route.name) // OpenAI's clients ask for a model at the same path
+			for _, other := range slices.Backward(lease.Config.Versions(route.name)) {
+				if other.Version != version {
+					states = append(states, stateOf(other.Version, other.Ready()))
+				}
+			}
+		}
+		reply["model_version_status"] = states
+		send(c, http.StatusOK, reply)
+		return nil
+	}
+	if err := plan.Pending(); err != nil {
+		return err
+	}
+	signature := gin.H{"inputs": tensorsOf(plan, plan.Inputs()), "outputs": tensorsOf(plan, plan.Outputs()), "method_name": "tensorflow/serving/predict"}
+	send(c, http.StatusOK, gin.H{
+		"model_spec": gin.H{"name": route.name, "signature_name": "", "version": version},
+		"metadata":   gin.H{"signature_def": gin.H{"signature_def": gin.H{signatureName: signature}}},
+	})
+	return nil
+}
+
+func stateOf(version string, err error) gin.H {
+	state, status := "AVAILABLE", gin.H{"error_code": "OK", "error_message": ""}
+	if err != nil {
+		state, status = "LOADING", gin.H{"error_code": "UNAVAILABLE", "error_message": err.Error()}
+	}
+	return gin.H{"version": version, "state": state, "status": status}
+}
+
+// dtypeNames has those that TensorFlow does not spell as tutti does.
+var dtypeNames = map[tensor.DType]string{
+	tensor.FP16: "half", tensor.BF16: "bfloat16", tensor.FP32: "float", tensor.FP64: "double", tensor.Bytes: "string", tensor.JSON: "string",
+}
+
+func tensorsOf(plan *dag.Plan, ports []dag.Port) gin.H {
+	tensors := gin.H{}
+	for _, port := range ports {
+		if port.Hidden {
+			continue
+		}
+		var axes []gin.H
+		for i, size := range append([]int{tensor.Variable}, port.Type.Shape...) {
+			if !port.Type.AnyRank && (i > 0 || !plan.Whole()) {
+				axes = append(axes, gin.H{"size": strconv.Itoa(size), "name": ""})
+			}
+		}
+		tensors[port.Name] = gin.H{
+			"name":         port.Name + ":0",
+			"dtype":        "DT_" + strings.ToUpper(cmp.Or(dtypeNames[port.Type.DType], port.Type.DType.String())),
+			"tensor_shape": gin.H{"dim": axes, "unknown_rank": port.Type.AnyRank},
+		}
+	}
+	return tensors
+}
