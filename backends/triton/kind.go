@@ -162,7 +162,7 @@ func (s *step) signature() (dag.Signature, error) {
 	}
 	for _, r := range s.routes {
 		if model := r.View().Signature; model != nil && model.Decoupled { // nothing tells whether it samples
-			signature.Streams, signature.Responses, signature.Impure, s.decoupled = true, true, true, true
+			signature.Streams, signature.Responses, signature.Impure = true, true, true
 		}
 	}
 	if found == nil {

@@ -14,12 +14,12 @@ import (
 // step sends rows to one of its routes and, if no server of that can answer, to the others and then to its fallback.
 type step struct {
 	*config
-	name                string
-	routes              []*route // a fallback on a pool is the last
-	weights             float64
-	local               *dag.Signature // of a fallback that runs in tutti
-	defaults            map[string]any // the key parameters
-	stateful, decoupled bool           // as the models were when the step was checked
+	name     string
+	routes   []*route // a fallback on a pool is the last
+	weights  float64
+	local    *dag.Signature // of a fallback that runs in tutti
+	defaults map[string]any // the key parameters
+	stateful bool
 
 	inputs, given, outputs []dag.Port
 	fallback               dag.Step
@@ -112,8 +112,8 @@ func (s *step) Version() (string, bool) {
 		return "", false
 	}
 	view := s.routes[0].View()
-	// A decoupled model that came after the check has not been vouched for as pure.
-	return view.Version, view.Version != "" && (s.decoupled || !view.Signature.Decoupled)
+	// A step with a fallback may have been checked before its model came, and turned out to be decoupled.
+	return view.Version, view.Version != "" && !view.Signature.Decoupled
 }
 
 func (s *step) Close() error {

@@ -89,7 +89,7 @@ func TestFaults(t *testing.T) {
 		words(on("http://"+first.Get(t).HTTP), ""):                                                "has no grpc:// server",
 		echo(pool, "hedge: 1s, pure: false"):                                                      "is not pure",
 		words(pool, "hedge: 1s"):                                                                  "comes from one server",
-		words(pool, "cache: true"):                                                                "only a pure step",
+		words(pool, "cache: true"):                                                                "not cached",
 		words(pool, "parameters: {stream: 3}"):                                                    `parameter "stream": expected bool`,
 		echo(pool, "parameters: {sequence_id: 3}"):                                                "belongs to a request",
 		config(pool, "x: int32", "model: total, hedge: 1s", "t: m.total"):                         "no call may run twice",
