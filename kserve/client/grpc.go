@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -26,6 +27,7 @@ import (
 type grpcTransport struct {
 	options *Options
 	conn    *grpc.ClientConn
+	pairs   []string // the client's own headers, as metadata
 }
 
 // newGRPC sets no keepalive, since Triton drops a client that pings more often than every five minutes.
@@ -56,24 +58,31 @@ func newGRPC(u *url.URL, options *Options) (transport, error) {
 	if err != nil {
 		return nil, invalid("%v", err)
 	}
-	return &grpcTransport{options, conn}, nil
+	return &grpcTransport{options, conn, pairsOf(options.Header)}, nil
 }
 
 func (g *grpcTransport) close() error { return g.conn.Close() }
 
 func (g *grpcTransport) outgoing(ctx context.Context) context.Context {
-	var pairs []string
-	for key, values := range g.options.header(ctx) {
-		for _, value := range values {
-			if key != "Host" {
-				pairs = append(pairs, key, value)
-			}
-		}
+	pairs := g.pairs
+	if ctx.Value(headerKey{}) != nil {
+		pairs = pairsOf(g.options.header(ctx))
 	}
 	if pairs == nil {
 		return ctx
 	}
 	return metadata.AppendToOutgoingContext(ctx, pairs...)
+}
+
+func pairsOf(header http.Header) (pairs []string) {
+	for key, values := range header {
+		for _, value := range values {
+			if key != "Host" {
+				pairs = append(pairs, strings.ToLower(key), value)
+			}
+		}
+	}
+	return pairs
 }
 
 func (g *grpcTransport) compression() []grpc.CallOption {
