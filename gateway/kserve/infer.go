@@ -84,7 +84,7 @@ func (x *inference) rows() (rows []dag.Row, err error) {
 	for i, in := range x.request.Inputs {
 		values[i] = in.Value
 	}
-	_, err = x.stored.Batch(values)
+	x.lease.Batch, err = x.stored.Batch(values)
 	return rows, err
 }
 

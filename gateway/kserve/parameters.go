@@ -53,7 +53,7 @@ func (x *inference) setParameters(req *dag.Request) error {
 	switch micros, _ := number(given[wire.QueueTimeout]); {
 	case micros == 0:
 	case x.stored != nil:
-		_ = time.Duration(min(micros*float64(time.Microsecond), 1<<62))
+		req.QueueTimeout = time.Duration(min(micros*float64(time.Microsecond), 1<<62))
 	default: // an ensemble has no one queue, so it is a deadline
 		own, set := req.Parameters[gateway.TimeoutParameter]
 		if millis, ok := own.(float64); !set || ok && millis > micros/1000 {
