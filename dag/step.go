@@ -71,6 +71,8 @@ type Request struct {
 	ID string
 	// Priority says whose rows go first where they wait. 0 is the usual, and a higher one goes earlier.
 	Priority int
+	// QueueTimeout, if not 0, is how long the caller would have it wait in a queue that lets callers say so.
+	QueueTimeout time.Duration
 	// Emit, if not nil, takes new pieces of a row's outputs while the step still works on it. They Join to the
 	// start of what Run returns. It may block on a slow reader, so work that others share must not call it.
 	// A step makes one call at a time and none after Run, and ends with its error.

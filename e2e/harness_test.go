@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -108,7 +109,7 @@ func (s *server) log() string {
 	return s.stderr.String()
 }
 
-var readyLine = regexp.MustCompile(`msg=ready url=(http://[^/]+)\S* grpc=(\S+) `)
+var readyLine = regexp.MustCompile(`msg=ready url=(https?://[^/]+)\S* grpc=(\S+) `)
 
 // serve starts a server on free ports and waits until it is ready. When the test ends, it must exit cleanly.
 func serve(t *testing.T, args ...string) *server {
@@ -159,12 +160,46 @@ func (s *server) post(t *testing.T, path, body string) reply {
 	return r
 }
 
-func (s *server) send(ctx context.Context, method, path, body string) (reply, error) {
+// ask is send for a request that must get some reply.
+func (s *server) ask(t *testing.T, method, path, body string, headers ...string) reply {
+	t.Helper()
+	r, err := s.send(t.Context(), method, path, body, headers...)
+	if err != nil {
+		t.Errorf("%s %s: %v", method, path, err)
+	}
+	return r
+}
+
+// eventually waits for a condition, with room for a busy machine.
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("waited in vain until %s", what)
+		}
+	}
+}
+
+// replace changes a file in one step, as an editor does.
+func replace(t *testing.T, path, content string) {
+	t.Helper()
+	if err := errors.Join(os.WriteFile(path+".new", []byte(content), 0o600), os.Rename(path+".new", path)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// send takes more headers as names and values in turn.
+func (s *server) send(ctx context.Context, method, path, body string, headers ...string) (reply, error) {
 	req, err := http.NewRequestWithContext(ctx, method, s.url+path, strings.NewReader(body))
 	if err != nil {
 		return reply{}, err
 	}
 	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	for pair := range slices.Chunk(headers, 2) {
+		if req.Header.Set(pair[0], pair[1]); pair[0] == "Host" {
+			req.Host = pair[1]
+		}
+	}
 	req.Close = true // a connection that was opened and never used would hold up the server's exit
 	res, err := http.DefaultClient.Do(req)
 	if err != nil {

@@ -137,7 +137,8 @@ func (l Lease) choose(ensemble string) (*dag.Plan, error) {
 }
 
 func (l Lease) permits(req *dag.Request) error {
-	if err := l.grant.Allows(l.Plan.Name()); err != nil {
+	name, _, _ := strings.Cut(l.Plan.Name(), "/") // a model's older version is NAME/VERSION
+	if err := l.grant.Allows(name); err != nil {
 		return err
 	}
 	looksInside := req.Inspect != nil

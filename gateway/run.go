@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -26,7 +27,7 @@ func (l Lease) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 		trace.SpanFromContext(ctx).SetAttributes(attribute.String("tutti.caller", l.grant.Name))
 	}
 	rows, err := l.run(ctx, req)
-	l.of.tallies[l.Plan].add(ctx, l.caller, start, len(req.Rows), err)
+	l.of.tallies[l.Plan].add(ctx, l.caller, start, cmp.Or(l.Batch, len(req.Rows)), err)
 	return rows, err
 }
 

@@ -23,6 +23,7 @@ type Runtime struct {
 	// gpuAsked is set while a config is checked. A process loads one build of the library, at its first model,
 	// and that must be the GPU build if any later model needs it.
 	gpuAsked atomic.Bool
+	expected atomic.Bool
 
 	mu     sync.Mutex
 	models map[string]*model
@@ -61,6 +62,7 @@ func (rt *Runtime) library(ctx context.Context) (library.Library, error) {
 
 // Expect is told, while a config is checked, of the device that a model will ask for.
 func (rt *Runtime) Expect(device string) {
+	rt.expected.Store(true)
 	if device == "cuda" || device == "tensorrt" {
 		rt.gpuAsked.Store(true)
 	}

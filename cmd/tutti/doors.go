@@ -19,6 +19,7 @@ func httpDoors(service *gateway.Service, seen *telemetry.Telemetry, reload func(
 	router := rest.New(service, seen.Middleware()...)
 	kserve.AddRoutes(router, service)
 	compat.AddRoutes(router, service)
+	seen.Registry.MustRegister(kserve.NewCollector(service))
 	admin.AddRoutes(router, service, seen.Metrics(), reload)
 	return router
 }

@@ -47,16 +47,24 @@ func rootCommand() *cobra.Command {
 		Version: built(),
 	}
 	root.SetOut(os.Stdout)
-	all := kinds(onnx.NewRuntime(runtime.GOMAXPROCS(0), os.Stderr))
+	rt := onnx.NewRuntime(runtime.GOMAXPROCS(0), os.Stderr)
+	all := kinds(rt)
 	root.AddCommand(
 		serveCommand(all),
 		runCommand(all),
 		checkCommand(all),
 		graphCommand(all),
 		configCommand(all),
+		cacheCommand(all),
 		kindsCommand(all),
+		schemaCommand(all),
+		pullCommand(all, rt),
+		doctorCommand(all, rt),
+		benchCommand(all),
+		probeCommand(),
 		versionCommand(),
 	)
+	complete(root, all)
 	return root
 }
 

@@ -22,6 +22,8 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
+const formatUsage = "text, jsonl, csv, tsv or plain-tsv (default by the file's extension)"
+
 func runCommand(kinds []dag.Kind) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run [CONFIG]",
@@ -33,7 +35,7 @@ func runCommand(kinds []dag.Kind) *cobra.Command {
 	ensemble := cmd.Flags().StringP("ensemble", "e", "", "the ensemble to run (default the config's default)")
 	text := cmd.Flags().String("text", "", "one text")
 	input := cmd.Flags().String("input", "-", "a file of rows, or - for standard input")
-	format := cmd.Flags().String("format", "", "text, jsonl, csv, tsv or plain-tsv (default by the file's extension)")
+	format := cmd.Flags().String("format", "", formatUsage)
 	cmd.Flags().String("python", "", pythonUsage)
 	limits := limitFlags(cmd)
 	limits.Timeout = math.MaxInt64 // nobody else waits, and Ctrl-C stops it

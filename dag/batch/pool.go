@@ -71,3 +71,10 @@ func (p *Pool) isIdleBut(s *Step) bool {
 	}
 	return float64(p.running)+float64(total)/float64(largest) <= gain
 }
+
+// Contended reports whether some row waits for a slot.
+func (p *Pool) Contended() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.ContainsFunc(p.steps, func(s *Step) bool { return len(s.waiting) > 0 })
+}

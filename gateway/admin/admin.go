@@ -14,11 +14,16 @@ import (
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
 )
 
-// AddRoutes adds GET /metrics for any caller whom the service knows, POST /admin/reload for one with the right Admin,
-// and Go's /debug/pprof/ for one with Debug.
+// AddRoutes adds GET /metrics for a caller who may use every ensemble or has the right Debug, POST /admin/reload for
+// one with Admin, and Go's /debug/pprof/ for one with Debug.
 func AddRoutes(router gin.IRouter, service *gateway.Service, metrics http.Handler, reload func(context.Context) error) {
-	router.GET("/metrics", need(service), gin.WrapH(metrics))
-	router.POST("/admin/reload", need(service, gateway.Admin), web.Handle(func(c *gin.Context) error {
+	router.GET("/metrics", need(service, func(g gateway.Grant) error {
+		if g.Allows(gateway.AllEnsembles) == nil { // the metrics name them all
+			return nil
+		}
+		return g.Has(gateway.Debug)
+	}), gin.WrapH(metrics))
+	router.POST("/admin/reload", need(service, func(g gateway.Grant) error { return g.Has(gateway.Admin) }), web.Handle(func(c *gin.Context) error {
 		// A caller who stops waiting for a large model should not leave the old config serving.
 		if err := reload(context.WithoutCancel(c.Request.Context())); err != nil {
 			return dag.Errorf(dag.Invalid, "the reload was refused, and the config before still serves: %s", err.Error())
@@ -26,7 +31,7 @@ func AddRoutes(router gin.IRouter, service *gateway.Service, metrics http.Handle
 		web.Send(c, http.StatusOK, []byte(`{"generation":`+strconv.Itoa(service.Changes().Generation)+"}"), true)
 		return nil
 	}))
-	router.GET("/debug/pprof/*name", need(service, gateway.Debug), func(c *gin.Context) {
+	router.GET("/debug/pprof/*name", need(service, func(g gateway.Grant) error { return g.Has(gateway.Debug) }), func(c *gin.Context) {
 		switch c.Param("name") {
 		case "/profile":
 			pprof.Profile(c.Writer, c.Request)
@@ -38,13 +43,11 @@ func AddRoutes(router gin.IRouter, service *gateway.Service, metrics http.Handle
 	})
 }
 
-func need(service *gateway.Service, rights ...gateway.Right) gin.HandlerFunc {
+func need(service *gateway.Service, check func(gateway.Grant) error) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		grant, err := service.Identify(web.Caller("admin", c))
-		for _, right := range rights {
-			if err == nil {
-				err = grant.Has(right)
-			}
+		if err == nil {
+			err = check(grant)
 		}
 		if err != nil {
 			web.Fail(c, err)

@@ -1,0 +1,31 @@
+package main
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tutti-gateway/tutti/dag"
+)
+
+// complete tells the shell the values of flags and arguments. It reads no config, since that may download files.
+func complete(root *cobra.Command, kinds []dag.Kind) {
+	var names []string
+	for _, kind := range kinds {
+		names = append(names, kind.Name)
+	}
+	rowFormats := []string{"text", "jsonl", "csv", "tsv", "plain-tsv"}
+	values := map[string][]string{
+		"run format": rowFormats, "bench format": rowFormats, "graph format": {"text", "dot", "mermaid", "svg"},
+		"serve log-format": {"text", "json"}, "serve log-level": {"debug", "info", "warn", "error"},
+		"serve allow": {"debug", "admin", "none"}, "serve model-control-mode": {"none", "poll", "explicit"},
+		"config pipeline": names,
+	}
+	for key, choices := range values {
+		name, flag, _ := strings.Cut(key, " ")
+		cmd, _, _ := root.Find([]string{name})
+		cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
+	}
+	cmd, _, _ := root.Find([]string{"kinds"})
+	cmd.ValidArgs = names
+}

@@ -1,0 +1,37 @@
+package rowfile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/tutti-gateway/tutti/dag"
+)
+
+// sampleBytes bounds the records of a sample.
+const sampleBytes = 64 << 20
+
+// Sample returns the rows at the start of a file, up to a count. A record that cannot be read is an error.
+func Sample(in io.Reader, plan *dag.Plan, options Options, count int) (rows []dag.Row, err error) {
+	var fault error
+	size := 0
+	err = read(in, plan, options, func(r record) bool {
+		switch {
+		case r.err != nil:
+			fault = fmt.Errorf("line %d: %w", r.line, r.err)
+		case r.query.Outputs != nil || r.query.Parameters != nil:
+			fault = fmt.Errorf("line %d: _outputs and _parameters cannot be used here", r.line)
+		default:
+			rows, size = append(rows, r.query.Rows...), size+r.size
+		}
+		return fault == nil && len(rows) < count && size < sampleBytes
+	})
+	if err = cmp.Or(fault, err); err == nil && len(rows) == 0 {
+		err = errors.New("it has no rows")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", options.Name, err)
+	}
+	return rows, nil
+}

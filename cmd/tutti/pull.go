@@ -1,0 +1,39 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tutti-gateway/tutti/backends/onnx"
+	"github.com/tutti-gateway/tutti/dag"
+)
+
+func pullCommand(kinds []dag.Kind, rt *onnx.Runtime) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "pull [CONFIG]",
+		Short: "Download what a config needs, so that it starts with no network",
+		Long:  "Fetches the config's hf:// files and, if it has a local model, ONNX Runtime. It prints their paths, and loads no model.",
+		Args:  cobra.MaximumNArgs(1),
+	}
+	gpu := cmd.Flags().Bool("gpu", false, "fetch the GPU build of ONNX Runtime, though this machine has no driver")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		config, err := load(cmd, args, kinds, false)
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, config.Close()) }()
+		for _, path := range config.Files() {
+			cmd.Println(path)
+		}
+		if !rt.Needed() {
+			return nil
+		}
+		path, err := rt.Fetch(cmd.Context(), *gpu)
+		if err == nil {
+			cmd.Println(path)
+		}
+		return err
+	}
+	return cmd
+}

@@ -1,0 +1,103 @@
+package e2e_test
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net/http"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/tutti-gateway/tutti/internal/testenv"
+)
+
+func TestDoctorNamesWhatDoesNotWork(t *testing.T) {
+	redis := testenv.Redis(t)
+	model := testenv.ONNX(t, "g (float[N] x) => (float[N] y) { y = Neg(x) }")
+	config := fmt.Sprintf(`{version: 1, cache: {redis: %q}, POOL ensembles: {e: {cache: true, inputs: {x: fp32},
+		steps: [{name: m, kind: onnx, model: %q}], outputs: {y: m.y}}}}`, redis.URL, model)
+	expectParts(t, succeed(t, "", "doctor", testenv.File(t, "c.yaml", strings.Replace(config, "POOL", "", 1))), "ok    ONNX Runtime  1.", "ok    GPU", "ok    cache")
+	redis.Kill()
+	got := tutti(t, "", "doctor", testenv.File(t, "c.yaml", strings.Replace(config, "POOL", `triton: {gpu: {servers: ["http://`+redis.Addr+`"]}},`, 1)))
+	if expectParts(t, got.stdout, "FAIL  cache", "FAIL  pool gpu", redis.Addr, "ok    ONNX Runtime"); got.code != 1 {
+		t.Errorf("exit %d", got.code)
+	}
+}
+
+func TestAfterPullAStartNeedsNoNetwork(t *testing.T) {
+	needMiniLM(t)
+	t.Setenv("HF_HOME", t.TempDir())
+	t.Setenv("HF_HUB_CACHE", "")
+	expectParts(t, succeed(t, "", "pull"), "model.onnx", "tokenizer.json", "libonnxruntime")
+	t.Setenv("HF_HUB_OFFLINE", "1")
+	t.Setenv("PATH", "") // so that pip cannot run
+	expectParts(t, succeed(t, "", "run", "--text", "I was charged twice"), "billing")
+}
+
+func TestBenchRunsAUsersRows(t *testing.T) {
+	config := testenv.File(t, "c.yaml", adding(1))
+	table := succeed(t, "", "bench", config, "--input", testenv.File(t, "rows.csv", "x\r\n1\r\n2\r\n"), "--callers", "1,4", "--rows", "3", "--duration", "50ms")
+	if !regexp.MustCompile(`^callers .*\n +1( +[0-9.]+){4}  a [0-9.]+, b [0-9.]+\n +4 `).MatchString(table) {
+		t.Errorf("the table is:\n%s", table)
+	}
+	expectParts(t, tutti(t, "", "bench", config, "--input", testenv.File(t, "rows.csv", "x\n1\nmany\n")).stderr, "rows.csv: line 3")
+}
+
+func TestVersionAndCompletion(t *testing.T) {
+	expectParts(t, succeed(t, "", "version"), "tutti ", "(go1.")
+	expectParts(t, succeed(t, "", "completion", "bash"), "__start_tutti")
+	expectParts(t, succeed(t, "", "__complete", "graph", "--format", ""), "mermaid")
+	expectParts(t, succeed(t, "", "__complete", "kinds", "token"), "tokenize")
+}
+
+const validate = `
+import json, sys, jsonschema, yaml
+schema = json.load(sys.stdin)
+jsonschema.Draft7Validator.check_schema(schema)
+for path in sys.argv[1:]:
+    faults = list(jsonschema.Draft7Validator(schema).iter_errors(yaml.safe_load(open(path))))
+    print(path, faults[0].message if faults else "fits")
+`
+
+func TestTheSchemaTakesTheExamplesAndNoMistake(t *testing.T) {
+	good, _ := filepath.Glob("../configs/examples/*.yaml")
+	var bad []string
+	for _, edit := range [][2]string{{"kind: expr", "kind: exrp"}, {"expr: x", "exrp: x"}, {"cache: true", "cache: 3"}, {"outputs", "output"}, {"version: 1,", ""}} {
+		bad = append(bad, testenv.File(t, "bad.yaml", strings.Replace(strings.ReplaceAll(adding(1), "\t", " "), edit[0], edit[1], 1)))
+	}
+	verdicts := string(testenv.Python(t, []byte(succeed(t, "", "schema")), append(append([]string{"-c", validate}, good...), bad...)...))
+	if strings.Count(verdicts, " fits\n") != len(good) || strings.Contains(verdicts, "bad.yaml fits") || len(good) == 0 {
+		t.Error(verdicts)
+	}
+}
+
+func TestTritonserversFlags(t *testing.T) {
+	config := testenv.File(t, "c.yaml", adding(1))
+	s := serve(t, "--model-repository", config, "--metrics-port", "0", "--allow-metrics", "true", "--log-verbose=1", "--exit-on-error=false")
+	expectParts(t, s.log(), "metrics=127.0.0.1:", "flag=--exit-on-error")
+	expectParts(t, tutti(t, "", "serve", config, "--http", "127.0.0.1:0", "--http-port", "0").stderr, "not both")
+	expectParts(t, tutti(t, "", "serve", config, "--model-repository", config).stderr, "one repository")
+}
+
+func TestTheLibraryExample(t *testing.T) {
+	program := filepath.Join(t.TempDir(), "library")
+	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", program, "../docs/library").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	cmd := exec.CommandContext(t.Context(), program, "-http", "127.0.0.1:0", "../docs/library/config.yaml")
+	log, _ := cmd.StderrPipe()
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = cmd.Wait() })
+	line, _ := bufio.NewReader(log).ReadString('\n')
+	go func() { _, _ = io.Copy(io.Discard, log) }()
+	_, url, _ := strings.Cut(strings.TrimSpace(line), "serving on ")
+	s := &server{url: url}
+	if own, plain := s.ask(t, http.MethodGet, "/greet/world", ""), s.post(t, "/predict", "world"); own.body != "HELLO, WORLD!!" || plain.body != own.body {
+		t.Errorf("%s: its own route gave %q, and /predict %q", line, own.body, plain.body)
+	}
+}
