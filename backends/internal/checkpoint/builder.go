@@ -122,15 +122,56 @@ func (b *Builder) Linear(x Value, l Layer) Value {
 	if !b.Quantized {
 		return b.Exact(x, l)
 	}
+	return b.rounded(x, l, slices.Repeat([]float32{1}, l.in))
+}
+
+// Balanced is Linear for an x of which a few numbers are huge, and have tiny weights. Rounding would lose both those
+// weights and the other numbers, so it first moves the size of each input's largest weight into that input.
+func (b *Builder) Balanced(x Value, l Layer) Value {
+	if !b.Quantized {
+		return b.Exact(x, l)
+	}
+	reach := slices.Repeat([]float32{1e-30}, l.in)
+	factors := b.Weight(onnxgraph.Float32, []int{l.in}, func(w io.Writer) error {
+		err := l.scan(func(row []float32) {
+			for i, v := range row {
+				reach[i] = max(reach[i], v, -v)
+			}
+		})
+		if err == nil {
+			_, err = w.Write(onnxgraph.AppendFloats(nil, onnxgraph.Float32, reach...))
+		}
+		return err
+	})
+	return b.rounded(b.Op("Mul", x, factors), l, reach)
+}
+
+// scan passes on the weights of each output.
+func (l Layer) scan(visit func(row []float32)) error {
+	for _, part := range l.parts {
+		err := part.Scan(func(values []float32) error {
+			for row := range slices.Chunk(values, l.in) {
+				visit(row)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rounded applies a layer in integers, with the weights of each input divided by a number.
+func (b *Builder) rounded(x Value, l Layer, divisors []float32) Value {
 	// Each token has its own scale. ONNX Runtime's dynamic quantization takes one for the whole batch,
 	// which is coarser and lets a row's neighbours change its answer.
-	last := b.Ints(1)
-	largest := b.Op("Max", b.Op("ReduceMax", x, last), b.Op("Neg", b.Op("ReduceMin", x, last)), b.Real(b.Type, 1e-20))
-	scale := b.Op("Mul", largest, b.Real(b.Type, 1.0/127))
-	one, zero := b.Real(b.Type, 1), b.Constant(onnxgraph.Uint8, nil, []byte{128})
-	integers := b.Op("QuantizeLinear", b.Op("Div", x, scale), one, zero)
-	matrix, scales := b.quantize(l)
-	product := b.Op("com.microsoft.MatMulIntegerToFloat", integers, matrix, one, scales, zero)
+	// A token of zeros gets meaningless integers, and then its scale makes the product zero.
+	scale := b.Op("ReduceMax", b.Op("Abs", x), b.Ints(1))
+	step, zero := b.Real(b.Type, 1.0/127), b.Constant(onnxgraph.Uint8, nil, []byte{128})
+	integers := b.Op("QuantizeLinear", b.Op("Div", x, scale), step, zero)
+	matrix, scales := b.quantize(l, divisors)
+	product := b.Op("com.microsoft.MatMulIntegerToFloat", integers, matrix, step, scales, zero)
 	if product = b.Op("Mul", product, scale); l.bias == "" {
 		return product
 	}
@@ -138,29 +179,26 @@ func (b *Builder) Linear(x Value, l Layer) Value {
 }
 
 // quantize adds a layer's weights as an [in, out] matrix of integers, and a scale for each output.
-func (b *Builder) quantize(l Layer) (matrix, scales Value) {
+func (b *Builder) quantize(l Layer, divisors []float32) (matrix, scales Value) {
 	// Processors without VNNI add two products in 16 bits, which larger weights would overflow.
 	const levels = 63
 	var steps []float32
 	matrix = b.Weight(onnxgraph.Int8, []int{l.in, l.out}, func(w io.Writer) error {
 		integers := make([]byte, l.in*l.out)
 		steps = nil
-		for _, part := range l.parts {
-			err := part.Scan(func(values []float32) error {
-				for row := range slices.Chunk(values, l.in) {
-					step := max(magnitude(row)/levels, 1e-30)
-					for i, v := range row {
-						integers[i*l.out+len(steps)] = byte(int8(math.RoundToEven(float64(v / step))))
-					}
-					steps = append(steps, step)
-				}
-				return nil
-			})
-			if err != nil {
-				return err
+		err := l.scan(func(row []float32) {
+			for i := range row {
+				row[i] /= divisors[i]
 			}
+			step := max(magnitude(row)/levels, 1e-30)
+			for i, v := range row {
+				integers[i*l.out+len(steps)] = byte(int8(math.RoundToEven(float64(v / step))))
+			}
+			steps = append(steps, step)
+		})
+		if err == nil {
+			_, err = w.Write(integers)
 		}
-		_, err := w.Write(integers)
 		return err
 	})
 	scales = b.Weight(onnxgraph.Float32, []int{l.out}, func(w io.Writer) error {

@@ -109,7 +109,12 @@ func (c *Config) writeDecoder(graph *checkpoint.Builder) {
 	if b.Tied && !b.Has(head+".weight") {
 		head = "shared"
 	}
-	b.Output(logitsName, b.linear(x, b.Width, b.VocabularySize, head), onnxgraph.Float32, rowAxis, onnxgraph.Axis{Size: b.VocabularySize})
+	if b.Quantized {
+		x = b.Balanced(x, b.Layer(b.Width, b.VocabularySize, head))
+	} else {
+		x = b.linear(x, b.Width, b.VocabularySize, head)
+	}
+	b.Output(logitsName, x, onnxgraph.Float32, rowAxis, onnxgraph.Axis{Size: b.VocabularySize})
 }
 
 // attention declares a cache, and returns a function that appends a key and a value to one of its layers and attends
@@ -176,8 +181,8 @@ func (b *builder) feedForward(x value, at string) value {
 	} else {
 		inner = activate(&b.Graph, expand("wi"))
 	}
-	// The huge values arise here, so this layer stays in fp32, as in transformers.
-	return b.Op("Add", x, b.Exact(inner, b.Layer(b.InnerWidth, b.Width, at+"DenseReluDense.wo")))
+	// The huge values arise here, so this layer is never in fp16, as in transformers.
+	return b.Op("Add", x, b.Linear(inner, b.Layer(b.InnerWidth, b.Width, at+"DenseReluDense.wo")))
 }
 
 // distanceBias returns what each head adds to its scores, along a new first axis. All layers of a stack share it.

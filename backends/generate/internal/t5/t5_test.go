@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"math"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -29,6 +28,19 @@ type row struct {
 	Prompt []int32 `json:"input_ids"`
 	Forced []int32
 	Logits []float32
+	IDs    []int32 // the greedy answer
+}
+
+func readRows(t *testing.T, file string) (rows []row) {
+	t.Helper()
+	data, err := os.ReadFile(testdata + file)
+	if err == nil {
+		err = json.Unmarshal([]byte("["+strings.ReplaceAll(strings.TrimSpace(string(data)), "\n", ",")+"]"), &rows)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return rows
 }
 
 func open(t testing.TB, ref, precision string, setup decode.Setup) decode.Model {
@@ -115,14 +127,7 @@ func expectSameAlone(t *testing.T, m decode.Model, rows []row) [][][]float32 {
 
 func TestLogitsAreThoseOfPyTorchInAnyBatch(t *testing.T) {
 	for _, name := range []string{"t5", "flan", "saved-by-5", "mt5"} {
-		data, err := os.ReadFile(filepath.Join(testdata, name, "answers.jsonl"))
-		if err != nil {
-			t.Fatal(err)
-		}
-		var rows []row
-		if err := json.Unmarshal([]byte("["+strings.ReplaceAll(strings.TrimSpace(string(data)), "\n", ",")+"]"), &rows); err != nil {
-			t.Fatal(err)
-		}
+		rows := readRows(t, name+"/answers.jsonl")
 		// These models magnify rounding far more than trained ones. Unrelated logits would be off by about 2.
 		for precision, bound := range map[string]float64{"fp32": 1e-5, "fp16": 0.02, "int8": 0.5} {
 			t.Run(name+"/"+precision, func(t *testing.T) {
@@ -156,6 +161,28 @@ func TestARealModelIsTheSameInAnyBatch(t *testing.T) {
 		rows = append(rows, r)
 	}
 	expectSameAlone(t, open(t, flan, "fp32", decode.Setup{MaxRows: 4, MaxPrompt: 512, MaxAnswer: 64}), rows)
+}
+
+// Each step is given the token that fp32 chose, so one difference does not cause the next.
+func TestInt8MostlyChoosesAsFP32(t *testing.T) {
+	for ref, file := range map[string]string{flan: "flan-t5-small.jsonl", "hf://google-t5/t5-small": "t5-small.jsonl"} {
+		rows := slices.DeleteFunc(readRows(t, file), func(r row) bool { return len(r.Prompt) > 200 })
+		for i, r := range rows {
+			rows[i].Forced = append([]int32{0}, r.IDs...)[:min(len(r.IDs), 40)]
+		}
+		m := open(t, ref, "int8", decode.Setup{MaxRows: len(rows), MaxPrompt: 200, MaxAnswer: 40})
+		same, count := 0, 0
+		for i, steps := range force(t, m, rows, false) {
+			for step, logits := range steps {
+				if count++; logits[rows[i].IDs[step]] == slices.Max(logits) {
+					same++
+				}
+			}
+		}
+		if t.Logf("%s: %d tokens of %d", ref, same, count); same < count*95/100 {
+			t.Error("that is less than 95%")
+		}
+	}
 }
 
 func BenchmarkStep(b *testing.B) {
