@@ -91,7 +91,7 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 				return nil, err
 			}
 			slog.Info("model loaded", "step", site.Name, "device", s.model.Device())
-			s.scheduler = decode.NewScheduler(s.model, c.rt.Turn, decode.Limits{Seats: c.MaxBatchSize, Queue: c.MaxQueue})
+			s.scheduler = decode.NewScheduler(s.model, c.rt, decode.Limits{Seats: c.MaxBatchSize, Queue: c.MaxQueue})
 			return s, nil
 		},
 	}, nil

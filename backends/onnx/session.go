@@ -94,3 +94,6 @@ func (rt *Runtime) Turn(ctx context.Context, work func(ctx context.Context, wide
 	}
 	return rows[0].Err
 }
+
+// Contended reports whether anything waits for a core.
+func (rt *Runtime) Contended() bool { return rt.cores.Contended() }

@@ -22,15 +22,17 @@ type loop struct {
 
 // run takes turns until no row is left. After waiting for a core, it keeps it for as long as it waited:
 // at one token for each trip through a busy line, another model's traffic would all but stop the answers.
+// Once the line is empty it asks again, since it may then get every core.
 func (l *loop) run() {
 	for l.hasRows() {
 		asked := time.Now()
 		// The batch belongs to all its callers, so it must not run on the context of one.
-		err := l.turn(context.Background(), func(ctx context.Context, wide bool) (err error) {
+		err := l.cores.Turn(context.Background(), func(ctx context.Context, wide bool) (err error) {
 			defer dag.Recover(&err)
 			until := time.Now().Add(min(time.Since(asked), longestTurn))
 			for {
-				if err := l.step(ctx, wide); err != nil || wide || len(l.rows) == 0 || time.Now().After(until) {
+				err := l.step(ctx, wide)
+				if err != nil || wide || len(l.rows) == 0 || time.Now().After(until) || !l.cores.Contended() {
 					return err
 				}
 			}

@@ -42,5 +42,10 @@ type Batch interface {
 	Step(ctx context.Context, tokens []int32, wide bool) ([][]float32, error)
 }
 
-// Turn waits for a core, and runs work on it.
-type Turn func(ctx context.Context, work func(ctx context.Context, wide bool) error) error
+// Cores are shared with other models.
+type Cores interface {
+	// Turn waits for a core, and runs work on it.
+	Turn(ctx context.Context, work func(ctx context.Context, wide bool) error) error
+	// Contended reports whether anything waits for one.
+	Contended() bool
+}

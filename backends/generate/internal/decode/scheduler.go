@@ -23,7 +23,7 @@ type Limits struct {
 // One goroutine advances the batch, and lives only while that has rows. It never waits for a caller.
 type Scheduler struct {
 	model  Model
-	turn   Turn
+	cores  Cores
 	limits Limits
 	active sync.WaitGroup
 
@@ -36,8 +36,8 @@ type Scheduler struct {
 }
 
 // NewScheduler returns a scheduler that runs the model only within turns.
-func NewScheduler(model Model, turn Turn, limits Limits) *Scheduler {
-	return &Scheduler{model: model, turn: turn, limits: limits}
+func NewScheduler(model Model, cores Cores, limits Limits) *Scheduler {
+	return &Scheduler{model: model, cores: cores, limits: limits}
 }
 
 // Wait returns once the model is idle. Every call must have been closed.
@@ -167,7 +167,7 @@ func (s *Scheduler) seat() {
 // start reads a row's prompt, and passes the row on to the batch.
 func (s *Scheduler) start(r *row) {
 	r.sampler = newSampler(r.Sampling)
-	err := s.turn(r.call.ctx, func(ctx context.Context, wide bool) (err error) {
+	err := s.cores.Turn(r.call.ctx, func(ctx context.Context, wide bool) (err error) {
 		defer dag.Recover(&err)
 		r.next, r.state, err = s.model.Start(ctx, r.Prompt, wide)
 		return err

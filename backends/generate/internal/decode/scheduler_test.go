@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -50,19 +51,33 @@ func (c *counter) Step(_ context.Context, tokens []int32, _ bool) (logits [][]fl
 	return logits, nil
 }
 
+// line gives every core at once, or else one after a wait.
+type line struct {
+	wait      time.Duration
+	contended bool
+	turns     atomic.Int32
+}
+
+func (l *line) Turn(ctx context.Context, work func(context.Context, bool) error) error {
+	l.turns.Add(1)
+	time.Sleep(l.wait)
+	return work(ctx, l.wait == 0)
+}
+
+func (l *line) Contended() bool { return l.contended }
+
 type rig struct {
 	*testing.T
 	*Scheduler
 	model *counter
-	turn  Turn
+	line  line
 	calls []*Call
 }
 
 func run(t *testing.T, limits Limits, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{T: t, model: &counter{let: make(chan struct{})}}
-		r.turn = func(ctx context.Context, work func(context.Context, bool) error) error { return work(ctx, true) }
-		r.Scheduler = NewScheduler(r.model, func(ctx context.Context, work func(context.Context, bool) error) error { return r.turn(ctx, work) }, limits)
+		r.Scheduler = NewScheduler(r.model, &r.line, limits)
 		test(r)
 		for _, c := range r.calls {
 			c.Close()
@@ -186,21 +201,18 @@ func TestAFaultEndsOnlyTheRowsThatItTouches(t *testing.T) {
 	}
 }
 
-func TestACoreIsKeptForAsLongAsItWasWaitedFor(t *testing.T) {
-	run(t, Limits{Seats: 1, Queue: 1}, func(r *rig) {
-		turns := 0
-		r.turn = func(ctx context.Context, work func(context.Context, bool) error) error {
-			turns++
-			time.Sleep(95 * time.Millisecond)
-			return work(ctx, false)
-		}
-		c := r.ask(30, 0)
-		for range 30 { // a step takes 10 ms once it has a core
-			r.model.let <- struct{}{}
-			time.Sleep(10 * time.Millisecond)
-		}
-		if synctest.Wait(); turns != 4 || !progress(c)[0].Ended() {
-			r.Errorf("the prompt and 30 tokens took %d turns, want 1 and 3", turns)
-		}
-	})
+func TestACoreIsKeptForAsLongAsItWasWaitedForWhileOthersWait(t *testing.T) {
+	for contended, want := range map[bool]int{true: 3, false: 30} {
+		run(t, Limits{Seats: 1, Queue: 1}, func(r *rig) {
+			r.line.wait, r.line.contended = 95*time.Millisecond, contended
+			c := r.ask(30, 0)
+			for range 30 { // a step takes 10 ms once it has a core
+				r.model.let <- struct{}{}
+				time.Sleep(10 * time.Millisecond)
+			}
+			if synctest.Wait(); int(r.line.turns.Load()) != 1+want || !progress(c)[0].Ended() {
+				t.Errorf("the prompt and 30 tokens took %d turns, want 1 and %d", r.line.turns.Load(), want)
+			}
+		})
+	}
 }
