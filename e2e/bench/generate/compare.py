@@ -1,6 +1,6 @@
 """Races the generate step, through HTTP, against transformers and CTranslate2, which have no server to pay for.
 
-All run flan-t5-small greedily in fp32 on every core. A peer gets the prompts of 16 callers as one batch.
+All run flan-t5-small greedily on every core. A peer gets the prompts of 16 callers as one batch.
 """
 
 import argparse
@@ -23,26 +23,33 @@ MODEL = "google/flan-t5-small"
 LIMIT = 64
 # Each answer runs to the limit, so a peer's batch stays full.
 PROMPTS = [
-    f"translate English to {language}: The old {thing} was closed on {day} after engineers found cracks in it. "
+    f"translate English to French: The old {thing} was closed on {day} after engineers found cracks in it. "
     "The council said that a ferry would run every twenty minutes until the repairs are finished in spring. "
     "Shop owners on the east bank fear that they will lose the customers who used to walk across, "
     "and have asked for lower rents."
-    for language in ("German", "French")
     for thing in ("bridge", "tunnel", "road over the river", "railway")
-    for day in ("Monday", "the first day of the holidays")
+    for day in ("Monday", "Friday", "the first day of the holidays", "the last day of May")
 ]
-# By callers and peer, the least that tutti's rate should be of that peer's.
-TARGETS = {(1, "transformers"): 2.0, (1, "CTranslate2"): 0.7, (16, "CTranslate2"): 0.8}
+# By precision, callers and peer, the least that tutti's rate should be of that peer's.
+TARGETS = {
+    ("fp32", 1, "transformers"): 2.0,
+    ("fp32", 1, "CTranslate2"): 1.0,
+    ("fp32", 16, "CTranslate2"): 1.0,
+    ("int8", 1, "CTranslate2"): 0.8,
+    ("int8", 16, "CTranslate2"): 0.8,
+}
+PEERS = {"fp32": ["transformers", "CTranslate2"], "int8": ["CTranslate2"]}
 
 # Takes prompts and how many to have under way at once, and returns their answers and the seconds that they took.
 Entrant = Callable[[list[str], int], tuple[list[list[int]], float]]
 
 
 @contextlib.contextmanager
-def tutti(binary: Path) -> Iterator[Entrant]:
+def tutti(binary: Path, precision: str) -> Iterator[Entrant]:
+    keys = {"max_new_tokens": LIMIT, "device": "cpu", "precision": precision}
     steps = [
         {"name": "tokens", "kind": "tokenize", "tokenizer": f"hf://{MODEL}"},
-        {"name": "model", "kind": "generate", "model": f"hf://{MODEL}", "max_new_tokens": LIMIT, "device": "cpu"},
+        {"name": "model", "kind": "generate", "model": f"hf://{MODEL}", **keys},
         {"name": "answer", "kind": "detokenize", "tokenizer": f"hf://{MODEL}"},
     ]
     ensemble = {"inputs": {"text": "string"}, "steps": steps, "outputs": {"ids": "model.ids", "text": "answer.text"}}
@@ -58,8 +65,8 @@ def tutti(binary: Path) -> Iterator[Entrant]:
 
 
 @contextlib.contextmanager
-def peer(python: Path, name: str) -> Iterator[Entrant]:
-    command = [str(python), str(HERE / "peer.py"), name, MODEL]
+def peer(name: str, precision: str) -> Iterator[Entrant]:
+    command = [sys.executable, str(HERE / "peer.py"), name, MODEL, precision]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 
         def run(prompts: list[str], rows: int) -> tuple[list[list[int]], float]:
@@ -73,9 +80,9 @@ def peer(python: Path, name: str) -> Iterator[Entrant]:
         yield run
 
 
-def race(entrants: dict[str, Entrant], prompts: list[str], callers: int, rounds: int) -> None:
+def race(entrants: dict[str, Entrant], precision: str, prompts: list[str], callers: int, rounds: int) -> None:
     answers = {who: run(prompts, callers)[0] for who, run in entrants.items()}  # which also warms them up
-    if answers["tutti"] != answers["transformers"]:
+    if precision == "fp32" and answers["tutti"] != answers["transformers"]:
         raise RuntimeError("tutti's answers are not those of transformers")
     rates: dict[str, list[float]] = {who: [] for who in entrants}
     for _ in range(rounds):
@@ -84,27 +91,26 @@ def race(entrants: dict[str, Entrant], prompts: list[str], callers: int, rounds:
             ids, seconds = run(prompts, callers)
             rates[who].append(sum(map(len, ids)) / seconds)
     rate = {who: statistics.median(rates[who]) for who in rates}
-    print(f"\n{f'generate, {callers} at once':<24}{'tokens/s':>10}{'tutti is':>10}{'target':>10}")
+    print(f"\n{f'generate in {precision}, {callers} at once':<32}{'tokens':>10}{'tokens/s':>10}{'tutti is':>10}{'target':>10}")
     for who in rate:
-        target = TARGETS.get((callers, who), "")
-        print(f"{who:<24}{rate[who]:>10.0f}{rate['tutti'] / rate[who]:>10.2f}{target:>10}", flush=True)
+        tokens, target = sum(map(len, answers[who])), TARGETS.get((precision, callers, who), "")
+        print(f"{who:<32}{tokens:>10}{rate[who]:>10.0f}{rate['tutti'] / rate[who]:>10.2f}{target:>10}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tutti", type=Path, required=True, help="the binary")
     parser.add_argument("--rounds", type=int, default=3, help="turns for each entrant")
-    default = HERE.parents[2] / ".cache/generate-peers/bin/python"
-    parser.add_argument("--peers", type=Path, default=default, help="a Python with torch, transformers and ctranslate2")
     args = parser.parse_args()
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
-    with contextlib.ExitStack() as stack:
-        entrants = {"tutti": stack.enter_context(tutti(args.tutti))}
-        for name in ("transformers", "CTranslate2"):
-            entrants[name] = stack.enter_context(peer(args.peers, name))
-        race(entrants, PROMPTS[::4], 1, args.rounds)
-        race(entrants, PROMPTS, 16, args.rounds)
+    for precision, peers in PEERS.items():
+        with contextlib.ExitStack() as stack:
+            entrants = {"tutti": stack.enter_context(tutti(args.tutti, precision))}
+            for name in peers:
+                entrants[name] = stack.enter_context(peer(name, precision))
+            race(entrants, precision, PROMPTS[::4], 1, args.rounds)
+            race(entrants, precision, PROMPTS, 16, args.rounds)
 
 
 if __name__ == "__main__":

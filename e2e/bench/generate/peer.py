@@ -29,11 +29,12 @@ def with_transformers(name: str) -> Generate:
     return generate
 
 
-def with_ctranslate2(name: str) -> Generate:
+def with_ctranslate2(name: str, precision: str) -> Generate:
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     with tempfile.TemporaryDirectory() as folder:
         ctranslate2.converters.TransformersConverter(name).convert(folder, force=True)
-        translator = ctranslate2.Translator(folder, device="cpu", compute_type="float32", intra_threads=CORES)
+        compute_type = {"fp32": "float32", "int8": "int8"}[precision]
+        translator = ctranslate2.Translator(folder, device="cpu", compute_type=compute_type, intra_threads=CORES)
 
     def generate(prompts: list[str], limit: int) -> list[list[int]]:
         tokens = [tokenizer.convert_ids_to_tokens(ids) for ids in tokenizer(prompts).input_ids]
@@ -44,8 +45,10 @@ def with_ctranslate2(name: str) -> Generate:
 
 
 def main() -> None:
-    peer, model = sys.argv[1:]
-    generate = {"transformers": with_transformers, "CTranslate2": with_ctranslate2}[peer](model)
+    peer, model, precision = sys.argv[1:]
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    generate = with_transformers(model) if peer == "transformers" else with_ctranslate2(model, precision)
     for line in sys.stdin:
         job = json.loads(line)
         prompts, rows = job["prompts"], job["rows"]
