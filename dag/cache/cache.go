@@ -7,6 +7,7 @@ package cache
 import (
 	"context"
 	"crypto/sha256"
+	"fmt"
 	"sync"
 	"time"
 
@@ -50,6 +51,18 @@ func (s *section) Check(ctx context.Context, files dag.Files) (err error) {
 
 // Client returns that of a checked section, or nil if it names no Redis.
 func (s *section) Client() redis.UniversalClient { return s.client }
+
+// Ping says how a checked section's Redis answers.
+func (s *section) Ping(ctx context.Context) (string, error) {
+	if s.client == nil {
+		return "in process only", nil
+	}
+	took, err := rediscache.Ping(ctx, s.client, s.Timeout)
+	if err != nil {
+		return "", fmt.Errorf("asking Redis: %w", err)
+	}
+	return fmt.Sprintf("Redis answers in %.1f ms", took.Seconds()*1000), nil
+}
 
 // Open leaves all to the first Wrap, since most configs cache nothing.
 func (*section) Open(context.Context) error { return nil }

@@ -3,8 +3,9 @@
 import argparse
 import contextlib
 import statistics
+import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +31,7 @@ class Race:
     texts: int
     seconds: float | None = None  # repeat the texts for this long, instead of sending each once
     bare: bool = False  # the load fills every core with the model, so ONNX Runtime alone is the limit
+    cached: bool = False  # every text has been answered before
 
 
 RACES = {
@@ -37,27 +39,49 @@ RACES = {
     "bulk": Race("embed", rows=32, connections=8, texts=1024, bare=True),
     "single": Race("embed", rows=1, connections=1, texts=256),
     "light": Race("ids", rows=1, connections=32, texts=4096, seconds=2),
+    "cached": Race("embed", rows=1, connections=32, texts=128, seconds=2, cached=True),
+    "redis": Race("embed", rows=32, connections=1, texts=512),
 }
 
 
-def tutti_config(encoder: dict[str, str]) -> object:
+def tutti_config(encoder: dict[str, str], cache: dict[str, object] | None = None) -> object:
     """One config for every race, with no tuning."""
     tokens = {"name": "tokens", "kind": "tokenize", "tokenizer": f"hf://{lab.MINILM}/tokenizer.json", "max_length": 256}
     vector = {"name": "vector", "kind": "pool", "mode": "mean", "normalize": True}
     text = {"text": "string"}
     embed = {"inputs": text, "steps": [tokens, encoder, vector], "outputs": {"embedding": "vector.embedding"}}
     ids = {"inputs": text, "steps": [tokens], "outputs": {"input_ids": "tokens.input_ids"}}
-    return {"version": 1, "default": "embed", "ensembles": {"embed": embed, "ids": ids}}
+    ensembles = {"embed": {**embed, "cache": cache is not None}, "ids": ids}
+    return {"version": 1, "default": "embed", "cache": cache or {}, "ensembles": ensembles}
 
 
 def servers(race: Race, binary: Path | None) -> Entrants:
-    found: Entrants = {
-        "triton": lambda: lab.triton(race.ensemble),
-        "fastapi": lambda: lab.fastapi(workers=min(race.connections, lab.CORES)),
-    }
+    found: Entrants = {"triton": lambda: lab.triton(race.ensemble, race.cached)}
+    if not race.cached:
+        found["fastapi"] = lambda: lab.fastapi(workers=min(race.connections, lab.CORES))
     if binary:
-        found["tutti"] = lambda: lab.tutti(binary, tutti_config(ONNX))
+        found["tutti"] = lambda: lab.tutti(binary, tutti_config(ONNX, {} if race.cached else None))
     return found
+
+
+def sharers(binary: Path, texts: list[str]) -> Entrants:
+    @contextlib.contextmanager
+    def second_gateway() -> Iterator[lab.Server]:
+        """It keeps nothing in memory, so in every round each row comes from Redis, where the first one left it."""
+        with lab.redis() as url:
+            config = tutti_config(ONNX, {"redis": url, "max_bytes": 0})
+            with lab.tutti(binary, config) as first:
+                show = [str(binary.resolve()), "cache", "show", "--redis", url]
+                for _ in range(10):
+                    first.ask("embed", texts)
+                    if str(len(texts)) in subprocess.check_output(show, text=True).split():
+                        break
+                else:
+                    raise RuntimeError("the first gateway's answers did not reach Redis")
+            with lab.tutti(binary, config) as second:
+                yield second
+
+    return {"tutti, computing": lambda: lab.tutti(binary, tutti_config(ONNX)), "tutti, from Redis": second_gateway}
 
 
 def encoders(binary: Path) -> Entrants:
@@ -102,7 +126,7 @@ def run(race: Race, entrants: Entrants, seed: int, rounds: int) -> dict[str, Fig
     with contextlib.ExitStack() as stack:
         running = {who: stack.enter_context(start()) for who, start in entrants.items()}
         for server in running.values():
-            server.load(race.ensemble, batches[: 64 // race.rows], race.connections)
+            server.load(race.ensemble, batches if race.cached else batches[: 64 // race.rows], race.connections)
         bare = bare_runtime(texts) if race.bare else None
         for _ in range(rounds):
             for who, server in running.items():
@@ -163,8 +187,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1, help="chooses the texts")
     parser.add_argument("--rounds", type=int, default=3, help="turns for each entrant")
     args = parser.parse_args()
-    if "transformer" in args.races and not args.tutti:
-        parser.error("the race transformer needs --tutti")
+    if {"transformer", "redis"} & set(args.races) and not args.tutti:
+        parser.error("the races transformer and redis need --tutti")
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
 
@@ -177,9 +201,15 @@ def main() -> None:
             for load in ("online", "bulk", "single"):
                 results = run(RACES[load], encoders(args.tutti), args.seed, args.rounds)
                 print_rates(f"transformer, {load}", results, "onnx", results["tutti, onnx"]["rate"])
+        elif name == "redis":
+            entrants = sharers(args.tutti, lab.texts(args.seed, RACES[name].texts))
+            results = run(RACES[name], entrants, args.seed, args.rounds)
+            print_rates(name, results, "compute", results["tutti, computing"]["rate"])
         else:
             results = run(RACES[name], servers(RACES[name], args.tutti), args.seed, args.rounds)
-            print_rates(name, results, "peer", max(results[who]["rate"] for who in ("triton", "fastapi")))
+            print_rates(
+                name, results, "peer", max(results[who]["rate"] for who in results.keys() & {"triton", "fastapi"})
+            )
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 package rediscache
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -86,15 +88,33 @@ func (s *Store) watch() {
 		}
 		start := time.Now()
 		err := s.look()
-		if took := time.Since(start); err == nil && took > s.timeout {
-			err = fmt.Errorf("it took %s to answer, and the timeout is %s", took.Round(time.Millisecond), s.timeout)
-		}
-		if err == nil {
+		if err = cmp.Or(err, late(time.Since(start), s.timeout)); err == nil {
 			s.health.looked()
 		} else if s.closing.Err() == nil {
 			s.health.failed(lookScore, err)
 		}
 	}
+}
+
+func late(took, timeout time.Duration) error {
+	if took > timeout {
+		return fmt.Errorf("it took %s to answer, and the cache's timeout is %s", took.Round(time.Microsecond), timeout)
+	}
+	return nil
+}
+
+// Ping returns the time of a read on an open connection, which must be within the timeout.
+func Ping(ctx context.Context, client redis.UniversalClient, timeout time.Duration) (took time.Duration, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*(timeout+patience))
+	defer cancel()
+	for range 2 {
+		start := time.Now()
+		if err := client.Get(ctx, markKey).Err(); !missing(err) {
+			return 0, errors.New(words(err))
+		}
+		took = time.Since(start)
+	}
+	return took, late(took, timeout)
 }
 
 // look reads the mark that Clear leaves. To be returned to, a cluster must answer on all its masters.

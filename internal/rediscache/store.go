@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/tutti-gateway/tutti/internal/instrument"
 )
@@ -87,10 +89,15 @@ func (s *Store) Close() error {
 // Get returns the value of each key, which is empty if there is none.
 func (s *Store) Get(ctx context.Context, keys []string) []string {
 	values := make([]string, len(keys))
-	done, found := 0, 0
-	for done < len(keys) && !s.health.away.Load() {
+	done, found, state := 0, 0, "answered"
+	for done < len(keys) {
+		if s.health.away.Load() {
+			state = "away"
+			break
+		}
 		part, err := s.getInTime(ctx, keys[done:min(done+maxCall, len(keys))])
 		if err != nil {
+			state = "failed"
 			break
 		}
 		for _, value := range part {
@@ -98,6 +105,9 @@ func (s *Store) Get(ctx context.Context, keys []string) []string {
 				found++
 			}
 		}
+	}
+	if span := trace.SpanFromContext(ctx); span.IsRecording() {
+		span.SetAttributes(attribute.String("tutti.cache.redis", state))
 	}
 	count(ctx, "found", found)
 	count(ctx, "absent", done-found)
