@@ -10,9 +10,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/tutti-gateway/tutti/configs/examples"
+	"github.com/tutti-gateway/tutti/configs/internal/repository"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/files"
 	"github.com/tutti-gateway/tutti/internal/hub"
@@ -45,22 +47,32 @@ type Config struct {
 	path, name string
 	data       []byte
 	options    Options
+
+	repository *repository.Repository
+	control    *repository.Control
+	// Until the config is open: the reading that it replaces, and the model that it was made to load.
+	before *repository.Repository
+	asked  string
 }
 
-// Load compiles the config at a path, or the embedded example if the path is empty.
+// Load compiles the tutti file or the Triton repository at a path, or the embedded example if the path is empty.
 // What is wrong in its content comes as one error of type dag.Faults.
 func Load(ctx context.Context, path string, options Options) (*Config, error) {
-	name, data, err := read(path)
+	control, err := options.Repository.control()
 	if err != nil {
 		return nil, err
 	}
-	return (&Config{path: path, name: name, data: data, options: options}).Recompile(ctx)
+	name, data, err := read(path, options)
+	if err != nil {
+		return nil, err
+	}
+	return (&Config{path: path, name: name, data: data, options: options}).compile(ctx, control, "")
 }
 
 // Reload reads the config's files again, as a new config. What has not changed is shared with this one.
 func (c *Config) Reload(ctx context.Context) (_ *Config, err error) {
 	next := *c
-	if next.name, next.data, err = read(c.path); err != nil {
+	if next.name, next.data, err = read(c.path, c.options); err != nil {
 		return nil, err
 	}
 	return next.Recompile(ctx)
@@ -68,28 +80,53 @@ func (c *Config) Reload(ctx context.Context) (_ *Config, err error) {
 
 // Sources returns the local paths in which a change calls for a Reload.
 func (c *Config) Sources() []string {
-	if c.path == "" {
-		return c.Files()
+	paths := c.Files()
+	if c.repository != nil {
+		paths = append(paths, c.repository.Sources()...)
 	}
-	return append(c.Files(), c.path)
+	if c.path != "" {
+		paths = append(paths, c.path)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(paths)))
 }
 
-// OpenAll opens the plans that are to be served.
-func (c *Config) OpenAll(ctx context.Context) error { return c.Open(ctx, c.Plans()...) }
+// OpenAll opens the plans that are to be served. A model of a repository that does not load is only logged, unless
+// it served in the config before, or nothing else would serve.
+func (c *Config) OpenAll(ctx context.Context) error {
+	if err := c.Open(ctx, c.AllPlans()...); err != nil || c.repository == nil {
+		return err
+	}
+	return c.reportFailures(ctx)
+}
 
 // Recompile compiles the same text again, as a new config. That settles the steps whose servers have come since.
 func (c *Config) Recompile(ctx context.Context) (*Config, error) {
-	next := &Config{path: c.path, name: c.name, data: c.data, options: c.options}
+	if c.control == nil {
+		return c.compile(ctx, nil, "")
+	}
+	return c.compile(ctx, c.control.Next(), "")
+}
+
+func (c *Config) compile(ctx context.Context, control *repository.Control, asked string) (*Config, error) {
+	next := &Config{path: c.path, name: c.name, data: c.data, options: c.options, control: control, before: c.repository, asked: asked}
 	finder := &files.Finder{Dir: filepath.Dir(c.name), Hub: hub.New(c.options.Progress), Sparing: c.options.CheckOnly}
 	options := dag.Options{Files: finder, Lenient: c.options.CheckOnly, Previous: c.Set}
-	next.Set, next.Default, next.Warnings = tuttifile.Compile(ctx, c.name, c.data, c.options.Kinds, options)
-	if err := next.Warnings.Err(); err != nil {
+	file, faults := tuttifile.Parse(c.name, c.data, c.options.Kinds)
+	if file.Repository == nil {
+		next.control = nil
+	} else if err := next.readRepository(ctx, &file, finder, c.repository, &faults); err != nil {
 		return nil, err
+	}
+	if next.Set, next.Warnings = file.Compile(ctx, options, faults); next.Set == nil {
+		return nil, next.Warnings
+	}
+	if next.Default = file.Default; next.repository != nil {
+		next.repository.Attach(next.Set)
 	}
 	return next, nil
 }
 
-func read(path string) (name string, data []byte, err error) {
+func read(path string, options Options) (name string, data []byte, err error) {
 	if path == "" {
 		data, err = fs.ReadFile(examples.Files, examples.Default)
 		return examples.Default, data, err
@@ -98,20 +135,26 @@ func read(path string) (name string, data []byte, err error) {
 	case err != nil:
 		return "", nil, fmt.Errorf("%s: %w", path, errors.Unwrap(err))
 	case info.IsDir():
-		return "", nil, fmt.Errorf("%s is a folder, and Triton model repositories are not supported yet: name a YAML or JSON file", path)
+		data, err = options.Repository.file()
+		return cacheFlag, data, err
 	}
 	data, err = textfile.Read(path, maxFileSize)
 	return path, data, err
 }
 
-// Choose returns the plan of an ensemble, or the default one if the name is empty.
+// Choose returns the plan that answers rows for an ensemble or a model, or for the default one if the name is empty.
 func (c *Config) Choose(name string) (*dag.Plan, error) {
 	if name = cmp.Or(name, c.Default); name != "" {
+		if versions := c.Versions(name); versions != nil && versions[len(versions)-1].Plan == nil {
+			return nil, versions[len(versions)-1].Ready()
+		}
 		return c.Plan(name)
 	}
 	var names []string
 	for _, plan := range c.Plans() {
-		names = append(names, plan.Name())
+		if !strings.Contains(plan.Name(), "/") { // an older version
+			names = append(names, plan.Name())
+		}
 	}
 	return nil, dag.Errorf(dag.NotFound, "the config has no default ensemble, so name one of: %s", strings.Join(names, ", "))
 }

@@ -127,7 +127,15 @@ func (b *builder) standApart(faults Faults) {
 		}
 	}
 	if own != nil {
-		b.pending, b.halted = Errorf(Unavailable, "%s", own.Error()), true
+		b.broken = errors.New(own.Error())
+	}
+	for _, n := range b.nodes {
+		for _, used := range n.uses {
+			b.broken = cmp.Or(b.broken, used.broken)
+		}
+	}
+	if b.broken != nil {
+		b.pending, b.halted = Errorf(Unavailable, "%w", b.broken), true
 	}
 }
 
@@ -201,7 +209,7 @@ func (b *builder) declare(ctx context.Context, step Node) {
 	if step.Config == nil {
 		return
 	}
-	site := &Site{Files: n.files, Name: step.Name, Section: b.Plan.set.Section(step.Kind), compiler: b.compiler, step: n}
+	site := &Site{Files: n.files, Name: step.Name, Pure: step.Pure, Section: b.Plan.set.Section(step.Kind), compiler: b.compiler, step: n}
 	for _, wire := range step.Wires {
 		site.Wired = append(site.Wired, wire.Name)
 	}

@@ -124,6 +124,14 @@ func (s *Set) Open(ctx context.Context, plans ...*Plan) error {
 	return s.learnSiblings()
 }
 
+// Failure returns why a plan that stands apart did not compile or load. A wait for a server is none.
+func (p *Plan) Failure() error {
+	if p.broken == nil {
+		return nil
+	}
+	return p.pending
+}
+
 func (s *Set) openSections(ctx context.Context) error {
 	for kind, h := range s.sections {
 		if !h.opened {

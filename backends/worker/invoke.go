@@ -43,12 +43,16 @@ func (v *invocation) run(ctx context.Context) wire.Message {
 }
 
 func (v *invocation) find() (err error) {
-	if v.Meta.Version >= 0 {
-		if v.plan, err = v.siblings.Plan(fmt.Sprintf("%s/%d", v.Meta.Model, v.Meta.Version)); err == nil {
-			return nil
-		}
+	if v.siblings == nil {
+		return dag.Errorf(dag.Unavailable, "no model can be called during a warm-up")
 	}
-	v.plan, err = v.siblings.Plan(v.Meta.Model)
+	// A repository has a plan for each version, and for -1. An ensemble of a tutti file has only its name.
+	if v.plan, err = v.siblings.Plan(fmt.Sprintf("%s/%d", v.Meta.Model, max(v.Meta.Version, -1))); err == nil {
+		return nil
+	}
+	if v.plan, err = v.siblings.Plan(v.Meta.Model); err == nil && v.plan.Meta() != nil {
+		return dag.Errorf(dag.NotFound, "its version %d is not served", v.Meta.Version)
+	}
 	return err
 }
 
@@ -153,7 +157,11 @@ func (v *invocation) stack(rows []dag.Row) (tensors []wire.Tensor, _ error) {
 	for port, out := range v.plan.Outputs() {
 		t := wire.Tensor{Name: out.Name, Rows: make([]tensor.Tensor, len(rows))}
 		for i, row := range rows {
-			if t.Rows[i] = row.Values[port]; !t.Rows[i].SameShape(t.Rows[0]) {
+			t.Rows[i] = row.Values[port]
+		}
+		pad(t.Rows, out.Padding)
+		for i := range rows {
+			if !t.Rows[i].SameShape(t.Rows[0]) {
 				return nil, dag.Errorf(dag.Invalid, "output %q is %s in one row and %s in another, which make no tensor: send one row at a time",
 					out.Name, t.Rows[0], t.Rows[i])
 			}
@@ -161,7 +169,7 @@ func (v *invocation) stack(rows []dag.Row) (tensors []wire.Tensor, _ error) {
 		if t.Rows[0].Absent() {
 			continue
 		}
-		if t.Shape = t.Rows[0].Shape(); len(t.Shape) == 0 {
+		if t.Shape = t.Rows[0].Shape(); len(t.Shape) == 0 && !v.plan.Whole() {
 			t.Shape = []int{1}
 		}
 		if !v.plan.Whole() {
@@ -173,6 +181,17 @@ func (v *invocation) stack(rows []dag.Row) (tensors []wire.Tensor, _ error) {
 		tensors = append(tensors, t)
 	}
 	return tensors, nil
+}
+
+// pad lengthens the rows of a tokenizer to the longest. It leaves any others as they are.
+func pad(rows []tensor.Tensor, padding *dag.Padding) {
+	if padding == nil || len(rows) == 1 || rows[0].Absent() {
+		return
+	}
+	filler, _ := tensor.Scalar(padding.Value).Cast(rows[0].DType()) // without one, no row is padded
+	if padded, err := tensor.StackPadded(filler, rows...); err == nil {
+		copy(rows, padded.Split())
+	}
 }
 
 // stream sends an answer whenever every row has a piece for it.

@@ -41,6 +41,8 @@ type Model struct {
 	// Inputs and Outputs describe a row of each tensor of Config, in its order and as the model sees it. A scalar
 	// stands for the shape [1]. An output must fit its port, and need not fit Config.
 	Inputs, Outputs []dag.Port
+	// Whole says that a row is a request's whole tensors, with their batch axis.
+	Whole bool
 	Options
 
 	// Set for a step of a tutti file, which has no folder for its version and whose rows do not depend on each other.
@@ -157,8 +159,12 @@ func (m *Model) Completes() bool {
 
 // Complete returns Config as the model's auto_complete_config leaves it. It imports the model in a worker of its own.
 // It needs no ports.
-func (m *Model) Complete(ctx context.Context) (*pb.ModelConfig, error) {
-	l, err := newLauncher(ctx, m)
+func (m *Model) Complete(ctx context.Context, files dag.Files) (_ *pb.ModelConfig, err error) {
+	model := *m
+	if model.Interpreter, err = m.interpreter(ctx, &dag.Site{Files: files}); err != nil {
+		return nil, err
+	}
+	l, err := newLauncher(ctx, &model)
 	if err != nil {
 		return nil, err
 	}

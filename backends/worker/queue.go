@@ -50,6 +50,8 @@ type call struct {
 	caller   *job // if a model made the request
 	from     int  // the first of its rows in the request
 	rows     int
+	size     int // of its batch axis
+	maxWait  time.Duration
 	meta     *wire.Meta
 	tensors  []wire.Tensor
 	sequence *sequence
@@ -103,12 +105,12 @@ func (p *pool) submit(c *call, admitted bool) error {
 		at--
 	}
 	p.waiting = slices.Insert(p.waiting, at, c)
-	if p.maxWait > 0 {
-		c.expiry = time.AfterFunc(p.maxWait, func() {
+	if c.maxWait > 0 {
+		c.expiry = time.AfterFunc(c.maxWait, func() {
 			p.mu.Lock()
 			defer p.mu.Unlock()
 			if p.withdraw(c) {
-				c.end(dag.Errorf(dag.Unavailable, "the request waited in the queue for longer than the limit of %s", p.maxWait))
+				c.end(dag.Errorf(dag.Unavailable, "the request waited in the queue for longer than the limit of %s", c.maxWait))
 			}
 		})
 	}
@@ -184,10 +186,10 @@ func (p *pool) take(w *worker) []*call {
 	first := p.waiting[0]
 	count, rows, preferred := 0, 0, 0
 	for _, c := range p.waiting {
-		if count > 0 && (rows+c.rows > p.maxRows || first.alone || c.alone || !p.alike(first, c)) {
+		if count > 0 && (rows+c.size > p.maxRows || first.alone || c.alone || !p.alike(first, c)) {
 			break
 		}
-		if count, rows = count+1, rows+c.rows; slices.Contains(p.preferred, int32(rows)) {
+		if count, rows = count+1, rows+c.size; slices.Contains(p.preferred, int32(rows)) {
 			preferred = count
 		}
 	}
@@ -206,7 +208,7 @@ func (p *pool) take(w *worker) []*call {
 
 func (p *pool) alike(a, b *call) bool {
 	return slices.EqualFunc(a.tensors, b.tensors, func(x, y wire.Tensor) bool {
-		return x.Name == y.Name && (p.ragged[x.Name] || x.Rows[0].SameShape(y.Rows[0]))
+		return x.Name == y.Name && (p.ragged[x.Name] || slices.Equal(x.Shape[1:], y.Shape[1:]))
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/worker/internal/wire"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/ending"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -19,13 +20,16 @@ import (
 // step turns the rows of a request into calls, and their responses back into rows.
 type step struct {
 	*pool
-	maxBatch int // 0 if the model has no batch axis
+	maxBatch int // 0 if a row is a whole tensor
 }
 
 func open(ctx context.Context, m *Model, controls *controls) (dag.Step, error) {
 	p, err := openPool(ctx, m, newPolicy(m.Config, controls))
 	if err != nil {
 		return nil, err
+	}
+	if m.Whole {
+		return &step{pool: p}, nil
 	}
 	return &step{pool: p, maxBatch: int(m.Config.GetMaxBatchSize())}, nil
 }
@@ -138,7 +142,7 @@ func (r *run) span(from int) (count int) {
 func (r *run) newCall(from, count int) *call {
 	c := &call{
 		ctx: r.ctx, label: r.req.Label, siblings: r.req.Siblings, priority: r.req.Priority, caller: jobOf(r.ctx),
-		from: from, rows: count, meta: r.meta, tensors: make([]wire.Tensor, 0, len(r.model.Inputs)),
+		from: from, rows: count, size: count, maxWait: r.maxWait, meta: r.meta, tensors: make([]wire.Tensor, 0, len(r.model.Inputs)),
 	}
 	for port, first := range r.req.Rows[from].Values {
 		if first.Absent() {
@@ -154,7 +158,12 @@ func (r *run) newCall(from, count int) *call {
 		if r.maxBatch > 0 {
 			t.Shape = slices.Insert(t.Shape, 0, count)
 		}
-		c.tensors = append(c.tensors, t)
+		if c.tensors = append(c.tensors, t); r.model.Config.GetMaxBatchSize() > 0 {
+			c.size = t.Shape[0]
+		}
+	}
+	if policy := r.model.Config.GetDynamicBatching().GetDefaultQueuePolicy(); policy.GetAllowTimeoutOverride() && r.req.QueueTimeout > 0 {
+		c.maxWait = min(c.maxWait, r.req.QueueTimeout)
 	}
 	return c
 }
@@ -260,6 +269,9 @@ func (r *run) accept(c *call, reply wire.Message) error {
 				return fmt.Errorf("output %q: %w", t.Name, err)
 			}
 		}
+	}
+	if reply.Flags&wire.Final != 0 && r.collector != nil && c.caller == nil {
+		ending.Announce(r.ctx)
 	}
 	for i := 0; i < c.rows && r.collector != nil; i++ {
 		if err := r.collector.Add(c.from+i, rows[i].Values); err != nil {

@@ -238,7 +238,7 @@ func (w *worker) land() {
 	p.longest = max(p.longest, execution.Took)
 	p.unlockAndDispatch()
 	for _, c := range f.calls {
-		execution.Rows += c.rows
+		execution.Rows += c.size
 	}
 	f.calls[0].label.Executed(context.Background(), execution)
 }

@@ -26,7 +26,12 @@ func checkCommand(kinds []dag.Kind) *cobra.Command {
 				return err
 			}
 			for _, plan := range config.Plans() {
-				cmd.Println("ok", draw.Signature(plan))
+				if plan.Meta() == nil {
+					cmd.Println("ok", draw.Signature(plan))
+				}
+			}
+			for _, model := range config.Models() {
+				cmd.Print("ok ", model.Explain())
 			}
 			return nil
 		},
@@ -57,6 +62,9 @@ func graphCommand(kinds []dag.Kind) *cobra.Command {
 			plan, err := config.Plan(*ensemble)
 			if err != nil {
 				return err
+			}
+			if model := config.Model(*ensemble, ""); model != nil && model.Plan != nil {
+				plan = model.Plan
 			}
 			plans = []*dag.Plan{plan}
 		}

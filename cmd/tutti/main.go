@@ -55,6 +55,7 @@ func rootCommand() *cobra.Command {
 		checkCommand(all),
 		graphCommand(all),
 		configCommand(all),
+		overlayCommand(all),
 		cacheCommand(all),
 		kindsCommand(all),
 		schemaCommand(all),

@@ -18,32 +18,49 @@ import (
 
 const version = 1
 
-// content is that of a tutti file.
-type content struct {
+// File is the content of a tutti file.
+type File struct {
 	Graphs   []dag.Graph
 	Sections []dag.Shared
 	// Default names the ensemble that answers when none is asked for. It is empty if that is unclear.
-	Default string
+	Default   string
+	DefaultAt dag.Position
+	// Repository is that key, if there is one. Whoever reads it must also check Default.
+	Repository *document.Node
 }
 
-// Compile reads and compiles a file's text. The set is nil if any fault is not a warning.
+// Compile reads and compiles a file that has no repository. The set is nil if any fault is not a warning.
 func Compile(ctx context.Context, name string, data []byte, kinds []dag.Kind, options dag.Options) (_ *dag.Set, main string, _ dag.Faults) {
-	file, faults := parse(name, data, kinds)
-	options.Sections = file.Sections
-	set, more := dag.Compile(ctx, file.Graphs, options)
+	file, faults := Parse(name, data, kinds)
+	if file.Repository != nil {
+		faults.Addf(dag.Position{File: name, Line: file.Repository.Line}, "a repository cannot be read here")
+	}
+	set, faults := file.Compile(ctx, options, faults)
+	return set, file.Default, faults
+}
+
+// Compile adds the faults of the graphs to those of reading them. The set is nil if any is not a warning.
+func (f File) Compile(ctx context.Context, options dag.Options, faults dag.Faults) (*dag.Set, dag.Faults) {
+	options.Sections = f.Sections
+	set, more := dag.Compile(ctx, f.Graphs, options)
 	if faults = append(faults, more...); set != nil && faults.Err() != nil {
 		_ = set.Close() // nothing is open, and the faults are what matters
 		set = nil
 	}
-	return set, file.Default, faults
+	seen := map[dag.Fault]bool{} // a model may be checked once for each version, or each ensemble that has it
+	return set, slices.DeleteFunc(faults, func(fault dag.Fault) bool {
+		repeated := seen[fault]
+		seen[fault] = true
+		return repeated
+	})
 }
 
-// parse reads a file's text, as JSON if its name ends in .json and otherwise as YAML.
+// Parse reads a file's text, as JSON if its name ends in .json and otherwise as YAML.
 // After a fault, it returns as much as it could read, so that the rest can be checked too.
-func parse(name string, data []byte, kinds []dag.Kind) (content, dag.Faults) {
+func Parse(name string, data []byte, kinds []dag.Kind) (File, dag.Faults) {
 	r := &reader{name: name, kinds: kinds}
 	r.Report = func(line int, message string) { r.faults.Addf(dag.Position{File: name, Line: line}, "%s", message) }
-	var file content
+	var file File
 	switch root := r.Parse(data, strings.EqualFold(filepath.Ext(name), ".json")); {
 	case root == nil:
 	case root.Kind == document.Null:
@@ -67,17 +84,6 @@ func (r *reader) faultf(n *document.Node, format string, args ...any) {
 	r.faults.Addf(r.at(n), format, args...)
 }
 
-// refuse reports and removes keys that are reserved for features that this build lacks.
-func (r *reader) refuse(n *document.Node, where string, keys ...string) {
-	n.Items = slices.DeleteFunc(n.Items, func(item *document.Node) bool {
-		reserved := slices.Contains(keys, item.Key)
-		if reserved {
-			r.faultf(item, "%skey %q is not supported yet", where, item.Key)
-		}
-		return reserved
-	})
-}
-
 // items returns those of a list or a mapping, which may be missing.
 func (r *reader) items(n *document.Node, where string, kind document.Kind) []*document.Node {
 	if n == nil || !r.Expect(n, where, kind) {
@@ -86,14 +92,14 @@ func (r *reader) items(n *document.Node, where string, kind document.Kind) []*do
 	return n.Items
 }
 
-func (r *reader) file(root *document.Node) (file content) {
+func (r *reader) file(root *document.Node) (file File) {
 	keys := struct {
-		Version   int            `key:"version,required"`
-		Default   string         `key:"default"`
-		Ensembles *document.Node `key:"ensembles"`
+		Version    int            `key:"version,required"`
+		Default    string         `key:"default"`
+		Ensembles  *document.Node `key:"ensembles"`
+		Repository *document.Node `key:"repository"`
 	}{Version: version}
 	file.Sections = r.sections(root)
-	r.refuse(root, "", "repository")
 	var others []document.Field
 	for _, shared := range file.Sections {
 		others = append(others, document.Field{Key: shared.Kind})
@@ -106,7 +112,10 @@ func (r *reader) file(root *document.Node) (file content) {
 		names = append(names, ensemble.Key)
 		file.Graphs = append(file.Graphs, r.ensemble(ensemble))
 	}
-	switch file.Default = keys.Default; {
+	switch file.Default, file.Repository = keys.Default, keys.Repository; {
+	case file.Repository != nil && keys.Default != "":
+		file.DefaultAt = r.at(root.Get("default"))
+	case file.Repository != nil && len(names) == 0:
 	case len(names) == 0 && len(r.faults) == 0 && !slices.ContainsFunc(file.Sections, func(s dag.Shared) bool { return s.Keys != nil }):
 		r.faultf(root, "there are no ensembles")
 	case keys.Default == "" && len(names) == 1:

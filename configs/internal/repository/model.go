@@ -7,7 +7,7 @@
 package repository
 
 import (
-	"strconv"
+	"errors"
 	"sync/atomic"
 
 	"github.com/tutti-gateway/tutti/dag"
@@ -27,9 +27,25 @@ type Model struct {
 	// need not have the shape of its port, since Triton holds no Python model to its config.
 	Plan *dag.Plan
 
-	err    error
-	labels []*dag.Label
-	rows   *atomic.Uint64
+	*folder
+	inputs, outputs []spec
+	// err says why it has no plan, and obstacle why its plan cannot be opened here.
+	err, obstacle error
+	missing       []string   // the files that it needs and lacks
+	mayGrow       bool       // code that was not run may add to its tensors
+	kind          dag.Config // of a model that is rebound, or is ONNX
+	steps         []*step
+	consumers     map[int]string // an ensemble that reads each output
+	fused         bool
+	places        [][2]string // the graphs and steps that stand for it
+	counted       []*dag.Label
+	*record
+}
+
+// record is what is known of a model across reloads.
+type record struct {
+	rows    atomic.Uint64
+	refusal atomic.Pointer[error] // of the last try to load it
 }
 
 // ErrUnloaded is why a model is not ready that nobody has asked to load.
@@ -37,18 +53,23 @@ var ErrUnloaded = dag.Errorf(dag.Unavailable, "unloaded")
 
 // Ready returns why the model cannot answer, with the code Unavailable, or nil.
 func (m *Model) Ready() error {
-	if m.Plan == nil {
-		return m.err
+	if m.Plan != nil {
+		return m.Plan.Pending()
 	}
-	return m.Plan.Pending()
+	if refusal := m.refusal.Load(); refusal != nil && errors.Is(m.err, ErrUnloaded) {
+		return *refusal
+	}
+	return m.err
 }
+
+// key names the model's graph. Its row view has the model's plain name.
+func (m *Model) key() string { return m.Name + "/" + m.Version }
+
+func (m *Model) isEnsemble() bool { return m.Config.GetEnsembleScheduling() != nil }
+
+func (m *Model) decoupled() bool { return m.Config.GetModelTransactionPolicy().GetDecoupled() }
 
 func (m *Model) maxBatch() int { return int(m.Config.GetMaxBatchSize()) }
-
-func (m *Model) number() int64 {
-	number, _ := strconv.ParseInt(m.Version, 10, 64) // none counts as 0
-	return number
-}
 
 // Batch returns the size of the batch in a request's whole tensors, in any order, and refuses one that the model
 // does not take. It is 1 for a model that does not batch.
@@ -68,21 +89,22 @@ func (m *Model) Batch(inputs []tensor.Tensor) (int, error) {
 	if size == 0 || size > limit {
 		return 0, dag.Errorf(dag.Invalid, "the batch has %d rows, and model %q takes from 1 to %d, its max_batch_size", size, m.Name, limit)
 	}
+	if size > 1 && m.Config.GetSequenceBatching() != nil {
+		return 0, dag.Errorf(dag.Invalid, "the batch has %d rows, and a request of a sequence has one", size)
+	}
 	return max(size, 1), nil
 }
 
 // Totals returns what the model has done for all its callers, with Rows counted along the batch axis.
 // For an ensemble, that covers only the calls from other ensembles.
 func (m *Model) Totals() (sum dag.Totals) {
-	for _, label := range m.labels {
+	for _, label := range m.counted {
 		t := label.Totals()
 		sum.Calls, sum.Failures, sum.Took = sum.Calls+t.Calls, sum.Failures+t.Failures, sum.Took+t.Took
 		sum.Waits, sum.Queue = sum.Waits+t.Waits, sum.Queue+t.Queue
 		sum.Executions, sum.Executed, sum.Compute = sum.Executions+t.Executions, sum.Executed+t.Executed, sum.Compute+t.Compute
 		sum.Hits, sum.Misses = sum.Hits+t.Hits, sum.Misses+t.Misses
 	}
-	if m.rows != nil {
-		sum.Rows = m.rows.Load()
-	}
+	sum.Rows = m.rows.Load()
 	return sum
 }
