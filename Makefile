@@ -2,13 +2,16 @@ PYTHON ?= python3
 # For make bench: the races to run, all if empty, and how many turns each entrant gets.
 RACES ?=
 ROUNDS ?= 3
+# For make soak and make fuzz: how long the mixed traffic lasts, and each fuzzer.
+SOAK ?= 10m
+FUZZ ?= 15s
 
 GOLANGCI_VERSION := 2.12.2
 GOLANGCI_HOME := .cache/golangci-lint-$(GOLANGCI_VERSION)
 GOLANGCI := $(GOLANGCI_HOME)/bin/golangci-lint
 
 SERVER_RACES := online bulk single light cached redis footprint transformer
-ALL_RACES := $(SERVER_RACES) tokenizers scheduler client federation generate
+ALL_RACES := $(SERVER_RACES) tokenizers scheduler client federation repository generate
 chosen = $(filter $(1),$(or $(RACES),$(ALL_RACES)))
 
 # The folders of Python source. What only tests run lies under testdata.
@@ -18,7 +21,7 @@ PYTHON_FOLDERS = $(shell find */ -name testdata -prune -o -name '*.py' -exec dir
 export ORT_DISABLE_TELEMETRY ?= 1
 export PYTHONDONTWRITEBYTECODE := 1
 
-.PHONY: build run test lint lint-go lint-python bench docs dist
+.PHONY: build run test test-setup soak fuzz lint lint-go lint-python bench docs dist
 
 build:
 	go build -o bin/tutti ./cmd/tutti
@@ -26,21 +29,33 @@ build:
 run: build
 	bin/tutti serve
 
-test:
+test-setup:
 	@if $(PYTHON) -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then \
 		$(MAKE) --no-print-directory --silent .venv/test.installed; \
 	else \
 		echo "No Python 3.11 or later with venv: the tests that compare with Python's libraries will skip."; \
 	fi
 	@PYTHON=$(PYTHON) internal/testenv/install-triton
+
+test: test-setup
 	@# Go would reuse the results of e2e, whose binary it does not know to have changed.
 	go test -race -count=1 -timeout 20m ./...
+
+# The second run builds the server with the race detector, which fails it at its exit.
+soak: test-setup
+	go test -tags soak -count=1 -v -timeout 0 -run Soak ./e2e -soak $(SOAK)
+	GOFLAGS=-race go test -tags soak -count=1 -v -timeout 0 -run SoakMixed ./e2e -soak 0s
+
+fuzz:
+	@git grep -o '^func Fuzz[A-Za-z0-9]*' | while IFS=': ' read -r file _ name; do \
+		echo "$$file $$name"; go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZ) ./$$(dirname $$file) | tail -n 20 | tee /dev/stderr | grep -q '^ok' || exit 1; \
+	done
 
 lint: lint-go lint-python
 
 lint-go: $(GOLANGCI)
 	@unformatted=$$(gofmt -l */) && test -z "$$unformatted" || { echo "Run gofmt -w on:" $$unformatted; exit 1; }
-	go vet ./...
+	go vet -tags soak ./...
 	$(GOLANGCI) run ./...
 
 lint-python: .venv/lint.installed
@@ -53,7 +68,7 @@ lint-python: .venv/lint.installed
 
 bench:
 	$(if $(filter-out $(ALL_RACES),$(RACES)),$(error RACES has $(filter-out $(ALL_RACES),$(RACES)); the races are $(ALL_RACES)))
-ifneq ($(call chosen,$(SERVER_RACES) tokenizers federation),)
+ifneq ($(call chosen,$(SERVER_RACES) tokenizers federation repository),)
 	@PYTHON=$(PYTHON) e2e/bench/setup
 endif
 ifneq ($(call chosen,client federation),)
@@ -71,6 +86,9 @@ ifneq ($(call chosen,client),)
 endif
 ifneq ($(call chosen,federation),)
 	.venv-bench/bin/python e2e/bench/federation/compare.py --tutti bin/tutti --rounds $(ROUNDS)
+endif
+ifneq ($(call chosen,repository),)
+	.venv-bench/bin/python e2e/bench/repository/compare.py --tutti bin/tutti --rounds $(ROUNDS)
 endif
 ifneq ($(call chosen,generate),)
 	@PYTHON=$(PYTHON) e2e/bench/generate/setup
