@@ -72,7 +72,7 @@ func TestDecoupledFailures(t *testing.T) {
 	const spare = `  spare: {inputs: {text_input: string}, steps: [{name: t, kind: template, template: "spare"}], outputs: {text_output: t.text}}`
 	plan := open(t, words(on("grpc://"+a.address, "grpc://"+b.address), "fallback: {ensemble: spare}")+spare)
 	_, err := dagtest.Ask(t, plan, `{"text": "a b", "_parameters": {"fail_after": 0}}`)
-	expectCode(t, err, dag.Invalid, "failed after 0 words")
+	expectCode(t, err, dag.Internal, "failed after 0 words")
 	pieces, err := stream(t.Context(), plan, `{"text": "a b c", "_parameters": {"fail_after": 2}}`, nil)
 	if expectCode(t, err, dag.Internal, "failed after 2 words"); fmt.Sprint(pieces) != `[["a" " b"]]` {
 		t.Errorf("before the model failed: %s", pieces)
@@ -145,6 +145,26 @@ func TestDecoupledCancellation(t *testing.T) {
 	expectPieces(t, narrow, `{"text": ["a", "b", "c"]}`, `[["a"] ["b"] ["c"]]`)
 }
 
+// Cancelled at once, a few hundred of these crash Triton 2.51.
+func TestCallersWhoLeaveShortAnswers(t *testing.T) {
+	plan := open(t, words(on("grpc://"+first.Get(t).GRPC), ""))
+	var callers sync.WaitGroup
+	for range 4 {
+		callers.Go(func() {
+			for range 100 {
+				ctx, cancel := context.WithCancel(t.Context())
+				_, err := stream(ctx, plan, `{"text": "a b c d"}`, func() error { cancel(); return nil })
+				if cancel(); !errors.Is(err, context.Canceled) {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	callers.Wait()
+	expectPieces(t, plan, `{"text": "a b"}`, `[["a" " b"]]`)
+}
+
 func TestParameters(t *testing.T) {
 	server := first.Get(t)
 	plan := open(t, words(on("grpc://"+server.GRPC), "parameters: {report: true, top_k: 4, stream: true}"))
@@ -190,6 +210,15 @@ func TestFleetStreams(t *testing.T) {
 	err := errors.Join(fleet.Stream(t.Context(), count, emit), fleet.Stream(t.Context(), single, emit))
 	if want := `a [0] true; a [1] true; b [[{"b64":"aGk="}]] false; `; err != nil || got != want || !fleet.Decoupled("count", "") || fleet.Decoupled("echo", "") {
 		t.Errorf("got %s, %v; want %s", got, err, want)
+	}
+	n := count.Inputs[0]
+	for _, wrong := range []kserve.Request{
+		{Inputs: []kserve.Tensor{{Name: "n", Value: tensor.Vector([]int32{1, 2})}}}, {Inputs: []kserve.Tensor{{Name: "n", Value: tensor.Vector([]int64{1})}}},
+		{Inputs: []kserve.Tensor{{Name: "m", Value: n.Value}}}, {Inputs: []kserve.Tensor{n, {Name: "m", Value: n.Value}}},
+		{Inputs: count.Inputs, Outputs: []kserve.Output{{Name: "j"}}},
+	} {
+		wrong.Model = "count"
+		expectCode(t, fleet.Stream(t.Context(), &wrong, emit), dag.Invalid, `model "count"`)
 	}
 	expectCode(t, fleetOn("http://"+server.HTTP).Stream(t.Context(), count, emit), dag.Unavailable, "needs gRPC")
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -68,6 +69,12 @@ var phrases = []struct {
 	{"exceeds the maximum allowed", kserve.TooLarge},
 }
 
+// mistakes are Triton's words for a request that does not fit its model. They count only where there is no status.
+var mistakes = []string{
+	"unexpected shape for input", "unexpected inference input", "unexpected inference output", "inputs but got", "data-type is",
+	"batch-size must be", "batch size does not match", "must specify the START flag", "must specify a non-zero or non-empty correlation ID",
+}
+
 // refused returns the error for a server's answer. Code is 0 for a status that the tables lack.
 func refused(code kserve.Code, message string) error {
 	const longest = 4 << 10
@@ -84,6 +91,9 @@ func refused(code kserve.Code, message string) error {
 			code = phrase.code
 			break
 		}
+	}
+	if code == kserve.Unknown && slices.ContainsFunc(mistakes, func(text string) bool { return strings.Contains(message, text) }) {
+		code = kserve.Invalid
 	}
 	return &kserve.Error{Code: code, Message: strings.ToValidUTF8(message, "?")}
 }

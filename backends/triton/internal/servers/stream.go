@@ -5,52 +5,94 @@ import (
 	"errors"
 	"io"
 	"maps"
-	"net/http"
 	"time"
 
+	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/kserve"
-	"github.com/tutti-gateway/tutti/kserve/client"
 )
 
-// farewell is how long a server may take to close a stream after its last response.
-const farewell = time.Second
+// Triton 2.51 may crash if a stream is cancelled while it writes a response or ends the request. So one that nobody
+// reads any more gets some grace to end by itself, and is then cancelled in a lull, or else at the latest moment.
+const grace, lull, latest = 250 * time.Millisecond, 5 * time.Millisecond, time.Second
 
-// realStatus has Triton end a stream with the code of a failure, which it otherwise leaves out.
-var realStatus = http.Header{"Triton_grpc_error": {"true"}}
+// received is what one Recv returned.
+type received struct {
+	response *kserve.Response
+	err      error
+}
 
 // stream runs a request of a decoupled model, and passes on each response that has an output. Each request has a
 // stream of its own, since only a whole stream can be cancelled, and since a slow reader then holds up nobody else.
 func (h *holder) stream(ctx context.Context, request kserve.Request, each func(*kserve.Response) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	parameters := kserve.Parameters{}
 	maps.Copy(parameters, request.Parameters)
 	request.Parameters, parameters[kserve.EmptyFinalResponse] = parameters, true
-	stream, err := h.server.client.Stream(client.WithHeader(ctx, realStatus))
-	if err != nil {
-		return err
-	}
-	defer stream.Close()
-	if err := stream.Send(&request); err != nil && kserve.CodeOf(err) != kserve.Unreachable { // of that, Recv says more
-		return err
-	}
-	stream.CloseSend()
+	own, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	all := make(chan received)
+	h.server.pool.watchers.Go(func() {
+		defer close(all)
+		all <- received{err: h.server.receive(own, &request, all)}
+	})
+	defer h.server.pool.watchers.Go(func() { drain(all, cancel) })
 	for final := false; !final; {
-		response, err := stream.Recv()
-		if errors.Is(err, io.EOF) && kserve.CodeOf(err) != kserve.Unreachable {
-			return kserve.Errorf(kserve.BadReply, "the server ended the stream before its last response")
-		} else if err != nil {
-			return err
+		var next received
+		select {
+		case next = <-all:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if next.err != nil {
+			return next.err
 		}
 		h.server.answers.Add(1)
-		final = response.Parameters[kserve.FinalResponse] == true
-		if err = h.signature.checkReply(&request, response); err == nil && len(response.Outputs) > 0 {
-			err = each(response)
+		final = next.response.Parameters[kserve.FinalResponse] == true
+		err := h.signature.checkReply(&request, next.response)
+		if err == nil && len(next.response.Outputs) > 0 {
+			err = each(next.response)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	// Closing at once would look like a cancellation to the server.
-	defer time.AfterFunc(farewell, stream.Close).Stop()
-	_, _ = stream.Recv()
 	return nil
+}
+
+// receive sends a request and passes on what comes, until the stream ends. It returns the error that this is for
+// somebody who still waits. The header triton_grpc_error would give failures a code, but loses the responses before them.
+func (s *server) receive(ctx context.Context, request *kserve.Request, all chan<- received) (err error) {
+	defer dag.Recover(&err)
+	stream, err := s.client.Stream(ctx)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	if err := stream.Send(request); err != nil && kserve.CodeOf(err) != kserve.Unreachable { // of that, Recv says more
+		return err
+	}
+	stream.CloseSend()
+	for {
+		switch response, err := stream.Recv(); {
+		case response != nil:
+			all <- received{response, err}
+		case errors.Is(err, io.EOF) && kserve.CodeOf(err) != kserve.Unreachable:
+			return kserve.Errorf(kserve.BadReply, "the server ended the stream before its last response")
+		default:
+			return err
+		}
+	}
+}
+
+// drain discards what is left of a stream, and cancels it if that takes long.
+func drain(all <-chan received, cancel context.CancelFunc) {
+	defer cancel()
+	start, timer := time.Now(), time.AfterFunc(grace, cancel)
+	defer timer.Stop()
+	for range all {
+		if since := time.Since(start); since > grace-lull && since < latest {
+			timer.Reset(lull)
+		}
+	}
 }

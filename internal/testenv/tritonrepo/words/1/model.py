@@ -32,8 +32,7 @@ class TritonPythonModel:
     def answer(self, sender: Any, inputs: dict[str, Any], parameters: dict[str, Any]) -> None:
         for i, piece in enumerate(self.pieces(inputs, parameters)):
             if i == parameters.get("fail_after"):
-                code = pb.TritonError.INTERNAL if i else pb.TritonError.INVALID_ARG
-                sender.send(pb.InferenceResponse(error=pb.TritonError(f"failed after {i} words", code)), flags=FINAL)
+                sender.send(pb.InferenceResponse(error=pb.TritonError(f"failed after {i} words")), flags=FINAL)
                 return
             sender.send(pb.InferenceResponse([pb.Tensor("text_output", np.array([piece], dtype=object))]))
             end = time.monotonic() + parameters.get("pause", 0)
