@@ -19,7 +19,7 @@ func runClients(t *testing.T, url, grpc string, checks int, groups ...string) {
 	}
 }
 
-const commonChecks, ensembleChecks, remoteChecks = 10, 3, 3
+const commonChecks, ensembleChecks, remoteChecks, decoupledChecks, controlChecks = 10, 3, 3, 3, 1
 
 func TestTritonClientsCallEnsembles(t *testing.T) {
 	testenv.Hub(t, minilm+"tokenizer.json")
@@ -44,6 +44,21 @@ ensembles:
     outputs: {ids: t.input_ids, mask: t.attention_mask}
 `))
 	runClients(t, s.url, s.grpc, commonChecks+ensembleChecks, "common", "ensemble")
+}
+
+func TestTritonClientsStreamAnAnswer(t *testing.T) {
+	s := serve(t, testenv.File(t, "tutti.yaml", `
+version: 1
+ensembles:
+  t5:
+    inputs: {text: string}
+    steps:
+      - {name: tokens, kind: tokenize, tokenizer: "`+testenv.Hub(t, flanT5+"/tokenizer.json")+`"}
+      - {name: model, kind: generate, model: "`+flanT5+`"}
+      - {name: words, kind: detokenize, tokenizer: "`+flanT5+`", skip_special_tokens: true}
+    outputs: {text: words.text, reason: model.finish_reason}
+`))
+	runClients(t, s.url, s.grpc, 1, "generated")
 }
 
 func TestTritonClientsCallTheFleet(t *testing.T) {

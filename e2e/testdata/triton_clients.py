@@ -262,6 +262,93 @@ def remote_large_tensor(api, client):
     same(client.infer("image", given(api, "image", image)).as_numpy("same"), image)
 
 
+# What a decoupled model does, wherever it runs.
+
+
+def counting(n):
+    return given(grpc, "n", np.array([n], np.int32))
+
+
+def is_final(result):
+    return result.get_response().parameters["triton_final_response"].bool_param
+
+
+def decoupled_stream(api, client):
+    def send():
+        for n in range(6):
+            client.async_stream_infer("count", counting(n), request_id=str(n), enable_empty_final_response=True)
+
+    if api is grpc:
+        replies = streamed(client, send)
+        for n in range(6):
+            *pieces, last = [reply for reply in replies if reply.get_response().id == str(n)]
+            assert [piece.as_numpy("i").item() for piece in pieces] == list(range(n))
+            assert is_final(last) and last.as_numpy("i") is None and not any(map(is_final, pieces))
+
+
+def decoupled_aio(api, _):
+    async def requests():
+        yield {"model_name": "split", "inputs": given(grpc, "text", texts("one two three"))}
+
+    async def main():
+        async with grpc_aio.InferenceServerClient(ADDRESS[grpc]) as client:
+            return [(got.as_numpy("word").item(), is_final(got)) async for got, _ in client.stream_infer(requests())]
+
+    if api is grpc:
+        assert asyncio.run(main()) == [(b"one", False), (b"two", False), (b"three", True)]
+
+
+def decoupled_unary(api, client):
+    inputs = given(api, "n", np.array([1], np.int32))
+    refused(api, lambda: client.infer("count", inputs), ("501", "UNIMPLEMENTED"), "decoupled")
+
+
+# What an ensemble with a generate step does.
+
+
+def generated_pieces(api, client):
+    prompt, limit = "Translate to German: The house is big, and the garden is small.", {"max_new_tokens": 20}
+    inputs = given(api, "text", texts(prompt))
+    whole = client.infer("t5", inputs, parameters=limit).as_numpy("text").item().decode()
+    if api is grpc:
+        replies = streamed(client, lambda: client.async_stream_infer("t5", inputs, parameters=limit))
+        assert [is_final(reply) for reply in replies] == [False] * (len(replies) - 1) + [True]
+        pieces = [reply.as_numpy("text").item().decode() for reply in replies]
+    else:
+        url, body = f"http://{ADDRESS[http]}/v2/models/t5/generate_stream", json.dumps({"text": prompt, **limit})
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, body.encode()) as reply:
+            events = [json.loads(line.removeprefix(b"data: ")) for line in reply if line.strip()]
+        assert events[-1]["reason"]
+        pieces = [event["text"] for event in events]
+    assert "Haus" in whole and "".join(pieces) == whole and len(pieces) > 1, (whole, pieces)
+
+
+# What a repository under explicit control does.
+
+
+def control_load_and_unload(api, client):
+    def await_states(**want):
+        """Triton unloads a model only after it has answered."""
+        for _ in range(1200):
+            index = client.get_model_repository_index(**as_json(api))
+            entries = index if api is http else index["models"]
+            got = {entry["name"]: entry.get("reason") or entry["state"] for entry in entries if entry["name"] in want}
+            if got == want:
+                return
+            time.sleep(0.05)
+        raise AssertionError(got)
+
+    square = given(api, "x", np.ones((2, 2), np.int32))
+    dependents = api is grpc
+    client.unload_model("mixed", unload_dependents=dependents)
+    await_states(mixed="unloaded", scale="unloaded" if dependents else "READY", chain="READY")
+    assert not client.is_model_ready("mixed") and client.is_server_ready()
+    refused(api, lambda: client.infer("mixed", square), ("404", "NOT_FOUND"), "Request for unknown model")
+    client.load_model("mixed")
+    await_states(mixed="READY", scale="READY")
+    same(client.infer("mixed", square).as_numpy("y"), np.full((2, 2), 3, np.int32))
+
+
 for name, check in list(globals().items()):
     if name.split("_")[0] in sys.argv[3:]:
         for protocol, address in ADDRESS.items():
