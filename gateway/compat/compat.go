@@ -132,7 +132,7 @@ func choose[T any](lease *gateway.Lease, name string, as func(*dag.Plan) (T, boo
 			return ports, cmp.Or(err, dag.Errorf(dag.NotFound, "no ensemble fits this route, which needs %s", needs))
 		}
 	}
-	if lease.Plan, err = catalog.Named(*lease, name); err != nil {
+	if lease.Plan, err = catalog.Named(lease.Config, lease.Grant(), name); err != nil {
 		return ports, err
 	}
 	ports, ok := as(lease.Plan)

@@ -39,7 +39,7 @@ func routeOf(c *gin.Context) modelRoute {
 
 // find returns the plan that a route names, and its version.
 func (r modelRoute) find(lease gateway.Lease) (*dag.Plan, string, error) {
-	plan, err := catalog.Named(lease, r.name)
+	plan, err := catalog.Named(lease.Config, lease.Grant(), r.name)
 	switch model := lease.Config.Model(r.name, r.version); {
 	case err != nil:
 		return nil, "", err

@@ -72,8 +72,8 @@ type picture struct {
 }
 
 type box struct {
-	lines  []string
-	isStep bool
+	lines []string
+	step  string // empty for an input or an output
 }
 
 // arrow carries all the tensors from one box to another.
@@ -93,7 +93,7 @@ func newPicture(plan *dag.Plan) picture {
 		add(inputs, port.Name, box{lines: ports([]dag.Port{port})})
 	}
 	for _, step := range steps {
-		add(byStep, step.Name, box{title(step), true})
+		add(byStep, step.Name, box{title(step), step.Name})
 	}
 	for _, port := range plan.Outputs() {
 		if !port.Hidden {
@@ -133,7 +133,7 @@ func DOT(plans []*dag.Plan) string {
 		fmt.Fprintf(&text, "  subgraph cluster_%d {\n    label=%s\n", i, label(p.name))
 		for id, b := range p.boxes {
 			shape := "oval"
-			if b.isStep {
+			if b.step != "" {
 				shape = "box"
 			}
 			fmt.Fprintf(&text, "    n%d_%d [shape=%s, label=%s]\n", i, id, shape, label(b.lines...))
@@ -159,7 +159,7 @@ func Mermaid(plans []*dag.Plan) string {
 		fmt.Fprintf(&text, "  subgraph e%d[%s]\n", i, label(p.name))
 		for id, b := range p.boxes {
 			shape := "[" + label(b.lines...) + "]"
-			if !b.isStep {
+			if b.step == "" {
 				shape = "(" + shape + ")"
 			}
 			fmt.Fprintf(&text, "    n%d_%d%s\n", i, id, shape)

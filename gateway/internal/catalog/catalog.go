@@ -31,13 +31,13 @@ func Names(plans []*dag.Plan) (names []string) {
 }
 
 // Named returns the plan of a name. Its error names only what the caller may use.
-func Named(lease gateway.Lease, name string) (*dag.Plan, error) {
-	if err := lease.Grant().Allows(name); err != nil {
+func Named(config *configs.Config, grant gateway.Grant, name string) (*dag.Plan, error) {
+	if err := grant.Allows(name); err != nil {
 		return nil, err
 	}
-	plan, err := lease.Config.Choose(name)
+	plan, err := config.Choose(name)
 	if name == "" || dag.CodeOf(err) == dag.NotFound {
-		return nil, dag.Errorf(dag.NotFound, "%s", suggest.Unknown("model", name, Names(Usable(lease.Config, lease.Grant()))))
+		return nil, dag.Errorf(dag.NotFound, "%s", suggest.Unknown("model", name, Names(Usable(config, grant))))
 	}
 	return plan, err
 }

@@ -1,0 +1,127 @@
+// Package openapi describes the HTTP routes of the running config, as far as the caller may use them.
+package openapi
+
+import (
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/gin-gonic/gin"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
+	"github.com/tutti-gateway/tutti/gateway/internal/web"
+)
+
+// AddRoutes adds GET /openapi.json, which describes the routes of the packages rest, kserve and compat.
+func AddRoutes(router gin.IRouter, service *gateway.Service) {
+	router.GET("/openapi.json", web.Handle(func(c *gin.Context) error {
+		lease, err := service.Hold(web.Caller("openapi", c))
+		if err != nil {
+			return err
+		}
+		defer lease.Release()
+		security := []object{{"bearer": []string{}}, {"key": []string{}}}
+		if c.GetHeader("Authorization")+c.GetHeader("X-Api-Key") == "" { // and yet it was let in
+			security = append(security, object{})
+		}
+		text, err := json.Marshal(document(lease, service.Changes().Generation, security), json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+		if err == nil {
+			c.Header("Cache-Control", "no-store")
+			web.Send(c, http.StatusOK, text, true)
+		}
+		return err
+	}))
+}
+
+// writer collects the operations.
+type writer struct {
+	paths  object
+	limits gateway.Limits
+}
+
+func document(lease gateway.Lease, generation int, security []object) object {
+	w, plans := writer{object{}, lease.Limits()}, catalog.Usable(lease.Config, lease.Grant())
+	for _, plan := range plans {
+		if !typed(plan) {
+			continue
+		}
+		name := url.PathEscape(plan.Name())
+		if w.predict("/predict/"+name, "predict_"+name, plan); plan.Name() == lease.Config.Default {
+			w.predict("/predict", "predict", plan)
+		}
+		w.tensorFlow("/v1/models/"+name+":predict", "tensorflow_"+name, plan)
+	}
+	w.kserve(catalog.Names(plans))
+	w.openAI(plans)
+	w.rerank(plans, lease.Config.Default)
+	w.probe("/v2/health/live", "live", "Whether the server runs")
+	w.probe("/v2/health/ready", "ready", "Whether it has loaded its models")
+	w.probe("/ping", "ping", "Whether it can answer SageMaker")
+	return object{
+		"openapi": "3.1.0",
+		"info": object{
+			"title": "tutti", "version": strconv.Itoa(generation),
+			"description": "The ensembles that this server runs. The version counts its configs.",
+		},
+		"servers":  []object{{"url": "."}}, // relative to this document, so that it holds behind a proxy
+		"security": security,
+		"paths":    w.paths,
+		"components": object{
+			"schemas": sharedSchemas(),
+			"securitySchemes": object{
+				"bearer": object{"type": "http", "scheme": "bearer"},
+				"key":    object{"type": "apiKey", "in": "header", "name": "X-API-Key"},
+			},
+		},
+	}
+}
+
+// typed reports whether a plan's inputs are known, which may wait for a server.
+func typed(plan *dag.Plan) bool {
+	for _, in := range plan.Inputs() {
+		if !in.Type.Known() {
+			return false
+		}
+	}
+	return true
+}
+
+// operation is one route. It is a GET if it has no request.
+type operation struct {
+	path, id, tag, summary string
+	// request and reply have a schema for each media type, and fault names that of an error.
+	request, reply object
+	fault          string
+}
+
+func asJSON(schema object) object { return object{gin.MIMEJSON: object{"schema": schema}} }
+
+func (w writer) add(o operation) object {
+	fault := func(description string) object {
+		return object{"description": description, "content": asJSON(ref(o.fault))}
+	}
+	method, entry := "get", object{
+		"operationId": o.id, "tags": []string{o.tag}, "summary": o.summary,
+		"responses": object{
+			"200": object{"description": "The answer", "content": o.reply},
+			"4XX": fault("400: wrong input. 401, 403: no right. 404: no such model. 413: past a limit. 429: try again after Retry-After."),
+			"5XX": fault("500: a step failed. 503: not ready, or a server is away. 504: a deadline passed."),
+		},
+	}
+	if o.request != nil {
+		method, entry["requestBody"] = "post", object{"required": true, "content": o.request}
+	}
+	w.paths[o.path] = object{method: entry}
+	return entry
+}
+
+func (w writer) probe(path, id, summary string) {
+	w.paths[path] = object{"get": object{
+		"operationId": id, "tags": []string{"Health"}, "summary": summary, "security": []object{},
+		"responses": object{"200": object{"description": "Yes"}, "503": object{"description": "No"}},
+	}}
+}

@@ -1,0 +1,143 @@
+package openapi
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
+	"github.com/tutti-gateway/tutti/internal/draw"
+	"github.com/tutti-gateway/tutti/internal/rowjson"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+func (w writer) predict(path, id string, plan *dag.Plan) {
+	inputs, required := fields(plan.Inputs(), func(in dag.Port) object {
+		row := value(in.Type, element(in.Type.DType))
+		if in.Optional {
+			row = orNull(row)
+		}
+		return anyOf(row, w.rowsOf(row))
+	})
+	output := func(out dag.Port) object { return orNull(value(out.Type, element(out.Type.DType))) }
+	outputs, _ := fields(plan.Outputs(), func(out dag.Port) object { return anyOf(output(out), listOf(output(out))) })
+	parameters := object{gateway.TimeoutParameter: object{"type": "number", "exclusiveMinimum": 0}}
+	for _, name := range plan.Parameters() {
+		parameters[name] = object{}
+	}
+	inputs["_parameters"] = orNull(with(open(parameters), object{"additionalProperties": plan.AnyParameters()}))
+	inputs["_outputs"] = orNull(with(listOf(oneOfNames(slices.Sorted(maps.Keys(outputs))...)), object{"minItems": 1, "uniqueItems": true}))
+	outputs["_rows"] = listOf(ref("Note"))
+
+	o := operation{path, id, "Ensembles", draw.Signature(plan), asJSON(closed(inputs, required...)), asJSON(open(outputs)), "Error"}
+	description := "Each input is one row or a list of rows. Lists must be equally long, and one row beside many is repeated."
+	if port, err := rowjson.TextInput(plan); err == nil {
+		description += " A body that is no JSON is the one input, and gets the first output alone."
+		if o.request[gin.MIMEPlain] = (object{"schema": object{"type": "string", "minLength": 1}}); plan.Inputs()[port].Type.DType == tensor.Bytes {
+			o.request["application/octet-stream"] = object{"schema": object{"type": "string", "format": "binary", "minLength": 1}}
+		}
+		o.reply = asJSON(anyOf(open(outputs), output(plan.Outputs()[0])))
+		o.reply[gin.MIMEPlain] = object{"schema": of("string")}
+	}
+	if plan.Streams() {
+		description += " With Accept: text/event-stream, each event has the new piece of each output, and the last is named done or error."
+		o.reply["text/event-stream"] = object{}
+	}
+	w.add(o)["description"] = description
+}
+
+// tensorFlow gives the usual forms of a request. The route takes a few more, such as one value for all rows.
+func (w writer) tensorFlow(path, id string, plan *dag.Plan) {
+	row := func(in dag.Port) object {
+		if in.Type.DType == tensor.String || in.Type.DType == tensor.Bytes {
+			return value(in.Type, anyOf(of("string"), ref("Bytes")))
+		}
+		return value(in.Type, element(in.Type.DType))
+	}
+	column, instance := func(in dag.Port) object { return w.rowsOf(row(in)) }, row
+	if plan.Whole() {
+		column, instance = row, func(in dag.Port) object {
+			in.Type.Shape = in.Type.Shape[min(1, in.Type.Rank()):]
+			return row(in)
+		}
+	}
+	form := func(schemaOf func(dag.Port) object) object {
+		properties, required := fields(plan.Inputs(), schemaOf)
+		if len(required) != 1 {
+			return closed(properties, required...)
+		}
+		lone, _ := properties[required[0]].(object)
+		return anyOf(closed(properties, required...), lone)
+	}
+	signature := oneOfNames("serving_default", "")
+	w.add(operation{path, id, "TensorFlow Serving", draw.Signature(plan), asJSON(anyOf(
+		closed(object{"signature_name": signature, "instances": w.rowsOf(form(instance))}, "instances"),
+		closed(object{"signature_name": signature, "inputs": form(column)}, "inputs"),
+	)), asJSON(anyOf(complete(object{"predictions": of("array")}), complete(object{"outputs": object{}}))), "Error"})
+}
+
+func (w writer) kserve(names []string) {
+	if len(names) == 0 {
+		return
+	}
+	const tag = "KServe v2"
+	parameters := of("object")
+	described := object{"name": of("string"), "datatype": of("string"), "shape": listOf(of("integer"))}
+	tensors := listOf(open(with(described, object{"data": of("array"), "parameters": parameters}), "name", "datatype", "shape", "data"))
+	asked := listOf(open(object{"name": of("string"), "parameters": parameters}, "name"))
+	metadata := object{
+		"name": of("string"), "versions": listOf(of("string")), "platform": of("string"),
+		"inputs": listOf(complete(described)), "outputs": listOf(complete(described)),
+	}
+	for _, o := range []operation{
+		{"/v2/models/{model}", "v2_metadata", tag, "A model's tensors", nil, asJSON(open(metadata, "name")), "Error"},
+		{
+			"/v2/models/{model}/infer", "v2_infer", tag, "Run a model on the tensors that its metadata names",
+			asJSON(open(object{"id": of("string"), "parameters": parameters, "inputs": tensors, "outputs": asked}, "inputs")),
+			asJSON(open(object{"id": of("string"), "model_name": of("string"), "model_version": of("string"), "parameters": parameters, "outputs": tensors}, "model_name")),
+			"Error",
+		},
+	} {
+		w.add(o)["parameters"] = []object{{"name": "model", "in": "path", "required": true, "schema": oneOfNames(names...)}}
+	}
+}
+
+func fitting[T any](plans []*dag.Plan, as func(*dag.Plan) (T, bool)) []string {
+	return catalog.Names(slices.DeleteFunc(slices.Clone(plans), func(plan *dag.Plan) bool { _, ok := as(plan); return !ok }))
+}
+
+func (w writer) openAI(plans []*dag.Plan) {
+	const tag, fault = "OpenAI", "OpenAIError"
+	model := complete(object{"id": of("string"), "object": of("string"), "created": of("integer"), "owned_by": of("string")})
+	w.add(operation{"/v1/models", "models", tag, "List the ensembles", nil, asJSON(complete(object{"object": of("string"), "data": listOf(model)})), fault})
+	names := fitting(plans, catalog.AsEmbedder)
+	if len(names) == 0 {
+		return
+	}
+	embedding := complete(object{"object": of("string"), "index": of("integer"), "embedding": anyOf(listOf(of("number")), of("string"))})
+	w.add(operation{"/v1/embeddings", "embeddings", tag, "Embed texts", asJSON(closed(object{
+		"model": oneOfNames(names...), "input": anyOf(of("string"), w.rowsOf(of("string"))), "user": orNull(of("string")),
+		"encoding_format": orNull(oneOfNames("float", "base64")), "dimensions": orNull(object{"type": "integer", "minimum": 1}),
+	}, "model", "input")), asJSON(complete(object{
+		"object": of("string"), "model": of("string"), "data": listOf(embedding),
+		"usage": complete(object{"prompt_tokens": of("integer"), "total_tokens": of("integer")}),
+	})), fault})
+}
+
+func (w writer) rerank(plans []*dag.Plan, main string) {
+	names, required := fitting(plans, catalog.AsReranker), []string{"query", "texts"}
+	if len(names) == 0 {
+		return
+	}
+	if len(names) > 1 && !slices.Contains(names, main) {
+		required = append(required, "model")
+	}
+	flag := orNull(of("boolean"))
+	w.add(operation{"/rerank", "rerank", "text-embeddings-inference", "Sort texts by how well they answer a query", asJSON(open(object{
+		"model": oneOfNames(names...), "query": of("string"), "texts": w.rowsOf(of("string")), "raw_scores": flag, "return_text": flag,
+		"truncate": flag, "truncation_direction": orNull(oneOfNames("left", "right", "Left", "Right")),
+	}, required...)), asJSON(listOf(open(object{"index": of("integer"), "score": of("number"), "text": of("string")}, "index", "score"))), "RerankError"})
+}
