@@ -3,6 +3,7 @@ package rowfile_test
 import (
 	"bufio"
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -161,5 +162,21 @@ func TestAPipeIsAnsweredAsItComesAndReadNoFurtherThanNeeded(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 		_ = in.Close()
+	})
+}
+
+func FuzzFiles(f *testing.F) {
+	names := []string{"stdin", "a.txt", "a.jsonl", "a.csv", "a.tsv"}
+	for i, content := range []string{"\xff\xfea\x00", "a\r\nb", `{"text": ["a"], "id": 1}`, "sep=;\ntext;count\n\"a\"\"\";2", "text\tcount\n\"a\t1"} {
+		f.Add(uint8(i), content)
+	}
+	f.Fuzz(func(t *testing.T, name uint8, content string) {
+		var out bytes.Buffer
+		_, _ = run(t, names[int(name)%len(names)], strings.NewReader(content), &out)
+		for line := range bytes.Lines(out.Bytes()) {
+			if !json.Valid(line) {
+				t.Errorf("it wrote %q", line)
+			}
+		}
 	})
 }
