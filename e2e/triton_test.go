@@ -1,10 +1,13 @@
 package e2e_test
 
 import (
+	"bufio"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -133,4 +136,70 @@ func TestFederation(t *testing.T) {
 	}
 	b.Restart(t)
 	awaitFederated(t, "the server answers", func() bool { return dagtest.Similar(fallback.post(t, "/predict", requests[0]).body, answers[0], 1e-4) })
+}
+
+const remoteModelConfig = `
+version: 1
+triton:
+  llm: {servers: ["grpc://%s"], expose: [words]}
+ensembles:
+  chat:
+    inputs: {text: string}
+    steps:
+      - {name: llm, kind: triton, model: words, inputs: {text_input: text}, parameters: {stream: true, max_tokens: 3}}
+    outputs: {text: llm.text_output}
+`
+
+// streamingClient prints the pieces that tritonclient gets from an ensemble and from an exposed model.
+const streamingClient = `import queue, sys, numpy as np, tritonclient.grpc as triton
+got = queue.Queue()
+with triton.InferenceServerClient(sys.argv[1]) as client:
+    client.start_stream(lambda result, error: got.put(error or result))
+    for model, name, shape in ("chat", "text", [1, 1]), ("words", "text_input", [1]):
+        text = triton.InferInput(name, shape, "BYTES").set_data_from_numpy(np.full(shape, "a b c", object))
+        client.async_stream_infer(model, [text], parameters={"max_tokens": 2}, enable_empty_final_response=True)
+        final = False
+        while not final:
+            result = got.get(timeout=60)
+            final = result.get_response().parameters["triton_final_response"].bool_param
+            print(*(result.as_numpy(out.name).item().decode() for out in result.get_response().outputs), end="|")
+`
+
+func TestARemoteModelStreams(t *testing.T) {
+	triton := testenv.Triton(t, testenv.TritonModels(), testenv.Load("words")...)
+	s := serve(t, testenv.File(t, "llm.yaml", fmt.Sprintf(remoteModelConfig, triton.GRPC)))
+	if r := s.post(t, "/predict", "one two three four"); r.body != "one two three" {
+		t.Errorf("unstreamed: %d %q", r.status, r.body)
+	}
+	if got := generatedPieces(t, s, `{"text": "one\n\ndata: two three", "_parameters": {"max_tokens": 2}}`); !slices.Equal(got, []string{"one", "\n\ndata:"}) {
+		t.Errorf("the pieces are %q", got)
+	}
+	if got := string(testenv.TritonPython(t, nil, "-c", streamingClient, s.grpc)); got != "a| b||a| b||" {
+		t.Errorf("tritonclient got %q", got)
+	}
+
+	// The model pauses after its first word until it is cancelled, so that word must come by itself.
+	begin := func() (*bufio.Reader, io.Closer) {
+		req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, s.url+"/predict", strings.NewReader(`{"text": "a b", "_parameters": {"pause": 600}}`))
+		req.Header.Set("Accept", "text/event-stream")
+		res, err := http.DefaultClient.Do(req) //nolint:bodyclose // the caller does
+		if err != nil {
+			t.Fatal(err)
+		}
+		events := bufio.NewReader(res.Body)
+		if line, err := events.ReadString('\n'); line != `data: {"text":"a"}`+"\n" {
+			t.Fatalf("the first event is %q, %v", line, err)
+		}
+		return events, res.Body
+	}
+	_, body := begin()
+	_ = body.Close()
+	awaitFederated(t, "the model sees that its caller has left", func() bool {
+		return s.post(t, "/predict", `{"text": "", "_parameters": {"report": true}}`).body == `{"text":"1"}`
+	})
+	events, body := begin()
+	defer func() { _ = body.Close() }()
+	triton.Kill()
+	rest, _ := io.ReadAll(events)
+	expectParts(t, string(rest), "event: error\n", "in the middle of the answer")
 }
