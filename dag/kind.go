@@ -21,6 +21,7 @@ type Kind struct {
 	//	doc:"..."             a sentence for users
 	//	enum:"mean,cls"       the values that a string may have
 	//	min:"1" max:"512"     the range of a number
+	//	file:"true"           it names a file or a folder, whose content keys cached answers in place of the name
 	//
 	// A field is a string, bool, integer, float64, time.Duration, json.RawMessage (any value), or a pointer,
 	// slice, Map or tagged struct of those. A slice also takes a lone item. An embedded struct adds its keys.

@@ -31,6 +31,8 @@ type Row struct {
 	Err error
 	// Notes tell the caller what was done to this row.
 	Notes []Note
+	// JSON, if not nil, appends any tensor as JSON, and is quick for those that a cache has written before.
+	JSON func(dst []byte, value tensor.Tensor) []byte
 }
 
 // Note is a remark on one row, such as that its text was cut.

@@ -40,7 +40,7 @@ func Kind(rt *onnx.Runtime) dag.Kind {
 }
 
 type config struct {
-	Model string `key:"model,required" doc:"The model's folder, or hf://OWNER/NAME."`
+	Model string `key:"model,required" file:"true" doc:"The model's folder, or hf://OWNER/NAME."`
 	settings
 	Precision      string `key:"precision" enum:"fp32,fp16,int8" doc:"fp32 answers as PyTorch does. fp16 is for GPUs. int8 is for CPUs, where it is faster and less exact."`
 	Device         string `key:"device" enum:"auto,cpu,cuda" doc:"Where the model runs. auto takes CUDA if it works and otherwise the CPU."`

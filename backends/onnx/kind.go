@@ -26,7 +26,7 @@ func Kind(rt *Runtime) dag.Kind {
 }
 
 type config struct {
-	Model string `key:"model,required" doc:"The .onnx file. Files of external weights are found beside it."`
+	Model string `key:"model,required" file:"true" doc:"The .onnx file. Files of external weights are found beside it."`
 	Options
 	rt *Runtime
 }

@@ -38,7 +38,7 @@ func Kind(rt *onnx.Runtime) dag.Kind {
 }
 
 type config struct {
-	Model     string           `key:"model,required" doc:"The model's folder, or hf://OWNER/NAME."`
+	Model     string           `key:"model,required" file:"true" doc:"The model's folder, or hf://OWNER/NAME."`
 	Head      modelconfig.Head `key:"head" enum:"embedding,sequence_classification,token_classification,question_answering" doc:"What the model computes. Left out, it follows from architectures in config.json."`
 	Precision string           `key:"precision" enum:"fp32,fp16,int8" doc:"fp32 answers as PyTorch does. fp16 is for GPUs. int8 is for CPUs, where it is faster and less exact."`
 	onnx.Options

@@ -13,7 +13,7 @@ const FellBack dag.NoteKind = "fallback"
 
 type fallbackConfig struct {
 	remote
-	ONNX     string `key:"onnx" doc:"An .onnx file with the model's inputs and outputs, which tutti runs itself."`
+	ONNX     string `key:"onnx" file:"true" doc:"An .onnx file with the model's inputs and outputs, which tutti runs itself."`
 	Ensemble string `key:"ensemble" doc:"An ensemble with the model's inputs and outputs."`
 }
 

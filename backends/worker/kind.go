@@ -25,7 +25,7 @@ var Kind = dag.Kind{
 }
 
 type config struct {
-	Model        string          `key:"model,required" doc:"The Python file, or a folder with a model.py."`
+	Model        string          `key:"model,required" file:"true" doc:"The Python file, or a folder with a model.py."`
 	InputTypes   dag.Map[string] `key:"input_types" doc:"The type of one row of each input, as in {text: string}. An input that is only wired has the type of what it is wired to."`
 	Optional     []string        `key:"optional" doc:"The inputs that a row may lack."`
 	OutputTypes  dag.Map[string] `key:"output_types,required" doc:"The type of one row of each output, as in {ids: \"int64[-1]\"}. json is a string that holds JSON."`

@@ -37,7 +37,7 @@ type Model struct {
 	Config  *pb.ModelConfig
 	Version string
 	// Dir is the local path of the model's folder, which holds a folder for each version.
-	Dir string
+	Dir string `file:"true"`
 	// Inputs and Outputs describe a row of each tensor of Config, in its order and as the model sees it. A scalar
 	// stands for the shape [1]. An output must fit its port, and need not fit Config.
 	Inputs, Outputs []dag.Port

@@ -25,6 +25,7 @@ type entry struct {
 
 func (s *section) keep(k key, e *entry) {
 	if s.memory != nil {
+		e.row.JSON = s.writer(k, e)
 		s.memory.Set(k, e)
 	}
 }

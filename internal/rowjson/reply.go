@@ -33,17 +33,24 @@ func (q *Query) AppendReply(dst []byte, rows []dag.Row) []byte {
 		dst = append(tensorjson.AppendString(append(dst, next), q.plan.Outputs()[port].Name), ':')
 		next = ','
 		if !q.Many {
-			dst = tensorjson.Append(dst, rows[0].Values[port])
+			dst = appendValue(dst, &rows[0], port)
 			continue
 		}
 		before := byte('[')
 		for _, row := range rows {
-			dst = tensorjson.Append(append(dst, before), row.Values[port])
+			dst = appendValue(append(dst, before), &row, port)
 			before = ','
 		}
 		dst = append(dst, ']')
 	}
 	return append(appendNotes(dst, rows), '}')
+}
+
+func appendValue(dst []byte, row *dag.Row, port int) []byte {
+	if row.JSON != nil {
+		return row.JSON(dst, row.Values[port])
+	}
+	return tensorjson.Append(dst, row.Values[port])
 }
 
 // AppendPiece writes the new pieces of one row's outputs. Among many rows, _row says whose they are.

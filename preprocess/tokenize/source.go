@@ -3,9 +3,11 @@ package tokenize
 
 import (
 	"context"
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"strings"
 
 	"github.com/tutti-gateway/tutti/dag"
@@ -15,7 +17,7 @@ import (
 
 // source is the key that all three kinds have.
 type source struct {
-	Tokenizer string `key:"tokenizer,required" doc:"A tokenizer.json, a vocab.txt, or a model's folder or hf://OWNER/NAME that has one of them."`
+	Tokenizer string `key:"tokenizer,required" file:"true" doc:"A tokenizer.json, a vocab.txt, or a model's folder or hf://OWNER/NAME that has one of them."`
 }
 
 func (s source) load(ctx context.Context, site *dag.Site) (*tokenizer.Tokenizer, error) {
@@ -33,7 +35,7 @@ func read(ctx context.Context, files dag.Files, ref string) (*tokenizer.Tokenize
 		if err != nil {
 			return nil, err
 		}
-		return tokenizer.Load(local)
+		return readLocal(ctx, files, ref, local)
 	}
 	folder, name := strings.TrimSuffix(ref, "/"), "."
 	if ext := path.Ext(folder); (ext == ".json" || ext == ".txt") && strings.Count(folder, "/") > strings.Count("hf://OWNER/NAME", "/") {
@@ -55,6 +57,23 @@ func read(ctx context.Context, files dag.Files, ref string) (*tokenizer.Tokenize
 		return tokenizer.LoadFS(fsys, name)
 	}
 	return t, err
+}
+
+// readLocal tells files of each file that it reads, so that a reload and the cache notice when one changes.
+func readLocal(ctx context.Context, files dag.Files, ref, local string) (*tokenizer.Tokenizer, error) {
+	folder, name := strings.TrimSuffix(ref, "/")+"/", "."
+	if info, err := os.Stat(local); err != nil || !info.IsDir() {
+		folder, name = filepath.Split(ref)
+		local = filepath.Dir(local)
+	}
+	t, err := tokenizer.LoadFS(openFunc(func(file string) (fs.File, error) {
+		_, _ = files.Path(ctx, folder+file) // Open says what is wrong
+		return os.DirFS(local).Open(file)
+	}), name)
+	if err != nil {
+		return nil, fmt.Errorf("in %s: %w", local, err)
+	}
+	return t, nil
 }
 
 // evict removes the downloads that are damaged, and reports whether there were any.

@@ -28,7 +28,7 @@ var LookupKind = dag.Kind{
 
 type lookup struct {
 	Table     json.RawMessage `key:"table" doc:"The table, as a mapping or a list."`
-	File      string          `key:"file" doc:"The table's file, in place of table: .json, .csv, .tsv, or .txt with an item on each line. Spaces around a cell or a line are dropped."`
+	File      string          `key:"file" file:"true" doc:"The table's file, in place of table: .json, .csv, .tsv, or .txt with an item on each line. Spaces around a cell or a line are dropped."`
 	Key       string          `key:"key" doc:"For CSV and TSV: the column of the keys. Left out, the rows are a list."`
 	Value     []string        `key:"value" doc:"For CSV and TSV: the column of the values, or several that make a vector."`
 	Header    bool            `key:"header" doc:"For CSV and TSV: the first row names the columns. If false, key and value are numbers from 1."`
