@@ -11,7 +11,7 @@ GOLANGCI_HOME := .cache/golangci-lint-$(GOLANGCI_VERSION)
 GOLANGCI := $(GOLANGCI_HOME)/bin/golangci-lint
 
 SERVER_RACES := online bulk single light cached redis footprint transformer
-ALL_RACES := $(SERVER_RACES) tokenizers scheduler client federation repository generate
+ALL_RACES := $(SERVER_RACES) tokenizers scheduler cascade telemetry client federation repository generate
 chosen = $(filter $(1),$(or $(RACES),$(ALL_RACES)))
 
 # The folders of Python source. What only tests run lies under testdata.
@@ -68,7 +68,7 @@ lint-python: .venv/lint.installed
 
 bench:
 	$(if $(filter-out $(ALL_RACES),$(RACES)),$(error RACES has $(filter-out $(ALL_RACES),$(RACES)); the races are $(ALL_RACES)))
-ifneq ($(call chosen,$(SERVER_RACES) tokenizers federation repository),)
+ifneq ($(call chosen,$(SERVER_RACES) tokenizers cascade telemetry federation repository),)
 	@PYTHON=$(PYTHON) e2e/bench/setup
 endif
 ifneq ($(call chosen,client federation),)
@@ -94,6 +94,12 @@ ifneq ($(call chosen,generate),)
 	@PYTHON=$(PYTHON) e2e/bench/generate/setup
 	.cache/generate-peers/bin/python e2e/bench/generate/compare.py --tutti bin/tutti --rounds $(ROUNDS)
 endif
+ifneq ($(call chosen,cascade),)
+	.venv-bench/bin/python e2e/bench/cascade.py --tutti bin/tutti --rounds $(ROUNDS)
+endif
+ifneq ($(call chosen,telemetry),)
+	.venv-bench/bin/python e2e/bench/telemetry.py --tutti bin/tutti
+endif
 ifneq ($(call chosen,scheduler),)
 	go test -run '^$$' -bench . ./dag/
 endif
@@ -110,6 +116,7 @@ dist:
 
 docs: build
 	bin/tutti kinds --markdown > docs/steps.md
+	$(PYTHON) e2e/bench/chart.py
 
 .venv/test.installed: requirements-test.txt
 	@echo "Installing $< into .venv"

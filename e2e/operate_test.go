@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+
+	"go.yaml.in/yaml/v4"
 
 	"github.com/tutti-gateway/tutti/internal/testenv"
 )
@@ -54,23 +57,34 @@ func TestVersionAndCompletion(t *testing.T) {
 }
 
 const validate = `
-import json, sys, jsonschema, yaml
-schema = json.load(sys.stdin)
+import json, sys, jsonschema
+schema, configs = json.load(sys.stdin)
 jsonschema.Draft7Validator.check_schema(schema)
-for path in sys.argv[1:]:
-    faults = list(jsonschema.Draft7Validator(schema).iter_errors(yaml.safe_load(open(path))))
-    print(path, faults[0].message if faults else "fits")
+json.dump({name: [fault.message for fault in jsonschema.Draft7Validator(schema).iter_errors(config)] for name, config in configs.items()}, sys.stdout)
 `
 
 func TestTheSchemaTakesTheExamplesAndNoMistake(t *testing.T) {
-	good, _ := filepath.Glob("../configs/examples/*.yaml")
-	var bad []string
-	for _, edit := range [][2]string{{"kind: expr", "kind: exrp"}, {"expr: x", "exrp: x"}, {"cache: true", "cache: 3"}, {"outputs", "output"}, {"version: 1,", ""}} {
-		bad = append(bad, testenv.File(t, "bad.yaml", strings.Replace(strings.ReplaceAll(adding(1), "\t", " "), edit[0], edit[1], 1)))
+	configs := map[string]any{}
+	add := func(name string, text []byte) {
+		var config any
+		if err := yaml.Unmarshal(text, &config); err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+		configs[name] = config
 	}
-	verdicts := string(testenv.Python(t, []byte(succeed(t, "", "schema")), append(append([]string{"-c", validate}, good...), bad...)...))
-	if strings.Count(verdicts, " fits\n") != len(good) || strings.Contains(verdicts, "bad.yaml fits") || len(good) == 0 {
-		t.Error(verdicts)
+	examples, _ := filepath.Glob("../configs/examples/*.yaml")
+	for _, path := range append(examples, "../deploy/demo/tutti.yaml") {
+		text, _ := os.ReadFile(path)
+		add(path, text)
+	}
+	for _, edit := range [][2]string{{"kind: expr", "kind: exrp"}, {"expr: x", "exrp: x"}, {"cache: true", "cache: 3"}, {"outputs", "output"}, {"version: 1,", ""}} {
+		add("wrong "+edit[0], []byte(strings.Replace(adding(1), edit[0], edit[1], 1)))
+	}
+	verdicts := testenv.Python(t, []byte("["+succeed(t, "", "schema")+","+toJSON(t, configs)+"]"), "-c", validate)
+	for name, faults := range fromJSON[map[string][]string](t, string(verdicts)) {
+		if strings.HasPrefix(name, "wrong") != (len(faults) > 0) {
+			t.Errorf("%s has the faults %q", name, faults)
+		}
 	}
 }
 

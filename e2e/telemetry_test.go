@@ -103,10 +103,10 @@ func traceparent(trace int, flags string) string {
 	return fmt.Sprintf("00-%032x-%016x-%s", trace, 7, flags)
 }
 
-// tracedConfig has a step that refuses a text in words that quote it, and a model that fails on an index out of range.
+// tracedConfig has a step that refuses a text in words that quote it, and a model that fails on a number above 1, and quotes it.
 func tracedConfig(t *testing.T) string {
 	t.Helper()
-	model := testenv.ONNX(t, `g (int64[N] i) => (float[N] y) <float[2] table = {5, 6}> { y = Gather(table, i) }`)
+	model := testenv.ONNX(t, `g (int64[N] i) => (float[N] y) <float[1] one = {5}> { y = Reshape(one, i) }`)
 	return testenv.File(t, "c.yaml", fmt.Sprintf(`{version: 1, ensembles: {e: {inputs: {text: string}, outputs: {y: m.y}, steps: [
 		{name: number, kind: expr, expr: int(text), cache: true}, {name: m, kind: onnx, model: %q, inputs: {i: number.output}}]}}}`, model))
 }
@@ -127,7 +127,7 @@ func TestTelemetryOverOTLP(t *testing.T) {
 			}
 			s.ask(t, "POST", "/predict", "1", "Traceparent", traceparent(1, "01"))
 			s.ask(t, "POST", "/predict", "1", "Traceparent", traceparent(2, "00"))
-			if _, err := client.ModelInfer(overGRPC(3), inferText("e", "0")); err != nil {
+			if _, err := client.ModelInfer(overGRPC(3), inferText("e", "-1")); err != nil {
 				t.Error(err)
 			}
 			s.ask(t, "POST", "/predict", "private words", "Traceparent", traceparent(4, "01"))
@@ -135,7 +135,7 @@ func TestTelemetryOverOTLP(t *testing.T) {
 				t.Error("words were taken for a number")
 			}
 			if got := s.ask(t, "POST", "/predict", "424242424242", "Traceparent", traceparent(6, "01")); got.status != http.StatusInternalServerError {
-				t.Errorf("an index out of range: %d %s", got.status, got.body)
+				t.Errorf("a failing model: %d %s", got.status, got.body)
 			}
 			metrics := s.ask(t, "GET", "/metrics", "").body
 			expectParts(t, metrics, `tutti_request_duration_seconds_count{tutti_door="rest",tutti_ensemble="e"} 2`,

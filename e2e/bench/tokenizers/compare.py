@@ -2,10 +2,12 @@
 
 Every pass is the first of a new process, so no word is cached yet. Passes are timed in CPU seconds, without loading
 and without turning the peer's ids into Python lists. The run fails if ids differ or a ratio is under the goal.
+The scaling is tutti's on all cores against one, by the clock.
 """
 
 import argparse
 import json
+import os
 import random
 import subprocess
 import sys
@@ -19,7 +21,8 @@ from huggingface_hub import hf_hub_download
 
 HERE = Path(__file__).resolve().parent
 FORTUNES = Path("/usr/share/games/fortunes")
-GOAL = 0.7
+GOAL = 1.0
+CORES = len(os.sched_getaffinity(0))
 MODELS = {
     "MiniLM (WordPiece)": "Xenova/all-MiniLM-L6-v2",
     "GPT-2 (BPE)": "openai-community/gpt2",
@@ -54,7 +57,9 @@ def main() -> int:
     texts = mixed_texts(args.texts)
     megabytes = sum(len(text.encode()) for text in texts) / 1e6
     print(f"{len(texts)} texts, {megabytes:.1f} MB; the peer is tokenizers {version('tokenizers')}")
-    print(f"{'':20} {'tutti MB/s':>10} {'peer MB/s':>10} {'ratio':>6} {'range':>11} {'load ms, both':>14}  ids")
+    print(
+        f"{'':20} {'tutti MB/s':>10} {'peer MB/s':>10} {'ratio':>6} {'range':>11} {'load ms, both':>14}  ids, scaling"
+    )
     failed = False
     with tempfile.TemporaryDirectory() as folder:
         program, corpus = Path(folder, "tokenizers"), Path(folder, "texts.json")
@@ -62,7 +67,9 @@ def main() -> int:
         subprocess.run(["go", "build", "-o", program, "."], cwd=HERE, check=True)
         for name, model in MODELS.items():
             files = [hf_hub_download(model, "tokenizer.json"), str(corpus)]
-            both = race([[str(program), *files], [sys.executable, str(HERE / "peer.py"), *files]], args.rounds)
+            one, every = (["env", f"GOMAXPROCS={threads}", str(program), *files] for threads in (1, CORES))
+            *both, wide = race([one, [sys.executable, str(HERE / "peer.py"), *files], every], args.rounds)
+            scaling = median(p["wall"] for p in both[0]) / median(p["wall"] for p in wide)
             ratios = [peer["seconds"] / ours["seconds"] for ours, peer in zip(*both, strict=True)]
             wrong = max(
                 sum(a != b for a, b in zip(ours["digests"], peer["digests"], strict=True))
@@ -72,6 +79,7 @@ def main() -> int:
             loads = ", ".join(f"{1000 * median(p['load'] for p in passes):.0f}" for passes in both)
             spread = f"{min(ratios):.2f}-{max(ratios):.2f}"
             verdict = f"DIFFER in {wrong} texts" if wrong else "equal"
+            verdict += f", {scaling:.2f}x on {CORES} threads"
             print(f"{name:20} {rates} {median(ratios):6.2f} {spread:>11} {loads:>14}  {verdict}", flush=True)
             failed |= wrong > 0 or median(ratios) < GOAL
     return int(failed)

@@ -2,7 +2,7 @@
 
 // Command tokenizers makes one timed pass over some texts with tutti's tokenizer, for compare.py.
 //
-// Its arguments are a tokenizer.json and a JSON list of texts.
+// Its arguments are a tokenizer.json and a JSON list of texts. It has as many threads as GOMAXPROCS says.
 package main
 
 import (
@@ -15,6 +15,8 @@ import (
 	"runtime"
 	"syscall"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer"
 )
@@ -37,7 +39,6 @@ func run(args []string) error {
 	if len(args) != 2 {
 		return errors.New("usage: tokenizers TOKENIZER TEXTS")
 	}
-	runtime.GOMAXPROCS(1)
 	data, err := os.ReadFile(args[1])
 	if err != nil {
 		return err
@@ -53,18 +54,25 @@ func run(args []string) error {
 	}
 	load, ids := cpuSeconds()-start, make([][]int32, len(texts))
 	runtime.GC()
-	start = cpuSeconds()
-	for i, text := range texts {
-		if ids[i], err = tok.IDs(text); err != nil {
+	start, began := cpuSeconds(), time.Now()
+	var threads errgroup.Group
+	for thread, count := 0, runtime.GOMAXPROCS(0); thread < count; thread++ {
+		threads.Go(func() (err error) {
+			for i := thread * len(texts) / count; i < (thread+1)*len(texts)/count && err == nil; i++ {
+				ids[i], err = tok.IDs(texts[i])
+			}
 			return err
-		}
+		})
 	}
-	seconds, digests := cpuSeconds()-start, make([]uint32, len(ids))
+	if err := threads.Wait(); err != nil {
+		return err
+	}
+	seconds, wall, digests := cpuSeconds()-start, time.Since(began).Seconds(), make([]uint32, len(ids))
 	for i := range ids {
 		if data, err = binary.Append(data[:0], binary.NativeEndian, ids[i]); err != nil {
 			return err
 		}
 		digests[i] = crc32.ChecksumIEEE(data)
 	}
-	return json.NewEncoder(os.Stdout).Encode(map[string]any{"load": load, "seconds": seconds, "digests": digests})
+	return json.NewEncoder(os.Stdout).Encode(map[string]any{"load": load, "seconds": seconds, "wall": wall, "digests": digests})
 }
