@@ -67,8 +67,15 @@ func (s *speaker) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) 
 	return rows, nil
 }
 
+// opened is a reply that has begun.
+type opened struct {
+	StatusCode  int
+	ContentType string
+	Body        io.ReadCloser
+}
+
 // listen serves a speaker on a real connection, and returns a function that asks it for events.
-func listen(t *testing.T) (*speaker, func(body string) *http.Response) {
+func listen(t *testing.T) (*speaker, func(body string) opened) {
 	t.Helper()
 	s := &speaker{resume: make(chan struct{}), ended: make(chan error, 8)}
 	const config = "{version: 1, ensembles: {e: {inputs: {text: string}, steps: [{name: s, kind: speak}], outputs: {text: s.text}}}}"
@@ -85,7 +92,7 @@ func listen(t *testing.T) (*speaker, func(body string) *http.Response) {
 	t.Cleanup(service.Close)
 	server := httptest.NewServer(rest.New(service))
 	t.Cleanup(server.Close)
-	return s, func(body string) *http.Response {
+	return s, func(body string) opened {
 		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, server.URL+"/predict", strings.NewReader(body))
 		if err != nil {
 			t.Fatal(err)
@@ -95,7 +102,8 @@ func listen(t *testing.T) (*speaker, func(body string) *http.Response) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		return res
+		t.Cleanup(func() { _ = res.Body.Close() })
+		return opened{res.StatusCode, res.Header.Get("Content-Type"), res.Body}
 	}
 }
 
@@ -120,16 +128,16 @@ func TestEvents(t *testing.T) {
 		`{"text": ["a", "b|c"]}`: "data: {\"_row\":0,\"text\":\"a\"}\n\ndata: {\"_row\":1,\"text\":\"b\"}\n\ndata: {\"_row\":1,\"text\":\"c\"}\n\n" + doneEvent,
 		"a|note":                 firstEvent + "event: done\n" + `data: {"_rows":[{"row":0,"step":"s","note":"truncated","message":"cut"}]}` + "\n\n",
 	} {
-		res := ask(body) //nolint:bodyclose // remaining closes it
-		if got := remaining(t, res.Body); got != want || res.Header.Get("Content-Type") != "text/event-stream; charset=utf-8" {
-			t.Errorf("%s: got %q as %s\nwant %q", body, got, res.Header.Get("Content-Type"), want)
+		res := ask(body)
+		if got := remaining(t, res.Body); got != want || res.ContentType != "text/event-stream; charset=utf-8" {
+			t.Errorf("%s: got %q as %s\nwant %q", body, got, res.ContentType, want)
 		}
 	}
 }
 
 func TestAnEventArrivesWhileTheStepStillWorks(t *testing.T) {
 	s, ask := listen(t)
-	res := ask("a|wait") //nolint:bodyclose // remaining closes it
+	res := ask("a|wait")
 	first := make([]byte, len(firstEvent))
 	_, err := io.ReadFull(res.Body, first)
 	close(s.resume)
@@ -143,14 +151,14 @@ func TestAFailureEndsInAnErrorEventOrHasItsStatus(t *testing.T) {
 	for body, cause := range map[string]string{
 		"a|fail": "broke", "a|panic": `step "s"`, `{"text": "a|hang", "_parameters": {"timeout_ms": 1000}}`: "timeout of 1s",
 	} {
-		got := remaining(t, ask(body).Body) //nolint:bodyclose // remaining closes it
+		got := remaining(t, ask(body).Body)
 		data, ok := strings.CutPrefix(got, firstEvent+"event: error\ndata: ")
 		var event struct{ Error string }
 		if !ok || json.Unmarshal([]byte(data), &event) != nil || !strings.Contains(event.Error, cause) || !strings.HasSuffix(got, "}\n\n") {
 			t.Errorf("%s: got %q", body, got)
 		}
 	}
-	res := ask("fail") //nolint:bodyclose // remaining closes it
+	res := ask("fail")
 	if got := remaining(t, res.Body); res.StatusCode != http.StatusBadRequest || !strings.HasPrefix(got, `{"error":`) {
 		t.Errorf("before the first event, got %d %q", res.StatusCode, got)
 	}
@@ -159,7 +167,7 @@ func TestAFailureEndsInAnErrorEventOrHasItsStatus(t *testing.T) {
 func TestTextCannotForgeAnEvent(t *testing.T) {
 	_, ask := listen(t)
 	const text = "a\n\nevent: done\ndata: {}\n\n|\r\revent: error\r|\r\nid: 1\n|\n|\u2028: comment\x00"
-	stream, done := strings.CutSuffix(remaining(t, ask(text).Body), doneEvent) //nolint:bodyclose // remaining closes it
+	stream, done := strings.CutSuffix(remaining(t, ask(text).Body), doneEvent)
 	var joined strings.Builder
 	for line := range strings.FieldsFuncSeq(stream, func(r rune) bool { return r == '\n' || r == '\r' }) {
 		var piece struct{ Text string }
@@ -180,7 +188,7 @@ func TestAReaderWhoStallsDelaysNobodyAndOneWhoLeavesStopsTheStep(t *testing.T) {
 		if line, err := bufio.NewReader(stalled.Body).ReadString('\n'); err != nil || line+"\n" != firstEvent {
 			t.Errorf("%s: got %q and %v", body, line, err)
 		}
-		if got := remaining(t, ask("a").Body); got != firstEvent+doneEvent || len(s.ended) > 0 { //nolint:bodyclose // remaining closes it
+		if got := remaining(t, ask("a").Body); got != firstEvent+doneEvent || len(s.ended) > 0 {
 			t.Errorf("%s: another caller got %q, after %d calls had ended", body, got, len(s.ended))
 		}
 		_ = stalled.Body.Close()

@@ -91,7 +91,8 @@ def race(entrants: dict[str, Entrant], precision: str, prompts: list[str], calle
             ids, seconds = run(prompts, callers)
             rates[who].append(sum(map(len, ids)) / seconds)
     rate = {who: statistics.median(rates[who]) for who in rates}
-    print(f"\n{f'generate in {precision}, {callers} at once':<32}{'tokens':>10}{'tokens/s':>10}{'tutti is':>10}{'target':>10}")
+    title = f"generate in {precision}, {callers} at once"
+    print(f"\n{title:<32}{'tokens':>10}{'tokens/s':>10}{'tutti is':>10}{'target':>10}")
     for who in rate:
         tokens, target = sum(map(len, answers[who])), TARGETS.get((precision, callers, who), "")
         print(f"{who:<32}{tokens:>10}{rate[who]:>10.0f}{rate['tutti'] / rate[who]:>10.2f}{target:>10}", flush=True)
