@@ -121,7 +121,7 @@ func (c *Config) compile(ctx context.Context, control *repository.Control, asked
 		return nil, next.Warnings
 	}
 	if next.Default = file.Default; next.repository != nil {
-		next.repository.Attach(next.Set)
+		next.Warnings = append(next.Warnings, next.repository.Attach(next.Set)...)
 	}
 	return next, nil
 }

@@ -128,7 +128,7 @@ func TestFaults(t *testing.T) {
 		{"c.yaml", withKeys("when: ! x"), "c.yaml:9: YAML takes ! for a tag"},
 		{"c.yaml", withKeys("when:"), "the condition is empty"},
 		{"c.yaml", withKeys("on_error: ignore"), "expected fail, skip or"},
-		{"c.yaml", withKeys("") + "repository: {path: x}", `key "repository" is not supported yet`},
+		{"c.yaml", withKeys("") + "repository: {path: x}", "repository: open "},
 		{"c.yaml", withKeys("") + "default: f", `default: unknown ensemble "f"`},
 		{"c.yaml", withKeys("") + "---\nversion: 1", "a second YAML document"},
 		{"c.yaml", strings.Replace(withKeys(""), "version: 1", "version: 2", 1), "version 2 is not known"},

@@ -47,12 +47,12 @@ const (
 )
 
 // control returns that of the first reading, which is nil unless it is explicit.
-func (o RepositoryOptions) control() (control *repository.Control, _ error) {
+func (o RepositoryOptions) control() (*repository.Control, error) {
 	switch modes := []string{controlNone, controlExplicit, "poll"}; {
 	case o.ModelControl != "" && !slices.Contains(modes, o.ModelControl):
 		return nil, fmt.Errorf("--model-control-mode: %s", suggest.Unknown("mode", o.ModelControl, modes))
 	case o.ModelControl == controlExplicit:
-		return control.Next(o.LoadModels...), nil
+		return repository.NewControl(o.LoadModels), nil
 	case len(o.LoadModels) > 0:
 		return nil, fmt.Errorf("--load-model needs --model-control-mode %s", controlExplicit)
 	}

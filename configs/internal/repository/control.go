@@ -11,7 +11,8 @@ import (
 // Control says which models are loaded, where callers choose that. Each reading has its own.
 type Control struct {
 	states map[string]state
-	asked  []string // the models that this reading is to add, or * for all
+	asked  []string // the models that this reading is to add
+	all    bool
 }
 
 type state struct {
@@ -19,13 +20,14 @@ type state struct {
 	version       string // the last that an unloaded model served
 }
 
+// NewControl returns that of a first reading, which loads some models. * is all of them.
+func NewControl(asked []string) *Control {
+	return &Control{states: map[string]state{}, asked: asked, all: slices.Contains(asked, "*")}
+}
+
 // Next returns the control of the next reading, which adds some models.
 func (c *Control) Next(asked ...string) *Control {
-	next := &Control{states: map[string]state{}, asked: asked}
-	if c != nil {
-		maps.Copy(next.states, c.states)
-	}
-	return next
+	return &Control{states: maps.Clone(c.states), asked: asked}
 }
 
 func (c *Control) wants(name string) bool { return c == nil || c.states[name].loaded }
@@ -36,7 +38,7 @@ func (c *Control) lastVersion(name string) string { return c.states[name].versio
 // unloaded comes back only when its ensemble is asked for again.
 func (c *Control) settle(folders map[string]*folder) error {
 	names := slices.Sorted(maps.Keys(folders))
-	if slices.Contains(c.asked, "*") {
+	if c.all {
 		c.asked = names
 	}
 	seen := map[string]bool{}

@@ -24,6 +24,11 @@ func (r *Repository) ensembleGraph(ctx context.Context, m *Model) (g dag.Graph) 
 	if slices.ContainsFunc(m.steps, func(s *step) bool { return s.model != nil && s.model.decoupled() }) {
 		m.Config.ModelTransactionPolicy = &pb.ModelTransactionPolicy{Decoupled: true}
 	}
+	for _, out := range m.outputs {
+		if o := origins[out.name]; m.Labels[out.name] == nil && o.step != nil && o.step.model != nil {
+			m.Labels[out.name] = o.step.model.Labels[o.key]
+		}
+	}
 	if ragged, ok := m.fusable(origins); ok {
 		g = r.fusedGraph(m, origins, ragged)
 	} else {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
@@ -55,7 +56,33 @@ func (m *Model) fit(ctx context.Context, site *dag.Site) (_ *fitted, err error) 
 			return nil, err
 		}
 	}
-	return f, errors.Join(f.matchInputs(b), f.matchOutputs(b))
+	return f, errors.Join(f.matchInputs(b), f.matchOutputs(b), f.matchFile())
+}
+
+// matchFile holds the config of an ONNX model that is not rebound to the types in its file.
+func (f *fitted) matchFile() error {
+	if f.m.binding != nil || f.graph == nil {
+		return nil
+	}
+	var errs []error
+	compare := func(specs []spec, tensors []batch.Tensor) {
+		for _, t := range tensors {
+			at := specIndex(specs, t.Name)
+			if at < 0 {
+				continue
+			}
+			said, has := f.m.whole(specs[at].inner), t.Type()
+			if !has.AnyRank && has.Rank() == 0 && f.m.maxBatch() == 0 { // a config has no way to say that
+				has.Shape = slices.Repeat([]int{1}, said.Rank())
+			}
+			if !said.Admits(has) || f.m.maxBatch() > 1 && !has.AnyRank && has.Shape[0] != tensor.Variable {
+				errs = append(errs, dag.KeyErrorf(strconv.Quote(t.Name), "the config makes it %s, but %s has %s", said, f.m.file(), t.Type()))
+			}
+		}
+	}
+	compare(f.m.inputs, f.graph.Inputs)
+	compare(f.m.outputs, f.graph.Outputs)
+	return errors.Join(errs...)
 }
 
 func (f *fitted) matchInputs(b *binding) error {
@@ -73,8 +100,12 @@ func (f *fitted) matchInputs(b *binding) error {
 		}
 	}
 	for i, name := range own {
-		if f.m.binding == nil && !slices.Contains(f.from, i) {
+		switch {
+		case slices.Contains(f.from, i):
+		case f.m.binding == nil:
 			errs = append(errs, fmt.Errorf("%s has no input %q: %s", f.m.file(), name, suggest.Hint(name, names)))
+		default:
+			f.m.unread[i] = true
 		}
 	}
 	return errors.Join(errs...)

@@ -105,12 +105,12 @@ func (f *folder) versions() []int64 {
 			f.warnf(f.at("version_policy"), "version_policy names the versions %v, and the folder has only %v of them", named, served)
 		}
 		return served
+	case policy.GetLatest() != nil && policy.GetLatest().GetNumVersions() == 0:
+		f.faultf(f.at("version_policy"), "version_policy serves no version: give latest a num_versions")
 	case f.found == nil:
 		return []int64{1}
 	case policy.GetAll() != nil:
 		return f.found
-	case policy.GetLatest() != nil && policy.GetLatest().GetNumVersions() == 0:
-		f.faultf(f.at("version_policy"), "version_policy serves no version: give latest a num_versions")
 	}
 	return f.found[max(0, len(f.found)-max(1, int(policy.GetLatest().GetNumVersions()))):]
 }

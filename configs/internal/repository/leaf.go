@@ -64,6 +64,10 @@ func (r *Repository) modelGraph(m *Model) dag.Graph {
 	node := r.node(m, stepName(m.Name))
 	m.places = append(m.places, [2]string{m.key(), node.Name})
 	if node.Kind == onnxKind && m.binding == nil && m.obstacle == nil {
+		node.Keys = map[string]dag.Position{}
+		for _, s := range slices.Concat(m.inputs, m.outputs) {
+			node.Keys[strconv.Quote(s.name)] = m.at(s.name)
+		}
 		var err error
 		if m.kind, err = r.native(onnxKind, m.onnxKeys()); err != nil {
 			m.faultf(m.at(), "%v", err)

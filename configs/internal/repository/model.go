@@ -21,7 +21,7 @@ type Model struct {
 	Name, Version string
 	// Config is completed and normalised, as Triton serves it. It is nil if it could not be read.
 	Config *pb.ModelConfig
-	// Labels has the lines of each output's label file.
+	// Labels has the lines of each output's label file. Without one, an ensemble's output has those of its step.
 	Labels map[string][]string
 	// Plan is nil unless the model compiled. If it is Whole, its ports are the tensors of the wire. An output then
 	// need not have the shape of its port, since Triton holds no Python model to its config.
@@ -36,6 +36,7 @@ type Model struct {
 	kind          dag.Config // of a model that is rebound, or is ONNX
 	steps         []*step
 	consumers     map[int]string // an ensemble that reads each output
+	unread        map[int]bool   // the inputs that its kind does not take
 	fused         bool
 	places        [][2]string // the graphs and steps that stand for it
 	counted       []*dag.Label

@@ -30,6 +30,9 @@ func (o *Options) Overlay(file string, n *document.Node, faults *dag.Faults) boo
 		Others *document.Node `key:"others"`
 		Python worker.Options `key:"python"`
 	}{Python: o.Python}
+	if n.Kind == document.String { // the path alone
+		n = &document.Node{Kind: document.Mapping, Line: n.Line, Items: []*document.Node{{Kind: n.Kind, Line: n.Line, Key: "path", Text: n.Text, Broken: n.Broken}}}
+	}
 	if r.Decode(n, where, &keys) && keys.Path == "" {
 		r.Report(n.Line, where+"path is empty")
 	}

@@ -116,7 +116,7 @@ func (r *Repository) scan() error {
 }
 
 func (r *Repository) newModel(f *folder, version string) *Model {
-	m := &Model{Name: f.name, Version: version, Labels: map[string][]string{}, consumers: map[int]string{}, folder: f, record: &record{}}
+	m := &Model{Name: f.name, Version: version, Labels: map[string][]string{}, consumers: map[int]string{}, unread: map[int]bool{}, folder: f, record: &record{}}
 	if r.Previous != nil {
 		m.record = cmp.Or(r.Previous.records[m.key()], m.record)
 	}
@@ -232,14 +232,18 @@ func (r *Repository) add(m *Model, g dag.Graph, newest bool) {
 	r.Graphs = append(r.Graphs, g)
 }
 
-// Attach gives the models their plans.
-func (r *Repository) Attach(set *dag.Set) {
+// Attach gives the models their plans. It returns the warnings that compiling them has led to.
+func (r *Repository) Attach(set *dag.Set) (warnings dag.Faults) {
 	labels := map[[2]string]*dag.Label{}
 	for _, m := range r.models {
 		if m.err != nil {
 			continue
 		}
 		m.Plan, _ = set.Plan(m.key()) // it has a graph
+		for _, i := range slices.Sorted(maps.Keys(m.unread)) {
+			message := fmt.Sprintf("model %q: its input %q is bound to nothing, so it changes no answer", m.Name, m.inputs[i].name)
+			warnings = append(warnings, dag.Fault{At: m.binding.At, Message: message, Warning: true})
+		}
 		steps, _ := m.Plan.Describe()
 		for _, step := range steps {
 			labels[[2]string{m.key(), step.Name}] = step.Label
@@ -252,6 +256,7 @@ func (r *Repository) Attach(set *dag.Set) {
 			}
 		}
 	}
+	return warnings
 }
 
 // Models returns all, by name and then by version.

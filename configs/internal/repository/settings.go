@@ -89,6 +89,9 @@ func (m *Model) normalize() {
 	if batching := c.GetDynamicBatching(); batching != nil && len(batching.GetPreferredBatchSize()) == 0 && m.maxBatch() > 0 {
 		batching.PreferredBatchSize = []int32{c.GetMaxBatchSize()}
 	}
+	if oldest := c.GetSequenceBatching().GetOldest(); oldest != nil && len(oldest.GetPreferredBatchSize()) == 0 && m.maxBatch() > 0 {
+		oldest.PreferredBatchSize = []int32{c.GetMaxBatchSize()}
+	}
 	if sequences := c.GetSequenceBatching(); sequences != nil {
 		const second = 1_000_000
 		sequences.MaxSequenceIdleMicroseconds = cmp.Or(sequences.GetMaxSequenceIdleMicroseconds(), second)
@@ -175,7 +178,6 @@ func (m *Model) warnOfIgnored() {
 	ignore(group(func(g *pb.ModelInstanceGroup) bool { return g.GetHostPolicy() != "" }), "host_policy", own)
 	ignore(group((*pb.ModelInstanceGroup).GetPassive), "passive", "every instance takes requests")
 	ignore(batching.GetPreserveOrdering(), "preserve_ordering", "only the responses on one stream keep their order")
-	ignore(batching.GetPriorityLevels() > 1, "priority_levels", "tutti has three priorities, for all models")
 	ignore(len(batching.GetPriorityQueuePolicy()) > 0, "priority_queue_policy", "default_queue_policy holds for all priorities")
 	ignore(queue.GetTimeoutAction() == pb.ModelQueuePolicy_DELAY && queue.GetDefaultTimeoutMicroseconds() > 0, "timeout_action", "a late request keeps its place")
 	ignore(optimization.GetCuda() != nil, "cuda", own)
