@@ -13,6 +13,7 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
 	"github.com/tutti-gateway/tutti/internal/testenv"
+	"github.com/tutti-gateway/tutti/postprocess/pieces"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -232,4 +233,17 @@ func TestRefusals(t *testing.T) {
 	}
 	g := open(t, impure, config(`redis: ""`, "", "cache: true, pure: true"))
 	g.plain("a a", "a")
+}
+
+func TestPieces(t *testing.T) {
+	m := &model{}
+	g := &gateway{model: m, t: t, plan: dagtest.Open(t, `{version: 1, ensembles: {e: {inputs: {list: "string[-1]"}, outputs: {upper: all.upper}, steps: [
+{name: words, kind: split, inputs: {text: list}, cache: true}, {name: m, kind: model, cache: true},
+{name: all, kind: gather, inputs: {upper: m.upper}, cache: true}]}}}`, append(m.kinds(), pieces.Split, pieces.Gather)...)}
+	g.expect(`{"list":[["a","b","a"],["b"]]}`, `{"upper":[["A","B","A"],["B"]]}`, "a b")
+	g.expect(`{"list":[["b","c"],["a","b","a"],["b","a","a"]]}`, `{"upper":[["B","C"],["A","B","A"],["B","A","A"]]}`, "c")
+	steps, _ := g.plan.Describe()
+	if split, gather := steps[0].Label.Totals().Hits, steps[2].Label.Totals().Hits; split != 1 || gather != 1 {
+		t.Errorf("split had %d hits, and gather %d", split, gather)
+	}
 }
