@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tutti-gateway/tutti/internal/testenv"
 )
@@ -167,4 +168,25 @@ ensembles:
 	if !answers("2")() {
 		t.Error("a known row is not answered while the server is away")
 	}
+}
+
+func TestCacheFollowsWeightsOfTheSameSizeAndTime(t *testing.T) {
+	weights := func(n int) string {
+		path := testenv.ONNX(t, fmt.Sprintf("g (int64[N] x) => (int64[N] y) <int64 n = {%d}> { y = Add(x, n) }", n))
+		if err := os.Chtimes(path, time.Unix(1, 0), time.Unix(1, 0)); err != nil {
+			t.Fatal(err)
+		}
+		return path
+	}
+	model := weights(1)
+	s := serve(t, testenv.File(t, "c.yaml", fmt.Sprintf(`{version: 1, ensembles: {e: {inputs: {x: int64},
+		steps: [{name: m, kind: onnx, model: %q, cache: true}], outputs: {y: m.y}}}}`, model)))
+	expectParts(t, expectCache(t, s, "/predict", `{"x": 40}`, "fwd=miss"), "41")
+	s.post(t, "/admin/reload", "")
+	expectParts(t, expectCache(t, s, "/predict", `{"x": 40}`, "hit"), "41")
+	if err := os.Rename(weights(2), model); err != nil {
+		t.Fatal(err)
+	}
+	s.post(t, "/admin/reload", "")
+	expectParts(t, expectCache(t, s, "/predict", `{"x": 40}`, "fwd=miss"), "42")
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/tutti-gateway/tutti/backends/internal/onnxheader"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
+	"github.com/tutti-gateway/tutti/internal/filestamp"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -106,7 +107,7 @@ func (c *config) source(ctx context.Context, site *dag.Site, external []string) 
 		if source.Path == "" {
 			source.Path = path
 		}
-		source.Key += fmt.Sprintln(path, info.Size(), info.ModTime())
+		source.Key += fmt.Sprintln(path, filestamp.Of(info))
 	}
 	return source, nil
 }

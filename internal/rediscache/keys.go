@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"io"
 	"maps"
 	"net/url"
 	"slices"
@@ -85,7 +86,9 @@ func walk(ctx context.Context, client redis.UniversalClient, ensemble string, co
 			}
 		}
 	})
-	if err != nil {
+	if errors.Is(err, io.EOF) {
+		err = errors.New("it hung up, as some proxies do on SCAN: name each server behind a proxy in turn")
+	} else if err != nil {
 		err = errors.New(words(err))
 	}
 	return slices.SortedFunc(maps.Values(found), func(a, b Usage) int {

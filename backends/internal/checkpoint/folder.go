@@ -14,6 +14,7 @@ import (
 	"github.com/tutti-gateway/tutti/backends/internal/safetensors"
 	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/filestamp"
 	"github.com/tutti-gateway/tutti/internal/modelconfig"
 )
 
@@ -71,7 +72,7 @@ func (f Folder) Source(ctx context.Context, identity, precision string, write fu
 		if err != nil {
 			return source, err
 		}
-		source.Key += fmt.Sprintln(paths[i], info.Size(), info.ModTime())
+		source.Key += fmt.Sprintln(paths[i], filestamp.Of(info))
 	}
 	source.Build = func(out func(onnx.Graph) error) error {
 		err := build(paths, precision, write, out)

@@ -13,6 +13,7 @@ import (
 	"github.com/tutti-gateway/tutti/backends/worker"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
+	"github.com/tutti-gateway/tutti/internal/filestamp"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -88,6 +89,11 @@ func (r *Repository) complete(ctx context.Context, m *Model) (err error) {
 		}
 	}
 	return err
+}
+
+// completesElsewhere reports whether something that was not run here may fill in what a tensor's entry lacks.
+func (m *Model) completesElsewhere() bool {
+	return m.mayGrow || !m.isEnsemble() && !slices.Contains([]string{"", onnxBackend, pythonBackend}, m.Config.GetBackend())
 }
 
 func (r *Repository) completeONNX(ctx context.Context, m *Model) error {
@@ -167,7 +173,7 @@ func (r *Repository) completePython(ctx context.Context, m *Model) (err error) {
 		entries, _ := os.ReadDir(dir) // the model will say so, if it needs what cannot be read
 		for _, entry := range entries {
 			if info, err := os.Stat(filepath.Join(dir, entry.Name())); err == nil && !info.IsDir() {
-				key += fmt.Sprint(entry.Name(), info.Size(), info.ModTime())
+				key += fmt.Sprint(entry.Name(), filestamp.Of(info))
 			}
 		}
 	}
