@@ -45,11 +45,14 @@ func (x *inference) whole(ctx context.Context, req *dag.Request) (*wire.Response
 		return nil, err
 	}
 	response, absent, err := x.respond(rows)
-	if err == nil {
-		putList(&response.Parameters, absentParameter, absent)
-		putList(&response.Parameters, notesParameter, notesOf(rows))
+	if err != nil {
+		return nil, err
 	}
-	return response, err
+	if x.stored == nil { // Triton says nothing of them
+		putList(&response.Parameters, absentParameter, absent)
+	}
+	putList(&response.Parameters, notesParameter, notesOf(rows))
+	return response, nil
 }
 
 // prepare returns the request as the model's plan takes it, and sets the lease to run that.

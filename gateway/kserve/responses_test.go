@@ -95,7 +95,7 @@ func next(t *testing.T, from stream) string {
 	final, marked := response.Parameters[wire.FinalResponse].(bool)
 	delete(response.Parameters, wire.FinalResponse)
 	text := response.ID + ":" + show(response) + reply.GetErrorMessage()
-	if !marked || reply.GetErrorMessage() == "" && response.Version != "1" {
+	if !marked || len(response.Outputs) > 0 && response.Version != "1" {
 		t.Errorf("%v lacks the mark or the version", reply)
 	}
 	if text = strings.ReplaceAll(text, " BYTES[1 1] ", ""); final {
@@ -211,7 +211,10 @@ func TestGenerate(t *testing.T) {
 
 func TestSlowReaderOfEvents(t *testing.T) {
 	s := start(t)
-	reply := must(s.web.Client().Post(s.web.URL+"/v2/models/respond/generate_stream", "", strings.NewReader(`{"text":"a forever"}`)))
+	reply, err := s.web.Client().Post(s.web.URL+"/v2/models/respond/generate_stream", "", strings.NewReader(`{"text":"a forever"}`))
+	if err != nil {
+		t.Fatal(err)
+	}
 	expectParts(t, must(bufio.NewReader(reply.Body).ReadString('\n')), `"said":"a"`)
 	_, text := s.send(t, http.MethodPost, "/v2/models/respond/generate", strings.NewReader(`{"text":"b"}`))
 	expectParts(t, text, `"said":"b"`)

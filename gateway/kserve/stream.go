@@ -152,6 +152,7 @@ func (s *stream) start(ctx context.Context, c *call, message *pb.ModelInferReque
 		return err
 	}
 	c.unordered = x.streams()
+	version := message.GetModelVersion() // an empty response has the one that was asked for, as in Triton
 	sequence := sequenceOf(x.request.Parameters).ID
 	before := s.follow(sequence, c)
 	s.answering.Go(func() {
@@ -160,7 +161,7 @@ func (s *stream) start(ctx context.Context, c *call, message *pb.ModelInferReque
 		if before != nil {
 			<-before.done
 		}
-		if c.response, c.err = s.run(ctx, x); c.unordered {
+		if c.response, c.err = s.run(ctx, x, version); c.unordered {
 			s.finish(ctx, c)
 		}
 	})
@@ -168,12 +169,10 @@ func (s *stream) start(ctx context.Context, c *call, message *pb.ModelInferReque
 }
 
 // run returns a request's last response, which is nil if that was sent without the mark and no empty one is wanted.
-func (s *stream) run(ctx context.Context, x *inference) (last *wire.Response, err error) {
+func (s *stream) run(ctx context.Context, x *inference, version string) (last *wire.Response, err error) {
 	defer dag.Recover(&err)
 	wantsEmpty := x.request.Parameters[wire.EmptyFinalResponse] == true
-	version := x.version
 	last, err = (&relay{inference: x, closes: !wantsEmpty, send: func(response *wire.Response) error {
-		version = response.Version
 		message, err := marked(response, false)
 		if err != nil {
 			return err
