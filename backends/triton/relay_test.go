@@ -62,6 +62,14 @@ func TestDecoupled(t *testing.T) {
 	_, err := dagtest.Ask(t, open(t, strings.Replace(words(pool, ""), "text: string", "text: bytes", 1)), `{"text": {"b64": "YcM="}}`)
 	expectCode(t, err, dag.Internal, "within a UTF-8 character")
 
+	rows, err := plan.Run(t.Context(), &dag.Request{
+		Rows:     []dag.Row{{Values: []tensor.Tensor{tensor.Scalar("a b")}}, {Values: []tensor.Tensor{tensor.Scalar("c d")}}},
+		Sequence: dag.Sequence{ID: "talk", Start: true, End: true}, Parameters: map[string]any{"max_tokens": 1.0},
+	})
+	if err != nil || !rows[0].Values[0].Equal(tensor.Scalar("a")) || !rows[1].Values[0].Equal(tensor.Scalar("c")) {
+		t.Errorf("in a sequence: %v, %v", rows, err)
+	}
+
 	plan = open(t, config(pool, "n: int32", "model: count", "i: m.i"))
 	expectPieces(t, plan, `{"n": 3}`, `[[[0] [1] [2]]]`)
 	dagtest.Expect(t, plan, `{"n": [3, 1, 0]}`, `{"i": [[0, 1, 2], [0], null]}`)

@@ -107,3 +107,19 @@ func TestBudget(t *testing.T) {
 		}
 	}
 }
+
+func TestANameThatDoesNotResolveIsShown(t *testing.T) {
+	unknown := errors.New("no such host")
+	p, err := Start(Options{
+		Addresses: []string{"http://triton.test:8000/?key=secret"}, Refresh: time.Hour, HealthTimeout: time.Minute,
+		Lookup: func(context.Context, string) ([]string, error) { return nil, unknown },
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer p.Close()
+	p.Settle(t.Context())
+	if got := p.States(); len(got) != 1 || got[0].Address != "http://triton.test:8000" || got[0].Up || !errors.Is(got[0].Fault, unknown) {
+		t.Errorf("got %+v", got)
+	}
+}
