@@ -184,6 +184,8 @@ type StepInfo struct {
 	PiecesOf string
 	Cached   bool
 	Label    *Label
+	// Uses has the plans that the step runs.
+	Uses []*Plan
 }
 
 // Describe returns the steps that can run, each after those that it reads, and the tensors between them.
@@ -195,7 +197,7 @@ func (p *Plan) Describe() (steps []StepInfo, edges []Edge) {
 	}
 	for _, n := range p.order {
 		outputs := slices.DeleteFunc(slices.Clone(n.Outputs), func(port Port) bool { return port.Hidden })
-		steps = append(steps, StepInfo{Name: n.Name, Kind: n.Kind, When: n.When, Outputs: outputs, PiecesOf: n.gives.Name, Cached: n.Cache, Label: n.label})
+		steps = append(steps, StepInfo{Name: n.Name, Kind: n.Kind, When: n.When, Outputs: outputs, PiecesOf: n.gives.Name, Cached: n.Cache, Label: n.label, Uses: n.uses})
 		for i, l := range n.links {
 			add(l, n.Name, n.Inputs[i].Name)
 		}

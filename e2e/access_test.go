@@ -203,6 +203,10 @@ func TestAccessIsTheSameThroughEveryDoor(t *testing.T) {
 var privileged = [][3]string{
 	{"POST", "/admin/reload", ""},
 	{"GET", "/debug/pprof/goroutine", ""},
+	{"GET", "/", ""},
+	{"GET", "/console/api/status", ""},
+	{"GET", "/console/api/ensemble?name=ours", ""},
+	{"POST", "/console/api/try?name=ours", `{"text": "a"}`},
 	{"POST", "/predict/ours", `{"text": "a", "_outputs": ["words.text"]}`},
 	{"POST", "/v2/models/ours/infer", `{"inputs": [{"name": "text", "datatype": "BYTES", "shape": [1, 1], "data": ["a"]}], "outputs": [{"name": "words.text"}]}`},
 }

@@ -2,12 +2,14 @@ package e2e_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -90,4 +92,69 @@ func TestOtherServersClients(t *testing.T) {
 		}
 		expectParts(t, s.post(t, "/rerank", request+"null}").body, "one of: pairs, list")
 	})
+}
+
+// Each model stands for one way that a config can shape its tensors.
+func TestOtherServersRoutesOnARepository(t *testing.T) {
+	repository := t.TempDir()
+	const source = `
+import numpy as np
+import triton_python_backend_utils as pb
+
+class TritonPythonModel:
+    def execute(self, requests):
+        lengths = [np.vectorize(len, otypes=[np.float32])(r.inputs()[-1].as_numpy()) for r in requests]
+        return [pb.InferenceResponse([pb.Tensor("OUT", %s)]) for n in lengths]
+`
+	const text = `{name: "%s" data_type: TYPE_STRING dims: %d}`
+	for name, model := range map[string]struct {
+		config   string
+		versions []string
+	}{
+		"batched": {"max_batch_size: 2 version_policy {all {}} input " + fmt.Sprintf(text, "IN", 1) + ` output {name: "OUT" data_type: TYPE_FP32 dims: 2}`,
+			[]string{"np.hstack([n, -n])", "np.hstack([n, n])"}},
+		"whole": {"input " + fmt.Sprintf(text, "IN", -1) + ` output {name: "OUT" data_type: TYPE_FP32 dims: [-1, 2]}`, []string{"np.stack([n, n], 1)"}},
+		"pairs": {"max_batch_size: 2 input " + fmt.Sprintf(text, "Q", 1) + " input " + fmt.Sprintf(text, "D", 1) + ` output {name: "OUT" data_type: TYPE_FP32 dims: 1}`,
+			[]string{"n"}},
+	} {
+		files := map[string]string{"config.pbtxt": `backend: "python" ` + model.config}
+		for i, expression := range model.versions {
+			files[fmt.Sprintf("%d/model.py", i+1)] = fmt.Sprintf(source, expression)
+		}
+		for path, content := range files {
+			path = filepath.Join(repository, name, path)
+			if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600)); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	python := strings.TrimSpace(string(testenv.Python(t, nil, "-c", "import sys; print(sys.executable)")))
+	t.Setenv("SAGEMAKER_TRITON_DEFAULT_MODEL_NAME", "batched")
+	s := serve(t, repository, "--python", python)
+	for _, c := range [][3]string{
+		{"/v1/models/batched:predict", `{"instances": ["a", ["bb"]]}`, `{"predictions":[[1.0,1.0],[2.0,2.0]]}`},
+		{"/v1/models/batched/versions/1:predict", `{"inputs": [["a"]]}`, `{"outputs":[[1.0,-1.0]]}`},
+		{"/v1/models/batched/versions/3:predict", `{"inputs": [["a"]]}`, `no version \"3\"`},
+		{"/v1/models/batched:predict", `{"instances": ["a", "b", "c"]}`, "max_batch_size"},
+		{"/v1/models/whole:predict", `{"instances": ["a", "bb"]}`, `{"predictions":[[1.0,1.0],[2.0,2.0]]}`},
+		{"/v1/models/pairs:predict", `{"instances": [{"Q": "q", "D": "ddd"}]}`, `{"predictions":[[3.0]]}`},
+		{"/v1/embeddings", `{"model": "batched", "input": ["a", "bb", "ccc"]}`, `"index":2,"embedding":[3,3]`},
+		{"/v1/embeddings", `{"model": "whole", "input": ["a", "bb"]}`, `"index":1,"embedding":[2,2]`},
+		{"/rerank", `{"query": "q", "texts": ["a", "ccc", "bb"], "raw_scores": true}`, `[{"index":1,"score":3},{"index":2,"score":2},{"index":0,"score":1}]`},
+		{"/invocations", `{"inputs": [{"name": "IN", "datatype": "BYTES", "shape": [1, 1], "data": ["bb"]}]}`, `"shape":[1,2],"data":[2,2]`},
+		{"/invocations", "ccc", `[3,3]`},
+		{"/console/api/try?name=batched", `{"IN": "a"}`, `"text":"[1, 1]"`},
+		{"/v1/models/batched", "", `"version":"2"},{"state":"AVAILABLE"`},
+		{"/v1/models/pairs/metadata", "", `"dim":[{"name":"","size":"-1"},{"name":"","size":"1"}]`},
+		{"/v1/models", "", `"id":"batched"`},
+		{"/openapi.json", "", `"/predict/whole"`},
+	} {
+		method := http.MethodPost
+		if c[1] == "" {
+			method = http.MethodGet
+		}
+		if r, err := s.send(t.Context(), method, c[0], c[1]); err != nil || !strings.Contains(r.body, c[2]) || strings.Contains(r.body, "batched/1") {
+			t.Errorf("%s %s: %v\n got %.600s\nwant %s", c[0], c[1], err, r.body, c[2])
+		}
+	}
 }

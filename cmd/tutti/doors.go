@@ -10,7 +10,9 @@ import (
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/admin"
 	"github.com/tutti-gateway/tutti/gateway/compat"
+	"github.com/tutti-gateway/tutti/gateway/console"
 	"github.com/tutti-gateway/tutti/gateway/kserve"
+	"github.com/tutti-gateway/tutti/gateway/openapi"
 	"github.com/tutti-gateway/tutti/gateway/rest"
 )
 
@@ -19,6 +21,8 @@ func httpDoors(service *gateway.Service, seen *telemetry.Telemetry, reload func(
 	router := rest.New(service, seen.Middleware()...)
 	kserve.AddRoutes(router, service)
 	compat.AddRoutes(router, service)
+	console.AddRoutes(router, service)
+	openapi.AddRoutes(router, service)
 	seen.Registry.MustRegister(kserve.NewCollector(service))
 	admin.AddRoutes(router, service, seen.Metrics(), reload)
 	return router

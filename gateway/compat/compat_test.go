@@ -153,10 +153,11 @@ func TestTensorFlowPredict(t *testing.T) {
 		{echo, `{"instances": ` + strings.Repeat("[", 50_000) + strings.Repeat("]", 50_000) + `}`, 400, "depth"},
 		{"/v1/models/embed:predict", `{"instances": ["fail"]}`, 500, "broke"},
 		{"/v1/models/ehco:predict", `{}`, 404, `did you mean \"echo\"?`},
-		{"/v1/models/echo/versions/2:predict", `{}`, 404, "no version 2"},
+		{"/v1/models/echo/versions/2:predict", `{}`, 404, `no version \"2\"`},
 		{"/v1/models/echo/labels/stable:predict", `{}`, 404, "no label"},
 		{"/v1/models/echo:classify", `{}`, 400, ":predict"},
-		{echo, "", 405, "POST"},
+		{echo, "", 405, "takes POST"},
+		{"/v1/models/echo", `{}`, 405, "takes GET"},
 	})
 	if notes := ask(handler, "/v1/models/embed:predict", `{"instances": ["long", "long"]}`).Header()["Tutti-Note"]; len(notes) != 1 || notes[0] != `"m: truncated"` {
 		t.Errorf("the notes are %q", notes)

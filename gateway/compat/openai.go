@@ -39,13 +39,12 @@ func (d door) openAIModel(name string) gin.H {
 }
 
 func (d door) listModels(c *gin.Context) error {
-	lease, err := d.service.Hold(web.Caller("openai", c))
+	config, grant, err := catalog.Visit(d.service, web.Caller("openai", c))
 	if err != nil {
 		return err
 	}
-	defer lease.Release()
 	var models []gin.H
-	for _, plan := range catalog.Usable(lease.Config, lease.Grant()) {
+	for _, plan := range catalog.Usable(config, grant) {
 		models = append(models, d.openAIModel(plan.Name()))
 	}
 	send(c, http.StatusOK, gin.H{"object": "list", "data": models})

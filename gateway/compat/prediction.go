@@ -183,7 +183,13 @@ func (p *prediction) appendReply(dst []byte, rows []dag.Row) (_ []byte, err erro
 		}
 		dst = append(dst, ']')
 	}
-	cell := func(row dag.Row, port int) { dst = appendTensor(dst, row.Values[port], outputs[port].Name) }
+	cell := func(row dag.Row, port int) {
+		value := row.Values[port]
+		if !value.Absent() && value.Rank() == 0 && dimsOne(p.plan) {
+			value, _ = value.Reshape(1) // which always fits
+		}
+		dst = appendTensor(dst, value, outputs[port].Name)
+	}
 	switch {
 	case p.instances == 0 && p.plan.Whole():
 		dst = append(dst, `{"outputs":`...)

@@ -15,6 +15,7 @@ import (
 	"github.com/tutti-gateway/tutti/backends/triton"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
 	"github.com/tutti-gateway/tutti/gateway/kserve"
 	"github.com/tutti-gateway/tutti/gateway/rest"
@@ -24,7 +25,7 @@ import (
 // binaryType, with a number after it, stands for the header wire.HeaderLength, which SageMaker would drop.
 const binaryType = "application/vnd.sagemaker-triton.binary+json;json-header-size="
 
-// sniffBytes is how much of a body may be read, before it is admitted, to learn its format.
+// sniffBytes is how much of a body may be read, before it is counted, to learn its format.
 const sniffBytes = 64 << 10
 
 // sageMaker has no format of its own. It hands each invocation to the door whose format the body has.
@@ -44,7 +45,7 @@ func addSageMaker(router gin.IRouter, service *gateway.Service) {
 			c.Status(http.StatusServiceUnavailable)
 		}
 	})
-	router.POST("/invocations", s.invoke)
+	router.POST("/invocations", web.Handle(s.invoke))
 }
 
 // ready looks at the model too, so that an endpoint that could answer nothing is never put in service.
@@ -61,13 +62,17 @@ func (s sageMaker) ready() bool {
 	return name == "" || fleet != nil && fleet.Ready(name, "")
 }
 
-func (s sageMaker) invoke(c *gin.Context) {
-	name, inputs := cmp.Or(attribute(c.Request, "tfs-model-name"), s.model), []dag.Port(nil)
-	if config := s.service.Config(); config != nil {
-		name = cmp.Or(name, config.Default)
-		if plan, err := config.Choose(name); err == nil {
-			inputs = plan.Inputs()
-		}
+func (s sageMaker) invoke(c *gin.Context) error {
+	config, grant, err := catalog.Visit(s.service, web.Caller("sagemaker", c))
+	if err != nil {
+		return err
+	}
+	name, inputs := cmp.Or(attribute(c.Request, "tfs-model-name"), s.model, config.Default), []dag.Port(nil)
+	if grant.Allows(name) != nil { // in words that do not give a default's name away
+		return dag.Errorf(dag.Forbidden, "this caller may not use the model: name another with the custom attribute tfs-model-name")
+	}
+	if plan, err := config.Choose(name); err == nil {
+		inputs = plan.Inputs()
 	}
 	request, form := c.Request.Clone(c.Request.Context()), plainForm
 	size, binary := strings.CutPrefix(strings.Replace(request.Header.Get("Content-Type"), "; ", ";", 1), binaryType)
@@ -85,6 +90,7 @@ func (s sageMaker) invoke(c *gin.Context) {
 	}
 	request.URL.Path, request.URL.RawPath = form.before+name+form.after, ""
 	s.doors.ServeHTTP(binaryReply{c.Writer}, request)
+	return nil
 }
 
 // attribute returns one of the KEY=VALUE pairs that a caller can send through SageMaker.

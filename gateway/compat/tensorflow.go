@@ -10,6 +10,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
@@ -37,23 +38,31 @@ func routeOf(c *gin.Context) modelRoute {
 	return modelRoute{parts[1], parts[2], parts[3], strings.ToLower(parts[4])}
 }
 
-// find returns the plan that a route names, and its version.
-func (r modelRoute) find(lease gateway.Lease) (*dag.Plan, string, error) {
-	plan, err := catalog.Named(lease.Config, lease.Grant(), r.name)
-	switch model := lease.Config.Model(r.name, r.version); {
-	case err != nil:
+// find returns the plan that a route names, and its version. For a repository's model, that takes the tensors of its config.
+func (r modelRoute) find(config *configs.Config, grant gateway.Grant) (*dag.Plan, string, error) {
+	plan, err := catalog.Named(config, grant, r.name)
+	switch model := config.Model(r.name, r.version); {
+	case err != nil && (model == nil || dag.CodeOf(err) != dag.Unavailable): // an older version may serve
 		return nil, "", err
 	case r.label != "":
 		return nil, "", dag.Errorf(dag.NotFound, "model %q has no label %.80q: leave it out, or name a version", r.name, r.label)
 	case model != nil && model.Plan == nil:
 		return nil, "", model.Ready()
 	case model != nil:
-		plan, err = lease.Config.Choose(model.Plan.Name())
-		return plan, model.Version, err
-	case r.version != "" && (r.version != onlyVersion || len(lease.Config.Versions(r.name)) > 0):
-		return nil, "", dag.Errorf(dag.NotFound, "model %q has no version %.20s", r.name, r.version)
+		return model.Plan, model.Version, nil
+	case r.version != "" && r.version != onlyVersion || plan.Meta() != nil:
+		return nil, "", dag.Errorf(dag.NotFound, "model %q has no version %.20q", r.name, r.version)
 	}
 	return plan, onlyVersion, nil
+}
+
+// dimsOne reports whether a plan's scalars stand for a repository's dims [1], and are to be shown so.
+func dimsOne(plan *dag.Plan) bool { return plan.Meta() != nil && !plan.Whole() }
+
+func onlyMethod(c *gin.Context, method string) error {
+	c.Header("Allow", method)
+	send(c, http.StatusMethodNotAllowed, gin.H{"error": "this route takes " + method + ", and a prediction is a POST to /v1/models/MODEL:predict"})
+	return nil
 }
 
 func (d door) predict(c *gin.Context) error {
@@ -63,10 +72,12 @@ func (d door) predict(c *gin.Context) error {
 	}
 	defer lease.Release()
 	route := routeOf(c)
-	if route.action != ":predict" {
-		return invalidf("of TensorFlow Serving's calls, tutti offers POST /v1/models/MODEL:predict")
+	if !strings.HasPrefix(route.action, ":") {
+		return onlyMethod(c, http.MethodGet)
+	} else if route.action != ":predict" {
+		return invalidf("tutti does not offer %s: use :predict", route.action)
 	}
-	if lease.Plan, _, err = route.find(lease); err != nil {
+	if lease.Plan, _, err = route.find(lease.Config, lease.Grant()); err != nil {
 		return err
 	}
 	if err := lease.Plan.Halted(); err != nil {
@@ -79,6 +90,11 @@ func (d door) predict(c *gin.Context) error {
 	p, err := readPrediction(body, lease.Plan, lease.Limits().Rows)
 	if err != nil {
 		return err
+	}
+	if model, ok := lease.Plan.Meta().(*configs.Model); ok && lease.Plan.Whole() {
+		if _, err := model.Batch(p.rows[0].Values); err != nil {
+			return err
+		}
 	}
 	rows, err := run(c, lease, &dag.Request{Rows: p.rows})
 	if err != nil {
@@ -93,18 +109,15 @@ func (d door) predict(c *gin.Context) error {
 
 // describe answers with a model's status or its metadata.
 func (d door) describe(c *gin.Context) error {
-	lease, err := d.service.Hold(web.Caller("tensorflow", c))
+	config, grant, err := catalog.Visit(d.service, web.Caller("tensorflow", c))
 	if err != nil {
 		return err
 	}
-	defer lease.Release()
 	route := routeOf(c)
 	if strings.HasPrefix(route.action, ":") {
-		c.Header("Allow", http.MethodPost)
-		send(c, http.StatusMethodNotAllowed, gin.H{"error": "this route takes POST"})
-		return nil
+		return onlyMethod(c, http.MethodPost)
 	}
-	plan, version, err := route.find(lease)
+	plan, version, err := route.find(config, grant)
 	if err != nil {
 		return err
 	}
@@ -112,7 +125,7 @@ func (d door) describe(c *gin.Context) error {
 		reply, states := gin.H{}, []gin.H{stateOf(version, plan.Halted())}
 		if route.version == "" {
 			reply = d.openAIModel(route.name) // OpenAI's clients ask for a model at the same path
-			for _, other := range slices.Backward(lease.Config.Versions(route.name)) {
+			for _, other := range slices.Backward(config.Versions(route.name)) {
 				if other.Version != version {
 					states = append(states, stateOf(other.Version, other.Ready()))
 				}
@@ -151,6 +164,9 @@ func tensorsOf(plan *dag.Plan, ports []dag.Port) gin.H {
 	for _, port := range ports {
 		if port.Hidden {
 			continue
+		}
+		if dimsOne(plan) && port.Type.Rank() == 0 {
+			port.Type.Shape = []int{1}
 		}
 		var axes []gin.H
 		for i, size := range append([]int{tensor.Variable}, port.Type.Shape...) {

@@ -19,16 +19,17 @@ import (
 // AddRoutes adds GET /openapi.json, which describes the routes of the packages rest, kserve and compat.
 func AddRoutes(router gin.IRouter, service *gateway.Service) {
 	router.GET("/openapi.json", web.Handle(func(c *gin.Context) error {
-		lease, err := service.Hold(web.Caller("openapi", c))
+		config, grant, err := catalog.Visit(service, web.Caller("openapi", c))
 		if err != nil {
 			return err
 		}
-		defer lease.Release()
+		w := writer{paths: object{}, limits: service.Limits(), main: config.Default}
+		w.addAll(catalog.Usable(config, grant))
 		security := []object{{"bearer": []string{}}, {"key": []string{}}}
 		if c.GetHeader("Authorization")+c.GetHeader("X-Api-Key") == "" { // and yet it was let in
 			security = append(security, object{})
 		}
-		text, err := json.Marshal(document(lease, service.Changes().Generation, security), json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+		text, err := json.Marshal(document(w.paths, service.Changes().Generation, security), json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 		if err == nil {
 			c.Header("Cache-Control", "no-store")
 			web.Send(c, http.StatusOK, text, true)
@@ -41,35 +42,37 @@ func AddRoutes(router gin.IRouter, service *gateway.Service) {
 type writer struct {
 	paths  object
 	limits gateway.Limits
+	main   string // the default ensemble
 }
 
-func document(lease gateway.Lease, generation int, security []object) object {
-	w, plans := writer{object{}, lease.Limits()}, catalog.Usable(lease.Config, lease.Grant())
+func (w writer) addAll(plans []*dag.Plan) {
 	for _, plan := range plans {
 		if !typed(plan) {
 			continue
 		}
 		name := url.PathEscape(plan.Name())
-		if w.predict("/predict/"+name, "predict_"+name, plan); plan.Name() == lease.Config.Default {
+		if w.predict("/predict/"+name, "predict_"+name, plan); plan.Name() == w.main {
 			w.predict("/predict", "predict", plan)
 		}
-		w.tensorFlow("/v1/models/"+name+":predict", "tensorflow_"+name, plan)
+		w.tensorFlow("/v1/models/"+name+":predict", "tensorflow_"+name, catalog.Proper(plan))
 	}
 	w.kserve(catalog.Names(plans))
 	w.openAI(plans)
-	w.rerank(plans, lease.Config.Default)
+	w.rerank(plans)
 	w.probe("/v2/health/live", "live", "Whether the server runs")
 	w.probe("/v2/health/ready", "ready", "Whether it has loaded its models")
-	w.probe("/ping", "ping", "Whether it can answer SageMaker")
+	w.probe("/ping", "ping", "Whether it can answer SageMaker", "post")
+}
+
+func document(paths object, generation int, security []object) object {
 	return object{
 		"openapi": "3.1.0",
 		"info": object{
 			"title": "tutti", "version": strconv.Itoa(generation),
 			"description": "The ensembles that this server runs. The version counts its configs.",
 		},
-		"servers":  []object{{"url": "."}}, // relative to this document, so that it holds behind a proxy
 		"security": security,
-		"paths":    w.paths,
+		"paths":    paths,
 		"components": object{
 			"schemas": sharedSchemas(),
 			"securitySchemes": object{
@@ -119,9 +122,13 @@ func (w writer) add(o operation) object {
 	return entry
 }
 
-func (w writer) probe(path, id, summary string) {
-	w.paths[path] = object{"get": object{
-		"operationId": id, "tags": []string{"Health"}, "summary": summary, "security": []object{},
-		"responses": object{"200": object{"description": "Yes"}, "503": object{"description": "No"}},
-	}}
+func (w writer) probe(path, id, summary string, moreMethods ...string) {
+	methods := object{}
+	for _, method := range append(moreMethods, "get") {
+		methods[method] = object{
+			"operationId": method + "_" + id, "tags": []string{"Health"}, "summary": summary, "security": []object{},
+			"responses": object{"200": object{"description": "Yes"}, "503": object{"description": "No"}},
+		}
+	}
+	w.paths[path] = methods
 }

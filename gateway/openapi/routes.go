@@ -72,7 +72,7 @@ func (w writer) tensorFlow(path, id string, plan *dag.Plan) {
 		lone, _ := properties[required[0]].(object)
 		return anyOf(closed(properties, required...), lone)
 	}
-	signature := oneOfNames("serving_default", "")
+	signature := orNull(oneOfNames("serving_default", ""))
 	w.add(operation{path, id, "TensorFlow Serving", draw.Signature(plan), asJSON(anyOf(
 		closed(object{"signature_name": signature, "instances": w.rowsOf(form(instance))}, "instances"),
 		closed(object{"signature_name": signature, "inputs": form(column)}, "inputs"),
@@ -109,6 +109,14 @@ func fitting[T any](plans []*dag.Plan, as func(*dag.Plan) (T, bool)) []string {
 	return catalog.Names(slices.DeleteFunc(slices.Clone(plans), func(plan *dag.Plan) bool { _, ok := as(plan); return !ok }))
 }
 
+// choosing is open, with a field that chooses among some models.
+func (w writer) choosing(names []string, properties object, required ...string) object {
+	if len(names) > 1 && !slices.Contains(names, w.main) {
+		return open(with(properties, object{"model": oneOfNames(names...)}), append(required, "model")...)
+	}
+	return open(with(properties, object{"model": orNull(oneOfNames(names...))}), required...)
+}
+
 func (w writer) openAI(plans []*dag.Plan) {
 	const tag, fault = "OpenAI", "OpenAIError"
 	model := complete(object{"id": of("string"), "object": of("string"), "created": of("integer"), "owned_by": of("string")})
@@ -118,26 +126,23 @@ func (w writer) openAI(plans []*dag.Plan) {
 		return
 	}
 	embedding := complete(object{"object": of("string"), "index": of("integer"), "embedding": anyOf(listOf(of("number")), of("string"))})
-	w.add(operation{"/v1/embeddings", "embeddings", tag, "Embed texts", asJSON(closed(object{
-		"model": oneOfNames(names...), "input": anyOf(of("string"), w.rowsOf(of("string"))), "user": orNull(of("string")),
+	w.add(operation{"/v1/embeddings", "embeddings", tag, "Embed texts", asJSON(with(w.choosing(names, object{
+		"input": anyOf(of("string"), w.rowsOf(of("string"))), "user": orNull(of("string")),
 		"encoding_format": orNull(oneOfNames("float", "base64")), "dimensions": orNull(object{"type": "integer", "minimum": 1}),
-	}, "model", "input")), asJSON(complete(object{
+	}, "input"), object{"additionalProperties": false})), asJSON(complete(object{
 		"object": of("string"), "model": of("string"), "data": listOf(embedding),
 		"usage": complete(object{"prompt_tokens": of("integer"), "total_tokens": of("integer")}),
 	})), fault})
 }
 
-func (w writer) rerank(plans []*dag.Plan, main string) {
-	names, required := fitting(plans, catalog.AsReranker), []string{"query", "texts"}
+func (w writer) rerank(plans []*dag.Plan) {
+	names := fitting(plans, catalog.AsReranker)
 	if len(names) == 0 {
 		return
 	}
-	if len(names) > 1 && !slices.Contains(names, main) {
-		required = append(required, "model")
-	}
 	flag := orNull(of("boolean"))
-	w.add(operation{"/rerank", "rerank", "text-embeddings-inference", "Sort texts by how well they answer a query", asJSON(open(object{
-		"model": oneOfNames(names...), "query": of("string"), "texts": w.rowsOf(of("string")), "raw_scores": flag, "return_text": flag,
+	w.add(operation{"/rerank", "rerank", "text-embeddings-inference", "Sort texts by how well they answer a query", asJSON(w.choosing(names, object{
+		"query": of("string"), "texts": w.rowsOf(of("string")), "raw_scores": flag, "return_text": flag,
 		"truncate": flag, "truncation_direction": orNull(oneOfNames("left", "right", "Left", "Right")),
-	}, required...)), asJSON(listOf(open(object{"index": of("integer"), "score": of("number"), "text": of("string")}, "index", "score"))), "RerankError"})
+	}, "query", "texts")), asJSON(listOf(open(object{"index": of("integer"), "score": of("number"), "text": of("string")}, "index", "score"))), "RerankError"})
 }

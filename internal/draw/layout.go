@@ -123,6 +123,7 @@ func (c *Cell) anchor() (x float64) {
 }
 
 func pathOf(route []*Cell) string {
+	route = slices.DeleteFunc(route, func(c *Cell) bool { return c.Height == 0 }) // in a layer with nothing to pass
 	var path strings.Builder
 	x, y := route[0].X, route[0].Y+route[0].Height
 	fmt.Fprintf(&path, "M%.0f %.0f", x, y)

@@ -3,11 +3,35 @@
 package catalog
 
 import (
+	"cmp"
+
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 )
+
+// Visit returns the config and a caller's grant, for a route that runs nothing. That takes no lease, so it uses up no
+// rate, and works while the server is overloaded.
+func Visit(service *gateway.Service, caller gateway.Caller, rights ...gateway.Right) (*configs.Config, gateway.Grant, error) {
+	grant, err := service.Identify(caller)
+	for _, right := range rights {
+		err = cmp.Or(err, grant.Has(right))
+	}
+	config := service.Config()
+	if config == nil {
+		err = cmp.Or(err, dag.Errorf(dag.Unavailable, "the server is not ready"))
+	}
+	return config, grant, err
+}
+
+// Proper returns the plan that does the work. For a repository's model, /predict runs another that wraps it.
+func Proper(plan *dag.Plan) *dag.Plan {
+	if model, ok := plan.Meta().(*configs.Model); ok && model.Plan != nil {
+		return model.Plan
+	}
+	return plan
+}
 
 // Usable returns the plans that a grant allows, as /predict runs them. Of a repository's model, that is the newest version.
 func Usable(config *configs.Config, grant gateway.Grant) (plans []*dag.Plan) {

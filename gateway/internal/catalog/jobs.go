@@ -21,7 +21,8 @@ func AsEmbedder(plan *dag.Plan) (e Embedder, ok bool) {
 	}
 	e = Embedder{texts[0], output(plan, "embedding", func(t tensor.Type) bool {
 		shape := t.Shape
-		for len(shape) > 1 && (shape[0] == 1 || shape[0] == tensor.Variable && plan.Whole()) {
+		// In a repository's model, a first axis of any size may be the batch.
+		for len(shape) > 1 && (shape[0] == 1 || shape[0] == tensor.Variable && plan.Meta() != nil) {
 			shape = shape[1:]
 		}
 		return t.DType.IsFloat() && (t.AnyRank || len(shape) == 1)

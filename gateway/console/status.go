@@ -1,0 +1,110 @@
+package console
+
+import (
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/tutti-gateway/tutti/backends/triton"
+	"github.com/tutti-gateway/tutti/configs"
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
+	"github.com/tutti-gateway/tutti/internal/draw"
+)
+
+// maxSteps bounds those that are reported of one ensemble, since nesting multiplies them.
+const maxSteps = 1024
+
+// Times are in milliseconds, and counts are totals, from which the page works out rates.
+
+func millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+
+func message(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
+
+// status lists all ensembles, and the steps of the one that the query names.
+func (d door) status(c *gin.Context, config *configs.Config, grant gateway.Grant) (any, error) {
+	changes := d.service.Changes()
+	var ensembles, steps []gin.H
+	for _, plan := range catalog.Usable(config, grant) {
+		s, own := d.service.Statistics(plan.Name()), catalog.Proper(plan).Label().Totals()
+		ensembles = append(ensembles, gin.H{
+			"name": plan.Name(), "pending": message(plan.Pending()), "hits": own.Hits, "misses": own.Misses,
+			"succeeded": s.Succeeded.Count, "failed": s.Failed.Count, "took": millis(s.Succeeded.Took), "rows": s.Rows,
+		})
+		if plan.Name() == c.Query("name") {
+			steps = appendSteps(nil, catalog.Proper(plan), "", grant)
+		}
+	}
+	reply := gin.H{
+		"now": time.Now().UnixMilli(), "generation": changes.Generation, "since": changes.Since.UnixMilli(),
+		"ensembles": ensembles, "steps": steps,
+	}
+	if grant.Allows(config.Default) == nil {
+		reply["default"] = config.Default
+	}
+	if grant.Allows(gateway.AllEnsembles) == nil { // these may name any
+		reply["pools"], reply["warnings"] = poolsOf(c, config), config.Warnings.Error()
+		if changes.Err != nil {
+			reply["reload"] = gin.H{"error": changes.Err.Error(), "at": changes.Refused.UnixMilli()}
+		}
+	}
+	return reply, nil
+}
+
+// appendSteps follows each step that runs an ensemble with that one's steps, whose totals cover all who use it.
+func appendSteps(list []gin.H, plan *dag.Plan, prefix string, grant gateway.Grant) []gin.H {
+	steps, _ := plan.Describe()
+	for _, step := range steps {
+		if len(list) >= maxSteps {
+			break
+		}
+		t := step.Label.Totals()
+		entry := gin.H{
+			"name": prefix + step.Name, "kind": step.Kind, "calls": t.Calls, "failures": t.Failures, "took": millis(t.Took),
+			"waits": t.Waits, "queue": millis(t.Queue), "executions": t.Executions, "executed": t.Executed, "hits": t.Hits, "misses": t.Misses,
+		}
+		if list = append(list, entry); step.Kind == dag.Ensemble.Name && len(step.Uses) == 1 && grant.Allows(step.Uses[0].Name()) == nil {
+			inner := step.Uses[0].Label().Totals()
+			entry["ensemble"], entry["hits"], entry["misses"] = step.Uses[0].Name(), t.Hits+inner.Hits, t.Misses+inner.Misses
+			list = appendSteps(list, step.Uses[0], prefix+step.Name+".", grant)
+		}
+	}
+	return list
+}
+
+func poolsOf(c *gin.Context, config *configs.Config) (pools []gin.H) {
+	for _, pool := range triton.Status(c.Request.Context(), config.Set) {
+		var servers []gin.H
+		for _, s := range pool.Servers {
+			servers = append(servers, gin.H{
+				"address": s.Address, "up": s.Up, "error": s.Error, "calls": s.Calls, "roundTrip": millis(s.RoundTrip), "models": s.Models,
+			})
+		}
+		pools = append(pools, gin.H{"name": pool.Name, "servers": servers})
+	}
+	return pools
+}
+
+// describe returns what changes only with the config, of the ensemble that the query names.
+func describe(c *gin.Context, config *configs.Config, grant gateway.Grant) (any, error) {
+	plan, err := catalog.Named(config, grant, c.Query("name"))
+	if err != nil {
+		return nil, err
+	}
+	var inputs []gin.H
+	for _, in := range plan.Inputs() {
+		inputs = append(inputs, gin.H{
+			"name": in.Name, "type": in.Type.String(), "dtype": in.Type.DType.String(), "shape": in.Type.Shape, "optional": in.Optional,
+		})
+	}
+	return gin.H{
+		"name": plan.Name(), "signature": draw.Signature(plan), "inputs": inputs, "parameters": plan.Parameters(),
+		"streams": plan.Streams(), "caches": plan.Caches(), "figure": draw.Layout(catalog.Proper(plan)),
+	}, nil
+}

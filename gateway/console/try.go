@@ -1,0 +1,212 @@
+package console
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/gateway/internal/web"
+	"github.com/tutti-gateway/tutti/internal/rowjson"
+	"github.com/tutti-gateway/tutti/internal/tensorjson"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// How much is shown of each tensor.
+const (
+	maxValues      = 8 // rows or pieces
+	maxElements    = 256
+	maxStepBytes   = 2 << 10
+	maxAnswerBytes = 64 << 10
+)
+
+// try runs a request of /predict. It answers with an event for each piece, and then with one named done, which has
+// the answer or the error, and what each step did.
+func (d door) try(c *gin.Context) error {
+	if _, _, err := d.visit(c); err != nil {
+		return err
+	}
+	lease, err := d.service.Admit(web.Caller("console", c), c.Query("name"))
+	if err != nil {
+		return err
+	}
+	defer lease.Release()
+	body, err := web.ReadBody(nil, c.Request, lease)
+	if err != nil {
+		return err
+	}
+	query, err := rowjson.Decode(body, lease.Plan, lease.Limits().Rows)
+	if err != nil {
+		return err
+	}
+	if lease.Plan.Streams() {
+		query.Emit = func(row int, values []tensor.Tensor) error {
+			return web.Event(c, "", query.AppendPiece(nil, row, values))
+		}
+	}
+	_ = web.Event(c, "done", encode(run(c, lease, query))) // it fails only for a caller who has left
+	return nil
+}
+
+func run(c *gin.Context, lease gateway.Lease, query *rowjson.Query) gin.H {
+	t := trace{began: time.Now(), byName: map[string]*span{}}
+	query.Observe, query.Inspect = t.observe, t.inspect
+	rows, err := lease.Run(c.Request.Context(), &query.Request)
+	result := gin.H{"took": millis(time.Since(t.began)), "steps": t.steps(), "error": message(err), "failed": dag.StepOf(err)}
+	if query.Cache != nil {
+		result["hits"], result["misses"] = query.Cache.Hits.Load(), query.Cache.Misses.Load()
+	}
+	if err == nil {
+		var answer span
+		answer.keep(lease.Plan.Outputs(), rows)
+		result["outputs"], result["notes"], result["reply"] = answer.tensors(maxAnswerBytes), answer.notes, string(query.AppendReply(nil, rows))
+	}
+	return result
+}
+
+// trace records the steps of one request. It only keeps tensors, and leaves writing them until the clock has stopped.
+type trace struct {
+	began  time.Time
+	mu     sync.Mutex
+	spans  []*span
+	byName map[string]*span
+}
+
+// span is all the calls of one step.
+type span struct {
+	name       string
+	start, end time.Duration
+	calls      int
+	ports      []dag.Port
+	values     [][]tensor.Tensor // the first few, by port
+	counts     []int
+	notes      []string
+}
+
+func (t *trace) with(step string, f func(*span)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.byName[step] == nil && len(t.spans) < maxSteps {
+		t.byName[step] = &span{name: step, start: math.MaxInt64}
+		t.spans = append(t.spans, t.byName[step])
+	}
+	if s := t.byName[step]; s != nil {
+		f(s)
+	}
+}
+
+func (t *trace) observe(step string, took time.Duration) {
+	now := time.Since(t.began)
+	t.with(step, func(s *span) { s.start, s.end, s.calls = min(s.start, now-took), max(s.end, now), s.calls+1 })
+}
+
+func (t *trace) inspect(step string, ports []dag.Port, rows []dag.Row) {
+	t.with(step, func(s *span) { s.keep(ports, rows) })
+}
+
+func (s *span) keep(ports []dag.Port, rows []dag.Row) {
+	if s.ports == nil {
+		s.ports, s.values, s.counts = ports, make([][]tensor.Tensor, len(ports)), make([]int, len(ports))
+	}
+	note := func(text string) {
+		if len(s.notes) < maxValues && !slices.Contains(s.notes, text) {
+			s.notes = append(s.notes, text)
+		}
+	}
+	for _, row := range rows {
+		if row.Err != nil {
+			note(row.Err.Error())
+		}
+		for _, n := range row.Notes {
+			note(strings.TrimPrefix(n.Step+": "+n.Message, ": "))
+		}
+		for _, values := range slices.Concat([][]tensor.Tensor{row.Values}, row.Pieces) {
+			for port, value := range values[:min(len(values), len(s.ports))] {
+				if value.Absent() {
+					continue
+				}
+				if s.counts[port]++; s.counts[port] <= maxValues {
+					s.values[port] = append(s.values[port], value)
+				}
+			}
+		}
+	}
+}
+
+func (t *trace) steps() (steps []gin.H) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, s := range t.spans {
+		steps = append(steps, gin.H{
+			"name": s.name, "start": millis(min(s.start, s.end)), "end": millis(s.end), "calls": s.calls, "notes": s.notes, "tensors": s.tensors(maxStepBytes),
+		})
+	}
+	return steps
+}
+
+func (s *span) tensors(maxBytes int) (tensors []gin.H) {
+	for port, values := range s.values {
+		var shown []gin.H
+		for _, value := range values {
+			shown = append(shown, gin.H{"type": value.String(), "text": preview(value, maxBytes), "summary": summary(value)})
+		}
+		if shown != nil {
+			tensors = append(tensors, gin.H{"name": s.ports[port].Name, "count": s.counts[port], "values": shown})
+		}
+	}
+	return tensors
+}
+
+// preview writes the start of a tensor. The page shows it as it is, since a browser's numbers lack 64 bits.
+func preview(t tensor.Tensor, maxBytes int) string {
+	whole := t.Len() <= maxElements && (t.Len() > 0 || t.Rank() < 2) // the brackets of an empty one may be many
+	if !whole {
+		flat, _ := t.Reshape(t.Len()) // which always fits
+		t = flat.Slice(0, 0, min(t.Len(), maxElements))
+	}
+	if t.DType().IsText() {
+		texts := slices.Clone(tensor.Values[string](t))
+		if t.DType() == tensor.Bytes && !slices.ContainsFunc(texts, func(s string) bool { return rowjson.CheckText("", []byte(s)) != nil }) {
+			t = t.As(tensor.String)
+		}
+		for i, text := range texts {
+			texts[i] = text[:min(len(text), maxBytes+1)]
+		}
+		t = tensor.New(texts, t.Shape()...).As(t.DType())
+	}
+	var text string
+	if t.DType() == tensor.String && t.Rank() == 0 {
+		text = tensor.Values[string](t)[0]
+	} else if text = string(tensorjson.Append(nil, t)); !t.DType().IsText() {
+		text = strings.ReplaceAll(text, ",", ", ")
+	}
+	if !whole && t.Len() > 0 || len(text) > maxBytes {
+		return strings.ToValidUTF8(text[:min(len(text)-1, maxBytes)], "") + " …"
+	}
+	return text
+}
+
+// summary covers all the floats of a tensor, so that a NaN shows even if the preview ends before it.
+func summary(t tensor.Tensor) string {
+	if !t.DType().IsFloat() || t.Len() < 2 {
+		return ""
+	}
+	least, most, sum, odd := math.Inf(1), math.Inf(-1), 0.0, 0
+	for _, f := range t.Float64s() {
+		if math.Abs(f) <= math.MaxFloat64 {
+			least, most, sum = min(least, f), max(most, f), sum+f
+		} else {
+			odd++
+		}
+	}
+	if odd > 0 {
+		return fmt.Sprintf("%d of %d are NaN or infinite", odd, t.Len())
+	}
+	return fmt.Sprintf("min %.4g, mean %.4g, max %.4g", least, sum/float64(t.Len()), most)
+}
