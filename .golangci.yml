@@ -50,6 +50,7 @@ linters:
             - {pkg: github.com/tutti-gateway/tutti/gateway/kafka, desc: doors import the service}
             - {pkg: github.com/tutti-gateway/tutti/gateway/mqtt, desc: doors import the service}
             - {pkg: github.com/tutti-gateway/tutti/gateway/console, desc: doors import the service}
+            - {pkg: github.com/tutti-gateway/tutti/gateway/admin, desc: doors import the service}
             - {pkg: github.com/tutti-gateway/tutti/gateway/compat, desc: doors import the service}
             - {pkg: github.com/tutti-gateway/tutti/gateway/openapi, desc: doors import the service}
         below-gateway:

@@ -31,7 +31,7 @@ func Schema(kinds []dag.Kind) ([]byte, error) {
 	definitions := schema{
 		"variable": schema{"type": "string", "pattern": `\$\{`},
 		"step":     byKind(kinds, common, schema{"name": text}, "name"),
-		"rebound":  byKind(kinds, common, schema{"outputs": wires}),
+		"rebound":  byKind(kinds, common, schema{"outputs": wires, "rows": flag}),
 	}
 	input := anyOf(text, object(schema{"type": text, "optional": flag, "default": true}, "type"))
 	top := schema{
