@@ -110,6 +110,7 @@ func TestACheckNeedsNoFilesAndExplains(t *testing.T) {
 		"whole/config.pbtxt":  `backend: "onnxruntime" <input _x.1 STRING [-1]> <output y FP32 [2]> parameters { key: "gpu_mem_limit" value {} }`,
 		"bare/config.pbtxt":   `backend: "onnxruntime"`,
 		"all.v2/config.pbtxt": "<input a FP32 [-1,3]> <output b FP32 [9]>" + ensemble("engine@7 x<a y>c", "bare in<c out>b"),
+		"dali/config.pbtxt":   `backend: "dali" input { name: "x" } output { name: "y" }`,
 		".git/1/":             "",
 	}.write(t, t.TempDir()))
 	if err != nil {
@@ -119,12 +120,13 @@ func TestACheckNeedsNoFilesAndExplains(t *testing.T) {
 	for name, parts := range map[string][]string{
 		"engine": {"runs on a remote Triton", "from 1 to 8 rows", "send shape [rows,any,3], such as [1,1,3], or leave it out", "the model has it as []"},
 		"whole":  {"on ONNX Runtime", "lacks 1/model.onnx", "there is no batch axis", "BYTES  dims [-1]  send shape [any]"},
+		"dali":   {"runs on a remote Triton", "leaves its tensors to its file"},
 		"bare":   {"leaves its tensors to its file"},
 		"all.v2": {"an ensemble of engine, bare, once an overlay has a place for engine"},
 	} {
 		dagtest.ExpectError(t, errors.New(config.Model(name, "").Explain()), parts...)
 	}
-	if config.Default != "all.v2" || len(config.Models()) != 4 {
+	if config.Default != "all.v2" || len(config.Models()) != 5 {
 		t.Errorf("the default is %q, of %s", config.Default, index(config))
 	}
 }

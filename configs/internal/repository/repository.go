@@ -180,7 +180,11 @@ func (r *Repository) describe(ctx context.Context, m *Model) {
 			return
 		}
 	}
-	m.inputs, m.outputs = readSpecs(m, "input", m.Config.GetInput()), readSpecs(m, "output", m.Config.GetOutput())
+	if partial := slices.ContainsFunc(m.Config.GetInput(), isPartial) || slices.ContainsFunc(m.Config.GetOutput(), isPartial); partial && m.completesElsewhere() {
+		m.warnf(m.at("input"), "a tensor lacks its data_type or dims, which only the model's own backend can fill in")
+	} else {
+		m.inputs, m.outputs = readSpecs(m, "input", m.Config.GetInput()), readSpecs(m, "output", m.Config.GetOutput())
+	}
 	r.readLabels(m)
 	if m.binding != nil {
 		m.dropSettings()

@@ -62,6 +62,10 @@ type declared interface {
 	GetReshape() *pb.ModelTensorReshape
 }
 
+func isPartial[T declared](t T) bool {
+	return t.GetDataType() == pb.DataType_TYPE_INVALID || len(t.GetDims()) == 0
+}
+
 func readSpecs[T declared](m *Model, role string, all []T) (specs []spec) {
 	if len(all) > maxTensors {
 		m.faultf(m.at(role), "the model has %d %ss, and the limit is %d", len(all), role, maxTensors)
