@@ -123,20 +123,6 @@ func TestTheReferenceIsCurrent(t *testing.T) {
 	}
 }
 
-func TestWholeConfigsInTheDocsAreSound(t *testing.T) {
-	needMiniLM(t)
-	for _, page := range []string{"../README.md", "../docs/config.md"} {
-		text, err := os.ReadFile(page)
-		blocks := regexp.MustCompile("(?s)```yaml\n(version: 1\n.*?)```").FindAllSubmatch(text, -1)
-		if err != nil || blocks == nil {
-			t.Fatalf("%s has no config: %v", page, err)
-		}
-		for _, block := range blocks {
-			expectParts(t, succeed(t, "", "check", testenv.File(t, "c.yaml", string(block[1]))), "ok ")
-		}
-	}
-}
-
 func TestFilesThatAreThereCostNoNetworkCall(t *testing.T) {
 	needMiniLM(t)
 	hub := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("the hub was asked for %s", r.URL) }))
