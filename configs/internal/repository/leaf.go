@@ -94,6 +94,9 @@ func (m *Model) onnxKeys() keys {
 	if count == 1 || m.wantsGPU() {
 		given["instances"] = []string{strconv.Itoa(count)}
 	}
+	if gpus := m.gpus(); len(gpus) > 0 {
+		given["device_id"] = []string{strconv.Itoa(int(gpus[0]))}
+	}
 	if m.merges() {
 		given["batch"], given["max_batch_size"] = []string{"true"}, []string{strconv.Itoa(m.maxBatch())}
 	}

@@ -23,7 +23,7 @@ func TestONNXModels(t *testing.T) {
 	config := open(t, files{
 		"auto/1/model.onnx":             times(t, 2),
 		"merged/1/model.onnx":           times(t, 2),
-		"merged/config.pbtxt":           pairConfig + "dynamic_batching { default_queue_policy { max_queue_size: 2 } } instance_group { kind: KIND_GPU }",
+		"merged/config.pbtxt":           pairConfig + "dynamic_batching { default_queue_policy { max_queue_size: 2 } } instance_group { kind: KIND_GPU gpus: 1 }",
 		"whole/1/model.onnx/model.onnx": times(t, 2),
 		"whole/config.pbtxt":            `platform: "onnxruntime_onnx" <input x FP32 [-1,2]>`,
 		"centre/1/c.onnx":               centre,

@@ -126,6 +126,14 @@ func (m *Model) instances() (count int, gpu bool) {
 	return max(1, count), gpu
 }
 
+// gpus returns those that the config names, sorted.
+func (m *Model) gpus() (ids []int32) {
+	for _, group := range m.Config.GetInstanceGroup() {
+		ids = append(ids, group.GetGpus()...)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(ids)))
+}
+
 // foreign returns why only Triton can give this model's answers, or nil.
 func (m *Model) foreign() error {
 	c := m.Config
@@ -189,10 +197,9 @@ func (m *Model) warnOfIgnored() {
 	ignore(len(batching.GetPreferredBatchSize()) > 0, "preferred_batch_size", timer)
 	ignore(batching.GetMaxQueueDelayMicroseconds() > 0, "max_queue_delay_microseconds", timer)
 	ignore(c.GetSequenceBatching() != nil, "sequence_batching", "the model keeps no state")
-	ignore(group(func(g *pb.ModelInstanceGroup) bool {
-		return slices.ContainsFunc(g.GetGpus(), func(id int32) bool { return id != 0 })
-	}),
-		"gpus", "an ONNX model runs on the first GPU that CUDA_VISIBLE_DEVICES shows")
+	if gpus := m.gpus(); len(gpus) > 1 {
+		m.warnf(m.at("gpus"), "gpus names %s, and an ONNX model runs on only the first", spell(gpus))
+	}
 	ignore(slices.ContainsFunc(c.GetInput(), func(in *pb.ModelInput) bool { return in.GetOptional() && in.GetName() != "token_type_ids" }),
 		"optional", "a request to an ONNX model must have each input of its config")
 	for _, key := range slices.Sorted(maps.Keys(c.GetParameters())) {
