@@ -49,6 +49,7 @@ type config struct {
 	MaxQueue       int    `key:"max_queue" min:"1" doc:"The number of waiting rows at which a new request gets a 429."`
 	Spread         bool   `key:"spread" doc:"false keeps the batch on one core, which saves a second copy of the weights."`
 	IgnoreRules    bool   `key:"ignore_generation_config" doc:"Runs a model whose files ask for a rule that is not implemented, such as no_repeat_ngram_size, without that rule."`
+	onnx.GPU
 
 	rt *onnx.Runtime
 }
@@ -59,7 +60,8 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	if err != nil {
 		err = dag.KeyErrorf("model", "%w", err)
 	}
-	if err := errors.Join(err, c.check()); err != nil {
+	device, deviceErr := onnx.DeviceFor(c.Device, c.Precision)
+	if err := errors.Join(err, deviceErr, c.check()); err != nil {
 		return dag.Signature{}, err
 	}
 	s := &step{config: c, description: d}
@@ -71,7 +73,7 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	if err != nil && (len(c.Stop) > 0 || dag.CodeOf(err) == dag.Unavailable) {
 		return dag.Signature{}, dag.KeyErrorf("model", "stop strings need its tokenizer.json: %w", err)
 	}
-	c.rt.Expect(c.Device)
+	c.rt.Expect(device)
 	ids := tensor.TypeOf(tensor.AnyInteger, tensor.Variable)
 	return dag.Signature{
 		Inputs: []dag.Port{{Name: inputIDs, Type: ids}, {Name: attentionMask, Type: ids, Optional: true}},
@@ -83,10 +85,12 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 		Parameters: parameterNames,
 		Samples:    c.samples,
 		Open: func(ctx context.Context) (_ dag.Step, err error) {
-			s.model, err = d.Open(ctx, c.rt, folder, decode.Setup{
-				Precision: c.Precision, Device: c.Device, Spread: c.Spread, StartToken: d.start,
+			open := func(setup decode.Setup) (decode.Model, error) { return d.Open(ctx, c.rt, folder, setup) }
+			s.model, err = openChecked(ctx, open, decode.Setup{
+				Precision: c.Precision, Device: device, DeviceID: c.DeviceID, MaxDeviceBytes: c.MaxDeviceBytes,
+				Spread: c.Spread, StartToken: d.start,
 				MaxRows: c.MaxBatchSize, MaxPrompt: c.MaxInputTokens, MaxAnswer: c.MaxNewTokens,
-			})
+			}, d.Vocabulary())
 			if err != nil {
 				return nil, err
 			}

@@ -44,6 +44,6 @@ func (rt *Runtime) Diagnose(ctx context.Context) (Diagnosis, error) {
 		return d, err
 	}
 	defer destroy(options)
-	d.CUDA = addProviders(options, "cuda")
+	d.CUDA = addProviders(providers{cuda: GPU{}.cudaOptions()}, options)
 	return d, nil
 }

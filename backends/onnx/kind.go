@@ -22,12 +22,13 @@ func Kind(rt *Runtime) dag.Kind {
 		Doc: "Runs an ONNX model. Its inputs and outputs are the model's, read from the file. `token_type_ids` is zero " +
 			"when it is not wired. An output that is a sequence or a map comes as JSON. " +
 			"[Batching](batching.md) says how rows meet the model's axes, and when they share a call.",
-		New: func() dag.Config { return &config{rt: rt} },
+		New: func() dag.Config { return &config{Rewrite: true, rt: rt} },
 	}
 }
 
 type config struct {
-	Model string `key:"model,required" file:"true" doc:"The .onnx file. Files of external weights are found beside it."`
+	Model   string `key:"model,required" file:"true" doc:"The .onnx file. Files of external weights are found beside it."`
+	Rewrite bool   `key:"rewrite" doc:"false hands the file to ONNX Runtime as it is. Otherwise a transformer on the CPU is rewritten in memory to compute no padding, and the weights are mapped from a temporary file. Answers differ only by the rounding of floats."`
 	Options
 	rt *Runtime
 }
@@ -94,7 +95,7 @@ func (c *config) source(ctx context.Context, site *dag.Site, external []string) 
 	for _, name := range external {
 		refs = append(refs, c.Model[:strings.LastIndexAny(c.Model, "/"+string(filepath.Separator))+1]+name)
 	}
-	source := Source{Failed: func(err error) error { return dag.Discard(site, fmt.Errorf("%s: %w", c.Model, err), refs...) }}
+	source := Source{Verbatim: !c.Rewrite, Failed: func(err error) error { return dag.Discard(site, fmt.Errorf("%s: %w", c.Model, err), refs...) }}
 	for _, ref := range refs {
 		path, err := site.Path(ctx, ref)
 		if err != nil {

@@ -8,9 +8,8 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"runtime/debug"
+	"slices"
 	"strings"
-	"sync"
 
 	ort "github.com/yalue/onnxruntime_go"
 
@@ -26,6 +25,9 @@ type model struct {
 	device       string
 	inputs       []string
 	outputs      []output
+	gpu          *onGPU   // nil on the CPU
+	unpads       bool     // the graph was rewritten, and takes unpad.Inputs too
+	scratch      []string // temporary folders
 
 	key   string
 	users int
@@ -33,7 +35,9 @@ type model struct {
 
 type modelSpec struct {
 	Source
+	placement
 	inputs  []string
+	padded  []string // the inputs that are [rows, tokens], if rows are padded
 	outputs []output
 	patch   []byte // to append to the model
 	device  string
@@ -41,19 +45,19 @@ type modelSpec struct {
 	library library.Library
 
 	data    []byte // the model, where it is not read from its file
-	scratch string // the folder of a model that was built, while it loads
 	fetched []string
+	adjust  func(*ort.SessionOptions) error // may be nil
 }
 
-func (spec *modelSpec) load() (*model, error) {
-	defer debug.FreeOSMemory() // of the model's bytes, which the sessions have copied
+func (spec *modelSpec) load() (_ *model, err error) {
+	defer returnMemory()
 	for _, out := range spec.outputs {
 		spec.fetched = append(spec.fetched, out.names...)
 	}
-	var err error
+	m := &model{inputs: spec.inputs, outputs: spec.outputs, device: spec.device}
+	defer m.removeScratch()
 	if spec.Path == "" {
-		err = spec.Build(spec.write)
-		defer spec.removeScratch()
+		err = spec.Build(func(g Graph) error { return spec.write(m, g) })
 	}
 	if err == nil && spec.Path != "" && spec.patch != nil {
 		spec.data, err = os.ReadFile(spec.Path)
@@ -62,21 +66,22 @@ func (spec *modelSpec) load() (*model, error) {
 		return nil, err
 	}
 	spec.data = append(spec.data, spec.patch...)
-	m := &model{inputs: spec.inputs, outputs: spec.outputs, device: spec.device}
 	if err := spec.open(m); err != nil {
 		if spec.Failed != nil {
 			err = spec.Failed(err)
 		}
 		return nil, errors.Join(err, m.close())
 	}
+	spec.data = nil // the sessions have copied it
 	return m, nil
 }
 
 // write puts a built model into a temporary folder. Loading it from there takes far less memory than from bytes,
 // and unlike the user's own files, these cannot be overwritten while they are mapped.
-func (spec *modelSpec) write(g Graph) (err error) {
-	if spec.scratch, err = os.MkdirTemp("", "tutti-model-"); err == nil {
-		spec.Path, err = g.Save(spec.scratch)
+func (spec *modelSpec) write(m *model, g Graph) error {
+	folder, err := m.scratchFolder()
+	if err == nil {
+		spec.Path, err = g.Save(folder)
 	}
 	if fault, ok := errors.AsType[*fs.PathError](err); ok && fault.Op != "read" {
 		slog.Warn("the temporary folder is full or read-only, so the model is loaded from memory, which takes more of it: set TMPDIR", "cause", err)
@@ -86,42 +91,26 @@ func (spec *modelSpec) write(g Graph) (err error) {
 	return err
 }
 
-// removeScratch is called once ONNX Runtime has mapped what it still needs.
-func (spec *modelSpec) removeScratch() {
-	if err := os.RemoveAll(spec.scratch); err != nil {
-		slog.Warn("a temporary folder could not be removed", "cause", err)
+func (m *model) scratchFolder() (string, error) {
+	folder, err := os.MkdirTemp("", "tutti-model-")
+	if err == nil {
+		m.scratch = append(m.scratch, folder)
 	}
+	return folder, err
+}
+
+// removeScratch is called once ONNX Runtime has mapped what it still needs. Windows removes no file that is mapped,
+// so it is called again when the model closes.
+func (m *model) removeScratch() {
+	m.scratch = slices.DeleteFunc(m.scratch, func(folder string) bool { return os.RemoveAll(folder) == nil })
 }
 
 func (spec *modelSpec) open(m *model) (err error) {
-	switch {
-	case spec.device == "cuda" || spec.device == "tensorrt":
-		if m.narrow, err = spec.session(spec.device, 1); err != nil {
-			return fmt.Errorf("device %s cannot run the model (it needs an NVIDIA GPU, CUDA 13 and cuDNN 9; device auto falls back to the CPU): %w",
-				spec.device, err)
-		}
-		return nil
-	case spec.device == "auto" && spec.library.GPU:
-		if m.narrow, err = spec.session("cuda", 1); err == nil {
-			m.device = "cuda"
-			return nil
-		}
-		slog.Warn("CUDA does not work, so the model runs on the CPU", "cause", err)
+	if spec.device != "cpu" {
+		m.narrow, err = spec.session(spec.device, 1)
+		return err
 	}
-	m.device = "cpu"
-	var (
-		both    sync.WaitGroup
-		wideErr error
-	)
-	if spec.threads > 1 {
-		both.Go(func() { m.wide, wideErr = spec.session("cpu", spec.threads) })
-	}
-	m.narrow, err = spec.session("cpu", 1)
-	both.Wait()
-	if err == nil {
-		err = wideErr
-	}
-	if err != nil {
+	if err := spec.openOnCPU(m); err != nil {
 		return fmt.Errorf("the model cannot be loaded: %w", err)
 	}
 	return nil
@@ -140,8 +129,11 @@ func (spec *modelSpec) session(device string, threads int) (_ *ort.DynamicAdvanc
 		options.SetMemPattern(false),
 		// Idle threads would spin on after a call, on cores that others need.
 		options.AddSessionConfigEntry("session.force_spinning_stop", "1"),
-		addProviders(options, device),
+		addProviders(spec.providers(device), options),
 	)
+	if err == nil && spec.adjust != nil {
+		err = spec.adjust(options)
+	}
 	switch {
 	case err != nil:
 		return nil, err
@@ -155,29 +147,6 @@ func (spec *modelSpec) session(device string, threads int) (_ *ort.DynamicAdvanc
 	return ort.NewDynamicAdvancedSessionWithONNXData(spec.data, spec.inputs, spec.fetched, options)
 }
 
-func addProviders(options *ort.SessionOptions, device string) error {
-	if device == "cpu" {
-		return nil
-	}
-	if device == "tensorrt" { // CUDA follows it, for the operators that TensorRT lacks
-		tensorrt, err := ort.NewTensorRTProviderOptions()
-		if err != nil {
-			return err
-		}
-		defer destroy(tensorrt)
-		if err := options.AppendExecutionProviderTensorRT(tensorrt); err != nil {
-			return err
-		}
-	}
-	cuda, err := ort.NewCUDAProviderOptions()
-	if err != nil {
-		return err
-	}
-	defer destroy(cuda)
-	// TF32, which is on by default, keeps 10 bits of an fp32 model's 23.
-	return errors.Join(cuda.Update(map[string]string{"use_tf32": "0"}), options.AppendExecutionProviderCUDA(cuda))
-}
-
 func (m *model) close() error {
 	var errs []error
 	for _, session := range []*ort.DynamicAdvancedSession{m.narrow, m.wide} {
@@ -185,6 +154,7 @@ func (m *model) close() error {
 			errs = append(errs, session.Destroy())
 		}
 	}
+	m.removeScratch()
 	return errors.Join(errs...)
 }
 
@@ -197,6 +167,9 @@ func (m *model) session(wide bool) *ort.DynamicAdvancedSession {
 
 // run calls the model. What it returns is Go's memory: none of ONNX Runtime's outlives the call.
 func (m *model) run(ctx context.Context, inputs []tensor.Tensor, wanted []bool, wide bool) (_ []tensor.Tensor, err error) {
+	if err := m.refuse(inputs); err != nil {
+		return nil, err
+	}
 	count := len(inputs)
 	for _, out := range m.outputs {
 		count += len(out.names)
@@ -211,7 +184,7 @@ func (m *model) run(ctx context.Context, inputs []tensor.Tensor, wanted []bool, 
 		values[i] = value
 	}
 	results := values[len(inputs):]
-	if err := runUntil(ctx, m.session(wide), values[:len(inputs)], results); err != nil {
+	if err := m.call(ctx, wide, values[:len(inputs)], results); err != nil {
 		return nil, m.explain(ctx, inputs, err)
 	}
 	outputs := make([]tensor.Tensor, len(m.outputs))
@@ -249,9 +222,9 @@ func (m *model) explain(ctx context.Context, inputs []tensor.Tensor, err error) 
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	given := make([]string, len(inputs))
-	for i, in := range inputs {
-		given[i] = m.inputs[i] + " " + in.String()
+	given := make([]string, len(m.inputs))
+	for i, name := range m.inputs {
+		given[i] = name + " " + inputs[i].String()
 	}
 	code, cause := dag.Internal, strings.Join(strings.Fields(err.Error()), " ")
 	for _, words := range callersFaults {
@@ -259,7 +232,7 @@ func (m *model) explain(ctx context.Context, inputs []tensor.Tensor, err error) 
 			code = dag.Invalid
 		}
 	}
-	return dag.Errorf(code, "the model failed on %s: %s", strings.Join(given, ", "), strings.TrimPrefix(cause, "Error running network: "))
+	return dag.Errorf(code, "the model failed on %s: %s", strings.Join(given, ", "), strings.Replace(cause, "Error running network: ", "", 1))
 }
 
 // destroy frees native memory, which fails only for what is already freed.

@@ -77,12 +77,13 @@ func (rt *Runtime) acquire(ctx context.Context, spec modelSpec, device string, s
 	if spread {
 		spec.threads = rt.cores.Slots()
 	}
-	key := fmt.Sprintf("%q %q %s %d", spec.Key, spec.inputs, spec.device, spec.threads)
+	key := fmt.Sprintf("%q %q %q %t %s %d", spec.Key, spec.inputs, spec.padded, spec.Verbatim, spec.device, spec.threads)
+	key += fmt.Sprint(spec.placement, len(spec.Forms))
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
 	m := rt.models[key]
 	if m == nil {
-		if m, err = spec.load(); err != nil {
+		if m, err = spec.place(ctx); err != nil {
 			return nil, err
 		}
 		m.key, rt.models[key] = key, m

@@ -25,6 +25,7 @@ type SessionOptions struct {
 	// Device and Spread are as in Options.
 	Device string
 	Spread bool
+	GPU
 }
 
 // A Buffer is memory that a model reads or writes in place. It holds Ints if those are not nil.
@@ -37,7 +38,7 @@ type Buffer struct {
 
 // Open loads a model, or shares one that is loaded. The session must be closed.
 func (rt *Runtime) Open(ctx context.Context, source Source, options SessionOptions) (*Session, error) {
-	spec := modelSpec{Source: source, inputs: options.Inputs, outputs: []output{{names: options.Outputs}}}
+	spec := modelSpec{Source: source, placement: placement{GPU: options.GPU}, inputs: options.Inputs, outputs: []output{{names: options.Outputs}}}
 	m, err := rt.acquire(ctx, spec, options.Device, options.Spread)
 	if err != nil {
 		return nil, err
@@ -60,7 +61,7 @@ func (s *Session) Run(ctx context.Context, inputs, outputs []Buffer, wide bool) 
 		}
 		values[i] = value
 	}
-	if err := runUntil(ctx, s.model.session(wide), values[:len(inputs)], values[len(inputs):]); err != nil {
+	if err := s.model.call(ctx, wide, values[:len(inputs)], values[len(inputs):]); err != nil {
 		return errors.Join(ctx.Err(), fmt.Errorf("the model failed: %w", err))
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/tutti-gateway/tutti/backends/onnx/internal/unpad"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -20,13 +21,17 @@ type Options struct {
 	MaxQueue       int    `key:"max_queue" min:"1" doc:"The number of waiting rows at which a new request gets a 429. The default is 4096."`
 	Instances      int    `key:"instances" min:"1" max:"1024" doc:"The most calls of the model at once. The default is one for each core, and 2 on a GPU."`
 	Batch          *bool  `key:"batch" doc:"Left out, rows share a call where the model's file shows that to be safe. false gives the model one row at a time. true also merges rows for a dynamically quantized model, and on first axes that are not named alike."`
-	Spread         *bool  `key:"spread" doc:"false keeps a lone request on one core, which saves a second copy of the weights."`
+	Spread         *bool  `key:"spread" doc:"false keeps a lone request on one core, with one session of the model instead of two."`
+	GPU
+	TensorRT
 }
 
 // On the CPU, batching gains little and padding costs in full, so batches are small and even. A GPU is the opposite.
 var (
 	cpuDefaults = batch.Options{MaxRows: 64, MaxTokens: 384, MaxPadding: 0.08, MaxQueue: 4096, Spread: true}
-	gpuDefaults = batch.Options{MaxRows: 256, MaxTokens: 16384, MaxPadding: 0.5, MaxQueue: 4096, Instances: 2}
+	// Where only attention computes the padding, more of it buys larger batches.
+	packedDefaults = batch.Options{MaxRows: 64, MaxTokens: 512, MaxPadding: 0.25, MaxQueue: 4096, Spread: true}
+	gpuDefaults    = batch.Options{MaxRows: 256, MaxTokens: 16384, MaxPadding: 0.5, MaxQueue: 4096, Instances: 2}
 )
 
 // Source is a model that is ready to be loaded.
@@ -37,8 +42,13 @@ type Source struct {
 	Path string
 	// Build passes the model to write. It is not called if the model is already loaded.
 	Build func(write func(Graph) error) error
+	// Packed says that the graph computes padding only in attention.
+	Packed bool
+	// Verbatim has the model loaded with no change for speed or memory.
+	Verbatim bool
 	// Failed, if not nil, may add to the error of a model that ONNX Runtime refuses.
 	Failed func(error) error
+	Tuning
 }
 
 // Graph is a model that is yet to be written out.
@@ -71,7 +81,7 @@ func (rt *Runtime) Signature(site *dag.Site, options Options, declared batch.Mod
 		Inputs: inputs, Outputs: outputs,
 		Bind: func(given []dag.Port) (outputs []dag.Port, err error) {
 			s.layout, outputs, err = s.declared.Bind(given, options.Batch == nil || *options.Batch)
-			return outputs, err
+			return outputs, errors.Join(err, options.check(declared.Inputs))
 		},
 		Open: func(ctx context.Context) (dag.Step, error) {
 			source, err := find(ctx)
@@ -102,15 +112,22 @@ func (s *step) open(ctx context.Context, source Source) (err error) {
 		if s.layout.Wired(i) || in.Name == tokenTypes && s.zerosLike >= 0 {
 			s.fed, spec.inputs = append(s.fed, i), append(spec.inputs, in.Name)
 		}
+		if s.layout.Padded(i) && len(in.Axes) == 2 {
+			spec.padded = append(spec.padded, in.Name)
+		}
 	}
+	spec.placement = s.options.placement(s.declared.Inputs, spec.inputs)
 	if len(s.fed) == 0 {
 		return errors.New("none of the model's inputs is wired")
 	}
 	if s.model, err = s.rt.acquire(ctx, spec, s.options.Device, s.options.Spread == nil || *s.options.Spread); err != nil {
 		return err
 	}
-	slog.Info("model loaded", "step", s.name, "device", s.model.device)
+	slog.Info("model loaded", s.model.where(s.name)...)
 	pool, limits := s.rt.cores, cpuDefaults
+	if source.Packed || s.model.unpads {
+		limits = packedDefaults
+	}
 	if s.model.device != "cpu" {
 		pool, limits = batch.NewPool(cmp.Or(s.options.Instances, gpuDefaults.Instances)), gpuDefaults
 	}
@@ -133,6 +150,9 @@ func (s *step) call(ctx context.Context, b batch.Batch) ([]tensor.Tensor, error)
 		default:
 			return nil, dag.Errorf(dag.Invalid, "input %q is wired, but this row has no value for it: give what it is wired to a default", in.Name)
 		}
+	}
+	if s.model.unpads {
+		inputs = append(inputs, unpad.Feed(b.Lengths)...)
 	}
 	return s.model.run(ctx, inputs, b.Outputs, b.Wide)
 }

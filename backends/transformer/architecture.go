@@ -80,6 +80,7 @@ type architecture struct {
 	family family
 	head   modelconfig.Head
 	labels int
+	form   form
 
 	Vocabulary int     `json:"vocab_size"`
 	TokenTypes int     `json:"type_vocab_size"`

@@ -56,6 +56,10 @@ func (b *builder) input(name string) value {
 func (b *builder) pack(mask value) {
 	b.mask = b.Op("Not", b.Op("Equal", mask, b.Scalar(0)))
 	b.length = b.With(onnxgraph.Int("start", 1)).Op("Shape", mask)
+	if b.form == paddedForm {
+		b.keepAll(mask)
+		return
+	}
 	// Every first token is kept, masked or not, so that no place ever takes a row of another caller's.
 	keep := b.Reshape(b.Cast(b.Op("Or", b.mask, b.Op("Equal", b.upTo(b.length), b.Scalar(0))), onnxgraph.Int64), -1)
 	b.kept = b.Reshape(b.Op("NonZero", keep), -1)
@@ -121,6 +125,9 @@ func (b *builder) encode(x value) value {
 // attention returns a function from packed queries, keys and values, side by side, to the packed result.
 // With the states cut into one piece per head, a single Gather both unpacks and transposes them.
 func (b *builder) attention() func(value) value {
+	if b.form != "" {
+		return b.formedAttention()
+	}
 	size := b.Width / b.Heads
 	heads := b.upTo(b.Ints(b.Heads))
 

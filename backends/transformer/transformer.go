@@ -33,14 +33,15 @@ func Kind(rt *onnx.Runtime) dag.Kind {
 			"It takes `input_ids`, `attention_mask` and, where the model has them, `token_type_ids` (zero when absent). " +
 			"By its head, it gives `last_hidden_state`, `logits`, or `start_logits` and `end_logits`, all fp32. " +
 			"[Transformers](transformers.md) has the details.",
-		New: func() dag.Config { return &config{Precision: "fp32", rt: rt} },
+		New: func() dag.Config { return &config{Precision: "fp32", PackedAttention: true, rt: rt} },
 	}
 }
 
 type config struct {
-	Model     string           `key:"model,required" file:"true" doc:"The model's folder, or hf://OWNER/NAME."`
-	Head      modelconfig.Head `key:"head" enum:"embedding,sequence_classification,token_classification,question_answering" doc:"What the model computes. Left out, it follows from architectures in config.json."`
-	Precision string           `key:"precision" enum:"fp32,fp16,int8" doc:"fp32 answers as PyTorch does. fp16 is for GPUs. int8 is for CPUs, where it is faster and less exact."`
+	Model           string           `key:"model,required" file:"true" doc:"The model's folder, or hf://OWNER/NAME."`
+	Head            modelconfig.Head `key:"head" enum:"embedding,sequence_classification,token_classification,question_answering" doc:"What the model computes. Left out, it follows from architectures in config.json."`
+	Precision       string           `key:"precision" enum:"fp32,fp16,int8" doc:"fp32 answers as PyTorch does. fp16 is for GPUs. int8 is for CPUs, where it is faster and less exact."`
+	PackedAttention bool             `key:"packed_attention" doc:"false has CUDA compute the padding in attention, which it otherwise skips in fp16. Rows may then be padded on the left."`
 	onnx.Options
 
 	rt *onnx.Runtime
@@ -56,8 +57,16 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	if err != nil {
 		return dag.Signature{}, dag.KeyErrorf("model", "%w", err)
 	}
+	if c.Device, err = onnx.DeviceFor(c.Device, c.Precision); err != nil {
+		return dag.Signature{}, err
+	}
 	inner := c.rt.Signature(site, c.Options, a.declare(), func(ctx context.Context) (onnx.Source, error) {
-		return folder.Source(ctx, a.identity(), c.Precision, a.write)
+		source, err := folder.Source(ctx, a.identity(), c.Precision, a.write)
+		source.Packed = true
+		if err == nil {
+			err = c.tune(ctx, folder, a, &source)
+		}
+		return source, err
 	})
 
 	// The graph reads int64, and the step widens any other integers.

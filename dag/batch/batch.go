@@ -31,6 +31,8 @@ const (
 type Batch struct {
 	// Inputs are the model's, with the row axis. One that no row has is absent.
 	Inputs []tensor.Tensor
+	// Lengths are the rows' tokens before padding, if the layout pads.
+	Lengths []int
 	// Outputs says which outputs some row wants.
 	Outputs []bool
 	// Wide says that the pool has nothing else to do, so the call should use every core.
@@ -334,6 +336,9 @@ func (s *Step) call(ctx context.Context, rows []*item, b Batch) (err error) {
 	tokens, longest := 0, 0
 	for _, it := range rows {
 		tokens, longest = tokens+it.cost, max(longest, it.cost)
+		if s.layout.mask >= 0 {
+			b.Lengths = append(b.Lengths, it.values[s.layout.mask].Len())
+		}
 		if own := it.caller.deadline; own.IsZero() || !b.Deadline.IsZero() && own.After(b.Deadline) {
 			b.Deadline = own
 		}

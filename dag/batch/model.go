@@ -132,6 +132,9 @@ func bindInput(t Tensor, given tensor.Type) (port, error) {
 // Wired reports whether the model is given one of its inputs.
 func (l *Layout) Wired(input int) bool { return l.inputs[input].wired }
 
+// Padded reports whether an input is padded to the longest row of its batch.
+func (l *Layout) Padded(input int) bool { return !l.inputs[input].filler.Absent() }
+
 func (l *Layout) rowAxisNames() (names []string) {
 	for _, in := range l.inputs {
 		if in.stacked {

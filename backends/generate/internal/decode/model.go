@@ -19,6 +19,8 @@ type Model interface {
 // Setup is what an architecture needs to make a Model, besides its own files.
 type Setup struct {
 	Precision, Device string
+	// DeviceID and MaxDeviceBytes are the keys of those names. The bytes are for all parts of the model together.
+	DeviceID, MaxDeviceBytes int
 	// Spread allows wide calls.
 	Spread bool
 	// StartToken begins an answer, in an architecture whose decoder does not read the prompt.

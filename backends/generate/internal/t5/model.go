@@ -23,7 +23,8 @@ func (c *Config) Open(ctx context.Context, rt *onnx.Runtime, folder checkpoint.F
 		if err != nil {
 			return nil, err
 		}
-		return rt.Open(ctx, source, onnx.SessionOptions{Inputs: inputs, Outputs: outputs, Device: setup.Device, Spread: setup.Spread})
+		gpu := onnx.GPU{DeviceID: setup.DeviceID, MaxDeviceBytes: setup.MaxDeviceBytes / 2}
+		return rt.Open(ctx, source, onnx.SessionOptions{Inputs: inputs, Outputs: outputs, Device: setup.Device, Spread: setup.Spread, GPU: gpu})
 	}
 	inputs, outputs := []string{idsName}, []string{logitsName}
 	for _, cache := range []string{ownCache, promptCache} {
@@ -43,7 +44,12 @@ func (c *Config) Open(ctx context.Context, rt *onnx.Runtime, folder checkpoint.F
 	return m, nil
 }
 
-func (m *model) Device() string { return m.decoder.Device() }
+func (m *model) Device() string {
+	if m.encoder.Device() != m.decoder.Device() { // only one of them fits the GPU
+		return m.encoder.Device() + " and " + m.decoder.Device()
+	}
+	return m.decoder.Device()
+}
 
 func (m *model) Close() error { return errors.Join(m.encoder.Close(), m.decoder.Close()) }
 

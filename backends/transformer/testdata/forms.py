@@ -1,0 +1,69 @@
+"""Runs graphs on the CPU, with PackedMultiHeadAttention spelled out as its schema defines it.
+
+Reads a list of jobs, each with Models and Inputs. Prints, for each model of each job, all its outputs in one list.
+"""
+
+import json
+import sys
+
+import numpy as np
+import onnx
+import onnx.inliner
+import onnx.parser
+import onnxruntime
+
+# As the operator's unfused kernel does, it scatters the tokens by their offsets, and masks the keys past each length.
+ATTENTION = """
+<domain: "test", opset_import: ["": 20]>
+Attend (q, k, v, offsets, bounds) => (y) {
+    zero = Constant<value_ints=[0]>()  one = Constant<value_ints=[1]>()  last = Constant<value_ints=[-1]>()
+    far = Constant<value_ints=[1000000]>()  heads = Constant<value_ints=[HEADS, -1]>()
+    zero0 = Squeeze(zero)  one0 = Squeeze(one)  never = Constant<value_float=-1e9>()  nothing = Constant<value_float=0.0>()
+    rectangle = Shape(offsets)  count = Shape<end=1>(q)  width = Shape<start=1>(q)
+    flat32 = Reshape(offsets, last)  flat = Cast<to=7>(flat32)  real = Slice(flat, zero, count)  at = Unsqueeze(real, one)
+    places = Shape(flat)  room = Concat<axis=0>(places, width)  blank = ConstantOfShape(room)
+    split = Concat<axis=0>(rectangle, heads)
+    q1 = Cast<to=1>(q)  q2 = ScatterND(blank, at, q1)  q3 = Reshape(q2, split)  q4 = Transpose<perm=[0,2,1,3]>(q3)
+    k1 = Cast<to=1>(k)  k2 = ScatterND(blank, at, k1)  k3 = Reshape(k2, split)  k4 = Transpose<perm=[0,2,3,1]>(k3)
+    v1 = Cast<to=1>(v)  v2 = ScatterND(blank, at, v1)  v3 = Reshape(v2, split)  v4 = Transpose<perm=[0,2,1,3]>(v3)
+    size = Shape<start=3>(q4)  size1 = Cast<to=1>(size)  root = Sqrt(size1)
+    b = Cast<to=7>(bounds)  ends = Slice(b, one, far)  starts = Slice(b, zero, last)  lengths = Sub(ends, starts)
+    axes = Constant<value_ints=[1, 2, 3]>()  limits = Unsqueeze(lengths, axes)
+    tokens = Gather(rectangle, one0)  columns = Range(zero0, tokens, one0)  seen = Less(columns, limits)
+    bias = Where(seen, nothing, never)
+    s1 = MatMul(q4, k4)  s2 = Div(s1, root)  s3 = Add(s2, bias)  s4 = Softmax(s3)
+    m1 = MatMul(s4, v4)  m2 = Transpose<perm=[0,2,1,3]>(m1)  m3 = Reshape(m2, room)  m4 = Gather(m3, real)
+    y = CastLike(m4, q)
+}
+"""
+
+
+def run(path, batches):
+    model = onnx.load(path)
+    names = [output.name for output in model.graph.output]
+    nodes = [node for node in model.graph.node if node.op_type == "PackedMultiHeadAttention"]
+    if nodes:
+        model.graph.output.append(onnx.ValueInfoProto(name=nodes[0].input[4]))
+        model.functions.append(onnx.parser.parse_function(ATTENTION.replace("HEADS", str(nodes[0].attribute[0].i))))
+        model.opset_import.add(domain="test", version=1)
+    for node in nodes:
+        node.op_type, node.domain = "Attend", "test"
+        del node.input[3], node.attribute[:]
+    session = onnxruntime.InferenceSession(onnx.inliner.inline_local_functions(model).SerializeToString())
+    numbers = []
+    for batch in batches:
+        outputs = session.run(None, {name: np.array(rows) for name, rows in batch.items()})
+        for offsets in outputs[len(names) :]:
+            assert sorted(offsets.flat) == list(range(offsets.size)), "the offsets must name each place once"
+        for output in outputs[: len(names)]:
+            numbers += output.ravel().tolist()
+    return numbers
+
+
+def is_standard(path):
+    return all(node.domain == "" and node.op_type != "NonZero" for node in onnx.load(path).graph.node)
+
+
+jobs = json.load(sys.stdin)
+assert all(is_standard(job["Models"][1]) for job in jobs), "TensorRT would not take the padded form whole"
+json.dump([[run(path, job["Inputs"]) for path in job["Models"]] for job in jobs], sys.stdout)
