@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -294,7 +295,7 @@ func proxy(t *testing.T, to string, delay *atomic.Int64) string {
 			for i := range count {
 				_, _ = fmt.Fscanf(in, "$%d\n", &size)
 				word := make([]byte, size+2)
-				if _, err := io.ReadFull(in, word); err != nil || i == 0 && !strings.Contains(" auth get mget set ", " "+string(word[:size])+" ") {
+				if _, err := io.ReadFull(in, word); err != nil || i == 0 && !slices.Contains([]string{"auth", "get", "mget", "set"}, string(word[:size])) {
 					return
 				}
 				command = fmt.Appendf(command, "$%d\r\n%s", size, word)

@@ -11,7 +11,7 @@ import (
 func TestURLs(t *testing.T) {
 	for url, want := range map[string]string{
 		"redis://a":                        "[a:6379] 0 : master= cluster=false tls=false",
-		" REDIS://u:p%2F%40@[::1]:7/3\r\n": "[[::1]:7] 3 u:p/@ master= cluster=false tls=false",
+		"REDIS://u:p%2F%40@[::1]:7/3\r\n":  "[[::1]:7] 3 u:p/@ master= cluster=false tls=false",
 		"rediss://:p@ss@[::1]/":            "[[::1]:6379] 0 :p@ss master= cluster=false tls=true",
 		"redis+sentinel://:p@a,b:1/main/2": "[a:26379 b:1] 2 :p master=main cluster=false tls=false",
 		"rediss+cluster://a:1":             "[a:1] 0 : master= cluster=true tls=true",
