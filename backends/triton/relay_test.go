@@ -135,6 +135,7 @@ func TestDecoupledCancellation(t *testing.T) {
 	_, err := stream(t.Context(), narrow, endless, func() error {
 		expectPieces(t, plan, `{"text": "c d"}`, `[["c" " d"]]`)
 		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
 		var callers sync.WaitGroup
 		errs := make([]error, 2)
 		for i := range errs {
