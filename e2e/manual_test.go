@@ -141,6 +141,7 @@ func commandsOf(page string) (commands []string) {
 		if regexp.MustCompile(`(?m)^(go run|optimum-cli|docker) `).MatchString(block) {
 			continue
 		}
+		block = strings.ReplaceAll(block, "\n{", "  # {") // an answer on the next line
 		for _, found := range regexp.MustCompile(`(?m)^(?:\$ )?(?:bin/)?((?:tutti|curl) .*)`).FindAllStringSubmatch(block, -1) {
 			commands = append(commands, found[1])
 		}
