@@ -2,6 +2,9 @@ PYTHON ?= python3
 # For make bench: the races to run, all if empty, and how many turns each entrant gets.
 RACES ?=
 ROUNDS ?= 3
+# For make gpu: what to check, of cuda, tensorrt and cpu, and more flags for e2e/bench/gpu/check.py.
+DEVICES ?= cuda tensorrt
+GPU_FLAGS ?=
 # For make soak and make fuzz: how long the mixed traffic lasts, and each fuzzer.
 SOAK ?= 10m
 FUZZ ?= 15s
@@ -21,7 +24,7 @@ PYTHON_FOLDERS = $(shell find */ -name testdata -prune -o -name '*.py' -exec dir
 export ORT_DISABLE_TELEMETRY ?= 1
 export PYTHONDONTWRITEBYTECODE := 1
 
-.PHONY: build run test test-setup soak fuzz lint lint-go lint-python bench docs dist
+.PHONY: build run test test-setup soak fuzz lint lint-go lint-python bench gpu docs dist
 
 build:
 	go build -o bin/tutti ./cmd/tutti
@@ -103,6 +106,11 @@ endif
 ifneq ($(call chosen,scheduler),)
 	go test -run '^$$' -bench . ./dag/
 endif
+
+gpu:
+	@PYTHON=$(PYTHON) e2e/bench/gpu/setup $(DEVICES)
+	go build -o bin/ ./cmd/tutti ./e2e/bench/load
+	.cache/gpu-peer/bin/python e2e/bench/gpu/check.py --tutti bin/tutti --rounds $(ROUNDS) $(GPU_FLAGS) $(DEVICES)
 
 # The archive for this system. GPU=1 puts the CUDA build of ONNX Runtime in it.
 DIST ?= dist

@@ -1,7 +1,6 @@
 package onnx
 
 import (
-	"cmp"
 	"fmt"
 	"strconv"
 
@@ -43,7 +42,10 @@ func (p providers) addTo(options *ort.SessionOptions) error {
 			return err
 		}
 		defer destroy(tensorRT)
-		if err := cmp.Or(tensorRT.Update(p.tensorRT), options.AppendExecutionProviderTensorRT(tensorRT)); err != nil {
+		if err := tensorRT.Update(p.tensorRT); err != nil {
+			return err
+		}
+		if err := options.AppendExecutionProviderTensorRT(tensorRT); err != nil {
 			return err
 		}
 	}
@@ -55,7 +57,10 @@ func (p providers) addTo(options *ort.SessionOptions) error {
 		return err
 	}
 	defer destroy(cuda)
-	return cmp.Or(cuda.Update(p.cuda), options.AppendExecutionProviderCUDA(cuda))
+	if err := cuda.Update(p.cuda); err != nil {
+		return err
+	}
+	return options.AppendExecutionProviderCUDA(cuda)
 }
 
 // addProviders is a variable so that tests can have the CPU stand in for a GPU.
