@@ -87,32 +87,58 @@ func (p picture) layers() (layers, routes [][]*Cell) {
 	return layers, routes
 }
 
-// place centres each layer, with its cells in the order of those that they hang from.
+// place sizes the cells, and puts each as near as it fits below those that it hangs from.
 func place(layers [][]*Cell) (width, bottom float64) {
-	top := 0.0
+	top, left, right := 0.0, 0.0, 0.0
 	for _, layer := range layers {
-		x, height := 0.0, 0.0
-		slices.SortStableFunc(layer, func(a, b *Cell) int { return cmp.Compare(a.anchor(), b.anchor()) })
+		height := 0.0
 		for _, c := range layer {
 			for _, line := range c.Lines {
 				c.Width = max(c.Width, float64(uniseg.StringWidth(line))*charWidth+2*padding)
+				height = max(height, float64(len(c.Lines))*lineHeight+padding)
 			}
-			if c.X, c.Y = x+c.Width/2, top; c.Lines != nil {
+		}
+		spread(layer)
+		for _, c := range layer {
+			if c.Y, c.Height = top, height; c.Lines != nil {
 				c.Height = float64(len(c.Lines))*lineHeight + padding
 			}
-			x, height = x+c.Width+gap, max(height, c.Height)
+			left, right = min(left, c.X-c.Width/2), max(right, c.X+c.Width/2)
 		}
-		for _, c := range layer {
-			if c.X -= (x - gap) / 2; c.Lines == nil {
-				c.Height = height
-			}
-		}
-		width, top = max(width, x-gap), top+height+gap
+		top += height + gap
 	}
 	for _, c := range slices.Concat(layers...) {
-		c.X += width / 2
+		c.X -= left
 	}
-	return width, top - gap
+	return right - left, top - gap
+}
+
+// spread gives each cell its anchor. Those that would then overlap move as one block, by as little as they can.
+func spread(layer []*Cell) {
+	type block struct {
+		cells       []*Cell
+		left, width float64 // with half a gap on each side
+	}
+	var blocks []block
+	slices.SortStableFunc(layer, func(a, b *Cell) int { return cmp.Compare(a.anchor(), b.anchor()) })
+	for i, c := range layer {
+		b := block{layer[i : i+1], c.anchor() - (c.Width+gap)/2, c.Width + gap}
+		for len(blocks) > 0 {
+			a := blocks[len(blocks)-1]
+			overlap, count := a.left+a.width-b.left, len(a.cells)+len(b.cells)
+			if overlap <= 0 {
+				break
+			}
+			b = block{layer[i+1-count : i+1], a.left - overlap*float64(len(b.cells))/float64(count), a.width + b.width}
+			blocks = blocks[:len(blocks)-1]
+		}
+		blocks = append(blocks, b)
+	}
+	for _, b := range blocks {
+		for _, c := range b.cells {
+			c.X, b.left = b.left+(c.Width+gap)/2, b.left+c.Width+gap
+		}
+	}
 }
 
 func (c *Cell) anchor() (x float64) {
