@@ -144,6 +144,7 @@ class TritonPythonModel:
 		{"/invocations", `{"inputs": [{"name": "IN", "datatype": "BYTES", "shape": [1, 1], "data": ["bb"]}]}`, `"shape":[1,2],"data":[2,2]`},
 		{"/invocations", "ccc", `[3,3]`},
 		{"/console/api/try?name=batched", `{"IN": "a"}`, `"text":"[1, 1]"`},
+		{"/console/api/try?name=batched", `{"IN": "a"}`, `"name":"batched","notes"`}, // as the graph names its step
 		{"/v1/models/batched", "", `"version":"2"},{"state":"AVAILABLE"`},
 		{"/v1/models/pairs/metadata", "", `"dim":[{"name":"","size":"-1"},{"name":"","size":"1"}]`},
 		{"/v1/models", "", `"id":"batched"`},

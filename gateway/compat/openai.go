@@ -106,7 +106,7 @@ func (d door) embed(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	reply := append(body[:0], `{"object":"list","data":[`...)
+	reply := []byte(`{"object":"list","data":[`)
 	for i, row := range rows {
 		vector, err := request.vector(row.Values[ports.Vector])
 		if err != nil {

@@ -57,7 +57,7 @@ func (d door) status(c *gin.Context, config *configs.Config, grant gateway.Grant
 	return reply, nil
 }
 
-// appendSteps follows each step that runs an ensemble with that one's steps, whose totals cover all who use it.
+// appendSteps follows each step that runs an ensemble or a model with that one's steps, whose totals cover all who use it.
 func appendSteps(list []gin.H, plan *dag.Plan, prefix string, grant gateway.Grant) []gin.H {
 	steps, _ := plan.Describe()
 	for _, step := range steps {
@@ -69,7 +69,8 @@ func appendSteps(list []gin.H, plan *dag.Plan, prefix string, grant gateway.Gran
 			"name": prefix + step.Name, "kind": step.Kind, "calls": t.Calls, "failures": t.Failures, "took": millis(t.Took),
 			"waits": t.Waits, "queue": millis(t.Queue), "executions": t.Executions, "executed": t.Executed, "hits": t.Hits, "misses": t.Misses,
 		}
-		if list = append(list, entry); step.Kind == dag.Ensemble.Name && len(step.Uses) == 1 && grant.Allows(step.Uses[0].Name()) == nil {
+		nests := len(step.Uses) == 1 && (step.Kind == dag.Ensemble.Name || step.Uses[0].Meta() != nil)
+		if list = append(list, entry); nests && grant.Allows(step.Uses[0].Name()) == nil {
 			inner := step.Uses[0].Label().Totals()
 			entry["ensemble"], entry["hits"], entry["misses"] = step.Uses[0].Name(), t.Hits+inner.Hits, t.Misses+inner.Misses
 			list = appendSteps(list, step.Uses[0], prefix+step.Name+".", grant)

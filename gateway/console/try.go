@@ -12,6 +12,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
 	"github.com/tutti-gateway/tutti/internal/rowjson"
 	"github.com/tutti-gateway/tutti/internal/tensorjson"
@@ -58,7 +59,12 @@ func run(c *gin.Context, lease gateway.Lease, query *rowjson.Query) gin.H {
 	t := trace{began: time.Now(), byName: map[string]*span{}}
 	query.Observe, query.Inspect = t.observe, t.inspect
 	rows, err := lease.Run(c.Request.Context(), &query.Request)
-	result := gin.H{"took": millis(time.Since(t.began)), "steps": t.steps(), "error": message(err), "failed": dag.StepOf(err)}
+	took, wrapper := time.Since(t.began), ""
+	if catalog.Proper(lease.Plan) != lease.Plan {
+		steps, _ := lease.Plan.Describe()
+		wrapper = steps[0].Name
+	}
+	result := gin.H{"took": millis(took), "steps": t.steps(wrapper), "error": message(err), "failed": strings.TrimPrefix(dag.StepOf(err), wrapper+".")}
 	if query.Cache != nil {
 		result["hits"], result["misses"] = query.Cache.Hits.Load(), query.Cache.Misses.Load()
 	}
@@ -139,12 +145,21 @@ func (s *span) keep(ports []dag.Port, rows []dag.Row) {
 	}
 }
 
-func (t *trace) steps() (steps []gin.H) {
+// steps returns the spans under the names that the graph has, which leaves out the step that wraps a repository's model.
+func (t *trace) steps(wrapper string) (steps []gin.H) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, s := range t.spans {
+	timed := slices.DeleteFunc(slices.Clone(t.spans), func(s *span) bool { return s.calls == 0 }) // a model hides its inner times
+	for _, s := range timed {
+		name := strings.TrimPrefix(s.name, wrapper+".")
+		if s.name == wrapper {
+			if len(timed) > 1 {
+				continue
+			}
+			name = strings.TrimPrefix(t.spans[0].name, wrapper+".") // the model proper, which ended first
+		}
 		steps = append(steps, gin.H{
-			"name": s.name, "start": millis(min(s.start, s.end)), "end": millis(s.end), "calls": s.calls, "notes": s.notes, "tensors": s.tensors(maxStepBytes),
+			"name": name, "start": millis(s.start), "end": millis(s.end), "calls": s.calls, "notes": s.notes, "tensors": s.tensors(maxStepBytes),
 		})
 	}
 	return steps
