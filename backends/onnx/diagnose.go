@@ -39,11 +39,6 @@ func (rt *Runtime) Diagnose(ctx context.Context) (Diagnosis, error) {
 		d.CUDA = errors.New("this build of ONNX Runtime has no CUDA provider")
 		return d, nil
 	}
-	options, err := ort.NewSessionOptions()
-	if err != nil {
-		return d, err
-	}
-	defer destroy(options)
-	d.CUDA = addProviders(providers{cuda: GPU{}.cudaOptions()}, options)
+	d.CUDA = GPU{}.convolve(ctx)
 	return d, nil
 }

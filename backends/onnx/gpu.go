@@ -106,7 +106,7 @@ func (spec *modelSpec) attempts(device string) (all []attempt) {
 }
 
 func (spec *modelSpec) loadOnGPU(ctx context.Context, device string) (m *model, err error) {
-	if err := spec.works(device); err != nil {
+	if err := spec.works(ctx, device); err != nil {
 		return nil, err
 	}
 	want, err := spec.answersOfCPU(ctx)

@@ -1,11 +1,14 @@
 package onnx
 
 import (
+	"context"
 	"fmt"
+	"slices"
 	"strconv"
 
 	ort "github.com/yalue/onnxruntime_go"
 
+	"github.com/tutti-gateway/tutti/backends/internal/onnxgraph"
 	"github.com/tutti-gateway/tutti/dag"
 )
 
@@ -67,20 +70,53 @@ func (p providers) addTo(options *ort.SessionOptions) error {
 var addProviders = providers.addTo
 
 // works says why a GPU cannot be used, without the cost of loading a model.
-func (g GPU) works(device string) error {
+func (g GPU) works(ctx context.Context, device string) error {
+	needs := "CUDA 13 and cuDNN 9"
+	err := g.convolve(ctx)
+	if device == "tensorrt" {
+		needs = "CUDA 13, cuDNN 9 and TensorRT 10"
+	}
+	if err == nil && device == "tensorrt" {
+		err = findTensorRT()
+	}
+	if err != nil {
+		return fmt.Errorf("it needs an NVIDIA GPU with the device_id %d, %s: %w", g.DeviceID, needs, err)
+	}
+	return nil
+}
+
+// convolve runs a tiny model. The provider loads without cuDNN, and on a card that it has no code for, and then it
+// would be the requests that fail.
+func (g GPU) convolve(ctx context.Context) error {
+	var graph onnxgraph.Graph
+	shape := slices.Repeat([]onnxgraph.Axis{{Size: 1}}, 4)
+	x := graph.Input("x", onnxgraph.Float32, shape...)
+	graph.Output("y", graph.Op("Neg", graph.Op("Conv", x, x)), onnxgraph.Float32, shape...)
+	data, err := graph.Encode()
+	if err != nil {
+		return err
+	}
+	spec := modelSpec{placement: placement{GPU: g}, inputs: []string{"x"}, fetched: []string{"y"}, data: data}
+	session, err := spec.session("cuda", 1)
+	if err != nil {
+		return err
+	}
+	defer destroy(session)
+	in := Buffer{Shape: []int64{1, 1, 1, 1}, Floats: []float32{3}}
+	out := Buffer{Shape: in.Shape, Floats: []float32{0}}
+	if err := (&Session{model: &model{narrow: session}}).Run(ctx, []Buffer{in}, []Buffer{out}, false); err != nil {
+		return err
+	}
+	return Agree(out.Floats, []float32{-9}, false)
+}
+
+func findTensorRT() error {
 	options, err := ort.NewSessionOptions()
 	if err != nil {
 		return err
 	}
 	defer destroy(options)
-	p, needs := providers{cuda: g.cudaOptions()}, "CUDA 13 and cuDNN 9"
-	if device == "tensorrt" {
-		p.tensorRT, needs = map[string]string{"device_id": p.cuda["device_id"]}, "CUDA 13, cuDNN 9 and TensorRT 10"
-	}
-	if err := addProviders(p, options); err != nil {
-		return fmt.Errorf("it needs an NVIDIA GPU with the device_id %d, %s: %w", g.DeviceID, needs, err)
-	}
-	return nil
+	return addProviders(providers{tensorRT: map[string]string{}}, options)
 }
 
 // DeviceFor returns the device for a built model of a precision. CUDA has no kernel for its int8 layers.
