@@ -18,9 +18,11 @@ ATTENTION = """
 Attend (q, k, v, offsets, bounds) => (y) {
     zero = Constant<value_ints=[0]>()  one = Constant<value_ints=[1]>()  last = Constant<value_ints=[-1]>()
     far = Constant<value_ints=[1000000]>()  heads = Constant<value_ints=[HEADS, -1]>()
-    zero0 = Squeeze(zero)  one0 = Squeeze(one)  never = Constant<value_float=-1e9>()  nothing = Constant<value_float=0.0>()
+    zero0 = Squeeze(zero)  one0 = Squeeze(one)
+    never = Constant<value_float=-1e9>()  nothing = Constant<value_float=0.0>()
     rectangle = Shape(offsets)  count = Shape<end=1>(q)  width = Shape<start=1>(q)
-    flat32 = Reshape(offsets, last)  flat = Cast<to=7>(flat32)  real = Slice(flat, zero, count)  at = Unsqueeze(real, one)
+    flat32 = Reshape(offsets, last)  flat = Cast<to=7>(flat32)  real = Slice(flat, zero, count)
+    at = Unsqueeze(real, one)
     places = Shape(flat)  room = Concat<axis=0>(places, width)  blank = ConstantOfShape(room)
     split = Concat<axis=0>(rectangle, heads)
     q1 = Cast<to=1>(q)  q2 = ScatterND(blank, at, q1)  q3 = Reshape(q2, split)  q4 = Transpose<perm=[0,2,1,3]>(q3)

@@ -24,7 +24,7 @@ import onnx.parser
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-import lab  # noqa: E402
+import lab
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MPNET = "sentence-transformers/all-mpnet-base-v2"
