@@ -28,16 +28,16 @@ func (v *invocation) run(ctx context.Context) wire.Message {
 	err := v.find()
 	if v.Meta.Action == "ready" {
 		if err == nil && v.plan.Halted() == nil {
-			return valueAnswer(v.Message.ID, 1, nil)
+			return valueAnswer(v.ID, 1, nil)
 		}
-		return valueAnswer(v.Message.ID, 0, nil)
+		return valueAnswer(v.ID, 0, nil)
 	}
-	last := wire.Message{Kind: wire.Answer, ID: v.Message.ID, Flags: wire.Final}
+	last := wire.Message{Kind: wire.Answer, ID: v.ID, Flags: wire.Final}
 	if err == nil {
 		err = v.call(ctx, &last)
 	}
 	if err != nil {
-		return valueAnswer(v.Message.ID, 0, fmt.Errorf("model %q: %w", v.Meta.Model, err))
+		return valueAnswer(v.ID, 0, fmt.Errorf("model %q: %w", v.Meta.Model, err))
 	}
 	return last
 }
@@ -214,7 +214,7 @@ func (v *invocation) stream(ctx context.Context, req *dag.Request, last *wire.Me
 		tensors, err := v.stack(rows)
 		if err == nil {
 			sent = true
-			v.tell(wire.Message{Kind: wire.Answer, ID: v.Message.ID, Tensors: tensors})
+			v.tell(wire.Message{Kind: wire.Answer, ID: v.ID, Tensors: tensors})
 		}
 		return err
 	}

@@ -126,11 +126,12 @@ func parsePorts(key string, types dag.Map[string]) (ports []dag.Port, _ error) {
 			text = "string" + shape
 		}
 		parsed, err := tensor.ParseType(text)
-		if err != nil {
+		switch {
+		case err != nil:
 			errs = append(errs, dag.KeyErrorf(key, "%q: %w", entry.Key, err))
-		} else if parsed.Rank() == tensor.MaxRank {
+		case parsed.Rank() == tensor.MaxRank:
 			errs = append(errs, dag.KeyErrorf(key, "%q: the limit is %d axes", entry.Key, tensor.MaxRank-1))
-		} else if isJSON {
+		case isJSON:
 			parsed.DType = tensor.JSON
 		}
 		ports = append(ports, dag.Port{Name: entry.Key, Type: parsed})

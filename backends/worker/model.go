@@ -134,7 +134,7 @@ func track(ctx context.Context, site *dag.Site, dir string, enter func(folder st
 				return fs.SkipAll
 			}
 		}
-		return nil
+		return nil //nolint:nilerr // as above
 	})
 }
 

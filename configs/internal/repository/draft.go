@@ -67,7 +67,8 @@ func (m *Model) guess() string {
 	pair := func(key, value string) string { return scalar(key) + ": " + scalar(value) }
 	var inputs, outputs []string
 	in, out, python := m.inputs[0], m.outputs[0], m.Config.GetBackend() == pythonBackend
-	kind, hidden := "", slices.IndexFunc(m.inputs, func(s spec) bool { return s.dims.DType.IsFloat() && rank(s) == 3 })
+	var kind string
+	hidden := slices.IndexFunc(m.inputs, func(s spec) bool { return s.dims.DType.IsFloat() && rank(s) == 3 })
 	switch {
 	case python && len(m.inputs) == 1 && in.dims.DType.IsText() && integers(m.outputs) && width(out) != 1:
 		kind, inputs = `tokenize, tokenizer: "hf://OWNER/NAME"`, []string{pair("text", in.name)}
