@@ -26,6 +26,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import lab
 
+sys.path.pop(0)  # or PyTorch would take the folder triton there for its compiler
+
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MPNET = "sentence-transformers/all-mpnet-base-v2"
 CLASSIFIER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -104,10 +106,12 @@ def check_answers(binary: Path, model: str, keys: Keys, texts: list[str]) -> str
 def check_memory(binary: Path, device: str) -> str:
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(onnx.parser.parse_model(GREEDY), f"{folder}/model.onnx")
-        step = {"name": "model", "kind": "onnx", "model": f"{folder}/model.onnx", "device": device}
+        step: Keys = {"name": "model", "kind": "onnx", "model": f"{folder}/model.onnx", "device": device}
         ensemble = {"inputs": {"bytes": "int64"}, "outputs": {"same": "model.same"}}
         # The limit does not bind the CPU, and without one it is the card that runs out.
-        limits = {1 << 50: {}} | ({} if device == "cpu" else {1024 * MEBIBYTE: {"max_device_bytes": 256 * MEBIBYTE}})
+        limits: dict[int, Keys] = {1 << 50: {}}
+        if device != "cpu":
+            limits[1024 * MEBIBYTE] = {"max_device_bytes": 256 * MEBIBYTE}
         for too_many, keys in limits.items():
             with lab.tutti(binary, {"version": 1, "ensembles": {"e": ensemble | {"steps": [step | keys]}}}) as server:
                 status, body = server.call("/predict", {"bytes": [too_many]})
