@@ -132,6 +132,8 @@ var routeCases = []routeCase{
 	{call: inferBody("types", "INT32", "INT32", "[1,1]", `"data":[1.0]`), triton: 500, tutti: 200},
 	{call: inferBody("types", "UINT8", "UINT8", "[1,1]", `"data":[256]`), triton: 200, tutti: 400},
 	{call: inferBody("types", "FP32", "FLOAT", "[1,1]", `"data":[1]`)},
+	{call: inferBody("double", "x", "FP32", "[0,1]", `"data":[]`)},
+	{call: `POST /v2/models/echo/generate {"text":"a","n":9007199254740993}`, triton: 200, tutti: 400},
 	{call: inferBody("count", "n", "INT32", "[1]", `"data":[1]`)},
 	{call: `POST /v2/models/echo/infer {"inputs":`, triton: 500, tutti: 400},
 

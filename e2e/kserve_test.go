@@ -73,6 +73,20 @@ func TestTritonClientsCallTheFleet(t *testing.T) {
 			checkFleet(t, s)
 		})
 	}
+	t.Run("a caller who may use one model", func(t *testing.T) {
+		access := testenv.File(t, "access.yaml", "version: 1\nanonymous: {ensembles: [echo]}\n")
+		s := serve(t, "--access", access, testenv.File(t, "tutti.yaml", fmt.Sprintf(fleetConfig, "grpc://"+triton.GRPC)))
+		for call, status := range map[string]int{
+			"POST repository/index": 200, "GET models/stats": 200, "GET models/echo": 200,
+			"GET models/double": 403, "GET models/double/stats": 403, "POST models/double/infer": 403, "POST models/double/generate_stream": 403,
+		} {
+			method, path, _ := strings.Cut(call, " ")
+			r, err := s.send(t.Context(), method, "/v2/"+path, "")
+			if err != nil || r.status != status || status == 200 && (strings.Contains(r.body, "double") || !strings.Contains(r.body, "echo")) {
+				t.Errorf("%s: %d %s, %v", call, r.status, r.body, err)
+			}
+		}
+	})
 }
 
 const fleetConfig = `
