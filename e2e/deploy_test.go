@@ -244,6 +244,10 @@ func TestTheComposeDemoAsProcesses(t *testing.T) {
 		return "the other gateway says " + status
 	})
 
+	if r, err := d.a.send(t.Context(), http.MethodGet, "/", ""); r.status != http.StatusOK {
+		t.Errorf("the console answers %d, %v", r.status, err)
+	}
+
 	d.tritonA.Kill()
 	d.ask(t, d.a, trace(4), "I cannot remember my password", "login")
 	d.ask(t, d.b, trace(5), "My parcel is late", "delivery")
