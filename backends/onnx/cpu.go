@@ -1,101 +1,152 @@
 package onnx
 
 import (
+	"bufio"
+	"cmp"
 	"errors"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
+	"sync"
 
 	ort "github.com/yalue/onnxruntime_go"
 
+	"github.com/tutti-gateway/tutti/backends/internal/onnxheader"
 	"github.com/tutti-gateway/tutti/backends/onnx/internal/unpad"
 )
+
+// The names in a temporary folder.
+const modelFile, weightsFile = "model.onnx", "weights.bin"
 
 // openOnCPU makes the model's sessions. Whatever is done for speed or memory gives way if it does not work.
 func (spec *modelSpec) openOnCPU(m *model) error {
 	m.device = "cpu"
-	if unpadded := spec.unpadded(); unpadded != nil {
-		err := unpadded.cpuSessions(m)
-		if m.unpads = err == nil; m.unpads {
-			return nil
-		}
-		slog.Debug("the model runs as it is, with its padding", "cause", err)
-	}
-	return spec.cpuSessions(m)
-}
-
-// unpadded returns the spec of a rewritten model, or nil. That takes unpad.Inputs after its own.
-func (spec *modelSpec) unpadded() *modelSpec {
-	if spec.Verbatim || spec.Packed || len(spec.padded) == 0 {
-		return nil
-	}
-	defer debug.FreeOSMemory() // of the file, before the sessions take theirs
-	data := spec.data
-	if data == nil {
-		data, _ = os.ReadFile(spec.Path) // a fault is reported when the file is loaded as it is
-	}
-	rewritten := *spec
-	if rewritten.data = unpad.Rewrite(data, spec.padded); rewritten.data == nil {
-		return nil
-	}
-	rewritten.inputs = slices.Concat(spec.inputs, unpad.Inputs)
-	return &rewritten
-}
-
-func (spec *modelSpec) cpuSessions(m *model) (err error) {
-	if spec.threads == 1 {
-		m.narrow, err = spec.session("cpu", 1)
-		return err
-	}
 	if !spec.Verbatim {
-		if err = spec.share(m); err == nil {
+		err := spec.openTuned(m)
+		if err == nil {
 			return nil
 		}
-		slog.Debug("the model's two sessions cannot share their weights", "cause", err)
+		slog.Debug("the model is loaded as it is", "cause", err)
 	}
-	return spec.bothSessions(m)
+	return spec.sessions(m)
 }
 
-func (spec *modelSpec) bothSessions(m *model) (err error) {
-	narrow, err := spec.session("cpu", 1)
+func (spec *modelSpec) openTuned(m *model) error {
+	tuned := *spec
+	tuned.adjust = avoidSlowFusions
+	if spec.selfContained {
+		if err := tuned.split(m); err != nil {
+			slog.Debug("the model's weights cannot be mapped", "cause", err)
+		}
+	}
+	unpads, err := tuned.unpad()
 	if err != nil {
 		return err
 	}
-	wide, err := spec.session("cpu", spec.threads)
+	if spec.threads > 1 {
+		if err := tuned.share(m); err != nil {
+			slog.Debug("the model's sessions cannot share their weights", "cause", err)
+		}
+	}
+	err = tuned.sessions(m)
+	m.unpads = unpads && err == nil
+	return err
+}
+
+// avoidSlowFusions turns off two whose CPU kernels take longer than the operators that they replace.
+func avoidSlowFusions(options *ort.SessionOptions) error {
+	return options.AddSessionConfigEntry("optimization.disable_specified_optimizers", "BiasGeluFusion;SkipLayerNormFusion")
+}
+
+// split moves to a copy of the user's file that has the weights beside the graph, as a built model does.
+func (spec *modelSpec) split(m *model) error {
+	folder, err := m.scratchFolder()
 	if err != nil {
-		destroy(narrow)
 		return err
 	}
-	m.narrow, m.wide = narrow, wide
+	file, err := os.Open(spec.Path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }() // it is only read
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	weights, err := os.Create(filepath.Join(folder, weightsFile))
+	if err != nil {
+		return err
+	}
+	buffered := bufio.NewWriterSize(weights, 1<<20)
+	graph, err := onnxheader.Split(io.NewSectionReader(file, 0, info.Size()), buffered, weightsFile)
+	if err := errors.Join(err, buffered.Flush(), weights.Close()); err != nil {
+		return err
+	}
+	spec.Path, spec.data = filepath.Join(folder, modelFile), append(graph, spec.patch...)
 	return nil
 }
 
-// share has ONNX Runtime save the model as it runs it, with the weights in its kernels' layout. Sessions map such
-// a file, so they share one copy, of which only the used parts take memory.
+// unpad rewrites the model, if it is a transformer that computes padding. It then takes unpad.Inputs after its own.
+func (spec *modelSpec) unpad() (done bool, err error) {
+	if spec.Packed || len(spec.padded) == 0 {
+		return false, nil
+	}
+	graph := spec.data
+	if graph == nil {
+		if graph, err = os.ReadFile(spec.Path); err != nil {
+			return false, err
+		}
+	}
+	if graph = unpad.Rewrite(graph, spec.padded); graph != nil {
+		spec.data, spec.inputs = graph, slices.Concat(spec.inputs, unpad.Inputs)
+	}
+	return graph != nil, nil
+}
+
+// share moves to a copy that ONNX Runtime saves as it runs it, with the weights in its kernels' layout. Sessions map
+// such a file, so they share its memory.
 func (spec *modelSpec) share(m *model) error {
 	folder, err := m.scratchFolder()
 	if err != nil {
 		return err
 	}
-	saver, saved := *spec, *spec
-	saved.Path, saved.data = filepath.Join(folder, "model.onnx"), nil
+	saver, path := *spec, filepath.Join(folder, modelFile)
 	saver.adjust = func(options *ort.SessionOptions) error {
 		return errors.Join(
-			options.SetOptimizedModelFilePath(saved.Path),
-			options.AddSessionConfigEntry("session.optimized_model_external_initializers_file_name", "weights.bin"),
+			avoidSlowFusions(options),
+			options.SetOptimizedModelFilePath(path),
+			options.AddSessionConfigEntry("session.optimized_model_external_initializers_file_name", weightsFile),
 			options.AddSessionConfigEntry("session.optimized_model_external_initializers_min_size_in_bytes", "16384"),
 			options.AddSessionConfigEntry("session.save_external_prepacked_constant_initializers", "1"),
 		)
-	}
-	saved.adjust = func(options *ort.SessionOptions) error {
-		return options.SetGraphOptimizationLevel(ort.GraphOptimizationLevelDisableAll)
 	}
 	session, err := saver.session("cpu", 1)
 	if err != nil {
 		return err
 	}
 	destroy(session)
-	return saved.bothSessions(m)
+	spec.Path, spec.data = path, nil
+	spec.adjust = func(options *ort.SessionOptions) error {
+		return options.SetGraphOptimizationLevel(ort.GraphOptimizationLevelDisableAll)
+	}
+	return nil
+}
+
+// sessions makes the narrow session and the wide one, or neither.
+func (spec *modelSpec) sessions(m *model) (err error) {
+	var (
+		both    sync.WaitGroup
+		wideErr error
+	)
+	if spec.threads > 1 {
+		both.Go(func() { m.wide, wideErr = spec.session("cpu", spec.threads) })
+	}
+	m.narrow, err = spec.session("cpu", 1)
+	both.Wait()
+	if err = cmp.Or(err, wideErr); err != nil {
+		return errors.Join(err, m.destroySessions())
+	}
+	return nil
 }

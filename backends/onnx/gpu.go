@@ -251,6 +251,9 @@ func (m *model) refuse(inputs []tensor.Tensor) error {
 
 // where returns what the log says of a loaded model.
 func (m *model) where(step string) []any {
+	if m.unpads {
+		return []any{"step", step, "device", m.device, "form", "unpadded"}
+	}
 	if m.gpu == nil {
 		return []any{"step", step, "device", m.device}
 	}

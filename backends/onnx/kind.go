@@ -95,7 +95,8 @@ func (c *config) source(ctx context.Context, site *dag.Site, external []string) 
 	for _, name := range external {
 		refs = append(refs, c.Model[:strings.LastIndexAny(c.Model, "/"+string(filepath.Separator))+1]+name)
 	}
-	source := Source{Verbatim: !c.Rewrite, Failed: func(err error) error { return dag.Discard(site, fmt.Errorf("%s: %w", c.Model, err), refs...) }}
+	source := Source{Verbatim: !c.Rewrite, selfContained: len(external) == 0}
+	source.Failed = func(err error) error { return dag.Discard(site, fmt.Errorf("%s: %w", c.Model, err), refs...) }
 	for _, ref := range refs {
 		path, err := site.Path(ctx, ref)
 		if err != nil {

@@ -148,13 +148,18 @@ func (spec *modelSpec) session(device string, threads int) (_ *ort.DynamicAdvanc
 }
 
 func (m *model) close() error {
+	defer m.removeScratch()
+	return m.destroySessions()
+}
+
+func (m *model) destroySessions() error {
 	var errs []error
 	for _, session := range []*ort.DynamicAdvancedSession{m.narrow, m.wide} {
 		if session != nil {
 			errs = append(errs, session.Destroy())
 		}
 	}
-	m.removeScratch()
+	m.narrow, m.wide = nil, nil
 	return errors.Join(errs...)
 }
 

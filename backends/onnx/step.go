@@ -30,7 +30,7 @@ type Options struct {
 var (
 	cpuDefaults = batch.Options{MaxRows: 64, MaxTokens: 384, MaxPadding: 0.08, MaxQueue: 4096, Spread: true}
 	// Where only attention computes the padding, more of it buys larger batches.
-	packedDefaults = batch.Options{MaxRows: 64, MaxTokens: 512, MaxPadding: 0.25, MaxQueue: 4096, Spread: true}
+	packedDefaults = batch.Options{MaxRows: 64, MaxTokens: 384, MaxPadding: 0.15, MaxQueue: 4096, Spread: true}
 	gpuDefaults    = batch.Options{MaxRows: 256, MaxTokens: 16384, MaxPadding: 0.5, MaxQueue: 4096, Instances: 2}
 )
 
@@ -48,6 +48,8 @@ type Source struct {
 	Verbatim bool
 	// Failed, if not nil, may add to the error of a model that ONNX Runtime refuses.
 	Failed func(error) error
+	// selfContained says that the file at Path holds all the weights.
+	selfContained bool
 	Tuning
 }
 

@@ -10,7 +10,10 @@ import (
 	"github.com/tutti-gateway/tutti/backends/internal/safetensors"
 )
 
-const maxFloat16 = 65504
+const (
+	maxFloat16 = 65504
+	inputStep  = 1.0 / 127 // of a rounded input, as a share of its token's largest
+)
 
 // Value is a tensor of the graph.
 type Value = onnxgraph.Value
@@ -168,17 +171,17 @@ func (b *Builder) rounded(x Value, l Layer, divisors []float32) Value {
 	// which is coarser and lets a row's neighbours change its answer.
 	// A token of zeros gets meaningless integers, and then its scale makes the product zero.
 	scale := b.Op("ReduceMax", b.Op("Abs", x), b.Ints(1))
-	step, zero := b.Real(b.Type, 1.0/127), b.Constant(onnxgraph.Uint8, nil, []byte{128})
+	step, zero := b.Real(b.Type, inputStep), b.Constant(onnxgraph.Uint8, nil, []byte{128})
 	integers := b.Op("QuantizeLinear", b.Op("Div", x, scale), step, zero)
 	matrix, scales := b.quantize(l, divisors)
-	product := b.Op("com.microsoft.MatMulIntegerToFloat", integers, matrix, step, scales, zero)
-	if product = b.Op("Mul", product, scale); l.bias == "" {
+	product := b.Op("com.microsoft.MatMulIntegerToFloat", integers, matrix, scale, scales, zero)
+	if l.bias == "" {
 		return product
 	}
 	return b.Op("Add", product, l.bias)
 }
 
-// quantize adds a layer's weights as an [in, out] matrix of integers, and a scale for each output.
+// quantize adds a layer's weights as an [in, out] matrix of integers, and a scale for each output, times inputStep.
 func (b *Builder) quantize(l Layer, divisors []float32) (matrix, scales Value) {
 	// Processors without VNNI add two products in 16 bits, which larger weights would overflow.
 	const levels = 63
@@ -194,7 +197,7 @@ func (b *Builder) quantize(l Layer, divisors []float32) (matrix, scales Value) {
 			for i, v := range row {
 				integers[i*l.out+len(steps)] = byte(int8(math.RoundToEven(float64(v / step))))
 			}
-			steps = append(steps, step)
+			steps = append(steps, step*inputStep)
 		})
 		if err == nil {
 			_, err = w.Write(integers)

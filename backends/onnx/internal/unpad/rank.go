@@ -8,7 +8,7 @@ var (
 		"Identity", "Cast", "Neg", "Not", "Sqrt", "Reciprocal", "Erf", "Tanh", "Relu", "Sigmoid", "Gelu", "IsNaN",
 		"Add", "Sub", "Mul", "Div", "Pow", "Equal", "And", "Where",
 	}
-	keepsRank = []string{"Slice", "CumSum", "Transpose", "Softmax", "Concat", "LayerNormalization"}
+	keepsRank = []string{"Slice", "GatherElements", "CumSum", "Transpose", "Softmax", "Concat", "LayerNormalization"}
 	keepsSize = []string{"Reshape", "Unsqueeze", "Squeeze"}
 )
 

@@ -67,6 +67,7 @@ type node struct {
 // A value is a tensor of the graph, and what is known of it. An optional input that is left out has no name.
 type value struct {
 	name     string
+	order    int // above that of each value that it is made from
 	producer *node
 	constant *constant
 	rank     int // or unknown
@@ -178,7 +179,7 @@ func read(model []byte) (*graph, error) {
 }
 
 func (g *graph) define(name string) *value {
-	v := &value{name: name, rank: unknown, size: unknown}
+	v := &value{name: name, order: len(g.values), rank: unknown, size: unknown}
 	if g.values[name] == nil {
 		g.values[name] = v
 	} else if name != "" {

@@ -2,6 +2,9 @@ package unpad
 
 import "slices"
 
+// maxBlock is the most values that an attention block is searched through.
+const maxBlock = 2000
+
 // A role is a value's place in an attention block. Each follows from the one before.
 type role int
 
@@ -10,7 +13,7 @@ const (
 	weights        // a softmax
 	attended       // values mixed by those weights, in any layout
 	projected      // a function of each attended token by itself
-	// A state is the sum of that and the tokens' earlier vectors, or a function of each token's states.
+	// A state is the sum of that and the vectors that were attended to, or a function of each token's states.
 	// At a padded place it holds a mix of real tokens, which a model that may be padded cannot rely on.
 	// Whatever else goes into a value, such as a mask that clears those places, makes it no state.
 	state
@@ -63,6 +66,23 @@ func (n *node) isTokenwise() bool {
 	}
 }
 
+// attendsTo reports whether v is the result of an attention block whose input is the tokens' vectors x.
+func (v *value) attendsTo(x *value) bool {
+	if v.role != projected || !x.perToken {
+		return false
+	}
+	seen := map[*value]bool{}
+	var reaches func(*value) bool
+	reaches = func(from *value) bool {
+		if from.order <= x.order || from.producer == nil || seen[from] || len(seen) > maxBlock {
+			return from == x
+		}
+		seen[from] = true
+		return slices.ContainsFunc(from.producer.inputs, reaches)
+	}
+	return reaches(v)
+}
+
 func (n *node) role(out *value) role {
 	first, second := n.input(0), n.input(1)
 	readsOnly := func(roles ...role) bool {
@@ -81,7 +101,7 @@ func (n *node) role(out *value) role {
 		return other
 	case readsOnly(attended, projected):
 		return projected
-	case op == "Add" && len(n.inputs) == 2 && (first.role == projected && second.perToken || second.role == projected && first.perToken):
+	case op == "Add" && len(n.inputs) == 2 && (first.attendsTo(second) || second.attendsTo(first)):
 		return state
 	case readsOnly(state):
 		return state
