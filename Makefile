@@ -13,7 +13,7 @@ GOLANGCI_VERSION := 2.12.2
 GOLANGCI_HOME := .cache/golangci-lint-$(GOLANGCI_VERSION)
 GOLANGCI := $(GOLANGCI_HOME)/bin/golangci-lint
 
-SERVER_RACES := online bulk single light cached redis footprint transformer
+SERVER_RACES := online bulk single light cached redis footprint transformer int8
 ALL_RACES := $(SERVER_RACES) tokenizers scheduler cascade telemetry client federation repository generate
 chosen = $(filter $(1),$(or $(RACES),$(ALL_RACES)))
 

@@ -7,7 +7,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +16,11 @@ import lab
 import minilm
 from lab import Figures
 
+Check = Callable[[str, lab.Server, str, list[str]], None]
 Entrants = dict[str, Callable[[], contextlib.AbstractContextManager[lab.Server]]]
 
 BARE = "bare runtime"
+FP32, INT8, QUANTIZED_PEER = "tutti, fp32", "tutti, int8", "fastapi, int8 file"
 ONNX = {"name": "encoder", "kind": "onnx", "model": f"hf://{lab.MINILM}/onnx/model.onnx"}
 TRANSFORMER = {"name": "encoder", "kind": "transformer", "model": "hf://sentence-transformers/all-MiniLM-L6-v2"}
 
@@ -104,6 +106,32 @@ def check_answers(who: str, server: lab.Server, ensemble: str, texts: list[str])
             np.testing.assert_allclose(np.ravel(got), wanted.ravel(), atol=1e-4, err_msg=who)
 
 
+def int8(race: Race, binary: Path, seed: int, rounds: int) -> dict[str, Figures]:
+    """Rounded models are held to a mean cosine to the exact one, over all the race's texts."""
+    texts, cosines = lab.texts(seed, race.texts), {}
+    tokenizer, model = minilm.load_tokenizer(), minilm.load_model(lab.CORES)
+    exact = [minilm.pool(minilm.encode(model, ids), ids) for ids in (minilm.tokenize(tokenizer, [t]) for t in texts)]
+
+    def check(who: str, server: lab.Server, ensemble: str, some: list[str]) -> None:
+        if who == FP32:
+            check_answers(who, server, ensemble, some)
+            return
+        got = [server.ask(ensemble, texts[i : i + race.rows]) for i in range(0, len(texts), race.rows)]
+        cosines[who] = (np.concatenate(got) * np.concatenate(exact)).sum(1)
+        if who == INT8 and not cosines[who].mean() >= 0.99:
+            raise AssertionError(f"{who}: the mean cosine to fp32 is {cosines[who].mean():.4f}, below 0.99")
+
+    entrants: Entrants = {
+        QUANTIZED_PEER: lambda: lab.fastapi(min(race.connections, lab.CORES), lab.quantized()),
+        FP32: lambda: lab.tutti(binary, tutti_config(TRANSFORMER)),
+        INT8: lambda: lab.tutti(binary, tutti_config(TRANSFORMER | {"precision": "int8"})),
+    }
+    results = run(replace(race, bare=False), entrants, seed, rounds, check)
+    for who, found in cosines.items():
+        results[who] |= {"cosine": float(found.mean()), "worst": float(found.min())}
+    return results
+
+
 def bare_runtime(texts: list[str]) -> Callable[[], float]:
     """No server and no tokenizing: ONNX Runtime alone, on every core, with all the texts known and sorted."""
     model, ids = minilm.load_model(1), minilm.tokenize(minilm.load_tokenizer(), texts)
@@ -119,7 +147,7 @@ def bare_runtime(texts: list[str]) -> Callable[[], float]:
     return rate
 
 
-def run(race: Race, entrants: Entrants, seed: int, rounds: int) -> dict[str, Figures]:
+def run(race: Race, entrants: Entrants, seed: int, rounds: int, check: Check = check_answers) -> dict[str, Figures]:
     texts = lab.texts(seed, race.texts)
     batches = [texts[i : i + race.rows] for i in range(0, len(texts), race.rows)]
     results: dict[str, list[Figures]] = {}
@@ -134,7 +162,7 @@ def run(race: Race, entrants: Entrants, seed: int, rounds: int) -> dict[str, Fig
             if bare:
                 results.setdefault(BARE, []).append({"rate": bare()})
         for who, server in running.items():
-            check_answers(who, server, race.ensemble, texts[:24])
+            check(who, server, race.ensemble, texts[:24])
     return {who: summarize(runs) for who, runs in results.items()}
 
 
@@ -171,6 +199,15 @@ def print_rates(title: str, results: dict[str, Figures], rival: str, rival_rate:
         print_row(who, f"{r['rate']:.0f}", f"{r['rate'] / rival_rate:.2f}", to_bare, *rest)
 
 
+def print_int8(title: str, results: dict[str, Figures]) -> None:
+    print()
+    print_row(title, "texts/s", "x peer", "x fp32", "spread %", "cosine", "at worst")
+    for who, r in results.items():
+        ratios = (f"{r['rate'] / results[rival]['rate']:.2f}" for rival in (QUANTIZED_PEER, FP32))
+        cosines = (f"{r[key]:.4f}" for key in ("cosine", "worst") if key in r)
+        print_row(who, f"{r['rate']:.0f}", *ratios, f"{r['spread']:.1f}", *cosines)
+
+
 def print_footprint(results: dict[str, Figures]) -> None:
     print()
     print_row("footprint", "MB", "x triton", "start s", "x triton")
@@ -180,15 +217,15 @@ def print_footprint(results: dict[str, Figures]) -> None:
 
 
 def main() -> None:
-    names = [*RACES, "footprint", "transformer"]
+    names = [*RACES, "footprint", "transformer", "int8"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("races", nargs="+", choices=names)
     parser.add_argument("--tutti", type=Path, help="the binary; without it only the peers run")
     parser.add_argument("--seed", type=int, default=1, help="chooses the texts")
     parser.add_argument("--rounds", type=int, default=3, help="turns for each entrant")
     args = parser.parse_args()
-    if {"transformer", "redis"} & set(args.races) and not args.tutti:
-        parser.error("the races transformer and redis need --tutti")
+    if {"transformer", "int8", "redis"} & set(args.races) and not args.tutti:
+        parser.error("the races transformer, int8 and redis need --tutti")
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
 
@@ -201,6 +238,9 @@ def main() -> None:
             for load in ("online", "bulk", "single"):
                 results = run(RACES[load], encoders(args.tutti), args.seed, args.rounds)
                 print_rates(f"transformer, {load}", results, "onnx", results["tutti, onnx"]["rate"])
+        elif name == "int8":
+            for load in ("online", "bulk"):
+                print_int8(f"int8, {load}", int8(RACES[load], args.tutti, args.seed, args.rounds))
         elif name == "redis":
             entrants = sharers(args.tutti, lab.texts(args.seed, RACES[name].texts))
             results = run(RACES[name], entrants, args.seed, args.rounds)
