@@ -61,7 +61,7 @@ func generateStream(c *gin.Context, x *inference) error {
 	err := sendEvents(c, x)
 	switch {
 	case err != nil && c.Writer.Written():
-		_ = web.Event(c, "", wire.ErrorJSON(refuse(err).message)) // it fails only for a caller who has left
+		_ = web.Event(c, "", wire.ErrorJSON(refuse(c.Request.Context(), err).message)) // it fails only for a caller who has left
 	case err != nil:
 		return err
 	case !c.Writer.Written():

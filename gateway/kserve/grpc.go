@@ -101,7 +101,7 @@ func guestOf(ctx context.Context) guest { return ctx.Value(guestKey{}).(guest) }
 func (d *grpcDoor) guard(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (response any, err error) {
 	defer func() {
 		if err != nil {
-			err = refuse(err).status()
+			err = refuse(ctx, err).status()
 		}
 	}()
 	defer dag.Recover(&err)
@@ -119,7 +119,7 @@ func (d *grpcDoor) guard(ctx context.Context, request any, info *grpc.UnaryServe
 func (d *grpcDoor) guardStream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 	if !open[info.FullMethod] {
 		if _, err := d.service.Identify(gateway.OverGRPC(stream.Context())); err != nil {
-			return refuse(err).status()
+			return refuse(stream.Context(), err).status()
 		}
 	}
 	return handler(server, stream)
@@ -143,7 +143,7 @@ func (d *grpcDoor) description() *grpc.ServiceDesc {
 		defer dag.Recover(&err) // the interceptor does not cover the decoding
 		leased := *d
 		if leased.lease, err = d.service.Hold(gateway.OverGRPC(ctx)); err != nil {
-			return nil, refuse(err).status()
+			return nil, refuse(ctx, err).status()
 		}
 		defer leased.lease.Release()
 		return generated(&leased, ctx, receive, interceptor)

@@ -52,7 +52,7 @@ func (h health) Watch(_ *grpc_health_v1.HealthCheckRequest, stream grpc_health_v
 			last = state
 		}
 		if stopped {
-			return refuse(errStopping).status()
+			return word(errStopping).status()
 		}
 		select {
 		case <-stream.Context().Done():

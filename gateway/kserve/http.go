@@ -62,7 +62,7 @@ func handle(f func(*gin.Context) error) gin.HandlerFunc {
 	}
 	return func(c *gin.Context) {
 		if err := guarded(c); err != nil {
-			r := refuse(err)
+			r := refuse(c.Request.Context(), err)
 			if r.http == http.StatusTooManyRequests && c.Writer.Header().Get("Retry-After") == "" {
 				c.Header("Retry-After", "1")
 			}

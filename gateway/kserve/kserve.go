@@ -4,6 +4,7 @@
 package kserve
 
 import (
+	"context"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -43,11 +44,11 @@ type refusal struct {
 }
 
 // refuse words an error, and logs it if it is the server's fault.
-func refuse(err error) refusal {
+func refuse(ctx context.Context, err error) refusal {
 	r := word(err)
 	if r.http == http.StatusInternalServerError {
 		// A model's own words may quote its input, so only the caller gets them.
-		slog.Error("a request failed", "route", "v2", "step", dag.StepOf(err))
+		slog.ErrorContext(ctx, "a request failed", "route", "v2", "step", dag.StepOf(err))
 	}
 	return r
 }

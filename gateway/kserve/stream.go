@@ -87,7 +87,7 @@ func (d *grpcDoor) ModelStreamInfer(grpc pb.GRPCInferenceService_ModelStreamInfe
 		err = context.Cause(ctx)
 	}
 	if err != nil {
-		return refuse(err).status()
+		return refuse(ctx, err).status()
 	}
 	return nil
 }
@@ -225,7 +225,7 @@ func (s *stream) finish(ctx context.Context, c *call) {
 	case err != nil && s.strict:
 		s.abort(err)
 	case err != nil:
-		message.ErrorMessage = refuse(err).message
+		message.ErrorMessage = refuse(ctx, err).message
 		message.InferResponse, _ = marked(&wire.Response{}, true) // it has nothing to refuse
 		message.InferResponse.Id = c.id
 		fallthrough
