@@ -211,6 +211,13 @@ var privileged = [][3]string{
 	{"POST", "/v2/models/ours/infer", `{"inputs": [{"name": "text", "datatype": "BYTES", "shape": [1, 1], "data": ["a"]}], "outputs": [{"name": "words.text"}]}`},
 }
 
+func TestAnEmptyPathTurnsNoGuardOff(t *testing.T) {
+	config := testenv.File(t, "c.yaml", guardedConfig)
+	for _, flag := range []string{"--access", "--tls-cert", "--tls-key", "--tls-client-ca"} {
+		expectParts(t, tutti(t, "", "serve", config, "--http", "127.0.0.1:-1", flag, "").stderr, flag+" is empty")
+	}
+}
+
 func TestRightsWithNoAccessFile(t *testing.T) {
 	config := testenv.File(t, "c.yaml", guardedConfig)
 	local, closed, opened := serve(t, config), serve(t, config, "--allow", "none"), serve(t, config, "--allow", "debug,admin")
@@ -227,6 +234,8 @@ func TestRightsWithNoAccessFile(t *testing.T) {
 		{closed, nil, 403},
 		{opened, []string{"Host", "tutti.example", "X-Forwarded-For", "192.0.2.1"}, 200},
 		{opened, []string{"Sec-Fetch-Site", "cross-site"}, 403},
+		{opened, []string{"Host", "tutti.example:8000", "Origin", "http://tutti.example:8000"}, 200},
+		{opened, []string{"Host", "tutti.example:8000", "Origin", "http://other.example"}, 403},
 	} {
 		for _, route := range privileged {
 			if got := c.s.ask(t, route[0], route[1], route[2], c.headers...); got.status != c.want {

@@ -137,6 +137,9 @@ func TestTelemetryOverOTLP(t *testing.T) {
 			if got := s.ask(t, "POST", "/predict", "424242424242", "Traceparent", traceparent(6, "01")); got.status != http.StatusInternalServerError {
 				t.Errorf("a failing model: %d %s", got.status, got.body)
 			}
+			if _, err := client.ModelInfer(overGRPC(7), inferText("e", "4242424242420")); err == nil {
+				t.Error("a failing model answers over gRPC")
+			}
 			metrics := s.ask(t, "GET", "/metrics", "").body
 			expectParts(t, metrics, `tutti_request_duration_seconds_count{tutti_door="rest",tutti_ensemble="e"} 2`,
 				`tutti_request_duration_seconds_count{error_type="internal",tutti_door="rest",tutti_ensemble="e"} 1`,
@@ -155,7 +158,7 @@ func TestTelemetryOverOTLP(t *testing.T) {
 				t.Errorf("a trace that is not sampled has %q", got)
 			}
 			expectParts(t, sink.text.String(), `"front"`, "tutti.request.duration", "tutti.queue_ms", "tutti.cache.hits", "a request failed")
-			expectParts(t, s.log(), fmt.Sprintf("trace_id=%032x", 6))
+			expectParts(t, s.log(), fmt.Sprintf("trace_id=%032x", 6), fmt.Sprintf("trace_id=%032x", 7))
 			for _, text := range []string{"private", "424242424242"} {
 				if strings.Contains(sink.text.String()+s.log()+metrics, text) {
 					t.Errorf("the text %q has leaked", text)

@@ -26,8 +26,12 @@ type Caller interface {
 }
 
 func fromAnotherSite(caller Caller) bool {
-	site := caller.Header("Sec-Fetch-Site")
-	return site == "cross-site" || site == "same-site"
+	if site := caller.Header("Sec-Fetch-Site"); site != "" {
+		return site == "cross-site" || site == "same-site"
+	}
+	// Over plain HTTP, a browser sends that header only to loopback.
+	origin := caller.Header("Origin")
+	return origin != "" && !strings.HasSuffix(origin, "://"+caller.Header("Host"))
 }
 
 // isLocal is given the address at which a call arrived and the host that it asked for, which gives away a foreign
@@ -52,9 +56,15 @@ type httpCaller struct {
 	r    *http.Request
 }
 
-func (c *httpCaller) Door() string              { return c.door }
-func (c *httpCaller) Header(name string) string { return strings.Join(c.r.Header[name], ",") }
-func (c *httpCaller) Tell(name, value string)   { c.w.Header()[name] = []string{value} }
+func (c *httpCaller) Door() string            { return c.door }
+func (c *httpCaller) Tell(name, value string) { c.w.Header()[name] = []string{value} }
+
+func (c *httpCaller) Header(name string) string {
+	if name == "Host" {
+		return c.r.Host
+	}
+	return strings.Join(c.r.Header[name], ",")
+}
 
 func (c *httpCaller) Local() bool {
 	arrival, served := c.r.Context().Value(http.LocalAddrContextKey).(net.Addr)

@@ -65,6 +65,9 @@ func (s *Service) Change(ctx context.Context, next func(context.Context, *config
 // Reload reads the config's files again, and changes to what they say. It first calls some functions that reload other
 // things, and an error of theirs refuses it.
 func (s *Service) Reload(ctx context.Context, first ...func() error) error {
+	if s.Config() == nil { // there is no config before, and no refusal to show beside the first
+		return errNotReady
+	}
 	err := s.Change(ctx, func(ctx context.Context, current *configs.Config) (*configs.Config, error) {
 		for _, reload := range first {
 			if err := reload(); err != nil {

@@ -79,16 +79,18 @@ func overloaded(limit int, what string) error {
 }
 
 // take counts rows and bytes as under way. A request that is alone gets them whatever the bounds, since trying
-// again would not help it.
+// again would not help it. Its rows may show it to be of a low priority, so they are held to every bound.
 func (t *ticket) take(rows, bytes, priority int) error {
 	s := t.service
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case t.caller == nil:
+	case rows > 0 && s.load.requests > share(s.limits.Requests, priority):
+		return overloaded(s.limits.Requests, "requests")
 	case rows > 0 && s.load.rows > 0 && s.load.rows+rows > share(s.limits.ActiveRows, priority):
 		return overloaded(s.limits.ActiveRows, "rows")
-	case bytes > 0 && s.load.bytes > t.bytes && s.load.bytes+bytes > share(s.limits.ActiveBytes, priority):
+	case (bytes > 0 || rows > 0 && priority <= Low) && s.load.bytes > t.bytes && s.load.bytes+bytes > share(s.limits.ActiveBytes, priority):
 		return overloaded(s.limits.ActiveBytes, "bytes")
 	}
 	s.load.rows, s.load.bytes, t.bytes = s.load.rows+rows, s.load.bytes+bytes, t.bytes+bytes
@@ -97,7 +99,13 @@ func (t *ticket) take(rows, bytes, priority int) error {
 
 // Reserve counts bytes of a request as they arrive, until the lease is released. It refuses them if the server
 // holds too many already.
-func (l Lease) Reserve(bytes int) error { return l.take(0, bytes, l.priority) }
+func (l Lease) Reserve(bytes int) error {
+	err := l.take(0, bytes, l.priority)
+	if err != nil {
+		countRefusal(l.caller, err)
+	}
+	return err
+}
 
 // Release ends the lease. It must be called once.
 func (l Lease) Release() {

@@ -82,8 +82,10 @@ func TestWhoIsRefusedWhenRequestsOverlap(t *testing.T) {
 			{"u=7", 1, 0, low}, {"u=4, i", 1, 0, low}, {"u=5", 1, 0, low}, {"u=7", 1, 0, refused}, {"u=0", 1, 0, high}, {"", 1, 0, refused},
 		},
 		"many rows are bulk, unless the caller says otherwise": {{"", 100, 0, low}, {"", 65, 0, refused}, {"u=3", 65, 0, normal}, {"", 35, 0, normal}, {"", 1, 0, refused}},
-		"bytes":                         {{"", 1, 700, normal}, {"u=7", 1, 100, refused}, {"", 1, 300, normal}, {"", 1, 1, refused}},
-		"one alone may pass the bounds": {{"", 300, 2000, low}, {"", 1, 0, refused}},
+		"a low priority that only the rows show":               {{"", 1, 0, normal}, {"", 1, 0, normal}, {"", 1, 0, normal}, {"", 65, 0, refused}, {"", 1, 0, normal}},
+		"the same for bytes":                                   {{"", 1, 700, normal}, {"", 65, 100, refused}, {"", 65, 50, low}},
+		"bytes":                                                {{"", 1, 700, normal}, {"u=7", 1, 100, refused}, {"", 1, 300, normal}, {"", 1, 1, refused}},
+		"one alone may pass the bounds":                        {{"", 300, 2000, low}, {"", 1, 0, refused}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			service := start(t)
@@ -114,4 +116,12 @@ func TestAGrantCapsThePriority(t *testing.T) {
 			t.Errorf("got %d, %v", got, err)
 		}
 	})
+}
+
+func TestAReloadBeforeTheStartLeavesNoError(t *testing.T) {
+	service := gateway.New(gateway.DefaultLimits())
+	defer service.Close()
+	if err := service.Reload(t.Context()); dag.CodeOf(err) != dag.Unavailable || service.Changes().Err != nil {
+		t.Errorf("got %v, and %v is shown", err, service.Changes().Err)
+	}
 }

@@ -41,7 +41,7 @@ func serveCommand(kinds []dag.Kind) *cobra.Command {
 			return err
 		}
 		args = applySageMaker(cmd.Flags(), s, args)
-		if err := s.check(); err != nil {
+		if err := s.check(cmd.Flags()); err != nil {
 			return err
 		}
 		return (&server{settings: s, args: args}).run(cmd.Context(), kinds)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/tutti-gateway/tutti/cmd/tutti/internal/certs"
 	"github.com/tutti-gateway/tutti/configs"
@@ -67,7 +68,12 @@ func serveFlags(cmd *cobra.Command) *settings {
 
 const pythonUsage = "the interpreter for a repository's Python models (default python3 on PATH)"
 
-func (s *settings) check() error {
+func (s *settings) check(flags *pflag.FlagSet) error {
+	for _, name := range []string{"access", "tls-cert", "tls-key", "tls-client-ca"} {
+		if flag := flags.Lookup(name); flag.Changed && flag.Value.String() == "" { // an unset variable must not open the server
+			return fmt.Errorf("--%s is empty: name a file, or leave the flag out", name)
+		}
+	}
 	switch {
 	case s.http == "":
 		return errors.New("--http needs an address")

@@ -76,7 +76,7 @@ func (p *ports) serve(s *settings, secure *tls.Config, service *gateway.Service,
 			ExposedHeaders: []string{"Cache-Status", "Inference-Header-Content-Length", "Retry-After", "Server-Timing", "Tutti-Note"},
 		}).Handler(handler)
 	}
-	var options []grpc.ServerOption
+	options := []grpc.ServerOption{grpc.MaxHeaderListSize(maxHeaderBytes)}
 	if secure != nil {
 		listener, options = tls.NewListener(listener, secure), append(options, grpc.Creds(credentials.NewTLS(secure)))
 	}

@@ -69,6 +69,10 @@ func TestFaultsOfTheFile(t *testing.T) {
 		"keys: [{name: a, sha256: " + secret + ", ensembles: x}]":                "64 hexadecimal",
 		"keys: [&k {name: a, key: " + secret + ", ensembles: x}, *k]":            "the same key",
 		"anonymous: {ensembles: x, rights: root}":                                `unknown value "root"`,
+		"keys: [{name: a, key:" + secret + ", ensembles: x}]":                    `access.yaml:2: keys: unknown key "key:..."`,
+		"keys: [{name: a, key: *" + secret + ", ensembles: x}]":                  "unknown anchor",
+		"keys: [{name: a, key: '${A_LONG_NAME_THAT_IS_UNSET}', ensembles: x}]":   "A_LONG_NAME_THAT_IS_UNSET is not set",
+		"anonymous: {ensembles: x, burst: 3}":                                    "without a rate",
 		"anonymous: {ensembles: x, rate: 0}":                                     "least allowed",
 		"jwt: {issuer: '', audience: a, key_set: k.json, ensembles: x}":          "must not be empty",
 		"jwt: {issuer: i, audience: a, key_set: k.json, ensembles: x}":           "k.json: no such file",
@@ -196,6 +200,9 @@ func TestGatewaysShareARateUntilRedisFails(t *testing.T) {
 	a, b := open(t, text), open(t, text)
 	if count, wait := allowed(14, a, b); count != 10 || wait < 900*time.Second {
 		t.Errorf("%d passed two gateways, and the last must wait %s", count, wait)
+	}
+	if count, _ := allowed(10, open(t, strings.Replace(text, "0.001", "100", 1))); count != 10 {
+		t.Errorf("%d passed once the rate was raised", count)
 	}
 	redis.Freeze()
 	defer redis.Thaw()

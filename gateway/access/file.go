@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"math"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/tutti-gateway/tutti/dag"
@@ -43,6 +44,12 @@ func (a allowance) burst() int {
 	return int(math.Ceil(a.Rate))
 }
 
+func (a allowance) check(at *document.Node, report func(line int, message string)) {
+	if a.Burst > 0 && a.Rate == 0 {
+		report(at.Line, "burst limits nothing without a rate")
+	}
+}
+
 type key struct {
 	Name   string `key:"name,required"`
 	Key    string `key:"key"`
@@ -61,6 +68,9 @@ type tokens struct {
 	RightsClaim    string `key:"rights_claim"`
 }
 
+// keyLike matches a word that is as long as a key. A slip such as key:SECRET puts one into any message.
+var keyLike = regexp.MustCompile(`[^\s"',:]{16,}`)
+
 // read returns a file, or all its faults. None of them quotes a key.
 func read(path string) (*file, error) {
 	data, err := textfile.Read(path, maxFileSize)
@@ -68,7 +78,12 @@ func read(path string) (*file, error) {
 		return nil, err
 	}
 	var faults dag.Faults
-	r := document.Reader{Report: func(line int, message string) { faults.Addf(dag.Position{File: path, Line: line}, "%s", message) }}
+	r := document.Reader{Report: func(line int, message string) {
+		if !strings.HasPrefix(message, "environment variable") {
+			message = keyLike.ReplaceAllString(message, "...")
+		}
+		faults.Addf(dag.Position{File: path, Line: line}, "%s", message)
+	}}
 	f := new(file)
 	if root := r.Parse(data, strings.EqualFold(filepath.Ext(path), ".json")); root != nil && r.Decode(root, "", f) {
 		f.check(root, r.Report)
@@ -86,12 +101,19 @@ func (f *file) check(root *document.Node, report func(line int, message string))
 	if f.JWT != nil && (f.JWT.Issuer == "" || f.JWT.Audience == "") {
 		report(root.Get("jwt").Line, "jwt: the issuer and the audience must not be empty")
 	}
+	if f.JWT != nil {
+		f.JWT.check(root.Get("jwt"), report)
+	}
+	if f.Anonymous != nil {
+		f.Anonymous.check(root.Get("anonymous"), report)
+	}
 	seen := map[[sha256.Size]byte]bool{}
 	for i := range f.Keys {
 		k, at := &f.Keys[i], root.Get("keys")
 		if at.Kind == document.List {
 			at = at.Items[i]
 		}
+		k.check(at, report)
 		if fault := k.hash(); fault != "" {
 			report(at.Line, "keys: "+k.Name+": "+fault)
 		} else if seen[k.digest] {

@@ -2,6 +2,7 @@ package access
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -80,7 +81,9 @@ func (s *shared) spend(b bucket) time.Duration {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), redisTimeout)
 	defer cancel()
-	result, err := s.limiter.Allow(ctx, "tutti:"+b.name, redis_rate.Limit{Rate: 1, Period: time.Duration(float64(time.Second) / b.rate), Burst: b.burst})
+	// Redis keeps a debt in time, which means nothing under another rate.
+	key := fmt.Sprintf("tutti:%s:%g:%d", b.name, b.rate, b.burst)
+	result, err := s.limiter.Allow(ctx, key, redis_rate.Limit{Rate: 1, Period: time.Duration(float64(time.Second) / b.rate), Burst: b.burst})
 	if err != nil {
 		if s.resting.Swap(new(time.Now().Add(redisRest))) == nil {
 			slog.Warn("Redis does not answer, so this gateway keeps the rate limits by itself", "cause", err)

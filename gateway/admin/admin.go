@@ -25,7 +25,9 @@ func AddRoutes(router gin.IRouter, service *gateway.Service, metrics http.Handle
 	}), gin.WrapH(metrics))
 	router.POST("/admin/reload", need(service, func(g gateway.Grant) error { return g.Has(gateway.Admin) }), web.Handle(func(c *gin.Context) error {
 		// A caller who stops waiting for a large model should not leave the old config serving.
-		if err := reload(context.WithoutCancel(c.Request.Context())); err != nil {
+		if err := reload(context.WithoutCancel(c.Request.Context())); err != nil && service.Config() == nil {
+			return err
+		} else if err != nil {
 			return dag.Errorf(dag.Invalid, "the reload was refused, and the config before still serves: %s", err.Error())
 		}
 		web.Send(c, http.StatusOK, []byte(`{"generation":`+strconv.Itoa(service.Changes().Generation)+"}"), true)

@@ -42,6 +42,8 @@ func Event(c *gin.Context, name string, data []byte) error {
 	}
 	control := http.NewResponseController(c.Writer)
 	_ = control.SetWriteDeadline(time.Now().Add(gateway.WriteTimeout)) // a writer with no deadlines is no connection
+	// Over HTTP/2 a deadline ends the stream even with nothing to write, and the next event may be long in coming.
+	defer func() { _ = control.SetWriteDeadline(time.Time{}) }()
 	_, err := c.Writer.Write(append(event, '\n'))
 	if err == nil {
 		err = control.Flush()
