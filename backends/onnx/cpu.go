@@ -45,7 +45,8 @@ func (spec *modelSpec) openTuned(m *model) error {
 	if err != nil {
 		return err
 	}
-	if spec.threads > 1 {
+	// A user's own file of weights may be written over, so sessions must not map it.
+	if spec.threads > 1 || spec.Build == nil && !spec.selfContained {
 		if err := tuned.share(m); err != nil {
 			slog.Debug("the model's sessions cannot share their weights", "cause", err)
 		}
@@ -84,7 +85,7 @@ func (spec *modelSpec) split(m *model) error {
 	if err := errors.Join(err, buffered.Flush(), weights.Close()); err != nil {
 		return err
 	}
-	spec.Path, spec.data = filepath.Join(folder, modelFile), append(graph, spec.patch...)
+	spec.Path, spec.data = filepath.Join(folder, modelFile), slices.Concat(graph, spec.patch)
 	return nil
 }
 

@@ -139,8 +139,13 @@ func TestExternalWeights(t *testing.T) {
 m = onnx.load(sys.argv[1])
 m.graph.initializer.append(onnx.numpy_helper.from_array(numpy.arange(1000, dtype="float32"), "table"))
 onnx.save(m, sys.argv[1], save_as_external_data=True, location="weights.bin")`, model)
-		dagtest.Expect(t, dagtest.Open(t, config(model, "i: int64", "", "y: m.y"), kind), `{"i": [3, 999]}`, `{"y": [3, 999]}`)
-		if err := os.Remove(filepath.Join(filepath.Dir(model), "weights.bin")); err != nil {
+		plan := dagtest.Open(t, config(model, "i: int64", "", "y: m.y"), onnx.Kind(onnx.NewRuntime(1, nil)))
+		weights := filepath.Join(filepath.Dir(model), "weights.bin")
+		if err := os.WriteFile(weights, make([]byte, 4000), 0o600); err != nil { // the loaded model must not notice
+			t.Fatal(err)
+		}
+		dagtest.Expect(t, plan, `{"i": [3, 999]}`, `{"y": [3, 999]}`)
+		if err := os.Remove(weights); err != nil {
 			t.Fatal(err)
 		}
 		_, err := dagtest.Load(t, config(model, "i: int64", "", "y: m.y"), kind)

@@ -22,12 +22,12 @@ const (
 // analyze fills in what is known of each value, given the inputs that are [rows, tokens].
 func (g *graph) analyze(padded []string) {
 	for _, name := range padded {
-		if in := g.values[name]; in != nil {
+		if in := g.values[name]; in != nil && in.constant == nil {
 			in.rank = 2
 		}
 	}
 	for _, n := range g.nodes {
-		if len(n.outputs) != 1 || len(n.inputs) == 0 || n.outputs[0].name == "" {
+		if len(n.outputs) != 1 || len(n.inputs) == 0 || n.outputs[0].name == "" || n.outputs[0].constant != nil {
 			continue
 		}
 		out, first := n.outputs[0], n.inputs[0]
