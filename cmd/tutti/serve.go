@@ -89,7 +89,7 @@ func (s *server) run(ctx context.Context, kinds []dag.Kind) error {
 	ports.serve(s.settings, secure, s.service, seen, s.reload)
 	defer ports.drain(s.drainTimeout)
 	if err := s.start(ctx, kinds); ctx.Err() != nil {
-		return nil //nolint:nilerr // it was told to stop, and has accepted nothing
+		return nil // it was told to stop, and has accepted nothing
 	} else if err != nil {
 		return err
 	}
