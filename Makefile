@@ -51,7 +51,7 @@ soak: test-setup
 
 fuzz:
 	@git grep -o '^func Fuzz[A-Za-z0-9]*' | while IFS=': ' read -r file _ name; do \
-		echo "$$file $$name"; go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZ) ./$$(dirname $$file) | tail -n 20 | tee /dev/stderr | grep -q '^ok' || exit 1; \
+		echo "$$file $$name"; go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZ) -fuzzminimizetime 1x ./$$(dirname $$file) | tail -n 20 | tee /dev/stderr | grep -q '^ok' || exit 1; \
 	done
 
 lint: lint-go lint-python

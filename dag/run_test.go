@@ -249,7 +249,7 @@ func TestARequestReachesNestedSteps(t *testing.T) {
 		return nil
 	}}}
 	plan := l.open(t, "default: e\n"+config("x: int64", "o: a.o", "name: a, kind: ensemble, ensemble: f, when: x > 1")+
-		"  f: {inputs: {x: int64}, steps: [{name: b, kind: add, n: 1, streams: true}], outputs: {o: b.x}}")
+		"  f: {inputs: {x: int64}, steps: [{name: b, kind: add, n: 0, streams: true}], outputs: {o: b.x}}")
 	var events []string
 	_, err := plan.Run(t.Context(), &dag.Request{
 		Rows: numbers(1, 7), Parameters: map[string]any{"p": 1}, Sequence: dag.Sequence{ID: "s"},

@@ -182,7 +182,7 @@ func TestARemoteModelStreams(t *testing.T) {
 	begin := func() (*bufio.Reader, io.Closer) {
 		req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, s.url+"/predict", strings.NewReader(`{"text": "a b", "_parameters": {"pause": 600}}`))
 		req.Header.Set("Accept", "text/event-stream")
-		res, err := http.DefaultClient.Do(req) //nolint:bodyclose // the caller does
+		res, err := http.DefaultClient.Do(req)
 		if err != nil {
 			t.Fatal(err)
 		}
