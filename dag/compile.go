@@ -37,6 +37,7 @@ type Options struct {
 // Compile checks the graphs, and reports all their faults at once. The set is nil unless all are warnings.
 func Compile(ctx context.Context, graphs []Graph, options Options) (*Set, Faults) {
 	c := &compiler{Options: options, graphs: map[string]*Graph{}, plans: map[string]*Plan{}}
+	defer c.forget()
 	for i, g := range graphs {
 		for _, name := range append([]string{g.Name}, g.Aliases...) {
 			if c.graphs[name] != nil {
@@ -65,6 +66,13 @@ func Compile(ctx context.Context, graphs []Graph, options Options) (*Set, Faults
 	return set, c.faults
 }
 
+// forget cuts the sites loose. A step may keep its own across reloads, and would hold every earlier set through it.
+func (c *compiler) forget() {
+	for _, site := range c.sites {
+		site.compiler, site.step = nil, nil
+	}
+}
+
 func (c *compiler) addSection(ctx context.Context, shared Shared) {
 	var keys any = shared.Section
 	if wrapper, ok := keys.(interface{ Unwrap() any }); ok {
@@ -88,6 +96,7 @@ type compiler struct {
 	plans  map[string]*Plan
 	path   []string // the ensembles being compiled, outermost first
 	faults Faults
+	sites  []*Site
 }
 
 func (c *compiler) plan(ctx context.Context, name string) (*Plan, error) {
@@ -210,6 +219,7 @@ func (b *builder) declare(ctx context.Context, step Node) {
 		return
 	}
 	site := &Site{Files: n.files, Name: step.Name, Pure: step.Pure, Section: b.Plan.set.Section(step.Kind), compiler: b.compiler, step: n}
+	b.sites = append(b.sites, site)
 	for _, wire := range step.Wires {
 		site.Wired = append(site.Wired, wire.Name)
 	}

@@ -215,6 +215,12 @@ func (s *Set) Close() error {
 			errs = append(errs, h.Close())
 		}
 	}
-	s.holds = nil
+	// A step that was taken over may lead back to this set, and must not lead on to all its other steps.
+	s.holds, s.steps, s.spare = nil, nil, nil
+	for _, p := range s.plans {
+		for _, n := range p.order {
+			n.loaded, n.step = nil, nil
+		}
+	}
 	return errors.Join(errs...)
 }

@@ -12,7 +12,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/tutti-gateway/tutti/dag/dagtest"
 	"github.com/tutti-gateway/tutti/internal/testenv"
@@ -39,15 +38,6 @@ ensembles:
       - {name: vector, kind: pool, mode: mean, normalize: true}
     outputs: {embedding: vector.embedding}
 `
-
-func awaitFederated(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited in vain until %s", what)
-		}
-	}
-}
 
 func TestFederation(t *testing.T) {
 	needMiniLM(t)
@@ -88,14 +78,14 @@ func TestFederation(t *testing.T) {
 				}
 			})
 		}
-		awaitFederated(t, "the load runs", func() bool { return t.Failed() || answered.Load() > 150 })
+		eventually(t, "the load runs", func() bool { return t.Failed() || answered.Load() > 150 })
 		stats, err := (&server{url: "http://" + victim.HTTP}).send(t.Context(), http.MethodGet, "/v2/models/encoder/stats", "")
 		if err != nil || strings.Contains(stats.body, `"inference_count":0,`) {
 			t.Errorf("the server has had no calls: %v %s", err, stats.body)
 		}
 		victim.Kill()
 		before := answered.Load()
-		awaitFederated(t, "the load goes on", func() bool { return t.Failed() || answered.Load() > before+150 })
+		eventually(t, "the load goes on", func() bool { return t.Failed() || answered.Load() > before+150 })
 	}
 	underLoad(a)
 
@@ -105,13 +95,13 @@ func TestFederation(t *testing.T) {
 		t.Errorf("before the server has come: %d %s", r.status, r.body)
 	}
 	a.Restart(t)
-	awaitFederated(t, "the example answers", func() bool { return example.post(t, "/predict", "hello").body == "other" })
+	eventually(t, "the example answers", func() bool { return example.post(t, "/predict", "hello").body == "other" })
 	for text, label := range map[string]string{"I was charged twice": "billing", strings.Repeat("é ", 200) + "locked": "login"} {
 		if r := example.post(t, "/predict", text); r.body != label {
 			t.Errorf("got %d %q, want %q", r.status, r.body, label)
 		}
 	}
-	awaitFederated(t, "the server is back", func() bool {
+	eventually(t, "the server is back", func() bool {
 		s.post(t, "/predict", requests[0])
 		stats, _ := (&server{url: "http://" + a.HTTP}).send(t.Context(), http.MethodGet, "/v2/models/encoder/stats", "")
 		return !strings.Contains(stats.body, `"inference_count":0,`)
@@ -135,7 +125,7 @@ func TestFederation(t *testing.T) {
 		t.Errorf("from the fallback: %d %s", r.status, r.body)
 	}
 	b.Restart(t)
-	awaitFederated(t, "the server answers", func() bool { return dagtest.Similar(fallback.post(t, "/predict", requests[0]).body, answers[0], 1e-4) })
+	eventually(t, "the server answers", func() bool { return dagtest.Similar(fallback.post(t, "/predict", requests[0]).body, answers[0], 1e-4) })
 }
 
 const remoteModelConfig = `
@@ -194,7 +184,7 @@ func TestARemoteModelStreams(t *testing.T) {
 	}
 	_, body := begin()
 	_ = body.Close()
-	awaitFederated(t, "the model sees that its caller has left", func() bool {
+	eventually(t, "the model sees that its caller has left", func() bool {
 		return s.post(t, "/predict", `{"text": "", "_parameters": {"report": true}}`).body == `{"text":"1"}`
 	})
 	events, body := begin()
