@@ -83,6 +83,7 @@ func TestWhatFollowsAttentionAnswersAsBefore(t *testing.T) {
 		"a maximum of what the mask lowers": {"[batch,1,2]", "low = Transpose<perm=[0,2,1]>(bias)  c = Add(h, low)  y = ReduceMax(c, second)"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			file := testenv.ONNX(t, fmt.Sprintf(block, c.shape, c.tail))
 			want, _ := answer(t, 1, file, "y", "rewrite: false, batch: false")
 			if got, m := answer(t, 1, file, "y", ""); !m.unpads || !dagtest.Similar(got, want, 1e-5) {

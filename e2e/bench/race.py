@@ -109,8 +109,10 @@ def check_answers(who: str, server: lab.Server, ensemble: str, texts: list[str])
 def int8(race: Race, binary: Path, seed: int, rounds: int) -> dict[str, Figures]:
     """Rounded models are held to a mean cosine to the exact one, over all the race's texts."""
     texts, cosines = lab.texts(seed, race.texts), {}
-    tokenizer, model = minilm.load_tokenizer(), minilm.load_model(lab.CORES)
-    exact = [minilm.pool(minilm.encode(model, ids), ids) for ids in (minilm.tokenize(tokenizer, [t]) for t in texts)]
+    tokenizer, model = minilm.load_tokenizer(), minilm.load_model(1)
+    rows = [minilm.tokenize(tokenizer, [text]) for text in texts]
+    with ThreadPoolExecutor(lab.CORES) as cores:
+        exact = list(cores.map(lambda ids: minilm.pool(minilm.encode(model, ids), ids), rows))
 
     def check(who: str, server: lab.Server, ensemble: str, some: list[str]) -> None:
         if who == FP32:

@@ -58,6 +58,7 @@ func TestRewrite(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			got := ""
 			if model := Rewrite(parse(t, c.head, c.tail), padded); model != nil {
 				got = operators(t, model)
