@@ -4,13 +4,12 @@ package main
 import (
 	"context"
 	"flag"
+	"io"
 	"log"
 	"net"
 	"net/http"
 	"strings"
 	"time"
-
-	"github.com/gin-gonic/gin"
 
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
@@ -40,16 +39,17 @@ var kinds = []dag.Kind{
 }
 
 // greet goes through the service, so its access rules, limits and metrics hold.
-func greet(service *gateway.Service, c *gin.Context) error {
-	lease, err := service.Admit(gateway.OverHTTP("greet", c.Writer, c.Request), "greeting")
+func greet(service *gateway.Service, w http.ResponseWriter, r *http.Request) error {
+	lease, err := service.Admit(gateway.OverHTTP("greet", w, r), "greeting")
 	if err != nil {
 		return err
 	}
 	defer lease.Release()
-	row := dag.Row{Values: []tensor.Tensor{tensor.Scalar(strings.ToValidUTF8(c.Param("name"), "?"))}}
-	rows, err := lease.Run(c.Request.Context(), &dag.Request{Rows: []dag.Row{row}})
+	row := dag.Row{Values: []tensor.Tensor{tensor.Scalar(strings.ToValidUTF8(r.PathValue("name"), "?"))}}
+	rows, err := lease.Run(r.Context(), &dag.Request{Rows: []dag.Row{row}})
 	if err == nil {
-		c.String(http.StatusOK, "%s", tensor.Values[string](rows[0].Values[0])[0])
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		_, _ = io.WriteString(w, tensor.Values[string](rows[0].Values[0])[0])
 	}
 	return err
 }
@@ -64,10 +64,11 @@ func serve(ctx context.Context, address, path string) error {
 	if err := service.Start(ctx, config); err != nil {
 		return err
 	}
-	router := rest.New(service)
-	router.GET("/greet/:name", func(c *gin.Context) {
-		if err := greet(service, c); err != nil {
-			rest.Fail(c, err)
+	router := http.NewServeMux()
+	router.Handle("/", rest.New(service))
+	router.HandleFunc("GET /greet/{name}", func(w http.ResponseWriter, r *http.Request) {
+		if err := greet(service, w, r); err != nil {
+			http.Error(w, err.Error(), gateway.HTTPStatus(err))
 		}
 	})
 	listener, err := net.Listen("tcp", address)
