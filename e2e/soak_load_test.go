@@ -132,8 +132,11 @@ func TestSoakSlowAndVanishedCallers(t *testing.T) {
 	}
 	time.Sleep(time.Minute) // the time allowed for reading 6 MiB
 	after := s.atRest(t)
-	after.megabytes = before.megabytes // Go gives free pages back over minutes, so the heap is what tells
-	expectFlat(t, before, after)
+	t.Logf("before: %v", before)
+	// Go gives free pages back over minutes, so the heap is what tells.
+	if t.Logf("after:  %v", after); after.heap > before.heap+8 || after.goroutines > before.goroutines+8 || after.descriptors > before.descriptors+8 {
+		t.Error("the server still holds something")
+	}
 }
 
 func TestSoakCostGrowsWithTheJob(t *testing.T) {

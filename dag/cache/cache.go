@@ -20,6 +20,9 @@ import (
 )
 
 // New returns the top-level key cache, with its defaults.
+// Were it inlined, each importer would compile all of otter's generic code again, which takes seconds.
+//
+//go:noinline
 func New() dag.Cache {
 	return &section{TTL: time.Hour, MaxBytes: 128 << 20, Timeout: 100 * time.Millisecond}
 }

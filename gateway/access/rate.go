@@ -32,7 +32,10 @@ type bucket struct {
 
 // buckets are this process's own.
 type buckets struct {
-	local *otter.Cache[bucket, *rate.Limiter]
+	// An otter.Cache. Were that its type, each importer would compile all of otter's generic code again.
+	local interface {
+		ComputeIfAbsent(bucket, func() (*rate.Limiter, bool)) (*rate.Limiter, bool)
+	}
 }
 
 func newBuckets() *buckets {

@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"testing"
 )
 
@@ -32,11 +31,16 @@ func Missing(t testing.TB, format string, args ...any) {
 // The arguments are the interpreter's: a file, or "-c" and source text.
 func Python(t testing.TB, stdin []byte, args ...string) []byte {
 	t.Helper()
+	return runPython(t, interpreter(t), stdin, args)
+}
+
+func interpreter(t testing.TB) string {
+	t.Helper()
 	python := filepath.Join(Root(), ".venv", "bin", "python")
 	if _, err := os.Stat(python); err != nil {
 		Missing(t, "the reference implementations are not installed: run make test")
 	}
-	return runPython(t, python, stdin, args)
+	return python
 }
 
 func runPython(t testing.TB, python string, stdin []byte, args []string) []byte {
@@ -50,17 +54,6 @@ func runPython(t testing.TB, python string, stdin []byte, args []string) []byte 
 		t.Fatalf("python: %v\n%s", err, stderr.Bytes())
 	}
 	return out
-}
-
-// ONNX builds a model from a graph in ONNX's text syntax, and returns the path of its file.
-func ONNX(t testing.TB, graph string) string {
-	t.Helper()
-	const program = `import sys, onnx.parser
-sys.stdout.buffer.write(onnx.parser.parse_model(sys.stdin.read()).SerializeToString())`
-	if !strings.HasPrefix(strings.TrimSpace(graph), "<") {
-		graph = `<ir_version: 9, opset_import: ["" : 19]>` + graph
-	}
-	return File(t, "model.onnx", string(Python(t, []byte(graph), "-c", program)))
 }
 
 // File writes content to a new temporary folder, and returns the file's path.

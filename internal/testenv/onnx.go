@@ -1,0 +1,54 @@
+package testenv
+
+import (
+	"encoding/json"
+	"errors"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+)
+
+const assemble = `
+import base64, json, sys, onnx.parser
+for line in sys.stdin:
+    try:
+        reply = {"model": base64.b64encode(onnx.parser.parse_model(json.loads(line)).SerializeToString()).decode()}
+    except Exception as fault:
+        reply = {"fault": repr(fault)}
+    print(json.dumps(reply), flush=True)
+`
+
+// assembler is one Python for all models, since each start takes most of a second. It ends with its input, and so with the tests.
+var assembler struct {
+	sync.Mutex
+	graphs *json.Encoder
+	models *json.Decoder
+}
+
+// ONNX builds a model from a graph in ONNX's text syntax, and returns the path of its file.
+func ONNX(t testing.TB, graph string) string {
+	t.Helper()
+	if !strings.HasPrefix(strings.TrimSpace(graph), "<") {
+		graph = `<ir_version: 9, opset_import: ["" : 19]>` + graph
+	}
+	assembler.Lock()
+	defer assembler.Unlock()
+	if assembler.graphs == nil {
+		cmd := exec.Command(interpreter(t), "-B", "-c", assemble)
+		in, inErr := cmd.StdinPipe()
+		out, outErr := cmd.StdoutPipe()
+		if err := errors.Join(inErr, outErr, cmd.Start()); err != nil {
+			t.Fatal(err)
+		}
+		assembler.graphs, assembler.models = json.NewEncoder(in), json.NewDecoder(out)
+	}
+	var reply struct {
+		Model []byte
+		Fault string
+	}
+	if err := errors.Join(assembler.graphs.Encode(graph), assembler.models.Decode(&reply)); err != nil || reply.Fault != "" {
+		t.Fatalf("onnx.parser: %v %s", err, reply.Fault)
+	}
+	return File(t, "model.onnx", string(reply.Model))
+}
