@@ -42,7 +42,8 @@ test-setup:
 
 test: test-setup
 	@# Go would reuse the results of e2e, whose binary it does not know to have changed.
-	go test -race -count=1 -timeout 20m ./...
+	@# It takes longest and often waits, so it starts first, and beside one more package than there are cores.
+	go test -race -count=1 -timeout 25m -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) ./e2e ./...
 
 # The second run builds the server with the race detector, which fails it at its exit.
 soak: test-setup
