@@ -127,8 +127,9 @@ func (spec *modelSpec) session(device string, threads int) (_ *ort.DynamicAdvanc
 		options.SetLogSeverityLevel(ort.LoggingLevelFatal),
 		// It plans memory for each shape that it has seen, and ours seldom repeat.
 		options.SetMemPattern(false),
-		// Idle threads would spin on after a call, on cores that others need.
-		options.AddSessionConfigEntry("session.force_spinning_stop", "1"),
+		// Idle threads would spin on for long after a call, on cores that others need. A millisecond spares a lone
+		// caller's next request the waking of a core, which is slow in a virtual machine.
+		options.AddSessionConfigEntry("session.intra_op.spin_duration_us", "1000"),
 		addProviders(spec.providers(device), options),
 	)
 	if err == nil && spec.adjust != nil {

@@ -3,6 +3,7 @@ package tokenizer
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/aligned"
@@ -158,7 +159,7 @@ func (w *worker) words(normalized aligned.Text) error {
 	if w.room -= len(text.Bytes); w.room < 0 {
 		return aligned.ErrGrowth
 	}
-	all := w.seq.ids
+	all := slices.Grow(w.seq.ids, len(words)+len(words)/4)
 	for i, word := range words {
 		if i%model.Batch == 0 {
 			w.cache.Expect(text.Bytes, words[i:min(i+model.Batch, len(words))])

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/aligned"
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/bytelevel"
@@ -55,7 +56,8 @@ func (ch *Chain) Run(w *Work, text aligned.Text) (*aligned.Text, []aligned.Span,
 	w.src, w.words = text, w.words[:0]
 	w.add(0, len(text.Bytes))
 	for _, s := range ch.stages {
-		w.before, w.words = w.words, w.before[:0]
+		// Left to append, the list of a long text would be copied some twenty times.
+		w.before, w.words = w.words, slices.Grow(w.before[:0], len(w.src.Bytes)/3)
 		w.dst.Reset(text.Tracked)
 		for _, word := range w.before {
 			if err := s.cut(w, int(word.Start), int(word.End)); err != nil {
