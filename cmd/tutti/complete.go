@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tutti-gateway/tutti/cmd/tutti/internal/rowfile"
 	"github.com/tutti-gateway/tutti/dag"
 )
 
@@ -14,9 +15,8 @@ func complete(root *cobra.Command, kinds []dag.Kind) {
 	for _, kind := range kinds {
 		names = append(names, kind.Name)
 	}
-	rowFormats := []string{"text", "jsonl", "csv", "tsv", "plain-tsv"}
 	values := map[string][]string{
-		"run format": rowFormats, "bench format": rowFormats, "graph format": {"text", "dot", "mermaid", "svg"},
+		"run format": rowfile.Formats, "bench format": rowfile.Formats, "graph format": {"text", "dot", "mermaid", "svg"},
 		"serve log-format": {"text", "json"}, "serve log-level": {"debug", "info", "warn", "error"},
 		"serve allow": {"debug", "admin", "none"}, "serve model-control-mode": {"none", "poll", "explicit"},
 		"config pipeline": names,

@@ -56,7 +56,7 @@ var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 func (d door) handle(c *gin.Context) {
 	x, _ := exchanges.Get().(*exchange)
 	if err := d.predict(c, x); err != nil {
-		Fail(c, err)
+		web.Fail(c, err)
 	}
 	if cap(x.buffer) <= maxKeptBuffer {
 		x.timings.reset()
@@ -101,9 +101,6 @@ func (d door) predict(c *gin.Context, x *exchange) (err error) {
 	web.Send(c, http.StatusOK, x.buffer, isJSON)
 	return nil
 }
-
-// Fail answers with an error's status, and its message as {"error": "..."}. It is for a program's own routes.
-func Fail(c *gin.Context, err error) { web.Fail(c, err) }
 
 func refuse(c *gin.Context, status int, err error) {
 	web.Send(c, status, rowjson.AppendError(nil, err), true)

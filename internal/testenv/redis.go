@@ -176,18 +176,11 @@ func (s *RedisServer) start() error {
 	}
 	var log lockedBuffer
 	cmd := exec.Command("sh", args...)
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = &log, &log, &syscall.SysProcAttr{Setpgid: true}
-	if _, err := cmd.StdinPipe(); err != nil { // open until Wait returns
+	cmd.Stdout, cmd.Stderr = &log, &log
+	exited, err := startGroup(cmd)
+	if err != nil {
 		return err
 	}
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	exited := make(chan struct{})
-	go func() {
-		_ = cmd.Wait()
-		close(exited)
-	}()
 	s.group, s.exited = cmd.Process.Pid, exited
 	said := func(words string) bool { return strings.Contains(log.String(), words) }
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {

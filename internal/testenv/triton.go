@@ -212,18 +212,10 @@ func (s *TritonServer) start() error {
 		"PATH="+filepath.Join(venv, "bin")+":"+os.Getenv("PATH"),
 		"PYTHONDONTWRITEBYTECODE=1", "OPENBLAS_NUM_THREADS=1", "ORT_DISABLE_TELEMETRY=1")
 	cmd.Stdout, cmd.Stderr = &s.log, &s.log
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if _, err := cmd.StdinPipe(); err != nil { // open until Wait returns
+	exited, err := startGroup(cmd)
+	if err != nil {
 		return err
 	}
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	exited := make(chan struct{})
-	go func() {
-		_ = cmd.Wait()
-		close(exited)
-	}()
 	s.mu.Lock()
 	s.group, s.exited = cmd.Process.Pid, exited
 	s.mu.Unlock()

@@ -19,7 +19,8 @@ import (
 )
 
 var (
-	formats    = []string{"text", "jsonl", "csv", "tsv", "plain-tsv"}
+	// Formats are the values of Options.Format.
+	Formats    = []string{"text", "jsonl", "csv", "tsv", "plain-tsv"}
 	extensions = map[string]string{".txt": "text", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".csv": "csv", ".tsv": "tsv"}
 )
 
@@ -57,8 +58,8 @@ func read(in io.Reader, plan *dag.Plan, options Options, yield func(record) bool
 	r.lines.Split(splitLines())
 	if r.Format == "" {
 		r.Format = extensions[strings.ToLower(filepath.Ext(r.Name))]
-	} else if !slices.Contains(formats, r.Format) {
-		return errors.New(suggest.Unknown("format", r.Format, formats))
+	} else if !slices.Contains(Formats, r.Format) {
+		return errors.New(suggest.Unknown("format", r.Format, Formats))
 	}
 	if strings.HasSuffix(r.Format, "sv") {
 		err = r.readTable()
