@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 10m
-  build-tags: [soak]
+  build-tags: [soak, frameworks]
   allow-parallel-runners: true
 
 issues:
@@ -28,6 +28,8 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    misspell:
+      ignore-rules: [mosquitto]
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -39,14 +41,15 @@ linters:
           deny:
             - {pkg: github.com/gin-gonic/gin, desc: gin stops at the doors}
         cgo:
-          files: ["!$test", "!${config-path}/backends/onnx/**"]
+          files: ["!$test", "!${config-path}/backends/internal/engine/**"]
           deny:
-            - {pkg: github.com/yalue/onnxruntime_go, desc: backends/onnx is the only cgo}
+            - {pkg: github.com/yalue/onnxruntime_go, desc: backends/internal/engine is the only cgo}
         service:
           files: ["!$test", "${config-path}/gateway/*.go"]
           deny:
             - {pkg: github.com/tutti-gateway/tutti/gateway/rest, desc: doors import the service}
             - {pkg: github.com/tutti-gateway/tutti/gateway/kserve, desc: doors import the service}
+            - {pkg: github.com/tutti-gateway/tutti/gateway/konduit, desc: doors import the service}
             - {pkg: github.com/tutti-gateway/tutti/gateway/kafka, desc: doors import the service}
             - {pkg: github.com/tutti-gateway/tutti/gateway/mqtt, desc: doors import the service}
             - {pkg: github.com/tutti-gateway/tutti/gateway/console, desc: doors import the service}
@@ -71,7 +74,7 @@ linters:
             - {pkg: github.com/tutti-gateway/tutti/preprocess, desc: imports point down}
             - {pkg: github.com/tutti-gateway/tutti/postprocess, desc: imports point down}
         below-dag:
-          files: ["!$test", "${config-path}/{kserve,tensor}/**"]
+          files: ["!$test", "${config-path}/{kserve,internal/v2codec,tensor}/**"]
           deny:
             - {pkg: github.com/tutti-gateway/tutti/dag, desc: imports point down}
         below-kserve:

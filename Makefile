@@ -5,16 +5,17 @@ ROUNDS ?= 3
 # For make gpu: what to check, of cuda, tensorrt and cpu, and more flags for e2e/bench/gpu/check.py.
 DEVICES ?= cuda tensorrt
 GPU_FLAGS ?=
-# For make soak and make fuzz: how long the mixed traffic lasts, and each fuzzer.
+# For make soak: how long the mixed traffic lasts.
 SOAK ?= 10m
-FUZZ ?= 15s
+# For make fuzz: how many inputs each fuzzer tries. A time works too, but Go 1.26 may report its end as a failure (go.dev/issue/75804).
+FUZZ ?= 30000x
 
 GOLANGCI_VERSION := 2.12.2
 GOLANGCI_HOME := .cache/golangci-lint-$(GOLANGCI_VERSION)
 GOLANGCI := $(GOLANGCI_HOME)/bin/golangci-lint
 
 SERVER_RACES := online bulk single light cached redis footprint transformer int8
-ALL_RACES := $(SERVER_RACES) tokenizers scheduler cascade telemetry client federation repository generate
+ALL_RACES := $(SERVER_RACES) kafka tokenizers scheduler cascade telemetry client federation repository generate images
 chosen = $(filter $(1),$(or $(RACES),$(ALL_RACES)))
 
 # The folders of Python source. What only tests run lies under testdata.
@@ -24,7 +25,7 @@ PYTHON_FOLDERS = $(shell find */ -name testdata -prune -o -name '*.py' -exec dir
 export ORT_DISABLE_TELEMETRY ?= 1
 export PYTHONDONTWRITEBYTECODE := 1
 
-.PHONY: build run test test-setup soak fuzz lint lint-go lint-python bench gpu docs dist
+.PHONY: build run test test-setup test-frameworks soak fuzz lint lint-go lint-python bench gpu pin docs dist
 
 build:
 	go build -o bin/tutti ./cmd/tutti
@@ -39,11 +40,16 @@ test-setup:
 		echo "No Python 3.11 or later with venv: the tests that compare with Python's libraries will skip."; \
 	fi
 	@PYTHON=$(PYTHON) internal/testenv/install-triton
+	@internal/testenv/install-kafka
 
 test: test-setup
 	@# Go would reuse the results of e2e, whose binary it does not know to have changed.
 	@# It takes longest and often waits, so it starts first, and beside one more package than there are cores.
 	go test -race -count=1 -timeout 25m -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) ./e2e ./...
+
+# On the real TensorFlow and Deeplearning4j, which take about 2 GB. It needs Linux, a JDK and Maven.
+test-frameworks: build .venv/test.installed .cache/frameworks/python.installed .cache/frameworks/jars.installed
+	go test -tags frameworks -count=1 -timeout 25m ./e2e/frameworks
 
 # The second run builds the server with the race detector, which fails it at its exit.
 soak: test-setup
@@ -52,14 +58,14 @@ soak: test-setup
 
 fuzz:
 	@git grep -o '^func Fuzz[A-Za-z0-9]*' | while IFS=': ' read -r file _ name; do \
-		echo "$$file $$name"; go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZ) -fuzzminimizetime 1x ./$$(dirname $$file) | tail -n 20 | tee /dev/stderr | grep -q '^ok' || exit 1; \
+		echo "$$file $$name"; go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZ) -fuzzminimizetime 1x ./$$(dirname $$file) | tail -n 20 | tee -a /dev/stderr | grep -q '^ok' || exit 1; \
 	done
 
 lint: lint-go lint-python
 
 lint-go: $(GOLANGCI)
 	@unformatted=$$(gofmt -l */) && test -z "$$unformatted" || { echo "Run gofmt -w on:" $$unformatted; exit 1; }
-	go vet -tags soak ./...
+	go vet -tags soak,frameworks ./...
 	$(GOLANGCI) run ./...
 
 lint-python: .venv/lint.installed
@@ -72,7 +78,7 @@ lint-python: .venv/lint.installed
 
 bench:
 	$(if $(filter-out $(ALL_RACES),$(RACES)),$(error RACES has $(filter-out $(ALL_RACES),$(RACES)); the races are $(ALL_RACES)))
-ifneq ($(call chosen,$(SERVER_RACES) tokenizers cascade telemetry federation repository),)
+ifneq ($(call chosen,$(SERVER_RACES) kafka tokenizers cascade telemetry federation repository),)
 	@PYTHON=$(PYTHON) e2e/bench/setup
 endif
 ifneq ($(call chosen,client federation),)
@@ -81,6 +87,11 @@ endif
 	go build -o bin/ ./cmd/tutti ./e2e/bench/load
 ifneq ($(call chosen,$(SERVER_RACES)),)
 	.venv-bench/bin/python e2e/bench/race.py --tutti bin/tutti --rounds $(ROUNDS) $(call chosen,$(SERVER_RACES))
+endif
+ifneq ($(call chosen,kafka),)
+	@internal/testenv/install-kafka
+	go build -o bin/ ./e2e/bench/records
+	.venv-bench/bin/python e2e/bench/kafka.py --tutti bin/tutti --rounds $(ROUNDS)
 endif
 ifneq ($(call chosen,tokenizers),)
 	.venv-bench/bin/python e2e/bench/tokenizers/compare.py
@@ -97,6 +108,10 @@ endif
 ifneq ($(call chosen,generate),)
 	@PYTHON=$(PYTHON) e2e/bench/generate/setup
 	.cache/generate-peers/bin/python e2e/bench/generate/compare.py --tutti bin/tutti --rounds $(ROUNDS)
+endif
+ifneq ($(call chosen,images),)
+	@$(MAKE) --no-print-directory --silent .venv/test.installed
+	.venv/bin/python e2e/bench/images/compare.py --rounds $(ROUNDS)
 endif
 ifneq ($(call chosen,cascade),)
 	.venv-bench/bin/python e2e/bench/cascade.py --tutti bin/tutti --rounds $(ROUNDS)
@@ -123,6 +138,9 @@ dist:
 	cp -R README.md docs "$(DIST)/$(NAME)"
 	tar -C "$(DIST)" -czf "$(DIST)/$(NAME).tar.gz" "$(NAME)"
 
+pin:
+	go test -count=1 ./cmd/tutti -run Released -pin
+
 docs: build
 	bin/tutti kinds --markdown > docs/steps.md
 	$(PYTHON) e2e/bench/chart.py
@@ -135,6 +153,16 @@ docs: build
 
 .venv/lint.installed: requirements-lint.txt .venv/test.installed
 	.venv/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+.cache/frameworks/python.installed: requirements-frameworks.txt
+	test -x $(@D)/python/bin/python || $(PYTHON) -m venv $(@D)/python
+	$(@D)/python/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+.cache/frameworks/jars.installed: internal/worker/internal/java/pom.xml
+	rm -rf $(@D)/jars
+	mvn --batch-mode --quiet -f $< -Djavacpp.platform=linux-$$(uname -m | sed s/aarch64/arm64/) -DoutputDirectory=$(CURDIR)/$(@D)/jars
 	touch $@
 
 # conda-forge's build saves minutes of compiling.

@@ -4,25 +4,31 @@ package configs
 import (
 	"cmp"
 	"context"
+	_ "embed"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/tutti-gateway/tutti/configs/examples"
-	"github.com/tutti-gateway/tutti/configs/internal/repository"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/files"
 	"github.com/tutti-gateway/tutti/internal/hub"
+	"github.com/tutti-gateway/tutti/internal/konduitfile"
+	"github.com/tutti-gateway/tutti/internal/repository"
 	"github.com/tutti-gateway/tutti/internal/textfile"
 	"github.com/tutti-gateway/tutti/internal/tuttifile"
 )
 
-const maxFileSize = 8 << 20
+// textName stands for the file in the faults of Options.Text.
+const textName = "--config"
+
+// example runs when no config is named.
+//
+//go:embed examples/triage.yaml
+var example string
 
 // Options say how a config is loaded.
 type Options struct {
@@ -33,16 +39,21 @@ type Options struct {
 	// CheckOnly downloads no weights, and goes on with a warning where the hub cannot be reached.
 	// The plans are then not to be opened.
 	CheckOnly bool
+	// Text, if not empty, is the config that an empty path stands for.
+	Text string
 	// Repository says how a Triton repository is read.
 	Repository RepositoryOptions
 }
 
-// Config is a compiled config.
+// Config is a compiled config. Its plans run once OpenAll or Open has loaded them, and it must be closed.
+// A gateway.Service that is started with it does both.
 type Config struct {
 	*dag.Set
 	// Default names the ensemble that answers when none is asked for. It is empty if the config leaves that open.
 	Default  string
 	Warnings dag.Faults
+	// Konduit is nil unless the config is one of Konduit Serving.
+	Konduit *KonduitServer
 
 	path, name string
 	data       []byte
@@ -55,7 +66,7 @@ type Config struct {
 	asked  string
 }
 
-// Load compiles the tutti file or the Triton repository at a path, or the embedded example if the path is empty.
+// Load compiles the tutti file, Konduit file or Triton repository at a path, or the embedded example if the path is empty.
 // What is wrong in its content comes as one error of type dag.Faults.
 func Load(ctx context.Context, path string, options Options) (*Config, error) {
 	control, err := options.Repository.control()
@@ -110,8 +121,16 @@ func (c *Config) Recompile(ctx context.Context) (*Config, error) {
 func (c *Config) compile(ctx context.Context, control *repository.Control, asked string) (*Config, error) {
 	next := &Config{path: c.path, name: c.name, data: c.data, options: c.options, control: control, before: c.repository, asked: asked}
 	finder := &files.Finder{Dir: filepath.Dir(c.name), Hub: hub.New(c.options.Progress), Sparing: c.options.CheckOnly}
-	options := dag.Options{Files: finder, Lenient: c.options.CheckOnly, Previous: c.Set}
-	file, faults := tuttifile.Parse(c.name, c.data, c.options.Kinds)
+	options := dag.Options{Files: finder, CheckOnly: c.options.CheckOnly, Previous: c.Set}
+	var file tuttifile.File
+	foreign, faults := konduitfile.Parse(c.name, c.data, c.options.Kinds)
+	if foreign == nil {
+		file, faults = tuttifile.Parse(c.name, c.data, c.options.Kinds)
+	} else {
+		finder.Dir, options.Files = "", konduitfile.Files{Files: finder, Config: c.name}
+		file, next.Konduit = tuttifile.File{Graphs: foreign.Graphs, Default: konduitfile.Ensemble}, &foreign.Server
+		faults = append(faults, c.needsRestart(next.Konduit)...)
+	}
 	if file.Repository == nil {
 		next.control = nil
 	} else if err := next.readRepository(ctx, &file, finder, c.repository, &faults); err != nil {
@@ -127,9 +146,11 @@ func (c *Config) compile(ctx context.Context, control *repository.Control, asked
 }
 
 func read(path string, options Options) (name string, data []byte, err error) {
+	if path == "" && options.Text != "" {
+		return textName, []byte(options.Text), nil
+	}
 	if path == "" {
-		data, err = fs.ReadFile(examples.Files, examples.Default)
-		return examples.Default, data, err
+		return "triage.yaml", []byte(example), nil
 	}
 	switch info, err := os.Stat(path); {
 	case err != nil:
@@ -138,7 +159,7 @@ func read(path string, options Options) (name string, data []byte, err error) {
 		data, err = options.Repository.file()
 		return cacheFlag, data, err
 	}
-	data, err = textfile.Read(path, maxFileSize)
+	data, err = textfile.Read(path, tuttifile.MaxBytes)
 	return path, data, err
 }
 

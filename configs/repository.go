@@ -12,11 +12,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tutti-gateway/tutti/backends/worker"
-	"github.com/tutti-gateway/tutti/configs/internal/repository"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/repository"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 	"github.com/tutti-gateway/tutti/internal/tuttifile"
+	"github.com/tutti-gateway/tutti/internal/worker"
 )
 
 // Model is one version of a model of a Triton repository.
@@ -214,10 +214,4 @@ func (c *Config) UnloadModel(ctx context.Context, name string, dependents bool) 
 		return nil, errNoControl
 	}
 	return c.compile(ctx, c.repository.Without(name, dependents), "")
-}
-
-// Overlay returns a first overlay for the config's repository, which it names by a path. The models that only Triton
-// can run go to the servers, if any are given.
-func (c *Config) Overlay(path string, servers []string) string {
-	return c.repository.Draft(path, servers)
 }

@@ -26,6 +26,9 @@ func (b *builder) bind(n *node) {
 		l := &n.links[i]
 		where := fmt.Sprintf("step %q: input %q", n.Name, port.Name)
 		given[i].Type, given[i].Padding = b.join(where, *l)
+		if len(l.from) == 1 {
+			given[i].Summary = l.from[0].output().Summary
+		}
 		if !port.Type.Admits(given[i].Type) {
 			b.faults.Addf(l.at, "%s needs %s, but %s is %s", where, port.Type, l.from[0], given[i].Type)
 			given[i].Type = unknownType
@@ -36,10 +39,12 @@ func (b *builder) bind(n *node) {
 	}
 	b.bindLevels(n)
 	b.bindCondition(n)
+	summaries := b.askSummaries(n, given)
 	if n.Bind != nil && (!known || !b.bindOutputsOf(n, given)) {
 		b.forget(n)
 	}
 	for i, port := range n.Outputs {
+		n.Outputs[i].Summary = summaries[i]
 		if port.Padding != nil { // the prefix also tells apart two steps that call the same ensemble
 			n.Outputs[i].Padding = &Padding{port.Padding.Value, port.Padding.Mask, n.Name + "." + port.Padding.Source}
 		}

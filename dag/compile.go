@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -27,8 +26,8 @@ type Options struct {
 	Files Files
 	// Sections belong to the set from now on. They are closed if there is none.
 	Sections []Shared
-	// Lenient goes on without a step whose files are Unavailable, and warns. Such plans cannot be opened.
-	Lenient bool
+	// CheckOnly says that the plans will not be opened. A step whose files are Unavailable is then only a warning.
+	CheckOnly bool
 	// Previous, if not nil, is the set that this one will replace. What has not changed is shared with it, and not
 	// loaded again. It must not be opened meanwhile.
 	Previous *Set
@@ -36,7 +35,7 @@ type Options struct {
 
 // Compile checks the graphs, and reports all their faults at once. The set is nil unless all are warnings.
 func Compile(ctx context.Context, graphs []Graph, options Options) (*Set, Faults) {
-	c := &compiler{Options: options, graphs: map[string]*Graph{}, plans: map[string]*Plan{}}
+	c := &compiler{Options: options, graphs: map[string]*Graph{}, plans: map[string]*Plan{}, changes: map[described]change{}}
 	defer c.forget()
 	for i, g := range graphs {
 		for _, name := range append([]string{g.Name}, g.Aliases...) {
@@ -84,7 +83,7 @@ func (c *compiler) addSection(ctx context.Context, shared Shared) {
 		return
 	}
 	c.set.sections[shared.Kind] = c.set.hold(h)
-	if err := guarded(func() error { return shared.Check(ctx, h.files) }); err != nil {
+	if err := guarded(func() error { return shared.Section.Check(ctx, h.files) }); err != nil {
 		c.reportAt(shared.Kind, shared.At, shared.Keys, err)
 	}
 }
@@ -97,6 +96,8 @@ type compiler struct {
 	path   []string // the ensembles being compiled, outermost first
 	faults Faults
 	sites  []*Site
+	// changes keeps what is known of nested ensembles, each of which many steps may call.
+	changes map[described]change
 }
 
 func (c *compiler) plan(ctx context.Context, name string) (*Plan, error) {
@@ -113,7 +114,7 @@ func (c *compiler) plan(ctx context.Context, name string) (*Plan, error) {
 	c.path = append(c.path, name)
 	g := c.graphs[name]
 	title, earlier := cmp.Or(g.Title, g.Name), len(c.faults)
-	plan := &Plan{name: title, set: c.set, label: c.labelOf(title, ""), whole: g.Whole, meta: g.Meta}
+	plan := &Plan{name: title, set: c.set, label: c.labelOf(title, ""), whole: g.Whole, records: g.Records, model: g.Model}
 	b := &builder{compiler: c, graph: g, Plan: plan, steps: map[string]*node{}}
 	b.build(ctx)
 	c.path = c.path[:len(c.path)-1]
@@ -169,6 +170,9 @@ func (b *builder) build(ctx context.Context) {
 	for _, n := range b.nodes[1:] {
 		b.wire(n)
 	}
+	for _, n := range b.nodes[1:] {
+		b.wireAlong(n)
+	}
 	b.wireOutputs()
 	order := b.sort()
 	for _, n := range order {
@@ -180,72 +184,14 @@ func (b *builder) build(ctx context.Context) {
 	b.checkCaching()
 }
 
-func (b *builder) declareInputs() {
-	source := &node{}
-	source.reads, source.gives = source, source
-	if len(b.graph.Inputs) == 0 {
-		b.faults.Addf(b.graph.At, "ensemble %q has no inputs", b.name)
-	}
-	for _, in := range b.graph.Inputs {
-		b.checkName(in.At, "input", in.Name, portIndex(b.inputs, in.Name) >= 0)
-		b.inputs = append(b.inputs, Port{Name: in.Name, Type: in.Type, Optional: in.Optional || !in.Default.Absent()})
-		b.defaults = append(b.defaults, in.Default)
-	}
-	source.Outputs = b.inputs
-	b.nodes = []*node{source}
-}
-
-func (b *builder) checkName(at Position, what, name string, taken bool) {
-	switch {
-	case name == "" || strings.HasPrefix(name, "_") && !b.graph.Foreign:
-		b.faults.Addf(at, "%s name %q is not allowed: it must not be empty or start with _", what, name)
-	case what == "step" && strings.Contains(name, "."):
-		b.faults.Addf(at, "step name %q is not allowed: a dot parts a step from its output", name)
-	case taken:
-		b.faults.Addf(at, "there are two %ss named %q", what, name)
-	}
-}
-
-// declare learns a step's ports from its kind.
-func (b *builder) declare(ctx context.Context, step Node) {
-	n := &node{Node: step, id: len(b.nodes), blind: true, reads: b.nodes[0], gives: b.nodes[0]}
-	n.label, n.files, n.made = b.labelOf(b.name, step.Name), &ledger{Files: b.Files}, digest(step.Kind, step.Config)
-	b.nodes = append(b.nodes, n)
-	b.checkName(step.At, "step", step.Name, b.steps[step.Name] != nil)
-	if b.steps[step.Name] == nil {
-		b.steps[step.Name] = n
-	}
-	if step.Config == nil {
-		return
-	}
-	site := &Site{Files: n.files, Name: step.Name, Pure: step.Pure, Section: b.Plan.set.Section(step.Kind), compiler: b.compiler, step: n}
-	b.sites = append(b.sites, site)
-	for _, wire := range step.Wires {
-		site.Wired = append(site.Wired, wire.Name)
-	}
-	var signature Signature
-	err := guarded(func() (err error) {
-		signature, err = step.Config.Check(ctx, site)
-		return err
-	})
-	if later, ok := errors.AsType[laterError](err); ok {
-		n.pending, b.Plan.set.awaited = later, append(b.Plan.set.awaited, later.known)
-	}
-	if err != nil {
-		b.report(n, err)
-		return
-	}
-	n.Signature, n.blind = signature, false
-	n.Outputs = slices.Clone(n.Outputs)
-}
-
 // report adds the faults in an error of a step's Check or Bind.
 func (b *builder) report(n *node, err error) {
 	b.reportAt(fmt.Sprintf("step %q", n.Name), n.At, n.Keys, err)
 }
 
 func (c *compiler) reportAt(where string, at Position, keys map[string]Position, err error) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { // only an outer join is a list of faults
+	// Only an outer errors.Join is a list of faults. An error that wraps several in words of its own is one.
+	if joined, ok := err.(interface{ Unwrap() []error }); ok && fmt.Sprint(errors.Join(joined.Unwrap()...)) == err.Error() {
 		for _, err := range joined.Unwrap() {
 			c.reportAt(where, at, keys, err)
 		}
@@ -255,7 +201,7 @@ func (c *compiler) reportAt(where string, at Position, keys map[string]Position,
 	if keyed, ok := errors.AsType[keyError](err); ok {
 		fault.At = cmp.Or(keys[keyed.key], at)
 	}
-	if _, later := errors.AsType[laterError](err); later || c.Lenient && CodeOf(err) == Unavailable {
+	if _, later := errors.AsType[laterError](err); later || c.CheckOnly && CodeOf(err) == Unavailable {
 		fault.Warning, fault.Message = true, fault.Message+"; so its inputs and outputs were not checked"
 	}
 	c.faults = append(c.faults, fault)
@@ -263,56 +209,4 @@ func (c *compiler) reportAt(where string, at Position, keys map[string]Position,
 
 func (n *node) position(key string) Position { return cmp.Or(n.Keys[key], n.At) }
 
-// summarize derives what the request path needs to know of the whole plan.
-func (b *builder) summarize() {
-	b.sliceRows = sliceRowsPerCore * max(2, runtime.GOMAXPROCS(0))
-	// Also a step that looks unused: once its outputs are known, a later step may take one of them by name.
-	for _, n := range b.nodes {
-		if n.pending != nil {
-			b.pending, b.halted = cmp.Or(b.pending, n.blame(n.pending)), b.halted || !b.canStandIn(n)
-		}
-		for _, used := range n.uses {
-			b.pending, b.halted = cmp.Or(b.pending, used.pending), b.halted || used.pending != nil
-		}
-	}
-	for _, n := range b.order {
-		if n.Pure != nil {
-			n.Impure = !*n.Pure
-		}
-		b.traits.absorb(n.Signature)
-		b.together = b.together || n.Flow == AcrossRows
-		b.planRelay(n)
-	}
-	b.traits.Parameters = slices.Compact(slices.Sorted(slices.Values(b.traits.Parameters)))
-	wanted := make([]bool, len(b.outputs))
-	for i, port := range b.outputs {
-		wanted[i] = !port.Hidden
-	}
-	b.usual = b.demand(wanted)
-}
-
-// absorb gives a plan's signature the traits of one of its steps.
-func (s *Signature) absorb(step Signature) {
-	s.Impure, s.CallsAny = s.Impure || step.Impure, s.CallsAny || step.CallsAny
-	s.Streams, s.Responses = s.Streams || step.Streams, s.Responses || step.Responses
-	s.Parameters, s.AnyParameters = append(s.Parameters, step.Parameters...), s.AnyParameters || step.AnyParameters
-	if earlier := s.Samples; step.Samples != nil {
-		s.Samples = func(parameters map[string]any) bool {
-			return step.Samples(parameters) || earlier != nil && earlier(parameters)
-		}
-	}
-}
-
-// canStandIn reports whether the plan can run with a step that fails every row in place of one that was put off.
-// It can if nothing needs that step's types: only the ensemble's outputs read it, and it has no fallback values.
-func (b *builder) canStandIn(n *node) bool {
-	reads := func(other *node) bool { return slices.Contains(other.after, n) }
-	return slices.Contains(b.order, n) && len(n.Fallback) == 0 && !slices.ContainsFunc(b.nodes, reads)
-}
-
 var unknownType = tensor.AnyShape(tensor.Any)
-
-func guarded(f func() error) (err error) {
-	defer Recover(&err)
-	return f()
-}

@@ -1,6 +1,8 @@
 package dag_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -128,5 +130,23 @@ func TestEnsembleKind(t *testing.T) {
 		Config: "default: e\n" + config("x: int64", "o: a.o, t: a.t", "name: a, kind: ensemble, ensemble: f") +
 			"  f: {inputs: {x: int64}, steps: [{name: b, kind: add, n: 1, fail_on: 13}], outputs: {o: b.x, t: b.text}}",
 		Rows: []dagtest.Example{{In: `{"x": 1}`, Out: `{"o": 2, "t": "2"}`}, {In: `{"x": 13}`, Err: `step "a": step "b": unlucky`}},
-	}, dag.Ensemble, l.kinds()...)
+	}, dag.EnsembleKind, l.kinds()...)
+}
+
+// refusing is a config whose Check fails.
+type refusing struct{ err error }
+
+func (r *refusing) Check(context.Context, *dag.Site) (dag.Signature, error) {
+	return dag.Signature{}, r.err
+}
+
+func TestOnlyAJoinIsSeveralFaults(t *testing.T) {
+	a, b := errors.New("no file"), errors.New("no server")
+	err := errors.Join(fmt.Errorf("neither source works: %w, and %w", a, b), a)
+	kind := dag.Kind{Name: "refuse", New: func() dag.Config { return &refusing{err} }}
+	_, err = dagtest.Load(t, config("x: int64", "o: a.x", "name: a, kind: refuse"), kind)
+	want := "test.yaml:6: step \"a\": neither source works: no file, and no server\ntest.yaml:6: step \"a\": no file"
+	if fmt.Sprint(err) != want {
+		t.Errorf("got:\n%v\nwant:\n%s", err, want)
+	}
 }

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// Ensemble is the kind that runs another ensemble of the same config.
-var Ensemble = Kind{
+// EnsembleKind is the kind that runs another ensemble of the same config.
+var EnsembleKind = Kind{
 	Name: "ensemble",
 	Doc: "Runs another ensemble of the same file. Its inputs and outputs are that ensemble's. " +
 		"However many steps use an ensemble, its models are loaded once and batch the rows of all of them.",

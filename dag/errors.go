@@ -24,11 +24,12 @@ const (
 	Canceled                    // the caller left
 	Unauthenticated             // the caller has not shown who it is
 	Forbidden                   // the caller lacks the right
+	Unsupported                 // the protocol has it, and tutti does not
 )
 
 // String returns the code as metrics and spans have it.
 func (c Code) String() string {
-	return [...]string{"internal", "invalid", "not_found", "too_large", "overloaded", "unavailable", "timeout", "canceled", "unauthenticated", "forbidden"}[c]
+	return [...]string{"internal", "invalid", "not_found", "too_large", "overloaded", "unavailable", "timeout", "canceled", "unauthenticated", "forbidden", "unsupported"}[c]
 }
 
 type codedError struct {
@@ -98,4 +99,9 @@ func Recover(err *error) {
 	}
 	slog.Error("a step panicked", "cause", cause, "stack", string(debug.Stack()))
 	*err = Errorf(Internal, "it panicked, which is a bug: the server's log has the stack")
+}
+
+func guarded(f func() error) (err error) {
+	defer Recover(&err)
+	return f()
 }

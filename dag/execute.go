@@ -1,6 +1,7 @@
 package dag
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ type call struct {
 	Request
 	level      *node
 	from, size int
+	turn       *turn // among the slices of its level's pieces
 	// origins has, for each row of the request, its place in the span. It is nil while no row has been left out.
 	origins []int
 }
@@ -49,7 +51,9 @@ func (r *run) execute(ctx context.Context, n *node) (err error) {
 }
 
 func (r *run) executeSpan(ctx context.Context, n *node, c *call) (err error) {
-	if err := ctx.Err(); err != nil {
+	// What is done to the world, or sent to the caller, could not be taken back if the slice before were to fail.
+	seen := n.Impure || n.Responses || n.Streams && r.req.Emit != nil
+	if err := cmp.Or(r.turn.enter(ctx, n, seen), c.turn.enter(ctx, n, seen), ctx.Err()); err != nil {
 		return fmt.Errorf("before step %q: %w", n.Name, err)
 	}
 	c.Request = r.request(n)
@@ -61,6 +65,12 @@ func (r *run) executeSpan(ctx context.Context, n *node, c *call) (err error) {
 	var rows []Row
 	if len(c.Rows) > 0 {
 		if rows, err = r.invoke(ctx, n, c); err != nil {
+			return err
+		}
+	}
+	// The slices of pieces share their rows' errors and notes, so they give those in order.
+	if c.turn != nil && (refused != nil || slices.ContainsFunc(rows, func(row Row) bool { return row.Err != nil || row.Notes != nil })) {
+		if err := c.turn.lead(ctx); err != nil {
 			return err
 		}
 	}
@@ -133,10 +143,10 @@ func (r *run) store(n *node, c *call, rows []Row, refused map[int]error) {
 	switch step := &r.steps[n.id]; {
 	case n.Flow == FanOut:
 		r.storePieces(n, c, rows)
-	case c.from == 0:
+	case c.turn == nil:
 		step.rows = rows
 	default:
-		step.rows = append(step.rows, rows...)
+		copy(step.rows[c.from:], rows)
 	}
 }
 

@@ -1,12 +1,14 @@
 package dag
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"hash"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -15,8 +17,8 @@ import (
 // the answers of an older tutti are misses.
 const revision = 1
 
-// digest returns a hash of some values. Of a struct it covers the fields that are exported or embedded, and what its
-// Unwrap returns.
+// digest returns a hash of some values. Of a struct it covers what its Unwrap returns, and the fields that are exported
+// or embedded, by their keys. Those that are zero are left out, so a later release can add one and keep its cached answers.
 func digest(values ...any) [32]byte { return describer{}.digest(values...) }
 
 type describer struct {
@@ -80,7 +82,7 @@ func (d describer) describeStruct(v reflect.Value) {
 	}
 	d.put("{")
 	for field, value := range v.Fields() {
-		if !field.IsExported() && !field.Anonymous {
+		if !field.IsExported() && !field.Anonymous || value.IsZero() {
 			continue
 		}
 		if d.file != nil && field.Tag.Get("file") != "" {
@@ -89,7 +91,9 @@ func (d describer) describeStruct(v reflect.Value) {
 				value = reflect.ValueOf(d.file(path))
 			}
 		}
-		d.put("%s=", field.Name)
+		if key, _, _ := strings.Cut(field.Tag.Get("key"), ","); !field.Anonymous {
+			d.put("%s=", cmp.Or(key, field.Name))
+		}
 		d.describe(value)
 	}
 	d.put("}")

@@ -22,10 +22,15 @@ type Graph struct {
 	Expose bool
 	// Cache keeps the answers of the whole ensemble.
 	Cache bool
+
+	// The rest is for the formats of other servers. A graph of your own leaves it zero.
+
 	// Whole says that callers send no row axis: a request is one row, of whole tensors.
 	Whole bool
-	// Meta is the reader's own, for a door that knows its format.
-	Meta any
+	// Records says that its one input and its one output are Konduit's records, which callers send as Data JSON.
+	Records bool
+	// Model is the *configs.Model of a Triton repository that the graph stands for, or else nil.
+	Model any
 	// Title, if not empty, is the plan's name, where Name and Aliases only serve to find it.
 	Title   string
 	Aliases []string
@@ -82,7 +87,8 @@ type Wire struct {
 
 // Shared is a decoded Section, with its place in the config.
 type Shared struct {
-	Section
+	Section Section
+	// Kind names the kind whose steps share it.
 	Kind string
 	At   Position
 	// Keys has the position of each of its keys.

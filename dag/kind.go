@@ -3,8 +3,6 @@ package dag
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 
 	"github.com/tutti-gateway/tutti/internal/suggest"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -89,11 +87,19 @@ type Signature struct {
 	AnyParameters bool
 	// Samples, if not nil, reports whether a request's parameters leave the answer to chance. That is never cached.
 	Samples func(parameters map[string]any) bool
+	// Unpacks, if not nil, is shown the inputs of a plan that has the step, and returns the bytes that it would make
+	// of one that is small for what it holds, such as an image's file, or else 0. Fewer such rows then run together.
+	Unpacks func(value tensor.Tensor) int
 	// CallsAny says that the step may run any of Request.Siblings.
 	CallsAny bool
 	// Salt stands for whatever shapes the step, beyond the exported fields of its config and the files that it got
 	// from its Site. Those three key its cached answers, and decide whether a reload keeps the open step.
 	Salt string
+	// Needs, if it has a Mode, says that a summary of one input would do. Bind learns from that port whether it gets one.
+	Needs Summary
+	// Summarize, if not nil, is asked before Bind to give only a summary in place of an output, and reports whether it
+	// will. A step that wraps another under other ports passes on neither this nor Needs.
+	Summarize func(Summary) bool
 	// Bind, if not nil, is given the input ports with the types of what is wired to them, which the declared ones
 	// admit. It returns the output ports with their exact types. An unwired optional input has an unknown type.
 	// Bind is called once before Open, but not at all where a check must go on without knowing an input.
@@ -125,6 +131,9 @@ type Port struct {
 	// Name is also how an input is wired by default: to the nearest earlier tensor of that name or, failing
 	// that, to the tensor that it spells as STEP.OUTPUT.
 	Name string
+	// Along, on an input, names another input that this one describes. It is then wired by default to the output of its
+	// name that is nearest among the steps which that input is made from, and never to one on another branch.
+	Along string
 	// Type describes one row. A plan gives a step no value that its input's type does not hold.
 	Type tensor.Type
 	// Optional lets an input be unwired, or absent in a row.
@@ -133,6 +142,8 @@ type Port struct {
 	Hidden bool
 	// Padding, on an output, says how its first axis may be lengthened to batch it with other rows.
 	Padding *Padding
+	// Summary is filled in by Compile. It is the mode of the Summary that stands for the tensor, if one does.
+	Summary string
 }
 
 // Padding marks a tensor that has an element for each token.
@@ -140,80 +151,8 @@ type Padding struct {
 	// Value fills the added positions.
 	Value int64
 	// Mask marks the attention mask. Only a model that is given it may be given padded rows.
+	// It has a one for each token, and then only zeros.
 	Mask bool
 	// Source is filled in by Compile, and is the same for the tensors of one step.
 	Source string
-}
-
-// Files finds the files that a config names. An error with the code Unavailable means that one cannot be had now.
-type Files interface {
-	// Path returns the local path of a file or a local folder, after downloading the file if need be.
-	// The error is fs.ErrNotExist if there is none.
-	Path(ctx context.Context, ref string) (string, error)
-	// Peek opens a large file, to read a little of it.
-	Peek(ctx context.Context, ref string) (*io.SectionReader, io.Closer, error)
-	// Evict removes a downloaded file that has been damaged since, and reports whether it did.
-	Evict(ref string) (bool, error)
-}
-
-// Discard evicts the damaged ones among some downloads, and says so after the error that they caused.
-func Discard(files Files, cause error, refs ...string) error {
-	for _, ref := range refs {
-		if removed, _ := files.Evict(ref); removed { // if that fails too, the cause is still what the user needs
-			cause = fmt.Errorf("%w; the cached copy of %s was damaged and is now removed, so try again", cause, ref)
-		}
-	}
-	return cause
-}
-
-// Site is a step's view of the config around it. A step gets each file that it reads from here, and not through
-// the path of a folder, so that a change in the file is noticed.
-type Site struct {
-	Files
-	// Name is the step's.
-	Name string
-	// Wired lists the keys of the step's inputs, for a kind that takes whatever it is given.
-	Wired []string
-	// Pure is the step's key of that name, or nil if it is left out.
-	Pure *bool
-	// Section is that of the step's kind, if it has one.
-	Section Section
-
-	compiler *compiler
-	step     *node
-}
-
-// Ensemble returns the plan of another ensemble, for Check to call. It is opened before this step is.
-func (s *Site) Ensemble(ctx context.Context, name string) (*Plan, error) {
-	plan, err := s.compiler.plan(ctx, name)
-	if err == nil {
-		s.step.uses = append(s.step.uses, plan)
-	}
-	return plan, err
-}
-
-type laterError struct {
-	error
-	known <-chan struct{}
-}
-
-func (e laterError) Unwrap() error { return e.error }
-
-// Later returns the error of a Check that cannot learn its signature yet, because a server is away.
-// The config still loads. The ensembles that need the step are pending, and refuse rows with err, so that
-// must be fit for a caller to read. Closing known says that compiling the config again is worth a try.
-func Later(err error, known <-chan struct{}) error {
-	return laterError{Errorf(Unavailable, "%w", err), known}
-}
-
-type keyError struct {
-	error
-	key string
-}
-
-func (e keyError) Unwrap() error { return e.error }
-
-// KeyErrorf returns an error of Check or Bind that is reported at the line of one of the step's keys.
-func KeyErrorf(key, format string, args ...any) error {
-	return keyError{fmt.Errorf(key+": "+format, args...), key}
 }

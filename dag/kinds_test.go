@@ -43,7 +43,7 @@ type addConfig struct {
 func (l *lab) kinds() []dag.Kind {
 	l.seen = map[string][]int64{}
 	add := dag.Kind{Name: "add", Doc: "Adds.", New: func() dag.Config { return &addConfig{lab: l, FailOn: -1} }}
-	return []dag.Kind{add, dag.Ensemble, pieces.Split, pieces.Gather}
+	return []dag.Kind{add, dag.EnsembleKind, pieces.SplitKind, pieces.GatherKind}
 }
 
 func (c *addConfig) Check(_ context.Context, site *dag.Site) (dag.Signature, error) {

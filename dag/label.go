@@ -33,8 +33,9 @@ type Label struct {
 	add          []metric.AddOption
 	hits, misses []metric.AddOption
 
-	mu     sync.Mutex // and not atomics, since readers divide one total by another
-	totals Totals
+	mu      sync.Mutex // and not atomics, since readers divide one total by another
+	totals  Totals
+	display Display
 }
 
 // Totals are what a step has done since the process started.

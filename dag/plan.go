@@ -2,6 +2,7 @@ package dag
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/tutti-gateway/tutti/internal/formula"
 	"github.com/tutti-gateway/tutti/internal/suggest"
@@ -22,7 +23,8 @@ type Plan struct {
 	set       *Set
 	label     *Label
 	whole     bool
-	meta      any
+	records   bool
+	model     any
 	cache     bool
 	caches    bool     // it or something in it
 	cached    Step     // the plan behind its cache
@@ -122,11 +124,15 @@ func (p *Plan) Responses() bool { return p.traits.Responses }
 // Caches reports whether the plan, or anything that it runs, has a cache.
 func (p *Plan) Caches() bool { return p.caches }
 
-// Whole returns that of the plan's Graph.
+// Whole reports whether a request is one row of whole tensors, with the batch axis inside, as Triton's models take them.
 func (p *Plan) Whole() bool { return p.whole }
 
-// Meta returns that of the plan's Graph.
-func (p *Plan) Meta() any { return p.meta }
+// Records reports whether the plan is a pipeline of Konduit Serving. Its input and its output then have a form of
+// tutti's own, which is not promised: call it through a door.
+func (p *Plan) Records() bool { return p.records }
+
+// Model returns the *configs.Model of a Triton repository that the plan serves, or else nil.
+func (p *Plan) Model() any { return p.model }
 
 // Label returns the plan's own, which counts what its cache does.
 func (p *Plan) Label() *Label { return p.label }
@@ -156,6 +162,8 @@ func (p *Plan) Want(names []string) ([]bool, error) {
 	wanted := make([]bool, len(p.outputs))
 	for _, name := range names {
 		switch i := portIndex(p.outputs, name); {
+		case i < 0 && strings.Contains(name, ".") && !slices.ContainsFunc(p.outputs, func(out Port) bool { return out.Hidden }):
+			return nil, Errorf(Invalid, "%s (a step's output needs expose: true on the ensemble)", suggest.Unknown("output", name, portNames(p.outputs)))
 		case i < 0:
 			return nil, Errorf(Invalid, "%s", suggest.Unknown("output", name, portNames(p.outputs)))
 		case wanted[i]:
@@ -165,52 +173,6 @@ func (p *Plan) Want(names []string) ([]bool, error) {
 		}
 	}
 	return wanted, nil
-}
-
-// Edge is one tensor on its way to a step or to an output of the ensemble.
-type Edge struct {
-	// From and To are steps. An empty one is the ensemble itself: its inputs, or its outputs.
-	From, To string
-	// Output is the port of From, and Input that of To. A tensor that a condition reads has the input "when".
-	Output, Input string
-	Type          tensor.Type
-}
-
-// StepInfo describes a compiled step.
-type StepInfo struct {
-	Name, Kind, When string
-	Outputs          []Port
-	// PiecesOf names the step whose pieces the outputs belong to, if they are not per row.
-	PiecesOf string
-	Cached   bool
-	Label    *Label
-	// Uses has the plans that the step runs.
-	Uses []*Plan
-}
-
-// Describe returns the steps that can run, each after those that it reads, and the tensors between them.
-func (p *Plan) Describe() (steps []StepInfo, edges []Edge) {
-	add := func(l link, to, input string) {
-		for _, s := range l.from {
-			edges = append(edges, Edge{From: s.node.Name, To: to, Output: s.output().Name, Input: input, Type: s.output().Type})
-		}
-	}
-	for _, n := range p.order {
-		outputs := slices.DeleteFunc(slices.Clone(n.Outputs), func(port Port) bool { return port.Hidden })
-		steps = append(steps, StepInfo{Name: n.Name, Kind: n.Kind, When: n.When, Outputs: outputs, PiecesOf: n.gives.Name, Cached: n.Cache, Label: n.label, Uses: n.uses})
-		for i, l := range n.links {
-			add(l, n.Name, n.Inputs[i].Name)
-		}
-		for _, l := range n.tests {
-			add(l, n.Name, "when")
-		}
-	}
-	for i, l := range p.links {
-		if !p.outputs[i].Hidden {
-			add(l, "", p.outputs[i].Name)
-		}
-	}
-	return steps, edges
 }
 
 func portIndex(ports []Port, name string) int {

@@ -2,6 +2,7 @@ package dag
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/tutti-gateway/tutti/internal/formula"
@@ -94,6 +95,9 @@ func (r *run) readPieces(n *node, row int, next *int, out *Row) (bool, error) {
 		if keep {
 			out.Pieces = append(out.Pieces, piece.Values)
 		}
+	}
+	if all := *next - first; n.when == nil && len(out.Pieces) < all {
+		out.Notes = []Note{{Kind: Truncated, Message: fmt.Sprintf("%d of %d pieces have no value, and are left out", all-len(out.Pieces), all)}}
 	}
 	return true, nil
 }

@@ -14,6 +14,9 @@ import (
 // sliceBytes bounds the input of one slice, for rows so long that a few of them make much work.
 const sliceBytes = 1 << 20
 
+// sliceUnpackedBytes bounds what that input unpacks to.
+const sliceUnpackedBytes = 128 << 20
+
 // Run implements Step. Each step starts when the steps that it reads have ended, and only if a wanted output needs
 // it. Unless the request is Partial, the first row that fails ends the run with a *RowError.
 func (p *Plan) Run(ctx context.Context, req *Request) ([]Row, error) {
@@ -42,13 +45,17 @@ func (p *Plan) compute(ctx context.Context, req *Request) ([]Row, error) {
 		d = p.demand(req.Outputs)
 	}
 	out := NewRows(len(req.Rows), len(p.outputs))
-	for from := 0; from < len(out); {
-		to := from + p.slice(req.Rows[from:])
-		r := &run{plan: p, demand: d, req: req, first: from, out: out[from:to], steps: make([]result, len(p.nodes))}
-		if err := r.all(ctx, req.Rows[from:to]); err != nil {
-			return nil, err
-		}
-		from = to
+	var err error
+	if p.slice(req.Rows) < len(out) {
+		count := func(from int) int { return p.slice(req.Rows[from:]) }
+		err = inTurns(ctx, p.order, len(out), count, func(ctx context.Context, t *turn, from, to int) error {
+			return p.newRun(d, req, t, from, out[from:to]).all(ctx, req.Rows[from:to])
+		})
+	} else if len(out) > 0 {
+		err = p.newRun(d, req, nil, 0, out).all(ctx, req.Rows)
+	}
+	if err != nil {
+		return nil, err
 	}
 	return out, nil
 }
@@ -58,10 +65,12 @@ func (p *Plan) slice(rows []Row) int {
 	if p.together || len(rows) == 1 {
 		return len(rows)
 	}
-	count, size := 0, 0
-	for ; count < min(len(rows), p.sliceRows) && size < sliceBytes; count++ {
+	count, size, unpacked := 0, 0, 0
+	for ; count < min(len(rows), p.sliceRows) && size < sliceBytes && unpacked < sliceUnpackedBytes; count++ {
 		for _, value := range rows[count].Values {
-			size += value.Size()
+			if size += value.Size(); p.traits.Unpacks != nil {
+				unpacked += p.traits.Unpacks(value)
+			}
 		}
 	}
 	return count
@@ -72,6 +81,7 @@ type run struct {
 	plan   *Plan
 	demand *demand
 	req    *Request
+	turn   *turn
 	first  int      // the index in the request of the slice's first row
 	steps  []result // by node id; each is written by its step, before those that read it start
 
@@ -81,6 +91,10 @@ type run struct {
 	mu  sync.Mutex
 	out []Row // Err and Notes are guarded
 	err error
+}
+
+func (p *Plan) newRun(d *demand, req *Request, t *turn, first int, out []Row) *run {
+	return &run{plan: p, demand: d, req: req, turn: t, first: first, out: out, steps: make([]result, len(p.nodes))}
 }
 
 type result struct {
@@ -152,6 +166,7 @@ func (r *run) follow(ctx context.Context, n *node) {
 			r.abort(err)
 			return
 		}
+		r.turn.pass(n)
 		// Every reader is told before any starts, so that the first to start sees what the others still wait for.
 		ready := make([]*node, 0, 4)
 		for _, reader := range r.demand.steps[n.id].readers {

@@ -136,8 +136,11 @@ func TestDefaultsAreReadAsTheirTypeNeeds(t *testing.T) {
 
 func TestManyPiecesAreSliced(t *testing.T) {
 	var order []string
+	var mu sync.Mutex
 	record := func(name string) func(context.Context, *dag.Request) error {
 		return func(_ context.Context, req *dag.Request) error {
+			mu.Lock()
+			defer mu.Unlock()
 			if order = append(order, name); len(req.Rows) > 64*max(2, runtime.GOMAXPROCS(0)) {
 				return fmt.Errorf("%d pieces at once", len(req.Rows))
 			}
@@ -164,8 +167,11 @@ func TestManyPiecesAreSliced(t *testing.T) {
 			t.Errorf("got %v with %v", row.Values[0].Int64s()[:9], row.Notes)
 		}
 	}
-	if !slices.Equal(order[:4], []string{"a", "b", "a", "b"}) {
-		t.Errorf("a slice must go all the way before the next starts: %v", order)
+	ahead := 0
+	for _, name := range order {
+		if ahead += map[string]int{"a": 1, "b": -1}[name]; ahead > 2 {
+			t.Fatalf("a slice must go all the way before the next but one starts: %v", order)
+		}
 	}
 }
 
@@ -194,7 +200,8 @@ func TestFanOutAndGather(t *testing.T) {
 		"name: a, kind: add, fail_on: 13, when: cells.x != 0",
 		"name: inner, kind: gather, mode: max, inputs: {x: a.x}", "name: outer, kind: gather, inputs: {x: inner.x}")+"    expose: true")
 	dagtest.Expect(t, plan, `{"grid": [[[1,2],[0,0],[4,3]], [], [[9]], [[5]]], "y": [10, 10, 0, 20]}`,
-		`{"o": [[12, 14], [], null, [25]], "n": [2, 0, null, 1]}`)
+		`{"o": [[12, 14], [], null, [25]], "n": [2, 0, null, 1],
+		"_rows": [{"row": 0, "step": "outer", "note": "truncated", "message": "1 of 3 pieces have no value, and are left out"}]}`)
 	l.expectSeen(t, "a", "[1 2 4 3 5]")
 	dagtest.Expect(t, plan, `{"grid": [[1,0]], "y": 1, "_outputs": ["a.text", "o"]}`, `{"a.text": ["2", null], "o": [2]}`)
 	_, err := dagtest.Ask(t, plan, `{"grid": [[[1]], [[2,13]]], "y": 1}`)
@@ -211,7 +218,7 @@ func TestIntermediateTensorsNeedExpose(t *testing.T) {
 	file := config("x: int64", "o: b.x", "name: a, kind: add, n: 1", "name: b, kind: add, n: 1")
 	const request = `{"x": 1, "_outputs": ["a.x"]}`
 	_, err := dagtest.Ask(t, new(lab).open(t, file), request)
-	dagtest.ExpectError(t, err, `unknown output "a.x"`)
+	dagtest.ExpectError(t, err, `unknown output "a.x"`, "needs expose: true")
 	plan := new(lab).open(t, file+"    expose: true")
 	dagtest.Expect(t, plan, request, `{"a.x": 2}`)
 	dagtest.Expect(t, plan, `{"x": 1}`, `{"o": 3}`)

@@ -12,14 +12,19 @@ import (
 func (r *run) executeInSlices(ctx context.Context, head *node, size int) error {
 	chain := r.chainFrom(head)
 	kept := r.readBeyond(chain)
-	for from := 0; from < size; from += r.plan.sliceRows {
+	for _, n := range chain {
+		r.steps[n.id].rows, r.steps[n.id].done = make([]Row, size), true
+	}
+	count := func(from int) int { return min(r.plan.sliceRows, size-from) }
+	return inTurns(ctx, chain, size, count, func(ctx context.Context, t *turn, from, to int) error {
 		for _, n := range chain {
-			if err := r.executeSpan(ctx, n, &call{level: n.reads, from: from, size: min(r.plan.sliceRows, size-from)}); err != nil {
+			if err := r.executeSpan(ctx, n, &call{level: n.reads, from: from, size: to - from, turn: t}); err != nil {
 				return err
 			}
+			t.pass(n)
 		}
 		for _, n := range chain {
-			for _, row := range r.steps[n.id].rows[from:] {
+			for _, row := range r.steps[n.id].rows[from:to] {
 				for port := range row.Values {
 					if row.Err == nil && !kept[slot{n, port}] { // a failed row shares the step's fallback
 						row.Values[port] = tensor.Tensor{}
@@ -27,11 +32,8 @@ func (r *run) executeInSlices(ctx context.Context, head *node, size int) error {
 				}
 			}
 		}
-	}
-	for _, n := range chain {
-		r.steps[n.id].done = true
-	}
-	return nil
+		return nil
+	})
 }
 
 // chainFrom returns a step and, in order, those on the same pieces that wait for nothing but it and each other.

@@ -29,9 +29,11 @@ type Row struct {
 	Pieces [][]tensor.Tensor
 	// Err says why this row has no answer.
 	Err error
-	// Notes tell the caller what was done to this row.
+	// Notes tell the caller what was done to this row. A Gather step is given one, which it may pass on, if pieces
+	// were left out that no condition of its own chose against.
 	Notes []Note
-	// JSON, if not nil, appends any tensor as JSON, and is quick for those that a cache has written before.
+	// JSON, if not nil, appends any tensor as JSON, and is quick for those that it has written before. The cache sets
+	// it for the doors, and a step leaves it nil.
 	JSON func(dst []byte, value tensor.Tensor) []byte
 }
 

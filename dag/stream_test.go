@@ -109,7 +109,7 @@ func streaming(t *testing.T, outputs string, steps ...string) *dag.Plan {
 default: e`,
 		dag.Kind{Name: "speak", New: func() dag.Config { return &speak{} }},
 		dag.Kind{Name: "upper", New: func() dag.Config { return &upper{} }},
-		dag.Ensemble, pieces.Split, pieces.Gather)
+		dag.EnsembleKind, pieces.SplitKind, pieces.GatherKind)
 }
 
 // events streams a request, and returns its pieces as /predict would send them, less their quotes.

@@ -28,7 +28,7 @@ func (b *builder) wire(n *node) {
 		n.links[port], named[port] = b.link(where, wire), true
 	}
 	for i, port := range n.Inputs {
-		if named[i] {
+		if named[i] || port.Along != "" {
 			continue
 		}
 		if found, ok := b.nearest(n, port); ok {
@@ -39,7 +39,12 @@ func (b *builder) wire(n *node) {
 		}
 	}
 	b.wireCondition(n, where)
-	for _, l := range slices.Concat(n.links, n.tests) {
+	n.follow(slices.Concat(n.links, n.tests)...)
+}
+
+// follow has a step run after those that some links come from.
+func (n *node) follow(links ...link) {
+	for _, l := range links {
 		for _, s := range l.from {
 			if s.node.id != 0 && !slices.Contains(n.after, s.node) {
 				n.after = append(n.after, s.node)

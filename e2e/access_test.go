@@ -2,7 +2,9 @@ package e2e_test
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -196,6 +198,27 @@ func TestAccessIsTheSameThroughEveryDoor(t *testing.T) {
 	})
 	if strings.Contains(s.log(), "0123456789abcdef") {
 		t.Errorf("a key is in the log:\n%s", s.log())
+	}
+}
+
+func TestAccessIsTheSameThroughKonduitsDoors(t *testing.T) {
+	site := filepath.Dir(testenv.File(t, "index.html", "hello"))
+	s := serve(t, "-c", fmt.Sprintf("{staticContentRoot: %q, pipeline: {steps: []}}", site), "--access", testenv.File(t, "access.yaml", accessFile))
+	s.ask(t, "POST", "/predict", "{}", "Authorization", bearer("slow")) // which spends its one request
+	for _, c := range []struct {
+		key          string
+		want, static int
+		code         codes.Code
+	}{
+		{"", 401, 401, codes.Unauthenticated}, {"wrong", 401, 401, codes.Unauthenticated}, {"team", 403, 403, codes.PermissionDenied},
+		{"root", 200, 200, codes.OK}, {"slow", 429, 200, codes.ResourceExhausted},
+	} {
+		got := s.ask(t, "POST", "/predict", "{}", "Content-Type", "application/json", "Authorization", bearer(c.key))
+		static := s.ask(t, "GET", "/static-content", "", "Authorization", bearer(c.key))
+		_, err := callKonduit(metadata.AppendToOutgoingContext(t.Context(), "authorization", bearer(c.key)), s.grpc, nil)
+		if got.status != c.want || static.status != c.static || status.Code(err) != c.code {
+			t.Errorf("key %q got %d from /predict, %d for static content and %v over gRPC", c.key, got.status, static.status, err)
+		}
 	}
 }
 

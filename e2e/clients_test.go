@@ -23,12 +23,7 @@ const clientsConfig = `
 version: 1
 default: embed
 ensembles:
-  embed:
-    inputs: {text: string}
-    steps:
-      - {name: tokens, kind: tokenize, tokenizer: "` + minilm + `tokenizer.json", max_length: 256}
-      - {name: encoder, kind: onnx, model: "` + minilm + `onnx/model.onnx"}
-      - {name: vector, kind: pool, mode: mean, normalize: true}
+  embed:` + embedder + `
     outputs: {embedding: vector.embedding, ids: tokens.input_ids}
   pairs:
     inputs: {query: string, text: string}

@@ -13,6 +13,7 @@ import (
 
 	"google.golang.org/grpc/status"
 
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -89,7 +90,7 @@ func spellResponse(r *kserve.Response, err error) string {
 	}
 	parts := []string{}
 	for _, out := range r.Outputs {
-		parts = append(parts, fmt.Sprintf("%s %s%v %t %q", out.Name, kserve.Datatype(out.Value.DType()), out.Value.Shape(), out.Binary, kserve.Raw(out.Value)))
+		parts = append(parts, fmt.Sprintf("%s %s%v %t %q", out.Name, kserve.Datatype(out.Value.DType()), out.Value.Shape(), out.Binary, v2codec.Raw(out.Value)))
 	}
 	slices.Sort(parts)
 	return fmt.Sprint(r.Model, " ", r.Version, " ", r.ID, " final=", r.Parameters[kserve.FinalResponse], " ", parts)
@@ -103,7 +104,7 @@ func (r rival) overHTTP(t *testing.T, request kserve.Request, binary bool) strin
 	for i := range request.Outputs {
 		request.Outputs[i].Binary = request.Outputs[i].Binary || binary
 	}
-	body, err := request.Body()
+	body, err := v2codec.RequestBody(&request)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -122,11 +123,11 @@ func (r rival) overHTTP(t *testing.T, request kserve.Request, binary bool) strin
 	if got.StatusCode != http.StatusOK {
 		return got.Status
 	}
-	return spellResponse(kserve.ReadResponse(got, 0, nil))
+	return spellResponse(v2codec.ReadResponse(got, 0, nil))
 }
 
 func v2Message(t *testing.T, request kserve.Request) *pb.ModelInferRequest {
-	message, err := request.Proto()
+	message, err := v2codec.RequestProto(&request)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -138,7 +139,7 @@ func (r rival) overGRPC(t *testing.T, request kserve.Request) string {
 	if err != nil {
 		return status.Code(err).String()
 	}
-	return spellResponse(kserve.ResponseFromProto(got, 0, nil))
+	return spellResponse(v2codec.ResponseFromProto(got, 0, nil))
 }
 
 // overStream returns a line for each response to a request that has a stream to itself.
@@ -152,7 +153,7 @@ func (r rival) overStream(t *testing.T, request kserve.Request) (lines string) {
 		if got, err = stream.Recv(); got.GetErrorMessage() != "" {
 			lines += "\nerror"
 		} else if err == nil {
-			lines += "\n" + spellResponse(kserve.ResponseFromProto(got.GetInferResponse(), 0, nil))
+			lines += "\n" + spellResponse(v2codec.ResponseFromProto(got.GetInferResponse(), 0, nil))
 		}
 	}
 	if !errors.Is(err, io.EOF) {

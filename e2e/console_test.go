@@ -18,12 +18,7 @@ default: triage
 triton:
   gpu: {servers: [%q]}
 ensembles:
-  embed:
-    inputs: {text: string}
-    steps:
-      - {name: tokens, kind: tokenize, tokenizer: "` + minilm + `tokenizer.json", max_length: 256}
-      - {name: encoder, kind: onnx, model: "` + minilm + `onnx/model.onnx"}
-      - {name: vector, kind: pool, mode: mean, normalize: true}
+  embed:` + embedder + `
     outputs: {embedding: vector.embedding}
   triage:
     cache: true
@@ -37,6 +32,14 @@ ensembles:
     inputs: {x: "int64[-1]", data: {type: bytes, optional: true}}
     steps: [{name: "` + markup + `", kind: reshape, shape: [2], inputs: {input: x}}]
     outputs: {pair: "` + markup + `.output", data: data}
+  photo:
+    inputs: {image: bytes}
+    steps:
+      - {name: read, kind: decode_image}
+      - {name: small, kind: resize_image, width: 300}
+      - {name: ruled, kind: draw_cells, columns: 3, rows: 2}
+      - {name: file, kind: encode_image}
+    outputs: {image: file.image, size: read.size}
   count:
     inputs: {n: "int32[1]"}
     steps: [{name: model, kind: triton, model: count}]
@@ -59,7 +62,7 @@ func TestTheConsoleInChromium(t *testing.T) {
 	triton := testenv.Triton(t, testenv.TritonModels(), testenv.Load("count")...)
 	config := testenv.File(t, "tutti.yaml", fmt.Sprintf(consoleConfig, triton.URLs()["grpc"]))
 	s := serve(t, config, "--access", testenv.File(t, "access.yaml", consoleAccess))
-	if passed := strings.Fields(string(testenv.Python(t, nil, "testdata/console.py", chromium, s.url, config, markup))); len(passed) != 10 {
+	if passed := strings.Fields(string(testenv.Python(t, nil, "testdata/console.py", chromium, s.url, config, markup, testenv.Photo(t, "chelsea.png")))); len(passed) != 11 {
 		t.Errorf("these checks ran: %v", passed)
 	}
 }

@@ -24,6 +24,14 @@ import (
 
 const minilm = "hf://Xenova/all-MiniLM-L6-v2/"
 
+// embedder is the body of an ensemble that embeds with that model, up to its outputs.
+const embedder = `
+    inputs: {text: string}
+    steps:
+      - {name: tokens, kind: tokenize, tokenizer: "` + minilm + `tokenizer.json", max_length: 256}
+      - {name: encoder, kind: onnx, model: "` + minilm + `onnx/model.onnx"}
+      - {name: vector, kind: pool, mode: mean, normalize: true}`
+
 // binary is the path of tutti, built from this tree.
 var binary string
 
@@ -92,6 +100,7 @@ type server struct {
 	url, grpc string
 	cmd       *exec.Cmd
 	exited    chan struct{}
+	killed    bool // on purpose
 
 	mu     sync.Mutex
 	stderr bytes.Buffer
@@ -114,8 +123,16 @@ var readyLine = regexp.MustCompile(`msg=ready url=(https?://[^/]+)\S* grpc=(\S+)
 // serve starts a server on free ports and waits until it is ready. When the test ends, it must exit cleanly.
 func serve(t *testing.T, args ...string) *server {
 	t.Helper()
+	s, found := launch(t, readyLine, append([]string{"--http", "127.0.0.1:0", "--grpc", "127.0.0.1:0"}, args...)...)
+	s.url, s.grpc = found[1], found[2]
+	return s
+}
+
+// launch is serve with no flags of its own. It waits until the log matches, and returns the match.
+func launch(t *testing.T, ready *regexp.Regexp, args ...string) (*server, []string) {
+	t.Helper()
 	s := &server{exited: make(chan struct{})}
-	s.cmd = exec.CommandContext(t.Context(), binary, append([]string{"serve", "--http", "127.0.0.1:0", "--grpc", "127.0.0.1:0"}, args...)...)
+	s.cmd = exec.CommandContext(t.Context(), binary, append([]string{"serve"}, args...)...)
 	s.cmd.Stderr, s.cmd.WaitDelay = s, time.Minute
 	s.cmd.Cancel = func() error { return s.cmd.Process.Signal(syscall.SIGTERM) }
 	if err := s.cmd.Start(); err != nil {
@@ -126,14 +143,13 @@ func serve(t *testing.T, args ...string) *server {
 		close(s.exited)
 	}()
 	t.Cleanup(func() {
-		if <-s.exited; s.cmd.ProcessState.ExitCode() != 0 {
+		if <-s.exited; s.cmd.ProcessState.ExitCode() != 0 && !s.killed {
 			t.Errorf("the server ended with %v:\n%s", s.cmd.ProcessState, s.log())
 		}
 	})
 	for {
-		if found := readyLine.FindStringSubmatch(s.log()); found != nil {
-			s.url, s.grpc = found[1], found[2]
-			return s
+		if found := ready.FindStringSubmatch(s.log()); found != nil {
+			return s, found
 		}
 		select {
 		case <-s.exited:
@@ -208,4 +224,10 @@ func (s *server) send(ctx context.Context, method, path, body string, headers ..
 	defer func() { _ = res.Body.Close() }()
 	data, err := io.ReadAll(res.Body)
 	return reply{res.StatusCode, res.Header, string(data)}, err
+}
+
+// venvPython returns the path of the interpreter that the tests have.
+func venvPython(t *testing.T) string {
+	t.Helper()
+	return string(testenv.Python(t, nil, "-c", "import sys; sys.stdout.write(sys.executable)"))
 }

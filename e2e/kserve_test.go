@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -124,11 +125,29 @@ func checkFleet(t *testing.T, s *server) {
 			t.Errorf("%s %s: %d %s", c.path, c.body, r.status, r.body)
 		}
 	}
+	const rows = `tutti_request_rows_total{tutti_door="kserve",tutti_ensemble="double"}`
+	before := s.series(t, rows)
+	s.post(t, "/v2/models/double/infer", `{"inputs":[{"name":"x","datatype":"FP32","shape":[2,1],"data":[3,4]}]}`)
+	if counted := s.series(t, rows) - before; counted != 2 {
+		t.Errorf("%v rows of 2 were counted", counted)
+	}
+	expectParts(t, s.ask(t, "GET", "/metrics", "").body, `tutti_request_rows_total{tutti_door="grpc",tutti_ensemble="echo"}`,
+		`tutti_request_duration_seconds_count{error_type="timeout",tutti_door="kserve",tutti_ensemble="double"} 1`)
 	index := s.post(t, "/v2/repository/index", "").body
 	statistics, err := s.send(t.Context(), http.MethodGet, "/v2/models/stats", "")
 	if err != nil || strings.Count(index, `"queue"`) != 1 || strings.Count(statistics.body, `"name":"queue"`) != 1 {
 		t.Errorf("the name queue is not listed once: %v\n%s\n%s", err, index, statistics.body)
 	}
+}
+
+func TestCallersCannotMakeUpSeriesWhileTheFleetIsAway(t *testing.T) {
+	away := httptest.NewServer(http.NotFoundHandler())
+	t.Cleanup(away.Close)
+	s := serve(t, testenv.File(t, "tutti.yaml", fmt.Sprintf(`{version: 1, triton: {all: {servers: [%q], expose: true}}}`, away.URL)))
+	for _, name := range []string{"a", "b"} {
+		s.post(t, "/v2/models/"+name+"/infer", `{"inputs":[{"name":"x","datatype":"FP32","shape":[1],"data":[3]}]}`)
+	}
+	expectParts(t, s.ask(t, "GET", "/metrics", "").body, `tutti_request_duration_seconds_count{error_type="unavailable",tutti_door="kserve",tutti_ensemble=""} 2`)
 }
 
 func TestTakenGRPCPort(t *testing.T) {

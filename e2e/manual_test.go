@@ -66,10 +66,14 @@ func desk(t *testing.T, redis string) string {
 	config := fmt.Sprintf(`{version: 1, cache: {redis: %q}, ensembles: {embed: {cache: true, inputs: {text: string}, outputs: {text: text}}}}`, redis)
 	for name, content := range map[string]string{
 		"app.yaml": config, "config.yaml": config, "tutti.yaml": config, "access.yaml": accessFile, "tls.crt": id.cert, "tls.key": id.key,
-		"tokenizer.json": string(tokenizer), "keys.json": `{"keys": []}`,
+		"tokenizer.json": string(tokenizer), "keys.json": `{"keys": []}`, "documents.jsonl": `{"id": "a", "text": "A document."}`,
+		"inbox/1.txt": "Where is the parcel? 😡\r\n\r\nOn Monday, Support wrote:\r\n> You were charged twice.\r\n> Here is your refund.\r\n",
+		"inbox/2.txt": "{7} " + strings.Repeat("The weather was warm.\r\n", 60) + "I forgot my password, and my account is locked.",
 	} {
-		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+		path := filepath.Join(dir, name)
+		err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600))
 	}
+	err = errors.Join(err, os.CopyFS(filepath.Join(dir, "configs", "examples"), os.DirFS(examples)))
 	if err := errors.Join(err, os.CopyFS(filepath.Join(dir, "model_repository"), os.DirFS(examples+"overlay/models"))); err != nil {
 		t.Fatal(err)
 	}
@@ -155,6 +159,7 @@ func TestTheManualsCommandsWork(t *testing.T) {
 		testenv.Missing(t, "curl is not installed")
 	}
 	redis := testenv.Redis(t)
+	t.Setenv("REDIS_URL", redis.URL)
 	t.Setenv("PATH", filepath.Dir(binary)+string(os.PathListSeparator)+os.Getenv("PATH"))
 	for name, page := range manual(t) {
 		commands := commandsOf(page)

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -28,6 +29,68 @@ func TestDoctorNamesWhatDoesNotWork(t *testing.T) {
 	if expectParts(t, got.stdout, "FAIL  cache", "FAIL  pool gpu", redis.Addr, "ok    ONNX Runtime"); got.code != 1 {
 		t.Errorf("exit %d", got.code)
 	}
+}
+
+func TestDoctorTriesThePrograms(t *testing.T) {
+	python := func(interpreter string) string {
+		return fmt.Sprintf(`{version: 1, ensembles: {e: {inputs: {x: fp32}, outputs: {y: m.y},
+			steps: [{name: m, kind: python, model: %q, interpreter: %q, inputs: {x: x}, output_types: {y: fp32}}]}}}`,
+			testenv.File(t, "m.py", "raise SystemExit"), interpreter)
+	}
+	framework := func(keys string) string {
+		return `{version: 1, ensembles: {e: {inputs: {x: fp32}, outputs: {y: m.y},
+			steps: [{name: m, input_types: {x: fp32}, output_types: {y: fp32}, model: "` + testenv.File(t, "m.bin", "") + `", ` + keys + `}]}}}`
+	}
+	const camera = `{pipeline: {steps: [{"@type": FRAME_CAPTURE}]}}`
+	interpreter, bare := venvPython(t), filepath.Join(t.TempDir(), "bare")
+	output(t, interpreter, "-m", "venv", "--without-pip", bare)
+	output(t, "ffmpeg", "-version")
+	expectParts(t, succeed(t, "", "doctor", testenv.File(t, "c.yaml", python(interpreter))), "ok    Python        "+interpreter)
+	expectParts(t, succeed(t, "", "doctor", testenv.File(t, "c.yaml", camera)), "ok    ffmpeg")
+	t.Setenv("PATH", "")
+	t.Setenv("JAVA_HOME", "")
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
+	for _, c := range []struct{ config, subject, advice string }{
+		{python(""), "Python", "install Python"},
+		{python(bare), "Python", "'numpy': install it for " + bare},
+		{framework("kind: tensorflow, interpreter: " + bare), "TensorFlow", "pip install tensorflow-cpu"},
+		{framework("kind: jvm"), "Java", "needs a JDK"},
+		{camera, "ffmpeg", "apt install ffmpeg"},
+	} {
+		config := testenv.File(t, "c.yaml", c.config)
+		got := tutti(t, "", "doctor", config)
+		if expectParts(t, got.stdout, "FAIL  "+c.subject, c.advice); got.code != 1 {
+			t.Errorf("%s: exit %d", c.subject, got.code)
+		}
+		expectParts(t, tutti(t, "", "serve", config, "--http", "127.0.0.1:0", "--grpc", "").stderr, c.advice)
+	}
+}
+
+func TestDoctorTriesAnMQTTBrokerAndLeavesTheGatewayItsSession(t *testing.T) {
+	mosquitto, config := testenv.Mosquitto(t), testenv.File(t, "c.yaml", guardedConfig)
+	args := []string{config, "--mqtt-broker", "mqtt://" + mosquitto.Addr, "--mqtt-topic", "a", "--mqtt-client-id", "gateway"}
+	s := serve(t, args...)
+	args = append([]string{"doctor"}, args...)
+	expectParts(t, succeed(t, "", args...), "ok    MQTT")
+	if got, err := askMQTT(t, mosquitto.Addr, "a", "a"); got != "[0.5,0.5]" || strings.Contains(s.log(), "WARN") {
+		t.Errorf("it answers %q (%v), and its log is:\n%s", got, err, s.log())
+	}
+	expectParts(t, tutti(t, "", "doctor", config, "--mqtt-broker", "mqtts://"+mosquitto.Secure, "--mqtt-topic", "a").stdout, "FAIL  MQTT", "certificate")
+	mosquitto.Kill()
+	expectParts(t, tutti(t, "", args...).stdout, "FAIL  MQTT", mosquitto.Addr)
+}
+
+func kafkaDoctor(c *cluster) {
+	c.create(1, "", "-out")
+	host, port, _ := net.SplitHostPort(c.broker.Addr)
+	config := testenv.File(c, "c.yaml", guardedConfig)
+	got := succeed(c.T, "", append([]string{"doctor", config}, c.flags()...)...)
+	if expectParts(c.T, got, "ok    Kafka", "no topic "+c.topic+"-dead"); strings.Contains(got, "-out") {
+		c.Errorf("it says:\n%s", got)
+	}
+	konduit := testenv.File(c, "k.yaml", fmt.Sprintf(`{protocol: KAFKA, host: %s, port: %s, pipeline: {steps: []}}`, host, port))
+	expectParts(c.T, succeed(c.T, "", "doctor", konduit), c.broker.Addr+" answers")
+	expectParts(c.T, tutti(c.T, "", "doctor", config, "--kafka-broker", c.broker.Secure, "--kafka-topic", "a", "--kafka-tls").stdout, "FAIL  Kafka", "certificate")
 }
 
 func TestAfterPullAStartNeedsNoNetwork(t *testing.T) {

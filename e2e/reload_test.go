@@ -105,6 +105,7 @@ func TestAReloadKeepsTheModelsThatHaveNotChanged(t *testing.T) {
 	expect := func(reply string, loads int) {
 		t.Helper()
 		eventually(t, "it answers "+reply, func() bool { return s.post(t, "/predict", `{"x": 2}`).body == reply })
+		eventually(t, "the log has caught up", func() bool { return strings.Count(s.log(), "device=") >= loads })
 		if got := strings.Count(s.log(), "device="); got != loads {
 			t.Errorf("%d loads of the model, want %d:\n%s", got, loads, s.log())
 		}

@@ -156,20 +156,29 @@ func TestSoakCostGrowsWithTheJob(t *testing.T) {
 	cost := func(path, body string) float64 {
 		request, count := rawRequest("/predict/"+path, body), 0
 		before := s.vitals(t).cpuSeconds
-		for start := time.Now(); time.Since(start) < 4*time.Second; count++ {
+		for start := time.Now(); time.Since(start) < 2*time.Second; count++ {
 			if status := c.call(request); status != http.StatusOK {
 				t.Fatalf("%s got %d", path, status)
 			}
 		}
 		return (s.vitals(t).cpuSeconds - before) / float64(count)
 	}
+	// growth is a median, since a shared machine's speed can change by a third from one turn to the next.
+	growth := func(largePath, large, smallPath, small string) float64 {
+		ratios := make([]float64, 3)
+		for i := range ratios {
+			ratios[i] = cost(largePath, large) / cost(smallPath, small)
+		}
+		slices.Sort(ratios)
+		return ratios[1]
+	}
 	const sentence = "Where is my refund? "
 	rows := func(n int) string { return toJSON(t, map[string]any{"text": slices.Repeat([]string{sentence}, n)}) }
 	for name, ratio := range map[string]float64{
-		"rows through the tokenizer": cost("ids", rows(4000)) / cost("ids", rows(400)),
-		"rows through the model":     cost("embed", rows(1000)) / cost("embed", rows(100)),
-		"text length":                cost("ids", strings.Repeat(sentence, 50_000)) / cost("ids", strings.Repeat(sentence, 5000)),
-		"steps":                      cost("long", sentence) / cost("short", sentence),
+		"rows through the tokenizer": growth("ids", rows(4000), "ids", rows(400)),
+		"rows through the model":     growth("embed", rows(1000), "embed", rows(100)),
+		"text length":                growth("ids", strings.Repeat(sentence, 50_000), "ids", strings.Repeat(sentence, 5000)),
+		"steps":                      growth("long", sentence, "short", sentence),
 	} {
 		if t.Logf("ten times the %s: %.1f times the CPU time", name, ratio); ratio > 13 {
 			t.Errorf("the cost of %s grows faster than the job", name)

@@ -88,12 +88,7 @@ ensembles:
     inputs: {text: string}
     steps: [{name: m, kind: python, model: %q, interpreter: %q, instances: 2, hang_timeout: 3s, input_types: {text: string}, output_types: {echo: string}}]
     outputs: {echo: m.echo}
-  embed:
-    inputs: {text: string}
-    steps:
-      - {name: tokens, kind: tokenize, tokenizer: "%[6]stokenizer.json"}
-      - {name: encoder, kind: onnx, model: "%[6]sonnx/model.onnx"}
-      - {name: vector, kind: pool, mode: mean, normalize: true}
+  embed:` + embedder + `
     outputs: {embedding: vector.embedding}
   numbered:
     inputs: {text: string}
@@ -116,12 +111,24 @@ func signalWorker(t *testing.T, s *server, folder string, signal syscall.Signal)
 	t.Error("no worker runs")
 }
 
+func expectNoCrash(t *testing.T, servers ...*testenv.TritonServer) {
+	t.Helper()
+	if t.Failed() {
+		time.Sleep(5 * time.Second) // a server that has crashed takes a while to end
+	}
+	for _, server := range servers {
+		if log := server.Log(); server.Crashed() {
+			t.Fatalf("a Triton server has crashed by itself:\n%s", log[max(0, len(log)-2000):])
+		}
+	}
+}
+
 func TestSoakMixedTrafficThroughFaults(t *testing.T) {
 	needMiniLM(t)
 	redis, pids := testenv.Redis(t), t.TempDir()
 	a, b := testenv.Triton(t, testenv.TritonModels(), testenv.Load("echo")...), testenv.Triton(t, testenv.TritonModels(), testenv.Load("echo")...)
 	t.Setenv("PIDS", pids)
-	text := fmt.Sprintf(soakConfig, redis.URL, a.GRPC, b.HTTP, testenv.File(t, "echo.py", soakWorker), filepath.Join(testenv.Root(), ".venv"), minilm)
+	text := fmt.Sprintf(soakConfig, redis.URL, a.GRPC, b.HTTP, testenv.File(t, "echo.py", soakWorker), filepath.Join(testenv.Root(), ".venv"))
 	config := testenv.File(t, "c.yaml", strings.ReplaceAll(text, "GENERATION", "0"))
 	s := serve(t, config)
 	var embeddings []string
@@ -200,6 +207,7 @@ func TestSoakMixedTrafficThroughFaults(t *testing.T) {
 		for _, fault := range faults {
 			fault()
 			time.Sleep(recovery)
+			expectNoCrash(t, a, b)
 		}
 	}
 

@@ -125,7 +125,8 @@ func TestTelemetryOverOTLP(t *testing.T) {
 			overGRPC := func(trace int) context.Context {
 				return metadata.AppendToOutgoingContext(t.Context(), "traceparent", traceparent(trace, "01"))
 			}
-			s.ask(t, "POST", "/predict", "1", "Traceparent", traceparent(1, "01"))
+			s.ask(t, "POST", "/predict", "1", "Traceparent", traceparent(1, "01"), "User-Agent", "\xff"+strings.Repeat("long", 10_000))
+			s.ask(t, "POST", "/predict/%ff", "1", "User-Agent", "\xff") // protobuf refuses a whole batch for one such string
 			s.ask(t, "POST", "/predict", "1", "Traceparent", traceparent(2, "00"))
 			if _, err := client.ModelInfer(overGRPC(3), inferText("e", "-1")); err != nil {
 				t.Error(err)
@@ -159,12 +160,26 @@ func TestTelemetryOverOTLP(t *testing.T) {
 			}
 			expectParts(t, sink.text.String(), `"front"`, "tutti.request.duration", "tutti.queue_ms", "tutti.cache.hits", "a request failed")
 			expectParts(t, s.log(), fmt.Sprintf("trace_id=%032x", 6), fmt.Sprintf("trace_id=%032x", 7))
-			for _, text := range []string{"private", "424242424242"} {
+			for _, text := range []string{"private", "424242424242", strings.Repeat("long", 200)} {
 				if strings.Contains(sink.text.String()+s.log()+metrics, text) {
 					t.Errorf("the text %q has leaked", text)
 				}
 			}
 		})
+	}
+}
+
+func TestEveryStepOfALargeConfigHasItsSeries(t *testing.T) {
+	var steps []string
+	for i := range 1100 {
+		steps = append(steps, fmt.Sprintf("{name: s%d, kind: clean}", i))
+	}
+	ensemble := fmt.Sprintf("{inputs: {text: string}, steps: [%s], outputs: {text: s1099.text}}", strings.Join(steps, ", "))
+	s := serve(t, testenv.File(t, "c.yaml", fmt.Sprintf("{version: 1, ensembles: {a: %s, b: %[1]s}}", ensemble)))
+	s.post(t, "/predict/a", "hi")
+	s.post(t, "/predict/b", "hi")
+	if got := strings.Count(s.ask(t, "GET", "/metrics", "").body, "tutti_step_duration_seconds_count{"); got != 2200 {
+		t.Errorf("2200 steps have %d series", got)
 	}
 }
 
@@ -183,4 +198,16 @@ func TestAFrozenCollectorHarmsNothing(t *testing.T) {
 	for range 100 {
 		s.added(t)
 	}
+}
+
+func TestInvocationsCountAsSageMakers(t *testing.T) {
+	s := serve(t, testenv.File(t, "c.yaml", guardedConfig), "--access", testenv.File(t, "access.yaml", accessFile))
+	const key = "Bearer root-0123456789abcdef"
+	for _, body := range []string{"a", `{"instances": ["a"]}`, `{"inputs": [{"name": "text", "datatype": "BYTES", "shape": [1, 1], "data": ["a"]}]}`} {
+		s.ask(t, "POST", "/invocations", body, "Authorization", key)
+	}
+	s.post(t, "/invocations", "a")
+	expectParts(t, s.ask(t, "GET", "/metrics", "", "Authorization", key).body,
+		`tutti_request_rows_total{tutti_door="sagemaker",tutti_ensemble="theirs"} 3`,
+		`tutti_request_refusals_total{error_type="unauthenticated",tutti_door="sagemaker"} 1`)
 }

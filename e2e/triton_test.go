@@ -30,12 +30,7 @@ ensembles:
       - {name: encoder, kind: triton, pool: gpu, model: encoder}
       - {name: vector, kind: pool, mode: mean, normalize: true}
     outputs: {embedding: vector.embedding}
-  local:
-    inputs: {text: string}
-    steps:
-      - {name: tokens, kind: tokenize, tokenizer: "%[3]stokenizer.json", max_length: 256}
-      - {name: encoder, kind: onnx, model: "%[3]sonnx/model.onnx"}
-      - {name: vector, kind: pool, mode: mean, normalize: true}
+  local:` + embedder + `
     outputs: {embedding: vector.embedding}
 `
 

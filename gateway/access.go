@@ -60,7 +60,9 @@ var (
 // Identify returns the grant of a caller, for a route that runs nothing and so takes no lease.
 func (s *Service) Identify(caller Caller) (Grant, error) {
 	gate := s.gate.Load()
-	switch {
+	switch _, relayed := caller.(brokerCaller); {
+	case relayed:
+		return visitor, nil
 	case caller == nil, gate == nil && caller.Local():
 		return owner, nil
 	case gate == nil:

@@ -93,3 +93,19 @@ func (c grpcCaller) Tell(name, value string) {
 		_ = grpc.SetHeader(c.ctx, metadata.Pairs(name, value)) // it fails only once the reply has begun
 	}
 }
+
+// OverBroker returns the caller of a message that a broker has let in. It needs no key, may use every ensemble,
+// and has no other right.
+func OverBroker(door string, header func(name string) string) Caller {
+	return brokerCaller{door, header}
+}
+
+type brokerCaller struct {
+	door   string
+	header func(string) string
+}
+
+func (c brokerCaller) Door() string              { return c.door }
+func (c brokerCaller) Header(name string) string { return c.header(name) }
+func (brokerCaller) Tell(string, string)         {}
+func (brokerCaller) Local() bool                 { return false }

@@ -14,7 +14,8 @@ import (
 // settleRetry is the pause after a server has come but the config does not fit what it serves.
 const settleRetry = 5 * time.Second
 
-var errNotReady = dag.Errorf(dag.Unavailable, "the server is not ready")
+// ErrNotReady is the answer of a service that has no config.
+var ErrNotReady = dag.Errorf(dag.Unavailable, "the server is not ready")
 
 // Changes is the history of a service's configs.
 type Changes struct {
@@ -53,7 +54,7 @@ func (s *Service) Change(ctx context.Context, next func(context.Context, *config
 	defer context.AfterFunc(s.life, cancel)()
 	current := s.Config()
 	if current == nil {
-		return errNotReady
+		return ErrNotReady
 	}
 	config, err := next(ctx, current)
 	if err != nil {
@@ -66,7 +67,7 @@ func (s *Service) Change(ctx context.Context, next func(context.Context, *config
 // things, and an error of theirs refuses it.
 func (s *Service) Reload(ctx context.Context, first ...func() error) error {
 	if s.Config() == nil { // there is no config before, and no refusal to show beside the first
-		return errNotReady
+		return ErrNotReady
 	}
 	err := s.Change(ctx, func(ctx context.Context, current *configs.Config) (*configs.Config, error) {
 		for _, reload := range first {

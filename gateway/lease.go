@@ -13,7 +13,7 @@ type Lease struct {
 	// Plan is the ensemble that was asked for. It is nil in a lease from Hold, until the holder sets it to one of
 	// the config's.
 	Plan *dag.Plan
-	// Batch, if not 0, is the number of rows inside the one row of a Whole plan, for the statistics.
+	// Batch, if not 0, is the number of rows inside the one row of a Whole plan or a forwarded request, for the statistics.
 	Batch int
 
 	*ticket

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/record"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -42,16 +43,24 @@ func (l Limits) Check(plan *dag.Plan, rows []dag.Row) error {
 			if total += value.Size(); total > 2*l.BodyBytes {
 				return dag.Errorf(dag.TooLarge, "the inputs of all rows together pass the limit of %d bytes", 2*l.BodyBytes)
 			}
-			if value.DType() != tensor.String {
-				continue
-			}
-			for _, text := range tensor.Values[string](value) {
-				if len(text) > l.TextBytes {
-					return &dag.RowError{Row: i, Err: dag.Errorf(dag.TooLarge,
-						"input %q has a text of %d bytes, and the limit is %d", plan.Inputs()[port].Name, len(text), l.TextBytes)}
-				}
+			if longest := longestText(plan, value); longest > l.TextBytes {
+				return &dag.RowError{Row: i, Err: dag.Errorf(dag.TooLarge,
+					"input %q has a text of %d bytes, and the limit is %d", plan.Inputs()[port].Name, longest, l.TextBytes)}
 			}
 		}
 	}
 	return nil
+}
+
+func longestText(plan *dag.Plan, value tensor.Tensor) (longest int) {
+	if plan.Records() {
+		r, _ := record.FromTensor(value) // the first step refuses any other tensor
+		return record.LongestText(r)
+	}
+	if value.DType() == tensor.String {
+		for _, text := range tensor.Values[string](value) {
+			longest = max(longest, len(text))
+		}
+	}
+	return longest
 }

@@ -64,7 +64,7 @@ func (t *ticket) enter() error {
 	defer s.mu.Unlock()
 	switch {
 	case s.current == nil:
-		return errNotReady
+		return ErrNotReady
 	case s.load.requests >= share(s.limits.Requests, t.priority):
 		return overloaded(s.limits.Requests, "requests")
 	}

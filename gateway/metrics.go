@@ -10,8 +10,6 @@ import (
 	"github.com/tutti-gateway/tutti/internal/instrument"
 )
 
-const doorKey attribute.Key = "tutti.door"
-
 var (
 	requestDuration = instrument.Seconds("tutti.request.duration", "The time that a request took in its ensemble.")
 	requestRows     = instrument.Counter("tutti.request.rows", "{row}", "The rows of the requests that succeeded.")
@@ -27,7 +25,7 @@ func doorOf(caller Caller) string {
 }
 
 func countRefusal(caller Caller, err error) {
-	refusals.Add(context.Background(), 1, metric.WithAttributes(doorKey.String(doorOf(caller)), instrument.Error.String(dag.CodeOf(err).String())))
+	refusals.Add(context.Background(), 1, metric.WithAttributes(instrument.Door.String(doorOf(caller)), instrument.Error.String(dag.CodeOf(err).String())))
 }
 
 func countReload(ctx context.Context, err error) {
@@ -47,7 +45,7 @@ type series struct {
 type seriesKey struct{ door, fault string }
 
 func newSeries(ensemble string, key seriesKey) series {
-	attributes := []attribute.KeyValue{instrument.Ensemble.String(ensemble), doorKey.String(key.door)}
+	attributes := []attribute.KeyValue{instrument.Ensemble.String(ensemble), instrument.Door.String(key.door)}
 	if key.fault != "" {
 		attributes = append(attributes, instrument.Error.String(key.fault))
 	}

@@ -13,22 +13,42 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/parameter"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 )
-
-// TimeoutParameter is the request parameter with which a caller sets its own deadline, in milliseconds.
-const TimeoutParameter = "timeout_ms"
 
 // Run answers a request within the limits and the caller's rights, and counts it in the ensemble's statistics.
 // If the request has an Emit, that gets the whole answer, as dag.Stream gives it.
 func (l Lease) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	start := time.Now()
+	rows, err := l.run(ctx, req)
+	l.count(ctx, l.of.tallies[l.Plan], start, len(req.Rows), err)
+	return rows, err
+}
+
+// Forward is Run for a request that call hands whole to a model of another server. It takes the gateway's own
+// parameters out of the map. Each name gets its series of metrics, so a caller must not be able to make names up.
+func (l Lease) Forward(ctx context.Context, model string, parameters map[string]any, call func(context.Context) error) error {
+	start := time.Now()
+	timeout, err := l.timeout(parameters)
+	if delete(parameters, parameter.Timeout); err == nil {
+		err = l.take(1, 0, l.priority)
+	}
+	if err == nil {
+		defer l.take(-1, 0, 0) //nolint:errcheck // giving back never fails
+		limited := newDeadline(ctx, timeout)
+		defer limited.end()
+		err = limited.explain(call(limited))
+	}
+	l.count(ctx, l.service.tallyOf(model), start, 1, err)
+	return err
+}
+
+func (l Lease) count(ctx context.Context, t *tally, start time.Time, rows int, err error) {
 	if l.grant.Name != "" {
 		trace.SpanFromContext(ctx).SetAttributes(attribute.String("tutti.caller", l.grant.Name))
 	}
-	rows, err := l.run(ctx, req)
-	l.of.tallies[l.Plan].add(ctx, l.caller, start, cmp.Or(l.Batch, len(req.Rows)), err)
-	return rows, err
+	t.add(ctx, l.caller, start, cmp.Or(l.Batch, rows), err)
 }
 
 func (l Lease) run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
@@ -46,6 +66,11 @@ func (l Lease) run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 func (l Lease) check(req *dag.Request) (time.Duration, error) {
 	if err := l.permits(req); err != nil {
 		return 0, err
+	}
+	for name := range req.Parameters {
+		if known := l.Plan.Parameters(); name != parameter.Timeout && !slices.Contains(known, name) && !l.Plan.AnyParameters() {
+			return 0, dag.Errorf(dag.Invalid, "%s", suggest.Unknown("parameter", name, append(slices.Clone(known), parameter.Timeout)))
+		}
 	}
 	timeout, err := l.timeout(req.Parameters)
 	if err != nil {
@@ -68,34 +93,27 @@ func (l Lease) runChecked(ctx context.Context, req *dag.Request, timeout time.Du
 			defer l.tellCache(req)
 		}
 	}
-	limited, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
+	limited := newDeadline(ctx, timeout)
+	defer limited.end()
 	if req.Emit != nil {
 		req.PiecesOnly = l.Plan.Responses()
 		rows, err = dag.Stream(limited, l.Plan, req)
 	} else {
 		rows, err = l.Plan.Run(limited, req)
 	}
-	if err != nil && limited.Err() != nil && ctx.Err() == nil {
-		return nil, dag.Errorf(dag.Timeout, "the request passed its timeout of %s: %s", timeout, err.Error())
-	}
-	return rows, err
+	return rows, limited.explain(err)
 }
 
-// timeout checks a request's parameters, and returns how long it may take.
+// timeout returns how long a request with some parameters may take.
 func (l Lease) timeout(parameters map[string]any) (time.Duration, error) {
 	timeout := l.service.limits.Timeout
-	for name, value := range parameters {
-		if name == TimeoutParameter {
-			millis, ok := value.(float64)
-			if !ok || millis <= 0 {
-				return 0, dag.Errorf(dag.Invalid, "parameter %s must be a number above 0", name)
-			}
-			if nanos := millis * float64(time.Millisecond); nanos < float64(timeout) {
-				timeout = time.Duration(nanos)
-			}
-		} else if known := l.Plan.Parameters(); !slices.Contains(known, name) && !l.Plan.AnyParameters() {
-			return 0, dag.Errorf(dag.Invalid, "%s", suggest.Unknown("parameter", name, append(slices.Clone(known), TimeoutParameter)))
+	if value, given := parameters[parameter.Timeout]; given {
+		millis, _ := value.(float64)
+		if !(millis > 0) {
+			return 0, dag.Errorf(dag.Invalid, "parameter %s must be a number above 0", parameter.Timeout)
+		}
+		if nanos := millis * float64(time.Millisecond); nanos < float64(timeout) {
+			timeout = time.Duration(nanos)
 		}
 	}
 	return timeout, nil

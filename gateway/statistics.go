@@ -54,12 +54,22 @@ type tally struct {
 func (s *Service) talliesOf(config *configs.Config) map[*dag.Plan]*tally {
 	tallies := map[*dag.Plan]*tally{}
 	for _, plan := range config.AllPlans() {
-		if s.tallies[plan.Name()] == nil {
-			s.tallies[plan.Name()] = &tally{name: plan.Name(), series: map[seriesKey]series{}}
-		}
-		tallies[plan] = s.tallies[plan.Name()]
+		tallies[plan] = s.unsyncedTally(plan.Name())
 	}
 	return tallies
+}
+
+func (s *Service) tallyOf(name string) *tally {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.unsyncedTally(name)
+}
+
+func (s *Service) unsyncedTally(name string) *tally {
+	if s.tallies[name] == nil {
+		s.tallies[name] = &tally{name: name, series: map[seriesKey]series{}}
+	}
+	return s.tallies[name]
 }
 
 func (t *tally) add(ctx context.Context, caller Caller, start time.Time, rows int, err error) {

@@ -26,6 +26,7 @@ var statuses = [...]struct {
 	dag.Canceled:        {statusClientClosed, codes.Canceled},
 	dag.Unauthenticated: {http.StatusUnauthorized, codes.Unauthenticated},
 	dag.Forbidden:       {http.StatusForbidden, codes.PermissionDenied},
+	dag.Unsupported:     {http.StatusNotImplemented, codes.Unimplemented},
 }
 
 // HTTPStatus returns the status that answers an error.

@@ -107,11 +107,13 @@ func Stack(rows ...Tensor) (Tensor, error) {
 	if _, err := Count(shape); err != nil {
 		return Tensor{}, err
 	}
-	out := Zeros(rows[0].dtype, shape...)
-	for i, row := range rows {
+	for _, row := range rows { // first, or one long row before many short ones would claim room for all at its length
 		if !row.SameShape(rows[0]) {
 			return Tensor{}, fmt.Errorf("%s and %s cannot be stacked", rows[0], row)
 		}
+	}
+	out := Zeros(rows[0].dtype, shape...)
+	for i, row := range rows {
 		out.fill(i*row.count, row)
 	}
 	return out, nil
@@ -135,13 +137,22 @@ func (t Tensor) Pad(size int, filler Tensor) (Tensor, error) {
 	return out, nil
 }
 
-// StackPadded pads each row to the longest, and stacks them.
+// maxPadding bounds the bytes that StackPadded adds, since one long row can make many short ones huge.
+const maxPadding = 256 << 20
+
+// StackPadded pads each row to the longest, and stacks them. It refuses to add more than 256 MiB.
 func StackPadded(filler Tensor, rows ...Tensor) (Tensor, error) {
-	longest := 0
+	longest, largest, total := 0, 0, 0
 	for _, row := range rows {
-		if row.rank > 0 {
-			longest = max(longest, row.Dim(0))
+		if row.rank != rows[0].rank || row.rank > 1 && !slices.Equal(row.shape[1:], rows[0].shape[1:]) {
+			return Tensor{}, fmt.Errorf("%s and %s cannot be stacked", rows[0], row)
 		}
+		if row.rank > 0 {
+			longest, largest, total = max(longest, row.Dim(0)), max(largest, row.Size()), total+row.Size()
+		}
+	}
+	if largest*len(rows)-total > maxPadding {
+		return Tensor{}, fmt.Errorf("padding %d rows to the length %d would add more than %d MiB", len(rows), longest, maxPadding>>20)
 	}
 	padded := make([]Tensor, len(rows))
 	for i, row := range rows {

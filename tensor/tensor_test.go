@@ -66,18 +66,24 @@ func TestMisfitsAreErrors(t *testing.T) {
 	for name, try := range map[string]func() (tensor.Tensor, error){
 		"stack of two shapes": func() (tensor.Tensor, error) { return tensor.Stack(three, two) },
 		"join of two types":   func() (tensor.Tensor, error) { return tensor.Concat(0, three, tensor.Vector([]int32{1})) },
-		"join of scalars":     func() (tensor.Tensor, error) { return tensor.Concat(0, three.Index(0)) },
-		"uneven reshape":      func() (tensor.Tensor, error) { return three.Reshape(-1, 2) },
-		"two open axes":       func() (tensor.Tensor, error) { return three.Reshape(-1, -1) },
-		"too few bytes":       func() (tensor.Tensor, error) { return tensor.FromRaw(tensor.FP32, []byte{1, 2, 3}, 1) },
-		"overflowing shape":   func() (tensor.Tensor, error) { return tensor.FromRaw(tensor.FP32, nil, 1<<31, 1<<31, 4) },
-		"padding to less":     func() (tensor.Tensor, error) { return three.Pad(2, three.Index(0)) },
-		"text to a number":    func() (tensor.Tensor, error) { return tensor.Scalar("1").Cast(tensor.Int64) },
-		"300 to uint8":        func() (tensor.Tensor, error) { return tensor.Scalar[int64](300).Cast(tensor.Uint8) },
-		"-1 to uint64":        func() (tensor.Tensor, error) { return tensor.Scalar[int64](-1).Cast(tensor.Uint64) },
-		"2^63 to int64":       func() (tensor.Tensor, error) { return tensor.Scalar[uint64](1 << 63).Cast(tensor.Int64) },
-		"NaN to int32":        func() (tensor.Tensor, error) { return tensor.Scalar(math.NaN()).Cast(tensor.Int32) },
-		"1e5 to fp16":         func() (tensor.Tensor, error) { return tensor.Scalar[float32](1e5).Cast(tensor.FP16) },
+		"padding two widths": func() (tensor.Tensor, error) {
+			return tensor.StackPadded(three.Index(0), tensor.Zeros(tensor.FP32, 1<<40, 0), tensor.Zeros(tensor.FP32, 0, 1<<40))
+		},
+		"a gigabyte of padding": func() (tensor.Tensor, error) {
+			return tensor.StackPadded(three.Index(0), append(slices.Repeat([]tensor.Tensor{two}, 1<<10), tensor.Zeros(tensor.FP32, 1<<18))...)
+		},
+		"join of scalars":   func() (tensor.Tensor, error) { return tensor.Concat(0, three.Index(0)) },
+		"uneven reshape":    func() (tensor.Tensor, error) { return three.Reshape(-1, 2) },
+		"two open axes":     func() (tensor.Tensor, error) { return three.Reshape(-1, -1) },
+		"too few bytes":     func() (tensor.Tensor, error) { return tensor.FromRaw(tensor.FP32, []byte{1, 2, 3}, 1) },
+		"overflowing shape": func() (tensor.Tensor, error) { return tensor.FromRaw(tensor.FP32, nil, 1<<31, 1<<31, 4) },
+		"padding to less":   func() (tensor.Tensor, error) { return three.Pad(2, three.Index(0)) },
+		"text to a number":  func() (tensor.Tensor, error) { return tensor.Scalar("1").Cast(tensor.Int64) },
+		"300 to uint8":      func() (tensor.Tensor, error) { return tensor.Scalar[int64](300).Cast(tensor.Uint8) },
+		"-1 to uint64":      func() (tensor.Tensor, error) { return tensor.Scalar[int64](-1).Cast(tensor.Uint64) },
+		"2^63 to int64":     func() (tensor.Tensor, error) { return tensor.Scalar[uint64](1 << 63).Cast(tensor.Int64) },
+		"NaN to int32":      func() (tensor.Tensor, error) { return tensor.Scalar(math.NaN()).Cast(tensor.Int32) },
+		"1e5 to fp16":       func() (tensor.Tensor, error) { return tensor.Scalar[float32](1e5).Cast(tensor.FP16) },
 	} {
 		if got, err := try(); err == nil {
 			t.Errorf("%s gave %s", name, got)

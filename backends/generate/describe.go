@@ -14,14 +14,14 @@ import (
 	"github.com/tutti-gateway/tutti/backends/generate/internal/decode"
 	"github.com/tutti-gateway/tutti/backends/generate/internal/t5"
 	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
-	"github.com/tutti-gateway/tutti/backends/onnx"
+	"github.com/tutti-gateway/tutti/backends/internal/engine"
 	"github.com/tutti-gateway/tutti/internal/modelconfig"
 )
 
 // An architecture is a model's config.json, checked.
 type architecture interface {
 	Vocabulary() int
-	Open(context.Context, *onnx.Runtime, checkpoint.Folder, decode.Setup) (decode.Model, error)
+	Open(context.Context, *engine.Runtime, checkpoint.Folder, decode.Setup) (decode.Model, error)
 }
 
 // architectures read a config.json, by its model_type.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/generate/internal/decode"
 	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
+	"github.com/tutti-gateway/tutti/backends/internal/engine"
 	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer"
@@ -33,7 +34,7 @@ func Kind(rt *onnx.Runtime) dag.Kind {
 		New: func() dag.Config {
 			return &config{
 				settings: settings{MaxNewTokens: 256}, Precision: "fp32", Device: "auto",
-				MaxInputTokens: 512, MaxBatchSize: 32, MaxQueue: 4096, Spread: true, rt: rt,
+				MaxInputTokens: 512, MaxBatchSize: 32, MaxQueue: 4096, Spread: true, rt: (*engine.Runtime)(rt),
 			}
 		},
 	}
@@ -49,9 +50,9 @@ type config struct {
 	MaxQueue       int    `key:"max_queue" min:"1" doc:"The number of waiting rows at which a new request gets a 429."`
 	Spread         bool   `key:"spread" doc:"false keeps the batch on one core, which saves a second copy of the weights."`
 	IgnoreRules    bool   `key:"ignore_generation_config" doc:"Runs a model whose files ask for a rule that is not implemented, such as no_repeat_ngram_size, without that rule."`
-	onnx.GPU
+	engine.GPU
 
-	rt *onnx.Runtime
+	rt *engine.Runtime
 }
 
 func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
@@ -60,7 +61,7 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	if err != nil {
 		err = dag.KeyErrorf("model", "%w", err)
 	}
-	device, deviceErr := onnx.DeviceFor(c.Device, c.Precision)
+	device, deviceErr := engine.DeviceFor(c.Device, c.Precision)
 	if err := errors.Join(err, deviceErr, c.check()); err != nil {
 		return dag.Signature{}, err
 	}

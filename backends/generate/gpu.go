@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/tutti-gateway/tutti/backends/generate/internal/decode"
-	"github.com/tutti-gateway/tutti/backends/onnx"
+	"github.com/tutti-gateway/tutti/backends/internal/engine"
 )
 
 // openChecked opens a model, and keeps it on a GPU only if it answers there as it does on the CPU.
@@ -29,7 +29,7 @@ func openChecked(ctx context.Context, open func(decode.Setup) (decode.Model, err
 	}
 	got, err := probe(ctx, model, setup, vocabulary)
 	for i := 0; i < len(got) && err == nil; i++ {
-		err = onnx.Agree(got[i], want[i], setup.Precision == "fp16")
+		err = engine.Agree(got[i], want[i], setup.Precision == "fp16")
 	}
 	if err == nil {
 		return model, nil

@@ -22,7 +22,7 @@ const (
 // settings are the keys that a request may also set.
 type settings struct {
 	MaxNewTokens int      `key:"max_new_tokens" min:"1" max:"16384" doc:"The most tokens in an answer. A request may ask for fewer."`
-	Temperature  *float64 `key:"temperature" min:"0" max:"100" doc:"0 is greedy, and more samples. Left out, it is 1 if top_k or top_p is set, and otherwise 0."`
+	Temperature  *float64 `key:"temperature" min:"0" max:"100" doc:"0 always takes the likeliest token, and above 0 it samples. Left out, it is 1 if top_k or top_p is set, and otherwise 0."`
 	TopK         int      `key:"top_k" min:"0" max:"16777216" doc:"Samples only from this many of the likeliest tokens. 0 is all."`
 	TopP         *float64 `key:"top_p" min:"0" max:"1" doc:"Samples only from the likeliest tokens that together have this probability."`
 	Seed         *int64   `key:"seed" min:"0" max:"9007199254740991" doc:"Makes a sampled answer repeatable, and so lets it be cached."`

@@ -21,6 +21,7 @@ type family struct {
 	hasTokenTypes bool
 	countsFromPad bool // positions count the tokens that are not padding
 	relativeBias  bool
+	takesImages   bool
 
 	// A sequence is classified by two linear layers over its first token.
 	pooler, poolerActivation, classifier string
@@ -61,6 +62,7 @@ var families = map[string]family{
 	},
 	"roberta":     roberta("Roberta"),
 	"xlm-roberta": roberta("XLMRoberta"),
+	"vit":         vitFamily,
 	"mpnet": {
 		class: "MPNet", prefix: "mpnet.", layer: mpnetLayer, countsFromPad: true, relativeBias: true,
 		pooler: "classifier.dense", poolerActivation: "Tanh", classifier: "classifier.out_proj",
@@ -77,10 +79,13 @@ func roberta(class string) family {
 // architecture is what config.json says, checked. It decides the graph, short of the weights' values.
 type architecture struct {
 	modelconfig.Common
+	patches
 	family family
 	head   modelconfig.Head
 	labels int
 	form   form
+	// firstOnly says that nothing reads the last state of any token but the first.
+	firstOnly bool
 
 	Vocabulary int     `json:"vocab_size"`
 	TokenTypes int     `json:"type_vocab_size"`
@@ -127,7 +132,7 @@ func readArchitecture(path, model string, head modelconfig.Head) (*architecture,
 
 	// These are the values that transformers takes where the file is silent.
 	a := &architecture{
-		family: families[common.ModelType], head: head,
+		family: families[common.ModelType], head: head, patches: usualPatches,
 		Vocabulary: 30522, TokenTypes: 2, Width: 768, InnerWidth: 3072, Layers: 12, Heads: 12, Activation: "gelu", Epsilon: 1e-12,
 	}
 	if err := modelconfig.Read(path, a); err != nil {
@@ -138,7 +143,7 @@ func readArchitecture(path, model string, head modelconfig.Head) (*architecture,
 		a.Layers, a.Heads = *cmp.Or(a.DistilLayers, new(6)), *cmp.Or(a.DistilHeads, &a.Heads)
 		a.Activation, a.Epsilon = cmp.Or(a.DistilActivation, "gelu"), 1e-12
 	}
-	if err := cmp.Or(a.chooseHead(), a.checkSizes()); err != nil {
+	if err := cmp.Or(a.chooseHead(), a.checkSizes(), a.checkImages()); err != nil {
 		return nil, fmt.Errorf("%s: %s: %w", model, modelconfig.File, err)
 	}
 	return a, nil
@@ -176,7 +181,8 @@ func (a *architecture) chooseHead() error {
 		}
 		a.head = head
 	}
-	if a.head == modelconfig.SequenceClassification || a.head == modelconfig.TokenClassification {
+	if a.head == modelconfig.SequenceClassification || a.head == modelconfig.TokenClassification || a.head == modelconfig.ImageClassification {
+		a.firstOnly = a.head == modelconfig.SequenceClassification
 		labels, err := a.Labels()
 		a.labels = len(labels)
 		return err
@@ -223,5 +229,5 @@ func (a *architecture) padID() int {
 // identity is the same for two architectures that give the same graph.
 func (a *architecture) identity() string {
 	settings, _ := json.Marshal(a) // it came from JSON
-	return string(a.head) + string(settings)
+	return fmt.Sprint(a.head, a.firstOnly, string(settings))
 }

@@ -7,8 +7,8 @@ import (
 	"math/rand/v2"
 
 	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
+	"github.com/tutti-gateway/tutti/backends/internal/engine"
 	"github.com/tutti-gateway/tutti/backends/internal/onnxgraph"
-	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -24,14 +24,14 @@ const (
 )
 
 // tune adds to the plain model what a GPU needs.
-func (c *config) tune(ctx context.Context, folder checkpoint.Folder, a *architecture, source *onnx.Source) error {
+func (c *config) tune(ctx context.Context, folder checkpoint.Folder, a *architecture, source *engine.Source) error {
 	if c.Device == "cpu" {
 		return nil
 	}
-	source.Tuning = onnx.Tuning{Half: c.Precision == "fp16", Probes: a.probes(c.Options), Forms: map[string]onnx.Form{}}
+	source.Tuning = engine.Tuning{Half: c.Precision == "fp16", Probes: a.probes(c.Options), Forms: map[string]engine.Form{}}
 	add := func(device string, f form, refuse func([]tensor.Tensor) error) error {
 		formed, err := folder.Source(ctx, a.identity(), c.Precision, a.in(f).write)
-		source.Forms[device] = onnx.Form{Name: string(f), Build: formed.Build, Refuse: refuse}
+		source.Forms[device] = engine.Form{Name: string(f), Build: formed.Build, Refuse: refuse}
 		return err
 	}
 	switch {
@@ -52,7 +52,7 @@ func (a *architecture) in(f form) *architecture {
 
 // probes are a short batch and a longer one, since kernels are chosen by length. The rows differ in length, and have
 // a gap in their mask.
-func (a *architecture) probes(options onnx.Options) (probes []map[string]tensor.Tensor) {
+func (a *architecture) probes(options engine.Options) (probes []map[string]tensor.Tensor) {
 	rows := min(3, cmp.Or(options.MaxAxis(batchAxis.Name), options.MaxBatchSize, math.MaxInt))
 	random := rand.New(rand.NewPCG(1, 1))
 	for _, length := range []int{11, 136} {

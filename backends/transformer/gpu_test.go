@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
-	"github.com/tutti-gateway/tutti/backends/onnx"
+	"github.com/tutti-gateway/tutti/backends/internal/engine"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/files"
 	"github.com/tutti-gateway/tutti/internal/testenv"
@@ -19,7 +19,7 @@ func save(t *testing.T, folder string, a *architecture) (path string) {
 	t.Helper()
 	source, err := checkpoint.Folder{Files: &files.Finder{}, Ref: folder}.Source(t.Context(), "", "fp32", a.write)
 	if err == nil {
-		err = source.Build(func(g onnx.Graph) (err error) {
+		err = source.Build(func(g engine.Graph) (err error) {
 			path, err = g.Save(t.TempDir())
 			return err
 		})
@@ -48,9 +48,9 @@ func TestFormsAnswerAsThePlainGraph(t *testing.T) {
 		if !a.family.relativeBias {
 			j.Models = append(j.Models, save(t, folder, a.in(packedForm)))
 		}
-		unpadded := a.probes(onnx.Options{MaxBatchSize: 1})[0]
+		unpadded := a.probes(engine.Options{MaxBatchSize: 1})[0]
 		unpadded[attentionMask] = tensor.New(slices.Repeat([]int64{1}, unpadded[inputIDs].Len()), 1, unpadded[inputIDs].Len())
-		for _, probe := range append(a.probes(onnx.Options{}), unpadded) {
+		for _, probe := range append(a.probes(engine.Options{}), unpadded) {
 			inputs := map[string][][]int64{}
 			for name, value := range probe {
 				inputs[name] = slices.Collect(slices.Chunk(value.Int64s(), value.Dim(1)))

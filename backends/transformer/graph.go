@@ -102,13 +102,13 @@ func (b *builder) norm(x value, module string) value {
 		Op("LayerNormalization", x, b.Tensor(module+".weight", b.Width), b.Tensor(module+".bias", b.Width))
 }
 
-// encode returns the last layer's states: of every packed token, or for a sequence classifier of each first token.
+// encode returns the last layer's states: of every packed token, or of each first token.
 func (b *builder) encode(x value) value {
 	attend, names := b.attention(), b.family.layer
 	for i := range b.Layers {
 		at := fmt.Sprintf(names.prefix, i)
 		mixed := attend(b.Linear(x, b.Layer(b.Width, b.Width, at+names.query, at+names.key, at+names.value)))
-		if i == b.Layers-1 && b.head == modelconfig.SequenceClassification {
+		if i == b.Layers-1 && b.firstOnly {
 			// Nothing reads the other tokens from here on, which spares three quarters of a layer.
 			first := b.With(onnxgraph.Int("axis", 1)).Op("Gather", b.rows, b.Scalar(0))
 			x, mixed = b.Op("Gather", x, first), b.Op("Gather", mixed, first)
@@ -187,6 +187,11 @@ func relativeBucket(distance int) int {
 func (b *builder) writeHead(x value) {
 	switch b.head {
 	case modelconfig.Embedding:
+		if b.firstOnly {
+			x = b.Reshape(b.Cast(x, onnxgraph.Float32), -1, 1, b.Width)
+			b.Output(hiddenState, x, onnxgraph.Float32, batchAxis, onnxgraph.Axis{Size: 1}, onnxgraph.Axis{Size: b.Width})
+			return
+		}
 		b.outputPerToken(hiddenState, x, 0, onnxgraph.Axis{Size: b.Width})
 	case modelconfig.TokenClassification:
 		b.outputPerToken(logits, b.Exact(x, b.Layer(b.Width, b.labels, "classifier")), 0, onnxgraph.Axis{Size: b.labels})

@@ -1,5 +1,5 @@
 // Package transformer is the step kind that runs a Hugging Face encoder from its safetensors.
-// It writes the model's ONNX graph when the step opens, and backends/onnx runs it.
+// It writes the model's ONNX graph when the step opens, and backends/internal/engine runs it.
 package transformer
 
 import (
@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
+	"github.com/tutti-gateway/tutti/backends/internal/engine"
 	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
@@ -29,22 +30,23 @@ const (
 func Kind(rt *onnx.Runtime) dag.Kind {
 	return dag.Kind{
 		Name: "transformer",
-		Doc: "Runs a BERT, DistilBERT, RoBERTa, XLM-R or MPNet model from its `config.json` and safetensors, with no export. " +
+		Doc: "Runs a BERT, DistilBERT, RoBERTa, XLM-R, MPNet or ViT model from its `config.json` and safetensors, with no export. " +
 			"It takes `input_ids`, `attention_mask` and, where the model has them, `token_type_ids` (zero when absent). " +
+			"ViT takes `pixel_values` instead. " +
 			"By its head, it gives `last_hidden_state`, `logits`, or `start_logits` and `end_logits`, all fp32. " +
 			"[Transformers](transformers.md) has the details.",
-		New: func() dag.Config { return &config{Precision: "fp32", PackedAttention: true, rt: rt} },
+		New: func() dag.Config { return &config{Precision: "fp32", PackedAttention: true, rt: (*engine.Runtime)(rt)} },
 	}
 }
 
 type config struct {
 	Model           string           `key:"model,required" file:"true" doc:"The model's folder, or hf://OWNER/NAME."`
-	Head            modelconfig.Head `key:"head" enum:"embedding,sequence_classification,token_classification,question_answering" doc:"What the model computes. Left out, it follows from architectures in config.json."`
+	Head            modelconfig.Head `key:"head" enum:"embedding,sequence_classification,token_classification,question_answering,image_classification" doc:"What the model computes. Left out, it follows from architectures in config.json."`
 	Precision       string           `key:"precision" enum:"fp32,fp16,int8" doc:"fp32 answers as PyTorch does. fp16 is for GPUs. int8 is for CPUs, where it is faster and less exact."`
 	PackedAttention bool             `key:"packed_attention" doc:"false has CUDA compute the padding in attention, which it otherwise skips in fp16. Rows may then be padded on the left."`
-	onnx.Options
+	engine.Options
 
-	rt *onnx.Runtime
+	rt *engine.Runtime
 }
 
 func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
@@ -57,10 +59,13 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	if err != nil {
 		return dag.Signature{}, dag.KeyErrorf("model", "%w", err)
 	}
-	if c.Device, err = onnx.DeviceFor(c.Device, c.Precision); err != nil {
+	if c.Device, err = engine.DeviceFor(c.Device, c.Precision); err != nil {
 		return dag.Signature{}, err
 	}
-	inner := c.rt.Signature(site, c.Options, a.declare(), func(ctx context.Context) (onnx.Source, error) {
+	if a.family.takesImages {
+		return c.imageSignature(site, folder, a), nil
+	}
+	inner := c.rt.Signature(site, c.Options, a.declare(), func(ctx context.Context) (engine.Source, error) {
 		source, err := folder.Source(ctx, a.identity(), c.Precision, a.write)
 		source.Packed = true
 		if err == nil {
@@ -73,6 +78,11 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	signature := inner
 	signature.Inputs = withDType(inner.Inputs, tensor.AnyInteger)
 	signature.Bind = func(given []dag.Port) ([]dag.Port, error) { return inner.Bind(withDType(given, tensor.Int64)) }
+	signature.Summarize = func(want dag.Summary) bool {
+		agreed := inner.Summarize(want)
+		a.firstOnly = a.firstOnly || agreed && want.Tensor == hiddenState && want.Mode == "cls"
+		return agreed
+	}
 	signature.Open = func(ctx context.Context) (dag.Step, error) {
 		model, err := inner.Open(ctx)
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -64,7 +65,7 @@ func (f *fit) fromModel(row, answer, values []tensor.Tensor, ports []dag.Port) (
 func conform(value tensor.Tensor, want tensor.Type) (_ tensor.Tensor, err error) {
 	switch {
 	case want.DType == tensor.String:
-		if value, err = kserve.Text(value); err != nil {
+		if value, err = v2codec.Text(value); err != nil {
 			return value, fmt.Errorf("%w: if it is not meant to be text, list it under the step's key bytes", err)
 		}
 	case !want.DType.IsText():

@@ -8,18 +8,18 @@ import (
 	"github.com/tutti-gateway/tutti/internal/document"
 )
 
-// FellBack is the note on a row that a step's fallback answered. Such an answer is not the model's own.
-const FellBack dag.NoteKind = "fallback"
+// fellBack is the note on a row that a step's fallback answered. Such an answer is not the model's own.
+const fellBack dag.NoteKind = "fallback"
 
 type fallbackConfig struct {
-	remote
+	destination
 	ONNX     string `key:"onnx" file:"true" doc:"An .onnx file with the model's inputs and outputs, which tutti runs itself."`
 	Ensemble string `key:"ensemble" doc:"An ensemble with the model's inputs and outputs."`
 }
 
 // local checks a fallback that runs in tutti as a step of its kind. It returns nil for one on a pool.
 func (c *fallbackConfig) local(ctx context.Context, site *dag.Site, onnx dag.Kind) (*dag.Signature, error) {
-	given := []bool{c.remote != remote{}, c.ONNX != "", c.Ensemble != ""}
+	given := []bool{c.destination != destination{}, c.ONNX != "", c.Ensemble != ""}
 	if len(slices.DeleteFunc(slices.Clone(given), func(set bool) bool { return !set })) != 1 {
 		return nil, dag.KeyErrorf("fallback", "expected one of {pool: NAME}, {onnx: FILE} and {ensemble: NAME}")
 	}
@@ -28,7 +28,7 @@ func (c *fallbackConfig) local(ctx context.Context, site *dag.Site, onnx dag.Kin
 	}
 	kind, key, value := onnx, "model", c.ONNX
 	if c.Ensemble != "" {
-		kind, key, value = dag.Ensemble, "ensemble", c.Ensemble
+		kind, key, value = dag.EnsembleKind, "ensemble", c.Ensemble
 	}
 	config := kind.New()
 	for _, field := range document.Fields(config) {

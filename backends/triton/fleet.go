@@ -9,14 +9,14 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/triton/internal/servers"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/remote"
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
-// Fleet is the models that a config's pools expose, as if one server had them all. It may be used while its set is
-// open. An empty version stands for the newest. Errors have the codes of package dag, and name no address.
-// Where several pools expose a model, the first that has it ready answers.
-type Fleet struct{ pools []exposure }
+// fleet implements remote.Fleet.
+type fleet struct{ pools []exposure }
 
 type exposure struct {
 	*servers.Pool
@@ -28,21 +28,19 @@ func (e exposure) has(model string) bool {
 	return e.all && (e.Lists(model) || e.Unheard()) || slices.Contains(e.models, model)
 }
 
-// FleetOf returns the fleet of a config, or nil if no pool exposes anything. It is cheap.
-func FleetOf(set *dag.Set) *Fleet {
-	if all, ok := set.Section(kindName).(*pools); ok {
-		return all.exposed
+// Fleet implements remote.Pools.
+func (ps *pools) Fleet() remote.Fleet {
+	if ps.exposed == nil {
+		return nil
 	}
-	return nil
+	return ps.exposed
 }
 
-// Has reports whether a model is the fleet's to answer for, even if no server has it ready just now.
-func (f *Fleet) Has(model string) bool {
+func (f *fleet) Has(model string) bool {
 	return slices.ContainsFunc(f.pools, func(e exposure) bool { return e.has(model) })
 }
 
-// Index lists each version of each model once, by name. One is READY if any server has it ready.
-func (f *Fleet) Index() (index []*pb.RepositoryIndexResponse_ModelIndex) {
+func (f *fleet) Index() (index []*pb.RepositoryIndexResponse_ModelIndex) {
 	var names []string
 	for _, e := range f.pools {
 		if names = append(names, e.models...); e.all {
@@ -62,7 +60,7 @@ func (f *Fleet) Index() (index []*pb.RepositoryIndexResponse_ModelIndex) {
 	return index
 }
 
-func (f *Fleet) versions(model string) (versions []string) {
+func (f *fleet) versions(model string) (versions []string) {
 	for _, e := range f.pools {
 		if e.has(model) {
 			versions = append(versions, e.Versions(model)...)
@@ -73,7 +71,7 @@ func (f *Fleet) versions(model string) (versions []string) {
 }
 
 // find returns a model that is ready, and the view in which it was.
-func (f *Fleet) find(model, version string) (*servers.Target, *servers.View, error) {
+func (f *fleet) find(model, version string) (*servers.Target, *servers.View, error) {
 	var away *servers.Target
 	for _, e := range f.pools {
 		if !e.has(model) {
@@ -94,14 +92,12 @@ func (f *Fleet) find(model, version string) (*servers.Target, *servers.View, err
 	}
 }
 
-// Ready reports whether some server can run a model now.
-func (f *Fleet) Ready(model, version string) bool {
+func (f *fleet) Ready(model, version string) bool {
 	_, _, err := f.find(model, version)
 	return err == nil
 }
 
-// Metadata returns a model's metadata, with the versions of all servers.
-func (f *Fleet) Metadata(_ context.Context, model, version string) (*pb.ModelMetadataResponse, error) {
+func (f *fleet) Metadata(_ context.Context, model, version string) (*pb.ModelMetadataResponse, error) {
 	_, view, err := f.find(model, version)
 	if err != nil {
 		return nil, err
@@ -111,16 +107,15 @@ func (f *Fleet) Metadata(_ context.Context, model, version string) (*pb.ModelMet
 		metadata.Versions = f.versions(model)
 	}
 	for _, in := range view.Signature.Inputs {
-		metadata.Inputs = append(metadata.Inputs, kserve.Describe(in.Name, in.Type))
+		metadata.Inputs = append(metadata.Inputs, v2codec.Describe(in.Name, in.Type))
 	}
 	for _, out := range view.Signature.Outputs {
-		metadata.Outputs = append(metadata.Outputs, kserve.Describe(out.Name, out.Type))
+		metadata.Outputs = append(metadata.Outputs, v2codec.Describe(out.Name, out.Type))
 	}
 	return metadata, nil
 }
 
-// Config returns a model's configuration. The caller must not change it.
-func (f *Fleet) Config(_ context.Context, model, version string) (*pb.ModelConfig, error) {
+func (f *fleet) Config(_ context.Context, model, version string) (*pb.ModelConfig, error) {
 	_, view, err := f.find(model, version)
 	if err != nil {
 		return nil, err
@@ -128,8 +123,7 @@ func (f *Fleet) Config(_ context.Context, model, version string) (*pb.ModelConfi
 	return view.Config, nil
 }
 
-// Statistics returns the sums over the servers, for each version. An empty model or version stands for all.
-func (f *Fleet) Statistics(ctx context.Context, model, version string) ([]*pb.ModelStatistics, error) {
+func (f *fleet) Statistics(ctx context.Context, model, version string) ([]*pb.ModelStatistics, error) {
 	if _, _, err := f.find(model, version); err != nil && model != "" {
 		return nil, err
 	}
@@ -144,21 +138,16 @@ func (f *Fleet) Statistics(ctx context.Context, model, version string) ([]*pb.Mo
 	return sumStatistics(all), ctx.Err()
 }
 
-// Infer forwards a request. The response's tensors are marked Binary as the request asks, and the server has done
-// any classification. A sequence stays on one server, and shared memory is refused.
-func (f *Fleet) Infer(ctx context.Context, request *kserve.Request) (*kserve.Response, error) {
+func (f *fleet) Infer(ctx context.Context, request *kserve.Request) (*kserve.Response, error) {
 	return f.forward(ctx, request, nil)
 }
 
-// Decoupled reports whether a model that is ready may send any number of responses to a request.
-func (f *Fleet) Decoupled(model, version string) bool {
+func (f *fleet) Decoupled(model, version string) bool {
 	_, view, err := f.find(model, version)
 	return err == nil && view.Signature.Decoupled
 }
 
-// Stream is Infer for any model. It gives emit each response that has an output, as it comes, and returns after the
-// last. An error of emit cancels the request, and is returned. No other server is tried once a response has come.
-func (f *Fleet) Stream(ctx context.Context, request *kserve.Request, emit func(*kserve.Response) error) error {
+func (f *fleet) Stream(ctx context.Context, request *kserve.Request, emit func(*kserve.Response) error) error {
 	response, err := f.forward(ctx, request, func(response *kserve.Response) error { return emit(markBinary(request, response)) })
 	if response != nil {
 		return emit(response)
@@ -167,7 +156,7 @@ func (f *Fleet) Stream(ctx context.Context, request *kserve.Request, emit func(*
 }
 
 // forward returns the one response of a model, or gives each those of a decoupled one.
-func (f *Fleet) forward(ctx context.Context, request *kserve.Request, each func(*kserve.Response) error) (response *kserve.Response, err error) {
+func (f *fleet) forward(ctx context.Context, request *kserve.Request, each func(*kserve.Response) error) (response *kserve.Response, err error) {
 	if sharesMemory(request) {
 		return nil, dag.Errorf(dag.Invalid, "shared memory is not offered here, so send the data in the message")
 	}

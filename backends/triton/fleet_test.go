@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/tutti-gateway/tutti/backends/triton"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/remote"
 	"github.com/tutti-gateway/tutti/internal/tuttifile"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -23,7 +23,7 @@ func closedPort(t *testing.T) string {
 
 func TestFleet(t *testing.T) {
 	a, b := first.Get(t), second.Get(t)
-	fleetOn := func(pool, expose string) *triton.Fleet {
+	fleetOn := func(pool, expose string) remote.Fleet {
 		file := fmt.Sprintf("version: 1\ntriton:\n  p: {%s, expose: %s}", pool, expose)
 		set, _, faults := tuttifile.Compile(t.Context(), "test.yaml", []byte(file), kinds, dag.Options{})
 		if err := faults.Err(); err != nil {
@@ -33,9 +33,9 @@ func TestFleet(t *testing.T) {
 		if err := set.Open(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		return triton.FleetOf(set)
+		return remote.FleetOf(set)
 	}
-	fleetOf := func(expose string) *triton.Fleet { return fleetOn(on("grpc://"+a.GRPC, "http://"+b.HTTP), expose) }
+	fleetOf := func(expose string) remote.Fleet { return fleetOn(on("grpc://"+a.GRPC, "http://"+b.HTTP), expose) }
 	if fleetOf("false") != nil {
 		t.Error("a fleet, with nothing exposed")
 	}
@@ -49,7 +49,7 @@ func TestFleet(t *testing.T) {
 	}
 	fleet, texts := fleetOf("true"), []kserve.Tensor{{Name: "text", Value: tensor.New([]string{"a"}, 1, 1)}}
 	for _, c := range []struct {
-		fleet   *triton.Fleet
+		fleet   remote.Fleet
 		request kserve.Request
 		code    dag.Code
 		part    string

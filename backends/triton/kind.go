@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strconv"
 	"sync"
@@ -14,16 +15,15 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/triton/internal/servers"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/remote"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 	"github.com/tutti-gateway/tutti/kserve"
 )
 
-const kindName = "triton"
-
 // Kind returns the step kind triton. A fallback runs its file with the kind onnx.
 func Kind(onnx dag.Kind) dag.Kind {
 	return dag.Kind{
-		Name: kindName,
+		Name: remote.Kind,
 		Doc: "Runs a model on a pool of Triton servers. Its inputs and outputs are the model's, learned from the servers, " +
 			"without the batch axis. `dims: [1]` is a scalar. `token_type_ids` is zero when it is not wired. " +
 			"[Triton servers](triton.md) describes pools, failover, streaming and sequences.",
@@ -45,28 +45,28 @@ type config struct {
 	Trim           dag.Map[[]int]           `key:"trim" doc:"For an output, the axis of a row that has an element for each token, from which padding is cut. [] says that it has none."`
 	Batch          bool                     `key:"batch" doc:"false gives the model one row at a time."`
 	MaxBatchSize   int                      `key:"max_batch_size" min:"1" doc:"The most rows in one call, if fewer than the model takes."`
-	MaxBatchTokens int                      `key:"max_batch_tokens" min:"1" doc:"The most tokens in one call, with padding. Other data counts a token for 2 KiB. A longer row runs alone."`
+	MaxBatchTokens int                      `key:"max_batch_tokens" min:"1" doc:"The most tokens in one call, with padding. For other data, each 2 KiB counts as a token. A longer row runs alone."`
 	MaxQueue       int                      `key:"max_queue" min:"1" doc:"The number of waiting rows at which a new request gets a 429."`
 	Concurrency    int                      `key:"concurrency" min:"1" max:"4096" doc:"The calls under way for each server. The default is 2 for each instance of the model, 8 if it takes one row at a time, or 256 if it is decoupled."`
 	onnx           dag.Kind
 }
 
-// remote names a model where it is not the step's own.
-type remote struct {
+// destination names a model where it is not the step's own.
+type destination struct {
 	Pool    string `key:"pool" doc:"The pool, if not the step's."`
 	Model   string `key:"model" doc:"The model, if not the step's."`
 	Version string `key:"version" doc:"The version, if not the step's."`
 }
 
 type share struct {
-	remote
+	destination
 	Weight float64 `key:"weight,required" min:"0" max:"1000000" doc:"Its share of the requests, against the sum of the weights."`
 }
 
 func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
 	s := &step{config: c, name: site.Name}
 	var errs []error
-	add := func(key string, to remote, weight float64) {
+	add := func(key string, to destination, weight float64) {
 		r, err := s.addRoute(ctx, site, key, to)
 		if errs = append(errs, err); err == nil {
 			r.weight = weight
@@ -74,11 +74,11 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 		}
 	}
 	if len(c.Split) == 0 {
-		add("", remote{}, 1)
+		add("", destination{}, 1)
 	}
 	for _, share := range c.Split {
 		if share.Weight > 0 {
-			add("split", share.remote, share.Weight)
+			add("split", share.destination, share.Weight)
 		}
 	}
 	if len(errs) == 0 {
@@ -91,7 +91,7 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	if c.Fallback != nil {
 		var err error
 		if s.local, err = c.Fallback.local(ctx, site, c.onnx); err == nil && s.local == nil {
-			add("fallback", c.Fallback.remote, 0)
+			add("fallback", c.Fallback.destination, 0)
 		}
 		errs = append(errs, err)
 	}
@@ -102,7 +102,7 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 }
 
 // addRoute looks for a model. That no server has it ready is no fault, unless they all say that they never could.
-func (s *step) addRoute(ctx context.Context, site *dag.Site, key string, to remote) (*route, error) {
+func (s *step) addRoute(ctx context.Context, site *dag.Site, key string, to destination) (*route, error) {
 	model, version := cmp.Or(to.Model, s.Model), to.Version
 	if model == s.Model {
 		version = cmp.Or(version, s.config.Version)
@@ -126,6 +126,12 @@ func (s *step) addRoute(ctx context.Context, site *dag.Site, key string, to remo
 		if known := pool.Repository(ctx); known != nil && !slices.Contains(known, model) {
 			return nil, dag.KeyErrorf(cmp.Or(key, "model"), "no server of pool %q has model %q: %s", pool.Name(), model, suggest.Hint(model, known))
 		}
+	}
+	if r.name = fmt.Sprintf("model %q in pool %q", model, pool.Name()); version != "" {
+		r.name = "version " + version + " of " + r.name
+	}
+	if key == "split" && !r.View().Ready() {
+		slog.Warn("a share of a split has no server, so the others get its rows", "step", s.name, "pool", pool.Name(), "model", model, "version", version)
 	}
 	s.routes = append(s.routes, r)
 	return r, nil

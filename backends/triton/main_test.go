@@ -27,7 +27,7 @@ var (
 
 	// The binary's tests cover a fallback on ONNX Runtime.
 	kind  = triton.Kind(dag.Kind{})
-	kinds = []dag.Kind{kind, dag.Ensemble, tokenize.Kind, text.TemplateKind}
+	kinds = []dag.Kind{kind, dag.EnsembleKind, tokenize.Kind, text.TemplateKind}
 )
 
 func TestMain(m *testing.M) {

@@ -9,26 +9,27 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/triton/internal/servers"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/parameter"
 	"github.com/tutti-gateway/tutti/internal/tensorjson"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// maxExact is the largest whole number that JSON's numbers tell from its neighbours.
-const maxExact = 1<<53 - 1
-
 // unforwarded are the parameters that speak to tutti, or that tutti sets itself.
-var unforwarded = []string{"timeout_ms", kserve.SequenceID, kserve.SequenceStart, kserve.SequenceEnd, kserve.EmptyFinalResponse, "binary_data_output"}
+var unforwarded = []string{parameter.Timeout, kserve.SequenceID, kserve.SequenceStart, kserve.SequenceEnd, kserve.EmptyFinalResponse, "binary_data_output"}
 
 // readDefaults decodes the key parameters as those of a request are.
 func (s *step) readDefaults() error {
 	var errs []error
 	s.defaults = map[string]any{}
 	for _, entry := range s.Parameters {
-		var value any
-		if err := json.Unmarshal(entry.Value, &value); err != nil || value == nil {
+		value, err := tensorjson.ParseParameter(entry.Value)
+		switch {
+		case err != nil && len(entry.Value) > 0:
+			errs = append(errs, dag.KeyErrorf("parameters", "%q: %w", entry.Key, err))
+		case value == nil:
 			errs = append(errs, dag.KeyErrorf("parameters", "%q needs a value", entry.Key))
-		} else if slices.Contains(unforwarded, entry.Key) {
+		case slices.Contains(unforwarded, entry.Key):
 			errs = append(errs, dag.KeyErrorf("parameters", "%q belongs to a request, and not to a step", entry.Key))
 		}
 		s.defaults[entry.Key] = value
@@ -81,7 +82,7 @@ func (f *fit) extras(parameters map[string]any) (e extras, _ error) {
 		value := parameters[name]
 		switch v := value.(type) {
 		case float64:
-			if v == math.Trunc(v) && math.Abs(v) <= maxExact {
+			if v == math.Trunc(v) && math.Abs(v) <= tensorjson.MaxExact {
 				value = int64(v)
 			}
 		case []any, map[string]any:

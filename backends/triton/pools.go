@@ -13,6 +13,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/triton/internal/servers"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/remote"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 	"github.com/tutti-gateway/tutti/kserve/client"
 )
@@ -42,7 +43,7 @@ type tlsConfig struct {
 type pools struct {
 	configs dag.Map[poolConfig]
 	started map[string]*servers.Pool
-	exposed *Fleet
+	exposed *fleet
 }
 
 // Unwrap returns what the key is decoded into.
@@ -63,7 +64,7 @@ func (ps *pools) Check(ctx context.Context, files dag.Files) error {
 			continue
 		}
 		if ps.started[entry.Key] = pool; options.AllModels || len(options.Models) > 0 {
-			ps.exposed = cmp.Or(ps.exposed, &Fleet{})
+			ps.exposed = cmp.Or(ps.exposed, &fleet{})
 			ps.exposed.pools = append(ps.exposed.pools, exposure{pool, options.AllModels, options.Models})
 		}
 	}
@@ -126,6 +127,16 @@ func (ps *pools) Close() error {
 		pool.Close()
 	}
 	return nil
+}
+
+// Status implements remote.Pools.
+func (ps *pools) Status(ctx context.Context) (all []remote.PoolStatus) {
+	for _, entry := range ps.configs {
+		pool := ps.started[entry.Key]
+		pool.Settle(ctx)
+		all = append(all, remote.PoolStatus{Name: entry.Key, Servers: append([]remote.ServerStatus{}, pool.States()...)})
+	}
+	return all
 }
 
 // named returns a pool, or the only one if the name is empty.

@@ -11,9 +11,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/tutti-gateway/tutti/backends/triton"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
+	"github.com/tutti-gateway/tutti/internal/remote"
 	"github.com/tutti-gateway/tutti/internal/rowjson"
 	"github.com/tutti-gateway/tutti/internal/tensorjson"
 	"github.com/tutti-gateway/tutti/kserve"
@@ -205,9 +205,9 @@ func TestParameters(t *testing.T) {
 
 func TestFleetStreams(t *testing.T) {
 	server := first.Get(t)
-	fleetOn := func(address string) *triton.Fleet {
+	fleetOn := func(address string) remote.Fleet {
 		set, _ := compile(t, "version: 1\ntriton:\n  p: {"+on(address)+", expose: [count, echo]}", nil)
-		return triton.FleetOf(set)
+		return remote.FleetOf(set)
 	}
 	fleet, got := fleetOn("grpc://"+server.GRPC), ""
 	emit := func(r *kserve.Response) error {

@@ -14,10 +14,14 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
+// splitOff is the note on a row that a share of a split answered, unless that is the first.
+const splitOff dag.NoteKind = "split"
+
 // route is one model of one pool that a step sends rows to.
 type route struct {
 	*servers.Target
 	step   *step
+	name   string
 	weight float64 // zero for a fallback
 	// misguessed says that an output's variable axis has turned out not to be that of the tokens.
 	misguessed atomic.Bool
@@ -64,15 +68,28 @@ func (r *route) open(key laneKey, model *servers.Signature) *lane {
 }
 
 // run answers rows through the queue. A row that no server could take has an error with the code Unavailable.
-func (r *route) run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
+func (r *route) run(ctx context.Context, req *dag.Request) (rows []dag.Row, err error) {
 	l, err := r.lane()
 	if err != nil {
 		return nil, err
 	}
+	defer func() { r.sign(rows) }()
 	if l.model.Decoupled {
 		return l.stream(ctx, req)
 	}
 	return l.through(ctx, l, req)
+}
+
+// sign notes on answers that they are this route's, if it is a later share of a split.
+func (r *route) sign(rows []dag.Row) {
+	if r.weight == 0 || r == r.step.routes[0] {
+		return
+	}
+	for i := range rows {
+		if rows[i].Err == nil {
+			rows[i].Notes = append(rows[i].Notes, dag.Note{Kind: splitOff, Message: r.name + " answered"})
+		}
+	}
 }
 
 // wants returns which of the model's outputs stand for the wanted ones of the step.

@@ -13,6 +13,7 @@ import (
 	"github.com/tutti-gateway/tutti/backends/triton/internal/servers"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
+	"github.com/tutti-gateway/tutti/internal/tensorjson"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -26,13 +27,13 @@ func (s *step) sequenceOf(req *dag.Request) (sequence dag.Sequence, _ error) {
 	case string:
 		sequence.ID = id
 	case float64:
-		if id >= 1 && id <= maxExact && id == math.Trunc(id) {
+		if id >= 1 && id <= tensorjson.MaxExact && id == math.Trunc(id) {
 			sequence.ID = strconv.FormatInt(int64(id), 10)
 		}
 	}
 	if sequence.ID == "" {
 		return sequence, dag.Errorf(dag.Invalid, "model %q keeps state for each sequence, so it needs the parameter %s: a string, or a whole number from 1 to %d",
-			s.Model, kserve.SequenceID, int64(maxExact))
+			s.Model, kserve.SequenceID, int64(tensorjson.MaxExact))
 	}
 	for key, flag := range map[string]*bool{kserve.SequenceStart: &sequence.Start, kserve.SequenceEnd: &sequence.End} {
 		value, given := req.Parameters[key]
@@ -44,7 +45,7 @@ func (s *step) sequenceOf(req *dag.Request) (sequence dag.Sequence, _ error) {
 	return sequence, nil
 }
 
-func (s *step) runSequence(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
+func (s *step) runSequence(ctx context.Context, req *dag.Request) (rows []dag.Row, err error) {
 	sequence, err := s.sequenceOf(req)
 	if err != nil {
 		return nil, err
@@ -55,6 +56,7 @@ func (s *step) runSequence(ctx context.Context, req *dag.Request) ([]dag.Row, er
 	if err != nil {
 		return nil, err
 	}
+	defer func() { r.sign(rows) }()
 	var id any = sequence.ID
 	if n, err := strconv.ParseInt(sequence.ID, 10, 64); err == nil && n > 0 && strconv.FormatInt(n, 10) == sequence.ID && !l.model.TextIDs {
 		id = n

@@ -99,7 +99,7 @@ func again(ctx context.Context, req *dag.Request, rows []dag.Row, err error,
 	}
 	for i, answer := range answers {
 		if note && answer.Err == nil {
-			answer.Notes = append(answer.Notes, dag.Note{Kind: FellBack, Message: "the fallback answered: " + rows[origins[i]].Err.Error()})
+			answer.Notes = append(answer.Notes, dag.Note{Kind: fellBack, Message: "the fallback answered: " + rows[origins[i]].Err.Error()})
 		}
 		rows[origins[i]] = answer
 	}

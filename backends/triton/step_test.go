@@ -91,6 +91,7 @@ func TestFaults(t *testing.T) {
 		words(pool, "hedge: 1s"):                                                                  "comes from one server",
 		words(pool, "cache: true"):                                                                "not cached",
 		words(pool, "parameters: {stream: 3}"):                                                    `parameter "stream": expected bool`,
+		echo(pool, "parameters: {seed: 9007199254740993}"):                                        "would be rounded",
 		echo(pool, "parameters: {sequence_id: 3}"):                                                "belongs to a request",
 		config(pool, "x: int32", "model: total, hedge: 1s", "t: m.total"):                         "no call may run twice",
 		config(pool, `x: "fp32[1,3]"`, "model: double", "y: m.y"):                                 "without the batch axis",
@@ -120,7 +121,13 @@ func TestVersions(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			count += strings.Count(reply, "2")
+			second := strings.Contains(strings.ReplaceAll(reply, " ", ""), `"v":2`)
+			if second {
+				count++
+			}
+			if noted := strings.Contains(reply, `"note":"split","message":"version 2 of model \"version\" in pool \"p\" answered"`); noted != (second && strings.HasPrefix(keys, "split")) {
+				t.Fatalf("with %q, only a later share has a note: %s", keys, reply)
+			}
 		}
 		return count
 	}

@@ -164,7 +164,7 @@ func TestMetrics(t *testing.T) {
 		dagtest.Expect(t, plan, `{"text": "a secret"}`, `{"echo": "a secret"}`)
 	}
 	for query, want := range map[string]int64{
-		"call.duration p echo " + good: 100, "call.duration internal " + bad: 5, "retries internal " + bad: 5, "ejections echo " + bad: 1,
+		"call.duration p echo 1 " + good: 100, "call.duration internal " + bad: 5, "retries internal " + bad: 5, "ejections echo " + bad: 1,
 		"pool.healthy p": 2, "server.up " + good: 1, "server.up " + gone: 0,
 	} {
 		if parts := strings.Fields(query); measured(t, "tutti.triton."+parts[0], parts[1:]...) != want {

@@ -17,10 +17,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tutti-gateway/tutti/backends/triton"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
 	"github.com/tutti-gateway/tutti/internal/files"
+	"github.com/tutti-gateway/tutti/internal/remote"
 	"github.com/tutti-gateway/tutti/internal/testenv"
 	"github.com/tutti-gateway/tutti/internal/tuttifile"
 )
@@ -130,7 +130,7 @@ func TestMutualTLSOverGRPC(t *testing.T) {
 	for keys, why := range map[string]string{own: "certificate", "server_name: triton.test": "connection failed"} {
 		set, plan := compile(t, file(keys), nil)
 		expectCode(t, plan.Pending(), dag.Unavailable, `model "echo"`)
-		if status := triton.Status(t.Context(), set)[0].Servers[0]; status.Up || !strings.Contains(status.Error, why) {
+		if status := remote.Status(t.Context(), set)[0].Servers[0]; status.Up || !strings.Contains(status.Error, why) {
 			t.Errorf("with %s: %+v", keys, status)
 		}
 	}
@@ -182,7 +182,7 @@ func TestReloadKeepsConnections(t *testing.T) {
 func TestStatus(t *testing.T) {
 	server, gone := first.Get(t), closedPort(t)
 	set, _ := compile(t, config(on("grpc://"+server.GRPC, "http://"+server.HTTP+"/?key=secret", gone)+", expose: [version]", "n: int32", "model: count", "i: m.i"), nil)
-	got := triton.Status(t.Context(), set)
+	got := remote.Status(t.Context(), set)
 	for i := range got[0].Servers {
 		s := &got[0].Servers[i]
 		if s.Up != (s.RoundTrip > 0) || s.Up != (s.Error == "") {
@@ -190,15 +190,15 @@ func TestStatus(t *testing.T) {
 		}
 		s.RoundTrip, s.Error = 0, ""
 	}
-	models := func(count string) []triton.ModelStatus {
-		return []triton.ModelStatus{
+	models := func(count string) []remote.ModelStatus {
+		return []remote.ModelStatus{
 			{Name: "count", Version: "1", State: count}, {Name: "version", Version: "1", State: "ready"}, {Name: "version", Version: "2", State: "ready"},
 		}
 	}
-	want := []triton.PoolStatus{{Name: "p", Servers: []triton.ServerStatus{
+	want := []remote.PoolStatus{{Name: "p", Servers: []remote.ServerStatus{
 		{Address: "grpc://" + server.GRPC, Up: true, Models: models("ready")},
 		{Address: "http://" + server.HTTP, Up: true, Models: models("unused")},
-		{Address: gone, Models: []triton.ModelStatus{}},
+		{Address: gone, Models: []remote.ModelStatus{}},
 	}}}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf(" got %+v\nwant %+v", got, want)

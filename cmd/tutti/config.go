@@ -8,8 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tutti-gateway/tutti/configs/scaffold"
+	"github.com/tutti-gateway/tutti/cmd/tutti/internal/scaffold"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/konduitfile"
+	"github.com/tutti-gateway/tutti/internal/suggest"
 )
 
 func configCommand(kinds []dag.Kind) *cobra.Command {
@@ -17,22 +19,39 @@ func configCommand(kinds []dag.Kind) *cobra.Command {
 		Use:   "config (--model MODEL | --pipeline KIND,KIND)",
 		Short: "Write a working config for a model, or a skeleton for a list of kinds",
 		Example: "  tutti config --model hf://sentence-transformers/all-MiniLM-L6-v2 -y -o embed.yaml\n" +
-			"  tutti config -p tokenize,onnx,pool -y",
+			"  tutti config -p tokenize,onnx,pool -y\n" +
+			"  tutti config -p image_to_ndarray,onnx,classifier_output -o konduit.json",
 		Args: cobra.NoArgs,
 	}
 	model := cmd.Flags().String("model", "", "hf://OWNER/NAME or a model's folder; no weights are downloaded")
 	pipeline := cmd.Flags().StringSliceP("pipeline", "p", nil, "the kinds of the steps, in order; tutti kinds lists them")
 	output := cmd.Flags().StringP("output", "o", "", "the file to write (default standard output)")
 	asYAML := cmd.Flags().BoolP("yaml", "y", false, "write YAML with comments (default JSON, unless the file ends in .yaml or .yml)")
+	format := cmd.Flags().String("format", "", "tutti or konduit (default konduit for a graph, or if a step is Konduit's alone)")
+	protocol := cmd.Flags().String("protocol", "http", "in Konduit's format: http, grpc, mqtt or kafka")
+	minified := cmd.Flags().BoolP("minified", "m", false, "in Konduit's format: write JSON on one line")
 	cmd.MarkFlagsOneRequired("model", "pipeline")
 	cmd.MarkFlagsMutuallyExclusive("model", "pipeline")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		extension, toFile := strings.ToLower(filepath.Ext(*output)), *output != "" && *output != "-"
+		template := konduitfile.Template{Pipeline: strings.Join(*pipeline, ","), Protocol: *protocol, YAML: *asYAML, Minified: *minified}
+		switch konduitFlag := cmd.Flags().Changed("protocol") || *minified; {
+		case *format != "" && *format != "tutti" && *format != "konduit":
+			return errors.New(suggest.Unknown("format", *format, []string{"tutti", "konduit"}))
+		case konduitFlag && *format == "tutti", (konduitFlag || *format == "konduit") && cmd.Flags().Changed("model"):
+			return errors.New("--protocol and --minified are for Konduit's format, which is written only for --pipeline")
+		case konduitFlag || *format == "konduit" || *format == "" && template.OnlyKonduits(kinds):
+			text, err := template.Text(kinds)
+			if err != nil {
+				return err
+			}
+			return writeConfig(cmd, *output, text)
+		}
+		extension := strings.ToLower(filepath.Ext(*output))
 		if *asYAML && extension == ".json" {
 			return errors.New("a file that ends in .json is read as JSON: drop --yaml, or end the name in .yaml")
 		}
 		options := scaffold.Options{Kinds: kinds, Progress: os.Stderr}
-		if toFile {
+		if isFile(*output) {
 			options.Dir = filepath.Dir(*output)
 		}
 		var config *scaffold.Config
@@ -51,11 +70,17 @@ func configCommand(kinds []dag.Kind) *cobra.Command {
 		if *asYAML || extension == ".yaml" || extension == ".yml" {
 			text = config.YAML()
 		}
-		if toFile {
-			return os.WriteFile(*output, text, 0o666)
-		}
-		_, err = cmd.OutOrStdout().Write(text)
-		return err
+		return writeConfig(cmd, *output, text)
 	}
 	return cmd
+}
+
+func isFile(output string) bool { return output != "" && output != "-" }
+
+func writeConfig(cmd *cobra.Command, output string, text []byte) error {
+	if isFile(output) {
+		return os.WriteFile(output, text, 0o666)
+	}
+	_, err := cmd.OutOrStdout().Write(text)
+	return err
 }

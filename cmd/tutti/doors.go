@@ -11,14 +11,24 @@ import (
 	"github.com/tutti-gateway/tutti/gateway/admin"
 	"github.com/tutti-gateway/tutti/gateway/compat"
 	"github.com/tutti-gateway/tutti/gateway/console"
+	"github.com/tutti-gateway/tutti/gateway/konduit"
 	"github.com/tutti-gateway/tutti/gateway/kserve"
 	"github.com/tutti-gateway/tutti/gateway/openapi"
 	"github.com/tutti-gateway/tutti/gateway/rest"
 )
 
+// customEndpoints are those that a Konduit config may name. A build of your own adds them here.
+var customEndpoints = konduit.Registry{}
+
 // httpDoors is the one list of the doors on the HTTP port.
-func httpDoors(service *gateway.Service, seen *telemetry.Telemetry, reload func(context.Context) error) http.Handler {
-	router := rest.New(service, seen.Middleware()...)
+func httpDoors(s *settings, service *gateway.Service, seen *telemetry.Telemetry, reload func(context.Context) error) http.Handler {
+	middleware := seen.Middleware()
+	if s.onlyHealth {
+		return kafkaHealth(service)
+	} else if s.konduit != nil {
+		middleware = append(middleware, konduit.Middleware(service, s.konduit, customEndpoints))
+	}
+	router := rest.New(service, middleware...)
 	kserve.AddRoutes(router, service)
 	compat.AddRoutes(router, service)
 	console.AddRoutes(router, service)
@@ -26,6 +36,20 @@ func httpDoors(service *gateway.Service, seen *telemetry.Telemetry, reload func(
 	seen.Registry.MustRegister(kserve.NewCollector(service))
 	admin.AddRoutes(router, service, seen.Metrics(), reload)
 	return router
+}
+
+// kafkaHealth is the listener that Konduit has beside a Kafka consumer.
+func kafkaHealth(service *gateway.Service) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.URL.Path != "/health":
+			http.Error(w, "there is no such route: GET /health", http.StatusNotFound)
+		case !service.Ready():
+			http.Error(w, "the server is not ready", http.StatusServiceUnavailable)
+		default:
+			_, _ = w.Write([]byte("Kafka server running")) // it fails only for a caller who has left
+		}
+	})
 }
 
 // probeDoors are those on the port of --metrics, which asks for no key or certificate.
@@ -36,6 +60,10 @@ func probeDoors(service *gateway.Service, seen *telemetry.Telemetry) http.Handle
 	return mux
 }
 
-func grpcDoor(service *gateway.Service, seen *telemetry.Telemetry, options ...grpc.ServerOption) *kserve.GRPCServer {
-	return kserve.NewGRPCServer(service, append(options, seen.GRPCOptions()...)...)
+func grpcDoor(s *settings, service *gateway.Service, seen *telemetry.Telemetry, options ...grpc.ServerOption) *kserve.GRPCServer {
+	server := kserve.NewGRPCServer(service, append(options, seen.GRPCOptions()...)...)
+	if s.konduit != nil {
+		konduit.RegisterGRPC(server, service)
+	}
+	return server
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/tutti-gateway/tutti/cmd/tutti/internal/reference"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/draw"
+	"github.com/tutti-gateway/tutti/internal/repository"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 )
 
@@ -26,12 +27,12 @@ func checkCommand(kinds []dag.Kind) *cobra.Command {
 				return err
 			}
 			for _, plan := range config.Plans() {
-				if plan.Meta() == nil {
+				if plan.Model() == nil {
 					cmd.Println("ok", draw.Signature(plan))
 				}
 			}
 			for _, model := range config.Models() {
-				cmd.Print("ok ", model.Explain())
+				cmd.Print("ok ", repository.Explain(model))
 			}
 			return nil
 		},

@@ -8,12 +8,14 @@ import (
 	"github.com/tutti-gateway/tutti/backends/worker"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/postprocess/arrays"
+	"github.com/tutti-gateway/tutti/postprocess/boxes"
 	"github.com/tutti-gateway/tutti/postprocess/classify"
 	"github.com/tutti-gateway/tutti/postprocess/nearest"
 	"github.com/tutti-gateway/tutti/postprocess/pieces"
 	"github.com/tutti-gateway/tutti/postprocess/pool"
 	"github.com/tutti-gateway/tutti/postprocess/rank"
 	"github.com/tutti-gateway/tutti/postprocess/spans"
+	"github.com/tutti-gateway/tutti/preprocess/images"
 	"github.com/tutti-gateway/tutti/preprocess/text"
 	"github.com/tutti-gateway/tutti/preprocess/tfexample"
 	"github.com/tutti-gateway/tutti/preprocess/tokenize"
@@ -30,7 +32,13 @@ func kinds(rt *onnx.Runtime) []dag.Kind {
 		tfexample.Kind,
 		tfexample.DecodeKind,
 		tokenize.Kind,
-		tokenize.Windows,
+		tokenize.WindowsKind,
+		images.DecodeKind,
+		images.ResizeKind,
+		images.CropKind,
+		images.LetterboxKind,
+		images.NormalizeKind,
+		images.EncodeKind,
 
 		// Models.
 		onnx.Kind(rt),
@@ -38,16 +46,25 @@ func kinds(rt *onnx.Runtime) []dag.Kind {
 		transformer.Kind(rt),
 		generate.Kind(rt),
 		worker.Kind,
+		worker.TensorFlowKind,
+		worker.JVMKind,
 
 		// After a model.
 		pool.Kind,
 		classify.Kind,
 		nearest.Kind,
-		spans.Entities,
-		spans.Answer,
+		spans.EntitiesKind,
+		spans.AnswerKind,
 		rank.SimilarityKind,
 		rank.TopKKind,
-		tokenize.Detokenize,
+		tokenize.DetokenizeKind,
+		boxes.SSDKind,
+		boxes.YOLOKind,
+		boxes.CutKind,
+		boxes.CutCellsKind,
+		boxes.DrawKind,
+		boxes.DrawCellsKind,
+		boxes.DrawMaskKind,
 
 		// Arrays and values.
 		arrays.CastKind,
@@ -62,8 +79,8 @@ func kinds(rt *onnx.Runtime) []dag.Kind {
 		values.ToJSONKind,
 
 		// Control flow.
-		dag.Ensemble,
-		pieces.Split,
-		pieces.Gather,
+		dag.EnsembleKind,
+		pieces.SplitKind,
+		pieces.GatherKind,
 	}
 }

@@ -26,7 +26,9 @@ func main() {
 	_, _ = maxprocs.Set()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	if err := rootCommand().ExecuteContext(ctx); err != nil {
+	root := rootCommand()
+	root.SetArgs(respellKonduit(os.Args[1:]))
+	if err := root.ExecuteContext(ctx); err != nil {
 		if faults, ok := errors.AsType[dag.Faults](err); ok {
 			fmt.Fprintln(os.Stderr, faults)
 		} else {
@@ -41,7 +43,7 @@ func rootCommand() *cobra.Command {
 		Use:   "tutti",
 		Short: "Serves ensembles of preprocessing steps and models",
 		Long: "tutti compiles a config into a checked graph of preprocessing steps and models, and serves it.\n" +
-			"CONFIG is a YAML or JSON file, or the folder of a Triton model repository.\n" +
+			"CONFIG is a YAML or JSON file, tutti's or Konduit Serving's, or the folder of a Triton model repository.\n" +
 			"Left out, it is the embedded example, which sorts customers' messages.",
 		SilenceUsage: true, SilenceErrors: true,
 		Version: built(),
@@ -66,6 +68,7 @@ func rootCommand() *cobra.Command {
 		versionCommand(),
 	)
 	complete(root, all)
+	root.AddCommand(absentCommands()...)
 	return root
 }
 

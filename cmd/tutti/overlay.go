@@ -10,6 +10,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/repository"
 )
 
 func overlayCommand(kinds []dag.Kind) *cobra.Command {
@@ -33,7 +34,7 @@ func overlayCommand(kinds []dag.Kind) *cobra.Command {
 		}
 		defer func() { err = errors.Join(err, config.Close()) }()
 		if *output == "" {
-			cmd.Print(config.Overlay(filepath.ToSlash(path), *servers))
+			cmd.Print(repository.Draft(config.Models(), filepath.ToSlash(path), *servers))
 			return nil
 		}
 		if path, err = relativeTo(filepath.Dir(*output), path); err != nil {
@@ -43,7 +44,7 @@ func overlayCommand(kinds []dag.Kind) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		_, err = file.WriteString(config.Overlay(filepath.ToSlash(path), *servers))
+		_, err = file.WriteString(repository.Draft(config.Models(), filepath.ToSlash(path), *servers))
 		return errors.Join(err, file.Close())
 	}
 	return cmd

@@ -22,24 +22,26 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-const formatUsage = "text, jsonl, csv, tsv or plain-tsv (default by the file's extension)"
+const formatUsage = "text, jsonl, csv, tsv, plain-tsv, or document or image, where a whole file is one row (default by the file's extension)"
 
 func runCommand(kinds []dag.Kind) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run [CONFIG]",
-		Short: "Answer one text, or a file of rows, with no server",
+		Short: "Answer one text, a file of rows, or a folder of files, with no server",
 		Long: "Writes one JSON object a line, one for each row, in order. With neither --text nor --input it reads standard input.\n" +
 			`A row that fails gets {"error": "..."}, the others go on, and the exit status is 1.`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	ensemble := cmd.Flags().StringP("ensemble", "e", "", "the ensemble to run (default the config's default)")
 	text := cmd.Flags().String("text", "", "one text")
-	input := cmd.Flags().String("input", "-", "a file of rows, or - for standard input")
+	input := cmd.Flags().String("input", "-", "a file, a folder of images or documents, or - for standard input")
 	format := cmd.Flags().String("format", "", formatUsage)
+	keep := cmd.Flags().StringSlice("keep", nil, "a field or column, such as id, to copy to each line of the output")
 	cmd.Flags().String("python", "", pythonUsage)
 	limits := limitFlags(cmd)
 	limits.Timeout = math.MaxInt64 // nobody else waits, and Ctrl-C stops it
 	cmd.MarkFlagsMutuallyExclusive("text", "input")
+	cmd.MarkFlagsMutuallyExclusive("text", "keep")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if err := checkLimits(limits); err != nil {
 			return err
@@ -61,7 +63,7 @@ func runCommand(kinds []dag.Kind) *cobra.Command {
 		if cmd.Flags().Changed("text") {
 			return runText(cmd, lease, *text)
 		}
-		return runFile(cmd, lease, file, rowfile.Options{Format: *format, Name: file.Name(), Limits: *limits})
+		return runFile(cmd, lease, file, rowfile.Options{Format: *format, Keep: *keep, Name: file.Name(), Limits: *limits})
 	}
 	return cmd
 }
@@ -127,6 +129,11 @@ func printable(r rune) rune {
 
 func runFile(cmd *cobra.Command, lease gateway.Lease, file *os.File, options rowfile.Options) error {
 	options.Warn = func(message string) { slog.Warn(message) }
+	if lease.Plan.Caches() {
+		use := new(dag.CacheUse)
+		options.Cache = use
+		defer func() { slog.Info("rows looked up in the cache", "hits", use.Hits.Load(), "misses", use.Misses.Load()) }()
+	}
 	out := cmd.OutOrStdout()
 	// Someone who types the rows needs no bar in their way.
 	if term.IsTerminal(int(os.Stderr.Fd())) && !term.IsTerminal(int(file.Fd())) {

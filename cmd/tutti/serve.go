@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -26,11 +27,11 @@ func serveCommand(kinds []dag.Kind) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve [CONFIG]",
 		Short: "Serve a config's ensembles",
-		Long:  "Serves over HTTP and gRPC. SIGHUP reloads the config, and the standard OTEL_* variables set the telemetry.",
+		Long:  "Serves over HTTP and gRPC, and if asked Kafka and MQTT. SIGHUP reloads the config, and the standard OTEL_* variables set the telemetry.",
 		Args:  cobra.MaximumNArgs(1),
 	}
 	s := serveFlags(cmd)
-	applyTriton := tritonFlags(cmd, s)
+	applyTriton, applyKonduit := tritonFlags(cmd, s), konduitFlags(cmd, s, kinds)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		logger, err := telemetry.NewLogger(os.Stderr, s.logFormat, &s.logLevel)
 		if err != nil {
@@ -40,8 +41,14 @@ func serveCommand(kinds []dag.Kind) *cobra.Command {
 		if args, err = applyTriton(args); err != nil {
 			return err
 		}
+		if args, err = applyKonduit(args); err != nil {
+			return err
+		}
 		args = applySageMaker(cmd.Flags(), s, args)
 		if err := s.check(cmd.Flags()); err != nil {
+			return err
+		}
+		if err := s.completeStreams(cmd.Flags()); err != nil {
 			return err
 		}
 		return (&server{settings: s, args: args}).run(cmd.Context(), kinds)
@@ -93,7 +100,11 @@ func (s *server) run(ctx context.Context, kinds []dag.Kind) error {
 	} else if err != nil {
 		return err
 	}
-	slog.Info("ready", append(ports.describe(secure != nil), "cores", runtime.GOMAXPROCS(0))...)
+	s.mqttServer.BodyTimeout = s.bodyTimeout
+	if err := ports.serveStreams(ctx, &s.streams, secure, s.service); err != nil {
+		return err
+	}
+	slog.Info("ready", append(ports.describe(s.settings, secure != nil), "cores", runtime.GOMAXPROCS(0))...)
 	return s.attend(ctx, hangups, ports.failed)
 }
 
@@ -117,9 +128,12 @@ func (s *server) start(ctx context.Context, kinds []dag.Kind) error {
 	if err != nil {
 		return err
 	}
-	config, err := configs.Load(ctx, path, configs.Options{Kinds: kinds, Progress: os.Stderr, Repository: s.repository})
+	config, err := configs.Load(ctx, path, configs.Options{Kinds: kinds, Progress: os.Stderr, Repository: s.repository, Text: s.text})
 	if err != nil {
 		return err
+	}
+	if config.Konduit != nil && s.konduit == nil {
+		return errors.Join(errors.New("a Konduit config cannot come from a pipe: give a file, or its text with --config"), config.Close())
 	}
 	for _, warning := range config.Warnings {
 		slog.Warn(warning.String())
@@ -168,7 +182,7 @@ func (s *server) reload(ctx context.Context) error {
 func (s *server) sources() []string {
 	paths := slices.Clone(s.args)
 	if s.guard != nil {
-		paths = append(paths, s.guard.Files()...)
+		paths = append(paths, s.guard.Sources()...)
 	}
 	if config := s.service.Config(); config != nil {
 		paths = append(paths, config.Sources()...)

@@ -12,6 +12,7 @@ import (
 	"github.com/tutti-gateway/tutti/cmd/tutti/internal/certs"
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/gateway/mqtt"
 )
 
 // settings are the flags of serve.
@@ -33,6 +34,8 @@ type settings struct {
 	logLevel  slog.Level
 
 	repository configs.RepositoryOptions
+	konduitSettings
+	streams
 }
 
 func serveFlags(cmd *cobra.Command) *settings {
@@ -43,7 +46,7 @@ func serveFlags(cmd *cobra.Command) *settings {
 	flags.IntVar(&s.limits.ActiveRows, "max-active-rows", s.limits.ActiveRows, "the most rows of all requests under way")
 	flags.IntVar(&s.limits.ActiveBytes, "max-active-bytes", s.limits.ActiveBytes, "the most bytes of all requests under way")
 	flags.DurationVar(&s.limits.Timeout, "timeout", s.limits.Timeout, "the longest that a request may take")
-	flags.DurationVar(&s.bodyTimeout, "body-timeout", time.Minute, "the longest that an HTTP request may take to arrive")
+	flags.DurationVar(&s.bodyTimeout, "body-timeout", time.Minute, "the longest that an HTTP or MQTT request may take to arrive")
 
 	flags.StringVar(&s.http, "http", "127.0.0.1:8000", "the address of the HTTP server")
 	flags.StringVar(&s.grpc, "grpc", "127.0.0.1:8001", `the address of the gRPC server, or "" for none`)
@@ -60,6 +63,10 @@ func serveFlags(cmd *cobra.Command) *settings {
 	flags.StringSliceVar(&s.origins, "cors-origin", nil, "an origin whose pages may call, or *")
 	cmd.MarkFlagsMutuallyExclusive("access", "allow")
 
+	flags.StringVar(&s.mqtt, "mqtt", "", "the address of an MQTT server, which answers the topic T on T-out")
+	flags.IntVar(&s.mqttServer.MaxConnections, "max-mqtt-connections", mqtt.DefaultMaxConnections, "the most clients of that server at once")
+	s.addBrokerFlags(flags)
+
 	flags.StringVar(&s.logFormat, "log-format", "text", "text or json")
 	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "the least `level` to log: debug, info, warn or error")
 	flags.StringVar(&s.repository.Python, "python", "", pythonUsage)
@@ -75,10 +82,12 @@ func (s *settings) check(flags *pflag.FlagSet) error {
 		}
 	}
 	switch {
-	case s.http == "":
+	case s.http == "" && s.konduit == nil:
 		return errors.New("--http needs an address")
 	case s.bodyTimeout <= 0 || s.drainTimeout <= 0 || s.drainDelay < 0:
 		return errors.New("--body-timeout and --drain-timeout must be above 0, and --drain-delay not below")
+	case s.mqttServer.MaxConnections < 1:
+		return errors.New("--max-mqtt-connections must be above 0")
 	default:
 		return checkLimits(s.limits)
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/cmd/tutti/internal/telemetry"
 	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/internal/socket"
 )
 
 const (
@@ -24,20 +25,20 @@ const (
 	maxHeaderBytes = 64 << 10
 )
 
-// ports are a server's listeners, of which the last two may be nil, and what answers on them.
+// ports are a server's listeners, any of which may be nil, and what answers on them.
 type ports struct {
-	http, grpc, metrics net.Listener
-	failed              chan error
-	stops               []func(context.Context)
+	http, grpc, metrics, mqtt net.Listener
+	failed                    chan error
+	stops                     []func(context.Context)
 }
 
 // listen opens the ports. They must be closed, also after an error.
 func listen(s *settings) (*ports, error) {
-	p := &ports{failed: make(chan error, 3)}
+	p := &ports{failed: make(chan error, 4)}
 	for _, port := range []struct {
 		flag, address string
 		listener      *net.Listener
-	}{{"http", s.http, &p.http}, {"grpc", s.grpc, &p.grpc}, {"metrics", s.metrics, &p.metrics}} {
+	}{{"http", s.http, &p.http}, {"grpc", s.grpc, &p.grpc}, {"metrics", s.metrics, &p.metrics}, {"mqtt", s.mqtt, &p.mqtt}} {
 		if port.address == "" {
 			continue
 		}
@@ -51,7 +52,7 @@ func listen(s *settings) (*ports, error) {
 }
 
 func (p *ports) close() {
-	for _, listener := range []net.Listener{p.http, p.grpc, p.metrics} {
+	for _, listener := range []net.Listener{p.http, p.grpc, p.metrics, p.mqtt} {
 		if listener != nil {
 			_ = listener.Close() // its server may have done so
 		}
@@ -60,7 +61,7 @@ func (p *ports) close() {
 
 // loopback reports whether only this machine can reach the doors.
 func (p *ports) loopback() bool {
-	for _, listener := range []net.Listener{p.http, p.grpc} {
+	for _, listener := range []net.Listener{p.http, p.grpc, p.mqtt} {
 		if listener != nil && !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
 			return false
 		}
@@ -69,7 +70,7 @@ func (p *ports) loopback() bool {
 }
 
 func (p *ports) serve(s *settings, secure *tls.Config, service *gateway.Service, seen *telemetry.Telemetry, reload func(context.Context) error) {
-	handler, listener := httpDoors(service, seen, reload), p.http
+	handler := httpDoors(s, service, seen, reload)
 	if len(s.origins) > 0 {
 		handler = cors.New(cors.Options{
 			AllowedOrigins: s.origins, AllowedHeaders: []string{"*"}, MaxAge: 600,
@@ -78,14 +79,20 @@ func (p *ports) serve(s *settings, secure *tls.Config, service *gateway.Service,
 	}
 	options := []grpc.ServerOption{grpc.MaxHeaderListSize(maxHeaderBytes)}
 	if secure != nil {
-		listener, options = tls.NewListener(listener, secure), append(options, grpc.Creds(credentials.NewTLS(secure)))
+		options = append(options, grpc.Creds(credentials.NewTLS(secure)))
 	}
-	p.serveHTTP(s, listener, handler)
+	if p.http != nil {
+		listener := socket.Listener(p.http)
+		if secure != nil {
+			listener = tls.NewListener(listener, secure)
+		}
+		p.serveHTTP(s, listener, handler)
+	}
 	if p.metrics != nil {
 		p.serveHTTP(s, p.metrics, probeDoors(service, seen))
 	}
 	if p.grpc != nil {
-		server := grpcDoor(service, seen, options...)
+		server := grpcDoor(s, service, seen, options...)
 		p.stops = append(p.stops, server.Shutdown)
 		go func() { p.failed <- server.Serve(p.grpc) }()
 	}
@@ -94,6 +101,7 @@ func (p *ports) serve(s *settings, secure *tls.Config, service *gateway.Service,
 func (p *ports) serveHTTP(s *settings, listener net.Listener, handler http.Handler) {
 	server := &http.Server{
 		Handler: handler, ReadHeaderTimeout: min(headerTimeout, s.bodyTimeout), IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+		ConnContext: socket.ConnContext,
 		// A caller who sends or reads slowly holds a place among the requests under way, so it must end.
 		ReadTimeout: s.bodyTimeout, WriteTimeout: s.bodyTimeout + s.limits.Timeout + gateway.WriteTimeout,
 		// It has a line for each failed handshake, which anyone can cause.
@@ -120,17 +128,25 @@ func (p *ports) drain(timeout time.Duration) {
 }
 
 // describe returns the addresses, for the log.
-func (p *ports) describe(secure bool) []any {
+func (p *ports) describe(s *settings, secure bool) []any {
 	scheme := "http://"
 	if secure {
 		scheme = "https://"
 	}
-	fields := []any{"url", scheme + p.http.Addr().String() + "/predict"}
+	var fields []any
+	if p.http != nil && s.onlyHealth {
+		fields = append(fields, "health", scheme+p.http.Addr().String()+"/health")
+	} else if p.http != nil {
+		fields = append(fields, "url", scheme+p.http.Addr().String()+"/predict")
+	}
 	if p.grpc != nil {
 		fields = append(fields, "grpc", p.grpc.Addr().String())
 	}
 	if p.metrics != nil {
 		fields = append(fields, "metrics", p.metrics.Addr().String())
+	}
+	if p.mqtt != nil {
+		fields = append(fields, "mqtt", p.mqtt.Addr().String())
 	}
 	return fields
 }

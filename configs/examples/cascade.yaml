@@ -18,6 +18,7 @@ ensembles:
       - {name: vector, kind: pool}
     outputs: {embedding: vector.embedding}
   triage:
+    expose: true      # a request may ask for any step's output
     inputs: {text: string}
     steps:
       - {name: glance, kind: ensemble, ensemble: small}

@@ -14,6 +14,8 @@ type Model struct {
 	Inputs, Outputs []Tensor
 	// RowsFirst vouches that a variable first axis with no telling name is the rows.
 	RowsFirst bool
+	// MixesRows says that a row's answer depends on the others in its call.
+	MixesRows bool
 }
 
 // Tensor is one input or output of a model.

@@ -8,10 +8,8 @@ import (
 	"slices"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/parameter"
 )
-
-// deadlineParameter is the gateway's own, and changes no answer.
-const deadlineParameter = "timeout_ms"
 
 type key [sha256.Size]byte
 
@@ -50,7 +48,7 @@ func (s *step) keys(req *dag.Request, version string) []key {
 func (s *step) appendParameters(dst []byte, parameters map[string]any) []byte {
 	if len(parameters) > 0 {
 		for _, name := range slices.Sorted(maps.Keys(parameters)) {
-			if s.AnyParameters && name != deadlineParameter || slices.Contains(s.Parameters, name) {
+			if s.AnyParameters && name != parameter.Timeout || slices.Contains(s.Parameters, name) {
 				dst = append(appendText(append(dst, 1), name), spell(nil, parameters[name])...)
 			}
 		}

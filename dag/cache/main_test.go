@@ -40,7 +40,7 @@ type modelConfig struct {
 }
 
 func (m *model) kinds() []dag.Kind {
-	return []dag.Kind{dag.Ensemble, {Name: "model", New: func() dag.Config { return &modelConfig{m: m} }}}
+	return []dag.Kind{dag.EnsembleKind, {Name: "model", New: func() dag.Config { return &modelConfig{m: m} }}}
 }
 
 func (c *modelConfig) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {

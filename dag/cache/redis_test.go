@@ -125,6 +125,15 @@ func TestCluster(t *testing.T) {
 	t.Parallel()
 	url, nodes := testenv.RedisCluster(t)
 	share(t, url)
+	hinted := 0
+	for _, node := range nodes {
+		if _, err := rediscache.Ping(t.Context(), connect(t, node.URL), time.Minute); strings.Contains(fmt.Sprint(err), "redis+cluster://") {
+			hinted++
+		}
+	}
+	if hinted != len(nodes)-1 {
+		t.Errorf("%d of the nodes that lack the key say that they are a cluster", hinted)
+	}
 	g := onRedis(t, url, "max_bytes: 0")
 	await(t, "the cluster is used", g.shares)
 	nodes[1].Freeze()

@@ -19,6 +19,7 @@ import (
 )
 
 // Load compiles and opens a config, and returns its default ensemble. It is closed when the test ends.
+// If the hub cannot be reached, or a step's Open fails with the code Unavailable, the test is skipped, or with CI set fails.
 func Load(t testing.TB, config string, kinds ...dag.Kind) (*dag.Plan, error) {
 	t.Helper()
 	set, main, faults := tuttifile.Compile(t.Context(), "test.yaml", []byte(config), kinds, dag.Options{Files: &files.Finder{Hub: hub.New(nil)}})

@@ -1,6 +1,7 @@
 """Uses the console in a browser. The checks run in order, on one page.
 
-Arguments: the browser, the server's URL, its config, and a piece of markup. It prints each check that passed.
+Arguments: the browser, the server's URL, its config, a piece of markup, and a photo of 451 by 300.
+It prints each check that passed.
 """
 
 import re
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
-BROWSER, URL, CONFIG, MARKUP = sys.argv[1:]
+BROWSER, URL, CONFIG, MARKUP, PHOTO = sys.argv[1:]
 KEY = "operator-0123456789abcdef"
 expect.set_options(timeout=60_000)
 
@@ -88,6 +89,21 @@ def check_numbers_bytes_and_failures(page):
     expect(page.locator("#graph [data-outcome=failed]")).to_have_count(1)
     run(page, '"a"')
     expect(page.locator("#answer .bad")).to_contain_text("expected int64[-1]")
+
+
+def check_images(page):
+    visit(page, "photo")
+    page.set_input_files("#fields [type=file]", PHOTO)
+    expect(page.locator("#fields img")).to_have_js_property("naturalWidth", 451)
+    page.click("#run")
+    expect(page.locator("#answer img")).to_have_js_property("naturalWidth", 300)
+    expect(page.locator("#answer pre")).to_have_text("[300, 451]")
+    expect(page.locator("#waterfall [data-step=read] img")).to_have_js_property("naturalWidth", 256)
+    expect(page.locator("#curl")).to_contain_text("""-F 'image=@"chelsea.png"'""")
+    page.click("#fields button")
+    expect(page.locator("#fields img")).to_have_count(0)
+    run(page, "no image")
+    expect(page.locator("#answer .bad")).to_contain_text('step "read"')
 
 
 def check_streaming(page):

@@ -8,6 +8,9 @@ ensembles:
   mixed:
     inputs: {x: "fp32[-1,2]", n: {type: uint8, default: 3}, data: {type: bytes, optional: true}}
     outputs: {x: x, n: n, data: data}
+  file:
+    inputs: {data: bytes}
+    outputs: {data: data}
   embed:
     inputs: {text: string, vector: {type: "fp32[2]", default: [3, 4]}}
     outputs: {embedding: vector}

@@ -328,12 +328,12 @@ def generated_pieces(api, client):
 
 def control_load_and_unload(api, client):
     def await_states(**want):
-        """Triton unloads a model only after it has answered."""
+        """Triton unloads a model only after it has answered, and is not ready until the last has gone."""
         for _ in range(1200):
             index = client.get_model_repository_index(**as_json(api))
             entries = index if api is http else index["models"]
             got = {entry["name"]: entry.get("reason") or entry["state"] for entry in entries if entry["name"] in want}
-            if got == want:
+            if got == want and client.is_server_ready():
                 return
             time.sleep(0.05)
         raise AssertionError(got)
@@ -342,7 +342,8 @@ def control_load_and_unload(api, client):
     dependents = api is grpc
     client.unload_model("mixed", unload_dependents=dependents)
     await_states(mixed="unloaded", scale="unloaded" if dependents else "READY", chain="READY")
-    assert not client.is_model_ready("mixed") and client.is_server_ready()
+    assert not client.is_model_ready("mixed")
+    assert client.is_server_ready()
     refused(api, lambda: client.infer("mixed", square), ("404", "NOT_FOUND"), "Request for unknown model")
     client.load_model("mixed")
     await_states(mixed="READY", scale="READY")

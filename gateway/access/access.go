@@ -96,8 +96,8 @@ func (g *Guard) Close() {
 	g.current.Load().close(new(policy))
 }
 
-// Files returns the paths in which a change calls for a Reload.
-func (g *Guard) Files() []string {
+// Sources returns the paths in which a change calls for a Reload.
+func (g *Guard) Sources() []string {
 	if set := g.current.Load().keySet; set != nil && set.path != "" {
 		return []string{g.path, set.path}
 	}

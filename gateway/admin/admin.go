@@ -24,6 +24,7 @@ func AddRoutes(router gin.IRouter, service *gateway.Service, metrics http.Handle
 		return g.Has(gateway.Debug)
 	}), gin.WrapH(metrics))
 	router.POST("/admin/reload", need(service, func(g gateway.Grant) error { return g.Has(gateway.Admin) }), web.Handle(func(c *gin.Context) error {
+		web.TakeTime(c)
 		// A caller who stops waiting for a large model should not leave the old config serving.
 		if err := reload(context.WithoutCancel(c.Request.Context())); err != nil && service.Config() == nil {
 			return err

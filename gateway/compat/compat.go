@@ -6,9 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"io"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/gin-gonic/gin"
@@ -29,23 +27,26 @@ func AddRoutes(router gin.IRouter, service *gateway.Service) {
 	addSageMaker(router, service)
 	router.POST("/v1/models/*path", web.Handle(d.predict))
 	router.GET("/v1/models/*path", web.Handle(d.describe))
-	router.GET("/v1/models", handle(d.listModels, openAIError))
-	router.POST("/v1/embeddings", handle(d.embed, openAIError))
-	router.POST("/rerank", handle(d.rerank, rerankError))
+	router.GET("/v1/models", web.HandleWith(d.listModels, failAsOpenAI))
+	router.POST("/v1/embeddings", web.HandleWith(d.withBody("openai", embed), failAsOpenAI))
+	router.POST("/rerank", web.HandleWith(d.withBody("rerank", rerank), failAsReranker))
 }
 
 type door struct{ service *gateway.Service }
 
-// handle is web.Handle for a route with its own form of error.
-func handle(f func(*gin.Context) error, form func(err error) any) gin.HandlerFunc {
-	guarded := func(c *gin.Context) (err error) {
-		defer dag.Recover(&err)
-		return f(c)
-	}
-	return func(c *gin.Context) {
-		if err := guarded(c); err != nil {
-			send(c, web.Status(c, err), form(err))
+// withBody leases the config and reads the JSON, for a route whose body names the ensemble.
+func (d door) withBody(name string, answer func(*gin.Context, gateway.Lease, []byte) error) func(*gin.Context) error {
+	return func(c *gin.Context) error {
+		lease, err := d.service.Hold(web.Caller(name, c))
+		if err != nil {
+			return err
 		}
+		defer lease.Release()
+		body, err := readJSON(c, lease)
+		if err != nil {
+			return err
+		}
+		return answer(c, lease, body)
 	}
 }
 
@@ -68,12 +69,10 @@ func readJSON(c *gin.Context, lease gateway.Lease) ([]byte, error) {
 // decode reads a JSON object into a struct. Its errors quote none of the values.
 func decode(body []byte, into any, options ...json.Options) error {
 	err := json.Unmarshal(body, into, options...)
-	if fault, ok := errors.AsType[*jsontext.SyntacticError](err); ok && !errors.Is(err, io.ErrUnexpectedEOF) {
-		return invalidf("the JSON is not valid: %w, at byte %d", fault.Err, fault.ByteOffset)
-	}
+	_, broken := errors.AsType[*jsontext.SyntacticError](err)
 	switch fault, ok := errors.AsType[*json.SemanticError](err); {
-	case err != nil && !ok:
-		return invalidf("the JSON is not valid: it ends too soon")
+	case broken || err != nil && !ok:
+		return invalidf("%w", tensorjson.SyntaxError(err))
 	case body[0] != '{':
 		return invalidf("expected a JSON object, but got %s", tensorjson.Describe(body))
 	case errors.Is(err, json.ErrUnknownName):
@@ -117,7 +116,7 @@ func texts(field string, list jsontext.Value, maxRows int) ([]string, error) {
 func choose[T any](lease *gateway.Lease, name string, as func(*dag.Plan) (T, bool), needs string) (ports T, err error) {
 	if name == "" {
 		usable := catalog.Usable(lease.Config, lease.Grant())
-		fitting := catalog.Names(slices.DeleteFunc(slices.Clone(usable), func(plan *dag.Plan) bool { _, ok := as(plan); return !ok }))
+		fitting := catalog.Fitting(usable, as)
 		switch {
 		case slices.Contains(fitting, lease.Config.Default):
 			name = lease.Config.Default
@@ -154,12 +153,6 @@ func wanted(plan *dag.Plan, ports ...int) []bool {
 // run answers a request, and puts its notes in headers, since these formats have no room for them.
 func run(c *gin.Context, lease gateway.Lease, req *dag.Request) ([]dag.Row, error) {
 	rows, err := lease.Run(c.Request.Context(), req)
-	for _, row := range rows {
-		for _, note := range row.Notes {
-			if text := strconv.QuoteToASCII(note.Step + ": " + string(note.Kind)); !slices.Contains(c.Writer.Header()["Tutti-Note"], text) {
-				c.Writer.Header().Add("Tutti-Note", text)
-			}
-		}
-	}
+	web.TellNotes(c, rows)
 	return rows, err
 }

@@ -7,9 +7,11 @@ import (
 	"math"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
@@ -66,6 +68,11 @@ func routerOf(service *gateway.Service) http.Handler {
 }
 
 func start(t testing.TB) (http.Handler, *gateway.Service) {
+	t.Helper()
+	return startWith(t, config)
+}
+
+func startWith(t testing.TB, config string) (http.Handler, *gateway.Service) {
 	t.Helper()
 	kinds := []dag.Kind{{Name: "measure", New: func() dag.Config { return &measure{} }}}
 	loaded, err := configs.Load(t.Context(), testenv.File(t, "c.yaml", config), configs.Options{Kinds: kinds})
@@ -141,7 +148,7 @@ func TestTensorFlowPredict(t *testing.T) {
 		{echo, `{"instances": []}`, 400, "no rows"},
 		{echo, `{"instances": "a"}`, 400, "expected a list"},
 		{echo, `{"instances": ["a"], "inputs": ["a"]}`, 400, "either"},
-		{echo, `{"instances": ["a"], "instances": ["b"]}`, 400, "duplicate"},
+		{echo, `{"instances": ["a"], "instances": ["b"]}`, 400, "given twice"},
 		{echo, `{"instances": ["a"], "signature_name": "other"}`, 400, "unknown signature"},
 		{echo, `{"instances": ["a"`, 400, "ends too soon"},
 		{echo, ` `, 400, "ends too soon"},
@@ -161,6 +168,20 @@ func TestTensorFlowPredict(t *testing.T) {
 	})
 	if notes := ask(handler, "/v1/models/embed:predict", `{"instances": ["long", "long"]}`).Header()["Tutti-Note"]; len(notes) != 1 || notes[0] != `"m: truncated"` {
 		t.Errorf("the notes are %q", notes)
+	}
+}
+
+func TestStatisticsCountTheRowsOfARepositorysModel(t *testing.T) {
+	dir := t.TempDir()
+	err := os.CopyFS(dir, fstest.MapFS{"m/config.pbtxt": {Data: []byte(`max_batch_size: 4
+		input {name: "text" data_type: TYPE_STRING dims: 1} output {name: "embedding" data_type: TYPE_FP32 dims: 3}`)}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	handler, service := startWith(t, "{version: 1, repository: {path: "+strconv.Quote(dir)+", models: {m: {kind: measure}}}}")
+	expect(t, handler, []exchange{{"/v1/models/m:predict", `{"instances": ["a", "bc"]}`, 200, `{"predictions":[[1.0,4.0,12.0],[2.0,4.0,12.0]]}`}})
+	if rows := service.Statistics("m").Rows; rows != 2 {
+		t.Errorf("it counts %d rows of 2", rows)
 	}
 }
 

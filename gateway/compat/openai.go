@@ -13,13 +13,14 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
 	"github.com/tutti-gateway/tutti/internal/tensorjson"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-func openAIError(err error) any {
+func failAsOpenAI(c *gin.Context, err error) {
 	kind, code := "invalid_request_error", dag.CodeOf(err).String()
 	switch dag.CodeOf(err) {
 	case dag.NotFound:
@@ -31,7 +32,7 @@ func openAIError(err error) any {
 	case dag.Internal, dag.Unavailable, dag.Timeout:
 		kind = "server_error"
 	}
-	return gin.H{"error": gin.H{"message": err.Error(), "type": kind, "param": nil, "code": code}}
+	send(c, web.Status(c, err), gin.H{"error": gin.H{"message": err.Error(), "type": kind, "param": nil, "code": code}})
 }
 
 func (d door) openAIModel(name string) gin.H {
@@ -78,16 +79,7 @@ func (r *embeddingRequest) read(body []byte, maxRows int) ([]string, error) {
 	return texts("input", r.Input, maxRows)
 }
 
-func (d door) embed(c *gin.Context) error {
-	lease, err := d.service.Hold(web.Caller("openai", c))
-	if err != nil {
-		return err
-	}
-	defer lease.Release()
-	body, err := readJSON(c, lease)
-	if err != nil {
-		return err
-	}
+func embed(c *gin.Context, lease gateway.Lease, body []byte) error {
 	var request embeddingRequest
 	inputs, err := request.read(body, lease.Limits().Rows)
 	if err != nil {

@@ -12,12 +12,13 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-func rerankError(err error) any {
+func failAsReranker(c *gin.Context, err error) {
 	kind := "Validation"
 	switch dag.CodeOf(err) {
 	case dag.Overloaded:
@@ -27,7 +28,7 @@ func rerankError(err error) any {
 	case dag.Internal, dag.Timeout:
 		kind = "Backend"
 	}
-	return gin.H{"error": err.Error(), "error_type": kind}
+	send(c, web.Status(c, err), gin.H{"error": err.Error(), "error_type": kind})
 }
 
 // rerankRequest passes over other fields, as text-embeddings-inference does. That has one model, and so no Model.
@@ -75,16 +76,7 @@ type rank struct {
 	Score float32 `json:"score"`
 }
 
-func (d door) rerank(c *gin.Context) error {
-	lease, err := d.service.Hold(web.Caller("rerank", c))
-	if err != nil {
-		return err
-	}
-	defer lease.Release()
-	body, err := readJSON(c, lease)
-	if err != nil {
-		return err
-	}
+func rerank(c *gin.Context, lease gateway.Lease, body []byte) error {
 	var request rerankRequest
 	passages, err := request.read(body, lease.Limits().Rows)
 	if err != nil {

@@ -12,18 +12,21 @@ import (
 	"github.com/gin-gonic/gin"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/tutti-gateway/tutti/backends/triton"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
 	"github.com/tutti-gateway/tutti/gateway/kserve"
 	"github.com/tutti-gateway/tutti/gateway/rest"
-	wire "github.com/tutti-gateway/tutti/kserve"
+	"github.com/tutti-gateway/tutti/internal/remote"
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 )
 
-// binaryType, with a number after it, stands for the header wire.HeaderLength, which SageMaker would drop.
+// binaryType, with a number after it, stands for the header v2codec.HeaderLength, which SageMaker would drop.
 const binaryType = "application/vnd.sagemaker-triton.binary+json;json-header-size="
+
+// sageMakerDoor is the name in metrics.
+const sageMakerDoor = "sagemaker"
 
 // sniffBytes is how much of a body may be read, before it is counted, to learn its format.
 const sniffBytes = 64 << 10
@@ -32,11 +35,11 @@ const sniffBytes = 64 << 10
 type sageMaker struct {
 	service *gateway.Service
 	model   string
-	doors   http.Handler // with no middleware, since the request has been through that
+	doors   http.Handler // without the port's middleware, since the request has been through that
 }
 
 func addSageMaker(router gin.IRouter, service *gateway.Service) {
-	doors := rest.New(service)
+	doors := rest.New(service, web.Behind(sageMakerDoor))
 	kserve.AddRoutes(doors, service)
 	doors.POST("/v1/models/*path", web.Handle(door{service}.predict))
 	s := sageMaker{service, os.Getenv("SAGEMAKER_TRITON_DEFAULT_MODEL_NAME"), doors}
@@ -58,36 +61,43 @@ func (s sageMaker) ready() bool {
 	if plan, err := config.Choose(name); err == nil {
 		return plan.Halted() == nil
 	}
-	fleet := triton.FleetOf(config.Set)
+	fleet := remote.FleetOf(config.Set)
 	return name == "" || fleet != nil && fleet.Ready(name, "")
 }
 
 func (s sageMaker) invoke(c *gin.Context) error {
-	config, grant, err := catalog.Visit(s.service, web.Caller("sagemaker", c))
-	if err != nil {
-		return err
+	config, grant, err := catalog.Visit(s.service, web.Caller(sageMakerDoor, c))
+	request, form := c.Request.Clone(c.Request.Context()), plainForm
+	name, inputs := cmp.Or(attribute(c.Request, "tfs-model-name"), s.model), []dag.Port(nil)
+	if err != nil { // the plain door refuses it too, and counts that
+		return s.hand(c, request, form, name)
 	}
-	name, inputs := cmp.Or(attribute(c.Request, "tfs-model-name"), s.model, config.Default), []dag.Port(nil)
+	name = cmp.Or(name, config.Default)
 	if grant.Allows(name) != nil { // in words that do not give a default's name away
 		return dag.Errorf(dag.Forbidden, "this caller may not use the model: name another with the custom attribute tfs-model-name")
 	}
 	if plan, err := config.Choose(name); err == nil {
-		inputs = plan.Inputs()
+		if inputs = plan.Inputs(); plan.Records() { // whose keys may be any, such as inputs
+			return s.hand(c, request, form, name)
+		}
 	}
-	request, form := c.Request.Clone(c.Request.Context()), plainForm
 	size, binary := strings.CutPrefix(strings.Replace(request.Header.Get("Content-Type"), "; ", ";", 1), binaryType)
 	switch {
 	case name == "": // the plain door says what to choose from
 	case binary:
-		request.Header.Set(wire.HeaderLength, size)
+		request.Header.Set(v2codec.HeaderLength, size)
 		form = v2Form
-	case request.Header.Get(wire.HeaderLength) != "":
+	case request.Header.Get(v2codec.HeaderLength) != "":
 		form = v2Form
 	case c.ContentType() != gin.MIMEPlain:
 		var start bytes.Buffer
 		form = sniff(io.TeeReader(io.LimitReader(request.Body, sniffBytes), &start), inputs)
 		request.Body = io.NopCloser(io.MultiReader(&start, request.Body))
 	}
+	return s.hand(c, request, form, name)
+}
+
+func (s sageMaker) hand(c *gin.Context, request *http.Request, form form, name string) error {
 	request.URL.Path, request.URL.RawPath = form.before+name+form.after, ""
 	s.doors.ServeHTTP(binaryReply{c.Writer}, request)
 	return nil
@@ -149,7 +159,7 @@ func sniff(body io.Reader, inputs []dag.Port) form {
 type binaryReply struct{ gin.ResponseWriter }
 
 func (w binaryReply) WriteHeader(status int) {
-	if size := w.Header().Get(wire.HeaderLength); size != "" {
+	if size := w.Header().Get(v2codec.HeaderLength); size != "" {
 		w.Header().Set("Content-Type", binaryType+size)
 	}
 	w.ResponseWriter.WriteHeader(status)

@@ -50,14 +50,14 @@ func (r modelRoute) find(config *configs.Config, grant gateway.Grant) (*dag.Plan
 		return nil, "", model.Ready()
 	case model != nil:
 		return model.Plan, model.Version, nil
-	case r.version != "" && r.version != onlyVersion || plan.Meta() != nil:
+	case r.version != "" && r.version != onlyVersion || plan.Model() != nil:
 		return nil, "", dag.Errorf(dag.NotFound, "model %q has no version %.20q", r.name, r.version)
 	}
-	return plan, onlyVersion, nil
+	return plan, onlyVersion, catalog.TakesTensors(plan)
 }
 
 // dimsOne reports whether a plan's scalars stand for a repository's dims [1], and are to be shown so.
-func dimsOne(plan *dag.Plan) bool { return plan.Meta() != nil && !plan.Whole() }
+func dimsOne(plan *dag.Plan) bool { return plan.Model() != nil && !plan.Whole() }
 
 func onlyMethod(c *gin.Context, method string) error {
 	c.Header("Allow", method)
@@ -91,8 +91,8 @@ func (d door) predict(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	if model, ok := lease.Plan.Meta().(*configs.Model); ok && lease.Plan.Whole() {
-		if _, err := model.Batch(p.rows[0].Values); err != nil {
+	if model, ok := lease.Plan.Model().(*configs.Model); ok && lease.Plan.Whole() {
+		if lease.Batch, err = model.Batch(p.rows[0].Values); err != nil {
 			return err
 		}
 	}

@@ -21,7 +21,7 @@ import (
 var page embed.FS
 
 // policy lets the page load only its own files, and has the browser refuse any string that a script treats as markup.
-const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
 var mediaTypes = map[string]string{
@@ -54,6 +54,7 @@ func AddRoutes(router gin.IRouter, service *gateway.Service) {
 	}
 	routes.GET("/console/api/status", d.report(d.status))
 	routes.GET("/console/api/ensemble", d.report(describe))
+	routes.GET("/console/api/displays", d.report(displays))
 	routes.POST("/console/api/try", web.Handle(d.try))
 }
 

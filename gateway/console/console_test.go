@@ -3,6 +3,7 @@ package console_test
 import (
 	"bufio"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"io"
 	"math"
@@ -17,6 +18,7 @@ import (
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/console"
 	"github.com/tutti-gateway/tutti/gateway/rest"
+	"github.com/tutti-gateway/tutti/internal/pixels"
 	"github.com/tutti-gateway/tutti/internal/testenv"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -30,6 +32,7 @@ ensembles:
 `
 
 // talk repeats a text, and gives a long vector that ends in NaN. It streams the text "wait", and then never ends.
+// It displays a strip that has a pixel for each byte.
 type talk struct{}
 
 func (talk) Check(context.Context, *dag.Site) (dag.Signature, error) {
@@ -42,6 +45,8 @@ func (talk) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 		if out.Values[0] = in.Values[0]; tensor.Values[string](in.Values[0])[0] == "wait" && req.Emit(0, out.Values) == nil {
 			<-ctx.Done()
 		}
+		strip := pixels.New(out.Values[0].Size(), 4, 3)
+		req.Label.Show(dag.Display{Title: "Strip", Images: []tensor.Tensor{strip.Tensor()}})
 		out.Values[1] = tensor.Vector(append(make([]float32, 999), float32(math.NaN())))
 		return ctx.Err()
 	}).Run(ctx, req)
@@ -50,7 +55,7 @@ func (talk) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 func start(t *testing.T) (_ *gateway.Service, url, path string) {
 	t.Helper()
 	path = testenv.File(t, "c.yaml", config)
-	loaded, err := configs.Load(t.Context(), path, configs.Options{Kinds: []dag.Kind{dag.Ensemble, {Name: "talk", New: func() dag.Config { return &talk{} }}}})
+	loaded, err := configs.Load(t.Context(), path, configs.Options{Kinds: []dag.Kind{dag.EnsembleKind, {Name: "talk", New: func() dag.Config { return &talk{} }}}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -88,7 +93,7 @@ func ask(t *testing.T, url, body string) (int, string) {
 func TestDataNeedsTheRight(t *testing.T) {
 	service, url, _ := start(t)
 	service.Guard(gateway.Unguarded(gateway.Admin))
-	for path, body := range map[string]string{"/": "", "/console/api/status": "", "/console/api/ensemble?name=secret": "", "/console/api/try": `{"text": "a"}`} {
+	for path, body := range map[string]string{"/": "", "/console/api/status": "", "/console/api/displays?name=secret": "", "/console/api/ensemble?name=secret": "", "/console/api/try": `{"text": "a"}`} {
 		if status, text := ask(t, url+path, body); status != http.StatusForbidden || strings.Contains(text, "secret") {
 			t.Errorf("%s: %d %s", path, status, text)
 		}
@@ -109,7 +114,7 @@ func TestAKeySeesOnlyItsEnsembles(t *testing.T) {
 	if _, text := ask(t, url+"/console/api/status?name=public", ""); !strings.Contains(text, `"outer"`) || strings.Contains(text, "secret") {
 		t.Errorf("the key sees %s", text)
 	}
-	for path, body := range map[string]string{"ensemble": "", "try": `{"text": "a"}`} {
+	for path, body := range map[string]string{"ensemble": "", "displays": "", "try": `{"text": "a"}`} {
 		if status, text := ask(t, url+"/console/api/"+path+"?name=secret", body); status != http.StatusForbidden {
 			t.Errorf("%s: %d %s", path, status, text)
 		}
@@ -150,5 +155,28 @@ func TestTensorsAreCutShort(t *testing.T) {
 	}
 	if noise.Type != "fp32[1000]" || noise.Text != "["+strings.Repeat("0, ", 255)+"0 …" || noise.Summary != "1 of 1000 are NaN or infinite" {
 		t.Errorf("the vector is %v", noise)
+	}
+}
+
+func TestTheLatestImagesAreShrunkToFit(t *testing.T) {
+	_, url, _ := start(t)
+	if _, text := ask(t, url+"/console/api/displays?name=secret", ""); text != "[]" {
+		t.Errorf("before any request: %s", text)
+	}
+	for serial, c := range []struct{ pixels, width, height int }{{5, 5, 4}, {2560, 1280, 2}} {
+		ask(t, url+"/console/api/try", `{"text": "`+strings.Repeat("a", c.pixels)+`"}`)
+		_, text := ask(t, url+"/console/api/displays?name=secret", "")
+		var shown []struct {
+			Step, Title string
+			Serial      int
+			Pictures    []string
+		}
+		if err := json.Unmarshal([]byte(text), &shown); err != nil || len(shown) != 1 || shown[0].Title != "Strip" || shown[0].Serial != serial+1 {
+			t.Fatal(text, err)
+		}
+		file, _ := base64.StdEncoding.DecodeString(strings.TrimPrefix(shown[0].Pictures[0], "data:image/png;base64,"))
+		if header, err := pixels.Inspect(file); header.Width != c.width || header.Height != c.height {
+			t.Errorf("%d pixels became %v, %v", c.pixels, header, err)
+		}
 	}
 }

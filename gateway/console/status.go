@@ -5,12 +5,12 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/tutti-gateway/tutti/backends/triton"
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
 	"github.com/tutti-gateway/tutti/internal/draw"
+	"github.com/tutti-gateway/tutti/internal/remote"
 )
 
 // maxSteps bounds those that are reported of one ensemble, since nesting multiplies them.
@@ -68,8 +68,9 @@ func appendSteps(list []gin.H, plan *dag.Plan, prefix string, grant gateway.Gran
 		entry := gin.H{
 			"name": prefix + step.Name, "kind": step.Kind, "calls": t.Calls, "failures": t.Failures, "took": millis(t.Took),
 			"waits": t.Waits, "queue": millis(t.Queue), "executions": t.Executions, "executed": t.Executed, "hits": t.Hits, "misses": t.Misses,
+			"displays": step.Label.Display().Serial,
 		}
-		nests := len(step.Uses) == 1 && (step.Kind == dag.Ensemble.Name || step.Uses[0].Meta() != nil)
+		nests := len(step.Uses) == 1 && (step.Kind == dag.EnsembleKind.Name || step.Uses[0].Model() != nil)
 		if list = append(list, entry); nests && grant.Allows(step.Uses[0].Name()) == nil {
 			inner := step.Uses[0].Label().Totals()
 			entry["ensemble"], entry["hits"], entry["misses"] = step.Uses[0].Name(), t.Hits+inner.Hits, t.Misses+inner.Misses
@@ -80,7 +81,7 @@ func appendSteps(list []gin.H, plan *dag.Plan, prefix string, grant gateway.Gran
 }
 
 func poolsOf(c *gin.Context, config *configs.Config) (pools []gin.H) {
-	for _, pool := range triton.Status(c.Request.Context(), config.Set) {
+	for _, pool := range remote.Status(c.Request.Context(), config.Set) {
 		var servers []gin.H
 		for _, s := range pool.Servers {
 			servers = append(servers, gin.H{
@@ -106,6 +107,6 @@ func describe(c *gin.Context, config *configs.Config, grant gateway.Grant) (any,
 	}
 	return gin.H{
 		"name": plan.Name(), "signature": draw.Signature(plan), "inputs": inputs, "parameters": plan.Parameters(),
-		"streams": plan.Streams(), "caches": plan.Caches(), "figure": draw.Layout(catalog.Proper(plan)),
+		"streams": plan.Streams(), "caches": plan.Caches(), "records": plan.Records(), "figure": draw.Layout(catalog.Proper(plan)),
 	}, nil
 }

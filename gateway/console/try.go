@@ -1,6 +1,7 @@
 package console
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
+	"github.com/tutti-gateway/tutti/internal/record"
 	"github.com/tutti-gateway/tutti/internal/rowjson"
 	"github.com/tutti-gateway/tutti/internal/tensorjson"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -21,11 +23,14 @@ import (
 
 // How much is shown of each tensor.
 const (
-	maxValues      = 8 // rows or pieces
-	maxElements    = 256
-	maxStepBytes   = 2 << 10
-	maxAnswerBytes = 64 << 10
+	maxValues   = 8 // rows or pieces
+	maxElements = 256
 )
+
+// detail bounds the bytes of a tensor's text, and the sides of its picture.
+type detail struct{ bytes, side int }
+
+var stepDetail, answerDetail = detail{2 << 10, 256}, detail{64 << 10, 1280}
 
 // try runs a request of /predict. It answers with an event for each piece, and then with one named done, which has
 // the answer or the error, and what each step did.
@@ -58,20 +63,21 @@ func (d door) try(c *gin.Context) error {
 func run(c *gin.Context, lease gateway.Lease, query *rowjson.Query) gin.H {
 	t := trace{began: time.Now(), byName: map[string]*span{}}
 	query.Observe, query.Inspect = t.observe, t.inspect
-	rows, err := lease.Run(c.Request.Context(), &query.Request)
+	ctx := c.Request.Context()
+	rows, err := lease.Run(ctx, &query.Request)
 	took, wrapper := time.Since(t.began), ""
 	if catalog.Proper(lease.Plan) != lease.Plan {
 		steps, _ := lease.Plan.Describe()
 		wrapper = steps[0].Name
 	}
-	result := gin.H{"took": millis(took), "steps": t.steps(wrapper), "error": message(err), "failed": strings.TrimPrefix(dag.StepOf(err), wrapper+".")}
+	result := gin.H{"took": millis(took), "steps": t.steps(ctx, wrapper), "error": message(err), "failed": strings.TrimPrefix(dag.StepOf(err), wrapper+".")}
 	if query.Cache != nil {
 		result["hits"], result["misses"] = query.Cache.Hits.Load(), query.Cache.Misses.Load()
 	}
 	if err == nil {
 		var answer span
 		answer.keep(lease.Plan.Outputs(), rows)
-		result["outputs"], result["notes"], result["reply"] = answer.tensors(maxAnswerBytes), answer.notes, string(query.AppendReply(nil, rows))
+		result["outputs"], result["notes"], result["reply"] = answer.tensors(ctx, answerDetail), answer.notes, string(query.AppendReply(nil, rows))
 	}
 	return result
 }
@@ -146,7 +152,7 @@ func (s *span) keep(ports []dag.Port, rows []dag.Row) {
 }
 
 // steps returns the spans under the names that the graph has, which leaves out the step that wraps a repository's model.
-func (t *trace) steps(wrapper string) (steps []gin.H) {
+func (t *trace) steps(ctx context.Context, wrapper string) (steps []gin.H) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	timed := slices.DeleteFunc(slices.Clone(t.spans), func(s *span) bool { return s.calls == 0 }) // a model hides its inner times
@@ -159,20 +165,30 @@ func (t *trace) steps(wrapper string) (steps []gin.H) {
 			name = strings.TrimPrefix(t.spans[0].name, wrapper+".") // the model proper, which ended first
 		}
 		steps = append(steps, gin.H{
-			"name": name, "start": millis(s.start), "end": millis(s.end), "calls": s.calls, "notes": s.notes, "tensors": s.tensors(maxStepBytes),
+			"name": name, "start": millis(s.start), "end": millis(s.end), "calls": s.calls, "notes": s.notes, "tensors": s.tensors(ctx, stepDetail),
 		})
 	}
 	return steps
 }
 
-func (s *span) tensors(maxBytes int) (tensors []gin.H) {
+func (s *span) tensors(ctx context.Context, d detail) (tensors []gin.H) {
 	for port, values := range s.values {
 		var shown []gin.H
 		for _, value := range values {
-			shown = append(shown, gin.H{"type": value.String(), "text": preview(value, maxBytes), "summary": summary(value)})
+			if r, err := record.FromTensor(value); err == nil {
+				shown = append(shown, fieldsOf(ctx, r, d)...)
+				continue
+			}
+			shown = append(shown, gin.H{
+				"type": value.String(), "text": preview(value, d.bytes), "summary": summary(value), "picture": picture(ctx, value, d.side),
+			})
+		}
+		name := s.ports[port].Name
+		if mode := s.ports[port].Summary; mode != "" {
+			name += " (pooled in the model: " + mode + ")"
 		}
 		if shown != nil {
-			tensors = append(tensors, gin.H{"name": s.ports[port].Name, "count": s.counts[port], "values": shown})
+			tensors = append(tensors, gin.H{"name": name, "count": s.counts[port], "values": shown})
 		}
 	}
 	return tensors

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
@@ -66,6 +67,10 @@ func TestEveryCallNeedsCredentials(t *testing.T) {
 			want = codes.OK
 		}
 		expectStatus(t, s.conn.Invoke(ctx, "/inference.GRPCInferenceService/"+method.MethodName, &emptypb.Empty{}, &emptypb.Empty{}), want)
+		if want != codes.OK { // and before its message has come
+			silent := must(s.conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true}, "/inference.GRPCInferenceService/"+method.MethodName))
+			expectStatus(t, silent.RecvMsg(&emptypb.Empty{}), want)
+		}
 	}
 	must(grpc_health_v1.NewHealthClient(s.conn).Check(ctx, nil))
 	_, err := drain(must(s.ModelStreamInfer(ctx)))

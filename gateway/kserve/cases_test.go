@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/tutti-gateway/tutti/internal/tensorjson"
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	wire "github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -166,22 +167,22 @@ func overHTTP(binary bool) door {
 		for i := range r.Outputs {
 			r.Outputs[i].Binary = binary
 		}
-		path, body, header := "/v2/models/"+r.Model, must(r.Body()), http.Header{}
+		path, body, header := "/v2/models/"+r.Model, must(v2codec.RequestBody(&r)), http.Header{}
 		if r.Version != "" {
 			path += "/versions/" + r.Version
 		}
 		var headers []string
-		if body.SetHeader(header); header.Get(wire.HeaderLength) != "" {
-			headers = []string{wire.HeaderLength, header.Get(wire.HeaderLength)}
+		if body.SetHeader(header); header.Get(v2codec.HeaderLength) != "" {
+			headers = []string{v2codec.HeaderLength, header.Get(v2codec.HeaderLength)}
 		}
 		reply, text := s.send(t, http.MethodPost, path+"/infer", body.Reader(), headers...)
 		if reply.StatusCode != cmp.Or(status, http.StatusOK) {
 			t.Fatalf("status %d: %.500s", reply.StatusCode, text)
 		}
 		if status != 0 {
-			return nil, wire.ParseErrorJSON([]byte(text))
+			return nil, v2codec.ParseErrorJSON([]byte(text))
 		}
-		response := must(wire.ReadResponse(&reply, 0, nil))
+		response := must(v2codec.ReadResponse(&reply, 0, nil))
 		for _, out := range response.Outputs {
 			if out.Binary != binary {
 				t.Errorf("output %s: binary is %t", out.Name, out.Binary)
@@ -199,7 +200,7 @@ func overGRPC(t *testing.T, s *tutti, r wire.Request, want int) (*wire.Response,
 	if err != nil {
 		return nil, status.Convert(err).Message()
 	}
-	return must(wire.ResponseFromProto(reply, 0, nil)), ""
+	return must(v2codec.ResponseFromProto(reply, 0, nil)), ""
 }
 
 func overStream(t *testing.T, s *tutti, r wire.Request, want int) (*wire.Response, string) {
@@ -219,7 +220,7 @@ func overStream(t *testing.T, s *tutti, r wire.Request, want int) (*wire.Respons
 	if want != 0 {
 		return nil, reply.GetErrorMessage()
 	}
-	response := must(wire.ResponseFromProto(reply.GetInferResponse(), 0, nil))
+	response := must(v2codec.ResponseFromProto(reply.GetInferResponse(), 0, nil))
 	if response.Parameters[wire.FinalResponse] != true {
 		t.Errorf("the response is not marked final: %v", response.Parameters)
 	}
@@ -268,7 +269,7 @@ func TestEveryDoor(t *testing.T) {
 		t.Run(c.name+"/predict", func(t *testing.T) {
 			reply, text := s.send(t, http.MethodPost, "/predict/"+c.request.Model, strings.NewReader(c.predict))
 			if c.reply == "" && reply.StatusCode == c.status {
-				expectParts(t, wire.ParseErrorJSON([]byte(text)), c.says)
+				expectParts(t, v2codec.ParseErrorJSON([]byte(text)), c.says)
 			} else if text != c.reply {
 				t.Errorf("status %d: %.500s", reply.StatusCode, text)
 			}

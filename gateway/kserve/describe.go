@@ -9,6 +9,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	wire "github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -34,7 +35,7 @@ func (g guest) catalog() (catalog, error) {
 	if config := g.service.Config(); config != nil {
 		return catalog{config, g.grant}, nil
 	}
-	return catalog{}, dag.Errorf(dag.Unavailable, "the server is not ready")
+	return catalog{}, gateway.ErrNotReady
 }
 
 func serverMetadata() *pb.ServerMetadataResponse {
@@ -93,7 +94,7 @@ func (m model) metadata(ctx context.Context) (*pb.ModelMetadataResponse, error) 
 	}
 	config := m.ownConfig(1)
 	describe := func(name string, datatype pb.DataType, dims []int64) *pb.ModelMetadataResponse_TensorMetadata {
-		dtype, _ := wire.ParseConfigDatatype(datatype) // the model has compiled
+		dtype, _ := v2codec.ParseConfigDatatype(datatype) // the model has compiled
 		if config.GetMaxBatchSize() > 0 {
 			dims = slices.Concat([]int64{tensor.Variable}, dims)
 		}
@@ -138,15 +139,15 @@ func (m model) ownConfig(maxRows int) *pb.ModelConfig {
 	if m.plan.Streams() {
 		config.ModelTransactionPolicy = &pb.ModelTransactionPolicy{Decoupled: true}
 	}
-	dims := func(port dag.Port) []int64 { return wire.Describe("", batchType(1, port.Type)).GetShape()[1:] }
+	dims := func(port dag.Port) []int64 { return v2codec.Describe("", batchType(1, port.Type)).GetShape()[1:] }
 	for _, in := range m.plan.Inputs() {
 		config.Input = append(config.Input, &pb.ModelInput{
-			Name: in.Name, DataType: wire.ConfigDatatype(in.Type.DType), Dims: dims(in), Optional: in.Optional,
+			Name: in.Name, DataType: v2codec.ConfigDatatype(in.Type.DType), Dims: dims(in), Optional: in.Optional,
 		})
 	}
 	for _, out := range m.plan.Outputs() {
 		if !out.Hidden {
-			config.Output = append(config.Output, &pb.ModelOutput{Name: out.Name, DataType: wire.ConfigDatatype(out.Type.DType), Dims: dims(out)})
+			config.Output = append(config.Output, &pb.ModelOutput{Name: out.Name, DataType: v2codec.ConfigDatatype(out.Type.DType), Dims: dims(out)})
 		}
 	}
 	return config

@@ -26,6 +26,7 @@ import (
 	"github.com/tutti-gateway/tutti/gateway/kserve"
 	"github.com/tutti-gateway/tutti/gateway/rest"
 	"github.com/tutti-gateway/tutti/internal/testenv"
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	wire "github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -229,7 +230,7 @@ func ask(model string, texts ...string) wire.Request {
 	return wire.Request{Model: model, Inputs: []wire.Tensor{input("text", texts, len(texts), 1)}}
 }
 
-func message(request wire.Request) *pb.ModelInferRequest { return must(request.Proto()) }
+func message(request wire.Request) *pb.ModelInferRequest { return must(v2codec.RequestProto(&request)) }
 
 func expectParts(t *testing.T, text string, parts ...string) {
 	t.Helper()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	wire "github.com/tutti-gateway/tutti/kserve"
 )
 
@@ -17,7 +18,7 @@ func readGenerate(r *http.Request, x *inference) (*wire.Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	return wire.ReadGenerate(r, x.lease.Limits().BodyBytes, metadata.GetInputs())
+	return v2codec.ReadGenerate(r, x.lease.Limits().BodyBytes, metadata.GetInputs())
 }
 
 func generate(c *gin.Context, x *inference) error {
@@ -25,7 +26,7 @@ func generate(c *gin.Context, x *inference) error {
 	if err != nil {
 		return err
 	}
-	text, err := response.Generated()
+	text, err := v2codec.Generated(response)
 	if err == nil {
 		web.Send(c, http.StatusOK, text, true)
 	}
@@ -61,7 +62,7 @@ func generateStream(c *gin.Context, x *inference) error {
 	err := sendEvents(c, x)
 	switch {
 	case err != nil && c.Writer.Written():
-		_ = web.Event(c, "", wire.ErrorJSON(refuse(c.Request.Context(), err).message)) // it fails only for a caller who has left
+		_ = web.Event(c, "", v2codec.ErrorJSON(refuse(c.Request.Context(), err).message)) // it fails only for a caller who has left
 	case err != nil:
 		return err
 	case !c.Writer.Written():
@@ -74,7 +75,7 @@ func sendEvents(c *gin.Context, x *inference) (err error) {
 	defer dag.Recover(&err) // here, so that a panic too ends in an event
 	send := func(response *wire.Response) error {
 		delete(response.Parameters, wire.FinalResponse)
-		text, err := response.Generated()
+		text, err := v2codec.Generated(response)
 		if err != nil {
 			return coded(err)
 		}

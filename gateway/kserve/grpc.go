@@ -5,6 +5,7 @@ import (
 	"math"
 	"net"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -12,11 +13,10 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/tap"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
-	wire "github.com/tutti-gateway/tutti/kserve"
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
@@ -43,7 +43,7 @@ func NewGRPCServer(service *gateway.Service, options ...grpc.ServerOption) *GRPC
 	stopping, stop := context.WithCancel(context.Background())
 	door := &grpcDoor{service: service, stopping: stopping.Done()}
 	server := grpc.NewServer(append([]grpc.ServerOption{
-		grpc.ForceServerCodecV2(wire.Codec{MaxBytes: limits.BodyBytes}),
+		grpc.ForceServerCodecV2(v2codec.GRPC{MaxBytes: limits.BodyBytes}),
 		grpc.MaxRecvMsgSize(limits.BodyBytes),
 		grpc.MaxConcurrentStreams(uint32(min(limits.Requests, math.MaxInt32) + spareStreams)),
 		grpc.ConnectionTimeout(handshakeTimeout),
@@ -57,6 +57,11 @@ func NewGRPCServer(service *gateway.Service, options ...grpc.ServerOption) *GRPC
 	grpc_health_v1.RegisterHealthServer(server, health{door: door})
 	reflection.Register(server)
 	return &GRPCServer{server, stop}
+}
+
+// RegisterService adds another door's service, before Serve.
+func (s *GRPCServer) RegisterService(description *grpc.ServiceDesc, handler any) {
+	s.server.RegisterService(description, handler)
 }
 
 // Serve answers on a listener until Shutdown, and closes it.
@@ -73,7 +78,7 @@ func (s *GRPCServer) Shutdown(ctx context.Context) {
 // It allows one timeout for arriving and one for running. No later hook can interrupt the receiving.
 func limitArrival(timeout time.Duration) tap.ServerInHandle {
 	return func(ctx context.Context, info *tap.Info) (context.Context, error) {
-		if info.FullMethodName == pb.GRPCInferenceService_ModelInfer_FullMethodName {
+		if info.FullMethodName == pb.GRPCInferenceService_ModelInfer_FullMethodName || strings.HasSuffix(info.FullMethodName, "/predict") {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeout(ctx, 2*timeout)
 			_ = cancel // gRPC cancels the parent when the call ends
@@ -133,13 +138,32 @@ type grpcDoor struct {
 	lease gateway.Lease
 }
 
-// description is the generated one, but for ModelInfer taking its lease before its message is read.
+// description is the generated one, but for turning a caller away before its message is read.
 func (d *grpcDoor) description() *grpc.ServiceDesc {
 	description := pb.GRPCInferenceService_ServiceDesc
 	description.Methods = slices.Clone(description.Methods)
-	method := &description.Methods[slices.IndexFunc(description.Methods, func(m grpc.MethodDesc) bool { return m.MethodName == "ModelInfer" })]
-	generated := method.Handler
-	method.Handler = func(_ any, ctx context.Context, receive func(any) error, interceptor grpc.UnaryServerInterceptor) (_ any, err error) {
+	for i, method := range description.Methods {
+		switch name := "/" + description.ServiceName + "/" + method.MethodName; {
+		case name == pb.GRPCInferenceService_ModelInfer_FullMethodName:
+			description.Methods[i].Handler = d.leased(method.Handler)
+		case !open[name]:
+			description.Methods[i].Handler = d.identified(method.Handler)
+		}
+	}
+	return &description
+}
+
+func (d *grpcDoor) identified(generated grpc.MethodHandler) grpc.MethodHandler {
+	return func(server any, ctx context.Context, receive func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) {
+		if _, err := d.service.Identify(gateway.OverGRPC(ctx)); err != nil {
+			return nil, refuse(ctx, err).status()
+		}
+		return generated(server, ctx, receive, interceptor)
+	}
+}
+
+func (d *grpcDoor) leased(generated grpc.MethodHandler) grpc.MethodHandler {
+	return func(_ any, ctx context.Context, receive func(any) error, interceptor grpc.UnaryServerInterceptor) (_ any, err error) {
 		defer dag.Recover(&err) // the interceptor does not cover the decoding
 		leased := *d
 		if leased.lease, err = d.service.Hold(gateway.OverGRPC(ctx)); err != nil {
@@ -148,107 +172,4 @@ func (d *grpcDoor) description() *grpc.ServiceDesc {
 		defer leased.lease.Release()
 		return generated(&leased, ctx, receive, interceptor)
 	}
-	return &description
-}
-
-func (d *grpcDoor) ModelInfer(ctx context.Context, message *pb.ModelInferRequest) (*pb.ModelInferResponse, error) {
-	x, err := decode(d.lease, message, proto.Size(message))
-	if err != nil {
-		return nil, err
-	}
-	response, err := x.answer(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return response.Proto()
-}
-
-func decode(lease gateway.Lease, message *pb.ModelInferRequest, size int) (x *inference, err error) {
-	x = &inference{lease: lease}
-	if err = lease.Reserve(size); err != nil {
-		return nil, err
-	}
-	if x.request, err = wire.RequestFromProto(message, lease.Limits().BodyBytes); err != nil {
-		return nil, err
-	}
-	x.model, err = catalogOf(lease).usable(x.request.Model, x.request.Version)
-	x.request.Version = x.version
-	return x, err
-}
-
-func (*grpcDoor) ServerLive(context.Context, *pb.ServerLiveRequest) (*pb.ServerLiveResponse, error) {
-	return &pb.ServerLiveResponse{Live: true}, nil
-}
-
-func (d *grpcDoor) ServerReady(context.Context, *pb.ServerReadyRequest) (*pb.ServerReadyResponse, error) {
-	return &pb.ServerReadyResponse{Ready: d.service.Ready()}, nil
-}
-
-func (*grpcDoor) ServerMetadata(context.Context, *pb.ServerMetadataRequest) (*pb.ServerMetadataResponse, error) {
-	return serverMetadata(), nil
-}
-
-func (*grpcDoor) ModelReady(ctx context.Context, r *pb.ModelReadyRequest) (*pb.ModelReadyResponse, error) {
-	err := guestOf(ctx).ready(r.GetName(), r.GetVersion())
-	if dag.CodeOf(err) == dag.Forbidden {
-		return nil, err
-	}
-	return &pb.ModelReadyResponse{Ready: err == nil}, nil
-}
-
-func (*grpcDoor) ModelMetadata(ctx context.Context, r *pb.ModelMetadataRequest) (*pb.ModelMetadataResponse, error) {
-	return guestOf(ctx).metadata(ctx, r.GetName(), r.GetVersion())
-}
-
-func (*grpcDoor) ModelConfig(ctx context.Context, r *pb.ModelConfigRequest) (*pb.ModelConfigResponse, error) {
-	config, err := guestOf(ctx).config(ctx, r.GetName(), r.GetVersion())
-	return &pb.ModelConfigResponse{Config: config}, err
-}
-
-func (*grpcDoor) ModelStatistics(ctx context.Context, r *pb.ModelStatisticsRequest) (*pb.ModelStatisticsResponse, error) {
-	return guestOf(ctx).statistics(ctx, r.GetName(), r.GetVersion())
-}
-
-func (*grpcDoor) RepositoryIndex(ctx context.Context, r *pb.RepositoryIndexRequest) (*pb.RepositoryIndexResponse, error) {
-	return guestOf(ctx).index(r)
-}
-
-func (*grpcDoor) RepositoryModelLoad(ctx context.Context, r *pb.RepositoryModelLoadRequest) (*pb.RepositoryModelLoadResponse, error) {
-	return &pb.RepositoryModelLoadResponse{}, guestOf(ctx).load(ctx, r)
-}
-
-func (*grpcDoor) RepositoryModelUnload(ctx context.Context, r *pb.RepositoryModelUnloadRequest) (*pb.RepositoryModelUnloadResponse, error) {
-	return &pb.RepositoryModelUnloadResponse{}, guestOf(ctx).unload(ctx, r)
-}
-
-func (*grpcDoor) TraceSetting(context.Context, *pb.TraceSettingRequest) (*pb.TraceSettingResponse, error) {
-	return nil, errSettings
-}
-
-func (*grpcDoor) LogSettings(context.Context, *pb.LogSettingsRequest) (*pb.LogSettingsResponse, error) {
-	return nil, errSettings
-}
-
-func (*grpcDoor) SystemSharedMemoryStatus(context.Context, *pb.SystemSharedMemoryStatusRequest) (*pb.SystemSharedMemoryStatusResponse, error) {
-	return nil, errSharedMemory
-}
-
-func (*grpcDoor) SystemSharedMemoryRegister(context.Context, *pb.SystemSharedMemoryRegisterRequest) (*pb.SystemSharedMemoryRegisterResponse, error) {
-	return nil, errSharedMemory
-}
-
-func (*grpcDoor) SystemSharedMemoryUnregister(context.Context, *pb.SystemSharedMemoryUnregisterRequest) (*pb.SystemSharedMemoryUnregisterResponse, error) {
-	return nil, errSharedMemory
-}
-
-func (*grpcDoor) CudaSharedMemoryStatus(context.Context, *pb.CudaSharedMemoryStatusRequest) (*pb.CudaSharedMemoryStatusResponse, error) {
-	return nil, errSharedMemory
-}
-
-func (*grpcDoor) CudaSharedMemoryRegister(context.Context, *pb.CudaSharedMemoryRegisterRequest) (*pb.CudaSharedMemoryRegisterResponse, error) {
-	return nil, errSharedMemory
-}
-
-func (*grpcDoor) CudaSharedMemoryUnregister(context.Context, *pb.CudaSharedMemoryUnregisterRequest) (*pb.CudaSharedMemoryUnregisterResponse, error) {
-	return nil, errSharedMemory
 }

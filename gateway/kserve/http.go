@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"time"
 
 	"github.com/gin-gonic/gin"
 	"google.golang.org/protobuf/proto"
@@ -12,6 +11,7 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	wire "github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -21,8 +21,6 @@ const (
 	doorName = "kserve"
 	// maxControlBytes bounds the body of a request to the repository, which holds one flag.
 	maxControlBytes = 4 << 10
-	// slowestRead is the bytes a second at which a caller must read a response that is larger than that.
-	slowestRead = 256 << 10
 )
 
 // AddRoutes adds the v2 routes to the plain door's router, which has the two of /v2/health.
@@ -55,21 +53,13 @@ func AddRoutes(router gin.IRouter, service *gateway.Service) {
 
 type httpDoor struct{ service *gateway.Service }
 
-func handle(f func(*gin.Context) error) gin.HandlerFunc {
-	guarded := func(c *gin.Context) (err error) {
-		defer dag.Recover(&err)
-		return f(c)
-	}
-	return func(c *gin.Context) {
-		if err := guarded(c); err != nil {
-			r := refuse(c.Request.Context(), err)
-			if r.http == http.StatusTooManyRequests && c.Writer.Header().Get("Retry-After") == "" {
-				c.Header("Retry-After", "1")
-			}
-			web.Send(c, r.http, wire.ErrorJSON(r.message), true)
-		}
-	}
+// fail is web.Fail for errors of the wire format too.
+func fail(c *gin.Context, err error) {
+	err = coded(err)
+	web.Send(c, web.Status(c, err), v2codec.ErrorJSON(word(err).message), true)
 }
+
+func handle(f func(*gin.Context) error) gin.HandlerFunc { return web.HandleWith(f, fail) }
 
 // receive handles a route that runs nothing.
 func (d httpDoor) receive(f func(*gin.Context, guest) error) gin.HandlerFunc {
@@ -89,7 +79,7 @@ func (d httpDoor) describe(f func(*gin.Context, guest) (proto.Message, error)) g
 		if err != nil {
 			return err
 		}
-		text, err := wire.MarshalJSON(message)
+		text, err := v2codec.MarshalJSON(message)
 		if err == nil {
 			web.Send(c, http.StatusOK, text, true)
 		}
@@ -125,8 +115,7 @@ func postLoad(c *gin.Context, g guest) error {
 		return err
 	}
 	request.ModelName = c.Param("model")
-	// A load may take longer than any inference. A writer with no deadlines is no connection.
-	_ = http.NewResponseController(c.Writer).SetWriteDeadline(time.Time{})
+	web.TakeTime(c)
 	return g.load(c.Request.Context(), &request)
 }
 
@@ -141,9 +130,9 @@ func postUnload(c *gin.Context, g guest) error {
 
 // readControl reads a body that may be empty.
 func readControl(r *http.Request, into proto.Message) error {
-	body, err := wire.ReadBody(r.Header, r.Body, r.ContentLength, maxControlBytes)
+	body, err := v2codec.ReadBody(r.Header, r.Body, r.ContentLength, maxControlBytes)
 	if err == nil && len(body) > 0 {
-		err = wire.UnmarshalJSON(body, into)
+		err = v2codec.UnmarshalJSON(body, into)
 	}
 	return bodyFault(r, err)
 }
@@ -177,7 +166,7 @@ func (d httpDoor) run(read func(*http.Request, *inference) (*wire.Request, error
 }
 
 func readInfer(r *http.Request, x *inference) (*wire.Request, error) {
-	return wire.ReadRequest(r, x.lease.Limits().BodyBytes, func() (string, tensor.Type, error) {
+	return v2codec.ReadRequest(r, x.lease.Limits().BodyBytes, func() (string, tensor.Type, error) {
 		config, err := x.config(r.Context(), 1)
 		if err != nil {
 			return "", tensor.Type{}, err
@@ -191,14 +180,12 @@ func infer(c *gin.Context, x *inference) error {
 	if err != nil {
 		return err
 	}
-	body, err := response.Body()
+	body, err := v2codec.ResponseBody(response)
 	if err != nil {
 		return err
 	}
-	if body = body.Compress(wire.AcceptedEncoding(c.Request.Header)); body.Len() > slowestRead {
-		allowed := gateway.WriteTimeout + time.Duration(body.Len()/slowestRead)*time.Second
-		_ = http.NewResponseController(c.Writer).SetWriteDeadline(time.Now().Add(allowed)) // a recorder has none
-	}
+	body = body.Compress(v2codec.AcceptedEncoding(c.Request.Header))
+	web.LimitWrite(c, body.Len())
 	_ = body.Send(c.Writer) // it fails only for a caller who has left
 	return nil
 }

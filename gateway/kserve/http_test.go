@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	wire "github.com/tutti-gateway/tutti/kserve"
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -84,10 +84,10 @@ func TestMalformedBodies(t *testing.T) {
 	} {
 		var headers []string
 		if c.tail != "" {
-			headers = []string{wire.HeaderLength, strconv.Itoa(len(c.json))}
+			headers = []string{v2codec.HeaderLength, strconv.Itoa(len(c.json))}
 		}
 		reply, got := s.send(t, http.MethodPost, "/v2/models/probe/infer", strings.NewReader(c.json+c.tail), headers...)
-		if reply.StatusCode != http.StatusBadRequest || !strings.Contains(wire.ParseErrorJSON([]byte(got)), c.says) {
+		if reply.StatusCode != http.StatusBadRequest || !strings.Contains(v2codec.ParseErrorJSON([]byte(got)), c.says) {
 			t.Errorf("%.200s: %d %s", c.json, reply.StatusCode, got)
 		}
 	}
@@ -102,8 +102,8 @@ func TestRawBodies(t *testing.T) {
 		{"probe", "café", `same BYTES[1 1] ["café"]`},
 		{"pair", string(tensor.Vector(six[:3]).Raw()), `y FP32[1 3] [1,3,2]; m INT64[1 1] [7]`},
 	} {
-		reply, text := s.send(t, http.MethodPost, "/v2/models/"+c.model+"/infer", strings.NewReader(c.body), wire.HeaderLength, "0")
-		if response, err := wire.ReadResponse(&reply, 0, nil); err != nil || show(response) != c.want {
+		reply, text := s.send(t, http.MethodPost, "/v2/models/"+c.model+"/infer", strings.NewReader(c.body), v2codec.HeaderLength, "0")
+		if response, err := v2codec.ReadResponse(&reply, 0, nil); err != nil || show(response) != c.want {
 			t.Errorf("%s: %q, %v", c.model, text, err)
 		}
 	}
@@ -135,7 +135,7 @@ func TestCompression(t *testing.T) {
 			return s.send(t, http.MethodPost, "/v2/models/probe/infer", &body, "Content-Encoding", encoding, "Accept-Encoding", encoding)
 		}
 		reply, text := post("a")
-		if response, err := wire.ReadResponse(&reply, 0, nil); err != nil || reply.Header.Get("Content-Encoding") != encoding || show(response) != `same BYTES[1 1] ["a"]` {
+		if response, err := v2codec.ReadResponse(&reply, 0, nil); err != nil || reply.Header.Get("Content-Encoding") != encoding || show(response) != `same BYTES[1 1] ["a"]` {
 			t.Errorf("%s: %q, %v", encoding, text, err)
 		}
 		if reply, text = post(strings.Repeat("a", 8<<20)); reply.StatusCode != http.StatusBadRequest || !strings.Contains(text, "limit of 65536 bytes") {

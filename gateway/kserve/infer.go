@@ -2,11 +2,13 @@ package kserve
 
 import (
 	"context"
-	"time"
+	"slices"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/internal/parameter"
 	wire "github.com/tutti-gateway/tutti/kserve"
+	"github.com/tutti-gateway/tutti/kserve/pb"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -23,7 +25,7 @@ type inference struct {
 // answer returns the one response of a model that is not decoupled.
 func (x *inference) answer(ctx context.Context) (response *wire.Response, err error) {
 	if x.decoupled() {
-		return nil, wire.Errorf(wire.Unsupported, "model %q is decoupled: call it with ModelStreamInfer or generate_stream", x.name)
+		return nil, unsupportedf("model %q is decoupled: call it with ModelStreamInfer or generate_stream", x.name)
 	}
 	if x.fleet != nil {
 		err = x.forward(ctx, func(ctx context.Context) (err error) {
@@ -94,23 +96,21 @@ func (x *inference) rows() (rows []dag.Row, err error) {
 // batches reports whether the first axis of the tensors of a model that is not the fleet's counts rows.
 func (m model) batches() bool { return m.stored == nil || m.stored.Config.GetMaxBatchSize() > 0 }
 
-// forward makes a call of the fleet. Its server reads the parameters, so only timeout_ms is tutti's.
+// forward makes a call of the fleet. Its server reads the parameters, so only the timeout is tutti's.
 func (x *inference) forward(ctx context.Context, call func(context.Context) error) error {
-	timeout := x.lease.Limits().Timeout
-	if given, ok := x.request.Parameters[gateway.TimeoutParameter]; ok {
-		millis, _ := number(given)
-		if !(millis > 0) {
-			return invalidf("parameter %s must be a number above 0", gateway.TimeoutParameter)
+	given, name := x.request.Parameters, x.name
+	if millis, ok := number(given[parameter.Timeout]); ok {
+		given[parameter.Timeout] = millis
+	}
+	delete(given, wire.EmptyFinalResponse)
+	switch config, err := x.config(ctx, 0); {
+	case err != nil:
+		// Until a server has been heard from, the fleet takes any name.
+		if !slices.ContainsFunc(x.fleet.Index(), func(entry *pb.RepositoryIndexResponse_ModelIndex) bool { return entry.GetName() == name }) {
+			name = ""
 		}
-		timeout = time.Duration(min(millis*float64(time.Millisecond), float64(timeout)))
+	case config.GetMaxBatchSize() > 0 && len(x.request.Inputs) > 0 && x.request.Inputs[0].Value.Rank() > 0:
+		x.lease.Batch = x.request.Inputs[0].Value.Dim(0)
 	}
-	delete(x.request.Parameters, gateway.TimeoutParameter)
-	delete(x.request.Parameters, wire.EmptyFinalResponse)
-	limited, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	err := call(limited)
-	if err != nil && limited.Err() != nil && ctx.Err() == nil {
-		return dag.Errorf(dag.Timeout, "the request passed its timeout of %s: %w", timeout, err)
-	}
-	return err
+	return x.lease.Forward(ctx, name, given, call)
 }

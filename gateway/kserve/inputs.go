@@ -8,6 +8,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/suggest"
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	wire "github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -167,6 +168,6 @@ func rawInput(config *pb.ModelConfig) (_ string, t tensor.Type, err error) {
 	for _, size := range inputs[0].GetDims() {
 		t.Shape = append(t.Shape, int(size))
 	}
-	t.DType, err = wire.ParseConfigDatatype(inputs[0].GetDataType())
+	t.DType, err = v2codec.ParseConfigDatatype(inputs[0].GetDataType())
 	return inputs[0].GetName(), t, err
 }

@@ -6,39 +6,44 @@ package kserve
 import (
 	"context"
 	"log/slog"
-	"net/http"
-	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/gateway/internal/web"
 	wire "github.com/tutti-gateway/tutti/kserve"
 )
 
 func invalidf(format string, args ...any) error { return dag.Errorf(dag.Invalid, format, args...) }
 
-// coded keeps the code of an error of the wire format on its way out through a step.
+func unsupportedf(format string, args ...any) error {
+	return dag.Errorf(dag.Unsupported, format, args...)
+}
+
+// wireCodes are the ways in which reading a request or writing its answer can fail by the caller's fault.
+var wireCodes = map[wire.Code]dag.Code{
+	wire.Invalid: dag.Invalid, wire.TooLarge: dag.TooLarge, wire.Unsupported: dag.Unsupported,
+	wire.Timeout: dag.Timeout, wire.Unreachable: dag.Canceled,
+}
+
+// coded gives an error of the wire format the service's code, and drops its cause, which may name an address.
 func coded(err error) error {
-	if wire.CodeOf(err) == wire.Invalid {
-		return invalidf("%w", err)
+	if own, ok := err.(*wire.Error); ok { //nolint:errorlint // where a step has wrapped one, the step's code and words hold
+		return dag.Errorf(wireCodes[own.Code], "%s", own.Message)
 	}
 	return err
 }
 
 // What Triton offers and tutti does not.
 var (
-	errSharedMemory = wire.Errorf(wire.Unsupported, "tutti does not offer shared memory: send the data in the message")
-	errSettings     = wire.Errorf(wire.Unsupported, "tutti has no trace or log settings to read or change while it runs")
+	errSharedMemory = unsupportedf("tutti does not offer shared memory: send the data in the message")
+	errSettings     = unsupportedf("tutti has no trace or log settings to read or change while it runs")
 )
 
-// maxMessageBytes keeps an error, once escaped, within the 8 KiB of trailers that gRPC clients accept.
-const maxMessageBytes = 2000
-
-// refusal is an error as callers get it.
+// refusal is an error as it goes in a status or on a stream.
 type refusal struct {
-	http    int
 	grpc    codes.Code
 	message string
 }
@@ -46,7 +51,7 @@ type refusal struct {
 // refuse words an error, and logs it if it is the server's fault.
 func refuse(ctx context.Context, err error) refusal {
 	r := word(err)
-	if r.http == http.StatusInternalServerError {
+	if r.grpc == codes.Internal {
 		// A model's own words may quote its input, so only the caller gets them.
 		slog.ErrorContext(ctx, "a request failed", "route", "v2", "step", dag.StepOf(err))
 	}
@@ -55,15 +60,8 @@ func refuse(ctx context.Context, err error) refusal {
 
 // word takes an error of the wire format or of the service.
 func word(err error) refusal {
-	r := refusal{gateway.HTTPStatus(err), gateway.GRPCCode(err), err.Error()}
-	if own, ok := err.(*wire.Error); ok { //nolint:errorlint // where a step has wrapped one, the step's code and words hold
-		r = refusal{own.Code.HTTP(), own.Code.GRPC(), own.Message} // without the cause, which may name an address
-	}
-	if len(r.message) > maxMessageBytes {
-		r.message = r.message[:maxMessageBytes] + "..."
-	}
-	r.message = strings.ToValidUTF8(r.message, "?")
-	return r
+	err = coded(err)
+	return refusal{gateway.GRPCCode(err), web.Words(err)}
 }
 
 func (r refusal) status() error { return status.Error(r.grpc, r.message) }

@@ -6,10 +6,11 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/tutti-gateway/tutti/backends/triton"
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
+	offers "github.com/tutti-gateway/tutti/gateway/internal/catalog"
+	"github.com/tutti-gateway/tutti/internal/remote"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
@@ -27,7 +28,7 @@ type model struct {
 	name, version string // for the fleet, the version is the one that was asked for
 	plan          *dag.Plan
 	stored        *configs.Model
-	fleet         *triton.Fleet
+	fleet         remote.Fleet
 }
 
 func ofEnsemble(plan *dag.Plan) model {
@@ -91,12 +92,15 @@ func (c catalog) find(name, version string) (model, error) {
 		return model{}, unknownModel("%q does not serve version %.20q", name, version)
 	}
 	if plan := c.ensemble(name); plan != nil {
+		if err := offers.TakesTensors(plan); err != nil {
+			return model{}, unknownModel("%w", err)
+		}
 		if version != "" && version != onlyVersion {
 			return model{}, unknownModel("%q has no version %.20q: an ensemble has only version %s", name, version, onlyVersion)
 		}
 		return ofEnsemble(plan), nil
 	}
-	if fleet := triton.FleetOf(c.config.Set); fleet != nil && fleet.Has(name) {
+	if fleet := remote.FleetOf(c.config.Set); fleet != nil && fleet.Has(name) {
 		return model{name: name, version: version, fleet: fleet}, nil
 	}
 	var names []string
@@ -123,7 +127,7 @@ func unknownModel(format string, args ...any) error {
 // ensemble spares the fleet's requests the suggestion that Set.Plan works out for an unknown name.
 func (c catalog) ensemble(name string) *dag.Plan {
 	for _, plan := range c.config.Plans() {
-		if plan.Name() == name && plan.Meta() == nil {
+		if plan.Name() == name && plan.Model() == nil {
 			return plan
 		}
 	}
@@ -135,10 +139,10 @@ func (c catalog) showsRemote(name string) bool {
 	return c.grant.Allows(name) == nil && c.ensemble(name) == nil && len(c.config.Versions(name)) == 0
 }
 
-// own lists the ensembles, and each version of the repository's models.
+// own lists the ensembles that take tensors, and each version of the repository's models.
 func (c catalog) own() (models []model) {
 	for _, plan := range c.config.Plans() {
-		if plan.Meta() == nil {
+		if plan.Model() == nil && !plan.Records() {
 			models = append(models, ofEnsemble(plan))
 		}
 	}
@@ -160,7 +164,7 @@ func (c catalog) index() (index []*pb.RepositoryIndexResponse_ModelIndex) {
 		}
 		index = append(index, entry)
 	}
-	if fleet := triton.FleetOf(c.config.Set); fleet != nil {
+	if fleet := remote.FleetOf(c.config.Set); fleet != nil {
 		for _, entry := range fleet.Index() {
 			if c.showsRemote(entry.GetName()) {
 				index = append(index, entry)

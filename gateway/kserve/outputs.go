@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	wire "github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -60,7 +61,7 @@ func (x *inference) respond(rows []dag.Row) (_ *wire.Response, absent []string, 
 	if x.stored != nil {
 		labels = x.stored.Labels
 	}
-	response, err := answerable.Answer(outputs, x.batches(), labels)
+	response, err := v2codec.Answer(&answerable, outputs, x.batches(), labels)
 	return response, absent, err
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/internal/parameter"
 	wire "github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
@@ -55,9 +56,9 @@ func (x *inference) setParameters(req *dag.Request) error {
 	case x.stored != nil:
 		req.QueueTimeout = time.Duration(min(micros*float64(time.Microsecond), 1<<62))
 	default: // an ensemble has no one queue, so it is a deadline
-		own, set := req.Parameters[gateway.TimeoutParameter]
+		own, set := req.Parameters[parameter.Timeout]
 		if millis, ok := own.(float64); !set || ok && millis > micros/1000 {
-			req.Parameters[gateway.TimeoutParameter] = micros / 1000
+			req.Parameters[parameter.Timeout] = micros / 1000
 		}
 	}
 	return nil

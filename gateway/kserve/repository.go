@@ -6,16 +6,15 @@ import (
 
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/gateway"
-	wire "github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
 const unloadDependents = "unload_dependents"
 
 var (
-	errRepositoryName = wire.Errorf(wire.Unsupported, "there is one repository: leave repository_name out")
-	errModelControl   = wire.Errorf(wire.Unsupported, "tutti loads and unloads only the models of a Triton repository, and this config has none")
-	errLoadOverride   = wire.Errorf(wire.Unsupported, "tutti loads a model only as the repository has it: put its config and files there")
+	errRepositoryName = unsupportedf("there is one repository: leave repository_name out")
+	errModelControl   = unsupportedf("tutti loads and unloads only the models of a Triton repository, and this config has none")
+	errLoadOverride   = unsupportedf("tutti loads a model only as the repository has it: put its config and files there")
 )
 
 func (g guest) index(r *pb.RepositoryIndexRequest) (*pb.RepositoryIndexResponse, error) {

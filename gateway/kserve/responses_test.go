@@ -16,6 +16,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/ending"
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	wire "github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -91,7 +92,7 @@ func next(t *testing.T, from stream) string {
 	if errors.Is(err, io.EOF) {
 		return ""
 	}
-	response := must(wire.ResponseFromProto(must(reply, err).GetInferResponse(), 0, nil))
+	response := must(v2codec.ResponseFromProto(must(reply, err).GetInferResponse(), 0, nil))
 	final, marked := response.Parameters[wire.FinalResponse].(bool)
 	delete(response.Parameters, wire.FinalResponse)
 	text := response.ID + ":" + show(response) + reply.GetErrorMessage()
@@ -203,7 +204,7 @@ func TestGenerate(t *testing.T) {
 		reply, text := s.send(t, http.MethodPost, "/v2/models/"+c.path, strings.NewReader(c.body))
 		events := strings.HasPrefix(reply.Header.Get("Content-Type"), "text/event-stream")
 		if reply.StatusCode != c.status || events != (c.status == 200 && strings.HasSuffix(c.path, "stream")) ||
-			c.status == 200 && text != c.want || c.status != 200 && !strings.Contains(wire.ParseErrorJSON([]byte(text)), c.want) {
+			c.status == 200 && text != c.want || c.status != 200 && !strings.Contains(v2codec.ParseErrorJSON([]byte(text)), c.want) {
 			t.Errorf("%s %.80s: %d %s", c.path, c.body, reply.StatusCode, text)
 		}
 	}

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tutti-gateway/tutti/backends/triton"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/internal/remote"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
@@ -24,7 +24,7 @@ func (g guest) statistics(ctx context.Context, name, version string) (*pb.ModelS
 		}
 	}
 	var list []*pb.ModelStatistics
-	if asked.plan == nil && triton.FleetOf(c.config.Set) != nil {
+	if asked.plan == nil && remote.FleetOf(c.config.Set) != nil {
 		if list, err = g.fleetStatistics(ctx, name, asked.version); err != nil {
 			return nil, err
 		}
@@ -44,7 +44,7 @@ func (g guest) fleetStatistics(ctx context.Context, name, version string) ([]*pb
 		return nil, err
 	}
 	defer lease.Release()
-	fleet := triton.FleetOf(lease.Config.Set)
+	fleet := remote.FleetOf(lease.Config.Set)
 	if fleet == nil {
 		return nil, nil
 	}

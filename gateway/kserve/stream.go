@@ -14,6 +14,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	wire "github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
@@ -187,7 +188,7 @@ func (s *stream) run(ctx context.Context, x *inference, version string) (last *w
 
 func marked(response *wire.Response, final bool) (*pb.ModelInferResponse, error) {
 	put(&response.Parameters, wire.FinalResponse, final)
-	return response.Proto()
+	return v2codec.ResponseProto(response)
 }
 
 // follow makes c the last call of its sequence, and returns the one that it must wait for.

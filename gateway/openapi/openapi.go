@@ -4,6 +4,7 @@ package openapi
 import (
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 
 	"github.com/gin-gonic/gin"
@@ -16,20 +17,20 @@ import (
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
 )
 
-// AddRoutes adds GET /openapi.json, which describes the routes of the packages rest, kserve and compat.
+// AddRoutes adds GET /openapi.json, which describes the routes of the packages rest, kserve, compat and konduit.
 func AddRoutes(router gin.IRouter, service *gateway.Service) {
 	router.GET("/openapi.json", web.Handle(func(c *gin.Context) error {
 		config, grant, err := catalog.Visit(service, web.Caller("openapi", c))
 		if err != nil {
 			return err
 		}
-		w := writer{paths: object{}, limits: service.Limits(), main: config.Default}
+		w := writer{paths: object{}, schemas: sharedSchemas(), limits: service.Limits(), main: config.Default}
 		w.addAll(catalog.Usable(config, grant))
 		security := []object{{"bearer": []string{}}, {"key": []string{}}}
 		if c.GetHeader("Authorization")+c.GetHeader("X-Api-Key") == "" { // and yet it was let in
 			security = append(security, object{})
 		}
-		text, err := json.Marshal(document(w.paths, service.Changes().Generation, security), json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+		text, err := json.Marshal(w.document(service.Changes().Generation, security), json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 		if err == nil {
 			c.Header("Cache-Control", "no-store")
 			web.Send(c, http.StatusOK, text, true)
@@ -40,9 +41,10 @@ func AddRoutes(router gin.IRouter, service *gateway.Service) {
 
 // writer collects the operations.
 type writer struct {
-	paths  object
-	limits gateway.Limits
-	main   string // the default ensemble
+	paths   object
+	schemas object
+	limits  gateway.Limits
+	main    string // the default ensemble
 }
 
 func (w writer) addAll(plans []*dag.Plan) {
@@ -51,11 +53,16 @@ func (w writer) addAll(plans []*dag.Plan) {
 			continue
 		}
 		name := url.PathEscape(plan.Name())
+		if plan.Records() { // the other routes have only tensors
+			w.records(name, plan)
+			continue
+		}
 		if w.predict("/predict/"+name, "predict_"+name, plan); plan.Name() == w.main {
 			w.predict("/predict", "predict", plan)
 		}
 		w.tensorFlow("/v1/models/"+name+":predict", "tensorflow_"+name, catalog.Proper(plan))
 	}
+	plans = slices.DeleteFunc(plans, (*dag.Plan).Records)
 	w.kserve(catalog.Names(plans))
 	w.openAI(plans)
 	w.rerank(plans)
@@ -64,7 +71,7 @@ func (w writer) addAll(plans []*dag.Plan) {
 	w.probe("/ping", "ping", "Whether it can answer SageMaker", "post")
 }
 
-func document(paths object, generation int, security []object) object {
+func (w writer) document(generation int, security []object) object {
 	return object{
 		"openapi": "3.1.0",
 		"info": object{
@@ -72,9 +79,9 @@ func document(paths object, generation int, security []object) object {
 			"description": "The ensembles that this server runs. The version counts its configs.",
 		},
 		"security": security,
-		"paths":    paths,
+		"paths":    w.paths,
 		"components": object{
-			"schemas": sharedSchemas(),
+			"schemas": w.schemas,
 			"securitySchemes": object{
 				"bearer": object{"type": "http", "scheme": "bearer"},
 				"key":    object{"type": "apiKey", "in": "header", "name": "X-API-Key"},

@@ -7,9 +7,9 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
 	"github.com/tutti-gateway/tutti/internal/draw"
+	"github.com/tutti-gateway/tutti/internal/parameter"
 	"github.com/tutti-gateway/tutti/internal/rowjson"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -24,7 +24,7 @@ func (w writer) predict(path, id string, plan *dag.Plan) {
 	})
 	output := func(out dag.Port) object { return orNull(value(out.Type, element(out.Type.DType))) }
 	outputs, _ := fields(plan.Outputs(), func(out dag.Port) object { return anyOf(output(out), listOf(output(out))) })
-	parameters := object{gateway.TimeoutParameter: object{"type": "number", "exclusiveMinimum": 0}}
+	parameters := object{parameter.Timeout: object{"type": "number", "exclusiveMinimum": 0}}
 	for _, name := range plan.Parameters() {
 		parameters[name] = object{}
 	}
@@ -37,16 +37,41 @@ func (w writer) predict(path, id string, plan *dag.Plan) {
 	if port, err := rowjson.TextInput(plan); err == nil {
 		description += " A body that is no JSON is the one input, and gets the first output alone."
 		if o.request[gin.MIMEPlain] = (object{"schema": object{"type": "string", "minLength": 1}}); plan.Inputs()[port].Type.DType == tensor.Bytes {
-			o.request["application/octet-stream"] = object{"schema": object{"type": "string", "format": "binary", "minLength": 1}}
+			o.request["application/octet-stream"] = object{"schema": with(binary, object{"minLength": 1})}
 		}
 		o.reply = asJSON(anyOf(open(outputs), output(plan.Outputs()[0])))
-		o.reply[gin.MIMEPlain] = object{"schema": of("string")}
+		if o.reply[gin.MIMEPlain] = (object{"schema": of("string")}); isFile(plan.Outputs()[0]) {
+			o.reply["image/*"] = object{"schema": binary}
+		}
+	}
+	if slices.ContainsFunc(plan.Inputs(), isFile) {
+		description += " In a form, a field that comes several times has a value for each row."
+		o.request[gin.MIMEMultipartPOSTForm] = object{"schema": formSchema(plan)}
 	}
 	if plan.Streams() {
 		description += " With Accept: text/event-stream, each event has the new piece of each output, and the last is named done or error."
 		o.reply["text/event-stream"] = object{}
 	}
 	w.add(o)["description"] = description
+}
+
+var binary = object{"type": "string", "format": "binary"}
+
+func isFile(port dag.Port) bool { return port.Type.DType == tensor.Bytes && port.Type.Rank() == 0 }
+
+// formSchema describes one row, which is what a page that is made from the document can ask for.
+func formSchema(plan *dag.Plan) object {
+	properties, required := fields(plan.Inputs(), func(in dag.Port) object {
+		switch {
+		case in.Type.DType == tensor.Bytes && in.Type.Rank() <= 1:
+			return value(in.Type, binary)
+		case in.Type.Rank() == 0:
+			return element(in.Type.DType)
+		default:
+			return object{"type": "string", "contentMediaType": gin.MIMEJSON}
+		}
+	})
+	return closed(properties, required...)
 }
 
 // tensorFlow gives the usual forms of a request. The route takes a few more, such as one value for all rows.
@@ -105,10 +130,6 @@ func (w writer) kserve(names []string) {
 	}
 }
 
-func fitting[T any](plans []*dag.Plan, as func(*dag.Plan) (T, bool)) []string {
-	return catalog.Names(slices.DeleteFunc(slices.Clone(plans), func(plan *dag.Plan) bool { _, ok := as(plan); return !ok }))
-}
-
 // choosing is open, with a field that chooses among some models.
 func (w writer) choosing(names []string, properties object, required ...string) object {
 	if len(names) > 1 && !slices.Contains(names, w.main) {
@@ -121,7 +142,7 @@ func (w writer) openAI(plans []*dag.Plan) {
 	const tag, fault = "OpenAI", "OpenAIError"
 	model := complete(object{"id": of("string"), "object": of("string"), "created": of("integer"), "owned_by": of("string")})
 	w.add(operation{"/v1/models", "models", tag, "List the ensembles", nil, asJSON(complete(object{"object": of("string"), "data": listOf(model)})), fault})
-	names := fitting(plans, catalog.AsEmbedder)
+	names := catalog.Fitting(plans, catalog.AsEmbedder)
 	if len(names) == 0 {
 		return
 	}
@@ -136,7 +157,7 @@ func (w writer) openAI(plans []*dag.Plan) {
 }
 
 func (w writer) rerank(plans []*dag.Plan) {
-	names := fitting(plans, catalog.AsReranker)
+	names := catalog.Fitting(plans, catalog.AsReranker)
 	if len(names) == 0 {
 		return
 	}

@@ -4,13 +4,13 @@ package rest
 import (
 	"errors"
 	"net/http"
-	"strconv"
 	"sync"
 
 	"github.com/gin-gonic/gin"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/gateway/internal/payload"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
 	"github.com/tutti-gateway/tutti/internal/rowjson"
 )
@@ -74,7 +74,7 @@ func (d door) predict(c *gin.Context, x *exchange) (err error) {
 	if x.buffer, err = web.ReadBody(x.buffer[:0], c.Request, lease); err != nil {
 		return err
 	}
-	query, isJSON, err := decode(c.Request.Header, x.buffer, lease.Plan, d.service.Limits().Rows)
+	query, isJSON, err := payload.Decode(c.Request.Header, x.buffer, lease.Plan, d.service.Limits().Rows)
 	if err != nil {
 		return err
 	}
@@ -83,9 +83,8 @@ func (d door) predict(c *gin.Context, x *exchange) (err error) {
 	}
 	query.Observe = x.timings.add
 	rows, err := lease.Run(c.Request.Context(), &query.Request)
-	header := c.Writer.Header()
 	if timing := x.timings.header(); timing != "" {
-		header["Server-Timing"] = []string{timing}
+		c.Writer.Header()["Server-Timing"] = []string{timing}
 	}
 	if err != nil {
 		return err
@@ -93,10 +92,12 @@ func (d door) predict(c *gin.Context, x *exchange) (err error) {
 	if isJSON {
 		x.buffer = query.AppendReply(x.buffer[:0], rows)
 	} else {
-		x.buffer, isJSON = query.AppendText(x.buffer[:0], rows[0])
-		for _, note := range rows[0].Notes { // plain text has no room for _rows
-			header.Add("Tutti-Note", strconv.QuoteToASCII(note.Step+": "+string(note.Kind)))
+		web.TellNotes(c, rows) // plain text has no room for _rows
+		if image, media := query.AppendImage(x.buffer[:0], rows[0]); media != "" {
+			web.SendAs(c, media, image)
+			return nil
 		}
+		x.buffer, isJSON = query.AppendText(x.buffer[:0], rows[0])
 	}
 	web.Send(c, http.StatusOK, x.buffer, isJSON)
 	return nil

@@ -31,6 +31,8 @@ ensembles:
     outputs: {loud: up per.text, tone: tone}
   pair: {inputs: {query: string, v: fp32[-1]}, outputs: {v: v, query: query}}
   boxes: {inputs: {v: fp32[-1,6]}, outputs: {v: v}}
+  words: {inputs: {v: "string[-1]"}, outputs: {v: v}}
+  album: {inputs: {files: "bytes[-1]", title: {type: string, optional: true}}, outputs: {files: files, title: title}}
   blob: {inputs: {data: bytes}, outputs: {data: data}}
 `
 
@@ -133,6 +135,7 @@ func TestRefusals(t *testing.T) {
 		{"", curl, "", 400, "the body is empty"},
 		{"", curl, `{"text": "a`, 400, "ends too soon"},
 		{"", curl, `{"text": "a",}`, 400, "the JSON is not valid"},
+		{"", curl, `{Ticket 7} Hello`, 400, "send the Content-Type text/plain"},
 		{"", curl, `{"text": "a"} {}`, 400, "more after its end"},
 		{"", curl, `{"text": "a", "text": "b"}`, 400, "given twice"},
 		{"", curl, `{"text": ` + strings.Repeat("[", 50_000), 400, "nests deeper than the limit"},
@@ -154,6 +157,8 @@ func TestRefusals(t *testing.T) {
 		{"", curl, `{"text": "a", "_outputs": ["loud", "loud"]}`, 400, "twice"},
 		{"", curl, `{"text": "a", "_outputs": []}`, 400, "one or more"},
 		{"", curl, `{"text": "a", "_parameters": {"seed": 1}}`, 400, `unknown parameter "seed"`},
+		{"", curl, `{"text": "a", "_parameters": {"timeout_ms": 1e999}}`, 400, "a number is out of the range of fp64"},
+		{"", curl, `{"text": "a", "_parameters": {"seeds": [1e20, -9007199254740993]}}`, 400, "-9007199254740993 is not within ±2^53"},
 		{"", curl, `{"text": "a", "_parameters": {"timeout_ms": "1"}}`, 400, "must be a number"},
 		{"/pair", curl, "a", 400, "one required input"},
 		{"/shuot", curl, "a", 404, `did you mean "shout"?`},
@@ -162,7 +167,9 @@ func TestRefusals(t *testing.T) {
 		{"", curl, strings.Repeat("a", 60_001), 413, "60001 bytes, and the limit is 60000"},
 		{"", curl, strings.Repeat("a", 100_001), 413, "limit of 100000 bytes"},
 		{"", curl, `{"text": ["a", "b", "c", "d"], "tone": "` + strings.Repeat("a", 60_000) + `"}`, 413, "all rows together"},
-		{"", "multipart/form-data; boundary=x", "a", 415, "multipart/form-data"},
+		{"", "multipart/form-data; boundary=x", "a", 400, "multipart body is cut or malformed"},
+		{"/blob", "multipart/mixed; boundary=x", "a", 415, "multipart/mixed"},
+		{"", "image/png", "a", 415, "image/png"},
 		{"", curl, "fail", 500, `step "up per": broke`},
 		{"", curl, "panic", 500, `step "up per": it panicked`},
 		{"", curl, `{"text": "hang", "_parameters": {"timeout_ms": 1}}`, 504, "timeout of 1ms"},

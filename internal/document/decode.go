@@ -142,6 +142,10 @@ func setScalar(value reflect.Value, text string) bool {
 		n, err := strconv.ParseInt(text, 10, value.Type().Bits())
 		value.SetInt(n)
 		return err == nil
+	case value.CanUint():
+		n, err := strconv.ParseUint(text, 10, value.Type().Bits())
+		value.SetUint(n)
+		return err == nil
 	case value.CanFloat():
 		f, err := strconv.ParseFloat(text, 64)
 		value.SetFloat(f)

@@ -10,9 +10,11 @@ import (
 	"unicode/utf8"
 )
 
+// The limits count what aliases expand to.
 const (
 	maxDepth = 64
-	maxNodes = 1_000_000 // counted after aliases are expanded
+	maxNodes = 1_000_000
+	maxText  = 32 << 20
 )
 
 // Kind is the form of a Node.
@@ -58,7 +60,10 @@ func (n *Node) Get(key string) *Node {
 // Reader reads one document, and reports each fault that it finds.
 type Reader struct {
 	Report func(line int, message string)
-	nodes  int
+	// Verbatim leaves ${VAR} as it is.
+	Verbatim bool
+	nodes    int
+	text     int // bytes of the keys and values of YAML
 }
 
 // Parse returns the root of a document with ${VAR} filled in, or nil after a fault of syntax.
@@ -87,6 +92,8 @@ func (r *Reader) admit(line, depth int) bool {
 		r.faultf(line, "values nest deeper than the limit of %d", maxDepth)
 	case r.nodes > maxNodes:
 		r.faultf(line, "the file has more values than the limit of %d", maxNodes)
+	case r.text > maxText:
+		r.faultf(line, "with its aliases expanded, the file has more text than the limit of %d bytes", maxText)
 	default:
 		return true
 	}
@@ -110,7 +117,7 @@ var (
 
 // expand fills in ${VAR} and ${VAR:-default}. It works on parsed text, so a variable cannot add structure.
 func (r *Reader) expand(n *Node) {
-	if !strings.Contains(n.Text, "${") {
+	if r.Verbatim || !strings.Contains(n.Text, "${") {
 		return
 	}
 	n.Text = reference.ReplaceAllStringFunc(n.Text, func(match string) string {
@@ -120,6 +127,11 @@ func (r *Reader) expand(n *Node) {
 		parts := variable.FindStringSubmatch(match)
 		if parts == nil {
 			r.faultf(n.Line, "%q is neither ${VAR} nor ${VAR:-default}: for a plain ${, write $${", match)
+			n.Broken = true
+			return match
+		}
+		if strings.Contains(parts[3], "${") {
+			r.faultf(n.Line, "${%s:-...}: a default cannot hold another variable", parts[1])
 			n.Broken = true
 			return match
 		}

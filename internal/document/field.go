@@ -70,6 +70,8 @@ func Expected(t reflect.Type) string {
 		return "a list"
 	case zero.CanInt():
 		return "a whole number"
+	case zero.CanUint():
+		return "a whole number from 0"
 	case zero.CanFloat():
 		return "a number"
 	case t.Kind() == reflect.Bool:

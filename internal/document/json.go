@@ -51,6 +51,14 @@ func (p *jsonParser) token() (jsontext.Token, int, bool) {
 	if fault, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		offset, err = fault.ByteOffset, fault.Err
 	}
+	switch rest := string(p.data[min(int(offset), len(p.data)):]); {
+	case strings.HasPrefix(rest, "//"), strings.HasPrefix(rest, "/*"), strings.HasPrefix(rest, "#"):
+		err = errors.New("it has no comments, but YAML has")
+	case strings.HasPrefix(rest, ",") && strings.IndexAny(strings.TrimSpace(rest[1:]), "]}") == 0:
+		err = errors.New("a comma follows the last item")
+	case errors.Is(err, io.EOF):
+		err = errors.New("the file is empty")
+	}
 	p.faultf(p.line(offset), "this is not valid JSON: %v", err)
 	return token, 0, false
 }

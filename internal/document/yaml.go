@@ -55,6 +55,9 @@ func (r *Reader) syntaxFault(data []byte, err error) {
 	switch {
 	case line <= len(lines) && bytes.HasPrefix(bytes.TrimLeft(lines[line-1], " "), []byte("\t")):
 		r.faultf(line, "this line is indented with a tab, and YAML needs spaces")
+	case bytes.Contains(data, []byte(":\u00a0")):
+		before, _, _ := bytes.Cut(data, []byte(":\u00a0"))
+		r.faultf(1+bytes.Count(before, []byte("\n")), "this is not valid YAML: a no-break space follows a colon, and it needs a plain one")
 	case fault.ContextMark.Line > 0 && fault.ContextMark.Line != line:
 		r.faultf(line, "this is not valid YAML: %s %s that starts on line %d", fault.Message, fault.ContextMsg, fault.ContextMark.Line)
 	default:
@@ -63,7 +66,7 @@ func (r *Reader) syntaxFault(data []byte, err error) {
 }
 
 func (r *Reader) fromYAML(source *yaml.Node, depth int) *Node {
-	if !r.admit(source.Line, depth) {
+	if r.text += len(source.Tag) + len(source.Value); !r.admit(source.Line, depth) {
 		return nil
 	}
 	n := &Node{Line: source.Line}
@@ -110,6 +113,7 @@ func (r *Reader) mappingFromYAML(source *yaml.Node, depth int) *Node {
 	n, seen := &Node{Kind: Mapping, Line: source.Line}, map[string]int{}
 	var merged []*Node
 	for i := 0; i+1 < len(source.Content); i += 2 {
+		r.text += len(source.Content[i].Value)
 		key, value := source.Content[i], r.fromYAML(source.Content[i+1], depth+1)
 		switch {
 		case value == nil:

@@ -7,20 +7,38 @@ import (
 	"strings"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/tensor"
 )
 
 // Signature returns one line with what a plan takes and gives.
 func Signature(plan *dag.Plan) string {
-	return fmt.Sprintf("%s(%s) -> %s", plan.Name(), strings.Join(ports(plan.Inputs()), ", "), strings.Join(ports(plan.Outputs()), ", "))
+	if plan.Records() {
+		return plan.Name() + "(Data) -> Data"
+	}
+	return fmt.Sprintf("%s(%s) -> %s", plan.Name(), strings.Join(ports(plan, plan.Inputs()), ", "), strings.Join(ports(plan, plan.Outputs()), ", "))
 }
 
-func ports(all []dag.Port) (lines []string) {
+func edgeType(plan *dag.Plan, edge dag.Edge) string {
+	if edge.Summary != "" {
+		return typeName(plan, edge.Type) + " (pooled by " + edge.Summary + ")"
+	}
+	return typeName(plan, edge.Type)
+}
+
+func typeName(plan *dag.Plan, t tensor.Type) string {
+	if plan.Records() && t.DType == tensor.Bytes {
+		return "Data"
+	}
+	return t.String()
+}
+
+func ports(plan *dag.Plan, all []dag.Port) (lines []string) {
 	for _, port := range all {
 		switch {
 		case port.Optional:
-			lines = append(lines, fmt.Sprintf("%s?: %s", port.Name, port.Type))
+			lines = append(lines, fmt.Sprintf("%s?: %s", port.Name, typeName(plan, port.Type)))
 		case !port.Hidden:
-			lines = append(lines, fmt.Sprintf("%s: %s", port.Name, port.Type))
+			lines = append(lines, fmt.Sprintf("%s: %s", port.Name, typeName(plan, port.Type)))
 		}
 	}
 	return lines
@@ -38,14 +56,14 @@ func Text(plans []*dag.Plan) string {
 		reads := func(step string) {
 			for _, edge := range edges {
 				if edge.To == step {
-					fmt.Fprintf(&text, "    %s <- %s: %s\n", edge.Input, strings.TrimPrefix(edge.From+"."+edge.Output, "."), edge.Type)
+					fmt.Fprintf(&text, "    %s <- %s: %s\n", edge.Input, strings.TrimPrefix(edge.From+"."+edge.Output, "."), edgeType(plan, edge))
 				}
 			}
 		}
 		for _, step := range steps {
 			fmt.Fprintf(&text, "  %s\n", strings.Join(title(step), ", "))
 			reads(step.Name)
-			fmt.Fprintf(&text, "    -> %s\n", strings.Join(ports(step.Outputs), ", "))
+			fmt.Fprintf(&text, "    -> %s\n", strings.Join(ports(plan, step.Outputs), ", "))
 		}
 		text.WriteString("  outputs\n")
 		reads("")
@@ -90,14 +108,14 @@ func newPicture(plan *dag.Plan) picture {
 		index[name], p.boxes = len(p.boxes), append(p.boxes, b)
 	}
 	for _, port := range plan.Inputs() {
-		add(inputs, port.Name, box{lines: ports([]dag.Port{port})})
+		add(inputs, port.Name, box{lines: ports(plan, []dag.Port{port})})
 	}
 	for _, step := range steps {
 		add(byStep, step.Name, box{title(step), step.Name})
 	}
 	for _, port := range plan.Outputs() {
 		if !port.Hidden {
-			add(outputs, port.Name, box{lines: ports([]dag.Port{port})})
+			add(outputs, port.Name, box{lines: ports(plan, []dag.Port{port})})
 		}
 	}
 	between := map[[2]int]*arrow{}
@@ -114,7 +132,7 @@ func newPicture(plan *dag.Plan) picture {
 			a = &arrow{from: from, to: to}
 			between[[2]int{from, to}], p.arrows = a, append(p.arrows, a)
 		}
-		if line := fmt.Sprintf("%s: %s", edge.Output, edge.Type); !slices.Contains(a.lines, line) {
+		if line := fmt.Sprintf("%s: %s", edge.Output, edgeType(plan, edge)); !slices.Contains(a.lines, line) {
 			a.lines = append(a.lines, line)
 		}
 	}

@@ -63,6 +63,7 @@ func (p picture) layers() (layers, routes [][]*Cell) {
 	for _, a := range slices.SortedStableFunc(slices.Values(p.arrows), func(a, b *arrow) int { return a.to - b.to }) {
 		depths[a.to] = max(depths[a.to], depths[a.from]+2)
 	}
+	p.sinkSources(depths)
 	layers = make([][]*Cell, slices.Max(depths)+1)
 	cells := make([]*Cell, len(p.boxes))
 	for i, b := range p.boxes {
@@ -85,6 +86,20 @@ func (p picture) layers() (layers, routes [][]*Cell) {
 		routes = append(routes, append(route, cells[a.to]))
 	}
 	return layers, routes
+}
+
+// sinkSources moves each step that reads nothing down to its first reader. From the top, its arrow would have to go
+// around all that lies between.
+func (p picture) sinkSources(depths []int) {
+	first := map[int]int{}
+	for _, a := range p.arrows {
+		if depth, known := first[a.from]; depths[a.from] == 0 && p.boxes[a.from].step != "" && (!known || depths[a.to] < depth) {
+			first[a.from] = depths[a.to]
+		}
+	}
+	for source, depth := range first {
+		depths[source] = depth - 2
+	}
 }
 
 // place sizes the cells, and puts each as near as it fits below those that it hangs from.

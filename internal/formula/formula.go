@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -101,6 +102,9 @@ func faultf(format string, args ...any) error { return safeError{fmt.Errorf(form
 // safePrefixes start those of the library's messages that quote no text. Others do, as that of int("x") does.
 var safePrefixes = []string{"index out of range", "runtime error: integer divide by zero", "memory budget exceeded"}
 
+// aboutNil finds the library's, the runtime's and reflect's words for a value that is not there.
+var aboutNil = regexp.MustCompile(`<nil>|is nil|on nil|use nil|zero Value|^cannot slice`)
+
 // discreet rewords an error of running a program.
 func discreet(err error, someAbsent bool) error {
 	fault, ok := errors.AsType[*file.Error](err)
@@ -111,7 +115,7 @@ func discreet(err error, someAbsent bool) error {
 	switch {
 	case ours || slices.ContainsFunc(safePrefixes, func(prefix string) bool { return strings.HasPrefix(fault.Message, prefix) }):
 		return plain(err)
-	case someAbsent:
+	case someAbsent && aboutNil.MatchString(fault.Message):
 		return ErrAbsent
 	default:
 		return fmt.Errorf("a value does not suit the operation at character %d", fault.From+1)

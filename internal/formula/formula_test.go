@@ -191,3 +191,21 @@ func TestRefusedAtLoad(t *testing.T) {
 	_, err := formula.Compile("x", []tensor.Type{tensor.AnyShape(tensor.FP32)})
 	dagtest.ExpectError(t, err, "reshape it first")
 }
+
+func TestAnAbsentTensorHidesNoOtherFault(t *testing.T) {
+	if _, _, err := eval(t, `(b.index ?? 0) + int(text)`); err == nil || errors.Is(err, formula.ErrAbsent) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestEveryUseOfAnAbsentTensorSaysSo(t *testing.T) {
+	for _, source := range []string{
+		`-b.score`, `b.index % 2`, `2 ** b.score`, `abs(b.score)`, `int(b.score)`, `float(b.label)`, `round(b.score)`, `b.list[0]`, `v[b.index]`,
+		`b.list[0:1]`, `v[b.index:]`, `len(b.label)`, `upper(b.label)`, `trim(b.label)`, `split(b.label, ",")`, `b.label + "x"`, `map(b.list, # * 2)`,
+		`filter(b.list, # > 0)`, `sum(b.list)`, `mean(b.list)`, `sigmoid(b.score)`, `1..b.index`, `repeat(text, b.index)`, `hasPrefix(b.label, "a")`,
+	} {
+		if _, _, err := eval(t, source); err != nil && !errors.Is(err, formula.ErrAbsent) {
+			t.Errorf("%s: %v", source, err)
+		}
+	}
+}

@@ -152,6 +152,9 @@ func TestOffline(t *testing.T) {
 	wantError(t, fetchError(t, large), hub.ErrUnreachable, "HF_HUB_OFFLINE is set")
 	_, _, err := hub.New(nil).Peek(t.Context(), large)
 	wantError(t, err, hub.ErrUnreachable, "HF_HUB_OFFLINE is set")
+	t.Setenv("HF_HUB_OFFLINE", "")
+	t.Setenv("TRANSFORMERS_OFFLINE", "1")
+	wantError(t, fetchError(t, large), hub.ErrUnreachable, "TRANSFORMERS_OFFLINE")
 	if n := h.requests.Load(); n != 0 {
 		t.Errorf("%d requests were made", n)
 	}
@@ -221,8 +224,10 @@ func TestRefusals(t *testing.T) {
 	}{
 		{403, http.Header{"X-Error-Code": {"GatedRepo"}}, nil, "accept its terms"},
 		{404, http.Header{"X-Error-Code": {"RepoNotFound"}}, nil, "check its name"},
-		{429, nil, hub.ErrUnreachable, "answered 429"},
-		{503, nil, hub.ErrUnreachable, "answered 503"},
+		{403, http.Header{"X-Error-Code": {"EgressLimitReached"}}, nil, "limit on downloads"},
+		{403, http.Header{"X-Error-Message": {"Access to this resource is disabled."}}, nil, "has disabled"},
+		{429, http.Header{"Ratelimit": {`"resolvers";r=0;t=3600`}}, hub.ErrUnreachable, "answered 429"},
+		{503, http.Header{"Retry-After": {"0"}}, hub.ErrUnreachable, "answered 503"},
 		{200, nil, nil, "check HF_ENDPOINT"},
 		{200, http.Header{"X-Repo-Commit": {"../../x"}, "Etag": {"abc"}}, nil, "check HF_ENDPOINT"},
 		{200, http.Header{"X-Repo-Commit": {oldCommit}, "Etag": {"../../x"}}, nil, "check HF_ENDPOINT"},
@@ -246,6 +251,26 @@ func TestRefusals(t *testing.T) {
 	wantError(t, fetchError(t, small), hub.ErrUnreachable, "HF_HUB_ETAG_TIMEOUT")
 	if left := stored(h.cache); left != nil {
 		t.Errorf("the cache holds %q", left)
+	}
+}
+
+func TestABusyHubIsAskedAgain(t *testing.T) {
+	h := newFakeHub(t)
+	once := func(handler *http.HandlerFunc, status int, name, value string) {
+		*handler = func(w http.ResponseWriter, _ *http.Request) {
+			h.with(func() { *handler = nil })
+			w.Header().Set(name, value)
+			w.WriteHeader(status)
+		}
+	}
+	h.with(func() {
+		once(&h.hubFunc, http.StatusTooManyRequests, "Ratelimit", `"resolvers";r=0;t=0`)
+		once(&h.cdnFunc, http.StatusServiceUnavailable, "Retry-After", "0")
+	})
+	var said strings.Builder
+	path, err := hub.New(&said).Fetch(t.Context(), large)
+	if got, _ := os.ReadFile(path); err != nil || !bytes.Equal(got, weights) || strings.Count(said.String(), "Trying again") != 2 {
+		t.Errorf("got %d bytes and %v, after: %s", len(got), err, &said)
 	}
 }
 

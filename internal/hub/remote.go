@@ -24,6 +24,7 @@ type remote struct {
 	endpoint    string
 	token       string
 	offline     bool
+	progress    io.Writer
 	headTimeout time.Duration // for a file's metadata
 	readTimeout time.Duration // for each next byte of its content
 }
@@ -52,8 +53,12 @@ func (r *remote) url(f file, revision string) string {
 // head asks for a file's metadata. For an absent file it gives the commit too, if the hub names it.
 func (r *remote) head(ctx context.Context, f file, revision string) (metadata, error) {
 	if r.offline {
-		return metadata{}, fmt.Errorf("not in the cache, and %w: HF_HUB_OFFLINE is set", ErrUnreachable)
+		return metadata{}, fmt.Errorf("not in the cache, and %w: HF_HUB_OFFLINE is set, or TRANSFORMERS_OFFLINE", ErrUnreachable)
 	}
+	return patiently(ctx, r, func() (metadata, error) { return r.headOnce(ctx, f, revision) })
+}
+
+func (r *remote) headOnce(ctx context.Context, f file, revision string) (metadata, error) {
 	limited, cancel := context.WithTimeoutCause(ctx, r.headTimeout, silence(r.headTimeout, "HF_HUB_ETAG_TIMEOUT"))
 	defer cancel()
 	resp, err := r.send(limited, http.MethodHead, r.url(f, revision), "")
@@ -89,6 +94,10 @@ func (r *remote) head(ctx context.Context, f file, revision string) (metadata, e
 
 // get writes the bytes of a file from start up to end to w, and returns how many it wrote.
 func (r *remote) get(ctx context.Context, w io.Writer, meta metadata, start, end int64) (int64, error) {
+	return patiently(ctx, r, func() (int64, error) { return r.getOnce(ctx, w, meta, start, end) })
+}
+
+func (r *remote) getOnce(ctx context.Context, w io.Writer, meta metadata, start, end int64) (int64, error) {
 	limited, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stall := time.AfterFunc(r.readTimeout, func() { cancel(silence(r.readTimeout, "HF_HUB_DOWNLOAD_TIMEOUT")) })
@@ -169,10 +178,14 @@ func (r *remote) refusal(resp *http.Response) error {
 		return errNoRevision
 	case code == "GatedRepo":
 		return fmt.Errorf("the repository is gated (%s): accept its terms on the hub, and %s", answer, access)
+	case code == "EgressLimitReached":
+		return fmt.Errorf("the hub's limit on downloads is used up (%s)", answer)
+	case resp.Header.Get("X-Error-Message") == "Access to this resource is disabled.":
+		return fmt.Errorf("the hub has disabled the repository (%s)", answer)
 	case code == "RepoNotFound", resp.StatusCode == http.StatusUnauthorized, resp.StatusCode == http.StatusForbidden:
 		return fmt.Errorf("the repository does not exist or is not open to you (%s): check its name and, if it is private, %s", answer, access)
-	case resp.StatusCode == http.StatusTooManyRequests, resp.StatusCode >= http.StatusInternalServerError:
-		return fmt.Errorf("%w: %s; try again later", ErrUnreachable, answer)
+	case resp.StatusCode == http.StatusRequestTimeout, resp.StatusCode == http.StatusTooManyRequests, resp.StatusCode >= http.StatusInternalServerError:
+		return busyError{answer, resp.Header}
 	}
 	return errors.New(answer)
 }

@@ -18,12 +18,16 @@ const scope = "github.com/tutti-gateway/tutti"
 const (
 	Ensemble attribute.Key = "tutti.ensemble"
 	Step     attribute.Key = "tutti.step"
+	Door     attribute.Key = "tutti.door"
 	Outcome  attribute.Key = "tutti.outcome"
 	Error    attribute.Key = "error.type"
 )
 
 // Meter is tutti's. It works before a provider has been set, and records from then on.
 func Meter() metric.Meter { return otel.Meter(scope) }
+
+// Tracer is tutti's, for a door to start the span of a request.
+func Tracer() trace.Tracer { return otel.Tracer(scope) }
 
 // must is for instruments, which fail only on a name that is not valid.
 func must[T any](instrument T, err error) T {
@@ -36,6 +40,11 @@ func must[T any](instrument T, err error) T {
 // Counter returns a sum that only grows.
 func Counter(name, unit, description string) metric.Int64Counter {
 	return must(Meter().Int64Counter(name, metric.WithUnit(unit), metric.WithDescription(description)))
+}
+
+// Gauge returns a value that holds until the next is recorded.
+func Gauge(name, unit, description string) metric.Int64Gauge {
+	return must(Meter().Int64Gauge(name, metric.WithUnit(unit), metric.WithDescription(description)))
 }
 
 // Histogram returns one with the given upper bounds.

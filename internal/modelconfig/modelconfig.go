@@ -28,6 +28,7 @@ const (
 	SequenceClassification Head = "sequence_classification"
 	TokenClassification    Head = "token_classification"
 	QuestionAnswering      Head = "question_answering"
+	ImageClassification    Head = "image_classification"
 )
 
 // heads go by how the name of a class ends. A language-model head is dropped, as AutoModel drops it.
@@ -38,6 +39,7 @@ var heads = map[string]Head{
 	"ForSequenceClassification": SequenceClassification,
 	"ForTokenClassification":    TokenClassification,
 	"ForQuestionAnswering":      QuestionAnswering,
+	"ForImageClassification":    ImageClassification,
 }
 
 // Common holds the keys that mean the same in every architecture. Embed it to read others with it.

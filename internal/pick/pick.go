@@ -31,7 +31,7 @@ func Join(dtype tensor.DType, shape []int, count int, part func(i int) tensor.Te
 	for i := range count {
 		raw = append(raw, part(i).Raw()...)
 	}
-	return tensor.FromRaw(dtype, raw, shape...)
+	return tensor.Adopt(dtype, raw, shape...)
 }
 
 // Along returns what t has at the given positions of an axis, which must be in range.

@@ -51,7 +51,7 @@ func (h *health) failed(score int, err error) {
 		h.least = lookEvery
 	}
 	h.left = time.Now()
-	slog.Warn("the cache goes on without Redis until it answers again", "error", words(err))
+	slog.Warn("the cache goes on without Redis until it answers again", "cause", words(err))
 }
 
 func (h *health) looked() {
@@ -69,13 +69,16 @@ func (h *health) refused(err error) {
 	defer h.mu.Unlock()
 	if time.Since(h.refusal) > calm {
 		h.refusal = time.Now()
-		slog.Warn("Redis refuses the cache's new entries", "error", words(err))
+		slog.Warn("Redis refuses the cache's new entries", "cause", words(err))
 	}
 }
 
-// words leaves out the arguments that a server quotes of a command that it does not know.
+// words explains an error, without the arguments that a server quotes of a command that it does not know.
 func words(err error) string {
 	text, _, _ := strings.Cut(err.Error(), ", with args")
+	if redis.HasErrorPrefix(err, "MOVED") || redis.HasErrorPrefix(err, "CROSSSLOT") {
+		text += " (it is a cluster, so start its URL with redis+cluster:// or rediss+cluster://)"
+	}
 	return text
 }
 

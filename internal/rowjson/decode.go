@@ -4,7 +4,6 @@ package rowjson
 import (
 	"bytes"
 	"errors"
-	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -64,6 +63,9 @@ func DecodeRecord(body []byte, plan *dag.Plan, maxRows int, ignore func(field st
 	if err := CheckText("the JSON", body); err != nil {
 		return nil, err
 	}
+	if plan.Records() {
+		return dataQuery(plan, body)
+	}
 	d, _ := decoders.Get().(*decoder)
 	d.source = *bytes.NewBuffer(body) // from a Buffer, the decoder returns parts of body and copies nothing
 	d.Reset(&d.source)
@@ -116,17 +118,10 @@ func (q *Query) readFields(d *jsontext.Decoder, body []byte, ignore func(string)
 }
 
 func syntaxError(err error) error {
-	fault, ok := errors.AsType[*jsontext.SyntacticError](err)
-	switch {
-	case errors.Is(err, io.ErrUnexpectedEOF) || !ok:
-		return invalidf("the JSON is not valid: it ends too soon")
-	case errors.Is(err, jsontext.ErrDuplicateName):
-		return invalidf("the JSON is not valid: a field is given twice, at byte %d", fault.ByteOffset)
-	case strings.Count(string(fault.JSONPointer), "/") > maxDepth:
+	if fault, ok := errors.AsType[*jsontext.SyntacticError](err); ok && strings.Count(string(fault.JSONPointer), "/") > maxDepth {
 		return invalidf("the JSON nests deeper than the limit of %d", maxDepth)
-	default:
-		return invalidf("the JSON is not valid: %w, at byte %d", fault.Err, fault.ByteOffset)
 	}
+	return invalidf("%w", tensorjson.SyntaxError(err))
 }
 
 func (q *Query) readOption(name string, value jsontext.Value, ignore func(string) bool) error {
@@ -145,18 +140,25 @@ func (q *Query) readOption(name string, value jsontext.Value, ignore func(string
 	case value.Kind() == 'n':
 		return nil
 	case name == "_parameters":
-		var parameters map[string]any
-		if json.Unmarshal(value, &parameters) != nil {
-			return invalidf("_parameters: expected an object, but got %s", tensorjson.Describe(value))
-		}
-		q.Parameters = parameters
-		return nil
+		return q.readParameters(value)
 	}
 	var names []string
 	if json.Unmarshal(value, &names) != nil || len(names) == 0 {
 		return invalidf("_outputs: expected a list of one or more names")
 	}
 	return q.want(names)
+}
+
+func (q *Query) readParameters(value jsontext.Value) error {
+	if value.Kind() != '{' {
+		return invalidf("_parameters: expected an object, but got %s", tensorjson.Describe(value))
+	}
+	given, err := tensorjson.ParseParameter(value)
+	if err != nil {
+		return invalidf("_parameters: %w", err)
+	}
+	q.Parameters, _ = given.(map[string]any)
+	return nil
 }
 
 // readRows fills the rows. A field that nests one level deeper than its type has a value for each row, and any

@@ -28,6 +28,9 @@ func (q *Query) ports() iter.Seq[int] {
 
 // AppendReply writes the JSON reply for the rows that the query got.
 func (q *Query) AppendReply(dst []byte, rows []dag.Row) []byte {
+	if q.plan.Records() {
+		return appendData(dst, rows[0])
+	}
 	next := byte('{')
 	for port := range q.ports() {
 		dst = append(tensorjson.AppendString(append(dst, next), q.plan.Outputs()[port].Name), ':')
@@ -92,13 +95,17 @@ func appendNotes(dst []byte, rows []dag.Row) []byte {
 	return dst
 }
 
+// first returns the value of the reply's first output.
+func (q *Query) first(row dag.Row) tensor.Tensor {
+	for port := range q.ports() {
+		return row.Values[port]
+	}
+	return tensor.Tensor{}
+}
+
 // AppendText writes a row's first output: a string as it is, and anything else as JSON, which it reports.
 func (q *Query) AppendText(dst []byte, row dag.Row) (_ []byte, isJSON bool) {
-	var value tensor.Tensor
-	for port := range q.ports() {
-		value = row.Values[port]
-		break
-	}
+	value := q.first(row)
 	if value.DType() == tensor.String && value.Rank() == 0 {
 		return append(dst, tensor.Values[string](value)[0]...), false
 	}

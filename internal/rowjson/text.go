@@ -22,8 +22,17 @@ func CheckText(what string, text []byte) error {
 	}
 }
 
+// TakesBytes reports whether a plan's TextInput is bytes, so that a body or a file is given to it as it is.
+func TakesBytes(plan *dag.Plan) bool {
+	port, err := TextInput(plan)
+	return err == nil && plan.Inputs()[port].Type.DType == tensor.Bytes
+}
+
 // TextInput returns the input that a plain text fills: the only required one, or the only one.
 func TextInput(plan *dag.Plan) (int, error) {
+	if plan.Records() {
+		return 0, invalidf("a Konduit pipeline takes a record, and not plain text: use JSON")
+	}
 	port, names := 0, []string(nil)
 	for i, in := range plan.Inputs() {
 		if !in.Optional || len(plan.Inputs()) == 1 {

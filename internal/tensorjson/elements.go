@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"unsafe"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -49,7 +50,9 @@ func (e *elements) add(value jsontext.Value) error {
 		e.texts = append(e.texts, string(compact))
 		return err
 	case kind == '"' && e.dtype == tensor.String:
-		return e.addString(value)
+		text, err := unquote(value)
+		e.texts = append(e.texts, text)
+		return err
 	case kind == '{' && e.dtype == tensor.Bytes:
 		return e.addBytes(value)
 	case (kind == 't' || kind == 'f') && e.dtype == tensor.Bool:
@@ -74,13 +77,12 @@ func (e *elements) add(value jsontext.Value) error {
 	return fmt.Errorf("got %s", Describe(value))
 }
 
-func (e *elements) addString(value jsontext.Value) (err error) {
-	text := []byte(value[1 : len(value)-1])
-	if bytes.IndexByte(text, '\\') >= 0 {
-		text, err = jsontext.AppendUnquote(make([]byte, 0, len(text)), value)
+func unquote(value jsontext.Value) (string, error) {
+	if bytes.IndexByte(value, '\\') < 0 {
+		return string(value[1 : len(value)-1]), nil
 	}
-	e.texts = append(e.texts, string(text))
-	return err
+	text, err := jsontext.AppendUnquote(make([]byte, 0, len(value)), value)
+	return unsafe.String(unsafe.SliceData(text), len(text)), err // nothing else has these bytes
 }
 
 func (e *elements) addBytes(value jsontext.Value) error {
@@ -144,12 +146,23 @@ func (e *elements) narrowed() (tensor.Tensor, error) {
 	case e.dtype.IsText():
 		return tensor.Vector(e.texts).As(e.dtype), nil
 	case e.dtype.IsFloat():
-		return tensor.Vector(e.floats).Cast(e.dtype)
+		return e.cast(tensor.Vector(e.floats))
 	case e.dtype == tensor.Bool:
 		return tensor.Vector(e.bools), nil
 	case e.dtype == tensor.Uint64:
 		return tensor.Vector(e.uints), nil
 	default:
-		return tensor.Vector(e.ints).Cast(e.dtype)
+		return e.cast(tensor.Vector(e.ints))
 	}
+}
+
+// cast narrows the latest run. Its error counts elements from the start of the first.
+func (e *elements) cast(run tensor.Tensor) (tensor.Tensor, error) {
+	narrow, err := run.Cast(e.dtype)
+	for i := 0; err != nil && i < run.Len(); i++ {
+		if _, misfit := run.Index(i).Cast(e.dtype); misfit != nil {
+			return narrow, fmt.Errorf("element %d is out of the range of %s", len(e.runs)*runLength+i, e.dtype)
+		}
+	}
+	return narrow, err
 }

@@ -31,6 +31,10 @@ func parse(value jsontext.Value, want tensor.Type, literal bool) (tensor.Tensor,
 	if want.AnyRank {
 		want = tensor.TypeOf(want.DType, slices.Repeat([]int{tensor.Variable}, min(Depth(value), tensor.MaxRank))...)
 	}
+	if want.DType == tensor.String && want.Rank() == 0 && value.Kind() == '"' { // the usual input
+		text, err := unquote(bytes.TrimSpace(value))
+		return tensor.Scalar(text), err
+	}
 	p := parser{want: want, shape: slices.Clone(want.Shape), elements: elements{dtype: want.DType, literal: literal}}
 	if err := p.read(bytes.TrimSpace(value), 0); err != nil {
 		return tensor.Tensor{}, fmt.Errorf("expected %s, but %w", want, err)
@@ -120,13 +124,20 @@ func Depth(value jsontext.Value) int {
 
 // endOfString returns the index of the quote that closes the one at start.
 func endOfString(value []byte, start int) int {
-	i := start + 1
-	for ; value[i] != '"'; i++ {
-		if value[i] == '\\' {
-			i++
+	for i := start; ; {
+		next := bytes.IndexByte(value[i+1:], '"')
+		if next < 0 {
+			return len(value)
+		}
+		i += 1 + next
+		escapes := 0
+		for value[i-1-escapes] == '\\' {
+			escapes++
+		}
+		if escapes%2 == 0 {
+			return i
 		}
 	}
-	return i
 }
 
 // Describe names the kind of a value for a message, without its content.

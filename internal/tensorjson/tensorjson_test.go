@@ -16,6 +16,7 @@ func TestParseAndAppend(t *testing.T) {
 	for _, c := range []struct{ typ, in, out, fault string }{
 		{typ: "string", in: `"a\"\u00e9\n],"`, out: `"a\"é\n],"`},
 		{typ: "string[-1]", in: ` [ "[", "\\" , "," ] `, out: `["[","\\",","]`},
+		{typ: "string[-1]", in: `["","\\\",\\\\","\"\"]"]`},
 		{typ: "bytes", in: `{"b64":"Yf9i"}`},
 		{typ: "bool[2]", in: `[true,false]`},
 		{typ: "int64[2]", in: `[9223372036854775807,-9223372036854775808]`},
@@ -30,6 +31,8 @@ func TestParseAndAppend(t *testing.T) {
 		{typ: "fp32", in: `"1"`, fault: "got a string"},
 		{typ: "fp32", in: `1e39`, fault: "out of its range"},
 		{typ: "int8", in: `128`, fault: "out of the range of int8"},
+		{typ: "int8[-1]", in: "[" + strings.Repeat("0,", 20_000) + "128]", fault: "element 20000 is out of the range of int8"},
+		{typ: "fp16[-1]", in: "[" + strings.Repeat("0,", 20_000) + "1e9" + strings.Repeat(",0", 20_000) + "]", fault: "element 20000 is"},
 		{typ: "int64", in: `1.5`, fault: "not a whole one"},
 		{typ: "fp32[3]", in: `[1,2]`, fault: "expected fp32[3], but got a list of 2"},
 		{typ: "fp32[-1,-1]", in: `[[1],[1,2]]`, fault: "lists of both 1 and 2"},
@@ -46,7 +49,7 @@ func TestParseAndAppend(t *testing.T) {
 		}
 		if c.fault != "" {
 			if err == nil || !strings.Contains(err.Error(), c.fault) {
-				t.Errorf("%s as %s: %v, want %q", c.in, c.typ, err, c.fault)
+				t.Errorf("%.60s as %s: %v, want %q", c.in, c.typ, err, c.fault)
 			}
 		} else if text := string(tensorjson.Append(nil, got)); err != nil || text != c.out {
 			t.Errorf("%s as %s: %s, %v", c.in, c.typ, text, err)

@@ -25,14 +25,12 @@ import (
 
 // RedisServer is a real Redis on loopback. It starts in a few milliseconds, and ends with its test.
 type RedisServer struct {
-	// Addr is host:port, the same after Restart. URL has the password, if there is one.
+	// Addr is host:port, the same after Restart, which leaves it empty. URL has the password, if there is one.
 	Addr, URL string
 	// Client is for a test to look at the server, or to change it.
 	Client *redis.Client
 
-	config string // the path of its file
-	group  int    // the id of its process group, or 0 while it is down
-	exited chan struct{}
+	daemon
 }
 
 // Redis starts a server, with more lines for its config file, such as "requirepass secret".
@@ -42,14 +40,18 @@ func Redis(t testing.TB, lines ...string) *RedisServer {
 	if _, err := exec.LookPath("redis-server"); err != nil {
 		Missing(t, "redis-server is not installed")
 	}
-	s := &RedisServer{config: filepath.Join(t.TempDir(), "redis.conf")}
+	config := filepath.Join(t.TempDir(), "redis.conf")
+	s := &RedisServer{daemon: daemon{command: []string{"redis-server", config}, ready: "Ready to accept connections"}}
+	if slices.ContainsFunc(lines, func(line string) bool { return strings.HasPrefix(line, "sentinel monitor") }) {
+		s.command, s.ready = append(s.command, "--sentinel"), "+monitor"
+	}
 	t.Cleanup(s.Kill)
 	var err error
 	for range 5 { // another process may take a port before Redis binds it
 		s.Addr = freeAddress(t)
-		text := fmt.Sprintf("bind 127.0.0.1\nport %s\ndir %q\nsave \"\"\n%s\n", port(s.Addr), filepath.Dir(s.config),
+		text := fmt.Sprintf("bind 127.0.0.1\nport %s\ndir %q\nsave \"\"\n%s\n", port(s.Addr), filepath.Dir(config),
 			strings.ReplaceAll(strings.Join(lines, "\n"), "FREE", port(freeAddress(t))))
-		if err = os.WriteFile(s.config, []byte(text), 0o600); err == nil {
+		if err = os.WriteFile(config, []byte(text), 0o600); err == nil {
 			err = s.start()
 		}
 		if err == nil || !strings.Contains(err.Error(), "already in use") {
@@ -149,52 +151,6 @@ func (s *RedisServer) signal(signal syscall.Signal) {
 	if s.group != 0 {
 		_ = syscall.Kill(-s.group, signal)
 	}
-}
-
-// Kill ends the server with no warning.
-func (s *RedisServer) Kill() {
-	if s.group != 0 {
-		s.signal(syscall.SIGKILL)
-		<-s.exited
-		s.group = 0
-	}
-}
-
-// Restart kills the server if it runs, and starts it empty on the same port.
-func (s *RedisServer) Restart(t testing.TB) {
-	t.Helper()
-	s.Kill()
-	if err := s.start(); err != nil {
-		t.Fatal(err)
-	}
-}
-
-func (s *RedisServer) start() error {
-	args := []string{"-c", supervisor, "tutti-test-redis", "redis-server", s.config}
-	if text, _ := os.ReadFile(s.config); strings.Contains(string(text), "sentinel monitor") {
-		args = append(args, "--sentinel")
-	}
-	var log lockedBuffer
-	cmd := exec.Command("sh", args...)
-	cmd.Stdout, cmd.Stderr = &log, &log
-	exited, err := startGroup(cmd)
-	if err != nil {
-		return err
-	}
-	s.group, s.exited = cmd.Process.Pid, exited
-	said := func(words string) bool { return strings.Contains(log.String(), words) }
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {
-		select {
-		case <-exited:
-			s.group, deadline = 0, time.Time{}
-		case <-time.After(5 * time.Millisecond):
-			if slices.ContainsFunc([]string{"Ready to accept connections", "+monitor"}, said) {
-				return nil
-			}
-		}
-	}
-	s.Kill()
-	return fmt.Errorf("redis-server did not start:\n%s", log.String())
 }
 
 func freeAddress(t testing.TB) string {

@@ -110,6 +110,18 @@ func (s *TritonServer) URLs() map[string]string {
 // Log returns what the server has printed.
 func (s *TritonServer) Log() string { return s.log.String() }
 
+// Crashed reports whether the server has ended by itself.
+func (s *TritonServer) Crashed() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	select {
+	case <-s.exited:
+		return s.group != 0
+	default:
+		return false
+	}
+}
+
 // Freeze stops the server's processes and leaves its connections open.
 func (s *TritonServer) Freeze() {
 	// A signal takes effect a moment after it is sent, in which the server could still answer.

@@ -2,6 +2,7 @@
 package textfile
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -16,7 +17,7 @@ func Reader(r io.Reader) io.Reader {
 	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }
 
-// Read returns a file's content as Reader gives it. A file of more than limit bytes is refused.
+// Read returns a file's content as Reader gives it, with LF for line ends. A file of more than limit bytes is refused.
 func Read(path string, limit int64) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -30,5 +31,13 @@ func Read(path string, limit int64) ([]byte, error) {
 	if int64(len(data)) > limit {
 		return nil, fmt.Errorf("%s is larger than the limit of %d bytes", path, limit)
 	}
-	return data, nil
+	return WithLF(data), nil
+}
+
+// WithLF turns each CR LF and each lone CR into LF. A text with none is returned as it is.
+func WithLF(text []byte) []byte {
+	if bytes.IndexByte(text, '\r') < 0 {
+		return text
+	}
+	return bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 }

@@ -18,6 +18,9 @@ import (
 
 const version = 1
 
+// MaxBytes bounds a config's file, in this format or Konduit's.
+const MaxBytes = 8 << 20
+
 // File is the content of a tutti file.
 type File struct {
 	Graphs   []dag.Graph

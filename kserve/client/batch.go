@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -85,7 +86,7 @@ func (c *Client) NewBatch(ctx context.Context, model string, options BatchOption
 
 func (b *Batch) signatures(entries []*pb.ModelMetadataResponse_TensorMetadata) (list []signature, err error) {
 	for _, entry := range entries {
-		row, err := kserve.TypeOf(entry)
+		row, err := v2codec.TypeOf(entry)
 		if err != nil {
 			return nil, err
 		}
@@ -108,7 +109,7 @@ func (b *Batch) find(role string, list []signature, name string) (int, error) {
 		}
 		names = append(names, s.name)
 	}
-	return 0, invalid("there is no %s %q of model %q: expected one of %s", role, name, b.model, strings.Join(names, ", "))
+	return 0, invalidf("there is no %s %q of model %q: expected one of %s", role, name, b.model, strings.Join(names, ", "))
 }
 
 // MaxRows returns the most rows that SetRows takes.
@@ -117,7 +118,7 @@ func (b *Batch) MaxRows() int { return b.maxRows }
 // SetRows sets the number of rows, which share their shapes and go in one request. With none, Infer makes no call.
 func (b *Batch) SetRows(rows int) error {
 	if rows > b.maxRows {
-		return invalid("model %q takes at most %d rows, but got %d: send fewer, or use SetRaggedRows", b.model, b.maxRows, rows)
+		return invalidf("model %q takes at most %d rows, but got %d: send fewer, or use SetRaggedRows", b.model, b.maxRows, rows)
 	}
 	return b.resize(rows, false)
 }
@@ -128,10 +129,10 @@ func (b *Batch) SetRaggedRows(rows int) error { return b.resize(rows, true) }
 
 func (b *Batch) resize(rows int, ragged bool) error {
 	if rows < 0 {
-		return invalid("a batch cannot have %d rows", rows)
+		return invalidf("a batch cannot have %d rows", rows)
 	}
 	if b.results != nil || slices.ContainsFunc(b.inputs, func(in *Input) bool { return in.values != nil || len(in.rowShapes) > 0 }) {
-		return invalid("the number of rows must be set before any row is: call Reset first")
+		return invalidf("the number of rows must be set before any row is: call Reset first")
 	}
 	b.rows, b.ragged = rows, ragged
 	return nil
@@ -180,7 +181,7 @@ func (b *Batch) retire() {
 // Infer sends the rows, with parameters that may be nil. If one request fails, all do, and Infer may be called again.
 func (b *Batch) Infer(ctx context.Context, parameters kserve.Parameters) (err error) {
 	if b.results != nil {
-		return invalid("the batch has been run: call Reset first")
+		return invalidf("the batch has been run: call Reset first")
 	}
 	requests, err := b.requests(parameters)
 	if err != nil {
@@ -228,12 +229,12 @@ func (b *Batch) requests(parameters kserve.Parameters) (requests []*kserve.Reque
 				continue
 			}
 			if in.values == nil {
-				return nil, invalid("input %q has no rows: call Set", in.name)
+				return nil, invalidf("input %q has no rows: call Set", in.name)
 			}
 			value := in.values[row]
 			if b.batched {
 				if value, err = tensor.Stack(in.values[row : row+b.perRequest()]...); err != nil {
-					return nil, invalid("input %q: %v", in.name, err)
+					return nil, invalidf("input %q: %v", in.name, err)
 				}
 			}
 			r.Inputs = append(r.Inputs, kserve.Tensor{Name: in.name, Value: value})
@@ -315,7 +316,7 @@ func (b *Batch) Output(name string) ([]tensor.Tensor, error) {
 		return nil, err
 	}
 	if b.results == nil {
-		return nil, invalid("output %q has no rows before Infer has succeeded", name)
+		return nil, invalidf("output %q has no rows before Infer has succeeded", name)
 	}
 	if len(b.results[name]) != b.rows {
 		return nil, kserve.Errorf(kserve.NotFound, "the model did not return output %q for every row", name)
@@ -342,7 +343,7 @@ func Rows[T tensor.Element](b *Batch, output string) ([][]T, error) {
 
 func checkElement[T tensor.Element](role string, s signature) error {
 	if given := tensor.Vector[T](nil).DType(); !s.row.DType.Accepts(given) {
-		return invalid("%s %q is %s, but the rows are of %T", role, s.name, kserve.Datatype(s.row.DType), *new(T))
+		return invalidf("%s %q is %s, but the rows are of %T", role, s.name, kserve.Datatype(s.row.DType), *new(T))
 	}
 	return nil
 }

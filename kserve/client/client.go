@@ -79,10 +79,10 @@ type transport interface {
 // have a path and a query, which every call keeps.
 func New(address string, options Options) (*Client, error) {
 	if c := options.Compression; c != "" && c != kserve.Gzip && c != kserve.Deflate {
-		return nil, invalid("compression %q is unknown: expected gzip or deflate", c)
+		return nil, invalidf("compression %q is unknown: expected gzip or deflate", c)
 	}
 	if min(options.MaxReplyBytes, options.Retries, options.MaxConnections) < 0 || min(options.Timeout, options.ConnectTimeout, options.IdleTimeout) < 0 {
-		return nil, invalid("no limit, count or timeout in the options may be negative")
+		return nil, invalidf("no limit, count or timeout in the options may be negative")
 	}
 	options.MaxReplyBytes = cmp.Or(options.MaxReplyBytes, kserve.DefaultMaxBytes)
 	options.ConnectTimeout = cmp.Or(options.ConnectTimeout, 5*time.Second)
@@ -108,17 +108,17 @@ func connect(address string, options *Options) (transport, error) {
 	u, err := url.Parse(address)
 	switch {
 	case err != nil || u.Hostname() == "":
-		return nil, invalid("the address is malformed: %s", expected)
+		return nil, invalidf("the address is malformed: %s", expected)
 	case u.User != nil:
-		return nil, invalid("the address holds credentials: give them as an Authorization header")
+		return nil, invalidf("the address holds credentials: give them as an Authorization header")
 	case options.TLS != nil && (u.Scheme == "http" || u.Scheme == "grpc"):
-		return nil, invalid("there are TLS settings, but %s:// is not encrypted: write %[1]ss://", u.Scheme)
+		return nil, invalidf("there are TLS settings, but %s:// is not encrypted: write %[1]ss://", u.Scheme)
 	case u.Scheme == "http" || u.Scheme == "https":
 		return newHTTP(u, options), nil
 	case u.Scheme != "grpc" && u.Scheme != "grpcs":
-		return nil, invalid("the address begins with %.20s://: %s", u.Scheme, expected)
+		return nil, invalidf("the address begins with %.20s://: %s", u.Scheme, expected)
 	case u.Port() == "" || len(u.Path) > 1 || u.RawQuery != "":
-		return nil, invalid("a gRPC address is %s://HOST:PORT, with no path or query", u.Scheme)
+		return nil, invalidf("a gRPC address is %s://HOST:PORT, with no path or query", u.Scheme)
 	}
 	return newGRPC(u, options)
 }
@@ -144,10 +144,12 @@ func (c *Client) Close() error {
 	return errors.Join(failures...)
 }
 
+func errClosed() error { return kserve.Errorf(kserve.Canceled, "the client is closed") }
+
 // usable refuses a call before it begins.
 func (c *Client) usable(ctx context.Context) error {
 	if c.closed.Load() {
-		return kserve.Errorf(kserve.Canceled, "the client is closed")
+		return errClosed()
 	}
 	added, _ := ctx.Value(headerKey{}).(http.Header)
 	return checkHeader(added)
@@ -158,10 +160,10 @@ func checkHeader(header http.Header) error {
 	unprintable := func(c rune) bool { return c < ' ' || c > '~' }
 	for key, values := range header {
 		if key == "" || strings.Trim(strings.ToLower(key), "abcdefghijklmnopqrstuvwxyz0123456789-_.") != "" {
-			return invalid("header %.80q: a name may hold only letters, digits and -_.", key)
+			return invalidf("header %.80q: a name may hold only letters, digits and -_.", key)
 		}
 		if slices.ContainsFunc(values, func(v string) bool { return strings.ContainsFunc(v, unprintable) }) {
-			return invalid("header %.80q: a value may hold only printable ASCII, and no line break", key)
+			return invalidf("header %.80q: a value may hold only printable ASCII, and no line break", key)
 		}
 	}
 	return nil
@@ -203,4 +205,6 @@ func mergeHeaders(base, more http.Header) http.Header {
 	return merged
 }
 
-func invalid(format string, args ...any) error { return kserve.Errorf(kserve.Invalid, format, args...) }
+func invalidf(format string, args ...any) error {
+	return kserve.Errorf(kserve.Invalid, format, args...)
+}

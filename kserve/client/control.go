@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
@@ -28,7 +29,7 @@ func call[Out any, P interface {
 // checkName refuses what would lead elsewhere as part of a URL's path, on both protocols so that they agree.
 func checkName(what, name string) error {
 	if name == "" || name == "." || name == ".." || strings.Contains(name, "/") {
-		return invalid("%.80q is no name of a %s: it must not be empty, . or .., or hold a /", name, what)
+		return invalidf("%.80q is no name of a %s: it must not be empty, . or .., or hold a /", name, what)
 	}
 	return nil
 }
@@ -72,7 +73,7 @@ func (c *Client) ServerMetadata(ctx context.Context) (*pb.ServerMetadataResponse
 	return call[pb.ServerMetadataResponse](ctx, c, &pb.ServerMetadataRequest{})
 }
 
-// ModelMetadata returns a model's versions and tensors, whose shapes include any batch axis. See kserve.TypeOf.
+// ModelMetadata returns a model's versions and tensors, whose shapes include any batch axis. See kserve.ParseDatatype.
 func (c *Client) ModelMetadata(ctx context.Context, model, version string) (*pb.ModelMetadataResponse, error) {
 	if err := checkModel(model, version); err != nil {
 		return nil, err
@@ -124,7 +125,7 @@ func (c *Client) Load(ctx context.Context, model string, override Override) erro
 	}
 	parameters := map[string]*pb.ModelRepositoryParameter{}
 	if override.Config != nil {
-		text, err := kserve.MarshalJSON(override.Config)
+		text, err := v2codec.MarshalJSON(override.Config)
 		if err != nil {
 			return err
 		}
@@ -180,7 +181,7 @@ func (c *Client) RegisterCUDAMemory(ctx context.Context, name string, handle []b
 		return err
 	}
 	if len(handle) != 64 {
-		return invalid("a CUDA IPC handle has 64 bytes, but got %d", len(handle))
+		return invalidf("a CUDA IPC handle has 64 bytes, but got %d", len(handle))
 	}
 	_, err := call[pb.CudaSharedMemoryRegisterResponse](ctx, c, &pb.CudaSharedMemoryRegisterRequest{Name: name, RawHandle: handle, DeviceId: int64(device), ByteSize: size})
 	return err

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tutti-gateway/tutti/internal/testenv"
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/client"
 	"github.com/tutti-gateway/tutti/kserve/pb"
@@ -36,7 +37,7 @@ func TestHealthAndMetadata(t *testing.T) {
 		if server := must(c.ServerMetadata(ctx)); server.GetName() != "triton" || !slices.Contains(server.GetExtensions(), "binary_tensor_data") {
 			t.Errorf("got %v", server)
 		}
-		wantEqual(t, must(kserve.TypeOf(must(c.ModelMetadata(ctx, "image", "")).GetInputs()[0])).String(), "fp32[-1,3,640,640]")
+		wantEqual(t, must(v2codec.TypeOf(must(c.ModelMetadata(ctx, "image", "")).GetInputs()[0])).String(), "fp32[-1,3,640,640]")
 		wantEqual(t, must(c.ModelConfig(ctx, "queue", "1")).GetDynamicBatching().GetDefaultQueuePolicy().GetMaxQueueSize(), uint32(1))
 		wantError(t, failure(c.ModelMetadata(ctx, "nope", "")), kserve.NotFound, "nope")
 		wantError(t, failure(c.ModelConfig(ctx, "nope", "")), kserve.NotFound, "nope")
@@ -123,7 +124,7 @@ func TestRegisteringMemory(t *testing.T) {
 		ctx := t.Context()
 		file := must(os.CreateTemp("/dev/shm", "tutti-own-"))
 		defer func() { check(os.Remove(file.Name())) }()
-		must(file.WriteAt(kserve.Raw(row[float32](1, 2)), 16))
+		must(file.WriteAt(v2codec.Raw(row[float32](1, 2)), 16))
 		check(file.Close())
 		key := "/" + filepath.Base(file.Name())
 		check(c.RegisterSystemMemory(ctx, "own", key, 24))
@@ -143,4 +144,11 @@ func TestRegisteringMemory(t *testing.T) {
 		wantEqual(t, len(must(c.CUDAMemory(ctx))), 0)
 		check(c.UnregisterCUDAMemory(ctx, "gpu"))
 	})
+}
+
+func TestARestrictedCallIsDenied(t *testing.T) {
+	server := testenv.Triton(t, t.TempDir(), "--http-restricted-api=metadata:admin=secret", "--grpc-restricted-protocol=metadata:admin=secret")
+	for _, address := range server.URLs() {
+		wantError(t, failure(open(t, address, client.Options{}).ServerMetadata(t.Context())), kserve.Denied, "restricted")
+	}
 }

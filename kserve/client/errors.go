@@ -18,7 +18,7 @@ var httpCodes = map[int]kserve.Code{
 	http.StatusForbidden:             kserve.Denied,
 	http.StatusNotFound:              kserve.NotFound,
 	http.StatusMethodNotAllowed:      kserve.Unsupported,
-	http.StatusRequestTimeout:        kserve.Deadline,
+	http.StatusRequestTimeout:        kserve.Timeout,
 	http.StatusConflict:              kserve.AlreadyExists,
 	http.StatusRequestEntityTooLarge: kserve.TooLarge,
 	http.StatusUnsupportedMediaType:  kserve.Unsupported,
@@ -30,13 +30,13 @@ var httpCodes = map[int]kserve.Code{
 	http.StatusNotImplemented:        kserve.Unsupported,
 	http.StatusBadGateway:            kserve.Unreachable,
 	http.StatusServiceUnavailable:    kserve.NotReady,
-	http.StatusGatewayTimeout:        kserve.Deadline,
+	http.StatusGatewayTimeout:        kserve.Timeout,
 }
 
 var grpcCodes = map[codes.Code]kserve.Code{
 	codes.Canceled:           kserve.Canceled,
 	codes.InvalidArgument:    kserve.Invalid,
-	codes.DeadlineExceeded:   kserve.Deadline,
+	codes.DeadlineExceeded:   kserve.Timeout,
 	codes.NotFound:           kserve.NotFound,
 	codes.AlreadyExists:      kserve.AlreadyExists,
 	codes.PermissionDenied:   kserve.Denied,
@@ -60,6 +60,7 @@ var phrases = []struct {
 	{"is not at ready state", kserve.NotReady},
 	{"has no available versions", kserve.NotReady},
 	{"Server not ready", kserve.NotReady},
+	{"is restricted, expecting header", kserve.Denied},
 	{"Request for unknown model", kserve.NotFound},
 	{"shared memory region '", kserve.AlreadyExists},
 	{"Unable to find system shared memory region", kserve.NotFound},
@@ -109,7 +110,7 @@ func lost(ctx context.Context, cause error) error {
 // ended returns the error for a context's.
 func ended(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
-		return &kserve.Error{Code: kserve.Deadline, Message: "the server did not answer in time", Cause: err}
+		return &kserve.Error{Code: kserve.Timeout, Message: "the server did not answer in time", Cause: err}
 	}
 	return &kserve.Error{Code: kserve.Canceled, Message: "the call was given up", Cause: err}
 }

@@ -19,9 +19,11 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/tutti-gateway/tutti/internal/testenv"
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/client"
 	"github.com/tutti-gateway/tutti/kserve/pb"
+	"github.com/tutti-gateway/tutti/tensor"
 )
 
 func TestServerThatFreezesDiesAndReturns(t *testing.T) {
@@ -56,7 +58,7 @@ func TestServerThatFreezesDiesAndReturns(t *testing.T) {
 		u.call = u.plain.InferAsync(ctx, double(nil))
 		check(u.stream.Send(double(nil)))
 		short, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
-		wantError(t, failure(u.plain.Ready(short)), kserve.Deadline, "")
+		wantError(t, failure(u.plain.Ready(short)), kserve.Timeout, "")
 		cancel()
 	}
 
@@ -68,7 +70,8 @@ func TestServerThatFreezesDiesAndReturns(t *testing.T) {
 			t.Error("the stream has not ended")
 		}
 		err = failure(u.plain.Live(ctx))
-		if wantError(t, err, kserve.Unreachable, ""); strings.Contains(status.Convert(err).Message(), "127.0.0.1") {
+		wantError(t, err, kserve.Unreachable, "")
+		if own, ok := errors.AsType[*kserve.Error](err); !ok || strings.Contains(own.Message, "127.0.0.1") {
 			t.Errorf("the message names the address: %v", err)
 		}
 		wantError(t, runBatch(u.batch), kserve.Unreachable, "")
@@ -134,7 +137,7 @@ func TestFaultyHTTPReplies(t *testing.T) {
 		{200, "", "", output(`"datatype":"FP32","shape":[4294967296,4294967296],"data":[]`), kserve.BadReply, "overflows"},
 		{200, "", "", `<html>welcome</html>`, kserve.BadReply, "expected {"},
 		{200, "", "", `{"model_name":"m","id":"other"}`, kserve.BadReply, `answers request "other"`},
-		{200, kserve.HeaderLength, "999", `{}`, kserve.BadReply, "the body has 2 bytes"},
+		{200, v2codec.HeaderLength, "999", `{}`, kserve.BadReply, "the body has 2 bytes"},
 		{200, "Content-Encoding", "gzip", `{}`, kserve.BadReply, "not valid gzip"},
 		{200, "Content-Length", "999", `{"model_name":`, kserve.Unreachable, "connection"},
 		{302, "Location", "/elsewhere", "", kserve.Unknown, "302"},
@@ -166,7 +169,7 @@ func (faultyService) ModelInfer(_ context.Context, r *pb.ModelInferRequest) (*pb
 	case "stopping":
 		return nil, status.Error(codes.Unavailable, "draining")
 	case "busy":
-		return nil, kserve.Errorf(kserve.Overloaded, "busy")
+		return nil, status.Error(codes.ResourceExhausted, "busy")
 	}
 	return &pb.ModelInferResponse{
 		Outputs:           []*pb.ModelInferResponse_InferOutputTensor{{Name: "y", Datatype: "BYTES", Shape: []int64{1}}},
@@ -186,4 +189,27 @@ func TestFaultyGRPCReplies(t *testing.T) {
 	wantError(t, infer("broken"), kserve.BadReply, "length of element 0")
 	wantError(t, failure(c.Infer(t.Context(), request("m", "x", image(1)))), kserve.TooLarge, "1048576")
 	wantError(t, failure(c.Live(t.Context())), kserve.Unsupported, "")
+}
+
+func TestAQueuedRequestMayBeChanged(t *testing.T) {
+	bodies := make(chan string)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		bodies <- string(must(io.ReadAll(r.Body))) // so the second request waits until the first is taken
+		_, _ = io.WriteString(w, `{"model_name": "m"}`)
+	}))
+	defer server.Close()
+	stream := must(open(t, server.URL, client.Options{}).Stream(t.Context()))
+	defer stream.Close()
+	span := &kserve.Shared{Region: "r", Size: 4, Type: tensor.TypeOf(tensor.FP32, 1)}
+	parameters := kserve.Parameters{"n": 1}
+	r := &kserve.Request{
+		Model: "m", Parameters: parameters,
+		Inputs:  []kserve.Tensor{{Name: "x", Parameters: parameters, Shared: span}},
+		Outputs: []kserve.Output{{Name: "y", Parameters: parameters, Shared: span}},
+	}
+	check(errors.Join(stream.Send(r), stream.Send(r)))
+	parameters["n"], span.Offset, span.Type.Shape[0] = 77, 77, 77
+	if sent := <-bodies + <-bodies; strings.Contains(sent, "77") {
+		t.Errorf("the change reached %s", sent)
+	}
 }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -20,6 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
@@ -39,7 +39,7 @@ func newGRPC(u *url.URL, options *Options) (transport, error) {
 	settings := []grpc.DialOption{
 		grpc.WithTransportCredentials(security),
 		grpc.WithDefaultCallOptions(
-			grpc.ForceCodecV2(kserve.Codec{MaxBytes: options.MaxReplyBytes}), grpc.MaxCallRecvMsgSize(options.MaxReplyBytes)),
+			grpc.ForceCodecV2(v2codec.GRPC{MaxBytes: options.MaxReplyBytes}), grpc.MaxCallRecvMsgSize(options.MaxReplyBytes)),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 2 * time.Second},
 			MinConnectTimeout: options.ConnectTimeout,
@@ -56,7 +56,7 @@ func newGRPC(u *url.URL, options *Options) (transport, error) {
 	// With passthrough, the name is resolved again for each connection.
 	conn, err := grpc.NewClient("passthrough:///"+url.PathEscape(u.Host), append(settings, options.GRPC...)...)
 	if err != nil {
-		return nil, invalid("%v", err)
+		return nil, invalidf("%v", err)
 	}
 	return &grpcTransport{options, conn, pairsOf(options.Header)}, nil
 }
@@ -105,7 +105,7 @@ func (g *grpcTransport) call(ctx context.Context, method string, in, out proto.M
 }
 
 func (g *grpcTransport) infer(ctx context.Context, r *kserve.Request) (*kserve.Response, error) {
-	in, err := r.Proto()
+	in, err := v2codec.RequestProto(r)
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +113,7 @@ func (g *grpcTransport) infer(ctx context.Context, r *kserve.Request) (*kserve.R
 	if err := g.invoke(ctx, pb.GRPCInferenceService_ModelInfer_FullMethodName, in, &out, g.compression()...); err != nil {
 		return nil, err
 	}
-	return kserve.ResponseFromProto(&out, g.options.MaxReplyBytes, r)
+	return v2codec.ResponseFromProto(&out, g.options.MaxReplyBytes, r)
 }
 
 // grpcError tells a server's UNAVAILABLE from the connection's by the trailer, which only a server sends.
@@ -155,17 +155,17 @@ func (g *grpcTransport) stream(ctx context.Context) (stream, error) {
 }
 
 func (s *grpcStream) send(r *kserve.Request) error {
-	m, err := r.Proto()
+	m, err := v2codec.RequestProto(r)
 	if err != nil {
 		return err
 	}
 	if sharesOutputs(r) {
-		asked := &kserve.Request{Outputs: slices.Clone(r.Outputs)}
+		asked := detach(&kserve.Request{Outputs: r.Outputs})
 		if r.ID == "" {
-			return invalid("on a stream, a request with an output in shared memory needs an ID")
+			return invalidf("on a stream, a request with an output in shared memory needs an ID")
 		}
 		if _, taken := s.shared.LoadOrStore(r.ID, asked); taken {
-			return invalid("request %.80q is still open on this stream: give each an ID of its own", r.ID)
+			return invalidf("request %.80q is still open on this stream: give each an ID of its own", r.ID)
 		}
 	}
 	switch err := s.calls.Send(m); {
@@ -197,7 +197,7 @@ func (s *grpcStream) recv() (*kserve.Response, error) {
 	case answer == nil:
 		err = badReply("it holds neither a response nor an error")
 	default:
-		response, err = kserve.ResponseFromProto(answer, s.maxBytes, asked)
+		response, err = v2codec.ResponseFromProto(answer, s.maxBytes, asked)
 	}
 	if err != nil {
 		response = &kserve.Response{Model: answer.GetModelName(), ID: answer.GetId()}

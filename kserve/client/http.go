@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	"github.com/tutti-gateway/tutti/kserve"
 )
 
@@ -62,7 +63,7 @@ func (h *httpTransport) close() error {
 func (h *httpTransport) request(ctx context.Context, method, path string, body io.Reader) (*http.Request, error) {
 	request, err := http.NewRequestWithContext(ctx, method, h.base+path+h.query, body)
 	if err != nil {
-		return nil, invalid("the address and the names make no valid URL")
+		return nil, invalidf("the address and the names make no valid URL")
 	}
 	request.Header = h.options.header(ctx)
 	request.Host = cmp.Or(request.Header.Get("Host"), request.Host)
@@ -73,7 +74,7 @@ func (h *httpTransport) infer(ctx context.Context, r *kserve.Request) (*kserve.R
 	if !h.options.JSON {
 		r = allBinary(*r)
 	}
-	body, err := r.Body()
+	body, err := v2codec.RequestBody(r)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +96,7 @@ func (h *httpTransport) infer(ctx context.Context, r *kserve.Request) (*kserve.R
 	if reply.StatusCode != http.StatusOK {
 		return nil, httpError(reply)
 	}
-	response, err := kserve.ReadResponse(reply, h.options.MaxReplyBytes, r)
+	response, err := v2codec.ReadResponse(reply, h.options.MaxReplyBytes, r)
 	return response, readError(ctx, err)
 }
 
@@ -127,20 +128,20 @@ func (h *httpTransport) exchange(ctx context.Context, method, path string, body 
 	if reply.StatusCode != http.StatusOK {
 		return reply.StatusCode, nil, httpError(reply)
 	}
-	text, err = kserve.ReadBody(reply.Header, reply.Body, reply.ContentLength, h.options.MaxReplyBytes)
+	text, err = v2codec.ReadBody(reply.Header, reply.Body, reply.ContentLength, h.options.MaxReplyBytes)
 	return reply.StatusCode, text, readError(ctx, err)
 }
 
 func httpError(reply *http.Response) error {
-	text, _ := kserve.ReadBody(reply.Header, reply.Body, reply.ContentLength, 1<<20) // the status says enough without it
-	message := cmp.Or(kserve.ParseErrorJSON(text), fmt.Sprintf("HTTP status %d %s", reply.StatusCode, http.StatusText(reply.StatusCode)))
+	text, _ := v2codec.ReadBody(reply.Header, reply.Body, reply.ContentLength, 1<<20) // the status says enough without it
+	message := cmp.Or(v2codec.ParseErrorJSON(text), fmt.Sprintf("HTTP status %d %s", reply.StatusCode, http.StatusText(reply.StatusCode)))
 	return refused(httpCodes[reply.StatusCode], message)
 }
 
 // readError blames a failure to read a reply on the context, the connection or the server.
 func readError(ctx context.Context, err error) error {
 	switch kserve.CodeOf(err) {
-	case kserve.Unreachable, kserve.Deadline:
+	case kserve.Unreachable, kserve.Timeout:
 		return lost(ctx, errors.Unwrap(err))
 	case kserve.Invalid, kserve.Unsupported:
 		return badReply("%v", err)

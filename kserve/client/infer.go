@@ -66,10 +66,27 @@ func sharesOutputs(r *kserve.Request) bool {
 	return slices.ContainsFunc(r.Outputs, func(out kserve.Output) bool { return out.Shared != nil })
 }
 
-// detach returns a copy that later changes to the request's fields, lists and parameters do not reach.
+// detach returns a copy that later changes to the request's fields, lists, parameters and spans do not reach.
 func detach(r *kserve.Request) *kserve.Request {
 	own := *r
 	own.Parameters, own.Inputs, own.Outputs = maps.Clone(r.Parameters), slices.Clone(r.Inputs), slices.Clone(r.Outputs)
+	for i := range own.Inputs {
+		in := &own.Inputs[i]
+		in.Parameters, in.Shared = maps.Clone(in.Parameters), cloneSpan(in.Shared)
+	}
+	for i := range own.Outputs {
+		out := &own.Outputs[i]
+		out.Parameters, out.Shared = maps.Clone(out.Parameters), cloneSpan(out.Shared)
+	}
+	return &own
+}
+
+func cloneSpan(span *kserve.Shared) *kserve.Shared {
+	if span == nil {
+		return nil
+	}
+	own := *span
+	own.Type.Shape = slices.Clone(span.Type.Shape)
 	return &own
 }
 
@@ -126,6 +143,7 @@ func (c *Client) InferAll(ctx context.Context, requests ...*kserve.Request) ([]*
 // Over gRPC the requests run concurrently, and a decoupled model may give any number of responses to each. Over HTTP
 // they run one at a time, and a decoupled model refuses them.
 type Stream struct {
+	client *Client
 	cancel context.CancelFunc
 	inner  stream
 
@@ -152,7 +170,7 @@ func (c *Client) Stream(ctx context.Context) (*Stream, error) {
 		cancel()
 		return nil, err
 	}
-	return &Stream{cancel: cancel, inner: inner}, nil
+	return &Stream{client: c, cancel: cancel, inner: inner}, nil
 }
 
 // Send queues a request, which may then be changed and used again. It blocks while too many wait.
@@ -160,10 +178,13 @@ func (s *Stream) Send(r *kserve.Request) error {
 	if err := checkModel(r.Model, r.Version); err != nil {
 		return err
 	}
+	if s.client.closed.Load() {
+		return errClosed()
+	}
 	s.sending.Lock()
 	defer s.sending.Unlock()
 	if s.closed {
-		return invalid("the stream takes no request after CloseSend")
+		return invalidf("the stream takes no request after CloseSend")
 	}
 	return s.inner.send(r)
 }

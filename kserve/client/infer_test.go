@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/client"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -116,7 +117,7 @@ func TestClassificationIsAsTritons(t *testing.T) {
 		for _, k := range []int{2, 9} {
 			r.Outputs = []kserve.Output{{Name: "y", Classes: k}}
 			response := must(c.Infer(t.Context(), r))
-			wantTensor(t, must(kserve.Classify(scores, k, true, []string{"cat", "dog", "bird: small"})), response.Output("y"))
+			wantTensor(t, must(v2codec.Classify(scores, k, true, []string{"cat", "dog", "bird: small"})), response.Output("y"))
 			classes := must(kserve.Classes(response.Output("y")))
 			if len(response.Outputs) != 1 || classes[0][0] != (kserve.Class{Score: 6, Index: 2, Label: "bird: small"}) || classes[1][0] != (kserve.Class{Score: 18, Index: 3}) {
 				t.Errorf("got %v", classes)
@@ -174,7 +175,7 @@ func TestDeadlinesAndCancellation(t *testing.T) {
 	slow := double(kserve.Parameters{"sleep": 300})
 	both(t, client.Options{Timeout: 30 * time.Millisecond}, func(t *testing.T, c *client.Client) {
 		err := failure(c.Infer(t.Context(), slow))
-		if wantError(t, err, kserve.Deadline, "in time"); !errors.Is(err, context.DeadlineExceeded) {
+		if wantError(t, err, kserve.Timeout, "in time"); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("%v does not wrap the context's error", err)
 		}
 	})
@@ -185,8 +186,11 @@ func TestDeadlinesAndCancellation(t *testing.T) {
 		<-call.Done()
 		wantError(t, failure(call.Wait()), kserve.Canceled, "given up")
 		must(c.Infer(t.Context(), double(nil)))
+		stream := must(c.Stream(t.Context()))
+		defer stream.Close()
 		check(c.Close())
 		wantError(t, failure(c.Infer(t.Context(), slow)), kserve.Canceled, "closed")
+		wantError(t, stream.Send(slow), kserve.Canceled, "closed")
 	})
 }
 

@@ -45,7 +45,7 @@ func (in *Input) SetDim(axis, size int) error {
 // SetRowDim is as SetDim for one row. It makes the batch ragged until Reset, as SetRaggedRows does.
 func (in *Input) SetRowDim(row, axis, size int) error {
 	if row < 0 || row >= in.batch.rows {
-		return invalid("input %q has no row %d: the batch has %d", in.name, row, in.batch.rows)
+		return invalidf("input %q has no row %d: the batch has %d", in.name, row, in.batch.rows)
 	}
 	if err := in.checkDim(axis, size); err != nil {
 		return err
@@ -63,26 +63,26 @@ func (in *Input) checkDim(axis, size int) error {
 	case in.values != nil:
 		return in.alreadySet()
 	case axis < 0 || axis >= in.row.Rank():
-		return invalid("input %q is %s for each row, which has no axis %d", in.name, in.row, axis)
+		return invalidf("input %q is %s for each row, which has no axis %d", in.name, in.row, axis)
 	case size < 0 || in.row.Shape[axis] != tensor.Variable && in.row.Shape[axis] != size:
-		return invalid("input %q is %s for each row, so axis %d cannot be %d", in.name, in.row, axis, size)
+		return invalidf("input %q is %s for each row, so axis %d cannot be %d", in.name, in.row, axis, size)
 	}
 	return nil
 }
 
 func (in *Input) alreadySet() error {
-	return invalid("input %q has its rows already: call Reset first", in.name)
+	return invalidf("input %q has its rows already: call Reset first", in.name)
 }
 
 // count returns the elements of a row.
 func (in *Input) count(row int) (int, error) {
 	shape := in.Shape(row)
 	if axis := slices.Index(shape, tensor.Variable); axis >= 0 {
-		return 0, invalid("input %q: axis %d of row %d is variable, and has no size yet: call SetDim or SetRowDim", in.name, axis, row)
+		return 0, invalidf("input %q: axis %d of row %d is variable, and has no size yet: call SetDim or SetRowDim", in.name, axis, row)
 	}
 	count, err := tensor.Count(shape)
 	if err != nil {
-		return 0, invalid("input %q: %v", in.name, err)
+		return 0, invalidf("input %q: %v", in.name, err)
 	}
 	return count, nil
 }
@@ -107,7 +107,7 @@ func Set[T tensor.Element](in *Input, rows [][]T) error {
 		return in.alreadySet()
 	}
 	if len(rows) != in.batch.rows {
-		return invalid("input %q got %d rows, but the batch has %d: see SetRows", in.name, len(rows), in.batch.rows)
+		return invalidf("input %q got %d rows, but the batch has %d: see SetRows", in.name, len(rows), in.batch.rows)
 	}
 	values := make([]tensor.Tensor, len(rows))
 	for i, row := range rows {
@@ -116,7 +116,7 @@ func Set[T tensor.Element](in *Input, rows [][]T) error {
 			return err
 		}
 		if count != len(row) {
-			return invalid("input %q: row %d has %d elements, but its shape %v takes %d", in.name, i, len(row), in.Shape(i), count)
+			return invalidf("input %q: row %d has %d elements, but its shape %v takes %d", in.name, i, len(row), in.Shape(i), count)
 		}
 		values[i] = tensor.New(row, in.Shape(i)...)
 	}

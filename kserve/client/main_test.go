@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/tutti-gateway/tutti/internal/testenv"
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/client"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -73,7 +74,7 @@ func wantError(t *testing.T, err error, code kserve.Code, phrase string) {
 func wantTensor(t *testing.T, got, want tensor.Tensor) {
 	t.Helper()
 	if !got.Equal(want) {
-		t.Errorf("got %s %.80q, want %s %.80q", got, kserve.Raw(got), want, kserve.Raw(want))
+		t.Errorf("got %s %.80q, want %s %.80q", got, v2codec.Raw(got), want, v2codec.Raw(want))
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -34,7 +35,7 @@ type Region struct {
 // It is Unsupported other than on Linux.
 func (c *Client) NewRegion(ctx context.Context, size int) (*Region, error) {
 	if size < 1 {
-		return nil, invalid("a region needs at least 1 byte, but got %d", size)
+		return nil, invalidf("a region needs at least 1 byte, but got %d", size)
 	}
 	r := &Region{client: c, name: fmt.Sprintf("tutti-%d-%s", os.Getpid(), rand.Text()[:16])}
 	var remove func()
@@ -45,7 +46,7 @@ func (c *Client) NewRegion(ctx context.Context, size int) (*Region, error) {
 	// Both sides hold the memory once it is registered. With no name, it cannot outlive them after a crash.
 	defer remove()
 	if err := c.RegisterSystemMemory(ctx, r.name, "/"+r.name, uint64(size)); err != nil {
-		if code := kserve.CodeOf(err); code == kserve.Deadline || code == kserve.Canceled { // it may have gone through
+		if code := kserve.CodeOf(err); code == kserve.Timeout || code == kserve.Canceled { // it may have gone through
 			ctx, cancel := cleanup(ctx)
 			defer cancel()
 			_ = c.UnregisterSystemMemory(ctx, r.name)
@@ -104,10 +105,10 @@ func (r *Region) Close(ctx context.Context) error {
 // span needs the lock held.
 func (r *Region) span(name string, offset, size int) ([]byte, error) {
 	if r.memory == nil {
-		return nil, invalid("the region is closed")
+		return nil, invalidf("the region is closed")
 	}
 	if offset < 0 || size < 0 || offset > len(r.memory) || size > len(r.memory)-offset {
-		return nil, invalid("tensor %.80q: %d bytes at offset %d do not fit a region of %d", name, size, offset, len(r.memory))
+		return nil, invalidf("tensor %.80q: %d bytes at offset %d do not fit a region of %d", name, size, offset, len(r.memory))
 	}
 	return r.memory[offset : offset+size], nil
 }
@@ -124,7 +125,7 @@ func (r *Region) Input(name string, offset int, value tensor.Tensor) (kserve.Ten
 	if err != nil {
 		return kserve.Tensor{}, err
 	}
-	copy(span, kserve.Raw(value))
+	copy(span, v2codec.Raw(value))
 	return kserve.Tensor{Name: name, Shared: &kserve.Shared{Region: r.name, Offset: offset, Size: len(span), Type: value.Type()}}, nil
 }
 
@@ -140,7 +141,7 @@ func (r *Region) Read(out kserve.Tensor) (tensor.Tensor, error) {
 		return out.Value, nil
 	}
 	if out.Shared.Region != r.name {
-		return tensor.Tensor{}, invalid("output %.80q is in another region", out.Name)
+		return tensor.Tensor{}, invalidf("output %.80q is in another region", out.Name)
 	}
 	r.mu.RLock()
 	defer r.mu.RUnlock()
@@ -149,7 +150,7 @@ func (r *Region) Read(out kserve.Tensor) (tensor.Tensor, error) {
 		return tensor.Tensor{}, err
 	}
 	// The copy comes first, since the server could change the memory while it is checked.
-	value, err := kserve.ParseRaw(out.Shared.Type, bytes.Clone(span[:usedBytes(out.Shared.Type, span)]))
+	value, err := v2codec.ParseRaw(out.Shared.Type, bytes.Clone(span[:usedBytes(out.Shared.Type, span)]))
 	if err != nil {
 		return tensor.Tensor{}, badReply("output %.80q: %v", out.Name, err)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
@@ -98,18 +99,18 @@ func (h *httpTransport) get(ctx context.Context, path string, out proto.Message)
 	if err != nil {
 		return err
 	}
-	return readError(ctx, kserve.UnmarshalJSON(text, out))
+	return readError(ctx, v2codec.UnmarshalJSON(text, out))
 }
 
 func (h *httpTransport) post(ctx context.Context, path string, body object, out proto.Message) error {
 	text, err := json.Marshal(body)
 	if err != nil {
-		return invalid("%v", err)
+		return invalidf("%v", err)
 	}
 	if _, text, err = h.exchange(ctx, http.MethodPost, path, text); err != nil || out == nil {
 		return err
 	}
-	return readError(ctx, kserve.UnmarshalJSON(text, out))
+	return readError(ctx, v2codec.UnmarshalJSON(text, out))
 }
 
 func controlBody(parameters map[string]*pb.ModelRepositoryParameter) object {
@@ -134,7 +135,7 @@ func regions[T any, P regionStatus[T]](ctx context.Context, h *httpTransport, ki
 		return nil, err
 	}
 	// As the entries of an index, the list is held to the limits of any message.
-	if err := kserve.UnmarshalJSON(text, &pb.RepositoryIndexResponse{}); err != nil {
+	if err := v2codec.UnmarshalJSON(text, &pb.RepositoryIndexResponse{}); err != nil {
 		return nil, readError(ctx, err)
 	}
 	var list []P

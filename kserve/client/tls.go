@@ -12,7 +12,7 @@ import (
 // certificate chain and key for mutual TLS. Any may be "".
 func LoadTLS(caFile, certFile, keyFile string) (*tls.Config, error) {
 	if (certFile == "") != (keyFile == "") {
-		return nil, invalid("mutual TLS needs both a certificate and its key")
+		return nil, invalidf("mutual TLS needs both a certificate and its key")
 	}
 	var contents [3][]byte
 	for i, path := range []string{caFile, certFile, keyFile} {
@@ -21,22 +21,22 @@ func LoadTLS(caFile, certFile, keyFile string) (*tls.Config, error) {
 		}
 		var err error
 		if contents[i], err = textfile.Read(path, 16<<20); err != nil {
-			return nil, invalid("%v", err)
+			return nil, invalidf("%v", err)
 		}
 		if block, _ := pem.Decode(contents[i]); block == nil {
-			return nil, invalid("%s is not in PEM form, which begins with -----BEGIN", path)
+			return nil, invalidf("%s is not in PEM form, which begins with -----BEGIN", path)
 		}
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if caFile != "" {
 		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(contents[0]) {
-			return nil, invalid("%s holds no certificate", caFile)
+			return nil, invalidf("%s holds no certificate", caFile)
 		}
 	}
 	if certFile != "" {
 		pair, err := tls.X509KeyPair(contents[1], contents[2])
 		if err != nil {
-			return nil, invalid("%s with %s: %v", certFile, keyFile, err)
+			return nil, invalidf("%s with %s: %v", certFile, keyFile, err)
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/postprocess/internal/labelfile"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -27,7 +28,7 @@ type config struct {
 }
 
 func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
-	labels, err := readLabels(ctx, site, c.Labels)
+	labels, err := labelfile.Read(ctx, site, c.Labels)
 	if err != nil {
 		return dag.Signature{}, dag.KeyErrorf("labels", "%w", err)
 	}

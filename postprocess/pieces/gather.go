@@ -11,14 +11,18 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// Gather is the step kind gather.
-var Gather = dag.Kind{
+// GatherKind is the step kind gather.
+var GatherKind = dag.Kind{
 	Name: "gather",
 	Doc: "Collects the pieces of a row. Name their tensors under `inputs`; each comes out under the same name, beside " +
-		"`count`, the number of pieces. A piece that lacks one of them is left out. Of no pieces, a list is empty and " +
-		"the other modes give an absent value.",
+		"`count`, the number of pieces. A piece that lacks one of them is left out, so gather the `index` of `split`, or an id, " +
+		"to know whose each item is. A list then has a note under `_rows`, unless the step chooses its pieces with `when`. Of no pieces, a list is empty and " +
+		"the other modes give an absent value. The pieces of a row may hold 256 MiB.",
 	New: func() dag.Config { return &gatherConfig{Mode: "list"} },
 }
+
+// maxGatheredBytes bounds a row's result, since each of its pieces may repeat a large tensor of the row.
+const maxGatheredBytes = 256 << 20
 
 type gatherConfig struct {
 	Mode string `key:"mode" enum:"list,concat,mean,max,best" doc:"list stacks the pieces in order, and concat joins their lists into one. mean and max go element by element. best takes the piece that is highest in the input named under by."`
@@ -79,9 +83,21 @@ func (g *gatherer) bind(given []dag.Port) ([]dag.Port, error) {
 func (g *gatherer) run(_ *dag.Request, in dag.Row, out *dag.Row) (err error) {
 	ports := len(g.outputs) - 1
 	out.Values[ports] = tensor.Scalar(int64(len(in.Pieces)))
+	if g.mode == "list" { // where a caller would take an item's position for that of its piece
+		out.Notes = in.Notes
+	}
 	if g.mode == "best" {
 		copy(out.Values, g.best(in.Pieces))
 		return nil
+	}
+	size := 0
+	for _, piece := range in.Pieces {
+		for _, value := range piece {
+			size += value.Size()
+		}
+	}
+	if size > maxGatheredBytes {
+		return dag.Errorf(dag.TooLarge, "the pieces of a row hold more than the limit of %d MiB", maxGatheredBytes>>20)
 	}
 	for port, output := range g.outputs[:ports] {
 		column := make([]tensor.Tensor, len(in.Pieces))

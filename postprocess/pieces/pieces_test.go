@@ -29,8 +29,8 @@ func TestSplitAndGather(t *testing.T) {
 			{In: `{"v": [], "score": []}`, Out: `{"v": ` + want[1] + `, "n": 0}`},
 			{In: `{"v": [[1,2]], "score": [1,2]}`, Err: `"score" has 2 items, and "v" has 1`},
 		}}
-		t.Run(keys, func(t *testing.T) { dagtest.Run(t, c, pieces.Gather, pieces.Split) })
-		t.Run(keys, func(t *testing.T) { dagtest.Run(t, c, pieces.Split, pieces.Gather) })
+		t.Run(keys, func(t *testing.T) { dagtest.Run(t, c, pieces.GatherKind, pieces.SplitKind) })
+		t.Run(keys, func(t *testing.T) { dagtest.Run(t, c, pieces.SplitKind, pieces.GatherKind) })
 	}
 }
 
@@ -42,10 +42,13 @@ func TestRefusals(t *testing.T) {
 		"inputs: {v: s.v}, by: v":            "only mode best",
 		"inputs: {v: s.score}, mode: concat": "concat joins lists",
 	} {
-		_, err := dagtest.Load(t, config(keys), pieces.Gather, pieces.Split)
+		_, err := dagtest.Load(t, config(keys), pieces.GatherKind, pieces.SplitKind)
 		dagtest.ExpectError(t, err, want)
 	}
-	plan := dagtest.Open(t, config("inputs: {v: s.v}"), pieces.Gather, pieces.Split)
+	plan := dagtest.Open(t, config("inputs: {v: s.v}"), pieces.GatherKind, pieces.SplitKind)
 	_, err := dagtest.Ask(t, plan, `{"score": [], "v": [`+strings.Repeat("[1,2],", 4096)+`[1,2]]}`)
 	dagtest.ExpectError(t, err, "has 4097 items, and the limit is 4096")
+	plan = dagtest.Open(t, config("inputs: {v: v, at: s.index}"), pieces.GatherKind, pieces.SplitKind)
+	_, err = dagtest.Ask(t, plan, `{"score": [`+strings.Repeat("1,", 4095)+`1], "v": [`+strings.Repeat("[1,2],", 4095)+`[1,2]]}`)
+	dagtest.ExpectError(t, err, "limit of 256 MiB")
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// Split is the step kind split.
-var Split = dag.Kind{
+// SplitKind is the step kind split.
+var SplitKind = dag.Kind{
 	Name: "split",
 	Doc: "Fans a row out into a piece for each item of its lists, which may be none. Name the lists under `inputs`; " +
 		"they must be equally long. Each piece has its items under the same names, and `index`, its place in the lists. " +

@@ -11,7 +11,8 @@ import (
 var Kind = dag.Kind{
 	Name: "pool",
 	Doc: "Turns the vectors of a text's tokens into one. It takes `last_hidden_state` (a vector for each token) and " +
-		"`attention_mask` (optional: tokens where it is 0 are left out), and gives `embedding` (fp32).",
+		"`attention_mask` (optional: tokens where it is 0 are left out), and gives `embedding` (fp32). " +
+		"A local model that nothing else reads [does the pooling itself](batching.md#pooling-in-the-model).",
 	New: func() dag.Config { return &config{Mode: Mean} },
 }
 
@@ -24,21 +25,32 @@ func (c *config) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	outputs := func(width int) []dag.Port {
 		return []dag.Port{{Name: "embedding", Type: tensor.TypeOf(tensor.FP32, width)}}
 	}
+	var pooled bool
 	return dag.Signature{
 		Inputs: []dag.Port{
 			{Name: "last_hidden_state", Type: tensor.TypeOf(tensor.AnyFloat, tensor.Variable, tensor.Variable)},
 			{Name: "attention_mask", Type: tensor.TypeOf(tensor.AnyNumber, tensor.Variable), Optional: true},
 		},
 		Outputs: outputs(tensor.Variable),
-		Bind:    func(inputs []dag.Port) ([]dag.Port, error) { return outputs(inputs[0].Type.Shape[1]), nil },
-		Open:    dag.PerRow(c.run).Open,
+		Needs:   dag.Summary{Tensor: "last_hidden_state", Mask: "attention_mask", Mode: string(c.Mode)},
+		Bind: func(inputs []dag.Port) ([]dag.Port, error) {
+			pooled = inputs[0].Summary != ""
+			return outputs(inputs[0].Type.Shape[1]), nil
+		},
+		Open: dag.PerRow(func(_ *dag.Request, in dag.Row, out *dag.Row) error { return c.run(in, out, pooled) }).Open,
 	}, nil
 }
 
-func (c *config) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
+// run is told whether the model has pooled, and gives the result as a single token.
+func (c *config) run(in dag.Row, out *dag.Row, pooled bool) error {
 	hidden := in.Values[0]
 	var mask []int64
 	if given := in.Values[1]; !given.Absent() {
+		if pooled && given.Len() == 0 {
+			given = tensor.Zeros(tensor.Int64, 1)
+		} else if pooled { // which counts if the text has any token
+			given = given.Slice(0, 0, 1)
+		}
 		if given.Len() != hidden.Dim(0) {
 			return dag.Errorf(dag.Invalid, "attention_mask has %d tokens, and last_hidden_state has %d", given.Len(), hidden.Dim(0))
 		}

@@ -10,8 +10,8 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// Answer is the kind that picks the answer to a question out of its context.
-var Answer = dag.Kind{
+// AnswerKind is the kind that picks the answer to a question out of its context.
+var AnswerKind = dag.Kind{
 	Name: "answer",
 	Doc: "Picks the answer out of a context, as the question-answering pipeline of `transformers` does. The question is the " +
 		"tokenizer's `text` and the context its `text_pair`. A span's probability is that of its start times that of its end. " +

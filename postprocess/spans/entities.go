@@ -8,11 +8,12 @@ import (
 	"strings"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/postprocess/internal/labelfile"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// Entities is the kind that finds named entities in a token classifier's logits.
-var Entities = dag.Kind{
+// EntitiesKind is the kind that finds named entities in a token classifier's logits.
+var EntitiesKind = dag.Kind{
 	Name: "entities",
 	Doc: "Groups a token classifier's labels into named entities, as the `first` strategy of the token-classification " +
 		"pipeline of `transformers` does. A word takes the label of its first token. A `B-` label starts an entity, and any " +
@@ -24,18 +25,20 @@ var Entities = dag.Kind{
 }
 
 type entitiesConfig struct {
-	Labels []string `key:"labels,required" doc:"The model's labels in the order of its logits, such as O, B-PER and I-PER."`
-	Ignore []string `key:"ignore" doc:"The types of entity to leave out."`
-	Words  string   `key:"words" enum:"tokenizer,spaces" doc:"Where a word ends: where the tokenizer says, or only at a space. The pipeline goes by spaces for every tokenizer but WordPiece."`
+	Labels json.RawMessage `key:"labels,required" file:"true" doc:"The model's labels, such as O, B-PER and I-PER, in any form that classify takes."`
+	Ignore []string        `key:"ignore" doc:"The types of entity to leave out."`
+	Words  string          `key:"words" enum:"tokenizer,spaces" doc:"Where a word ends: where the tokenizer says, or only at a space. The pipeline goes by spaces for every tokenizer but WordPiece."`
+
+	labels []string
 }
 
-func (c *entitiesConfig) Check(context.Context, *dag.Site) (dag.Signature, error) {
-	if len(c.Labels) == 0 {
-		return dag.Signature{}, dag.KeyErrorf("labels", "the list is empty, expected a label for each of the model's logits")
+func (c *entitiesConfig) Check(ctx context.Context, site *dag.Site) (_ dag.Signature, err error) {
+	if c.labels, err = labelfile.Read(ctx, site, c.Labels); err != nil {
+		return dag.Signature{}, dag.KeyErrorf("labels", "%w", err)
 	}
 	return dag.Signature{
 		Inputs: append([]dag.Port{
-			{Name: "logits", Type: tensor.TypeOf(tensor.AnyFloat, tensor.Variable, len(c.Labels))},
+			{Name: "logits", Type: tensor.TypeOf(tensor.AnyFloat, tensor.Variable, len(c.labels))},
 			{Name: "text", Type: tensor.TypeOf(tensor.String)},
 		}, tokenPorts()...),
 		Outputs: []dag.Port{{Name: "entities", Type: tensor.TypeOf(tensor.JSON)}},
@@ -85,12 +88,12 @@ func (c *entitiesConfig) group(text []rune, tokens []token, logits []float32) ([
 	groups := []entity{}
 	for i, t := range tokens {
 		if i == 0 || c.startsWord(text, tokens[i-1], t) {
-			probabilities, err := softmax(logits[t.position*len(c.Labels):][:len(c.Labels)])
+			probabilities, err := softmax(logits[t.position*len(c.labels):][:len(c.labels)])
 			if err != nil {
 				return nil, err
 			}
 			score := slices.Max(probabilities)
-			label := c.Labels[slices.Index(probabilities, score)]
+			label := c.labels[slices.Index(probabilities, score)]
 			tag, begins := strings.CutPrefix(label, "B-")
 			if !begins {
 				tag = strings.TrimPrefix(label, "I-")

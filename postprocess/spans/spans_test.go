@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/tutti-gateway/tutti/dag/dagtest"
+	"github.com/tutti-gateway/tutti/internal/testenv"
 	"github.com/tutti-gateway/tutti/postprocess/pieces"
 	"github.com/tutti-gateway/tutti/postprocess/spans"
 )
@@ -62,19 +63,22 @@ func TestEntities(t *testing.T) {
 		{In: strings.Replace(tagged("000000000"), "<Li>.", "", 1), Err: "token 4 lies at 6 to 7, but the text has 6 code points"},
 		{In: strings.Replace(tagged("000000000"), "[2,4]", "[-2,4]", 1), Err: "token 2 lies at -2"},
 		{In: strings.Replace(tagged("000000000"), "5,-1]", "5]", 1), Err: "have 9, 9 and 8 tokens"},
-	}}, spans.Entities)
+	}}, spans.EntitiesKind)
 }
 
 func TestEntitiesKeys(t *testing.T) {
-	plan := dagtest.Open(t, entitiesConfig(labels+", words: spaces, ignore: [PER]"), spans.Entities)
+	plan := dagtest.Open(t, entitiesConfig(labels+", words: spaces, ignore: [PER]"), spans.EntitiesKind)
 	dagtest.Expect(t, plan, tagged("001031110"), found(entity("O", "🙂", 0, 1, 1), entity("LOC", "<Li>.", 6, 11, 1)))
 
 	_, err := dagtest.Ask(t, plan, strings.Replace(tagged("010000000"), "[0,50,", `[0,"NaN",`, 1))
 	dagtest.ExpectError(t, err, "the logits hold NaN")
-	_, err = dagtest.Load(t, entitiesConfig("labels: [O, PER]"), spans.Entities)
+	_, err = dagtest.Load(t, entitiesConfig("labels: [O, PER]"), spans.EntitiesKind)
 	dagtest.ExpectError(t, err, "needs float[-1,2], but logits is fp32[-1,4]")
-	_, err = dagtest.Load(t, entitiesConfig("labels: []"), spans.Entities)
-	dagtest.ExpectError(t, err, "labels: the list is empty")
+	_, err = dagtest.Load(t, entitiesConfig("labels: []"), spans.EntitiesKind)
+	dagtest.ExpectError(t, err, "labels: there are no labels")
+	file := testenv.File(t, "config.json", `{"id2label": {"0": "O", "1": "B-PER", "2": "I-PER", "3": "I-LOC"}}`)
+	plan = dagtest.Open(t, entitiesConfig(fmt.Sprintf("labels: %q", file)), spans.EntitiesKind)
+	dagtest.Expect(t, plan, tagged("020100000"), found(entity("PER", "🙂", 0, 1, 1)))
 }
 
 func answerConfig(keys string) string {
@@ -110,9 +114,9 @@ func TestAnswer(t *testing.T) {
 		{In: strings.Replace(asked("00010000", "00010000"), ",1,1,1,1,1", ",0,0,0,0,0", 1), Out: answer("", 0, 0, 0)},
 		{In: asked("0001000", "00010000"), Err: "the logits are for 8 tokens"},
 		{In: strings.Replace(asked("00010000", "00010000"), "OSLO", "", 1), Err: "wire the text that was tokenized"},
-	}}, spans.Answer)
+	}}, spans.AnswerKind)
 
-	plan := dagtest.Open(t, answerConfig("max_tokens: 1"), spans.Answer)
+	plan := dagtest.Open(t, answerConfig("max_tokens: 1"), spans.AnswerKind)
 	dagtest.Expect(t, plan, asked("00010010", "00000010"), answer(",", 0.5, 6, 7))
 }
 
@@ -134,5 +138,5 @@ ensembles:
 		{In: row("[[50,0]]"), Out: answer("a", 1, 0, 1)},
 		{In: row("[[50,0],[0,1.3862944],[0,1.3862944]]"), Out: answer("b", 1.28, 2, 3)},
 		{In: row("[]"), Out: answer("", 0, 0, 0)},
-	}}, spans.Answer, pieces.Split)
+	}}, spans.AnswerKind, pieces.SplitKind)
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// Detokenize is the step kind detokenize.
-var Detokenize = dag.Kind{
+// DetokenizeKind is the step kind detokenize.
+var DetokenizeKind = dag.Kind{
 	Name: "detokenize",
 	Doc: "Turns `ids` back into `text`. An id that is past the vocabulary is skipped, since some models have spare ones. " +
 		"After a step that streams, it gives the text piece by piece.",

@@ -34,7 +34,7 @@ ensembles:
   e:
     inputs: {ids: "int64[-1]"}
     steps: [{name: s, kind: drip}, {name: d, kind: detokenize, `+gpt2+`}]
-    outputs: {text: d.text}`, tokenize.Detokenize, dag.Kind{Name: "drip", New: func() dag.Config { return &drip{} }})
+    outputs: {text: d.text}`, tokenize.DetokenizeKind, dag.Kind{Name: "drip", New: func() dag.Config { return &drip{} }})
 	stream := func(ids ...int64) (pieces []string, err error) {
 		_, err = dag.Stream(t.Context(), plan, &dag.Request{
 			Rows: []dag.Row{{Values: []tensor.Tensor{tensor.Vector(ids)}}},

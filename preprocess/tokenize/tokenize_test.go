@@ -144,7 +144,7 @@ func TestConfigsThatAreRefused(t *testing.T) {
 		windows(miniLM+", max_length: 8, overlap: 6", "text"):               "overlap: 6 must be less than the 6 tokens",
 		windows(miniLM+", max_length: 0", "text"):                           "max_length: give the number of tokens",
 	} {
-		_, err := dagtest.Load(t, text, tokenize.Kind, tokenize.Windows, pieces.Gather)
+		_, err := dagtest.Load(t, text, tokenize.Kind, tokenize.WindowsKind, pieces.GatherKind)
 		dagtest.ExpectError(t, err, "test.yaml:", want)
 	}
 }
@@ -162,7 +162,7 @@ ensembles:
 			{In: `{"ids": []}`, Out: `{"text": ""}`},
 			{In: `{"ids": [1, -100]}`, Err: "-100 at index 1"},
 			{In: `{"ids": [4294967297]}`, Err: "from 0 to 50256"},
-		}}, tokenize.Detokenize)
+		}}, tokenize.DetokenizeKind)
 	}
 }
 
@@ -189,11 +189,11 @@ func TestWindows(t *testing.T) {
 		{In: `{"text": ""}`, Out: `{"input_ids": [], "start": [], "end": [], "text": []}`},
 		{In: `{"text": "a b", "text_pair": "x y z"}`, Err: "no room"},
 		{In: string(long), Err: "limit of 4096 windows"},
-	}}, tokenize.Windows, pieces.Gather)
+	}}, tokenize.WindowsKind, pieces.GatherKind)
 }
 
 func TestEveryWindowHasThePrefix(t *testing.T) {
-	plan := dagtest.Open(t, windows(miniLM+", max_length: 5, prefix: 'z '", "input_ids offsets text"), tokenize.Windows, pieces.Gather)
+	plan := dagtest.Open(t, windows(miniLM+", max_length: 5, prefix: 'z '", "input_ids offsets text"), tokenize.WindowsKind, pieces.GatherKind)
 	dagtest.Expect(t, plan, `{"text": "a b c x"}`, `{"input_ids": [[101,1062,1037,1038,102], [101,1062,1039,1060,102]],
 		"offsets": [[[0,0],[0,0],[0,1],[2,3],[0,0]], [[0,0],[0,0],[4,5],[6,7],[0,0]]], "text": ["a b", "c x"]}`)
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// Windows is the step kind windows.
-var Windows = dag.Kind{
+// WindowsKind is the step kind windows.
+var WindowsKind = dag.Kind{
 	Name: "windows",
 	Doc: "Fans `text` out into windows of `max_length` tokens, so that none of it is cut. With the optional `text_pair`, " +
 		"that is what is windowed, and every window repeats `text`, as a question beside its context. " +

@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"bytes"
 	"fmt"
 	"unicode/utf8"
 
@@ -37,6 +38,7 @@ type addedTokens struct {
 type finder struct {
 	trie   *model.Trie
 	starts [256]bool
+	firsts []byte // the same as a list
 }
 
 func (t *Tokenizer) addTokens(tokens []addedToken) error {
@@ -86,7 +88,9 @@ func (f *finder) add(text string, id int32) {
 		f.trie = model.NewTrie(0)
 	}
 	f.trie.Add(text, id)
-	f.starts[text[0]] = true
+	if !f.starts[text[0]] {
+		f.starts[text[0]], f.firsts = true, append(f.firsts, text[0])
+	}
 }
 
 // search is a pass over one text, for the leftmost and then the longest of the tokens.
@@ -100,6 +104,13 @@ type search struct {
 func (a *addedTokens) find(f *finder, s *search, skipSpecial bool) (id int32, start, end int) {
 	for f.trie != nil && s.at < len(s.text) {
 		start = s.at
+		if len(f.firsts) == 1 { // Nearly all start with < or with [.
+			skipped := bytes.IndexByte(s.text[start:], f.firsts[0])
+			if skipped < 0 {
+				break
+			}
+			start += skipped
+		}
 		for start < len(s.text) && !f.starts[s.text[start]] {
 			start++
 		}

@@ -123,6 +123,8 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 		for name, save := range map[string]func(string) string{
 			"a byte-order mark": func(s string) string { return "\ufeff" + s },
 			"CRLF":              func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") },
+			"CR":                func(s string) string { return strings.ReplaceAll(s, "\n", "\r") },
+			"trailing spaces":   func(s string) string { return strings.ReplaceAll(s, "\n", " \n") },
 			"no last newline":   strings.TrimSpace,
 			"UTF-16": func(s string) string {
 				s, _ = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(s)

@@ -159,30 +159,23 @@ func (w *worker) words(normalized aligned.Text) error {
 	if w.room -= len(text.Bytes); w.room < 0 {
 		return aligned.ErrGrowth
 	}
-	all := slices.Grow(w.seq.ids, len(words)+len(words)/4)
-	for i, word := range words {
-		if i%model.Batch == 0 {
-			w.cache.Expect(text.Bytes, words[i:min(i+model.Batch, len(words))])
-		}
+	if w.seq.ids = slices.Grow(w.seq.ids, len(words)+len(words)/4); !text.Tracked {
+		w.seq.ids, err = w.model.AppendIDs(&w.cache, w.seq.ids, text.Bytes, words)
+		return err
+	}
+	for _, word := range words {
 		for at, end := int(word.Start), int(word.End); at < end; {
 			size := w.model.Part(text.Bytes[at:end])
 			ids, spans, err := w.model.Tokens(&w.cache, text.Bytes[at:at+size])
 			if err != nil {
 				return err
 			}
-			if len(ids) == 1 { // The usual case, and quicker than a copy.
-				all = append(all, ids[0])
-			} else {
-				all = append(all, ids...)
-			}
-			if text.Tracked {
-				w.locate(text, at, ids, spans)
-			}
+			w.seq.ids = append(w.seq.ids, ids...)
+			w.locate(text, at, ids, spans)
 			at += size
 		}
 		w.word++
 	}
-	w.seq.ids = all
 	return nil
 }
 

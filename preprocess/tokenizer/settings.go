@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/tutti-gateway/tutti/internal/textfile"
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/decode"
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/model"
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/normalize"
@@ -122,8 +123,8 @@ func fromVocab(data []byte, config *settings, beside folder) (*Tokenizer, error)
 		return nil, err
 	}
 	wordPiece := model.Config{Type: "WordPiece", Unknown: &config.Unknown.Content, Prefix: "##", MaxWordChars: new(100)}
-	for line := range bytes.Lines(data) {
-		wordPiece.Vocab.Add(bytes.TrimRight(line, "\r\n"))
+	for line := range bytes.Lines(textfile.WithLF(data)) {
+		wordPiece.Vocab.Add(bytes.TrimRight(line, " \t\n")) // no word ends in a space, so such a token would never be found
 	}
 	t := &Tokenizer{splitter: split.Bert(), decoder: decode.WordPiece()}
 	if t.model, err = model.New(&wordPiece, false); err != nil {

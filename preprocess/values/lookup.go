@@ -32,7 +32,7 @@ type lookup struct {
 	Key       string          `key:"key" doc:"For CSV and TSV: the column of the keys. Left out, the rows are a list."`
 	Value     []string        `key:"value" doc:"For CSV and TSV: the column of the values, or several that make a vector."`
 	Header    bool            `key:"header" doc:"For CSV and TSV: the first row names the columns. If false, key and value are numbers from 1."`
-	Delimiter string          `key:"delimiter" doc:"For CSV: the character between cells, if not a comma."`
+	Delimiter string          `key:"delimiter" doc:"For CSV: the character between cells. Left out, the header shows it: comma, semicolon, tab or bar."`
 	Reverse   bool            `key:"reverse" doc:"Looks up by value, and gives the key."`
 	Type      string          `key:"type" doc:"The type of one result, such as int32 or fp32[3]. Left out, it is inferred from JSON and YAML values, and cells, lines and a mapping's keys are strings."`
 	Default   json.RawMessage `key:"default" doc:"The result for a key that the table lacks. Without it, such a key fails the row."`

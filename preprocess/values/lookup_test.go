@@ -66,6 +66,9 @@ func TestTableFilesAsPeopleSaveThem(t *testing.T) {
 		lookup(t, "string", file(t, "t.txt", save("007\ncafé \nz"))+", reverse: true", "int64", `"007"`, "0", `"café"`, "1", `"z"`, "2")
 		lookup(t, "int64", file(t, "t.json", save("{\"café\":\n5}"))+", reverse: true", "string", "5", `"café"`)
 		lookup(t, "string", file(t, "t.CSV", save("k, v\n,\ncafé, \"a, b\"\n007,007"))+", key: k, value: v", "string", `"café"`, `"a, b"`, `"007"`, `"007"`)
+		for _, table := range []string{"K;V\na;1,5", "k\tv\na\t1,5", "sep=:\nk:v\na:1,5"} {
+			lookup(t, "string", file(t, "t.csv", save(table))+", key: k, value: v", "string", `"a"`, `"1,5"`)
+		}
 		lookup(t, "int64", file(t, "t.tsv", save("4\t1\t2.5\n5\t3\t4"))+", header: false, key: 1, value: [3, 2]", "fp32[2]", "4", "[2.5,1]", "5", "[4,3]")
 		lookup(t, "int64", file(t, "t.csv", save("k;v\na;[1,2]\nb;[3,4]"))+`, delimiter: ";", value: v, type: "int8[-1]"`, "int8[2]", "1", "[3,4]")
 	}
@@ -90,8 +93,8 @@ func TestWrongTables(t *testing.T) {
 		file(t, "t.txt", "a\n\nb"):             "line 2 is blank",
 		file(t, "t.txt", "caf\xe9"):            "not UTF-8",
 		file(t, "t.json", "{\n\"a\": 1,\n}"):   "not valid JSON (line",
-		csv("k;v\na;1"):                        "set delimiter",
-		csv("k,V\na,1"):                        `unknown column "v": did you mean "V"`,
+		csv("k:v\na:1"):                        "set delimiter",
+		csv("k,vv\na,1"):                       `unknown column "v"`,
 		csv("k,v,v\na,1,2"):                    `two columns are named "v"`,
 		csv("k,v\na,1,5"):                      "line 2 has 3 cells",
 		csv("k,v\na,\"1"):                      "line 2",

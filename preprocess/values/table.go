@@ -124,8 +124,6 @@ func (l *lookup) load(ctx context.Context, site *dag.Site) (err error) {
 	return nil
 }
 
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-
 func (l *lookup) read(ctx context.Context, site *dag.Site) ([]entry, error) {
 	parse := map[string]func(string) ([]entry, error){
 		".json": func(text string) ([]entry, error) { return jsonEntries([]byte(text)) },
@@ -145,7 +143,7 @@ func (l *lookup) read(ctx context.Context, site *dag.Site) ([]entry, error) {
 	if !utf8.Valid(data) || slices.Contains(data, 0) {
 		return nil, errors.New("this is not UTF-8 text: save the file with the encoding UTF-8")
 	}
-	return parse(lineEnds.Replace(string(data)))
+	return parse(string(data))
 }
 
 func jsonEntries(text []byte) (entries []entry, err error) {
@@ -177,9 +175,29 @@ func lineEntries(text string) (entries []entry, err error) {
 	return entries, nil
 }
 
+// separate returns the separator of a table, and its text without a line that states that.
+func (l *lookup) separate(text string) (separator rune, _ string) {
+	first, _, _ := strings.Cut(strings.TrimLeft(text, "\n"), "\n")
+	stated, ok := textfile.StatedSeparator(first)
+	switch {
+	case ok:
+		text = strings.Replace(text, first, "", 1)
+	case l.format() == ".tsv":
+		stated = "\t"
+	case l.Header:
+		separator, _ = textfile.SplitHeader(first, textfile.Separators)
+		stated = string(separator)
+	default:
+		stated = ","
+	}
+	separator, _ = utf8.DecodeRuneInString(cmp.Or(l.Delimiter, stated))
+	return separator, text
+}
+
 func (l *lookup) columnEntries(text string) (entries []entry, err error) {
+	separator, text := l.separate(text)
 	reader := csv.NewReader(strings.NewReader(text))
-	reader.Comma, _ = utf8.DecodeRuneInString(cmp.Or(l.Delimiter, map[string]string{".csv": ",", ".tsv": "\t"}[l.format()]))
+	reader.Comma = separator
 	reader.FieldsPerRecord, reader.TrimLeadingSpace = -1, reader.Comma != '\t' && reader.Comma != ' '
 	var columns []int // those of the value, and then that of the key
 	for width := 0; ; {
@@ -222,13 +240,13 @@ func (l *lookup) columns(first []string) (columns []int, err error) {
 		wanted = append(wanted, l.Key)
 	}
 	for _, name := range wanted {
-		column := slices.Index(names, name)
+		column := textfile.IndexName(names, name)
 		switch {
 		case column < 0 && len(names) == 1:
 			return nil, fmt.Errorf("there is no column %q in this row of one cell, %.60q: remove any title above the table, or set delimiter", name, first[0])
 		case column < 0:
 			return nil, errors.New(suggest.Unknown("column", name, names))
-		case slices.Contains(names[column+1:], name):
+		case slices.Contains(names[column+1:], names[column]):
 			return nil, fmt.Errorf("two columns are named %q", name)
 		}
 		columns = append(columns, column)

@@ -25,6 +25,8 @@ type Builder struct {
 	Type onnxgraph.Type
 	// Quantized makes Linear multiply integers.
 	Quantized bool
+	// FewRows says that a layer gets so few that one more operator costs more than another pass over them.
+	FewRows bool
 	// Biases says that linear modules have them.
 	Biases bool
 	// Spellings returns the names that a tensor may have in the checkpoint, the best first.
@@ -172,7 +174,13 @@ func (b *Builder) rounded(x Value, l Layer, divisors []float32) Value {
 	// A token of zeros gets meaningless integers, and then its scale makes the product zero.
 	scale := b.Op("ReduceMax", b.Op("Abs", x), b.Ints(1))
 	step, zero := b.Real(b.Type, inputStep), b.Constant(onnxgraph.Uint8, nil, []byte{128})
-	integers := b.Op("QuantizeLinear", b.Op("Div", x, scale), step, zero)
+	var integers Value
+	if b.FewRows {
+		integers = b.Op("QuantizeLinear", b.Op("Div", x, scale), step, zero)
+	} else {
+		steps := b.Reshape(b.Op("Mul", scale, step), -1)
+		integers = b.With(onnxgraph.Int("axis", 0)).Op("QuantizeLinear", x, steps, b.Op("Expand", zero, b.Op("Shape", steps)))
+	}
 	matrix, scales := b.quantize(l, divisors)
 	product := b.Op("com.microsoft.MatMulIntegerToFloat", integers, matrix, scale, scales, zero)
 	if l.bias == "" {

@@ -1,4 +1,4 @@
-// Package checkpoint turns a model that transformers saved into graphs for backends/onnx: Folder finds its files,
+// Package checkpoint turns a model that transformers saved into graphs for backends/internal/engine: Folder finds its files,
 // and Builder puts its weights into a graph.
 package checkpoint
 
@@ -10,9 +10,9 @@ import (
 	"os"
 	"strings"
 
+	"github.com/tutti-gateway/tutti/backends/internal/engine"
 	"github.com/tutti-gateway/tutti/backends/internal/onnxgraph"
 	"github.com/tutti-gateway/tutti/backends/internal/safetensors"
-	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/filestamp"
 	"github.com/tutti-gateway/tutti/internal/modelconfig"
@@ -54,8 +54,8 @@ func (f Folder) ReadConfig(ctx context.Context, read func(path string) error) er
 
 // Source downloads the weights if need be, and returns the graph that write makes of them at a precision: fp32,
 // fp16 or int8. identity is the same only for calls whose write does the same.
-func (f Folder) Source(ctx context.Context, identity, precision string, write func(*Builder)) (onnx.Source, error) {
-	source := onnx.Source{Key: fmt.Sprintln(identity, precision)}
+func (f Folder) Source(ctx context.Context, identity, precision string, write func(*Builder)) (engine.Source, error) {
+	source := engine.Source{Key: fmt.Sprintln(identity, precision)}
 	names, err := safetensors.Files(func(name string) (string, error) { return f.Path(ctx, name) })
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%w: load the model in transformers and write it out with save_pretrained", err)
@@ -74,7 +74,7 @@ func (f Folder) Source(ctx context.Context, identity, precision string, write fu
 		}
 		source.Key += fmt.Sprintln(paths[i], filestamp.Of(info))
 	}
-	source.Build = func(out func(onnx.Graph) error) error {
+	source.Build = func(out func(engine.Graph) error) error {
 		err := build(paths, precision, write, out)
 		if errors.Is(err, safetensors.ErrDamaged) {
 			for _, name := range names {
@@ -89,7 +89,7 @@ func (f Folder) Source(ctx context.Context, identity, precision string, write fu
 	return source, nil
 }
 
-func build(paths []string, precision string, write func(*Builder), out func(onnx.Graph) error) (err error) {
+func build(paths []string, precision string, write func(*Builder), out func(engine.Graph) error) (err error) {
 	b := &Builder{Type: onnxgraph.Float32, Quantized: precision == "int8"}
 	if precision == "fp16" {
 		b.Type = onnxgraph.Float16

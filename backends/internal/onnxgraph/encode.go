@@ -15,9 +15,11 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
+// Opset is the version of ONNX's operators in every Graph.
+const Opset = 20
+
 const (
 	irVersion     = 9
-	opset         = 20
 	runtimeDomain = "com.microsoft"
 
 	weightsFile = "weights.bin"
@@ -116,7 +118,7 @@ func (g *Graph) encode(external io.Writer) ([]byte, error) {
 	}
 
 	head := appendInt(nil, modelIRVersion, irVersion)
-	head = appendBytes(head, modelOpset, appendInt(nil, opsetVersion, opset))
+	head = appendBytes(head, modelOpset, appendInt(nil, opsetVersion, Opset))
 	head = appendBytes(head, modelOpset, appendInt(appendBytes(nil, opsetDomain, runtimeDomain), opsetVersion, 1))
 	head = appendLength(head, modelGraph, size)
 	if size += len(head); size > math.MaxInt32 {

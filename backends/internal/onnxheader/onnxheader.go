@@ -1,8 +1,10 @@
 // Package onnxheader reads what an ONNX model takes and gives, without ONNX Runtime and without its weights.
+// It also makes the two changes to a file that need no more than that: Split and GuardDivisions.
 package onnxheader
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -22,6 +24,8 @@ type Model struct {
 	ExternalData []string
 	// MixesRows names an operator, if there is one, whose result for a row depends on the other rows of its batch.
 	MixesRows string
+	// Opset is the version of ONNX's own operators, or 0 if the model uses none.
+	Opset int
 }
 
 // A Value is an input or an output.
@@ -44,17 +48,20 @@ type Dim struct {
 const (
 	modelIRVersion, modelGraph, modelOpset, modelFunction = 1, 7, 8, 25
 
-	graphNode, graphInitializer, graphInput, graphOutput, graphSparseInitializer = 1, 5, 11, 12, 15
+	graphNode, graphInitializer, graphInput, graphOutput, graphValueInfo, graphSparseInitializer = 1, 5, 11, 12, 13, 15
 
-	functionNode, functionAttribute = 7, 11
-	nodeOperator, nodeAttribute     = 4, 5
+	opsetDomain, opsetVersion = 1, 2
+
+	functionNode, functionAttribute                                = 7, 11
+	nodeInput, nodeOutput, nodeOperator, nodeAttribute, nodeDomain = 1, 2, 4, 5, 7
 
 	attributeTensor, attributeGraph, attributeTensors, attributeGraphs = 5, 6, 10, 11
+	attributeName, attributeInt, attributeType, attributeReference     = 1, 3, 20, 21
 	attributeSparse, attributeSparses                                  = 22, 23
 
-	tensorName, tensorExternalData, tensorDataLocation = 8, 13, 14
-	sparseValues, sparseIndices                        = 1, 2
-	entryKey, entryValue                               = 1, 2
+	tensorElemType, tensorName, tensorRawData, tensorExternalData, tensorDataLocation = 2, 8, 9, 13, 14
+	sparseValues, sparseIndices                                                       = 1, 2
+	entryKey, entryValue                                                              = 1, 2
 
 	valueName, valueType        = 1, 2
 	typeTensor                  = 1
@@ -62,7 +69,8 @@ const (
 	shapeDim                    = 1
 	dimValue, dimParam          = 1, 2
 
-	locationExternal = 1 // a value of tensorDataLocation
+	locationExternal                  = 1    // a value of tensorDataLocation
+	isIntAttribute, isTensorAttribute = 2, 4 // values of attributeType
 )
 
 var forms = map[protowire.Number]string{4: "sequence", 5: "map", 7: "opaque", 8: "sparse tensor", 9: "optional"}
@@ -87,7 +95,7 @@ func Read(r *io.SectionReader) (*Model, error) {
 			hasGraph = true
 			d.mainGraph(f)
 		case modelOpset:
-			hasOpset = true
+			hasOpset, d.model.Opset = true, cmp.Or(d.opset(f), d.model.Opset)
 		case modelFunction:
 			d.function(f)
 		}
@@ -136,6 +144,21 @@ type decoder struct {
 	filled   map[string]bool // the names of the main graph's initializers
 	external map[string]bool
 }
+
+// opset returns the version of an import, or 0 for another domain than ONNX's own.
+func (w *wire) opset(entry field) (version int) {
+	for f := range w.fields(entry) {
+		switch {
+		case f.num == opsetDomain && !isStandard(w.text(f)):
+			return 0
+		case f.num == opsetVersion:
+			version = int(w.number(f))
+		}
+	}
+	return version
+}
+
+func isStandard(domain string) bool { return domain == "" || domain == "ai.onnx" }
 
 func (d *decoder) mainGraph(graph field) {
 	for f := range d.fields(graph) {

@@ -67,6 +67,7 @@ func TestSignature(t *testing.T) {
 	variable := onnxheader.Dim{Size: -1}
 	batch := onnxheader.Dim{Size: -1, Name: "batch"}
 	wantModel(t, got, err, onnxheader.Model{
+		Opset: 19,
 		Inputs: []value{
 			{Name: "x", ElemType: 1, Ranked: true, Dims: dims{batch, {Size: 3}, variable, {Size: 0}, variable}},
 			{Name: "scalar", ElemType: 7, Ranked: true},
@@ -93,7 +94,7 @@ func (r *countingReader) ReadAt(p []byte, off int64) (int, error) {
 
 func TestMiniLM(t *testing.T) {
 	tokens := dims{{Size: -1, Name: "batch_size"}, {Size: -1, Name: "sequence_length"}}
-	want := onnxheader.Model{Outputs: []value{{Name: "last_hidden_state", ElemType: 1, Ranked: true, Dims: slices.Concat(tokens, dims{{Size: 384}})}}}
+	want := onnxheader.Model{Opset: 11, Outputs: []value{{Name: "last_hidden_state", ElemType: 1, Ranked: true, Dims: slices.Concat(tokens, dims{{Size: 384}})}}}
 	for _, name := range []string{"input_ids", "attention_mask", "token_type_ids"} {
 		want.Inputs = append(want.Inputs, value{Name: name, ElemType: 7, Ranked: true, Dims: tokens})
 	}
@@ -156,7 +157,7 @@ onnx.save(model, sys.argv[2], save_as_external_data=True, size_threshold=0, conv
 
 func TestExternalDataStaysInTheFolder(t *testing.T) {
 	got, err := read(model(externalInitializer("./data/w.bin"), externalInitializer("data/w.bin")))
-	wantModel(t, got, err, onnxheader.Model{ExternalData: []string{"data/w.bin"}})
+	wantModel(t, got, err, onnxheader.Model{Opset: 19, ExternalData: []string{"data/w.bin"}})
 	for _, location := range []string{"", ".", "../w.bin", "a/../../w.bin", "/data/w.bin", `..\w.bin`, "C:/w.bin", "w\x00"} {
 		if _, err := read(model(externalInitializer(location))); err == nil || !strings.Contains(err.Error(), "stays in the model's folder") {
 			t.Errorf("%q: got %v", location, err)

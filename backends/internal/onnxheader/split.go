@@ -8,9 +8,8 @@ import (
 )
 
 const (
-	tensorRawData = 9
-	maxInline     = 16 << 10 // bytes; shapes are inferred from small constants, which must be in the model itself
-	alignment     = 64
+	maxInline = 16 << 10 // bytes; shapes are inferred from small constants, which must be in the model itself
+	alignment = 64
 )
 
 // Split copies the large weights of the model in r to a file that will be called location, and returns the rest of
@@ -28,20 +27,6 @@ type splitter struct {
 	weights  io.Writer
 	location string
 	written  int64
-}
-
-// rewrite copies a message, with what change makes of each field of one number.
-func (s *splitter) rewrite(message field, num protowire.Number, change func(field) []byte) (out []byte) {
-	start := message.start
-	for f := range s.fields(message) {
-		if f.num == num {
-			out = appendField(out, num, change(f))
-		} else {
-			out = s.appendRange(out, start, f.end)
-		}
-		start = f.end
-	}
-	return out
 }
 
 func (s *splitter) tensor(tensor field) (out []byte) {
@@ -72,20 +57,5 @@ func (s *splitter) move(data field) (out []byte) {
 	}
 	s.pieces(data.start, data.end, write)
 	write(make([]byte, -size&(alignment-1)))
-	return protowire.AppendVarint(protowire.AppendTag(out, tensorDataLocation, protowire.VarintType), locationExternal)
-}
-
-func (s *splitter) appendRange(out []byte, start, end int64) []byte {
-	s.pieces(start, end, func(piece []byte) { out = append(out, piece...) })
-	return out
-}
-
-func (s *splitter) pieces(start, end int64, use func([]byte)) {
-	for ; start < end && s.err == nil; start += windowSize {
-		use(s.at(start, min(windowSize, end-start)))
-	}
-}
-
-func appendField(message []byte, num protowire.Number, data []byte) []byte {
-	return protowire.AppendBytes(protowire.AppendTag(message, num, protowire.BytesType), data)
+	return appendNumber(out, tensorDataLocation, locationExternal)
 }

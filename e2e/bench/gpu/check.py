@@ -53,12 +53,15 @@ def expect(holds: bool, otherwise: str) -> None:
 
 
 def config_for(binary: Path, model: str, keys: Keys) -> Any:
-    """What tutti config writes, with more keys in the model's step."""
+    """What tutti config writes, with more keys in the model's step. Two go elsewhere: mode and expose."""
     config = json.loads(subprocess.check_output([binary, "config", "--model", f"hf://{model}"], stderr=subprocess.PIPE))
     for ensemble in config["ensembles"].values():
+        ensemble["expose"] = keys.get("expose", False)
         for step in ensemble["steps"]:
             if step["kind"] in ("onnx", "transformer", "generate"):
-                step.update(keys)
+                step.update({key: value for key, value in keys.items() if key not in ("mode", "expose")})
+            elif step["kind"] == "pool" and "mode" in keys:
+                step["mode"] = keys["mode"]
     return config
 
 
@@ -80,18 +83,21 @@ def answers(binary: Path, model: str, texts: tuple[str, ...], keys: str) -> list
         together = ask(server, OUTPUTS[model], list(texts))
         alone = list(pool.map(lambda text: ask(server, OUTPUTS[model], [text])[0], texts[:16]))
         expect_no_fallback(server)
+        pools = OUTPUTS[model] == "embedding" and not json.loads(keys).get("expose")
+        expect(("pools=" in server.said()) == pools, f"the model should {'' if pools else 'not '}pool inside its graph")
         return [*together, *alone]
 
 
 def check_answers(binary: Path, model: str, keys: Keys, texts: list[str]) -> str:
     half = keys.get("precision") == "fp16" or bool(keys.get("tensorrt_fp16"))
-    short: Keys = {}
+    both: Keys = {"mode": keys["mode"]} if "mode" in keys else {}
     if model == T5:
-        short, texts = {"max_new_tokens": 24}, [f"translate English to German: {text[:200]}" for text in texts[:16]]
-    want = answers(binary, model, tuple(texts), json.dumps({"device": "cpu"} | short))
+        both, texts = {"max_new_tokens": 24}, [f"translate English to German: {text[:200]}" for text in texts[:16]]
+    # Exposed tensors keep the pooling out of the model.
+    want = answers(binary, model, tuple(texts), json.dumps({"device": "cpu", "expose": True} | both))
     # Without this, TensorRT rounds fp32 to TF32.
     with mock.patch.dict(os.environ, {"NVIDIA_TF32_OVERRIDE": "0"} if keys["device"] == "tensorrt" else {}):
-        got = answers.__wrapped__(binary, model, tuple(texts), json.dumps(keys | short))
+        got = answers.__wrapped__(binary, model, tuple(texts), json.dumps(keys | both))
     if model == T5:
         same = sum(a == b for a, b in zip(got, want, strict=True))
         found = f"{same} of {len(want)} answers are the CPU's"
@@ -154,6 +160,9 @@ def checks(binary: Path, device: str, count: int, rounds: int) -> dict[str, Call
     if device == "tensorrt":
         bounded: Keys = {"tensorrt_max_axes": {"sequence_length": 512}}
         cases = [("onnx", lab.MINILM, bounded), ("onnx", lab.MINILM, bounded | {"tensorrt_fp16": True})]
+    for mode in ("cls", "max", "last"):
+        cases.append(("onnx", lab.MINILM, cases[0][2] | {"mode": mode}))
+        cases += [("transformer", MINILM, {"precision": precision, "mode": mode}) for precision in ("fp32", "fp16")]
     for precision in ("fp32", "fp16"):
         cases += [("transformer", model, {"precision": precision}) for model in (MINILM, MPNET, CLASSIFIER)]
         if device != "tensorrt":

@@ -26,7 +26,7 @@ export function drawGraph({ name, figure }, onStep) {
     svg("marker", { id: "tip", markerWidth: 6, markerHeight: 6, refX: 6, refY: 3, orient: "auto" }, svg("path", { d: "M0 0L6 3L0 6z" })),
     figure.paths.map((d) => svg("path", { d, class: "arrow", "marker-end": "url(#tip)" })),
     figure.cells.map((c) => cell(c, onStep)));
-  picture.style.minWidth = `${0.7 * width}px`; // below that it scrolls, and stays legible
+  picture.style.minWidth = `${0.6 * width}px`; // below that it scrolls, and stays legible
   $("#graph").replaceChildren(picture);
 }
 

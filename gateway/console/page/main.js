@@ -1,6 +1,7 @@
 // Polls the server, and keeps the page on the ensemble that the address names.
 
 import { get, key } from "./api.js";
+import { showDisplays } from "./displays.js";
 import { $, h, update } from "./dom.js";
 import { drawGraph } from "./graph.js";
 import { showLive } from "./live.js";
@@ -81,6 +82,7 @@ async function load(current) {
   notice($("#pending"), status.ensembles.find((e) => e.name === name)?.pending);
   showLive(status, name);
   showServers(status.pools);
+  await showDisplays(status, name, current);
 }
 
 function askForKey(why) {

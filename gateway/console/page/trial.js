@@ -18,7 +18,7 @@ export function showForm(next) {
     $("#result").hidden = $("#trace").hidden = true;
   }
   ensemble = next;
-  const id = JSON.stringify([next.inputs, next.parameters]);
+  const id = JSON.stringify([next.inputs, next.parameters, next.records]);
   if (!forms.has(id)) forms.set(id, newForm(next));
   if (form !== forms.get(id)) $("#fields").replaceChildren(...(form = forms.get(id)).nodes);
   $("#fresh").hidden = !next.caches;
@@ -43,7 +43,7 @@ function tensor({ name, count: total, values }) {
     h("div", {},
       h("code", {}, name, total > 1 && ` ${i + 1} of ${count(total)}`),
       h("span", { class: value.summary?.includes("NaN") ? "bad" : "faint" }, ` ${value.type}`, value.summary && ` · ${value.summary}`),
-      h("pre", { dir: "auto" }, value.text))));
+      value.picture ? h("img", { src: value.picture, alt: name }) : h("pre", { dir: "auto" }, value.text))));
 }
 
 // inOrder sorts steps by when they began, with those of a nested ensemble right after the step that runs it.
@@ -78,10 +78,12 @@ const cut = (text) => (text.length > maxShown ? `${text.slice(0, maxShown)} …`
 
 const quote = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
-function curl(body) {
+function curl(body, fields) {
   const url = new URL(`predict/${encodeURIComponent(ensemble.name)}`, location.href).href;
   const credential = key.get() && ` -H "Authorization: Bearer $KEY"`;
-  return `curl ${quote(url)}${credential} -d ${body.length > maxShown ? "@request.json" : quote(body)}`;
+  const field = ({ name, file, text }) => (file ? `-F ${quote(`${name}=@"${file.replace(/["\\]/g, "\\$&")}"`)}` : `--form-string ${quote(`${name}=${text}`)}`);
+  const data = fields.some(({ file }) => file) ? fields.map(field).join(" ") : `-d ${body.length > maxShown ? "@request.json" : quote(body)}`;
+  return `curl ${quote(url)}${credential} ${data}`;
 }
 
 function showAnswer(result, streamed) {
@@ -116,8 +118,8 @@ async function run() {
   $("#result").hidden = false;
   $("#trace").hidden = true;
   try {
-    const body = await form.read();
-    update($("#curl"), curl(body));
+    const { body, fields } = await form.read();
+    update($("#curl"), curl(body, fields));
     const headers = { "Content-Type": "application/json", ...($("#fresh input").checked && { "Cache-Control": "no-store" }) };
     showAnswer(await attempt(ensemble.name, { body, headers, signal: mine.signal }, onPiece), streamed);
   } catch (error) {

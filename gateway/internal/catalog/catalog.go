@@ -20,23 +20,32 @@ func Visit(service *gateway.Service, caller gateway.Caller, rights ...gateway.Ri
 	}
 	config := service.Config()
 	if config == nil {
-		err = cmp.Or(err, dag.Errorf(dag.Unavailable, "the server is not ready"))
+		err = cmp.Or(err, gateway.ErrNotReady)
 	}
 	return config, grant, err
 }
 
 // Proper returns the plan that does the work. For a repository's model, /predict runs another that wraps it.
 func Proper(plan *dag.Plan) *dag.Plan {
-	if model, ok := plan.Meta().(*configs.Model); ok && model.Plan != nil {
+	if model, ok := plan.Model().(*configs.Model); ok && model.Plan != nil {
 		return model.Plan
 	}
 	return plan
 }
 
+// TakesTensors refuses a Konduit pipeline, for a route that has only tensors. Its ports hold records in a private packing.
+func TakesTensors(plan *dag.Plan) error {
+	if !plan.Records() {
+		return nil
+	}
+	return dag.Errorf(dag.NotFound, "%q is a Konduit pipeline, which takes records and not tensors: "+
+		"POST to /predict or /predict/%s, or call ai.konduit.serving.Inference/predict over gRPC", plan.Name(), plan.Name())
+}
+
 // Usable returns the plans that a grant allows, as /predict runs them. Of a repository's model, that is the newest version.
 func Usable(config *configs.Config, grant gateway.Grant) (plans []*dag.Plan) {
 	for _, plan := range config.Plans() {
-		if model, ok := plan.Meta().(*configs.Model); ok && model.Name != plan.Name() || grant.Allows(plan.Name()) != nil {
+		if model, ok := plan.Model().(*configs.Model); ok && model.Name != plan.Name() || grant.Allows(plan.Name()) != nil {
 			continue
 		}
 		if plan, err := config.Choose(plan.Name()); err == nil {

@@ -22,7 +22,7 @@ func AsEmbedder(plan *dag.Plan) (e Embedder, ok bool) {
 	e = Embedder{texts[0], output(plan, "embedding", func(t tensor.Type) bool {
 		shape := t.Shape
 		// In a repository's model, a first axis of any size may be the batch.
-		for len(shape) > 1 && (shape[0] == 1 || shape[0] == tensor.Variable && plan.Meta() != nil) {
+		for len(shape) > 1 && (shape[0] == 1 || shape[0] == tensor.Variable && plan.Model() != nil) {
 			shape = shape[1:]
 		}
 		return t.DType.IsFloat() && (t.AnyRank || len(shape) == 1)
@@ -61,6 +61,11 @@ func AsReranker(plan *dag.Plan) (r Reranker, ok bool) {
 	}
 	r.Score, r.Indexes = output(plan, "score", func(t tensor.Type) bool { return t.DType.IsFloat() && holdsOne(t) }), -1
 	return r, r.Score >= 0
+}
+
+// Fitting returns the names of the plans that AsEmbedder or AsReranker accepts.
+func Fitting[T any](plans []*dag.Plan, as func(*dag.Plan) (T, bool)) []string {
+	return Names(slices.DeleteFunc(slices.Clone(plans), func(plan *dag.Plan) bool { _, ok := as(plan); return !ok }))
 }
 
 // Text returns one text as a value of an input that the functions above have chosen.

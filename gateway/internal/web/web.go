@@ -3,11 +3,13 @@ package web
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -16,6 +18,7 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/internal/rowjson"
+	"github.com/tutti-gateway/tutti/internal/socket"
 )
 
 // Header values that every reply shares, so that setting one allocates nothing.
@@ -37,8 +40,13 @@ var ErrMediaType = errors.New("send application/json or text/plain, uncompressed
 
 // Caller returns that of a request through a door.
 func Caller(door string, c *gin.Context) gateway.Caller {
-	return gateway.OverHTTP(door, c.Writer, c.Request)
+	return gateway.OverHTTP(cmp.Or(c.GetString(doorKey{}), door), c.Writer, c.Request)
 }
+
+type doorKey struct{}
+
+// Behind returns middleware for a router to which a door hands its requests, so that they count as that door's.
+func Behind(door string) gin.HandlerFunc { return func(c *gin.Context) { c.Set(doorKey{}, door) } }
 
 // Metered returns a request's body, whose bytes are counted against the lease as they arrive.
 func Metered(lease gateway.Lease, body io.Reader) io.Reader { return &metered{lease, body} }
@@ -63,18 +71,53 @@ func ReadBody(dst []byte, r *http.Request, lease gateway.Lease) ([]byte, error) 
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return dst, fmt.Errorf("the body has the Content-Encoding %.40q: %w", encoding, ErrMediaType)
 	}
-	body, limit := bytes.NewBuffer(dst), lease.Limits().BodyBytes
-	if r.ContentLength <= int64(limit) {
-		if _, err := body.ReadFrom(io.LimitReader(Metered(lease, r.Body), int64(limit)+1)); dag.CodeOf(err) == dag.Overloaded {
-			return dst, err
-		} else if err != nil {
-			return dst, dag.Errorf(dag.Invalid, "the body did not arrive whole, or not in time")
-		}
+	return ReadSized(dst, r.Body, r.ContentLength, lease)
+}
+
+// ReadSized is ReadBody for any door. The announced size is negative if there is none.
+func ReadSized(dst []byte, from io.Reader, announced int64, lease gateway.Lease) ([]byte, error) {
+	body, limits := bytes.NewBuffer(dst), lease.Limits()
+	if err := CheckSize(announced, limits); err != nil {
+		return dst, err
 	}
-	if r.ContentLength > int64(limit) || body.Len() > limit {
-		return dst, dag.Errorf(dag.TooLarge, "the body is larger than the limit of %d bytes", limit)
+	if _, err := body.ReadFrom(io.LimitReader(Metered(lease, from), int64(limits.BodyBytes)+1)); dag.CodeOf(err) == dag.Overloaded {
+		return dst, err
+	} else if err != nil {
+		return dst, dag.Errorf(dag.Invalid, "the body did not arrive whole, or not in time")
+	}
+	if err := CheckSize(int64(body.Len()), limits); err != nil {
+		return dst, err
 	}
 	return body.Bytes(), nil
+}
+
+// CheckSize refuses a body that is past the limit.
+func CheckSize(size int64, limits gateway.Limits) error {
+	if size > int64(limits.BodyBytes) {
+		return dag.Errorf(dag.TooLarge, "the body is larger than the limit of %d bytes", limits.BodyBytes)
+	}
+	return nil
+}
+
+// AppendNotes adds a row's notes to the values of a header, each once, for a reply whose body has no room for them.
+func AppendNotes(values []string, notes []dag.Note) []string {
+	for _, note := range notes {
+		if text := strconv.QuoteToASCII(note.Step + ": " + string(note.Kind)); !slices.Contains(values, text) {
+			values = append(values, text)
+		}
+	}
+	return values
+}
+
+// TellNotes puts the notes of some rows in the header Tutti-Note.
+func TellNotes(c *gin.Context, rows []dag.Row) {
+	var values []string
+	for _, row := range rows {
+		values = AppendNotes(values, row.Notes)
+	}
+	if values != nil {
+		c.Writer.Header()["Tutti-Note"] = values
+	}
 }
 
 // Send answers with JSON or plain text.
@@ -83,13 +126,35 @@ func Send(c *gin.Context, status int, body []byte, isJSON bool) {
 	if header["Content-Type"] = typeJSON; !isJSON {
 		header["Content-Type"], header["X-Content-Type-Options"] = typeText, noSniff
 	}
-	header["Content-Length"] = []string{strconv.Itoa(len(body))}
-	if len(body) > buffered { // else a caller who does not read would hold its place for as long as a request may take
-		allowed := gateway.WriteTimeout + time.Duration(len(body)/slowestRead)*time.Second
+	send(c, status, body)
+}
+
+// SendAs answers with a 200 and a body of another media type.
+func SendAs(c *gin.Context, media string, body []byte) {
+	header := c.Writer.Header()
+	header["Content-Type"], header["X-Content-Type-Options"] = []string{media}, noSniff
+	send(c, http.StatusOK, body)
+}
+
+func send(c *gin.Context, status int, body []byte) {
+	c.Writer.Header()["Content-Length"] = []string{strconv.Itoa(len(body))}
+	LimitWrite(c, len(body))
+	c.Writer.WriteHeader(status)
+	_ = socket.WriteBody(c.Writer, c.Request, body) // it fails only for a caller who has left
+}
+
+// LimitWrite gives a caller a time to read a reply of some size. One who does not read would otherwise hold its place
+// for as long as a request may take.
+func LimitWrite(c *gin.Context, size int) {
+	if size > buffered {
+		allowed := gateway.WriteTimeout + time.Duration(size/slowestRead)*time.Second
 		_ = http.NewResponseController(c.Writer).SetWriteDeadline(time.Now().Add(allowed)) // a recorder has none
 	}
-	c.Writer.WriteHeader(status)
-	_, _ = c.Writer.Write(body) // it fails only for a caller who has left
+}
+
+// TakeTime lifts the server's deadline for the reply of a route that loads models, which may outlast any inference.
+func TakeTime(c *gin.Context) {
+	_ = http.NewResponseController(c.Writer).SetWriteDeadline(time.Time{}) // a recorder has none
 }
 
 // Status returns an error's, sets the headers that go with it, and logs it if it is the server's fault.
@@ -112,14 +177,17 @@ func Status(c *gin.Context, err error) int {
 func Fail(c *gin.Context, err error) { Send(c, Status(c, err), rowjson.AppendError(nil, err), true) }
 
 // Handle returns a handler that answers f's error, or its panic, with Fail.
-func Handle(f func(*gin.Context) error) gin.HandlerFunc {
+func Handle(f func(*gin.Context) error) gin.HandlerFunc { return HandleWith(f, Fail) }
+
+// HandleWith is Handle for a door that has its own form of error.
+func HandleWith(f func(*gin.Context) error, fail func(*gin.Context, error)) gin.HandlerFunc {
 	guarded := func(c *gin.Context) (err error) {
 		defer dag.Recover(&err)
 		return f(c)
 	}
 	return func(c *gin.Context) {
 		if err := guarded(c); err != nil {
-			Fail(c, err)
+			fail(c, err)
 		}
 	}
 }

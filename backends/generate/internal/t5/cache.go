@@ -4,7 +4,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/tutti-gateway/tutti/backends/onnx"
+	"github.com/tutti-gateway/tutti/backends/internal/engine"
 )
 
 // leastRoom spares short answers the first few moves.
@@ -91,13 +91,13 @@ func (c *cache) remove(row int) {
 }
 
 // lend makes room for one more token in each row, and appends the cache to the inputs and outputs of a call.
-func (c *cache) lend(inputs, outputs []onnx.Buffer) (_, _ []onnx.Buffer) {
+func (c *cache) lend(inputs, outputs []engine.Buffer) (_, _ []engine.Buffer) {
 	rows := len(c.lengths)
 	c.fit(rows, c.longest()+1)
 	shape := []int64{int64(rows), int64(c.heads), int64(c.room), int64(c.headSize)}
-	inputs = append(inputs, onnx.Buffer{Shape: shape[:1], Ints: c.lengths})
+	inputs = append(inputs, engine.Buffer{Shape: shape[:1], Ints: c.lengths})
 	for _, plane := range c.planes {
-		buffer := onnx.Buffer{Shape: shape, Floats: plane}
+		buffer := engine.Buffer{Shape: shape, Floats: plane}
 		inputs, outputs = append(inputs, buffer), append(outputs, buffer)
 	}
 	return inputs, outputs

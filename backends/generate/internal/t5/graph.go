@@ -84,6 +84,7 @@ func (c *Config) writeEncoder(graph *checkpoint.Builder) {
 // writeDecoder takes the latest token of each row to the logits of its next.
 func (c *Config) writeDecoder(graph *checkpoint.Builder) {
 	b := c.builder(graph)
+	b.FewRows = true
 	x := b.embed(b.Input(idsName, onnxgraph.Int32, rowAxis))
 	own := b.attention(ownCache, func(distances value) value {
 		return b.With(onnxgraph.Ints("perm", 1, 0, 2, 3)).Op("Transpose", b.distanceBias("decoder", distances))

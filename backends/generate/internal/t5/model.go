@@ -7,24 +7,24 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/generate/internal/decode"
 	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
-	"github.com/tutti-gateway/tutti/backends/onnx"
+	"github.com/tutti-gateway/tutti/backends/internal/engine"
 )
 
 type model struct {
 	*Config
 	decode.Setup
-	encoder, decoder *onnx.Session
+	encoder, decoder *engine.Session
 }
 
 // Open loads the model from its folder.
-func (c *Config) Open(ctx context.Context, rt *onnx.Runtime, folder checkpoint.Folder, setup decode.Setup) (_ decode.Model, err error) {
-	open := func(part string, write func(*checkpoint.Builder), inputs, outputs []string) (*onnx.Session, error) {
+func (c *Config) Open(ctx context.Context, rt *engine.Runtime, folder checkpoint.Folder, setup decode.Setup) (_ decode.Model, err error) {
+	open := func(part string, write func(*checkpoint.Builder), inputs, outputs []string) (*engine.Session, error) {
 		source, err := folder.Source(ctx, part+c.identity(), setup.Precision, write)
 		if err != nil {
 			return nil, err
 		}
-		gpu := onnx.GPU{DeviceID: setup.DeviceID, MaxDeviceBytes: setup.MaxDeviceBytes / 2}
-		return rt.Open(ctx, source, onnx.SessionOptions{Inputs: inputs, Outputs: outputs, Device: setup.Device, Spread: setup.Spread, GPU: gpu})
+		gpu := engine.GPU{DeviceID: setup.DeviceID, MaxDeviceBytes: setup.MaxDeviceBytes / 2}
+		return rt.Open(ctx, source, engine.SessionOptions{Inputs: inputs, Outputs: outputs, Device: setup.Device, Spread: setup.Spread, GPU: gpu})
 	}
 	inputs, outputs := []string{idsName}, []string{logitsName}
 	for _, cache := range []string{ownCache, promptCache} {
@@ -55,8 +55,8 @@ func (m *model) Close() error { return errors.Join(m.encoder.Close(), m.decoder.
 
 func (m *model) Start(ctx context.Context, prompt []int32, wide bool) (int32, decode.State, error) {
 	size := 2 * m.DecoderLayers * m.Heads * m.HeadSize
-	memory := onnx.Buffer{Shape: []int64{int64(len(prompt)), int64(size)}, Floats: make([]float32, len(prompt)*size)}
-	err := m.encoder.Run(ctx, []onnx.Buffer{{Shape: memory.Shape[:1], Ints: prompt}}, []onnx.Buffer{memory}, wide)
+	memory := engine.Buffer{Shape: []int64{int64(len(prompt)), int64(size)}, Floats: make([]float32, len(prompt)*size)}
+	err := m.encoder.Run(ctx, []engine.Buffer{{Shape: memory.Shape[:1], Ints: prompt}}, []engine.Buffer{memory}, wide)
 	return m.StartToken, memory.Floats, err
 }
 
@@ -71,7 +71,7 @@ type batch struct {
 	*model
 	own, prompt     cache
 	logits          []float32
-	inputs, outputs []onnx.Buffer
+	inputs, outputs []engine.Buffer
 }
 
 func (b *batch) Add(state decode.State) {
@@ -88,8 +88,8 @@ func (b *batch) Step(ctx context.Context, tokens []int32, wide bool) ([][]float3
 	size := len(tokens) * b.VocabularySize
 	b.logits = slices.Grow(b.logits[:0], size)[:size]
 	shape := []int64{int64(len(tokens)), int64(b.VocabularySize)}
-	b.inputs = append(b.inputs[:0], onnx.Buffer{Shape: shape[:1], Ints: tokens})
-	b.outputs = append(b.outputs[:0], onnx.Buffer{Shape: shape, Floats: b.logits})
+	b.inputs = append(b.inputs[:0], engine.Buffer{Shape: shape[:1], Ints: tokens})
+	b.outputs = append(b.outputs[:0], engine.Buffer{Shape: shape, Floats: b.logits})
 	b.inputs, b.outputs = b.prompt.lend(b.own.lend(b.inputs, b.outputs))
 	err := b.decoder.Run(ctx, b.inputs, b.outputs, wide)
 	clear(b.inputs) // or they would keep the old planes alive while a cache grows

@@ -10,13 +10,13 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/generate/internal/decode"
 	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
-	"github.com/tutti-gateway/tutti/backends/onnx"
+	"github.com/tutti-gateway/tutti/backends/internal/engine"
 	"github.com/tutti-gateway/tutti/internal/files"
 	"github.com/tutti-gateway/tutti/internal/hub"
 	"github.com/tutti-gateway/tutti/internal/testenv"
 )
 
-var rt = onnx.NewRuntime(2, nil)
+var rt = engine.NewRuntime(2, nil)
 
 const (
 	testdata = "../../testdata/"

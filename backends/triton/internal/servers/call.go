@@ -170,7 +170,7 @@ func (t *Target) attempt(ctx context.Context, h *holder, c Call) (o outcome) {
 			o.left = err != nil
 			return err
 		})
-	} else if o.response, o.err = s.infer(joined, h.signature, &sent); o.err == nil {
+	} else if o.response, o.err = s.inferWithGrace(joined, h.signature, &sent); o.err == nil {
 		o.err = h.signature.checkReply(&sent, o.response)
 	}
 	o.took = time.Since(start)
@@ -178,7 +178,7 @@ func (t *Target) attempt(ctx context.Context, h *holder, c Call) (o outcome) {
 	case code == kserve.OK || o.left:
 		s.answers.Add(1)
 		h.strikes.Store(0)
-	case ctx.Err() != nil || code == kserve.Deadline:
+	case ctx.Err() != nil || code == kserve.Timeout:
 		// A live server whose model is stuck fails no call: its callers give up.
 		healthy := func(other *holder) bool { return other != h && other.weight(now()) > 0 }
 		if !o.begun && o.took > t.pool.options.HealthTimeout && slices.ContainsFunc(t.View().holders, healthy) {
@@ -200,7 +200,7 @@ func (t *Target) attempt(ctx context.Context, h *holder, c Call) (o outcome) {
 // explain turns a failure into an error for the caller, with no address in it.
 func (t *Target) explain(ctx context.Context, o outcome) error {
 	// The server has the caller's deadline too, and may be the first to see it pass.
-	if deadline, ok := ctx.Deadline(); ok && kserve.CodeOf(o.err) == kserve.Deadline && time.Until(deadline) < deadlineSlack {
+	if deadline, ok := ctx.Deadline(); ok && kserve.CodeOf(o.err) == kserve.Timeout && time.Until(deadline) < deadlineSlack {
 		<-ctx.Done()
 	}
 	if ctx.Err() != nil {
@@ -224,7 +224,7 @@ func (t *Target) explain(ctx context.Context, o outcome) error {
 		return dag.Errorf(dag.Unavailable, "the server of model %q refuses the gateway's credentials", t.model)
 	case kserve.Overloaded:
 		return dag.Errorf(dag.Overloaded, "the queue of model %q is full on its server: try again later", t.model)
-	case kserve.Deadline:
+	case kserve.Timeout:
 		return dag.Errorf(dag.Timeout, "model %q did not answer in time", t.model)
 	case kserve.Invalid, kserve.Unsupported:
 		code = dag.Invalid

@@ -7,10 +7,6 @@ package servers
 import (
 	"context"
 	"errors"
-	"log/slog"
-	"maps"
-	"net"
-	"net/url"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -19,7 +15,6 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/tutti-gateway/tutti/kserve/client"
-	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
 // Options describe a pool. Its durations must be above zero.
@@ -129,70 +124,6 @@ func (p *Pool) Streams() bool { return slices.ContainsFunc(p.options.Addresses, 
 // Name returns the pool's.
 func (p *Pool) Name() string { return p.options.Name }
 
-// resolve keeps a server for each IP address of one name. While the name does not resolve, they stay as they are.
-func (p *Pool) resolve(ctx context.Context, rank int, address string) {
-	u, _ := url.Parse(address) // Start has checked it
-	known, failing := map[string]*server{}, false
-	for first := true; first || pause(ctx, p.options.Refresh, nil); first = false {
-		ips, err := p.lookup(ctx, u.Hostname())
-		if err != nil && !failing && ctx.Err() == nil {
-			slog.Warn("a Triton server's name does not resolve", "pool", p.Name(), "host", u.Hostname(), "cause", err)
-		}
-		if failing = err != nil; !failing {
-			for _, ip := range ips {
-				if known[ip] == nil {
-					known[ip] = p.add(ctx, rank, u, ip, first)
-				}
-			}
-			for ip, s := range known {
-				if !slices.Contains(ips, ip) {
-					p.remove(s)
-					delete(known, ip)
-				}
-			}
-		}
-		p.mu.Lock()
-		if delete(p.unresolved, rank); len(known) == 0 {
-			p.unresolved[rank] = err
-		}
-		p.mu.Unlock()
-		if first {
-			p.looks.Done()
-		}
-	}
-}
-
-func (p *Pool) lookup(ctx context.Context, host string) ([]string, error) {
-	if net.ParseIP(host) != nil {
-		return []string{host}, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, controlTimeout)
-	defer cancel()
-	return p.options.Lookup(ctx, host)
-}
-
-func (p *Pool) add(ctx context.Context, rank int, u *url.URL, ip string, first bool) *server {
-	s := newServer(p, rank, u, ip)
-	looked := func() {}
-	if s.late = !first; first {
-		p.looks.Add(1)
-		looked = sync.OnceFunc(p.looks.Done)
-	}
-	p.update(func() {
-		p.servers = append(p.servers, s)
-		slices.SortStableFunc(p.servers, func(a, b *server) int { return a.rank - b.rank })
-	})
-	p.watchers.Go(func() { s.watch(ctx, looked) })
-	return s
-}
-
-// remove gives a server no more calls. It is closed when those that it has have ended.
-func (p *Pool) remove(s *server) {
-	p.update(func() { p.servers = slices.DeleteFunc(p.servers, func(other *server) bool { return other == s }) })
-	s.removed.Store(true)
-	slog.Info("a Triton server has left its name", "pool", p.Name(), "server", s.name)
-}
-
 // update makes a change under the lock, and publishes the result.
 func (p *Pool) update(change func()) {
 	p.mu.Lock()
@@ -226,91 +157,6 @@ func (p *Pool) wake() {
 
 // Settle waits until each server has had its first look, but not long for one that does not answer.
 func (p *Pool) Settle(ctx context.Context) { pause(ctx, time.Until(p.patience), p.looked) }
-
-// Watch adds a model to those that the pool keeps track of, and asks the servers for it.
-func (p *Pool) Watch(ctx context.Context, model string) {
-	p.Settle(ctx)
-	p.mu.Lock()
-	watched := p.wanted[model]
-	p.wanted[model] = true
-	p.mu.Unlock()
-	if !watched {
-		p.each(ctx, func(ctx context.Context, s *server) { s.learn(ctx, model) })
-	}
-}
-
-// each calls f at once for every server that is up, and waits.
-func (p *Pool) each(ctx context.Context, f func(context.Context, *server)) {
-	var calls sync.WaitGroup
-	for _, s := range p.snapshot.Load().servers {
-		if up := s.up.Load(); up != nil {
-			calls.Go(func() {
-				ctx, cancel := up.bound(ctx)
-				defer cancel()
-				f(ctx, s)
-			})
-		}
-	}
-	calls.Wait()
-}
-
-// Repository returns the models that the servers could load, or nil unless every server has said.
-func (p *Pool) Repository(ctx context.Context) []string {
-	var (
-		mu      sync.Mutex
-		names   = map[string]bool{}
-		answers int
-		ranks   = map[int]bool{}
-	)
-	p.each(ctx, func(ctx context.Context, s *server) {
-		index, err := s.client.Index(ctx, false)
-		if err != nil {
-			return
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		answers, ranks[s.rank] = answers+1, true
-		for _, entry := range index {
-			names[entry.GetName()] = true
-		}
-	})
-	if answers < len(p.snapshot.Load().servers) || len(ranks) < len(p.options.Addresses) {
-		return nil
-	}
-	return slices.Sorted(maps.Keys(names))
-}
-
-// Lists reports whether some server lists a model, or has held it.
-func (p *Pool) Lists(model string) bool { return p.snapshot.Load().listed[model] }
-
-// Unheard reports whether no server has listed a model, and none is up to ask. Any model may then be the pool's.
-func (p *Pool) Unheard() bool {
-	known := p.snapshot.Load()
-	return len(known.listed) == 0 && !slices.ContainsFunc(known.servers, func(s *server) bool { return s.up.Load() != nil })
-}
-
-// Listed returns the models that Lists is true of.
-func (p *Pool) Listed() []string { return slices.Sorted(maps.Keys(p.snapshot.Load().listed)) }
-
-// Versions returns those of a model that some server has ready, from the oldest.
-func (p *Pool) Versions(model string) (versions []string) {
-	for _, h := range slices.Backward(p.snapshot.Load().holders[model]) {
-		versions = append(versions, h.version)
-	}
-	return slices.Compact(versions)
-}
-
-// Statistics returns those of each server that answers, for a model or, if that is empty, for all.
-func (p *Pool) Statistics(ctx context.Context, model string) (all []*pb.ModelStatistics) {
-	var mu sync.Mutex
-	p.each(ctx, func(ctx context.Context, s *server) {
-		some, _ := s.client.Statistics(ctx, model, "") // one that lacks the model has nothing to add
-		mu.Lock()
-		defer mu.Unlock()
-		all = append(all, some...)
-	})
-	return all
-}
 
 // pause waits for a time or a signal, and reports whether ctx still runs.
 func pause(ctx context.Context, d time.Duration, signal <-chan struct{}) bool {

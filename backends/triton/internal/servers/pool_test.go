@@ -119,7 +119,7 @@ func TestANameThatDoesNotResolveIsShown(t *testing.T) {
 	}
 	defer p.Close()
 	p.Settle(t.Context())
-	if got := p.States(); len(got) != 1 || got[0].Address != "http://triton.test:8000" || got[0].Up || !errors.Is(got[0].Fault, unknown) {
+	if got := p.States(); len(got) != 1 || got[0].Address != "http://triton.test:8000" || got[0].Up || got[0].Error != unknown.Error() {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/tutti-gateway/tutti/internal/v2codec"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -112,14 +113,14 @@ type declared interface {
 }
 
 func (sig *Signature) declare(d declared) (Tensor, error) {
-	dtype, err := kserve.ParseConfigDatatype(d.GetDataType())
+	dtype, err := v2codec.ParseConfigDatatype(d.GetDataType())
 	dims := d.GetDims()
 	if sig.Batched {
 		dims = append([]int64{tensor.Variable}, dims...)
 	}
 	var whole tensor.Type
 	if err == nil {
-		whole, err = kserve.TypeOf(&pb.ModelMetadataResponse_TensorMetadata{Datatype: kserve.Datatype(dtype), Shape: dims})
+		whole, err = v2codec.TypeOf(&pb.ModelMetadataResponse_TensorMetadata{Datatype: kserve.Datatype(dtype), Shape: dims})
 	}
 	if err != nil {
 		return Tensor{}, fmt.Errorf("tensor %.80q: %w", d.GetName(), err)

@@ -1,45 +1,37 @@
 package servers
 
 import (
+	"cmp"
+	"errors"
 	"maps"
 	"net/url"
 	"slices"
 	"time"
+
+	"github.com/tutti-gateway/tutti/internal/remote"
 )
 
-// State is what a pool knows of one server.
-type State struct {
-	Address string
-	Up      bool
-	// Fault is nil for a server that is up, or has not been looked at yet.
-	Fault     error
-	Calls     int
-	RoundTrip time.Duration
-	Models    []ModelState
-}
-
-// ModelState is one version of a model that a server has ready.
-type ModelState struct{ Name, Version, State string }
+var errUnheard = errors.New("it has not answered yet")
 
 // States returns those of the servers, and then those of the addresses that have none.
-func (p *Pool) States() (all []State) {
+func (p *Pool) States() (all []remote.ServerStatus) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, s := range p.servers {
-		state := State{Address: s.name, Up: s.up.Load() != nil, Calls: int(s.load.Load()), RoundTrip: time.Duration(s.roundTrip.Load())}
+		state := remote.ServerStatus{Address: s.name, Up: s.up.Load() != nil, Calls: int(s.load.Load()), RoundTrip: time.Duration(s.roundTrip.Load()), Models: []remote.ModelStatus{}}
 		if !state.Up {
-			state.Fault = s.fault
+			state.Error = cmp.Or(s.fault, errUnheard).Error()
 		}
 		for _, model := range slices.Sorted(maps.Keys(s.models)) {
 			for _, h := range s.models[model] {
-				state.Models = append(state.Models, ModelState{model, h.version, h.state()})
+				state.Models = append(state.Models, remote.ModelStatus{Name: model, Version: h.version, State: h.state()})
 			}
 		}
 		all = append(all, state)
 	}
 	for _, rank := range slices.Sorted(maps.Keys(p.unresolved)) {
 		u, _ := url.Parse(p.options.Addresses[rank]) // Start has checked it
-		all = append(all, State{Address: nameOf(u), Fault: p.unresolved[rank]})
+		all = append(all, remote.ServerStatus{Address: nameOf(u), Error: cmp.Or(p.unresolved[rank], errUnheard).Error(), Models: []remote.ModelStatus{}})
 	}
 	return all
 }

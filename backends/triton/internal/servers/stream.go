@@ -5,21 +5,10 @@ import (
 	"errors"
 	"io"
 	"maps"
-	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/kserve"
 )
-
-// Triton 2.51 may crash if a stream is cancelled while it writes a response or ends the request. So one that nobody
-// reads any more gets some grace to end by itself, and is then cancelled in a lull, or else at the latest moment.
-const grace, lull, latest = 250 * time.Millisecond, 5 * time.Millisecond, time.Second
-
-// received is what one Recv returned.
-type received struct {
-	response *kserve.Response
-	err      error
-}
 
 // stream runs a request of a decoupled model, and passes on each response that has an output. Each request has a
 // stream of its own, since only a whole stream can be cancelled, and since a slow reader then holds up nobody else.
@@ -81,18 +70,6 @@ func (s *server) receive(ctx context.Context, request *kserve.Request, all chan<
 			return kserve.Errorf(kserve.BadReply, "the server ended the stream before its last response")
 		default:
 			return err
-		}
-	}
-}
-
-// drain discards what is left of a stream, and cancels it if that takes long.
-func drain(all <-chan received, cancel context.CancelFunc) {
-	defer cancel()
-	start, timer := time.Now(), time.AfterFunc(grace, cancel)
-	defer timer.Stop()
-	for range all {
-		if since := time.Since(start); since > grace-lull && since < latest {
-			timer.Reset(lull)
 		}
 	}
 }

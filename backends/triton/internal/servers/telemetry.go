@@ -18,9 +18,10 @@ import (
 )
 
 const (
-	poolKey   attribute.Key = "tutti.pool"
-	serverKey attribute.Key = "tutti.server"
-	modelKey  attribute.Key = "tutti.model"
+	poolKey    attribute.Key = "tutti.pool"
+	serverKey  attribute.Key = "tutti.server"
+	modelKey   attribute.Key = "tutti.model"
+	versionKey attribute.Key = "tutti.model.version"
 )
 
 var (
@@ -36,8 +37,10 @@ type labels struct {
 	plain      []metric.RecordOption
 }
 
-func (s *server) labelsFor(model string) labels {
-	l := labels{model: model, attributes: []attribute.KeyValue{poolKey.String(s.pool.Name()), serverKey.String(s.name), modelKey.String(model)}}
+func (s *server) labelsFor(model, version string) labels {
+	l := labels{model: model, attributes: []attribute.KeyValue{
+		poolKey.String(s.pool.Name()), serverKey.String(s.name), modelKey.String(model), versionKey.String(version),
+	}}
 	l.plain = []metric.RecordOption{l.with()}
 	return l
 }
@@ -55,7 +58,7 @@ func (h *holder) trace(ctx context.Context) (_ context.Context, span trace.Span)
 	}
 	if instrument.Recording(ctx) {
 		ctx, span = instrument.Start(ctx, "triton "+h.labels.model, trace.WithSpanKind(trace.SpanKindClient),
-			trace.WithAttributes(h.labels.attributes...), trace.WithAttributes(attribute.String("tutti.model.version", h.version)))
+			trace.WithAttributes(h.labels.attributes...))
 	}
 	// A batch serves several callers, so one's baggage stays behind.
 	header := http.Header{}

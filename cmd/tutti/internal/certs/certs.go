@@ -22,7 +22,11 @@ const (
 )
 
 // Files are PEM files. With a ClientCA, each caller must show a certificate that it has signed.
-type Files struct{ Cert, Key, ClientCA string }
+type Files struct {
+	Cert, Key, ClientCA string
+	// SelfSigned, if not empty, is a host for which a pair is made up, in place of Cert and Key.
+	SelfSigned string
+}
 
 // Watch returns settings that follow the files until ctx ends, or nil if there are none. A pair that does not load
 // leaves the one before in use.
@@ -30,7 +34,7 @@ func Watch(ctx context.Context, files Files) (*tls.Config, error) {
 	switch {
 	case files == Files{}:
 		return nil, nil
-	case files.Cert == "" || files.Key == "":
+	case files.SelfSigned == "" && (files.Cert == "" || files.Key == ""):
 		return nil, errors.New("TLS needs both --tls-cert and --tls-key")
 	}
 	paths := slices.DeleteFunc([]string{files.Cert, files.Key, files.ClientCA}, func(path string) bool { return path == "" })
@@ -65,27 +69,43 @@ func Watch(ctx context.Context, files Files) (*tls.Config, error) {
 	return outer, nil
 }
 
-func (f Files) load() (*tls.Config, error) {
+func (f Files) pair() (pair tls.Certificate, err error) {
+	if f.SelfSigned != "" {
+		return selfSigned(f.SelfSigned)
+	}
 	cert, certErr := textfile.Read(f.Cert, maxSize)
 	key, keyErr := textfile.Read(f.Key, maxSize)
 	if err := errors.Join(certErr, keyErr); err != nil {
+		return pair, err
+	}
+	if pair, err = tls.X509KeyPair(cert, key); err != nil {
+		return pair, fmt.Errorf("%s and %s: %w", f.Cert, f.Key, err)
+	}
+	return pair, nil
+}
+
+func (f Files) load() (*tls.Config, error) {
+	pair, err := f.pair()
+	if err != nil {
 		return nil, err
 	}
-	pair, err := tls.X509KeyPair(cert, key)
-	if err != nil {
-		return nil, fmt.Errorf("%s and %s: %w", f.Cert, f.Key, err)
-	}
-	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}}
+	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1", "mqtt"}}
 	if f.ClientCA == "" {
 		return config, nil
 	}
-	authorities, err := textfile.Read(f.ClientCA, maxSize)
+	config.ClientAuth = tls.RequireAndVerifyClientCert
+	config.ClientCAs, err = loadAuthorities(f.ClientCA)
+	return config, err
+}
+
+func loadAuthorities(path string) (*x509.CertPool, error) {
+	text, err := textfile.Read(path, maxSize)
 	if err != nil {
 		return nil, err
 	}
-	config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
-	if !config.ClientCAs.AppendCertsFromPEM(authorities) {
-		return nil, fmt.Errorf("%s has no certificate in PEM form", f.ClientCA)
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(text) {
+		return nil, fmt.Errorf("%s has no certificate in PEM form", path)
 	}
-	return config, nil
+	return pool, nil
 }

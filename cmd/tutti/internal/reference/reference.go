@@ -28,8 +28,8 @@ func summary(kind dag.Kind) string {
 // Page returns the whole reference, in Markdown.
 func Page(kinds []dag.Kind) string {
 	var text strings.Builder
-	text.WriteString("# Kinds of step\n\n`make docs` writes this page from the code, and `tutti kinds KIND` prints one entry. " +
-		"[Config](config.md) has the keys that all steps share.\n\n| Kind | Does |\n|---|---|\n")
+	text.WriteString("# Kinds of step\n\nThis is the reference of each kind's inputs, outputs and keys. [Config](config.md) has the keys that all steps share. " +
+		"`tutti kinds KIND` prints one entry, and `make docs` writes the page from the code.\n\n| Kind | Does |\n|---|---|\n")
 	for _, kind := range kinds {
 		fmt.Fprintf(&text, "| [`%s`](#%[1]s) | %s |\n", kind.Name, cell(summary(kind)))
 	}
@@ -54,6 +54,9 @@ func Kind(kind dag.Kind) string {
 
 func value(field document.Field) string {
 	text := document.Expected(field.Value.Type())
+	if field.Value.Kind() == reflect.Slice && (field.Min != "" || field.Max != "") {
+		text += " of numbers"
+	}
 	switch {
 	case field.Enum != nil:
 		text = "`" + strings.Join(field.Enum, "`, `") + "`"

@@ -88,6 +88,9 @@ func sectionOf(section any) schema {
 	if wrapper, ok := section.(interface{ Unwrap() any }); ok {
 		section = wrapper.Unwrap()
 	}
+	if reflect.TypeOf(section).Elem().Kind() == reflect.Struct {
+		return fieldsOf(document.Fields(section)) // with its defaults
+	}
 	return valueOf(document.Field{}, reflect.TypeOf(section))
 }
 
@@ -95,8 +98,14 @@ func fieldsOf(fields []document.Field) schema {
 	keys := schema{}
 	var required []string
 	for _, field := range fields {
-		if keys[field.Key] = described(valueOf(field, field.Value.Type()), field.Doc); field.Required {
+		value := described(valueOf(field, field.Value.Type()), field.Doc)
+		if keys[field.Key] = value; field.Required {
 			required = append(required, field.Key)
+		} else if !field.Value.IsZero() {
+			value["default"] = field.Value.Interface()
+			if d, ok := value["default"].(time.Duration); ok {
+				value["default"] = d.String()
+			}
 		}
 	}
 	return object(keys, required...)
@@ -119,7 +128,7 @@ func valueOf(field document.Field, t reflect.Type) schema {
 		value["type"], value["pattern"] = "string", `^([0-9.]+(ns|us|µs|ms|s|m|h))+$`
 	case field.Enum != nil:
 		value["enum"] = field.Enum
-	case zero.CanInt():
+	case zero.CanInt(), zero.CanUint():
 		value["type"] = "integer"
 	case zero.CanFloat():
 		value["type"] = "number"

@@ -3,6 +3,7 @@ package rowfile
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -20,7 +21,7 @@ import (
 
 var (
 	// Formats are the values of Options.Format.
-	Formats    = []string{"text", "jsonl", "csv", "tsv", "plain-tsv"}
+	Formats    = []string{"text", "jsonl", "csv", "tsv", "plain-tsv", "document", "image"}
 	extensions = map[string]string{".txt": "text", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".csv": "csv", ".tsv": "tsv"}
 )
 
@@ -33,6 +34,8 @@ type reader struct {
 	source  *counter
 	lines   *bufio.Scanner
 	line    int
+	file    string // in a folder
+	kept    []byte // of the record that is being read
 	yield   func(record) bool
 	ignored []string
 	blanks  int // blank lines before the last record
@@ -53,21 +56,29 @@ func (c *counter) Read(p []byte) (int, error) {
 // read yields each record of a file. Its error is one that leaves the rest of the file unread.
 func read(in io.Reader, plan *dag.Plan, options Options, yield func(record) bool) (err error) {
 	r := &reader{Options: options, plan: plan, source: &counter{Reader: in}, yield: yield}
-	r.lines = bufio.NewScanner(textfile.Reader(r.source))
-	r.lines.Buffer(nil, options.Limits.BodyBytes)
-	r.lines.Split(splitLines())
 	if r.Format == "" {
 		r.Format = extensions[strings.ToLower(filepath.Ext(r.Name))]
 	} else if !slices.Contains(Formats, r.Format) {
 		return errors.New(suggest.Unknown("format", r.Format, Formats))
 	}
+	source, folder := bufio.NewReader(r.source), isFolder(in)
+	if folder || r.Format == "document" || r.Format == "image" || r.Format == "" && (namesImage(r.Name) || rowjson.TakesBytes(r.plan) && startsAsImage(source)) {
+		return r.readFiles(source, folder)
+	}
+	r.lines = bufio.NewScanner(textfile.Reader(source))
+	r.lines.Buffer(nil, options.Limits.BodyBytes)
+	r.lines.Split(splitLines())
 	if strings.HasSuffix(r.Format, "sv") {
 		err = r.readTable()
 	} else {
 		err = r.readLines()
 	}
 	if r.blanks > 0 {
-		r.Warn(fmt.Sprintf("%d blank lines are not rows, so the output has no lines for them", r.blanks))
+		warning := fmt.Sprintf("blank lines are not rows, so the output has no lines for them (%d in all)", r.blanks)
+		if r.Format == "text" {
+			warning += ": if the file is one text, add --format document"
+		}
+		r.Warn(warning)
 	}
 	if errors.Is(r.lines.Err(), bufio.ErrTooLong) {
 		return fmt.Errorf("line %d is longer than the limit of %d bytes", r.line+1, options.Limits.BodyBytes)
@@ -110,7 +121,8 @@ func (r *reader) readLines() error {
 			r.run++
 			continue
 		}
-		if r.Format == "" { // as /predict does where no type is given
+		guessed := r.Format == ""
+		if guessed { // as /predict does where no type is given
 			if r.Format = "text"; trimmed[0] == '{' {
 				r.Format = "jsonl"
 			}
@@ -122,6 +134,10 @@ func (r *reader) readLines() error {
 			return errors.New("this is not UTF-8 text: save the file with the encoding UTF-8")
 		case first && r.Format == "jsonl" && (trimmed[0] == '[' || len(trimmed) == 1 && !jsontext.Value(line).IsValid()):
 			return errors.New("this is one JSON document, and not JSON Lines: put one object on each line")
+		case guessed && r.Format == "jsonl" && err != nil && !jsontext.Value(line).IsValid():
+			err = fmt.Errorf("%w: for text that starts with a brace, add --format text or --format document", err)
+		case r.Format == "text" && len(r.Keep) > 0:
+			return errNoFields
 		case first && r.Format == "text":
 			if _, err := rowjson.TextInput(r.plan); err != nil {
 				return fmt.Errorf("%w Lines or CSV", err)
@@ -139,7 +155,8 @@ func (r *reader) readLines() error {
 
 func (r *reader) decodeLine(line []byte) (*rowjson.Query, error) {
 	if r.Format == "jsonl" {
-		return rowjson.DecodeRecord(bytes.TrimPrefix(line, []byte("\uFEFF")), r.plan, r.Limits.Rows, r.ignore)
+		query, err := rowjson.DecodeRecord(bytes.TrimPrefix(line, []byte("\uFEFF")), r.plan, r.Limits.Rows, r.ignore)
+		return query, cmp.Or(err, r.keepFields(line))
 	}
 	return rowjson.TextQuery(r.plan, line)
 }
@@ -147,7 +164,7 @@ func (r *reader) decodeLine(line []byte) (*rowjson.Query, error) {
 // ignore passes over a field or column that is no input, with a warning. It does not if the name can only be a
 // slip for an input or an option, since the row would quietly get the default.
 func (r *reader) ignore(name string) bool {
-	if slices.Contains(r.ignored, name) {
+	if slices.Contains(r.ignored, name) || slices.Contains(r.Keep, name) {
 		return true
 	}
 	nearest := suggest.Nearest(name, append(r.inputNames(), "_outputs", "_parameters"))
@@ -156,7 +173,7 @@ func (r *reader) ignore(name string) bool {
 	}
 	if len(r.ignored) < maxWarnings {
 		r.ignored = append(r.ignored, name)
-		r.Warn(fmt.Sprintf("%.40q is left out, as the inputs of %q are %s", name, r.plan.Name(), strings.Join(r.inputNames(), ", ")))
+		r.Warn(fmt.Sprintf("%.40q is left out, as the inputs of %q are %s: --keep copies a field to the output", name, r.plan.Name(), strings.Join(r.inputNames(), ", ")))
 	}
 	return true
 }
@@ -170,7 +187,7 @@ func (r *reader) inputNames() (names []string) {
 
 // looksLikeHeader reports whether a line of text would name an input if it were read as CSV.
 func (r *reader) looksLikeHeader(line string) bool {
-	cells := strings.FieldsFunc(line, func(c rune) bool { return strings.ContainsRune(separators+`"`, c) })
+	cells := strings.FieldsFunc(line, func(c rune) bool { return strings.ContainsRune(textfile.Separators+`"`, c) })
 	return slices.ContainsFunc(r.inputNames(), func(name string) bool { return slices.Contains(cells, name) })
 }
 
@@ -182,5 +199,7 @@ func (r *reader) emit(line, size int, query *rowjson.Query, err error) bool {
 		err = row.Err
 	}
 	r.blanks, r.run = r.blanks+r.run, 0
-	return r.yield(record{line: line, offset: r.source.offset, size: size, query: query, err: err})
+	kept := r.kept
+	r.kept = nil
+	return r.yield(record{line: line, file: r.file, kept: kept, offset: r.source.offset, size: size, query: query, err: err})
 }

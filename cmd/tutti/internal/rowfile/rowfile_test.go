@@ -23,6 +23,16 @@ const config = `{version: 1, ensembles: {e: {inputs: {text: string, count: {type
 
 func run(t *testing.T, name string, in io.Reader, out io.Writer) (warnings []string, err error) {
 	t.Helper()
+	return runWith(t, config, name, in, out)
+}
+
+func runWith(t *testing.T, config, name string, in io.Reader, out io.Writer) (warnings []string, err error) {
+	t.Helper()
+	return runAs(t, config, rowfile.Options{Name: name}, in, out)
+}
+
+func runAs(t *testing.T, config string, options rowfile.Options, in io.Reader, out io.Writer) (warnings []string, err error) {
+	t.Helper()
 	limits := gateway.DefaultLimits()
 	limits.BodyBytes, limits.TextBytes = 1<<17, 100
 	loaded, err := configs.Load(t.Context(), testenv.File(t, "c.yaml", config), configs.Options{})
@@ -36,7 +46,8 @@ func run(t *testing.T, name string, in io.Reader, out io.Writer) (warnings []str
 	defer service.Close()
 	lease, _ := service.Admit(nil, "")
 	defer lease.Release()
-	err = rowfile.Run(t.Context(), lease, in, out, rowfile.Options{Name: name, Limits: limits, Warn: func(m string) { warnings = append(warnings, m) }})
+	options.Limits, options.Warn = limits, func(m string) { warnings = append(warnings, m) }
+	err = rowfile.Run(t.Context(), lease, in, out, options)
 	return warnings, err
 }
 
@@ -46,7 +57,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		{"a.txt", "a, b\né", ""},
 		{"a.TXT", "\uFEFFa, b\r\né\r\n\r\n", ""},
 		{"a.txt", "\xff\xfea\x00,\x00 \x00b\x00\r\x00\xe9\x00", ""},
-		{"stdin", "a, b\n \né\n", "1 blank lines"},
+		{"stdin", "a, b\n \né\n", "(1 in all): if the file is one text, add --format document"},
 		{"stdin", `{"text": "a, b"}` + "\n" + `{"text": "é", "count": null}`, ""},
 		{"a.jsonl", `{"text": ["a, b", "é"], "id": 7}`, `"id" is left out`},
 		{"a.csv", "text\n\"a, b\"\né\n", ""},
@@ -86,6 +97,27 @@ func TestABadRowGetsALineAndTheRestGoOn(t *testing.T) {
 	}
 }
 
+func TestKeptFieldsLeadEachLine(t *testing.T) {
+	for _, c := range []struct{ name, keep, content, want, fault string }{
+		{"a.jsonl", "id", "\uFEFF" + `{"text": "a", "id": 12345678901234567890123}`, `{"id":12345678901234567890123,"t":"a","n":0}`, ""},
+		{"a.jsonl", "id text", `{"text": "a", "id": null}`, `{"id":null,"text":"a","t":"a","n":0}`, ""},
+		{"a.jsonl", "id", `{"id": "x", "text": 1}`, `{"id":"x","error":`, "expected string"},
+		{"a.jsonl", "id", `{"text": "a"}`, `{"error":`, `line 1: there is no field "id" to keep`},
+		{"a.csv", "id", "text;ID\r\na;007\r\nb;\"\"\"\"", `{"id":"007","t":"a","n":0}` + "\n" + `{"id":"\"","t":"b","n":0}`, ""},
+		{"a.tsv", "id", "text\tid\na\nb\t2", `keep"}` + "\n" + `{"id":"2","t":"b","n":0}`, `line 2: there is no cell "id"`},
+		{"a.csv", "id", "text\na", "", `the header has no column "id" to keep`},
+		{"a.txt", "id", "a", "", "--keep needs rows with fields"},
+		{"a.jsonl", "t", "", "", `has a field "t" of its own`},
+		{"a.jsonl", "id id", "", "", "named twice"},
+	} {
+		var out bytes.Buffer
+		warnings, err := runAs(t, config, rowfile.Options{Name: c.name, Keep: strings.Fields(c.keep)}, strings.NewReader(c.content), &out)
+		if (err == nil) != (c.fault == "") || !strings.Contains(fmt.Sprint(err), c.fault) || !strings.Contains(out.String(), c.want) || warnings != nil {
+			t.Errorf("%q gave %s, %q, %v", c.content, &out, warnings, err)
+		}
+	}
+}
+
 func TestQuotesAndHeaders(t *testing.T) {
 	for _, c := range []struct{ name, content, want, warning string }{
 		{"a.tsv", "text\na 5\" nail\n\"Great\" he said\n\"a \"\"b\"\"\"", `a 5\" nail|\"Great\" he said|a \"b\"|`, ""},
@@ -109,6 +141,7 @@ func TestFilesThatCannotBeRead(t *testing.T) {
 		{"a.csv", "text\n\"" + strings.Repeat("a\n", 1<<17), "line 2: the record is longer than the limit"},
 		{"a.txt", "a\n" + strings.Repeat("a", 1<<18), "line 2 is longer than the limit"},
 		{"a.txt", "a\x00b\x00\n\x00", "not UTF-8"},
+		{"stdin", "{Ticket 7} Hello", "add --format text or --format document"},
 		{"a.json", "[\n{\"text\": \"a\"}\n]", "not JSON Lines"},
 		{"a.json", "{\n\"text\": \"a\"\n}", "not JSON Lines"},
 	} {

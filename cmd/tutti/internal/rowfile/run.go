@@ -2,9 +2,11 @@
 package rowfile
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"sync/atomic"
 
 	"github.com/tutti-gateway/tutti/dag"
@@ -22,22 +24,40 @@ const (
 
 // Options say how a file is read.
 type Options struct {
-	// Format is text, jsonl, csv or tsv. If it is empty, the extension of Name decides.
+	// Format is one of Formats. If it is empty, the extension of Name decides.
 	Format, Name string
 	Limits       gateway.Limits
+	// Keep names the fields or columns that are copied to each line of the output.
+	Keep []string
+	// Cache, if not nil, counts the hits and misses of all rows.
+	Cache *dag.CacheUse
 	// Warn is told of what is passed over.
 	Warn func(message string)
 	// Progress, if not nil, is told how many rows are written, and how far into the file they reach.
 	Progress func(rows int, offset int64)
 }
 
-// record is one line of a file, or one record of a table.
+// record is one line of a file, one record of a table, or one whole file.
 type record struct {
-	line   int
+	line   int    // 0 for a whole file
+	file   string // its name, if it is one of a folder's
+	kept   []byte // fields that go first in its output, each with a comma after it
 	offset int64
 	size   int
 	query  *rowjson.Query
 	err    error
+}
+
+// place says where an error is.
+func (r *record) place(err error) error {
+	switch {
+	case r.file != "":
+		return fmt.Errorf("%q: %w", r.file, err)
+	case r.line == 0:
+		return fmt.Errorf("the file: %w", err)
+	default:
+		return fmt.Errorf("line %d: %w", r.line, err)
+	}
 }
 
 // alone reports whether the record sets options of its own, and so cannot share a request.
@@ -55,6 +75,9 @@ type answer struct {
 
 // Run writes a line of JSON for each row of in. A row that fails gets a line with its error, and fails Run at the end.
 func Run(ctx context.Context, lease gateway.Lease, in io.Reader, out io.Writer, options Options) error {
+	if err := checkKeep(options.Keep, lease.Plan); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// A read of standard input cannot be interrupted, so the reader's goroutine is told to end but not waited for.
@@ -80,7 +103,7 @@ func Run(ctx context.Context, lease gateway.Lease, in io.Reader, out io.Writer, 
 			patience := int(underWay.Add(int64(rows)))
 			go func() {
 				defer underWay.Add(int64(-rows))
-				pending <- runChunk(ctx, lease, chunk, patience)
+				pending <- runChunk(ctx, lease, chunk, &dag.Request{Partial: true, Admitted: true, Patience: patience, Cache: options.Cache})
 			}()
 		}
 	}()
@@ -114,7 +137,7 @@ func Run(ctx context.Context, lease gateway.Lease, in io.Reader, out io.Writer, 
 		return fmt.Errorf("%s: %w", options.Name, err)
 	}
 	if total.noted > 0 {
-		options.Warn(fmt.Sprintf("%d of %d rows were cut, skipped a step or fell back: see _rows", total.noted, total.rows))
+		options.Warn(fmt.Sprintf("%d of %d rows have notes, as when a text was cut: see _rows", total.noted, total.rows))
 	}
 	if total.failed > 0 {
 		return fmt.Errorf("%s: %d of %d rows failed, first %w", options.Name, total.failed, total.rows, total.firstFault)
@@ -122,8 +145,7 @@ func Run(ctx context.Context, lease gateway.Lease, in io.Reader, out io.Writer, 
 	return nil
 }
 
-func runChunk(ctx context.Context, lease gateway.Lease, chunk []record, patience int) answer {
-	req := &dag.Request{Partial: true, Admitted: true, Patience: patience}
+func runChunk(ctx context.Context, lease gateway.Lease, chunk []record, req *dag.Request) answer {
 	for _, r := range chunk {
 		if r.err == nil {
 			req.Rows, req.Outputs, req.Parameters = append(req.Rows, r.query.Rows...), r.query.Outputs, r.query.Parameters
@@ -149,13 +171,22 @@ func runChunk(ctx context.Context, lease gateway.Lease, chunk []record, patience
 	return a
 }
 
+// lead puts fields first in the object that starts at an offset.
+func (a *answer) lead(fields []byte, at int) {
+	if a.text[at+1] == '}' {
+		fields = bytes.TrimSuffix(fields, []byte(","))
+	}
+	a.text = slices.Insert(a.text, at+1, fields...)
+}
+
 func (a *answer) add(r record, row dag.Row) {
+	defer a.lead(r.kept, len(a.text))
 	if a.rows++; row.Err == nil {
 		a.noted += min(1, len(row.Notes))
 		a.text = append(r.query.AppendReply(a.text, []dag.Row{row}), '\n')
 		return
 	}
-	fault := fmt.Errorf("line %d: %w", r.line, row.Err)
+	fault := r.place(row.Err)
 	a.text = append(rowjson.AppendError(a.text, fault), '\n')
 	if a.failed++; a.firstFault == nil {
 		a.firstFault = fault

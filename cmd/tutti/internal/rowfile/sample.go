@@ -19,7 +19,7 @@ func Sample(in io.Reader, plan *dag.Plan, options Options, count int) (rows []da
 	err = read(in, plan, options, func(r record) bool {
 		switch {
 		case r.err != nil:
-			fault = fmt.Errorf("line %d: %w", r.line, r.err)
+			fault = r.place(r.err)
 		case r.query.Outputs != nil || r.query.Parameters != nil:
 			fault = fmt.Errorf("line %d: _outputs and _parameters cannot be used here", r.line)
 		default:

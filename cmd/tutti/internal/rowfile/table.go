@@ -15,16 +15,16 @@ import (
 	"github.com/tutti-gateway/tutti/internal/rowjson"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 	"github.com/tutti-gateway/tutti/internal/tensorjson"
+	"github.com/tutti-gateway/tutti/internal/textfile"
 	"github.com/tutti-gateway/tutti/tensor"
 )
-
-const separators = ",;\t|"
 
 // table is the layout that a header gives.
 type table struct {
 	separator rune
 	width     int
 	columns   []int // by input; -1 for an optional one that is not there
+	kept      []int // by name in Keep
 }
 
 // readTable reads CSV whose first record names the inputs.
@@ -64,7 +64,7 @@ func (r *reader) readTable() error {
 		line, _ := records.FieldPos(0)
 		r.run += headerLine + line - before - 1
 		row, err := t.row(r.plan, cells)
-		if !r.emit(headerLine+line, source.size, rowjson.RowQuery(r.plan, row), err) {
+		if !r.emit(headerLine+line, source.size, rowjson.RowQuery(r.plan, row), cmp.Or(err, r.keepCells(t, cells))) {
 			return nil
 		}
 	}
@@ -96,7 +96,7 @@ func (r *reader) readTabs(t *table) {
 			}
 		}
 		row, err := t.row(r.plan, cells)
-		if !r.emit(r.line, len(r.lines.Bytes()), rowjson.RowQuery(r.plan, row), cmp.Or(fault, err)) {
+		if !r.emit(r.line, len(r.lines.Bytes()), rowjson.RowQuery(r.plan, row), cmp.Or(fault, err, r.keepCells(t, cells))) {
 			return
 		}
 	}
@@ -124,9 +124,9 @@ func (s *lineSource) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// readHeader takes the separator under which the header has the most columns. It returns nil for an empty file.
+// readHeader returns nil for an empty file.
 func (r *reader) readHeader() (*table, error) {
-	separators := separators
+	separators := textfile.Separators
 	if r.Format != "csv" {
 		separators = "\t"
 	}
@@ -135,22 +135,16 @@ func (r *reader) readHeader() (*table, error) {
 		if err := rowjson.CheckText("the header", r.lines.Bytes()); err != nil || strings.Contains(line, "\x00") {
 			return nil, errors.New("this is not UTF-8 text: save the file with the encoding UTF-8")
 		}
-		if stated, ok := strings.CutPrefix(line, "sep="); ok && len(stated) == 1 { // Excel's own hint
+		if stated, ok := textfile.StatedSeparator(line); ok {
 			separators = stated
 			continue
 		}
 		if strings.Trim(line, separators+" ") == "" {
 			continue
 		}
-		t, names := &table{separator: rune(separators[0])}, []string{line}
-		for _, separator := range separators {
-			header := csv.NewReader(strings.NewReader(line))
-			header.Comma = separator
-			if cells, err := header.Read(); err == nil && len(cells) > t.width {
-				t.separator, t.width, names = separator, len(cells), cells
-			}
-		}
-		if err := r.match(t, names); err != nil {
+		separator, names := textfile.SplitHeader(line, separators)
+		t := &table{separator: separator, width: len(names)}
+		if err := cmp.Or(r.keptColumns(t, names), r.match(t, names)); err != nil {
 			return nil, fmt.Errorf("line %d: %w", r.line, err)
 		}
 		return t, nil
@@ -165,16 +159,13 @@ func (r *reader) match(t *table, names []string) error {
 	var others []string
 	for column, name := range names {
 		name = strings.TrimSpace(name)
-		port := slices.Index(inputs, name)
-		if port < 0 {
-			port = slices.IndexFunc(inputs, func(input string) bool { return strings.EqualFold(input, name) })
-		}
+		port := textfile.IndexName(inputs, name)
 		switch {
 		case port >= 0 && t.columns[port] >= 0:
 			return fmt.Errorf("two columns are named %q", inputs[port])
 		case port >= 0:
 			t.columns[port] = column
-		case name != "":
+		case name != "" && !slices.Contains(t.kept, column):
 			others = append(others, name)
 		}
 	}

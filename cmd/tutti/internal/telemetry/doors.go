@@ -47,7 +47,7 @@ func (t *Telemetry) GRPCOptions() []grpc.ServerOption {
 		return nil
 	case t.tracing:
 		works := func(info *stats.RPCTagInfo) bool {
-			return strings.HasSuffix(info.FullMethodName, "Infer") || strings.HasSuffix(info.FullMethodName, "oad")
+			return slices.ContainsFunc([]string{"Infer", "oad", "/predict"}, func(end string) bool { return strings.HasSuffix(info.FullMethodName, end) })
 		}
 		handler := otelgrpc.NewServerHandler(otelgrpc.WithMeterProvider(noop.NewMeterProvider()), otelgrpc.WithFilter(works))
 		return []grpc.ServerOption{grpc.StatsHandler(discreet{handler})}

@@ -28,8 +28,13 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// flushTimeout keeps a dead collector from holding up an exit.
-const flushTimeout = 3 * time.Second
+const (
+	// flushTimeout keeps a dead collector from holding up an exit.
+	flushTimeout = 3 * time.Second
+	// maxAttributeLength keeps a batch of spans within the 4 MiB that a collector takes, whatever callers put in a path or
+	// in User-Agent. A batch that is refused is lost whole, with the spans of other callers.
+	maxAttributeLength = 512
+)
 
 // Telemetry is the providers of a process.
 type Telemetry struct {
@@ -83,7 +88,11 @@ func (t *Telemetry) traces(ctx context.Context, identity *resource.Resource) err
 	if err != nil {
 		return errors.New("OTEL_TRACES_EXPORTER or OTEL_EXPORTER_OTLP_PROTOCOL: " + err.Error())
 	}
-	provider := sdktrace.NewTracerProvider(sdktrace.WithResource(identity), sdktrace.WithBatcher(exporter))
+	limits := sdktrace.NewSpanLimits()
+	if limits.AttributeValueLengthLimit < 0 {
+		limits.AttributeValueLengthLimit = maxAttributeLength
+	}
+	provider := sdktrace.NewTracerProvider(sdktrace.WithResource(identity), sdktrace.WithBatcher(exporter), sdktrace.WithRawSpanLimits(limits))
 	otel.SetTracerProvider(provider)
 	t.tracing, t.stops = true, append(t.stops, provider.Shutdown)
 	return nil
@@ -94,7 +103,8 @@ func (t *Telemetry) metrics(ctx context.Context, identity *resource.Resource) er
 	if err != nil {
 		return err
 	}
-	options := []sdkmetric.Option{sdkmetric.WithResource(identity), sdkmetric.WithReader(scraped)}
+	// Labels come from the config and never from a caller. Past 2,000 series the SDK would lump steps together.
+	options := []sdkmetric.Option{sdkmetric.WithResource(identity), sdkmetric.WithReader(scraped), sdkmetric.WithCardinalityLimit(0)}
 	if !t.tracing {
 		options = append(options, sdkmetric.WithExemplarFilter(exemplar.AlwaysOffFilter))
 	}

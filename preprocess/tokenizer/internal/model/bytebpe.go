@@ -84,37 +84,57 @@ func twoBytes(word []byte, i int) uint16 { return uint16(word[i])<<8 | uint16(wo
 // shortPart is the number of bytes up to which looking through all candidates beats keeping them in a heap.
 const shortPart = 62
 
-// mergeShort is merge for a short part that starts at a byte of its word. Its symbols have the places 1 to n,
-// between two that never merge. A candidate is a rank above a place.
-func (m *byteBPE) mergeShort(w *Work, part []byte, start int) {
-	const places, none = shortPart + 2, noRank * (shortPart + 2)
-	s, n, table := &w.short, uint32(len(part)), m.merges
-	for i := uint32(1); i < n; i++ {
-		s[i%places] = shortSymbol{m.ids[part[i-1]], m.first[twoBytes(part, int(i-1))]*places + i, i - 1, i + 1}
-	}
-	s[0].id, s[n], s[n+1].id = noID, shortSymbol{m.ids[part[n-1]], none, n - 1, n + 1}, noID
-	for live := s[1:n]; ; {
-		least := uint32(none)
-		for i := range live {
-			least = min(least, live[i].candidate)
-		}
-		if least >= none {
-			break
-		}
-		at, id := least%places, table.id(least/places)
-		left := &s[at]
-		right, before := &s[left.next%places], &s[left.prev%places]
-		after := &s[right.next%places]
-		left.id, left.next, after.prev, right.candidate = id, right.next, at, none
-		left.candidate = table.rank(id, after.id)*places + at
-		before.candidate = table.rank(before.id, id)*places + left.prev
-	}
-	for i := uint32(1); i <= n; i = s[i].next {
-		w.emit(s[i].id, start+int(i)-1, start+int(s[i].next)-1)
-	}
+const places, noCandidate = shortPart + 2, noRank * (shortPart + 2)
+
+// shortSymbols have the places 1 to n, in a linked list between two that never merge.
+// A candidate is the guessed rank of a symbol's merge with the next, above its place.
+type shortSymbols struct {
+	candidates [places + 4]uint32
+	ids        [places]int32
+	prev, next [places]uint8
 }
 
-type shortSymbol struct {
-	id                    int32
-	candidate, prev, next uint32
+var unmerged = func() (s shortSymbols) {
+	for i := range places {
+		s.prev[i], s.next[i] = uint8(i-1), uint8(i+1)
+	}
+	return s
+}()
+
+// least returns the first candidate. Inlined where that leads to an address, each min would become a branch.
+//
+//go:noinline
+func (s *shortSymbols) least(n uint32) uint32 {
+	least := uint32(noCandidate)
+	for i := uint32(1); i < n; i += 4 {
+		c := (*[4]uint32)(s.candidates[i%places:])
+		least = min(least, min(min(c[0], c[1]), min(c[2], c[3])))
+	}
+	return least
+}
+
+// mergeShort is merge for a short part that starts at a byte of its word.
+func (m *byteBPE) mergeShort(w *Work, part []byte, start int) {
+	s, n, table := &w.short, uint32(len(part)), m.merges
+	s.prev, s.next = unmerged.prev, unmerged.next
+	for i := uint32(1); i < n; i++ {
+		s.ids[i%places], s.candidates[i%places] = m.ids[part[i-1]], m.first[twoBytes(part, int(i-1))]*places+i
+	}
+	s.ids[0], s.ids[n], s.ids[n+1] = noID, m.ids[part[n-1]], noID
+	*(*[4]uint32)(s.candidates[n:]) = [4]uint32{noCandidate, noCandidate, noCandidate, noCandidate}
+	for least := s.least(n); least < noCandidate; least = s.least(n) {
+		at, rank := least%places, least/places
+		before, right := s.prev[at]%places, s.next[at]%places
+		if !table.is(rank, s.ids[at], s.ids[right]) {
+			s.candidates[at] = noCandidate
+			continue
+		}
+		id, after := table.id(rank), s.next[right]%places
+		s.ids[at], s.next[at], s.prev[after], s.candidates[right] = id, after, uint8(at), noCandidate
+		s.candidates[at] = table.guess(id, s.ids[after])*places + at
+		s.candidates[before] = table.guess(s.ids[before], id)*places + uint32(before)
+	}
+	for i := uint8(1); uint32(i) <= n; i = s.next[i%places] {
+		w.emit(s.ids[i%places], start+int(i)-1, start+int(s.next[i%places])-1)
+	}
 }

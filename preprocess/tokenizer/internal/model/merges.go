@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// The fields of an entry of a mergeTable: two ids and a rank. The highest value of each means none.
+// The sizes of an id and of a rank in a mergeTable. The highest value of each means none.
 const (
 	idBits, rankBits = 21, 22
 	noID, noRank     = 1<<idBits - 1, 1<<rankBits - 1
@@ -13,13 +13,25 @@ const (
 
 // mergeTable gives the rank of the merge of two ids. It is a perfect hash table: keys fall into small groups,
 // and each group has a pilot that steers its keys to slots of their own. So a look-up never branches, and
-// the processor overlaps one with the next.
+// the processor overlaps one with the next. Each merge waits for one, so what that reads is kept small enough
+// to stay in the processor's cache.
 type mergeTable struct {
-	pilots  []uint32
-	slots   []uint64
-	ids     []int32 // what each merge gives, by rank; nil in the usual case that they count up from firstID
+	groups  []group
+	slots   []uint32 // a key's fingerprint, above its rank
+	lows    []uint32 // the low bits of the keys, by rank
+	ids     []int32  // what each merge gives, by rank; nil in the usual case that they count up from firstID
 	firstID int32
 	mix     uint64
+}
+
+// group's filter has the marks of its keys. It keeps most pairs that do not merge from reading a slot of their own.
+type group struct{ pilot, filter uint16 }
+
+func marks(hash uint64) uint16 { return 1<<(hash>>14&15) | 1<<(hash>>18&15) }
+
+// fingerprint and the low 32 bits of a key together tell it from any other.
+func fingerprint(key uint64) uint32 {
+	return (uint32(key>>32)<<rankBits ^ uint32(key)*(golden>>32)) &^ noRank
 }
 
 func mergeKey(left, right int32) uint64 { return uint64(left)<<idBits | uint64(right) }
@@ -30,21 +42,32 @@ func (t *mergeTable) hash(key uint64) uint64 {
 	return (h ^ h>>32) * golden
 }
 
-func (t *mergeTable) group(hash uint64) uint64 { return hash >> 32 * uint64(len(t.pilots)) >> 32 }
+func (t *mergeTable) group(hash uint64) uint64 { return hash >> 32 * uint64(len(t.groups)) >> 32 }
 
-func (t *mergeTable) slot(hash uint64, pilot uint32) uint64 {
+func (t *mergeTable) slot(hash uint64, pilot uint16) uint64 {
 	return (hash ^ uint64(pilot)*golden) * 0xD6E8FEB86659FD93 >> 32 * uint64(len(t.slots)) >> 32
+}
+
+// guess returns the rank of ids that merge. For others it returns noRank or, about once in 10,000, any rank.
+func (t *mergeTable) guess(left, right int32) uint32 {
+	key := mergeKey(left, right)
+	hash := t.hash(key)
+	g := t.groups[t.group(hash)]
+	possible := (int64(marks(hash)&^g.filter) - 1) >> 63 // all ones or zero
+	return min(t.slots[t.slot(hash, g.pilot)&uint64(possible)]^fingerprint(key)|^uint32(possible), noRank)
+}
+
+// is reports whether a guess other than noRank is right.
+func (t *mergeTable) is(rank uint32, left, right int32) bool {
+	return t.lows[rank] == uint32(mergeKey(left, right))
 }
 
 // rank returns noRank for ids that do not merge.
 func (t *mergeTable) rank(left, right int32) uint32 {
-	key := mergeKey(left, right)
-	if max(left, right) == noID {
-		key = noEntry >> rankBits // Always the same slot, which is then in the processor's cache.
+	if rank := t.guess(left, right); rank != noRank && t.is(rank, left, right) {
+		return rank
 	}
-	hash := t.hash(key)
-	entry := t.slots[t.slot(hash, t.pilots[t.group(hash)])]
-	return uint32(min(entry^key<<rankBits, noRank))
+	return noRank
 }
 
 // id returns what the merge of a rank gives.
@@ -58,56 +81,59 @@ func (t *mergeTable) id(rank uint32) int32 {
 // newMergeTable takes the key and the id of each merge, by rank. A key that is there twice has its last rank.
 func newMergeTable(keys []uint64, ids []int32) *mergeTable {
 	t := &mergeTable{
-		pilots: make([]uint32, len(keys)/3+1), slots: slices.Repeat([]uint64{noEntry}, len(keys)*5/4+8),
-		mix: rand.Uint64() | 1,
+		groups: make([]group, len(keys)/3+1), slots: slices.Repeat([]uint32{freeSlot}, len(keys)*5/4+8),
+		lows: make([]uint32, len(keys)), mix: rand.Uint64() | 1,
 	}
 	for rank, id := range ids {
-		if t.firstID = ids[0]; id != t.firstID+int32(rank) {
+		if t.lows[rank], t.firstID = uint32(keys[rank]), ids[0]; id != t.firstID+int32(rank) {
 			t.ids = ids
 		}
 	}
-	// Lay the groups out one after another, each with room for all its keys.
-	sizes := make([]int, len(t.pilots))
+	// Lay the ranks of the groups out one after another, each with room for all its keys.
+	sizes := make([]int, len(t.groups))
 	for _, key := range keys {
 		sizes[t.group(t.hash(key))]++
 	}
-	groups, room := make([][]uint64, len(sizes)), make([]uint64, len(keys))
+	members, room := make([][]uint32, len(sizes)), make([]uint32, len(keys))
 	for i, size := range sizes {
-		groups[i], room = room[:0:size], room[size:]
+		members[i], room = room[:0:size], room[size:]
 	}
 	for rank, key := range slices.Backward(keys) {
-		group := &groups[t.group(t.hash(key))]
-		if !slices.ContainsFunc(*group, func(entry uint64) bool { return entry>>rankBits == key }) {
-			*group = append(*group, key<<rankBits|uint64(rank))
+		at := t.group(t.hash(key))
+		if !slices.ContainsFunc(members[at], func(later uint32) bool { return keys[later] == key }) {
+			members[at] = append(members[at], uint32(rank))
+			t.groups[at].filter |= marks(t.hash(key))
 		}
 	}
-	order := make([]int, len(groups))
+	order := make([]int, len(members))
 	for i := range order {
 		order[i] = i
 	}
 	// Large groups are the hard ones to place, so they go first.
-	slices.SortFunc(order, func(a, b int) int { return len(groups[b]) - len(groups[a]) })
+	slices.SortFunc(order, func(a, b int) int { return len(members[b]) - len(members[a]) })
 	for _, i := range order {
-		for !t.place(groups[i], t.pilots[i]) {
-			t.pilots[i]++
+		for g := &t.groups[i]; !t.place(keys, members[i], g.pilot); {
+			if g.pilot++; g.pilot == 0 {
+				return newMergeTable(keys, ids) // with another hash
+			}
 		}
 	}
 	return t
 }
 
-const noEntry = 1<<64 - 1
+const freeSlot = noRank
 
 // place puts a whole group into free slots, or else changes nothing.
-func (t *mergeTable) place(group []uint64, pilot uint32) bool {
-	for i, entry := range group {
-		slot := &t.slots[t.slot(t.hash(entry>>rankBits), pilot)]
-		if *slot != noEntry {
-			for _, placed := range group[:i] {
-				t.slots[t.slot(t.hash(placed>>rankBits), pilot)] = noEntry
+func (t *mergeTable) place(keys []uint64, ranks []uint32, pilot uint16) bool {
+	for i, rank := range ranks {
+		slot := &t.slots[t.slot(t.hash(keys[rank]), pilot)]
+		if *slot != freeSlot {
+			for _, placed := range ranks[:i] {
+				t.slots[t.slot(t.hash(keys[placed]), pilot)] = freeSlot
 			}
 			return false
 		}
-		*slot = entry
+		*slot = fingerprint(keys[rank]) | rank
 	}
 	return true
 }

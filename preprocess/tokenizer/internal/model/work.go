@@ -30,13 +30,13 @@ type Work struct {
 	count int
 	mix   key // random, so that no text can be made to collide
 	words []byte
-	sink  uint32 // keeps the compiler from dropping the reads of Expect
+	sink  uint32 // keeps the compiler from dropping the reads of expect
 
 	spelling aligned.Text
 	key      []byte
 	symbols  []symbol
 	heap     heap
-	short    [shortPart + 2]shortSymbol
+	short    shortSymbols
 	paths    []path
 }
 
@@ -44,14 +44,20 @@ type Work struct {
 // above the place of the word in Work.words. It is zero in a free slot.
 type key struct{ lo, hi uint64 }
 
-const shortWord = 15
+const (
+	shortWord = 15
+	noWord    = 1<<64 - 1 // no key has it as hi
+	inline    = 3
+)
 
 // cached takes half a cache line, which for most words is all that finding their ids reads.
 type cached struct {
 	key
-	first, count uint32   // of its tokens
-	ids          [2]int32 // the same again, if there are no more
+	tokens uint32        // the place of the first, above a byte with their number
+	ids    [inline]int32 // the same again, if there are no more
 }
+
+func (c *cached) count() uint32 { return c.tokens & 0xFF }
 
 func shortKey(word []byte) key {
 	n := uint(len(word))
@@ -100,26 +106,56 @@ func (w *Work) emit(id int32, start, end int) {
 
 func (w *Work) rewind(n int) { w.ids, w.spans = w.ids[:n], w.spans[:n] }
 
-// Expect says that some words of a text are about to be looked up. Reading their slots all at once lets the
-// processor wait for memory once, instead of once a word.
-func (w *Work) Expect(text []byte, words []aligned.Span) {
-	if len(w.slots) < maxSlots/4 {
-		return
+// batch is how many words are looked up together.
+const batch = 32
+
+// AppendIDs appends the ids of some words of a text, as Tokens gives them for each Part.
+func (m *Model) AppendIDs(w *Work, ids []int32, text []byte, words []aligned.Span) ([]int32, error) {
+	if w.slots == nil {
+		w.makeRoom()
 	}
-	var places [Batch]uint32
+	for some := range slices.Chunk(words, batch) {
+		var keys [batch]key
+		var homes [batch]uint32
+		w.expect(text, some, &keys, &homes)
+		for i, word := range some {
+			// The usual case: the word is short, and in the first slot to try along with its ids.
+			s := &w.slots[homes[i]]
+			if n := len(ids); s.key == keys[i] && s.count() <= inline && n+inline <= cap(ids) {
+				*(*[inline]int32)(ids[n : n+inline]) = s.ids
+				ids = ids[:n+int(s.count())]
+				continue
+			}
+			for rest := text[word.Start:word.End]; len(rest) > 0; {
+				size := m.Part(rest)
+				found, _, err := m.Tokens(w, rest[:size])
+				if err != nil {
+					return ids, err
+				}
+				ids, rest = append(ids, found...), rest[size:]
+			}
+		}
+	}
+	return ids, nil
+}
+
+// expect finds the key and the first slot of each short word. Reading the slots all at once lets the processor wait
+// for memory once, instead of once a word.
+func (w *Work) expect(text []byte, words []aligned.Span, keys *[batch]key, homes *[batch]uint32) {
 	mask := uint64(len(w.slots) - 1)
 	for i, word := range words {
-		places[i] = uint32(w.place(shortKey(text[word.Start:min(word.End, word.Start+shortWord)])) & mask)
+		k := key{hi: noWord}
+		if word.End-word.Start <= shortWord {
+			k = shortKey(text[word.Start:word.End])
+		}
+		keys[i], homes[i] = k, uint32(w.place(k)&mask)
 	}
 	sum := uint32(0)
-	for _, at := range places[:len(words)] {
-		sum += w.slots[at].count
+	for _, at := range homes[:len(words)] {
+		sum += w.slots[at].tokens
 	}
 	w.sink = sum
 }
-
-// Batch is the most words that Expect takes.
-const Batch = 32
 
 // Tokens returns the ids of a word, which must not be empty, and their ranges in it. Both last until the next call.
 func (m *Model) Tokens(w *Work, word []byte) ([]int32, []aligned.Span, error) {
@@ -137,17 +173,21 @@ func (m *Model) Tokens(w *Work, word []byte) ([]int32, []aligned.Span, error) {
 		if err := m.split(w, word); err != nil {
 			return nil, nil, err
 		}
-		*s = cached{key: k, first: uint32(w.kept), count: uint32(len(w.ids) - w.kept)}
+		count := len(w.ids) - w.kept
+		if count > 0xFF { // only by way of a long prefix that falls back to bytes
+			return w.ids[w.kept:], w.spans[w.kept:], nil
+		}
+		*s = cached{key: k, tokens: uint32(w.kept<<8 | count)}
 		copy(s.ids[:], w.ids[w.kept:])
 		if w.count, w.kept = w.count+1, len(w.ids); len(word) > shortWord {
 			w.words = append(w.words, word...)
 		}
 	}
-	end := s.first + s.count
-	if s.count <= uint32(len(s.ids)) {
-		return s.ids[:s.count], w.spans[s.first:end], nil
+	first, count := s.tokens>>8, s.count()
+	if count <= inline {
+		return s.ids[:count], w.spans[first : first+count], nil
 	}
-	return w.ids[s.first:end], w.spans[s.first:end], nil
+	return w.ids[first : first+count], w.spans[first : first+count], nil
 }
 
 // makeRoom grows the cache, or else empties it.

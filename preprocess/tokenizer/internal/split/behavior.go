@@ -38,12 +38,16 @@ func matches(re *regex.Regex) finder {
 
 // each finds the characters of a class, one by one.
 func (s scanner) each(facts ucd.Class) finder {
+	starts := s.FirstBytes(facts)
 	return func(w *Work, word []byte) ([]aligned.Span, error) {
 		w.found = w.found[:0]
-		for i := s.SkipOthers(word, 0, facts); i < len(word); {
-			_, n := ucd.Decode(word, i)
-			w.found = append(w.found, span(i, i+n))
-			i = s.SkipOthers(word, i+n, facts)
+		for i, b := range word {
+			if !starts[b] {
+				continue
+			}
+			if class, n := s.At(word, i); class&facts != 0 {
+				w.found = append(w.found, span(i, i+n))
+			}
 		}
 		return w.found, nil
 	}

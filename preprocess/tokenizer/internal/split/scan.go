@@ -2,6 +2,9 @@ package split
 
 import (
 	"bytes"
+	"encoding/binary"
+	"math/bits"
+	"unicode/utf8"
 
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/ucd"
 )
@@ -70,6 +73,13 @@ func (s scanner) gpt2(w *Work, start, end int) error {
 		if in[i] == ' ' && i+1 < end {
 			body++
 		}
+		if stop := skipLatin(in, body); stop > body {
+			if stop < end && in[stop] >= utf8.RuneSelf {
+				stop = s.Skip(in, stop, ucd.Letter)
+			}
+			w.words, i = append(w.words, span(i, stop)), stop
+			continue
+		}
 		r, n := ucd.Decode(in, body)
 		var stop int
 		switch class := s.Class(r); {
@@ -87,6 +97,24 @@ func (s scanner) gpt2(w *Work, start, end int) error {
 		w.words, i = append(w.words, span(i, stop)), stop
 	}
 	return nil
+}
+
+// skipLatin returns the end of the run of ASCII letters at in[i]. It takes eight bytes at a time, so that the length
+// of most words costs no wrongly predicted branch.
+func skipLatin(in []byte, i int) int {
+	const ones, tops = 0x0101010101010101, 0x8080808080808080
+	for ; i+8 <= len(in); i += 8 {
+		eight := binary.LittleEndian.Uint64(in[i:])
+		lower := eight&^tops | 0x20*ones
+		letters := (lower + (0x80-'a')*ones) &^ (lower + (0x7F-'z')*ones) &^ eight
+		if others := tops &^ letters; others != 0 {
+			return i + bits.TrailingZeros64(others)/8
+		}
+	}
+	for i < len(in) && in[i]|0x20-'a' <= 'z'-'a' {
+		i++
+	}
+	return i
 }
 
 // gpt4 scans the pattern that takes digits in groups of a given size.

@@ -170,6 +170,22 @@ func (t *Table) At(b []byte, i int) (Class, int) {
 	return t.classes[r], n
 }
 
+// FirstBytes returns the bytes that a character with one of the facts may start with.
+func (t *Table) FirstBytes(facts Class) *[256]bool {
+	var starts [256]bool
+	var text [utf8.UTFMax]byte
+	for r, class := range t.classes[:1<<16] {
+		if class&facts != 0 {
+			utf8.EncodeRune(text[:], rune(r))
+			starts[text[0]] = true
+		}
+	}
+	for b := 0xF0; b < len(starts); b++ { // The other planes are too rare to be worth reading.
+		starts[b] = true
+	}
+	return &starts
+}
+
 // Skip returns the end of the run, from b[i] on, of characters that have one of the facts.
 func (t *Table) Skip(b []byte, i int, facts Class) int { return t.run(b, i, facts, true) }
 

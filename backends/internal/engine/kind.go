@@ -1,0 +1,119 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/tutti-gateway/tutti/backends/internal/onnxheader"
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/batch"
+	"github.com/tutti-gateway/tutti/internal/filestamp"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// Kind returns the step kind onnx.
+func Kind(rt *Runtime) dag.Kind {
+	return dag.Kind{
+		Name: "onnx",
+		Doc: "Runs an ONNX model. Its inputs and outputs are the model's, read from the file. `token_type_ids` is zero " +
+			"when it is not wired. An output that is a sequence or a map comes as JSON. " +
+			"[Batching](batching.md) says how rows meet the model's axes, and when they share a call.",
+		New: func() dag.Config { return &config{Rewrite: true, rt: rt} },
+	}
+}
+
+type config struct {
+	Model   string `key:"model,required" file:"true" doc:"The .onnx file. Files of external weights are found beside it."`
+	Rewrite bool   `key:"rewrite" doc:"false makes no change to the model for speed or memory. Otherwise a transformer on the CPU is rewritten in memory to compute no padding, a model pools where a pool step alone reads it, and the weights are mapped from a temporary file. Answers differ only by the rounding of floats."`
+	Options
+	rt *Runtime
+}
+
+func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
+	header, err := c.header(ctx, site)
+	if err != nil {
+		return dag.Signature{}, dag.KeyErrorf("model", "%w", err)
+	}
+	var (
+		declared batch.Model
+		errs     []error
+	)
+	for _, value := range header.Inputs {
+		t, err := declare("input", value)
+		declared.Inputs, errs = append(declared.Inputs, t), append(errs, err)
+	}
+	for _, value := range header.Outputs {
+		t, err := declare("output", value)
+		declared.Outputs, errs = append(declared.Outputs, t), append(errs, err)
+	}
+	options := c.Options
+	if header.MixesRows != "" && options.Batch == nil {
+		options.Batch = new(false)
+	}
+	find := func(ctx context.Context) (Source, error) { return c.source(ctx, site, header) }
+	signature := c.rt.Signature(site, options, declared, find)
+	if !c.Rewrite || header.Opset < summaryOpset {
+		signature.Summarize = nil
+	}
+	return signature, errors.Join(errs...)
+}
+
+func (c *config) header(ctx context.Context, site *dag.Site) (*onnxheader.Model, error) {
+	file, closer, err := site.Peek(ctx, c.Model)
+	if err != nil {
+		return nil, err
+	}
+	header, err := onnxheader.Read(file)
+	if err := errors.Join(err, closer.Close()); err != nil {
+		return nil, dag.Discard(site, fmt.Errorf("%s: %w", c.Model, err), c.Model)
+	}
+	return header, nil
+}
+
+func declare(role string, value onnxheader.Value) (batch.Tensor, error) {
+	t := batch.Tensor{Name: value.Name, AnyRank: !value.Ranked, Optional: value.Default}
+	switch {
+	case role == "output" && (value.Form == "sequence" || value.Form == "map"):
+		return batch.Tensor{Name: value.Name, DType: tensor.JSON}, nil
+	case value.Form != "":
+		return t, dag.KeyErrorf("model", "%s %q is of the form %s, and only tensors are supported", role, value.Name, value.Form)
+	case value.ElemType < 0 || int(value.ElemType) >= len(dtypes) || dtypes[value.ElemType] == tensor.Any:
+		return t, dag.KeyErrorf("model", "%s %q has ONNX's element type %d: complex numbers and those of under 8 bits or "+
+			"8-bit floats are supported only inside a model", role, value.Name, value.ElemType)
+	case len(value.Dims) > tensor.MaxRank:
+		return t, dag.KeyErrorf("model", "%s %q has %d axes, and the limit is %d", role, value.Name, len(value.Dims), tensor.MaxRank)
+	}
+	t.DType = dtypes[value.ElemType]
+	for _, dim := range value.Dims {
+		t.Axes = append(t.Axes, batch.Axis{Size: dim.Size, Name: dim.Name})
+	}
+	return t, nil
+}
+
+func (c *config) source(ctx context.Context, site *dag.Site, header *onnxheader.Model) (Source, error) {
+	refs := []string{c.Model}
+	for _, name := range header.ExternalData {
+		refs = append(refs, c.Model[:strings.LastIndexAny(c.Model, "/"+string(filepath.Separator))+1]+name)
+	}
+	source := Source{Verbatim: !c.Rewrite, selfContained: len(header.ExternalData) == 0, opset: header.Opset}
+	source.Failed = func(err error) error { return dag.Discard(site, fmt.Errorf("%s: %w", c.Model, err), refs...) }
+	for _, ref := range refs {
+		path, err := site.Path(ctx, ref)
+		if err != nil {
+			return source, err
+		}
+		info, err := os.Stat(path)
+		if err != nil {
+			return source, err
+		}
+		if source.Path == "" {
+			source.Path = path
+		}
+		source.Key += fmt.Sprintln(path, filestamp.Of(info))
+	}
+	return source, nil
+}

@@ -1,0 +1,293 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	ort "github.com/yalue/onnxruntime_go"
+
+	"github.com/tutti-gateway/tutti/backends/internal/engine/internal/library"
+	"github.com/tutti-gateway/tutti/backends/internal/onnxheader"
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// model is a loaded model. ONNX Runtime fixes a session's threads when it is made, so there are two sessions.
+type model struct {
+	// narrow computes on the caller's thread alone, for any number of callers. wide, if not nil, uses every core.
+	narrow, wide *ort.DynamicAdvancedSession
+	device       string
+	inputs       []string
+	outputs      []output
+	gpu          *onGPU   // nil on the CPU
+	unpads       bool     // the graph was rewritten, and takes unpad.Inputs too
+	scratch      []string // temporary folders
+
+	key   string
+	users int
+}
+
+type modelSpec struct {
+	Source
+	placement
+	inputs  []string
+	padded  []string // the inputs that are [rows, tokens], if rows are padded
+	outputs []output
+	patch   []byte // yet to be appended to the model
+	device  string
+	threads int
+	library library.Library
+
+	data    []byte // the model, where it is not read from its file
+	fetched []string
+	adjust  func(*ort.SessionOptions) error // may be nil
+}
+
+func (spec *modelSpec) load() (_ *model, err error) {
+	defer returnMemory()
+	for _, out := range spec.outputs {
+		spec.fetched = append(spec.fetched, out.names...)
+	}
+	m := &model{inputs: spec.inputs, outputs: spec.outputs, device: spec.device}
+	defer m.removeScratch()
+	if spec.Path == "" {
+		err = spec.Build(func(g Graph) error { return spec.write(m, g) })
+	} else {
+		err = spec.scan(func(model *io.SectionReader) (err error) {
+			spec.data, err = onnxheader.GuardDivisions(model)
+			return err
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := spec.open(m); err != nil {
+		if spec.Failed != nil {
+			err = spec.Failed(err)
+		}
+		return nil, errors.Join(err, m.close())
+	}
+	spec.data = nil // the sessions have copied it
+	return m, nil
+}
+
+// write puts a built model into a temporary folder. Loading it from there takes far less memory than from bytes,
+// and unlike the user's own files, these cannot be overwritten while they are mapped.
+func (spec *modelSpec) write(m *model, g Graph) error {
+	folder, err := m.scratchFolder()
+	if err == nil {
+		spec.Path, err = g.Save(folder)
+	}
+	if fault, ok := errors.AsType[*fs.PathError](err); ok && fault.Op != "read" {
+		slog.Warn("the temporary folder is full or read-only, so the model is loaded from memory, which takes more of it: set TMPDIR", "cause", err)
+		spec.Path = ""
+		spec.data, err = g.Encode()
+	}
+	return err
+}
+
+// scan passes on the model, from memory if it is there.
+func (spec *modelSpec) scan(use func(*io.SectionReader) error) error {
+	if spec.data != nil {
+		return use(io.NewSectionReader(bytes.NewReader(spec.data), 0, int64(len(spec.data))))
+	}
+	file, err := os.Open(spec.Path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }() // it is only read
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	return use(io.NewSectionReader(file, 0, info.Size()))
+}
+
+// read brings the model into memory, with its patch.
+func (spec *modelSpec) read() (err error) {
+	if spec.data == nil {
+		spec.data, err = os.ReadFile(spec.Path)
+	}
+	spec.data, spec.patch = append(slices.Clip(spec.data), spec.patch...), nil
+	return err
+}
+
+// applyPatch leaves a model that has none in its file.
+func (spec *modelSpec) applyPatch() error {
+	if spec.patch == nil {
+		return nil
+	}
+	return spec.read()
+}
+
+func (m *model) scratchFolder() (string, error) {
+	folder, err := os.MkdirTemp("", "tutti-model-")
+	if err == nil {
+		m.scratch = append(m.scratch, folder)
+	}
+	return folder, err
+}
+
+// removeScratch is called once ONNX Runtime has mapped what it still needs. Windows removes no file that is mapped,
+// so it is called again when the model closes.
+func (m *model) removeScratch() {
+	m.scratch = slices.DeleteFunc(m.scratch, func(folder string) bool { return os.RemoveAll(folder) == nil })
+}
+
+func (spec *modelSpec) open(m *model) (err error) {
+	if spec.device != "cpu" {
+		if err = spec.applyPatch(); err == nil {
+			m.narrow, err = spec.session(spec.device, 1)
+		}
+		return err
+	}
+	if err := spec.openOnCPU(m); err != nil {
+		return fmt.Errorf("the model cannot be loaded: %w", err)
+	}
+	return nil
+}
+
+func (spec *modelSpec) session(device string, threads int) (_ *ort.DynamicAdvancedSession, err error) {
+	options, err := ort.NewSessionOptions()
+	if err != nil {
+		return nil, err
+	}
+	defer destroy(options)
+	err = errors.Join(
+		options.SetIntraOpNumThreads(threads),
+		options.SetLogSeverityLevel(ort.LoggingLevelFatal),
+		// It plans memory for each shape that it has seen, and ours seldom repeat.
+		options.SetMemPattern(false),
+		// Idle threads would spin on for long after a call, on cores that others need. A millisecond spares a lone
+		// caller's next request the waking of a core, which is slow in a virtual machine.
+		options.AddSessionConfigEntry("session.intra_op.spin_duration_us", "1000"),
+		addProviders(spec.providers(device), options),
+	)
+	if err == nil && spec.adjust != nil {
+		err = spec.adjust(options)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case spec.data == nil:
+		return ort.NewDynamicAdvancedSession(spec.Path, spec.inputs, spec.fetched, options)
+	case spec.Path != "":
+		if err := options.AddSessionConfigEntry("session.model_external_initializers_file_folder_path", filepath.Dir(spec.Path)); err != nil {
+			return nil, err
+		}
+	}
+	return ort.NewDynamicAdvancedSessionWithONNXData(spec.data, spec.inputs, spec.fetched, options)
+}
+
+func (m *model) close() error {
+	defer m.removeScratch()
+	return m.destroySessions()
+}
+
+func (m *model) destroySessions() error {
+	var errs []error
+	for _, session := range []*ort.DynamicAdvancedSession{m.narrow, m.wide} {
+		if session != nil {
+			errs = append(errs, session.Destroy())
+		}
+	}
+	m.narrow, m.wide = nil, nil
+	return errors.Join(errs...)
+}
+
+func (m *model) session(wide bool) *ort.DynamicAdvancedSession {
+	if wide && m.wide != nil {
+		return m.wide
+	}
+	return m.narrow
+}
+
+// run calls the model. What it returns is Go's memory: none of ONNX Runtime's outlives the call.
+func (m *model) run(ctx context.Context, inputs []tensor.Tensor, wanted []bool, wide bool) (_ []tensor.Tensor, err error) {
+	if err := m.refuse(inputs); err != nil {
+		return nil, err
+	}
+	count := len(inputs)
+	for _, out := range m.outputs {
+		count += len(out.names)
+	}
+	values := make([]ort.Value, count)
+	defer destroyAll(values)
+	for i, in := range inputs {
+		value, err := toValue(in)
+		if err != nil {
+			return nil, fmt.Errorf("input %q: %w", m.inputs[i], err)
+		}
+		values[i] = value
+	}
+	results := values[len(inputs):]
+	if err := m.call(ctx, wide, values[:len(inputs)], results); err != nil {
+		return nil, m.explain(ctx, inputs, err)
+	}
+	outputs := make([]tensor.Tensor, len(m.outputs))
+	for i, out := range m.outputs {
+		if wanted[i] {
+			if outputs[i], err = out.read(results); err != nil {
+				return nil, fmt.Errorf("output %q: %w", out.Name, err)
+			}
+		}
+		results = results[len(out.names):]
+	}
+	return outputs, nil
+}
+
+// runUntil stops the model between two of its operators if ctx ends.
+func runUntil(ctx context.Context, session *ort.DynamicAdvancedSession, inputs, outputs []ort.Value) error {
+	options, err := ort.NewRunOptions()
+	if err != nil {
+		return err
+	}
+	defer destroy(options)
+	terminated := make(chan error)
+	stop := context.AfterFunc(ctx, func() { terminated <- options.Terminate() })
+	err = session.RunWithOptions(inputs, outputs, options)
+	if !stop() {
+		return errors.Join(err, <-terminated)
+	}
+	return err
+}
+
+// callersFaults are the words with which ONNX Runtime refuses the values of an input. The binding gives no code.
+var callersFaults = regexp.MustCompile(`(?i)out of (data )?bounds|out of range|invalid (index|indice|sequence index|dimensions)|` +
+	`integer (division|modulo) by zero`)
+
+func (m *model) explain(ctx context.Context, inputs []tensor.Tensor, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	given := make([]string, len(m.inputs))
+	for i, name := range m.inputs {
+		given[i] = name + " " + inputs[i].String()
+	}
+	code, cause := dag.Internal, strings.Join(strings.Fields(err.Error()), " ")
+	if callersFaults.MatchString(cause) {
+		code = dag.Invalid
+	}
+	return dag.Errorf(code, "the model failed on %s: %s", strings.Join(given, ", "), strings.Replace(cause, "Error running network: ", "", 1))
+}
+
+// destroy frees native memory, which fails only for what is already freed.
+func destroy(native interface{ Destroy() error }) { _ = native.Destroy() }
+
+func destroyAll(values []ort.Value) {
+	for _, value := range values {
+		if value != nil {
+			destroy(value)
+		}
+	}
+}

@@ -1,0 +1,63 @@
+package engine
+
+import (
+	"slices"
+
+	ort "github.com/yalue/onnxruntime_go"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/batch"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// output says how one of a model's outputs is fetched.
+type output struct {
+	batch.Tensor
+	// names are what the session is asked for: the output itself, its summary, or its elements and then its shape.
+	names []string
+}
+
+// planOutputs also returns bytes to append to the model, or nil if it is fine as it is.
+//
+// The binding fails on an output that has no axes, or whose elements are half floats. For each that might, the
+// patch adds operators that give its elements as a matrix that the binding can read, and its shape beside them.
+func planOutputs(declared []batch.Tensor, summaries []dag.Summary, opset int) (outputs []output, _ []byte) {
+	var p patch
+	for _, t := range declared {
+		names, half := []string{t.Name}, t.DType == tensor.FP16 || t.DType == tensor.BF16
+		switch at := slices.IndexFunc(summaries, func(s dag.Summary) bool { return s.Tensor == t.Name }); {
+		case at >= 0:
+			names[0] = p.addSummary(summaries[at], opset)
+		case t.DType != tensor.JSON && (half || len(t.Axes) == 0):
+			source, dtype := t.Name, t.DType
+			if half {
+				source, dtype = p.cast(source, tensor.FP32), tensor.FP32
+			}
+			elements, shape := p.add("Flatten", []string{source}, intAttribute("axis", 0)), p.add("Shape", []string{source})
+			names = []string{p.output(elements, dtype), p.output(shape, tensor.Int64)}
+		}
+		outputs = append(outputs, output{t, names})
+	}
+	return outputs, p.encode()
+}
+
+// read converts the values that were fetched for the output, which come first in results.
+func (o output) read(results []ort.Value) (tensor.Tensor, error) {
+	t, err := fromValue(results[0])
+	if err != nil || len(o.names) == 1 {
+		return t, err
+	}
+	shape, err := fromValue(results[1])
+	if err != nil {
+		return t, err
+	}
+	if o.AnyRank || shape.Len() == len(o.Axes) {
+		t, err = t.Reshape(toInts(shape.Int64s())...)
+	} else { // a scalar that went in as a list of one
+		t, err = t.Reshape(o.Type().Shape...)
+	}
+	if err != nil {
+		return t, err
+	}
+	return t.Cast(o.DType)
+}

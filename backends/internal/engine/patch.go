@@ -1,0 +1,91 @@
+package engine
+
+import (
+	"slices"
+	"strconv"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// A patch is operators and outputs to put after a model's own. Appending to a protobuf message adds to its lists, so
+// the model need not be parsed.
+type patch struct {
+	graph message
+	nodes int
+}
+
+// encode returns the bytes to append to the model, or nil.
+func (p *patch) encode() []byte {
+	if p.graph == nil {
+		return nil
+	}
+	return message(nil).bytes(7, p.graph) // ModelProto.graph
+}
+
+// add adds a NodeProto, and returns the name of its result.
+func (p *patch) add(operator string, inputs []string, attributes ...message) string {
+	p.nodes++
+	var node message
+	for _, input := range inputs {
+		node = node.text(1, input)
+	}
+	result := "tutti/patch/" + strconv.Itoa(p.nodes)
+	node = node.text(2, result).text(4, operator)
+	for _, attribute := range attributes {
+		node = node.bytes(5, attribute)
+	}
+	p.graph = p.graph.bytes(1, node)
+	return result
+}
+
+// output adds a ValueInfoProto, with no shape, to the graph's outputs.
+func (p *patch) output(name string, dtype tensor.DType) string {
+	tensorType := message(nil).number(1, slices.Index(dtypes, dtype))
+	p.graph = p.graph.bytes(12, message(nil).text(1, name).bytes(2, message(nil).bytes(1, tensorType)))
+	return name
+}
+
+func (p *patch) constant(t tensor.Tensor) string {
+	var value message // a TensorProto
+	for _, size := range t.Shape() {
+		value = value.number(1, size)
+	}
+	value = value.number(2, slices.Index(dtypes, t.DType())).bytes(9, t.Raw())
+	return p.add("Constant", nil, attribute("value", isTensor).bytes(5, value))
+}
+
+func (p *patch) cast(x string, to tensor.DType) string {
+	return p.add("Cast", []string{x}, intAttribute("to", slices.Index(dtypes, to)))
+}
+
+// reshape takes 0 for an axis that is kept, and -1 for what remains.
+func (p *patch) reshape(x string, shape ...int64) string {
+	return p.add("Reshape", []string{x, p.constant(tensor.Vector(shape))})
+}
+
+// The types of an AttributeProto.
+const isInt, isTensor, isInts = 2, 4, 7
+
+func attribute(name string, typ int) message { return message(nil).text(1, name).number(20, typ) }
+
+func intAttribute(name string, value int) message { return attribute(name, isInt).number(3, value) }
+
+// intsAttribute returns a list of one.
+func intsAttribute(name string, value int) message { return attribute(name, isInts).number(8, value) }
+
+// message is the protobuf encoding of a part of a model.
+type message []byte
+
+func (m message) bytes(field protowire.Number, value []byte) message {
+	return protowire.AppendBytes(protowire.AppendTag(m, field, protowire.BytesType), value)
+}
+
+func (m message) text(field protowire.Number, value string) message {
+	return m.bytes(field, []byte(value))
+}
+
+func (m message) number(field protowire.Number, value int) message {
+	return protowire.AppendVarint(protowire.AppendTag(m, field, protowire.VarintType), uint64(value))
+}

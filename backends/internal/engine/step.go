@@ -1,0 +1,172 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+
+	"github.com/tutti-gateway/tutti/backends/internal/engine/internal/unpad"
+	"github.com/tutti-gateway/tutti/backends/internal/onnxgraph"
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/batch"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// Options are the keys of every step that runs on ONNX Runtime. The zero value has the defaults.
+type Options struct {
+	Device         string `key:"device" enum:"auto,cpu,cuda,tensorrt" doc:"Where the model runs. auto, the default, takes CUDA if it works and otherwise the CPU."`
+	MaxBatchSize   int    `key:"max_batch_size" min:"1" doc:"The most rows in one call of the model. The default is 64 on the CPU and 256 on a GPU."`
+	MaxBatchTokens int    `key:"max_batch_tokens" min:"1" doc:"The most tokens in one call, with padding. A longer row runs alone. The default is 384 on the CPU and 16384 on a GPU."`
+	MaxQueue       int    `key:"max_queue" min:"1" doc:"The number of waiting rows at which a new request gets a 429. The default is 4096."`
+	Instances      int    `key:"instances" min:"1" max:"1024" doc:"The most calls of the model at once. The default is one for each core, and 2 on a GPU."`
+	Batch          *bool  `key:"batch" doc:"Left out, rows share a call where the model's file shows that to be safe. false gives the model one row at a time. true also merges rows for a dynamically quantized model, and on first axes that are not named alike."`
+	Spread         *bool  `key:"spread" doc:"false keeps a lone request on one core, with one session of the model instead of two."`
+	GPU
+	TensorRT
+}
+
+// On the CPU, batching gains little and padding costs in full, so batches are small and even. A GPU is the opposite.
+var (
+	cpuDefaults = batch.Options{MaxRows: 64, MaxTokens: 384, MaxPadding: 0.08, MaxQueue: 4096, Spread: true}
+	// Where only attention computes the padding, more of it buys larger batches.
+	packedDefaults = batch.Options{MaxRows: 64, MaxTokens: 384, MaxPadding: 0.15, MaxQueue: 4096, Spread: true}
+	gpuDefaults    = batch.Options{MaxRows: 256, MaxTokens: 16384, MaxPadding: 0.5, MaxQueue: 4096, Instances: 2}
+)
+
+// Source is a model that is ready to be loaded.
+type Source struct {
+	// Key is the same for steps that may share one loaded copy, and differs otherwise.
+	Key string
+	// Path is the model's file, or empty if Build makes the model.
+	Path string
+	// Build passes the model to write. It is not called if the model is already loaded.
+	Build func(write func(Graph) error) error
+	// Packed says that the graph computes padding only in attention.
+	Packed bool
+	// Verbatim has the model loaded with no change for speed or memory.
+	Verbatim bool
+	// Failed, if not nil, may add to the error of a model that ONNX Runtime refuses.
+	Failed func(error) error
+	// selfContained says that the file at Path holds all the weights.
+	selfContained bool
+	// opset is that of the file at Path.
+	opset int
+	Tuning
+}
+
+// Graph is a model that is yet to be written out.
+type Graph interface {
+	// Save writes its files into a folder, and returns the path of the model.
+	Save(folder string) (string, error)
+	// Encode returns it as one message.
+	Encode() ([]byte, error)
+}
+
+// tokenTypes is zero when nothing is wired to it, which is what a single text has.
+const tokenTypes = "token_type_ids"
+
+// Signature returns that of a step that runs a model with the declared tensors. find is called when the step opens.
+func (rt *Runtime) Signature(site *dag.Site, options Options, declared batch.Model, find func(context.Context) (Source, error)) dag.Signature {
+	rt.Expect(options.Device)
+	s := &step{rt: rt, name: site.Name, options: options, declared: declared, zerosLike: -1}
+	s.declared.Inputs, s.declared.Outputs = slices.Clone(declared.Inputs), slices.Clone(declared.Outputs)
+	s.declared.RowsFirst = options.Batch != nil && *options.Batch
+	if types := named(declared.Inputs, tokenTypes); types >= 0 {
+		if s.zerosLike = max(named(declared.Inputs, "input_ids"), named(declared.Inputs, "attention_mask")); s.zerosLike >= 0 {
+			s.declared.Inputs[types].Optional = true
+		}
+	}
+	inputs, outputs := s.declared.Ports()
+	return dag.Signature{
+		Inputs: inputs, Outputs: outputs, Summarize: s.summarize,
+		Bind: func(given []dag.Port) (outputs []dag.Port, err error) {
+			s.layout, outputs, err = s.declared.Bind(given, options.Batch == nil || *options.Batch)
+			return outputs, errors.Join(err, options.check(declared.Inputs))
+		},
+		Open: func(ctx context.Context) (dag.Step, error) {
+			source, err := find(ctx)
+			if err != nil {
+				return nil, err
+			}
+			return s, s.open(ctx, source)
+		},
+	}
+}
+
+type step struct {
+	*batch.Step
+	rt        *Runtime
+	name      string
+	options   Options
+	declared  batch.Model
+	layout    *batch.Layout
+	zerosLike int   // the input whose shape absent token types take, or -1
+	fed       []int // the inputs that the model is given
+	summaries []dag.Summary
+	model     *model
+}
+
+func (s *step) open(ctx context.Context, source Source) (err error) {
+	spec := modelSpec{Source: source}
+	spec.outputs, spec.patch = planOutputs(s.declared.Outputs, s.summaries, cmp.Or(source.opset, onnxgraph.Opset))
+	for i, in := range s.declared.Inputs {
+		if s.layout.Wired(i) || in.Name == tokenTypes && s.zerosLike >= 0 {
+			s.fed, spec.inputs = append(s.fed, i), append(spec.inputs, in.Name)
+		}
+		if s.layout.Padded(i) && len(in.Axes) == 2 {
+			spec.padded = append(spec.padded, in.Name)
+		}
+	}
+	spec.placement = s.options.placement(s.declared.Inputs, spec.inputs)
+	if len(s.fed) == 0 {
+		return errors.New("none of the model's inputs is wired")
+	}
+	if s.model, err = s.rt.acquire(ctx, spec, s.options.Device, s.options.Spread == nil || *s.options.Spread); err != nil {
+		return err
+	}
+	where := s.model.where(s.name)
+	for _, summary := range s.summaries {
+		where = append(where, "pools", summary.Mode)
+	}
+	slog.Info("model loaded", where...)
+	pool, limits := s.rt.cores, cpuDefaults
+	if source.Packed || s.model.unpads {
+		limits = packedDefaults
+	}
+	if s.model.device != "cpu" {
+		pool, limits = batch.NewPool(cmp.Or(s.options.Instances, gpuDefaults.Instances)), gpuDefaults
+	}
+	limits.MaxRows = cmp.Or(s.options.MaxBatchSize, limits.MaxRows)
+	limits.MaxTokens = cmp.Or(s.options.MaxBatchTokens, limits.MaxTokens)
+	limits.MaxQueue = cmp.Or(s.options.MaxQueue, limits.MaxQueue)
+	limits.Instances = cmp.Or(s.options.Instances, limits.Instances)
+	s.Step = batch.New(pool, s.layout, limits, s.call)
+	return nil
+}
+
+func (s *step) call(ctx context.Context, b batch.Batch) ([]tensor.Tensor, error) {
+	for _, summary := range s.summaries {
+		if mask := b.Inputs[named(s.declared.Inputs, summary.Mask)]; mask.Absent() || mask.Len() == 0 {
+			return nil, dag.Errorf(dag.Invalid, "there are no tokens to pool")
+		}
+	}
+	inputs := make([]tensor.Tensor, len(s.fed))
+	for i, port := range s.fed {
+		switch in := s.declared.Inputs[port]; {
+		case !b.Inputs[port].Absent():
+			inputs[i] = b.Inputs[port]
+		case in.Name == tokenTypes && s.zerosLike >= 0:
+			inputs[i] = tensor.Zeros(in.DType, b.Inputs[s.zerosLike].Shape()...)
+		default:
+			return nil, dag.Errorf(dag.Invalid, "input %q is wired, but this row has no value for it: give what it is wired to a default", in.Name)
+		}
+	}
+	if s.model.unpads {
+		inputs = append(inputs, unpad.Feed(b.Lengths)...)
+	}
+	return s.model.run(ctx, inputs, b.Outputs, b.Wide)
+}
+
+func (s *step) Close() error { return errors.Join(s.Step.Close(), s.rt.release(s.model)) }

@@ -1,0 +1,63 @@
+package engine
+
+import (
+	"math"
+	"slices"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/batch"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// The opsets from which the operators of a summary exist, and in which reductions came to take their axes as an input.
+const summaryOpset, sumAxesOpset, maxAxesOpset = 11, 13, 18
+
+// summarize is the step's dag.Signature.Summarize. It agrees where the model declares a vector for each token of the mask.
+func (s *step) summarize(want dag.Summary) bool {
+	mask, out := s.declared.Inputs[named(s.declared.Inputs, want.Mask)], &s.declared.Outputs[named(s.declared.Outputs, want.Tensor)]
+	if len(mask.Axes) != 2 || len(out.Axes) != 3 || !slices.Equal(mask.Axes[:1], out.Axes[:1]) || out.Axes[0].Name == "" ||
+		out.Axes[1].Name == "" || out.Axes[1].Name != mask.Axes[1].Name || out.Axes[2].Size < 1 ||
+		out.DType != tensor.FP32 && out.DType != tensor.FP16 || !slices.Contains([]string{"mean", "max", "cls", "last"}, want.Mode) {
+		return false
+	}
+	out.DType, out.Axes = tensor.FP32, []batch.Axis{out.Axes[0], {Size: 1}, out.Axes[2]}
+	s.summaries = append(s.summaries, want)
+	return true
+}
+
+func named(tensors []batch.Tensor, name string) int {
+	return slices.IndexFunc(tensors, func(t batch.Tensor) bool { return t.Name == name })
+}
+
+// addSummary adds an output [rows, 1, width] in fp32, and returns its name.
+func (p *patch) addSummary(of dag.Summary, opset int) string {
+	floats := func(x string) string { return p.cast(x, tensor.FP32) }
+	if of.Mode == "cls" { // in the form that unpad knows
+		first := p.add("Gather", []string{of.Tensor, p.constant(tensor.Scalar[int64](0))}, intAttribute("axis", 1))
+		return p.output(floats(p.reshape(first, 0, 1, -1)), tensor.FP32)
+	}
+	overTokens := func(operator string, axesOpset int, x string) string {
+		if opset < axesOpset {
+			return p.add(operator, []string{x}, intsAttribute("axes", 1))
+		}
+		return p.add(operator, []string{x, p.constant(tensor.Vector([]int64{1}))})
+	}
+	counts := p.reshape(floats(of.Mask), 0, 0, 1)
+	keep := p.cast(counts, tensor.Bool)
+	if of.Mode == "last" {
+		following := p.add("CumSum", []string{counts, p.constant(tensor.Scalar[int64](1))}, intAttribute("reverse", 1), intAttribute("exclusive", 1))
+		keep = p.add("And", []string{keep, p.add("Not", []string{p.cast(following, tensor.Bool)})})
+	}
+	// A product with the mask would let a NaN in the padding through.
+	kept := func(otherwise float64) string {
+		return p.add("Where", []string{keep, floats(of.Tensor), p.constant(tensor.Scalar(float32(otherwise)))})
+	}
+	if of.Mode == "max" {
+		return p.output(overTokens("ReduceMax", maxAxesOpset, kept(math.Inf(-1))), tensor.FP32)
+	}
+	sum := overTokens("ReduceSum", sumAxesOpset, kept(0))
+	if of.Mode == "mean" {
+		sum = p.add("Div", []string{sum, overTokens("ReduceSum", sumAxesOpset, counts)})
+	}
+	return p.output(sum, tensor.FP32)
+}

@@ -1,0 +1,107 @@
+package rowfile
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tutti-gateway/tutti/internal/pixels"
+	"github.com/tutti-gateway/tutti/internal/rowjson"
+	"github.com/tutti-gateway/tutti/internal/tensorjson"
+	"github.com/tutti-gateway/tutti/internal/textfile"
+)
+
+var imageExtensions = []string{".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp"}
+
+func namesImage(name string) bool {
+	return slices.Contains(imageExtensions, strings.ToLower(filepath.Ext(name)))
+}
+
+func isFolder(in io.Reader) bool {
+	file, ok := in.(*os.File)
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.IsDir()
+}
+
+// startsAsImage looks only at what one read gives, so that a line down a pipe does not wait for more.
+func startsAsImage(in *bufio.Reader) bool {
+	_, _ = in.Peek(1) // a later read meets the error again
+	start, _ := in.Peek(in.Buffered())
+	return pixels.Format(start) != "" && rowjson.CheckText("", start) != nil
+}
+
+// readFiles yields a whole file as one row, an image or a document, or those in a folder by name.
+func (r *reader) readFiles(in io.Reader, folder bool) error {
+	documents := r.Format == "document"
+	switch _, err := rowjson.TextInput(r.plan); {
+	case len(r.Keep) > 0:
+		return errNoFields
+	case documents && err != nil:
+		return fmt.Errorf("%w Lines or CSV", err)
+	case !documents && !rowjson.TakesBytes(r.plan):
+		return fmt.Errorf("an image, or a folder of them, needs an ensemble whose one required input is bytes, and %q is none: "+
+			"for texts, add --format document", r.plan.Name())
+	}
+	if !folder {
+		r.emitWhole(in)
+		return nil
+	}
+	entries, err := os.ReadDir(r.Name)
+	if err != nil {
+		return err
+	}
+	// A name with a dot before it may be what macOS keeps beside a photo.
+	shown := slices.DeleteFunc(entries, func(e os.DirEntry) bool { return strings.HasPrefix(e.Name(), ".") })
+	others := len(shown)
+	files := slices.DeleteFunc(shown, func(e os.DirEntry) bool { return e.IsDir() || !documents && !namesImage(e.Name()) })
+	endings := strings.Join(imageExtensions, ", ")
+	switch others -= len(files); {
+	case len(files) == 0 && documents:
+		return errors.New("this folder has no files")
+	case len(files) == 0:
+		return fmt.Errorf("no name in this folder ends in %s", endings)
+	case others > 0 && documents:
+		r.Warn(fmt.Sprintf("the folders in this one are left out (%d in all)", others))
+	case others > 0:
+		r.Warn(fmt.Sprintf("%d folders and files are left out, as only files that end in %s are read", others, endings))
+	}
+	for _, entry := range files {
+		r.file, r.kept = entry.Name(), appendField(nil, "_file", tensorjson.AppendString(nil, entry.Name()))
+		if !r.emitFile(filepath.Join(r.Name, r.file)) {
+			break
+		}
+	}
+	return nil
+}
+
+func (r *reader) emitFile(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return r.emit(0, 0, nil, err)
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	return r.emitWhole(file)
+}
+
+func (r *reader) emitWhole(in io.Reader) bool {
+	if r.Format == "document" && !rowjson.TakesBytes(r.plan) {
+		in = textfile.Reader(in)
+	}
+	data, err := io.ReadAll(io.LimitReader(in, int64(r.Limits.BodyBytes)+1))
+	if err == nil && len(data) > r.Limits.BodyBytes {
+		err = fmt.Errorf("the file is larger than the limit of %d bytes", r.Limits.BodyBytes)
+	}
+	if err != nil {
+		return r.emit(0, 0, nil, err)
+	}
+	query, err := rowjson.TextQuery(r.plan, data)
+	return r.emit(0, len(data), query, err)
+}

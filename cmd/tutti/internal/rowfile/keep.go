@@ -1,0 +1,82 @@
+package rowfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/rowjson"
+	"github.com/tutti-gateway/tutti/internal/tensorjson"
+)
+
+var errNoFields = errors.New("--keep needs rows with fields: JSON Lines, CSV or TSV")
+
+// checkKeep refuses a name that a line of the output could have twice.
+func checkKeep(names []string, plan *dag.Plan) error {
+	for i, name := range names {
+		switch {
+		case plan.Records():
+			return errors.New("--keep: a Konduit pipeline decides itself which keys stay")
+		case slices.Contains(names[:i], name):
+			return fmt.Errorf("--keep: %q is named twice", name)
+		case name == "error" || name == "_rows" || slices.ContainsFunc(plan.Outputs(), func(out dag.Port) bool { return out.Name == name }):
+			return fmt.Errorf("--keep: the output has a field %q of its own", name)
+		}
+	}
+	return nil
+}
+
+// appendField adds a member of an object, with a comma after it.
+func appendField(fields []byte, name string, value []byte) []byte {
+	return append(append(append(tensorjson.AppendString(fields, name), ':'), value...), ',')
+}
+
+// keepFields takes the kept fields of a line of JSON, as they are spelled, so that a long number keeps its digits.
+func (r *reader) keepFields(line []byte) error {
+	if len(r.Keep) == 0 {
+		return nil
+	}
+	var fields map[string]jsontext.Value
+	if err := json.Unmarshal(bytes.TrimPrefix(line, []byte("\uFEFF")), &fields); err != nil {
+		return err
+	}
+	for _, name := range r.Keep {
+		if fields[name] == nil {
+			return fmt.Errorf("there is no field %q to keep", name)
+		}
+		r.kept = appendField(r.kept, name, fields[name])
+	}
+	return nil
+}
+
+// keepCells takes the kept cells of a table's record, as strings.
+func (r *reader) keepCells(t *table, cells []string) error {
+	for i, column := range t.kept {
+		if column >= len(cells) {
+			return fmt.Errorf("there is no cell %q to keep", r.Keep[i])
+		}
+		if err := rowjson.CheckText("the text", []byte(cells[column])); err != nil {
+			return fmt.Errorf("column %q: %w", r.Keep[i], err)
+		}
+		r.kept = appendField(r.kept, r.Keep[i], tensorjson.AppendString(nil, cells[column]))
+	}
+	return nil
+}
+
+// keptColumns finds the column of each kept name.
+func (r *reader) keptColumns(t *table, names []string) error {
+	for _, name := range r.Keep {
+		column := slices.IndexFunc(names, func(header string) bool { return strings.EqualFold(strings.TrimSpace(header), name) })
+		if column < 0 {
+			return fmt.Errorf("the header has no column %q to keep", name)
+		}
+		t.kept = append(t.kept, column)
+	}
+	return nil
+}

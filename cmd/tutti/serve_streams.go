@@ -1,0 +1,159 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/tutti-gateway/tutti/cmd/tutti/internal/certs"
+	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/gateway/kafka"
+	"github.com/tutti-gateway/tutti/gateway/mqtt"
+	"github.com/tutti-gateway/tutti/internal/textfile"
+)
+
+const maxPasswordBytes = 64 << 10
+
+// streams are the settings of the doors for Kafka and MQTT.
+type streams struct {
+	// kafka is open if it has brokers, and mqttClient if it has one.
+	kafka      kafka.Options
+	mqttClient mqtt.ClientOptions
+	// mqtt is the address of mqttServer, or empty for none. It has the TLS and the keys of the other ports.
+	mqtt       string
+	mqttServer mqtt.ServerOptions
+
+	kafkaTLS              bool
+	kafkaLogin, mqttLogin login
+}
+
+// login names the files with which tutti and a broker know each other.
+type login struct {
+	tls          certs.ClientFiles
+	passwordFile string
+}
+
+func (s *streams) addBrokerFlags(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&s.kafka.Brokers, "kafka-broker", nil, "the `address` of a Kafka broker")
+	flags.Func("kafka-topic", "a `topic` of requests, as TOPIC[,ensemble=NAME][,out=TOPIC][,dead=TOPIC]", addRoute(&s.kafka.Routes))
+	flags.StringVar(&s.kafka.Group, "kafka-group", "tutti", "the consumer group")
+	flags.StringVar(&s.kafka.OffsetReset, "kafka-offset-reset", "earliest", "where a new group begins: earliest or latest")
+	flags.StringVar(&s.kafka.Acks, "kafka-acks", "all", "the replicas that must have an answer: all, 1 or 0")
+	flags.BoolVar(&s.kafkaTLS, "kafka-tls", false, "speak TLS to Kafka, as each of the three flags below implies")
+	s.kafkaLogin.addFlags(flags, "kafka", &s.kafka.User)
+	flags.StringVar(&s.kafka.SASL, "kafka-sasl", "", "how that user logs in: plain, scram-sha-256 or scram-sha-512")
+
+	flags.StringVar(&s.mqttClient.Broker, "mqtt-broker", "", "an MQTT broker to subscribe to, as mqtt://HOST[:PORT] or mqtts://")
+	flags.Func("mqtt-topic", "a `filter` of requests, as TOPIC[,ensemble=NAME][,out=TOPIC]", addRoute(&s.mqttClient.Routes))
+	flags.StringVar(&s.mqttClient.Group, "mqtt-group", "", "the name under which gateways share their subscriptions")
+	flags.StringVar(&s.mqttClient.ID, "mqtt-client-id", "", "this gateway's own name, under which the broker keeps its messages while it is away")
+	s.mqttLogin.addFlags(flags, "mqtt", &s.mqttClient.User)
+}
+
+func (l *login) addFlags(flags *pflag.FlagSet, door string, user *string) {
+	flags.StringVar(&l.tls.CA, door+"-tls-ca", "", "the authorities of the broker's certificate (default the system's)")
+	flags.StringVar(&l.tls.Cert, door+"-tls-cert", "", "a certificate chain in PEM, to show to the broker")
+	flags.StringVar(&l.tls.Key, door+"-tls-key", "", "its private key")
+	flags.StringVar(user, door+"-user", "", "the name to log in with")
+	flags.StringVar(&l.passwordFile, door+"-password-file", "", "a file with its password (default $"+passwordVariable(door)+")")
+}
+
+func passwordVariable(door string) string { return "TUTTI_" + strings.ToUpper(door) + "_PASSWORD" }
+
+// read returns the password, and the TLS settings if a file is named for them.
+func (l login) read(door string) (password string, secure *tls.Config, err error) {
+	if secure, err = l.tls.Load(); err != nil {
+		return "", nil, fmt.Errorf("--%s-tls flags: %w", door, err)
+	}
+	if l.passwordFile == "" {
+		return os.Getenv(passwordVariable(door)), secure, nil
+	}
+	text, err := textfile.Read(l.passwordFile, maxPasswordBytes)
+	return strings.TrimRight(string(text), "\r\n"), secure, err
+}
+
+func addRoute(routes *[]kafka.Route) func(string) error {
+	return func(text string) error {
+		route, err := parseRoute(text)
+		*routes = append(*routes, route)
+		return err
+	}
+}
+
+func parseRoute(text string) (route kafka.Route, _ error) {
+	parts := strings.Split(text, ",")
+	route.Topic = parts[0]
+	fields := map[string]*string{"ensemble": &route.Ensemble, "out": &route.Out, "dead": &route.Dead}
+	for _, part := range parts[1:] {
+		key, value, _ := strings.Cut(part, "=")
+		field := fields[strings.TrimSpace(key)]
+		if field == nil || *field != "" || value == "" {
+			return route, errors.New("after the topic, ensemble=, out= and dead= may each come once: repeat the flag for another topic")
+		}
+		*field = value
+	}
+	return route, nil
+}
+
+// completeStreams reads the files that the settings name, and refuses settings that cannot work.
+func (s *streams) completeStreams(flags *pflag.FlagSet) (err error) {
+	flags.Visit(func(flag *pflag.Flag) {
+		switch name := flag.Name; {
+		case !strings.HasPrefix(name, "kafka-") && !strings.HasPrefix(name, "mqtt-"):
+		case flag.Value.Type() == "string" && flag.Value.String() == "": // an unset variable must not turn TLS or a guarantee off
+			err = fmt.Errorf("--%s is empty: give it a value, or leave the flag out", name)
+		case strings.HasPrefix(name, "kafka-") && len(s.kafka.Brokers) == 0:
+			err = fmt.Errorf("--%s needs --kafka-broker", name)
+		case strings.HasPrefix(name, "mqtt-") && s.mqttClient.Broker == "" && (name != "mqtt-topic" || s.mqtt == ""):
+			err = fmt.Errorf("--%s needs --mqtt-broker", name)
+		}
+	})
+	if err == nil && len(s.kafka.Brokers) > 0 {
+		if s.kafka.Password, s.kafka.TLS, err = s.kafkaLogin.read("kafka"); s.kafka.TLS == nil && s.kafkaTLS {
+			s.kafka.TLS = new(tls.Config)
+		}
+		err = cmp.Or(err, s.kafka.Check())
+	}
+	if err == nil && s.mqttClient.Broker != "" {
+		s.mqttClient.Password, s.mqttClient.TLS, err = s.mqttLogin.read("mqtt")
+		err = cmp.Or(err, s.mqttClient.Check())
+	}
+	s.mqttServer.Routes = append(s.mqttServer.Routes, s.mqttClient.Routes...)
+	return cmp.Or(err, s.mqttServer.Check())
+}
+
+// serveStreams opens their doors, once the service has a config.
+func (p *ports) serveStreams(ctx context.Context, s *streams, secure *tls.Config, service *gateway.Service) error {
+	if listener := p.mqtt; listener != nil {
+		server, err := mqtt.NewServer(service, s.mqttServer)
+		if err != nil {
+			return err
+		}
+		if secure != nil {
+			listener = tls.NewListener(listener, secure)
+		}
+		p.stops = append(p.stops, server.Shutdown)
+		go func() { p.failed <- server.Serve(listener) }()
+	}
+	if s.mqttClient.Broker != "" {
+		client, err := mqtt.Connect(ctx, service, s.mqttClient)
+		if err != nil {
+			return err
+		}
+		p.stops = append(p.stops, client.Shutdown)
+	}
+	if len(s.kafka.Brokers) > 0 {
+		door, err := kafka.Connect(ctx, service, s.kafka)
+		if err != nil {
+			return err
+		}
+		p.stops = append(p.stops, door.Shutdown)
+	}
+	return nil
+}

@@ -1,0 +1,54 @@
+package dag
+
+import (
+	"slices"
+
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// Edge is one tensor on its way to a step or to an output of the ensemble.
+type Edge struct {
+	// From and To are steps. An empty one is the ensemble itself: its inputs, or its outputs.
+	From, To string
+	// Output is the port of From, and Input that of To. A tensor that a condition reads has the input "when".
+	Output, Input string
+	Type          tensor.Type
+	// Summary is that of the output's port.
+	Summary string
+}
+
+// StepInfo describes a compiled step.
+type StepInfo struct {
+	Name, Kind, When string
+	Outputs          []Port
+	// PiecesOf names the step whose pieces the outputs belong to, if they are not per row.
+	PiecesOf string
+	Label    *Label
+	// Uses has the plans that the step runs.
+	Uses []*Plan
+}
+
+// Describe returns the steps that can run, each after those that it reads, and the tensors between them.
+func (p *Plan) Describe() (steps []StepInfo, edges []Edge) {
+	add := func(l link, to, input string) {
+		for _, s := range l.from {
+			edges = append(edges, Edge{From: s.node.Name, To: to, Output: s.output().Name, Input: input, Type: s.output().Type, Summary: s.output().Summary})
+		}
+	}
+	for _, n := range p.order {
+		outputs := slices.DeleteFunc(slices.Clone(n.Outputs), func(port Port) bool { return port.Hidden })
+		steps = append(steps, StepInfo{Name: n.Name, Kind: n.Kind, When: n.When, Outputs: outputs, PiecesOf: n.gives.Name, Label: n.label, Uses: n.uses})
+		for i, l := range n.links {
+			add(l, n.Name, n.Inputs[i].Name)
+		}
+		for _, l := range n.tests {
+			add(l, n.Name, "when")
+		}
+	}
+	for i, l := range p.links {
+		if !p.outputs[i].Hidden {
+			add(l, "", p.outputs[i].Name)
+		}
+	}
+	return steps, edges
+}

@@ -1,0 +1,82 @@
+package dag
+
+import (
+	"context"
+	"fmt"
+	"io"
+)
+
+// Files finds the files that a config names. An error with the code Unavailable means that one cannot be had now.
+type Files interface {
+	// Path returns the local path of a file or a local folder, after downloading the file if need be.
+	// The error is fs.ErrNotExist if there is none.
+	Path(ctx context.Context, ref string) (string, error)
+	// Peek opens a large file, to read a little of it.
+	Peek(ctx context.Context, ref string) (*io.SectionReader, io.Closer, error)
+	// Evict removes a downloaded file that has been damaged since, and reports whether it did.
+	Evict(ref string) (bool, error)
+}
+
+// Discard evicts the damaged ones among some downloads, and says so after the error that they caused.
+func Discard(files Files, cause error, refs ...string) error {
+	for _, ref := range refs {
+		if removed, _ := files.Evict(ref); removed { // if that fails too, the cause is still what the user needs
+			cause = fmt.Errorf("%w; the cached copy of %s was damaged and is now removed, so try again", cause, ref)
+		}
+	}
+	return cause
+}
+
+// Site is a step's view of the config around it. A step gets each file that it reads from here, and not through
+// the path of a folder, so that a change in the file is noticed.
+type Site struct {
+	Files
+	// Name is the step's.
+	Name string
+	// Wired lists the keys of the step's inputs, for a kind that takes whatever it is given.
+	Wired []string
+	// Pure is the step's key of that name, or nil if it is left out.
+	Pure *bool
+	// CheckOnly says that the step will not be opened, so nothing large should be downloaded for it.
+	CheckOnly bool
+	// Section is that of the step's kind, if it has one.
+	Section Section
+
+	compiler *compiler
+	step     *node
+}
+
+// Ensemble returns the plan of another ensemble, for Check to call. It is opened before this step is.
+func (s *Site) Ensemble(ctx context.Context, name string) (*Plan, error) {
+	plan, err := s.compiler.plan(ctx, name)
+	if err == nil {
+		s.step.uses = append(s.step.uses, plan)
+	}
+	return plan, err
+}
+
+type laterError struct {
+	error
+	known <-chan struct{}
+}
+
+func (e laterError) Unwrap() error { return e.error }
+
+// Later returns the error of a Check that cannot learn its signature yet, because a server is away.
+// The config still loads. The ensembles that need the step are pending, and refuse rows with err, so that
+// must be fit for a caller to read. Closing known says that compiling the config again is worth a try.
+func Later(err error, known <-chan struct{}) error {
+	return laterError{Errorf(Unavailable, "%w", err), known}
+}
+
+type keyError struct {
+	error
+	key string
+}
+
+func (e keyError) Unwrap() error { return e.error }
+
+// KeyErrorf returns an error of Check or Bind that is reported at the line of one of the step's keys.
+func KeyErrorf(key, format string, args ...any) error {
+	return keyError{fmt.Errorf(key+": "+format, args...), key}
+}

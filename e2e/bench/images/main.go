@@ -1,0 +1,89 @@
+//go:build unix
+
+// Command images makes timed passes over some image files with one of the ensembles in tutti.yaml, for compare.py.
+//
+// Its arguments are the ensemble, the number of passes and the files.
+package main
+
+import (
+	"context"
+	"crypto/sha256"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/tuttifile"
+	"github.com/tutti-gateway/tutti/preprocess/images"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+//go:embed tutti.yaml
+var config []byte
+
+func main() {
+	if err := run(context.Background(), os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+// cpuSeconds counts all threads, the garbage collector's too.
+func cpuSeconds() float64 {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // It fails only on wrong arguments.
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds()
+}
+
+func open(ctx context.Context, ensemble string) (*dag.Plan, error) {
+	kinds := []dag.Kind{images.DecodeKind, images.ResizeKind, images.CropKind, images.NormalizeKind}
+	set, _, faults := tuttifile.Compile(ctx, "tutti.yaml", config, kinds, dag.Options{})
+	if err := faults.Err(); err != nil {
+		return nil, err
+	}
+	if err := set.Open(ctx, set.Plans()...); err != nil {
+		return nil, err
+	}
+	return set.Plan(ensemble)
+}
+
+func run(ctx context.Context, args []string) error {
+	if len(args) < 3 {
+		return errors.New("usage: images ENSEMBLE PASSES FILE [FILE ...]")
+	}
+	plan, err := open(ctx, args[0])
+	passes, notNumber := strconv.Atoi(args[1])
+	if err = errors.Join(err, notNumber); err != nil {
+		return err
+	}
+	var rows []dag.Row
+	var digests []string
+	for _, path := range args[2:] {
+		file, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		rows = append(rows, dag.Row{Values: []tensor.Tensor{tensor.Scalar(string(file)).As(tensor.Bytes)}})
+		out, err := plan.Run(ctx, &dag.Request{Rows: rows[len(rows)-1:]})
+		if err != nil {
+			return err
+		}
+		digests = append(digests, fmt.Sprintf("%x", sha256.Sum256(out[0].Values[0].Raw())))
+	}
+	seconds, last := map[string]float64{}, cpuSeconds()
+	lap := func(step string, _ time.Duration) {
+		now := cpuSeconds()
+		seconds[step], last = seconds[step]+now-last, now
+	}
+	for i := range passes * len(rows) {
+		if _, err := plan.Run(ctx, &dag.Request{Rows: rows[i%len(rows):][:1], Observe: lap}); err != nil {
+			return err
+		}
+	}
+	return json.NewEncoder(os.Stdout).Encode(map[string]any{"seconds": seconds, "digests": digests})
+}

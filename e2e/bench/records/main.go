@@ -1,0 +1,96 @@
+//go:build unix
+
+// Command records is the Kafka side of a race. It starts a broker on loopback, with the topics texts and texts-out.
+// Each line of its input is a JSON list of texts: it writes those as records, reads their answers, and prints one JSON summary.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"io"
+	"log"
+	"os"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tutti-gateway/tutti/internal/testenv"
+)
+
+func main() {
+	folder := flag.String("folder", "", "an empty folder for the broker's files")
+	port := flag.String("port", "", "the broker's port on 127.0.0.1")
+	controller := flag.String("controller-port", "", "another free port")
+	flag.Parse()
+	if err := run(*folder, "127.0.0.1:"+*port, "127.0.0.1:"+*controller); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(folder, address, controller string) error {
+	broker, err := testenv.StartKafka(folder, address, controller)
+	if err != nil {
+		return err
+	}
+	defer broker.Kill()
+	client, err := kgo.NewClient(kgo.SeedBrokers(address), kgo.DefaultProduceTopic("texts"), kgo.ConsumeTopics("texts-out"), kgo.MetadataMinAge(time.Second))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	in, out := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
+	if err := errors.Join(createTopics(client), out.Encode("ready")); err != nil {
+		return err
+	}
+	for {
+		var texts []string
+		if err := in.Decode(&texts); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		summary, err := turn(client, texts)
+		if err := errors.Join(err, out.Encode(summary)); err != nil {
+			return err
+		}
+	}
+}
+
+func createTopics(client *kgo.Client) error {
+	request := kmsg.NewPtrCreateTopicsRequest()
+	for _, name := range []string{"texts", "texts-out", "texts-dead"} {
+		request.Topics = append(request.Topics, kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: 1, ReplicationFactor: 1})
+	}
+	response, err := request.RequestWith(context.Background(), client)
+	for i := 0; err == nil && i < len(response.Topics); i++ {
+		err = kerr.ErrorForCode(response.Topics[i].ErrorCode)
+	}
+	return err
+}
+
+// turn is timed from the first record's writing to the last answer's reading.
+func turn(client *kgo.Client, texts []string) (map[string]any, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+	defer cancel()
+	var records []*kgo.Record
+	for _, text := range texts {
+		records = append(records, &kgo.Record{Value: []byte(text), Headers: []kgo.RecordHeader{{Key: "content-type", Value: []byte("text/plain")}}})
+	}
+	start := time.Now()
+	if err := client.ProduceSync(ctx, records...).FirstErr(); err != nil {
+		return nil, err
+	}
+	var answers []json.RawMessage
+	for len(answers) < len(texts) {
+		fetches := client.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			return nil, err
+		}
+		fetches.EachRecord(func(record *kgo.Record) { answers = append(answers, record.Value) })
+	}
+	return map[string]any{"rate": float64(len(texts)) / time.Since(start).Seconds(), "answers": answers}, nil
+}

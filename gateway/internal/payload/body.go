@@ -1,0 +1,81 @@
+// Package payload reads the body of a request as /predict, Kafka and MQTT take it.
+package payload
+
+import (
+	"bytes"
+	"fmt"
+	"mime"
+	"net/http"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/gateway/internal/web"
+	"github.com/tutti-gateway/tutti/internal/rowjson"
+)
+
+var byteOrderMark = []byte("\uFEFF")
+
+// Decode reads a body as JSON, a form, or the one input as it is. It reports whether the reply is a JSON object, as for the first two.
+func Decode(header http.Header, body []byte, plan *dag.Plan, maxRows int) (_ *rowjson.Query, isJSON bool, err error) {
+	if len(body) == 0 {
+		return nil, false, dag.Errorf(dag.Invalid, "the body is empty: send a text, or JSON such as {%q: ...}", plan.Inputs()[0].Name)
+	}
+	media, charset := header.Get("Content-Type"), ""
+	if media != "application/json" && media != "" {
+		var parameters map[string]string
+		if media, parameters, err = mime.ParseMediaType(media); err != nil {
+			return nil, false, fmt.Errorf("the Content-Type cannot be read: %w", web.ErrMediaType)
+		}
+		if charset = parameters["charset"]; media == "multipart/form-data" {
+			query, err := decodeForm(body, parameters["boundary"], plan, maxRows)
+			return query, true, err
+		}
+	}
+	text, guessed := bytes.TrimPrefix(body, byteOrderMark), false
+	switch {
+	case media == "application/json" || strings.HasSuffix(media, "+json"):
+		isJSON = true
+	case media == "" || media == "application/x-www-form-urlencoded": // what curl -d says of anything
+		isJSON, guessed = bytes.HasPrefix(bytes.TrimLeft(text, " \t\r\n"), []byte("{")), true
+	case media != "text/plain" && (!rowjson.TakesBytes(plan) || strings.HasPrefix(media, "multipart/")):
+		return nil, false, fmt.Errorf("the body has the Content-Type %.80q: %w", media, web.ErrMediaType)
+	}
+	switch {
+	case isJSON:
+		query, err := rowjson.Decode(text, plan, maxRows)
+		if err != nil && guessed && takesOne(plan) && !jsontext.Value(text).IsValid() {
+			err = fmt.Errorf("%w (for text that starts with a brace, send the Content-Type text/plain)", err)
+		}
+		return query, true, err
+	case rowjson.TakesBytes(plan):
+		text = body
+	case charset != "":
+		if text, err = toUTF8(text, charset); err != nil {
+			return nil, false, err
+		}
+	}
+	query, err := rowjson.TextQuery(plan, text)
+	return query, false, err
+}
+
+func takesOne(plan *dag.Plan) bool {
+	_, err := rowjson.TextInput(plan)
+	return err == nil && !plan.Records()
+}
+
+func toUTF8(text []byte, charset string) ([]byte, error) {
+	encoding, err := htmlindex.Get(charset)
+	if err != nil {
+		return nil, fmt.Errorf("the charset %.40q is not known: %w", charset, web.ErrMediaType)
+	}
+	if name, _ := htmlindex.Name(encoding); name == "utf-8" { // its decoder would hide bad bytes
+		return text, nil
+	}
+	text, _, err = transform.Bytes(unicode.BOMOverride(encoding.NewDecoder()), text)
+	return text, err
+}

@@ -1,0 +1,40 @@
+package payload
+
+import (
+	"bytes"
+	"io"
+	"mime"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/formdata"
+	"github.com/tutti-gateway/tutti/internal/rowjson"
+	"github.com/tutti-gateway/tutti/internal/textfile"
+)
+
+// decodeForm reads multipart/form-data, whose fields are named as those of JSON are.
+func decodeForm(body []byte, boundary string, plan *dag.Plan, maxRows int) (*rowjson.Query, error) {
+	if plan.Records() {
+		return rowjson.DataForm(plan, body, boundary)
+	}
+	form := rowjson.NewForm(plan, maxRows)
+	for part, err := range formdata.Parts(body, boundary) {
+		if err == nil && !form.Binary(part.Name) {
+			part.Content, err = partText(part.Content, part.Type)
+		}
+		if err == nil {
+			err = form.Add(part.Name, part.Content)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return form.Query()
+}
+
+// partText follows a part's charset or, as a part is often a file, its byte-order mark.
+func partText(text []byte, contentType string) ([]byte, error) {
+	if _, parameters, _ := mime.ParseMediaType(contentType); parameters["charset"] != "" { // most parts have no type
+		return toUTF8(bytes.TrimPrefix(text, byteOrderMark), parameters["charset"])
+	}
+	return io.ReadAll(textfile.Reader(bytes.NewReader(text)))
+}

@@ -1,0 +1,50 @@
+package kafka
+
+import (
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tutti-gateway/tutti/gateway/internal/message"
+)
+
+const typeHeader = "content-type"
+
+func request(record *kgo.Record) message.Message {
+	headers := make(message.Headers, len(record.Headers))
+	for i, header := range record.Headers {
+		headers[i] = message.Header{Name: header.Key, Value: string(header.Value)}
+	}
+	return message.Message{Payload: message.Payload{Type: headers.Get(typeHeader), Body: record.Value}, Headers: headers}
+}
+
+// reply returns the record to write for a result: its answer, its dead letter, or a tombstone as it came.
+func (s *stream) reply(r result) *kgo.Record {
+	out, headers := &kgo.Record{Topic: s.desk.Out, Partition: r.record.Partition, Key: r.record.Key}, r.answer.Headers
+	switch {
+	case r.answer.Err != nil:
+		out.Topic, out.Value = s.desk.Dead, r.record.Value
+		headers.Set("tutti-topic", r.record.Topic)
+		headers.Set("tutti-partition", strconv.Itoa(int(r.record.Partition)))
+		headers.Set("tutti-offset", strconv.FormatInt(r.record.Offset, 10))
+	case r.record.Value == nil:
+		out.Headers = r.record.Headers
+	default:
+		if out.Value = r.answer.Body; out.Value == nil {
+			out.Value = []byte{} // an empty text is no tombstone
+		}
+		headers.Set(typeHeader, r.answer.Type)
+	}
+	for _, header := range headers {
+		out.Headers = append(out.Headers, kgo.RecordHeader{Key: header.Name, Value: []byte(header.Value)})
+	}
+	return out
+}
+
+func size(record *kgo.Record) int {
+	total := len(record.Key) + len(record.Value)
+	for _, header := range record.Headers {
+		total += len(header.Key) + len(header.Value)
+	}
+	return total
+}

@@ -1,0 +1,55 @@
+package konduit
+
+import (
+	"context"
+	"log/slog"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/gateway/internal/payload"
+	"github.com/tutti-gateway/tutti/gateway/internal/web"
+)
+
+// RegisterGRPC adds ai.konduit.serving.Inference to a server of package kserve, whose codec passes bytes through.
+// Konduit declares the method on DataScheme, but both ways its bytes are a DataMap.
+func RegisterGRPC(server grpc.ServiceRegistrar, service *gateway.Service) {
+	handler := func(_ any, ctx context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+		reply, err := call(ctx, service, receive)
+		if _, isStatus := status.FromError(err); isStatus {
+			return reply, err
+		}
+		code := gateway.GRPCCode(err)
+		if code == codes.Internal {
+			slog.ErrorContext(ctx, "a request failed", "route", "predict", "step", dag.StepOf(err))
+		}
+		return nil, status.Error(code, web.Words(err))
+	}
+	server.RegisterService(&grpc.ServiceDesc{
+		ServiceName: "ai.konduit.serving.Inference", Methods: []grpc.MethodDesc{{MethodName: "predict", Handler: handler}},
+	}, nil)
+}
+
+func call(ctx context.Context, service *gateway.Service, receive func(any) error) (_ []byte, err error) {
+	defer dag.Recover(&err)
+	lease, err := service.Admit(gateway.OverGRPC(ctx), "")
+	if err != nil {
+		return nil, err
+	}
+	defer lease.Release()
+	var message []byte
+	if err := receive(&message); err != nil {
+		return nil, err
+	}
+	if err := lease.Reserve(len(message)); err != nil {
+		return nil, err
+	}
+	in, err := payload.RecordProto.Read(message)
+	if err != nil {
+		return nil, err
+	}
+	return answer(ctx, lease, in, payload.RecordProto)
+}

@@ -1,0 +1,172 @@
+package mqtt
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/eclipse/paho.golang/packets"
+	"github.com/eclipse/paho.golang/paho"
+
+	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/gateway/internal/message"
+)
+
+const (
+	clientDoor = "mqtt"
+	// brokerWait is how long a connection or an exit waits for the broker.
+	brokerWait       = 10 * time.Second
+	keepAliveSeconds = 30
+	// sessionSeconds is how long the broker keeps the messages of a client that has an ID and is away.
+	sessionSeconds = 7 * 24 * 60 * 60
+)
+
+// Client answers the messages of an MQTT 5 broker, and acknowledges each once the broker has its answer.
+type Client struct {
+	options ClientOptions
+	desks   desks
+	window  int
+	broker  *message.Broker
+	warn    func(words string, args ...any)
+
+	// reading ends when the drain begins, and working when its time is up.
+	reading, working         context.Context
+	stopReading, stopWorking context.CancelFunc
+	ended                    chan struct{}
+}
+
+// Connect begins to answer from a service that has a config. It fails if the broker refuses it, but a broker that
+// cannot be reached is waited for. The client must be shut down.
+func Connect(ctx context.Context, service *gateway.Service, options ClientOptions) (*Client, error) {
+	c := &Client{
+		options: options, desks: newDesks(service, clientDoor, options.Routes, codec(options.Konduit)),
+		window: message.Window(service.Limits(), 1), warn: message.NewWarner(), ended: make(chan struct{}),
+	}
+	if err := cmp.Or(options.Check(), c.desks.check()); err != nil {
+		return nil, err
+	}
+	c.working, c.stopWorking = context.WithCancel(context.Background())
+	c.reading, c.stopReading = context.WithCancel(c.working)
+	first, err := c.connect(ctx)
+	if err != nil && !message.Unreachable(err) {
+		c.stopWorking()
+		return nil, refused(err)
+	}
+	c.broker = message.NewBroker(clientDoor)
+	c.broker.Report(err)
+	go c.stay(first)
+	return c, nil
+}
+
+// Try logs in and leaves. It has a name of its own and subscribes to nothing, so it disturbs no client with these options.
+func (o ClientOptions) Try(ctx context.Context) error {
+	if err := o.Check(); err != nil {
+		return err
+	}
+	o.ID, o.Routes = "", nil
+	l, err := (&Client{options: o, window: 1, warn: message.NewWarner(), working: ctx}).connect(ctx)
+	if message.Unreachable(err) {
+		return err
+	} else if err != nil {
+		return refused(err)
+	}
+	defer l.close()
+	return l.paho.Disconnect(new(paho.Disconnect))
+}
+
+func refused(err error) error { return fmt.Errorf("the MQTT broker refused the client: %w", err) }
+
+// Shutdown takes no more messages, answers those that it has until ctx ends, and disconnects.
+func (c *Client) Shutdown(ctx context.Context) {
+	c.stopReading()
+	defer c.stopWorking()
+	defer context.AfterFunc(ctx, c.stopWorking)()
+	<-c.ended
+}
+
+// stay keeps a connection until the drain. It is given the first, or nil.
+func (c *Client) stay(l *link) {
+	defer close(c.ended)
+	for tries := 0; ; tries++ {
+		if l != nil {
+			since := time.Now()
+			if l.serve(); time.Since(since) > brokerWait { // two clients with one ID must not chase each other at full speed
+				tries = 0
+			}
+			if c.reading.Err() == nil {
+				c.broker.Report(errors.New("the connection was lost"))
+			}
+		}
+		if !message.Pause(c.reading, tries) {
+			return
+		}
+		var err error
+		if l, err = c.connect(c.reading); c.reading.Err() == nil {
+			c.broker.Report(err)
+		}
+	}
+}
+
+func (c *Client) dial(ctx context.Context) (net.Conn, error) {
+	address, secure, _ := c.options.address() // which was checked
+	if secure {
+		return (&tls.Dialer{Config: c.options.TLS}).DialContext(ctx, "tcp", address)
+	}
+	return new(net.Dialer).DialContext(ctx, "tcp", address)
+}
+
+// connect returns a link that is subscribed, and must be served.
+func (c *Client) connect(ctx context.Context) (*link, error) {
+	ctx, cancel := context.WithTimeout(ctx, brokerWait)
+	defer cancel()
+	socket, err := c.dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	l := newLink(c, socket)
+	hello := &paho.Connect{
+		ClientID: c.options.ID, KeepAlive: keepAliveSeconds,
+		Username: c.options.User, UsernameFlag: c.options.User != "", Password: []byte(c.options.Password), PasswordFlag: c.options.Password != "",
+		Properties: &paho.ConnectProperties{ReceiveMaximum: new(uint16(c.window)), SessionExpiryInterval: new(uint32(sessionSeconds)), RequestProblemInfo: true},
+	}
+	if hello.ClientID == "" {
+		hello.ClientID, hello.CleanStart, hello.Properties.SessionExpiryInterval = "tutti"+rand.Text()[:16], true, nil
+	}
+	welcome, err := l.paho.Connect(ctx, hello)
+	if err != nil {
+		l.end()
+		if welcome != nil {
+			err = errors.New((&packets.Connack{ReasonCode: welcome.ReasonCode}).Reason())
+		}
+		return nil, err
+	}
+	l.begin(welcome)
+	if p := welcome.Properties; p != nil && p.MaximumQoS != nil && *p.MaximumQoS == 0 {
+		l.close()
+		return nil, errors.New("it does not take QoS 1, at which answers are sent")
+	}
+	for _, filter := range c.filters() {
+		// A retained message would be answered again at each connection.
+		wish := paho.SubscribeOptions{Topic: filter, QoS: 1, NoLocal: c.options.Group == "", RetainHandling: packets.RetainDoNotSend}
+		if _, err := l.paho.Subscribe(ctx, &paho.Subscribe{Subscriptions: []paho.SubscribeOptions{wish}}); err != nil {
+			l.close()
+			return nil, fmt.Errorf("topic %q: %w", filter, err)
+		}
+	}
+	return l, nil
+}
+
+func (c *Client) filters() []string {
+	filters, _ := subscriptions(c.options.Routes) // which were checked
+	if c.options.Group != "" {
+		for i := range filters {
+			filters[i] = "$share/" + c.options.Group + "/" + filters[i]
+		}
+	}
+	return filters
+}

@@ -1,0 +1,65 @@
+package boxes
+
+import "image"
+
+// Point is a place in an image.
+type Point struct{ X, Y float64 }
+
+// Grid divides a quadrilateral into cells. Its callers bound the numbers of columns and rows, which are at least 1.
+type Grid struct {
+	// Corners are the top left, top right, bottom left and bottom right ones.
+	Corners       [4]Point
+	Columns, Rows int
+}
+
+// Pixels turns corners that are fractions of an image into pixels.
+func (g Grid) Pixels(width, height int) Grid {
+	for i, p := range g.Corners {
+		g.Corners[i] = Point{p.X * float64(width), p.Y * float64(height)}
+	}
+	return g
+}
+
+// Finite reports whether no corner is NaN or infinite.
+func (g Grid) Finite() bool {
+	c := g.Corners
+	return Box{c[0].X, c[0].Y, c[3].X, c[3].Y}.Finite() && Box{c[2].X, c[1].Y, c[1].X, c[2].Y}.Finite()
+}
+
+// at returns the top left corner of a cell.
+func (g Grid) at(column, row int) Point {
+	between := func(a, b Point, i, n int) Point {
+		return Point{a.X + (b.X-a.X)*float64(i)/float64(n), a.Y + (b.Y-a.Y)*float64(i)/float64(n)}
+	}
+	c := g.Corners
+	return between(between(c[0], c[1], column, g.Columns), between(c[2], c[3], column, g.Columns), row, g.Rows)
+}
+
+// Cells returns the upright box around each cell of a grid in pixels, row by row. Its sides are cut to whole numbers,
+// the short one grows to aspect (width / height) unless that is 0, and it is clipped to the image, which may leave it
+// empty. Truncate gives its pixels.
+func (g Grid) Cells(aspect float64, width, height int) []Box {
+	bounds := FromRect(image.Rect(0, 0, width, height))
+	cells := make([]Box, 0, g.Columns*g.Rows)
+	for row := range g.Rows {
+		for column := range g.Columns {
+			a, b, c, d := g.at(column, row), g.at(column+1, row), g.at(column, row+1), g.at(column+1, row+1)
+			x, y := min(a.X, b.X, c.X, d.X), min(a.Y, b.Y, c.Y, d.Y)
+			w, h := side(max(a.X, b.X, c.X, d.X)-x), side(max(a.Y, b.Y, c.Y, d.Y)-y)
+			if aspect > 0 {
+				wide, high := max(w, side(h*aspect)), max(h, side(w/aspect))
+				x, y, w, h = x-(wide-w)/2, y-(high-h)/2, wide, high
+			}
+			cell := Box{x + slack, y + slack, x + slack + w, y + slack + h}.Clip(bounds)
+			cell.X2 = min(cell.X1+side(cell.Width()+slack), bounds.X2)
+			cell.Y2 = min(cell.Y1+side(cell.Height()+slack), bounds.Y2)
+			cells = append(cells, cell)
+		}
+	}
+	return cells
+}
+
+// slack keeps a rounding error from costing a whole pixel, as 0.29 * 100 would.
+const slack = 1e-9
+
+func side(length float64) float64 { return float64(whole(length + slack)) }

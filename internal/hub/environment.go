@@ -1,0 +1,65 @@
+package hub
+
+import (
+	"cmp"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tutti-gateway/tutti/internal/textfile"
+)
+
+// New returns a client that is set up by the environment variables of huggingface_hub.
+// Downloads are announced on progress, unless it is nil.
+func New(progress io.Writer) *Client {
+	home := cmp.Or(envPath("HF_HOME"), filepath.Join(cmp.Or(envPath("XDG_CACHE_HOME"), expandHome("~/.cache")), "huggingface"))
+	token := cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN"))
+	if token == "" {
+		// Most users have no token file.
+		saved, _ := textfile.Read(cmp.Or(envPath("HF_TOKEN_PATH"), filepath.Join(home, "token")), 1<<16)
+		token = string(saved)
+	}
+	if isTrue(os.Getenv("HF_HUB_DISABLE_IMPLICIT_TOKEN")) {
+		token = ""
+	}
+	return &Client{
+		cache: cache(cmp.Or(envPath("HF_HUB_CACHE"), envPath("HUGGINGFACE_HUB_CACHE"), filepath.Join(home, "hub"))),
+		remote: &remote{
+			endpoint:    strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/"),
+			token:       strings.TrimSpace(token),
+			offline:     isTrue(cmp.Or(os.Getenv("HF_HUB_OFFLINE"), os.Getenv("TRANSFORMERS_OFFLINE"))),
+			progress:    progress,
+			headTimeout: envSeconds("HF_HUB_ETAG_TIMEOUT"),
+			readTimeout: envSeconds("HF_HUB_DOWNLOAD_TIMEOUT"),
+		},
+		progress: progress,
+	}
+}
+
+func isTrue(value string) bool {
+	return slices.Contains([]string{"1", "ON", "YES", "TRUE"}, strings.ToUpper(value))
+}
+
+// envPath reads a path as huggingface_hub does: an env file or a manifest leaves ~ and $HOME unexpanded.
+func envPath(name string) string {
+	return expandHome(os.Expand(os.Getenv(name), func(v string) string { return cmp.Or(os.Getenv(v), "$"+v) }))
+}
+
+func expandHome(path string) string {
+	if home, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
+		return filepath.Join(home, path[1:])
+	}
+	return path
+}
+
+func envSeconds(name string) time.Duration {
+	seconds, err := strconv.ParseFloat(os.Getenv(name), 64)
+	if err != nil || !(seconds > 0) {
+		seconds = 10
+	}
+	return time.Duration(min(seconds, 1e6) * float64(time.Second))
+}

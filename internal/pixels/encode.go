@@ -1,0 +1,44 @@
+package pixels
+
+import (
+	"bytes"
+	"image"
+	"image/jpeg"
+	"image/png"
+)
+
+// PNG encodes the image, as grey, RGB or RGBA. It favours speed over size.
+func (m Image) PNG() ([]byte, error) {
+	var out bytes.Buffer
+	if err := (&png.Encoder{CompressionLevel: png.BestSpeed}).Encode(&out, m.standard()); err != nil {
+		return nil, invalidf("the image cannot be a PNG: %w", err)
+	}
+	return out.Bytes(), nil
+}
+
+// JPEG encodes the image, as grey or RGB, with a quality from 1 to 100. Alpha is dropped.
+func (m Image) JPEG(quality int) ([]byte, error) {
+	if m.Channels == 4 {
+		m = m.RGB()
+	}
+	var out bytes.Buffer
+	if err := jpeg.Encode(&out, m.standard(), &jpeg.Options{Quality: quality}); err != nil {
+		return nil, invalidf("the %dx%d image cannot be a JPEG: %w", m.Width, m.Height, err)
+	}
+	return out.Bytes(), nil
+}
+
+func (m Image) standard() image.Image {
+	switch m.Channels {
+	case 1:
+		return &image.Gray{Pix: m.Pix, Stride: m.Width, Rect: m.Bounds()}
+	case 4:
+		return &image.NRGBA{Pix: m.Pix, Stride: 4 * m.Width, Rect: m.Bounds()}
+	}
+	out := image.NewRGBA(m.Bounds())
+	for i := range m.Width * m.Height {
+		from, to := m.Pix[3*i:][:3], out.Pix[4*i:][:4]
+		to[0], to[1], to[2], to[3] = from[0], from[1], from[2], 255
+	}
+	return out
+}

@@ -1,0 +1,80 @@
+package pixels
+
+import (
+	"bytes"
+	"encoding/binary"
+)
+
+// orientation returns the number that an EXIF structure gives for it, from 1 (upright) to 8.
+// As for other readers, a structure that is damaged says nothing.
+func orientation(exif []byte) int {
+	const tag, short, long, entrySize = 0x0112, 3, 4, 12
+	exif = bytes.TrimPrefix(exif, []byte("Exif\x00\x00"))
+	if len(exif) < 8 {
+		return 1
+	}
+	var order binary.ByteOrder = binary.BigEndian
+	if exif[0] == 'I' {
+		order = binary.LittleEndian
+	}
+	start := order.Uint32(exif[4:])
+	if uint64(start)+2 > uint64(len(exif)) {
+		return 1
+	}
+	entries := exif[start+2:]
+	for range min(int(order.Uint16(exif[start:])), len(entries)/entrySize) {
+		var value uint32
+		switch order.Uint16(entries[2:]) {
+		case short:
+			value = uint32(order.Uint16(entries[8:]))
+		case long:
+			value = order.Uint32(entries[8:])
+		}
+		if order.Uint16(entries) == tag && value >= 1 && value <= 8 {
+			return int(value)
+		}
+		entries = entries[entrySize:]
+	}
+	return 1
+}
+
+// upright undoes an orientation, in an image of one or three channels.
+func (m Image) upright(orientation int) Image {
+	if orientation == 1 {
+		return m
+	}
+	// Where the result's first pixel is in the image, and the steps there to the right and down.
+	start, right, down := 0, m.Channels, m.Width*m.Channels
+	if orientation == 2 || orientation == 3 || orientation >= 7 {
+		start, right = (m.Width-1)*right, -right
+	}
+	if orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7 {
+		start, down = start+(m.Height-1)*down, -down
+	}
+	out := New(m.Width, m.Height, m.Channels)
+	if orientation > 4 {
+		out.Width, out.Height, right, down = m.Height, m.Width, down, right
+	}
+	const strip = 64 // columns at a time, so that the rows that they come from stay in the cache
+	for left := 0; left < out.Width; left += strip {
+		for y := range out.Height {
+			dst := out.Row(y)[left*m.Channels : min(left+strip, out.Width)*m.Channels]
+			gather(dst, m.Pix, start+y*down+left*right, right, m.Channels)
+		}
+	}
+	return out
+}
+
+// gather fills dst with pixels that lie a step apart in src.
+func gather(dst, src []byte, from, step, channels int) {
+	if channels == 1 {
+		for i := range dst {
+			dst[i] = src[from+i*step]
+		}
+		return
+	}
+	for ; len(dst) >= 3; dst, from = dst[3:], from+step {
+		p := src[from : from+3 : from+3]
+		dst[0], dst[1], dst[2] = p[0], p[1], p[2]
+	}
+}

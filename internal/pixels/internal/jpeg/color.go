@@ -1,0 +1,99 @@
+package jpeg
+
+// pixels brings the planes to full size, and joins them as grey or RGB.
+func (f *File) pixels() []byte {
+	size := f.Width * f.Channels()
+	out, join := make([]byte, size*f.Height), f.joiner()
+	var buffers, rows [4][]byte
+	for i := range f.components {
+		c := &f.components[i]
+		buffers[i] = make([]byte, f.Width+slack)
+		for y := range c.height {
+			row := c.plane[margin+y*c.stride-1:]
+			row[0], row[c.width+1] = row[1], row[c.width]
+		}
+	}
+	for y := range f.Height {
+		for i := range f.components {
+			rows[i] = f.row(&f.components[i], y, buffers[i])[:f.Width]
+		}
+		join(out[y*size:][:size], &rows)
+	}
+	return out
+}
+
+// row returns one row of a component at full size. A halved axis is filled in from the two nearest samples, at 3 to 1.
+func (f *File) row(c *component, y int, buffer []byte) []byte {
+	across, down := f.hMax/c.h, f.vMax/c.v
+	near, far := y/down, min(max(y/2-1+y%2*2, 0), c.height-1)
+	switch before := c.plane[margin-1:]; {
+	case across == 2 && down == 1 && c.width > 2:
+		widen(buffer, before[near*c.stride:], before[near*c.stride:], c.width, 4, 8)
+	case across == 2 && down == 2 && c.width > 2:
+		widen(buffer, before[near*c.stride:], before[far*c.stride:], c.width, 8, 7)
+	case across == 1 && down == 2:
+		other := c.at(0, far)
+		for x, sample := range c.at(0, near)[:c.width] {
+			buffer[x] = byte((3*int(sample) + int(other[x]) + 1 + y%2) >> 2)
+		}
+	case across == 1:
+		return c.at(0, near)
+	default:
+		for x, sample := range c.at(0, near)[:c.width] {
+			for i := range across {
+				buffer[x*across+i] = sample
+			}
+		}
+	}
+	return buffer
+}
+
+// widenPortably makes two samples of each of count, in rows that begin one sample early and end one late.
+// The biases round the left and the right one. They differ, so that the errors cancel.
+func widenPortably(dst, near, far []byte, count int, left, right uint16) {
+	mix := func(x int) uint16 { return 3*uint16(near[x]) + uint16(far[x]) }
+	before, here := mix(0), mix(1)
+	for x := range count {
+		after := mix(x + 2)
+		dst[2*x], dst[2*x+1] = byte((3*here+before+left)>>4), byte((3*here+after+right)>>4)
+		before, here = here, after
+	}
+}
+
+// joiner returns what turns a row of each component into a row of pixels.
+func (f *File) joiner() func(dst []byte, rows *[4][]byte) {
+	join := func(dst []byte, rows *[4][]byte) { toRGB(dst, rows[0], rows[1], rows[2]) }
+	switch c := f.components; {
+	case len(c) == 1:
+		return func(dst []byte, rows *[4][]byte) { copy(dst, rows[0]) }
+	case len(c) == 4 && f.adobe > 0:
+		return func(dst []byte, rows *[4][]byte) { join(dst, rows); darken(dst, 0, rows[3]) }
+	case len(c) == 4:
+		return func(dst []byte, rows *[4][]byte) { interleave(dst, rows); darken(dst, 0xFF, rows[3]) }
+	case !f.jfif && (f.adobe == 0 || f.adobe < 0 && c[0].id == 'R' && c[1].id == 'G' && c[2].id == 'B'):
+		return interleave
+	}
+	return join
+}
+
+func interleave(dst []byte, rows *[4][]byte) {
+	for x := range rows[0] {
+		dst[3*x], dst[3*x+1], dst[3*x+2] = rows[0][x], rows[1][x], rows[2][x]
+	}
+}
+
+// darken turns cyan, magenta and yellow, once their bits are flipped, into RGB as Pillow does. Files hold black inverted.
+func darken(inks []byte, flip byte, light []byte) {
+	for i, ink := range inks {
+		product := uint32(ink^flip)*uint32(light[i/3]) + 128
+		inks[i] = light[i/3] - byte((product+product>>8)>>8)
+	}
+}
+
+func toRGBPortably(dst, luma, blue, red []byte) {
+	blue, red = blue[:len(luma)], red[:len(luma)]
+	for x := range luma {
+		y, cb, cr, out := int32(luma[x])<<16+1<<15, int32(blue[x])-128, int32(red[x])-128, dst[3*x:][:3]
+		out[0], out[1], out[2] = clamp((y+91881*cr)>>16), clamp((y-22554*cb-46802*cr)>>16), clamp((y+116130*cb)>>16)
+	}
+}

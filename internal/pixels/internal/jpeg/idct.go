@@ -1,0 +1,52 @@
+package jpeg
+
+// block is the coefficients of 8 by 8 samples, row by row.
+type block [64]int16
+
+// zigzag has the place in a block of each coefficient in a file's order. Corrupt data may run up to 15 past the end.
+var zigzag = func() (order [80]byte) {
+	k := 0
+	for sum := range 15 {
+		for i := max(0, sum-7); i <= min(sum, 7); i++ {
+			if order[k] = byte(8*i + sum - i); sum%2 == 0 {
+				order[k] = byte(8*(sum-i) + i)
+			}
+			k++
+		}
+	}
+	for ; k < len(order); k++ {
+		order[k] = 63
+	}
+	return order
+}()
+
+// idctPortably turns a block into samples, and leaves it zero.
+func idctPortably(dst []byte, stride int, b *block, quant *[64]int32) {
+	var work [64]int32
+	for x := range 8 {
+		at := func(y int) int32 { return int32(b[8*y+x]) * quant[8*y+x] }
+		work[x], work[8+x], work[16+x], work[24+x], work[32+x], work[40+x], work[48+x], work[56+x] =
+			idct8(at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7), 1<<10)
+	}
+	for y := range 8 {
+		in, out := work[8*y:][:8], dst[y*stride:][:8]
+		v0, v1, v2, v3, v4, v5, v6, v7 := idct8(in[0]>>11, in[1]>>11, in[2]>>11, in[3]>>11, in[4]>>11, in[5]>>11, in[6]>>11, in[7]>>11, 1<<17+128<<18)
+		out[0], out[1], out[2], out[3] = clamp(v0>>18), clamp(v1>>18), clamp(v2>>18), clamp(v3>>18)
+		out[4], out[5], out[6], out[7] = clamp(v4>>18), clamp(v5>>18), clamp(v6>>18), clamp(v7>>18)
+	}
+	*b = block{}
+}
+
+// idct8 is the transform of Loeffler, Ligtenberg and Moschytz, with 13 bits of fraction, plus a bias.
+func idct8(x0, x1, x2, x3, x4, x5, x6, x7, bias int32) (y0, y1, y2, y3, y4, y5, y6, y7 int32) {
+	sum, difference, turn := (x0+x4)<<13+bias, (x0-x4)<<13+bias, (x2+x6)*4433
+	outer, inner := turn+x2*6270, turn-x6*15137
+	e0, e1, e2, e3 := sum+outer, difference+inner, difference-inner, sum-outer
+
+	all := (x1 + x3 + x5 + x7) * 9633
+	p17, p35, p37, p15 := (x1+x7)*-7373, (x3+x5)*-20995, all-(x3+x7)*16069, all-(x1+x5)*3196
+	o0, o1, o2, o3 := x1*12299+p17+p15, x3*25172+p35+p37, x5*16819+p35+p15, x7*2446+p17+p37
+	return e0 + o0, e1 + o1, e2 + o2, e3 + o3, e3 - o3, e2 - o2, e1 - o1, e0 - o0
+}
+
+func clamp(v int32) byte { return byte(min(max(v, 0), 255)) }

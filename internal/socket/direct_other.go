@@ -1,0 +1,7 @@
+//go:build !linux
+
+package socket
+
+import "net"
+
+func direct(c *net.TCPConn) stream { return c }

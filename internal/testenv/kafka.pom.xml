@@ -1,0 +1,11 @@
+<!-- What install-kafka fetches: the broker, and a logger for it. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>tutti</groupId>
+  <artifactId>kafka-for-tests</artifactId>
+  <version>1</version>
+  <dependencies>
+    <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>4.4.0</version></dependency>
+    <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
+  </dependencies>
+</project>

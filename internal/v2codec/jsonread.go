@@ -1,0 +1,180 @@
+package v2codec
+
+import (
+	"cmp"
+	"strconv"
+
+	"github.com/tutti-gateway/tutti/kserve"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// An entry is a tensor as the JSON lists it.
+type entry struct {
+	name, datatype string
+	shape          []int64
+	parameters     kserve.Parameters
+	data           []byte // the list, still as text, since the shape may come after it
+	items          int
+}
+
+var (
+	entryKeys    = []string{"name", "datatype", "shape", "parameters", "data"}
+	requestKeys  = []string{"id", "parameters", "inputs", "outputs"}
+	responseKeys = []string{"id", "parameters", "model_name", "model_version", "outputs"}
+)
+
+func (s *scanner) entries(role string) []entry {
+	entries := []entry{}
+	s.list(func() {
+		if len(entries) == kserve.MaxTensors {
+			s.fail(tooMany(role + "s"))
+		}
+		var e entry
+		s.fields(entryKeys, func(key string) {
+			switch key {
+			case "name":
+				e.name = s.string()
+			case "datatype":
+				e.datatype = s.string()
+			case "shape":
+				e.shape = s.shape()
+			case "parameters":
+				e.parameters = s.parameters()
+			default:
+				if s.peek() != '[' {
+					s.expected(`a list for "data"`)
+				}
+				start := s.at
+				e.items = s.skip()
+				e.data = s.text[start:s.at]
+			}
+		})
+		entries = append(entries, e)
+	})
+	return entries
+}
+
+func (s *scanner) shape() []int64 {
+	shape := make([]int64, 0, 4)
+	s.list(func() {
+		size, err := strconv.ParseInt(bare(s), 10, 64)
+		if err != nil || len(shape) == tensor.MaxRank {
+			s.fail(invalidf("a shape must be a list of at most %d integers of 64 bits", tensor.MaxRank))
+		}
+		shape = append(shape, size)
+	})
+	return shape
+}
+
+// decode takes the entry's bytes, if it is binary, from the front of tail.
+func (e entry) decode(tail *[]byte, span *kserve.Shared, b *budget) (kserve.Tensor, error) {
+	if e.shape == nil {
+		return kserve.Tensor{}, invalidf(`it lacks "shape"`)
+	}
+	l, err := newLayout(e.datatype, e.shape)
+	if err != nil {
+		return kserve.Tensor{}, err
+	}
+	size, err := takeCount(&e.parameters, keyBinarySize)
+	if err == nil && span != nil && size <= 0 && e.items == 0 {
+		return l.inShared(e.name, e.parameters, *span)
+	}
+	if err = cmp.Or(err, refuseSharedMemory(e.parameters)); err != nil {
+		return kserve.Tensor{}, err
+	}
+	t := kserve.Tensor{Name: e.name, Parameters: e.parameters, Binary: size >= 0}
+	switch {
+	case t.Binary == (e.data != nil):
+		err = invalidf(`it needs either "data" or the parameter %s`, keyBinarySize)
+	case size > len(*tail):
+		err = invalidf("%s is %d, but only %d bytes remain after the JSON, whose length %s gives", keyBinarySize, size, len(*tail), HeaderLength)
+	case t.Binary:
+		t.Value, err = l.fromRaw((*tail)[:size:size], b)
+		*tail = (*tail)[size:]
+	default:
+		t.Value, err = l.fromJSON(e.data, e.items, b)
+	}
+	return t, err
+}
+
+func decodeEntries(role string, entries []entry, tail []byte, asked *kserve.Request, maxBytes int) ([]kserve.Tensor, error) {
+	tensors, b := make([]kserve.Tensor, len(entries)), newBudget(maxBytes)
+	for i, e := range entries {
+		var err error
+		if tensors[i], err = e.decode(&tail, spanOf(asked, e.name), b); err != nil {
+			return nil, within(role, e.name, err)
+		}
+	}
+	if len(tail) > 0 {
+		return nil, invalidf("%d bytes after the JSON belong to no %s", len(tail), role)
+	}
+	return tensors, nil
+}
+
+func parseRequest(text, tail []byte, maxBytes int) (*kserve.Request, error) {
+	r, s := &kserve.Request{}, newScanner(text)
+	var inputs, outputs []entry
+	s.fields(requestKeys, func(key string) {
+		switch key {
+		case "id":
+			r.ID = s.string()
+		case "parameters":
+			r.Parameters = s.parameters()
+		case "inputs":
+			inputs = s.entries("input")
+		default:
+			outputs = s.entries("output")
+		}
+	})
+	err := s.end()
+	if err != nil {
+		return nil, err
+	}
+	if inputs == nil {
+		return nil, invalidf(`the request lacks "inputs", a list of {"name", "datatype", "shape", "data"}`)
+	}
+	if r.Binary, err = takeBool(&r.Parameters, keyBinaryOutputs); err != nil {
+		return nil, err
+	}
+	for _, e := range outputs {
+		out, err := decodedOutput(e.name, e.parameters)
+		if err != nil {
+			return nil, within("output", e.name, err)
+		}
+		r.Outputs = append(r.Outputs, out)
+	}
+	if r.Inputs, err = decodeEntries("input", inputs, tail, nil, maxBytes); err != nil {
+		return nil, err
+	}
+	return r, checkRequest(r)
+}
+
+func parseResponse(text, tail []byte, asked *kserve.Request, maxBytes int) (*kserve.Response, error) {
+	r, s := &kserve.Response{}, newScanner(text)
+	var outputs []entry
+	s.fields(responseKeys, func(key string) {
+		switch key {
+		case "id":
+			r.ID = s.string()
+		case "parameters":
+			r.Parameters = s.parameters()
+		case "model_name":
+			r.Model = s.string()
+		case "model_version":
+			r.Version = s.string()
+		default:
+			outputs = s.entries("output")
+		}
+	})
+	err := s.end()
+	if err != nil {
+		return nil, err
+	}
+	if outputs == nil && r.Model == "" {
+		return nil, invalidf(`it has neither "model_name" nor "outputs"`)
+	}
+	if r.Outputs, err = decodeEntries("output", outputs, tail, asked, maxBytes); err != nil {
+		return nil, err
+	}
+	return r, checkResponse(r)
+}

@@ -1,0 +1,32 @@
+<!-- The jars of tutti's JVM worker. `mvn -f pom.xml` copies them into the folder jars. -->
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>tutti</groupId>
+  <artifactId>jvm-worker-jars</artifactId>
+  <version>1</version>
+  <packaging>pom</packaging>
+  <properties>
+    <dl4j.version>1.0.0-M2.1</dl4j.version>
+    <outputDirectory>${project.basedir}/jars</outputDirectory>
+  </properties>
+  <dependencies>
+    <dependency>
+      <groupId>org.deeplearning4j</groupId>
+      <artifactId>deeplearning4j-nn</artifactId>
+      <version>${dl4j.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.nd4j</groupId>
+      <artifactId>nd4j-native-platform</artifactId>
+      <version>${dl4j.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-nop</artifactId>
+      <version>1.7.36</version>
+    </dependency>
+  </dependencies>
+  <build>
+    <defaultGoal>org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies</defaultGoal>
+  </build>
+</project>

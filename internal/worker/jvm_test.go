@@ -1,0 +1,32 @@
+//go:build unix
+
+package worker_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/tutti-gateway/tutti/configs"
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/worker"
+)
+
+func TestAReloadAndTheCacheKnowTheCodeOnAClasspath(t *testing.T) {
+	dir := t.TempDir()
+	touch(t, dir, "a.fb", "lib/A.JAR", "lib/org/Loader.class", "lib/org/unread.jar", "lib/server.log", "lib/.cache/Worker.class", "lone.jar")
+	t.Setenv("JAVA_HOME", dir) // with no JVM, the step's types do for a check
+	t.Setenv("TUTTI_CLASSPATH", dir+"/lib/*:"+dir+"/lone.jar")
+	for _, keys := range []string{"", fmt.Sprintf(`, classpath: ["%s/lib", "%[1]s/lone.jar"]`, dir)} {
+		text := fmt.Sprintf(`{version: 1, ensembles: {e: {inputs: {x: fp32}, outputs: {y: m.y},
+			steps: [{name: m, kind: jvm, model: "%s/a.fb", input_types: {x: fp32}, output_types: {y: fp32}%s}]}}}`, dir, keys)
+		config, err := configs.Load(t.Context(), "", configs.Options{Text: text, Kinds: []dag.Kind{worker.JVMKind}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := strings.ReplaceAll(fmt.Sprint(config.Files()), dir+"/", "")
+		if want := "[a.fb lib/A.JAR lib/org/Loader.class lone.jar]"; got != want {
+			t.Errorf("with the keys %q, the files are %s, want %s", keys, got, want)
+		}
+	}
+}

@@ -1,0 +1,137 @@
+package boxes
+
+import (
+	"context"
+	"image"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/boxes"
+	"github.com/tutti-gateway/tutti/internal/pixels"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+const piecesDoc = "Each piece has `image`, `box` (where it was cut, in pixels) and `index`, and its own `size` and whole `region` for a " +
+	"detector that reads it. Later steps run once for each, until a `gather`."
+
+// CutKind is the step kind cut_boxes.
+var CutKind = dag.Kind{
+	Name: "cut_boxes",
+	Doc: "Fans `image` out into a piece for each of `boxes` (left, top, right and bottom in pixels), which may be none. " +
+		piecesDoc + " Where there is an `image_size`, the image must have it.",
+	New: func() dag.Config { return &boxCutter{Scale: 1} },
+}
+
+// CutCellsKind is the step kind cut_cells.
+var CutCellsKind = dag.Kind{
+	Name: "cut_cells",
+	Doc:  "Fans `image` out into a piece for each cell of a grid, row by row. " + gridDoc + " " + piecesDoc,
+	New:  func() dag.Config { return &gridCutter{grid: usualGrid} },
+}
+
+type aspect struct {
+	AspectRatio float64 `key:"aspect_ratio" min:"0.01" max:"100" doc:"Grows the short side of each piece about its centre, until width / height is this."`
+}
+
+type boxCutter struct {
+	aspect
+	Scale float64 `key:"scale" min:"0.01" max:"100" doc:"Multiplies both sides of each box about its centre, to take in what is around it."`
+}
+
+func (c *boxCutter) Check(context.Context, *dag.Site) (dag.Signature, error) {
+	return cutting(c.places, boxesPort, imageSizePort), nil
+}
+
+func (c *boxCutter) places(m pixels.Image, in []tensor.Tensor) ([]image.Rectangle, error) {
+	if err := checkSize(m, in[1]); err != nil {
+		return nil, err
+	}
+	list, err := readBoxes(in[0])
+	bounds, places := boxes.FromRect(m.Bounds()), make([]image.Rectangle, len(list))
+	for i, b := range list {
+		if b.X1 > bounds.X2 || b.Y1 > bounds.Y2 || b.X2 < 0 || b.Y2 < 0 {
+			return nil, invalidf("box %d lies outside the %dx%d image", i, m.Width, m.Height)
+		}
+		// A sliver gets one pixel, so that the pieces stay in step with the boxes.
+		r := b.WithAspect(c.AspectRatio).Scaled(c.Scale).Clip(bounds).Round()
+		x, y := min(r.Min.X, m.Width-1), min(r.Min.Y, m.Height-1)
+		places[i] = image.Rect(x, y, max(r.Max.X, x+1), max(r.Max.Y, y+1))
+	}
+	return places, err
+}
+
+type gridCutter struct {
+	grid
+	aspect
+}
+
+func (c *gridCutter) Check(context.Context, *dag.Site) (dag.Signature, error) {
+	if cells := c.Columns * c.Rows; cells > dag.MaxPieces {
+		return dag.Signature{}, dag.KeyErrorf("rows", "there are %d cells, and the limit is %d pieces", cells, dag.MaxPieces)
+	}
+	return cutting(c.places, cornersPort), c.check()
+}
+
+func (c *gridCutter) places(m pixels.Image, in []tensor.Tensor) (places []image.Rectangle, _ error) {
+	laid, err := c.over(m, in[0])
+	if err != nil {
+		return nil, err
+	}
+	for i, cell := range laid.Cells(c.AspectRatio, m.Width, m.Height) {
+		if places = append(places, cell.Truncate().Intersect(m.Bounds())); places[i].Empty() {
+			return nil, invalidf("cell %d has no pixel of the %dx%d image, with the corners in %s", i, m.Width, m.Height, c.Units)
+		}
+	}
+	return places, nil
+}
+
+// cutting returns the signature of a step that cuts out some places, which are within the image and not empty.
+func cutting(places func(pixels.Image, []tensor.Tensor) ([]image.Rectangle, error), inputs ...dag.Port) dag.Signature {
+	outputs := func(channels int) []dag.Port {
+		return []dag.Port{
+			{Name: imagePort.Name, Type: tensor.TypeOf(tensor.Uint8, tensor.Variable, tensor.Variable, channels)},
+			{Name: "box", Type: tensor.TypeOf(tensor.FP32, 4)}, {Name: "index", Type: tensor.TypeOf(tensor.Int64)},
+			{Name: sizePort.Name, Type: tensor.TypeOf(tensor.Int64, 2)}, boxes.RegionOutput,
+		}
+	}
+	return dag.Signature{
+		Inputs: append([]dag.Port{imagePort}, inputs...), Outputs: outputs(tensor.Variable), Flow: dag.FanOut,
+		Bind: func(given []dag.Port) ([]dag.Port, error) { return outputs(shapeOf(given[0])[2]), nil },
+		Open: imageStep(func(c *call, m pixels.Image, in []tensor.Tensor, out *dag.Row) error {
+			list, err := places(m, in)
+			if err != nil {
+				return err
+			}
+			return cut(c, m, list, out)
+		}).open,
+	}
+}
+
+// shapeOf returns the height, width and channels of a wired image.
+func shapeOf(port dag.Port) []int {
+	if port.Type.AnyRank {
+		return pixels.Type().Shape
+	}
+	return port.Type.Shape
+}
+
+// cut puts all pieces in one block of memory, so that many small ones are counted too.
+func cut(c *call, m pixels.Image, places []image.Rectangle, out *dag.Row) error {
+	size := 0
+	for _, r := range places {
+		size += r.Dx() * r.Dy() * m.Channels
+	}
+	return c.hold(size, func() ([]byte, error) {
+		block, whole := make([]byte, 0, size), boxes.Unit.Tensor()
+		for i, r := range places {
+			start := len(block)
+			for y := r.Min.Y; y < r.Max.Y; y++ {
+				block = append(block, m.Row(y)[r.Min.X*m.Channels:r.Max.X*m.Channels]...)
+			}
+			out.Pieces = append(out.Pieces, []tensor.Tensor{
+				tensor.New(block[start:], r.Dy(), r.Dx(), m.Channels), boxes.FromRect(r).Tensor(), tensor.Scalar(int64(i)),
+				tensor.Vector([]int64{int64(r.Dy()), int64(r.Dx())}), whole,
+			})
+		}
+		return block, nil
+	})
+}

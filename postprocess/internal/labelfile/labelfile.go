@@ -1,0 +1,104 @@
+// Package labelfile reads the names of a model's classes.
+package labelfile
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/textfile"
+)
+
+const maxLabelFile = 64 << 20
+
+// label is a name as it was typed, even one that looks like a number or a boolean.
+type label string
+
+func (l *label) UnmarshalJSON(data []byte) error {
+	switch data[0] {
+	case '"':
+		return json.Unmarshal(data, (*string)(l))
+	case '[', '{', 'n':
+		return errors.New("a label must be a name")
+	default:
+		*l = label(data)
+		return nil
+	}
+}
+
+// Read takes the value of a labels key: a list, a mapping from index to name, or a file. It returns nil if the key is left out.
+func Read(ctx context.Context, site *dag.Site, value json.RawMessage) ([]string, error) {
+	var ref string
+	if value == nil {
+		return nil, nil
+	}
+	if json.Unmarshal(value, &ref) != nil {
+		return parseJSON(value)
+	}
+	path, err := site.Path(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	data, err := textfile.Read(path, maxLabelFile)
+	if err != nil {
+		return nil, err
+	}
+	parse := parseLines
+	if strings.EqualFold(filepath.Ext(ref), ".json") {
+		parse = parseJSON
+	}
+	if !utf8.Valid(data) || strings.Contains(string(data), "\x00") {
+		return nil, fmt.Errorf("%s is not UTF-8 text: save it with the encoding UTF-8", ref)
+	}
+	labels, err := parse(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", ref, err)
+	}
+	return labels, nil
+}
+
+func parseLines(data []byte) ([]string, error) {
+	text := string(data)
+	labels := strings.Split(strings.TrimRight(text, " \t\n"), "\n")
+	for i, line := range labels {
+		if labels[i] = strings.TrimSpace(line); labels[i] == "" {
+			return nil, fmt.Errorf("line %d is empty, and each line names one class", i+1)
+		}
+	}
+	return labels, nil
+}
+
+func parseJSON(data []byte) (labels []string, err error) {
+	var (
+		list    []label
+		byIndex map[string]label
+		model   struct {
+			Labels map[string]label `json:"id2label"`
+		}
+	)
+	if json.Unmarshal(data, &model) == nil && model.Labels != nil {
+		byIndex = model.Labels
+	} else if json.Unmarshal(data, &list) != nil && json.Unmarshal(data, &byIndex) != nil {
+		return nil, errors.New("expected a list of names, or a mapping from index to name")
+	}
+	for i := range len(byIndex) {
+		name, ok := byIndex[strconv.Itoa(i)]
+		if !ok {
+			return nil, fmt.Errorf("there are %d labels, and none has the index %d", len(byIndex), i)
+		}
+		list = append(list, name)
+	}
+	for _, name := range list {
+		labels = append(labels, string(name))
+	}
+	if len(labels) == 0 {
+		return nil, errors.New("there are no labels")
+	}
+	return labels, nil
+}

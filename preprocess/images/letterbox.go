@@ -1,0 +1,57 @@
+package images
+
+import (
+	"context"
+	"errors"
+	"image/color"
+	"math"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/boxes"
+	"github.com/tutti-gateway/tutti/internal/pixels"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// LetterboxKind is the step kind letterbox.
+var LetterboxKind = dag.Kind{
+	Name: "letterbox",
+	Doc: "Scales `image` to fit a frame, keeping its proportions, and fills the rest. It gives `image` and `region`. " +
+		"The defaults are those of Ultralytics YOLO. " + regionDoc + " It includes the bars.",
+	New: func() dag.Config {
+		return &letterbox{sampling: sampling{"bilinear", "opencv"}, Fill: "rgb(114,114,114)", Align: "center", Enlarge: true}
+	},
+}
+
+type letterbox struct {
+	frame
+	sampling
+	Fill    string `key:"fill" doc:"The colour of the bars. Its three numbers go to the channels in order, also in a BGR image."`
+	Align   string `key:"align" enum:"center,top_left" doc:"Where the image lies in the frame."`
+	Enlarge bool   `key:"enlarge" doc:"Scales up an image that is smaller than the frame."`
+
+	fill color.RGBA
+}
+
+func (l *letterbox) Check(context.Context, *dag.Site) (_ dag.Signature, err error) {
+	l.fill, err = parseColor("fill", l.Fill)
+	return l.signature(l.plan), errors.Join(err, l.check())
+}
+
+func (l *letterbox) plan(m pixels.Image, shown boxes.Box) (job, error) {
+	scale := min(float64(l.Width)/float64(m.Width), float64(l.Height)/float64(m.Height))
+	if !l.Enlarge {
+		scale = min(scale, 1)
+	}
+	width, height := max(1, int(math.RoundToEven(float64(m.Width)*scale))), max(1, int(math.RoundToEven(float64(m.Height)*scale)))
+	var left, top int
+	if l.Align == "center" {
+		left, top = -(l.Width-width)/2, -(l.Height-height)/2
+	}
+	return building(m, l.Width*l.Height*m.Channels, func() (tensor.Tensor, error) {
+		scaled, err := l.apply(m, width, height)
+		if err != nil {
+			return tensor.Tensor{}, err
+		}
+		return tensorOf(scaled.Pad(l.at(left, top), l.fill))
+	}, region(l.at(left, top), width, height, shown)), nil
+}
