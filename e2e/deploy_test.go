@@ -200,14 +200,14 @@ func (demo) ask(t *testing.T, s *server, trace, text, want string) string {
 	return res.Header.Get("Cache-Status")
 }
 
-// expectWholeTrace waits for one tree with the request, each step, and Triton's spans under the step that called it.
-func (d demo) expectWholeTrace(t *testing.T, gateway, trace string) {
+// expectTrace waits for one tree with the request, each step, and the given spans under the call to Triton.
+func (d demo) expectTrace(t *testing.T, gateway, trace, underCall string) {
 	t.Helper()
 	awaitDeploy(t, func() string {
 		paths := d.traces.paths(trace)
 		for _, end := range []string{
 			"step query > .*step tokens", "step query > .*step vector", "step intent",
-			"step encoder > .*triton encoder > triton: InferRequest > triton: encoder > triton: compute",
+			"step encoder > .*triton encoder" + underCall,
 		} {
 			if !regexp.MustCompile(`(?m)^` + gateway + `: POST /predict > .*` + end + `$`).MatchString(paths) {
 				return fmt.Sprintf("the trace has no %q:\n%s", end, paths)
@@ -224,7 +224,8 @@ func TestTheComposeDemoAsProcesses(t *testing.T) {
 	if status := d.ask(t, d.a, trace(1), "I was charged twice", "billing"); !strings.Contains(status, "fwd=") {
 		t.Errorf("a new text has the Cache-Status %q", status)
 	}
-	d.expectWholeTrace(t, "tutti-a", trace(1))
+	// This call may go over gRPC, where Triton drops some traces. The server that is left below is called over HTTP.
+	d.expectTrace(t, "tutti-a", trace(1), "")
 	awaitDeploy(t, func() string {
 		if d.redis.Client.DBSize(t.Context()).Val() == 0 {
 			return "nothing was written to Redis"
@@ -251,7 +252,9 @@ func TestTheComposeDemoAsProcesses(t *testing.T) {
 	d.tritonA.Kill()
 	d.ask(t, d.a, trace(4), "I cannot remember my password", "login")
 	d.ask(t, d.b, trace(5), "My parcel is late", "delivery")
-	d.expectWholeTrace(t, "tutti-b", trace(5))
+	const tritonSpans = " > triton: InferRequest > triton: encoder > triton: compute"
+	d.expectTrace(t, "tutti-a", trace(4), tritonSpans)
+	d.expectTrace(t, "tutti-b", trace(5), tritonSpans)
 
 	t.Run("dashboard", func(t *testing.T) { checkDashboard(t, d) })
 }

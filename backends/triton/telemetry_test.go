@@ -5,8 +5,11 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -24,6 +27,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
+	"github.com/tutti-gateway/tutti/internal/testenv"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -70,26 +74,41 @@ func runTexts(ctx context.Context, t *testing.T, plan *dag.Plan, texts ...string
 	}
 }
 
+// runTraced runs a request in a new trace, and returns the spans of its call, its step and itself.
+func runTraced(t *testing.T, plan *dag.Plan, texts ...string) []sdktrace.ReadOnlySpan {
+	t.Helper()
+	recorder := tracetest.NewSpanRecorder()
+	ctx, root := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder)).Tracer("").Start(t.Context(), "request")
+	runTexts(ctx, t, plan, texts...)
+	root.End()
+	spans := recorder.Ended()
+	if len(spans) != 3 || spans[0].SpanKind() != trace.SpanKindClient || !spans[0].Parent().Equal(spans[1].SpanContext()) {
+		t.Fatalf("want a call within a step within the request, got %+v", tracetest.SpanStubsFromReadOnlySpans(spans))
+	}
+	return spans
+}
+
+type tracedCall struct {
+	address, config string
+	texts           []string
+}
+
+// tracedCalls has one of each way to call Triton: HTTP, gRPC and a stream.
+func tracedCalls(httpURL, grpcURL, streamKeys string) []tracedCall {
+	return []tracedCall{
+		{httpURL, echo(on(httpURL), ""), []string{"a secret"}},
+		{grpcURL, echo(on(grpcURL), ""), []string{"a secret", "b"}},
+		{grpcURL, words(on(grpcURL), streamKeys), []string{"a secret"}},
+	}
+}
+
 func TestTritonJoinsTheTrace(t *testing.T) {
 	otel.SetTextMapPropagator(propagation.TraceContext{})
-	server := first.Get(t)
-	urls := server.URLs()
-	for _, c := range []struct {
-		address, config string
-		texts           []string
-	}{
-		{urls["http"], echo(on(urls["http"]), ""), []string{"a secret"}},
-		{urls["grpc"], echo(on(urls["grpc"]), ""), []string{"a secret", "b"}},
-		{urls["grpc"], words(on(urls["grpc"]), ""), []string{"a secret"}},
-	} {
-		recorder := tracetest.NewSpanRecorder()
-		ctx, root := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder)).Tracer("").Start(t.Context(), "request")
-		runTexts(ctx, t, open(t, c.config), c.texts...)
-		root.End()
-		spans := recorder.Ended()
-		if len(spans) != 3 || spans[0].SpanKind() != trace.SpanKindClient || !spans[0].Parent().Equal(spans[1].SpanContext()) {
-			t.Fatalf("want a call within a step within the request, got %+v", tracetest.SpanStubsFromReadOnlySpans(spans))
-		}
+	urls := first.Get(t).URLs()
+	// A Triton that traces may crash if a decoupled model responds just as its execute returns, so this one waits.
+	for _, c := range tracedCalls(urls["http"], urls["grpc"], "parameters: {wait: 0.2}") {
+		plan := open(t, c.config)
+		spans := runTraced(t, plan, c.texts...)
 		step := attribute.NewSet(spans[1].Attributes()...)
 		value := func(key attribute.Key) attribute.Value { v, _ := step.Value(key); return v }
 		if value("tutti.attempts").AsInt64() != 1 || value("tutti.server").AsString() != c.address || value("tutti.network_ms").AsFloat64() <= 0 ||
@@ -99,18 +118,55 @@ func TestTritonJoinsTheTrace(t *testing.T) {
 		if all := fmt.Sprintf("%+v", tracetest.SpanStubsFromReadOnlySpans(spans)); strings.Contains(all, "secret") {
 			t.Errorf("a span has the text: %s", all)
 		}
-		eventually(t, "Triton exports a span under "+spans[0].Name()+" on "+c.address, func() bool { return tritonHasChild(spans[0].SpanContext()) })
+		calls := []trace.SpanContext{spans[0].SpanContext()}
+		eventually(t, "Triton exports a span under "+spans[0].Name()+" on "+c.address, func() bool {
+			// Over gRPC, Triton reads past the end of traceparent, and ignores it unless a zero happens to follow.
+			if c.address == urls["grpc"] {
+				calls = append(calls, runTraced(t, plan, c.texts...)[0].SpanContext())
+			}
+			return slices.ContainsFunc(calls, tritonHasChild)
+		})
 	}
+}
 
-	var passed atomic.Value
-	proxy := started(faulty(t, server, "/infer", func(_ http.ResponseWriter, r *http.Request) bool {
-		passed.Store(r.Header.Get("Traceparent"))
-		return false
+// overheard returns the address of a proxy to the server's gRPC port, which shows each inference call to see.
+func overheard(t *testing.T, server *testenv.TritonServer, see func(*http.Request)) string {
+	var h2c http.Protocols
+	h2c.SetUnencryptedHTTP2(true)
+	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: server.GRPC})
+	transport := &http.Transport{Protocols: &h2c}
+	forward.Transport, forward.ErrorLog = transport, log.New(io.Discard, "", 0)
+	proxy := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "Infer") {
+			see(r)
+		}
+		forward.ServeHTTP(w, r)
 	}))
-	const unsampled = "00-0102030405060708090a0b0c0d0e0f10-0102030405060708-00"
-	runTexts(propagation.TraceContext{}.Extract(t.Context(), propagation.MapCarrier{"traceparent": unsampled}), t, open(t, echo(on(proxy), "")), "a", "b")
-	if passed.Load() != unsampled {
-		t.Errorf("a trace that is not sampled was passed on as %q", passed.Load())
+	proxy.Config.Protocols = &h2c
+	t.Cleanup(transport.CloseIdleConnections)
+	t.Cleanup(proxy.Close)
+	return strings.Replace(started(proxy), "http", "grpc", 1)
+}
+
+func TestEveryCallCarriesItsTrace(t *testing.T) {
+	otel.SetTextMapPropagator(propagation.TraceContext{})
+	server := testenv.Triton(t, testenv.TritonModels(), testenv.Load("echo", "words")...) // with no tracing of its own
+	var passed atomic.Value
+	see := func(r *http.Request) { passed.Store(strings.Join(r.Header.Values("Traceparent"), ",")) }
+	httpURL := started(faulty(t, server, "/infer", func(_ http.ResponseWriter, r *http.Request) bool { see(r); return false }))
+	for _, c := range tracedCalls(httpURL, overheard(t, server, see), "") {
+		plan := open(t, c.config)
+		for range 20 {
+			call := runTraced(t, plan, c.texts...)[0].SpanContext()
+			if want := fmt.Sprintf("00-%s-%s-01", call.TraceID(), call.SpanID()); passed.Load() != want {
+				t.Fatalf("%s got the trace %q, want %q", c.address, passed.Load(), want)
+			}
+		}
+		const unsampled = "00-0102030405060708090a0b0c0d0e0f10-0102030405060708-00"
+		runTexts(propagation.TraceContext{}.Extract(t.Context(), propagation.MapCarrier{"traceparent": unsampled}), t, plan, c.texts...)
+		if passed.Load() != unsampled {
+			t.Errorf("a trace that is not sampled was passed to %s as %q", c.address, passed.Load())
+		}
 	}
 }
 

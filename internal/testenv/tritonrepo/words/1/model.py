@@ -30,6 +30,7 @@ class TritonPythonModel:
         return words if inputs.get("stream", True) else [b"".join(words)]
 
     def answer(self, sender: Any, inputs: dict[str, Any], parameters: dict[str, Any]) -> None:
+        time.sleep(parameters.get("wait", 0))
         for i, piece in enumerate(self.pieces(inputs, parameters)):
             if i == parameters.get("fail_after"):
                 sender.send(pb.InferenceResponse(error=pb.TritonError(f"failed after {i} words")), flags=FINAL)
