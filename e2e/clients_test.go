@@ -123,7 +123,7 @@ class TritonPythonModel:
 			}
 		}
 	}
-	python := strings.TrimSpace(string(testenv.Python(t, nil, "-c", "import sys; print(sys.executable)")))
+	python := venvPython(t)
 	t.Setenv("SAGEMAKER_TRITON_DEFAULT_MODEL_NAME", "batched")
 	s := serve(t, repository, "--python", python)
 	for _, c := range [][3]string{

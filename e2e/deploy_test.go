@@ -26,11 +26,7 @@ import (
 
 func deployFile(t *testing.T, path string) string {
 	t.Helper()
-	text, err := os.ReadFile(filepath.Join(testenv.Root(), path))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(text)
+	return string(testenv.Read(t, filepath.Join(testenv.Root(), path)))
 }
 
 func deployYAML[T any](t *testing.T, text string) (value T) {

@@ -9,12 +9,13 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/generate/internal/decode"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/tensorjson"
 )
 
 const (
 	maxTemperature = 100
 	maxTopK        = 1 << 24
-	maxSeed        = 1<<53 - 1 // JSON's numbers cannot tell larger ones apart
+	maxSeed        = tensorjson.MaxExact
 	maxStops       = 16
 	maxStopBytes   = 256
 )

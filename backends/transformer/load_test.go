@@ -24,7 +24,7 @@ func altered(t *testing.T, model, keys string) string {
 	var settings map[string]json.RawMessage
 	err := errors.Join(
 		os.CopyFS(folder, os.DirFS(tiny(model))),
-		json.Unmarshal(read(t, filepath.Join(tiny(model), "config.json")), &settings),
+		json.Unmarshal(testenv.Read(t, filepath.Join(tiny(model), "config.json")), &settings),
 		json.Unmarshal([]byte(keys), &settings),
 	)
 	if err != nil {
@@ -75,7 +75,7 @@ func TestConfigsThatAreRefused(t *testing.T) {
 }
 
 func TestWeightsThatAreRefused(t *testing.T) {
-	sound := read(t, filepath.Join(tiny("bert-token"), "model.safetensors"))
+	sound := testenv.Read(t, filepath.Join(tiny("bert-token"), "model.safetensors"))
 	endingIn := func(v float32) []byte {
 		return binary.LittleEndian.AppendUint32(bytes.Clone(sound[:len(sound)-4]), math.Float32bits(v))
 	}
@@ -97,7 +97,7 @@ func TestWeightsThatAreRefused(t *testing.T) {
 }
 
 func TestCheckNeedsOnlyTheConfigFile(t *testing.T) {
-	folder := filepath.Dir(testenv.File(t, "config.json", "\uFEFF"+string(read(t, filepath.Join(tiny("mpnet-token"), "config.json")))))
+	folder := filepath.Dir(testenv.File(t, "config.json", "\uFEFF"+string(testenv.Read(t, filepath.Join(tiny("mpnet-token"), "config.json")))))
 	text := config(folder, "", "logits")
 	checked, err := configs.Load(t.Context(), testenv.File(t, "m.yaml", text), configs.Options{Kinds: []dag.Kind{kind}, CheckOnly: true})
 	if err != nil {
@@ -132,7 +132,7 @@ func TestAnOpenStepOutlivesItsFiles(t *testing.T) {
 	dagtest.Expect(t, dagtest.Open(t, config(folder, "spread: false, device: cpu", "last_hidden_state"), kind), row, before)
 
 	settings := filepath.Join(folder, "config.json")
-	write(t, settings, []byte(strings.Replace(string(read(t, settings)), `"gelu"`, `"relu"`, 1)))
+	write(t, settings, []byte(strings.Replace(string(testenv.Read(t, settings)), `"gelu"`, `"relu"`, 1)))
 	if after, err := dagtest.Ask(t, dagtest.Open(t, text, kind), row); err != nil || after == before {
 		t.Errorf("a changed config.json gave the old answer, or %v", err)
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -35,19 +34,10 @@ type reference struct {
 
 func references(t *testing.T, model string) (rows []reference) {
 	t.Helper()
-	if err := json.Unmarshal(read(t, filepath.Join(tiny(model), "answers.json")), &rows); err != nil {
+	if err := json.Unmarshal(testenv.Read(t, filepath.Join(tiny(model), "answers.json")), &rows); err != nil {
 		t.Fatal(err)
 	}
 	return rows
-}
-
-func read(t *testing.T, path string) []byte {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return data
 }
 
 func config(model, keys string, outputs ...string) string {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/tutti-gateway/tutti/dag/dagtest"
+	"github.com/tutti-gateway/tutti/internal/testenv"
 )
 
 func vitConfig(model, shape, keys, output string) string {
@@ -18,7 +19,7 @@ func vitConfig(model, shape, keys, output string) string {
 func TestViTAnswersAsPyTorchDoes(t *testing.T) {
 	for model, output := range map[string]string{"vit-classifier": "logits", "vit-embedding": "last_hidden_state"} {
 		var recorded []struct{ Row, Answer json.RawMessage }
-		if err := json.Unmarshal(read(t, filepath.Join(tiny(model), "answers.json")), &recorded); err != nil {
+		if err := json.Unmarshal(testenv.Read(t, filepath.Join(tiny(model), "answers.json")), &recorded); err != nil {
 			t.Fatal(err)
 		}
 		rows := []dagtest.Example{{In: `{"pixel_values": [[[1]]]}`, Err: "pixel_values"}}

@@ -134,7 +134,7 @@ func (ps *pools) Status(ctx context.Context) (all []remote.PoolStatus) {
 	for _, entry := range ps.configs {
 		pool := ps.started[entry.Key]
 		pool.Settle(ctx)
-		all = append(all, remote.PoolStatus{Name: entry.Key, Servers: append([]remote.ServerStatus{}, pool.States()...)})
+		all = append(all, remote.PoolStatus{Name: entry.Key, Servers: pool.States()})
 	}
 	return all
 }

@@ -26,11 +26,10 @@ func Middleware(service *gateway.Service, server *configs.KonduitServer, registr
 		return func(*gin.Context) {}
 	}
 	custom, static := newEndpoints(service, server.CustomEndpoints, registry), newFolder(service, server)
+	answerPredict := web.HandleWith(func(c *gin.Context) error { return predict(c, service) }, fail)
 	return func(c *gin.Context) {
 		if c.Request.Method == http.MethodPost && strings.TrimSuffix(c.Request.URL.Path, "/") == "/predict" {
-			if err := predict(c, service); err != nil {
-				fail(c, err)
-			}
+			answerPredict(c)
 		} else if !custom.serve(c) && !static.serve(c) {
 			return
 		}
@@ -52,8 +51,7 @@ func badHeader(code, format string, args ...any) error {
 	return refusal{dag.Errorf(dag.Invalid, format, args...), code}
 }
 
-func predict(c *gin.Context, service *gateway.Service) (err error) {
-	defer dag.Recover(&err)
+func predict(c *gin.Context, service *gateway.Service) error {
 	lease, err := service.Admit(web.Caller(door, c), "")
 	if err != nil {
 		return err

@@ -16,8 +16,8 @@ import (
 	"github.com/mochi-mqtt/server/v2/packets"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/message"
+	"github.com/tutti-gateway/tutti/gateway/internal/web"
 )
 
 const (
@@ -27,8 +27,6 @@ const (
 	idleTimeout = time.Hour
 	// maxHeaderBytes bounds a packet, less its payload.
 	maxHeaderBytes = 64 << 10
-	// slowestRead is the bytes a second at which a client must read a large answer.
-	slowestRead = 256 << 10
 )
 
 // connection is one client's.
@@ -89,7 +87,7 @@ func (c *connection) linger() {
 }
 
 func (c *connection) write(packet packets.Packet) error {
-	_ = c.socket.SetWriteDeadline(time.Now().Add(gateway.WriteTimeout + time.Duration(len(packet.Payload)/slowestRead)*time.Second))
+	_ = c.socket.SetWriteDeadline(time.Now().Add(web.WriteTime(len(packet.Payload))))
 	return c.wire.WritePacket(packet)
 }
 

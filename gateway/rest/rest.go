@@ -74,7 +74,7 @@ func (d door) predict(c *gin.Context, x *exchange) (err error) {
 	if x.buffer, err = web.ReadBody(x.buffer[:0], c.Request, lease); err != nil {
 		return err
 	}
-	query, isJSON, err := payload.Decode(c.Request.Header, x.buffer, lease.Plan, d.service.Limits().Rows)
+	query, isJSON, err := payload.Decode(c.GetHeader("Content-Type"), x.buffer, lease.Plan, d.service.Limits().Rows)
 	if err != nil {
 		return err
 	}

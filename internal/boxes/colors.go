@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"golang.org/x/image/colornames"
+
+	"github.com/tutti-gateway/tutti/dag"
 )
 
 // Color is red, green and blue.
@@ -55,4 +57,13 @@ func Palette(listed []Color, count int) []Color {
 	}
 	copy(colors, listed)
 	return colors
+}
+
+// ColorOf reads the colour that a key of a step's config has.
+func ColorOf(key, text string) (Color, error) {
+	color, err := ParseColor(text)
+	if err != nil {
+		return color, dag.KeyErrorf(key, "%w", err)
+	}
+	return color, nil
 }

@@ -2,7 +2,6 @@ package konduitfile
 
 import (
 	"errors"
-	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -65,23 +64,6 @@ func mapping(key string, items ...*document.Node) *document.Node {
 	return &document.Node{Kind: document.Mapping, Key: key, Items: items}
 }
 
-// literal takes a string, an int, a bool or a list of strings.
-func literal(key string, value any) *document.Node {
-	n := &document.Node{Kind: document.String, Key: key, Text: fmt.Sprint(value)}
-	switch value := value.(type) {
-	case int:
-		n.Kind = document.Number
-	case bool:
-		n.Kind = document.Bool
-	case []string:
-		n.Kind = document.List
-		for _, item := range value {
-			n.Items = append(n.Items, literal("", item))
-		}
-	}
-	return n
-}
-
 // keys writes the fields of a tagged struct, but for its empty strings.
 func (w templater) keys(key string, target any) *document.Node {
 	n := mapping(key)
@@ -92,7 +74,7 @@ func (w templater) keys(key string, target any) *document.Node {
 		if field.Value.Kind() == reflect.Struct {
 			n.Items = append(n.Items, w.keys(field.Key, field.Value.Addr().Interface()))
 		} else if value := field.Value.Interface(); value != "" {
-			n.Items = append(n.Items, literal(field.Key, value))
+			n.Items = append(n.Items, document.Literal(field.Key, value))
 		}
 	}
 	return n
@@ -135,5 +117,5 @@ func (w templater) step(name string, first ...*document.Node) (*document.Node, e
 			field.Key = snake(field.Key)
 		}
 	}
-	return mapping("", slices.Concat([]*document.Node{literal("@type", step.Type)}, first, fields)...), nil
+	return mapping("", slices.Concat([]*document.Node{document.Literal("@type", step.Type)}, first, fields)...), nil
 }

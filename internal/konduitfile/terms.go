@@ -36,7 +36,7 @@ func (w templater) graph(text string) (*document.Node, error) {
 		}
 		text = text[len(parts[0]):]
 	}
-	return mapping("pipeline", literal("outputStep", t.defined[len(t.defined)-1]), mapping("steps", t.steps...)), nil
+	return mapping("pipeline", document.Literal("outputStep", t.defined[len(t.defined)-1]), mapping("steps", t.steps...)), nil
 }
 
 func (t *termWriter) add(names []string, kind string, arguments []string) (err error) {
@@ -50,11 +50,11 @@ func (t *termWriter) add(names []string, kind string, arguments []string) (err e
 	case joins && len(arguments) < 2:
 		return fmt.Errorf("%s takes two sources or more", kind)
 	case joins:
-		step = mapping("", literal("@type", strings.ToUpper(kind)), literal("@input", arguments))
+		step = mapping("", document.Literal("@type", strings.ToUpper(kind)), document.Literal("@input", arguments))
 	case len(arguments) != 1:
 		return errors.New("a step takes one source: join several with merge or any")
 	default:
-		if step, err = t.step(kind, literal("@input", arguments[0])); err != nil {
+		if step, err = t.step(kind, document.Literal("@input", arguments[0])); err != nil {
 			return err
 		}
 	}
@@ -99,7 +99,7 @@ func (t *termWriter) addSwitch(names, arguments []string) error {
 	if err := t.need(source); err != nil {
 		return err
 	}
-	fn := mapping("switchFn", literal("@type", strings.ToUpper(arguments[0])+"_SWITCH"), literal("numOutputs", len(names)), literal("fieldName", arguments[1]))
+	fn := mapping("switchFn", document.Literal("@type", strings.ToUpper(arguments[0])+"_SWITCH"), document.Literal("numOutputs", len(names)), document.Literal("fieldName", arguments[1]))
 	if arguments[0] == "string" {
 		branches, err := switchMap(arguments[2:len(arguments)-1], len(names))
 		if err != nil {
@@ -108,9 +108,9 @@ func (t *termWriter) addSwitch(names, arguments []string) error {
 		fn.Items = append(fn.Items, branches)
 	}
 	fork := fmt.Sprintf("%s_switch_%08x", source, rand.Uint32())
-	t.steps = append(t.steps, mapping(fork, literal("@type", switchStep.Type), literal("@input", source), fn))
+	t.steps = append(t.steps, mapping(fork, document.Literal("@type", switchStep.Type), document.Literal("@input", source), fn))
 	for i, name := range names {
-		if err := t.define(name, mapping("", literal("@type", branchStep.Type), literal("@input", fork), literal("outputNum", i))); err != nil {
+		if err := t.define(name, mapping("", document.Literal("@type", branchStep.Type), document.Literal("@input", fork), document.Literal("outputNum", i))); err != nil {
 			return err
 		}
 	}
@@ -131,7 +131,7 @@ func switchMap(entries []string, outputs int) (*document.Node, error) {
 		if branches.Get(entry[:colon]) != nil {
 			return nil, fmt.Errorf("the key %q is given twice", entry[:colon])
 		}
-		branches.Items = append(branches.Items, literal(entry[:colon], branch))
+		branches.Items = append(branches.Items, document.Literal(entry[:colon], branch))
 	}
 	return branches, nil
 }

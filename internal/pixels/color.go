@@ -50,10 +50,14 @@ func (m Image) SwapRB() Image {
 		return m
 	}
 	out := m.Clone()
-	for i := 0; i < len(out.Pix); i += m.Channels {
-		out.Pix[i], out.Pix[i+2] = out.Pix[i+2], out.Pix[i]
-	}
+	out.swapRB()
 	return out
+}
+
+func (m Image) swapRB() {
+	for i := 0; i < len(m.Pix); i += m.Channels {
+		m.Pix[i], m.Pix[i+2] = m.Pix[i+2], m.Pix[i]
+	}
 }
 
 // over blends an image that has alpha onto a colour.

@@ -123,7 +123,9 @@ func (o Options) recolor(m Image) Image {
 	case Gray:
 		return m.Gray()
 	case BGR:
-		return m.RGB().SwapRB()
+		m = m.RGB()
+		m.swapRB() // nothing else has these pixels yet
+		return m
 	}
 	return m.RGB()
 }

@@ -11,6 +11,10 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 )
 
+// MaxCallBytes bounds what one step makes of the rows that run together. They are freed only together, so past this
+// a row would wait for memory that its own request holds.
+const MaxCallBytes = MaxMemory / 2
+
 // MaxMemory bounds the bytes of all images that have passed through Hold and are still in use.
 const MaxMemory = 2 << 30
 

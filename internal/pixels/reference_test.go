@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"flag"
 	"image/color"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -24,17 +23,8 @@ type referenceCase struct {
 	Given, Want     stored
 }
 
-func read(t testing.TB, path string) []byte {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return data
-}
-
 func (s stored) load(t *testing.T) Image {
-	return Image{s.Shape[1], s.Shape[0], s.Shape[2], read(t, s.Path)}
+	return Image{s.Shape[1], s.Shape[0], s.Shape[2], testenv.Read(t, s.Path)}
 }
 
 // distance returns the largest difference between the values of two images, or 256 if their shapes differ.
@@ -55,7 +45,7 @@ func TestAgainstPillowAndOpenCV(t *testing.T) {
 	folder := t.TempDir()
 	testenv.Python(t, nil, "testdata/reference.py", folder, filepath.Dir(testenv.Photo(t, "chelsea.png")), *sizes)
 	var cases struct{ Decode, Resize []referenceCase }
-	if err := json.Unmarshal(read(t, filepath.Join(folder, "cases.json")), &cases); err != nil || len(cases.Decode) == 0 || len(cases.Resize) == 0 {
+	if err := json.Unmarshal(testenv.Read(t, filepath.Join(folder, "cases.json")), &cases); err != nil || len(cases.Decode) == 0 || len(cases.Resize) == 0 {
 		t.Fatalf("no cases: %v", err)
 	}
 	t.Run("decode", func(t *testing.T) {
@@ -75,7 +65,7 @@ func checkDecode(t *testing.T, c referenceCase) {
 		"gray": {Color: Gray}, "bgr": {Color: BGR}, "stored": {IgnoreOrientation: true},
 		"background": {Background: &color.RGBA{R: 250, G: 128, B: 3}},
 	}[c.Way]
-	data, want := read(t, c.Path), c.Want.load(t)
+	data, want := testenv.Read(t, c.Path), c.Want.load(t)
 	if got, err := Decode(t.Context(), data, options); err != nil || distance(got, want) > 0 {
 		t.Errorf("%s: off by %d: %v", c.Name, distance(got, want), err)
 	}

@@ -19,6 +19,9 @@ var (
 // ElementNames returns the types of the arrays that can be read, which are all but UTF8.
 func ElementNames() []string { return slices.Clone(elementNames[:len(elementNames)-1]) }
 
+// ElementType returns the type that one of ElementNames stands for.
+func ElementType(name string) tensor.DType { return elementTypes[slices.Index(elementNames, name)] }
+
 // newArray takes over the memory of raw, which is little-endian as every machine that tutti runs on is.
 func (b *budget) newArray(element int, sizes []int64, raw []byte) (tensor.Tensor, error) {
 	dtype := elementTypes[element]

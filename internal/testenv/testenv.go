@@ -65,3 +65,13 @@ func File(t testing.TB, name, content string) string {
 	}
 	return path
 }
+
+// Read returns the content of a file that must be there.
+func Read(t testing.TB, path string) []byte {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return data
+}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/tensorjson"
 	"github.com/tutti-gateway/tutti/internal/v2codec"
 	"github.com/tutti-gateway/tutti/internal/worker/internal/wire"
 	"github.com/tutti-gateway/tutti/kserve"
@@ -151,7 +152,7 @@ func (c *controls) describe(req *dag.Request, meta *wire.Meta) error {
 		case string:
 			sequence.ID = id
 		case float64:
-			if id >= 1 && id < 1<<53 && id == math.Trunc(id) {
+			if id >= 1 && id <= tensorjson.MaxExact && id == math.Trunc(id) {
 				sequence.ID = strconv.FormatInt(int64(id), 10)
 			}
 		}

@@ -88,15 +88,14 @@ func describe(ctx context.Context, m *Model) (*description, error) {
 	if text, err := os.ReadFile(kept); err == nil && json.Unmarshal(text, d) == nil {
 		return d, nil
 	}
-	started, ready, err := l.launch(ctx, instance{name: m.Config.GetName(), kind: "CPU"}, "describe")
+	text, err := l.once(ctx, "describe")
 	if err != nil {
 		return nil, err
 	}
-	started.Close()
 	if os.MkdirAll(cache, 0o700) == nil {
-		_ = os.WriteFile(kept, []byte(ready.Message), 0o600) // otherwise a worker is asked again
+		_ = os.WriteFile(kept, text, 0o600) // otherwise a worker is asked again
 	}
-	return d, json.Unmarshal([]byte(ready.Message), d)
+	return d, json.Unmarshal(text, d)
 }
 
 // cacheFolder returns the path of one of tutti's folders in the user's cache. Programs are run from there, so a folder

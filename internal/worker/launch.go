@@ -194,3 +194,13 @@ func (c *child) tell(m wire.Message) {
 	defer c.side.Unlock()
 	_ = wire.Write(c.Side, m)
 }
+
+// once has a worker of its own do one action, and returns its answer.
+func (l *launcher) once(ctx context.Context, action string) ([]byte, error) {
+	started, ready, err := l.launch(ctx, instance{name: l.model.Config.GetName(), kind: "CPU"}, action)
+	if err != nil {
+		return nil, err
+	}
+	started.Close()
+	return []byte(ready.Message), nil
+}

@@ -179,13 +179,12 @@ func (m *Model) Complete(ctx context.Context, files dag.Files) (_ *pb.ModelConfi
 	if err != nil {
 		return nil, err
 	}
-	started, ready, err := l.launch(ctx, instance{name: m.Config.GetName(), kind: "CPU"}, "complete")
+	text, err := l.once(ctx, "complete")
 	if err != nil {
 		return nil, err
 	}
-	started.Close()
 	config := &pb.ModelConfig{}
-	if err := v2codec.UnmarshalJSON([]byte(ready.Message), config); err != nil {
+	if err := v2codec.UnmarshalJSON(text, config); err != nil {
 		return nil, errors.New("auto_complete_config left a config that is not valid: " + err.Error())
 	}
 	return config, nil

@@ -31,11 +31,9 @@ func (m *Model) try(ctx context.Context) (string, error) {
 		return "", err
 	}
 	if m.program == nil {
-		started, _, err := l.launch(ctx, instance{name: m.Config.GetName(), kind: "CPU"}, "complete")
-		if err != nil {
+		if _, err := l.once(ctx, "complete"); err != nil {
 			return "", err
 		}
-		started.Close()
 	}
 	return l.executable, nil
 }

@@ -63,9 +63,6 @@ func checkSize(m pixels.Image, size tensor.Tensor) error {
 	return nil
 }
 
-// maxCallBytes bounds what one step makes of the rows that run together, as in preprocess/images.
-const maxCallBytes = pixels.MaxMemory / 2
-
 // A call is one run of a step that makes images.
 type call struct {
 	ctx  context.Context
@@ -74,8 +71,8 @@ type call struct {
 
 // hold is pixels.Hold, within the call's own bound.
 func (c *call) hold(size int, build func() ([]byte, error)) error {
-	if c.made+size > maxCallBytes {
-		return dag.Errorf(dag.TooLarge, "it would make more than %d MiB of images at once: send fewer rows or boxes in a request", maxCallBytes>>20)
+	if c.made+size > pixels.MaxCallBytes {
+		return dag.Errorf(dag.TooLarge, "it would make more than %d MiB of images at once: send fewer rows or boxes in a request", pixels.MaxCallBytes>>20)
 	}
 	c.made += size
 	return pixels.Hold(c.ctx, size, build)

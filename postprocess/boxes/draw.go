@@ -53,14 +53,6 @@ func (s stroke) pen(c boxes.Canvas, color boxes.Color) boxes.Pen {
 	return boxes.Pen{Color: color, Thickness: cmp.Or(s.Thickness, min(1+(c.Width+c.Height)/700, 24))}
 }
 
-func parseColor(key, text string) (boxes.Color, error) {
-	color, err := boxes.ParseColor(text)
-	if err != nil {
-		return color, dag.KeyErrorf(key, "%w", err)
-	}
-	return color, nil
-}
-
 type draw struct {
 	Color   string          `key:"color" doc:"The colour of boxes: a name, \"#RRGGBB\" or \"rgb(R,G,B)\". Left out, each class has its own, or all are lime if the step has no input classes."`
 	Colors  dag.Map[string] `key:"colors" doc:"The colours of some labels."`
@@ -75,11 +67,11 @@ func (d *draw) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	d.palette, d.byLabel = boxes.Palette([]boxes.Color{boxes.Lime}, 256), map[string]boxes.Color{}
 	var errs []error
 	if d.Color != "" {
-		color, err := parseColor("color", d.Color)
+		color, err := boxes.ColorOf("color", d.Color)
 		d.palette, errs = []boxes.Color{color}, append(errs, err)
 	}
 	for _, entry := range d.Colors {
-		color, err := parseColor("colors", entry.Value)
+		color, err := boxes.ColorOf("colors", entry.Value)
 		d.byLabel[entry.Key], errs = color, append(errs, err)
 	}
 	return drawing(d.paint, boxesPort, optional(listPort("labels", tensor.String)), optional(listPort("scores", tensor.AnyNumber)),
@@ -133,10 +125,10 @@ type drawCells struct {
 }
 
 func (d *drawCells) Check(context.Context, *dag.Site) (dag.Signature, error) {
-	border, err := parseColor("color", d.Color)
+	border, err := boxes.ColorOf("color", d.Color)
 	inner, innerErr := border, error(nil)
 	if d.InnerColor != "" {
-		inner, innerErr = parseColor("inner_color", d.InnerColor)
+		inner, innerErr = boxes.ColorOf("inner_color", d.InnerColor)
 	}
 	return drawing(func(_ context.Context, c boxes.Canvas, in []tensor.Tensor) error {
 		laid, err := d.over(c.Image, in[0])

@@ -31,7 +31,7 @@ func (d *drawMask) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	d.tint = boxes.Tint{Opacity: d.Opacity, Background: d.Background}
 	var errs []error
 	for _, text := range d.Colors {
-		color, err := parseColor("colors", text)
+		color, err := boxes.ColorOf("colors", text)
 		d.tint.Colors, errs = append(d.tint.Colors, color), append(errs, err)
 	}
 	signature := drawing(d.paint, dag.Port{Name: "mask", Type: tensor.AnyShape(tensor.AnyNumber)}, boxes.RegionInput("mask"), optional(sizeOf("mask")))

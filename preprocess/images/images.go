@@ -11,10 +11,6 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// maxCallBytes bounds what one step makes of the rows that run together. They are freed only together, so past this
-// a row would wait for memory that its own request holds.
-const maxCallBytes = pixels.MaxMemory / 2
-
 // job makes one row's outputs, of which the first takes about so many bytes.
 type job struct {
 	bytes int
@@ -33,8 +29,8 @@ func (s step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 		if err != nil {
 			return err
 		}
-		if j.bytes >= pixels.Small && made > 0 && made+j.bytes > maxCallBytes {
-			return dag.Errorf(dag.TooLarge, "it made more than %d MiB of images at once: send fewer rows in a request", maxCallBytes>>20)
+		if j.bytes >= pixels.Small && made > 0 && made+j.bytes > pixels.MaxCallBytes {
+			return dag.Errorf(dag.TooLarge, "it made more than %d MiB of images at once: send fewer rows in a request", pixels.MaxCallBytes>>20)
 		}
 		if err = j.run(ctx, out.Values); err == nil {
 			made += j.bytes
@@ -96,9 +92,6 @@ func tensorOf(m pixels.Image, err error) (tensor.Tensor, error) {
 }
 
 func parseColor(key, text string) (color.RGBA, error) {
-	c, err := boxes.ParseColor(text)
-	if err != nil {
-		return color.RGBA{}, dag.KeyErrorf(key, "%w", err)
-	}
-	return color.RGBA{R: c[0], G: c[1], B: c[2], A: 255}, nil
+	c, err := boxes.ColorOf(key, text)
+	return color.RGBA{R: c[0], G: c[1], B: c[2], A: 255}, err
 }

@@ -5,12 +5,13 @@ import (
 	"testing"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/pixels"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
 func TestOneCallMakesOnlySoMuch(t *testing.T) {
 	req := dag.Request{Outputs: []bool{true}}
-	for _, size := range []int64{maxCallBytes / 2, maxCallBytes / 2, maxCallBytes / 2, 1000} {
+	for _, size := range []int64{pixels.MaxCallBytes / 2, pixels.MaxCallBytes / 2, pixels.MaxCallBytes / 2, 1000} {
 		req.Rows = append(req.Rows, dag.Row{Values: []tensor.Tensor{tensor.Scalar(size)}})
 	}
 	rows, err := step(func(in []tensor.Tensor) (job, error) {

@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+
+	"github.com/tutti-gateway/tutti/internal/testenv"
 )
 
 // parts is a tokenizer.json in pieces. The model is the name of one that train.py makes.
@@ -82,7 +84,7 @@ func bytePipeline(splits ...string) string {
 // families are built as those of well-known models are.
 func families(t *testing.T) map[string]parts {
 	var file struct{ Normalizer json.RawMessage }
-	if err := json.Unmarshal(read(t, hubFile(t, t5, "tokenizer.json")), &file); err != nil {
+	if err := json.Unmarshal(testenv.Read(t, hubFile(t, t5, "tokenizer.json")), &file); err != nil {
 		t.Fatal(err)
 	}
 	special, bytes := added("<unk>:special", "<s>:special", "</s>:special"), byteLevel(true, true)

@@ -66,7 +66,7 @@ func TestVocabFiles(t *testing.T) {
 		j := hubJob(t, base, queries...)
 		j.name, j.ours = path, job{Path: path}.load(t)
 		// MPNet's tokenizer.json has a stray special token that none of its other files names.
-		j.JSON = regexp.MustCompile(`\{[^{}]*"content":"<unk>"[^{}]*\},`).ReplaceAllString(string(read(t, j.Path)), "")
+		j.JSON = regexp.MustCompile(`\{[^{}]*"content":"<unk>"[^{}]*\},`).ReplaceAllString(string(testenv.Read(t, j.Path)), "")
 		jobs = append(jobs, j)
 	}
 	compare(t, jobs...)

@@ -15,14 +15,14 @@ import (
 // realTexts returns sentences in many scripts, and so many of Debian's fortunes in each of six languages.
 func realTexts(t testing.TB, each int) []string {
 	t.Helper()
-	texts := strings.Split(string(read(t, "testdata/sentences.txt")), "\n")
+	texts := strings.Split(string(testenv.Read(t, "testdata/sentences.txt")), "\n")
 	random := rand.New(rand.NewPCG(1, 1))
 	for _, pattern := range []string{"co*", "cs/*", "de/*", "es/*", "ru/*", "chinese"} {
 		var entries []string
 		files, _ := filepath.Glob("/usr/share/games/fortunes/" + pattern)
 		for _, file := range files {
 			if info, err := os.Lstat(file); err == nil && info.Mode().IsRegular() && filepath.Ext(file) != ".dat" {
-				entries = append(entries, strings.Split(string(read(t, file)), "\n%\n")...)
+				entries = append(entries, strings.Split(string(testenv.Read(t, file)), "\n%\n")...)
 			}
 		}
 		entries = slices.DeleteFunc(entries, func(s string) bool { return len(s) > 1500 || !utf8.ValidString(s) })
@@ -34,15 +34,6 @@ func realTexts(t testing.TB, each int) []string {
 		}
 	}
 	return texts
-}
-
-func read(t testing.TB, path string) []byte {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return data
 }
 
 // fragments are what the rules of tokenizers treat specially.

@@ -5,6 +5,7 @@ import (
 
 	ort "github.com/yalue/onnxruntime_go"
 
+	"github.com/tutti-gateway/tutti/backends/internal/onnxgraph"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -33,7 +34,7 @@ func planOutputs(declared []batch.Tensor, summaries []dag.Summary, opset int) (o
 			if half {
 				source, dtype = p.cast(source, tensor.FP32), tensor.FP32
 			}
-			elements, shape := p.add("Flatten", []string{source}, intAttribute("axis", 0)), p.add("Shape", []string{source})
+			elements, shape := p.add("Flatten", []string{source}, onnxgraph.Int("axis", 0)), p.add("Shape", []string{source})
 			names = []string{p.output(elements, dtype), p.output(shape, tensor.Int64)}
 		}
 		outputs = append(outputs, output{t, names})

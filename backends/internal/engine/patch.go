@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/tutti-gateway/tutti/backends/internal/onnxgraph"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -25,7 +26,7 @@ func (p *patch) encode() []byte {
 }
 
 // add adds a NodeProto, and returns the name of its result.
-func (p *patch) add(operator string, inputs []string, attributes ...message) string {
+func (p *patch) add(operator string, inputs []string, attributes ...onnxgraph.Attribute) string {
 	p.nodes++
 	var node message
 	for _, input := range inputs {
@@ -53,27 +54,18 @@ func (p *patch) constant(t tensor.Tensor) string {
 		value = value.number(1, size)
 	}
 	value = value.number(2, slices.Index(dtypes, t.DType())).bytes(9, t.Raw())
-	return p.add("Constant", nil, attribute("value", isTensor).bytes(5, value))
+	const isTensor = 4 // a type of AttributeProto
+	return p.add("Constant", nil, onnxgraph.Attribute(message(nil).text(1, "value").number(20, isTensor).bytes(5, value)))
 }
 
 func (p *patch) cast(x string, to tensor.DType) string {
-	return p.add("Cast", []string{x}, intAttribute("to", slices.Index(dtypes, to)))
+	return p.add("Cast", []string{x}, onnxgraph.Int("to", slices.Index(dtypes, to)))
 }
 
 // reshape takes 0 for an axis that is kept, and -1 for what remains.
 func (p *patch) reshape(x string, shape ...int64) string {
 	return p.add("Reshape", []string{x, p.constant(tensor.Vector(shape))})
 }
-
-// The types of an AttributeProto.
-const isInt, isTensor, isInts = 2, 4, 7
-
-func attribute(name string, typ int) message { return message(nil).text(1, name).number(20, typ) }
-
-func intAttribute(name string, value int) message { return attribute(name, isInt).number(3, value) }
-
-// intsAttribute returns a list of one.
-func intsAttribute(name string, value int) message { return attribute(name, isInts).number(8, value) }
 
 // message is the protobuf encoding of a part of a model.
 type message []byte

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tutti-gateway/tutti/backends/internal/onnxgraph"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -33,19 +34,19 @@ func named(tensors []batch.Tensor, name string) int {
 func (p *patch) addSummary(of dag.Summary, opset int) string {
 	floats := func(x string) string { return p.cast(x, tensor.FP32) }
 	if of.Mode == "cls" { // in the form that unpad knows
-		first := p.add("Gather", []string{of.Tensor, p.constant(tensor.Scalar[int64](0))}, intAttribute("axis", 1))
+		first := p.add("Gather", []string{of.Tensor, p.constant(tensor.Scalar[int64](0))}, onnxgraph.Int("axis", 1))
 		return p.output(floats(p.reshape(first, 0, 1, -1)), tensor.FP32)
 	}
 	overTokens := func(operator string, axesOpset int, x string) string {
 		if opset < axesOpset {
-			return p.add(operator, []string{x}, intsAttribute("axes", 1))
+			return p.add(operator, []string{x}, onnxgraph.Ints("axes", 1))
 		}
 		return p.add(operator, []string{x, p.constant(tensor.Vector([]int64{1}))})
 	}
 	counts := p.reshape(floats(of.Mask), 0, 0, 1)
 	keep := p.cast(counts, tensor.Bool)
 	if of.Mode == "last" {
-		following := p.add("CumSum", []string{counts, p.constant(tensor.Scalar[int64](1))}, intAttribute("reverse", 1), intAttribute("exclusive", 1))
+		following := p.add("CumSum", []string{counts, p.constant(tensor.Scalar[int64](1))}, onnxgraph.Int("reverse", 1), onnxgraph.Int("exclusive", 1))
 		keep = p.add("And", []string{keep, p.add("Not", []string{p.cast(following, tensor.Bool)})})
 	}
 	// A product with the mask would let a NaN in the padding through.

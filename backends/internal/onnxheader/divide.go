@@ -18,7 +18,7 @@ const castLikeOpset = 15
 // On x86 the least int32 or int64 over -1 is a trap, which ends the process. A guarded Div or Mod divides by 1
 // instead, and Div negates the result. That overflows as the model's other integer operators do, and changes no other answer.
 func GuardDivisions(r *io.SectionReader) ([]byte, error) {
-	g := guard{decoder: decoder{wire: wire{file: r, window: make([]byte, 0, min(windowSize, r.Size()))}}, risky: map[int64]int32{}}
+	g := guard{decoder: decoder{wire: newWire(r)}, risky: map[int64]int32{}}
 	model := field{typ: protowire.BytesType, end: r.Size()}
 	for f := range g.fields(model) {
 		if f.num == modelOpset {

@@ -16,7 +16,7 @@ func guard(data []byte) ([]byte, error) {
 }
 
 func division(t testing.TB, body string) []byte {
-	return readFile(t, testenv.ONNX(t, "g (int64[N] i, float[N] x, int64 given = {2}) => (float[N] y) <int64 two = {2}, int64[2] some = {3, -1}> { "+body+"  y = Cast<to=1>(q) }"))
+	return testenv.Read(t, testenv.ONNX(t, "g (int64[N] i, float[N] x, int64 given = {2}) => (float[N] y) <int64 two = {2}, int64[2] some = {3, -1}> { "+body+"  y = Cast<to=1>(q) }"))
 }
 
 func TestOnlyADivisionThatMayTrapIsGuarded(t *testing.T) {
@@ -36,7 +36,7 @@ func TestOnlyADivisionThatMayTrapIsGuarded(t *testing.T) {
 			t.Errorf("%s: guarded: %t, %v", body, guarded != nil, err)
 		}
 	}
-	if guarded, err := guard(readFile(t, testenv.Hub(t, miniLM))); guarded != nil || err != nil {
+	if guarded, err := guard(testenv.Read(t, testenv.Hub(t, miniLM))); guarded != nil || err != nil {
 		t.Errorf("MiniLM is guarded: %t, %v", guarded != nil, err)
 	}
 }

@@ -81,7 +81,7 @@ func Read(r *io.SectionReader) (*Model, error) {
 		return nil, errors.New("the file is empty, not an ONNX model")
 	}
 	d := decoder{
-		wire:     wire{file: r, window: make([]byte, 0, min(windowSize, r.Size()))},
+		wire:     newWire(r),
 		filled:   map[string]bool{},
 		external: map[string]bool{},
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -29,15 +28,6 @@ func read(data []byte) (*onnxheader.Model, error) {
 	return onnxheader.Read(io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))))
 }
 
-func readFile(t testing.TB, path string) []byte {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return data
-}
-
 func wantModel(t *testing.T, got *onnxheader.Model, err error, want onnxheader.Model) {
 	t.Helper()
 	if err != nil || !reflect.DeepEqual(*got, want) {
@@ -60,7 +50,7 @@ func externalInitializer(location string) []byte {
 }
 
 func TestSignature(t *testing.T) {
-	got, err := read(readFile(t, testenv.ONNX(t, `g (
+	got, err := read(testenv.Read(t, testenv.ONNX(t, `g (
 		float[batch, 3, ?, 0, -1] x, int64 scalar, string[] unranked, float16[2] bias = {1, 2},
 		seq(float[2]) list, map(int64, float[2]) table, optional(bool[1]) maybe, sparse_tensor(float[4]) few
 	) => (float[batch, 3, h, 0, w] y) <float[1] constant = {1}> { y = Add(x, constant) }`)))
@@ -145,7 +135,7 @@ onnx.save(model, sys.argv[2], save_as_external_data=True, size_threshold=0, conv
 			args = append(args, "one file")
 		}
 		testenv.Python(t, nil, args...)
-		got, err := read(readFile(t, args[3]))
+		got, err := read(testenv.Read(t, args[3]))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -197,7 +187,7 @@ func TestBadFiles(t *testing.T) {
 }
 
 func TestEveryCutIsRefused(t *testing.T) {
-	data := readFile(t, testenv.ONNX(t, `g (float[n] x) => (float[n] y) <float[1] w = {1}> { y = Add(x, w) }`))
+	data := testenv.Read(t, testenv.ONNX(t, `g (float[n] x) => (float[n] y) <float[1] w = {1}> { y = Add(x, w) }`))
 	for n := range data {
 		if _, err := read(data[:n]); err == nil {
 			t.Errorf("the first %d of %d bytes were accepted", n, len(data))

@@ -15,7 +15,7 @@ const (
 // Split copies the large weights of the model in r to a file that will be called location, and returns the rest of
 // the model, which refers to them there. ONNX Runtime maps such weights, where it would otherwise copy them twice.
 func Split(r *io.SectionReader, weights io.Writer, location string) ([]byte, error) {
-	s := splitter{wire: wire{file: r, window: make([]byte, 0, min(windowSize, r.Size()))}, weights: weights, location: location}
+	s := splitter{wire: newWire(r), weights: weights, location: location}
 	model := s.rewrite(field{typ: protowire.BytesType, end: r.Size()}, modelGraph, func(graph field) []byte {
 		return s.rewrite(graph, graphInitializer, s.tensor)
 	})

@@ -23,6 +23,10 @@ type wire struct {
 	err    error
 }
 
+func newWire(r *io.SectionReader) wire {
+	return wire{file: r, window: make([]byte, 0, min(windowSize, r.Size()))}
+}
+
 // A field is a number, or the place of a string or message.
 type field struct {
 	num        protowire.Number

@@ -12,11 +12,11 @@ import (
 	"log"
 	"os"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tutti-gateway/tutti/e2e/bench/internal/cpu"
 	"github.com/tutti-gateway/tutti/internal/testenv"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/client"
@@ -114,7 +114,7 @@ func (o order) run(ctx context.Context) (r result, err error) {
 func (o order) measure(infer func() (tensor.Tensor, error), want tensor.Tensor) (result, error) {
 	var calls atomic.Int64
 	var callers errgroup.Group
-	start, cpu := time.Now(), cpuSeconds()
+	start, spent := time.Now(), cpu.Seconds()
 	for range o.Callers {
 		callers.Go(func() error {
 			for ; time.Since(start).Seconds() < o.Seconds; calls.Add(1) {
@@ -130,11 +130,5 @@ func (o order) measure(infer func() (tensor.Tensor, error), want tensor.Tensor) 
 		})
 	}
 	err := callers.Wait()
-	return result{calls.Load(), time.Since(start).Seconds(), cpuSeconds() - cpu}, err
-}
-
-func cpuSeconds() float64 {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only on bad arguments
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds()
+	return result{calls.Load(), time.Since(start).Seconds(), cpu.Seconds() - spent}, err
 }

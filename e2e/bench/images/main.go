@@ -14,10 +14,10 @@ import (
 	"fmt"
 	"os"
 	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/e2e/bench/internal/cpu"
 	"github.com/tutti-gateway/tutti/internal/tuttifile"
 	"github.com/tutti-gateway/tutti/preprocess/images"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -31,13 +31,6 @@ func main() {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-}
-
-// cpuSeconds counts all threads, the garbage collector's too.
-func cpuSeconds() float64 {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // It fails only on wrong arguments.
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds()
 }
 
 func open(ctx context.Context, ensemble string) (*dag.Plan, error) {
@@ -75,9 +68,9 @@ func run(ctx context.Context, args []string) error {
 		}
 		digests = append(digests, fmt.Sprintf("%x", sha256.Sum256(out[0].Values[0].Raw())))
 	}
-	seconds, last := map[string]float64{}, cpuSeconds()
+	seconds, last := map[string]float64{}, cpu.Seconds()
 	lap := func(step string, _ time.Duration) {
-		now := cpuSeconds()
+		now := cpu.Seconds()
 		seconds[step], last = seconds[step]+now-last, now
 	}
 	for i := range passes * len(rows) {

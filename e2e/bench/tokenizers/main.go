@@ -13,11 +13,11 @@ import (
 	"hash/crc32"
 	"os"
 	"runtime"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tutti-gateway/tutti/e2e/bench/internal/cpu"
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer"
 )
 
@@ -26,13 +26,6 @@ func main() {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-}
-
-// cpuSeconds counts all threads, the garbage collector's too.
-func cpuSeconds() float64 {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // It fails only on wrong arguments.
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds()
 }
 
 func run(args []string) error {
@@ -47,14 +40,14 @@ func run(args []string) error {
 	if err := json.Unmarshal(data, &texts); err != nil {
 		return err
 	}
-	start := cpuSeconds()
+	start := cpu.Seconds()
 	tok, err := tokenizer.Load(args[0])
 	if err != nil {
 		return err
 	}
-	load, ids := cpuSeconds()-start, make([][]int32, len(texts))
+	load, ids := cpu.Seconds()-start, make([][]int32, len(texts))
 	runtime.GC()
-	start, began := cpuSeconds(), time.Now()
+	start, began := cpu.Seconds(), time.Now()
 	var threads errgroup.Group
 	for thread, count := 0, runtime.GOMAXPROCS(0); thread < count; thread++ {
 		threads.Go(func() (err error) {
@@ -67,7 +60,7 @@ func run(args []string) error {
 	if err := threads.Wait(); err != nil {
 		return err
 	}
-	seconds, wall, digests := cpuSeconds()-start, time.Since(began).Seconds(), make([]uint32, len(ids))
+	seconds, wall, digests := cpu.Seconds()-start, time.Since(began).Seconds(), make([]uint32, len(ids))
 	for i := range ids {
 		if data, err = binary.Append(data[:0], binary.NativeEndian, ids[i]); err != nil {
 			return err

@@ -59,6 +59,7 @@ type Desk struct {
 	door    string
 	span    []trace.SpanStartOption
 	series  metric.MeasurementOption
+	counted map[Outcome][]metric.AddOption // built once, so that a message builds no series
 	warn    func(words string, args ...any)
 
 	underWay atomic.Int64
@@ -73,9 +74,14 @@ func NewDesk(service *gateway.Service, door string, route Route, codec Codec) *D
 		codec = plain{}
 	}
 	system, _, _ := strings.Cut(door, "_")
+	names := []attribute.KeyValue{instrument.Door.String(door), attribute.String("tutti.topic", route.Topic)}
+	counted := map[Outcome][]metric.AddOption{}
+	for _, outcome := range []Outcome{Answered, Failed, Passed, Dropped} {
+		counted[outcome] = []metric.AddOption{metric.WithAttributes(append(names, instrument.Outcome.String(string(outcome)))...)}
+	}
 	return &Desk{
 		Route: route, service: service, codec: codec, door: door, warn: NewWarner("door", door, "topic", route.Topic),
-		series: metric.WithAttributeSet(attribute.NewSet(instrument.Door.String(door), attribute.String("tutti.topic", route.Topic))),
+		series: metric.WithAttributes(names...), counted: counted,
 		span: []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(
 			attribute.String("messaging.system", system), attribute.String("messaging.operation.type", "process"),
 			attribute.String("messaging.destination.name", route.Topic))},
@@ -93,7 +99,7 @@ func (d *Desk) Check() error {
 
 // Count records what became of a message.
 func (d *Desk) Count(outcome Outcome) {
-	messages.Add(context.Background(), 1, d.series, metric.WithAttributes(instrument.Outcome.String(string(outcome))))
+	messages.Add(context.Background(), 1, d.counted[outcome]...)
 }
 
 // Refuse returns an error in the place of an answer.

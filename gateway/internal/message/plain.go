@@ -1,8 +1,6 @@
 package message
 
 import (
-	"net/http"
-
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway/internal/payload"
 	"github.com/tutti-gateway/tutti/internal/rowjson"
@@ -17,7 +15,7 @@ const (
 type plain struct{}
 
 func (plain) Decode(in Payload, plan *dag.Plan, maxRows int) (*dag.Request, Encoder, error) {
-	query, isJSON, err := payload.Decode(http.Header{"Content-Type": {in.Type}}, in.Body, plan, maxRows)
+	query, isJSON, err := payload.Decode(in.Type, in.Body, plan, maxRows)
 	if err != nil {
 		return nil, nil, err
 	}

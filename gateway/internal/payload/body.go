@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"fmt"
 	"mime"
-	"net/http"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -21,11 +20,11 @@ import (
 var byteOrderMark = []byte("\uFEFF")
 
 // Decode reads a body as JSON, a form, or the one input as it is. It reports whether the reply is a JSON object, as for the first two.
-func Decode(header http.Header, body []byte, plan *dag.Plan, maxRows int) (_ *rowjson.Query, isJSON bool, err error) {
+func Decode(contentType string, body []byte, plan *dag.Plan, maxRows int) (_ *rowjson.Query, isJSON bool, err error) {
 	if len(body) == 0 {
 		return nil, false, dag.Errorf(dag.Invalid, "the body is empty: send a text, or JSON such as {%q: ...}", plan.Inputs()[0].Name)
 	}
-	media, charset := header.Get("Content-Type"), ""
+	media, charset := contentType, ""
 	if media != "application/json" && media != "" {
 		var parameters map[string]string
 		if media, parameters, err = mime.ParseMediaType(media); err != nil {
@@ -65,7 +64,7 @@ func Decode(header http.Header, body []byte, plan *dag.Plan, maxRows int) (_ *ro
 
 func takesOne(plan *dag.Plan) bool {
 	_, err := rowjson.TextInput(plan)
-	return err == nil && !plan.Records()
+	return err == nil
 }
 
 func toUTF8(text []byte, charset string) ([]byte, error) {

@@ -143,12 +143,16 @@ func send(c *gin.Context, status int, body []byte) {
 	_ = socket.WriteBody(c.Writer, c.Request, body) // it fails only for a caller who has left
 }
 
+// WriteTime returns how long a caller may take to read a reply of some size.
+func WriteTime(size int) time.Duration {
+	return gateway.WriteTimeout + time.Duration(size/slowestRead)*time.Second
+}
+
 // LimitWrite gives a caller a time to read a reply of some size. One who does not read would otherwise hold its place
 // for as long as a request may take.
 func LimitWrite(c *gin.Context, size int) {
 	if size > buffered {
-		allowed := gateway.WriteTimeout + time.Duration(size/slowestRead)*time.Second
-		_ = http.NewResponseController(c.Writer).SetWriteDeadline(time.Now().Add(allowed)) // a recorder has none
+		_ = http.NewResponseController(c.Writer).SetWriteDeadline(time.Now().Add(WriteTime(size))) // a recorder has none
 	}
 }
 

@@ -25,27 +25,13 @@ func configure(kinds []dag.Kind, name string, keys map[string]any) (_ dag.Config
 	mapping := &document.Node{Kind: document.Mapping}
 	for _, key := range slices.Sorted(maps.Keys(keys)) {
 		if value := keys[key]; value != nil && value != "" {
-			mapping.Items = append(mapping.Items, nodeOf(key, value))
+			mapping.Items = append(mapping.Items, document.Literal(key, value))
 		}
 	}
 	reader := document.Reader{Report: func(_ int, message string) { err = errors.Join(err, errors.New(message)) }}
 	config := kind.New()
 	reader.Decode(mapping, "", config)
 	return config, err
-}
-
-func nodeOf(key string, value any) *document.Node {
-	n := &document.Node{Key: key}
-	switch value := value.(type) {
-	case []string:
-		n.Kind = document.List
-		for _, item := range value {
-			n.Items = append(n.Items, nodeOf("", item))
-		}
-	default:
-		n.Kind, n.Text = document.String, fmt.Sprint(value)
-	}
-	return n
 }
 
 // adapter runs one of tutti's own kinds on a record's keys. The kind is checked at the step's own site and runs

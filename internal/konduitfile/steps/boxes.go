@@ -128,14 +128,14 @@ func newDrawBoxes() dag.Config {
 
 func (c *drawBoxes) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	errs := make([]error, 3+len(c.ClassColors))
-	c.color, errs[0] = colorOf("color", c.Color)
-	c.regionColor, errs[1] = colorOf("cropRegionColor", c.RegionColor)
+	c.color, errs[0] = boxes.ColorOf("color", c.Color)
+	c.regionColor, errs[1] = boxes.ColorOf("cropRegionColor", c.RegionColor)
 	if c.Scale == "AT_MOST" && min(c.ResizeW, c.ResizeH) == 0 || c.Scale == "AT_LEAST" && max(c.ResizeW, c.ResizeH) == 0 {
 		errs[2] = dag.KeyErrorf("scale", "%s needs resizeW and resizeH", c.Scale)
 	}
 	c.colors = map[string]boxes.Color{}
 	for i, entry := range c.ClassColors {
-		c.colors[entry.Key], errs[3+i] = colorOf("classColors", entry.Value)
+		c.colors[entry.Key], errs[3+i] = boxes.ColorOf("classColors", entry.Value)
 	}
 	return perRecord(c.run).signature(), errors.Join(errs...)
 }

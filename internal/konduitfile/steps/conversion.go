@@ -10,7 +10,7 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/boxes"
 	"github.com/tutti-gateway/tutti/internal/pixels"
-	"github.com/tutti-gateway/tutti/tensor"
+	"github.com/tutti-gateway/tutti/internal/record"
 )
 
 // conversion says how an image becomes an array. Later steps repeat it, to undo its crop.
@@ -27,12 +27,6 @@ type conversion struct {
 }
 
 var defaultConversion = conversion{DataType: "FLOAT", BatchAxis: true, Aspect: "CENTER_CROP", Format: "CHANNELS_FIRST", Channels: "RGB", Lists: "NONE"}
-
-var dataTypes = map[string]tensor.DType{
-	"DOUBLE": tensor.FP64, "FLOAT": tensor.FP32, "FLOAT16": tensor.FP16, "BFLOAT16": tensor.BF16,
-	"INT64": tensor.Int64, "INT32": tensor.Int32, "INT16": tensor.Int16, "INT8": tensor.Int8,
-	"UINT64": tensor.Uint64, "UINT32": tensor.Uint32, "UINT16": tensor.Uint16, "UINT8": tensor.Uint8,
-}
 
 func (c *conversion) size(m pixels.Image) (width, height int) {
 	return cmp.Or(c.Width, m.Width), cmp.Or(c.Height, m.Height)
@@ -106,7 +100,7 @@ func (c *conversion) normalizer() (pixels.Normalizer, error) {
 	if c.Format == "CHANNELS_LAST" {
 		layout = pixels.HWC
 	}
-	normalizer, err := pixels.NewNormalizer(c.channels(), dataTypes[c.DataType], layout, formula)
+	normalizer, err := pixels.NewNormalizer(c.channels(), record.ElementType(c.DataType), layout, formula)
 	if err != nil {
 		return normalizer, dag.KeyErrorf("config", "dataType %s cannot hold all values of the normalization %s", c.DataType, cmp.Or(n.Type, "SCALE"))
 	}

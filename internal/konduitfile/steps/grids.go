@@ -185,10 +185,10 @@ type drawing struct {
 }
 
 func (c *drawing) check(find cornerFinder) (dag.Signature, error) {
-	outer, err := colorOf("borderColor", c.BorderColor)
+	outer, err := boxes.ColorOf("borderColor", c.BorderColor)
 	inner, innerErr := outer, error(nil)
 	if c.GridColor != "" {
-		inner, innerErr = colorOf("gridColor", c.GridColor)
+		inner, innerErr = boxes.ColorOf("gridColor", c.GridColor)
 	}
 	border, lines := penOf(outer, c.BorderThickness), penOf(inner, *cmp.Or(c.GridThickness, &c.BorderThickness))
 	return perRecord(func(ctx context.Context, _ *dag.Request, in record.Record) (record.Record, error) {

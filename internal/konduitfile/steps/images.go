@@ -38,15 +38,6 @@ func imageOf(m pixels.Image) record.Image { return record.Image{Pixels: m.Tensor
 
 func boxOf(b boxes.Box) record.Box { return record.Box{Coords: [4]float64{b.X1, b.Y1, b.X2, b.Y2}} }
 
-// colorOf reads the colour that a key of the config has.
-func colorOf(key, text string) (boxes.Color, error) {
-	color, err := boxes.ParseColor(text)
-	if err != nil {
-		return color, dag.KeyErrorf(key, "%w", err)
-	}
-	return color, nil
-}
-
 func penOf(color boxes.Color, thickness int) boxes.Pen {
 	return boxes.Pen{Color: color, Thickness: max(1, thickness)}
 }

@@ -58,17 +58,20 @@ type variable struct {
 
 var recordTypes = map[string]string{"bool": "BOOLEAN", "int": "INT64", "float": "DOUBLE", "str": "STRING", "list": "LIST", "numpy.ndarray": "NDARRAY"}
 
+// plainType returns the name that a record has for a declared type.
+func plainType(name string) string {
+	switch name {
+	case "NONE":
+		return ""
+	case "BYTEBUFFER":
+		return "BYTES"
+	}
+	return name
+}
+
 // types returns what the variable is in a record and, for a list, what its items are. Either is empty if unknown.
 func (v variable) types() (own, items string) {
-	plain := map[string]string{"NONE": "", "BYTEBUFFER": "BYTES"}
-	for given, means := range plain {
-		if v.Type == given {
-			v.Type = means
-		}
-		if v.Items == given {
-			v.Items = means
-		}
-	}
+	v.Type, v.Items = plainType(v.Type), plainType(v.Items)
 	switch {
 	case v.PythonType == "bytes" && (v.Type == "IMAGE" || v.Items == "IMAGE"):
 		return "IMAGE", ""

@@ -32,7 +32,7 @@ func (c *segmentation) Check(context.Context, *dag.Site) (dag.Signature, error) 
 	errs := make([]error, len(c.ClassColors))
 	c.colors = make([]boxes.Color, len(errs))
 	for i, text := range c.ClassColors {
-		c.colors[i], errs[i] = colorOf("classColors", text)
+		c.colors[i], errs[i] = boxes.ColorOf("classColors", text)
 	}
 	return perRecord(c.run).signature(), errors.Join(errs...)
 }

@@ -103,7 +103,7 @@ func (c *converter) convert(ctx context.Context, images []record.Image, isList b
 	case isList && config.Lists == "NONE":
 		return nil, invalidf("it is a list of images, so listHandling must be FIRST, LIST_OUT or BATCH")
 	case len(images) == 0 && config.Lists != "LIST_OUT":
-		return tensor.Zeros(dataTypes[config.DataType], append([]int{0}, config.shape(config.Width, config.Height)...)...), nil
+		return tensor.Zeros(record.ElementType(config.DataType), append([]int{0}, config.shape(config.Width, config.Height)...)...), nil
 	case config.Lists == "FIRST":
 		images = images[:1]
 	}
@@ -134,7 +134,7 @@ func (c *converter) convert(ctx context.Context, images []record.Image, isList b
 
 func (c *converter) array(ctx context.Context, m pixels.Image, batchAxis bool) (tensor.Tensor, error) {
 	width, height := c.Config.size(m)
-	size, shown := width*height*c.Config.channels()*dataTypes[c.Config.DataType].Size(), c.Config.region(m)
+	size, shown := width*height*c.Config.channels()*record.ElementType(c.Config.DataType).Size(), c.Config.region(m)
 	if err := pixels.CheckSize(shown.Dx(), shown.Dy()); err != nil {
 		return tensor.Tensor{}, err
 	}

@@ -19,6 +19,22 @@ func echoed(data string) string {
 	return `"b":{"b64":"` + base64.StdEncoding.EncodeToString([]byte(data)) + "\"}}\n"
 }
 
+func openFolder(t *testing.T, files map[string]string) (dir string, folder *os.File) {
+	t.Helper()
+	dir = t.TempDir()
+	for name, content := range files {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	folder, err := os.Open(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = folder.Close() })
+	return dir, folder
+}
+
 func TestAnImageIsOneRow(t *testing.T) {
 	file, _ := pixels.New(3, 2, 3).PNG()
 	for _, c := range []struct{ name, content, want string }{
@@ -41,17 +57,7 @@ func TestADocumentIsOneRow(t *testing.T) {
 	if err != nil || out.String() != `{"t":"{a}\r\n\r\nb","n":0}`+"\n" {
 		t.Errorf("got %s, %v", &out, err)
 	}
-	dir := t.TempDir()
-	for name, content := range map[string]string{"b": "\xff\xfe\xe9\x00", "a.eml": "a\nb", "c.txt": "\xe9", ".hidden": ""} {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	folder, err := os.Open(dir)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = folder.Close() }()
+	dir, folder := openFolder(t, map[string]string{"b": "\xff\xfe\xe9\x00", "a.eml": "a\nb", "c.txt": "\xe9", ".hidden": ""})
 	out.Reset()
 	_, err = run(t, dir, folder, &out)
 	dagtest.ExpectError(t, err, "add --format document")
@@ -63,17 +69,7 @@ func TestADocumentIsOneRow(t *testing.T) {
 }
 
 func TestAFolderOfImages(t *testing.T) {
-	dir := t.TempDir()
-	for name, content := range map[string]string{"c.png": "c", `a "1".jpeg`: "a", "b.gif": strings.Repeat("b", 1<<17+1), "notes.txt": "", "._c.png": ""} {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	folder, err := os.Open(dir)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = folder.Close() }()
+	dir, folder := openFolder(t, map[string]string{"c.png": "c", `a "1".jpeg`: "a", "b.gif": strings.Repeat("b", 1<<17+1), "notes.txt": "", "._c.png": ""})
 	var out bytes.Buffer
 	warnings, err := runWith(t, echo, dir, folder, &out)
 	dagtest.ExpectError(t, err, `1 of 3 rows failed, first "b.gif"`)

@@ -1,0 +1,16 @@
+//go:build unix
+
+// Package cpu is the clock of the benchmarks that count processor time.
+package cpu
+
+import (
+	"syscall"
+	"time"
+)
+
+// Seconds counts all threads of the process, the garbage collector's too.
+func Seconds() float64 {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only on bad arguments
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds()
+}
