@@ -58,6 +58,8 @@ type Config struct {
 	path, name string
 	data       []byte
 	options    Options
+	// started is the first Konduit among the configs that led to this one. Its listeners are those in use.
+	started *KonduitServer
 
 	repository *repository.Repository
 	control    *repository.Control
@@ -131,6 +133,7 @@ func (c *Config) compile(ctx context.Context, control *repository.Control, asked
 		file, next.Konduit = tuttifile.File{Graphs: foreign.Graphs, Default: konduitfile.Ensemble}, &foreign.Server
 		faults = append(faults, c.needsRestart(next.Konduit)...)
 	}
+	next.started = cmp.Or(c.started, next.Konduit)
 	if file.Repository == nil {
 		next.control = nil
 	} else if err := next.readRepository(ctx, &file, finder, c.repository, &faults); err != nil {

@@ -148,6 +148,7 @@ func TestFaults(t *testing.T) {
 		{"c.json", "{\n// why\n}", "c.json:2: this is not valid JSON: it has no comments"},
 		{"c.json", "\n", "the file is empty"},
 		{"c.yaml", "version:\u00a01\nensembles: {}\n", "c.yaml:1: this is not valid YAML: a no-break space"},
+		{"c.yaml", "# note:\u00a0a\nversion: 1\nensembles: @\n", "the parser stopped on line 3"},
 		{"c.json", "{\"version\": 1,\n\n\"ensembels\": {}}", `c.json:3: unknown key "ensembels"`},
 		{"c.json", strings.Repeat("[", 100_000), "deeper than the limit of 64"},
 	} {

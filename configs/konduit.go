@@ -12,7 +12,7 @@ import (
 type KonduitServer = konduitfile.Server
 
 func (c *Config) needsRestart(next *KonduitServer) dag.Faults {
-	if c.Konduit == nil || reflect.DeepEqual(c.Konduit, next) {
+	if c.started == nil || reflect.DeepEqual(c.started, next) {
 		return nil
 	}
 	return dag.Faults{{At: dag.Position{File: c.name}, Message: "only the pipeline is reloaded: the other keys need a restart", Warning: true}}

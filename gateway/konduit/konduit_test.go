@@ -28,7 +28,9 @@ import (
 	"github.com/tutti-gateway/tutti/gateway/openapi"
 	"github.com/tutti-gateway/tutti/gateway/rest"
 	"github.com/tutti-gateway/tutti/internal/draw"
+	"github.com/tutti-gateway/tutti/internal/record"
 	"github.com/tutti-gateway/tutti/internal/testenv"
+	"github.com/tutti-gateway/tutti/tensor"
 )
 
 const (
@@ -285,5 +287,14 @@ func TestMiddlewareLeavesOtherFormatsAlone(t *testing.T) {
 	_, router := start(t, `{version: 1, ensembles: {e: {inputs: {x: int64}, outputs: {y: x}}}}`, nil)
 	if got := ask(router, http.MethodPost, "/predict", `{"x": 1}`); strings.TrimSpace(got) != `200 {"y":1}` {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestARectangleThatAStepMadeIsAnArrayInProtobuf(t *testing.T) {
+	_, door := start(t, `pipeline: {steps: [{"@type": CLASSIFIER_OUTPUT, topN: 2, returnLabel: false}]}`, nil)
+	reply := ask(door, http.MethodPost, "/predict", `{"y": [[1.0, 3.0], [4.0, 2.0]]}`, "Content-Type", "application/json", "Accept", "application/octet-stream")
+	out, err := record.FromProto([]byte(strings.TrimPrefix(reply, "200 ")))
+	if prob, _ := out.Value("prob").(tensor.Tensor); err != nil || !prob.Equal(tensor.New([]float64{3, 1, 4, 2}, 2, 2)) {
+		t.Errorf("got %q, %v", reply, err)
 	}
 }

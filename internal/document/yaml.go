@@ -57,7 +57,8 @@ func (r *Reader) syntaxFault(data []byte, err error) {
 		r.faultf(line, "this line is indented with a tab, and YAML needs spaces")
 	case bytes.Contains(data, []byte(":\u00a0")):
 		before, _, _ := bytes.Cut(data, []byte(":\u00a0"))
-		r.faultf(1+bytes.Count(before, []byte("\n")), "this is not valid YAML: a no-break space follows a colon, and it needs a plain one")
+		r.faultf(1+bytes.Count(before, []byte("\n")), "this is not valid YAML: a no-break space follows a colon, and it needs a plain one "+
+			"(the parser stopped on line %d: %s)", line, fault.Message)
 	case fault.ContextMark.Line > 0 && fault.ContextMark.Line != line:
 		r.faultf(line, "this is not valid YAML: %s %s that starts on line %d", fault.Message, fault.ContextMsg, fault.ContextMark.Line)
 	default:

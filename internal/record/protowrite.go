@@ -91,9 +91,9 @@ func (w *protoWriter) scheme(key string, value any) {
 		value = textList(t)
 	}
 	if list, ok := value.(List); ok {
-		switch of := forms[cmp.Or(list.of, StringType)]; {
-		case list.numbers.Rank() > 1:
-			value = list.numbers
+		switch of, numbers := forms[cmp.Or(list.of, StringType)], list.Numbers(); {
+		case numbers.Rank() > 1:
+			value = numbers
 		case of.list == 0:
 			w.err = cmp.Or(w.err, fmt.Errorf("key %.60q is a %s, which Konduit's protobuf has no place for: ask for JSON", key, Describe(list)))
 			return

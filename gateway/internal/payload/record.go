@@ -24,7 +24,7 @@ var (
 // RecordRequest returns the request that runs a pipeline on a record.
 func RecordRequest(plan *dag.Plan, in record.Record) (*dag.Request, error) {
 	if !plan.Records() { // the file may have been replaced with one of another format
-		return nil, dag.Errorf(dag.NotFound, "the config is no longer a Konduit pipeline: restart the server")
+		return nil, dag.Errorf(dag.Unavailable, "the config is no longer a Konduit pipeline: restart the server")
 	}
 	return &dag.Request{Rows: []dag.Row{{Values: []tensor.Tensor{in.Tensor()}}}}, nil
 }

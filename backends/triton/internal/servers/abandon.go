@@ -38,16 +38,21 @@ func (s *server) inferWithGrace(ctx context.Context, sig *Signature, request *ks
 		return r.response, r.err
 	case <-ctx.Done():
 	}
+	s.linger(func() {
+		defer cancel()
+		defer time.AfterFunc(grace, cancel).Stop()
+		<-done
+	})
+	return nil, ctx.Err()
+}
+
+// linger ends a call whose caller has gone. It is part of the server's load until then, so the connection stays open.
+func (s *server) linger(end func()) {
 	s.load.Add(1)
 	s.pool.watchers.Go(func() {
 		defer s.load.Add(-1)
-		defer cancel()
-		select {
-		case <-done:
-		case <-time.After(grace):
-		}
+		end()
 	})
-	return nil, ctx.Err()
 }
 
 // outlast returns a context that does not end with another, and whose deadline is later by the grace.

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/goleak"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/connectivity"
 
 	"github.com/tutti-gateway/tutti/internal/testenv"
 	"github.com/tutti-gateway/tutti/kserve"
@@ -17,8 +18,22 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
+func intercepted(t *testing.T, address string, interceptors ...grpc.DialOption) *Pool {
+	t.Helper()
+	p, err := Start(Options{
+		Addresses: []string{"grpc://" + address}, Models: []string{"echo", "words"}, Lookup: net.DefaultResolver.LookupHost,
+		Refresh: time.Minute, HealthTimeout: time.Minute, EjectFor: time.Minute, SlowStart: time.Minute,
+		Client: client.Options{GRPC: interceptors},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	p.Settle(t.Context())
+	return p
+}
+
 func TestAnAbandonedCallIsCancelledOnlyAfterTheGrace(t *testing.T) {
-	address := testenv.Triton(t, testenv.TritonModels(), testenv.Load("echo")...).GRPC
+	address := testenv.Triton(t, testenv.TritonModels(), testenv.Load("echo", "words")...).GRPC
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 	// Each inference is handed to the test, and never ends by itself.
 	calls, release := make(chan context.Context), make(chan struct{})
@@ -29,17 +44,9 @@ func TestAnAbandonedCallIsCancelledOnlyAfterTheGrace(t *testing.T) {
 		}
 		return invoke(ctx, method, in, out, conn, options...)
 	}
-	p, err := Start(Options{
-		Addresses: []string{"grpc://" + address}, Models: []string{"echo"}, Lookup: net.DefaultResolver.LookupHost,
-		Refresh: time.Minute, HealthTimeout: time.Minute, EjectFor: time.Minute, SlowStart: time.Minute,
-		Client: client.Options{GRPC: []grpc.DialOption{grpc.WithUnaryInterceptor(hold)}},
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	p := intercepted(t, address, grpc.WithUnaryInterceptor(hold))
 	defer p.Close()
 	defer close(release)
-	p.Settle(t.Context())
 
 	deadline := time.Now().Add(time.Hour)
 	ctx, cancel := context.WithDeadline(t.Context(), deadline)
@@ -64,5 +71,39 @@ func TestAnAbandonedCallIsCancelledOnlyAfterTheGrace(t *testing.T) {
 	}
 	if <-sent.Done(); time.Since(left) < grace {
 		t.Errorf("the call was cancelled after %v", time.Since(left))
+	}
+}
+
+func TestAClosingPoolWaitsForAbandonedCalls(t *testing.T) {
+	address := testenv.Triton(t, testenv.TritonModels(), testenv.Load("echo", "words")...).GRPC
+	for model, input := range map[string]kserve.Tensor{
+		"echo":  {Name: "text", Value: tensor.New([]string{"a"}, 1, 1)},
+		"words": {Name: "text_input", Value: tensor.New([]string{"a"}, 1)},
+	} {
+		ctx, leave := context.WithCancel(t.Context())
+		atEnd := make(chan connectivity.State, 1)
+		hold := func(sent context.Context, conn *grpc.ClientConn) error {
+			leave()
+			<-sent.Done()
+			atEnd <- conn.GetState()
+			return sent.Err()
+		}
+		unary := func(ctx context.Context, method string, in, out any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+			if method == pb.GRPCInferenceService_ModelInfer_FullMethodName {
+				return hold(ctx, conn)
+			}
+			return invoke(ctx, method, in, out, conn, options...)
+		}
+		stream := func(ctx context.Context, _ *grpc.StreamDesc, conn *grpc.ClientConn, _ string, _ grpc.Streamer, _ ...grpc.CallOption) (grpc.ClientStream, error) {
+			return nil, hold(ctx, conn)
+		}
+		p := intercepted(t, address, grpc.WithUnaryInterceptor(unary), grpc.WithStreamInterceptor(stream))
+		_, err := p.Target(model, "").Infer(ctx, Call{Request: &kserve.Request{Inputs: []kserve.Tensor{input}}, Each: func(*kserve.Response) error { return nil }})
+		if p.Close(); !errors.Is(err, context.Canceled) {
+			t.Fatalf("%s: %v", model, err)
+		}
+		if <-atEnd == connectivity.Shutdown {
+			t.Errorf("%s: the connection was closed under the call", model)
+		}
 	}
 }

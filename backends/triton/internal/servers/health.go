@@ -39,6 +39,9 @@ func (s *server) watch(ctx context.Context, looked func()) {
 	stop()
 	learner.Wait()
 	looked()
+	for s.load.Load() > 0 { // an abandoned call has its grace, and then gives its region back
+		time.Sleep(lull)
+	}
 	s.regions.close()
 	_ = s.client.Close() // nothing is left to do about it
 }

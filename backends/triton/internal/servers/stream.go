@@ -25,7 +25,7 @@ func (h *holder) stream(ctx context.Context, request kserve.Request, each func(*
 		defer close(all)
 		all <- received{err: h.server.receive(own, &request, all)}
 	})
-	defer h.server.pool.watchers.Go(func() { drain(all, cancel) })
+	defer h.server.linger(func() { drain(all, cancel) })
 	for final := false; !final; {
 		var next received
 		select {
