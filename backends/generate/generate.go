@@ -33,7 +33,7 @@ func Kind(rt *onnx.Runtime) dag.Kind {
 			"A request may set `max_new_tokens`, `temperature`, `top_k`, `top_p`, `seed` and `stop`. [Generation](generate.md) has the details.",
 		New: func() dag.Config {
 			return &config{
-				settings: settings{MaxNewTokens: 256}, Precision: "fp32", Device: "auto",
+				settings: settings{MaxNewTokens: 256}, Precision: "auto", Device: "auto",
 				MaxInputTokens: 512, MaxBatchSize: 32, MaxQueue: 4096, Spread: true, rt: (*engine.Runtime)(rt),
 			}
 		},
@@ -43,10 +43,10 @@ func Kind(rt *onnx.Runtime) dag.Kind {
 type config struct {
 	Model string `key:"model,required" file:"true" doc:"The model's folder, or hf://OWNER/NAME."`
 	settings
-	Precision      string `key:"precision" enum:"fp32,fp16,int8" doc:"fp32 answers as PyTorch does. fp16 is for GPUs. int8 is for CPUs, where it is faster and less exact."`
+	Precision      string `key:"precision" enum:"auto,fp32,fp16,int8" doc:"auto is fp32 on the CPU and TF32 on a GPU. fp32 answers as PyTorch does. fp16 is for GPUs. int8 is for CPUs, where it is faster and less exact."`
 	Device         string `key:"device" enum:"auto,cpu,cuda" doc:"Where the model runs. auto takes CUDA if it works and otherwise the CPU."`
 	MaxInputTokens int    `key:"max_input_tokens" min:"1" max:"16384" doc:"A longer prompt is refused. To have it cut, keep the tokenizer's max_length within this."`
-	MaxBatchSize   int    `key:"max_batch_size" min:"1" max:"1024" doc:"The most rows that decode together. With max_input_tokens and max_new_tokens, it bounds the memory of the cache."`
+	MaxBatchSize   int    `key:"max_batch_size" min:"1" max:"1024" doc:"The most rows that decode together, on the CPU or on each GPU. With max_input_tokens and max_new_tokens, it bounds the memory of the cache."`
 	MaxQueue       int    `key:"max_queue" min:"1" doc:"The number of waiting rows at which a new request gets a 429."`
 	Spread         bool   `key:"spread" doc:"false keeps the batch on one core, which saves a second copy of the weights."`
 	IgnoreRules    bool   `key:"ignore_generation_config" doc:"Runs a model whose files ask for a rule that is not implemented, such as no_repeat_ngram_size, without that rule."`
@@ -61,8 +61,9 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	if err != nil {
 		err = dag.KeyErrorf("model", "%w", err)
 	}
-	device, deviceErr := engine.DeviceFor(c.Device, c.Precision)
-	if err := errors.Join(err, deviceErr, c.check()); err != nil {
+	device, precision, deviceErr := engine.Resolve(c.Device, c.Precision)
+	c.Precision = precision
+	if err := errors.Join(err, deviceErr, c.check(), c.CheckCards()); err != nil {
 		return dag.Signature{}, err
 	}
 	s := &step{config: c, description: d}
@@ -86,18 +87,36 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 		Parameters: parameterNames,
 		Samples:    c.samples,
 		Open: func(ctx context.Context) (_ dag.Step, err error) {
-			open := func(setup decode.Setup) (decode.Model, error) { return d.Open(ctx, c.rt, folder, setup) }
-			s.model, err = openChecked(ctx, open, decode.Setup{
-				Precision: c.Precision, Device: device, DeviceID: c.DeviceID, MaxDeviceBytes: c.MaxDeviceBytes,
-				Spread: c.Spread, StartToken: d.start,
-				MaxRows: c.MaxBatchSize, MaxPrompt: c.MaxInputTokens, MaxAnswer: c.MaxNewTokens,
-			}, d.Vocabulary())
+			s.replicas, err = engine.OpenReplicas(ctx, c.rt, device, c.GPU, func(device string, card engine.Card) (replica, error) {
+				r, err := c.open(ctx, folder, d, device, card)
+				if err == nil {
+					slog.Info("model loaded", "step", site.Name, "device", device)
+				}
+				return r, err
+			})
 			if err != nil {
-				return nil, err
+				return nil, errors.Join(err, s.Close())
 			}
-			slog.Info("model loaded", "step", site.Name, "device", s.model.Device())
-			s.scheduler = decode.NewScheduler(s.model, c.rt, decode.Limits{Seats: c.MaxBatchSize, Queue: c.MaxQueue})
 			return s, nil
 		},
 	}, nil
+}
+
+// A replica is the model on one device, with the rows that it decodes.
+type replica struct {
+	model     decode.Model
+	scheduler *decode.Scheduler
+}
+
+func (c *config) open(ctx context.Context, folder checkpoint.Folder, d *description, device string, card engine.Card) (replica, error) {
+	open := func(setup decode.Setup) (decode.Model, error) { return d.Open(ctx, c.rt, folder, setup) }
+	model, err := openChecked(ctx, open, decode.Setup{
+		Precision: c.Precision, Device: device, DeviceID: card.ID, MaxDeviceBytes: card.MaxBytes,
+		Spread: c.Spread, StartToken: d.start,
+		MaxRows: c.MaxBatchSize, MaxPrompt: c.MaxInputTokens, MaxAnswer: c.MaxNewTokens,
+	}, d.Vocabulary())
+	if err != nil {
+		return replica{}, err
+	}
+	return replica{model, decode.NewScheduler(model, c.rt, decode.Limits{Seats: c.MaxBatchSize, Queue: c.MaxQueue})}, nil
 }

@@ -3,18 +3,16 @@ package generate
 import (
 	"context"
 	"errors"
-	"fmt"
-	"log/slog"
 	"slices"
 
 	"github.com/tutti-gateway/tutti/backends/generate/internal/decode"
 	"github.com/tutti-gateway/tutti/backends/internal/engine"
 )
 
-// openChecked opens a model, and keeps it on a GPU only if it answers there as it does on the CPU.
+// openChecked opens a model. On a GPU, it is an error if the model does not answer there as it does on the CPU.
 func openChecked(ctx context.Context, open func(decode.Setup) (decode.Model, error), setup decode.Setup, vocabulary int) (decode.Model, error) {
 	model, err := open(setup)
-	if err != nil || model.Device() == "cpu" {
+	if err != nil || setup.Device == "cpu" {
 		return model, err
 	}
 	onCPU := setup
@@ -29,17 +27,12 @@ func openChecked(ctx context.Context, open func(decode.Setup) (decode.Model, err
 	}
 	got, err := probe(ctx, model, setup, vocabulary)
 	for i := 0; i < len(got) && err == nil; i++ {
-		err = engine.Agree(got[i], want[i], setup.Precision == "fp16")
+		err = engine.Agree(got[i], want[i], setup.Precision != "fp32")
 	}
-	if err == nil {
-		return model, nil
+	if err != nil {
+		return nil, errors.Join(err, model.Close())
 	}
-	if err = errors.Join(err, model.Close()); setup.Device != "auto" || ctx.Err() != nil {
-		return nil, fmt.Errorf("device %s cannot run the model (device auto falls back to the CPU): %w", setup.Device, err)
-	}
-	slog.Warn("CUDA does not work, so the model runs on the CPU", "cause", err)
-	setup.Device = "cpu"
-	return open(setup)
+	return model, nil
 }
 
 // probe returns the logits of a few steps, at each of which a row joins. So the later ones read the cache, at
@@ -47,6 +40,7 @@ func openChecked(ctx context.Context, open func(decode.Setup) (decode.Model, err
 func probe(ctx context.Context, model decode.Model, setup decode.Setup, vocabulary int) (logits [][]float32, err error) {
 	token := func(i int) int32 { return int32((37*i + 5) % vocabulary) }
 	batch := model.NewBatch()
+	defer batch.Free()
 	var tokens []int32
 	for step := range min(4, setup.MaxAnswer) {
 		if step < setup.MaxRows {
@@ -59,6 +53,7 @@ func probe(ctx context.Context, model decode.Model, setup decode.Setup, vocabula
 				return nil, err
 			}
 			batch.Add(state)
+			state.Free()
 			tokens = append(tokens, first)
 		}
 		rows, err := batch.Step(ctx, tokens, false)

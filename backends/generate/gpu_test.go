@@ -19,11 +19,11 @@ type skewed struct {
 }
 
 func (m *skewed) Start(context.Context, []int32, bool) (int32, decode.State, error) {
-	return 0, nil, nil
+	return 0, m, nil
 }
 func (m *skewed) NewBatch() decode.Batch { return m }
 func (m *skewed) Add(decode.State)       {}
-func (m *skewed) Device() string         { return m.device }
+func (m *skewed) Free()                  {}
 func (m *skewed) Close() error           { *m.open--; return nil }
 
 func (m *skewed) Step(_ context.Context, tokens []int32, _ bool) ([][]float32, error) {
@@ -33,10 +33,9 @@ func (m *skewed) Step(_ context.Context, tokens []int32, _ bool) ([][]float32, e
 
 func TestAGPUThatAnswersWronglyIsNotUsed(t *testing.T) {
 	for _, c := range []struct {
-		device string
-		by     float32
-		want   string
-	}{{"auto", 1e-5, "cuda"}, {"auto", 0.1, "cpu"}, {"cuda", 0.1, "from the CPU's"}} {
+		by   float32
+		used bool
+	}{{1e-5, true}, {0.1, false}} {
 		var loaded int
 		open := func(setup decode.Setup) (decode.Model, error) {
 			if loaded++; setup.Device == "cpu" {
@@ -44,8 +43,9 @@ func TestAGPUThatAnswersWronglyIsNotUsed(t *testing.T) {
 			}
 			return &skewed{device: "cuda", by: c.by, open: &loaded}, nil
 		}
-		model, err := openChecked(t.Context(), open, decode.Setup{Device: c.device, MaxRows: 2, MaxPrompt: 8, MaxAnswer: 8}, 2)
-		if err == nil && (model.Device() != c.want || model.Close() != nil) || err != nil && !strings.Contains(err.Error(), c.want) {
+		model, err := openChecked(t.Context(), open, decode.Setup{Device: "cuda", Precision: "fp32", MaxRows: 2, MaxPrompt: 8, MaxAnswer: 8}, 2)
+		if c.used && (err != nil || model.(*skewed).device != "cuda" || model.Close() != nil) ||
+			!c.used && (err == nil || !strings.Contains(err.Error(), "from the CPU's")) {
 			t.Errorf("%v gave %v, %v", c, model, err)
 		}
 		if loaded != 0 {

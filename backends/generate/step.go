@@ -2,10 +2,12 @@ package generate
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/tutti-gateway/tutti/backends/generate/internal/decode"
+	"github.com/tutti-gateway/tutti/backends/internal/engine"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -16,8 +18,7 @@ type step struct {
 	description *description
 	tokenizer   *tokenizer.Tokenizer // nil if the model has none that loads
 
-	model     decode.Model
-	scheduler *decode.Scheduler
+	replicas *engine.Replicas[replica]
 }
 
 func (s *step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
@@ -44,7 +45,9 @@ func (s *step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 			return nil, &dag.RowError{Row: i, Err: err}
 		}
 	}
-	call, err := s.scheduler.Submit(ctx, req, jobs)
+	replica, done := s.replicas.Pick(len(jobs))
+	defer done()
+	call, err := replica.scheduler.Submit(ctx, req, jobs)
 	if err != nil {
 		return nil, err
 	}
@@ -146,6 +149,10 @@ func (s *step) job(prompt []int32, settings settings) decode.Job {
 }
 
 func (s *step) Close() error {
-	s.scheduler.Wait()
-	return s.model.Close()
+	var errs []error
+	for _, r := range s.replicas.All {
+		r.scheduler.Wait()
+		errs = append(errs, r.model.Close())
+	}
+	return errors.Join(errs...)
 }

@@ -22,9 +22,13 @@ type family struct {
 	countsFromPad bool // positions count the tokens that are not padding
 	relativeBias  bool
 	takesImages   bool
+	normsFirst    bool // each norm comes before its half of the layer, and not after
+	rotary        bool // ModernBERT's encoder, whose positions are rotations and whose attention has windows
 
 	// A sequence is classified by two linear layers over its first token.
 	pooler, poolerActivation, classifier string
+	// answerer is the layer that finds an answer's ends, if that is not qa_outputs.
+	answerer string
 }
 
 // layerNames are the names of one layer's modules. The prefix takes the layer's number.
@@ -63,6 +67,7 @@ var families = map[string]family{
 	"roberta":     roberta("Roberta"),
 	"xlm-roberta": roberta("XLMRoberta"),
 	"vit":         vitFamily,
+	"modernbert":  modernFamily,
 	"mpnet": {
 		class: "MPNet", prefix: "mpnet.", layer: mpnetLayer, countsFromPad: true, relativeBias: true,
 		pooler: "classifier.dense", poolerActivation: "Tanh", classifier: "classifier.out_proj",
@@ -80,12 +85,13 @@ func roberta(class string) family {
 type architecture struct {
 	modelconfig.Common
 	patches
+	modern
 	family family
 	head   modelconfig.Head
 	labels int
 	form   form
-	// firstOnly says that nothing reads the last state of any token but the first.
-	firstOnly bool
+	// reads is what the head, or the step after it, reads of the tokens' last states.
+	reads reading
 
 	Vocabulary int     `json:"vocab_size"`
 	TokenTypes int     `json:"type_vocab_size"`
@@ -103,6 +109,14 @@ type architecture struct {
 	DistilHeads      *int   `json:"n_heads"`
 	DistilActivation string `json:"activation"`
 }
+
+// A reading is all of the tokens' states, or just the part of them that is named.
+type reading string
+
+const (
+	firstToken reading = "cls"
+	meanToken  reading = "mean"
+)
 
 // fixedOptions change a model's answers, and are implemented only at these values or left out.
 var fixedOptions = map[string]string{
@@ -135,15 +149,21 @@ func readArchitecture(path, model string, head modelconfig.Head) (*architecture,
 		family: families[common.ModelType], head: head, patches: usualPatches,
 		Vocabulary: 30522, TokenTypes: 2, Width: 768, InnerWidth: 3072, Layers: 12, Heads: 12, Activation: "gelu", Epsilon: 1e-12,
 	}
+	if a.family.rotary {
+		a.setModernDefaults()
+	}
 	if err := modelconfig.Read(path, a); err != nil {
 		return nil, err
+	}
+	if a.family.rotary {
+		a.Activation, a.Epsilon = a.ModernActivation, a.ModernEpsilon
 	}
 	if a.ModelType == "distilbert" {
 		a.Width, a.InnerWidth = *cmp.Or(a.DistilWidth, &a.Width), *cmp.Or(a.DistilInnerWidth, new(3072))
 		a.Layers, a.Heads = *cmp.Or(a.DistilLayers, new(6)), *cmp.Or(a.DistilHeads, &a.Heads)
 		a.Activation, a.Epsilon = cmp.Or(a.DistilActivation, "gelu"), 1e-12
 	}
-	if err := cmp.Or(a.chooseHead(), a.checkSizes(), a.checkImages()); err != nil {
+	if err := cmp.Or(a.chooseHead(), a.checkSizes(), a.checkImages(), a.checkModern()); err != nil {
 		return nil, fmt.Errorf("%s: %s: %w", model, modelconfig.File, err)
 	}
 	return a, nil
@@ -154,19 +174,28 @@ func implemented(common modelconfig.Common, options map[string]any) error {
 		return fmt.Errorf("the architecture %.80q (model_type %.40q) is not implemented: the transformer kind runs %s",
 			common.Class(), common.ModelType, strings.Join(slices.Sorted(maps.Keys(families)), ", "))
 	}
-	for _, key := range slices.Sorted(maps.Keys(fixedOptions)) {
+	fixed := fixedOptions
+	if common.ModelType == "modernbert" {
+		fixed = fixedModernOptions
+	}
+	for _, key := range slices.Sorted(maps.Keys(fixed)) {
 		value, _ := json.Marshal(options[key]) // it came from JSON
-		if options[key] != nil && string(value) != fixedOptions[key] {
-			return fmt.Errorf("%s sets %s to %.80s, and only %s is implemented", modelconfig.File, key, value, fixedOptions[key])
+		if options[key] != nil && string(value) != fixed[key] {
+			return fmt.Errorf("%s sets %s to %.80s, and only %s is implemented", modelconfig.File, key, value, fixed[key])
 		}
 	}
-	key := "hidden_act"
-	if common.ModelType == "distilbert" {
-		key = "activation"
+	keys := []string{"hidden_act"}
+	switch common.ModelType {
+	case "distilbert":
+		keys = []string{"activation"}
+	case "modernbert":
+		keys = []string{"hidden_activation", "classifier_activation"}
 	}
-	if name, ok := options[key].(string); ok && onnxgraph.Activations[name] == nil {
-		return fmt.Errorf("%s sets %s to %.40q, and only %s are implemented",
-			modelconfig.File, key, name, strings.Join(slices.Sorted(maps.Keys(onnxgraph.Activations)), ", "))
+	for _, key := range keys {
+		if name, ok := options[key].(string); ok && onnxgraph.Activations[name] == nil {
+			return fmt.Errorf("%s sets %s to %.40q, and only %s are implemented",
+				modelconfig.File, key, name, strings.Join(slices.Sorted(maps.Keys(onnxgraph.Activations)), ", "))
+		}
 	}
 	return nil
 }
@@ -182,7 +211,12 @@ func (a *architecture) chooseHead() error {
 		a.head = head
 	}
 	if a.head == modelconfig.SequenceClassification || a.head == modelconfig.TokenClassification || a.head == modelconfig.ImageClassification {
-		a.firstOnly = a.head == modelconfig.SequenceClassification
+		if a.head == modelconfig.SequenceClassification {
+			a.reads = firstToken
+		}
+		if a.head == modelconfig.SequenceClassification && a.family.rotary {
+			a.reads = reading(a.ClassifierPooling)
+		}
 		labels, err := a.Labels()
 		a.labels = len(labels)
 		return err
@@ -229,5 +263,5 @@ func (a *architecture) padID() int {
 // identity is the same for two architectures that give the same graph.
 func (a *architecture) identity() string {
 	settings, _ := json.Marshal(a) // it came from JSON
-	return fmt.Sprint(a.head, a.firstOnly, string(settings))
+	return fmt.Sprint(a.head, a.reads, string(settings))
 }

@@ -30,19 +30,19 @@ const (
 func Kind(rt *onnx.Runtime) dag.Kind {
 	return dag.Kind{
 		Name: "transformer",
-		Doc: "Runs a BERT, DistilBERT, RoBERTa, XLM-R, MPNet or ViT model from its `config.json` and safetensors, with no export. " +
+		Doc: "Runs a BERT, DistilBERT, RoBERTa, XLM-R, MPNet, ModernBERT or ViT model from its `config.json` and safetensors, with no export. " +
 			"It takes `input_ids`, `attention_mask` and, where the model has them, `token_type_ids` (zero when absent). " +
 			"ViT takes `pixel_values` instead. " +
 			"By its head, it gives `last_hidden_state`, `logits`, or `start_logits` and `end_logits`, all fp32. " +
 			"[Transformers](transformers.md) has the details.",
-		New: func() dag.Config { return &config{Precision: "fp32", PackedAttention: true, rt: (*engine.Runtime)(rt)} },
+		New: func() dag.Config { return &config{Precision: "auto", PackedAttention: true, rt: (*engine.Runtime)(rt)} },
 	}
 }
 
 type config struct {
 	Model           string           `key:"model,required" file:"true" doc:"The model's folder, or hf://OWNER/NAME."`
 	Head            modelconfig.Head `key:"head" enum:"embedding,sequence_classification,token_classification,question_answering,image_classification" doc:"What the model computes. Left out, it follows from architectures in config.json."`
-	Precision       string           `key:"precision" enum:"fp32,fp16,int8" doc:"fp32 answers as PyTorch does. fp16 is for GPUs. int8 is for CPUs, where it is faster and less exact."`
+	Precision       string           `key:"precision" enum:"auto,fp32,fp16,int8" doc:"auto is fp32 on the CPU and TF32 on a GPU. fp32 answers as PyTorch does. fp16 is for GPUs. int8 is for CPUs, where it is faster and less exact."`
 	PackedAttention bool             `key:"packed_attention" doc:"false has CUDA compute the padding in attention, which it otherwise skips in fp16. Rows may then be padded on the left."`
 	engine.Options
 
@@ -59,19 +59,17 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	if err != nil {
 		return dag.Signature{}, dag.KeyErrorf("model", "%w", err)
 	}
-	if c.Device, err = engine.DeviceFor(c.Device, c.Precision); err != nil {
+	if c.Device, c.Precision, err = engine.Resolve(c.Device, c.Precision); err != nil {
 		return dag.Signature{}, err
+	}
+	if c.Device == "tensorrt" && a.family.rotary {
+		return dag.Signature{}, dag.KeyErrorf("device", "ModernBERT has no graph for TensorRT: use cuda")
 	}
 	if a.family.takesImages {
 		return c.imageSignature(site, folder, a), nil
 	}
 	inner := c.rt.Signature(site, c.Options, a.declare(), func(ctx context.Context) (engine.Source, error) {
-		source, err := folder.Source(ctx, a.identity(), c.Precision, a.write)
-		source.Packed = true
-		if err == nil {
-			err = c.tune(ctx, folder, a, &source)
-		}
-		return source, err
+		return c.source(ctx, folder, a)
 	})
 
 	// The graph reads int64, and the step widens any other integers.
@@ -80,7 +78,9 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	signature.Bind = func(given []dag.Port) ([]dag.Port, error) { return inner.Bind(withDType(given, tensor.Int64)) }
 	signature.Summarize = func(want dag.Summary) bool {
 		agreed := inner.Summarize(want)
-		a.firstOnly = a.firstOnly || agreed && want.Tensor == hiddenState && want.Mode == "cls"
+		if mode := reading(want.Mode); agreed && want.Tensor == hiddenState && (mode == firstToken || mode == meanToken) {
+			a.reads = mode
+		}
 		return agreed
 	}
 	signature.Open = func(ctx context.Context) (dag.Step, error) {

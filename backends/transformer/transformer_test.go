@@ -98,8 +98,8 @@ func distance(t *testing.T, model, keys string) (fromPyTorch, fromAlone float64)
 }
 
 func TestAnswersAsPyTorchDoes(t *testing.T) {
-	models := []string{"f16-relu", "bf16-tanh", "sharded", "gamma-beta"}
-	for _, family := range []string{"bert", "distilbert", "roberta", "xlm-roberta", "mpnet"} {
+	models := []string{"f16-relu", "bf16-tanh", "sharded", "gamma-beta", "modernbert-mean"}
+	for _, family := range []string{"bert", "distilbert", "roberta", "xlm-roberta", "mpnet", "modernbert"} {
 		models = append(models, family+"-embedding", family+"-sequence", family+"-token", family+"-qa")
 	}
 	// Random weights only 8 wide magnify rounding. The tests in e2e hold fp16 and int8 to a real model.

@@ -18,9 +18,8 @@ import (
 
 const pixelValues = "pixel_values"
 
-// In ViT each norm comes before its half of the layer.
 var vitFamily = family{
-	class: "ViT", prefix: "vit.", takesImages: true, classifier: "classifier",
+	class: "ViT", prefix: "vit.", takesImages: true, normsFirst: true, classifier: "classifier",
 	layer: layerNames{
 		"encoder.layer.%d.", "attention.attention.query", "attention.attention.key", "attention.attention.value",
 		"attention.output.dense", "layernorm_before", "intermediate.dense", "output.dense", "layernorm_after",
@@ -69,7 +68,7 @@ func (a *architecture) checkImages() error {
 	return nil
 }
 
-// imageSignature is that of a step whose model takes images. All its rows have one shape, so one graph suits any device.
+// imageSignature is that of a step whose model takes images.
 func (c *config) imageSignature(site *dag.Site, folder checkpoint.Folder, a *architecture) dag.Signature {
 	declare := func(name string, sizes ...int) []batch.Tensor {
 		axes := []batch.Axis{{Size: tensor.Variable, Name: batchAxis.Name}}
@@ -83,11 +82,7 @@ func (c *config) imageSignature(site *dag.Site, folder checkpoint.Folder, a *arc
 		model.Outputs = declare(hiddenState, a.tokens(), a.Width)
 	}
 	return c.rt.Signature(site, c.Options, model, func(ctx context.Context) (engine.Source, error) {
-		source, err := folder.Source(ctx, a.identity(), c.Precision, a.writeViT)
-		if c.Device != "cpu" {
-			source.Tuning = engine.Tuning{Half: c.Precision == "fp16", Probes: []map[string]tensor.Tensor{{pixelValues: a.noise()}}}
-		}
-		return source, err
+		return c.source(ctx, folder, a)
 	})
 }
 
@@ -102,26 +97,28 @@ func (p patches) noise() tensor.Tensor {
 }
 
 // writeViT adds the model to an empty graph. As for text, its states have a row for each token of the batch.
-func (a *architecture) writeViT(graph *checkpoint.Builder) {
-	graph.Spellings = func(name string) []string { return []string{a.family.prefix + name, name} }
-	graph.Biases, graph.Model = true, fmt.Sprintf("a %s model with the %s head", a.ModelType, a.head)
-	b := &builder{Builder: graph, architecture: a}
-	x, names := b.embedPatches(), a.family.layer
+func (b *builder) writeViT() {
+	a, names := b.architecture, b.family.layer
+	x := b.embedPatches()
+	normed := b.norm(x, fmt.Sprintf(names.prefix, 0)+names.mixNorm)
 	for i := range a.Layers {
 		at := fmt.Sprintf(names.prefix, i)
 		b.Biases = a.QueryBiases
 		projection := b.Layer(a.Width, a.Width, at+names.query, at+names.key, at+names.value)
 		b.Biases = true
-		mixed := b.attendToPatches(b.Linear(b.norm(x, at+names.mixNorm), projection))
+		mixed := b.attendToPatches(normed, projection)
+		nextNorm := fmt.Sprintf(names.prefix, i+1) + names.mixNorm
+		if i == a.Layers-1 {
+			nextNorm = "layernorm"
+		}
 		if i == a.Layers-1 && a.head == modelconfig.ImageClassification { // which reads only the first token
 			x, mixed = b.firstTokens(x), b.firstTokens(mixed)
 		}
-		x = b.Op("Add", b.Linear(mixed, b.Layer(a.Width, a.Width, at+names.mix)), x)
-		inner := b.Linear(b.norm(x, at+names.lastNorm), b.Layer(a.Width, a.InnerWidth, at+names.expand))
-		inner = onnxgraph.Activations[a.Activation](&b.Graph, inner)
-		x = b.Op("Add", b.Linear(inner, b.Layer(a.InnerWidth, a.Width, at+names.shrink)), x)
+		normed, x = b.addAndNorm(x, mixed, b.Layer(a.Width, a.Width, at+names.mix), at+names.lastNorm)
+		inner := b.activated(normed, b.Layer(a.Width, a.InnerWidth, at+names.expand))
+		normed, x = b.addAndNorm(x, inner, b.Layer(a.InnerWidth, a.Width, at+names.shrink), nextNorm)
 	}
-	x = b.norm(x, "layernorm")
+	x = normed
 	if a.head == modelconfig.Embedding {
 		x = b.Reshape(b.Cast(x, onnxgraph.Float32), -1, a.tokens(), a.Width)
 		b.Output(hiddenState, x, onnxgraph.Float32, batchAxis, onnxgraph.Axis{Size: a.tokens()}, onnxgraph.Axis{Size: a.Width})
@@ -143,10 +140,15 @@ func (b *builder) embedPatches() value {
 	return b.Reshape(b.Op("Add", x, b.Tensor("embeddings.position_embeddings", 1, b.tokens(), b.Width)), -1, b.Width)
 }
 
-// attendToPatches takes queries, keys and values side by side.
-func (b *builder) attendToPatches(x value) value {
-	size := b.Width / b.Heads
-	x = b.Reshape(x, -1, b.tokens(), 3, b.Heads, size)
+// attendToPatches takes a layer that gives queries, keys and values side by side.
+func (b *builder) attendToPatches(x value, projection checkpoint.Layer) value {
+	if b.fuses() {
+		part := func(i int) value { return b.Reshape(b.Exact(x, b.Part(projection, i, 3)), -1, b.tokens(), b.Width) }
+		mixed := b.With(onnxgraph.Int("num_heads", b.Heads)).Op("com.microsoft.MultiHeadAttention", part(0), part(1), part(2))
+		return b.Reshape(mixed, -1, b.Width)
+	}
+	size := b.headSize()
+	x = b.Reshape(b.Linear(x, projection), -1, b.tokens(), 3, b.Heads, size)
 	byHead := func(part int, order ...int) value {
 		return b.With(onnxgraph.Ints("perm", order...)).Op("Transpose", b.With(onnxgraph.Int("axis", 2)).Op("Gather", x, b.Scalar(part)))
 	}

@@ -22,6 +22,8 @@ type Batch struct {
 	Inputs []tensor.Tensor
 	// Lengths are the rows' tokens before padding, if the layout pads.
 	Lengths []int
+	// Ragged says that the rows are not padded but joined, as Options.Ragged allows.
+	Ragged bool
 	// Outputs says which outputs some row wants.
 	Outputs []bool
 	// Wide says that the pool has nothing else to do, so the call should use every core.
@@ -43,6 +45,9 @@ type Options struct {
 	MaxTokens int
 	// MaxPadding is the largest share of a batch that may be padding. Zero allows none.
 	MaxPadding float64
+	// Ragged says that the model computes no padding and has no output along the tokens. Rows that would be padded are
+	// then joined end to end, as one row, and MaxTokens bounds their sum.
+	Ragged bool
 	// MaxQueue is the number of waiting rows at which a new request is refused.
 	MaxQueue int
 	// Instances is the number of batches that may run at once.
@@ -76,6 +81,7 @@ func New(pool *Pool, layout *Layout, options Options, runner Runner) *Step {
 	if !layout.merges {
 		s.limits.MaxRows = 1
 	}
+	s.limits.Ragged = options.Ragged && layout.mask >= 0
 	pool.mu.Lock()
 	defer pool.mu.Unlock()
 	pool.steps = append(pool.steps, s)

@@ -109,12 +109,13 @@ func (s *Step) call(ctx context.Context, rows []*item, b Batch) (err error) {
 			b.Outputs[i] = b.Outputs[i] || wanted
 		}
 	}
-	if b.Inputs, err = s.layout.pack(rows); err != nil {
+	b.Ragged = s.limits.Ragged
+	if b.Inputs, err = s.layout.pack(rows, b.Ragged); err != nil {
 		return err
 	}
 	start := time.Now()
 	outputs, err := s.runner(ctx, b)
-	padding := 1 - float64(tokens)/float64(max(1, longest*len(rows)))
+	padding := 1 - float64(tokens)/float64(max(1, s.size(len(rows), tokens, longest)))
 	rows[0].caller.label.Executed(ctx, dag.Execution{Rows: len(rows), Padding: padding, Took: time.Since(start)})
 	if err != nil {
 		return err

@@ -57,7 +57,7 @@ func (l *Layout) fit(a, b []tensor.Tensor) bool {
 }
 
 // pack makes the model's inputs of some rows that fit each other.
-func (l *Layout) pack(rows []*item) ([]tensor.Tensor, error) {
+func (l *Layout) pack(rows []*item, ragged bool) ([]tensor.Tensor, error) {
 	inputs, column := make([]tensor.Tensor, len(l.inputs)), make([]tensor.Tensor, len(rows))
 	for i, in := range l.inputs {
 		for row := range rows {
@@ -67,6 +67,10 @@ func (l *Layout) pack(rows []*item) ([]tensor.Tensor, error) {
 		switch {
 		case column[0].Absent() || !in.stacked:
 			inputs[i] = column[0]
+		case !in.filler.Absent() && ragged:
+			if inputs[i], err = tensor.Concat(0, column...); err == nil {
+				inputs[i], err = tensor.Stack(inputs[i])
+			}
 		case !in.filler.Absent():
 			inputs[i], err = tensor.StackPadded(in.filler, column...)
 		default:

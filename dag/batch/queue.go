@@ -85,7 +85,16 @@ func (s *Step) leave(c *caller) {
 	}
 }
 
+// size returns the tokens that the model computes for some rows, with their padding.
+func (s *Step) size(rows, tokens, longest int) int {
+	if s.limits.Ragged {
+		return tokens
+	}
+	return rows * longest
+}
+
 // take removes the next batch from the queue: the oldest row, so that none starves, and those nearest to it in length.
+// Where no row is padded, it takes them in their order.
 func (s *Step) take(share int) []*item {
 	oldest, front := s.waiting[0], s.waiting[:min(len(s.waiting), window)]
 	rows, limit := []*item{oldest}, min(share, s.limits.MaxRows)
@@ -93,11 +102,13 @@ func (s *Step) take(share int) []*item {
 		others := slices.DeleteFunc(slices.Clone(front[1:]), func(it *item) bool {
 			return it.caller.priority < oldest.caller.priority || !s.layout.fit(oldest.values, it.values) // an urgent row waits for no bulk
 		})
-		distance := func(it *item) int { return max(it.cost-oldest.cost, oldest.cost-it.cost) }
-		slices.SortStableFunc(others, func(a, b *item) int { return cmp.Compare(distance(a), distance(b)) })
+		if !s.limits.Ragged {
+			distance := func(it *item) int { return max(it.cost-oldest.cost, oldest.cost-it.cost) }
+			slices.SortStableFunc(others, func(a, b *item) int { return cmp.Compare(distance(a), distance(b)) })
+		}
 		tokens, longest := oldest.cost, oldest.cost
 		for _, it := range others {
-			size := (len(rows) + 1) * max(longest, it.cost)
+			size := s.size(len(rows)+1, tokens+it.cost, max(longest, it.cost))
 			if size > s.limits.MaxTokens || s.layout.mask >= 0 && float64(size-tokens-it.cost) > s.limits.MaxPadding*float64(size) {
 				continue
 			}

@@ -119,10 +119,13 @@ func (c Common) Labels() ([]string, error) {
 
 // Positions returns the number of rows in the table of position embeddings.
 func (c Common) Positions() int {
-	if c.MaxPositions == nil {
-		return 512
+	switch {
+	case c.MaxPositions != nil:
+		return *c.MaxPositions
+	case c.ModelType == "modernbert":
+		return 8192
 	}
-	return *c.MaxPositions
+	return 512
 }
 
 // FirstPosition returns the row of that table that the first token takes.

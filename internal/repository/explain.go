@@ -7,7 +7,6 @@ import (
 	"text/tabwriter"
 
 	"github.com/tutti-gateway/tutti/kserve"
-	"github.com/tutti-gateway/tutti/kserve/pb"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -67,10 +66,6 @@ func (m *Model) explainTensor(role, verb string, s spec) string {
 	return line
 }
 
-func (m *Model) wantsGPU() bool {
-	return slices.ContainsFunc(m.Config.GetInstanceGroup(), func(g *pb.ModelInstanceGroup) bool { return g.GetKind() == pb.ModelInstanceGroup_KIND_GPU })
-}
-
 func (m *Model) where() string {
 	count, gpu := m.instances()
 	switch backend, foreign := m.Config.GetBackend(), m.foreign(); {
@@ -82,7 +77,7 @@ func (m *Model) where() string {
 		return m.whereEnsemble()
 	case foreign != nil:
 		return fmt.Sprintf("runs on a remote Triton, or rebound in an overlay (%v)", foreign)
-	case backend == pythonBackend && m.wantsGPU():
+	case backend == pythonBackend && wantsGPU(m.Config):
 		return fmt.Sprintf("runs in tutti, in Python workers (%d), which are told to use a GPU", count)
 	case backend == pythonBackend:
 		return fmt.Sprintf("runs in tutti, in Python workers (%d)", count)

@@ -90,12 +90,18 @@ func (m *Model) onnxKeys() keys {
 	if !gpu {
 		given["device"] = []string{"cpu"}
 	}
+	gpus := m.gpus()
 	// In Triton each instance on the CPU uses every core. Here only a lone one does, and several would have one each.
-	if count == 1 || m.wantsGPU() {
-		given["instances"] = []string{strconv.Itoa(count)}
+	if count == 1 || wantsGPU(m.written) || wantsGPU(m.Config) && count != usualONNXInstances*len(gpus) {
+		cards := max(1, len(gpus))
+		given["instances"] = []string{strconv.Itoa((count + cards - 1) / cards)}
 	}
-	if gpus := m.gpus(); len(gpus) > 0 {
-		given["device_id"] = []string{strconv.Itoa(int(gpus[0]))}
+	key := "device_id"
+	if len(gpus) > 1 {
+		key = "device_ids"
+	}
+	for _, id := range gpus {
+		given[key] = append(given[key], strconv.Itoa(int(id)))
 	}
 	if m.merges() {
 		given["batch"], given["max_batch_size"] = []string{"true"}, []string{strconv.Itoa(m.maxBatch())}

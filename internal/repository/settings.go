@@ -101,38 +101,7 @@ func (m *Model) normalize() {
 	pinned := &pb.ModelOptimizationPolicy_PinnedMemoryBuffer{Enable: true}
 	c.Optimization.InputPinnedMemory = cmp.Or(c.GetOptimization().GetInputPinnedMemory(), pinned)
 	c.Optimization.OutputPinnedMemory = cmp.Or(c.GetOptimization().GetOutputPinnedMemory(), pinned)
-	if len(c.GetInstanceGroup()) == 0 {
-		c.InstanceGroup = []*pb.ModelInstanceGroup{{Name: m.Name}}
-	}
-	for i, group := range c.GetInstanceGroup() {
-		count := int32(1)
-		switch {
-		case group.GetKind() == pb.ModelInstanceGroup_KIND_AUTO && len(group.GetGpus()) > 0:
-			group.Kind = pb.ModelInstanceGroup_KIND_GPU
-		case group.GetKind() == pb.ModelInstanceGroup_KIND_AUTO && c.GetBackend() == pythonBackend:
-			group.Kind = pb.ModelInstanceGroup_KIND_CPU
-		case group.GetKind() != pb.ModelInstanceGroup_KIND_GPU && c.GetBackend() == onnxBackend:
-			count = 2
-		}
-		group.Name, group.Count = cmp.Or(group.GetName(), fmt.Sprintf("%s_%d", m.Name, i)), cmp.Or(group.GetCount(), count)
-	}
-}
-
-// instances returns how many the config asks for, and whether any may be on a GPU.
-func (m *Model) instances() (count int, gpu bool) {
-	for _, group := range m.Config.GetInstanceGroup() {
-		count += int(group.GetCount()) * max(1, len(group.GetGpus()))
-		gpu = gpu || group.GetKind() != pb.ModelInstanceGroup_KIND_CPU
-	}
-	return max(1, count), gpu
-}
-
-// gpus returns those that the config names, sorted.
-func (m *Model) gpus() (ids []int32) {
-	for _, group := range m.Config.GetInstanceGroup() {
-		ids = append(ids, group.GetGpus()...)
-	}
-	return slices.Compact(slices.Sorted(slices.Values(ids)))
+	m.placeInstances()
 }
 
 // foreign returns why only Triton can give this model's answers, or nil.
@@ -200,9 +169,6 @@ func (m *Model) warnOfIgnored() {
 	ignore(len(batching.GetPreferredBatchSize()) > 0, "preferred_batch_size", timer)
 	ignore(batching.GetMaxQueueDelayMicroseconds() > 0, "max_queue_delay_microseconds", timer)
 	ignore(c.GetSequenceBatching() != nil, "sequence_batching", "the model keeps no state")
-	if gpus := m.gpus(); len(gpus) > 1 {
-		m.warnf(m.at("gpus"), "gpus names %s, and an ONNX model runs on only the first", spell(gpus))
-	}
 	ignore(slices.ContainsFunc(c.GetInput(), func(in *pb.ModelInput) bool { return in.GetOptional() && in.GetName() != "token_type_ids" }),
 		"optional", "a request to an ONNX model must have each input of its config")
 	for _, key := range slices.Sorted(maps.Keys(c.GetParameters())) {

@@ -52,7 +52,7 @@ func (c *windowsConfig) Check(ctx context.Context, site *dag.Site) (dag.Signatur
 			dag.Port{Name: "end", Type: tensor.TypeOf(tensor.Int64)},
 			dag.Port{Name: "text", Type: tensor.TypeOf(tensor.String)}),
 		Flow: dag.FanOut,
-		Open: dag.PerRow((&windowsStep{e, c.Overlap}).run).Open,
+		Open: onAllCores((&windowsStep{e, c.Overlap}).run).Open,
 	}, nil
 }
 

@@ -52,10 +52,10 @@ func (f Folder) ReadConfig(ctx context.Context, read func(path string) error) er
 	return err
 }
 
-// Source downloads the weights if need be, and returns the graph that write makes of them at a precision: fp32,
-// fp16 or int8. identity is the same only for calls whose write does the same.
+// Source downloads the weights if need be, and returns the graph that write makes of them at a precision: fp16,
+// int8, or else fp32. identity is the same only for calls whose write does the same.
 func (f Folder) Source(ctx context.Context, identity, precision string, write func(*Builder)) (engine.Source, error) {
-	source := engine.Source{Key: fmt.Sprintln(identity, precision)}
+	source := engine.Source{Key: fmt.Sprintln(identity, precision), Tuning: engine.TuningFor(precision)}
 	names, err := safetensors.Files(func(name string) (string, error) { return f.Path(ctx, name) })
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%w: load the model in transformers and write it out with save_pretrained", err)

@@ -8,13 +8,14 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 
 	ort "github.com/yalue/onnxruntime_go"
 
 	"github.com/tutti-gateway/tutti/backends/internal/engine/internal/unpad"
 	"github.com/tutti-gateway/tutti/backends/internal/onnxheader"
+	"github.com/tutti-gateway/tutti/dag/batch"
+	"github.com/tutti-gateway/tutti/tensor"
 )
 
 // The names in a temporary folder.
@@ -22,7 +23,6 @@ const modelFile, weightsFile = "model.onnx", "weights.bin"
 
 // openOnCPU makes the model's sessions. Whatever is done for speed or memory gives way if it does not work.
 func (spec *modelSpec) openOnCPU(m *model) error {
-	m.device = "cpu"
 	if !spec.Verbatim {
 		err := spec.openTuned(m)
 		if err == nil {
@@ -58,13 +58,17 @@ func (spec *modelSpec) openTuned(m *model) error {
 		}
 	}
 	err = tuned.sessions(m)
-	m.unpads = unpads && err == nil
+	if unpads && err == nil {
+		m.unpads = true
+		m.form = "unpadded"
+		m.host = tuned.Host
+	}
 	return err
 }
 
 // avoidSlowFusions turns off two whose CPU kernels take longer than the operators that they replace.
 func avoidSlowFusions(options *ort.SessionOptions) error {
-	return options.AddSessionConfigEntry("optimization.disable_specified_optimizers", "BiasGeluFusion;SkipLayerNormFusion")
+	return disableFusions(options, "BiasGeluFusion;SkipLayerNormFusion")
 }
 
 // split moves to a copy of the user's file that has the weights beside the graph, as a built model does.
@@ -100,10 +104,15 @@ func (spec *modelSpec) unpad() (done bool, err error) {
 		return false, err
 	}
 	graph := unpad.Rewrite(whole.data, spec.padded, spec.fetched)
-	if graph != nil {
-		spec.data, spec.inputs = graph, slices.Concat(spec.inputs, unpad.Inputs)
+	if graph == nil {
+		return false, nil
 	}
-	return graph != nil, nil
+	spec.data = graph
+	spec.Host.Feed = func(b batch.Batch) ([]tensor.Tensor, error) { return unpad.Feed(b.Lengths), nil }
+	for _, name := range unpad.Inputs {
+		spec.Host.Inputs = append(spec.Host.Inputs, batch.Tensor{Name: name})
+	}
+	return true, nil
 }
 
 // share moves to a copy that ONNX Runtime saves as it runs it, with the weights in its kernels' layout. Sessions map
@@ -123,7 +132,7 @@ func (spec *modelSpec) share(m *model) error {
 			options.AddSessionConfigEntry("session.save_external_prepacked_constant_initializers", "1"),
 		)
 	}
-	session, err := saver.session("cpu", 1)
+	session, err := saver.session(1)
 	if err != nil {
 		return err
 	}
@@ -142,9 +151,9 @@ func (spec *modelSpec) sessions(m *model) (err error) {
 		wideErr error
 	)
 	if spec.threads > 1 {
-		both.Go(func() { m.wide, wideErr = spec.session("cpu", spec.threads) })
+		both.Go(func() { m.wide, wideErr = spec.session(spec.threads) })
 	}
-	m.narrow, err = spec.session("cpu", 1)
+	m.narrow, err = spec.session(max(1, spec.narrowThreads))
 	both.Wait()
 	if err = cmp.Or(err, wideErr); err != nil {
 		return errors.Join(err, m.destroySessions())

@@ -44,7 +44,7 @@ func (rt *Runtime) TryGPU(ctx context.Context) (bool, error) {
 	case !found.GPU:
 		err = errors.New("this build of ONNX Runtime has no CUDA provider")
 	default:
-		err = GPU{}.convolve(ctx)
+		err = Card{}.works(ctx, found, "cuda", "")
 	}
 	if err != nil {
 		return false, fmt.Errorf("there is a driver, but models would run on the CPU: %w", err)

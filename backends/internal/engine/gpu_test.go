@@ -150,10 +150,11 @@ func TestAFormIsUsedOnlyIfItAnswersAsTheCPUDoes(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		in, out := engine.Buffer{Shape: []int64{1}, Floats: []float32{1}}, engine.Buffer{Shape: []int64{1}, Floats: []float32{0}}
+		got := []float32{0}
+		in, out := engine.Buffer{Shape: []int64{1}, Floats: engine.BlockOf([]float32{1})}, engine.Buffer{Shape: []int64{1}, Floats: engine.BlockOf(got)}
 		err = errors.Join(session.Run(t.Context(), []engine.Buffer{in}, []engine.Buffer{out}, false), session.Close())
-		if err != nil || out.Floats[0] != c.want {
-			t.Errorf("with a form of %s by %v: got %v, %v, want %v", c.operator, c.by, out.Floats, err, c.want)
+		if err != nil || got[0] != c.want {
+			t.Errorf("with a form of %s by %v: got %v, %v, want %v", c.operator, c.by, got, err, c.want)
 		}
 		s.expectLog(t, c.log)
 	}
@@ -167,11 +168,12 @@ func TestBuiltModelsOnAGPU(t *testing.T) {
 			kind, filepath.Join(testenv.Root(), "backends", kind, "testdata", model), keys, output), transformer.Kind((*onnx.Runtime)(s.rt)), generate.Kind((*onnx.Runtime)(s.rt)))
 	}
 	for _, c := range []struct{ kind, model, keys, log string }{
-		{"transformer", "bert-sequence", "device: cuda", "device=cuda form=plain"},
+		{"transformer", "bert-sequence", "device: cuda", "device=cuda form=fused"},
 		{"transformer", "mpnet-sequence", "device: tensorrt, max_batch_size: 1", "device=tensorrt form=padded\n"},
-		{"transformer", "bert-sequence", "precision: fp16, packed_attention: false", "device=cuda form=plain"},
+		{"transformer", "bert-sequence", "precision: fp16, packed_attention: false", "device=cuda form=fused"},
 		// The graph has passed the operator's schema, and only then does the CPU find that it has no kernel.
 		{"transformer", "bert-sequence", "precision: fp16", "Failed to find kernel for com.microsoft.PackedMultiHeadAttention"},
+		{"transformer", "modernbert-sequence", "device: cuda", "device=cuda form=fused"},
 		{"transformer", "bert-sequence", "precision: int8", "device=cpu"},
 		{"generate", "flan", "max_new_tokens: 5, device_id: 3, max_device_bytes: 4000000", "device=cuda"},
 		{"generate", "flan", "max_new_tokens: 1, max_batch_size: 1, precision: fp16", "device=cuda"},
@@ -191,6 +193,8 @@ func TestBuiltModelsOnAGPU(t *testing.T) {
 	}
 	_, err := load("transformer", "bert-sequence", "device: cuda, precision: int8", "logits")
 	dagtest.ExpectError(t, err, "int8 runs only on the CPU")
+	_, err = load("transformer", "modernbert-sequence", "device: tensorrt", "logits")
+	dagtest.ExpectError(t, err, "no graph for TensorRT")
 	_, err = load("generate", "flan", "device: cuda, precision: int8", "ids")
 	dagtest.ExpectError(t, err, "int8 runs only on the CPU")
 }

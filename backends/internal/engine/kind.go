@@ -22,13 +22,14 @@ func Kind(rt *Runtime) dag.Kind {
 		Doc: "Runs an ONNX model. Its inputs and outputs are the model's, read from the file. `token_type_ids` is zero " +
 			"when it is not wired. An output that is a sequence or a map comes as JSON. " +
 			"[Batching](batching.md) says how rows meet the model's axes, and when they share a call.",
-		New: func() dag.Config { return &config{Rewrite: true, rt: rt} },
+		New: func() dag.Config { return &config{Rewrite: true, Precision: "auto", rt: rt} },
 	}
 }
 
 type config struct {
-	Model   string `key:"model,required" file:"true" doc:"The .onnx file. Files of external weights are found beside it."`
-	Rewrite bool   `key:"rewrite" doc:"false makes no change to the model for speed or memory. Otherwise a transformer on the CPU is rewritten in memory to compute no padding, a model pools where a pool step alone reads it, and the weights are mapped from a temporary file. Answers differ only by the rounding of floats."`
+	Model     string `key:"model,required" file:"true" doc:"The .onnx file. Files of external weights are found beside it."`
+	Rewrite   bool   `key:"rewrite" doc:"false makes no change to the model for speed or memory. Otherwise a transformer on the CPU is rewritten in memory to compute no padding, a model pools where a pool step alone reads it, and the weights are mapped from a temporary file. Answers differ only by the rounding of floats."`
+	Precision string `key:"precision" enum:"auto,fp32" doc:"auto lets CUDA round the products of a model that takes input_ids and attention_mask to TF32. fp32 does not. Otherwise the file's own types hold."`
 	Options
 	rt *Runtime
 }
@@ -49,6 +50,11 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	for _, value := range header.Outputs {
 		t, err := declare("output", value)
 		declared.Outputs, errs = append(declared.Outputs, t), append(errs, err)
+	}
+	// Only a transformer is known to bear TF32. The key is kept only where it changes the arithmetic, and so the cache's keys.
+	isTransformer := named(declared.Inputs, "input_ids") >= 0 && named(declared.Inputs, "attention_mask") >= 0
+	if c.Precision != "auto" || !isTransformer || !MayUseGPU(c.Device) {
+		c.Precision = ""
 	}
 	options := c.Options
 	if header.MixesRows != "" && options.Batch == nil {
@@ -100,6 +106,7 @@ func (c *config) source(ctx context.Context, site *dag.Site, header *onnxheader.
 		refs = append(refs, c.Model[:strings.LastIndexAny(c.Model, "/"+string(filepath.Separator))+1]+name)
 	}
 	source := Source{Verbatim: !c.Rewrite, selfContained: len(header.ExternalData) == 0, opset: header.Opset}
+	source.TF32 = c.Precision == "auto"
 	source.Failed = func(err error) error { return dag.Discard(site, fmt.Errorf("%s: %w", c.Model, err), refs...) }
 	for _, ref := range refs {
 		path, err := site.Path(ctx, ref)

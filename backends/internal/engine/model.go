@@ -2,7 +2,6 @@ package engine
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -10,16 +9,14 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
 
 	ort "github.com/yalue/onnxruntime_go"
 
 	"github.com/tutti-gateway/tutti/backends/internal/engine/internal/library"
 	"github.com/tutti-gateway/tutti/backends/internal/onnxheader"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/tensor"
+	"github.com/tutti-gateway/tutti/dag/batch"
 )
 
 // model is a loaded model. ONNX Runtime fixes a session's threads when it is made, so there are two sessions.
@@ -27,11 +24,19 @@ type model struct {
 	// narrow computes on the caller's thread alone, for any number of callers. wide, if not nil, uses every core.
 	narrow, wide *ort.DynamicAdvancedSession
 	device       string
+	form         string // how the log names the graph, if there is a choice
 	inputs       []string
 	outputs      []output
-	gpu          *onGPU   // nil on the CPU
-	unpads       bool     // the graph was rewritten, and takes unpad.Inputs too
+	fetches      int // the session's outputs
+	host         Host
+	unpads       bool     // the graph was rewritten to compute padding only in attention
 	scratch      []string // temporary folders
+
+	// On a GPU.
+	memory  *gpuMemory
+	lookups lookups
+	ragged  bool // as in Form
+	maxRows int  // that TensorRT's engine takes, or 0
 
 	key   string
 	users int
@@ -40,25 +45,28 @@ type model struct {
 type modelSpec struct {
 	Source
 	placement
-	inputs  []string
-	padded  []string // the inputs that are [rows, tokens], if rows are padded
-	outputs []output
-	patch   []byte // yet to be appended to the model
-	device  string
-	threads int
-	library library.Library
+	inputs    []string
+	padded    []string       // the inputs that are [rows, tokens], if rows are padded
+	declared  []batch.Tensor // the outputs of a step
+	summaries []dag.Summary
+	fetched   []string // the outputs of a Session; those of a step are added as it loads
+	device    string
+	threads   int // of the wide session, which there is only if they are several
+	library   library.Library
 
-	data    []byte // the model, where it is not read from its file
-	fetched []string
-	adjust  func(*ort.SessionOptions) error // may be nil
+	// These are filled in while the model loads.
+	survey        onnxheader.Survey
+	profile       profile
+	narrowThreads int                             // 0 is one
+	data          []byte                          // the model, where it is not read from its file
+	patch         []byte                          // yet to be appended to the model
+	adjust        func(*ort.SessionOptions) error // may be nil
 }
 
 func (spec *modelSpec) load() (_ *model, err error) {
 	defer returnMemory()
-	for _, out := range spec.outputs {
-		spec.fetched = append(spec.fetched, out.names...)
-	}
-	m := &model{inputs: spec.inputs, outputs: spec.outputs, device: spec.device}
+	m := &model{inputs: spec.inputs, host: spec.Host, device: spec.device}
+	spec.planOutputs(m)
 	defer m.removeScratch()
 	if spec.Path == "" {
 		err = spec.Build(func(g Graph) error { return spec.write(m, g) })
@@ -146,8 +154,10 @@ func (m *model) removeScratch() {
 
 func (spec *modelSpec) open(m *model) (err error) {
 	if spec.device != "cpu" {
+		// That fusion's CUDA kernel would read past its table of positions before a lookup's check could refuse the text.
+		spec.adjust = func(options *ort.SessionOptions) error { return disableFusions(options, "EmbedLayerNormFusion") }
 		if err = spec.applyPatch(); err == nil {
-			m.narrow, err = spec.session(spec.device, 1)
+			m.narrow, err = spec.session(1)
 		}
 		return err
 	}
@@ -157,7 +167,7 @@ func (spec *modelSpec) open(m *model) (err error) {
 	return nil
 }
 
-func (spec *modelSpec) session(device string, threads int) (_ *ort.DynamicAdvancedSession, err error) {
+func (spec *modelSpec) session(threads int) (_ *ort.DynamicAdvancedSession, err error) {
 	options, err := ort.NewSessionOptions()
 	if err != nil {
 		return nil, err
@@ -171,22 +181,28 @@ func (spec *modelSpec) session(device string, threads int) (_ *ort.DynamicAdvanc
 		// Idle threads would spin on for long after a call, on cores that others need. A millisecond spares a lone
 		// caller's next request the waking of a core, which is slow in a virtual machine.
 		options.AddSessionConfigEntry("session.intra_op.spin_duration_us", "1000"),
-		addProviders(spec.providers(device), options),
+		addProviders(spec.providers(), options),
 	)
 	if err == nil && spec.adjust != nil {
 		err = spec.adjust(options)
 	}
+	inputs := slices.Concat(spec.inputs, namesOf(spec.Host.Inputs))
 	switch {
 	case err != nil:
 		return nil, err
 	case spec.data == nil:
-		return ort.NewDynamicAdvancedSession(spec.Path, spec.inputs, spec.fetched, options)
+		return ort.NewDynamicAdvancedSession(spec.Path, inputs, spec.fetched, options)
 	case spec.Path != "":
 		if err := options.AddSessionConfigEntry("session.model_external_initializers_file_folder_path", filepath.Dir(spec.Path)); err != nil {
 			return nil, err
 		}
 	}
-	return ort.NewDynamicAdvancedSessionWithONNXData(spec.data, spec.inputs, spec.fetched, options)
+	return ort.NewDynamicAdvancedSessionWithONNXData(spec.data, inputs, spec.fetched, options)
+}
+
+// disableFusions takes names that are parted by semicolons.
+func disableFusions(options *ort.SessionOptions, names string) error {
+	return options.AddSessionConfigEntry("optimization.disable_specified_optimizers", names)
 }
 
 func (m *model) close() error {
@@ -210,75 +226,6 @@ func (m *model) session(wide bool) *ort.DynamicAdvancedSession {
 		return m.wide
 	}
 	return m.narrow
-}
-
-// run calls the model. What it returns is Go's memory: none of ONNX Runtime's outlives the call.
-func (m *model) run(ctx context.Context, inputs []tensor.Tensor, wanted []bool, wide bool) (_ []tensor.Tensor, err error) {
-	if err := m.refuse(inputs); err != nil {
-		return nil, err
-	}
-	count := len(inputs)
-	for _, out := range m.outputs {
-		count += len(out.names)
-	}
-	values := make([]ort.Value, count)
-	defer destroyAll(values)
-	for i, in := range inputs {
-		value, err := toValue(in)
-		if err != nil {
-			return nil, fmt.Errorf("input %q: %w", m.inputs[i], err)
-		}
-		values[i] = value
-	}
-	results := values[len(inputs):]
-	if err := m.call(ctx, wide, values[:len(inputs)], results); err != nil {
-		return nil, m.explain(ctx, inputs, err)
-	}
-	outputs := make([]tensor.Tensor, len(m.outputs))
-	for i, out := range m.outputs {
-		if wanted[i] {
-			if outputs[i], err = out.read(results); err != nil {
-				return nil, fmt.Errorf("output %q: %w", out.Name, err)
-			}
-		}
-		results = results[len(out.names):]
-	}
-	return outputs, nil
-}
-
-// runUntil stops the model between two of its operators if ctx ends.
-func runUntil(ctx context.Context, session *ort.DynamicAdvancedSession, inputs, outputs []ort.Value) error {
-	options, err := ort.NewRunOptions()
-	if err != nil {
-		return err
-	}
-	defer destroy(options)
-	terminated := make(chan error)
-	stop := context.AfterFunc(ctx, func() { terminated <- options.Terminate() })
-	err = session.RunWithOptions(inputs, outputs, options)
-	if !stop() {
-		return errors.Join(err, <-terminated)
-	}
-	return err
-}
-
-// callersFaults are the words with which ONNX Runtime refuses the values of an input. The binding gives no code.
-var callersFaults = regexp.MustCompile(`(?i)out of (data )?bounds|out of range|invalid (index|indice|sequence index|dimensions)|` +
-	`integer (division|modulo) by zero`)
-
-func (m *model) explain(ctx context.Context, inputs []tensor.Tensor, err error) error {
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	given := make([]string, len(m.inputs))
-	for i, name := range m.inputs {
-		given[i] = name + " " + inputs[i].String()
-	}
-	code, cause := dag.Internal, strings.Join(strings.Fields(err.Error()), " ")
-	if callersFaults.MatchString(cause) {
-		code = dag.Invalid
-	}
-	return dag.Errorf(code, "the model failed on %s: %s", strings.Join(given, ", "), strings.Replace(cause, "Error running network: ", "", 1))
 }
 
 // destroy frees native memory, which fails only for what is already freed.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 
 	ort "github.com/yalue/onnxruntime_go"
@@ -18,17 +19,24 @@ type output struct {
 	names []string
 }
 
-// planOutputs also returns bytes to append to the model, or nil if it is fine as it is.
+// planOutputs decides what the session is asked for, and makes the patch that adds what the model lacks of that.
 //
 // The binding fails on an output that has no axes, or whose elements are half floats. For each that might, the
 // patch adds operators that give its elements as a matrix that the binding can read, and its shape beside them.
-func planOutputs(declared []batch.Tensor, summaries []dag.Summary, opset int) (outputs []output, _ []byte) {
-	var p patch
-	for _, t := range declared {
+func (spec *modelSpec) planOutputs(m *model) {
+	if spec.declared == nil { // a Session takes its outputs as they are
+		for _, name := range spec.fetched {
+			m.outputs = append(m.outputs, output{names: []string{name}})
+		}
+		m.fetches = len(spec.fetched)
+		return
+	}
+	p := patch{opset: cmp.Or(spec.opset, onnxgraph.Opset), onGPU: spec.device != "cpu"}
+	for _, t := range spec.declared {
 		names, half := []string{t.Name}, t.DType == tensor.FP16 || t.DType == tensor.BF16
-		switch at := slices.IndexFunc(summaries, func(s dag.Summary) bool { return s.Tensor == t.Name }); {
+		switch at := slices.IndexFunc(spec.summaries, func(s dag.Summary) bool { return s.Tensor == t.Name }); {
 		case at >= 0:
-			names[0] = p.addSummary(summaries[at], opset)
+			names[0] = p.addSummary(spec.summaries[at])
 		case t.DType != tensor.JSON && (half || len(t.Axes) == 0):
 			source, dtype := t.Name, t.DType
 			if half {
@@ -37,9 +45,14 @@ func planOutputs(declared []batch.Tensor, summaries []dag.Summary, opset int) (o
 			elements, shape := p.add("Flatten", []string{source}, onnxgraph.Int("axis", 0)), p.add("Shape", []string{source})
 			names = []string{p.output(elements, dtype), p.output(shape, tensor.Int64)}
 		}
-		outputs = append(outputs, output{t, names})
+		m.outputs = append(m.outputs, output{t, names})
+		spec.fetched = append(spec.fetched, names...)
 	}
-	return outputs, p.encode()
+	var indices []string
+	m.lookups, indices = p.planLookups(spec.survey.Lookups)
+	spec.fetched = append(spec.fetched, indices...)
+	spec.patch = p.encode()
+	m.fetches = len(spec.fetched)
 }
 
 // read converts the values that were fetched for the output, which come first in results.

@@ -13,6 +13,9 @@ import (
 // A patch is operators and outputs to put after a model's own. Appending to a protobuf message adds to its lists, so
 // the model need not be parsed.
 type patch struct {
+	opset int // the model's
+	onGPU bool
+
 	graph message
 	nodes int
 }

@@ -8,31 +8,37 @@ import (
 
 	ort "github.com/yalue/onnxruntime_go"
 
+	"github.com/tutti-gateway/tutti/backends/internal/engine/internal/library"
 	"github.com/tutti-gateway/tutti/backends/internal/onnxgraph"
-	"github.com/tutti-gateway/tutti/dag"
 )
-
-// GPU has the keys that all kinds of local model share for a GPU. On the CPU they have no effect.
-type GPU struct {
-	DeviceID       int `key:"device_id" min:"0" max:"1023" doc:"Which GPU, counted from 0 among those that CUDA_VISIBLE_DEVICES shows."`
-	MaxDeviceBytes int `key:"max_device_bytes" min:"1048576" doc:"The most GPU memory for the model's weights and tensors. A batch that needs more is split. Left out, there is no limit."`
-}
 
 // providers are the options of ONNX Runtime's execution providers. A nil one is not used.
 type providers struct {
 	tensorRT, cuda map[string]string
 }
 
-func (g GPU) cudaOptions() map[string]string {
+func (spec *modelSpec) providers() (p providers) {
+	if spec.device != "cpu" {
+		p.cuda = spec.cudaOptions()
+	}
+	if spec.device == "tensorrt" {
+		p.tensorRT = spec.tensorRTOptions()
+	}
+	return p
+}
+
+func (spec *modelSpec) cudaOptions() map[string]string {
 	options := map[string]string{
-		"device_id": strconv.Itoa(g.DeviceID),
-		// TF32, which is on by default, keeps 10 bits of an fp32 model's 23.
-		"use_tf32": "0",
+		"device_id": strconv.Itoa(spec.Card.ID),
+		"use_tf32":  "0",
 		// The default times every algorithm anew for each size of batch.
 		"cudnn_conv_algo_search": "HEURISTIC",
 	}
-	if g.MaxDeviceBytes > 0 {
-		options["gpu_mem_limit"] = strconv.Itoa(g.MaxDeviceBytes)
+	if spec.TF32 {
+		options["use_tf32"] = "1"
+	}
+	if spec.Card.MaxBytes > 0 {
+		options["gpu_mem_limit"] = strconv.Itoa(spec.Card.MaxBytes)
 	}
 	return options
 }
@@ -66,67 +72,73 @@ func (p providers) addTo(options *ort.SessionOptions) error {
 	return options.AppendExecutionProviderCUDA(cuda)
 }
 
-// addProviders is a variable so that tests can have the CPU stand in for a GPU.
-var addProviders = providers.addTo
+// These are variables so that tests can have the CPU stand in for a GPU.
+var (
+	addProviders = providers.addTo
+	loadProvider = library.Library.LoadProvider
+	loadCuDNN    = func(ctx context.Context) error { return library.Load(ctx, library.CuDNN) }
+)
 
-// works says why a GPU cannot be used, without the cost of loading a model.
-func (g GPU) works(ctx context.Context, device string) error {
-	needs := "CUDA 13 and cuDNN 9"
-	err := g.convolve(ctx)
-	if device == "tensorrt" {
-		needs = "CUDA 13, cuDNN 9 and TensorRT 10"
-	}
-	if err == nil && device == "tensorrt" {
-		err = findTensorRT()
+// works says why a GPU cannot be used, without the cost of loading a model. needsCuDNN names an operator of the model
+// that calls cuDNN, if it has one.
+func (c Card) works(ctx context.Context, runtime library.Library, device, needsCuDNN string) error {
+	err := loadProvider(runtime, ctx, "cuda")
+	if err == nil {
+		err = c.try(ctx, "MatMul")
 	}
 	if err != nil {
-		return fmt.Errorf("it needs an NVIDIA GPU with the device_id %d, %s: %w", g.DeviceID, needs, err)
+		return fmt.Errorf("it needs an NVIDIA GPU with the device_id %d, and CUDA 13: %w", c.ID, err)
+	}
+	// cuDNN is loaded wherever it is found, since only running a built model shows whether that needs it.
+	err = loadCuDNN(ctx)
+	if err == nil && needsCuDNN != "" {
+		err = c.try(ctx, "Conv")
+	}
+	if err != nil && needsCuDNN != "" {
+		return fmt.Errorf("its operator %s needs cuDNN 9: %w", needsCuDNN, err)
+	}
+	if device != "tensorrt" {
+		return nil
+	}
+	if err := findTensorRT(ctx, runtime); err != nil {
+		return fmt.Errorf("it needs TensorRT 10: %w", err)
 	}
 	return nil
 }
 
-// convolve runs a tiny model. The provider loads without cuDNN, and on a card that it has no code for, and then it
-// would be the requests that fail.
-func (g GPU) convolve(ctx context.Context) error {
+// try runs a tiny model, whose operator multiplies. The provider loads even on a card that it has no code for, and then
+// it would be the requests that fail.
+func (c Card) try(ctx context.Context, operator string) error {
 	var graph onnxgraph.Graph
 	shape := slices.Repeat([]onnxgraph.Axis{{Size: 1}}, 4)
 	x := graph.Input("x", onnxgraph.Float32, shape...)
-	graph.Output("y", graph.Op("Neg", graph.Op("Conv", x, x)), onnxgraph.Float32, shape...)
+	graph.Output("y", graph.Op("Neg", graph.Op(operator, x, x)), onnxgraph.Float32, shape...)
 	data, err := graph.Encode()
 	if err != nil {
 		return err
 	}
-	spec := modelSpec{placement: placement{GPU: g}, inputs: []string{"x"}, fetched: []string{"y"}, data: data}
-	session, err := spec.session("cuda", 1)
+	spec := modelSpec{placement: placement{Card: c}, device: "cuda", inputs: []string{"x"}, fetched: []string{"y"}, data: data}
+	session, err := spec.session(1)
 	if err != nil {
 		return err
 	}
 	defer destroy(session)
-	in := Buffer{Shape: []int64{1, 1, 1, 1}, Floats: []float32{3}}
-	out := Buffer{Shape: in.Shape, Floats: []float32{0}}
+	in := Buffer{Shape: []int64{1, 1, 1, 1}, Floats: BlockOf([]float32{3})}
+	out := Buffer{Shape: in.Shape, Floats: BlockOf([]float32{0})}
 	if err := (&Session{model: &model{narrow: session}}).Run(ctx, []Buffer{in}, []Buffer{out}, false); err != nil {
 		return err
 	}
-	return Agree(out.Floats, []float32{-9}, false)
+	return Agree(out.Floats.host, []float32{-9}, false)
 }
 
-func findTensorRT() error {
+func findTensorRT(ctx context.Context, runtime library.Library) error {
+	if err := loadProvider(runtime, ctx, "tensorrt"); err != nil {
+		return err
+	}
 	options, err := ort.NewSessionOptions()
 	if err != nil {
 		return err
 	}
 	defer destroy(options)
 	return addProviders(providers{tensorRT: map[string]string{}}, options)
-}
-
-// DeviceFor returns the device for a built model of a precision. CUDA has no kernel for its int8 layers.
-func DeviceFor(device, precision string) (string, error) {
-	switch {
-	case precision != "int8":
-		return device, nil
-	case device == "cuda" || device == "tensorrt":
-		return device, dag.KeyErrorf("precision", "int8 runs only on the CPU: use fp16 on a GPU")
-	default:
-		return "cpu", nil
-	}
 }

@@ -3,7 +3,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -64,27 +63,35 @@ func (rt *Runtime) library(ctx context.Context) (library.Library, error) {
 // Expect is told, while a config is checked, of the device that a model will ask for.
 func (rt *Runtime) Expect(device string) {
 	rt.expected.Store(true)
-	if device == "cuda" || device == "tensorrt" {
+	if asksForGPU(device) {
 		rt.gpuAsked.Store(true)
 	}
 }
 
-// acquire returns a model, which it loads if no other step has.
-func (rt *Runtime) acquire(ctx context.Context, spec modelSpec, device string, spread bool) (_ *model, err error) {
+// acquire returns a model on the device cpu, cuda or tensorrt. It loads the model if no other step has.
+func (rt *Runtime) acquire(ctx context.Context, spec modelSpec, spread bool) (_ *model, err error) {
 	if spec.library, err = rt.library(ctx); err != nil {
 		return nil, err
 	}
-	spec.device, spec.threads = cmp.Or(device, "auto"), 1
+	spec.threads = 1
 	if spread {
 		spec.threads = rt.cores.Slots()
 	}
 	key := fmt.Sprintf("%q %q %q %t %s %d", spec.Key, spec.inputs, spec.padded, spec.Verbatim, spec.device, spec.threads)
-	key += fmt.Sprint(spec.placement, len(spec.Forms)) + string(spec.patch)
+	key += fmt.Sprint(spec.summaries, spec.placement)
+	if spec.device != "cpu" {
+		key += fmt.Sprint(spec.TF32, spec.Forms[spec.device].Name)
+	}
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
 	m := rt.models[key]
 	if m == nil {
-		if m, err = spec.place(ctx); err != nil {
+		if spec.device == "cpu" {
+			m, err = spec.load()
+		} else {
+			m, err = spec.loadOnGPU(ctx)
+		}
+		if err != nil {
 			return nil, err
 		}
 		m.key, rt.models[key] = key, m

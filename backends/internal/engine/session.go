@@ -12,42 +12,55 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// A Session is a loaded model for a step that makes its own batches, and keeps state between calls.
-// That state is in the step's Buffers, so here too no native memory outlives a call.
+// A Session is a loaded model for a step that makes its own batches, and keeps state between calls in Blocks.
 type Session struct {
-	rt    *Runtime
-	model *model
+	rt     *Runtime
+	model  *model
+	memory *cardMemory // nil on the CPU
 }
 
 // SessionOptions say what a Session takes and gives, and where it runs.
 type SessionOptions struct {
 	Inputs, Outputs []string
-	// Device and Spread are as in Options.
+	// Device is cpu or cuda.
 	Device string
+	Card   Card
+	// Spread is as in Options.
 	Spread bool
-	GPU
 }
 
 // A Buffer is memory that a model reads or writes in place. It holds Ints if those are not nil.
 // What lies past the size of its shape is left alone.
 type Buffer struct {
 	Shape  []int64
-	Floats []float32
+	Floats Block
 	Ints   []int32
 }
 
 // Open loads a model, or shares one that is loaded. The session must be closed.
 func (rt *Runtime) Open(ctx context.Context, source Source, options SessionOptions) (*Session, error) {
-	spec := modelSpec{Source: source, placement: placement{GPU: options.GPU}, inputs: options.Inputs, outputs: []output{{names: options.Outputs}}}
-	m, err := rt.acquire(ctx, spec, options.Device, options.Spread)
+	spec := modelSpec{Source: source, device: options.Device, inputs: options.Inputs, fetched: options.Outputs}
+	spec.Card = options.Card
+	m, err := rt.acquire(ctx, spec, options.Spread)
 	if err != nil {
 		return nil, err
 	}
-	return &Session{rt, m}, nil
+	s := &Session{rt: rt, model: m}
+	if options.Device != "cpu" {
+		if s.memory, err = openCardMemory(m.narrow, options.Card.ID); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+	}
+	return s, nil
 }
 
-// Device returns where the model runs.
-func (s *Session) Device() string { return s.model.device }
+// Allocate returns zeros on the session's device. The block must be freed before the session is closed.
+func (s *Session) Allocate(floats int) (Block, error) {
+	if s.memory == nil {
+		return BlockOf(make([]float32, floats)), nil
+	}
+	return s.memory.allocate(floats)
+}
 
 // Run calls the model, from within a Turn. Each output must have the shape that the model gives it.
 // It may be an input too, where its operator works in place.
@@ -68,14 +81,22 @@ func (s *Session) Run(ctx context.Context, inputs, outputs []Buffer, wide bool) 
 }
 
 func (b Buffer) lend() (ort.Value, error) {
-	if b.Ints != nil {
+	switch {
+	case b.Ints != nil:
 		return ort.NewTensor(b.Shape, b.Ints)
+	case b.Floats.card != nil:
+		return b.Floats.card.lend(b.Floats, b.Shape)
 	}
-	return ort.NewTensor(b.Shape, b.Floats)
+	return ort.NewTensor(b.Shape, b.Floats.host)
 }
 
 // Close releases the model. No call of Run may be under way.
-func (s *Session) Close() error { return s.rt.release(s.model) }
+func (s *Session) Close() error {
+	if s.memory != nil {
+		destroy(s.memory.allocator)
+	}
+	return s.rt.release(s.model)
+}
 
 // Turn waits for a core, in one line with the batches of all other models, and runs work on it. wide says that
 // nothing else runs or waits, so that work may use every core. Turn does not return while work runs.

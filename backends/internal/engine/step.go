@@ -7,8 +7,6 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/tutti-gateway/tutti/backends/internal/engine/internal/unpad"
-	"github.com/tutti-gateway/tutti/backends/internal/onnxgraph"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -20,7 +18,7 @@ type Options struct {
 	MaxBatchSize   int    `key:"max_batch_size" min:"1" doc:"The most rows in one call of the model. The default is 64 on the CPU and 256 on a GPU."`
 	MaxBatchTokens int    `key:"max_batch_tokens" min:"1" doc:"The most tokens in one call, with padding. A longer row runs alone. The default is 384 on the CPU and 16384 on a GPU."`
 	MaxQueue       int    `key:"max_queue" min:"1" doc:"The number of waiting rows at which a new request gets a 429. The default is 4096."`
-	Instances      int    `key:"instances" min:"1" max:"1024" doc:"The most calls of the model at once. The default is one for each core, and 2 on a GPU."`
+	Instances      int    `key:"instances" min:"1" max:"1024" doc:"The most calls of the model at once, on the CPU or on each GPU. The default is one for each core, and 2 for each GPU."`
 	Batch          *bool  `key:"batch" doc:"Left out, rows share a call where the model's file shows that to be safe. false gives the model one row at a time. true also merges rows for a dynamically quantized model, and on first axes that are not named alike."`
 	Spread         *bool  `key:"spread" doc:"false keeps a lone request on one core, with one session of the model instead of two."`
 	GPU
@@ -43,6 +41,8 @@ type Source struct {
 	Path string
 	// Build passes the model to write. It is not called if the model is already loaded.
 	Build func(write func(Graph) error) error
+	// Host is the work that the graph leaves to Go.
+	Host Host
 	// Packed says that the graph computes padding only in attention.
 	Packed bool
 	// Verbatim has the model loaded with no change for speed or memory.
@@ -83,7 +83,7 @@ func (rt *Runtime) Signature(site *dag.Site, options Options, declared batch.Mod
 		Inputs: inputs, Outputs: outputs, Summarize: s.summarize,
 		Bind: func(given []dag.Port) (outputs []dag.Port, err error) {
 			s.layout, outputs, err = s.declared.Bind(given, options.Batch == nil || *options.Batch)
-			return outputs, errors.Join(err, options.check(declared.Inputs))
+			return outputs, errors.Join(err, options.check(declared.Inputs), options.CheckCards())
 		},
 		Open: func(ctx context.Context) (dag.Step, error) {
 			source, err := find(ctx)
@@ -105,45 +105,86 @@ type step struct {
 	zerosLike int   // the input whose shape absent token types take, or -1
 	fed       []int // the inputs that the model is given
 	summaries []dag.Summary
-	model     *model
+	replicas  *Replicas[*model]
 }
 
 func (s *step) open(ctx context.Context, source Source) (err error) {
-	spec := modelSpec{Source: source}
-	spec.outputs, spec.patch = planOutputs(s.declared.Outputs, s.summaries, cmp.Or(source.opset, onnxgraph.Opset))
+	spec := modelSpec{Source: source, declared: s.declared.Outputs, summaries: s.summaries}
+	var given []batch.Tensor
 	for i, in := range s.declared.Inputs {
 		if s.layout.Wired(i) || in.Name == tokenTypes && s.zerosLike >= 0 {
-			s.fed, spec.inputs = append(s.fed, i), append(spec.inputs, in.Name)
+			s.fed = append(s.fed, i)
+			given = append(given, in)
 		}
 		if s.layout.Padded(i) && len(in.Axes) == 2 {
 			spec.padded = append(spec.padded, in.Name)
 		}
 	}
-	spec.placement = s.options.placement(s.declared.Inputs, spec.inputs)
-	if len(s.fed) == 0 {
+	if len(given) == 0 {
 		return errors.New("none of the model's inputs is wired")
 	}
-	if s.model, err = s.rt.acquire(ctx, spec, s.options.Device, s.options.Spread == nil || *s.options.Spread); err != nil {
-		return err
+	spec.inputs = namesOf(given)
+	if s.options.Device == "tensorrt" {
+		limits := s.options.override(gpuDefaults)
+		spec.tensorRT = tensorRTKeys{s.options.TensorRT, given, limits.MaxRows, limits.MaxTokens}
 	}
-	where := s.model.where(s.name)
-	for _, summary := range s.summaries {
-		where = append(where, "pools", summary.Mode)
+	s.replicas, err = OpenReplicas(ctx, s.rt, s.options.Device, s.options.GPU, func(device string, card Card) (*model, error) {
+		spec.device, spec.Card = device, card
+		m, err := s.rt.acquire(ctx, spec, s.options.Spread == nil || *s.options.Spread)
+		if err == nil {
+			s.logLoaded(m, card)
+		}
+		return m, err
+	})
+	if err != nil {
+		return errors.Join(err, s.release())
 	}
-	slog.Info("model loaded", where...)
-	pool, limits := s.rt.cores, cpuDefaults
-	if source.Packed || s.model.unpads {
-		limits = packedDefaults
-	}
-	if s.model.device != "cpu" {
-		pool, limits = batch.NewPool(cmp.Or(s.options.Instances, gpuDefaults.Instances)), gpuDefaults
-	}
-	limits.MaxRows = cmp.Or(s.options.MaxBatchSize, limits.MaxRows)
-	limits.MaxTokens = cmp.Or(s.options.MaxBatchTokens, limits.MaxTokens)
-	limits.MaxQueue = cmp.Or(s.options.MaxQueue, limits.MaxQueue)
-	limits.Instances = cmp.Or(s.options.Instances, limits.Instances)
+	pool, limits := s.limits(source)
 	s.Step = batch.New(pool, s.layout, limits, s.call)
 	return nil
+}
+
+func (s *step) logLoaded(m *model, card Card) {
+	facts := []any{"step", s.name, "device", m.device}
+	if m.form != "" {
+		facts = append(facts, "form", m.form)
+	}
+	for _, summary := range s.summaries {
+		facts = append(facts, "pools", summary.Mode)
+	}
+	if len(s.options.DeviceIDs) > 0 && m.device != "cpu" {
+		facts = append(facts, "device_id", card.ID)
+	}
+	slog.Info("model loaded", facts...)
+}
+
+// limits returns where the step's batches run, and what bounds them.
+func (s *step) limits(source Source) (*batch.Pool, batch.Options) {
+	models := s.replicas.All
+	switch {
+	case models[0].device != "cpu":
+	case source.Packed || models[0].unpads:
+		return s.rt.cores, s.options.override(packedDefaults)
+	default:
+		return s.rt.cores, s.options.override(cpuDefaults)
+	}
+	limits := s.options.override(gpuDefaults)
+	limits.Instances *= len(models)
+	limits.Ragged = true
+	for _, m := range models { // each of which may have fallen back to another form
+		limits.Ragged = limits.Ragged && m.ragged
+		limits.MaxRows = min(limits.MaxRows, cmp.Or(m.maxRows, limits.MaxRows))
+	}
+	return batch.NewPool(limits.Instances), limits
+}
+
+// override returns limits in which the keys that are given replace the defaults.
+func (o Options) override(limits batch.Options) batch.Options {
+	limits.MaxRows = cmp.Or(o.MaxBatchSize, limits.MaxRows)
+	limits.MaxTokens = cmp.Or(o.MaxBatchTokens, limits.MaxTokens)
+	limits.MaxQueue = cmp.Or(o.MaxQueue, limits.MaxQueue)
+	limits.Instances = cmp.Or(o.Instances, limits.Instances)
+	return limits
 }
 
 func (s *step) call(ctx context.Context, b batch.Batch) ([]tensor.Tensor, error) {
@@ -163,10 +204,18 @@ func (s *step) call(ctx context.Context, b batch.Batch) ([]tensor.Tensor, error)
 			return nil, dag.Errorf(dag.Invalid, "input %q is wired, but this row has no value for it: give what it is wired to a default", in.Name)
 		}
 	}
-	if s.model.unpads {
-		inputs = append(inputs, unpad.Feed(b.Lengths)...)
-	}
-	return s.model.run(ctx, inputs, b.Outputs, b.Wide)
+	b.Inputs = inputs
+	m, done := s.replicas.Pick(1)
+	defer done()
+	return m.run(ctx, b)
 }
 
-func (s *step) Close() error { return errors.Join(s.Step.Close(), s.rt.release(s.model)) }
+func (s *step) Close() error { return errors.Join(s.Step.Close(), s.release()) }
+
+func (s *step) release() error {
+	var errs []error
+	for _, m := range s.replicas.All {
+		errs = append(errs, s.rt.release(m))
+	}
+	return errors.Join(errs...)
+}

@@ -31,17 +31,11 @@ func named(tensors []batch.Tensor, name string) int {
 }
 
 // addSummary adds an output [rows, 1, width] in fp32, and returns its name.
-func (p *patch) addSummary(of dag.Summary, opset int) string {
+func (p *patch) addSummary(of dag.Summary) string {
 	floats := func(x string) string { return p.cast(x, tensor.FP32) }
 	if of.Mode == "cls" { // in the form that unpad knows
 		first := p.add("Gather", []string{of.Tensor, p.constant(tensor.Scalar[int64](0))}, onnxgraph.Int("axis", 1))
 		return p.output(floats(p.reshape(first, 0, 1, -1)), tensor.FP32)
-	}
-	overTokens := func(operator string, axesOpset int, x string) string {
-		if opset < axesOpset {
-			return p.add(operator, []string{x}, onnxgraph.Ints("axes", 1))
-		}
-		return p.add(operator, []string{x, p.constant(tensor.Vector([]int64{1}))})
 	}
 	counts := p.reshape(floats(of.Mask), 0, 0, 1)
 	keep := p.cast(counts, tensor.Bool)
@@ -49,16 +43,42 @@ func (p *patch) addSummary(of dag.Summary, opset int) string {
 		following := p.add("CumSum", []string{counts, p.constant(tensor.Scalar[int64](1))}, onnxgraph.Int("reverse", 1), onnxgraph.Int("exclusive", 1))
 		keep = p.add("And", []string{keep, p.add("Not", []string{p.cast(following, tensor.Bool)})})
 	}
-	// A product with the mask would let a NaN in the padding through.
+	// A product with the mask alone would let a NaN in the padding through.
 	kept := func(otherwise float64) string {
 		return p.add("Where", []string{keep, floats(of.Tensor), p.constant(tensor.Scalar(float32(otherwise)))})
 	}
 	if of.Mode == "max" {
-		return p.output(overTokens("ReduceMax", maxAxesOpset, kept(math.Inf(-1))), tensor.FP32)
+		return p.output(p.maxOverTokens(kept(math.Inf(-1))), tensor.FP32)
 	}
-	sum := overTokens("ReduceSum", sumAxesOpset, kept(0))
+	sum := p.sumOverTokens(kept(0), counts)
 	if of.Mode == "mean" {
-		sum = p.add("Div", []string{sum, overTokens("ReduceSum", sumAxesOpset, counts)})
+		sum = p.add("Div", []string{sum, p.sumOverTokens(counts, counts)})
 	}
 	return p.output(sum, tensor.FP32)
+}
+
+// sumOverTokens takes an x that is zero wherever the mask is. CUDA multiplies far faster than it reduces a middle axis.
+func (p *patch) sumOverTokens(x, mask string) string {
+	if p.onGPU {
+		return p.add("MatMul", []string{p.reshape(mask, 0, 1, -1), x})
+	}
+	return p.reduceTokens("ReduceSum", sumAxesOpset, x)
+}
+
+// maxOverTokens avoids CUDA's ReduceMax, which needs cuDNN. ArgMax along the last axis does not.
+func (p *patch) maxOverTokens(x string) string {
+	if !p.onGPU {
+		return p.reduceTokens("ReduceMax", maxAxesOpset, x)
+	}
+	x = p.add("Transpose", []string{x}, onnxgraph.Ints("perm", 0, 2, 1))
+	lastAxis := onnxgraph.Int("axis", 2)
+	largest := p.add("GatherElements", []string{x, p.add("ArgMax", []string{x}, lastAxis)}, lastAxis)
+	return p.reshape(largest, 0, 1, -1)
+}
+
+func (p *patch) reduceTokens(operator string, axesOpset int, x string) string {
+	if p.opset < axesOpset {
+		return p.add(operator, []string{x}, onnxgraph.Ints("axes", 1))
+	}
+	return p.add(operator, []string{x, p.constant(tensor.Vector([]int64{1}))})
 }

@@ -130,7 +130,7 @@ func TestPoolingOnAGPU(t *testing.T) {
 		for _, model := range []string{states(t, 13, "float") + ", device: cuda", bert + ", device: cuda", bert + ", device: tensorrt"} {
 			expectSameWhenPooled(t, s.rt, tokenizer, model, mode)
 		}
-		s.expectLog(t, "device=cuda form=plain pools="+mode, "device=tensorrt form=padded pools="+mode)
+		s.expectLog(t, "device=cuda form=plain pools="+mode, "device=cuda form=fused pools="+mode, "device=tensorrt form=padded pools="+mode)
 	}
 }
 

@@ -56,25 +56,60 @@ func (t TensorRT) check(inputs []batch.Tensor) error {
 	return nil
 }
 
+// tensorRTKeys are all that a step tells TensorRT. They are zero for any other device.
+type tensorRTKeys struct {
+	TensorRT
+	inputs             []batch.Tensor // those that the model is given
+	maxRows, maxTokens int
+}
+
 // A profile is the shapes that an engine takes and the one that it is tuned for, each spelled "a:1x8,b:1".
 // Without one, ONNX Runtime builds an engine at the first call, and again at each shape outside those so far.
-type profile struct{ least, usual, most string }
+type profile struct {
+	least, usual, most string
+	rows               int // the most in a batch, or 0 if no axis counts them
+}
 
-// profile returns none unless every variable axis of the inputs has a bound.
-func (t TensorRT) profile(inputs []batch.Tensor, maxRows int) profile {
+func isBatchAxis(at int, axis batch.Axis) bool {
+	return at == 0 && axis.Size == tensor.Variable && strings.Contains(strings.ToLower(axis.Name), "batch")
+}
+
+// rowLimit returns how many of the longest rows of tokens fit a batch. An engine takes the memory for its most rows at
+// their greatest length, so a profile with more rows would go far past the token budget.
+func (k tensorRTKeys) rowLimit() int {
+	rows := k.maxRows
+	for _, in := range k.inputs {
+		if len(in.Axes) != 2 || !in.DType.IsInteger() || !isBatchAxis(0, in.Axes[0]) {
+			continue
+		}
+		tokens := in.Axes[1]
+		longest := max(1, tokens.Size, cmp.Or(k.MaxAxis(tokens.Name), tokens.Max))
+		rows = min(rows, max(1, k.maxTokens/longest))
+	}
+	return rows
+}
+
+// profile returns none unless every variable axis has a bound, in the step's inputs and in those that Go adds.
+func (k tensorRTKeys) profile(added []batch.Tensor) profile {
 	const usualRows, usualSize = 32, 128
+	if k.inputs == nil {
+		return profile{}
+	}
 	var lists [3][]string
-	for _, in := range inputs {
+	rows := 0
+	for _, in := range slices.Concat(k.inputs, added) {
 		var shapes [3][]string
 		varies := false
 		for i, axis := range in.Axes {
 			sizes := [3]int{axis.Size, axis.Size, axis.Size}
 			if axis.Size == tensor.Variable {
-				most, usual := cmp.Or(t.MaxAxis(axis.Name), axis.Max), usualSize
-				if i == 0 && strings.Contains(strings.ToLower(axis.Name), "batch") {
-					most, usual = cmp.Or(most, maxRows), usualRows
+				most, usual := cmp.Or(k.MaxAxis(axis.Name), axis.Max), usualSize
+				if isBatchAxis(i, axis) {
+					rows = cmp.Or(most, k.rowLimit())
+					most, usual = rows, usualRows
 				}
-				sizes, varies = [3]int{1, min(usual, most), most}, true
+				sizes = [3]int{1, min(usual, most), most}
+				varies = true
 			}
 			if sizes[2] == 0 {
 				return profile{}
@@ -90,15 +125,15 @@ func (t TensorRT) profile(inputs []batch.Tensor, maxRows int) profile {
 			lists[j] = append(lists[j], in.Name+":"+strings.Join(shapes[j], "x"))
 		}
 	}
-	return profile{strings.Join(lists[0], ","), strings.Join(lists[1], ","), strings.Join(lists[2], ",")}
+	return profile{strings.Join(lists[0], ","), strings.Join(lists[1], ","), strings.Join(lists[2], ","), rows}
 }
 
 func (spec *modelSpec) tensorRTOptions() map[string]string {
-	options := map[string]string{"device_id": strconv.Itoa(spec.DeviceID)}
-	if spec.MaxDeviceBytes > 0 {
-		options["trt_max_workspace_size"] = strconv.Itoa(spec.MaxDeviceBytes)
+	options := map[string]string{"device_id": strconv.Itoa(spec.Card.ID)}
+	if spec.Card.MaxBytes > 0 {
+		options["trt_max_workspace_size"] = strconv.Itoa(spec.Card.MaxBytes)
 	}
-	if spec.tensorRTHalf || spec.Half {
+	if spec.tensorRT.Half || spec.Half {
 		options["trt_fp16_enable"] = "1"
 	}
 	if p := spec.profile; p.most != "" {

@@ -25,10 +25,11 @@ const (
 	Int8    Type = 3
 	Int32   Type = 6
 	Int64   Type = 7
+	Bool    Type = 9
 	Float16 Type = 10
 )
 
-var widths = map[Type]int{Float32: 4, Uint8: 1, Int8: 1, Int32: 4, Int64: 8, Float16: 2}
+var widths = map[Type]int{Float32: 4, Uint8: 1, Int8: 1, Int32: 4, Int64: 8, Bool: 1, Float16: 2}
 
 // A Value names a tensor of a graph. The empty one leaves out an optional input.
 type Value string
@@ -99,6 +100,11 @@ func (p Pending) OpInto(more []Value, operator string, inputs ...Value) Value {
 	output := p.graph.newValue(operator)
 	p.graph.node(operator, inputs, append([]Value{output}, more...), p.attributes)
 	return output
+}
+
+// OpAs is Op for an output whose name is given.
+func (p Pending) OpAs(output Value, operator string, inputs ...Value) {
+	p.graph.node(operator, inputs, []Value{output}, p.attributes)
 }
 
 // Cast converts v to another element type.
@@ -177,6 +183,10 @@ func (g *Graph) newValue(hint string) Value {
 }
 
 func (g *Graph) node(operator string, inputs, outputs []Value, attributes []Attribute) {
+	// Some of ONNX Runtime's fusions count a node's inputs, and crash on one that is there but empty.
+	for len(inputs) > 0 && inputs[len(inputs)-1] == "" {
+		inputs = inputs[:len(inputs)-1]
+	}
 	var node []byte
 	for _, input := range inputs {
 		node = appendBytes(node, nodeInput, input)

@@ -57,9 +57,11 @@ const (
 
 	attributeTensor, attributeGraph, attributeTensors, attributeGraphs = 5, 6, 10, 11
 	attributeName, attributeInt, attributeType, attributeReference     = 1, 3, 20, 21
+	attributeInts                                                      = 8
 	attributeSparse, attributeSparses                                  = 22, 23
 
 	tensorElemType, tensorName, tensorRawData, tensorExternalData, tensorDataLocation = 2, 8, 9, 13, 14
+	tensorDims                                                                        = 1
 	sparseValues, sparseIndices                                                       = 1, 2
 	entryKey, entryValue                                                              = 1, 2
 

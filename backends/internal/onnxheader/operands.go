@@ -20,6 +20,7 @@ type operand struct {
 
 // An operation is a node of a graph.
 type operation struct {
+	name            string // of its operator, in any domain
 	operator        string // empty unless it is one of ONNX's own
 	inputs, outputs []string
 	attributes      []field
@@ -48,17 +49,25 @@ func (w *wire) operation(node field) (op operation) {
 		case nodeOutput:
 			op.outputs = append(op.outputs, w.text(f))
 		case nodeOperator:
-			op.operator = w.text(f)
+			op.name = w.text(f)
 		case nodeDomain:
 			standard = isStandard(w.text(f))
 		case nodeAttribute:
 			op.attributes = append(op.attributes, f)
 		}
 	}
-	if !standard {
-		op.operator = ""
+	if standard {
+		op.operator = op.name
 	}
 	return op
+}
+
+// input returns the name of an input, which is empty if that is left out.
+func (op operation) input(at int) string {
+	if at >= len(op.inputs) {
+		return ""
+	}
+	return op.inputs[at]
 }
 
 // constant returns the name of a TensorProto, and what is known of it.

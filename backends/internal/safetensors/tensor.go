@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 
 	"github.com/x448/float16"
 
@@ -48,6 +49,18 @@ func (t Tensor) Readable() error {
 		return fmt.Errorf("tensor %q is of type %.20q, expected F32, F16 or BF16", t.Name, t.Type)
 	}
 	return nil
+}
+
+// Part returns one of several equal parts along the first axis, whose size they must divide.
+func (t Tensor) Part(index, parts int) Tensor {
+	if len(t.Shape) == 0 {
+		return t
+	}
+	t.Shape = slices.Clone(t.Shape)
+	t.Shape[0] /= parts
+	t.size /= int64(parts)
+	t.start += int64(index) * t.size
+	return t
 }
 
 // Scan passes the values to visit in row-major order, a few thousand at a time and in whole runs of the

@@ -1,6 +1,6 @@
 """Runs graphs on the CPU, with PackedMultiHeadAttention spelled out as its schema defines it.
 
-Reads a list of jobs, each with Models and Inputs. Prints, for each model of each job, all its outputs in one list.
+Reads a list of jobs, each with a Form, a Model and Inputs. Prints, for each job, all its outputs in one list.
 """
 
 import json
@@ -15,7 +15,7 @@ import onnxruntime
 # As the operator's unfused kernel does, it scatters the tokens by their offsets, and masks the keys past each length.
 ATTENTION = """
 <domain: "test", opset_import: ["": 20]>
-Attend (q, k, v, offsets, bounds) => (y) {
+Attend (q, k, v, offsets, bounds, added) => (y) {
     zero = Constant<value_ints=[0]>()  one = Constant<value_ints=[1]>()  last = Constant<value_ints=[-1]>()
     far = Constant<value_ints=[1000000]>()  heads = Constant<value_ints=[HEADS, -1]>()
     zero0 = Squeeze(zero)  one0 = Squeeze(one)
@@ -33,39 +33,45 @@ Attend (q, k, v, offsets, bounds) => (y) {
     axes = Constant<value_ints=[1, 2, 3]>()  limits = Unsqueeze(lengths, axes)
     tokens = Gather(rectangle, one0)  columns = Range(zero0, tokens, one0)  seen = Less(columns, limits)
     bias = Where(seen, nothing, never)
-    s1 = MatMul(q4, k4)  s2 = Div(s1, root)  s3 = Add(s2, bias)  s4 = Softmax(s3)
-    m1 = MatMul(s4, v4)  m2 = Transpose<perm=[0,2,1,3]>(m1)  m3 = Reshape(m2, room)  m4 = Gather(m3, real)
+    s1 = MatMul(q4, k4)  s2 = Div(s1, root)  s3 = Add(s2, bias)  s4 = Add(s3, added)  s5 = Softmax(s4)
+    m1 = MatMul(s5, v4)  m2 = Transpose<perm=[0,2,1,3]>(m1)  m3 = Reshape(m2, room)  m4 = Gather(m3, real)
     y = CastLike(m4, q)
 }
 """
 
 
+onnxruntime.set_default_logger_severity(3)
+
+TYPES = {"tensor(int64)": np.int64, "tensor(int32)": np.int32, "tensor(float)": np.float32, "tensor(bool)": bool}
+
+
 def run(path, batches):
     model = onnx.load(path)
-    names = [output.name for output in model.graph.output]
     nodes = [node for node in model.graph.node if node.op_type == "PackedMultiHeadAttention"]
     if nodes:
-        model.graph.output.append(onnx.ValueInfoProto(name=nodes[0].input[4]))
         model.functions.append(onnx.parser.parse_function(ATTENTION.replace("HEADS", str(nodes[0].attribute[0].i))))
         model.opset_import.add(domain="test", version=1)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(0), "no_bias"))
     for node in nodes:
         node.op_type, node.domain = "Attend", "test"
+        if len(node.input) == 6:
+            node.input.append("no_bias")
         del node.input[3], node.attribute[:]
     session = onnxruntime.InferenceSession(onnx.inliner.inline_local_functions(model).SerializeToString())
     numbers = []
     for batch in batches:
-        outputs = session.run(None, {name: np.array(rows) for name, rows in batch.items()})
-        for offsets in outputs[len(names) :]:
+        inputs = {i.name: np.array(batch[i.name], TYPES[i.type]) for i in session.get_inputs()}
+        if nodes:
+            offsets = inputs["token_offsets"]
             assert sorted(offsets.flat) == list(range(offsets.size)), "the offsets must name each place once"
-        for output in outputs[: len(names)]:
+        for output in session.run(None, inputs):
             numbers += output.ravel().tolist()
     return numbers
 
 
-def is_standard(path):
-    return all(node.domain == "" and node.op_type != "NonZero" for node in onnx.load(path).graph.node)
-
-
 jobs = json.load(sys.stdin)
-assert all(is_standard(job["Models"][1]) for job in jobs), "TensorRT would not take the padded form whole"
-json.dump([[run(path, job["Inputs"]) for path in job["Models"]] for job in jobs], sys.stdout)
+for job in jobs:
+    nodes = onnx.load(job["Model"]).graph.node
+    assert not {node.op_type for node in nodes} & {"NonZero", "Mod"}, "a GPU would wait for the host"
+    assert job["Form"] != "padded" or not any(node.domain for node in nodes), "TensorRT would not take the graph whole"
+json.dump([run(job["Model"], job["Inputs"]) for job in jobs], sys.stdout)

@@ -24,6 +24,7 @@ type loop struct {
 // at one token for each trip through a busy line, another model's traffic would all but stop the answers.
 // Once the line is empty it asks again, since it may then get every core.
 func (l *loop) run() {
+	defer l.dropBatch()
 	for l.hasRows() {
 		asked := time.Now()
 		// The batch belongs to all its callers, so it must not run on the context of one.
@@ -100,7 +101,7 @@ func (l *loop) join() {
 	}
 	for _, r := range l.rows[old:] {
 		l.batch.Add(r.state)
-		r.state = nil
+		r.dropState()
 	}
 }
 
@@ -132,5 +133,13 @@ func (l *loop) failAll(err error) {
 		r.progress.Err = err
 		l.unseat(r)
 	}
-	l.batch, l.rows = nil, nil
+	l.rows = nil
+	l.dropBatch()
+}
+
+func (l *loop) dropBatch() {
+	if l.batch != nil {
+		l.batch.Free()
+		l.batch = nil
+	}
 }

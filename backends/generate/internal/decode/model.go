@@ -11,14 +11,14 @@ type Model interface {
 	Start(ctx context.Context, prompt []int32, wide bool) (first int32, state State, err error)
 	// NewBatch returns an empty batch.
 	NewBatch() Batch
-	// Device returns where the model runs.
-	Device() string
 	Close() error
 }
 
 // Setup is what an architecture needs to make a Model, besides its own files.
 type Setup struct {
-	Precision, Device string
+	Precision string
+	// Device is cpu or cuda.
+	Device string
 	// DeviceID and MaxDeviceBytes are the keys of those names. The bytes are for all parts of the model together.
 	DeviceID, MaxDeviceBytes int
 	// Spread allows wide calls.
@@ -29,19 +29,23 @@ type Setup struct {
 	MaxRows, MaxPrompt, MaxAnswer int
 }
 
-// State is what a Model has made of a prompt. Only that model's batches read it.
-type State any
+// State is what a Model has made of a prompt. Only that model's batches read it. It may be nil.
+type State interface {
+	// Free gives back its memory, which may be a GPU's.
+	Free()
+}
 
-// A Batch holds the key-value caches of the rows that decode together. It serves one goroutine at a time, and has
-// only Go's memory, so dropping it frees it.
+// A Batch holds the key-value caches of the rows that decode together. It serves one goroutine at a time.
 type Batch interface {
-	// Add appends a row.
+	// Add appends a row, with a copy of its state. If that fails, the next Step does.
 	Add(State)
 	// Remove drops a row, and moves the last one into its place.
 	Remove(row int)
 	// Step gives each row a token, and returns each row's logits for the next, which are the caller's until the
 	// next call. A row's logits do not depend on the other rows.
 	Step(ctx context.Context, tokens []int32, wide bool) ([][]float32, error)
+	// Free gives back the memory of the caches.
+	Free()
 }
 
 // Cores are shared with other models.

@@ -77,6 +77,13 @@ type row struct {
 	next    int32
 }
 
+func (r *row) dropState() {
+	if r.state != nil {
+		r.state.Free()
+		r.state = nil
+	}
+}
+
 // A Call is the jobs of one caller.
 type Call struct {
 	scheduler *Scheduler
@@ -187,7 +194,7 @@ func (s *Scheduler) start(r *row) {
 
 // unseat passes on the seat of a row that has ended. The lock is held.
 func (s *Scheduler) unseat(r *row) {
-	r.state = nil
+	r.dropState()
 	r.call.seated--
 	s.seated--
 	r.call.notify()

@@ -29,7 +29,7 @@ func (c *counter) Start(_ context.Context, prompt []int32, _ bool) (int32, State
 }
 
 func (c *counter) NewBatch() Batch { c.rows = 0; return c }
-func (c *counter) Device() string  { return "cpu" }
+func (c *counter) Free()           {}
 func (c *counter) Close() error    { return nil }
 func (c *counter) Add(State)       { c.rows++ }
 func (c *counter) Remove(int)      { c.rows-- }

@@ -10,41 +10,49 @@ import (
 // leastRoom spares short answers the first few moves.
 const leastRoom = 32
 
-// A cache holds the keys and values of a batch's rows, in Go's memory, which the model reads and writes in place.
+// A cache holds the keys and values of a batch's rows on the model's device, where the model reads and writes them in place.
 // It grows and shrinks with its rows, up to maxSlots rows of maxRoom tokens.
+//
+// A slot has nothing left of an earlier row. A GPU multiplies what lies past a row's length by zero, which would keep a NaN.
 type cache struct {
+	allocate          func(floats int) (engine.Block, error)
 	heads, headSize   int
 	maxSlots, maxRoom int
 
 	// planes are each layer's keys and then its values, each as [slots, heads, room, headSize].
 	// The rows fill the first slots.
-	planes      [][]float32
+	planes      []engine.Block
 	slots, room int
 	lengths     []int32 // of each row, in tokens
 }
 
-// run returns the tokens of one head of one row.
-func (c *cache) run(plane, row, head int) []float32 {
-	return c.planes[plane][(row*c.heads+head)*c.room*c.headSize:][:int(c.lengths[row])*c.headSize]
+// runs returns the tokens of each head of a plane, from a row on.
+func (c *cache) runs(plane engine.Block, row int) engine.Runs {
+	stride := c.room * c.headSize
+	return engine.Runs{Block: plane, Start: row * c.heads * stride, Stride: stride}
 }
 
 // fit makes the cache suit a number of rows, of which the longest is about to have that many tokens.
-func (c *cache) fit(rows, tokens int) {
+func (c *cache) fit(rows, tokens int) error {
 	old := *c
-	c.slots, c.room = resize(c.slots, rows, c.maxSlots), resize(c.room, max(tokens, leastRoom), c.maxRoom)
+	c.slots = resize(c.slots, rows, c.maxSlots)
+	c.room = resize(c.room, max(tokens, leastRoom), c.maxRoom)
 	if c.slots == old.slots && c.room == old.room {
-		return
+		return nil
 	}
-	c.planes = make([][]float32, len(old.planes))
-	for plane := range c.planes {
-		c.planes[plane] = make([]float32, c.slots*c.heads*c.room*c.headSize)
-		for row := range c.lengths {
-			for head := range c.heads {
-				copy(c.run(plane, row, head), old.run(plane, row, head))
-			}
+	for i, before := range c.planes {
+		after, err := c.allocate(c.slots * c.heads * c.room * c.headSize)
+		if err != nil {
+			return err
 		}
-		old.planes[plane] = nil
+		c.planes[i] = after
+		err = c.runs(after, 0).CopyFrom(old.runs(before, 0), c.longest()*c.headSize, len(c.lengths)*c.heads)
+		before.Free()
+		if err != nil {
+			return err
+		}
 	}
+	return nil
 }
 
 // resize doubles a size that is too small, and cuts one of which only a quarter is needed.
@@ -62,43 +70,58 @@ func (c *cache) longest() int {
 	return int(slices.Max(c.lengths))
 }
 
-// add appends a row, whose entries are given as [tokens, planes, heads, headSize].
-func (c *cache) add(entries []float32) {
-	row, stride := len(c.lengths), len(c.planes)*c.heads*c.headSize
-	tokens := len(entries) / stride
-	c.fit(row+1, max(c.longest(), tokens)+1)
+// add appends a row, whose entries are given as [planes, heads, tokens, headSize].
+func (c *cache) add(entries engine.Block) error {
+	row, size := len(c.lengths), entries.Len()/(len(c.planes)*c.heads)
+	tokens := size / c.headSize
+	if err := c.fit(row+1, max(c.longest(), tokens)+1); err != nil {
+		return err
+	}
 	c.lengths = append(c.lengths, int32(tokens))
-	for plane := range c.planes {
-		for head := range c.heads {
-			run, from := c.run(plane, row, head), (plane*c.heads+head)*c.headSize
-			for token := range tokens {
-				copy(run[token*c.headSize:], entries[token*stride+from:][:c.headSize])
-			}
+	for i, plane := range c.planes {
+		from := engine.Runs{Block: entries, Start: i * c.heads * size, Stride: size}
+		if err := c.runs(plane, row).CopyFrom(from, size, c.heads); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
-func (c *cache) remove(row int) {
+// remove moves the last row into the slot of another.
+func (c *cache) remove(row int) error {
 	last := len(c.lengths) - 1
-	if c.lengths[row] = c.lengths[last]; row != last {
-		for plane := range c.planes {
-			for head := range c.heads {
-				copy(c.run(plane, row, head), c.run(plane, last, head))
+	size := int(max(c.lengths[row], c.lengths[last])) * c.headSize
+	c.lengths[row] = c.lengths[last]
+	c.lengths = c.lengths[:last]
+	for _, plane := range c.planes {
+		if row != last {
+			if err := c.runs(plane, row).CopyFrom(c.runs(plane, last), size, c.heads); err != nil {
+				return err
 			}
 		}
+		if err := c.runs(plane, last).Zero(size, c.heads); err != nil {
+			return err
+		}
 	}
-	c.lengths = c.lengths[:last]
+	return nil
 }
 
-// lend makes room for one more token in each row, and appends the cache to the inputs and outputs of a call.
-func (c *cache) lend(inputs, outputs []engine.Buffer) (_, _ []engine.Buffer) {
-	rows := len(c.lengths)
-	c.fit(rows, c.longest()+1)
-	shape := []int64{int64(rows), int64(c.heads), int64(c.room), int64(c.headSize)}
-	inputs = append(inputs, engine.Buffer{Shape: shape[:1], Ints: c.lengths})
+// makeRoom makes it for one more token in each row.
+func (c *cache) makeRoom() error { return c.fit(len(c.lengths), c.longest()+1) }
+
+// buffers returns the rows' lengths and then the planes, for a call of the decoder.
+func (c *cache) buffers() []engine.Buffer {
+	shape := []int64{int64(len(c.lengths)), int64(c.heads), int64(c.room), int64(c.headSize)}
+	buffers := []engine.Buffer{{Shape: shape[:1], Ints: c.lengths}}
 	for _, plane := range c.planes {
-		buffer := engine.Buffer{Shape: shape, Floats: plane}
-		inputs, outputs = append(inputs, buffer), append(outputs, buffer)
+		buffers = append(buffers, engine.Buffer{Shape: shape, Floats: plane})
 	}
-	return inputs, outputs
+	return buffers
+}
+
+func (c *cache) free() {
+	for _, plane := range c.planes {
+		plane.Free()
+	}
+	clear(c.planes)
 }

@@ -53,8 +53,8 @@ func (c *Config) builder(graph *checkpoint.Builder) *builder {
 	return b
 }
 
-// writeEncoder takes one prompt to what the decoder's layers attend to: for each token, the keys and then the
-// values of each layer.
+// writeEncoder takes one prompt to what the decoder's layers attend to: the keys and then the values
+// of each layer, as [planes × heads, tokens, head size].
 func (c *Config) writeEncoder(graph *checkpoint.Builder) {
 	b := c.builder(graph)
 	ids := b.Input(idsName, onnxgraph.Int32, rowAxis)
@@ -78,28 +78,27 @@ func (c *Config) writeEncoder(graph *checkpoint.Builder) {
 		modules = append(modules, at+"k", at+"v")
 	}
 	memory := b.project(b.norm(x, "encoder.final_layer_norm"), modules...)
-	b.Output(memoryName, memory, onnxgraph.Float32, rowAxis, onnxgraph.Axis{Size: len(modules) * b.Heads * b.HeadSize})
+	memory = b.With(onnxgraph.Ints("perm", 1, 0, 2)).Op("Transpose", b.Reshape(memory, 0, -1, b.HeadSize))
+	b.Output(memoryName, memory, onnxgraph.Float32, onnxgraph.Axis{Size: len(modules) * b.Heads}, rowAxis, onnxgraph.Axis{Size: b.HeadSize})
 }
 
-// writeDecoder takes the latest token of each row to the logits of its next.
-func (c *Config) writeDecoder(graph *checkpoint.Builder) {
+// writeDecoder takes the latest token of each row to the logits of its next. masked asks for the attention of a GPU.
+func (c *Config) writeDecoder(graph *checkpoint.Builder, masked bool) {
 	b := c.builder(graph)
 	b.FewRows = true
 	x := b.embed(b.Input(idsName, onnxgraph.Int32, rowAxis))
-	own := b.attention(ownCache, func(distances value) value {
-		return b.With(onnxgraph.Ints("perm", 1, 0, 2, 3)).Op("Transpose", b.distanceBias("decoder", distances))
-	})
-	// The operator always appends a key, so for the prompt it gets a dummy, which this hides.
-	prompt := b.attention(promptCache, func(distances value) value {
-		isReal := b.Op("Less", b.Op("Unsqueeze", distances, b.Ints(1)), b.Scalar(0))
-		return b.Op("Where", isReal, b.Real(b.Type, 0), b.Real(b.Type, -1e30))
-	})
+	var own, prompt attention
+	if masked {
+		own, prompt = b.maskedAttentions()
+	} else {
+		own, prompt = b.raggedAttentions()
+	}
 	for i := range b.DecoderLayers {
 		at := fmt.Sprintf("decoder.block.%d.layer.", i)
 		all := b.project(b.norm(x, at+"0.layer_norm"), at+"0.SelfAttention.q", at+"0.SelfAttention.k", at+"0.SelfAttention.v")
-		x = b.addMixed(x, own(i, b.Reshape(all, 0, 1, -1), ""), at+"0.SelfAttention.o")
+		x = b.addMixed(x, own(i, b.Reshape(all, 0, 1, -1)), at+"0.SelfAttention.o")
 		query := b.Reshape(b.project(b.norm(x, at+"1.layer_norm"), at+"1.EncDecAttention.q"), 0, 1, -1)
-		x = b.addMixed(x, prompt(i, query, query), at+"1.EncDecAttention.o")
+		x = b.addMixed(x, prompt(i, query), at+"1.EncDecAttention.o")
 		x = b.feedForward(x, at+"2.")
 	}
 	x = b.norm(x, "decoder.final_layer_norm")
@@ -116,33 +115,6 @@ func (c *Config) writeDecoder(graph *checkpoint.Builder) {
 		x = b.linear(x, b.Width, b.VocabularySize, head)
 	}
 	b.Output(logitsName, x, onnxgraph.Float32, rowAxis, onnxgraph.Axis{Size: b.VocabularySize})
-}
-
-// attention declares a cache, and returns a function that appends a key and a value to one of its layers and attends
-// to it. Without an entry, which is both, the query has the key and the value beside it. bias takes each key's place
-// relative to the query, as [rows, 1, keys].
-//
-// GroupQueryAttention writes into the cache in place, and reads only as far as each row's own length. So no row is
-// padded, and its arithmetic is the same in any batch.
-func (b *builder) attention(cache string, bias func(distances value) value) func(layer int, query, entry value) value {
-	lengths := b.Input(lengthsName(cache), onnxgraph.Int32, rowAxis)
-	places := b.Cast(lengths, onnxgraph.Int64)
-	total := b.Op("Add", b.With(onnxgraph.Int("keepdims", 0)).Op("ReduceMax", places), b.Scalar(1))
-	biases := bias(b.Op("Sub", b.Op("Range", b.Scalar(0), total, b.Scalar(1)), b.Reshape(places, -1, 1, 1)))
-	total = b.Cast(total, onnxgraph.Int32)
-	shape := []onnxgraph.Axis{rowAxis, {Size: b.Heads}, {Name: cache + "_room"}, {Size: b.HeadSize}}
-	operator := b.With(onnxgraph.Int("num_heads", b.Heads), onnxgraph.Int("kv_num_heads", b.Heads), onnxgraph.Float("scale", 1))
-
-	return func(layer int, query, entry value) value {
-		var before, after [2]value
-		for i := range 2 {
-			in, out := planeNames(cache, 2*layer+i)
-			before[i], after[i] = b.Input(in, onnxgraph.Float32, shape...), value(out)
-			b.Expose(after[i], onnxgraph.Float32, shape...)
-		}
-		return operator.OpInto(after[:], "com.microsoft.GroupQueryAttention",
-			query, entry, entry, before[0], before[1], lengths, total, "", "", "", biases)
-	}
 }
 
 func (b *builder) embed(ids value) value {

@@ -45,6 +45,12 @@ func readRows(t *testing.T, file string) (rows []row) {
 
 func open(t testing.TB, ref, precision string, setup decode.Setup) decode.Model {
 	t.Helper()
+	return openWith(t, ref, precision, setup, false)
+}
+
+// openWith opens a model on the CPU. masked gives it the attention of a GPU.
+func openWith(t testing.TB, ref, precision string, setup decode.Setup, masked bool) decode.Model {
+	t.Helper()
 	if hub.IsRef(ref) {
 		testenv.Hub(t, ref+"/model.safetensors")
 	}
@@ -57,9 +63,9 @@ func open(t testing.TB, ref, precision string, setup decode.Setup) decode.Model 
 	if err != nil {
 		t.Fatal(err)
 	}
-	setup.Precision, setup.Spread = precision, true
-	m, err := config.Open(t.Context(), rt, folder, setup)
-	if err != nil {
+	setup.Precision, setup.Device, setup.Spread = precision, "cpu", true
+	m := &model{Config: config, Setup: setup, masked: masked}
+	if err := m.open(t.Context(), rt, folder); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = m.Close() })
@@ -106,7 +112,7 @@ func expectBounded(t *testing.T, b *batch) {
 	t.Helper()
 	for _, c := range []cache{b.own, b.prompt} {
 		need := len(c.lengths) * max(c.longest()+1, leastRoom)
-		if held := len(c.planes[0]) / c.heads / c.headSize; held > c.maxSlots*c.maxRoom || held > 16*need {
+		if held := c.planes[0].Len() / c.heads / c.headSize; held > c.maxSlots*c.maxRoom || held > 16*need {
 			t.Fatalf("a cache holds %d tokens for %d, and its limit is %d rows of %d", held, need, c.maxSlots, c.maxRoom)
 		}
 	}
@@ -144,6 +150,51 @@ func TestLogitsAreThoseOfPyTorchInAnyBatch(t *testing.T) {
 					t.Errorf("the bound is %v on average", bound)
 				}
 			})
+		}
+	}
+}
+
+func TestTheAttentionOfAGPUGivesTheSameLogits(t *testing.T) {
+	for _, name := range []string{"t5", "flan", "mt5"} {
+		rows := readRows(t, name+"/answers.jsonl")
+		m := openWith(t, testdata+name, "fp32", decode.Setup{MaxRows: len(rows), MaxPrompt: 300, MaxAnswer: 141}, true)
+		for i, steps := range force(t, m, rows, false) {
+			for step, logits := range steps {
+				if off := math.Abs(float64(logits[5] - rows[i].Logits[step])); !(off <= 5e-4) {
+					t.Fatalf("%s: row %d is %.2g from PyTorch at step %d", name, i, off, step)
+				}
+			}
+		}
+	}
+}
+
+func TestARowThatIsNotFiniteSpoilsNoLaterRow(t *testing.T) {
+	m := openWith(t, testdata+"flan", "fp32", decode.Setup{MaxRows: 2, MaxPrompt: 20, MaxAnswer: 8}, true).(*model)
+	_, sound, err := m.Start(t.Context(), []int32{3, 4}, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	spoiled := engine.BlockOf(slices.Repeat([]float32{float32(math.NaN())}, 5*sound.(engine.Block).Len()))
+	step := func(b decode.Batch) []float32 {
+		logits, err := b.Step(t.Context(), []int32{0, 0}, false)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return slices.Clone(logits[1])
+	}
+	fresh := m.NewBatch()
+	fresh.Add(sound)
+	fresh.Add(sound)
+	want := step(fresh)
+	for slot := range 2 {
+		b := m.NewBatch()
+		b.Add([]decode.State{spoiled, sound}[slot])
+		b.Add([]decode.State{sound, spoiled}[slot])
+		step(b)
+		b.Remove(slot)
+		b.Add(sound)
+		if got := step(b); !(math.Abs(float64(got[5]-want[5])) <= 1e-5) {
+			t.Errorf("after a spoiled row in slot %d: got %v, want %v", slot, got, want)
 		}
 	}
 }

@@ -1,0 +1,123 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	ort "github.com/yalue/onnxruntime_go"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/batch"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// Host is the work around a call that a graph leaves to Go, where it would make a GPU wait for the host.
+// The zero value does nothing.
+type Host struct {
+	// Inputs are those that the graph takes after the step's own.
+	Inputs []batch.Tensor
+	// Feed computes them, or refuses a batch that the graph would get wrong.
+	Feed func(batch.Batch) ([]tensor.Tensor, error)
+	// Check, if not nil, may refuse a batch's outputs.
+	Check func(outputs []tensor.Tensor) error
+}
+
+// run calls the model on a batch that has its inputs in order. What it returns is Go's memory: none of ONNX Runtime's
+// outlives the call.
+func (m *model) run(ctx context.Context, b batch.Batch) ([]tensor.Tensor, error) {
+	if err := m.lookups.checkInputs(m.inputs, b.Inputs); err != nil {
+		return nil, err
+	}
+	inputs := b.Inputs
+	if m.host.Feed != nil {
+		added, err := m.host.Feed(b)
+		if err != nil {
+			return nil, err
+		}
+		inputs = slices.Concat(inputs, added)
+	}
+	values := make([]ort.Value, len(inputs)+m.fetches)
+	defer destroyAll(values)
+	for i, in := range inputs {
+		value, err := toValue(in)
+		if err != nil {
+			return nil, fmt.Errorf("input %q: %w", slices.Concat(m.inputs, namesOf(m.host.Inputs))[i], err)
+		}
+		values[i] = value
+	}
+	results := values[len(inputs):]
+	if err := m.call(ctx, b.Wide, values[:len(inputs)], results); err != nil {
+		return nil, m.explain(ctx, inputs, err)
+	}
+	outputs, err := m.read(results, b.Outputs)
+	if err == nil && m.host.Check != nil {
+		err = m.host.Check(outputs)
+	}
+	return outputs, err
+}
+
+// read converts the results of a call: the wanted outputs, and after them what the lookups need.
+func (m *model) read(results []ort.Value, wanted []bool) (_ []tensor.Tensor, err error) {
+	outputs := make([]tensor.Tensor, len(m.outputs))
+	for i, out := range m.outputs {
+		if wanted[i] {
+			if outputs[i], err = out.read(results); err != nil {
+				return nil, fmt.Errorf("output %q: %w", out.Name, err)
+			}
+		}
+		results = results[len(out.names):]
+	}
+	indices := make([]tensor.Tensor, len(results))
+	for i, result := range results {
+		if indices[i], err = fromValue(result); err != nil {
+			return nil, err
+		}
+	}
+	return outputs, m.lookups.checkOutputs(indices)
+}
+
+func namesOf(tensors []batch.Tensor) (names []string) {
+	for _, t := range tensors {
+		names = append(names, t.Name)
+	}
+	return names
+}
+
+// runUntil stops the model between two of its operators if ctx ends.
+func runUntil(ctx context.Context, session *ort.DynamicAdvancedSession, inputs, outputs []ort.Value) error {
+	options, err := ort.NewRunOptions()
+	if err != nil {
+		return err
+	}
+	defer destroy(options)
+	terminated := make(chan error)
+	stop := context.AfterFunc(ctx, func() { terminated <- options.Terminate() })
+	err = session.RunWithOptions(inputs, outputs, options)
+	if !stop() {
+		return errors.Join(err, <-terminated)
+	}
+	return err
+}
+
+// callersFaults are the words with which ONNX Runtime refuses the values of an input. The binding gives no code.
+var callersFaults = regexp.MustCompile(`(?i)out of (data )?bounds|out of range|invalid (index|indice|sequence index|dimensions)|` +
+	`integer (division|modulo) by zero`)
+
+func (m *model) explain(ctx context.Context, inputs []tensor.Tensor, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	given := make([]string, len(m.inputs))
+	for i, name := range m.inputs {
+		given[i] = name + " " + inputs[i].String()
+	}
+	code, cause := dag.Internal, strings.Join(strings.Fields(err.Error()), " ")
+	if callersFaults.MatchString(cause) {
+		code = dag.Invalid
+	}
+	return dag.Errorf(code, "the model failed on %s: %s", strings.Join(given, ", "), strings.Replace(cause, "Error running network: ", "", 1))
+}

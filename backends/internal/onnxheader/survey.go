@@ -1,0 +1,203 @@
+package onnxheader
+
+import (
+	"io"
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// A Survey is what must be known of a model's operators before it runs on a GPU.
+type Survey struct {
+	// NeedsCuDNN names an operator, if there is one, whose CUDA kernel calls cuDNN.
+	NeedsCuDNN string
+	// Lookups are those of the main graph whose indices a caller can push out of range.
+	Lookups []Lookup
+}
+
+// A Lookup reads a tensor at the places that another gives. CUDA's kernels do not check those.
+type Lookup struct {
+	Table, Indices string
+	Axis           int
+	// Input and Size are set if the indices are the elements of one of the model's inputs, and the table is a weight.
+	// The indices can then be checked before the call.
+	Input string
+	Size  int
+	// ByPosition says that the indices are the places along the last axis of Input, and not its elements.
+	ByPosition bool
+}
+
+var (
+	cuDNNOperators = []string{
+		"Conv", "ConvTranspose", "ConvTransposeWithDynamicPads", "FusedConv", "NhwcConv", "RNN", "GRU", "LSTM", "Einsum",
+		"AveragePool", "MaxPool", "GlobalAveragePool", "GlobalMaxPool", "BatchNormalization", "InstanceNormalization", "LRN",
+		"ReduceMax", "ReduceMin", "ReduceProd", "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp",
+	}
+	// cuDNNReductions have a kernel of their own for the last axis.
+	cuDNNReductions = []string{"ReduceMean", "ArgMax", "ArgMin"}
+	// elementKeepers give all the elements of their first input, and no others.
+	elementKeepers = []string{"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze"}
+)
+
+// A dependence is the most that a tensor takes from the model's inputs.
+type dependence int
+
+const (
+	onNothing dependence = iota
+	onShapes
+	onValues
+)
+
+type surveyor struct {
+	decoder
+	Survey
+	depends map[string]dependence
+	sameAs  map[string]string // the integer input whose elements a tensor has
+	weights map[string][]int  // their shapes
+}
+
+// ReadSurvey surveys the model in r.
+func ReadSurvey(r *io.SectionReader) (Survey, error) {
+	s := surveyor{
+		decoder: decoder{wire: newWire(r)},
+		depends: map[string]dependence{},
+		sameAs:  map[string]string{},
+		weights: map[string][]int{},
+	}
+	for f := range s.fields(field{typ: protowire.BytesType, end: r.Size()}) {
+		switch f.num {
+		case modelGraph:
+			s.findCuDNN(f, graphNode)
+			s.readTensors(f)
+			s.findLookups(f)
+		case modelFunction:
+			s.findCuDNN(f, functionNode)
+		}
+	}
+	return s.Survey, s.err
+}
+
+// findCuDNN searches the nodes of a graph or a function, and their subgraphs.
+func (s *surveyor) findCuDNN(parent field, nodes protowire.Number) {
+	for node := range s.fields(parent) {
+		if node.num != nodes {
+			continue
+		}
+		op := s.operation(node)
+		onLastAxis := slices.Equal(s.axes(op), []int{-1})
+		if slices.Contains(cuDNNOperators, op.name) || slices.Contains(cuDNNReductions, op.name) && !onLastAxis {
+			s.NeedsCuDNN = op.name
+		}
+		for _, attribute := range op.attributes {
+			for f := range s.fields(attribute) {
+				if f.num == attributeGraph || f.num == attributeGraphs {
+					s.findCuDNN(f, graphNode)
+				}
+			}
+		}
+	}
+}
+
+func (s *surveyor) readTensors(graph field) {
+	for f := range s.fields(graph) {
+		switch f.num {
+		case graphInitializer:
+			name, _ := s.constant(f)
+			s.weights[name] = s.numbers(f, tensorDims)
+		case graphInput:
+			in := s.value(f)
+			s.depends[in.Name] = onValues
+			if in.ElemType == isInt32 || in.ElemType == isInt64 {
+				s.sameAs[in.Name] = in.Name
+			}
+		}
+	}
+}
+
+func (s *surveyor) findLookups(graph field) {
+	for node := range s.fields(graph) {
+		if node.num != graphNode {
+			continue
+		}
+		op := s.operation(node)
+		depends := onNothing
+		for _, name := range op.inputs {
+			depends = max(depends, s.depends[name])
+		}
+		switch op.name {
+		case "Shape", "Size":
+			depends = min(depends, onShapes)
+		case "If", "Loop", "Scan": // whose subgraphs can read any tensor
+			depends = onValues
+		case "Gather", "GatherElements":
+			s.addLookup(op.input(0), op.input(1), append(s.axes(op), 0)[0])
+		case "EmbedLayerNormalization":
+			s.addEmbeddings(op)
+		}
+		for _, name := range op.outputs {
+			s.depends[name] = depends
+			if slices.Contains(elementKeepers, op.name) {
+				s.sameAs[name] = s.sameAs[op.input(0)]
+			}
+		}
+	}
+}
+
+func (s *surveyor) addEmbeddings(op operation) {
+	const ids, segments, wordTable, positionTable, segmentTable, positions = 0, 1, 2, 3, 4, 8
+	s.addLookup(op.input(wordTable), op.input(ids), 0)
+	s.addLookup(op.input(segmentTable), op.input(segments), 0)
+	s.addLookup(op.input(positionTable), op.input(positions), 0)
+	input, shape := s.sameAs[op.input(ids)], s.weights[op.input(positionTable)]
+	if op.input(positions) == "" && input != "" && len(shape) > 0 {
+		s.Lookups = append(s.Lookups, Lookup{Input: input, Size: shape[0], ByPosition: true})
+	}
+}
+
+// addLookup notes one whose indices come from the caller's values, or from their shapes if the table has a fixed size.
+func (s *surveyor) addLookup(table, indices string, axis int) {
+	shape, isWeight := s.weights[table]
+	isFixed := isWeight || s.depends[table] == onNothing
+	if s.depends[indices] == onNothing || s.depends[indices] == onShapes && !isFixed {
+		return
+	}
+	lookup := Lookup{Table: table, Indices: indices, Axis: axis}
+	if s.sameAs[indices] != "" && axis >= 0 && axis < len(shape) {
+		lookup.Input, lookup.Size = s.sameAs[indices], shape[axis]
+	}
+	s.Lookups = append(s.Lookups, lookup)
+}
+
+// axes returns the numbers of an operation's attribute axis or axes.
+func (w *wire) axes(op operation) []int {
+	for _, attribute := range op.attributes {
+		for f := range w.fields(attribute) {
+			if f.num == attributeName && slices.Contains([]string{"axis", "axes"}, w.text(f)) {
+				return append(w.numbers(attribute, attributeInt), w.numbers(attribute, attributeInts)...)
+			}
+		}
+	}
+	return nil
+}
+
+// numbers returns those of a repeated field, which a writer may have packed.
+func (w *wire) numbers(message field, num protowire.Number) (numbers []int) {
+	for f := range w.fields(message) {
+		if f.num != num {
+			continue
+		}
+		if f.typ != protowire.BytesType {
+			numbers = append(numbers, int(w.number(f)))
+			continue
+		}
+		for packed := []byte(w.text(f)); len(packed) > 0; {
+			number, size := protowire.ConsumeVarint(packed)
+			if size < 0 {
+				w.fail(&malformedError{offset: f.start})
+				break
+			}
+			numbers, packed = append(numbers, int(number)), packed[size:]
+		}
+	}
+	return numbers
+}

@@ -1,0 +1,224 @@
+package transformer
+
+import (
+	"slices"
+
+	"github.com/tutti-gateway/tutti/dag/batch"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// An index is an input of the graph that Go computes from a batch's packing. In the graph that would take operators
+// such as NonZero, for whose results a GPU has to wait.
+type index struct {
+	name    string
+	dtype   tensor.DType
+	axes    []string
+	compute func(*packing) tensor.Tensor
+}
+
+const packedAxis = "packed"
+
+func perTokenIndex(name string, compute func(*packing) tensor.Tensor) *index {
+	return &index{name, tensor.Int64, []string{packedAxis}, compute}
+}
+
+func (i *index) isPerToken() bool { return i.axes[0] == packedAxis }
+
+// For every form.
+var (
+	packedIDs   = perTokenIndex("packed_ids", func(p *packing) tensor.Tensor { return p.packed(p.ids) })
+	packedTypes = perTokenIndex("packed_types", func(p *packing) tensor.Tensor { return p.packed(p.types) })
+	positions   = perTokenIndex("positions", (*packing).positions)
+	firstTokens = &index{"first_tokens", tensor.Int64, []string{batchAxis.Name}, (*packing).firstTokens}
+	rectangle   = &index{"rectangle", tensor.Int64, []string{batchAxis.Name, tokenAxis.Name}, (*packing).rectangle}
+	tokenOwners = perTokenIndex("token_owners", (*packing).owners)
+	tokenShares = &index{"token_shares", tensor.FP32, []string{"averages"}, (*packing).shares}
+)
+
+// For attention over the rectangle, or over windows of it.
+var (
+	rectangleResults = perTokenIndex("rectangle_results", func(p *packing) tensor.Tensor { return p.results(p.longest) })
+	tokenPlaces      = perTokenIndex("token_places", (*packing).places)
+	windowQueries    = &index{"window_queries", tensor.Int64, []string{"tiles", "queries"}, (*packing).windowQueries}
+	windowKeys       = &index{"window_keys", tensor.Int64, []string{"tiles", "keys"}, (*packing).windowKeys}
+	windowSeen       = &index{"window_seen", tensor.Bool, []string{"tiles", "queries", "keys"}, (*packing).windowSeen}
+	windowResults    = perTokenIndex("window_results", func(p *packing) tensor.Tensor { return p.results(p.tiling().queries) })
+)
+
+// For packed attention.
+var (
+	rowBounds     = &index{"row_bounds", tensor.Int32, []string{"bounds"}, (*packing).rowBounds}
+	tokenOffsets  = &index{"token_offsets", tensor.Int32, []string{"rows", "room"}, (*packing).offsets}
+	closedColumns = &index{"closed_columns", tensor.Int32, []string{"layouts", "room"}, (*packing).closedColumns}
+)
+
+// neededIndices returns those that the graph reads.
+func (a *architecture) neededIndices() []*index {
+	needed := []*index{packedIDs, positions}
+	add := func(when bool, indices ...*index) {
+		if when {
+			needed = append(needed, indices...)
+		}
+	}
+	tiled := a.form != packedForm && a.form != paddedForm
+	add(a.family.hasTokenTypes, packedTypes)
+	add(a.reads == firstToken, firstTokens)
+	add(a.averages(), tokenOwners, tokenShares)
+	add(a.hasTokenAxis() || tiled, rectangle)
+	add(tiled && !a.family.rotary, rectangleResults)
+	add(tiled && a.family.rotary, tokenPlaces, windowQueries, windowKeys, windowSeen, windowResults)
+	add(a.form == packedForm, rowBounds, tokenOffsets)
+	add(a.form == packedForm && (a.family.relativeBias || a.family.rotary), closedColumns)
+	return needed
+}
+
+// declareIndex gives an index for each token the rectangle's axes in the padded form, so that TensorRT can bound them.
+func (a *architecture) declareIndex(i *index) batch.Tensor {
+	names := i.axes
+	if i.isPerToken() && a.form == paddedForm {
+		names = rectangle.axes
+	}
+	declared := batch.Tensor{Name: i.name, DType: i.dtype}
+	for _, name := range names {
+		axis := batch.Axis{Size: tensor.Variable, Name: name}
+		if name == tokenAxis.Name {
+			axis.Max = a.MaxTokens()
+		}
+		declared.Axes = append(declared.Axes, axis)
+	}
+	return declared
+}
+
+// packed returns the packed tokens' elements of an input.
+func (p *packing) packed(input []int64) tensor.Tensor {
+	return p.perToken(func(row, column int) int64 { return input[p.starts[row]+column] })
+}
+
+// positions returns each token's row in the table of positions.
+func (p *packing) positions() tensor.Tensor {
+	if !p.family.countsFromPad {
+		return p.perToken(func(_, column int) int64 { return int64(column) })
+	}
+	all, pad := make([]int64, len(p.ids)), int64(p.padID())
+	for row := range p.rows() {
+		position := pad
+		for at := p.starts[row]; at < p.starts[row+1]; at++ {
+			all[at] = pad
+			if p.ids[at] != pad {
+				position++
+				all[at] = position
+			}
+		}
+	}
+	return p.packed(all)
+}
+
+func (p *packing) firstTokens() tensor.Tensor {
+	return tensor.Vector(convert[int64](p.bounds[:p.rows()]))
+}
+
+// rectangle returns the packed token of each place. Padding takes the last real token before it.
+func (p *packing) rectangle() tensor.Tensor {
+	tokens := make([]int64, 0, p.rows()*p.longest)
+	for row := range p.rows() {
+		token := p.bounds[row]
+		for column := range p.longest {
+			if next := token + 1; next < p.bounds[row+1] && p.columns[next] == column {
+				token = next
+			}
+			tokens = append(tokens, int64(token))
+		}
+	}
+	return tensor.New(tokens, p.rows(), p.longest)
+}
+
+// places returns each token's place in the flattened rectangle.
+func (p *packing) places() tensor.Tensor {
+	return p.perToken(func(row, column int) int64 { return int64(row*p.longest + column) })
+}
+
+func (p *packing) isReal(row, column int) bool { return p.mask[p.starts[row]+column] != 0 }
+
+// owners returns the row in whose average each token counts, or -1.
+func (p *packing) owners() tensor.Tensor {
+	return p.perToken(func(row, column int) int64 {
+		if !p.isReal(row, column) {
+			return -1
+		}
+		return int64(row)
+	})
+}
+
+// shares returns the weight of one token in each row's average.
+func (p *packing) shares() tensor.Tensor {
+	shares := make([]float32, p.rows())
+	for row := range shares {
+		var count int64
+		for _, bit := range p.mask[p.starts[row]:p.starts[row+1]] {
+			count += bit
+		}
+		shares[row] = 1 / float32(max(1, count))
+	}
+	return tensor.Vector(shares)
+}
+
+// results returns where each token's first head is in a flattened [tiles, heads, queries].
+func (p *packing) results(queries int) tensor.Tensor {
+	tilesInRow := (p.longest + queries - 1) / queries
+	return p.perToken(func(row, column int) int64 {
+		tile := row*tilesInRow + column/queries
+		return int64(tile*p.Heads*queries + column%queries)
+	})
+}
+
+func (p *packing) rowBounds() tensor.Tensor { return tensor.Vector(convert[int32](p.bounds)) }
+
+// room returns the length of the rectangle that packed attention is told of. Its kernel for a bias takes multiples of 8.
+func (p *packing) room() int { return (p.longest + 7) &^ 7 }
+
+// offsets returns the places of the packed tokens in a flattened [rows, room], and then those of the padding.
+// The operator expects padding only on the right, so these are the places once the gaps in each mask are closed.
+func (p *packing) offsets() tensor.Tensor {
+	room := p.room()
+	offsets := make([]int32, p.rows()*room)
+	token, padding := 0, len(p.columns)
+	for row := range p.rows() {
+		length := len(p.columnsOf(row))
+		for i := range length {
+			offsets[token+i] = int32(row*room + i)
+		}
+		for i := range room - length {
+			offsets[padding+i] = int32(row*room + length + i)
+		}
+		token += length
+		padding += room - length
+	}
+	return tensor.New(offsets, p.rows(), room)
+}
+
+// closedColumns returns the column that each place of [rows, room] had before the gaps were closed.
+// Where no mask has a gap, one row stands for all, and so they share one bias.
+func (p *packing) closedColumns() tensor.Tensor {
+	rows, room := 1, p.room()
+	for row := range p.rows() {
+		if own := p.columnsOf(row); own[len(own)-1] >= len(own) {
+			rows = p.rows()
+		}
+	}
+	columns := make([]int32, rows*room)
+	for row := range rows {
+		for i := range p.longest {
+			columns[row*room+i] = int32(i)
+		}
+		copy(columns[row*room:], convert[int32](p.columnsOf(row)))
+	}
+	return tensor.New(columns, rows, room)
+}
+
+func convert[T int32 | int64](numbers []int) []T {
+	converted := slices.Grow([]T(nil), len(numbers))
+	for _, n := range numbers {
+		converted = append(converted, T(n))
+	}
+	return converted
+}

@@ -1,0 +1,120 @@
+package transformer
+
+import (
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/tutti-gateway/tutti/backends/internal/engine"
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/batch"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// A packing says which tokens of a batch the graph computes, and where they came from.
+type packing struct {
+	*architecture
+	// ids, mask and types are the batch's inputs, flattened. Row r is their part from starts[r] to starts[r+1].
+	ids, mask, types []int64
+	starts           []int
+	longest          int
+
+	// columns has the place within its row of each packed token. Row r has those from bounds[r] to bounds[r+1].
+	columns []int
+	bounds  []int
+}
+
+// host returns the work that the graph leaves to Go.
+func (a *architecture) host() engine.Host {
+	if a.family.takesImages {
+		return engine.Host{}
+	}
+	var host engine.Host
+	indices := a.neededIndices()
+	for _, index := range indices {
+		host.Inputs = append(host.Inputs, a.declareIndex(index))
+	}
+	host.Feed = func(b batch.Batch) ([]tensor.Tensor, error) {
+		p, err := a.pack(b)
+		if err != nil {
+			return nil, err
+		}
+		values := make([]tensor.Tensor, len(indices))
+		for i, index := range indices {
+			values[i] = index.compute(p)
+			if index.isPerToken() && a.form == paddedForm {
+				values[i] = tensor.New(values[i].Int64s(), p.rows(), p.longest)
+			}
+		}
+		return values, nil
+	}
+	if a.averages() {
+		host.Check = refuseSpoiledAverages
+	}
+	return host
+}
+
+// pack takes a batch whose inputs are those of architecture.inputs.
+func (a *architecture) pack(b batch.Batch) (*packing, error) {
+	p := &packing{architecture: a, ids: b.Inputs[0].Int64s(), mask: b.Inputs[1].Int64s()}
+	if a.family.hasTokenTypes {
+		p.types = b.Inputs[2].Int64s()
+	}
+	lengths := b.Lengths
+	if !b.Ragged {
+		lengths = slices.Repeat([]int{b.Inputs[0].Dim(1)}, b.Inputs[0].Dim(0))
+	}
+	p.longest = slices.Max(lengths)
+	p.columns = make([]int, 0, len(p.mask))
+	p.starts = make([]int, len(lengths)+1)
+	p.bounds = make([]int, len(lengths)+1)
+	for row, length := range lengths {
+		mask := p.mask[p.starts[row]:][:length]
+		if mask[0] == 0 && a.form == packedForm { // which has no mask to hide a first token with
+			return nil, dag.Errorf(dag.Invalid, "input %q starts with 0, which packed attention cannot run: pad on the right, "+
+				"or give the step packed_attention: false", attentionMask)
+		}
+		for column, bit := range mask {
+			// Every first token is kept, masked or not, so that no place ever takes a token of another caller's.
+			if bit != 0 || column == 0 || a.form == paddedForm {
+				p.columns = append(p.columns, column)
+			}
+		}
+		p.starts[row+1] = p.starts[row] + length
+		p.bounds[row+1] = len(p.columns)
+	}
+	return p, nil
+}
+
+func (p *packing) rows() int { return len(p.bounds) - 1 }
+
+// columnsOf returns the places of one row's packed tokens.
+func (p *packing) columnsOf(row int) []int { return p.columns[p.bounds[row]:p.bounds[row+1]] }
+
+// perToken returns a number for each packed token.
+func (p *packing) perToken(number func(row, column int) int64) tensor.Tensor {
+	numbers := make([]int64, 0, len(p.columns))
+	for row := range p.rows() {
+		for _, column := range p.columnsOf(row) {
+			numbers = append(numbers, number(row, column))
+		}
+	}
+	return tensor.Vector(numbers)
+}
+
+var errSpoiled = errors.New("a row of the batch has no finite answer")
+
+// refuseSpoiledAverages has a batch split if a token's state is infinite or NaN. The product that takes the averages
+// spreads that to every row, so the first row shows it.
+func refuseSpoiledAverages(outputs []tensor.Tensor) error {
+	averages := outputs[0]
+	if averages.Absent() || averages.Dim(0) == 1 {
+		return nil
+	}
+	for _, v := range averages.Index(0).Float32s() {
+		if math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) {
+			return errSpoiled
+		}
+	}
+	return nil
+}

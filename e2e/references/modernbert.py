@@ -1,0 +1,43 @@
+"""Saves tiny ModernBERT models with each head, and what transformers answers with them.
+
+Run it from any folder, with torch, transformers 5 and sentence-transformers installed.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import tiny
+
+TESTDATA = Path(__file__).resolve().parents[2] / "backends" / "transformer" / "testdata"
+# Several windows long, and no multiple of one.
+LONGEST = 23
+
+
+def save(name: str, head: str, **options: Any) -> None:
+    special = dict.fromkeys(["pad_token_id", "bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id"], 0)
+    sizes = {"vocab_size": 16, "max_position_embeddings": LONGEST, "local_attention": 6}
+    labels = {} if head == "qa" else {"num_labels": 3}
+    model = tiny.random_model("modernbert", head, global_attn_every_n_layers=2, **special | sizes | labels | options)
+    for layer in model.base_model.layers:  # a gate multiplies two of its results, so this keeps them at BERT's size
+        layer.mlp.Wi.weight.data /= 2
+    tiny.save_encoder(TESTDATA / name, model, LONGEST)
+
+
+def respell(name: str) -> None:
+    """Gives a model's config.json the keys that transformers 4 writes."""
+    path = TESTDATA / name / "config.json"
+    config = json.loads(path.read_text(encoding="utf-8"))
+    rotations = config.pop("rope_parameters")
+    del config["layer_types"]
+    config["global_rope_theta"] = rotations["full_attention"]["rope_theta"]
+    config["local_rope_theta"] = rotations["sliding_attention"]["rope_theta"]
+    path.write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    for task in tiny.HEADS:
+        save(f"modernbert-{task}", task, global_rope_theta=50.0, local_rope_theta=5.0)
+    respell("modernbert-token")
+    types = ["sliding_attention", "full_attention"]
+    save("modernbert-mean", "sequence", classifier_pooling="mean", classifier_bias=True, layer_types=types)
