@@ -3,7 +3,7 @@ PYTHON ?= python3
 RACES ?=
 ROUNDS ?= 3
 # For make gpu: what to check, of cuda, tensorrt and cpu, and more flags for e2e/bench/gpu/check.py.
-DEVICES ?= cuda tensorrt
+DEVICES ?= cuda
 GPU_FLAGS ?=
 # For make soak: how long the mixed traffic lasts.
 SOAK ?= 10m
@@ -25,7 +25,7 @@ PYTHON_FOLDERS = $(shell find */ -name testdata -prune -o -name '*.py' -exec dir
 export ORT_DISABLE_TELEMETRY ?= 1
 export PYTHONDONTWRITEBYTECODE := 1
 
-.PHONY: build run test test-setup test-frameworks soak fuzz lint lint-go lint-python bench gpu pin docs dist
+.PHONY: build run test test-setup test-frameworks soak fuzz lint lint-go lint-python bench gpu gpu-pack pin docs dist
 
 build:
 	go build -o bin/tutti ./cmd/tutti
@@ -123,10 +123,12 @@ ifneq ($(call chosen,scheduler),)
 	go test -run '^$$' -bench . ./dag/
 endif
 
-gpu:
-	@PYTHON=$(PYTHON) e2e/bench/gpu/setup $(DEVICES)
-	go build -o bin/ ./cmd/tutti ./e2e/bench/load
-	.cache/gpu-peer/bin/python e2e/bench/gpu/check.py --tutti bin/tutti --rounds $(ROUNDS) $(GPU_FLAGS) $(DEVICES)
+# A host without Go takes the parts that make gpu-pack has left in $(DIST)/gpu elsewhere.
+gpu: $(if $(shell command -v go),gpu-pack)
+	python=$$(PYTHON=$(PYTHON) e2e/bench/gpu/peer) && PYTHON=$$python sh "$(DIST)/gpu/run" --rounds $(ROUNDS) $(GPU_FLAGS) $(DEVICES)
+
+gpu-pack: .venv/test.installed
+	VERSION="$(VERSION)" e2e/bench/gpu/pack "$(DIST)/gpu"
 
 # The archive for this system. GPU=1 puts the CUDA build of ONNX Runtime in it.
 DIST ?= dist

@@ -49,6 +49,7 @@ var (
 var (
 	rowBounds     = &index{"row_bounds", tensor.Int32, []string{"bounds"}, (*packing).rowBounds}
 	tokenOffsets  = &index{"token_offsets", tensor.Int32, []string{"rows", "room"}, (*packing).offsets}
+	closedSeen    = &index{"closed_seen", tensor.Bool, []string{"rows", "room"}, (*packing).closedSeen}
 	closedColumns = &index{"closed_columns", tensor.Int32, []string{"layouts", "room"}, (*packing).closedColumns}
 )
 
@@ -66,7 +67,9 @@ func (a *architecture) neededIndices() []*index {
 	add(a.averages(), tokenOwners, tokenShares)
 	add(a.hasTokenAxis() || tiled, rectangle)
 	add(tiled && !a.family.rotary, rectangleResults)
-	add(tiled && a.family.rotary, tokenPlaces, windowQueries, windowKeys, windowSeen, windowResults)
+	add(a.form == "" && a.family.rotary, tokenPlaces)
+	add(a.form == fusedForm && a.family.rotary, rowBounds, tokenOffsets, closedSeen)
+	add(tiled && a.family.rotary, windowQueries, windowKeys, windowSeen, windowResults)
 	add(a.form == packedForm, rowBounds, tokenOffsets)
 	add(a.form == packedForm && (a.family.relativeBias || a.family.rotary), closedColumns)
 	return needed
@@ -194,6 +197,17 @@ func (p *packing) offsets() tensor.Tensor {
 		padding += room - length
 	}
 	return tensor.New(offsets, p.rows(), room)
+}
+
+// closedSeen returns whether each place of [rows, room] has a real token, once the gaps are closed.
+func (p *packing) closedSeen() tensor.Tensor {
+	seen := make([]bool, p.rows()*p.room())
+	for row := range p.rows() {
+		for i, column := range p.columnsOf(row) {
+			seen[row*p.room()+i] = p.isReal(row, column)
+		}
+	}
+	return tensor.New(seen, p.rows(), p.room())
 }
 
 // closedColumns returns the column that each place of [rows, room] had before the gaps were closed.

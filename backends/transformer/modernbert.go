@@ -161,6 +161,11 @@ func (b *builder) modernMixers() map[string]mixer {
 	local := func(queries, keys, values value) value {
 		return inWindows(b.With(onnxgraph.Int("axis", 1)).Op("Concat", queries, keys, values))
 	}
+	if b.form == fusedForm { // where the operator of streamingMixer would need cuDNN
+		bias := b.Op("Unsqueeze", b.hide(b.index(closedSeen)), b.Ints(1, 2))
+		square := b.With(onnxgraph.Int("axis", 0)).Op("Concat", b.With(onnxgraph.Int("start", 3)).Op("Shape", bias), b.Ints(1))
+		return map[string]mixer{globalLayer: b.packedMixer(b.Op("Expand", bias, square)), localLayer: local}
+	}
 	return map[string]mixer{globalLayer: b.streamingMixer(), localLayer: local}
 }
 

@@ -154,8 +154,10 @@ func (m *model) removeScratch() {
 
 func (spec *modelSpec) open(m *model) (err error) {
 	if spec.device != "cpu" {
-		// That fusion's CUDA kernel would read past its table of positions before a lookup's check could refuse the text.
-		spec.adjust = func(options *ort.SessionOptions) error { return disableFusions(options, "EmbedLayerNormFusion") }
+		// The first one's CUDA kernel would read past a table before a lookup's check could refuse the text. The second's needs cuDNN.
+		spec.adjust = func(options *ort.SessionOptions) error {
+			return disableFusions(options, "EmbedLayerNormFusion;BiasSoftmaxFusion")
+		}
 		if err = spec.applyPatch(); err == nil {
 			m.narrow, err = spec.session(1)
 		}

@@ -32,6 +32,7 @@ var (
 		"Conv", "ConvTranspose", "ConvTransposeWithDynamicPads", "FusedConv", "NhwcConv", "RNN", "GRU", "LSTM", "Einsum",
 		"AveragePool", "MaxPool", "GlobalAveragePool", "GlobalMaxPool", "BatchNormalization", "InstanceNormalization", "LRN",
 		"ReduceMax", "ReduceMin", "ReduceProd", "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp",
+		"BiasSoftmax", "MultiHeadAttention", "Attention",
 	}
 	// cuDNNReductions have a kernel of their own for the last axis.
 	cuDNNReductions = []string{"ReduceMean", "ArgMax", "ArgMin"}

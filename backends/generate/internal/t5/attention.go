@@ -67,9 +67,10 @@ func (b *builder) groupQuery(cache string, bias func(distances value) value) fun
 // maskedAttentions are for a GPU, where GroupQueryAttention has no kernel for fp32. They read all the room of a cache,
 // and hide what lies past each row's length. The prompt's cache is not an output.
 func (b *builder) maskedAttentions() (own, prompt attention) {
-	operator := b.With(onnxgraph.Int("num_heads", b.Heads), onnxgraph.Float("scale", 1))
+	product := b.With(onnxgraph.Int("transB", 1))
 	attend := func(query, keys, values, bias value) value {
-		return operator.Op("com.microsoft.MultiHeadAttention", query, keys, values, "", "", bias)
+		scores := product.Op("com.microsoft.FusedMatMul", b.Reshape(query, 0, b.Heads, 1, -1), keys)
+		return b.Op("MatMul", b.Op("Softmax", b.Op("Add", scores, bias)), values)
 	}
 
 	ownPlanes, ends, distances := b.declareCache(ownCache)
