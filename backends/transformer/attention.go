@@ -53,7 +53,8 @@ func (b *builder) splitInThree(x value) (queries, keys, values value) {
 func (b *builder) withFewBiases(mix mixer) selfAttention {
 	return func(x value, projection, output checkpoint.Layer) (value, checkpoint.Layer) {
 		query, key, val := b.Part(projection, 0, 3), b.Part(projection, 1, 3), b.Part(projection, 2, 3)
-		return mix(b.Exact(x, query), b.Exact(x, key.Unbiased()), b.Exact(x, val.Unbiased())), b.CarryBias(val, output)
+		queries := b.Op("Add", b.Exact(x, query.Unbiased()), query.Bias()) // which is quicker than Gemm's own way
+		return mix(queries, b.Exact(x, key.Unbiased()), b.Exact(x, val.Unbiased())), b.CarryBias(val, output)
 	}
 }
 

@@ -161,9 +161,10 @@ func (a *architecture) hasTokenAxis() bool { return a.reads != firstToken && !a.
 
 // average returns the mean of each row's real tokens, as one product with the packed tokens.
 func (b *builder) average(x value) value {
-	rows := b.Reshape(b.upTo(b.With(onnxgraph.Int("end", 1)).Op("Shape", b.index(tokenShares))), -1, 1)
-	weights := b.Op("Mul", b.Cast(b.Op("Equal", rows, b.index(tokenOwners)), b.Type), b.Reshape(b.Cast(b.index(tokenShares), b.Type), -1, 1))
-	return b.Op("MatMul", weights, x)
+	shares := b.index(tokenShares)
+	rows := b.Reshape(b.upTo(b.Op("Shape", shares)), -1, 1)
+	weights := b.Op("Where", b.Op("Equal", rows, b.index(tokenOwners)), b.Reshape(b.Cast(shares, b.Type), -1, 1), b.Real(b.Type, 0))
+	return b.Op("Slice", b.Op("MatMul", weights, x), b.Ints(0), b.Op("Shape", b.index(firstTokens)))
 }
 
 // upTo counts from 0 to below n, which is a vector of one.

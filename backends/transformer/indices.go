@@ -63,7 +63,7 @@ func (a *architecture) neededIndices() []*index {
 	}
 	tiled := a.form != packedForm && a.form != paddedForm
 	add(a.family.hasTokenTypes, packedTypes)
-	add(a.reads == firstToken, firstTokens)
+	add(!a.hasTokenAxis(), firstTokens)
 	add(a.averages(), tokenOwners, tokenShares)
 	add(a.hasTokenAxis() || tiled, rectangle)
 	add(tiled && !a.family.rotary, rectangleResults)
@@ -117,7 +117,7 @@ func (p *packing) positions() tensor.Tensor {
 }
 
 func (p *packing) firstTokens() tensor.Tensor {
-	return tensor.Vector(convert[int64](p.bounds[:p.rows()]))
+	return tensor.Vector(convert[int64](p.bounds[:p.answers()]))
 }
 
 // rectangle returns the packed token of each place. Padding takes the last real token before it.
@@ -145,17 +145,17 @@ func (p *packing) isReal(row, column int) bool { return p.mask[p.starts[row]+col
 // owners returns the row in whose average each token counts, or -1.
 func (p *packing) owners() tensor.Tensor {
 	return p.perToken(func(row, column int) int64 {
-		if !p.isReal(row, column) {
+		if row >= p.answers() || !p.isReal(row, column) {
 			return -1
 		}
 		return int64(row)
 	})
 }
 
-// shares returns the weight of one token in each row's average.
+// shares returns the weight of one token in each row's average. Zeros make their number round, as fillers do the tokens'.
 func (p *packing) shares() tensor.Tensor {
-	shares := make([]float32, p.rows())
-	for row := range shares {
+	shares := make([]float32, roundUp(p.answers()))
+	for row := range p.answers() {
 		var count int64
 		for _, bit := range p.mask[p.starts[row]:p.starts[row+1]] {
 			count += bit

@@ -3,6 +3,7 @@ package transformer
 import (
 	"errors"
 	"math"
+	"math/bits"
 	"slices"
 
 	"github.com/tutti-gateway/tutti/backends/internal/engine"
@@ -18,6 +19,8 @@ type packing struct {
 	ids, mask, types []int64
 	starts           []int
 	longest          int
+	// fillers is how many of the last rows are made up, and have no answer.
+	fillers int
 
 	// columns has the place within its row of each packed token. Row r has those from bounds[r] to bounds[r+1].
 	columns []int
@@ -65,6 +68,9 @@ func (a *architecture) pack(b batch.Batch) (*packing, error) {
 		lengths = slices.Repeat([]int{b.Inputs[0].Dim(1)}, b.Inputs[0].Dim(0))
 	}
 	p.longest = slices.Max(lengths)
+	if a.form == packedForm && !a.hasTokenAxis() {
+		lengths = p.addFillers(lengths)
+	}
 	p.columns = make([]int, 0, len(p.mask))
 	p.starts = make([]int, len(lengths)+1)
 	p.bounds = make([]int, len(lengths)+1)
@@ -86,7 +92,35 @@ func (a *architecture) pack(b batch.Batch) (*packing, error) {
 	return p, nil
 }
 
+// addFillers adds made-up rows, until the number of tokens is a round one. cuBLAS searches for a kernel at each size of
+// product that it has not seen, which takes longer than the products of a small batch.
+func (p *packing) addFillers(lengths []int) []int {
+	var tokens int
+	for _, bit := range p.mask {
+		tokens += int(bit)
+	}
+	missing := roundUp(tokens) - tokens
+	p.ids = slices.Concat(p.ids, make([]int64, missing))
+	p.types = slices.Concat(p.types, make([]int64, missing))
+	p.mask = slices.Concat(p.mask, slices.Repeat([]int64{1}, missing))
+	lengths = slices.Clip(lengths)
+	for ; missing > 0; missing -= p.longest {
+		lengths = append(lengths, min(missing, p.longest))
+		p.fillers++
+	}
+	return lengths
+}
+
+// roundUp returns the next multiple of 16 that has at most five significant bits.
+func roundUp(n int) int {
+	unit := 1 << max(4, bits.Len(uint(n))-5)
+	return (n + unit - 1) / unit * unit
+}
+
 func (p *packing) rows() int { return len(p.bounds) - 1 }
+
+// answers is the number of the batch's own rows.
+func (p *packing) answers() int { return p.rows() - p.fillers }
 
 // columnsOf returns the places of one row's packed tokens.
 func (p *packing) columnsOf(row int) []int { return p.columns[p.bounds[row]:p.bounds[row+1]] }

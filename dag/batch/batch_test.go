@@ -22,6 +22,38 @@ const (
 	poison = 13
 )
 
+func TestRaggedRowsAreJoinedAndCountedWithoutPadding(t *testing.T) {
+	layout, _ := bind(t, "ids:batch,tokens mask:batch,tokens", "a:batch", "ids mask")
+	var calls []string
+	options := batch.Options{MaxTokens: 10, Ragged: true}
+	step := batch.New(batch.NewPool(1), layout, options, func(_ context.Context, b batch.Batch) ([]tensor.Tensor, error) {
+		calls = append(calls, fmt.Sprint(b.Ragged, b.Inputs[0].Shape(), b.Lengths))
+		var lasts []int64
+		ids := b.Inputs[0].Int64s()
+		for _, length := range b.Lengths {
+			lasts, ids = append(lasts, ids[length-1]), ids[length:]
+		}
+		return []tensor.Tensor{tensor.Vector(lasts)}, nil
+	})
+	request := &dag.Request{Outputs: []bool{true}}
+	for _, length := range []int{1, 5, 3, 4} {
+		ids, mask := slices.Repeat([]int64{int64(length)}, length), slices.Repeat([]int64{1}, length)
+		request.Rows = append(request.Rows, dag.Row{Values: []tensor.Tensor{tensor.Vector(ids), tensor.Vector(mask)}})
+	}
+	rows, err := step.Run(t.Context(), request)
+	if err := errors.Join(err, step.Close()); err != nil {
+		t.Fatal(err)
+	}
+	for i, row := range rows {
+		if row.Err != nil || row.Values[0].Int64s()[0] != int64(request.Rows[i].Values[0].Len()) {
+			t.Errorf("row %d got %v", i, row)
+		}
+	}
+	if want := []string{"true [1 10] [5 4 1]", "true [1 3] [3]"}; !slices.Equal(calls, want) {
+		t.Errorf("the calls were %q, want %q", calls, want)
+	}
+}
+
 // echo is a masked model that returns its ids after a second of the test's fake time, and records its calls.
 type echo struct {
 	*batch.Step

@@ -59,21 +59,31 @@ func (s *Step) start(rows []*item, wide bool) {
 		ctx, end := traced(ctx, callers, len(rows))
 		s.isolate(ctx, rows, Batch{Wide: wide, Report: &report})
 		end()
-		took := time.Since(began)
-		s.pool.mu.Lock()
-		defer s.pool.mu.Unlock()
-		for _, c := range callers {
-			c.usage.add(len(rows), took, report)
+		// The next batch starts first: waking some hundred callers takes as long as a small batch on a GPU.
+		for _, c := range s.land(rows, callers, time.Since(began), report) {
+			close(c.done)
 		}
-		s.running--
-		s.pool.running--
-		for _, it := range rows {
-			if it.caller.left--; it.caller.left == 0 {
-				close(it.caller.done)
-			}
-		}
-		s.pool.dispatch()
 	})
+}
+
+// land gives a batch's slot to the next, and returns the callers that now have all their answers.
+func (s *Step) land(rows []*item, callers []*caller, took time.Duration, report Report) (answered []*caller) {
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	for _, c := range callers {
+		c.usage.add(len(rows), took, report)
+	}
+	s.running--
+	s.pool.running--
+	answered = callers[:0]
+	for _, it := range rows {
+		it.caller.left--
+		if it.caller.left == 0 {
+			answered = append(answered, it.caller)
+		}
+	}
+	s.pool.dispatch()
+	return answered
 }
 
 // isolate runs some rows and, if the model fails on them, each half by itself.

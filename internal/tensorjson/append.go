@@ -46,7 +46,7 @@ func appendElements(dst []byte, t tensor.Tensor) []byte {
 		}
 	case dtype.IsFloat():
 		for i, f := range t.Float32s() {
-			dst = appendFloat(comma(dst, i), float64(f), 32)
+			dst = appendFloat32(comma(dst, i), f)
 		}
 	case dtype == tensor.Uint64:
 		for i, n := range tensor.Values[uint64](t) {
