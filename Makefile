@@ -137,7 +137,7 @@ dist: NAME = tutti-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)$(if $(
 dist:
 	rm -rf "$(DIST)/$(NAME)"
 	VERSION="$(VERSION)" GPU="$(GPU)" deploy/assemble "$(DIST)/$(NAME)"
-	cp -R README.md docs "$(DIST)/$(NAME)"
+	cp -R README.md CHANGELOG.md docs "$(DIST)/$(NAME)"
 	tar -C "$(DIST)" -czf "$(DIST)/$(NAME).tar.gz" "$(NAME)"
 
 pin:

@@ -90,6 +90,7 @@ func TestModelsAnswerAsInPython(t *testing.T) {
 		"hf://sentence-transformers/all-mpnet-base-v2",
 		"hf://intfloat/e5-small-v2",
 		"hf://FacebookAI/roberta-base",
+		"hf://answerdotai/ModernBERT-base",
 		"hf://cross-encoder/ms-marco-MiniLM-L6-v2",
 		"hf://distilbert/distilbert-base-uncased-finetuned-sst-2-english",
 		"hf://dslim/bert-base-NER",

@@ -164,6 +164,9 @@ func (b *builder) average(x value) value {
 	shares := b.index(tokenShares)
 	rows := b.Reshape(b.upTo(b.Op("Shape", shares)), -1, 1)
 	weights := b.Op("Where", b.Op("Equal", rows, b.index(tokenOwners)), b.Reshape(b.Cast(shares, b.Type), -1, 1), b.Real(b.Type, 0))
+	// A weight of zero would still let through a NaN of a token that does not count, such as a filler's.
+	counts := b.Op("GreaterOrEqual", b.Reshape(b.index(tokenOwners), -1, 1), b.Scalar(0))
+	x = b.Op("Where", counts, x, b.Real(b.Type, 0))
 	return b.Op("Slice", b.Op("MatMul", weights, x), b.Ints(0), b.Op("Shape", b.index(firstTokens)))
 }
 

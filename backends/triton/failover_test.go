@@ -23,6 +23,7 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
 	"github.com/tutti-gateway/tutti/internal/testenv"
+	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/client"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -293,5 +294,18 @@ func TestSharedMemoryRefused(t *testing.T) {
 	}
 	if asked.Load() != 1 {
 		t.Errorf("the server was asked for a region %d times, want once", asked.Load())
+	}
+}
+
+func TestTensorsTravelInTheMessageWhereTheGPUIsMissing(t *testing.T) {
+	server := first.Get(t)
+	plan := open(t, echo(on(server.URLs()["grpc"])+", shared_memory_device_id: 1023", ""))
+	long := strings.Repeat("a", 100_000)
+	dagtest.Expect(t, plan, `{"text": "`+long+`"}`, `{"echo": "`+long+`"}`)
+	if regions, err := direct(t, server).SystemMemory(t.Context()); len(regions) > 0 || err != nil {
+		t.Errorf("the server has the regions %v (%v), and the pool asked for none in the system's memory", regions, err)
+	}
+	if _, err := direct(t, server).NewCUDARegion(t.Context(), 1, 1023); kserve.CodeOf(err) != kserve.Unsupported {
+		t.Errorf("got %v, want Unsupported", err)
 	}
 }

@@ -32,8 +32,11 @@ func (c *fallbackConfig) local(ctx context.Context, site *dag.Site, onnx dag.Kin
 	}
 	config := kind.New()
 	for _, field := range document.Fields(config) {
-		if field.Key == key {
+		switch field.Key {
+		case key:
 			field.Value.SetString(value)
+		case "precision": // a fallback has no key with which to refuse TF32
+			field.Value.SetString("fp32")
 		}
 	}
 	signature, err := config.Check(ctx, site)

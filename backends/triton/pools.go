@@ -25,6 +25,7 @@ type poolConfig struct {
 	TLS           *tlsConfig      `key:"tls" doc:"PEM files, for grpcs:// and https://."`
 	Compression   string          `key:"compression" enum:"gzip,deflate" doc:"Compresses inference requests and replies."`
 	SharedMemory  bool            `key:"shared_memory" doc:"Passes large tensors through system shared memory to servers on the same host."`
+	SharedGPU     *int            `key:"shared_memory_device_id" min:"0" max:"1023" doc:"Passes them through CUDA shared memory on this GPU instead, which the servers must know by the same number."`
 	MaxReplyBytes int             `key:"max_reply_bytes" min:"1" max:"2147483647" doc:"The largest reply. The default is 256 MiB."`
 	Refresh       time.Duration   `key:"refresh" doc:"The time between looks at names and models. The default is 5s."`
 	HealthTimeout time.Duration   `key:"health_timeout" doc:"How long a server may answer nothing before its calls move. The default is 1.3s."`
@@ -73,7 +74,8 @@ func (ps *pools) Check(ctx context.Context, files dag.Files) error {
 
 func (c poolConfig) options(ctx context.Context, files dag.Files) (options servers.Options, err error) {
 	options = servers.Options{
-		Addresses: c.Servers, SharedMemory: c.SharedMemory, Models: c.Expose, Lookup: net.DefaultResolver.LookupHost,
+		Addresses: c.Servers, SharedMemory: c.SharedMemory || c.SharedGPU != nil, SharedGPU: c.SharedGPU,
+		Models: c.Expose, Lookup: net.DefaultResolver.LookupHost,
 		Refresh: cmp.Or(c.Refresh, 5*time.Second), HealthTimeout: cmp.Or(c.HealthTimeout, 1300*time.Millisecond),
 		EjectFor: cmp.Or(c.EjectFor, 30*time.Second), SlowStart: cmp.Or(c.SlowStart, 30*time.Second),
 		Client: client.Options{Header: http.Header{}, Compression: c.Compression, MaxReplyBytes: cmp.Or(c.MaxReplyBytes, 256<<20)},

@@ -1,4 +1,4 @@
-"""Saves tiny ModernBERT models with each head, and what transformers answers with them.
+"""Saves tiny ModernBERT models with each head, and the answers of those and of the published one.
 
 Run it from any folder, with torch, transformers 5 and sentence-transformers installed.
 """
@@ -7,7 +7,10 @@ import json
 from pathlib import Path
 from typing import Any
 
+import generate
+import texts
 import tiny
+from sentence_transformers import SentenceTransformer
 
 TESTDATA = Path(__file__).resolve().parents[2] / "backends" / "transformer" / "testdata"
 # Several windows long, and no multiple of one.
@@ -35,7 +38,14 @@ def respell(name: str) -> None:
     path.write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
 
 
+def write_published() -> None:
+    encoder = SentenceTransformer("answerdotai/ModernBERT-base")
+    rows = [text.strip() for text in texts.TEXTS]  # since versions of sentence-transformers differ in whether they trim
+    generate.write_answers("ModernBERT-base", [({"text": t}, {"embedding": encoder.encode(t).tolist()}) for t in rows])
+
+
 if __name__ == "__main__":
+    write_published()
     for task in tiny.HEADS:
         save(f"modernbert-{task}", task, global_rope_theta=50.0, local_rope_theta=5.0)
     respell("modernbert-token")

@@ -1,4 +1,5 @@
-// Package cuda calls NVIDIA's driver, to count the GPUs and to copy within their memory. ONNX Runtime does the rest.
+// Package cuda calls NVIDIA's driver, to count the GPUs, to copy within their memory and to share that with other processes.
+// ONNX Runtime does the rest.
 package cuda
 
 import (
@@ -23,6 +24,11 @@ type driver struct {
 	setContext    func(context uintptr) status
 	copy2D        func(request *copyRequest) status
 	set2D         func(address, pitch uintptr, value byte, width, height uintptr) status
+	allocate      func(address *uintptr, size uintptr) status
+	free          func(address uintptr) status
+	export        func(handle *[64]byte, address uintptr) status
+	upload        func(to uintptr, from *byte, size uintptr) status
+	download      func(to *byte, from, size uintptr) status
 	synchronize   func(stream uintptr) status
 }
 
@@ -45,6 +51,11 @@ var loadDriver = sync.OnceValues(func() (*driver, error) {
 		"cuCtxSetCurrent":          &d.setContext,
 		"cuMemcpy2DUnaligned_v2":   &d.copy2D,
 		"cuMemsetD2D8_v2":          &d.set2D,
+		"cuMemAlloc_v2":            &d.allocate,
+		"cuMemFree_v2":             &d.free,
+		"cuIpcGetMemHandle":        &d.export,
+		"cuMemcpyHtoD_v2":          &d.upload,
+		"cuMemcpyDtoH_v2":          &d.download,
 		"cuStreamSynchronize":      &d.synchronize,
 	})
 	if err != nil {

@@ -35,10 +35,12 @@ type copyRequest struct {
 }
 
 type copySide struct {
-	x, y                uintptr
-	memoryType          uint32
-	host, device, array uintptr
-	pitch               uintptr
+	_          [2]uintptr // the first column and row
+	memoryType uint32
+	_          uintptr // an address on the host
+	device     uintptr
+	_          uintptr // an array
+	pitch      uintptr
 }
 
 func (r Runs) side() copySide {

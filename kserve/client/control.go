@@ -175,7 +175,7 @@ func (c *Client) SystemMemory(ctx context.Context) ([]*pb.SystemSharedMemoryStat
 	return byKey(out.GetRegions()), err
 }
 
-// RegisterCUDAMemory names GPU memory by the bytes of its cudaIpcMemHandle_t. It has not been tested with a GPU.
+// RegisterCUDAMemory names GPU memory by the bytes of its cudaIpcMemHandle_t. NewCUDARegion allocates that too.
 func (c *Client) RegisterCUDAMemory(ctx context.Context, name string, handle []byte, device int, size uint64) error {
 	if err := checkName("region", name); err != nil {
 		return err

@@ -12,12 +12,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tutti-gateway/tutti/internal/cuda"
 	"github.com/tutti-gateway/tutti/internal/v2codec"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// A Region is system shared memory that is registered with a server on the same host, so that tensors need not pass
+// A Region is shared memory, of the system or of a GPU, that is registered with a server on the same host, so that tensors need not pass
 // through a socket. Each span of it serves one request at a time. After a call that was given up the server may still
 // write to that call's spans, so do not use them again.
 type Region struct {
@@ -26,35 +27,106 @@ type Region struct {
 
 	unregistered atomic.Bool
 
-	mu     sync.RWMutex // held for writing only to unmap
-	memory []byte
+	onGPU bool
+
+	mu     sync.RWMutex // held for writing only to free the memory
+	memory sharedMemory // nil once it is freed
+	size   int
 }
+
+// sharedMemory is given only spans that lie within it. Read returns a copy.
+type sharedMemory interface {
+	Write(offset int, data []byte) error
+	Read(offset, size int) ([]byte, error)
+	Free() error
+}
+
+// mapping is system shared memory.
+type mapping []byte
+
+func (m mapping) Write(offset int, data []byte) error {
+	copy(m[offset:], data)
+	return nil
+}
+
+func (m mapping) Read(offset, size int) ([]byte, error) { return bytes.Clone(m[offset:][:size]), nil }
+
+func (m mapping) Free() error { return unmapShared(m) }
 
 // NewRegion makes a region and registers it. The server must run as the same user or as root, share this host's
 // /dev/shm, and allow it: Triton does by default only before 2.68, and then with --allow-client-shm=true.
 // It is Unsupported other than on Linux.
 func (c *Client) NewRegion(ctx context.Context, size int) (*Region, error) {
-	if size < 1 {
-		return nil, invalidf("a region needs at least 1 byte, but got %d", size)
+	r, err := c.newRegion(size)
+	if err != nil {
+		return nil, err
 	}
-	r := &Region{client: c, name: fmt.Sprintf("tutti-%d-%s", os.Getpid(), rand.Text()[:16])}
-	var remove func()
-	var err error
-	if r.memory, remove, err = mapShared(r.name, size); err != nil {
+	memory, remove, err := mapShared(r.name, size)
+	if err != nil {
 		return nil, err
 	}
 	// Both sides hold the memory once it is registered. With no name, it cannot outlive them after a crash.
 	defer remove()
-	if err := c.RegisterSystemMemory(ctx, r.name, "/"+r.name, uint64(size)); err != nil {
-		if code := kserve.CodeOf(err); code == kserve.Timeout || code == kserve.Canceled { // it may have gone through
-			ctx, cancel := cleanup(ctx)
-			defer cancel()
-			_ = c.UnregisterSystemMemory(ctx, r.name)
-		}
-		_ = unmapShared(r.memory)
+	r.memory = mapping(memory)
+	return r.registered(ctx, c.RegisterSystemMemory(ctx, r.name, "/"+r.name, uint64(size)))
+}
+
+// NewCUDARegion makes a region in the memory of a GPU and registers it. The server must share this host's IPC namespace,
+// and know that GPU by the same number. It is Unsupported without NVIDIA's driver, and in a program built without cgo.
+func (c *Client) NewCUDARegion(ctx context.Context, size, device int) (*Region, error) {
+	r, err := c.newRegion(size)
+	if err != nil {
 		return nil, err
 	}
-	return r, nil
+	card, err := cuda.Open(device)
+	if err != nil {
+		return nil, kserve.Errorf(kserve.Unsupported, "GPU %d cannot be used: %v", device, err)
+	}
+	memory, err := card.Share(size)
+	if err != nil {
+		return nil, kserve.Errorf(kserve.TooLarge, "GPU %d cannot share %d bytes: %v", device, size, err)
+	}
+	r.memory, r.onGPU = memory, true
+	return r.registered(ctx, c.RegisterCUDAMemory(ctx, r.name, memory.Handle[:], device, uint64(size)))
+}
+
+func (c *Client) newRegion(size int) (*Region, error) {
+	if size < 1 {
+		return nil, invalidf("a region needs at least 1 byte, but got %d", size)
+	}
+	return &Region{client: c, name: fmt.Sprintf("tutti-%d-%s", os.Getpid(), rand.Text()[:16]), size: size}, nil
+}
+
+// registered returns a new region or, if registering it gave an error, frees it.
+func (r *Region) registered(ctx context.Context, err error) (*Region, error) {
+	if err == nil {
+		return r, nil
+	}
+	if code := kserve.CodeOf(err); code == kserve.Timeout || code == kserve.Canceled { // it may have gone through
+		ctx, cancel := cleanup(ctx)
+		defer cancel()
+		_ = r.unregister(ctx)
+	}
+	_ = r.free()
+	return nil, err
+}
+
+func (r *Region) unregister(ctx context.Context) error {
+	if r.onGPU {
+		return r.client.UnregisterCUDAMemory(ctx, r.name)
+	}
+	return r.client.UnregisterSystemMemory(ctx, r.name)
+}
+
+func (r *Region) free() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	memory := r.memory
+	r.memory, r.size = nil, 0
+	if memory == nil {
+		return nil
+	}
+	return memory.Free()
 }
 
 // cleanup returns a context for tidying up after a failure, which must not hold up the caller for long.
@@ -69,23 +141,19 @@ func (r *Region) Name() string { return r.name }
 func (r *Region) Size() int {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return len(r.memory)
+	return r.size
 }
 
 // Close frees this side of the region and unregisters it. Triton 2.51 refuses that while a request uses the region, and
 // for a moment after its response, so Close waits up to two seconds. If it fails, it may be called again.
 func (r *Region) Close(ctx context.Context) error {
-	r.mu.Lock()
-	memory := r.memory
-	r.memory = nil
-	r.mu.Unlock()
-	if memory != nil {
-		if err := unmapShared(memory); err != nil {
+	if !r.onGPU { // whose memory must outlive the server's use of it
+		if err := r.free(); err != nil {
 			return err
 		}
 	}
 	for pause := time.Millisecond; !r.unregistered.Load(); pause *= 2 {
-		err := r.client.UnregisterSystemMemory(ctx, r.name)
+		err := r.unregister(ctx)
 		if err == nil {
 			r.unregistered.Store(true)
 			break
@@ -99,18 +167,18 @@ func (r *Region) Close(ctx context.Context) error {
 			return ended(ctx.Err())
 		}
 	}
-	return nil
+	return r.free()
 }
 
-// span needs the lock held.
-func (r *Region) span(name string, offset, size int) ([]byte, error) {
+// checkSpan needs the lock held.
+func (r *Region) checkSpan(name string, offset, size int) error {
 	if r.memory == nil {
-		return nil, invalidf("the region is closed")
+		return invalidf("the region is closed")
 	}
-	if offset < 0 || size < 0 || offset > len(r.memory) || size > len(r.memory)-offset {
-		return nil, invalidf("tensor %.80q: %d bytes at offset %d do not fit a region of %d", name, size, offset, len(r.memory))
+	if offset < 0 || size < 0 || offset > r.size || size > r.size-offset {
+		return invalidf("tensor %.80q: %d bytes at offset %d do not fit a region of %d", name, size, offset, r.size)
 	}
-	return r.memory[offset : offset+size], nil
+	return nil
 }
 
 // Input copies a value to an offset, where it takes kserve.RawSize bytes, and returns the input that refers to it.
@@ -121,12 +189,14 @@ func (r *Region) Input(name string, offset int, value tensor.Tensor) (kserve.Ten
 	}
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	span, err := r.span(name, offset, kserve.RawSize(value))
-	if err != nil {
+	size := kserve.RawSize(value)
+	if err := r.checkSpan(name, offset, size); err != nil {
 		return kserve.Tensor{}, err
 	}
-	copy(span, v2codec.Raw(value))
-	return kserve.Tensor{Name: name, Shared: &kserve.Shared{Region: r.name, Offset: offset, Size: len(span), Type: value.Type()}}, nil
+	if err := r.memory.Write(offset, v2codec.Raw(value)); err != nil {
+		return kserve.Tensor{}, err
+	}
+	return kserve.Tensor{Name: name, Shared: &kserve.Shared{Region: r.name, Offset: offset, Size: size, Type: value.Type()}}, nil
 }
 
 // Output asks for an output to be written at an offset, where it may take up to size bytes.
@@ -145,27 +215,31 @@ func (r *Region) Read(out kserve.Tensor) (tensor.Tensor, error) {
 	}
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	span, err := r.span(out.Name, out.Shared.Offset, out.Shared.Size)
-	if err != nil {
+	if err := r.checkSpan(out.Name, out.Shared.Offset, out.Shared.Size); err != nil {
 		return tensor.Tensor{}, err
 	}
 	// The copy comes first, since the server could change the memory while it is checked.
-	value, err := v2codec.ParseRaw(out.Shared.Type, bytes.Clone(span[:usedBytes(out.Shared.Type, span)]))
+	data, err := r.readUsed(out.Shared)
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	value, err := v2codec.ParseRaw(out.Shared.Type, data)
 	if err != nil {
 		return tensor.Tensor{}, badReply("output %.80q: %v", out.Name, err)
 	}
 	return value, nil
 }
 
-// usedBytes returns how much of a span a tensor takes, which a response does not say. It is all where that is too few.
-func usedBytes(t tensor.Type, span []byte) int {
-	count, _ := tensor.Count(t.Shape)
-	if !t.DType.IsText() {
-		return min(count*t.DType.Size(), len(span))
+// readUsed copies as much of a span as its tensor takes, which a response does not say. That is all where it is too short.
+func (r *Region) readUsed(span *kserve.Shared) ([]byte, error) {
+	count, _ := tensor.Count(span.Type.Shape)
+	if !span.Type.DType.IsText() {
+		return r.memory.Read(span.Offset, min(count*span.Type.DType.Size(), span.Size))
 	}
+	data, err := r.memory.Read(span.Offset, span.Size)
 	used := uint64(0)
-	for ; count > 0 && used+4 <= uint64(len(span)); count-- {
-		used += 4 + uint64(binary.LittleEndian.Uint32(span[used:]))
+	for ; count > 0 && used+4 <= uint64(len(data)); count-- {
+		used += 4 + uint64(binary.LittleEndian.Uint32(data[used:]))
 	}
-	return int(min(used, uint64(len(span))))
+	return data[:min(used, uint64(len(data)))], err
 }

@@ -44,7 +44,7 @@ type Form struct {
 
 // placement is what a step's keys say of one GPU.
 type placement struct {
-	Card
+	card     Card
 	tensorRT tensorRTKeys
 }
 
@@ -84,7 +84,7 @@ func (spec *modelSpec) loadOnGPU(ctx context.Context) (m *model, err error) {
 			return nil, err
 		}
 	}
-	if err := spec.works(ctx, spec.library, spec.device, spec.survey.NeedsCuDNN); err != nil {
+	if err := spec.card.works(ctx, spec.library, spec.device, spec.survey.NeedsCuDNN); err != nil {
 		return nil, err
 	}
 	want, err := spec.answersOfCPU(ctx)

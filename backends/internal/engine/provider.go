@@ -29,7 +29,7 @@ func (spec *modelSpec) providers() (p providers) {
 
 func (spec *modelSpec) cudaOptions() map[string]string {
 	options := map[string]string{
-		"device_id": strconv.Itoa(spec.Card.ID),
+		"device_id": strconv.Itoa(spec.card.ID),
 		"use_tf32":  "0",
 		// The default times every algorithm anew for each size of batch.
 		"cudnn_conv_algo_search": "HEURISTIC",
@@ -37,8 +37,8 @@ func (spec *modelSpec) cudaOptions() map[string]string {
 	if spec.TF32 {
 		options["use_tf32"] = "1"
 	}
-	if spec.Card.MaxBytes > 0 {
-		options["gpu_mem_limit"] = strconv.Itoa(spec.Card.MaxBytes)
+	if spec.card.MaxBytes > 0 {
+		options["gpu_mem_limit"] = strconv.Itoa(spec.card.MaxBytes)
 	}
 	return options
 }
@@ -117,7 +117,7 @@ func (c Card) try(ctx context.Context, operator string) error {
 	if err != nil {
 		return err
 	}
-	spec := modelSpec{placement: placement{Card: c}, device: "cuda", inputs: []string{"x"}, fetched: []string{"y"}, data: data}
+	spec := modelSpec{placement: placement{card: c}, device: "cuda", inputs: []string{"x"}, fetched: []string{"y"}, data: data}
 	session, err := spec.session(1)
 	if err != nil {
 		return err

@@ -40,7 +40,7 @@ type Buffer struct {
 // Open loads a model, or shares one that is loaded. The session must be closed.
 func (rt *Runtime) Open(ctx context.Context, source Source, options SessionOptions) (*Session, error) {
 	spec := modelSpec{Source: source, device: options.Device, inputs: options.Inputs, fetched: options.Outputs}
-	spec.Card = options.Card
+	spec.card = options.Card
 	m, err := rt.acquire(ctx, spec, options.Spread)
 	if err != nil {
 		return nil, err

@@ -18,7 +18,7 @@ type Options struct {
 	MaxBatchSize   int    `key:"max_batch_size" min:"1" doc:"The most rows in one call of the model. The default is 64 on the CPU and 256 on a GPU."`
 	MaxBatchTokens int    `key:"max_batch_tokens" min:"1" doc:"The most tokens in one call, with padding. A longer row runs alone. The default is 384 on the CPU and 16384 on a GPU."`
 	MaxQueue       int    `key:"max_queue" min:"1" doc:"The number of waiting rows at which a new request gets a 429. The default is 4096."`
-	Instances      int    `key:"instances" min:"1" max:"1024" doc:"The most calls of the model at once, on the CPU or on each GPU. The default is one for each core, and 2 for each GPU."`
+	Instances      int    `key:"instances" min:"1" max:"1024" doc:"The most calls of the model at once, on the CPU or on each GPU. The default is one for each core, and 2 for each GPU, or 4 for a packed model that pads nothing."`
 	Batch          *bool  `key:"batch" doc:"Left out, rows share a call where the model's file shows that to be safe. false gives the model one row at a time. true also merges rows for a dynamically quantized model, and on first axes that are not named alike."`
 	Spread         *bool  `key:"spread" doc:"false keeps a lone request on one core, with one session of the model instead of two."`
 	GPU
@@ -31,6 +31,8 @@ var (
 	// Where only attention computes the padding, more of it buys larger batches.
 	packedDefaults = batch.Options{MaxRows: 64, MaxTokens: 384, MaxPadding: 0.15, MaxQueue: 4096, Spread: true}
 	gpuDefaults    = batch.Options{MaxRows: 256, MaxTokens: 16384, MaxPadding: 0.5, MaxQueue: 4096, Instances: 2}
+	// These batches take the card so little time that the host needs longer to launch them.
+	raggedDefaults = batch.Options{MaxRows: 256, MaxTokens: 16384, Ragged: true, MaxQueue: 4096, Instances: 4}
 )
 
 // Source is a model that is ready to be loaded.
@@ -129,7 +131,7 @@ func (s *step) open(ctx context.Context, source Source) (err error) {
 		spec.tensorRT = tensorRTKeys{s.options.TensorRT, given, limits.MaxRows, limits.MaxTokens}
 	}
 	s.replicas, err = OpenReplicas(ctx, s.rt, s.options.Device, s.options.GPU, func(device string, card Card) (*model, error) {
-		spec.device, spec.Card = device, card
+		spec.device, spec.card = device, card
 		m, err := s.rt.acquire(ctx, spec, s.options.Spread == nil || *s.options.Spread)
 		if err == nil {
 			s.logLoaded(m, card)
@@ -168,11 +170,12 @@ func (s *step) limits(source Source) (*batch.Pool, batch.Options) {
 	default:
 		return s.rt.cores, s.options.override(cpuDefaults)
 	}
-	limits := s.options.override(gpuDefaults)
+	limits := s.options.override(raggedDefaults)
+	if slices.ContainsFunc(models, func(m *model) bool { return !m.ragged }) { // each may have fallen back to another form
+		limits = s.options.override(gpuDefaults)
+	}
 	limits.Instances *= len(models)
-	limits.Ragged = true
-	for _, m := range models { // each of which may have fallen back to another form
-		limits.Ragged = limits.Ragged && m.ragged
+	for _, m := range models {
 		limits.MaxRows = min(limits.MaxRows, cmp.Or(m.maxRows, limits.MaxRows))
 	}
 	return batch.NewPool(limits.Instances), limits

@@ -129,9 +129,9 @@ func (k tensorRTKeys) profile(added []batch.Tensor) profile {
 }
 
 func (spec *modelSpec) tensorRTOptions() map[string]string {
-	options := map[string]string{"device_id": strconv.Itoa(spec.Card.ID)}
-	if spec.Card.MaxBytes > 0 {
-		options["trt_max_workspace_size"] = strconv.Itoa(spec.Card.MaxBytes)
+	options := map[string]string{"device_id": strconv.Itoa(spec.card.ID)}
+	if spec.card.MaxBytes > 0 {
+		options["trt_max_workspace_size"] = strconv.Itoa(spec.card.MaxBytes)
 	}
 	if spec.tensorRT.Half || spec.Half {
 		options["trt_fp16_enable"] = "1"

@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import inputs
 import numpy as np
 import torch
+
+import inputs
 from bench import Bench, Keys, ask, expect, serve
 from models import Model
 
@@ -98,7 +99,14 @@ def check_generate(bench: Bench, model: Model) -> Iterator[str]:
     Greedy answers of a random model soon repeat one token, so tutti draws each from its best three.
     """
     prompts = [model.tokenizer(text).input_ids[:512] for text in inputs.texts()[: 4 if bench.rehearses else 24]]
-    drawing = {"device": bench.device, "temperature": 5, "top_k": 3, "seed": 1, "max_new_tokens": 70, "max_batch_size": 8}
+    drawing = {
+        "device": bench.device,
+        "temperature": 5,
+        "top_k": 3,
+        "seed": 1,
+        "max_new_tokens": 70,
+        "max_batch_size": 8,
+    }
 
     def lag(prompt: list[int], ids: list[int]) -> float:
         """How far the worst token is below PyTorch's third best, as a share of the logits' spread."""

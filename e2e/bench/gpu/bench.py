@@ -42,9 +42,9 @@ class Bench:
 
 
 @contextlib.contextmanager
-def serve(ensembles: dict[str, Keys]) -> Iterator[lab.Server]:
+def serve(ensembles: dict[str, Keys], **sections: Keys) -> Iterator[lab.Server]:
     """Fails if a model falls back, to the CPU or to a slower form."""
-    with lab.tutti(BINARY, {"version": 1, "ensembles": ensembles}) as server:
+    with lab.tutti(BINARY, {"version": 1, "ensembles": ensembles} | sections) as server:
         warnings = [line for line in server.said().splitlines() if "does not work" in line]
         expect(not warnings, "\n".join(warnings))
         yield server

@@ -5,6 +5,7 @@ It runs from the folder that pack makes. A check that fails makes it exit with 1
 
 import argparse
 import os
+import shutil
 import sys
 import tempfile
 import time
@@ -14,16 +15,17 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-import answers
-import limits
-import models
-import speed
 import torch
 import transformers
+
+import answers
+import lab
+import limits
+import models
+import sharing
+import speed
 from answers import FORMS, POOLINGS, UNPACKED
 from bench import Bench, Keys, Mismatch
-
-import lab
 
 Checks = dict[str, Callable[[], Iterator[str]]]
 
@@ -73,6 +75,10 @@ def races(bench: Bench, made: dict[str, models.Model]) -> Checks:
     if bench.device != "tensorrt":
         checks["race modernbert"] = partial(speed.race, bench, made["modernbert"], short=False, long=True)
         checks["race generate"] = partial(speed.race_generate, bench, made["flan-t5"])
+        if shutil.which("tritonserver"):
+            checks["shared memory"] = partial(sharing.check, bench)
+        else:
+            print("skip  shared memory: there is no tritonserver on PATH")
     return checks
 
 

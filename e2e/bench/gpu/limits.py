@@ -4,15 +4,15 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-import answers
-import inputs
 import onnx
 import onnx.parser
 import torch
+
+import answers
+import inputs
+import lab
 from bench import BINARY, Bench, Keys, ask, expect, serve
 from models import Model
-
-import lab
 
 MEBIBYTE = 1 << 20
 # Takes a byte for each that its rows add up to, and returns the rows.

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import inputs
 import torch
 import transformers
+
+import inputs
 from bench import Bench, Keys
 
 HEADS = {
@@ -90,7 +91,9 @@ def make(bench: Bench, name: str) -> Model:
         inner, gate = layer.Wi.weight.data.chunk(2)
         gate.copy_(inner)  # so that all terms of the channel have one sign
         layer.Wo.weight.data[7] = 100
-    tokenizer = transformers.AutoTokenizer.from_pretrained(inputs.tokenizer(family if family == "modernbert" else "bert"))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(
+        inputs.tokenizer(family if family == "modernbert" else "bert")
+    )
     folder = bench.folder / name
     network.save_pretrained(folder)
     tokenizer.save_pretrained(folder)

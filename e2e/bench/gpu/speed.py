@@ -1,4 +1,4 @@
-"""Races tutti, through HTTP and in fp16, against sentence-transformers on the same card, which has no server to pay for."""
+"""Races tutti, through HTTP and in fp16, against sentence-transformers on the same card, which has no server."""
 
 import contextlib
 import statistics
@@ -7,13 +7,13 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import answers
-import inputs
-from bench import Bench, ask, serve
-from models import Model
 from sentence_transformers import SentenceTransformer
 
+import answers
+import inputs
 import lab
+from bench import Bench, ask, serve
+from models import Model
 
 SECONDS = 2.0  # of each of tutti's turns
 LONG = 512
@@ -82,6 +82,8 @@ class Race:
         return ours, f"{rates}: {verdict(ours / theirs, target)}; {self.card()}"
 
     def online(self, texts: list[str], bulk: float) -> str:
+        self.our_rate(texts, 1, 256)  # which warms up its sizes of batch
+        self.busy = []
         ours = statistics.median(self.our_rate(texts, 1, 256) for _ in range(self.bench.rounds))
         return f"{ours:.0f} texts a second against our bulk rate: {verdict(ours / bulk, 0.7)}; {self.card()}"
 
@@ -129,4 +131,5 @@ def race_generate(bench: Bench, model: Model) -> Iterator[str]:
         for rows in (1, 16):
             turns = [(rate("ours", rows), rate("cpu", rows)) for _ in range(1 + bench.rounds)][1:]
             ours, theirs = map(statistics.median, zip(*turns, strict=True))
-            yield f"{rows} rows: {ours:.0f} tokens a second against {theirs:.0f} on the CPU: {verdict(ours / theirs, 1)}"
+            rates = f"{ours:.0f} tokens a second against {theirs:.0f} on the CPU"
+            yield f"{rows} rows: {rates}: {verdict(ours / theirs, 1)}"

@@ -31,7 +31,7 @@ func (c *onnxConfig) Check(ctx context.Context, site *dag.Site) (dag.Signature, 
 	if err != nil {
 		return dag.Signature{}, err
 	}
-	config, err := configure(c.kinds, "onnx", map[string]any{"model": ref, "device": c.Device})
+	config, err := configure(c.kinds, "onnx", map[string]any{"model": ref, "device": c.Device, "precision": "fp32"})
 	if err != nil {
 		return dag.Signature{}, err
 	}

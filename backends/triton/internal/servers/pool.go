@@ -32,6 +32,8 @@ type Options struct {
 	// SlowStart is how long a server that has come back takes to reach its full share.
 	SlowStart    time.Duration
 	SharedMemory bool
+	// SharedGPU, if not nil, is the GPU whose memory is shared in place of the system's.
+	SharedGPU *int
 	// Models are watched from the start. With AllModels, so is whatever the servers list.
 	Models    []string
 	AllModels bool

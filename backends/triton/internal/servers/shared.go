@@ -150,7 +150,7 @@ func (rs *regions) lease(ctx context.Context, size int) (region, bool) {
 	rs.bytes += size
 	rs.mu.Unlock()
 
-	made, err := rs.server.client.NewRegion(ctx, size)
+	made, err := rs.create(ctx, size)
 	if err == nil {
 		return region{Region: made, size: size}, true
 	}
@@ -164,6 +164,13 @@ func (rs *regions) lease(ctx context.Context, size int) (region, bool) {
 		rs.refused = time.Now()
 	}
 	return region{}, false
+}
+
+func (rs *regions) create(ctx context.Context, size int) (*client.Region, error) {
+	if gpu := rs.server.pool.options.SharedGPU; gpu != nil {
+		return rs.server.client.NewCUDARegion(ctx, size, *gpu)
+	}
+	return rs.server.client.NewRegion(ctx, size)
 }
 
 func (rs *regions) release(r region, reusable bool) {
