@@ -59,31 +59,39 @@ func (s *Step) start(rows []*item, wide bool) {
 		ctx, end := traced(ctx, callers, len(rows))
 		s.isolate(ctx, rows, Batch{Wide: wide, Report: &report})
 		end()
-		// The next batch starts first: waking some hundred callers takes as long as a small batch on a GPU.
-		for _, c := range s.land(rows, callers, time.Since(began), report) {
-			close(c.done)
-		}
+		s.land(rows, callers, time.Since(began), report)
 	})
 }
 
-// land gives a batch's slot to the next, and returns the callers that now have all their answers.
-func (s *Step) land(rows []*item, callers []*caller, took time.Duration, report Report) (answered []*caller) {
+// land gives a batch's slot to the next, and wakes the callers that now have all their answers.
+func (s *Step) land(rows []*item, callers []*caller, took time.Duration, report Report) {
 	s.pool.mu.Lock()
-	defer s.pool.mu.Unlock()
 	for _, c := range callers {
 		c.usage.add(len(rows), took, report)
 	}
 	s.running--
 	s.pool.running--
-	answered = callers[:0]
+	answered := callers[:0]
 	for _, it := range rows {
 		it.caller.left--
 		if it.caller.left == 0 {
 			answered = append(answered, it.caller)
 		}
 	}
+	wake := func() {
+		for _, c := range answered {
+			close(c.done)
+		}
+	}
+	// The goroutine that is readied last runs first. A batch should, if it is to have this core. A GPU's next batch is
+	// only to start early, since waking a hundred callers takes long.
+	if s.limits.Spread {
+		wake()
+	} else {
+		defer wake()
+	}
 	s.pool.dispatch()
-	return answered
+	s.pool.mu.Unlock()
 }
 
 // isolate runs some rows and, if the model fails on them, each half by itself.

@@ -68,7 +68,8 @@ func (l *Layout) pack(rows []*item, ragged bool) ([]tensor.Tensor, error) {
 		case column[0].Absent() || !in.stacked:
 			inputs[i] = column[0]
 		case !in.filler.Absent() && ragged:
-			if inputs[i], err = tensor.Concat(0, column...); err == nil {
+			inputs[i], err = tensor.Concat(0, column...)
+			if err == nil {
 				inputs[i], err = tensor.Stack(inputs[i])
 			}
 		case !in.filler.Absent():

@@ -18,16 +18,15 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// A Region is shared memory, of the system or of a GPU, that is registered with a server on the same host, so that tensors need not pass
-// through a socket. Each span of it serves one request at a time. After a call that was given up the server may still
-// write to that call's spans, so do not use them again.
+// A Region is shared memory, of the system or of a GPU, that is registered with a server on the same host, so that
+// tensors need not pass through a socket. Each span of it serves one request at a time. After a call that was given up
+// the server may still write to that call's spans, so do not use them again.
 type Region struct {
 	client *Client
 	name   string
+	onGPU  bool
 
 	unregistered atomic.Bool
-
-	onGPU bool
 
 	mu     sync.RWMutex // held for writing only to free the memory
 	memory sharedMemory // nil once it is freed
