@@ -107,7 +107,7 @@ func TestPrecisionAutoIsFP32WithoutAGPU(t *testing.T) {
 
 func TestCuDNNIsNeededOnlyForItsOperators(t *testing.T) {
 	s := newStandIn(t)
-	engine.LoseCuDNN()
+	engine.OnLoadingCuDNN(func() error { return errors.New("libcudnn.so.9 cannot be loaded") })
 	for body, needs := range map[string]string{
 		"y = Softmax(x)":                     "",
 		"y = ReduceMean<axes=[-1]>(x)":       "",
@@ -123,6 +123,17 @@ func TestCuDNNIsNeededOnlyForItsOperators(t *testing.T) {
 			t.Errorf("%s: %v", body, err)
 		}
 	}
+}
+
+// The provider does not look for it again.
+func TestCuDNNIsLoadedBeforeTheFirstSession(t *testing.T) {
+	s := newStandIn(t)
+	s.fault = func() error { return errors.New("a session came before cuDNN") }
+	engine.OnLoadingCuDNN(func() error {
+		s.fault = func() error { return nil }
+		return nil
+	})
+	dagtest.Open(t, config(testenv.ONNX(t, negate), "x: fp32", "device: cuda", "y: m.y"), engine.Kind(s.rt))
 }
 
 func TestTensorRTsProfileKeepsToTheTokenBudget(t *testing.T) {

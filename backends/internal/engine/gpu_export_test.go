@@ -42,9 +42,9 @@ func StandIn(t *testing.T, rt *Runtime, see func(cuda, tensorRT map[string]strin
 	}
 }
 
-// LoseCuDNN takes cuDNN from the stand-in.
-func LoseCuDNN() {
-	loadCuDNN = func(context.Context) error { return errors.New("libcudnn.so.9 cannot be loaded") }
+// OnLoadingCuDNN has load called in place of loading cuDNN for the stand-in.
+func OnLoadingCuDNN(load func() error) {
+	loadCuDNN = func(context.Context) error { return load() }
 }
 
 // hostCopier works on ONNX Runtime's memory for the CPU, as a card does on its own.

@@ -83,19 +83,19 @@ var (
 // that calls cuDNN, if it has one.
 func (c Card) works(ctx context.Context, runtime library.Library, device, needsCuDNN string) error {
 	err := loadProvider(runtime, ctx, "cuda")
+	// The provider looks for cuDNN only once, at its first session. So it is loaded now, for whichever model needs it.
+	cuDNNErr := loadCuDNN(ctx)
 	if err == nil {
 		err = c.try(ctx, "MatMul")
 	}
 	if err != nil {
 		return fmt.Errorf("it needs an NVIDIA GPU with the device_id %d, and CUDA 13: %w", c.ID, err)
 	}
-	// cuDNN is loaded wherever it is found, since only running a built model shows whether that needs it.
-	err = loadCuDNN(ctx)
-	if err == nil && needsCuDNN != "" {
-		err = c.try(ctx, "Conv")
+	if cuDNNErr == nil && needsCuDNN != "" {
+		cuDNNErr = c.try(ctx, "Conv")
 	}
-	if err != nil && needsCuDNN != "" {
-		return fmt.Errorf("its operator %s needs cuDNN 9: %w", needsCuDNN, err)
+	if cuDNNErr != nil && needsCuDNN != "" {
+		return fmt.Errorf("its operator %s needs cuDNN 9: %w", needsCuDNN, cuDNNErr)
 	}
 	if device != "tensorrt" {
 		return nil
