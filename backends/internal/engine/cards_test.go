@@ -187,3 +187,21 @@ func TestLookupsAreCheckedOnAGPU(t *testing.T) {
 	_, err := dagtest.Ask(t, plan, `{"x": [0, 3]}`)
 	dagtest.ExpectError(t, err, "row 1", "out of range for the model's table of 3")
 }
+
+func TestLookupsInASubgraphAreCheckedOrKeptOffTheGPU(t *testing.T) {
+	s := newStandIn(t)
+	branching := func(lookup string) string {
+		return testenv.ONNX(t, `g (int64[N] x) => (float[N] y) <float[3] table = {1, 2, 3}, bool yes = {1}> {
+			y = If(yes) <then_branch = a () => (float[N] found) { `+lookup+` }, else_branch = b () => (float[N] same) { same = Cast<to=1>(x) }> }`)
+	}
+	plan := dagtest.Open(t, config(branching("found = Gather(table, x)"), "x: int64", "device: cuda", "y: m.y"), engine.Kind(s.rt))
+	dagtest.Expect(t, plan, `{"x": 2}`, `{"y": 3}`)
+	_, err := dagtest.Ask(t, plan, `{"x": 3}`)
+	dagtest.ExpectError(t, err, "out of range for the model's table of 3")
+
+	computed := branching("twice = Add(x, x)  found = Gather(table, twice)")
+	_, err = dagtest.Load(t, config(computed, "x: int64", "device: cuda", "y: m.y"), engine.Kind(s.rt))
+	dagtest.ExpectError(t, err, `computes the indices "twice"`)
+	dagtest.Expect(t, dagtest.Open(t, config(computed, "x: int64", "", "y: m.y"), engine.Kind(s.rt)), `{"x": 1}`, `{"y": 3}`)
+	s.expectLog(t, "the model runs on the CPU", "device=cpu")
+}

@@ -84,6 +84,10 @@ func (spec *modelSpec) loadOnGPU(ctx context.Context) (m *model, err error) {
 			return nil, err
 		}
 	}
+	if indices := spec.survey.Unchecked; indices != "" {
+		return nil, fmt.Errorf("the model computes the indices %q from its inputs within an If, a Loop or a function, "+
+			"where a GPU would answer with zeros for one that is out of range", indices)
+	}
 	if err := spec.card.works(ctx, spec.library, spec.device, spec.survey.NeedsCuDNN); err != nil {
 		return nil, err
 	}

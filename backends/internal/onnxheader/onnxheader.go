@@ -52,7 +52,7 @@ const (
 
 	opsetDomain, opsetVersion = 1, 2
 
-	functionNode, functionAttribute                                = 7, 11
+	functionInput, functionNode, functionAttribute                 = 4, 7, 11
 	nodeInput, nodeOutput, nodeOperator, nodeAttribute, nodeDomain = 1, 2, 4, 5, 7
 
 	attributeTensor, attributeGraph, attributeTensors, attributeGraphs = 5, 6, 10, 11

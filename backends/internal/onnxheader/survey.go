@@ -11,8 +11,11 @@ import (
 type Survey struct {
 	// NeedsCuDNN names an operator, if there is one, whose CUDA kernel calls cuDNN.
 	NeedsCuDNN string
-	// Lookups are those of the main graph whose indices a caller can push out of range.
+	// Lookups are those whose indices a caller can push out of range.
 	Lookups []Lookup
+	// Unchecked names the indices of one more such lookup, if there is one. It lies in a subgraph or a function, from
+	// which they cannot be fetched.
+	Unchecked string
 }
 
 // A Lookup reads a tensor at the places that another gives. CUDA's kernels do not check those.
@@ -52,6 +55,7 @@ const (
 type surveyor struct {
 	decoder
 	Survey
+	nested  bool // within a subgraph or a function
 	depends map[string]dependence
 	sameAs  map[string]string // the integer input whose elements a tensor has
 	weights map[string][]int  // their shapes
@@ -59,27 +63,64 @@ type surveyor struct {
 
 // ReadSurvey surveys the model in r.
 func ReadSurvey(r *io.SectionReader) (Survey, error) {
-	s := surveyor{
-		decoder: decoder{wire: newWire(r)},
-		depends: map[string]dependence{},
-		sameAs:  map[string]string{},
-		weights: map[string][]int{},
-	}
+	s := surveyor{decoder: decoder{wire: newWire(r)}}
 	for f := range s.fields(field{typ: protowire.BytesType, end: r.Size()}) {
-		switch f.num {
-		case modelGraph:
-			s.findCuDNN(f, graphNode)
+		if f.num != modelGraph && f.num != modelFunction {
+			continue
+		}
+		s.depends = map[string]dependence{}
+		s.sameAs = map[string]string{}
+		s.weights = map[string][]int{}
+		s.nested = f.num == modelFunction
+		if f.num == modelGraph {
 			s.readTensors(f)
-			s.findLookups(f)
-		case modelFunction:
-			s.findCuDNN(f, functionNode)
+			s.readNodes(f, graphNode)
+		} else {
+			s.readParameters(f)
+			s.readNodes(f, functionNode)
 		}
 	}
 	return s.Survey, s.err
 }
 
-// findCuDNN searches the nodes of a graph or a function, and their subgraphs.
-func (s *surveyor) findCuDNN(parent field, nodes protowire.Number) {
+// define notes a tensor. Its name may have been that of another, in an earlier subgraph.
+func (s *surveyor) define(name string, depends dependence, sameAs string) {
+	s.depends[name] = depends
+	s.sameAs[name] = sameAs
+	if s.nested {
+		delete(s.weights, name)
+	}
+}
+
+func (s *surveyor) readParameters(function field) {
+	for f := range s.fields(function) {
+		if f.num == functionInput {
+			s.define(s.text(f), onValues, "")
+		}
+	}
+}
+
+// readTensors notes a graph's weights and inputs, and returns the names of the inputs.
+func (s *surveyor) readTensors(graph field) (inputs []string) {
+	for f := range s.fields(graph) {
+		switch f.num {
+		case graphInitializer:
+			name, _ := s.constant(f)
+			s.weights[name] = s.numbers(f, tensorDims)
+		case graphInput:
+			in, sameAs := s.value(f), ""
+			if !s.nested && (in.ElemType == isInt32 || in.ElemType == isInt64) {
+				sameAs = in.Name
+			}
+			s.define(in.Name, onValues, sameAs)
+			inputs = append(inputs, in.Name)
+		}
+	}
+	return inputs
+}
+
+// readNodes surveys those of a graph or a function.
+func (s *surveyor) readNodes(parent field, nodes protowire.Number) {
 	for node := range s.fields(parent) {
 		if node.num != nodes {
 			continue
@@ -89,39 +130,9 @@ func (s *surveyor) findCuDNN(parent field, nodes protowire.Number) {
 		if slices.Contains(cuDNNOperators, op.name) || slices.Contains(cuDNNReductions, op.name) && !onLastAxis {
 			s.NeedsCuDNN = op.name
 		}
-		for _, attribute := range op.attributes {
-			for f := range s.fields(attribute) {
-				if f.num == attributeGraph || f.num == attributeGraphs {
-					s.findCuDNN(f, graphNode)
-				}
-			}
-		}
-	}
-}
+		s.readSubgraphs(op)
 
-func (s *surveyor) readTensors(graph field) {
-	for f := range s.fields(graph) {
-		switch f.num {
-		case graphInitializer:
-			name, _ := s.constant(f)
-			s.weights[name] = s.numbers(f, tensorDims)
-		case graphInput:
-			in := s.value(f)
-			s.depends[in.Name] = onValues
-			if in.ElemType == isInt32 || in.ElemType == isInt64 {
-				s.sameAs[in.Name] = in.Name
-			}
-		}
-	}
-}
-
-func (s *surveyor) findLookups(graph field) {
-	for node := range s.fields(graph) {
-		if node.num != graphNode {
-			continue
-		}
-		op := s.operation(node)
-		depends := onNothing
+		depends, sameAs := onNothing, ""
 		for _, name := range op.inputs {
 			depends = max(depends, s.depends[name])
 		}
@@ -135,13 +146,33 @@ func (s *surveyor) findLookups(graph field) {
 		case "EmbedLayerNormalization":
 			s.addEmbeddings(op)
 		}
+		if slices.Contains(elementKeepers, op.name) {
+			sameAs = s.sameAs[op.input(0)]
+		}
 		for _, name := range op.outputs {
-			s.depends[name] = depends
-			if slices.Contains(elementKeepers, op.name) {
-				s.sameAs[name] = s.sameAs[op.input(0)]
+			if name != "" { // which is an output that is left out
+				s.define(name, depends, sameAs)
 			}
 		}
 	}
+}
+
+func (s *surveyor) readSubgraphs(op operation) {
+	outer := s.nested
+	s.nested = true
+	for _, attribute := range op.attributes {
+		for f := range s.fields(attribute) {
+			if f.num != attributeGraph && f.num != attributeGraphs {
+				continue
+			}
+			inputs := s.readTensors(f)
+			if op.name == "Loop" && len(inputs) > 0 && op.input(0) != "" { // the first counts the trips
+				s.define(inputs[0], s.depends[op.input(0)], "")
+			}
+			s.readNodes(f, graphNode)
+		}
+	}
+	s.nested = outer
 }
 
 func (s *surveyor) addEmbeddings(op operation) {
@@ -165,6 +196,10 @@ func (s *surveyor) addLookup(table, indices string, axis int) {
 	lookup := Lookup{Table: table, Indices: indices, Axis: axis}
 	if s.sameAs[indices] != "" && axis >= 0 && axis < len(shape) {
 		lookup.Input, lookup.Size = s.sameAs[indices], shape[axis]
+	}
+	if s.nested && lookup.Input == "" {
+		s.Unchecked = indices
+		return
 	}
 	s.Lookups = append(s.Lookups, lookup)
 }

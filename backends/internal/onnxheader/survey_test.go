@@ -35,3 +35,24 @@ func TestSurveyFindsTheLookupsThatACallerCanOverrun(t *testing.T) {
 		t.Errorf("got %+v, %v\nwant %+v", got, err, want)
 	}
 }
+
+func TestSurveyNamesALookupThatCannotBeChecked(t *testing.T) {
+	const head = `<ir_version: 9, opset_import: ["": 20, "own": 1]>
+		g (int64[N] ids) => (int64[?] y) <int64[3] table = {1, 2, 3}, int64 zero = {0}>`
+	loop := func(step string) string {
+		return `{ rows = Size(ids)  y = Loop(rows, "") <body = b (int64 i, bool go) => (bool again, int64 out) { again = Identity(go) ` + step + ` }> }`
+	}
+	for text, want := range map[string]string{
+		loop("out = Gather(ids, i)"):                          "",
+		loop("shape = Shape(ids)  out = Gather(shape, zero)"): "",
+		loop("out = Gather(table, i)"):                        "i",
+		loop("id = Gather(ids, i)  out = Gather(table, id)"):  "id",
+		`{ y = own.Find(table, ids) } <domain: "own", opset_import: ["": 20]> Find (rows, at) => (found) { found = Gather(rows, at) }`: "at",
+	} {
+		data := testenv.Read(t, testenv.ONNX(t, head+text))
+		got, err := onnxheader.ReadSurvey(io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))))
+		if err != nil || got.Unchecked != want || len(got.Lookups) > 0 {
+			t.Errorf("%s\ngot %+v, %v, want only %q", text, got, err, want)
+		}
+	}
+}
