@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"errors"
 	"strconv"
 	"testing"
@@ -28,8 +27,8 @@ func StandIn(t *testing.T, rt *Runtime, see func(cuda, tensorRT map[string]strin
 	})
 	loaded.GPU = true
 	hasDriver = func() bool { return true }
-	loadProvider = func(library.Library, context.Context, string) error { return nil }
-	loadCuDNN = func(context.Context) error { return nil }
+	loadProvider = func(library.Library, string) error { return nil }
+	loadCuDNN = func() error { return nil }
 	addProviders = func(p providers, _ *ort.SessionOptions) error {
 		if p.cuda == nil {
 			return nil
@@ -44,7 +43,7 @@ func StandIn(t *testing.T, rt *Runtime, see func(cuda, tensorRT map[string]strin
 
 // OnLoadingCuDNN has load called in place of loading cuDNN for the stand-in.
 func OnLoadingCuDNN(load func() error) {
-	loadCuDNN = func(context.Context) error { return load() }
+	loadCuDNN = load
 }
 
 // hostCopier works on ONNX Runtime's memory for the CPU, as a card does on its own.

@@ -76,15 +76,15 @@ func (p providers) addTo(options *ort.SessionOptions) error {
 var (
 	addProviders = providers.addTo
 	loadProvider = library.Library.LoadProvider
-	loadCuDNN    = func(ctx context.Context) error { return library.Load(ctx, library.CuDNN) }
+	loadCuDNN    = func() error { return library.Load(library.CuDNN) }
 )
 
 // works says why a GPU cannot be used, without the cost of loading a model. needsCuDNN names an operator of the model
 // that calls cuDNN, if it has one.
 func (c Card) works(ctx context.Context, runtime library.Library, device, needsCuDNN string) error {
-	err := loadProvider(runtime, ctx, "cuda")
+	err := loadProvider(runtime, "cuda")
 	// The provider looks for cuDNN only once, at its first session. So it is loaded now, for whichever model needs it.
-	cuDNNErr := loadCuDNN(ctx)
+	cuDNNErr := loadCuDNN()
 	if err == nil {
 		err = c.try(ctx, "MatMul")
 	}
@@ -100,7 +100,7 @@ func (c Card) works(ctx context.Context, runtime library.Library, device, needsC
 	if device != "tensorrt" {
 		return nil
 	}
-	if err := findTensorRT(ctx, runtime); err != nil {
+	if err := findTensorRT(runtime); err != nil {
 		return fmt.Errorf("it needs TensorRT 10: %w", err)
 	}
 	return nil
@@ -131,8 +131,8 @@ func (c Card) try(ctx context.Context, operator string) error {
 	return Agree(out.Floats.host, []float32{-9}, false)
 }
 
-func findTensorRT(ctx context.Context, runtime library.Library) error {
-	if err := loadProvider(runtime, ctx, "tensorrt"); err != nil {
+func findTensorRT(runtime library.Library) error {
+	if err := loadProvider(runtime, "tensorrt"); err != nil {
 		return err
 	}
 	options, err := ort.NewSessionOptions()

@@ -22,7 +22,7 @@ const CuDNN = "libcudnn.so.9"
 //
 // The system's loader does not look among Python's packages, where pip puts NVIDIA's libraries. Once a library is
 // loaded from there, the provider finds it by its name.
-func (l Library) LoadProvider(ctx context.Context, provider string) error {
+func (l Library) LoadProvider(provider string) error {
 	if runtime.GOOS != "linux" {
 		return nil
 	}
@@ -35,18 +35,17 @@ func (l Library) LoadProvider(ctx context.Context, provider string) error {
 	if err != nil {
 		return err
 	}
-	return Load(ctx, names...)
+	return Load(names...)
 }
 
 // Load loads libraries from the system's library path, or else from among Python's packages.
-func Load(ctx context.Context, names ...string) error {
+func Load(names ...string) error {
 	if runtime.GOOS != "linux" {
 		return nil
 	}
-	folders := sync.OnceValue(func() []string { return packageFolders(ctx) })
 	var missing []string
 	for _, name := range names {
-		if _, err := sharedlib.Open(name); err != nil && !loadFrom(folders(), name) {
+		if _, err := sharedlib.Open(name); err != nil && !loadFromPackages(name) {
 			missing = append(missing, name)
 		}
 	}
@@ -56,8 +55,8 @@ func Load(ctx context.Context, names ...string) error {
 	return nil
 }
 
-func loadFrom(folders []string, name string) bool {
-	for _, folder := range folders {
+func loadFromPackages(name string) bool {
+	for _, folder := range packageFolders() {
 		if _, err := sharedlib.Open(filepath.Join(folder, name)); err == nil {
 			return true
 		}
@@ -66,8 +65,9 @@ func loadFrom(folders []string, name string) bool {
 }
 
 // packageFolders returns those in which NVIDIA's Python packages have libraries. It is empty if there is no Python.
-func packageFolders(ctx context.Context) (folders []string) {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+// Python is asked once, since a library that is missing is looked for at the load of every model.
+var packageFolders = sync.OnceValue(func() (folders []string) {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	python := exec.CommandContext(ctx, "python3", "-c", `import sys; print("\n".join(sys.path))`)
 	python.WaitDelay = time.Second
@@ -84,4 +84,4 @@ func packageFolders(ctx context.Context) (folders []string) {
 		folders = append(folders, filepath.Join(site, "tensorrt_libs"))
 	}
 	return folders
-}
+})

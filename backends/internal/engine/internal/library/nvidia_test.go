@@ -41,13 +41,13 @@ func TestLibrariesAreFoundAmongPythonsPackages(t *testing.T) {
 	if _, err := sharedlib.Open(provider); err == nil {
 		t.Fatal("the provider loads by itself")
 	}
-	if err := l.LoadProvider(t.Context(), "cuda"); err != nil {
+	if err := l.LoadProvider("cuda"); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := sharedlib.Open(provider); err != nil {
 		t.Error(err)
 	}
-	if err := l.LoadProvider(t.Context(), "tensorrt"); err == nil || !strings.HasPrefix(err.Error(), "libabsent.so.10 cannot be loaded") {
+	if err := l.LoadProvider("tensorrt"); err == nil || !strings.HasPrefix(err.Error(), "libabsent.so.10 cannot be loaded") {
 		t.Errorf("got %v, want the name of the one library that is missing", err)
 	}
 }
