@@ -74,7 +74,7 @@ linters:
             - {pkg: github.com/tutti-gateway/tutti/preprocess, desc: imports point down}
             - {pkg: github.com/tutti-gateway/tutti/postprocess, desc: imports point down}
         below-dag:
-          files: ["!$test", "${config-path}/{kserve,internal/v2codec,tensor}/**"]
+          files: ["!$test", "${config-path}/{kserve,internal/codec/v2codec,tensor}/**"]
           deny:
             - {pkg: github.com/tutti-gateway/tutti/dag, desc: imports point down}
         below-kserve:

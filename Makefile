@@ -169,7 +169,7 @@ docs: build
 	$(@D)/python/bin/python -m pip install --quiet --requirement $<
 	touch $@
 
-.cache/frameworks/jars.installed: internal/worker/internal/java/pom.xml
+.cache/frameworks/jars.installed: backends/worker/internal/java/pom.xml
 	rm -rf $(@D)/jars
 	mvn --batch-mode --quiet -f $< -Djavacpp.platform=linux-$$(uname -m | sed s/aarch64/arm64/) -DoutputDirectory=$(CURDIR)/$(@D)/jars
 	touch $@

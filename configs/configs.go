@@ -13,13 +13,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tutti-gateway/tutti/configs/konduitfile"
+	"github.com/tutti-gateway/tutti/configs/repository"
+	"github.com/tutti-gateway/tutti/configs/tuttifile"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/files"
-	"github.com/tutti-gateway/tutti/internal/hub"
-	"github.com/tutti-gateway/tutti/internal/konduitfile"
-	"github.com/tutti-gateway/tutti/internal/repository"
-	"github.com/tutti-gateway/tutti/internal/textfile"
-	"github.com/tutti-gateway/tutti/internal/tuttifile"
+	"github.com/tutti-gateway/tutti/internal/fetch/files"
+	"github.com/tutti-gateway/tutti/internal/fetch/hub"
+	"github.com/tutti-gateway/tutti/internal/userfile/textfile"
 )
 
 // textName stands for the file in the faults of Options.Text.

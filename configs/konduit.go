@@ -3,8 +3,8 @@ package configs
 import (
 	"reflect"
 
+	"github.com/tutti-gateway/tutti/configs/konduitfile"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/konduitfile"
 )
 
 // KonduitServer is all of a config of Konduit Serving but its pipeline: where it listens, its static content and its

@@ -12,11 +12,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tutti-gateway/tutti/backends/worker"
+	"github.com/tutti-gateway/tutti/configs/repository"
+	"github.com/tutti-gateway/tutti/configs/tuttifile"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/repository"
 	"github.com/tutti-gateway/tutti/internal/suggest"
-	"github.com/tutti-gateway/tutti/internal/tuttifile"
-	"github.com/tutti-gateway/tutti/internal/worker"
 )
 
 // Model is one version of a model of a Triton repository.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tutti-gateway/tutti/internal/formula"
+	"github.com/tutti-gateway/tutti/internal/step/formula"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 	"github.com/tutti-gateway/tutti/tensor"
 )

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/tutti-gateway/tutti/internal/tensorjson"
-	"github.com/tutti-gateway/tutti/internal/witness"
+	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
+	"github.com/tutti-gateway/tutti/internal/step/witness"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 

@@ -140,3 +140,7 @@ func NewRows(rows, ports int) []Row {
 	}
 	return out
 }
+
+// TimeoutParameter is the request parameter with which a caller sets its own deadline, in milliseconds.
+// The gateway reads it, and it changes no answer.
+const TimeoutParameter = "timeout_ms"

@@ -10,7 +10,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
-	"github.com/tutti-gateway/tutti/internal/rowjson"
+	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
 	"github.com/tutti-gateway/tutti/postprocess/pieces"
 	"github.com/tutti-gateway/tutti/tensor"
 )

@@ -13,7 +13,7 @@ import (
 
 	"google.golang.org/grpc/status"
 
-	"github.com/tutti-gateway/tutti/internal/v2codec"
+	"github.com/tutti-gateway/tutti/internal/codec/v2codec"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 	"github.com/tutti-gateway/tutti/tensor"

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tutti-gateway/tutti/internal/hub"
+	"github.com/tutti-gateway/tutti/internal/fetch/hub"
 	"github.com/tutti-gateway/tutti/internal/testenv"
 )
 

@@ -17,8 +17,8 @@ import (
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/kafka"
-	"github.com/tutti-gateway/tutti/internal/streamtest"
 	"github.com/tutti-gateway/tutti/internal/testenv"
+	"github.com/tutti-gateway/tutti/internal/testenv/streamtest"
 )
 
 // cluster is one test's use of the shared broker. Its topic of requests and its group have the test's name.

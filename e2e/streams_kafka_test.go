@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tutti-gateway/tutti/gateway/kafka"
-	"github.com/tutti-gateway/tutti/internal/streamtest"
 	"github.com/tutti-gateway/tutti/internal/testenv"
+	"github.com/tutti-gateway/tutti/internal/testenv/streamtest"
 )
 
 // TestKafka has every test that needs the broker, so that it starts once. They mostly wait, so they all run at once.

@@ -13,7 +13,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/parameter"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 )
 
@@ -34,14 +33,14 @@ func (l Lease) Forward(ctx context.Context, model string, parameters map[string]
 	start := time.Now()
 	l.grant.capLevelIn(parameters)
 	timeout, err := l.timeout(parameters)
-	if delete(parameters, parameter.Timeout); err == nil {
+	if delete(parameters, dag.TimeoutParameter); err == nil {
 		err = l.take(1, 0, l.priority)
 	}
 	if err == nil {
 		defer l.take(-1, 0, 0) //nolint:errcheck // giving back never fails
-		limited := newDeadline(l.grant.own(ctx), timeout)
-		defer limited.end()
-		err = limited.explain(call(limited))
+		limited, cancel := context.WithTimeout(l.grant.own(ctx), timeout)
+		defer cancel()
+		err = explainTimeout(ctx, limited, timeout, call(limited))
 	}
 	l.count(ctx, l.service.tallyOf(model), start, 1, err)
 	return l.grant.Explain(err)
@@ -71,8 +70,8 @@ func (l Lease) check(req *dag.Request) (time.Duration, error) {
 		return 0, err
 	}
 	for name := range req.Parameters {
-		if known := l.Plan.Parameters(); name != parameter.Timeout && !slices.Contains(known, name) && !l.Plan.AnyParameters() {
-			return 0, dag.Errorf(dag.Invalid, "%s", suggest.Unknown("parameter", name, append(slices.Clone(known), parameter.Timeout)))
+		if known := l.Plan.Parameters(); name != dag.TimeoutParameter && !slices.Contains(known, name) && !l.Plan.AnyParameters() {
+			return 0, dag.Errorf(dag.Invalid, "%s", suggest.Unknown("parameter", name, append(slices.Clone(known), dag.TimeoutParameter)))
 		}
 	}
 	timeout, err := l.timeout(req.Parameters)
@@ -98,24 +97,24 @@ func (l Lease) runChecked(ctx context.Context, req *dag.Request, timeout time.Du
 			defer l.tellCache(req)
 		}
 	}
-	limited := newDeadline(l.grant.own(ctx), timeout)
-	defer limited.end()
+	limited, cancel := context.WithTimeout(l.grant.own(ctx), timeout)
+	defer cancel()
 	if req.Emit != nil {
 		req.PiecesOnly = l.Plan.Responses()
 		rows, err = dag.Stream(limited, l.Plan, req)
 	} else {
 		rows, err = l.Plan.Run(limited, req)
 	}
-	return rows, limited.explain(err)
+	return rows, explainTimeout(ctx, limited, timeout, err)
 }
 
 // timeout returns how long a request with some parameters may take.
 func (l Lease) timeout(parameters map[string]any) (time.Duration, error) {
 	timeout := l.service.limits.Timeout
-	if value, given := parameters[parameter.Timeout]; given {
+	if value, given := parameters[dag.TimeoutParameter]; given {
 		millis, _ := value.(float64)
 		if !(millis > 0) {
-			return 0, dag.Errorf(dag.Invalid, "parameter %s must be a number above 0", parameter.Timeout)
+			return 0, dag.Errorf(dag.Invalid, "parameter %s must be a number above 0", dag.TimeoutParameter)
 		}
 		if nanos := millis * float64(time.Millisecond); nanos < float64(timeout) {
 			timeout = time.Duration(nanos)

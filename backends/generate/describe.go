@@ -14,7 +14,7 @@ import (
 	"github.com/tutti-gateway/tutti/backends/generate/internal/t5"
 	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
 	"github.com/tutti-gateway/tutti/backends/internal/engine"
-	"github.com/tutti-gateway/tutti/internal/modelconfig"
+	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 )
 
 // An architecture is a model's config.json, checked.

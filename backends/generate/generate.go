@@ -14,7 +14,7 @@ import (
 	"github.com/tutti-gateway/tutti/backends/internal/engine"
 	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/tokenizerfile"
+	"github.com/tutti-gateway/tutti/internal/userfile/tokenizerfile"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tutti-gateway/tutti/internal/modelconfig"
+	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 )
 
 const generationFile = "generation_config.json"

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/tutti-gateway/tutti/backends/internal/onnxgraph"
-	"github.com/tutti-gateway/tutti/internal/modelconfig"
+	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 )
 
 // A family is an architecture: BERT's encoder under other names, with small differences.

@@ -11,8 +11,8 @@ import (
 	"github.com/tutti-gateway/tutti/backends/internal/engine"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
-	"github.com/tutti-gateway/tutti/internal/files"
-	"github.com/tutti-gateway/tutti/internal/tensorjson"
+	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
+	"github.com/tutti-gateway/tutti/internal/fetch/files"
 	"github.com/tutti-gateway/tutti/internal/testenv"
 	"github.com/tutti-gateway/tutti/tensor"
 )

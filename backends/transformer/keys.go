@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tutti-gateway/tutti/internal/modelconfig"
+	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 )
 
 // encoderKeys are the keys that the config.json of every family may have.

@@ -7,7 +7,7 @@ import (
 	"math"
 
 	"github.com/tutti-gateway/tutti/backends/internal/onnxgraph"
-	"github.com/tutti-gateway/tutti/internal/modelconfig"
+	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 )
 
 var modernFamily = family{

@@ -12,7 +12,7 @@ import (
 	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
-	"github.com/tutti-gateway/tutti/internal/modelconfig"
+	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 

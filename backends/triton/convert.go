@@ -6,7 +6,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
-	"github.com/tutti-gateway/tutti/internal/v2codec"
+	"github.com/tutti-gateway/tutti/internal/codec/v2codec"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/tensor"
 )

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/document"
+	"github.com/tutti-gateway/tutti/internal/userfile/document"
 )
 
 // fellBack is the note on a row that a step's fallback answered. Such an answer is not the model's own.

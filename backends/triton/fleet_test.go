@@ -6,9 +6,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/tutti-gateway/tutti/backends/triton/remote"
+	"github.com/tutti-gateway/tutti/configs/tuttifile"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/remote"
-	"github.com/tutti-gateway/tutti/internal/tuttifile"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/tensor"
 )

@@ -10,14 +10,13 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/triton/internal/servers"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/parameter"
-	"github.com/tutti-gateway/tutti/internal/tensorjson"
+	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
 // unforwarded are the parameters that speak to tutti, or that tutti sets itself.
-var unforwarded = []string{parameter.Timeout, kserve.SequenceID, kserve.SequenceStart, kserve.SequenceEnd, kserve.EmptyFinalResponse, "binary_data_output"}
+var unforwarded = []string{dag.TimeoutParameter, kserve.SequenceID, kserve.SequenceStart, kserve.SequenceEnd, kserve.EmptyFinalResponse, "binary_data_output"}
 
 // readDefaults decodes the key parameters as those of a request are.
 func (s *step) readDefaults() error {

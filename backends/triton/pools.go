@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/tutti-gateway/tutti/backends/triton/internal/servers"
+	"github.com/tutti-gateway/tutti/backends/triton/remote"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/remote"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 	"github.com/tutti-gateway/tutti/kserve/client"
 )

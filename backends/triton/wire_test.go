@@ -17,12 +17,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tutti-gateway/tutti/backends/triton/remote"
+	"github.com/tutti-gateway/tutti/configs/tuttifile"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
-	"github.com/tutti-gateway/tutti/internal/files"
-	"github.com/tutti-gateway/tutti/internal/remote"
+	"github.com/tutti-gateway/tutti/internal/fetch/files"
 	"github.com/tutti-gateway/tutti/internal/testenv"
-	"github.com/tutti-gateway/tutti/internal/tuttifile"
 )
 
 // wire passes connections on to a real server, counts what goes there, and can cut them.

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/rediscache"
+	"github.com/tutti-gateway/tutti/dag/cache/rediscache"
 	"github.com/tutti-gateway/tutti/internal/redisconn"
 )
 

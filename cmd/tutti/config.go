@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tutti-gateway/tutti/cmd/tutti/internal/scaffold"
+	"github.com/tutti-gateway/tutti/configs/konduitfile"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/konduitfile"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 )
 

@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tutti-gateway/tutti/backends/onnx"
+	"github.com/tutti-gateway/tutti/backends/triton/remote"
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/needs"
-	"github.com/tutti-gateway/tutti/internal/remote"
+	"github.com/tutti-gateway/tutti/internal/step/needs"
 )
 
 // answerTimeout is how long doctor waits for Redis, a server or a broker.

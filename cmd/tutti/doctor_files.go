@@ -9,7 +9,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/hub"
+	"github.com/tutti-gateway/tutti/internal/fetch/hub"
 )
 
 // lfsPointer starts the few lines that a clone without Git LFS has in place of a large file.

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tutti-gateway/tutti/cmd/tutti/internal/reference"
+	"github.com/tutti-gateway/tutti/configs/repository"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/draw"
-	"github.com/tutti-gateway/tutti/internal/repository"
+	"github.com/tutti-gateway/tutti/dag/draw"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 )
 

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tutti-gateway/tutti/configs"
+	"github.com/tutti-gateway/tutti/configs/repository"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/repository"
 )
 
 func overlayCommand(kinds []dag.Kind) *cobra.Command {

@@ -68,7 +68,7 @@ func TestReleasedConfigAndEntriesStillServe(t *testing.T) {
 	}
 	var use dag.CacheUse
 	if got := askStored(t, &use); !slices.EqualFunc(got, computed, tensor.Tensor.Equal) {
-		t.Error("the stored answers are not those that are computed now: raise revision in dag/fingerprint.go")
+		t.Error("the stored answers are not those that are computed now: raise revision in dag/cache_fingerprint.go")
 	}
 	if use.Misses.Load() > 0 || use.Hits.Load() == 0 {
 		t.Errorf("the stored entries gave %d hits and %d misses", use.Hits.Load(), use.Misses.Load())

@@ -15,11 +15,11 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tutti-gateway/tutti/configs"
+	"github.com/tutti-gateway/tutti/configs/konduitfile"
+	"github.com/tutti-gateway/tutti/configs/tuttifile"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway/kafka"
-	"github.com/tutti-gateway/tutti/internal/konduitfile"
-	"github.com/tutti-gateway/tutti/internal/textfile"
-	"github.com/tutti-gateway/tutti/internal/tuttifile"
+	"github.com/tutti-gateway/tutti/internal/userfile/textfile"
 )
 
 // konduitSettings are those that come with a config of Konduit Serving.

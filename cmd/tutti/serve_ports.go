@@ -15,7 +15,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/cmd/tutti/internal/telemetry"
 	"github.com/tutti-gateway/tutti/gateway"
-	"github.com/tutti-gateway/tutti/internal/socket"
+	"github.com/tutti-gateway/tutti/gateway/socket"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/kafka"
 	"github.com/tutti-gateway/tutti/gateway/mqtt"
-	"github.com/tutti-gateway/tutti/internal/textfile"
+	"github.com/tutti-gateway/tutti/internal/userfile/textfile"
 )
 
 const (

@@ -17,7 +17,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/rediscache"
+	"github.com/tutti-gateway/tutti/dag/cache/rediscache"
 	"github.com/tutti-gateway/tutti/internal/redisconn"
 )
 

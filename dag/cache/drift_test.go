@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/cache/rediscache"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
-	"github.com/tutti-gateway/tutti/internal/rediscache"
 	"github.com/tutti-gateway/tutti/internal/testenv"
 	"github.com/tutti-gateway/tutti/postprocess/arrays"
 	"github.com/tutti-gateway/tutti/tensor"

@@ -8,7 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/witness"
+	"github.com/tutti-gateway/tutti/internal/step/witness"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 

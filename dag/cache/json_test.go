@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/tensorjson"
+	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 

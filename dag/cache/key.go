@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/parameter"
 )
 
 type key [sha256.Size]byte
@@ -51,7 +50,7 @@ func (s *step) keys(req *dag.Request, version, owner string) []key {
 func (s *step) appendParameters(dst []byte, parameters map[string]any) []byte {
 	if len(parameters) > 0 {
 		for _, name := range slices.Sorted(maps.Keys(parameters)) {
-			if s.AnyParameters && name != parameter.Timeout || slices.Contains(s.Parameters, name) {
+			if s.AnyParameters && name != dag.TimeoutParameter || slices.Contains(s.Parameters, name) {
 				dst = append(appendText(append(dst, 1), name), spell(nil, parameters[name])...)
 			}
 		}

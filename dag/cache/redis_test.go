@@ -18,7 +18,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
-	"github.com/tutti-gateway/tutti/internal/rediscache"
+	"github.com/tutti-gateway/tutti/dag/cache/rediscache"
 	"github.com/tutti-gateway/tutti/internal/redisconn"
 	"github.com/tutti-gateway/tutti/internal/testenv"
 )

@@ -10,12 +10,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tutti-gateway/tutti/configs/tuttifile"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/files"
-	"github.com/tutti-gateway/tutti/internal/hub"
-	"github.com/tutti-gateway/tutti/internal/rowjson"
+	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
+	"github.com/tutti-gateway/tutti/internal/fetch/files"
+	"github.com/tutti-gateway/tutti/internal/fetch/hub"
 	"github.com/tutti-gateway/tutti/internal/testenv"
-	"github.com/tutti-gateway/tutti/internal/tuttifile"
 )
 
 // Load compiles and opens a config, and returns its default ensemble. It is closed when the test ends.

@@ -9,9 +9,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/document"
-	"github.com/tutti-gateway/tutti/internal/rowjson"
-	"github.com/tutti-gateway/tutti/internal/tensorjson"
+	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
+	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
+	"github.com/tutti-gateway/tutti/internal/userfile/document"
 )
 
 const defaultTolerance = 1e-5

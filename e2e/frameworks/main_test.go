@@ -12,7 +12,7 @@ import (
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
-	"github.com/tutti-gateway/tutti/internal/record"
+	"github.com/tutti-gateway/tutti/internal/codec/record"
 	"github.com/tutti-gateway/tutti/internal/testenv"
 	"github.com/tutti-gateway/tutti/preprocess/tfexample"
 	"github.com/tutti-gateway/tutti/tensor"

@@ -10,7 +10,7 @@ import (
 	"github.com/tutti-gateway/tutti/backends/worker"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
-	"github.com/tutti-gateway/tutti/internal/record"
+	"github.com/tutti-gateway/tutti/internal/codec/record"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 

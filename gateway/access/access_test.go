@@ -20,9 +20,9 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/cache/rediscache"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
 	"github.com/tutti-gateway/tutti/gateway/access"
-	"github.com/tutti-gateway/tutti/internal/rediscache"
 	"github.com/tutti-gateway/tutti/internal/testenv"
 )
 

@@ -10,8 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/document"
-	"github.com/tutti-gateway/tutti/internal/textfile"
+	"github.com/tutti-gateway/tutti/internal/userfile/document"
+	"github.com/tutti-gateway/tutti/internal/userfile/textfile"
 )
 
 const (

@@ -12,14 +12,14 @@ import (
 	"github.com/gin-gonic/gin"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/tutti-gateway/tutti/backends/triton/remote"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
 	"github.com/tutti-gateway/tutti/gateway/kserve"
 	"github.com/tutti-gateway/tutti/gateway/rest"
-	"github.com/tutti-gateway/tutti/internal/remote"
-	"github.com/tutti-gateway/tutti/internal/v2codec"
+	"github.com/tutti-gateway/tutti/internal/codec/v2codec"
 )
 
 // binaryType, with a number after it, stands for the header v2codec.HeaderLength, which SageMaker would drop.

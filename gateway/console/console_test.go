@@ -18,8 +18,8 @@ import (
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/console"
 	"github.com/tutti-gateway/tutti/gateway/rest"
-	"github.com/tutti-gateway/tutti/internal/pixels"
 	"github.com/tutti-gateway/tutti/internal/testenv"
+	"github.com/tutti-gateway/tutti/internal/vision/pixels"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 

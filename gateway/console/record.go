@@ -6,7 +6,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/tutti-gateway/tutti/internal/record"
+	"github.com/tutti-gateway/tutti/internal/codec/record"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 

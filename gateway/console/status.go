@@ -5,12 +5,12 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/tutti-gateway/tutti/backends/triton/remote"
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/draw"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
-	"github.com/tutti-gateway/tutti/internal/draw"
-	"github.com/tutti-gateway/tutti/internal/remote"
 )
 
 // maxSteps bounds those that are reported of one ensemble, since nesting multiplies them.

@@ -14,8 +14,8 @@ import (
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/payload"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
-	"github.com/tutti-gateway/tutti/internal/record"
-	"github.com/tutti-gateway/tutti/internal/tensorjson"
+	"github.com/tutti-gateway/tutti/internal/codec/record"
+	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
 )
 
 // Middleware is for rest.New. It answers POST /predict as Konduit does, and the config's custom endpoints

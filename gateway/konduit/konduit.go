@@ -7,7 +7,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/payload"
-	"github.com/tutti-gateway/tutti/internal/record"
+	"github.com/tutti-gateway/tutti/internal/codec/record"
 )
 
 // door is the name in metrics.

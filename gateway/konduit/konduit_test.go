@@ -20,6 +20,7 @@ import (
 	"testing"
 
 	"github.com/tutti-gateway/tutti/configs"
+	"github.com/tutti-gateway/tutti/dag/draw"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/compat"
 	"github.com/tutti-gateway/tutti/gateway/console"
@@ -27,8 +28,7 @@ import (
 	"github.com/tutti-gateway/tutti/gateway/kserve"
 	"github.com/tutti-gateway/tutti/gateway/openapi"
 	"github.com/tutti-gateway/tutti/gateway/rest"
-	"github.com/tutti-gateway/tutti/internal/draw"
-	"github.com/tutti-gateway/tutti/internal/record"
+	"github.com/tutti-gateway/tutti/internal/codec/record"
 	"github.com/tutti-gateway/tutti/internal/testenv"
 	"github.com/tutti-gateway/tutti/tensor"
 )

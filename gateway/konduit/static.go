@@ -11,9 +11,9 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/tutti-gateway/tutti/configs"
+	"github.com/tutti-gateway/tutti/configs/konduitfile"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
-	"github.com/tutti-gateway/tutti/internal/konduitfile"
 )
 
 // folder is a config's static content.

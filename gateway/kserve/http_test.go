@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tutti-gateway/tutti/internal/v2codec"
+	"github.com/tutti-gateway/tutti/internal/codec/v2codec"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 

@@ -6,7 +6,6 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
-	"github.com/tutti-gateway/tutti/internal/parameter"
 	wire "github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -99,8 +98,8 @@ func (m model) batches() bool { return m.stored == nil || m.stored.Config.GetMax
 // forward makes a call of the fleet. Its server reads the parameters, so only the timeout is tutti's.
 func (x *inference) forward(ctx context.Context, call func(context.Context) error) error {
 	given, name := x.request.Parameters, x.name
-	if millis, ok := number(given[parameter.Timeout]); ok {
-		given[parameter.Timeout] = millis
+	if millis, ok := number(given[dag.TimeoutParameter]); ok {
+		given[dag.TimeoutParameter] = millis
 	}
 	delete(given, wire.EmptyFinalResponse)
 	switch config, err := x.config(ctx, 0); {

@@ -7,8 +7,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/codec/v2codec"
 	"github.com/tutti-gateway/tutti/internal/suggest"
-	"github.com/tutti-gateway/tutti/internal/v2codec"
 	wire "github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 	"github.com/tutti-gateway/tutti/tensor"

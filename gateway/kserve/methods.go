@@ -7,7 +7,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
-	"github.com/tutti-gateway/tutti/internal/v2codec"
+	"github.com/tutti-gateway/tutti/internal/codec/v2codec"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/tutti-gateway/tutti/backends/triton/remote"
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
 	offers "github.com/tutti-gateway/tutti/gateway/internal/catalog"
-	"github.com/tutti-gateway/tutti/internal/remote"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )

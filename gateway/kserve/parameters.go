@@ -10,7 +10,6 @@ import (
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
-	"github.com/tutti-gateway/tutti/internal/parameter"
 	wire "github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
@@ -59,9 +58,9 @@ func (x *inference) setParameters(req *dag.Request) error {
 	req.QueueTimeout = time.Duration(min(micros, maxMicros)) * time.Microsecond
 	if micros > 0 && x.stored == nil { // an ensemble has no one queue, so it is a deadline too
 		limit := float64(micros) / 1000
-		own, set := req.Parameters[parameter.Timeout]
+		own, set := req.Parameters[dag.TimeoutParameter]
 		if millis, ok := own.(float64); !set || ok && millis > limit {
-			req.Parameters[parameter.Timeout] = limit
+			req.Parameters[dag.TimeoutParameter] = limit
 		}
 	}
 	return nil

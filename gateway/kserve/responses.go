@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/ending"
+	"github.com/tutti-gateway/tutti/internal/step/ending"
 	wire "github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/tensor"
 )

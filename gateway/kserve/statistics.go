@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tutti-gateway/tutti/backends/triton/remote"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
-	"github.com/tutti-gateway/tutti/internal/remote"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 

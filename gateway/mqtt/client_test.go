@@ -12,8 +12,8 @@ import (
 
 	"github.com/eclipse/paho.golang/paho"
 
-	"github.com/tutti-gateway/tutti/internal/streamtest"
 	"github.com/tutti-gateway/tutti/internal/testenv"
+	"github.com/tutti-gateway/tutti/internal/testenv/streamtest"
 )
 
 func connect(t *testing.T, broker *testenv.MosquittoServer, model *streamtest.Model, options ClientOptions) (stop func(time.Duration)) {

@@ -11,8 +11,8 @@ import (
 	"github.com/eclipse/paho.golang/paho"
 
 	"github.com/tutti-gateway/tutti/dag/dagtest"
-	"github.com/tutti-gateway/tutti/internal/streamtest"
 	"github.com/tutti-gateway/tutti/internal/testenv"
+	"github.com/tutti-gateway/tutti/internal/testenv/streamtest"
 )
 
 // rewrite returns the address of a proxy that changes a broker's packets, for the terms that Mosquitto cannot be set to give.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/eclipse/paho.golang/paho"
 
-	"github.com/tutti-gateway/tutti/internal/streamtest"
 	"github.com/tutti-gateway/tutti/internal/testenv"
+	"github.com/tutti-gateway/tutti/internal/testenv/streamtest"
 )
 
 func TestAListOverABrokerIsRows(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/gateway"
-	"github.com/tutti-gateway/tutti/internal/streamtest"
 	"github.com/tutti-gateway/tutti/internal/testenv"
+	"github.com/tutti-gateway/tutti/internal/testenv/streamtest"
 )
 
 const bodyLimit = 100_000

@@ -13,7 +13,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
-	"github.com/tutti-gateway/tutti/internal/streamtest"
+	"github.com/tutti-gateway/tutti/internal/testenv/streamtest"
 )
 
 func listen(t testing.TB, service *gateway.Service, options ServerOptions) (address string, stop func(time.Duration)) {

@@ -4,8 +4,8 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/draw"
-	"github.com/tutti-gateway/tutti/internal/record"
+	"github.com/tutti-gateway/tutti/dag/draw"
+	"github.com/tutti-gateway/tutti/internal/codec/record"
 )
 
 // records describes the two routes of a Konduit pipeline.

@@ -7,17 +7,16 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/draw"
 	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
-	"github.com/tutti-gateway/tutti/internal/draw"
-	"github.com/tutti-gateway/tutti/internal/parameter"
-	"github.com/tutti-gateway/tutti/internal/rowjson"
+	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
 func (w writer) predict(path, id string, plan *dag.Plan) {
 	inputs, required := fields(plan.Inputs(), func(in dag.Port) object { return anyOf(rowInput(in), w.rowsOf(rowInput(in))) })
 	outputs, _ := fields(plan.Outputs(), func(out dag.Port) object { return anyOf(rowOutput(out), listOf(rowOutput(out))) })
-	parameters := object{parameter.Timeout: object{"type": "number", "exclusiveMinimum": 0}}
+	parameters := object{dag.TimeoutParameter: object{"type": "number", "exclusiveMinimum": 0}}
 	for _, name := range plan.Parameters() {
 		parameters[name] = object{}
 	}

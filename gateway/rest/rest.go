@@ -12,7 +12,7 @@ import (
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/payload"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
-	"github.com/tutti-gateway/tutti/internal/rowjson"
+	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
 )
 
 // New returns a router with the door's routes. Other doors may add theirs.

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/tutti-gateway/tutti/internal/hub"
+	"github.com/tutti-gateway/tutti/internal/fetch/hub"
 )
 
 // Hub returns the local path of a real file, hf://OWNER/NAME/PATH, which it downloads once into the user's cache.

@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tutti-gateway/tutti/internal/cuda"
-	"github.com/tutti-gateway/tutti/internal/v2codec"
+	"github.com/tutti-gateway/tutti/internal/codec/v2codec"
+	"github.com/tutti-gateway/tutti/internal/native/cuda"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/tensor"
 )

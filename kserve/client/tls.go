@@ -5,7 +5,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 
-	"github.com/tutti-gateway/tutti/internal/textfile"
+	"github.com/tutti-gateway/tutti/internal/userfile/textfile"
 )
 
 // LoadTLS returns settings from PEM files: the authorities to trust in place of the system's, and the client's

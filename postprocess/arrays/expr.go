@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/formula"
+	"github.com/tutti-gateway/tutti/internal/step/formula"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/pick"
+	"github.com/tutti-gateway/tutti/internal/step/pick"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/pick"
+	"github.com/tutti-gateway/tutti/internal/step/pick"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 

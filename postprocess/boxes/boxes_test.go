@@ -9,7 +9,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
-	"github.com/tutti-gateway/tutti/internal/pixels"
+	"github.com/tutti-gateway/tutti/internal/vision/pixels"
 	"github.com/tutti-gateway/tutti/postprocess/boxes"
 	"github.com/tutti-gateway/tutti/postprocess/pieces"
 	"github.com/tutti-gateway/tutti/preprocess/images"

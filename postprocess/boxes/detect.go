@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/boxes"
+	"github.com/tutti-gateway/tutti/internal/vision/boxes"
 	"github.com/tutti-gateway/tutti/postprocess/internal/labelfile"
 	"github.com/tutti-gateway/tutti/tensor"
 )

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/boxes"
-	"github.com/tutti-gateway/tutti/internal/pixels"
+	"github.com/tutti-gateway/tutti/internal/vision/boxes"
+	"github.com/tutti-gateway/tutti/internal/vision/pixels"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 

@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/boxes"
+	"github.com/tutti-gateway/tutti/internal/vision/boxes"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 

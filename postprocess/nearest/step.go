@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/rowjson"
-	"github.com/tutti-gateway/tutti/internal/witness"
+	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
+	"github.com/tutti-gateway/tutti/internal/step/witness"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 

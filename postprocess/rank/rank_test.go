@@ -3,7 +3,7 @@ package rank_test
 import (
 	"testing"
 
-	"github.com/tutti-gateway/tutti/internal/steptest"
+	"github.com/tutti-gateway/tutti/internal/testenv/steptest"
 	"github.com/tutti-gateway/tutti/postprocess/rank"
 )
 

@@ -6,8 +6,8 @@ import (
 	"image/color"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/boxes"
-	"github.com/tutti-gateway/tutti/internal/pixels"
+	"github.com/tutti-gateway/tutti/internal/vision/boxes"
+	"github.com/tutti-gateway/tutti/internal/vision/pixels"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 

@@ -15,9 +15,9 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
-	"github.com/tutti-gateway/tutti/internal/pixels"
-	"github.com/tutti-gateway/tutti/internal/steptest"
 	"github.com/tutti-gateway/tutti/internal/testenv"
+	"github.com/tutti-gateway/tutti/internal/testenv/steptest"
+	"github.com/tutti-gateway/tutti/internal/vision/pixels"
 	"github.com/tutti-gateway/tutti/preprocess/images"
 	"github.com/tutti-gateway/tutti/tensor"
 )

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/pixels"
+	"github.com/tutti-gateway/tutti/internal/vision/pixels"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 

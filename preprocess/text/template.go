@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
 	"github.com/tutti-gateway/tutti/internal/suggest"
-	"github.com/tutti-gateway/tutti/internal/tensorjson"
 	"github.com/tutti-gateway/tutti/preprocess/internal/declared"
 	"github.com/tutti-gateway/tutti/tensor"
 )

@@ -11,7 +11,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
-	"github.com/tutti-gateway/tutti/internal/steptest"
+	"github.com/tutti-gateway/tutti/internal/testenv/steptest"
 	"github.com/tutti-gateway/tutti/preprocess/tfexample"
 	"github.com/tutti-gateway/tutti/tensor"
 )

@@ -5,7 +5,7 @@ import (
 	"context"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/tokenizerfile"
+	"github.com/tutti-gateway/tutti/internal/userfile/tokenizerfile"
 )
 
 // source is the key that all three kinds have.

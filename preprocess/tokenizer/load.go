@@ -13,7 +13,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/tutti-gateway/tutti/internal/textfile"
+	"github.com/tutti-gateway/tutti/internal/userfile/textfile"
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/decode"
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/model"
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/normalize"

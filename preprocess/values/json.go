@@ -11,8 +11,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/tensorjson"
-	"github.com/tutti-gateway/tutti/internal/textfile"
+	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
+	"github.com/tutti-gateway/tutti/internal/userfile/textfile"
 	"github.com/tutti-gateway/tutti/preprocess/internal/declared"
 	"github.com/tutti-gateway/tutti/tensor"
 )

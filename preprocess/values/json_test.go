@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/tutti-gateway/tutti/dag/dagtest"
-	"github.com/tutti-gateway/tutti/internal/steptest"
+	"github.com/tutti-gateway/tutti/internal/testenv/steptest"
 	"github.com/tutti-gateway/tutti/preprocess/values"
 )
 

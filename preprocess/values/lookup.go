@@ -11,8 +11,8 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/pick"
-	"github.com/tutti-gateway/tutti/internal/tensorjson"
+	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
+	"github.com/tutti-gateway/tutti/internal/step/pick"
 	"github.com/tutti-gateway/tutti/preprocess/internal/declared"
 	"github.com/tutti-gateway/tutti/tensor"
 )

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/tutti-gateway/tutti/dag/dagtest"
-	"github.com/tutti-gateway/tutti/internal/steptest"
+	"github.com/tutti-gateway/tutti/internal/testenv/steptest"
 	"github.com/tutti-gateway/tutti/preprocess/values"
 )
 

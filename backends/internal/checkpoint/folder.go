@@ -14,8 +14,8 @@ import (
 	"github.com/tutti-gateway/tutti/backends/internal/onnxgraph"
 	"github.com/tutti-gateway/tutti/backends/internal/safetensors"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/filestamp"
-	"github.com/tutti-gateway/tutti/internal/modelconfig"
+	"github.com/tutti-gateway/tutti/internal/fetch/filestamp"
+	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 )
 
 // A Folder is a model's local folder or hub repository.

@@ -1,6 +1,6 @@
 package engine
 
-import "github.com/tutti-gateway/tutti/internal/cuda"
+import "github.com/tutti-gateway/tutti/internal/native/cuda"
 
 const floatBytes = 4
 

@@ -7,8 +7,8 @@ import (
 
 	ort "github.com/yalue/onnxruntime_go"
 
-	"github.com/tutti-gateway/tutti/internal/cuda"
-	"github.com/tutti-gateway/tutti/internal/sharedlib"
+	"github.com/tutti-gateway/tutti/internal/native/cuda"
+	"github.com/tutti-gateway/tutti/internal/native/sharedlib"
 )
 
 // The binding makes tensors only in the host's memory. This file makes them in a GPU's, through ONNX Runtime's C API.

@@ -9,7 +9,7 @@ import (
 	ort "github.com/yalue/onnxruntime_go"
 
 	"github.com/tutti-gateway/tutti/backends/internal/engine/internal/library"
-	"github.com/tutti-gateway/tutti/internal/cuda"
+	"github.com/tutti-gateway/tutti/internal/native/cuda"
 )
 
 // StandIn has the CPU run what is meant for a GPU, until the test ends. see gets the options of each session that

@@ -12,7 +12,7 @@ import (
 	"github.com/tutti-gateway/tutti/backends/internal/onnxheader"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
-	"github.com/tutti-gateway/tutti/internal/filestamp"
+	"github.com/tutti-gateway/tutti/internal/fetch/filestamp"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 

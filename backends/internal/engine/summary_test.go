@@ -9,11 +9,11 @@ import (
 	"github.com/tutti-gateway/tutti/backends/internal/engine"
 	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/backends/transformer"
+	"github.com/tutti-gateway/tutti/configs/tuttifile"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
-	"github.com/tutti-gateway/tutti/internal/files"
+	"github.com/tutti-gateway/tutti/internal/fetch/files"
 	"github.com/tutti-gateway/tutti/internal/testenv"
-	"github.com/tutti-gateway/tutti/internal/tuttifile"
 	"github.com/tutti-gateway/tutti/postprocess/pool"
 	"github.com/tutti-gateway/tutti/preprocess/tokenize"
 )

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/tutti-gateway/tutti/backends/internal/onnxheader"
-	"github.com/tutti-gateway/tutti/internal/hub"
+	"github.com/tutti-gateway/tutti/internal/fetch/hub"
 	"github.com/tutti-gateway/tutti/internal/testenv"
 )
 

@@ -18,7 +18,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/tutti-gateway/tutti/internal/textfile"
+	"github.com/tutti-gateway/tutti/internal/userfile/textfile"
 )
 
 // The names under which a model folder keeps its weights: one file, or an index of shards.

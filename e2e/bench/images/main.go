@@ -16,9 +16,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/tutti-gateway/tutti/configs/tuttifile"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/e2e/bench/internal/cpu"
-	"github.com/tutti-gateway/tutti/internal/tuttifile"
 	"github.com/tutti-gateway/tutti/preprocess/images"
 	"github.com/tutti-gateway/tutti/tensor"
 )

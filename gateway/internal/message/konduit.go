@@ -5,7 +5,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway/internal/payload"
-	"github.com/tutti-gateway/tutti/internal/tensorjson"
+	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
 )
 
 // Konduit is the Codec of Konduit Serving's records. Each way is Data JSON, or else a DataMap in protobuf.

@@ -16,9 +16,9 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
-	"github.com/tutti-gateway/tutti/internal/datafile"
-	"github.com/tutti-gateway/tutti/internal/rowjson"
-	"github.com/tutti-gateway/tutti/internal/textfile"
+	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
+	"github.com/tutti-gateway/tutti/internal/userfile/datafile"
+	"github.com/tutti-gateway/tutti/internal/userfile/textfile"
 )
 
 // Decode reads a body as JSON, a form, or the one input as it is. It reports whether the reply is JSON, as for the first two.

@@ -6,9 +6,9 @@ import (
 	"mime"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/formdata"
-	"github.com/tutti-gateway/tutti/internal/rowjson"
-	"github.com/tutti-gateway/tutti/internal/textfile"
+	"github.com/tutti-gateway/tutti/internal/codec/formdata"
+	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
+	"github.com/tutti-gateway/tutti/internal/userfile/textfile"
 )
 
 // decodeForm reads multipart/form-data, whose fields are named as those of JSON are.

@@ -17,8 +17,8 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
-	"github.com/tutti-gateway/tutti/internal/rowjson"
-	"github.com/tutti-gateway/tutti/internal/socket"
+	"github.com/tutti-gateway/tutti/gateway/socket"
+	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
 )
 
 // Header values that every reply shares, so that setting one allocates nothing.

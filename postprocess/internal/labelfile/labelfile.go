@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/datafile"
+	"github.com/tutti-gateway/tutti/internal/userfile/datafile"
 )
 
 const maxLabelFile = 64 << 20

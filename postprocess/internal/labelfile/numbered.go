@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/tutti-gateway/tutti/internal/datafile"
+	"github.com/tutti-gateway/tutti/internal/userfile/datafile"
 )
 
 var (

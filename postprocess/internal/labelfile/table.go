@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tutti-gateway/tutti/internal/datafile"
+	"github.com/tutti-gateway/tutti/internal/userfile/datafile"
 )
 
 // The headers under which a table has its labels, and their indexes.

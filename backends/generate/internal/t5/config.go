@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/tutti-gateway/tutti/backends/internal/onnxgraph"
-	"github.com/tutti-gateway/tutti/internal/modelconfig"
+	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 )
 
 // Config is what config.json says, checked. It decides the graphs, short of the weights' values.

@@ -11,8 +11,8 @@ import (
 	"github.com/tutti-gateway/tutti/backends/generate/internal/decode"
 	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
 	"github.com/tutti-gateway/tutti/backends/internal/engine"
-	"github.com/tutti-gateway/tutti/internal/files"
-	"github.com/tutti-gateway/tutti/internal/hub"
+	"github.com/tutti-gateway/tutti/internal/fetch/files"
+	"github.com/tutti-gateway/tutti/internal/fetch/hub"
 	"github.com/tutti-gateway/tutti/internal/testenv"
 )
 

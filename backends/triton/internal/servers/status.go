@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tutti-gateway/tutti/internal/remote"
+	"github.com/tutti-gateway/tutti/backends/triton/remote"
 )
 
 var errUnheard = errors.New("it has not answered yet")

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/tutti-gateway/tutti/cmd/tutti/internal/watch"
-	"github.com/tutti-gateway/tutti/internal/textfile"
+	"github.com/tutti-gateway/tutti/internal/userfile/textfile"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/document"
+	"github.com/tutti-gateway/tutti/internal/userfile/document"
 )
 
 // List returns a line for each kind.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/cache"
-	"github.com/tutti-gateway/tutti/internal/document"
+	"github.com/tutti-gateway/tutti/internal/userfile/document"
 )
 
 type schema = map[string]any

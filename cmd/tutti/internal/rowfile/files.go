@@ -11,11 +11,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tutti-gateway/tutti/internal/datafile"
-	"github.com/tutti-gateway/tutti/internal/pixels"
-	"github.com/tutti-gateway/tutti/internal/rowjson"
-	"github.com/tutti-gateway/tutti/internal/tensorjson"
-	"github.com/tutti-gateway/tutti/internal/textfile"
+	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
+	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
+	"github.com/tutti-gateway/tutti/internal/userfile/datafile"
+	"github.com/tutti-gateway/tutti/internal/userfile/textfile"
+	"github.com/tutti-gateway/tutti/internal/vision/pixels"
 )
 
 var imageExtensions = []string{".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp"}

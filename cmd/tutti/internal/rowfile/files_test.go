@@ -10,7 +10,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/cmd/tutti/internal/rowfile"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
-	"github.com/tutti-gateway/tutti/internal/pixels"
+	"github.com/tutti-gateway/tutti/internal/vision/pixels"
 )
 
 const echo = `{version: 1, ensembles: {e: {inputs: {image: bytes}, outputs: {b: image}}}}`

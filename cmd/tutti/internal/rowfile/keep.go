@@ -9,8 +9,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/rowjson"
-	"github.com/tutti-gateway/tutti/internal/tensorjson"
+	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
+	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
 )
 
 var errNoFields = errors.New("--keep needs rows with fields: JSON objects, CSV or TSV")

@@ -7,8 +7,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/tutti-gateway/tutti/internal/datafile"
-	"github.com/tutti-gateway/tutti/internal/rowjson"
+	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
+	"github.com/tutti-gateway/tutti/internal/userfile/datafile"
 )
 
 // readText reads a text from each line. A pipe's lines are answered as they come, so a table in it may be noticed only after some.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/modelconfig"
+	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/document"
-	"github.com/tutti-gateway/tutti/internal/modelconfig"
+	"github.com/tutti-gateway/tutti/internal/userfile/document"
+	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 

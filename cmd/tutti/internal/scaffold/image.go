@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/tutti-gateway/tutti/internal/modelconfig"
+	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 )
 
 // The image_processor inside the first of these files counts before the second file.

@@ -9,8 +9,8 @@ import (
 	"regexp"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/hub"
-	"github.com/tutti-gateway/tutti/internal/modelconfig"
+	"github.com/tutti-gateway/tutti/internal/fetch/hub"
+	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 )
 
 var repositoryName = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*$`)

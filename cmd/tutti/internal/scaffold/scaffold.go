@@ -10,11 +10,11 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/tutti-gateway/tutti/configs/tuttifile"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/files"
-	"github.com/tutti-gateway/tutti/internal/hub"
-	"github.com/tutti-gateway/tutti/internal/modelconfig"
-	"github.com/tutti-gateway/tutti/internal/tuttifile"
+	"github.com/tutti-gateway/tutti/internal/fetch/files"
+	"github.com/tutti-gateway/tutti/internal/fetch/hub"
+	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 )
 
 // Config is a config that is ready to be written.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/document"
+	"github.com/tutti-gateway/tutti/internal/userfile/document"
 )
 
 // Skeleton returns a config with one step for each of the named kinds, in that order, and every key that they have.

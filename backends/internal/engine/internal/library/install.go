@@ -19,8 +19,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tutti-gateway/tutti/internal/filelock"
-	"github.com/tutti-gateway/tutti/internal/progress"
+	"github.com/tutti-gateway/tutti/internal/fetch/filelock"
+	"github.com/tutti-gateway/tutti/internal/fetch/progress"
 )
 
 // wanted matches what is kept of a wheel: the libraries, and the notices that must go with them.

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tutti-gateway/tutti/internal/sharedlib"
+	"github.com/tutti-gateway/tutti/internal/native/sharedlib"
 )
 
 // CuDNN is the library that the CUDA provider opens by name, and only for the operators that need it.

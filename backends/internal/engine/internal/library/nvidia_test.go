@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tutti-gateway/tutti/internal/sharedlib"
+	"github.com/tutti-gateway/tutti/internal/native/sharedlib"
 	"github.com/tutti-gateway/tutti/internal/testenv"
 )
 

@@ -1,0 +1,156 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/tutti-gateway/tutti/backends/worker/internal/wire"
+	"github.com/tutti-gateway/tutti/dag"
+)
+
+// Control loads and unloads the models of a repository, for a Python model that is starting or warming up.
+// It is called concurrently.
+type Control interface {
+	// Load reports whether the config that is being opened has the model as asked for. If it has not, the config is
+	// compiled again with it, and the model that asked starts again. The config is JSON, and it and the files may be empty.
+	Load(name, config string, files map[string][]byte) (present bool, err error)
+	// Unload drops a model once the config is open.
+	Unload(name string, dependents bool) error
+	// Hides reports whether a model counts as unloaded, although the config has it.
+	Hides(name string) bool
+}
+
+// What a model may ask about another, beside an inference.
+const (
+	actionReady  = "ready"
+	actionLoad   = "load"
+	actionUnload = "unload"
+)
+
+// siblings are the other models, as one model's call finds them.
+type siblings struct {
+	set *dag.Set
+	// opening and control are nil unless the model is starting or warming up. The second also needs explicit mode.
+	opening *dag.Opening
+	control Control
+	// abandon is called if the model has to start again.
+	abandon func()
+}
+
+func (l *launcher) siblingsOf(ctx context.Context, set *dag.Set) siblings {
+	s := siblings{set: set, abandon: l.dependencies.outdate}
+	if opening := dag.OpeningOf(ctx); opening != nil && opening.Siblings() == set {
+		s.opening = opening
+		s.control = l.model.Control
+	}
+	return s
+}
+
+// find returns the plan of a model that can answer. A version of -1 is the newest.
+func (s siblings) find(name string, version int64) (*dag.Plan, error) {
+	// A repository has a plan for each version, and for -1. An ensemble of a tutti file has only its name.
+	plan, err := s.set.Plan(fmt.Sprintf("%s/%d", name, max(version, -1)))
+	if err != nil {
+		plan, err = s.set.Plan(name)
+		if err == nil && plan.Model() != nil {
+			err = dag.Errorf(dag.NotFound, "its version %d is not served", version)
+		}
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case s.control != nil && s.control.Hides(name):
+		return nil, dag.Errorf(dag.Unavailable, "it is unloaded")
+	case s.opening != nil:
+		return plan, s.opening.Open(plan)
+	}
+	return plan, plan.Halted()
+}
+
+// answer deals with a call that is no inference. The value of its answer is 1 for yes.
+func (s siblings) answer(m wire.Message) wire.Message {
+	var yes bool
+	var err error
+	switch m.Meta.Action {
+	case actionReady:
+		_, unready := s.find(m.Meta.Model, m.Meta.Version)
+		yes = unready == nil
+	case actionLoad:
+		yes, err = s.load(m)
+	case actionUnload:
+		err = errNoControl
+		if s.control != nil {
+			err = s.control.Unload(m.Meta.Model, m.Meta.Dependents)
+		}
+	default:
+		err = errNoRequest
+	}
+	switch {
+	case err != nil:
+		return valueAnswer(m.ID, 0, fmt.Errorf("model %q: %w", m.Meta.Model, err))
+	case yes:
+		return valueAnswer(m.ID, 1, nil)
+	}
+	return valueAnswer(m.ID, 0, nil)
+}
+
+var (
+	errNoControl = dag.Errorf(dag.Unavailable,
+		"a model loads or unloads another only in initialize or a warm-up, in a repository with --model-control-mode explicit")
+	errNoRequest = dag.Errorf(dag.Invalid, "a model reaches other models only from initialize, or while it has a request to answer")
+)
+
+// load reports false if the model that asks has to start again.
+func (s siblings) load(m wire.Message) (bool, error) {
+	if s.control == nil {
+		if _, err := s.find(m.Meta.Model, -1); err != nil || m.Meta.Config != "" || len(m.Tensors) > 0 {
+			return false, errNoControl
+		}
+		return true, nil
+	}
+	files := map[string][]byte{}
+	for _, t := range m.Tensors {
+		files[t.Name] = t.Value.Raw()
+	}
+	present, err := s.control.Load(m.Meta.Model, m.Meta.Config, files)
+	if err != nil {
+		return false, err
+	}
+	if !present {
+		s.abandon()
+		return false, nil
+	}
+	_, err = s.find(m.Meta.Model, -1)
+	return true, err
+}
+
+// transcript is what one process was told about other models while it loaded, in order.
+type transcript []exchange
+
+type exchange struct {
+	question string
+	answer   wire.Message
+}
+
+// answer deals with a call from initialize. A process that replaces a lost one has no config being opened to ask, so it
+// is told what the first was.
+func (t *transcript) answer(ctx context.Context, l *launcher, m wire.Message) wire.Message {
+	question := fmt.Sprintf("%s %q %d", m.Meta.Action, m.Meta.Model, m.Meta.Version)
+	if opening := dag.OpeningOf(ctx); opening != nil {
+		answer := l.siblingsOf(ctx, opening.Siblings()).answer(m)
+		*t = append(*t, exchange{question, answer})
+		return answer
+	}
+	asks := func(e exchange) bool { return e.question == question }
+	at := slices.IndexFunc(*t, asks)
+	if at < 0 {
+		return siblings{set: &dag.Set{}}.answer(m)
+	}
+	answer := (*t)[at].answer
+	answer.ID = m.ID
+	if slices.ContainsFunc((*t)[at+1:], asks) { // the last answer stands for any further asking
+		*t = slices.Delete(*t, at, at+1)
+	}
+	return answer
+}

@@ -1,0 +1,83 @@
+package steps
+
+import (
+	"context"
+	"errors"
+	"image"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/codec/record"
+	"github.com/tutti-gateway/tutti/internal/vision/boxes"
+	"github.com/tutti-gateway/tutti/internal/vision/pixels"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+type segmentation struct {
+	ClassColors []string   `key:"classColors" doc:"The colours of the first classes."`
+	ArrayName   string     `key:"segmentArray,required" doc:"The class of each pixel, as [1,H,W]."`
+	ImageName   string     `key:"image" doc:"The image to draw on. Left out, the result has only the colours."`
+	OutputName  string     `key:"outputName" doc:"The key of the result."`
+	Opacity     float64    `key:"opacity" min:"0" max:"1" doc:"The share of the colour in each pixel."`
+	Background  *int64     `key:"backgroundClass" doc:"A class that leaves the image as it is."`
+	Conversion  conversion `key:"imageToNDArrayConfig" doc:"How the image was cropped for the model that found the classes."`
+
+	colors []boxes.Color
+}
+
+func newSegmentation() dag.Config {
+	return &segmentation{OutputName: "image", Opacity: 0.5, Conversion: defaultConversion}
+}
+
+func (c *segmentation) Check(context.Context, *dag.Site) (dag.Signature, error) {
+	errs := make([]error, len(c.ClassColors))
+	c.colors = make([]boxes.Color, len(errs))
+	for i, text := range c.ClassColors {
+		c.colors[i], errs[i] = boxes.ColorOf("classColors", text)
+	}
+	return perRecord(c.run).signature(), errors.Join(errs...)
+}
+
+func (c *segmentation) run(ctx context.Context, _ *dag.Request, in record.Record) (record.Record, error) {
+	mask, err := c.mask(in)
+	if err != nil {
+		return in, err
+	}
+	region, tint := image.Rect(0, 0, mask.Width, mask.Height), boxes.Tint{Colors: c.colors, Opacity: 1}
+	m, size := pixels.New(1, 1, 3), region.Max
+	if c.ImageName != "" {
+		if m, _, err = imageAt(ctx, in, c.ImageName); err != nil {
+			return in, err
+		}
+		if !c.Conversion.resizes() && m.Width*mask.Height != m.Height*mask.Width {
+			return in, invalidf("key %q is %dx%d and the image %q is %dx%d: imageToNDArrayConfig must say how the one came from the other",
+				c.ArrayName, mask.Width, mask.Height, c.ImageName, m.Width, m.Height)
+		}
+		if region != m.Bounds() {
+			region = c.Conversion.region(m)
+		}
+		size, tint.Opacity, tint.Background = m.Bounds().Max, c.Opacity, c.Background
+	}
+	canvas, err := canvasOf(ctx, in.Value(c.ImageName), m, size)
+	if err != nil {
+		return in, err
+	}
+	if err := canvas.Mask(mask, region, tint); err != nil {
+		return in, invalidf("key %q: %w", c.ArrayName, err)
+	}
+	return record.Of(c.OutputName, imageOf(canvas.Image)), nil
+}
+
+func (c *segmentation) mask(in record.Record) (boxes.Mask, error) {
+	want := tensor.TypeOf(tensor.AnyInteger, 1, tensor.Variable, tensor.Variable)
+	if record.TypeOf(in.Value(c.ArrayName)) == record.ListType {
+		want.DType = tensor.Int64
+	}
+	classes, err := array(in, c.ArrayName, want)
+	if err == nil {
+		err = under(c.ArrayName, pixels.CheckSize(classes.Dim(2), classes.Dim(1)))
+	}
+	if err != nil {
+		return boxes.Mask{}, err
+	}
+	return boxes.Mask{Width: classes.Dim(2), Height: classes.Dim(1), Classes: classes.Int64s()}, nil
+}

@@ -1,0 +1,93 @@
+package repository
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/tutti-gateway/tutti/backends/worker"
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/userfile/document"
+)
+
+// overlay reads the key repository of a tutti file.
+type overlay struct {
+	document.Reader
+	file  string
+	kinds []dag.Kind
+}
+
+// Overlay fills in what the key repository of a tutti file says, and reports whether that names a folder.
+// Its faults go to the list, some of them only when the repository is read.
+func (o *Options) Overlay(file string, n *document.Node, faults *dag.Faults) bool {
+	const where = "repository: "
+	r := &overlay{file: file, kinds: o.Kinds}
+	r.Report = func(line int, message string) { faults.Addf(dag.Position{File: file, Line: line}, "%s", message) }
+	keys := struct {
+		Path   string         `key:"path,required"`
+		Models *document.Node `key:"models"`
+		Others *document.Node `key:"others"`
+		Python worker.Options `key:"python"`
+	}{Python: o.Python}
+	if n.Kind == document.String { // the path alone
+		n = &document.Node{Kind: document.Mapping, Line: n.Line, Items: []*document.Node{{Kind: n.Kind, Line: n.Line, Key: "path", Text: n.Text, Broken: n.Broken}}}
+	}
+	if r.Decode(n, where, &keys) && keys.Path == "" {
+		r.Report(n.Line, where+"path is empty")
+	}
+	if o.Dir, o.Python = keys.Path, keys.Python; !filepath.IsAbs(keys.Path) {
+		o.Dir = filepath.Join(filepath.Dir(file), keys.Path)
+	}
+	if keys.Models != nil && r.Expect(keys.Models, where+"models: ", document.Mapping) {
+		for _, model := range keys.Models.Items {
+			o.bindings = append(o.bindings, r.binding(model, fmt.Sprintf("model %q: ", model.Key)))
+		}
+	}
+	if keys.Others != nil {
+		o.others = r.binding(keys.Others, where+"others: ")
+	}
+	return keys.Path != ""
+}
+
+func (r *overlay) binding(n *document.Node, where string) *binding {
+	var keys struct {
+		Kind    string          `key:"kind,required"`
+		Inputs  dag.Map[string] `key:"inputs"`
+		Outputs dag.Map[string] `key:"outputs"`
+		Rows    *bool           `key:"rows"`
+		Timeout time.Duration   `key:"timeout"`
+		Pure    *bool           `key:"pure"`
+		Cache   bool            `key:"cache"`
+	}
+	fields := document.Fields(&keys)
+	common, own, positions := *n, *n, map[string]dag.Position{}
+	common.Items, own.Items = nil, nil
+	for _, item := range n.Items {
+		positions[item.Key] = dag.Position{File: r.file, Line: item.Line}
+		if slices.ContainsFunc(fields, func(field document.Field) bool { return field.Key == item.Key }) {
+			common.Items = append(common.Items, item)
+		} else {
+			own.Items = append(own.Items, item)
+		}
+	}
+	sound := r.Decode(&common, where, &keys)
+	kind, err := dag.KindNamed(r.kinds, keys.Kind)
+	if err != nil && sound {
+		r.Report(n.Get("kind").Line, where+err.Error())
+	}
+	at := dag.Position{File: r.file, Line: n.Line}
+	return &binding{
+		model: n.Key, inputs: keys.Inputs, outputs: keys.Outputs, rows: keys.Rows, own: &own,
+		Node: dag.Node{Kind: keys.Kind, At: at, Keys: positions, Timeout: keys.Timeout, Pure: keys.Pure, Cache: keys.Cache},
+		decode: func(own *document.Node) dag.Config {
+			if err != nil {
+				return nil
+			}
+			if config := kind.New(); r.DecodeBeside(own, where, config, fields) && sound {
+				return config
+			}
+			return nil
+		},
+	}
+}

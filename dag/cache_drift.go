@@ -1,0 +1,112 @@
+package dag
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/tutti-gateway/tutti/internal/step/witness"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// DefaultRecheck is the Signature.Recheck of a step that drifts and has no period of its own.
+const DefaultRecheck = 5 * time.Second
+
+// Witness is the kind of note that sketches a drifting step's own answer. With it, a cache sees a change of weights
+// even where the ensemble gives only a label. It never reaches a caller.
+const Witness NoteKind = "witness"
+
+// IsWitness reports whether the note is of that kind.
+func (n Note) IsWitness() bool { return n.Kind == Witness }
+
+// AddWitnesses gives each answer that has no such note one of its wanted outputs.
+func AddWitnesses(called time.Time, rows []Row, wanted []bool) {
+	for i, row := range rows {
+		if row.Err == nil && !slices.ContainsFunc(row.Notes, Note.IsWitness) {
+			rows[i].Notes = append(slices.Clip(row.Notes), witnessOf(called, row, wanted))
+		}
+	}
+}
+
+func witnessOf(called time.Time, row Row, wanted []bool) Note {
+	var values []tensor.Tensor
+	for _, piece := range append([][]tensor.Tensor{row.Values}, row.Pieces...) {
+		for port, value := range piece {
+			if port < len(wanted) && wanted[port] {
+				values = append(values, value)
+			}
+		}
+	}
+	return Note{Kind: Witness, Message: string(witness.Of(called, values))}
+}
+
+// witnessed is a step that drifts, or that uses a plan which does.
+type witnessed struct {
+	Step
+	// drifts is false if the step only passes on the witnesses of the plans that it uses.
+	drifts bool
+}
+
+func (w witnessed) Run(ctx context.Context, req *Request) ([]Row, error) {
+	if !req.Witnesses {
+		return w.Step.Run(ctx, req)
+	}
+	inner := *req
+	inner.Witnesses = !w.drifts
+	called := time.Now()
+	rows, err := w.Step.Run(ctx, &inner)
+	AddWitnesses(called, rows, req.Outputs)
+	return rows, err
+}
+
+// withoutWitnesses returns rows as a caller may see them, and leaves the given ones as they are.
+func withoutWitnesses(rows []Row) []Row {
+	rows = slices.Clone(rows)
+	for i := range rows {
+		rows[i].Notes = WithoutWitnesses(rows[i].Notes)
+	}
+	return rows
+}
+
+// WithoutWitnesses returns the notes that are for a caller, or nil.
+func WithoutWitnesses(notes []Note) (rest []Note) {
+	for _, note := range notes {
+		if !note.IsWitness() {
+			rest = append(rest, note)
+		}
+	}
+	return rest
+}
+
+// Recheck returns the shortest Signature.Recheck of all that the plan runs, or 0 if nothing drifts.
+func (p *Plan) Recheck() time.Duration { return recheckOf(p.order...) }
+
+// Version returns a function that is as Versioned has it, for all that an open plan runs. It is nil if nothing has a version.
+func (p *Plan) Version() func() (string, bool) { return versionOf(p.order...) }
+
+// Splits reports whether chance decides which of several models answers a row.
+func (p *Plan) Splits() bool { return p.traits.Splits }
+
+func recheckOf(nodes ...*node) (shortest time.Duration) {
+	for _, n := range withUsed(nodes) {
+		if n.Recheck > 0 && (shortest == 0 || n.Recheck < shortest) {
+			shortest = n.Recheck
+		}
+	}
+	return shortest
+}
+
+// withUsed returns some steps, and then those of all the plans that they use.
+func withUsed(nodes []*node) []*node {
+	nodes = slices.Clone(nodes)
+	seen := map[*Plan]bool{}
+	for i := 0; i < len(nodes); i++ {
+		for _, used := range nodes[i].uses {
+			if !seen[used] {
+				seen[used] = true
+				nodes = append(nodes, used.order...)
+			}
+		}
+	}
+	return nodes
+}

@@ -1,0 +1,206 @@
+package v2codec
+
+import (
+	"bytes"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
+	"github.com/tutti-gateway/tutti/kserve"
+	"github.com/tutti-gateway/tutti/tensor"
+)
+
+// RequestBody encodes a request for HTTP. Its model and version go in the path, and not here.
+// An input that a server could not read from JSON is binary whatever it says: FP16, BF16, NaN, an infinity, or
+// BYTES that are not UTF-8.
+func RequestBody(r *kserve.Request) (Body, error) {
+	if err := checkRequest(r); err != nil {
+		return Body{}, err
+	}
+	w := newWriter()
+	p := r.Parameters
+	if _, ok := p[kserve.EmptyFinalResponse]; ok {
+		p = maps.Clone(p)
+		delete(p, kserve.EmptyFinalResponse)
+	}
+	if r.Binary && len(r.Outputs) == 0 {
+		p = with(p, keyBinaryOutputs, true)
+	}
+	w.text(`"inputs":[`)
+	for _, in := range r.Inputs {
+		in.Binary = in.Binary || !fitsJSON(in.Value)
+		w.tensor("input", in)
+	}
+	if len(r.Outputs) > 0 {
+		w.text(`],"outputs":[`)
+	}
+	for _, out := range r.Outputs {
+		p := outputParameters(out)
+		if out.Binary && out.Shared == nil {
+			p = with(p, keyBinary, true)
+		}
+		w.item(out.Name)
+		w.parameters(p)
+		w.text("}")
+	}
+	return w.finish(r.ID, p)
+}
+
+// ResponseBody encodes a response for HTTP. It refuses BYTES that are not UTF-8 unless they are binary.
+func ResponseBody(r *kserve.Response) (Body, error) {
+	if err := checkResponse(r); err != nil {
+		return Body{}, err
+	}
+	w := newWriter()
+	w.field(`"model_name":`, r.Model)
+	if r.Version != "" {
+		w.field(`,"model_version":`, r.Version)
+	}
+	w.text(`,"outputs":[`)
+	for _, out := range r.Outputs {
+		w.tensor("output", out)
+	}
+	return w.finish(r.ID, r.Parameters)
+}
+
+func fitsJSON(t tensor.Tensor) bool {
+	switch t.DType() {
+	case tensor.FP16, tensor.BF16:
+		return false
+	case tensor.FP32:
+		return allFinite(t.Float32s())
+	case tensor.FP64:
+		return allFinite(t.Float64s())
+	}
+	return firstNotText(t) < 0
+}
+
+func allFinite[T float32 | float64](values []T) bool {
+	return !slices.ContainsFunc(values, func(f T) bool { return !(math.Abs(float64(f)) <= math.MaxFloat64) })
+}
+
+// A writer builds a Body. Its first error sticks.
+type writer struct {
+	Body
+	err error
+}
+
+func newWriter() *writer { return &writer{Body: Body{json: append(make([]byte, 0, 512), '{')}} }
+
+func (w *writer) text(s string) { w.json = append(w.json, s...) }
+
+func (w *writer) field(key, value string) {
+	w.json = tensorjson.AppendString(append(w.json, key...), value)
+}
+
+func (w *writer) comma() {
+	if last := w.json[len(w.json)-1]; last != '[' && last != '{' {
+		w.text(",")
+	}
+}
+
+func (w *writer) item(name string) {
+	w.comma()
+	w.field(`{"name":`, name)
+}
+
+func (w *writer) fail(err error) {
+	if w.err == nil {
+		w.err = err
+	}
+}
+
+func (w *writer) finish(id string, p kserve.Parameters) (Body, error) {
+	if w.text("]"); id != "" {
+		w.field(`,"id":`, id)
+	}
+	w.parameters(p)
+	if w.text("}"); w.err != nil {
+		return Body{}, w.err
+	}
+	return w.Body, nil
+}
+
+func (w *writer) tensor(role string, t kserve.Tensor) {
+	wire, err := announced(t)
+	if err != nil {
+		w.fail(within(role, t.Name, err))
+		return
+	}
+	w.item(t.Name)
+	w.field(`,"datatype":`, kserve.Datatype(wire.DType))
+	w.text(`,"shape":[`)
+	for _, size := range wire.Shape {
+		w.comma()
+		w.json = strconv.AppendInt(w.json, int64(size), 10)
+	}
+	w.text("]")
+	switch {
+	case t.Shared != nil:
+		w.parameters(withShared(t.Parameters, t.Shared))
+	case t.Binary:
+		raw := Raw(t.Value)
+		w.tail = append(w.tail, raw)
+		w.parameters(with(t.Parameters, keyBinarySize, len(raw)))
+	default:
+		w.parameters(t.Parameters)
+		w.fail(within(role, t.Name, w.data(t.Value)))
+	}
+	w.text("}")
+}
+
+func (w *writer) data(t tensor.Tensor) error {
+	if i := firstNotText(t); i >= 0 {
+		return invalidf(`element %d is not UTF-8, which JSON needs: ask for it with "parameters": {"%s": true}`, i, keyBinary)
+	}
+	if t.DType().IsText() {
+		t = t.As(tensor.String)
+	}
+	flat, err := t.Reshape(t.Len())
+	w.text(`,"data":`)
+	w.json = tensorjson.Append(w.json, flat)
+	return err
+}
+
+func (w *writer) parameters(p kserve.Parameters) {
+	if len(p) == 0 {
+		return
+	}
+	w.text(`,"parameters":{`)
+	for _, key := range slices.Sorted(maps.Keys(p)) {
+		w.parameter(key, p[key])
+	}
+	w.text("}")
+}
+
+func (w *writer) key(name string) {
+	w.comma()
+	w.field("", name)
+	w.text(":")
+}
+
+func (w *writer) parameter(key string, given any) {
+	value, err := canonical(key, given)
+	w.fail(err)
+	w.key(key)
+	switch v := value.(type) {
+	case bool:
+		w.json = strconv.AppendBool(w.json, v)
+	case int64:
+		w.json = strconv.AppendInt(w.json, v, 10)
+	case uint64:
+		w.json = strconv.AppendUint(w.json, v, 10)
+	case string:
+		w.field("", v)
+	case float64:
+		if !allFinite([]float64{v}) {
+			w.fail(invalidf("parameter %.80q is not finite, which JSON needs", key))
+		}
+		start := len(w.json)
+		if w.json = strconv.AppendFloat(w.json, v, 'g', -1, 64); !bytes.ContainsAny(w.json[start:], ".e") {
+			w.text(".0") // or it would arrive as an integer
+		}
+	}
+}

@@ -1,7 +1,0 @@
-//go:build !linux
-
-package socket
-
-import "net"
-
-func direct(c *net.TCPConn) stream { return c }

@@ -1,0 +1,167 @@
+// Package tokenizerfile loads the tokenizer that a step names, from a file, a folder or the hub.
+package tokenizerfile
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/fetch/hub"
+	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer"
+)
+
+// settingsRevision is raised when the same settings come to give other answers, so that cached ones are misses.
+const settingsRevision = "tokenizer settings 2"
+
+// Files are those of a step, as a *dag.Site has them.
+type Files interface {
+	dag.Files
+	CheckedPath(ctx context.Context, ref string) (string, error)
+}
+
+// Loaded is a tokenizer with what else its folder says.
+type Loaded struct {
+	*tokenizer.Tokenizer
+	// MaxLength is the limit of sentence-transformers, which comes before the tokenizer's own, or else zero.
+	MaxLength int
+
+	source *source
+}
+
+// Salt returns the step's Signature.Salt. If the settings that override tokenizer.json shape the step's answers,
+// it also makes all their files part of its cache keys. Otherwise a change in them leaves the cached answers valid.
+func (l Loaded) Salt(ctx context.Context, shapeAnswers bool) string {
+	if !shapeAnswers {
+		return ""
+	}
+	for _, ref := range l.source.found {
+		_, _ = l.source.Files.Path(ctx, ref) // it has just been read
+	}
+	return settingsRevision
+}
+
+// Load reads a tokenizer. It gets each file from files, so that a reload notices when one changes.
+// Of a model on the hub it fetches only the files that are needed.
+func Load(ctx context.Context, files Files, ref string) (Loaded, error) {
+	if hub.IsRef(ref) {
+		return loadFromHub(ctx, files, ref)
+	}
+	local, err := files.Path(ctx, ref)
+	if err != nil {
+		return Loaded{}, err
+	}
+	s := &source{Files: files, folder: strings.TrimSuffix(ref, "/") + "/", name: "."}
+	if info, err := os.Stat(local); err != nil || !info.IsDir() {
+		s.folder, s.name = filepath.Split(ref)
+		local = filepath.Dir(local)
+	}
+	s.open = func(file string) (fs.File, error) {
+		_, _ = s.Path(ctx, s.folder+file) // Open says what is wrong
+		return os.DirFS(local).Open(file)
+	}
+	loaded, err := s.load(ctx)
+	if err != nil {
+		return Loaded{}, fmt.Errorf("in %s: %w", local, err)
+	}
+	return loaded, nil
+}
+
+func loadFromHub(ctx context.Context, files Files, ref string) (Loaded, error) {
+	ref = strings.TrimSuffix(ref, "/")
+	s := &source{Files: files, folder: ref + "/", name: "."}
+	parts := strings.Split(strings.TrimPrefix(strings.TrimPrefix(ref, "hf://"), "models/"), "/")
+	if ext := path.Ext(ref); len(parts) > 2 && (ext == ".json" || ext == ".txt") {
+		s.folder, s.name = path.Split(ref)
+	}
+	s.hubName, _, _ = strings.Cut(path.Join(parts[:min(2, len(parts))]...), "@")
+	s.open = func(file string) (fs.File, error) {
+		local, err := s.Path(ctx, s.folder+file)
+		if err != nil {
+			return nil, err
+		}
+		return os.Open(local)
+	}
+	loaded, err := s.load(ctx)
+	if err != nil && s.evict() {
+		return s.load(ctx)
+	}
+	return loaded, err
+}
+
+// source is a model's folder as an fs.FS, and the name of the tokenizer in it.
+type source struct {
+	Files
+	folder, name string
+	hubName      string
+	open         func(file string) (fs.File, error)
+	found        []string // the refs of the files that were there
+}
+
+// Open implements fs.FS.
+func (s *source) Open(name string) (fs.File, error) { return s.open(name) }
+
+// Path implements dag.Files. It keeps out of the cache's keys the files that only override others, until Salt is called.
+func (s *source) Path(ctx context.Context, ref string) (string, error) {
+	get := s.CheckedPath
+	if slices.Contains([]string{s.name, "tokenizer.json", "vocab.txt", "tokenizer_config.json"}, strings.TrimPrefix(ref, s.folder)) {
+		get = s.Files.Path
+	}
+	local, err := get(ctx, ref)
+	if err == nil {
+		s.found = append(s.found, ref)
+	}
+	return local, err
+}
+
+func (s *source) load(ctx context.Context) (Loaded, error) {
+	var (
+		sentence    modelconfig.SentenceEncoder
+		sentenceErr error
+	)
+	folder := modelconfig.Folder{Files: s, Ref: s.folder}
+	if s.name == "." {
+		sentence, sentenceErr = modelconfig.ReadSentenceEncoder(ctx, folder)
+	}
+	t, err := tokenizer.Folder{FS: s, HubName: s.hubName, Lowercase: sentence.LowerCase}.Load(s.name)
+	if err := cmp.Or(err, sentenceErr); err != nil {
+		return Loaded{}, err
+	}
+	loaded := Loaded{Tokenizer: t, MaxLength: sentence.MaxLength, source: s}
+	if s.name == "." && loaded.MaxLength == 0 {
+		loaded.MaxLength, err = limitOfPositions(ctx, folder, t.Defaults().MaxLength)
+	}
+	return loaded, err
+}
+
+// limitOfPositions returns the most tokens that a model has positions for, if sentence-transformers would put that
+// in place of its tokenizer's limit. Otherwise it returns zero.
+func limitOfPositions(ctx context.Context, folder modelconfig.Folder, limit int) (int, error) {
+	if found, err := folder.Read(ctx, "modules.json"); err != nil || !found {
+		return 0, err
+	}
+	var model modelconfig.Common
+	if _, err := folder.Read(ctx, modelconfig.File, &model); err != nil || model.MaxPositions == nil {
+		return 0, err
+	}
+	if most := model.MaxTokens(); most > 0 && (limit == 0 || limit > most) {
+		return most, nil
+	}
+	return 0, nil
+}
+
+// evict removes the downloads that are damaged, and reports whether there were any.
+func (s *source) evict() (some bool) {
+	for _, ref := range s.found {
+		removed, _ := s.Evict(ref) // If this fails too, the error of loading says more.
+		some = some || removed
+	}
+	return some
+}
