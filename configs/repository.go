@@ -101,7 +101,7 @@ func (c *Config) readRepository(ctx context.Context, file *tuttifile.File, files
 		Dir: c.path, Kinds: c.options.Kinds, Files: files, CheckOnly: c.options.CheckOnly, NoAutoComplete: given.NoAutoComplete,
 		Python: worker.Options{Interpreter: given.Python}, Control: c.control, Previous: previous,
 		Typed:   slices.ContainsFunc(file.Graphs, callsAnother),
-		Caching: slices.ContainsFunc(file.Sections, func(s dag.Shared) bool { return s.Kind == dag.CacheSection && s.Keys != nil }),
+		Caching: slices.ContainsFunc(file.Sections, func(s dag.SectionConfig) bool { return s.Kind == dag.CacheSection && s.Keys != nil }),
 	}
 	bare := c.name == cacheFlag
 	if !bare && len(given.CacheConfig) > 0 {

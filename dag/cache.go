@@ -25,7 +25,7 @@ type Cacheable struct {
 	Step Step
 	// Signature has the ports, the flow, the parameters, Samples, and the shortest Recheck of all that the step runs.
 	Signature
-	Label *Label
+	Metrics *Metrics
 	// Fingerprint covers the config, the content of the files and the types, of all that the step runs.
 	Fingerprint [32]byte
 	// Version, if not nil, is as Versioned has it, for all that the step runs.
@@ -125,7 +125,7 @@ func (s *Set) learnSiblings() error {
 }
 
 func (s *Set) cacheStep(n *node) (err error) {
-	c := Cacheable{Step: n.step, Signature: n.Signature, Label: n.label, Version: versionOf(n)}
+	c := Cacheable{Step: n.step, Signature: n.Signature, Metrics: n.label, Version: versionOf(n)}
 	c.Recheck = recheckOf(n)
 	if c.Fingerprint, err = n.fingerprint(); err == nil {
 		n.step, err = s.wrap(c)
@@ -134,7 +134,7 @@ func (s *Set) cacheStep(n *node) (err error) {
 }
 
 func (s *Set) cachePlan(p *Plan) (err error) {
-	c := Cacheable{Step: uncached{p}, Signature: p.signature(), Label: p.label, Version: p.Version()}
+	c := Cacheable{Step: uncached{p}, Signature: p.signature(), Metrics: p.label, Version: p.Version()}
 	c.Recheck = p.Recheck()
 	if c.Fingerprint, err = p.fingerprint(); err == nil {
 		p.cached, err = s.wrap(c)

@@ -5,24 +5,24 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tutti-gateway/tutti/internal/step/witness"
+	"github.com/tutti-gateway/tutti/internal/step/sketch"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
 // DefaultRecheck is the Signature.Recheck of a step that drifts and has no period of its own.
 const DefaultRecheck = 5 * time.Second
 
-// Witness is the kind of note that sketches a drifting step's own answer. With it, a cache sees a change of weights
+// SketchNote is the kind of note that sketches a drifting step's own answer. With it, a cache sees a change of weights
 // even where the ensemble gives only a label. It never reaches a caller.
-const Witness NoteKind = "witness"
+const SketchNote NoteKind = "witness"
 
-// IsWitness reports whether the note is of that kind.
-func (n Note) IsWitness() bool { return n.Kind == Witness }
+// IsSketch reports whether the note is of that kind.
+func (n Note) IsSketch() bool { return n.Kind == SketchNote }
 
-// AddWitnesses gives each answer that has no such note one of its wanted outputs.
-func AddWitnesses(called time.Time, rows []Row, wanted []bool) {
+// AddSketches gives each answer that has no such note one of its wanted outputs.
+func AddSketches(called time.Time, rows []Row, wanted []bool) {
 	for i, row := range rows {
-		if row.Err == nil && !slices.ContainsFunc(row.Notes, Note.IsWitness) {
+		if row.Err == nil && !slices.ContainsFunc(row.Notes, Note.IsSketch) {
 			rows[i].Notes = append(slices.Clip(row.Notes), witnessOf(called, row, wanted))
 		}
 	}
@@ -37,7 +37,7 @@ func witnessOf(called time.Time, row Row, wanted []bool) Note {
 			}
 		}
 	}
-	return Note{Kind: Witness, Message: string(witness.Of(called, values))}
+	return Note{Kind: SketchNote, Message: string(sketch.Of(called, values))}
 }
 
 // witnessed is a step that drifts, or that uses a plan which does.
@@ -55,7 +55,7 @@ func (w witnessed) Run(ctx context.Context, req *Request) ([]Row, error) {
 	inner.Witnesses = !w.drifts
 	called := time.Now()
 	rows, err := w.Step.Run(ctx, &inner)
-	AddWitnesses(called, rows, req.Outputs)
+	AddSketches(called, rows, req.Outputs)
 	return rows, err
 }
 
@@ -63,15 +63,15 @@ func (w witnessed) Run(ctx context.Context, req *Request) ([]Row, error) {
 func withoutWitnesses(rows []Row) []Row {
 	rows = slices.Clone(rows)
 	for i := range rows {
-		rows[i].Notes = WithoutWitnesses(rows[i].Notes)
+		rows[i].Notes = WithoutSketches(rows[i].Notes)
 	}
 	return rows
 }
 
-// WithoutWitnesses returns the notes that are for a caller, or nil.
-func WithoutWitnesses(notes []Note) (rest []Note) {
+// WithoutSketches returns the notes that are for a caller, or nil.
+func WithoutSketches(notes []Note) (rest []Note) {
 	for _, note := range notes {
-		if !note.IsWitness() {
+		if !note.IsSketch() {
 			rest = append(rest, note)
 		}
 	}
@@ -84,8 +84,8 @@ func (p *Plan) Recheck() time.Duration { return recheckOf(p.order...) }
 // Version returns a function that is as Versioned has it, for all that an open plan runs. It is nil if nothing has a version.
 func (p *Plan) Version() func() (string, bool) { return versionOf(p.order...) }
 
-// Splits reports whether chance decides which of several models answers a row.
-func (p *Plan) Splits() bool { return p.traits.Splits }
+// SplitsTraffic reports whether chance decides which of several models answers a row.
+func (p *Plan) SplitsTraffic() bool { return p.traits.Splits }
 
 func recheckOf(nodes ...*node) (shortest time.Duration) {
 	for _, n := range withUsed(nodes) {

@@ -112,7 +112,7 @@ func (n *node) fingerprint() ([32]byte, error) {
 		parts = append(parts, what)
 	}
 	if n.Recheck > 0 { // its entries hold witnesses, and one without could never be checked
-		parts = append(parts, Witness)
+		parts = append(parts, SketchNote)
 	}
 	for _, l := range n.links {
 		parts = append(parts, len(l.from))
@@ -150,7 +150,7 @@ func (p *Plan) fingerprint() ([32]byte, error) {
 		if err != nil {
 			return sum, fmt.Errorf("step %q: %w", n.Name, err)
 		}
-		parts = append(parts, n.Name, sum, spell(n.links), n.When, n.Tolerant, n.fallback, n.EachPiece)
+		parts = append(parts, n.Name, sum, spell(n.links), n.When, n.ContinueOnError, n.fallback, n.EachChunk)
 		if n.when != nil && n.when.CountsPositions() {
 			parts = append(parts, "positions in code points")
 		}

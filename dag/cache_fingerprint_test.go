@@ -61,7 +61,7 @@ func TestFingerprintsHaveContentAndNoPaths(t *testing.T) {
 		set, faults := dag.Compile(t.Context(), []dag.Graph{{
 			Name: "e", Cache: true, Inputs: []dag.Input{{Name: "x", Type: tensor.TypeOf(tensor.Int64)}},
 			Nodes: []dag.Node{{Name: "s", Config: c}}, Outputs: []dag.Wire{{Name: "y", From: []string{"s.x"}}},
-		}}, dag.Options{Files: &files.Finder{}, Sections: []dag.Shared{{Section: cache, Kind: dag.CacheSection}}})
+		}}, dag.Options{Files: &files.Finder{}, Sections: []dag.SectionConfig{{Section: cache, Kind: dag.CacheSection}}})
 		if faults != nil {
 			t.Fatal(faults)
 		}

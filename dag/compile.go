@@ -25,7 +25,7 @@ const (
 type Options struct {
 	Files Files
 	// Sections belong to the set from now on. They are closed if there is none.
-	Sections []Shared
+	Sections []SectionConfig
 	// CheckOnly says that the plans will not be opened. A step whose files are Unavailable is then only a warning.
 	CheckOnly bool
 	// Previous, if not nil, is the set that this one will replace. What has not changed is shared with it, and not
@@ -45,7 +45,7 @@ func Compile(ctx context.Context, graphs []Graph, options Options) (*Set, Faults
 			c.graphs[name] = &graphs[i]
 		}
 	}
-	set := &Set{byName: c.plans, apart: map[*Plan]bool{}, sections: map[string]*held{}, labels: map[[2]string]*Label{}, steps: map[*Label]*held{}}
+	set := &Set{byName: c.plans, apart: map[*Plan]bool{}, sections: map[string]*held{}, labels: map[[2]string]*Metrics{}, steps: map[*Metrics]*held{}}
 	if c.set = set; c.Previous != nil {
 		set.spare = maps.Clone(c.Previous.steps)
 	}
@@ -72,7 +72,7 @@ func (c *compiler) forget() {
 	}
 }
 
-func (c *compiler) addSection(ctx context.Context, shared Shared) {
+func (c *compiler) addSection(ctx context.Context, shared SectionConfig) {
 	var keys any = shared.Section
 	if wrapper, ok := keys.(interface{ Unwrap() any }); ok {
 		keys = wrapper.Unwrap()
@@ -121,7 +121,7 @@ func (c *compiler) plan(ctx context.Context, name string) (*Plan, error) {
 	for _, name := range append([]string{g.Name}, g.Aliases...) {
 		c.plans[name] = plan
 	}
-	if g.Apart {
+	if g.Isolated {
 		b.standApart(c.faults[earlier:])
 	}
 	return plan, nil

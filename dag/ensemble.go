@@ -2,7 +2,6 @@ package dag
 
 import (
 	"context"
-	"time"
 )
 
 // EnsembleKind is the kind that runs another ensemble of the same config.
@@ -34,12 +33,5 @@ type nested struct {
 }
 
 func (n nested) Run(ctx context.Context, req *Request) ([]Row, error) {
-	inner := *req
-	if req.Observe != nil {
-		inner.Observe = func(step string, took time.Duration) { req.Observe(n.prefix+step, took) }
-	}
-	if req.Inspect != nil {
-		inner.Inspect = func(step string, outputs []Port, rows []Row) { req.Inspect(n.prefix+step, outputs, rows) }
-	}
-	return n.plan.Run(ctx, &inner)
+	return n.plan.Run(withStepPrefix(ctx, n.prefix), req)
 }

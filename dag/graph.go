@@ -38,8 +38,8 @@ type Graph struct {
 	Hidden bool
 	// Foreign lets the names of inputs and outputs be any that another server allows.
 	Foreign bool
-	// Apart lets the other plans serve without this one. Its faults in the file of At are then warnings that halt it.
-	Apart bool
+	// Isolated lets the other plans serve without this one. Its faults in the file of At are then warnings that halt it.
+	Isolated bool
 }
 
 // Input is an input of an ensemble.
@@ -71,11 +71,11 @@ type Node struct {
 	Pure *bool
 	// Cache keeps the step's answers.
 	Cache bool
-	// EachPiece runs the step once for each response of an earlier step that has Responses, and not on their whole.
-	EachPiece bool
-	// Tolerant lets a row go on when the step fails on it. Its outputs are those of Fallback, or absent.
-	Tolerant bool
-	Fallback Map[json.RawMessage]
+	// EachChunk runs the step once for each response of an earlier step that has Responses, and not on their whole.
+	EachChunk bool
+	// ContinueOnError lets a row go on when the step fails on it. Its outputs are those of Fallback, or absent.
+	ContinueOnError bool
+	Fallback        Map[json.RawMessage]
 }
 
 // Wire gives a name to a tensor, INPUT or STEP.OUTPUT. With several, each row takes the first that is there.
@@ -85,8 +85,8 @@ type Wire struct {
 	At   Position
 }
 
-// Shared is a decoded Section, with its place in the config.
-type Shared struct {
+// SectionConfig is a decoded Section, with its place in the config.
+type SectionConfig struct {
 	Section Section
 	// Kind names the kind whose steps share it.
 	Kind string

@@ -48,7 +48,7 @@ func (l *lab) kinds() []dag.Kind {
 
 func (c *addConfig) Check(_ context.Context, site *dag.Site) (dag.Signature, error) {
 	if c.Later {
-		return dag.Signature{}, dag.Later(errors.New("no server has it"), make(chan struct{}))
+		return dag.Signature{}, dag.Deferred(errors.New("no server has it"), make(chan struct{}))
 	}
 	c.name = site.Name
 	number := tensor.TypeOf(tensor.Int64)

@@ -22,9 +22,9 @@ var (
 	cacheRows       = instrument.Counter("tutti.cache.rows", "{row}", "The rows that a cache was asked for, by outcome.")
 )
 
-// Label names a step, or a whole ensemble, in metrics and spans, and keeps its totals. It outlives a reload.
+// Metrics names a step, or a whole ensemble, in metrics and spans, and keeps its totals. It outlives a reload.
 // The methods that record accept a nil Label.
-type Label struct {
+type Metrics struct {
 	// Step is empty for an ensemble.
 	Ensemble, Step string
 
@@ -60,8 +60,8 @@ type Execution struct {
 	Took    time.Duration
 }
 
-func newLabel(ensemble, step string) *Label {
-	l := &Label{Ensemble: ensemble, Step: step, attributes: []attribute.KeyValue{instrument.Ensemble.String(ensemble)}}
+func newLabel(ensemble, step string) *Metrics {
+	l := &Metrics{Ensemble: ensemble, Step: step, attributes: []attribute.KeyValue{instrument.Ensemble.String(ensemble)}}
 	if step != "" {
 		l.attributes = append(l.attributes, instrument.Step.String(step))
 	}
@@ -71,12 +71,12 @@ func newLabel(ensemble, step string) *Label {
 	return l
 }
 
-func (l *Label) with(more ...attribute.KeyValue) metric.MeasurementOption {
+func (l *Metrics) with(more ...attribute.KeyValue) metric.MeasurementOption {
 	return metric.WithAttributeSet(attribute.NewSet(append(more, l.attributes...)...))
 }
 
 // Attributes returns the names, for a kind's own metrics.
-func (l *Label) Attributes() metric.MeasurementOption {
+func (l *Metrics) Attributes() metric.MeasurementOption {
 	if l == nil {
 		return metric.WithAttributes()
 	}
@@ -84,13 +84,13 @@ func (l *Label) Attributes() metric.MeasurementOption {
 }
 
 // Totals returns those so far.
-func (l *Label) Totals() Totals {
+func (l *Metrics) Totals() Totals {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.totals
 }
 
-func (l *Label) called(ctx context.Context, rows int, took time.Duration, err error) {
+func (l *Metrics) called(ctx context.Context, rows int, took time.Duration, err error) {
 	record := l.record
 	if err != nil {
 		record = []metric.RecordOption{l.with(instrument.Error.String(CodeOf(err).String()))}
@@ -106,8 +106,8 @@ func (l *Label) called(ctx context.Context, rows int, took time.Duration, err er
 	}
 }
 
-// Queued records how long a call waited for its first execution, also on the step's span in ctx.
-func (l *Label) Queued(ctx context.Context, wait time.Duration) {
+// RecordQueueWait records how long a call waited for its first execution, also on the step's span in ctx.
+func (l *Metrics) RecordQueueWait(ctx context.Context, wait time.Duration) {
 	if l == nil {
 		return
 	}
@@ -121,8 +121,8 @@ func (l *Label) Queued(ctx context.Context, wait time.Duration) {
 	l.totals.Queue += wait
 }
 
-// Executed records one call of a model, however many callers it served.
-func (l *Label) Executed(ctx context.Context, e Execution) {
+// RecordExecution records one call of a model, however many callers it served.
+func (l *Metrics) RecordExecution(ctx context.Context, e Execution) {
 	if l == nil {
 		return
 	}
@@ -136,8 +136,8 @@ func (l *Label) Executed(ctx context.Context, e Execution) {
 	l.totals.Compute += e.Took
 }
 
-// Looked records how many rows of a call a cache had and lacked, also on the span in ctx.
-func (l *Label) Looked(ctx context.Context, hits, misses int) {
+// RecordCacheLookup records how many rows of a call a cache had and lacked, also on the span in ctx.
+func (l *Metrics) RecordCacheLookup(ctx context.Context, hits, misses int) {
 	if l == nil {
 		return
 	}
@@ -157,7 +157,7 @@ func (l *Label) Looked(ctx context.Context, hits, misses int) {
 }
 
 // labelOf returns the label of a name, which is that of the set before if it had one.
-func (c *compiler) labelOf(ensemble, step string) *Label {
+func (c *compiler) labelOf(ensemble, step string) *Metrics {
 	key := [2]string{ensemble, step}
 	if c.Previous != nil && c.Previous.labels[key] != nil {
 		c.set.labels[key] = c.Previous.labels[key]

@@ -14,7 +14,7 @@ type Display struct {
 }
 
 // Show replaces the step's display. It only keeps the tensors, so it costs nothing while nobody looks.
-func (l *Label) Show(d Display) {
+func (l *Metrics) Show(d Display) {
 	if l == nil {
 		return
 	}
@@ -25,7 +25,7 @@ func (l *Label) Show(d Display) {
 }
 
 // Display returns the latest one. Its Serial is 0 if there is none.
-func (l *Label) Display() Display {
+func (l *Metrics) Display() Display {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.display

@@ -21,7 +21,7 @@ type Plan struct {
 	usual     *demand   // for the outputs that are not hidden
 	traits    Signature // what its steps have between them
 	set       *Set
-	label     *Label
+	label     *Metrics
 	whole     bool
 	records   bool
 	model     any
@@ -53,7 +53,7 @@ type node struct {
 	uses     []*Plan
 	// reads is the level of its inputs, and gives that of its outputs. They differ for FanOut and Gather.
 	reads, gives *node
-	label        *Label
+	label        *Metrics
 	files        *ledger
 	weights      []WeightList
 	made         [32]byte // a digest of the config and the types that Open was given
@@ -123,8 +123,8 @@ func (p *Plan) AnyParameters() bool { return p.traits.AnyParameters }
 // Streams reports whether some step gives its answer in pieces.
 func (p *Plan) Streams() bool { return p.traits.Streams }
 
-// Responses reports whether those are responses of their own, as a decoupled model's are.
-func (p *Plan) Responses() bool { return p.traits.Responses }
+// Decoupled reports whether those are responses of their own, as a decoupled model's are.
+func (p *Plan) Decoupled() bool { return p.traits.Responses }
 
 // Caches reports whether the plan, or anything that it runs, has a cache.
 func (p *Plan) Caches() bool { return p.caches }
@@ -139,8 +139,8 @@ func (p *Plan) Records() bool { return p.records }
 // Model returns the *configs.Model of a Triton repository that the plan serves, or else nil.
 func (p *Plan) Model() any { return p.model }
 
-// Label returns the plan's own, which counts what its cache does.
-func (p *Plan) Label() *Label { return p.label }
+// Metrics returns the plan's own, which counts what its cache does.
+func (p *Plan) Metrics() *Metrics { return p.label }
 
 // signature returns the plan's as a step, without Open.
 func (p *Plan) signature() Signature {
@@ -154,8 +154,8 @@ func (p *Plan) signature() Signature {
 // Pending returns why the plan's types are not all known yet, if it waits for a server to learn a step's signature.
 func (p *Plan) Pending() error { return p.pending }
 
-// Halted returns Pending, unless the plan can answer the rows that do without that step.
-func (p *Plan) Halted() error {
+// Unavailable returns Pending, unless the plan can answer the rows that do without that step.
+func (p *Plan) Unavailable() error {
 	if p.halted {
 		return p.pending
 	}

@@ -23,7 +23,7 @@ type StepInfo struct {
 	Outputs          []Port
 	// PiecesOf names the step whose pieces the outputs belong to, if they are not per row.
 	PiecesOf string
-	Label    *Label
+	Label    *Metrics
 	// Uses has the plans that the step runs.
 	Uses []*Plan
 }

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
-	"github.com/tutti-gateway/tutti/internal/step/witness"
+	"github.com/tutti-gateway/tutti/internal/step/sketch"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -239,8 +239,8 @@ func (r *run) note(row int, n *node, notes ...Note) {
 		switch at := slices.IndexFunc(kept, func(old Note) bool { return old.Step == note.Step && old.Kind == note.Kind }); {
 		case at < 0:
 			r.out[row].Notes = append(r.out[row].Notes, note)
-		case note.IsWitness():
-			kept[at].Message = string(witness.Merge(witness.Witness(kept[at].Message), witness.Witness(note.Message)))
+		case note.IsSketch():
+			kept[at].Message = string(sketch.Merge(sketch.Sketch(kept[at].Message), sketch.Sketch(note.Message)))
 		}
 	}
 }

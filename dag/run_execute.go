@@ -81,10 +81,10 @@ func (r *run) executeSpan(ctx context.Context, n *node, c *call) (err error) {
 // request returns what every call of a step has, without its rows.
 func (r *run) request(n *node) Request {
 	req := *r.req
-	req.Rows, req.Emit, req.PiecesOnly = nil, nil, false
+	req.Rows, req.Emit, req.ChunksOnly = nil, nil, false
 	req.Once = req.Once || n.hasEffects()
 	req.MarksWanted = req.MarksWanted || n.marksWanted
-	req.Outputs, req.Partial, req.Label, req.Siblings = r.demand.steps[n.id].outputs, req.Partial || n.Tolerant, n.label, r.plan.set
+	req.Outputs, req.Partial, req.Label, req.Siblings = r.demand.steps[n.id].outputs, req.Partial || n.ContinueOnError, n.label, r.plan.set
 	return req
 }
 
@@ -134,7 +134,7 @@ func (r *run) store(n *node, c *call, rows []Row, refused map[int]error) {
 		}
 		switch {
 		case row.Err == nil:
-		case n.Tolerant:
+		case n.ContinueOnError:
 			r.note(r.root(c.from+i, c.level), n, Note{Kind: Failed, Message: row.Err.Error(), Code: CodeOf(row.Err)})
 			*row = Row{Values: n.fallback, Err: row.Err}
 		default:

@@ -38,11 +38,12 @@ func (n *node) Run(ctx context.Context, req *Request) ([]Row, error) {
 	if n.label.called(ctx, len(req.Rows), took, fault); fault != nil && span != nil {
 		instrument.Fail(span, CodeOf(fault).String())
 	}
-	if req.Observe != nil {
-		req.Observe(n.Name, took)
+	observers := TraceOf(ctx)
+	if observers.StepDone != nil {
+		observers.StepDone(n.Name, took)
 	}
-	if req.Inspect != nil && err == nil {
-		req.Inspect(n.Name, n.Outputs, withoutWitnesses(rows))
+	if observers.StepOutput != nil && err == nil {
+		observers.StepOutput(n.Name, n.Outputs, withoutWitnesses(rows))
 	}
 	return rows, err
 }

@@ -258,9 +258,9 @@ func TestARequestReachesNestedSteps(t *testing.T) {
 	plan := l.open(t, "default: e\n"+config("x: int64", "o: a.o", "name: a, kind: ensemble, ensemble: f, when: x > 1")+
 		"  f: {inputs: {x: int64}, steps: [{name: b, kind: add, n: 0, streams: true}], outputs: {o: b.x}}")
 	var events []string
-	_, err := plan.Run(t.Context(), &dag.Request{
+	trace := dag.Trace{StepDone: func(step string, _ time.Duration) { events = append(events, step) }}
+	_, err := plan.Run(dag.WithTrace(t.Context(), trace), &dag.Request{
 		Rows: numbers(1, 7), Parameters: map[string]any{"p": 1}, Sequence: dag.Sequence{ID: "s"},
-		Observe: func(step string, _ time.Duration) { events = append(events, step) },
 		Emit: func(row int, values []tensor.Tensor) error {
 			events = append(events, fmt.Sprint("row ", row, values[0].Int64s()))
 			return nil

@@ -20,9 +20,9 @@ type Set struct {
 	byName   map[string]*Plan
 	apart    map[*Plan]bool
 	sections map[string]*held
-	labels   map[[2]string]*Label
-	steps    map[*Label]*held // those that a later set may take over
-	spare    map[*Label]*held // those of the set before, until this one is open
+	labels   map[[2]string]*Metrics
+	steps    map[*Metrics]*held // those that a later set may take over
+	spare    map[*Metrics]*held // those of the set before, until this one is open
 	awaited  []<-chan struct{}
 	holds    []*held
 	siblings siblings

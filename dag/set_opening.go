@@ -45,7 +45,7 @@ func (o *Opening) Siblings() *Set { return o.plan.set }
 // Open opens one of the siblings ahead of its turn, and returns why it cannot answer, or nil.
 func (o *Opening) Open(sibling *Plan) error {
 	if _, passed := o.passed.Load(sibling); passed {
-		return sibling.Halted()
+		return sibling.Unavailable()
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -56,7 +56,7 @@ func (o *Opening) Open(sibling *Plan) error {
 		return notLoaded(err)
 	}
 	o.passed.Store(sibling, true)
-	return sibling.Halted()
+	return sibling.Unavailable()
 }
 
 // blocks reports whether a plan is, or uses, one that cannot finish opening before this one has.

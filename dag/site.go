@@ -17,8 +17,8 @@ type Files interface {
 	Evict(ref string) (bool, error)
 }
 
-// Discard evicts the damaged ones among some downloads, and says so after the error that they caused.
-func Discard(files Files, cause error, refs ...string) error {
+// EvictDamaged evicts the damaged ones among some downloads, and says so after the error that they caused.
+func EvictDamaged(files Files, cause error, refs ...string) error {
 	for _, ref := range refs {
 		if removed, _ := files.Evict(ref); removed { // if that fails too, the cause is still what the user needs
 			cause = fmt.Errorf("%w; the cached copy of %s was damaged and is now removed, so try again", cause, ref)
@@ -62,10 +62,10 @@ type laterError struct {
 
 func (e laterError) Unwrap() error { return e.error }
 
-// Later returns the error of a Check that cannot learn its signature yet, because a server is away.
+// Deferred returns the error of a Check that cannot learn its signature yet, because a server is away.
 // The config still loads. The ensembles that need the step are pending, and refuse rows with err, so that
 // must be fit for a caller to read. Closing known says that compiling the config again is worth a try.
-func Later(err error, known <-chan struct{}) error {
+func Deferred(err error, known <-chan struct{}) error {
 	return laterError{Errorf(Unavailable, "%w", err), known}
 }
 

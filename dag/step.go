@@ -88,21 +88,17 @@ type Request struct {
 	// start of what Run returns. It may block on a slow reader, so work that others share must not call it.
 	// A step makes one call at a time and none after Run, and ends with its error.
 	Emit func(row int, values []tensor.Tensor) error
-	// PiecesOnly says that nobody reads what Run returns of an output that it has emitted.
-	PiecesOnly bool
+	// ChunksOnly says that nobody reads what Run returns of an output that it has emitted.
+	ChunksOnly bool
 	// Cache is nil if the caller has no wishes and no interest.
 	Cache *CacheUse
 	// Witnesses asks for a note of the kind Witness from each step that drifts. Only a cache sets it.
 	Witnesses bool
 	// Label is the step's. Siblings are the plans of the running config, for a step that CallsAny. A plan sets both.
-	Label    *Label
+	Label    *Metrics
 	Siblings *Set
 	// Tokens, if not nil, counts those that tokenizers make for the request.
 	Tokens *atomic.Int64
-	// Observe, if not nil, is told how long each step took. It may be called from several goroutines, but not after Run.
-	Observe func(step string, took time.Duration)
-	// Inspect, if not nil, is shown what each call of a step returned, as Observe is called. It must not change or keep the rows.
-	Inspect func(step string, outputs []Port, rows []Row)
 }
 
 // Sequence identifies requests that share a model's state.

@@ -53,7 +53,7 @@ func NewCollector(req *Request) *Collector {
 // Add takes one response for a row. Its error ends the call.
 func (c *Collector) Add(row int, values []tensor.Tensor) error {
 	for port, value := range values {
-		if c.req.PiecesOnly || value.Absent() {
+		if c.req.ChunksOnly || value.Absent() {
 			continue
 		}
 		const overhead = 128
@@ -110,7 +110,7 @@ func Stream(ctx context.Context, step Step, req *Request) ([]Row, error) {
 		for port, whole := range row.Values {
 			if pieces := sent[[2]int{i, port}]; pieces != nil {
 				var follows bool
-				if rest[port], follows = pieces.remainder(whole); !follows && !req.PiecesOnly {
+				if rest[port], follows = pieces.remainder(whole); !follows && !req.ChunksOnly {
 					return nil, &RowError{i, errDiverged}
 				}
 			}

@@ -12,7 +12,7 @@ import (
 // planRelay finds the steps that take a streaming step's pieces as they come. Any other waits for the whole.
 // A step that may be passed over on an error streams nothing, since what was sent could not be taken back.
 func (b *builder) planRelay(source *node) {
-	if !source.Streams || source.Tolerant || source.gives.id != 0 || source.follows {
+	if !source.Streams || source.ContinueOnError || source.gives.id != 0 || source.follows {
 		return
 	}
 	source.settled = map[*node]bool{b.nodes[0]: true}
@@ -29,8 +29,8 @@ func (b *builder) planRelay(source *node) {
 		waits := slices.ContainsFunc(n.after, func(earlier *node) bool { return !flowing[earlier] && !source.settled[earlier] })
 		chooses := slices.ContainsFunc(n.links, func(l link) bool { return len(l.from) > 1 })
 		judges := slices.ContainsFunc(n.tests, func(l link) bool { return flowing[l.from[0].node] })
-		able := !waits && !chooses && !judges && !n.Tolerant && n.gives.id == 0 && n.reads.id == 0
-		switch each := n.EachPiece && source.Responses; {
+		able := !waits && !chooses && !judges && !n.ContinueOnError && n.gives.id == 0 && n.reads.id == 0
+		switch each := n.EachChunk && source.Responses; {
 		case able && (each || n.Follow != nil):
 			flowing[n], n.follows, source.followers = true, each, append(source.followers, n)
 		case each:
@@ -60,14 +60,14 @@ func (r *run) newRelay(n *node, c *call) *relay {
 	for _, f := range n.followers {
 		if wanted := r.demand.steps[f.id].outputs; wanted != nil && (f.follows || r.req.Emit != nil) {
 			if y.followers = append(y.followers, f); f.follows {
-				y.kept[f] = NewCollector(&Request{Outputs: wanted, PiecesOnly: y.needsNoWhole(f)})
+				y.kept[f] = NewCollector(&Request{Outputs: wanted, ChunksOnly: y.needsNoWhole(f)})
 			}
 		}
 	}
 	if r.req.Emit == nil && len(y.followers) == 0 {
 		return nil
 	}
-	c.PiecesOnly = n.Responses && y.needsNoWhole(n)
+	c.ChunksOnly = n.Responses && y.needsNoWhole(n)
 	return y
 }
 
@@ -75,7 +75,7 @@ func (y *relay) needsNoWhole(n *node) bool {
 	chosen := func(l link) bool {
 		return len(l.from) > 1 && slices.ContainsFunc(l.from, func(s slot) bool { return s.node == n })
 	}
-	return y.req.PiecesOnly && !slices.ContainsFunc(y.plan.links, chosen) &&
+	return y.req.ChunksOnly && !slices.ContainsFunc(y.plan.links, chosen) &&
 		!slices.ContainsFunc(y.demand.steps[n.id].readers, func(reader *node) bool { return !reader.follows })
 }
 
@@ -160,7 +160,7 @@ func (y *relay) feed(ctx context.Context, followers []*node, row int, piece map[
 
 func (y *relay) runOn(ctx context.Context, f *node, in []tensor.Tensor, emit func(int, []tensor.Tensor) error) error {
 	req := y.request(f)
-	req.Rows, req.Partial, req.Admitted, req.Emit, req.PiecesOnly = []Row{{Values: in}}, false, true, emit, f.Responses
+	req.Rows, req.Partial, req.Admitted, req.Emit, req.ChunksOnly = []Row{{Values: in}}, false, true, emit, f.Responses
 	rows, err := Stream(ctx, f, &req)
 	if inner, ok := errors.AsType[*RowError](err); ok {
 		return inner.Err

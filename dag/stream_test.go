@@ -120,9 +120,9 @@ func events(t *testing.T, plan *dag.Plan, request string, partial bool) (string,
 		t.Fatal(err)
 	}
 	var sent []byte
-	query.Partial, query.PiecesOnly = partial, plan.Responses()
+	query.Partial, query.ChunksOnly = partial, plan.Decoupled()
 	query.Emit = func(row int, values []tensor.Tensor) error {
-		sent = query.AppendPiece(sent, row, values)
+		sent = query.AppendChunk(sent, row, values)
 		return nil
 	}
 	rows, err := dag.Stream(t.Context(), plan, &query.Request)

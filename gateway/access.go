@@ -179,12 +179,12 @@ func (l Lease) choose(ensemble string) (*dag.Plan, error) {
 	return plan, err
 }
 
-func (l Lease) permits(req *dag.Request) error {
+func (l Lease) permits(ctx context.Context, req *dag.Request) error {
 	name, _, _ := strings.Cut(l.Plan.Name(), "/") // a model's older version is NAME/VERSION
 	if err := l.grant.Allows(name); err != nil {
 		return err
 	}
-	looksInside := req.Inspect != nil
+	looksInside := dag.TraceOf(ctx).StepOutput != nil
 	for i, port := range l.Plan.Outputs() {
 		looksInside = looksInside || port.Hidden && i < len(req.Outputs) && req.Outputs[i]
 	}

@@ -52,7 +52,7 @@ func (s *Service) Admit(caller Caller, ensemble string) (Lease, error) {
 		return lease, err
 	}
 	if lease.Plan, err = lease.choose(ensemble); err == nil {
-		err = lease.Plan.Halted()
+		err = lease.Plan.Unavailable()
 	}
 	if err != nil {
 		lease.Release()

@@ -54,7 +54,7 @@ func (l Lease) count(ctx context.Context, t *tally, start time.Time, rows int, e
 }
 
 func (l Lease) run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
-	timeout, err := l.check(req)
+	timeout, err := l.check(ctx, req)
 	var rows []dag.Row
 	if err == nil {
 		rows, err = l.runChecked(ctx, req, timeout)
@@ -65,8 +65,8 @@ func (l Lease) run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	return rows, err
 }
 
-func (l Lease) check(req *dag.Request) (time.Duration, error) {
-	if err := l.permits(req); err != nil {
+func (l Lease) check(ctx context.Context, req *dag.Request) (time.Duration, error) {
+	if err := l.permits(ctx, req); err != nil {
 		return 0, err
 	}
 	for name := range req.Parameters {
@@ -100,7 +100,7 @@ func (l Lease) runChecked(ctx context.Context, req *dag.Request, timeout time.Du
 	limited, cancel := context.WithTimeout(l.grant.own(ctx), timeout)
 	defer cancel()
 	if req.Emit != nil {
-		req.PiecesOnly = l.Plan.Responses()
+		req.ChunksOnly = l.Plan.Decoupled()
 		rows, err = dag.Stream(limited, l.Plan, req)
 	} else {
 		rows, err = l.Plan.Run(limited, req)

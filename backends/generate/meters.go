@@ -20,7 +20,7 @@ var (
 )
 
 // record measures each answer of a call. The step's span gets the call's earliest token, and the sum and the rate of all.
-func record(ctx context.Context, label *dag.Label, began time.Time, answers []decode.Progress) {
+func record(ctx context.Context, label *dag.Metrics, began time.Time, answers []decode.Progress) {
 	var (
 		names               = label.Attributes()
 		seated, first, last time.Time
@@ -49,7 +49,7 @@ func record(ctx context.Context, label *dag.Label, began time.Time, answers []de
 		return
 	}
 	tokens.Add(ctx, int64(count), names)
-	label.Queued(ctx, seated.Sub(began))
+	label.RecordQueueWait(ctx, seated.Sub(began))
 	if span := trace.SpanFromContext(ctx); span.IsRecording() {
 		span.SetAttributes(attribute.Int("tutti.generate.tokens", count), instrument.Millis("tutti.generate.first_token_ms", first.Sub(began)))
 		if took := last.Sub(first); took > 0 && count > rows {

@@ -153,7 +153,7 @@ func (s *step) signature() (dag.Signature, error) {
 		for _, r := range s.routes {
 			r.Await(come)
 		}
-		return dag.Signature{}, dag.Later(s.routes[0].Unavailable(), known)
+		return dag.Signature{}, dag.Deferred(s.routes[0].Unavailable(), known)
 	default:
 		s.inputs, s.outputs = s.ports(found)
 	}

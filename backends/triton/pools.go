@@ -154,7 +154,7 @@ func (ps *pools) named(name string) (*servers.Pool, error) {
 	case ps.started[name] != nil:
 		return ps.started[name], nil
 	case slices.Contains(names, name):
-		return nil, dag.Later(errors.New("its pool has a fault"), nil) // which has been reported
+		return nil, dag.Deferred(errors.New("its pool has a fault"), nil) // which has been reported
 	case len(names) == 0:
 		return nil, errors.New(`there is no pool: add one at the top of the file, as in triton: {gpu: {servers: ["grpc://triton:8001"]}}`)
 	case name == "":

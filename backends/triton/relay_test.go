@@ -31,7 +31,7 @@ func stream(ctx context.Context, plan *dag.Plan, request string, each func() err
 		return nil, err
 	}
 	pieces := make([][]string, len(query.Rows))
-	query.PiecesOnly, query.Emit = plan.Responses(), func(row int, values []tensor.Tensor) error {
+	query.ChunksOnly, query.Emit = plan.Decoupled(), func(row int, values []tensor.Tensor) error {
 		if pieces[row] = append(pieces[row], string(tensorjson.Append(nil, values[0]))); each != nil {
 			return each()
 		}

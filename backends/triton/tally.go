@@ -21,7 +21,7 @@ var (
 
 // tally records what the batcher would, for the calls of one caller that do not pass through it: streams and sequences.
 type tally struct {
-	label   *dag.Label
+	label   *dag.Metrics
 	names   metric.MeasurementOption
 	arrived time.Time
 
@@ -33,14 +33,14 @@ type tally struct {
 	first, last     time.Time // of the responses
 }
 
-func newTally(label *dag.Label) *tally {
+func newTally(label *dag.Metrics) *tally {
 	return &tally{label: label, names: label.Attributes(), arrived: time.Now()}
 }
 
 // add takes a call that has just ended.
 func (t *tally) add(ctx context.Context, start time.Time, report batch.Report) {
 	took := time.Since(start)
-	t.label.Executed(ctx, dag.Execution{Rows: 1, Took: took})
+	t.label.RecordExecution(ctx, dag.Execution{Rows: 1, Took: took})
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.took += took; t.started.IsZero() || start.Before(t.started) {
@@ -67,7 +67,7 @@ func (t *tally) finish(ctx context.Context) {
 	if t.started.IsZero() {
 		return
 	}
-	t.label.Queued(ctx, t.started.Sub(t.arrived))
+	t.label.RecordQueueWait(ctx, t.started.Sub(t.arrived))
 	span := trace.SpanFromContext(ctx)
 	if !span.IsRecording() {
 		return

@@ -45,7 +45,7 @@ func (v *invocation) call(ctx context.Context, last *wire.Message) (err error) {
 	switch {
 	case v.depth > maxDepth:
 		return dag.Errorf(dag.Invalid, "models call each other deeper than the limit of %d", maxDepth)
-	case v.plan.Responses() && !v.Meta.Decoupled:
+	case v.plan.Decoupled() && !v.Meta.Decoupled:
 		return dag.Errorf(dag.Invalid, "it is decoupled, so call it with decoupled=True")
 	}
 	req, err := v.request()
@@ -181,7 +181,7 @@ func pad(rows []tensor.Tensor, padding *dag.Padding) {
 // stream sends an answer whenever every row has a piece for it.
 func (v *invocation) stream(ctx context.Context, req *dag.Request, last *wire.Message) error {
 	pending, waiting, sent := make([][]dag.Row, len(req.Rows)), len(req.Rows), false
-	req.PiecesOnly = v.plan.Responses()
+	req.ChunksOnly = v.plan.Decoupled()
 	req.Emit = func(row int, values []tensor.Tensor) error {
 		if pending[row] = append(pending[row], dag.Row{Values: slices.Clone(values)}); len(pending[row]) == 1 {
 			waiting--

@@ -68,6 +68,7 @@ func (w *worker) startJob(m wire.Message) bool {
 		}
 	}
 	ctx := context.WithValue(context.WithoutCancel(newest.ctx), jobKey{}, j)
+	ctx = dag.WithTrace(ctx, dag.Trace{}) // the call may hold the rows of other callers, and outlive the newest
 	ctx, j.cancel = context.WithCancel(dag.WithOwner(ctx, owner))
 	w.jobs[m.ID] = j
 	w.tasks.Go(func() {

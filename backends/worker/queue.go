@@ -44,7 +44,7 @@ func newPolicy(config *pb.ModelConfig, controls *controls) policy {
 // call is one InferenceRequest.
 type call struct {
 	ctx      context.Context
-	label    *dag.Label
+	label    *dag.Metrics
 	siblings *dag.Set
 	priority int
 	owner    string

@@ -65,7 +65,7 @@ func (s siblings) find(name string, version int64) (*dag.Plan, error) {
 	case s.opening != nil:
 		return plan, s.opening.Open(plan)
 	}
-	return plan, plan.Halted()
+	return plan, plan.Unavailable()
 }
 
 // answer deals with a call that is no inference. The value of its answer is 1 for yes.

@@ -74,7 +74,7 @@ func (f *flight) send() {
 		}
 		batch.Add(m)
 		if !c.resent && !c.alone {
-			c.label.Queued(c.ctx, f.begun.Sub(c.queued))
+			c.label.RecordQueueWait(c.ctx, f.begun.Sub(c.queued))
 		}
 	}
 	flush := func() {
@@ -242,7 +242,7 @@ func (w *worker) land() {
 	for _, c := range f.calls {
 		execution.Rows += c.size
 	}
-	f.calls[0].label.Executed(context.Background(), execution)
+	f.calls[0].label.RecordExecution(context.Background(), execution)
 }
 
 func (w *worker) deliver(m wire.Message) {

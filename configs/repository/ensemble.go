@@ -63,7 +63,7 @@ func (m *Model) wholeGraph(origins map[string]*origin) dag.Graph {
 		g.Inputs = append(g.Inputs, dag.Input{Name: in.name, At: m.at("input", in.name), Type: m.whole(in.dims), Optional: in.optional})
 	}
 	for _, s := range m.steps {
-		node := dag.Node{Name: s.name, Kind: "model", At: m.atStep(s.index), Wires: m.wires(s, origins), EachPiece: true}
+		node := dag.Node{Name: s.name, Kind: "model", At: m.atStep(s.index), Wires: m.wires(s, origins), EachChunk: true}
 		if s.model != nil {
 			c := &member{m: s.model, edges: s.inputs}
 			for _, e := range s.inputs {
@@ -80,7 +80,7 @@ func (m *Model) wholeGraph(origins map[string]*origin) dag.Graph {
 		p := m.passage(origins[out.name], m, out.inner)
 		if p.After = [2]tensor.Type{m.whole(out.inner), m.whole(out.dims)}; p.Adds || p.Drops || out.reshaped() {
 			name, in := fmt.Sprintf("output #%d", i+1), wire
-			g.Nodes = append(g.Nodes, dag.Node{Name: name, Kind: "reshape", At: wire.At, Wires: []dag.Wire{in}, Config: &exit{p, out.name}, EachPiece: true})
+			g.Nodes = append(g.Nodes, dag.Node{Name: name, Kind: "reshape", At: wire.At, Wires: []dag.Wire{in}, Config: &exit{p, out.name}, EachChunk: true})
 			wire.From = []string{name + "." + out.name}
 		}
 		g.Outputs = append(g.Outputs, wire)
@@ -212,8 +212,9 @@ func (m *Model) called(ctx context.Context, site *dag.Site) (dag.Signature, func
 				return once(ctx, plan, req)
 			}
 			// The model's one step has the name of the step that calls it, and is not to be named twice.
-			req.Observe = nil
-			row, err := once(ctx, plan, req)
+			trace := dag.TraceOf(ctx)
+			trace.StepDone = nil
+			row, err := once(dag.WithTrace(ctx, trace), plan, req)
 			for i := range row.Notes {
 				row.Notes[i].Step = ""
 			}

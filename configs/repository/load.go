@@ -123,7 +123,7 @@ func (e foreignError) Error() string {
 
 // add files a model's graph. The newest version also answers to the model's plain name.
 func (r *Repository) add(m *Model, g dag.Graph, newest bool) {
-	g.Name, g.Title, g.At, g.Model, g.Foreign, g.Apart = m.key(), m.key(), m.at(), m, true, !r.CheckOnly
+	g.Name, g.Title, g.At, g.Model, g.Foreign, g.Isolated = m.key(), m.key(), m.at(), m, true, !r.CheckOnly
 	if newest {
 		g.Title, g.Aliases = m.Name, []string{m.Name + "/-1"}
 		if g.Whole {

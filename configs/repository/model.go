@@ -39,7 +39,7 @@ type Model struct {
 	unread        map[int]bool   // the inputs that its kind does not take
 	fused         bool
 	places        [][2]string // the graphs and steps that stand for it
-	counted       []*dag.Label
+	counted       []*dag.Metrics
 	*record
 }
 

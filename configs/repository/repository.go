@@ -117,7 +117,7 @@ func (r *Repository) scan() error {
 
 // Attach gives the models their plans. It returns the warnings that compiling them has led to.
 func (r *Repository) Attach(set *dag.Set) (warnings dag.Faults) {
-	labels := map[[2]string]*dag.Label{}
+	labels := map[[2]string]*dag.Metrics{}
 	for _, m := range r.models {
 		if m.err != nil {
 			continue

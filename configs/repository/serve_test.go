@@ -145,7 +145,7 @@ class TritonPythonModel:
 
 	var responses []tensor.Tensor
 	_, err = dag.Stream(t.Context(), config.Model("stream", "").Plan, &dag.Request{
-		Rows: []dag.Row{{Values: []tensor.Tensor{pairs(1, 2)}}}, PiecesOnly: true,
+		Rows: []dag.Row{{Values: []tensor.Tensor{pairs(1, 2)}}}, ChunksOnly: true,
 		Emit: func(_ int, values []tensor.Tensor) error { responses = append(responses, values[0]); return nil },
 	})
 	if err != nil || !slices.EqualFunc(responses, []tensor.Tensor{pairs(-1, -2), pairs(-2, -4)}, tensor.Tensor.Equal) {

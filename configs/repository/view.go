@@ -38,7 +38,7 @@ func (m *Model) view(whole dag.Graph, typed bool) dag.Graph {
 		}
 	}
 	g := around(dag.Node{Name: stepName(m.Name) + " by rows", Kind: "model", At: whole.At, Config: v}, v.inputs, v.outputs)
-	g.Name, g.At, g.Model, g.Hidden, g.Foreign, g.Apart = m.Name, whole.At, m, true, true, whole.Apart
+	g.Name, g.At, g.Model, g.Hidden, g.Foreign, g.Isolated = m.Name, whole.At, m, true, true, whole.Isolated
 	return g
 }
 

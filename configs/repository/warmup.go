@@ -78,7 +78,7 @@ func (s *served) warm(ctx context.Context) error {
 			}
 		}
 		var callers errgroup.Group
-		req := &dag.Request{Rows: []dag.Row{{Values: values}}, Outputs: slices.Repeat([]bool{true}, len(m.outputs)), Admitted: true, PiecesOnly: m.decoupled()}
+		req := &dag.Request{Rows: []dag.Row{{Values: values}}, Outputs: slices.Repeat([]bool{true}, len(m.outputs)), Admitted: true, ChunksOnly: m.decoupled()}
 		if opening := dag.OpeningOf(ctx); opening != nil {
 			req.Siblings = opening.Siblings()
 		}

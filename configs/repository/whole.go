@@ -136,7 +136,7 @@ func stack(rows []dag.Row, ports []dag.Port) (_ []tensor.Tensor, err error) {
 func responding(step dag.Step) call {
 	return func(ctx context.Context, req *dag.Request) (dag.Row, error) {
 		responses, inner := dag.NewCollector(req), *req
-		inner.Emit, inner.PiecesOnly = responses.Add, true
+		inner.Emit, inner.ChunksOnly = responses.Add, true
 		row, err := once(ctx, streamed{step}, &inner)
 		if err != nil {
 			return row, err

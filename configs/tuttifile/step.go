@@ -73,13 +73,13 @@ func (r *reader) onError(n *document.Node, where string, step *dag.Node) {
 	switch {
 	case n == nil || n.Broken || n.Text == "fail":
 	case n.Text == "skip":
-		step.Tolerant = true
+		step.ContinueOnError = true
 	case n.Kind == document.Mapping:
 		var keys struct {
 			Fallback dag.Map[json.RawMessage] `key:"fallback,required"`
 		}
 		if r.Decode(n, where, &keys) {
-			step.Tolerant, step.Fallback = true, keys.Fallback
+			step.ContinueOnError, step.Fallback = true, keys.Fallback
 		}
 	default:
 		r.faultf(n, "%sexpected fail, skip or {fallback: {OUTPUT: VALUE}}", where)

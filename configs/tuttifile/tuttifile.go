@@ -24,7 +24,7 @@ const MaxBytes = 8 << 20
 // File is the content of a tutti file.
 type File struct {
 	Graphs   []dag.Graph
-	Sections []dag.Shared
+	Sections []dag.SectionConfig
 	// Default names the ensemble that answers when none is asked for. It is empty if that is unclear.
 	Default   string
 	DefaultAt dag.Position
@@ -119,7 +119,7 @@ func (r *reader) file(root *document.Node) (file File) {
 	case file.Repository != nil && keys.Default != "":
 		file.DefaultAt = r.at(root.Get("default"))
 	case file.Repository != nil && len(names) == 0:
-	case len(names) == 0 && len(r.faults) == 0 && !slices.ContainsFunc(file.Sections, func(s dag.Shared) bool { return s.Keys != nil }):
+	case len(names) == 0 && len(r.faults) == 0 && !slices.ContainsFunc(file.Sections, func(s dag.SectionConfig) bool { return s.Keys != nil }):
 		r.faultf(root, "there are no ensembles")
 	case keys.Default == "" && len(names) == 1:
 		file.Default = names[0]
@@ -130,13 +130,13 @@ func (r *reader) file(root *document.Node) (file File) {
 }
 
 // sections decodes and removes the top-level keys that belong to kinds, and that of the cache.
-func (r *reader) sections(root *document.Node) (sections []dag.Shared) {
+func (r *reader) sections(root *document.Node) (sections []dag.SectionConfig) {
 	caching := dag.Kind{Name: dag.CacheSection, Section: func() dag.Section { return cache.New() }}
 	for _, kind := range append(slices.Clone(r.kinds), caching) {
 		if kind.Section == nil {
 			continue
 		}
-		shared := dag.Shared{Section: kind.Section(), Kind: kind.Name, At: r.at(root)}
+		shared := dag.SectionConfig{Section: kind.Section(), Kind: kind.Name, At: r.at(root)}
 		if n := root.Get(kind.Name); n != nil {
 			root.Items = slices.DeleteFunc(root.Items, func(item *document.Node) bool { return item == n })
 			r.DecodeValue(n, kind.Name+": ", shared.Section)

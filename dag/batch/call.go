@@ -134,7 +134,7 @@ func (s *Step) call(ctx context.Context, rows []*item, b Batch) (err error) {
 	start := time.Now()
 	outputs, err := s.runner(ctx, b)
 	padding := 1 - float64(tokens)/float64(max(1, s.size(len(rows), tokens, longest)))
-	rows[0].caller.label.Executed(ctx, dag.Execution{Rows: len(rows), Padding: padding, Took: time.Since(start)})
+	rows[0].caller.label.RecordExecution(ctx, dag.Execution{Rows: len(rows), Padding: padding, Took: time.Since(start)})
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ type caller struct {
 	arrived, deadline time.Time
 	outputs           []bool
 	priority          int
-	label             *dag.Label
+	label             *dag.Metrics
 	span              trace.Span
 	done              chan struct{}
 

@@ -36,7 +36,7 @@ func (u *usage) add(rows int, took time.Duration, report Report) {
 
 // finish records a caller's waiting and computing, once none of its rows is under way.
 func (c *caller) finish(ctx context.Context) {
-	c.label.Queued(ctx, c.usage.first.Sub(c.arrived))
+	c.label.RecordQueueWait(ctx, c.usage.first.Sub(c.arrived))
 	if u := c.usage; c.span.IsRecording() {
 		c.span.SetAttributes(instrument.Millis("tutti.compute_ms", u.took-u.reported.Network),
 			attribute.Int("tutti.batch.count", u.calls), attribute.Int("tutti.batch.size", u.largest))

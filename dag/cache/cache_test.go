@@ -29,7 +29,7 @@ func TestRowsAreComputedOnce(t *testing.T) {
 			t.Errorf("the caller is told of %d hits and %d misses", use.Hits.Load(), use.Misses.Load())
 		}
 		steps, _ := g.plan.Describe()
-		if a, b := g.plan.Label().Totals(), steps[0].Label.Totals(); a.Hits+b.Hits != 5 || a.Misses+b.Misses != 4 {
+		if a, b := g.plan.Metrics().Totals(), steps[0].Label.Totals(); a.Hits+b.Hits != 5 || a.Misses+b.Misses != 4 {
 			t.Errorf("the totals are %+v and %+v", a, b)
 		}
 	})

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/step/witness"
+	"github.com/tutti-gateway/tutti/internal/step/sketch"
 )
 
 const (
@@ -69,10 +69,10 @@ func (d *drift) standing(row dag.Row) (worst standing) {
 	defer d.mu.RUnlock()
 	var beforeChange, afterChange bool
 	for _, note := range row.Notes {
-		if !note.IsWitness() {
+		if !note.IsSketch() {
 			continue
 		}
-		w := witness.Witness(note.Message)
+		w := sketch.Sketch(note.Message)
 		if w.Time().Before(d.staleBefore) {
 			beforeChange = true
 			continue
@@ -98,7 +98,7 @@ func (d *drift) standing(row dag.Row) (worst standing) {
 }
 
 // lastConfirmed returns the latest time at which an answer is known to have held.
-func (e *evidence) lastConfirmed(w witness.Witness) time.Time {
+func (e *evidence) lastConfirmed(w sketch.Sketch) time.Time {
 	last := w.Ready()
 	if e != nil {
 		for _, c := range e.confirmed {
@@ -119,21 +119,21 @@ func (d *drift) compare(k key, cached, later dag.Row) (changed time.Time) {
 		return changed
 	}
 	for _, note := range cached.Notes {
-		if !note.IsWitness() {
+		if !note.IsSketch() {
 			continue
 		}
-		at := slices.IndexFunc(later.Notes, func(n dag.Note) bool { return n.IsWitness() && n.Step == note.Step })
+		at := slices.IndexFunc(later.Notes, func(n dag.Note) bool { return n.IsSketch() && n.Step == note.Step })
 		if at < 0 { // the row has taken another way through the steps
 			return madeAt(later)
 		}
-		before, after := witness.Witness(note.Message), witness.Witness(later.Notes[at].Message)
+		before, after := sketch.Sketch(note.Message), sketch.Sketch(later.Notes[at].Message)
 		if d.models[note.Step] == nil {
 			d.models[note.Step] = &evidence{}
 		}
 		switch e, difference := d.models[note.Step], before.Compare(after); {
-		case difference == witness.Large:
+		case difference == sketch.Large:
 			return after.Time()
-		case difference == witness.None || e.isNoise(before.Time(), after.Time(), d.period):
+		case difference == sketch.None || e.isNoise(before.Time(), after.Time(), d.period):
 			e.add(k, before, after, d.period)
 		}
 	}
@@ -155,7 +155,7 @@ func (e *evidence) isNoise(before, after time.Time, period time.Duration) bool {
 }
 
 // add counts a row that came out the same.
-func (e *evidence) add(k key, before, after witness.Witness, period time.Duration) {
+func (e *evidence) add(k key, before, after sketch.Sketch, period time.Duration) {
 	if e.matched == nil || after.Ready().Sub(e.pending.at) > period {
 		e.pending = confirmation{since: before.Time(), at: after.Ready()}
 		e.matched = map[key]bool{}
@@ -200,7 +200,7 @@ func (d *drift) pause(cached dag.Row) {
 func modelsOf(row dag.Row) string {
 	var steps []string
 	for _, note := range row.Notes {
-		if note.IsWitness() {
+		if note.IsSketch() {
 			steps = append(steps, note.Step)
 		}
 	}
@@ -211,10 +211,10 @@ func modelsOf(row dag.Row) string {
 // madeAt returns the time of a row's oldest witness.
 func madeAt(row dag.Row) (oldest time.Time) {
 	for _, note := range row.Notes {
-		if !note.IsWitness() {
+		if !note.IsSketch() {
 			continue
 		}
-		if made := witness.Witness(note.Message).Time(); oldest.IsZero() || made.Before(oldest) {
+		if made := sketch.Sketch(note.Message).Time(); oldest.IsZero() || made.Before(oldest) {
 			oldest = made
 		}
 	}
@@ -224,7 +224,7 @@ func madeAt(row dag.Row) (oldest time.Time) {
 // markReady says in a row's witnesses that it is ready, but for those that an inner cache had from before the call.
 func markReady(row dag.Row, called, ready time.Time) {
 	for i, note := range row.Notes {
-		if w := witness.Witness(note.Message); note.IsWitness() && w.Time().UnixMilli() >= called.UnixMilli() {
+		if w := sketch.Sketch(note.Message); note.IsSketch() && w.Time().UnixMilli() >= called.UnixMilli() {
 			row.Notes[i].Message = string(w.WithReady(ready))
 		}
 	}

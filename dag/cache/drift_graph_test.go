@@ -115,7 +115,7 @@ func TestWitnessesAreNotInspected(t *testing.T) {
 			}
 		}
 		row := dag.Row{Values: []tensor.Tensor{tensor.Scalar(float32(1))}}
-		rows, err := plan.Run(t.Context(), &dag.Request{Rows: []dag.Row{row}, Inspect: inspect})
+		rows, err := plan.Run(dag.WithTrace(t.Context(), dag.Trace{StepOutput: inspect}), &dag.Request{Rows: []dag.Row{row}})
 		if err != nil || rows[0].Notes != nil || !slices.Equal(steps, []string{"o", "m"}) {
 			t.Errorf("the steps %v gave %v: %v", steps, rows, err)
 		}

@@ -53,7 +53,7 @@ func own(row dag.Row) dag.Row {
 
 // sound reports whether a row is the step's own answer, and not an error or what stood in for one.
 func sound(row dag.Row) bool {
-	standsIn := func(note dag.Note) bool { return note.Kind != dag.Truncated && !note.IsWitness() }
+	standsIn := func(note dag.Note) bool { return note.Kind != dag.Truncated && !note.IsSketch() }
 	return row.Err == nil && !slices.ContainsFunc(row.Notes, standsIn)
 }
 

@@ -42,8 +42,9 @@ func (c *call) together(ctx context.Context, missing []int) error {
 		cancel()
 	} else {
 		req, keys := c.part(sent)
-		defer detach(req)()
-		go c.fly(shared, mine, req, keys)
+		detached, gone := detach(shared, req)
+		defer gone()
+		go c.fly(detached, mine, req, keys)
 	}
 	for _, f := range flights {
 		select {
@@ -137,7 +138,7 @@ func (c *call) leave(flights []*flight) {
 }
 
 // detach lets a request outlive its caller, who hears no more of it after calling gone.
-func detach(req *dag.Request) (gone func()) {
+func detach(ctx context.Context, req *dag.Request) (_ context.Context, gone func()) {
 	req.Emit, req.Parameters, req.Outputs = nil, maps.Clone(req.Parameters), slices.Clone(req.Outputs)
 	var mu sync.RWMutex
 	there := true
@@ -148,13 +149,14 @@ func detach(req *dag.Request) (gone func()) {
 			f()
 		}
 	}
-	if observe := req.Observe; observe != nil {
-		req.Observe = func(step string, took time.Duration) { while(func() { observe(step, took) }) }
+	trace := dag.TraceOf(ctx)
+	if observe := trace.StepDone; observe != nil {
+		trace.StepDone = func(step string, took time.Duration) { while(func() { observe(step, took) }) }
 	}
-	if inspect := req.Inspect; inspect != nil {
-		req.Inspect = func(step string, ports []dag.Port, rows []dag.Row) { while(func() { inspect(step, ports, rows) }) }
+	if inspect := trace.StepOutput; inspect != nil {
+		trace.StepOutput = func(step string, ports []dag.Port, rows []dag.Row) { while(func() { inspect(step, ports, rows) }) }
 	}
-	return func() {
+	return dag.WithTrace(ctx, trace), func() {
 		mu.Lock()
 		defer mu.Unlock()
 		there = false

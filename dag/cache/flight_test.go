@@ -75,13 +75,12 @@ func TestTheFirstCallerLeaves(t *testing.T) {
 		defer cancel()
 		var gone atomic.Bool
 		began := time.Now()
-		first := g.start(ctx, "a", func(req *dag.Request) {
-			req.Observe = func(string, time.Duration) {
-				if gone.Load() {
-					t.Error("a caller who has left is told of a step")
-				}
+		stepDone := func(string, time.Duration) {
+			if gone.Load() {
+				t.Error("a caller who has left is told of a step")
 			}
-		})
+		}
+		first := g.start(dag.WithTrace(ctx, dag.Trace{StepDone: stepDone}), "a")
 		second := g.start(t.Context(), "a")
 		first("deadline exceeded")
 		gone.Store(true)

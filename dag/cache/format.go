@@ -8,7 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/step/witness"
+	"github.com/tutti-gateway/tutti/internal/step/sketch"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -18,7 +18,7 @@ import (
 //	when it was computed, in milliseconds since 1970
 //	the row: a list of tensors, and a list of pieces, each a list of tensors
 //	a list of notes on text that was cut, each a step and a message
-//	only if it has either: a list of witnesses, each a step and a witness.Witness, and the marks of the row's text
+//	only if it has either: a list of witnesses, each a step and a sketch.Witness, and the marks of the row's text
 //	the CRC-32C of the key and of all that, in 4 bytes
 //
 // A number is a varint, and a list or a string starts with its length. A tensor is its type's number and, unless
@@ -35,8 +35,8 @@ func checksum(k key, data []byte) uint32 {
 func encode(k key, written time.Time, row dag.Row) []byte {
 	data := appendRow(binary.AppendUvarint([]byte(magic), uint64(written.UnixMilli())), row)
 	data = appendNotes(data, row.Notes, dag.Truncated)
-	if marks := appendMarks(nil, row); marks != nil || slices.ContainsFunc(row.Notes, dag.Note.IsWitness) {
-		data = append(appendNotes(data, row.Notes, dag.Witness), marks...)
+	if marks := appendMarks(nil, row); marks != nil || slices.ContainsFunc(row.Notes, dag.Note.IsSketch) {
+		data = append(appendNotes(data, row.Notes, dag.SketchNote), marks...)
 	}
 	return binary.LittleEndian.AppendUint32(data, checksum(k, data))
 }
@@ -100,8 +100,8 @@ func decode(k key, data []byte) *entry {
 	}
 	if len(r.rest) > 0 {
 		for range r.count() {
-			note := dag.Note{Step: r.text(), Kind: dag.Witness, Message: r.text()}
-			r.require(witness.Witness(note.Message).Valid())
+			note := dag.Note{Step: r.text(), Kind: dag.SketchNote, Message: r.text()}
+			r.require(sketch.Sketch(note.Message).Valid())
 			e.row.Notes = append(e.row.Notes, note)
 		}
 		r.restoreMarks(e.row)

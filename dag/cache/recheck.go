@@ -142,7 +142,7 @@ func (c *call) learn(k key, cached, later dag.Row) {
 	if !c.drift.dropBefore(changed) {
 		return
 	}
-	slog.Info("a cached answer has changed, so the earlier entries are dropped", "ensemble", c.Label.Ensemble, "step", c.Label.Step)
+	slog.Info("a cached answer has changed, so the earlier entries are dropped", "ensemble", c.Metrics.Ensemble, "step", c.Metrics.Step)
 	if c.store != nil {
 		c.store.SetChanged(hex.EncodeToString(c.seed[:]), changed)
 	}

@@ -54,7 +54,7 @@ func (s *step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	}
 	if s.drift != nil && !req.Witnesses {
 		for i := range c.out {
-			c.out[i].Notes = dag.WithoutWitnesses(c.out[i].Notes)
+			c.out[i].Notes = dag.WithoutSketches(c.out[i].Notes)
 		}
 	}
 	return c.out, nil
@@ -126,7 +126,7 @@ func (c *call) look(ctx context.Context) (missing []int, err error) {
 		missing = c.all()
 	}
 	hits := len(c.keys) - len(missing)
-	if c.Label.Looked(ctx, hits, len(missing)); c.req.Cache != nil {
+	if c.Metrics.RecordCacheLookup(ctx, hits, len(missing)); c.req.Cache != nil {
 		c.req.Cache.Hits.Add(int64(hits))
 		c.req.Cache.Misses.Add(int64(len(missing)))
 	}
@@ -204,7 +204,7 @@ func (c *call) alone(ctx context.Context, rows []int) error {
 // part returns the request for some rows, and their keys.
 func (c *call) part(rows []int) (*dag.Request, []key) {
 	req, keys := *c.req, make([]key, len(rows))
-	req.Rows, req.PiecesOnly = make([]dag.Row, len(rows)), false
+	req.Rows, req.ChunksOnly = make([]dag.Row, len(rows)), false
 	for at, i := range rows {
 		req.Rows[at], keys[at] = own(c.req.Rows[i]), c.keys[i]
 	}
@@ -239,7 +239,7 @@ func (c *call) compute(ctx context.Context, req *dag.Request, keys []key) (rows 
 	}
 	now := time.Now()
 	if req.Witnesses {
-		dag.AddWitnesses(called, rows, req.Outputs) // for the rows that passed the drifting steps by
+		dag.AddSketches(called, rows, req.Outputs) // for the rows that passed the drifting steps by
 		for _, row := range rows {
 			markReady(row, called, now)
 		}

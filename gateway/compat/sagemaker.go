@@ -59,7 +59,7 @@ func (s sageMaker) ready() bool {
 	}
 	name := cmp.Or(s.model, config.Default)
 	if plan, err := config.Choose(name); err == nil {
-		return plan.Halted() == nil
+		return plan.Unavailable() == nil
 	}
 	fleet := remote.FleetOf(config.Set)
 	return name == "" || fleet != nil && fleet.Ready(name, "")

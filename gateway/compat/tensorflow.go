@@ -80,7 +80,7 @@ func (d door) predict(c *gin.Context) error {
 	if lease.Plan, _, err = route.find(lease.Config, lease.Grant()); err != nil {
 		return err
 	}
-	if err := lease.Plan.Halted(); err != nil {
+	if err := lease.Plan.Unavailable(); err != nil {
 		return lease.Grant().Explain(err)
 	}
 	body, err := readJSON(c, lease)
@@ -122,7 +122,7 @@ func (d door) describe(c *gin.Context) error {
 		return err
 	}
 	if route.action == "" {
-		reply, states := gin.H{}, []gin.H{stateOf(version, grant.Explain(plan.Halted()))}
+		reply, states := gin.H{}, []gin.H{stateOf(version, grant.Explain(plan.Unavailable()))}
 		if route.version == "" {
 			reply = d.openAIModel(route.name) // OpenAI's clients ask for a model at the same path
 			for _, other := range slices.Backward(config.Versions(route.name)) {

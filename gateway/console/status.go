@@ -33,7 +33,7 @@ func (d door) status(c *gin.Context, config *configs.Config, grant gateway.Grant
 	changes := d.service.Changes()
 	var ensembles, steps []gin.H
 	for _, plan := range catalog.Usable(config, grant) {
-		s, own := d.service.Statistics(plan.Name()), catalog.Proper(plan).Label().Totals()
+		s, own := d.service.Statistics(plan.Name()), catalog.Proper(plan).Metrics().Totals()
 		ensembles = append(ensembles, gin.H{
 			"name": plan.Name(), "pending": message(plan.Pending()), "hits": own.Hits, "misses": own.Misses,
 			"succeeded": s.Succeeded.Count, "failed": s.Failed.Count, "took": millis(s.Succeeded.Took), "rows": s.Rows,
@@ -73,7 +73,7 @@ func appendSteps(list []gin.H, plan *dag.Plan, prefix string, grant gateway.Gran
 		}
 		nests := len(step.Uses) == 1 && (step.Kind == dag.EnsembleKind.Name || step.Uses[0].Model() != nil)
 		if list = append(list, entry); nests && grant.Allows(step.Uses[0].Name()) == nil {
-			inner := step.Uses[0].Label().Totals()
+			inner := step.Uses[0].Metrics().Totals()
 			entry["ensemble"], entry["hits"], entry["misses"] = step.Uses[0].Name(), t.Hits+inner.Hits, t.Misses+inner.Misses
 			list = appendSteps(list, step.Uses[0], prefix+step.Name+".", grant)
 		}

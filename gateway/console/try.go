@@ -53,7 +53,7 @@ func (d door) try(c *gin.Context) error {
 	}
 	if lease.Plan.Streams() {
 		query.Emit = func(row int, values []tensor.Tensor) error {
-			return web.Event(c, "", query.AppendPiece(nil, row, values))
+			return web.Event(c, "", query.AppendChunk(nil, row, values))
 		}
 	}
 	_ = web.Event(c, "done", encode(run(c, lease, query))) // it fails only for a caller who has left
@@ -62,9 +62,8 @@ func (d door) try(c *gin.Context) error {
 
 func run(c *gin.Context, lease gateway.Lease, query *rowjson.Query) gin.H {
 	t := trace{began: time.Now(), byName: map[string]*span{}}
-	query.Observe, query.Inspect = t.observe, t.inspect
 	ctx := c.Request.Context()
-	rows, err := lease.Run(ctx, &query.Request)
+	rows, err := lease.Run(dag.WithTrace(ctx, dag.Trace{StepDone: t.observe, StepOutput: t.inspect}), &query.Request)
 	took, wrapper := time.Since(t.began), ""
 	if catalog.Proper(lease.Plan) != lease.Plan {
 		steps, _ := lease.Plan.Describe()

@@ -88,7 +88,7 @@ type probe struct {
 
 func (p *probe) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	if p.Away {
-		return dag.Signature{}, dag.Later(errors.New("its server is away"), make(chan struct{}))
+		return dag.Signature{}, dag.Deferred(errors.New("its server is away"), make(chan struct{}))
 	}
 	list := tensor.TypeOf(tensor.Int32, tensor.Variable)
 	return dag.Signature{

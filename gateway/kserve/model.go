@@ -57,7 +57,7 @@ func (m model) decoupled() bool {
 	if m.fleet != nil {
 		return m.fleet.Decoupled(m.name, m.version)
 	}
-	return m.stored != nil && m.plan.Responses()
+	return m.stored != nil && m.plan.Decoupled()
 }
 
 // streams reports whether a request on a stream may get any number of responses.

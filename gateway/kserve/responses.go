@@ -66,7 +66,7 @@ func (r *relay) runPlan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	generated := !r.plan.Responses()
+	generated := !r.plan.Decoupled()
 	// The pieces of several rows make no rectangle, and a piece cannot be ranked.
 	if generated && (len(req.Rows) > 1 || slices.ContainsFunc(r.request.Outputs, func(o wire.Output) bool { return o.Classes > 0 })) {
 		r.last, err = r.whole(ctx, req)

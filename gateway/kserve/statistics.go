@@ -74,7 +74,7 @@ func statisticsOf(service *gateway.Service, m model) *pb.ModelStatistics {
 	if t.Executions == 0 {
 		t.Executions = succeeded.Count
 	}
-	cache := m.plan.Label().Totals()
+	cache := m.plan.Metrics().Totals()
 	each := func(took time.Duration) *pb.StatisticDuration {
 		return &pb.StatisticDuration{Count: succeeded.Count, Ns: uint64(took)}
 	}

@@ -14,7 +14,7 @@ import (
 // has gone out.
 func stream(c *gin.Context, lease gateway.Lease, query *rowjson.Query, x *exchange) error {
 	query.Emit = func(row int, values []tensor.Tensor) error {
-		x.buffer = query.AppendPiece(x.buffer[:0], row, values)
+		x.buffer = query.AppendChunk(x.buffer[:0], row, values)
 		return web.Event(c, "", x.buffer)
 	}
 	rows, err := func() (_ []dag.Row, err error) {

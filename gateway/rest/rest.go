@@ -81,8 +81,8 @@ func (d door) predict(c *gin.Context, x *exchange) (err error) {
 	if web.WantsEvents(c.Request) {
 		return stream(c, lease, query, x)
 	}
-	query.Observe = x.timings.add
-	rows, err := lease.Run(c.Request.Context(), &query.Request)
+	ctx := dag.WithTrace(c.Request.Context(), dag.Trace{StepDone: x.timings.add})
+	rows, err := lease.Run(ctx, &query.Request)
 	if timing := x.timings.header(); timing != "" {
 		c.Writer.Header()["Server-Timing"] = []string{timing}
 	}

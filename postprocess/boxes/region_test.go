@@ -175,7 +175,7 @@ func TestYOLOTakesItsSizeFromTheModelsInput(t *testing.T) {
 type away struct{}
 
 func (*away) Check(context.Context, *dag.Site) (dag.Signature, error) {
-	return dag.Signature{}, dag.Later(errors.New("its server is away"), make(chan struct{}))
+	return dag.Signature{}, dag.Deferred(errors.New("its server is away"), make(chan struct{}))
 }
 
 func TestADetectorLoadsWhileItsModelIsAway(t *testing.T) {

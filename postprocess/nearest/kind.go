@@ -59,7 +59,7 @@ func checkEmbedder(plan *dag.Plan) (tensor.Type, error) {
 	if len(plan.Inputs()) == 0 || len(plan.Outputs()) == 0 {
 		return anyVector, nil // a fault of that ensemble, which is reported there
 	}
-	if plan.Splits() {
+	if plan.SplitsTraffic() {
 		return anyVector, fmt.Errorf("ensemble %q has a split among models, whose vectors cannot be compared: give it one model", plan.Name())
 	}
 	if _, err := rowjson.TextInput(plan); err != nil {

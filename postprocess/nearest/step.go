@@ -9,7 +9,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
-	"github.com/tutti-gateway/tutti/internal/step/witness"
+	"github.com/tutti-gateway/tutti/internal/step/sketch"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -46,7 +46,7 @@ type examples struct {
 	index   *Index
 	version string
 	// probe is a witness of the first example, which is embedded again to see whether the weights have changed.
-	probe   witness.Witness
+	probe   sketch.Sketch
 	checked time.Time
 	// slight is when they were last embedded for a slight difference.
 	slight time.Time
@@ -175,20 +175,20 @@ func (s *step) follow(ctx context.Context, known *examples) (_ *examples, err er
 		return nil, err
 	}
 	difference := probe.Compare(known.probe)
-	if difference == witness.None || difference == witness.Slight && time.Since(known.slight) < slightPause {
+	if difference == sketch.None || difference == sketch.Slight && time.Since(known.slight) < slightPause {
 		return &same, nil
 	}
 	next, err := s.embedAll(ctx)
-	if err == nil && difference == witness.Slight {
+	if err == nil && difference == sketch.Slight {
 		next.slight = time.Now()
 	}
 	return next, err
 }
 
 // probe embeds the first example.
-func (s *step) probe(ctx context.Context) (witness.Witness, error) {
+func (s *step) probe(ctx context.Context) (sketch.Sketch, error) {
 	vectors, err := s.embed(ctx, s.texts[:1])
-	return witness.Of(time.Now(), vectors), err
+	return sketch.Of(time.Now(), vectors), err
 }
 
 func (s *step) embedAll(ctx context.Context) (_ *examples, err error) {

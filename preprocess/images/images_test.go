@@ -107,10 +107,10 @@ func TestLargeImagesRunFewAtATime(t *testing.T) {
 	}
 	large := bytes.Replace(small, []byte("\x08\x00\x08\x00\x08\x01"), []byte("\x08\x17\x70\x1F\x40\x01"), 1)
 	var most atomic.Int64
-	rows, err := chain(t, "image: bytes", "size", "decode_image").Run(t.Context(), &dag.Request{
+	trace := dag.Trace{StepOutput: func(_ string, _ []dag.Port, rows []dag.Row) { most.CompareAndSwap(0, int64(len(rows)-1)) }}
+	rows, err := chain(t, "image: bytes", "size", "decode_image").Run(dag.WithTrace(t.Context(), trace), &dag.Request{
 		Partial: true,
 		Rows:    append(slices.Repeat([]dag.Row{rowOf(large)}, 100), rowOf(small)),
-		Inspect: func(_ string, _ []dag.Port, rows []dag.Row) { most.CompareAndSwap(0, int64(len(rows)-1)) },
 	})
 	if err != nil || most.Load() > 0 || dag.CodeOf(rows[99].Err) != dag.Invalid || rows[100].Err != nil {
 		t.Errorf("%d more at once: %v, %v, %v", most.Load(), err, rows[99].Err, rows[100].Err)

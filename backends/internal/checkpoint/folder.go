@@ -38,7 +38,7 @@ func (f Folder) Read(ctx context.Context, name string, read func(path string) er
 		return err
 	}
 	if err := read(path); err != nil {
-		return dag.Discard(f.Files, err, f.ref(name))
+		return dag.EvictDamaged(f.Files, err, f.ref(name))
 	}
 	return nil
 }
@@ -78,7 +78,7 @@ func (f Folder) Source(ctx context.Context, identity, precision string, write fu
 		err := build(paths, precision, write, out)
 		if errors.Is(err, safetensors.ErrDamaged) {
 			for _, name := range names {
-				err = dag.Discard(f.Files, err, f.ref(name))
+				err = dag.EvictDamaged(f.Files, err, f.ref(name))
 			}
 		}
 		if err != nil {

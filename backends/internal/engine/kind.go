@@ -81,7 +81,7 @@ func (c *config) header(ctx context.Context, site *dag.Site) (*onnxheader.Model,
 	}
 	header, err := onnxheader.Read(file)
 	if err := errors.Join(err, closer.Close()); err != nil {
-		return nil, dag.Discard(site, fmt.Errorf("%s: %w", c.Model, err), c.Model)
+		return nil, dag.EvictDamaged(site, fmt.Errorf("%s: %w", c.Model, err), c.Model)
 	}
 	return header, nil
 }
@@ -134,7 +134,7 @@ func (c *config) source(ctx context.Context, site *dag.Site, header *onnxheader.
 	refs := c.refs(header)
 	source := Source{Verbatim: !c.Rewrite, selfContained: len(header.ExternalData) == 0, opset: header.Opset}
 	source.TF32 = c.Precision == "auto"
-	source.Failed = func(err error) error { return dag.Discard(site, fmt.Errorf("%s: %w", c.Model, err), refs...) }
+	source.Failed = func(err error) error { return dag.EvictDamaged(site, fmt.Errorf("%s: %w", c.Model, err), refs...) }
 	for _, in := range header.Inputs {
 		if in.Default {
 			source.initialized = append(source.initialized, in.Name)

@@ -74,7 +74,7 @@ func run(ctx context.Context, args []string) error {
 		seconds[step], last = seconds[step]+now-last, now
 	}
 	for i := range passes * len(rows) {
-		if _, err := plan.Run(ctx, &dag.Request{Rows: rows[i%len(rows):][:1], Observe: lap}); err != nil {
+		if _, err := plan.Run(dag.WithTrace(ctx, dag.Trace{StepDone: lap}), &dag.Request{Rows: rows[i%len(rows):][:1]}); err != nil {
 			return err
 		}
 	}

@@ -64,8 +64,8 @@ func appendValue(dst []byte, row *dag.Row, port int) []byte {
 	return tensorjson.Append(dst, row.Values[port])
 }
 
-// AppendPiece writes the new pieces of one row's outputs. Among many rows, _row says whose they are.
-func (q *Query) AppendPiece(dst []byte, row int, values []tensor.Tensor) []byte {
+// AppendChunk writes the new pieces of one row's outputs. Among many rows, _row says whose they are.
+func (q *Query) AppendChunk(dst []byte, row int, values []tensor.Tensor) []byte {
 	dst, before := append(dst, '{'), ""
 	if q.Many {
 		dst, before = strconv.AppendInt(append(dst, `"_row":`...), int64(row), 10), ","

@@ -56,7 +56,7 @@ func (f Folder) Read(ctx context.Context, name string, targets ...any) (bool, er
 	}
 	for _, target := range targets {
 		if err := Read(path, target); err != nil {
-			return true, dag.Discard(f.Files, err, f.Join(name))
+			return true, dag.EvictDamaged(f.Files, err, f.Join(name))
 		}
 	}
 	return true, nil

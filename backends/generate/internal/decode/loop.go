@@ -72,7 +72,7 @@ func (l *loop) step(ctx context.Context, wide bool) error {
 	if err != nil {
 		return err
 	}
-	l.rows[0].call.label.Executed(ctx, dag.Execution{Rows: len(l.rows), Took: time.Since(began)})
+	l.rows[0].call.label.RecordExecution(ctx, dag.Execution{Rows: len(l.rows), Took: time.Since(began)})
 	// Backward, since the last row takes the place of one that leaves.
 	for i, r := range slices.Backward(l.rows) {
 		var reason string

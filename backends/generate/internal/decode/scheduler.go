@@ -90,7 +90,7 @@ type Call struct {
 	ctx       context.Context
 	cancel    context.CancelFunc
 	changed   chan struct{}
-	label     *dag.Label
+	label     *dag.Metrics
 	priority  int
 
 	// Guarded by the scheduler.

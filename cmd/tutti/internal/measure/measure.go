@@ -56,11 +56,11 @@ func Run(ctx context.Context, lease gateway.Lease, rows []dag.Row, load Load) (R
 		}
 	}
 	start := time.Now()
-	callers, ctx := errgroup.WithContext(ctx)
+	callers, ctx := errgroup.WithContext(dag.WithTrace(ctx, dag.Trace{StepDone: observe}))
 	for range load.Callers {
 		callers.Go(func() error {
 			for {
-				req := &dag.Request{Observe: observe, Admitted: true, Cache: &dag.CacheUse{NoRead: !load.Cached, NoWrite: !load.Cached}}
+				req := &dag.Request{Admitted: true, Cache: &dag.CacheUse{NoRead: !load.Cached, NoWrite: !load.Cached}}
 				mu.Lock()
 				for range load.Rows {
 					req.Rows, next = append(req.Rows, rows[next]), (next+1)%len(rows)

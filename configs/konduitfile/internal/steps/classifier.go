@@ -113,7 +113,7 @@ func (c *classifier) label(class int) string {
 	return c.Labels[class]
 }
 
-func (c *classifier) count(ctx context.Context, step *dag.Label, classes []int) {
+func (c *classifier) count(ctx context.Context, step *dag.Metrics, classes []int) {
 	for _, class := range classes {
 		label := "other"
 		if len(c.Labels) > 0 || class < maxCounted {

@@ -139,7 +139,7 @@ func (p pipeline) expect(t testing.TB, in, want string) {
 	same(t, "the result", p.ask(t, data(t, in)), data(t, want), 0)
 }
 
-func (p pipeline) label(step int) *dag.Label {
+func (p pipeline) label(step int) *dag.Metrics {
 	described, _ := p.Describe()
 	return described[step].Label
 }

@@ -1,5 +1,5 @@
-// Package witness sketches a model's answer in a few bytes, so that a later answer can show whether the model has changed.
-package witness
+// Package sketch sketches a model's answer in a few bytes, so that a later answer can show whether the model has changed.
+package sketch
 
 import (
 	"encoding/binary"
@@ -10,14 +10,14 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// Witness is, in little-endian order:
+// Sketch is, in little-endian order:
 //
 //	when the model was called, and when the answer was ready, each in milliseconds since 1970, in 8 bytes
 //	a hash of the shapes and of all elements that are no finite floats, in 8 bytes
 //	for each tensor of floats, 16 sums of its elements under fixed random signs, as float32
 //
 // The distance between two tensors' sums is about that between the tensors.
-type Witness string
+type Sketch string
 
 const (
 	readyOffset = 8
@@ -29,7 +29,7 @@ const (
 )
 
 // Of returns the witness of the tensors that a call gave.
-func Of(called time.Time, values []tensor.Tensor) Witness {
+func Of(called time.Time, values []tensor.Tensor) Sketch {
 	exact := fnv.New64a()
 	note := func(numbers ...int) {
 		for _, n := range numbers {
@@ -71,7 +71,7 @@ func Of(called time.Time, values []tensor.Tensor) Witness {
 			data = binary.LittleEndian.AppendUint32(data, math.Float32bits(float32(sum)))
 		}
 	}
-	return Witness(data)
+	return Sketch(data)
 }
 
 func appendTime(dst []byte, t time.Time) []byte {
@@ -79,7 +79,7 @@ func appendTime(dst []byte, t time.Time) []byte {
 }
 
 // Merge returns one witness for two answers of a model, such as those to two pieces of a row. It is as old as the older one.
-func Merge(a, b Witness) Witness {
+func Merge(a, b Sketch) Sketch {
 	if len(a) < len(b) {
 		a, b = b, a
 	}
@@ -90,7 +90,7 @@ func Merge(a, b Witness) Witness {
 	for at := headerBytes; at < len(b); at += 4 {
 		data = binary.LittleEndian.AppendUint32(data, math.Float32bits(float32(a.float(at)+b.float(at))))
 	}
-	return Witness(data) + a[len(b):]
+	return Sketch(data) + a[len(b):]
 }
 
 func sign(index int) float64 {
@@ -100,22 +100,22 @@ func sign(index int) float64 {
 }
 
 // Valid reports whether a witness from outside has the right length.
-func (w Witness) Valid() bool { return len(w) >= headerBytes && (len(w)-headerBytes)%(4*sums) == 0 }
+func (w Sketch) Valid() bool { return len(w) >= headerBytes && (len(w)-headerBytes)%(4*sums) == 0 }
 
 // Time returns when the model was called.
-func (w Witness) Time() time.Time { return time.UnixMilli(int64(w.number(0))) }
+func (w Sketch) Time() time.Time { return time.UnixMilli(int64(w.number(0))) }
 
 // Ready returns when the answer was ready for its caller. Its age counts from then, or else a slow model's would be born old.
-func (w Witness) Ready() time.Time { return time.UnixMilli(int64(w.number(readyOffset))) }
+func (w Sketch) Ready() time.Time { return time.UnixMilli(int64(w.number(readyOffset))) }
 
 // WithReady returns the witness with another time for Ready, which is otherwise that of the call.
-func (w Witness) WithReady(ready time.Time) Witness {
-	return w[:readyOffset] + Witness(appendTime(nil, ready)) + w[hashOffset:]
+func (w Sketch) WithReady(ready time.Time) Sketch {
+	return w[:readyOffset] + Sketch(appendTime(nil, ready)) + w[hashOffset:]
 }
 
 // HasFloats reports whether the answer had floats, which nearly any change of weights moves. A label or a text may
 // stay as it was.
-func (w Witness) HasFloats() bool { return len(w) > headerBytes }
+func (w Sketch) HasFloats() bool { return len(w) > headerBytes }
 
 // Difference is how far apart two answers are.
 type Difference uint8
@@ -135,7 +135,7 @@ const (
 )
 
 // Compare returns the largest difference between the tensors of two witnesses.
-func (w Witness) Compare(other Witness) Difference {
+func (w Sketch) Compare(other Sketch) Difference {
 	if len(w) != len(other) || w.number(hashOffset) != other.number(hashOffset) {
 		return Large
 	}
@@ -162,8 +162,8 @@ func (w Witness) Compare(other Witness) Difference {
 	return worst
 }
 
-func (w Witness) number(at int) uint64 { return binary.LittleEndian.Uint64([]byte(w[at : at+8])) }
+func (w Sketch) number(at int) uint64 { return binary.LittleEndian.Uint64([]byte(w[at : at+8])) }
 
-func (w Witness) float(at int) float64 {
+func (w Sketch) float(at int) float64 {
 	return float64(math.Float32frombits(binary.LittleEndian.Uint32([]byte(w[at : at+4]))))
 }
