@@ -52,17 +52,17 @@ func (b *builder) checkCaching() {
 	const decoupled = "a decoupled model's responses are not cached, since a hit could not tell them apart"
 	var impure []string
 	for _, n := range b.order {
-		b.caches = b.caches || n.Cache || n.CallsAny || slices.ContainsFunc(n.uses, (*Plan).Caches)
-		if n.Impure {
+		b.caches = b.caches || n.Cache || n.Traits.CallsAny || slices.ContainsFunc(n.uses, (*Plan).Caches)
+		if n.Traits.Impure {
 			impure = append(impure, fmt.Sprintf("%q", n.Name))
 		}
-		if n.Cache && n.Responses {
+		if n.Cache && n.Traits.Decoupled {
 			b.report(n, KeyErrorf("cache", decoupled))
-		} else if n.Cache && n.Impure {
+		} else if n.Cache && n.Traits.Impure {
 			b.report(n, KeyErrorf("cache", "only a pure step is cached: if the same input always gets the same answer, say pure: true"))
 		}
 	}
-	if b.cache && b.traits.Responses {
+	if b.cache && b.traits.Decoupled {
 		b.faults.Addf(b.graph.At, "ensemble %q: cache: %s", b.name, decoupled)
 	} else if b.cache && impure != nil {
 		b.faults.Addf(b.graph.At, "ensemble %q: cache: only a pure ensemble is cached, and it has steps that are not: %s", b.name, strings.Join(impure, ", "))
@@ -74,7 +74,7 @@ func (s *Set) wrap(c Cacheable) (Step, error) {
 	if !ok {
 		return nil, fmt.Errorf("it asks for a cache, and the section %q is none", CacheSection)
 	}
-	if c.CallsAny {
+	if c.Traits.CallsAny {
 		c.Version = s.withSiblings(c.Version)
 	}
 	return cache.Wrap(c), nil
@@ -126,7 +126,7 @@ func (s *Set) learnSiblings() error {
 
 func (s *Set) cacheStep(n *node) (err error) {
 	c := Cacheable{Step: n.step, Signature: n.Signature, Metrics: n.label, Version: versionOf(n)}
-	c.Recheck = recheckOf(n)
+	c.Caching.Recheck = recheckOf(n)
 	if c.Fingerprint, err = n.fingerprint(); err == nil {
 		n.step, err = s.wrap(c)
 	}
@@ -135,7 +135,7 @@ func (s *Set) cacheStep(n *node) (err error) {
 
 func (s *Set) cachePlan(p *Plan) (err error) {
 	c := Cacheable{Step: uncached{p}, Signature: p.signature(), Metrics: p.label, Version: p.Version()}
-	c.Recheck = p.Recheck()
+	c.Caching.Recheck = p.Recheck()
 	if c.Fingerprint, err = p.fingerprint(); err == nil {
 		p.cached, err = s.wrap(c)
 	}

@@ -48,11 +48,11 @@ type witnessed struct {
 }
 
 func (w witnessed) Run(ctx context.Context, req *Request) ([]Row, error) {
-	if !req.Witnesses {
+	if !req.Scope.SketchesWanted {
 		return w.Step.Run(ctx, req)
 	}
 	inner := *req
-	inner.Witnesses = !w.drifts
+	inner.Scope.SketchesWanted = !w.drifts
 	called := time.Now()
 	rows, err := w.Step.Run(ctx, &inner)
 	AddSketches(called, rows, req.Outputs)
@@ -85,12 +85,12 @@ func (p *Plan) Recheck() time.Duration { return recheckOf(p.order...) }
 func (p *Plan) Version() func() (string, bool) { return versionOf(p.order...) }
 
 // SplitsTraffic reports whether chance decides which of several models answers a row.
-func (p *Plan) SplitsTraffic() bool { return p.traits.Splits }
+func (p *Plan) SplitsTraffic() bool { return p.traits.SplitsTraffic }
 
 func recheckOf(nodes ...*node) (shortest time.Duration) {
 	for _, n := range withUsed(nodes) {
-		if n.Recheck > 0 && (shortest == 0 || n.Recheck < shortest) {
-			shortest = n.Recheck
+		if n.Caching.Recheck > 0 && (shortest == 0 || n.Caching.Recheck < shortest) {
+			shortest = n.Caching.Recheck
 		}
 	}
 	return shortest

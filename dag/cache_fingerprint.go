@@ -107,11 +107,11 @@ func (n *node) fingerprint() ([32]byte, error) {
 		return [32]byte{}, err
 	}
 	config := describer{file: files.named}.digest(n.Config)
-	parts := []any{revision, n.Kind, config, files.others(), n.Salt, n.Flow, n.Inputs, n.Outputs}
+	parts := []any{revision, n.Kind, config, files.others(), n.Caching.Salt, n.Flow, n.Inputs, n.Outputs}
 	for _, what := range files.corrections {
 		parts = append(parts, what)
 	}
-	if n.Recheck > 0 { // its entries hold witnesses, and one without could never be checked
+	if n.Caching.Recheck > 0 { // its entries hold witnesses, and one without could never be checked
 		parts = append(parts, SketchNote)
 	}
 	for _, l := range n.links {
@@ -154,7 +154,7 @@ func (p *Plan) fingerprint() ([32]byte, error) {
 		if n.when != nil && n.when.CountsPositions() {
 			parts = append(parts, "positions in code points")
 		}
-		if n.MakesMarks && n.marksWanted {
+		if n.Hooks.MakesMarks && n.marksWanted {
 			parts = append(parts, "marks")
 		}
 	}

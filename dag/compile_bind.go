@@ -51,7 +51,7 @@ func (b *builder) bind(n *node) {
 		}
 	}
 	b.bindFallback(n)
-	n.made = digest(n.made, n.Salt, n.Flow, given, n.Outputs)
+	n.made = digest(n.made, n.Caching.Salt, n.Flow, given, n.Outputs)
 }
 
 // narrowed adds to a given type what its port's type says, which the plan checks on each value.

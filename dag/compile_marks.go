@@ -9,8 +9,8 @@ import (
 // findMarkReaders notes the steps whose text may reach a step that reads marks. No other step has to keep them.
 func (b *builder) findMarkReaders() {
 	for _, n := range slices.Backward(b.order) {
-		b.traits.MakesMarks = b.traits.MakesMarks || n.MakesMarks
-		if !n.ReadsMarks && !n.marksWanted {
+		b.hooks.MakesMarks = b.hooks.MakesMarks || n.Hooks.MakesMarks
+		if !n.Hooks.ReadsMarks && !n.marksWanted {
 			continue
 		}
 		for _, l := range n.links {
@@ -21,13 +21,13 @@ func (b *builder) findMarkReaders() {
 			}
 		}
 	}
-	b.traits.ReadsMarks = b.nodes[0].marksWanted
+	b.hooks.ReadsMarks = b.nodes[0].marksWanted
 }
 
 // markLost marks the text that a step made from marked text, unless the step has marked it itself.
 // Without that, a tokenizer would take the text for a caller's own, and find control tokens anywhere in it.
 func (n *node) markLost(req *Request, rows []Row) {
-	if !req.MarksWanted || n.Kind == EnsembleKind.Name { // a nested ensemble has done it step by step
+	if !req.Scope.MarksWanted || n.Kind == EnsembleKind.Name { // a nested ensemble has done it step by step
 		return
 	}
 	for i := range rows {

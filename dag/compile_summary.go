@@ -14,20 +14,20 @@ type Summary struct {
 // askSummaries has a step that is about to be bound give less, wherever the one reader of an output needs less.
 // It returns the mode of each output that is so.
 func (b *builder) askSummaries(n *node, given []Port) map[int]string {
-	if n.Summarize == nil || len(n.Fallback) > 0 {
+	if n.Hooks.Summarize == nil || len(n.Fallback) > 0 {
 		return nil
 	}
 	modes := map[int]string{}
 	for port, output := range n.Outputs {
 		reader := b.soleReader(slot{n, port})
-		if reader == nil || reader.Needs.Mode == "" || reader.source(reader.Needs.Tensor) != (slot{n, port}) {
+		if reader == nil || reader.Hooks.AcceptsSummary.Mode == "" || reader.source(reader.Hooks.AcceptsSummary.Tensor) != (slot{n, port}) {
 			continue
 		}
 		mask := slices.IndexFunc(given, func(in Port) bool {
-			return in.Padding != nil && in.Padding.Mask && n.source(in.Name) == reader.source(reader.Needs.Mask)
+			return in.Padding != nil && in.Padding.Mask && n.source(in.Name) == reader.source(reader.Hooks.AcceptsSummary.Mask)
 		})
-		if mask >= 0 && n.Summarize(Summary{output.Name, given[mask].Name, reader.Needs.Mode}) {
-			modes[port] = reader.Needs.Mode
+		if mask >= 0 && n.Hooks.Summarize(Summary{output.Name, given[mask].Name, reader.Hooks.AcceptsSummary.Mode}) {
+			modes[port] = reader.Hooks.AcceptsSummary.Mode
 		}
 	}
 	return modes

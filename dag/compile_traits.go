@@ -20,34 +20,17 @@ func (b *builder) summarize() {
 	}
 	for _, n := range b.order {
 		if n.Pure != nil {
-			n.Impure = !*n.Pure
+			n.Traits.Impure = !*n.Pure
 		}
-		b.traits.absorb(n.Signature)
+		b.traits = b.traits.Merge(n.Traits)
 		b.together = b.together || n.Flow == AcrossRows
 		b.planRelay(n)
 	}
-	b.traits.Parameters = slices.Compact(slices.Sorted(slices.Values(b.traits.Parameters)))
 	wanted := make([]bool, len(b.outputs))
 	for i, port := range b.outputs {
 		wanted[i] = !port.Hidden
 	}
 	b.usual = b.demand(wanted)
-}
-
-// absorb gives a plan's signature the traits of one of its steps.
-func (s *Signature) absorb(step Signature) {
-	s.Impure, s.CallsAny = s.Impure || step.Impure, s.CallsAny || step.CallsAny
-	s.Splits = s.Splits || step.Splits
-	s.Streams, s.Responses = s.Streams || step.Streams, s.Responses || step.Responses
-	s.Parameters, s.AnyParameters = append(s.Parameters, step.Parameters...), s.AnyParameters || step.AnyParameters
-	if s.Unpacks == nil {
-		s.Unpacks = step.Unpacks
-	}
-	if earlier := s.Samples; step.Samples != nil {
-		s.Samples = func(parameters map[string]any) bool {
-			return step.Samples(parameters) || earlier != nil && earlier(parameters)
-		}
-	}
 }
 
 // canStandIn reports whether the plan can run with a step that fails every row in place of one that was put off.

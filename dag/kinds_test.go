@@ -55,7 +55,7 @@ func (c *addConfig) Check(_ context.Context, site *dag.Site) (dag.Signature, err
 	signature := dag.Signature{
 		Inputs:  []dag.Port{{Name: "x", Type: number}, {Name: "y", Type: number, Optional: true}},
 		Outputs: []dag.Port{{Name: "x", Type: number}, {Name: "text", Type: tensor.TypeOf(tensor.String)}},
-		Streams: c.Streams,
+		Traits:  dag.Traits{Streams: c.Streams},
 		Open: func(context.Context) (dag.Step, error) {
 			c.lab.opened = append(c.lab.opened, c.name)
 			return c, nil

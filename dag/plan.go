@@ -15,11 +15,12 @@ type Plan struct {
 	inputs    []Port
 	defaults  []tensor.Tensor
 	outputs   []Port
-	links     []link    // by output
-	nodes     []*node   // by id
-	order     []*node   // the steps that some output needs, each after those that it reads
-	usual     *demand   // for the outputs that are not hidden
-	traits    Signature // what its steps have between them
+	links     []link  // by output
+	nodes     []*node // by id
+	order     []*node // the steps that some output needs, each after those that it reads
+	usual     *demand // for the outputs that are not hidden
+	traits    Traits  // what its steps have between them
+	hooks     Hooks   // whether it makes or reads marks
 	set       *Set
 	label     *Metrics
 	whole     bool
@@ -124,7 +125,7 @@ func (p *Plan) AnyParameters() bool { return p.traits.AnyParameters }
 func (p *Plan) Streams() bool { return p.traits.Streams }
 
 // Decoupled reports whether those are responses of their own, as a decoupled model's are.
-func (p *Plan) Decoupled() bool { return p.traits.Responses }
+func (p *Plan) Decoupled() bool { return p.traits.Decoupled }
 
 // Caches reports whether the plan, or anything that it runs, has a cache.
 func (p *Plan) Caches() bool { return p.caches }
@@ -144,8 +145,8 @@ func (p *Plan) Metrics() *Metrics { return p.label }
 
 // signature returns the plan's as a step, without Open.
 func (p *Plan) signature() Signature {
-	signature := p.traits
-	if signature.Inputs, signature.Outputs = p.inputs, p.outputs; p.together {
+	signature := Signature{Inputs: p.inputs, Outputs: p.outputs, Traits: p.traits, Hooks: p.hooks}
+	if p.together {
 		signature.Flow = AcrossRows
 	}
 	return signature

@@ -34,7 +34,7 @@ func (p *Plan) Run(ctx context.Context, req *Request) ([]Row, error) {
 		return p.compute(ctx, req)
 	}
 	whole := *req
-	if whole.Label = p.label; whole.Outputs == nil {
+	if whole.Scope.Metrics = p.label; whole.Outputs == nil {
 		whole.Outputs = p.usual.outputs
 	}
 	return p.cached.Run(ctx, &whole)
@@ -69,8 +69,8 @@ func (p *Plan) slice(rows []Row) int {
 	count, size, unpacked := 0, 0, 0
 	for ; count < min(len(rows), p.sliceRows) && size < sliceBytes && unpacked < sliceUnpackedBytes; count++ {
 		for _, value := range rows[count].Values {
-			if size += value.Size(); p.traits.Unpacks != nil {
-				unpacked += p.traits.Unpacks(value)
+			if size += value.Size(); p.traits.UnpackedSize != nil {
+				unpacked += p.traits.UnpackedSize(value)
 			}
 		}
 	}

@@ -52,12 +52,12 @@ func (r *run) execute(ctx context.Context, n *node) (err error) {
 
 func (r *run) executeSpan(ctx context.Context, n *node, c *call) (err error) {
 	// What is done to the world, or sent to the caller, could not be taken back if the slice before were to fail.
-	seen := n.Impure || n.Responses || n.Streams && r.req.Emit != nil
+	seen := n.Traits.Impure || n.Traits.Decoupled || n.Traits.Streams && r.req.Emit != nil
 	if err := cmp.Or(r.turn.enter(ctx, n, seen), c.turn.enter(ctx, n, seen), ctx.Err()); err != nil {
 		return fmt.Errorf("before step %q: %w", n.Name, err)
 	}
 	c.Request = r.request(n)
-	c.Admitted = c.Admitted || r.first+c.from > 0
+	c.Caller.Admitted = c.Caller.Admitted || r.first+c.from > 0
 	refused := r.prepare(n, c)
 	if err := r.stopped(); err != nil {
 		return err
@@ -82,9 +82,9 @@ func (r *run) executeSpan(ctx context.Context, n *node, c *call) (err error) {
 func (r *run) request(n *node) Request {
 	req := *r.req
 	req.Rows, req.Emit, req.ChunksOnly = nil, nil, false
-	req.Once = req.Once || n.hasEffects()
-	req.MarksWanted = req.MarksWanted || n.marksWanted
-	req.Outputs, req.Partial, req.Label, req.Siblings = r.demand.steps[n.id].outputs, req.Partial || n.ContinueOnError, n.label, r.plan.set
+	req.Scope.AtMostOnce = req.Scope.AtMostOnce || n.hasEffects()
+	req.Scope.MarksWanted = req.Scope.MarksWanted || n.marksWanted
+	req.Outputs, req.Partial, req.Scope.Metrics, req.Scope.Siblings = r.demand.steps[n.id].outputs, req.Partial || n.ContinueOnError, n.label, r.plan.set
 	return req
 }
 

@@ -53,7 +53,7 @@ func (n *node) runInTime(ctx context.Context, req *Request) (rows []Row, err err
 	if n.Timeout == 0 {
 		return n.step.Run(ctx, req)
 	}
-	timeout := time.Duration(min(float64(n.Timeout)*float64(max(1, req.Patience)), 1<<62))
+	timeout := time.Duration(min(float64(n.Timeout)*float64(max(1, req.Caller.TimeoutScale)), 1<<62))
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	rows, err = n.step.Run(limited, req)

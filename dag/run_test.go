@@ -97,7 +97,7 @@ func TestStepTimeout(t *testing.T) {
 		dagtest.Expect(t, l.open(t, config("x: int64", "o: [a.x, x]", "name: a, kind: add, timeout: 1s, on_error: skip")), `{"x": 1}`,
 			`{"o": 1, "_rows": [{"row": 0, "step": "a", "note": "failed", "message": "it passed its timeout of 1s"}]}`)
 		plan := l.open(t, config("x: int64", "o: a.x", "name: a, kind: add, timeout: 1m"))
-		if _, err := plan.Run(t.Context(), &dag.Request{Rows: numbers(1), Patience: 61}); err != nil {
+		if _, err := plan.Run(t.Context(), &dag.Request{Rows: numbers(1), Caller: dag.Caller{TimeoutScale: 61}}); err != nil {
 			t.Error(err)
 		}
 	})
@@ -232,7 +232,7 @@ func TestLargeRequestsAreSlicedUnlessAStepNeedsAllRows(t *testing.T) {
 	for _, across := range []bool{false, true} {
 		calls := 0
 		l := lab{hooks: hooks{"a": func(_ context.Context, req *dag.Request) error {
-			if calls++; req.Admitted != (calls > 1) {
+			if calls++; req.Caller.Admitted != (calls > 1) {
 				return errors.New("only the first slice may be refused")
 			}
 			return nil
@@ -250,8 +250,8 @@ func TestLargeRequestsAreSlicedUnlessAStepNeedsAllRows(t *testing.T) {
 
 func TestARequestReachesNestedSteps(t *testing.T) {
 	l := lab{hooks: hooks{"b": func(_ context.Context, req *dag.Request) error {
-		if req.Parameters["p"] != 1 || req.Sequence.ID != "s" {
-			return fmt.Errorf("got %v and %v", req.Parameters, req.Sequence)
+		if req.Parameters["p"] != 1 || req.Caller.Sequence.ID != "s" {
+			return fmt.Errorf("got %v and %v", req.Parameters, req.Caller.Sequence)
 		}
 		return nil
 	}}}
@@ -260,7 +260,7 @@ func TestARequestReachesNestedSteps(t *testing.T) {
 	var events []string
 	trace := dag.Trace{StepDone: func(step string, _ time.Duration) { events = append(events, step) }}
 	_, err := plan.Run(dag.WithTrace(t.Context(), trace), &dag.Request{
-		Rows: numbers(1, 7), Parameters: map[string]any{"p": 1}, Sequence: dag.Sequence{ID: "s"},
+		Rows: numbers(1, 7), Parameters: map[string]any{"p": 1}, Caller: dag.Caller{Sequence: dag.Sequence{ID: "s"}},
 		Emit: func(row int, values []tensor.Tensor) error {
 			events = append(events, fmt.Sprint("row ", row, values[0].Int64s()))
 			return nil

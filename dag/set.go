@@ -186,7 +186,7 @@ func (s *Set) open(ctx context.Context, n *node) (err error) {
 		err = s.load(ctx, n)
 		n.step = n.loaded
 		if recheckOf(n) > 0 {
-			n.step = witnessed{n.loaded, n.Recheck > 0}
+			n.step = witnessed{n.loaded, n.Caching.Recheck > 0}
 		}
 		if n.Cache && err == nil {
 			err = s.cacheStep(n)

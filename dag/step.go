@@ -6,8 +6,6 @@ package dag
 
 import (
 	"context"
-	"sync/atomic"
-	"time"
 
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -54,59 +52,6 @@ const (
 	Failed    NoteKind = "failed"
 )
 
-// Request is one call of a step.
-type Request struct {
-	Rows []Row
-	// Outputs says for each output port whether it is wanted. The others may be left absent.
-	// A plan always sets it for its steps, and itself takes nil for all outputs that are not hidden.
-	Outputs []bool
-	// MarksWanted says that a later step reads the tensor.Marks of the text that this one gives. A plan sets it.
-	MarksWanted bool
-	// Once says that the step, or one that calls it, has pure: false. No row may then run twice. A plan sets it.
-	Once bool
-	// Partial says that the caller has use for the other rows when one fails.
-	// Without it, a step may give up at the first such row and return its error.
-	Partial bool
-	// Admitted says that earlier rows of the same job have been run, so a full queue should not refuse these.
-	Admitted bool
-	// Patience, above 1, multiplies the timeouts of steps. It is for a job that keeps so many rows of its own under
-	// way that they wait for each other.
-	Patience int
-	// Parameters are the caller's, by name, as JSON decodes them. A step reads those in its signature.
-	Parameters map[string]any
-	// Sequence places the request in a stateful conversation. Its ID is empty otherwise.
-	Sequence Sequence
-	// ID is the caller's name for the request, if it gave one.
-	ID string
-	// Priority says whose rows go first where they wait. 0 is the usual, and a higher one goes earlier.
-	Priority int
-	// PriorityLevel, if not 0, is the caller's priority on Triton's scale, where 1 is the most urgent. It is for a remote server.
-	PriorityLevel uint64
-	// QueueTimeout, if not 0, is how long the caller would have it wait in a queue that lets callers say so.
-	QueueTimeout time.Duration
-	// Emit, if not nil, takes new pieces of a row's outputs while the step still works on it. They Join to the
-	// start of what Run returns. It may block on a slow reader, so work that others share must not call it.
-	// A step makes one call at a time and none after Run, and ends with its error.
-	Emit func(row int, values []tensor.Tensor) error
-	// ChunksOnly says that nobody reads what Run returns of an output that it has emitted.
-	ChunksOnly bool
-	// Cache is nil if the caller has no wishes and no interest.
-	Cache *CacheUse
-	// Witnesses asks for a note of the kind Witness from each step that drifts. Only a cache sets it.
-	Witnesses bool
-	// Label is the step's. Siblings are the plans of the running config, for a step that CallsAny. A plan sets both.
-	Label    *Metrics
-	Siblings *Set
-	// Tokens, if not nil, counts those that tokenizers make for the request.
-	Tokens *atomic.Int64
-}
-
-// Sequence identifies requests that share a model's state.
-type Sequence struct {
-	ID         string
-	Start, End bool
-}
-
 // PerRow is a Step that treats each row by itself. The function fills out.Values, which comes with an absent
 // tensor for each output port, or out.Pieces. Its error fails that row.
 type PerRow func(req *Request, in Row, out *Row) error
@@ -136,7 +81,3 @@ func NewRows(rows, ports int) []Row {
 	}
 	return out
 }
-
-// TimeoutParameter is the request parameter with which a caller sets its own deadline, in milliseconds.
-// The gateway reads it, and it changes no answer.
-const TimeoutParameter = "timeout_ms"

@@ -12,7 +12,7 @@ import (
 // planRelay finds the steps that take a streaming step's pieces as they come. Any other waits for the whole.
 // A step that may be passed over on an error streams nothing, since what was sent could not be taken back.
 func (b *builder) planRelay(source *node) {
-	if !source.Streams || source.ContinueOnError || source.gives.id != 0 || source.follows {
+	if !source.Traits.Streams || source.ContinueOnError || source.gives.id != 0 || source.follows {
 		return
 	}
 	source.settled = map[*node]bool{b.nodes[0]: true}
@@ -30,8 +30,8 @@ func (b *builder) planRelay(source *node) {
 		chooses := slices.ContainsFunc(n.links, func(l link) bool { return len(l.from) > 1 })
 		judges := slices.ContainsFunc(n.tests, func(l link) bool { return flowing[l.from[0].node] })
 		able := !waits && !chooses && !judges && !n.ContinueOnError && n.gives.id == 0 && n.reads.id == 0
-		switch each := n.EachChunk && source.Responses; {
-		case able && (each || n.Follow != nil):
+		switch each := n.EachChunk && source.Traits.Decoupled; {
+		case able && (each || n.Hooks.NewFollower != nil):
 			flowing[n], n.follows, source.followers = true, each, append(source.followers, n)
 		case each:
 			b.faults.Addf(n.At, "step %q runs on each response of %q, so its other inputs must come from steps that %[2]q waits for", n.Name, source.Name)
@@ -53,7 +53,7 @@ type relay struct {
 
 // newRelay returns nil if nobody has use for a step's pieces. Otherwise it sets the call's PiecesOnly.
 func (r *run) newRelay(n *node, c *call) *relay {
-	if n.settled == nil || r.req.Emit == nil && !n.Responses {
+	if n.settled == nil || r.req.Emit == nil && !n.Traits.Decoupled {
 		return nil
 	}
 	y := &relay{run: r, source: n, call: c, states: map[[2]int]Follower{}, kept: map[*node]*Collector{}}
@@ -67,7 +67,7 @@ func (r *run) newRelay(n *node, c *call) *relay {
 	if r.req.Emit == nil && len(y.followers) == 0 {
 		return nil
 	}
-	c.ChunksOnly = n.Responses && y.needsNoWhole(n)
+	c.ChunksOnly = n.Traits.Decoupled && y.needsNoWhole(n)
 	return y
 }
 
@@ -145,7 +145,7 @@ func (y *relay) feed(ctx context.Context, followers []*node, row int, piece map[
 	} else {
 		key := [2]int{f.id, row}
 		if y.states[key] == nil {
-			y.states[key] = f.Follow()
+			y.states[key] = f.Hooks.NewFollower()
 		}
 		var values []tensor.Tensor
 		if values, err = y.states[key](in); err == nil {
@@ -160,7 +160,7 @@ func (y *relay) feed(ctx context.Context, followers []*node, row int, piece map[
 
 func (y *relay) runOn(ctx context.Context, f *node, in []tensor.Tensor, emit func(int, []tensor.Tensor) error) error {
 	req := y.request(f)
-	req.Rows, req.Partial, req.Admitted, req.Emit, req.ChunksOnly = []Row{{Values: in}}, false, true, emit, f.Responses
+	req.Rows, req.Partial, req.Caller.Admitted, req.Emit, req.ChunksOnly = []Row{{Values: in}}, false, true, emit, f.Traits.Decoupled
 	rows, err := Stream(ctx, f, &req)
 	if inner, ok := errors.AsType[*RowError](err); ok {
 		return inner.Err

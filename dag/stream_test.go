@@ -28,8 +28,8 @@ func (s *speak) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	return dag.Signature{
 		Inputs:  []dag.Port{textPort},
 		Outputs: []dag.Port{textPort, {Name: "count", Type: tensor.TypeOf(tensor.Int64)}},
-		Streams: true, Responses: s.Responses,
-		Open: func(context.Context) (dag.Step, error) { return s, nil },
+		Traits:  dag.Traits{Streams: true, Decoupled: s.Responses},
+		Open:    func(context.Context) (dag.Step, error) { return s, nil },
 	}, nil
 }
 
@@ -85,7 +85,7 @@ func (u *upper) Check(context.Context, *dag.Site) (dag.Signature, error) {
 		}).Open,
 	}
 	if !u.Whole {
-		signature.Follow = func() dag.Follower {
+		signature.Hooks.NewFollower = func() dag.Follower {
 			return func(values []tensor.Tensor) ([]tensor.Tensor, error) { return convert(values[0], "") }
 		}
 	}

@@ -55,10 +55,10 @@ type witness struct{}
 
 func (witness) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	return dag.Signature{
-		Inputs:     []dag.Port{{Name: "x", Type: tensor.TypeOf(tensor.Int64)}},
-		Outputs:    []dag.Port{{Name: "seen", Type: tensor.TypeOf(tensor.String)}},
-		Parameters: []string{"priority"},
-		Open:       func(context.Context) (dag.Step, error) { return witness{}, nil },
+		Inputs:  []dag.Port{{Name: "x", Type: tensor.TypeOf(tensor.Int64)}},
+		Outputs: []dag.Port{{Name: "seen", Type: tensor.TypeOf(tensor.String)}},
+		Traits:  dag.Traits{Parameters: []string{"priority"}},
+		Open:    func(context.Context) (dag.Step, error) { return witness{}, nil },
 	}, nil
 }
 
@@ -67,7 +67,7 @@ func (witness) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 		if tensor.Values[int64](in.Values[0])[0] == 0 {
 			return errors.New("cannot read /srv/models/a.bin")
 		}
-		out.Values[0] = tensor.Scalar(fmt.Sprintf("%q %d %v", dag.Owner(ctx), req.PriorityLevel, req.Parameters["priority"]))
+		out.Values[0] = tensor.Scalar(fmt.Sprintf("%q %d %v", dag.Owner(ctx), req.Caller.PriorityLevel, req.Parameters["priority"]))
 		return nil
 	}).Run(ctx, req)
 }
@@ -135,7 +135,7 @@ func TestStepsAndServersAreToldTheOwnerAndTheLevel(t *testing.T) {
 		{gateway.Grant{Name: "a", Shares: true, Priority: new(gateway.Low)}, `"" 3 3`},
 	} {
 		lease := admit(t, c.grant, "strict")
-		rows, err := lease.Run(t.Context(), &dag.Request{Rows: rowOf(1), PriorityLevel: 1, Parameters: map[string]any{"priority": 1.0}})
+		rows, err := lease.Run(t.Context(), &dag.Request{Rows: rowOf(1), Caller: dag.Caller{PriorityLevel: 1}, Parameters: map[string]any{"priority": 1.0}})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -28,7 +28,7 @@ func (wait) Check(context.Context, *dag.Site) (dag.Signature, error) {
 
 func (wait) Run(_ context.Context, req *dag.Request) ([]dag.Row, error) {
 	time.Sleep(time.Second)
-	return slices.Repeat([]dag.Row{{Values: []tensor.Tensor{tensor.Scalar(int64(req.Priority))}}}, len(req.Rows)), nil
+	return slices.Repeat([]dag.Row{{Values: []tensor.Tensor{tensor.Scalar(int64(req.Caller.Priority))}}}, len(req.Rows)), nil
 }
 
 func start(t *testing.T) *gateway.Service {

@@ -83,17 +83,17 @@ func (l Lease) check(ctx context.Context, req *dag.Request) (time.Duration, erro
 
 func (l Lease) runChecked(ctx context.Context, req *dag.Request, timeout time.Duration) (rows []dag.Row, err error) {
 	if l.caller != nil {
-		req.PriorityLevel = l.grant.capLevel(req.PriorityLevel)
+		req.Caller.PriorityLevel = l.grant.capLevel(req.Caller.PriorityLevel)
 		l.grant.capLevelIn(req.Parameters)
-		if req.Priority = l.priority; !l.named && len(req.Rows) > bulkRows {
-			req.Priority = Low
+		if req.Caller.Priority = l.priority; !l.named && len(req.Rows) > bulkRows {
+			req.Caller.Priority = Low
 		}
-		if err := l.take(len(req.Rows), 0, req.Priority); err != nil {
+		if err := l.take(len(req.Rows), 0, req.Caller.Priority); err != nil {
 			return nil, err
 		}
 		defer l.take(-len(req.Rows), 0, 0) //nolint:errcheck // giving back never fails
 		if l.Plan.Caches() {
-			req.Cache = cacheUse(l.caller.Header("Cache-Control"))
+			req.Caller.Cache = cacheUse(l.caller.Header("Cache-Control"))
 			defer l.tellCache(req)
 		}
 	}
@@ -139,10 +139,10 @@ func cacheUse(header string) *dag.CacheUse {
 
 // tellCache sets the Cache-Status header of RFC 9211.
 func (l Lease) tellCache(req *dag.Request) {
-	hits, misses := req.Cache.Hits.Load(), req.Cache.Misses.Load()
+	hits, misses := req.Caller.Cache.Hits.Load(), req.Caller.Cache.Misses.Load()
 	status := "tutti; hit"
 	switch {
-	case req.Cache.NoRead:
+	case req.Caller.Cache.NoRead:
 		status = "tutti; fwd=request"
 	case hits == 0 && misses == 0:
 		status = "tutti; fwd=bypass"

@@ -87,10 +87,9 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 			{Name: "ids", Type: tensor.TypeOf(tensor.Int64, tensor.Variable)},
 			{Name: "finish_reason", Type: tensor.TypeOf(tensor.String)},
 		},
-		Salt:       salt,
-		Streams:    true,
-		Parameters: parameterNames,
-		Samples:    c.samples,
+		Caching: dag.Caching{Salt: salt},
+		Traits:  dag.Traits{Streams: true, Parameters: parameterNames, IsRandom: c.samples},
+
 		Open: func(ctx context.Context) (_ dag.Step, err error) {
 			s.replicas, err = engine.OpenReplicas(ctx, c.rt, device, c.GPU, func(device string, card engine.Card) (replica, error) {
 				r, err := c.open(ctx, folder, d, device, card)

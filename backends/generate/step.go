@@ -56,7 +56,7 @@ func (s *step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	answers := make([]decode.Progress, len(jobs))
 	err = follow(ctx, req, call, answers, origins)
 	call.Progress(answers) // which may have gone on while the caller was slow
-	record(ctx, req.Label, began, answers)
+	record(ctx, req.Scope.Metrics, began, answers)
 	if err != nil {
 		return nil, err
 	}

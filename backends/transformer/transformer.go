@@ -87,13 +87,13 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 		outputs, err := inner.Bind(withDType(given, tensor.Int64))
 		return outputs, errors.Join(err, poolingFault)
 	}
-	signature.Summarize = func(want dag.Summary) bool {
+	signature.Hooks.Summarize = func(want dag.Summary) bool {
 		// The mean is what a pool step takes when nobody has chosen. Any other mode is the user's choice.
 		if reading(want.Mode) == meanToken && pooling != "" && pooling != want.Mode {
 			poolingFault = dag.KeyErrorf("model", "the model's Pooling module has the mode %s, and its pool step takes the mean: "+
 				"give that step mode: %[1]s, or %s", pooling, useEncoderAlone)
 		}
-		agreed := inner.Summarize(want)
+		agreed := inner.Hooks.Summarize(want)
 		if mode := reading(want.Mode); agreed && want.Tensor == hiddenState && (mode == firstToken || mode == meanToken) {
 			a.reads = mode
 		}

@@ -157,20 +157,20 @@ func (s *step) signature() (dag.Signature, error) {
 	default:
 		s.inputs, s.outputs = s.ports(found)
 	}
-	signature := dag.Signature{Inputs: s.inputs, Outputs: s.outputs, Samples: s.samples, Bind: s.bind, Open: s.open}
+	signature := dag.Signature{Inputs: s.inputs, Outputs: s.outputs, Traits: dag.Traits{IsRandom: s.samples}, Bind: s.bind, Open: s.open}
 	s.describeRoutes(&signature)
-	if signature.AnyParameters = s.Forward == nil; s.Forward != nil {
-		signature.Parameters = slices.Clone(*s.Forward)
+	if signature.Traits.AnyParameters = s.Forward == nil; s.Forward != nil {
+		signature.Traits.Parameters = slices.Clone(*s.Forward)
 	}
 	if local := s.local; local != nil { // its answers are never cached, so whether it samples does not matter
-		signature.Impure, signature.Flow, signature.Streams, signature.Responses = local.Impure, local.Flow, local.Streams, local.Responses
-		signature.Parameters, signature.AnyParameters = append(signature.Parameters, local.Parameters...), signature.AnyParameters || local.AnyParameters
-		signature.CallsAny = local.CallsAny
-		signature.ReadsMarks = local.ReadsMarks
+		signature.Traits.Impure, signature.Flow, signature.Traits.Streams, signature.Traits.Decoupled = local.Traits.Impure, local.Flow, local.Traits.Streams, local.Traits.Decoupled
+		signature.Traits.Parameters, signature.Traits.AnyParameters = append(signature.Traits.Parameters, local.Traits.Parameters...), signature.Traits.AnyParameters || local.Traits.AnyParameters
+		signature.Traits.CallsAny = local.Traits.CallsAny
+		signature.Hooks.ReadsMarks = local.Hooks.ReadsMarks
 	}
 	for _, r := range s.routes {
 		if model := r.View().Signature; model != nil && model.Decoupled { // nothing tells whether it samples
-			signature.Streams, signature.Responses, signature.Impure = true, true, true
+			signature.Traits.Streams, signature.Traits.Decoupled, signature.Traits.Impure = true, true, true
 		}
 	}
 	if found == nil {
@@ -178,8 +178,8 @@ func (s *step) signature() (dag.Signature, error) {
 	}
 	if s.stateful = found.Stateful; s.stateful {
 		// A request that was sliced would start its sequence once for each slice.
-		signature.Impure, signature.Flow = true, dag.AcrossRows
-		signature.Parameters = append(signature.Parameters, kserve.SequenceID, kserve.SequenceStart, kserve.SequenceEnd)
+		signature.Traits.Impure, signature.Flow = true, dag.AcrossRows
+		signature.Traits.Parameters = append(signature.Traits.Parameters, kserve.SequenceID, kserve.SequenceStart, kserve.SequenceEnd)
 	}
 	return signature, s.suits(found)
 }
@@ -187,9 +187,9 @@ func (s *step) signature() (dag.Signature, error) {
 // describeRoutes tells the cache which servers answer, and that their models may change unseen.
 func (s *step) describeRoutes(signature *dag.Signature) {
 	first := s.routes[0]
-	signature.Salt = first.pool.Identity() // only its answers are cached
-	signature.Recheck = first.pool.Refresh()
-	signature.Splits = slices.ContainsFunc(s.routes, func(r *route) bool {
+	signature.Caching.Salt = first.pool.Identity() // only its answers are cached
+	signature.Caching.Recheck = first.pool.Refresh()
+	signature.Traits.SplitsTraffic = slices.ContainsFunc(s.routes, func(r *route) bool {
 		return r.weight > 0 && (r.Model() != first.Model() || r.version != first.version)
 	})
 }

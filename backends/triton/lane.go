@@ -109,7 +109,7 @@ func (l *lane) extrasOf(req *dag.Request) (_ extras, key string, _ error) {
 
 // setAside counts rows that wait outside the usual queue, against the same limit.
 func (l *lane) setAside(req *dag.Request) error {
-	if before := l.aside.Add(int64(len(req.Rows))) - int64(len(req.Rows)); before >= int64(l.route.step.MaxQueue) && !req.Admitted {
+	if before := l.aside.Add(int64(len(req.Rows))) - int64(len(req.Rows)); before >= int64(l.route.step.MaxQueue) && !req.Caller.Admitted {
 		l.aside.Add(-int64(len(req.Rows)))
 		return dag.Errorf(dag.Overloaded, "its queue is full, with %d rows waiting: try again later", before)
 	}

@@ -53,16 +53,16 @@ func (s *step) checkFixed(given map[string]any) error {
 
 // withScheduling adds to a request's parameters its priority and queue timeout, which the v2 routes keep apart from them.
 func withScheduling(req *dag.Request) map[string]any {
-	if req.PriorityLevel == 0 && req.QueueTimeout == 0 {
+	if req.Caller.PriorityLevel == 0 && req.Caller.QueueTimeout == 0 {
 		return req.Parameters
 	}
 	all := map[string]any{}
 	maps.Copy(all, req.Parameters)
-	if req.PriorityLevel > 0 {
-		all[kserve.Priority] = min(float64(req.PriorityLevel), tensorjson.MaxExact)
+	if req.Caller.PriorityLevel > 0 {
+		all[kserve.Priority] = min(float64(req.Caller.PriorityLevel), tensorjson.MaxExact)
 	}
-	if req.QueueTimeout > 0 {
-		all[kserve.QueueTimeout] = min(float64(max(1, req.QueueTimeout.Microseconds())), tensorjson.MaxExact)
+	if req.Caller.QueueTimeout > 0 {
+		all[kserve.QueueTimeout] = min(float64(max(1, req.Caller.QueueTimeout.Microseconds())), tensorjson.MaxExact)
 	}
 	return all
 }

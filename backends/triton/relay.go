@@ -61,7 +61,7 @@ func (l *lane) stream(ctx context.Context, req *dag.Request) ([]dag.Row, error) 
 	y, err := l.newRelay(req, func(ctx context.Context, _ int, call servers.Call) (*kserve.Response, error) {
 		call.Once = l.once
 		return l.route.Infer(ctx, call)
-	}, newTally(req.Label))
+	}, newTally(req.Scope.Metrics))
 	if err == nil {
 		err = l.setAside(req)
 	}

@@ -63,8 +63,8 @@ func TestDecoupled(t *testing.T) {
 	expectCode(t, err, dag.Internal, "within a UTF-8 character")
 
 	rows, err := plan.Run(t.Context(), &dag.Request{
-		Rows:     []dag.Row{{Values: []tensor.Tensor{tensor.Scalar("a b")}}, {Values: []tensor.Tensor{tensor.Scalar("c d")}}},
-		Sequence: dag.Sequence{ID: "talk", Start: true, End: true}, Parameters: map[string]any{"max_tokens": 1.0},
+		Rows:   []dag.Row{{Values: []tensor.Tensor{tensor.Scalar("a b")}}, {Values: []tensor.Tensor{tensor.Scalar("c d")}}},
+		Caller: dag.Caller{Sequence: dag.Sequence{ID: "talk", Start: true, End: true}}, Parameters: map[string]any{"max_tokens": 1.0},
 	})
 	if err != nil || !rows[0].Values[0].Equal(tensor.Scalar("a")) || !rows[1].Values[0].Equal(tensor.Scalar("c")) {
 		t.Errorf("in a sequence: %v, %v", rows, err)

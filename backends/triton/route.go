@@ -78,7 +78,7 @@ func (r *route) open(key laneKey, model *servers.Signature) *lane {
 
 // run answers rows through the queue. A row that no server could take has an error with the code Unavailable.
 func (r *route) run(ctx context.Context, req *dag.Request) (rows []dag.Row, err error) {
-	l, err := r.lane(req.Once)
+	l, err := r.lane(req.Scope.AtMostOnce)
 	if err != nil {
 		return nil, err
 	}

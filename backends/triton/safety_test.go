@@ -145,7 +145,7 @@ func TestPriorityAndTimeoutReachTheServer(t *testing.T) {
 	}))
 	plan := open(t, echo(on(proxy), ""))
 	for _, req := range []dag.Request{
-		{PriorityLevel: 5, QueueTimeout: 7 * time.Second},
+		{Caller: dag.Caller{PriorityLevel: 5, QueueTimeout: 7 * time.Second}},
 		{Parameters: map[string]any{"priority": 5.0, "timeout": 7e6}},
 	} {
 		req.Rows = []dag.Row{{Values: []tensor.Tensor{tensor.Scalar("a")}}}
@@ -161,7 +161,7 @@ func TestPriorityAndTimeoutReachTheServer(t *testing.T) {
 func TestSequencesBelongToTheirOwner(t *testing.T) {
 	plan := open(t, config(on("grpc://"+first.Get(t).GRPC), "x: int64", "model: total", "total: m.total"))
 	add := func(owner string, x int64, sequence dag.Sequence) (int64, error) {
-		req := &dag.Request{Rows: []dag.Row{{Values: []tensor.Tensor{tensor.Scalar(x)}}}, Sequence: sequence}
+		req := &dag.Request{Rows: []dag.Row{{Values: []tensor.Tensor{tensor.Scalar(x)}}}, Caller: dag.Caller{Sequence: sequence}}
 		rows, err := plan.Run(dag.WithOwner(t.Context(), owner), req)
 		if err != nil {
 			return 0, err

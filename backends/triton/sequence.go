@@ -20,8 +20,8 @@ import (
 
 // sequenceOf returns a request's sequence, which the plain door gives as parameters.
 func (s *step) sequenceOf(req *dag.Request) (sequence dag.Sequence, _ error) {
-	if req.Sequence.ID != "" {
-		return req.Sequence, nil
+	if req.Caller.Sequence.ID != "" {
+		return req.Caller.Sequence, nil
 	}
 	switch id := req.Parameters[kserve.SequenceID].(type) {
 	case string:
@@ -52,7 +52,7 @@ func (s *step) runSequence(ctx context.Context, req *dag.Request) (rows []dag.Ro
 	}
 	digest := sha256.Sum256([]byte(sequence.ID))
 	r := s.choose(float64(binary.BigEndian.Uint32(digest[:])) / (1 << 32))
-	l, err := r.lane(req.Once)
+	l, err := r.lane(req.Scope.AtMostOnce)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func (s *step) runSequence(ctx context.Context, req *dag.Request) (rows []dag.Ro
 	} else if n, err := strconv.ParseUint(sequence.ID, 10, 64); err == nil && n > math.MaxInt64 && !l.model.TextIDs {
 		id = n
 	}
-	tally := newTally(req.Label)
+	tally := newTally(req.Scope.Metrics)
 	defer tally.finish(ctx)
 	turn, err := r.Sequence(ctx, id)
 	if err != nil {

@@ -50,7 +50,7 @@ func (s *step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	if err := s.checkFixed(req.Parameters); err != nil {
 		return nil, err
 	}
-	if s.stateful || req.Sequence.ID != "" {
+	if s.stateful || req.Caller.Sequence.ID != "" {
 		return s.runSequence(ctx, req)
 	}
 	first := s.choose(rand.Float64())

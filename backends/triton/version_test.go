@@ -15,12 +15,12 @@ import (
 // cached returns a row's first output, and whether a cache had it.
 func cached(t *testing.T, plan *dag.Plan, text string) (answer tensor.Tensor, hit bool) {
 	t.Helper()
-	req := &dag.Request{Rows: []dag.Row{{Values: []tensor.Tensor{tensor.Scalar(text)}}}, Cache: &dag.CacheUse{}}
+	req := &dag.Request{Rows: []dag.Row{{Values: []tensor.Tensor{tensor.Scalar(text)}}}, Caller: dag.Caller{Cache: &dag.CacheUse{}}}
 	rows, err := plan.Run(t.Context(), req)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return rows[0].Values[0], req.Cache.Hits.Load() > 0
+	return rows[0].Values[0], req.Caller.Cache.Hits.Load() > 0
 }
 
 func TestCacheKeysFollowTheVersion(t *testing.T) {

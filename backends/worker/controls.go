@@ -146,7 +146,7 @@ func (c *controls) initial(dir string, declared *pb.ModelSequenceBatching_State)
 
 // describe adds a request's sequence to its meta. A model with no controls, a nil c, is told of one all the same.
 func (c *controls) describe(ctx context.Context, req *dag.Request, meta *wire.Meta) error {
-	sequence := req.Sequence
+	sequence := req.Caller.Sequence
 	if sequence.ID == "" { // the plain door gives it as parameters
 		sequence.Start, sequence.End = req.Parameters[kserve.SequenceStart] == true, req.Parameters[kserve.SequenceEnd] == true
 		switch id := req.Parameters[kserve.SequenceID].(type) {

@@ -148,7 +148,7 @@ func checkFramework(ctx context.Context, site *dag.Site, config finder) (dag.Sig
 	var layout *batch.Layout
 	inputs, outputs := declared.Ports()
 	return dag.Signature{
-		Inputs: inputs, Outputs: outputs, Recheck: dag.DefaultRecheck,
+		Inputs: inputs, Outputs: outputs, Caching: dag.Caching{Recheck: dag.DefaultRecheck},
 		Bind: func(given []dag.Port) (outputs []dag.Port, err error) {
 			bound := declared
 			bound.Inputs = slices.Clone(declared.Inputs)

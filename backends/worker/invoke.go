@@ -69,9 +69,9 @@ func (v *invocation) call(ctx context.Context, last *wire.Message) (err error) {
 
 func (v *invocation) request() (req *dag.Request, err error) {
 	meta, ports := v.Meta, v.plan.Inputs()
-	req = &dag.Request{ID: meta.ID, Admitted: true, Priority: v.priority}
+	req = &dag.Request{Caller: dag.Caller{RequestID: meta.ID, Admitted: true, Priority: v.priority}}
 	if meta.Sequence != "" {
-		req.Sequence = dag.Sequence{ID: meta.Sequence, Start: meta.Flags&sequenceStart != 0, End: meta.Flags&sequenceEnd != 0}
+		req.Caller.Sequence = dag.Sequence{ID: meta.Sequence, Start: meta.Flags&sequenceStart != 0, End: meta.Flags&sequenceEnd != 0}
 	}
 	if meta.Parameters != "" {
 		if err := json.Unmarshal([]byte(meta.Parameters), &req.Parameters); err != nil {

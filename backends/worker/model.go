@@ -106,9 +106,9 @@ func (m *Model) signature(ctx context.Context, site *dag.Site) (dag.Signature, e
 		return dag.Signature{}, fmt.Errorf("sequence_batching: %w", err)
 	}
 	signature := dag.Signature{
-		Inputs: m.Inputs, Outputs: m.Outputs, Impure: true, AnyParameters: true, CallsAny: true,
-		Streams: m.decoupled(), Responses: m.decoupled(), Recheck: dag.DefaultRecheck,
-		Open: func(ctx context.Context) (dag.Step, error) { return open(ctx, site, &model, controls) },
+		Inputs: m.Inputs, Outputs: m.Outputs, Traits: dag.Traits{Impure: true, AnyParameters: true, CallsAny: true, Streams: m.decoupled(), Decoupled: m.decoupled()},
+		Caching: dag.Caching{Recheck: dag.DefaultRecheck},
+		Open:    func(ctx context.Context) (dag.Step, error) { return open(ctx, site, &model, controls) },
 	}
 	if controls != nil || m.Config.GetMaxBatchSize() > 0 && !m.rowWise {
 		signature.Flow = dag.AcrossRows

@@ -30,7 +30,7 @@ const manySequences = "max_sequence_idle_microseconds: 3600000000 oldest {max_ca
 // sayAs returns the answer to an owner's request, or else its error.
 func sayAs(t *testing.T, plan *dag.Plan, owner string, sequence dag.Sequence, text string) string {
 	req := texts(text)
-	req.Sequence = sequence
+	req.Caller.Sequence = sequence
 	rows, err := plan.Run(dag.WithOwner(t.Context(), owner), req)
 	if err != nil {
 		return err.Error()

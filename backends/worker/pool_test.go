@@ -259,7 +259,7 @@ func TestARequestThatLeavesTheQueueNeverRuns(t *testing.T) {
 func TestSequences(t *testing.T) {
 	send := func(plan *dag.Plan, id, flags, text string) (string, error) {
 		req := texts(text)
-		req.Sequence = dag.Sequence{ID: id, Start: strings.Contains(flags, "start"), End: strings.Contains(flags, "end")}
+		req.Caller.Sequence = dag.Sequence{ID: id, Start: strings.Contains(flags, "start"), End: strings.Contains(flags, "end")}
 		rows, err := plan.Run(t.Context(), req)
 		if err != nil {
 			return "", err

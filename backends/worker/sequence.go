@@ -73,7 +73,7 @@ func (r *run) advance(c *call, admitted bool) error {
 	}
 	extra, err := r.controls.inputs(s, c.meta)
 	if c.tensors = append(c.tensors, extra...); err == nil {
-		err = r.submit(c, admitted || r.req.Admitted)
+		err = r.submit(c, admitted || r.req.Caller.Admitted)
 	}
 	if err == nil {
 		err = r.finish(c)

@@ -71,10 +71,10 @@ func (s *step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 // describe returns what a request has beside its tensors, which is usually nothing.
 func (s *step) describe(ctx context.Context, req *dag.Request) (*wire.Meta, error) {
 	traced, some := trace.SpanContextFromContext(ctx).IsValid(), slices.Contains(req.Outputs, false)
-	if !traced && !some && req.ID == "" && len(req.Parameters) == 0 && req.Sequence.ID == "" && s.controls == nil {
+	if !traced && !some && req.Caller.RequestID == "" && len(req.Parameters) == 0 && req.Caller.Sequence.ID == "" && s.controls == nil {
 		return nil, nil
 	}
-	meta := &wire.Meta{ID: req.ID}
+	meta := &wire.Meta{ID: req.Caller.RequestID}
 	if some || s.controls != nil {
 		meta.Outputs = []string{}
 		for port, wanted := range req.Outputs {
@@ -114,7 +114,7 @@ func (r *run) all() error {
 	for next := 0; next < len(r.out) || len(underWay) > 0; {
 		if next < len(r.out) && len(underWay) < max(8, 2*r.size) {
 			c := r.newCall(next, r.span(next))
-			if err := r.submit(c, r.req.Admitted || next > 0); err != nil {
+			if err := r.submit(c, r.req.Caller.Admitted || next > 0); err != nil {
 				return err
 			}
 			underWay, next = append(underWay, c), next+c.rows
@@ -142,7 +142,7 @@ func (r *run) span(from int) (count int) {
 
 func (r *run) newCall(from, count int) *call {
 	c := &call{
-		ctx: r.ctx, label: r.req.Label, siblings: r.req.Siblings, priority: r.req.Priority, caller: jobOf(r.ctx), owner: dag.Owner(r.ctx),
+		ctx: r.ctx, label: r.req.Scope.Metrics, siblings: r.req.Scope.Siblings, priority: r.req.Caller.Priority, caller: jobOf(r.ctx), owner: dag.Owner(r.ctx),
 		from: from, rows: count, size: count, maxWait: r.maxWait, meta: r.meta, tensors: make([]wire.Tensor, 0, len(r.model.Inputs)),
 	}
 	for port, first := range r.req.Rows[from].Values {
@@ -163,8 +163,8 @@ func (r *run) newCall(from, count int) *call {
 			c.size = t.Shape[0]
 		}
 	}
-	if policy := r.model.Config.GetDynamicBatching().GetDefaultQueuePolicy(); policy.GetAllowTimeoutOverride() && r.req.QueueTimeout > 0 {
-		c.maxWait = min(c.maxWait, r.req.QueueTimeout)
+	if policy := r.model.Config.GetDynamicBatching().GetDefaultQueuePolicy(); policy.GetAllowTimeoutOverride() && r.req.Caller.QueueTimeout > 0 {
+		c.maxWait = min(c.maxWait, r.req.Caller.QueueTimeout)
 	}
 	return c
 }
@@ -181,14 +181,14 @@ func (r *run) finish(c *call) error {
 	r.leave(c)
 	failure, isModels := err.(modelError) //nolint:errorlint // one that is wrapped came through Emit, from another model
 	again := isModels && r.collector == nil && c.sequence == nil
-	if again && r.req.Once && failure.shared {
+	if again && r.req.Scope.AtMostOnce && failure.shared {
 		err = errSharedFailure
 	}
 	// Brokers and fallbacks take this code to mean that the model has not run, and would run it again.
-	if isModels && r.req.Once && dag.CodeOf(err) == dag.Unavailable {
+	if isModels && r.req.Scope.AtMostOnce && dag.CodeOf(err) == dag.Unavailable {
 		err = dag.Errorf(dag.Internal, "%w", err)
 	}
-	if again && !r.req.Once {
+	if again && !r.req.Scope.AtMostOnce {
 		// Bad input must cost nobody else an answer, nor reach them in the text of an exception.
 		if failure.shared || c.refused {
 			return r.repeat(c.from, c.rows)

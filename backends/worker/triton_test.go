@@ -64,8 +64,8 @@ func TestModelsSeeWhatTheySeeInTriton(t *testing.T) {
 			ID: "é1", Outputs: []kserve.Output{{Name: "result"}},
 			Parameters: kserve.Parameters{"n": int64(3), "s": "<a>", "b": true, kserve.SequenceID: int64(9), kserve.SequenceEnd: true},
 		}, &dag.Request{
-			ID: "é1", Outputs: []bool{true, false},
-			Parameters: map[string]any{"n": 3.0, "s": "<a>", "b": true}, Sequence: dag.Sequence{ID: "9", End: true},
+			Caller: dag.Caller{RequestID: "é1", Sequence: dag.Sequence{ID: "9", End: true}}, Outputs: []bool{true, false},
+			Parameters: map[string]any{"n": 3.0, "s": "<a>", "b": true},
 		}, tensor.Vector([]int32{4, 5}))
 	})
 	for _, c := range []struct {

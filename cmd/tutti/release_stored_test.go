@@ -35,7 +35,7 @@ func askStored(t *testing.T, use *dag.CacheUse) (answers []tensor.Tensor) {
 		t.Fatal(err, config.Warnings)
 	}
 	for _, plan := range config.Plans() {
-		rows, err := plan.Run(t.Context(), &dag.Request{Cache: use, Rows: []dag.Row{{Values: []tensor.Tensor{tensor.Scalar(" Good  day, café 42")}}}})
+		rows, err := plan.Run(t.Context(), &dag.Request{Caller: dag.Caller{Cache: use}, Rows: []dag.Row{{Values: []tensor.Tensor{tensor.Scalar(" Good  day, café 42")}}}})
 		if err != nil {
 			t.Fatalf("%s: %v", plan.Name(), err)
 		}

@@ -157,7 +157,7 @@ func (c *member) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	for _, e := range c.edges {
 		signature.Inputs = append(signature.Inputs, dag.Port{Name: e.key, Type: tensor.AnyShape(tensor.Any), Optional: true})
 	}
-	signature.Salt = fmt.Sprint(c.passes)
+	signature.Caching.Salt = fmt.Sprint(c.passes)
 	signature.Open = func(ctx context.Context) (dag.Step, error) {
 		plan, err := open(ctx)
 		return call(func(ctx context.Context, req *dag.Request) (dag.Row, error) { return c.call(ctx, plan, req) }), err

@@ -45,7 +45,7 @@ func (m *Model) fit(ctx context.Context, site *dag.Site) (_ *fitted, err error) 
 	if f.kind, err = m.kind.Check(ctx, &inner); err != nil || misnamed != nil {
 		return nil, errors.Join(misnamed, err)
 	}
-	f.kind.Needs, f.kind.Summarize = dag.Summary{}, nil // the model has ports of its own
+	f.kind.Hooks.AcceptsSummary, f.kind.Hooks.Summarize = dag.Summary{}, nil // the model has ports of its own
 	if f.kind.Flow == dag.FanOut || f.kind.Flow == dag.Gather {
 		return nil, dag.KeyErrorf("kind", "%s works on pieces, so it cannot stand for a model by itself: put it in an ensemble, and rebind to that", b.Kind)
 	}

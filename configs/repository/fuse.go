@@ -127,7 +127,7 @@ func (c *fused) Check(ctx context.Context, site *dag.Site) (dag.Signature, error
 		return dag.Signature{}, err
 	}
 	signature := f.kind
-	signature.Inputs, signature.Outputs, signature.Streams, signature.Follow = nil, nil, false, nil
+	signature.Inputs, signature.Outputs, signature.Traits.Streams, signature.Hooks.NewFollower = nil, nil, false, nil
 	for _, i := range c.Wired {
 		signature.Inputs = append(signature.Inputs, dag.Port{Name: m.inputs[i].name, Type: tensor.AnyShape(tensor.Any)})
 	}

@@ -144,8 +144,8 @@ func (l *leaf) Check(ctx context.Context, site *dag.Site) (signature dag.Signatu
 		return signature, err
 	}
 	signature.Inputs, signature.Outputs = m.wholePorts(m.inputs), m.wholePorts(m.outputs)
-	signature.Streams, signature.Responses, signature.Follow = m.decoupled(), m.decoupled(), nil
-	signature.Flow, signature.Bind, signature.Salt = dag.RowWise, nil, signature.Salt+m.salt()
+	signature.Traits.Streams, signature.Traits.Decoupled, signature.Hooks.NewFollower = m.decoupled(), m.decoupled(), nil
+	signature.Flow, signature.Bind, signature.Caching.Salt = dag.RowWise, nil, signature.Caching.Salt+m.salt()
 	open := signature.Open
 	signature.Open = func(ctx context.Context) (dag.Step, error) {
 		step, err := open(ctx)

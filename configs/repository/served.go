@@ -66,7 +66,7 @@ func (s *served) call(ctx context.Context, req *dag.Request) (row dag.Row, err e
 		}
 	}
 	if err == nil {
-		err = s.queue.enter(ctx, size, req.QueueTimeout)
+		err = s.queue.enter(ctx, size, req.Caller.QueueTimeout)
 	}
 	if err != nil {
 		return row, err

@@ -126,7 +126,7 @@ func (v *view) rowOf(port int, value tensor.Tensor) tensor.Tensor {
 }
 
 func (v *view) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
-	if req.Sequence.ID != "" && len(req.Rows) > 1 {
+	if req.Caller.Sequence.ID != "" && len(req.Rows) > 1 {
 		return nil, dag.Errorf(dag.Invalid, "the request has %d rows, and a request of a sequence has one", len(req.Rows))
 	}
 	out := dag.NewRows(len(req.Rows), len(v.outputs))
@@ -134,7 +134,7 @@ func (v *view) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 		return out, v.answer(ctx, req, 0, out)
 	}
 	limit := v.limit
-	if req.Once {
+	if req.Scope.AtMostOnce {
 		limit = 1
 	}
 	calls, ctx := errgroup.WithContext(ctx)
@@ -158,8 +158,8 @@ var errUneven = errors.New("the outputs have no row for each")
 // answer fills some rows from one call. If that does not tell which row had what, each gets a call of its own.
 func (v *view) answer(ctx context.Context, req *dag.Request, from int, out []dag.Row) error {
 	inner := *req
-	inner.Rows, inner.Partial, inner.Emit, inner.Admitted = req.Rows[from:from+len(out)], false, nil, req.Admitted || from > 0
-	inner.Witnesses = false // a note on a shared call would have each of its rows run again
+	inner.Rows, inner.Partial, inner.Emit, inner.Caller.Admitted = req.Rows[from:from+len(out)], false, nil, req.Caller.Admitted || from > 0
+	inner.Scope.SketchesWanted = false // a note on a shared call would have each of its rows run again
 	whole, err := v.one(ctx, &inner)
 	uneven := func(t tensor.Tensor) bool { return !t.Absent() && (t.Rank() == 0 || t.Dim(0) != len(out)) }
 	if err == nil && len(out) > 1 && (whole.Notes != nil || slices.ContainsFunc(whole.Values, uneven)) {

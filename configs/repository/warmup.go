@@ -78,9 +78,9 @@ func (s *served) warm(ctx context.Context) error {
 			}
 		}
 		var callers errgroup.Group
-		req := &dag.Request{Rows: []dag.Row{{Values: values}}, Outputs: slices.Repeat([]bool{true}, len(m.outputs)), Admitted: true, ChunksOnly: m.decoupled()}
+		req := &dag.Request{Rows: []dag.Row{{Values: values}}, Outputs: slices.Repeat([]bool{true}, len(m.outputs)), Caller: dag.Caller{Admitted: true}, ChunksOnly: m.decoupled()}
 		if opening := dag.OpeningOf(ctx); opening != nil {
-			req.Siblings = opening.Siblings()
+			req.Scope.Siblings = opening.Siblings()
 		}
 		for count, _ := m.instances(); count > 0 && errors.Join(errs...) == nil; count-- {
 			callers.Go(func() (err error) {

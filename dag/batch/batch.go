@@ -125,7 +125,7 @@ func (s *Step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 		c.finish(ctx)
 		return rows, nil
 	}
-	if err := s.enqueue(c, items, req.Admitted); err != nil {
+	if err := s.enqueue(c, items, req.Caller.Admitted); err != nil {
 		return nil, err
 	}
 	select {

@@ -36,7 +36,7 @@ type caller struct {
 }
 
 func newCaller(ctx context.Context, req *dag.Request) *caller {
-	c := &caller{arrived: time.Now(), outputs: req.Outputs, priority: req.Priority, label: req.Label, span: trace.SpanFromContext(ctx)}
+	c := &caller{arrived: time.Now(), outputs: req.Outputs, priority: req.Caller.Priority, label: req.Scope.Metrics, span: trace.SpanFromContext(ctx)}
 	c.deadline, _ = ctx.Deadline()
 	return c
 }

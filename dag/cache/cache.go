@@ -112,7 +112,7 @@ func (s *section) Wrap(c dag.Cacheable) dag.Step {
 	s.started.Do(s.start)
 	prefix := rediscache.Prefix(c.Metrics.Ensemble, c.Metrics.Step)
 	seed := sha256.Sum256(appendText(appendText(append([]byte(magic), c.Fingerprint[:]...), s.Salt), prefix))
-	return &step{Cacheable: c, section: s, prefix: prefix, seed: seed, drift: s.driftOf(seed, c.Recheck), flights: map[key]seat{}}
+	return &step{Cacheable: c, section: s, prefix: prefix, seed: seed, drift: s.driftOf(seed, c.Caching.Recheck), flights: map[key]seat{}}
 }
 
 // driftOf returns nil for a step that does not drift.

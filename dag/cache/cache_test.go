@@ -23,7 +23,7 @@ func TestRowsAreComputedOnce(t *testing.T) {
 	bothPlaces(t, func(t *testing.T, config string) {
 		g, use := open(t, &model{}, config), new(dag.CacheUse)
 		g.plain("a bb a", "a bb")
-		g.plain("bb ccc a", "ccc", func(req *dag.Request) { req.Cache = use })
+		g.plain("bb ccc a", "ccc", func(req *dag.Request) { req.Caller.Cache = use })
 		g.plain("ccc bb a", "")
 		if use.Hits.Load() != 2 || use.Misses.Load() != 1 {
 			t.Errorf("the caller is told of %d hits and %d misses", use.Hits.Load(), use.Misses.Load())
@@ -47,9 +47,9 @@ func TestKeysCoverOutputsAndParameters(t *testing.T) {
 			g.expect(`{"text":"a","_parameters":{"dice":true}}`, `{"upper":"A","size":1}`, "a")
 		}
 		g.expect(`{"text":"a","_parameters":{"unread":1}}`, `{"upper":"A","size":1}`, "")
-		g.plain("a", "a", func(req *dag.Request) { req.Sequence.ID = "7" })
+		g.plain("a", "a", func(req *dag.Request) { req.Caller.Sequence.ID = "7" })
 
-		g = open(t, &model{adjust: func(s *dag.Signature) { s.AnyParameters = true }}, config)
+		g = open(t, &model{adjust: func(s *dag.Signature) { s.Traits.AnyParameters = true }}, config)
 		g.expect(`{"text":"a","_parameters":{"x":[1,{"y":2}]}}`, `{"upper":"A","size":1}`, "a")
 		g.expect(`{"text":"a","_parameters":{"x":[1,{"y":3}]}}`, `{"upper":"A","size":1}`, "a")
 		g.expect(`{"text":"a","_parameters":{"timeout_ms":900,"x":[1,{"y":3}]}}`, `{"upper":"A","size":1}`, "")
@@ -90,10 +90,10 @@ func TestKnownRowsOutliveAFailedCall(t *testing.T) {
 
 func TestCallersWishes(t *testing.T) {
 	g := open(t, &model{}, config("", "cache: true", "cache: true"))
-	g.plain("a", "a", func(req *dag.Request) { req.Cache = &dag.CacheUse{NoRead: true, NoWrite: true} })
-	g.plain("a", "a", func(req *dag.Request) { req.Cache = &dag.CacheUse{NoWrite: true} })
+	g.plain("a", "a", func(req *dag.Request) { req.Caller.Cache = &dag.CacheUse{NoRead: true, NoWrite: true} })
+	g.plain("a", "a", func(req *dag.Request) { req.Caller.Cache = &dag.CacheUse{NoWrite: true} })
 	g.plain("a", "a")
-	g.plain("a b", "a b", func(req *dag.Request) { req.Cache = &dag.CacheUse{NoRead: true} })
+	g.plain("a b", "a b", func(req *dag.Request) { req.Caller.Cache = &dag.CacheUse{NoRead: true} })
 	g.plain("a b", "")
 }
 
@@ -176,7 +176,7 @@ other: {inputs: {text: string}, steps: [{name: m, kind: model, suffix: "%s"}], o
 	g.load(fmt.Sprintf(form, own, "")).plain("a", "a")
 	g.load(fmt.Sprintf(form, own, "x")).plain("a", "")
 
-	g = open(t, &model{adjust: func(s *dag.Signature) { s.CallsAny = true }}, fmt.Sprintf(form, own, ""))
+	g = open(t, &model{adjust: func(s *dag.Signature) { s.Traits.CallsAny = true }}, fmt.Sprintf(form, own, ""))
 	g.plain("a", "a")
 	g.load(fmt.Sprintf(form, own, "")).plain("a", "")
 	g.load(fmt.Sprintf(form, own, "x")).plain("a", "a")
@@ -184,7 +184,7 @@ other: {inputs: {text: string}, steps: [{name: m, kind: model, suffix: "%s"}], o
 
 func TestStreams(t *testing.T) {
 	bothPlaces(t, func(t *testing.T, config string) {
-		g := open(t, &model{adjust: func(s *dag.Signature) { s.Streams = true }}, config)
+		g := open(t, &model{adjust: func(s *dag.Signature) { s.Traits.Streams = true }}, config)
 		g.during = func(_ context.Context, req *dag.Request) (err error) {
 			for i, row := range req.Rows {
 				first := strings.ToUpper(tensor.Values[string](row.Values[0])[0][:1])
@@ -213,8 +213,8 @@ func TestStreams(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
-	impure := &model{adjust: func(s *dag.Signature) { s.Impure = true }}
-	decoupled := &model{adjust: func(s *dag.Signature) { s.Streams, s.Responses = true, true }}
+	impure := &model{adjust: func(s *dag.Signature) { s.Traits.Impure = true }}
+	decoupled := &model{adjust: func(s *dag.Signature) { s.Traits.Streams, s.Traits.Decoupled = true, true }}
 	for _, c := range []struct {
 		*model
 		config, want string

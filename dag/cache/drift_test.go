@@ -55,7 +55,7 @@ func (c *remoteConfig) Check(context.Context, *dag.Site) (dag.Signature, error) 
 	return dag.Signature{
 		Inputs:  []dag.Port{{Name: "x", Type: tensor.TypeOf(tensor.FP32)}},
 		Outputs: []dag.Port{{Name: "score", Type: tensor.TypeOf(tensor.FP32)}, {Name: "name", Type: tensor.TypeOf(tensor.String)}},
-		Recheck: c.r.period,
+		Caching: dag.Caching{Recheck: c.r.period},
 		Open: dag.PerRow(func(_ *dag.Request, in dag.Row, out *dag.Row) error {
 			time.Sleep(c.r.takes)
 			c.r.mu.Lock()

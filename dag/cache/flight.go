@@ -34,7 +34,7 @@ type seat struct {
 // together waits for the missing rows that others have under way, and starts a flight for the rest.
 func (c *call) together(ctx context.Context, missing []int) error {
 	shared, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	mine := &flight{priority: c.req.Priority, cancel: cancel, waiters: 1, done: make(chan struct{})}
+	mine := &flight{priority: c.req.Caller.Priority, cancel: cancel, waiters: 1, done: make(chan struct{})}
 	seats, sent, flights := c.board(mine, missing)
 	tellCount(ctx, "tutti.cache.shared", len(missing)-len(sent))
 	defer c.leave(flights)

@@ -118,7 +118,7 @@ func TestAnothersBadRowHarmsNobody(t *testing.T) {
 
 func TestNobodyWaitsBehindBulkWork(t *testing.T) {
 	withSlowModel(t, func(t *testing.T, g *slow) {
-		low := g.start(t.Context(), "a", func(req *dag.Request) { req.Priority = -1 })
+		low := g.start(t.Context(), "a", func(req *dag.Request) { req.Caller.Priority = -1 })
 		usual := g.start(t.Context(), "a")
 		low("")
 		usual("")

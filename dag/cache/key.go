@@ -50,7 +50,7 @@ func (s *step) keys(req *dag.Request, version, owner string) []key {
 func (s *step) appendParameters(dst []byte, parameters map[string]any) []byte {
 	if len(parameters) > 0 {
 		for _, name := range slices.Sorted(maps.Keys(parameters)) {
-			if s.AnyParameters && name != dag.TimeoutParameter || slices.Contains(s.Parameters, name) {
+			if s.Traits.AnyParameters && name != dag.TimeoutParameter || slices.Contains(s.Traits.Parameters, name) {
 				dst = append(appendText(append(dst, 1), name), spell(nil, parameters[name])...)
 			}
 		}

@@ -55,11 +55,11 @@ func (c *modelConfig) Check(ctx context.Context, site *dag.Site) (dag.Signature,
 	}
 	text := tensor.TypeOf(tensor.String)
 	signature := dag.Signature{
-		Inputs:     []dag.Port{{Name: "text", Type: text}},
-		Outputs:    []dag.Port{{Name: "upper", Type: text}, {Name: "size", Type: tensor.TypeOf(tensor.Int64)}},
-		Parameters: []string{"tail", "dice"},
-		Samples:    func(parameters map[string]any) bool { return parameters["dice"] != nil },
-		Open:       func(context.Context) (dag.Step, error) { return &modelStep{c.m, suffix}, nil },
+		Inputs:  []dag.Port{{Name: "text", Type: text}},
+		Outputs: []dag.Port{{Name: "upper", Type: text}, {Name: "size", Type: tensor.TypeOf(tensor.Int64)}},
+		Traits:  dag.Traits{Parameters: []string{"tail", "dice"}, IsRandom: func(parameters map[string]any) bool { return parameters["dice"] != nil }},
+
+		Open: func(context.Context) (dag.Step, error) { return &modelStep{c.m, suffix}, nil },
 	}
 	if c.m.adjust != nil {
 		c.m.adjust(&signature)

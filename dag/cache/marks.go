@@ -12,10 +12,10 @@ import (
 // appendInput writes a row for its key. Its marks count only where they can change the step's answer.
 func (s *step) appendInput(dst []byte, req *dag.Request, row dag.Row) []byte {
 	dst = appendRow(dst, row)
-	if req.MarksWanted && s.MakesMarks { // an answer that was stored for another caller has no marks
+	if req.Scope.MarksWanted && s.Hooks.MakesMarks { // an answer that was stored for another caller has no marks
 		dst = append(dst, 'm')
 	}
-	if req.MarksWanted || s.ReadsMarks {
+	if req.Scope.MarksWanted || s.Hooks.ReadsMarks {
 		dst = appendMarks(dst, row)
 	}
 	return dst

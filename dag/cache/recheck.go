@@ -76,10 +76,10 @@ func (c *call) recheck(ctx context.Context, missing []int) ([]int, error) {
 // computeAgain replaces some hits with new answers, and learns from the differences. It reports whether all had one.
 func (c *call) computeAgain(ctx context.Context, rows []int) bool {
 	req := *c.req
-	req.Cache = &dag.CacheUse{NoRead: true, NoWrite: c.req.Cache != nil && c.req.Cache.NoWrite}
+	req.Caller.Cache = &dag.CacheUse{NoRead: true, NoWrite: c.req.Caller.Cache != nil && c.req.Caller.Cache.NoWrite}
 	req.Partial = true
 	req.Emit = nil
-	req.Tokens = nil
+	req.Caller.Tokens = nil
 	again := &call{step: c.step, req: &req, version: c.version, keys: c.keys, out: make([]dag.Row, len(c.out))}
 	err := again.together(ctx, rows)
 	if c.recomputed == nil {

@@ -44,7 +44,7 @@ func (s *step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 		return nil, err
 	}
 	version, known := s.currentVersion()
-	if !known || req.Sequence.ID != "" || s.Samples != nil && s.Samples(req.Parameters) || req.Cache != nil && req.Cache.NoRead && req.Cache.NoWrite {
+	if !known || req.Caller.Sequence.ID != "" || s.Traits.IsRandom != nil && s.Traits.IsRandom(req.Parameters) || req.Caller.Cache != nil && req.Caller.Cache.NoRead && req.Caller.Cache.NoWrite {
 		tell(ctx, "bypass")
 		return s.Step.Run(ctx, req)
 	}
@@ -52,7 +52,7 @@ func (s *step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	if err := c.answer(ctx); err != nil {
 		return nil, err
 	}
-	if s.drift != nil && !req.Witnesses {
+	if s.drift != nil && !req.Scope.SketchesWanted {
 		for i := range c.out {
 			c.out[i].Notes = dag.WithoutSketches(c.out[i].Notes)
 		}
@@ -61,7 +61,7 @@ func (s *step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 }
 
 func (c *call) answer(ctx context.Context) error {
-	if c.req.Cache != nil && c.req.Cache.NoRead {
+	if c.req.Caller.Cache != nil && c.req.Caller.Cache.NoRead {
 		tell(ctx, "refresh")
 		return c.refresh(ctx)
 	}
@@ -69,7 +69,7 @@ func (c *call) answer(ctx context.Context) error {
 	switch {
 	case err != nil || len(missing) == 0:
 		return err
-	case c.req.Emit != nil && c.Streams:
+	case c.req.Emit != nil && c.Traits.Streams:
 		return c.stream(ctx, missing)
 	default:
 		return c.together(ctx, missing)
@@ -126,9 +126,9 @@ func (c *call) look(ctx context.Context) (missing []int, err error) {
 		missing = c.all()
 	}
 	hits := len(c.keys) - len(missing)
-	if c.Metrics.RecordCacheLookup(ctx, hits, len(missing)); c.req.Cache != nil {
-		c.req.Cache.Hits.Add(int64(hits))
-		c.req.Cache.Misses.Add(int64(len(missing)))
+	if c.Metrics.RecordCacheLookup(ctx, hits, len(missing)); c.req.Caller.Cache != nil {
+		c.req.Caller.Cache.Hits.Add(int64(hits))
+		c.req.Caller.Cache.Misses.Add(int64(len(missing)))
 	}
 	switch {
 	case len(missing) == 0:
@@ -229,7 +229,7 @@ func (c *call) failed(ctx context.Context, sent, lost []int, err error) error {
 // It reads nothing of the caller's request, which may have ended.
 func (c *call) compute(ctx context.Context, req *dag.Request, keys []key) (rows []dag.Row, err error) {
 	defer dag.Recover(&err)
-	req.Witnesses = c.drift != nil
+	req.Scope.SketchesWanted = c.drift != nil
 	called := time.Now()
 	if rows, err = c.Step.Run(ctx, req); err != nil {
 		return nil, err
@@ -238,13 +238,13 @@ func (c *call) compute(ctx context.Context, req *dag.Request, keys []key) (rows 
 		return nil, fmt.Errorf("it returned %d rows for %d", len(rows), len(keys))
 	}
 	now := time.Now()
-	if req.Witnesses {
+	if req.Scope.SketchesWanted {
 		dag.AddSketches(called, rows, req.Outputs) // for the rows that passed the drifting steps by
 		for _, row := range rows {
 			markReady(row, called, now)
 		}
 	}
-	if version, known := c.currentVersion(); !known || version != c.version || req.Cache != nil && req.Cache.NoWrite {
+	if version, known := c.currentVersion(); !known || version != c.version || req.Caller.Cache != nil && req.Caller.Cache.NoWrite {
 		return rows, nil
 	}
 	for i, row := range rows {

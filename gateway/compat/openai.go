@@ -90,7 +90,7 @@ func embed(c *gin.Context, lease gateway.Lease, body []byte) error {
 		return err
 	}
 	plan := lease.Plan
-	req := dag.Request{Rows: dag.NewRows(len(inputs), len(plan.Inputs())), Outputs: wanted(plan, ports.Vector), Tokens: new(atomic.Int64)}
+	req := dag.Request{Rows: dag.NewRows(len(inputs), len(plan.Inputs())), Outputs: wanted(plan, ports.Vector), Caller: dag.Caller{Tokens: new(atomic.Int64)}}
 	for i, text := range inputs {
 		req.Rows[i].Values[ports.Text] = catalog.Text(plan.Inputs()[ports.Text], text)
 	}
@@ -113,7 +113,7 @@ func embed(c *gin.Context, lease gateway.Lease, body []byte) error {
 		reply = append(reply, '}')
 	}
 	reply = tensorjson.AppendString(append(reply, `],"model":`...), plan.Name())
-	web.Send(c, http.StatusOK, fmt.Appendf(reply, `,"usage":{"prompt_tokens":%d,"total_tokens":%[1]d}}`, req.Tokens.Load()), true)
+	web.Send(c, http.StatusOK, fmt.Appendf(reply, `,"usage":{"prompt_tokens":%d,"total_tokens":%[1]d}}`, req.Caller.Tokens.Load()), true)
 	return nil
 }
 

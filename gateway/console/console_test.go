@@ -37,7 +37,7 @@ type talk struct{}
 
 func (talk) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	ports := []dag.Port{{Name: "text", Type: tensor.TypeOf(tensor.String)}, {Name: "noise", Type: tensor.TypeOf(tensor.FP32, -1)}}
-	return dag.Signature{Inputs: ports[:1], Outputs: ports, Streams: true, Open: func(context.Context) (dag.Step, error) { return talk{}, nil }}, nil
+	return dag.Signature{Inputs: ports[:1], Outputs: ports, Traits: dag.Traits{Streams: true}, Open: func(context.Context) (dag.Step, error) { return talk{}, nil }}, nil
 }
 
 func (talk) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
@@ -46,7 +46,7 @@ func (talk) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 			<-ctx.Done()
 		}
 		strip := pixels.New(out.Values[0].Size(), 4, 3)
-		req.Label.Show(dag.Display{Title: "Strip", Images: []tensor.Tensor{strip.Tensor()}})
+		req.Scope.Metrics.Show(dag.Display{Title: "Strip", Images: []tensor.Tensor{strip.Tensor()}})
 		out.Values[1] = tensor.Vector(append(make([]float32, 999), float32(math.NaN())))
 		return ctx.Err()
 	}).Run(ctx, req)

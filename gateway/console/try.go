@@ -70,8 +70,8 @@ func run(c *gin.Context, lease gateway.Lease, query *rowjson.Query) gin.H {
 		wrapper = steps[0].Name
 	}
 	result := gin.H{"took": millis(took), "steps": t.steps(ctx, wrapper), "error": message(err), "failed": strings.TrimPrefix(dag.StepOf(err), wrapper+".")}
-	if query.Cache != nil {
-		result["hits"], result["misses"] = query.Cache.Hits.Load(), query.Cache.Misses.Load()
+	if query.Caller.Cache != nil {
+		result["hits"], result["misses"] = query.Caller.Cache.Hits.Load(), query.Caller.Cache.Misses.Load()
 	}
 	if err == nil {
 		var answer span

@@ -101,8 +101,8 @@ func (p *probe) Check(context.Context, *dag.Site) (dag.Signature, error) {
 			{Name: "maybe", Type: tensor.TypeOf(tensor.Bool)},
 			{Name: "odd", Type: tensor.TypeOf(tensor.FP32, 3)},
 		},
-		Parameters: []string{"seed"},
-		Open:       func(context.Context) (dag.Step, error) { return p, nil },
+		Traits: dag.Traits{Parameters: []string{"seed"}},
+		Open:   func(context.Context) (dag.Step, error) { return p, nil },
 	}, nil
 }
 
@@ -117,9 +117,9 @@ func (p *probe) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 		case "cut":
 			out.Notes = []dag.Note{{Kind: dag.Truncated, Message: "it was long"}}
 		case "who":
-			text = fmt.Sprint(req.ID, " ", req.Priority)
+			text = fmt.Sprint(req.Caller.RequestID, " ", req.Caller.Priority)
 		case "level":
-			text = fmt.Sprint(req.PriorityLevel, " ", req.QueueTimeout)
+			text = fmt.Sprint(req.Caller.PriorityLevel, " ", req.Caller.QueueTimeout)
 		case "yes":
 			out.Values[4] = tensor.Scalar(true)
 		}
@@ -135,7 +135,7 @@ func (p *probe) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 		for _, r := range text {
 			ids = append(ids, r)
 		}
-		out.Values[0] = tensor.Scalar(fmt.Sprintf("%s %v %T%[3]v", text, req.Sequence, req.Parameters["seed"]))
+		out.Values[0] = tensor.Scalar(fmt.Sprintf("%s %v %T%[3]v", text, req.Caller.Sequence, req.Parameters["seed"]))
 		out.Values[1], out.Values[2], out.Values[3] = tensor.Vector(ids), tensor.Vector(ids), tensor.Zeros(tensor.FP32, 0, 6)
 		out.Values[5] = tensor.Vector([]float32{1, float32(math.NaN()), float32(math.Inf(1))})
 		return nil

@@ -59,7 +59,7 @@ func (x *inference) whole(ctx context.Context, req *dag.Request) (*wire.Response
 // prepare returns the request as the model's plan takes it, and sets the lease to run that.
 func (x *inference) prepare() (_ *dag.Request, err error) {
 	x.lease.Plan = x.plan
-	req := &dag.Request{ID: x.request.ID, Sequence: sequenceOf(x.request.Parameters)}
+	req := &dag.Request{Caller: dag.Caller{RequestID: x.request.ID, Sequence: sequenceOf(x.request.Parameters)}}
 	if req.Rows, err = x.rows(); err != nil {
 		return nil, err
 	}

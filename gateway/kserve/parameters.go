@@ -50,12 +50,12 @@ func (x *inference) setParameters(req *dag.Request) error {
 			req.Parameters[name] = f
 		}
 	}
-	req.PriorityLevel = natural(given[wire.Priority])
-	if req.PriorityLevel > 0 {
-		x.prioritize(float64(req.PriorityLevel))
+	req.Caller.PriorityLevel = natural(given[wire.Priority])
+	if req.Caller.PriorityLevel > 0 {
+		x.prioritize(float64(req.Caller.PriorityLevel))
 	}
 	micros := natural(given[wire.QueueTimeout])
-	req.QueueTimeout = time.Duration(min(micros, maxMicros)) * time.Microsecond
+	req.Caller.QueueTimeout = time.Duration(min(micros, maxMicros)) * time.Microsecond
 	if micros > 0 && x.stored == nil { // an ensemble has no one queue, so it is a deadline too
 		limit := float64(micros) / 1000
 		own, set := req.Parameters[dag.TimeoutParameter]

@@ -32,7 +32,7 @@ func (s *speaker) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	return dag.Signature{
 		Inputs:  []dag.Port{{Name: "text", Type: text}},
 		Outputs: []dag.Port{{Name: "said", Type: text}, {Name: "ids", Type: tensor.TypeOf(tensor.Int32, tensor.Variable)}, {Name: "end", Type: text}},
-		Streams: true, Responses: s.Responses, Open: func(context.Context) (dag.Step, error) { return s, nil },
+		Traits:  dag.Traits{Streams: true, Decoupled: s.Responses}, Open: func(context.Context) (dag.Step, error) { return s, nil },
 	}, nil
 }
 

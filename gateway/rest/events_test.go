@@ -27,7 +27,7 @@ type speaker struct {
 
 func (s *speaker) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	ports := []dag.Port{{Name: "text", Type: tensor.TypeOf(tensor.String)}}
-	return dag.Signature{Inputs: ports, Outputs: ports, Streams: true, Open: func(context.Context) (dag.Step, error) { return s, nil }}, nil
+	return dag.Signature{Inputs: ports, Outputs: ports, Traits: dag.Traits{Streams: true}, Open: func(context.Context) (dag.Step, error) { return s, nil }}, nil
 }
 
 func (s *speaker) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {

@@ -49,7 +49,7 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	return dag.Signature{
 		Inputs:  []dag.Port{{Name: "embedding", Type: input}},
 		Outputs: []dag.Port{{Name: "label", Type: tensor.TypeOf(tensor.String)}, {Name: "score", Type: tensor.TypeOf(tensor.FP32)}},
-		Recheck: recheck,
+		Caching: dag.Caching{Recheck: recheck},
 		Open:    func(ctx context.Context) (dag.Step, error) { return open(ctx, embedder, c.Labels) },
 	}, errors.Join(errs...)
 }

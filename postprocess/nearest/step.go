@@ -213,9 +213,9 @@ func (s *step) embedAll(ctx context.Context) (_ *examples, err error) {
 
 // embed returns the vectors of the first so many examples.
 func (s *step) embed(ctx context.Context, texts []dag.Row) ([]tensor.Tensor, error) {
-	req := &dag.Request{Rows: texts, Outputs: make([]bool, len(s.embedder.Outputs())), Partial: true, Admitted: true}
+	req := &dag.Request{Rows: texts, Outputs: make([]bool, len(s.embedder.Outputs())), Partial: true, Caller: dag.Caller{Admitted: true}}
 	req.Outputs[0] = true
-	req.Cache = &dag.CacheUse{NoRead: s.recheck > 0}
+	req.Caller.Cache = &dag.CacheUse{NoRead: s.recheck > 0}
 	rows, err := s.embedder.Run(ctx, req)
 	if err != nil {
 		return nil, fmt.Errorf("embedding the examples: %w", err)

@@ -28,7 +28,7 @@ func (c *encoderConfig) Check(context.Context, *dag.Site) (dag.Signature, error)
 	return dag.Signature{
 		Inputs:  []dag.Port{{Name: "text", Type: tensor.TypeOf(tensor.String)}},
 		Outputs: []dag.Port{{Name: "v", Type: tensor.TypeOf(tensor.FP32, 2)}},
-		Recheck: period,
+		Caching: dag.Caching{Recheck: period},
 		Open:    func(context.Context) (dag.Step, error) { return c.e, nil },
 	}, nil
 }

@@ -32,7 +32,7 @@ func (c *config) Check(context.Context, *dag.Site) (dag.Signature, error) {
 			{Name: "attention_mask", Type: tensor.TypeOf(tensor.AnyNumber, tensor.Variable), Optional: true},
 		},
 		Outputs: outputs(tensor.Variable),
-		Needs:   dag.Summary{Tensor: "last_hidden_state", Mask: "attention_mask", Mode: string(c.Mode)},
+		Hooks:   dag.Hooks{AcceptsSummary: dag.Summary{Tensor: "last_hidden_state", Mask: "attention_mask", Mode: string(c.Mode)}},
 		Bind: func(inputs []dag.Port) ([]dag.Port, error) {
 			pooled = inputs[0].Summary != ""
 			return outputs(inputs[0].Type.Shape[1]), nil

@@ -48,8 +48,8 @@ func (d *decode) Check(context.Context, *dag.Site) (dag.Signature, error) {
 			{Name: "size", Type: tensor.TypeOf(tensor.Int64, 2)},
 			boxes.RegionOutput,
 		},
-		Unpacks: d.unpacks,
-		Open:    step(d.plan).open,
+		Traits: dag.Traits{UnpackedSize: d.unpacks},
+		Open:   step(d.plan).open,
 	}, nil
 }
 

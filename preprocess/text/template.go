@@ -68,7 +68,7 @@ func (t *template) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	}
 	outputs := []dag.Port{{Name: "text", Type: oneString}}
 	return dag.Signature{
-		Inputs: inputs, Outputs: outputs, MakesMarks: true, Open: dag.PerRow(t.run).Open,
+		Inputs: inputs, Outputs: outputs, Hooks: dag.Hooks{MakesMarks: true}, Open: dag.PerRow(t.run).Open,
 		Bind: func(inputs []dag.Port) ([]dag.Port, error) { return outputs, t.bind(inputs) },
 	}, errors.Join(faults...)
 }
@@ -117,7 +117,7 @@ func (t *template) run(req *dag.Request, in dag.Row, out *dag.Row) error {
 		text  []byte
 		marks *marker
 	)
-	if req.MarksWanted {
+	if req.Scope.MarksWanted {
 		marks = &marker{}
 	}
 	write := func(own string) {

@@ -39,7 +39,7 @@ func (c *detokenizeConfig) Check(ctx context.Context, site *dag.Site) (dag.Signa
 	return dag.Signature{
 		Inputs:  inputs,
 		Outputs: outputs,
-		Salt:    loaded.Salt(ctx, t.Overrides().Decoding),
+		Caching: dag.Caching{Salt: loaded.Salt(ctx, t.Overrides().Decoding)},
 		Open: dag.PerRow(func(_ *dag.Request, in dag.Row, out *dag.Row) error {
 			ids, err := idsOf(t, in.Values[0])
 			if err != nil {
@@ -51,7 +51,7 @@ func (c *detokenizeConfig) Check(ctx context.Context, site *dag.Site) (dag.Signa
 			out.Values[0] = tensor.Scalar(text + rest)
 			return cmp.Or(err, endErr)
 		}).Open,
-		Follow: func() dag.Follower {
+		Hooks: dag.Hooks{NewFollower: func() dag.Follower {
 			decoder := newDecoder(c.SkipSpecial)
 			return func(values []tensor.Tensor) ([]tensor.Tensor, error) {
 				ids, err := idsOf(t, values[0])
@@ -64,7 +64,7 @@ func (c *detokenizeConfig) Check(ctx context.Context, site *dag.Site) (dag.Signa
 				}
 				return []tensor.Tensor{tensor.Scalar(text)}, err
 			}
-		},
+		}},
 	}, nil
 }
 

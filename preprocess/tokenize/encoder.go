@@ -140,8 +140,8 @@ var (
 
 // fill sets the wanted tensors of an encoding, which they do not share memory with.
 func (e *encoder) fill(values []tensor.Tensor, req *dag.Request, tokens *tokenizer.Encoding) {
-	if req.Tokens != nil {
-		req.Tokens.Add(int64(len(tokens.IDs)))
+	if req.Caller.Tokens != nil {
+		req.Caller.Tokens.Add(int64(len(tokens.IDs)))
 	}
 	if e.dtype == tensor.Int32 {
 		constants32.fill(e, values, req.Outputs, tokens)

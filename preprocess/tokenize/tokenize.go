@@ -35,7 +35,7 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 		e.options.KeepEnd = c.Keep == "end"
 	}
 	s := &step{e, c.Overflow == "refuse"}
-	return dag.Signature{Inputs: textPorts(), Outputs: e.ports(), ReadsMarks: true, Salt: e.salt, Open: onAllCores(s.run).Open}, nil
+	return dag.Signature{Inputs: textPorts(), Outputs: e.ports(), Hooks: dag.Hooks{ReadsMarks: true}, Caching: dag.Caching{Salt: e.salt}, Open: onAllCores(s.run).Open}, nil
 }
 
 type step struct {

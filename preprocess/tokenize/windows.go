@@ -54,10 +54,10 @@ func (c *windowsConfig) Check(ctx context.Context, site *dag.Site) (dag.Signatur
 			dag.Port{Name: "start", Type: tensor.TypeOf(tensor.Int64)},
 			dag.Port{Name: "end", Type: tensor.TypeOf(tensor.Int64)},
 			dag.Port{Name: "text", Type: tensor.TypeOf(tensor.String)}),
-		Flow:       dag.FanOut,
-		ReadsMarks: true,
-		Salt:       e.salt,
-		Open:       onAllCores((&windowsStep{e, c.Overlap}).run).Open,
+		Flow:    dag.FanOut,
+		Hooks:   dag.Hooks{ReadsMarks: true},
+		Caching: dag.Caching{Salt: e.salt},
+		Open:    onAllCores((&windowsStep{e, c.Overlap}).run).Open,
 	}, nil
 }
 

@@ -66,10 +66,10 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	find := func(ctx context.Context) (Source, error) { return c.source(ctx, site, header) }
 	signature := c.rt.Signature(site, options, declared, find)
 	if slices.ContainsFunc(header.Outputs, func(out onnxheader.Value) bool { return out.OfMaps }) {
-		signature.Salt = "a map for each row" // cache entries without this mark have a list of one map
+		signature.Caching.Salt = "a map for each row" // cache entries without this mark have a list of one map
 	}
 	if !c.Rewrite || header.Opset < summaryOpset {
-		signature.Summarize = nil
+		signature.Hooks.Summarize = nil
 	}
 	return signature, errors.Join(errs...)
 }

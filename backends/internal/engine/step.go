@@ -86,7 +86,7 @@ func (rt *Runtime) Signature(site *dag.Site, options Options, declared batch.Mod
 	}
 	inputs, outputs := s.declared.Ports()
 	return dag.Signature{
-		Inputs: inputs, Outputs: outputs, Summarize: s.summarize,
+		Inputs: inputs, Outputs: outputs, Hooks: dag.Hooks{Summarize: s.summarize},
 		Bind: func(given []dag.Port) (outputs []dag.Port, err error) {
 			s.layout, outputs, err = s.declared.Bind(given, options.Batch == nil || *options.Batch)
 			return outputs, errors.Join(err, options.check(declared.Inputs), options.CheckCards())

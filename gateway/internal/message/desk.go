@@ -165,7 +165,7 @@ func (d *Desk) run(ctx context.Context, lease gateway.Lease, in Payload, underWa
 		}
 		return Payload{}, err
 	}
-	req.Admitted, req.Patience = underWay > 0, underWay // the window bounds them, so a model's queue need not
+	req.Caller.Admitted, req.Caller.TimeoutScale = underWay > 0, underWay // the window bounds them, so a model's queue need not
 	rows, err := lease.Run(ctx, req)
 	if err != nil {
 		return Payload{}, err

@@ -101,13 +101,13 @@ type Call struct {
 
 // Submit queues the jobs of a request. They stop at their next token when ctx ends or the call is closed, which it must be.
 func (s *Scheduler) Submit(ctx context.Context, req *dag.Request, jobs []Job) (*Call, error) {
-	c := &Call{scheduler: s, changed: make(chan struct{}, 1), label: req.Label, priority: req.Priority, rows: make([]row, len(jobs))}
+	c := &Call{scheduler: s, changed: make(chan struct{}, 1), label: req.Scope.Metrics, priority: req.Caller.Priority, rows: make([]row, len(jobs))}
 	for i, job := range jobs {
 		c.rows[i] = row{Job: job, call: c}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.waiting >= s.limits.Queue && !req.Admitted {
+	if s.waiting >= s.limits.Queue && !req.Caller.Admitted {
 		return nil, dag.Errorf(dag.Overloaded, "its queue is full, with %d rows waiting: try again later", s.waiting)
 	}
 	c.ctx, c.cancel = context.WithCancel(ctx)

@@ -177,7 +177,7 @@ func TestTheQueueIsBoundedAndHasPriorities(t *testing.T) {
 		if _, err := r.try(dag.Request{}, 1, 0); dag.CodeOf(err) != dag.Overloaded {
 			r.Errorf("a full queue gave %v", err)
 		}
-		urgent, err := r.try(dag.Request{Admitted: true, Priority: 1}, 1, 70)
+		urgent, err := r.try(dag.Request{Caller: dag.Caller{Admitted: true, Priority: 1}}, 1, 70)
 		if err != nil {
 			r.Fatal(err)
 		}

@@ -60,7 +60,7 @@ func Run(ctx context.Context, lease gateway.Lease, rows []dag.Row, load Load) (R
 	for range load.Callers {
 		callers.Go(func() error {
 			for {
-				req := &dag.Request{Admitted: true, Cache: &dag.CacheUse{NoRead: !load.Cached, NoWrite: !load.Cached}}
+				req := &dag.Request{Caller: dag.Caller{Admitted: true, Cache: &dag.CacheUse{NoRead: !load.Cached, NoWrite: !load.Cached}}}
 				mu.Lock()
 				for range load.Rows {
 					req.Rows, next = append(req.Rows, rows[next]), (next+1)%len(rows)

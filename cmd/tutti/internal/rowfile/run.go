@@ -105,7 +105,7 @@ func Run(ctx context.Context, lease gateway.Lease, in io.Reader, out io.Writer, 
 			patience := int(underWay.Add(int64(rows)))
 			go func() {
 				defer underWay.Add(int64(-rows))
-				pending <- runChunk(ctx, lease, chunk, &dag.Request{Partial: true, Admitted: true, Patience: patience, Cache: options.Cache})
+				pending <- runChunk(ctx, lease, chunk, &dag.Request{Partial: true, Caller: dag.Caller{Admitted: true, TimeoutScale: patience, Cache: options.Cache}})
 			}()
 		}
 	}()

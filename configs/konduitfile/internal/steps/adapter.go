@@ -63,8 +63,8 @@ func (a adapter) check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 		return dag.Signature{}, err
 	}
 	return dag.Signature{
-		Inputs: ports(), Outputs: ports(), Impure: signature.Impure, Salt: signature.Salt,
-		Recheck: signature.Recheck, Splits: signature.Splits,
+		Inputs: ports(), Outputs: ports(), Traits: dag.Traits{Impure: signature.Traits.Impure, SplitsTraffic: signature.Traits.SplitsTraffic}, Caching: dag.Caching{Salt: signature.Caching.Salt, Recheck: signature.Caching.Recheck},
+
 		Open: func(ctx context.Context) (_ dag.Step, err error) {
 			step := fitted
 			step.inner, err = signature.Open(ctx)

@@ -99,7 +99,7 @@ type capture struct {
 // capturing returns the signature of a capture step, which prepare completes when it opens.
 func capturing(ctx context.Context, prepare func(ctx context.Context, s *capture) error) dag.Signature {
 	noteFFmpeg(ctx)
-	return dag.Signature{Inputs: ports(), Outputs: ports(), Impure: true, Open: func(ctx context.Context) (_ dag.Step, err error) {
+	return dag.Signature{Inputs: ports(), Outputs: ports(), Traits: dag.Traits{Impure: true}, Open: func(ctx context.Context) (_ dag.Step, err error) {
 		s := &capture{turn: make(chan struct{}, 1)}
 		if s.program, err = findFFmpeg(); err != nil {
 			return nil, err

@@ -79,7 +79,7 @@ func (c *classifier) run(ctx context.Context, req *dag.Request, in record.Record
 		indexes = append(indexes, ranked(c, top, func(class int) int64 { return int64(class) }))
 		labels, all, best = append(labels, ranked(c, top, c.label)), append(all, tensor.Vector(row)), append(best, top[0])
 	}
-	c.count(ctx, req.Label, best)
+	c.count(ctx, req.Scope.Metrics, best)
 	add := func(wanted bool, key string, values []any) {
 		if wanted && rows == 1 {
 			in = in.With(key, values[0])

@@ -41,6 +41,6 @@ func (c *show) run(_ context.Context, req *dag.Request, in record.Record) (recor
 		}
 		display.Images = append(display.Images, image.Pixels)
 	}
-	req.Label.Show(display)
+	req.Scope.Metrics.Show(display)
 	return in, nil
 }

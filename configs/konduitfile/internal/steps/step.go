@@ -38,7 +38,7 @@ func (f perRecord) signature() dag.Signature {
 // impure is as signature, for a step that does more than answer.
 func (f perRecord) impure() dag.Signature {
 	signature := f.signature()
-	signature.Impure = true
+	signature.Traits.Impure = true
 	return signature
 }
 

@@ -71,7 +71,7 @@ func (c *trigger) check(ctx context.Context, site *dag.Site, due schedule) (_ da
 		}
 	}
 	plan, err := site.Ensemble(ctx, c.ensemble)
-	return dag.Signature{Inputs: ports(), Outputs: ports(), Impure: true, Open: func(context.Context) (dag.Step, error) {
+	return dag.Signature{Inputs: ports(), Outputs: ports(), Traits: dag.Traits{Impure: true}, Open: func(context.Context) (dag.Step, error) {
 		life, stop := context.WithCancel(context.Background())
 		l := &loop{plan: plan, input: data.Tensor(), stop: stop, first: make(chan struct{}), ended: make(chan struct{})}
 		go l.repeat(life, due)
