@@ -85,7 +85,8 @@ func Load(ctx context.Context, path string, options Options) (*Config, error) {
 // Reload reads the config's files again, as a new config. What has not changed is shared with this one.
 func (c *Config) Reload(ctx context.Context) (_ *Config, err error) {
 	next := *c
-	if next.name, next.data, err = read(c.path, c.options); err != nil {
+	next.name, next.data, err = read(c.path, c.options)
+	if err != nil {
 		return nil, err
 	}
 	return next.Recompile(ctx)
@@ -151,7 +152,8 @@ func (c *Config) compile(ctx context.Context, control *repository.Control, asked
 		file, faults = tuttifile.Parse(c.name, c.data, c.options.Kinds)
 	} else {
 		finder.Dir, options.Files = "", konduitfile.Files{Files: finder, Config: c.name}
-		file, next.Konduit = tuttifile.File{Graphs: foreign.Graphs, Default: konduitfile.Ensemble}, &foreign.Server
+		file = tuttifile.File{Graphs: foreign.Graphs, Default: konduitfile.Ensemble}
+		next.Konduit = &foreign.Server
 		faults = append(faults, c.needsRestart(next.Konduit)...)
 	}
 	next.started = cmp.Or(c.started, next.Konduit)
@@ -160,10 +162,12 @@ func (c *Config) compile(ctx context.Context, control *repository.Control, asked
 	} else if err := next.readRepository(ctx, &file, finder, c.repository, &faults); err != nil {
 		return nil, err
 	}
-	if next.Set, next.Warnings = file.Compile(ctx, options, faults); next.Set == nil {
+	next.Set, next.Warnings = file.Compile(ctx, options, faults)
+	if next.Set == nil {
 		return nil, next.Warnings
 	}
-	if next.Default = file.Default; next.repository != nil {
+	next.Default = file.Default
+	if next.repository != nil {
 		next.Warnings = append(next.Warnings, next.repository.Attach(next.Set)...)
 	}
 	return next, nil
@@ -189,7 +193,8 @@ func read(path string, options Options) (name string, data []byte, err error) {
 
 // Choose returns the plan that answers rows for an ensemble or a model, or for the default one if the name is empty.
 func (c *Config) Choose(name string) (*dag.Plan, error) {
-	if name = cmp.Or(name, c.Default); name != "" {
+	name = cmp.Or(name, c.Default)
+	if name != "" {
 		if versions := c.Versions(name); versions != nil && versions[len(versions)-1].Plan == nil {
 			return nil, versions[len(versions)-1].Ready()
 		}

@@ -153,7 +153,8 @@ func TestFaults(t *testing.T) {
 		{"c.json", strings.Repeat("[", 100_000), "deeper than the limit of 64"},
 	} {
 		_, err := configs.Load(t.Context(), testenv.File(t, c.name, c.content), options)
-		if dagtest.ExpectError(t, err, c.want); strings.Contains(fmt.Sprint(err), "\n") {
+		dagtest.ExpectError(t, err, c.want)
+		if strings.Contains(fmt.Sprint(err), "\n") {
 			t.Errorf("one mistake made several faults:\n%v", err)
 		}
 	}
@@ -162,7 +163,8 @@ func TestFaults(t *testing.T) {
 func TestACheckGoesOnWithoutTheHub(t *testing.T) {
 	t.Setenv("HF_HUB_CACHE", t.TempDir())
 	t.Setenv("HF_HUB_OFFLINE", "1")
-	path, lenient := testenv.File(t, "c.yaml", withKeys("file: hf://owner/name/file")), options
+	path := testenv.File(t, "c.yaml", withKeys("file: hf://owner/name/file"))
+	lenient := options
 	_, err := configs.Load(t.Context(), path, options)
 	dagtest.ExpectError(t, err, "HF_HUB_OFFLINE")
 	lenient.CheckOnly = true

@@ -26,7 +26,8 @@ func TestEachReloadWarnsUntilThePortIsTheOneInUse(t *testing.T) {
 			t.Fatal(err)
 		}
 		_ = config.Close()
-		if config = next; (len(config.Warnings) == 1) != (port != 1) {
+		config = next
+		if (len(config.Warnings) == 1) != (port != 1) {
 			t.Errorf("reload %d, with the port %d: %v", i, port, config.Warnings)
 		}
 	}

@@ -40,10 +40,12 @@ func TestAConfigDoesNotHoldThoseBeforeIt(t *testing.T) {
 	for turn := 1; turn <= 6 && err == nil; turn++ {
 		old := config
 		earlier = append(earlier, weak.Make(old.Plans()[0]))
-		if err = os.WriteFile(path, []byte(text(turn)), 0o600); err != nil {
+		err = os.WriteFile(path, []byte(text(turn)), 0o600)
+		if err != nil {
 			break
 		}
-		if config, err = old.Reload(t.Context()); err == nil {
+		config, err = old.Reload(t.Context())
+		if err == nil {
 			err = config.OpenAll(t.Context())
 		}
 		_ = old.Close()

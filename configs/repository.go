@@ -70,7 +70,8 @@ func (o RepositoryOptions) file() ([]byte, error) {
 		}
 		settings[key] = value
 	}
-	file, cache := map[string]any{"version": 1, "repository": map[string]any{}}, map[string]string{}
+	file := map[string]any{"version": 1, "repository": map[string]any{}}
+	cache := map[string]string{}
 	if size, ok := settings["local,size"]; ok {
 		cache["max_bytes"] = size
 		delete(settings, "local,size")
@@ -123,7 +124,8 @@ func (c *Config) readRepository(ctx context.Context, file *tuttifile.File, files
 	}
 	var names []string
 	for _, g := range file.Graphs {
-		if names = append(names, g.Name); r.Versions(g.Name) != nil {
+		names = append(names, g.Name)
+		if r.Versions(g.Name) != nil {
 			faults.Addf(g.At, "ensemble %q has the name of a model of the repository", g.Name)
 		}
 	}
@@ -135,7 +137,9 @@ func (c *Config) readRepository(ctx context.Context, file *tuttifile.File, files
 	} else if file.Default == "" && file.Graphs == nil {
 		file.Default = r.Default()
 	}
-	c.repository, file.Graphs, *faults = r, append(file.Graphs, r.Graphs...), append(*faults, r.Faults...)
+	c.repository = r
+	file.Graphs = append(file.Graphs, r.Graphs...)
+	*faults = append(*faults, r.Faults...)
 	return nil
 }
 
@@ -168,7 +172,8 @@ func (c *Config) reportFailures(ctx context.Context) error {
 			slog.WarnContext(ctx, "a model did not load, and the others serve without it", "model", name, "cause", err)
 		}
 	}
-	if c.before = nil; lost != nil {
+	c.before = nil
+	if lost != nil {
 		return dag.Errorf(dag.Invalid, "%s", strings.Join(lost, "\n"))
 	}
 	return nil

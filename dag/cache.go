@@ -48,7 +48,8 @@ type CacheUse struct {
 
 // checkCaching refuses to cache what may answer the same row differently.
 func (b *builder) checkCaching() {
-	b.cache, b.caches = b.graph.Cache, b.graph.Cache
+	b.cache = b.graph.Cache
+	b.caches = b.graph.Cache
 	const decoupled = "a decoupled model's responses are not cached, since a hit could not tell them apart"
 	var impure []string
 	for _, n := range b.order {
@@ -92,7 +93,8 @@ type siblings struct {
 func (s *Set) withSiblings(own func() (string, bool)) func() (string, bool) {
 	s.siblings.needed = true
 	return func() (text string, ok bool) {
-		if ok = s.siblings.sum != ""; ok && own != nil {
+		ok = s.siblings.sum != ""
+		if ok && own != nil {
 			text, ok = own()
 		}
 		text += s.siblings.sum
@@ -117,17 +119,20 @@ func (s *Set) learnSiblings() error {
 			if err != nil {
 				return fmt.Errorf("ensemble %q: %w", p.name, err)
 			}
-			parts, nodes = append(parts, name, sum), append(nodes, p.order...)
+			parts = append(parts, name, sum)
+			nodes = append(nodes, p.order...)
 		}
 	}
-	s.siblings.sum, s.siblings.versions = fmt.Sprintf("%x", digest(parts...)), versioned(nodes)
+	s.siblings.sum = fmt.Sprintf("%x", digest(parts...))
+	s.siblings.versions = versioned(nodes)
 	return nil
 }
 
 func (s *Set) cacheStep(n *node) (err error) {
 	c := Cacheable{Step: n.step, Signature: n.Signature, Metrics: n.label, Version: versionOf(n)}
 	c.Caching.Recheck = recheckOf(n)
-	if c.Fingerprint, err = n.fingerprint(); err == nil {
+	c.Fingerprint, err = n.fingerprint()
+	if err == nil {
 		n.step, err = s.wrap(c)
 	}
 	return err
@@ -136,7 +141,8 @@ func (s *Set) cacheStep(n *node) (err error) {
 func (s *Set) cachePlan(p *Plan) (err error) {
 	c := Cacheable{Step: uncached{p}, Signature: p.signature(), Metrics: p.label, Version: p.Version()}
 	c.Caching.Recheck = p.Recheck()
-	if c.Fingerprint, err = p.fingerprint(); err == nil {
+	c.Fingerprint, err = p.fingerprint()
+	if err == nil {
 		p.cached, err = s.wrap(c)
 	}
 	return err

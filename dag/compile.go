@@ -46,7 +46,8 @@ func Compile(ctx context.Context, graphs []Graph, options Options) (*Set, Faults
 		}
 	}
 	set := &Set{byName: c.plans, apart: map[*Plan]bool{}, sections: map[string]*held{}, labels: map[[2]string]*Metrics{}, steps: map[*Metrics]*held{}}
-	if c.set = set; c.Previous != nil {
+	c.set = set
+	if c.Previous != nil {
 		set.spare = maps.Clone(c.Previous.steps)
 	}
 	for _, shared := range options.Sections {
@@ -54,7 +55,8 @@ func Compile(ctx context.Context, graphs []Graph, options Options) (*Set, Faults
 	}
 	for _, g := range graphs {
 		plan, _ := c.plan(ctx, g.Name) // fails only for a name that a step gives
-		if set.plans = append(set.plans, plan); !g.Hidden {
+		set.plans = append(set.plans, plan)
+		if !g.Hidden {
 			set.listed = append(set.listed, plan)
 		}
 	}
@@ -68,7 +70,8 @@ func Compile(ctx context.Context, graphs []Graph, options Options) (*Set, Faults
 // forget cuts the sites loose. A step may keep its own across reloads, and would hold every earlier set through it.
 func (c *compiler) forget() {
 	for _, site := range c.sites {
-		site.compiler, site.step = nil, nil
+		site.compiler = nil
+		site.step = nil
 	}
 }
 
@@ -113,7 +116,8 @@ func (c *compiler) plan(ctx context.Context, name string) (*Plan, error) {
 	}
 	c.path = append(c.path, name)
 	g := c.graphs[name]
-	title, earlier := cmp.Or(g.Title, g.Name), len(c.faults)
+	title := cmp.Or(g.Title, g.Name)
+	earlier := len(c.faults)
 	plan := &Plan{name: title, set: c.set, label: c.labelOf(title, ""), whole: g.Whole, records: g.Records, model: g.Model}
 	b := &builder{compiler: c, graph: g, Plan: plan, steps: map[string]*node{}, firstFault: earlier}
 	b.build(ctx)
@@ -139,7 +143,8 @@ func (b *builder) standApart(faults Faults) {
 	var own Faults
 	for i, fault := range faults {
 		if !fault.Warning && fault.At.File == b.graph.At.File {
-			own, faults[i].Warning = append(own, fault), true
+			own = append(own, fault)
+			faults[i].Warning = true
 		}
 	}
 	if own != nil {
@@ -151,7 +156,8 @@ func (b *builder) standApart(faults Faults) {
 		}
 	}
 	if b.broken != nil {
-		b.pending, b.halted = notLoaded(b.broken), true
+		b.pending = notLoaded(b.broken)
+		b.halted = true
 	}
 }
 
@@ -212,7 +218,8 @@ func (c *compiler) reportAt(where string, at Position, keys map[string]Position,
 		fault.At = cmp.Or(keys[keyed.key], at)
 	}
 	if _, later := errors.AsType[laterError](err); later || c.CheckOnly && CodeOf(err) == Unavailable {
-		fault.Warning, fault.Message = true, fault.Message+"; so its inputs and outputs were not checked"
+		fault.Warning = true
+		fault.Message = fault.Message + "; so its inputs and outputs were not checked"
 	}
 	c.faults = append(c.faults, fault)
 }

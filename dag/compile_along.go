@@ -51,11 +51,14 @@ func (b *builder) wireAlong(n *node) {
 func upstream(start []slot, port Port) (found, way []slot, blind bool) {
 	seen := map[slot]bool{}
 	for queue := slices.Clone(start); len(queue) > 0; queue = queue[1:] {
-		s, n := queue[0], queue[0].node
+		s := queue[0]
+		n := queue[0].node
 		if seen[s] {
 			continue
 		}
-		seen[s], way, blind = true, append(way, s), blind || n.blind
+		seen[s] = true
+		way = append(way, s)
+		blind = blind || n.blind
 		if own, ok := n.outputNamed(port.Name, false); ok && !own.output().Hidden {
 			if !slices.Contains(found, own) && port.Type.Admits(own.output().Type) {
 				found = append(found, own)

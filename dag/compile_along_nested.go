@@ -54,7 +54,8 @@ func (c *compiler) changeOf(s slot, port Port) change {
 	}
 	found, way, _ := upstream(key.plan.links[s.port].from, port)
 	if at := slices.IndexFunc(found, c.revised(port)); at >= 0 {
-		r.last, r.restarted = found[at], c.restarted(found, port)
+		r.last = found[at]
+		r.restarted = c.restarted(found, port)
 	}
 	r.lost = c.lostOn(way, port)
 	c.changes[key] = r
@@ -80,7 +81,8 @@ func (c *compiler) restarted(last []slot, port Port) bool {
 		if c.changeOf(s, port).restarted || given >= 0 && len(s.node.links[given].from) == 0 {
 			return true
 		}
-		if seen[s] = true; given >= 0 {
+		seen[s] = true
+		if given >= 0 {
 			queue = append(queue, s.node.links[given].from...)
 		}
 	}

@@ -15,14 +15,16 @@ import (
 // bind checks the types of a step's inputs, and learns those of its outputs. The steps that it reads are bound.
 func (b *builder) bind(n *node) {
 	if n.blind {
-		if b.forget(n); n.pending != nil {
+		b.forget(n)
+		if n.pending != nil {
 			b.bindLevels(n)
 			b.bindCondition(n)
 		}
 		return
 	}
 	b.wireWindows(n)
-	given, known := slices.Clone(n.Inputs), true
+	given := slices.Clone(n.Inputs)
+	known := true
 	for i, port := range n.Inputs {
 		l := &n.links[i]
 		where := fmt.Sprintf("step %q: input %q", n.Name, port.Name)
@@ -166,7 +168,8 @@ func (b *builder) bindCondition(n *node) {
 		types = append(types, given)
 	}
 	var err error
-	if n.when, err = formula.Compile(n.When, types, expr.AsBool()); err != nil {
+	n.when, err = formula.Compile(n.When, types, expr.AsBool())
+	if err != nil {
 		b.report(n, KeyErrorf("when", "%w", err))
 	}
 }
@@ -186,7 +189,8 @@ func (b *builder) bindFallback(n *node) {
 			b.report(n, KeyErrorf("on_error", "%s", suggest.Unknown("output", entry.Key, portNames(n.Outputs))))
 		} else if want := n.Outputs[port].Type; want.Known() {
 			var err error
-			if n.fallback[port], err = tensorjson.ParseLiteral([]byte(entry.Value), want); err != nil {
+			n.fallback[port], err = tensorjson.ParseLiteral([]byte(entry.Value), want)
+			if err != nil {
 				b.report(n, KeyErrorf("on_error", "fallback for %q: %w", entry.Key, err))
 			}
 		}
@@ -201,7 +205,8 @@ func (b *builder) bindOutputs() {
 		switch level := b.level(where, l); {
 		case level.id == 0:
 		case port.Hidden: // pieces may differ in shape, so they are shown as a JSON list
-			port.Type, port.Padding = tensor.TypeOf(tensor.JSON), nil
+			port.Type = tensor.TypeOf(tensor.JSON)
+			port.Padding = nil
 		default:
 			b.faults.Addf(l.at, "%s has a value for each piece of %q: collect them with a gather step", where, level.Name)
 		}

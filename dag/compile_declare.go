@@ -36,7 +36,9 @@ func (b *builder) checkName(at Position, what, name string, taken bool) {
 // declare learns a step's ports from its kind.
 func (b *builder) declare(ctx context.Context, step Node) {
 	n := &node{Node: step, id: len(b.nodes), blind: true, reads: b.nodes[0], gives: b.nodes[0]}
-	n.label, n.files, n.made = b.labelOf(b.name, step.Name), &ledger{Files: b.Files}, digest(step.Kind, step.Config)
+	n.label = b.labelOf(b.name, step.Name)
+	n.files = &ledger{Files: b.Files}
+	n.made = digest(step.Kind, step.Config)
 	b.nodes = append(b.nodes, n)
 	b.checkName(step.At, "step", step.Name, b.steps[step.Name] != nil)
 	if b.steps[step.Name] == nil {
@@ -56,12 +58,14 @@ func (b *builder) declare(ctx context.Context, step Node) {
 		return err
 	})
 	if later, ok := errors.AsType[laterError](err); ok {
-		n.pending, b.Plan.set.awaited = later, append(b.Plan.set.awaited, later.known)
+		n.pending = later
+		b.Plan.set.awaited = append(b.Plan.set.awaited, later.known)
 	}
 	if err != nil {
 		b.report(n, err)
 		return
 	}
-	n.Signature, n.blind = signature, false
+	n.Signature = signature
+	n.blind = false
 	n.Outputs = slices.Clone(n.Outputs)
 }

@@ -39,7 +39,8 @@ func (b *builder) sort() []*node {
 		if first := b.nodes[slices.Min(component)]; len(component) > 1 || slices.Contains(first.after, first) {
 			b.faults.Addf(first.At, "steps form a cycle: %s", b.spell(g, first, component))
 			for _, id := range component {
-				b.nodes[id].after, b.nodes[id].blind = nil, true
+				b.nodes[id].after = nil
+				b.nodes[id].blind = true
 			}
 		}
 	}
@@ -66,7 +67,8 @@ func (b *builder) spell(g graph.Graph[int, int], first *node, component []int) s
 
 // prune keeps the steps that some output needs. The others are never opened.
 func (b *builder) prune(order []*node) {
-	g, outputs := b.dependencies(), len(b.nodes)
+	g := b.dependencies()
+	outputs := len(b.nodes)
 	sure(0, g.AddVertex(outputs))
 	read := map[int]bool{0: true}
 	for _, l := range b.links {

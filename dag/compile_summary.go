@@ -46,7 +46,8 @@ func (b *builder) soleReader(s slot) (reader *node) {
 	total := uses(b.links)
 	for _, n := range b.nodes {
 		if count := uses(n.links) + uses(n.tests); count > 0 {
-			reader, total = n, total+count
+			reader = n
+			total = total + count
 		}
 	}
 	if total != 1 {

@@ -105,7 +105,8 @@ func TestAStepThatIsPutOffHoldsUpOnlyItsEnsembles(t *testing.T) {
 		"  f: {inputs: {x: int64}, steps: [{name: far, kind: add, later: true}, {name: b, kind: add}], outputs: {o: b.x}}\n" +
 		"  g: {inputs: {x: int64}, steps: [{name: b, kind: add, n: 1}], outputs: {o: b.x}}\n"
 	_, err := dagtest.Ask(t, new(lab).open(t, file+"default: e"), `{"x": 1}`)
-	if dagtest.ExpectError(t, err, `step "far": no server has it`); dag.CodeOf(err) != dag.Unavailable {
+	dagtest.ExpectError(t, err, `step "far": no server has it`)
+	if dag.CodeOf(err) != dag.Unavailable {
 		t.Errorf("the code is %d", dag.CodeOf(err))
 	}
 	dagtest.Expect(t, new(lab).open(t, file+"default: g"), `{"x": 1}`, `{"o": 2}`)
@@ -118,7 +119,8 @@ func TestRowsThatSkipAStepThatIsPutOffAreAnswered(t *testing.T) {
 	plan := open("when: a.x > 5")
 	dagtest.Expect(t, plan, `{"x": 1}`, `{"o": 2}`)
 	_, err := dagtest.Ask(t, plan, `{"x": [1, 9]}`)
-	if dagtest.ExpectError(t, err, `row 1: step "far": no server has it`); dag.CodeOf(err) != dag.Unavailable || plan.Pending() == nil {
+	dagtest.ExpectError(t, err, `row 1: step "far": no server has it`)
+	if dag.CodeOf(err) != dag.Unavailable || plan.Pending() == nil {
 		t.Errorf("the code is %d, and the plan is pending for %v", dag.CodeOf(err), plan.Pending())
 	}
 	dagtest.Expect(t, open("on_error: skip"), `{"x": 9}`, `{"o": 10, "_rows": [{"row": 0, "step": "far", "note": "failed", "message": "no server has it"}]}`)
@@ -141,7 +143,8 @@ func (r *refusing) Check(context.Context, *dag.Site) (dag.Signature, error) {
 }
 
 func TestOnlyAJoinIsSeveralFaults(t *testing.T) {
-	a, b := errors.New("no file"), errors.New("no server")
+	a := errors.New("no file")
+	b := errors.New("no server")
 	err := errors.Join(fmt.Errorf("neither source works: %w, and %w", a, b), a)
 	kind := dag.Kind{Name: "refuse", New: func() dag.Config { return &refusing{err} }}
 	_, err = dagtest.Load(t, config("x: int64", "o: a.x", "name: a, kind: refuse"), kind)

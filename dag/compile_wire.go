@@ -25,7 +25,8 @@ func (b *builder) wire(n *node) {
 			b.faults.Addf(wire.At, "%s: %s", where, suggest.Unknown("input", wire.Name, portNames(n.Inputs)))
 			continue
 		}
-		n.links[port], named[port] = b.link(where, wire), true
+		n.links[port] = b.link(where, wire)
+		named[port] = true
 	}
 	for i, port := range n.Inputs {
 		if named[i] || port.Along != "" {
@@ -121,7 +122,8 @@ func (b *builder) find(name string) (slot, bool) {
 func (n *node) outputNamed(name string, suppose bool) (slot, bool) {
 	port := portIndex(n.Outputs, name)
 	if port < 0 && suppose {
-		port, n.Outputs = len(n.Outputs), append(n.Outputs, Port{Name: name, Type: unknownType})
+		port = len(n.Outputs)
+		n.Outputs = append(n.Outputs, Port{Name: name, Type: unknownType})
 	}
 	return slot{n, port}, port >= 0
 }

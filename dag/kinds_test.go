@@ -84,7 +84,8 @@ func (c *addConfig) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error
 		c.lab.mu.Lock()
 		c.lab.seen[c.name] = append(c.lab.seen[c.name], x)
 		c.lab.mu.Unlock()
-		if row++; req.Emit != nil {
+		row++
+		if req.Emit != nil {
 			if err := req.Emit(row-1, []tensor.Tensor{in.Values[0], {}}); err != nil {
 				return err
 			}
@@ -92,10 +93,12 @@ func (c *addConfig) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error
 		if x == c.FailOn {
 			return dag.Errorf(dag.Invalid, "unlucky")
 		}
-		if x += c.N; !in.Values[1].Absent() {
+		x += c.N
+		if !in.Values[1].Absent() {
 			x += in.Values[1].Int64s()[0]
 		}
-		out.Values[0], out.Values[1] = tensor.Scalar(x), tensor.Scalar(fmt.Sprint(x))
+		out.Values[0] = tensor.Scalar(x)
+		out.Values[1] = tensor.Scalar(fmt.Sprint(x))
 		return nil
 	}).Run(ctx, req)
 	if c.Drop && err == nil {

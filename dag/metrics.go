@@ -101,7 +101,8 @@ func (l *Metrics) called(ctx context.Context, rows int, took time.Duration, err 
 	defer l.mu.Unlock()
 	l.totals.Calls++
 	l.totals.Rows += uint64(rows)
-	if l.totals.Took += took; err != nil {
+	l.totals.Took += took
+	if err != nil {
 		l.totals.Failures++
 	}
 }

@@ -47,7 +47,8 @@ func (s *stamp) hash() (sum [32]byte, err error) {
 	}
 	defer func() { _ = file.Close() }() // it was only read
 	h := sha256.New()
-	if _, err = io.Copy(h, file); err == nil && !s.current() {
+	_, err = io.Copy(h, file)
+	if err == nil && !s.current() {
 		err = fmt.Errorf("%s changed while it was being loaded: try again", s.path)
 	}
 	return [32]byte(h.Sum(nil)), err
@@ -85,7 +86,8 @@ func (l *ledger) note(ref, path string, keyed bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.seen == nil {
-		l.seen, l.folders = map[string]*stamp{}, map[string]string{}
+		l.seen = map[string]*stamp{}
+		l.folders = map[string]string{}
 	}
 	if info.IsDir() {
 		l.folders[ref] = path
@@ -160,17 +162,20 @@ func (c *contents) named(ref string) any {
 	if ref == "" {
 		return ref
 	}
-	sums, folder := map[string][32]byte{}, absolute(cmp.Or(c.folders[ref], ref))+string(filepath.Separator)
+	sums := map[string][32]byte{}
+	folder := absolute(cmp.Or(c.folders[ref], ref)) + string(filepath.Separator)
 	for i := range c.files {
 		f := &c.files[i]
 		name, within := strings.CutPrefix(f.ref, strings.TrimSuffix(ref, "/")+"/")
 		if f.ref == ref { // whose ending may say how it is read
-			name, within = "*"+filepath.Ext(ref), true
+			name = "*" + filepath.Ext(ref)
+			within = true
 		} else if !within {
 			name, within = strings.CutPrefix(f.path, folder)
 		}
 		if within {
-			sums[filepath.ToSlash(name)], f.named = f.sum, true
+			sums[filepath.ToSlash(name)] = f.sum
+			f.named = true
 		}
 	}
 	if len(sums) == 0 {

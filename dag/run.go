@@ -34,7 +34,8 @@ func (p *Plan) Run(ctx context.Context, req *Request) ([]Row, error) {
 		return p.compute(ctx, req)
 	}
 	whole := *req
-	if whole.Scope.Metrics = p.label; whole.Outputs == nil {
+	whole.Scope.Metrics = p.label
+	if whole.Outputs == nil {
 		whole.Outputs = p.usual.outputs
 	}
 	return p.cached.Run(ctx, &whole)
@@ -66,10 +67,13 @@ func (p *Plan) slice(rows []Row) int {
 	if p.together || len(rows) == 1 {
 		return len(rows)
 	}
-	count, size, unpacked := 0, 0, 0
+	count := 0
+	size := 0
+	unpacked := 0
 	for ; count < min(len(rows), p.sliceRows) && size < sliceBytes && unpacked < sliceUnpackedBytes; count++ {
 		for _, value := range rows[count].Values {
-			if size += value.Size(); p.traits.UnpackedSize != nil {
+			size += value.Size()
+			if p.traits.UnpackedSize != nil {
 				unpacked += p.traits.UnpackedSize(value)
 			}
 		}
@@ -113,7 +117,8 @@ func (r *run) all(ctx context.Context, rows []Row) error {
 		ctx, r.cancel = context.WithCancel(ctx)
 		defer r.cancel()
 	}
-	if r.admit(rows); r.err != nil {
+	r.admit(rows)
+	if r.err != nil {
 		return r.err
 	}
 	for i, n := range r.demand.roots {
@@ -142,7 +147,8 @@ func (r *run) admit(rows []Row) {
 			switch in := &r.plan.inputs[port]; {
 			case value.Absent() && !r.plan.defaults[port].Absent():
 				if shared {
-					rows, shared = slices.Clone(rows), false
+					rows = slices.Clone(rows)
+					shared = false
 				}
 				rows[i].Values = slices.Clone(rows[i].Values)
 				rows[i].Values[port] = r.plan.defaults[port]

@@ -64,7 +64,8 @@ func (r *run) executeSpan(ctx context.Context, n *node, c *call) (err error) {
 	}
 	var rows []Row
 	if len(c.Rows) > 0 {
-		if rows, err = r.invoke(ctx, n, c); err != nil {
+		rows, err = r.invoke(ctx, n, c)
+		if err != nil {
 			return err
 		}
 	}
@@ -81,10 +82,15 @@ func (r *run) executeSpan(ctx context.Context, n *node, c *call) (err error) {
 // request returns what every call of a step has, without its rows.
 func (r *run) request(n *node) Request {
 	req := *r.req
-	req.Rows, req.Emit, req.ChunksOnly = nil, nil, false
+	req.Rows = nil
+	req.Emit = nil
+	req.ChunksOnly = false
 	req.Scope.AtMostOnce = req.Scope.AtMostOnce || n.hasEffects()
 	req.Scope.MarksWanted = req.Scope.MarksWanted || n.marksWanted
-	req.Outputs, req.Partial, req.Scope.Metrics, req.Scope.Siblings = r.demand.steps[n.id].outputs, req.Partial || n.ContinueOnError, n.label, r.plan.set
+	req.Outputs = r.demand.steps[n.id].outputs
+	req.Partial = req.Partial || n.ContinueOnError
+	req.Scope.Metrics = n.label
+	req.Scope.Siblings = r.plan.set
 	return req
 }
 
@@ -102,7 +108,8 @@ func (r *run) invoke(ctx context.Context, n *node, c *call) (rows []Row, err err
 		return nil, follower.error
 	}
 	if inner, ok := errors.AsType[*RowError](err); ok && inner.Row < len(c.Rows) {
-		if err = inner.Err; !c.Partial { // number the row as our own caller does
+		err = inner.Err
+		if !c.Partial { // number the row as our own caller does
 			return nil, &RowError{r.first + r.root(c.origin(inner.Row), c.level), n.blame(err)}
 		}
 	}
@@ -154,10 +161,12 @@ func (r *run) store(n *node, c *call, rows []Row, refused map[int]error) {
 
 // limitPieces fails the rows that have too many pieces.
 func (r *run) limitPieces(n *node, rows []Row) {
-	counts, total := make([]int, len(r.out)), 0
+	counts := make([]int, len(r.out))
+	total := 0
 	for i := range rows {
 		count := &counts[r.root(i, n.reads)]
-		switch *count += len(rows[i].Pieces); {
+		*count += len(rows[i].Pieces)
+		switch {
 		case *count > MaxPieces:
 			rows[i] = Row{Err: Errorf(TooLarge, "it made %d pieces of one row, and the limit is %d", *count, MaxPieces)}
 		case total+len(rows[i].Pieces) > maxSlicePieces:

@@ -35,7 +35,8 @@ func (n *node) Run(ctx context.Context, req *Request) ([]Row, error) {
 	if at := slices.IndexFunc(rows, func(row Row) bool { return row.Err != nil }); at >= 0 && err == nil {
 		fault = rows[at].Err
 	}
-	if n.label.called(ctx, len(req.Rows), took, fault); fault != nil && span != nil {
+	n.label.called(ctx, len(req.Rows), took, fault)
+	if fault != nil && span != nil {
 		instrument.Fail(span, CodeOf(fault).String())
 	}
 	observers := TraceOf(ctx)

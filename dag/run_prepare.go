@@ -17,7 +17,8 @@ func (r *run) prepare(n *node, c *call) (refused map[int]error) {
 		ports = 0
 	}
 	c.Rows = NewRows(c.size, ports)
-	kept, piece := 0, 0
+	kept := 0
+	piece := 0
 	for i := range c.size {
 		var (
 			keep bool
@@ -41,7 +42,8 @@ func (r *run) prepare(n *node, c *call) (refused map[int]error) {
 			}
 		}
 		if keep {
-			if kept++; c.origins != nil {
+			kept++
+			if c.origins != nil {
 				c.origins = append(c.origins, i)
 			}
 		}
@@ -56,7 +58,8 @@ func (r *run) read(n *node, row int, values []tensor.Tensor) (bool, error) {
 		return false, nil
 	}
 	for port := range n.links {
-		if values[port] = r.value(&n.links[port], n.reads, row); values[port].Absent() && !n.Inputs[port].Optional {
+		values[port] = r.value(&n.links[port], n.reads, row)
+		if values[port].Absent() && !n.Inputs[port].Optional {
 			return false, nil
 		}
 	}
@@ -74,7 +77,8 @@ func (r *run) read(n *node, row int, values []tensor.Tensor) (bool, error) {
 // readPieces puts the pieces of one row in out. They start at *next, which it moves past them.
 // A condition on the pieces chooses among them, and one on the row skips the row.
 func (r *run) readPieces(n *node, row int, next *int, out *Row) (bool, error) {
-	source, first := &r.steps[n.reads.id], *next
+	source := &r.steps[n.reads.id]
+	first := *next
 	for *next < len(source.parents) && source.parents[*next] == row {
 		*next++
 	}

@@ -13,7 +13,8 @@ func (r *run) executeInSlices(ctx context.Context, head *node, size int) error {
 	chain := r.chainFrom(head)
 	kept := r.readBeyond(chain)
 	for _, n := range chain {
-		r.steps[n.id].rows, r.steps[n.id].done = make([]Row, size), true
+		r.steps[n.id].rows = make([]Row, size)
+		r.steps[n.id].done = true
 	}
 	count := func(from int) int { return min(r.plan.sliceRows, size-from) }
 	return inTurns(ctx, chain, size, count, func(ctx context.Context, t *turn, from, to int) error {
@@ -39,7 +40,8 @@ func (r *run) executeInSlices(ctx context.Context, head *node, size int) error {
 // chainFrom returns a step and, in order, those on the same pieces that wait for nothing but it and each other.
 // None of them can start elsewhere before the first has ended.
 func (r *run) chainFrom(head *node) []*node {
-	chain, member := []*node{head}, map[*node]bool{head: true}
+	chain := []*node{head}
+	member := map[*node]bool{head: true}
 	for _, n := range r.plan.order {
 		if n.reads != head.reads || n.Flow != RowWise || r.demand.steps[n.id].outputs == nil {
 			continue
@@ -51,7 +53,8 @@ func (r *run) chainFrom(head *node) []*node {
 			}
 		}
 		if awaited > 0 && awaited+int(r.steps[n.id].arrived.Load()) == len(n.after) {
-			chain, member[n] = append(chain, n), true
+			chain = append(chain, n)
+			member[n] = true
 		}
 	}
 	return chain

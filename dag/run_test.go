@@ -91,7 +91,8 @@ func TestStepTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := lab{hooks: hooks{"a": sleep(time.Hour)}}
 		_, err := dagtest.Ask(t, l.open(t, config("x: int64", "o: a.x", "name: a, kind: add, timeout: 100ms")), `{"x": 1}`)
-		if dagtest.ExpectError(t, err, `step "a": it passed its timeout of 100ms`); dag.CodeOf(err) != dag.Timeout {
+		dagtest.ExpectError(t, err, `step "a": it passed its timeout of 100ms`)
+		if dag.CodeOf(err) != dag.Timeout {
 			t.Errorf("the code is %d", dag.CodeOf(err))
 		}
 		dagtest.Expect(t, l.open(t, config("x: int64", "o: [a.x, x]", "name: a, kind: add, timeout: 1s, on_error: skip")), `{"x": 1}`,
@@ -141,7 +142,8 @@ func TestManyPiecesAreSliced(t *testing.T) {
 		return func(_ context.Context, req *dag.Request) error {
 			mu.Lock()
 			defer mu.Unlock()
-			if order = append(order, name); len(req.Rows) > 64*max(2, runtime.GOMAXPROCS(0)) {
+			order = append(order, name)
+			if len(req.Rows) > 64*max(2, runtime.GOMAXPROCS(0)) {
 				return fmt.Errorf("%d pieces at once", len(req.Rows))
 			}
 			return nil
@@ -153,9 +155,11 @@ func TestManyPiecesAreSliced(t *testing.T) {
 		"name: top, kind: gather, mode: max, inputs: {y: b.x}",
 		"name: c, kind: add, inputs: {x: [a.x, s.x]}", // needs every piece of b, and what a gave
 		"name: all, kind: gather, inputs: {x: c.x}"))
-	list, want := make([]int64, 4000), make([]int64, 4000)
+	list := make([]int64, 4000)
+	want := make([]int64, 4000)
 	for i := range list {
-		list[i], want[i] = int64(i), int64(i+min(i%3, 1))+4009
+		list[i] = int64(i)
+		want[i] = int64(i+min(i%3, 1)) + 4009
 	}
 	row := dag.Row{Values: []tensor.Tensor{tensor.Vector(list)}}
 	rows, err := plan.Run(t.Context(), &dag.Request{Rows: slices.Repeat([]dag.Row{row}, runtime.GOMAXPROCS(0))})
@@ -169,7 +173,8 @@ func TestManyPiecesAreSliced(t *testing.T) {
 	}
 	ahead := 0
 	for _, name := range order {
-		if ahead += map[string]int{"a": 1, "b": -1}[name]; ahead > 2 {
+		ahead += map[string]int{"a": 1, "b": -1}[name]
+		if ahead > 2 {
 			t.Fatalf("a slice must go all the way before the next but one starts: %v", order)
 		}
 	}
@@ -209,7 +214,8 @@ func TestFanOutAndGather(t *testing.T) {
 
 	grid := tensor.Zeros(tensor.Int64, 100, 100)
 	_, err = plan.Run(t.Context(), &dag.Request{Rows: []dag.Row{{Values: []tensor.Tensor{grid, tensor.Scalar[int64](1)}}}})
-	if dagtest.ExpectError(t, err, `step "cells"`, "the limit is 4096"); dag.CodeOf(err) != dag.TooLarge {
+	dagtest.ExpectError(t, err, `step "cells"`, "the limit is 4096")
+	if dag.CodeOf(err) != dag.TooLarge {
 		t.Errorf("the code is %d", dag.CodeOf(err))
 	}
 }
@@ -232,7 +238,8 @@ func TestLargeRequestsAreSlicedUnlessAStepNeedsAllRows(t *testing.T) {
 	for _, across := range []bool{false, true} {
 		calls := 0
 		l := lab{hooks: hooks{"a": func(_ context.Context, req *dag.Request) error {
-			if calls++; req.Caller.Admitted != (calls > 1) {
+			calls++
+			if req.Caller.Admitted != (calls > 1) {
 				return errors.New("only the first slice may be refused")
 			}
 			return nil

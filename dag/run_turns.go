@@ -24,21 +24,26 @@ func inTurns(ctx context.Context, steps []*node, size int, count func(from int) 
 	defer cancel()
 	var last *turn
 	for next := 0; next < size; {
-		from, to, t := next, next+count(next), newTurn(steps, last)
+		from := next
+		to := next + count(next)
+		t := newTurn(steps, last)
 		go func() {
 			defer close(t.ended)
-			if t.err = guarded(func() error { return run(ctx, t, from, to) }); t.err == nil {
+			t.err = guarded(func() error { return run(ctx, t, from, to) })
+			if t.err == nil {
 				close(t.own.finished)
 			}
 		}()
 		if last != nil {
-			if <-last.ended; last.err != nil {
+			<-last.ended
+			if last.err != nil {
 				cancel()
 				<-t.ended
 				return last.err
 			}
 		}
-		next, last = to, t
+		next = to
+		last = t
 	}
 	<-last.ended
 	return last.err

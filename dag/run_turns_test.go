@@ -24,7 +24,8 @@ func sliced(t *testing.T, a, b string, check func(t *testing.T, l *lab, run runn
 	for i := range values {
 		values[i] = int64(i)
 	}
-	a, b = "name: a, kind: add"+a, "name: b, kind: add"+b
+	a = "name: a, kind: add" + a
+	b = "name: b, kind: add" + b
 	for name, form := range map[string]struct {
 		config string
 		rows   []dag.Row
@@ -56,7 +57,8 @@ type runner = func(context.Context, dag.Request) ([]dag.Row, error)
 // starts records the second at which each call of a step begins.
 func (l *lab) starts(step string) *[]int {
 	var seconds []int
-	began, hook := time.Now(), l.hooks[step]
+	began := time.Now()
+	hook := l.hooks[step]
 	l.hooks[step] = func(ctx context.Context, req *dag.Request) error {
 		seconds = append(seconds, int(time.Since(began).Seconds()))
 		return hook(ctx, req)
@@ -70,7 +72,8 @@ func TestTheNextSliceIsPreparedWhileOneIsInTheModel(t *testing.T) {
 		", pure: false": {{0, 4, 8, 12}, {1, 5, 9, 13}},
 	} {
 		sliced(t, keys, ", n: 5", func(t *testing.T, l *lab, run runner) {
-			a, b := l.starts("a"), l.starts("b")
+			a := l.starts("a")
+			b := l.starts("b")
 			rows, err := run(t.Context(), dag.Request{})
 			if err != nil || !slices.Equal(*a, want[0]) || !slices.Equal(*b, want[1]) {
 				t.Fatalf("with %q, a began at %v and b at %v, want %v; error %v", keys, *a, *b, want, err)
@@ -112,7 +115,8 @@ func TestCancellingEndsBothSlices(t *testing.T) {
 		if took := time.Since(began); !errors.Is(err, context.DeadlineExceeded) || took != 4500*time.Millisecond {
 			t.Errorf("got %v after %s", err, took)
 		}
-		if time.Sleep(time.Minute); int64(len(l.seen["a"])) != 2*sliceRows {
+		time.Sleep(time.Minute)
+		if int64(len(l.seen["a"])) != 2*sliceRows {
 			t.Errorf("a saw %d rows", len(l.seen["a"]))
 		}
 	})
@@ -127,7 +131,8 @@ func TestNoSliceStreamsBeforeTheOneBeforeHasSucceeded(t *testing.T) {
 			Rows: numbers(make([]int64, 2*sliceRows)...),
 			Emit: func(int, []tensor.Tensor) error { emitted++; return nil },
 		})
-		if dagtest.ExpectError(t, err, "row 0: "); emitted != sliceRows {
+		dagtest.ExpectError(t, err, "row 0: ")
+		if emitted != sliceRows {
 			t.Errorf("%d rows were emitted", emitted)
 		}
 	})

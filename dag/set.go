@@ -152,8 +152,10 @@ func (s *Set) openSections(ctx context.Context) error {
 func (s *Set) openPlan(ctx context.Context, p *Plan) error {
 	if !p.opened && !p.halted && p.broken == nil {
 		p.broken = s.openReachably(ctx, p)
-		if p.opened = p.broken == nil; !p.opened && s.apart[p] {
-			p.pending, p.halted = notLoaded(p.broken), true
+		p.opened = p.broken == nil
+		if !p.opened && s.apart[p] {
+			p.pending = notLoaded(p.broken)
+			p.halted = true
 		}
 	}
 	return p.broken
@@ -198,14 +200,17 @@ func (s *Set) open(ctx context.Context, n *node) (err error) {
 // load opens a step, or takes over that of the set before. One that leans on other plans or on a section is bound
 // to its own set.
 func (s *Set) load(ctx context.Context, n *node) (err error) {
-	old, free := s.spare[n.label], len(n.uses) == 0 && s.sections[n.Kind] == nil
+	old := s.spare[n.label]
+	free := len(n.uses) == 0 && s.sections[n.Kind] == nil
 	delete(s.spare, n.label)
 	if free && s.takeOver(old, n.made, n.files) {
 		n.loaded, _ = old.Closer.(Step)
-		n.files, s.steps[n.label] = old.files, old
+		n.files = old.files
+		s.steps[n.label] = old
 		return nil
 	}
-	if n.loaded, err = n.Open(ctx); err != nil {
+	n.loaded, err = n.Open(ctx)
+	if err != nil {
 		return err
 	}
 	if closer, ok := n.loaded.(io.Closer); ok {
@@ -225,10 +230,13 @@ func (s *Set) Close() error {
 		}
 	}
 	// A step that was taken over may lead back to this set, and must not lead on to all its other steps.
-	s.holds, s.steps, s.spare = nil, nil, nil
+	s.holds = nil
+	s.steps = nil
+	s.spare = nil
 	for _, p := range s.plans {
 		for _, n := range p.order {
-			n.loaded, n.step = nil, nil
+			n.loaded = nil
+			n.step = nil
 		}
 	}
 	return errors.Join(errs...)

@@ -75,7 +75,8 @@ func (f PerRow) Open(context.Context) (Step, error) { return f, nil }
 
 // NewRows returns rows that each have an absent tensor for every port.
 func NewRows(rows, ports int) []Row {
-	out, values := make([]Row, rows), make([]tensor.Tensor, rows*ports)
+	out := make([]Row, rows)
+	values := make([]tensor.Tensor, rows*ports)
 	for i := range out {
 		out[i].Values = values[i*ports : (i+1)*ports : (i+1)*ports]
 	}

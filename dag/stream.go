@@ -57,7 +57,8 @@ func (c *Collector) Add(row int, values []tensor.Tensor) error {
 			continue
 		}
 		const overhead = 128
-		if c.size += value.Size() + overhead; c.size > maxCollected {
+		c.size += value.Size() + overhead
+		if c.size > maxCollected {
 			return Errorf(TooLarge, "its responses together pass the limit of %d bytes", maxCollected)
 		}
 		c.pieces[[2]int{row, port}] = append(c.pieces[[2]int{row, port}], value)
@@ -73,7 +74,8 @@ func (c *Collector) Row(row int) Row {
 	out := Row{Values: make([]tensor.Tensor, len(c.req.Outputs))}
 	for port := range out.Values {
 		var err error
-		if out.Values[port], err = Join(c.pieces[[2]int{row, port}]...); err != nil {
+		out.Values[port], err = Join(c.pieces[[2]int{row, port}]...)
+		if err != nil {
 			return Row{Err: Errorf(Invalid, "its responses differ too much to be one answer: %w", err)}
 		}
 	}
@@ -84,7 +86,8 @@ func (c *Collector) Row(row int) Row {
 // does not fail join to exactly its answer, whether or not the step streams. Emit gets one call at a time.
 func Stream(ctx context.Context, step Step, req *Request) ([]Row, error) {
 	var mu sync.Mutex
-	sent, inner := map[[2]int]*trail{}, *req // by row and port
+	sent := map[[2]int]*trail{}
+	inner := *req // by row and port
 	inner.Emit = func(row int, values []tensor.Tensor) error {
 		mu.Lock()
 		defer mu.Unlock()
@@ -110,7 +113,8 @@ func Stream(ctx context.Context, step Step, req *Request) ([]Row, error) {
 		for port, whole := range row.Values {
 			if pieces := sent[[2]int{i, port}]; pieces != nil {
 				var follows bool
-				if rest[port], follows = pieces.remainder(whole); !follows && !req.ChunksOnly {
+				rest[port], follows = pieces.remainder(whole)
+				if !follows && !req.ChunksOnly {
 					return nil, &RowError{i, errDiverged}
 				}
 			}
@@ -135,7 +139,8 @@ type trail struct {
 }
 
 func (t *trail) add(piece tensor.Tensor) {
-	if t.list = t.list || !isText(piece); piece.Rank() > 0 {
+	t.list = t.list || !isText(piece)
+	if piece.Rank() > 0 {
 		t.length += piece.Dim(0)
 	}
 	if !piece.DType().IsText() {
@@ -161,11 +166,13 @@ func (t *trail) remainder(whole tensor.Tensor) (rest tensor.Tensor, ok bool) {
 			rest, _ = tensor.Scalar(text[t.bytes:]).As(whole.DType()).Reshape(whole.Shape()...) // both have one element
 		}
 	case whole.Rank() > 0 && t.length < whole.Dim(0):
-		head, rest = whole.Slice(0, 0, t.length), whole.Slice(0, t.length, whole.Dim(0))
+		head = whole.Slice(0, 0, t.length)
+		rest = whole.Slice(0, t.length, whole.Dim(0))
 	}
 	var start trail
 	start.content.SetSeed(t.content.Seed())
-	if start.add(head); start.content.Sum64() != t.content.Sum64() {
+	start.add(head)
+	if start.content.Sum64() != t.content.Sum64() {
 		return tensor.Tensor{}, false
 	}
 	return rest, true

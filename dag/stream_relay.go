@@ -18,7 +18,8 @@ func (b *builder) planRelay(source *node) {
 	source.settled = map[*node]bool{b.nodes[0]: true}
 	for queue := slices.Clone(source.after); len(queue) > 0; queue = queue[1:] {
 		if n := queue[0]; !source.settled[n] {
-			source.settled[n], queue = true, append(queue, n.after...)
+			source.settled[n] = true
+			queue = append(queue, n.after...)
 		}
 	}
 	flowing := map[*node]bool{source: true}
@@ -59,7 +60,8 @@ func (r *run) newRelay(n *node, c *call) *relay {
 	y := &relay{run: r, source: n, call: c, states: map[[2]int]Follower{}, kept: map[*node]*Collector{}}
 	for _, f := range n.followers {
 		if wanted := r.demand.steps[f.id].outputs; wanted != nil && (f.follows || r.req.Emit != nil) {
-			if y.followers = append(y.followers, f); f.follows {
+			y.followers = append(y.followers, f)
+			if f.follows {
 				y.kept[f] = NewCollector(&Request{Outputs: wanted, ChunksOnly: y.needsNoWhole(f)})
 			}
 		}
@@ -108,9 +110,11 @@ func (y *relay) stream(ctx context.Context) ([]Row, error) {
 	rows, err := Stream(ctx, y.source, &y.call.Request)
 	for f, kept := range y.kept {
 		step := &y.steps[f.id]
-		step.rows, step.done = make([]Row, y.call.size), true
+		step.rows = make([]Row, y.call.size)
+		step.done = true
 		for row := range step.rows {
-			if step.rows[row] = kept.Row(row); step.rows[row].Err != nil && err == nil {
+			step.rows[row] = kept.Row(row)
+			if step.rows[row].Err != nil && err == nil {
 				y.fail(row, f.blame(step.rows[row].Err))
 			}
 		}
@@ -148,7 +152,8 @@ func (y *relay) feed(ctx context.Context, followers []*node, row int, piece map[
 			y.states[key] = f.Hooks.NewFollower()
 		}
 		var values []tensor.Tensor
-		if values, err = y.states[key](in); err == nil {
+		values, err = y.states[key](in)
+		if err == nil {
 			return next(0, values)
 		}
 	}
@@ -160,7 +165,11 @@ func (y *relay) feed(ctx context.Context, followers []*node, row int, piece map[
 
 func (y *relay) runOn(ctx context.Context, f *node, in []tensor.Tensor, emit func(int, []tensor.Tensor) error) error {
 	req := y.request(f)
-	req.Rows, req.Partial, req.Caller.Admitted, req.Emit, req.ChunksOnly = []Row{{Values: in}}, false, true, emit, f.Traits.Decoupled
+	req.Rows = []Row{{Values: in}}
+	req.Partial = false
+	req.Caller.Admitted = true
+	req.Emit = emit
+	req.ChunksOnly = f.Traits.Decoupled
 	rows, err := Stream(ctx, f, &req)
 	if inner, ok := errors.AsType[*RowError](err); ok {
 		return inner.Err
@@ -175,7 +184,8 @@ func (y *relay) inputs(f *node, row int, piece map[*node][]tensor.Tensor) ([]ten
 	if holds, _ := y.holds(f, f.reads, row); !holds { // the step itself reports a fault of its condition
 		return nil, false
 	}
-	in, fresh := make([]tensor.Tensor, len(f.links)), false
+	in := make([]tensor.Tensor, len(f.links))
+	fresh := false
 	for port, l := range f.links {
 		if len(l.from) == 0 {
 			continue
@@ -212,7 +222,8 @@ func (y *relay) give(n *node, row int, values []tensor.Tensor) {
 
 func (y *relay) flush(row int) error {
 	out := y.out
-	if y.out = nil; out == nil {
+	y.out = nil
+	if out == nil {
 		return nil
 	}
 	y.unheard = y.req.Emit(y.first+row, out)

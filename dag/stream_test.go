@@ -34,7 +34,8 @@ func (s *speak) Check(context.Context, *dag.Site) (dag.Signature, error) {
 }
 
 func (s *speak) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
-	rows, kept := make([]dag.Row, len(req.Rows)), dag.NewCollector(req)
+	rows := make([]dag.Row, len(req.Rows))
+	kept := dag.NewCollector(req)
 rows:
 	for i, in := range req.Rows {
 		parts := strings.Split(textOf(in.Values[0]), "|")
@@ -120,7 +121,8 @@ func events(t *testing.T, plan *dag.Plan, request string, partial bool) (string,
 		t.Fatal(err)
 	}
 	var sent []byte
-	query.Partial, query.ChunksOnly = partial, plan.Decoupled()
+	query.Partial = partial
+	query.ChunksOnly = plan.Decoupled()
 	query.Emit = func(row int, values []tensor.Tensor) error {
 		sent = query.AppendChunk(sent, row, values)
 		return nil
@@ -187,7 +189,8 @@ func TestAFailureInMidStream(t *testing.T) {
 		"fail": `row 1: step "s": lost for words`, "?": `row 1: step "u": no questions`, "panic": `step "s"`,
 	} {
 		got, _, err := events(t, plan, `{"text": ["a", "b|`+text+`|c"]}`, false)
-		if dagtest.ExpectError(t, err, cause); got != "{_row:0,t:A}{_row:1,t:B}" {
+		dagtest.ExpectError(t, err, cause)
+		if got != "{_row:0,t:A}{_row:1,t:B}" {
 			t.Errorf("%s: got %s", text, got)
 		}
 	}
@@ -219,13 +222,15 @@ func TestAReaderThatFailsOrLeavesEndsTheStream(t *testing.T) {
 		ctx, leave := context.WithCancel(t.Context())
 		calls := 0
 		_, err := dag.Stream(ctx, plan, &dag.Request{Rows: textRows("a|hang"), Emit: func(int, []tensor.Tensor) error {
-			if calls++; errors.Is(cause, context.Canceled) {
+			calls++
+			if errors.Is(cause, context.Canceled) {
 				leave()
 				return nil
 			}
 			return cause
 		}})
-		if leave(); !errors.Is(err, cause) || calls != 1 {
+		leave()
+		if !errors.Is(err, cause) || calls != 1 {
 			t.Errorf("got %v after %d pieces, want %v", err, calls, cause)
 		}
 	}
@@ -237,14 +242,16 @@ func TestPiecesJoinToTheUnstreamedAnswer(t *testing.T) {
 		speaker, follower+", when: flag, end: .",
 		"name: n, kind: ensemble, ensemble: inner, inputs: {text: text}, when: not flag",
 		"name: w, kind: upper, whole: true, inputs: {text: s.text}")
-	random, letters := rand.New(rand.NewPCG(1, 2)), []string{"a", "é", "|", "|", "\n", " "}
+	random := rand.New(rand.NewPCG(1, 2))
+	letters := []string{"a", "é", "|", "|", "\n", " "}
 	req := &dag.Request{Rows: dag.NewRows(1200, 2)}
 	for _, row := range req.Rows {
 		var text strings.Builder
 		for range random.IntN(12) {
 			text.WriteString(letters[random.IntN(len(letters))])
 		}
-		row.Values[0], row.Values[1] = tensor.Scalar(text.String()), tensor.Scalar(random.IntN(2) == 0)
+		row.Values[0] = tensor.Scalar(text.String())
+		row.Values[1] = tensor.Scalar(random.IntN(2) == 0)
 	}
 	want, err := plan.Run(t.Context(), req)
 	if err != nil {

@@ -120,7 +120,8 @@ func waysInto(t *testing.T, s *server) (ways []way) {
 			if err != nil {
 				return 0
 			}
-			_, _ = stream.Send(inferText(ensemble, "a")), stream.CloseSend() // Recv has the cause of a failure
+			_ = stream.Send(inferText(ensemble, "a"))
+			_ = stream.CloseSend() // Recv has the cause of a failure
 			response, err := stream.Recv()
 			if response.GetErrorMessage() != "" {
 				t.Errorf("the stream went on after %q", response.GetErrorMessage())

@@ -48,7 +48,8 @@ ensembles:
 func TestGatewaysShareACache(t *testing.T) {
 	redis := testenv.Redis(t, "requirepass hunter2")
 	config := cachedEmbedder(t, redis.URL)
-	a, b := serve(t, config), serve(t, cachedEmbedder(t, redis.URL))
+	a := serve(t, config)
+	b := serve(t, cachedEmbedder(t, redis.URL))
 	const body = `{"text": ["a short one", "a text of so many words that it has to be cut"]}`
 	computed := expectCache(t, a, "/predict", body, "fwd=miss")
 	expectParts(t, computed, "truncated")
@@ -81,7 +82,8 @@ func TestGatewaysShareACache(t *testing.T) {
 	expectCache(t, a, "/predict", "without Redis", "hit")
 	eventually(t, "the gateway warns", func() bool { return strings.Contains(a.log(), "goes on without Redis") })
 	failed := tutti(t, "", "cache", "clear", config)
-	if expectParts(t, failed.stderr, "connection refused"); failed.code != 1 || strings.Contains(failed.stderr+a.log(), "hunter2") {
+	expectParts(t, failed.stderr, "connection refused")
+	if failed.code != 1 || strings.Contains(failed.stderr+a.log(), "hunter2") {
 		t.Errorf("exit %d: %s\n%s", failed.code, failed.stderr, a.log())
 	}
 	expectParts(t, tutti(t, "", "cache", "show", cachedEmbedder(t, "")).stderr, "names no Redis")
@@ -91,7 +93,8 @@ func TestGatewaysShareACache(t *testing.T) {
 
 func TestCacheNoticesATokenizersOtherFiles(t *testing.T) {
 	folder := filepath.Dir(testenv.File(t, "vocab.txt", "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\nhi\nHi\n"))
-	config, redis := filepath.Join(folder, "tutti.yaml"), testenv.Redis(t)
+	config := filepath.Join(folder, "tutti.yaml")
+	redis := testenv.Redis(t)
 	for _, tokenizer := range []string{".", "vocab.txt"} {
 		replace(t, config, fmt.Sprintf(`{version: 1, cache: {redis: %q}, ensembles: {e: {cache: true, inputs: {text: string},
 			steps: [{name: t, kind: tokenize, tokenizer: %q}], outputs: {ids: t.input_ids}}}}`, redis.URL, tokenizer))

@@ -51,7 +51,8 @@ func TestOtherServersClients(t *testing.T) {
 		proxy := httptest.NewServer(&httputil.ReverseProxy{
 			Rewrite: func(r *httputil.ProxyRequest) {
 				r.Out.URL, _ = r.Out.URL.Parse(s.url + "/invocations")
-				r.Out.Header, r.Out.Close = http.Header{"Content-Type": r.In.Header["Content-Type"]}, true
+				r.Out.Header = http.Header{"Content-Type": r.In.Header["Content-Type"]}
+				r.Out.Close = true
 			},
 			ModifyResponse: func(r *http.Response) error {
 				r.Header = http.Header{"Content-Type": r.Header["Content-Type"]}

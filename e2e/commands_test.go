@@ -112,7 +112,8 @@ func TestGraph(t *testing.T) {
 	dot := exec.CommandContext(t.Context(), "dot", "-Tplain")
 	dot.Stdin = strings.NewReader(succeed(t, "", "graph", config, "--format", "dot"))
 	plain, err := dot.CombinedOutput()
-	if expectParts(t, string(plain), "edge n0_2 n0_3", "embedding: fp32[4]"); err != nil {
+	expectParts(t, string(plain), "edge n0_2 n0_3", "embedding: fp32[4]")
+	if err != nil {
 		t.Error(err)
 	}
 }

@@ -34,8 +34,10 @@ func v2Texts(model string, texts ...string) kserve.Request {
 }
 
 func inferenceCases() []kserve.Request {
-	x, square := tensor.New([]float32{1, 3, 2, 6, 5, 4}, 2, 3), tensor.New([]int32{1, 2, 3, 4}, 2, 2)
-	one, y := tensor.New([]int32{5}, 1, 1), kserve.Output{Name: "y"}
+	x := tensor.New([]float32{1, 3, 2, 6, 5, 4}, 2, 3)
+	square := tensor.New([]int32{1, 2, 3, 4}, 2, 2)
+	one := tensor.New([]int32{5}, 1, 1)
+	y := kserve.Output{Name: "y"}
 	cases := []kserve.Request{
 		v2Texts("echo", "a", "", "café 🙂"),
 		v2Request("double", "x", x, y, kserve.Output{Name: "sum"}),
@@ -97,7 +99,9 @@ func spellResponse(r *kserve.Response, err error) string {
 }
 
 func (r rival) overHTTP(t *testing.T, request kserve.Request, binary bool) string {
-	request.Inputs, request.Outputs, request.Binary = slices.Clone(request.Inputs), slices.Clone(request.Outputs), binary
+	request.Inputs = slices.Clone(request.Inputs)
+	request.Outputs = slices.Clone(request.Outputs)
+	request.Binary = binary
 	for i := range request.Inputs {
 		request.Inputs[i].Binary = binary
 	}
@@ -150,7 +154,8 @@ func (r rival) overStream(t *testing.T, request kserve.Request) (lines string) {
 	}
 	for err == nil {
 		var got *pb.ModelStreamInferResponse
-		if got, err = stream.Recv(); got.GetErrorMessage() != "" {
+		got, err = stream.Recv()
+		if got.GetErrorMessage() != "" {
 			lines += "\nerror"
 		} else if err == nil {
 			lines += "\n" + spellResponse(v2codec.ResponseFromProto(got.GetInferResponse(), 0, nil))
@@ -216,7 +221,8 @@ func compareStatistics(t *testing.T, rivals ...rival) {
 		r.overGRPC(t, v2Request("chain", "x", tensor.Zeros(tensor.FP32, 3, 2)))
 		// Triton counts a request only after it has answered it.
 		for tries := 0; !slices.Equal(counts(), want); tries++ {
-			if time.Sleep(10 * time.Millisecond); tries == 1000 {
+			time.Sleep(10 * time.Millisecond)
+			if tries == 1000 {
 				t.Fatalf("%s counts %v, and not %v", r.url, counts(), want)
 			}
 		}

@@ -18,7 +18,8 @@ import (
 // Triton's package has the two libraries that it needs, under other names.
 func perfAnalyzer(t *testing.T) func(args ...string) *exec.Cmd {
 	t.Helper()
-	venv, home := filepath.Join(testenv.Root(), ".venv-triton"), filepath.Join(testenv.Root(), ".cache", "tritonclient-2.51.0")
+	venv := filepath.Join(testenv.Root(), ".venv-triton")
+	home := filepath.Join(testenv.Root(), ".cache", "tritonclient-2.51.0")
 	program := filepath.Join(home, "bin", "perf_analyzer")
 	if _, err := os.Stat(program); err != nil {
 		install := exec.CommandContext(t.Context(), filepath.Join(venv, "bin", "python"), "-m", "pip", "install", "--quiet",
@@ -47,12 +48,14 @@ func runPerfAnalyzer(t *testing.T, tutti rival) {
 	measure := func(t *testing.T, args string) string {
 		t.Helper()
 		out, err := command(strings.Fields(args + " --concurrency-range 2 --request-count 40 --string-data word")...).CombinedOutput()
-		if expectParts(t, string(out), "Throughput:", "Successful request count"); err != nil {
+		expectParts(t, string(out), "Throughput:", "Successful request count")
+		if err != nil {
 			t.Errorf("%v\n%s", err, out)
 		}
 		return string(out)
 	}
-	web, grpc := " -i http -u "+strings.TrimPrefix(tutti.url, "http://"), " -i grpc -u "+tutti.address
+	web := " -i http -u " + strings.TrimPrefix(tutti.url, "http://")
+	grpc := " -i grpc -u " + tutti.address
 	t.Run("echo", func(t *testing.T) {
 		rows := func() uint64 {
 			all, err := tutti.ModelStatistics(t.Context(), &pb.ModelStatisticsRequest{Name: "echo"})
@@ -68,7 +71,8 @@ func runPerfAnalyzer(t *testing.T, tutti rival) {
 		}
 		// It may first read the statistics after its first requests, and then reports fewer.
 		requests, _ := strconv.Atoi(regexp.MustCompile(`Successful request count: (\d+)|$`).FindStringSubmatch(out)[1])
-		if expectParts(t, out, fmt.Sprintf("Inference count: %d\n", 2*requests)); requests == 0 {
+		expectParts(t, out, fmt.Sprintf("Inference count: %d\n", 2*requests))
+		if requests == 0 {
 			t.Errorf("it counts no request:\n%s", out)
 		}
 	})

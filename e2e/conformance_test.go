@@ -55,11 +55,13 @@ func conformanceRepository(t *testing.T) string {
 // TestConformance sends the same requests to Triton and to tutti, which serve the same folder with the same flags.
 // Each difference that a case allows is in docs/migration.md.
 func TestConformance(t *testing.T) {
-	root, flags := conformanceRepository(t), testenv.Load("chain", "count", "mixed", "spoken", "total", "types")
+	root := conformanceRepository(t)
+	flags := testenv.Load("chain", "count", "mixed", "spoken", "total", "types")
 	theirs := testenv.Triton(t, root, flags...)
 	t.Setenv("PATH", filepath.Join(testenv.Root(), ".venv-triton", "bin")+string(filepath.ListSeparator)+os.Getenv("PATH"))
 	ours := serve(t, append(flags, "--model-repository="+root, "--model-control-mode=explicit", "--allow=admin,debug")...)
-	triton, tutti := newRival(t, "http://"+theirs.HTTP, theirs.GRPC), newRival(t, ours.url, ours.grpc)
+	triton := newRival(t, "http://"+theirs.HTTP, theirs.GRPC)
+	tutti := newRival(t, ours.url, ours.grpc)
 
 	t.Run("routes", func(t *testing.T) { compareRoutes(t, triton, tutti, routeCases) })
 	t.Run("inference", func(t *testing.T) { compareInference(t, triton, tutti) })
@@ -184,7 +186,8 @@ func canonicalReply(body string) (canonical string) {
 		var value any
 		if decoder.Decode(&value) == nil {
 			spelled, _ := json.Marshal(canonicalValue(value))
-			if line = string(spelled); isEvent {
+			line = string(spelled)
+			if isEvent {
 				line = "data: " + line + "\n"
 			}
 		}

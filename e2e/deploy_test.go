@@ -57,7 +57,8 @@ var namedHost = regexp.MustCompile(`[a-z][\w-]*:\d{4}|=:\d`)
 func (s standIns) in(t *testing.T, texts ...string) (local []string) {
 	t.Helper()
 	for _, text := range texts {
-		if text = strings.NewReplacer(s...).Replace(text); namedHost.MatchString(text) {
+		text = strings.NewReplacer(s...).Replace(text)
+		if namedHost.MatchString(text) {
 			t.Fatalf("nothing stands in for %s in:\n%s", namedHost.FindString(text), text)
 		}
 		local = append(local, text)
@@ -88,10 +89,12 @@ type demoTraces struct {
 
 func (d *demoTraces) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var export collector.ExportTraceServiceRequest
-	decode, id := proto.Unmarshal, hex.EncodeToString
+	decode := proto.Unmarshal
+	id := hex.EncodeToString
 	if r.Header.Get("Content-Type") == "application/json" {
 		// Triton's. Its ids are in hex, which protojson takes for base64.
-		decode, id = protojson.Unmarshal, base64.StdEncoding.EncodeToString
+		decode = protojson.Unmarshal
+		id = base64.StdEncoding.EncodeToString
 	}
 	if body, err := io.ReadAll(r.Body); err != nil || r.URL.Path != "/v1/traces" || decode(body, &export) != nil {
 		w.WriteHeader(http.StatusBadRequest)
@@ -142,7 +145,8 @@ type demo struct {
 
 func startDemo(t *testing.T) demo {
 	t.Helper()
-	services, volume := composeServices(t), t.TempDir()
+	services := composeServices(t)
+	volume := t.TempDir()
 	d := demo{traces: &demoTraces{spans: map[string]demoSpan{}}, redis: testenv.Redis(t)}
 	jaeger := httptest.NewServer(d.traces)
 	t.Cleanup(jaeger.Close)
@@ -229,7 +233,8 @@ func TestTheComposeDemoAsProcesses(t *testing.T) {
 		return ""
 	})
 	// On a busy machine Redis may be late, and is then passed over. The other gateway computes, so each try takes a new text.
-	text, tries := "I was charged twice", 0
+	text := "I was charged twice"
+	tries := 0
 	awaitDeploy(t, func() string {
 		status := d.ask(t, d.b, trace(2), text, "billing")
 		if strings.HasPrefix(status, "tutti; hit") {

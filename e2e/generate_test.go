@@ -60,7 +60,8 @@ func generatedPieces(t *testing.T, s *server, body string) (pieces []string) {
 }
 
 func TestTextToText(t *testing.T) {
-	s, all := serve(t, configFor(t, flanT5)), generations(t, "flan-t5-small")
+	s := serve(t, configFor(t, flanT5))
+	all := generations(t, "flan-t5-small")
 	if got := s.post(t, "/predict", "Answer the question. What colour is a ripe banana?"); got.body != "yellow" {
 		t.Errorf("got %d %q", got.status, got.body)
 	}
@@ -84,7 +85,8 @@ func TestTextToText(t *testing.T) {
 		t.Errorf("the pieces are %q, want those of %q", pieces, long.Answer)
 	}
 	refused := s.post(t, "/predict", `{"text": "Hello", "_parameters": {"max_new_tokens": 257}}`)
-	if expectParts(t, refused.body, "max_new_tokens", "257", "1 to 256"); refused.status != http.StatusBadRequest {
+	expectParts(t, refused.body, "max_new_tokens", "257", "1 to 256")
+	if refused.status != http.StatusBadRequest {
 		t.Errorf("got %d", refused.status)
 	}
 }
@@ -102,7 +104,8 @@ sys.exit(command.returncode)
 `
 
 func TestRunPrintsPlainTextOnATerminal(t *testing.T) {
-	config, g := configFor(t, flanT5), generations(t, "flan-t5-small")[1]
+	config := configFor(t, flanT5)
+	g := generations(t, "flan-t5-small")[1]
 	if got := string(testenv.Python(t, nil, "-c", onTerminal, binary, "run", config, "--text", g.Text)); got != g.Answer+"\r\n" {
 		t.Errorf("got %q, want %q", got, g.Answer)
 	}
@@ -117,7 +120,8 @@ func TestGeneratingAtLowerPrecisions(t *testing.T) {
 
 func TestTranslateExample(t *testing.T) {
 	testenv.Hub(t, "hf://google-t5/t5-small/config.json")
-	s, german := serve(t, examples+"translate.yaml"), generations(t, "t5-small")[1]
+	s := serve(t, examples+"translate.yaml")
+	german := generations(t, "t5-small")[1]
 	if got := s.post(t, "/predict", strings.TrimPrefix(german.Text, "translate English to German: ")); got.body != german.Answer {
 		t.Errorf("got %q, want %q", got.body, german.Answer)
 	}

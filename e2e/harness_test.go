@@ -68,7 +68,9 @@ func tutti(t *testing.T, stdin string, args ...string) result {
 	t.Helper()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), binary, args...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
+	cmd.Stdin = strings.NewReader(stdin)
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
 		t.Fatal(err)
 	}
@@ -126,7 +128,8 @@ var readyLine = regexp.MustCompile(`msg=ready url=(https?://[^/]+)\S* grpc=(\S+)
 func serve(t *testing.T, args ...string) *server {
 	t.Helper()
 	s, found := launch(t, readyLine, append([]string{"--http", "127.0.0.1:0", "--grpc", "127.0.0.1:0"}, args...)...)
-	s.url, s.grpc = found[1], found[2]
+	s.url = found[1]
+	s.grpc = found[2]
 	return s
 }
 
@@ -143,7 +146,8 @@ func launch(t *testing.T, ready *regexp.Regexp, args ...string) (*server, []stri
 	t.Helper()
 	s := &server{exited: make(chan struct{})}
 	s.cmd = exec.CommandContext(t.Context(), binary, append([]string{"serve"}, args...)...)
-	s.cmd.Stderr, s.cmd.WaitDelay = s, time.Minute
+	s.cmd.Stderr = s
+	s.cmd.WaitDelay = time.Minute
 	if _, set := os.LookupEnv("TUTTI_TOKEN"); !set && !slices.ContainsFunc(args, setsRights) {
 		s.token = serverToken
 		s.cmd.Env = append(os.Environ(), "TUTTI_TOKEN="+serverToken)
@@ -157,7 +161,8 @@ func launch(t *testing.T, ready *regexp.Regexp, args ...string) (*server, []stri
 		close(s.exited)
 	}()
 	t.Cleanup(func() {
-		if <-s.exited; s.cmd.ProcessState.ExitCode() != 0 && !s.killed {
+		<-s.exited
+		if s.cmd.ProcessState.ExitCode() != 0 && !s.killed {
 			t.Errorf("the server ended with %v:\n%s", s.cmd.ProcessState, s.log())
 		}
 	})
@@ -229,7 +234,8 @@ func (s *server) send(ctx context.Context, method, path, body string, headers ..
 		req.Header.Set("X-Api-Key", s.token) // Authorization would go before it
 	}
 	for pair := range slices.Chunk(headers, 2) {
-		if req.Header.Set(pair[0], pair[1]); pair[0] == "Host" {
+		req.Header.Set(pair[0], pair[1])
+		if pair[0] == "Host" {
 			req.Host = pair[1]
 		}
 	}

@@ -17,7 +17,9 @@ func commandIn(t *testing.T, folder string, env []string, program string, args .
 	t.Helper()
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), program, args...)
-	cmd.Dir, cmd.Env, cmd.Stderr = folder, env, &stderr
+	cmd.Dir = folder
+	cmd.Env = env
+	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
 		t.Fatalf("%s: %v\n%s%s", cmd, err, out, &stderr)
@@ -42,11 +44,14 @@ func TestGoInstallRunsFromAnotherFolder(t *testing.T) {
 
 func TestTheArchiveNeedsNeitherGoNorPython(t *testing.T) {
 	cache := miniLMCache(t)
-	name, dist := "tutti-v1.2.3-"+runtime.GOOS+"-"+runtime.GOARCH, t.TempDir()
+	name := "tutti-v1.2.3-" + runtime.GOOS + "-" + runtime.GOARCH
+	dist := t.TempDir()
 	// Without -trimpath, the packages that were compiled for the other tests serve again.
 	commandIn(t, testenv.Root(), append(os.Environ(), "BUILD_FLAGS="), "make", "dist", "DIST="+dist, "VERSION=v1.2.3")
 
-	unpacked, bin, home := filepath.Join(t.TempDir(), "with a space"), t.TempDir(), t.TempDir()
+	unpacked := filepath.Join(t.TempDir(), "with a space")
+	bin := t.TempDir()
+	home := t.TempDir()
 	if err := os.Mkdir(unpacked, 0o700); err != nil {
 		t.Fatal(err)
 	}

@@ -148,7 +148,8 @@ func TestKonduitsCommands(t *testing.T) {
 
 func TestKonduitsSSL(t *testing.T) {
 	id := newIdentity(t)
-	cert, key := testenv.File(t, "a.crt", id.cert), testenv.File(t, "a.key", id.key)
+	cert := testenv.File(t, "a.crt", id.cert)
+	key := testenv.File(t, "a.key", id.key)
 	for files, trust := range map[string][]string{"": {"--insecure"}, fmt.Sprintf("ssl_key_path: %q\nssl_certificate_path: %q\n", key, cert): {"--cacert", cert}} {
 		s, url := serveKonduit(t, "url", "-c", "host: 127.0.0.1\nuse_ssl: true\n"+files+bestOfTwo)
 		got := output(t, "curl", append(trust, "-sS", "-H", "Content-Type: application/json", "-d", `{"x":[0,1]}`, url)...)

@@ -157,7 +157,8 @@ func TestTakenGRPCPort(t *testing.T) {
 	}
 	defer func() { _ = taken.Close() }()
 	r := tutti(t, "", "serve", "--http", "127.0.0.1:0", "--grpc", taken.Addr().String())
-	if expectParts(t, r.stderr, "choose another address with --grpc"); r.code != 1 {
+	expectParts(t, r.stderr, "choose another address with --grpc")
+	if r.code != 1 {
 		t.Errorf("exit %d", r.code)
 	}
 }

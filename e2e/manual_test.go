@@ -44,7 +44,8 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	for name, text := range pages {
 		for _, link := range regexp.MustCompile(`\]\(([^):]+)\)`).FindAllStringSubmatch(regexp.MustCompile("(?s)```.*?```|`[^`\n]*`").ReplaceAllString(text, ""), -1) {
 			path, anchor, _ := strings.Cut(link[1], "#")
-			if path = filepath.Join(filepath.Dir(name), path); strings.HasPrefix(link[1], "#") {
+			path = filepath.Join(filepath.Dir(name), path)
+			if strings.HasPrefix(link[1], "#") {
 				path = name
 			}
 			var anchors []string
@@ -61,7 +62,8 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 // desk returns a folder with the files that the manual speaks of.
 func desk(t *testing.T, redis string) string {
 	t.Helper()
-	dir, id := t.TempDir(), newIdentity(t)
+	dir := t.TempDir()
+	id := newIdentity(t)
 	tokenizer, err := os.ReadFile(testenv.Hub(t, minilm+"tokenizer.json"))
 	config := fmt.Sprintf(`{version: 1, cache: {redis: %q}, ensembles: {embed: {cache: true, inputs: {text: string}, outputs: {text: text}}}}`, redis)
 	for name, content := range map[string]string{
@@ -93,7 +95,8 @@ func closedPort(t *testing.T) string {
 
 func TestTheManualsConfigsAreSound(t *testing.T) {
 	needMiniLM(t)
-	nowhere, checked := closedPort(t), 0
+	nowhere := closedPort(t)
+	checked := 0
 	t.Setenv("REDIS_URL", "redis://"+nowhere)
 	t.Setenv("SEARCH_KEY", strings.Repeat("s", 16))
 	t.Setenv("INDEXER_KEY", strings.Repeat("i", 16))
@@ -108,7 +111,8 @@ func TestTheManualsConfigsAreSound(t *testing.T) {
 			block = regexp.MustCompile(`key_set: \S+`).ReplaceAllString(block, "key_set: keys.json")
 			block = regexp.MustCompile(`(grpc|http|redis)://[\w.:-]+`).ReplaceAllString(block, "$1://"+nowhere)
 			path := filepath.Join(dir, "block.yaml")
-			switch replace(t, path, block); {
+			replace(t, path, block)
+			switch {
 			case name == "docs/access.md":
 				guard, err := access.Open(path)
 				if err != nil {
@@ -167,7 +171,8 @@ func TestTheManualsCommandsWork(t *testing.T) {
 			continue
 		}
 		t.Run(filepath.Base(name), func(t *testing.T) {
-			dir, root := desk(t, redis.URL), testenv.Root()
+			dir := desk(t, redis.URL)
+			root := testenv.Root()
 			t.Chdir(dir)
 			if strings.Contains(page, "./model_repository") {
 				// One model that loads with no weights, since a server with none ends.
@@ -221,7 +226,8 @@ func serveOnLoopback(t *testing.T, arguments []string) *server {
 		case flag == "--http" || flag == "--grpc" || flag == "--metrics":
 			arguments[i+1] = "127.0.0.1:0"
 		case strings.HasSuffix(flag, "-address") || strings.HasSuffix(flag, "-port"):
-			arguments[i], arguments[i+1] = flag[:strings.LastIndex(flag, "-")], "127.0.0.1:0"
+			arguments[i] = flag[:strings.LastIndex(flag, "-")]
+			arguments[i+1] = "127.0.0.1:0"
 		}
 	}
 	return serve(t, arguments...)

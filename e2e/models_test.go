@@ -190,7 +190,9 @@ func TestLowerPrecisionsStayClose(t *testing.T) {
 		}
 		var dot, xx, yy float64
 		for i, v := range x.Embedding {
-			dot, xx, yy = dot+v*y.Embedding[i], xx+v*v, yy+y.Embedding[i]*y.Embedding[i]
+			dot = dot + v*y.Embedding[i]
+			xx = xx + v*v
+			yy = yy + y.Embedding[i]*y.Embedding[i]
 		}
 		return dot / math.Sqrt(xx*yy)
 	}
@@ -251,7 +253,8 @@ func TestConfigCommand(t *testing.T) {
 		"write hf://owner/name":   {"--model", "owner/name"},
 	} {
 		r := tutti(t, "", append([]string{"config"}, args...)...)
-		if expectParts(t, r.stderr, want); r.code != 1 || r.stdout != "" {
+		expectParts(t, r.stderr, want)
+		if r.code != 1 || r.stdout != "" {
 			t.Errorf("%v: exit %d with the output %q", args, r.code, r.stdout)
 		}
 	}

@@ -17,7 +17,8 @@ func TestOpenAPIDescribesTheServer(t *testing.T) {
 	}
 	expectParts(t, document.body, `"/predict"`, `"/predict/two%20words"`, `"/v1/models/mixed:predict"`, `"/v1/embeddings"`, `"/rerank"`, `"/v2/models/{model}/infer"`)
 	report := testenv.Python(t, nil, "testdata/schema_check.py", s.url, t.TempDir())
-	if expectParts(t, string(report), " passed"); strings.Contains(s.log(), "ERROR") {
+	expectParts(t, string(report), " passed")
+	if strings.Contains(s.log(), "ERROR") {
 		t.Error(s.log())
 	}
 }

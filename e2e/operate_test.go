@@ -26,7 +26,8 @@ func TestDoctorNamesWhatDoesNotWork(t *testing.T) {
 	expectParts(t, succeed(t, "", "doctor", testenv.File(t, "c.yaml", strings.Replace(config, "POOL", "", 1))), "ok    ONNX Runtime  1.", "ok    GPU", "ok    cache")
 	redis.Kill()
 	got := tutti(t, "", "doctor", testenv.File(t, "c.yaml", strings.Replace(config, "POOL", `triton: {gpu: {servers: ["http://`+redis.Addr+`"]}},`, 1)))
-	if expectParts(t, got.stdout, "FAIL  cache", "FAIL  pool gpu", redis.Addr, "ok    ONNX Runtime"); got.code != 1 {
+	expectParts(t, got.stdout, "FAIL  cache", "FAIL  pool gpu", redis.Addr, "ok    ONNX Runtime")
+	if got.code != 1 {
 		t.Errorf("exit %d", got.code)
 	}
 }
@@ -42,7 +43,8 @@ func TestDoctorTriesThePrograms(t *testing.T) {
 			steps: [{name: m, input_types: {x: fp32}, output_types: {y: fp32}, model: "` + testenv.File(t, "m.bin", "") + `", ` + keys + `}]}}}`
 	}
 	const camera = `{pipeline: {steps: [{"@type": FRAME_CAPTURE}]}}`
-	interpreter, bare := venvPython(t), filepath.Join(t.TempDir(), "bare")
+	interpreter := venvPython(t)
+	bare := filepath.Join(t.TempDir(), "bare")
 	output(t, interpreter, "-m", "venv", "--without-pip", bare)
 	output(t, "ffmpeg", "-version")
 	expectParts(t, succeed(t, "", "doctor", testenv.File(t, "c.yaml", python(interpreter))), "ok    Python        "+interpreter)
@@ -59,7 +61,8 @@ func TestDoctorTriesThePrograms(t *testing.T) {
 	} {
 		config := testenv.File(t, "c.yaml", c.config)
 		got := tutti(t, "", "doctor", config)
-		if expectParts(t, got.stdout, "FAIL  "+c.subject, c.advice); got.code != 1 {
+		expectParts(t, got.stdout, "FAIL  "+c.subject, c.advice)
+		if got.code != 1 {
 			t.Errorf("%s: exit %d", c.subject, got.code)
 		}
 		expectParts(t, tutti(t, "", "serve", config, "--http", "127.0.0.1:0", "--grpc", "").stderr, c.advice)
@@ -67,7 +70,8 @@ func TestDoctorTriesThePrograms(t *testing.T) {
 }
 
 func TestDoctorTriesAnMQTTBrokerAndLeavesTheGatewayItsSession(t *testing.T) {
-	mosquitto, config := testenv.Mosquitto(t), testenv.File(t, "c.yaml", guardedConfig)
+	mosquitto := testenv.Mosquitto(t)
+	config := testenv.File(t, "c.yaml", guardedConfig)
 	args := []string{config, "--mqtt-broker", "mqtt://" + mosquitto.Addr, "--mqtt-topic", "a", "--mqtt-client-id", "gateway"}
 	s := serve(t, args...)
 	args = append([]string{"doctor"}, args...)
@@ -86,7 +90,8 @@ func kafkaDoctor(c *cluster) {
 	host, port, _ := net.SplitHostPort(c.broker.Addr)
 	config := testenv.File(c, "c.yaml", guardedConfig)
 	got := succeed(c.T, "", append([]string{"doctor", config}, c.flags()...)...)
-	if expectParts(c.T, got, "ok    Kafka", "no topic "+c.topic+"-dead"); strings.Contains(got, "-out") {
+	expectParts(c.T, got, "ok    Kafka", "no topic "+c.topic+"-dead")
+	if strings.Contains(got, "-out") {
 		c.Errorf("it says:\n%s", got)
 	}
 	konduit := testenv.File(c, "k.yaml", fmt.Sprintf(`{protocol: KAFKA, host: %s, port: %s, pipeline: {steps: []}}`, host, port))

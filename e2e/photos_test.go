@@ -43,7 +43,9 @@ func TestPhotosGetTheTopFiveOfTransformers(t *testing.T) {
 		}
 		part, _ := form.CreateFormFile("image", c.Photo)
 		_, _ = part.Write(photo)
-		paths, photos, want = append(paths, path), append(photos, photo), append(want, c.Answer)
+		paths = append(paths, path)
+		photos = append(photos, photo)
+		want = append(want, c.Answer)
 	}
 	_ = form.Close()
 	if got := succeed(t, "", "run", config, "--input", paths[1]); !dagtest.Similar(got, toJSON(t, want[1]), 1e-4) {

@@ -98,7 +98,8 @@ func TestNoPythonWorkerOutlivesAKilledTutti(t *testing.T) {
 	for lines := bufio.NewScanner(stderr); pids[1] == 0 && lines.Scan(); {
 		_, _ = fmt.Sscanf(lines.Text(), "processes %d %d", &pids[0], &pids[1])
 	}
-	_, _ = cmd.Process.Kill(), cmd.Wait()
+	_ = cmd.Process.Kill()
+	_ = cmd.Wait()
 	if pids[1] == 0 {
 		t.Fatal("the model did not start")
 	}

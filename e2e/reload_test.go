@@ -26,7 +26,9 @@ func adding(n int) string {
 // added returns the n of the config that answers.
 func (s *server) added(t *testing.T) int {
 	t.Helper()
-	got, a, b := s.post(t, "/predict", `{"x": 0}`), 0, 0
+	got := s.post(t, "/predict", `{"x": 0}`)
+	a := 0
+	b := 0
 	if _, err := fmt.Sscanf(got.body, `{"a":%d,"b":%d}`, &a, &b); err != nil || b != 2*a {
 		t.Errorf("got %d %s", got.status, got.body)
 	}

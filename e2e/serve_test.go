@@ -66,7 +66,8 @@ func TestEmbeddingsEqualPythonsAloneAndInAnyBatch(t *testing.T) {
 	for words := range 40 {
 		texts = append(texts, fmt.Sprint(strings.Repeat("the parcel ", words/2), words))
 	}
-	want, s := fromJSON[reference](t, askPython(t, "texts", texts)).Embeddings, serve(t)
+	want := fromJSON[reference](t, askPython(t, "texts", texts)).Embeddings
+	s := serve(t)
 	ask := func(how string, from, to int) {
 		body := s.post(t, "/predict/embed", toJSON(t, map[string]any{"text": texts[from:to]})).body
 		expectEmbeddings(t, how, fromJSON[struct{ Embedding [][]float64 }](t, body).Embedding, want[from:to])
@@ -147,7 +148,8 @@ func TestSIGTERMFinishesWhatWasAccepted(t *testing.T) {
 func TestATakenPortIsNamed(t *testing.T) {
 	s := serve(t, looping(t))
 	got := tutti(t, "", "serve", "--http", strings.TrimPrefix(s.url, "http://"))
-	if expectParts(t, got.stderr, "address already in use", "--http"); got.code != 1 {
+	expectParts(t, got.stderr, "address already in use", "--http")
+	if got.code != 1 {
 		t.Errorf("exit %d", got.code)
 	}
 }

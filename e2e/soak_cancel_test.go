@@ -36,7 +36,8 @@ ensembles:
 				}
 				ctx, cancel := context.WithTimeout(t.Context(), patience)
 				got, err := s.send(ctx, "POST", "/predict", `{"text": "a"}`)
-				if cancel(); (err == nil || patience == time.Minute) && (got.status != http.StatusOK || !dagtest.Similar(got.body, `{"echo": "a"}`, 0)) {
+				cancel()
+				if (err == nil || patience == time.Minute) && (got.status != http.StatusOK || !dagtest.Similar(got.body, `{"echo": "a"}`, 0)) {
 					t.Errorf("request %d got %d %.200q, %v", i, got.status, got.body, err)
 				}
 				time.Sleep(5 * time.Millisecond)

@@ -53,7 +53,9 @@ func (c rawCaller) call(request string) (status int) {
 func offer(callers []rawCaller, request string, rate float64, length time.Duration) map[int][]time.Duration {
 	var mu sync.Mutex
 	var calls sync.WaitGroup
-	latencies, idle, start := map[int][]time.Duration{}, make(chan rawCaller, len(callers)), time.Now()
+	latencies := map[int][]time.Duration{}
+	idle := make(chan rawCaller, len(callers))
+	start := time.Now()
 	for _, c := range callers {
 		idle <- c
 	}
@@ -80,7 +82,8 @@ func offer(callers []rawCaller, request string, rate float64, length time.Durati
 func TestSoakOverload(t *testing.T) {
 	needMiniLM(t)
 	const length = 30 * time.Second
-	s, request := serve(t), rawRequest("/predict", strings.Repeat("I was charged twice for my order. ", 4))
+	s := serve(t)
+	request := rawRequest("/predict", strings.Repeat("I was charged twice for my order. ", 4))
 	callers := make([]rawCaller, 1500) // more than may be under way
 	for i := range callers {
 		callers[i] = s.dial(t)
@@ -92,7 +95,8 @@ func TestSoakOverload(t *testing.T) {
 	peak := float64(len(offer(callers[:64], request, 0, length)[http.StatusOK])) / length.Seconds()
 	before := s.vitals(t)
 	flood := offer(callers, request, 10*peak, length)
-	after, refusals := s.vitals(t), slices.Sorted(slices.Values(flood[http.StatusTooManyRequests]))
+	after := s.vitals(t)
+	refusals := slices.Sorted(slices.Values(flood[http.StatusTooManyRequests]))
 	kept := float64(len(flood[http.StatusOK])) / length.Seconds()
 	if len(flood) != 2 || len(refusals) == 0 {
 		t.Fatalf("%d statuses, and %d refusals", len(flood), len(refusals))
@@ -134,7 +138,8 @@ func TestSoakSlowAndVanishedCallers(t *testing.T) {
 	after := s.atRest(t)
 	t.Logf("before: %v", before)
 	// Go gives free pages back over minutes, so the heap is what tells.
-	if t.Logf("after:  %v", after); after.heap > before.heap+8 || after.goroutines > before.goroutines+8 || after.descriptors > before.descriptors+8 {
+	t.Logf("after:  %v", after)
+	if after.heap > before.heap+8 || after.goroutines > before.goroutines+8 || after.descriptors > before.descriptors+8 {
 		t.Error("the server still holds something")
 	}
 }
@@ -154,7 +159,8 @@ func TestSoakCostGrowsWithTheJob(t *testing.T) {
 		chain(100), chain(1000), tokens, minilm)))
 	c := s.dial(t)
 	cost := func(path, body string) float64 {
-		request, count := rawRequest("/predict/"+path, body), 0
+		request := rawRequest("/predict/"+path, body)
+		count := 0
 		before := s.vitals(t).cpuSeconds
 		for start := time.Now(); time.Since(start) < 2*time.Second; count++ {
 			if status := c.call(request); status != http.StatusOK {
@@ -180,7 +186,8 @@ func TestSoakCostGrowsWithTheJob(t *testing.T) {
 		"text length":                growth("ids", strings.Repeat(sentence, 50_000), "ids", strings.Repeat(sentence, 5000)),
 		"steps":                      growth("long", sentence, "short", sentence),
 	} {
-		if t.Logf("ten times the %s: %.1f times the CPU time", name, ratio); ratio > 13 {
+		t.Logf("ten times the %s: %.1f times the CPU time", name, ratio)
+		if ratio > 13 {
 			t.Errorf("the cost of %s grows faster than the job", name)
 		}
 	}

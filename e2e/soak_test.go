@@ -125,8 +125,10 @@ func expectNoCrash(t *testing.T, servers ...*testenv.TritonServer) {
 
 func TestSoakMixedTrafficThroughFaults(t *testing.T) {
 	needMiniLM(t)
-	redis, pids := testenv.Redis(t), t.TempDir()
-	a, b := testenv.Triton(t, testenv.TritonModels(), testenv.Load("echo")...), testenv.Triton(t, testenv.TritonModels(), testenv.Load("echo")...)
+	redis := testenv.Redis(t)
+	pids := t.TempDir()
+	a := testenv.Triton(t, testenv.TritonModels(), testenv.Load("echo")...)
+	b := testenv.Triton(t, testenv.TritonModels(), testenv.Load("echo")...)
 	t.Setenv("PIDS", pids)
 	text := fmt.Sprintf(soakConfig, redis.URL, a.GRPC, b.HTTP, testenv.File(t, "echo.py", soakWorker), filepath.Join(testenv.Root(), ".venv"))
 	config := testenv.File(t, "c.yaml", strings.ReplaceAll(text, "GENERATION", "0"))
@@ -144,7 +146,8 @@ func TestSoakMixedTrafficThroughFaults(t *testing.T) {
 		want := `{"echo":"` + sent + `"}`
 		switch ensemble {
 		case "embed":
-			sent, want = strings.Repeat("parcel ", words), embeddings[words]
+			sent = strings.Repeat("parcel ", words)
+			want = embeddings[words]
 		case "numbered":
 			want = `{"zero":0}`
 		}
@@ -211,7 +214,8 @@ func TestSoakMixedTrafficThroughFaults(t *testing.T) {
 		}
 	}
 
-	end, rounds := time.Now().Add(*soakFor), 1
+	end := time.Now().Add(*soakFor)
+	rounds := 1
 	round(0)
 	before := s.atRest(t)
 	for ; (rounds == 1 || time.Now().Before(end)) && !t.Failed(); rounds++ {

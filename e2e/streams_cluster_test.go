@@ -114,7 +114,8 @@ func (c *cluster) readUntil(suffix string, enough func([]*kgo.Record) bool) (rec
 	ctx, cancel := context.WithTimeout(c.Context(), 2*time.Minute)
 	defer cancel()
 	for !enough(records) {
-		if records = append(records, reader.PollFetches(ctx).Records()...); ctx.Err() != nil {
+		records = append(records, reader.PollFetches(ctx).Records()...)
+		if ctx.Err() != nil {
 			c.Fatalf("the topic %s has only %d records", c.topic+suffix, len(records))
 		}
 	}
@@ -160,7 +161,8 @@ func (c *cluster) expect(suffix string, want ...string) []*kgo.Record {
 // written counts the records in a topic's first partitions.
 func (c *cluster) written(suffix string, partitions int32) (total int64) {
 	c.Helper()
-	request, topic := kmsg.NewPtrListOffsetsRequest(), kmsg.ListOffsetsRequestTopic{Topic: c.topic + suffix}
+	request := kmsg.NewPtrListOffsetsRequest()
+	topic := kmsg.ListOffsetsRequestTopic{Topic: c.topic + suffix}
 	for i := range partitions {
 		topic.Partitions = append(topic.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: i, Timestamp: -1, CurrentLeaderEpoch: -1})
 	}
@@ -204,7 +206,8 @@ func (c *cluster) open(model *streamtest.Model, options kafka.Options) (stop fun
 		c.Fatal(err)
 	}
 	limits := gateway.DefaultLimits()
-	limits.BodyBytes, limits.TextBytes = 3<<20, 3<<20
+	limits.BodyBytes = 3 << 20
+	limits.TextBytes = 3 << 20
 	service := gateway.New(limits)
 	c.Cleanup(service.Close)
 	started := service.Start(c.Context(), config)

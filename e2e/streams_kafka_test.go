@@ -73,20 +73,24 @@ func kafkaOrder(c *cluster) {
 	var records []*kgo.Record
 	for i := range count { // later records end sooner, and half have the key of their partition
 		record := &kgo.Record{Value: fmt.Append(nil, "sleep ", 40-i%41), Partition: int32(i % partitions)}
-		if record.Headers = []kgo.RecordHeader{{Key: "n", Value: fmt.Append(nil, i)}}; i%2 == 0 {
+		record.Headers = []kgo.RecordHeader{{Key: "n", Value: fmt.Append(nil, i)}}
+		if i%2 == 0 {
 			record.Key = fmt.Append(nil, "key", i%partitions)
 		}
 		records = append(records, record)
 	}
 	c.produce(records...)
-	last, byKey := map[[2]int]int{}, kgo.StickyKeyPartitioner(nil).ForTopic("")
+	last := map[[2]int]int{}
+	byKey := kgo.StickyKeyPartitioner(nil).ForTopic("")
 	for _, record := range c.read("-out", count) {
 		n, _ := strconv.Atoi(string(record.Headers[0].Value))
-		from, to := n%partitions, int(record.Partition)
+		from := n % partitions
+		to := int(record.Partition)
 		if before, seen := last[[2]int{from, to}]; seen && before >= n || string(record.Value) != fmt.Sprint("SLEEP ", 40-n%41) {
 			c.Fatalf("record %d comes after %d, with the answer %q", n, before, record.Value)
 		}
-		if last[[2]int{from, to}] = n; record.Key == nil && to != from || record.Key != nil && to != byKey.Partition(record, partitions) {
+		last[[2]int{from, to}] = n
+		if record.Key == nil && to != from || record.Key != nil && to != byKey.Partition(record, partitions) {
 			c.Fatalf("record %d with the key %q went to partition %d", n, record.Key, to)
 		}
 	}
@@ -179,7 +183,8 @@ func kafkaTwoJobs(c *cluster) {
 
 func kafkaPassingFaults(c *cluster) {
 	c.create(1, "", "-out", "-dead", "-b", "-b-out")
-	model, options := new(streamtest.Model), c.options()
+	model := new(streamtest.Model)
+	options := c.options()
 	options.Routes = append(options.Routes, kafka.Route{Topic: c.topic + "-b", Ensemble: "echo"})
 	c.open(model, options)
 	c.produce(textRecords("a", "away", "busy", "b")...)
@@ -191,7 +196,8 @@ func kafkaPassingFaults(c *cluster) {
 		c.Errorf("%d are committed and %d written while the second record waits", committed, written)
 	}
 	model.Release()
-	if c.expect("-out", "A", "AWAY", "BUSY", "B"); c.written("-dead", 1) != 0 {
+	c.expect("-out", "A", "AWAY", "BUSY", "B")
+	if c.written("-dead", 1) != 0 {
 		c.Error("a good record is among the dead letters")
 	}
 }
@@ -217,7 +223,8 @@ func kafkaDrain(c *cluster) {
 	c.produce(textRecords("slow 1", "a")...)
 	streamtest.Await(c, &model.Held, 1)
 	time.AfterFunc(100*time.Millisecond, model.Release)
-	if stop(time.Minute); c.committed() != 2 || c.written("-out", 1) != 2 {
+	stop(time.Minute)
+	if c.committed() != 2 || c.written("-out", 1) != 2 {
 		c.Fatalf("a drain committed %d, and wrote %d", c.committed(), c.written("-out", 1))
 	}
 	// One that runs out of time, or that finds a record waiting for a server, leaves all from that record on.
@@ -230,7 +237,8 @@ func kafkaDrain(c *cluster) {
 		c.produce(textRecords(round.text, "b")...)
 		stop = c.open(model, c.options())
 		streamtest.Await(c, &model.Held, 1)
-		if stop(round.timeout); c.committed() != done || c.written("-out", 1) != done {
+		stop(round.timeout)
+		if c.committed() != done || c.written("-out", 1) != done {
 			c.Fatalf("with %q under way, a drain committed %d and wrote %d", round.text, c.committed(), c.written("-out", 1))
 		}
 		model.Release()
@@ -243,7 +251,8 @@ func kafkaDrain(c *cluster) {
 
 func kafkaRebalance(c *cluster) {
 	const count = 40
-	stuck, quick := new(streamtest.Model), new(streamtest.Model)
+	stuck := new(streamtest.Model)
+	quick := new(streamtest.Model)
 	quick.Release()
 	c.create(4).produce(numbered("a", 0, count, 4)...)
 	stopStuck := c.open(stuck, c.options())
@@ -256,13 +265,15 @@ func kafkaRebalance(c *cluster) {
 	stuck.Release()
 	c.readKeys("-out", 2*count)
 	stopStuck(time.Minute)
-	if stopQuick(time.Minute); c.written("-out", 4) != 2*count || c.committed() != 2*count {
+	stopQuick(time.Minute)
+	if c.written("-out", 4) != 2*count || c.committed() != 2*count {
 		c.Errorf("%d answers were written and %d committed, want %d", c.written("-out", 4), c.committed(), 2*count)
 	}
 }
 
 func kafkaLatest(c *cluster) {
-	model, options := new(streamtest.Model), c.create(1).options()
+	model := new(streamtest.Model)
+	options := c.create(1).options()
 	options.OffsetReset = "latest"
 	c.produce(kgo.StringRecord("old"))
 	stop := c.open(model, options)
@@ -303,7 +314,9 @@ func kafkaRestart(c *cluster) {
 	watcher.expectOutage(c.T, "kafka", c.broker.Kill, func() {
 		model.Release() // so that the answers have nowhere to go
 		late := c.options()
-		late.Group, late.Routes[0].Out, late.Routes[0].Ensemble = "late", c.topic+"-dead", "echo"
+		late.Group = "late"
+		late.Routes[0].Out = c.topic + "-dead"
+		late.Routes[0].Ensemble = "echo"
 		stopLate = c.open(model, late) // it starts with no broker
 		c.broker.Restart(c)
 	})

@@ -59,7 +59,8 @@ func sameAnswersThroughEveryDoor(c *cluster) {
 	needMiniLM(c.T)
 	const count = 200
 	mosquitto := testenv.Mosquitto(c)
-	records, texts := numbered("a private note on the number", 0, count, 1), []string{}
+	records := numbered("a private note on the number", 0, count, 1)
+	texts := []string{}
 	for _, record := range records {
 		texts = append(texts, string(record.Value))
 	}
@@ -104,7 +105,8 @@ func sameAnswersThroughEveryDoor(c *cluster) {
 		eventually(c.T, pattern+" is right", func() bool { return s.series(c.T, regexp.QuoteMeta(pattern)) == want })
 	}
 	_ = s.cmd.Process.Signal(syscall.SIGTERM)
-	if <-s.exited; c.committed() != count+1 || strings.Contains(s.log(), "private") {
+	<-s.exited
+	if c.committed() != count+1 || strings.Contains(s.log(), "private") {
 		c.Errorf("%d are committed at the exit, and the log is:\n%s", c.committed(), s.log())
 	}
 }
@@ -113,7 +115,8 @@ func kafkaKill(c *cluster) {
 	needMiniLM(c.T)
 	const count, partitions, answered = 1000, 4, "tutti_stream_messages_total"
 	args := append(c.create(partitions).flags(), testenv.File(c, "c.yaml", embedConfig))
-	victim, survivor := serve(c.T, args...), serve(c.T, args...)
+	victim := serve(c.T, args...)
+	survivor := serve(c.T, args...)
 	sent := 0
 	eventually(c.T, "both gateways have partitions", func() bool {
 		c.produce(numbered("a", sent, sent+partitions, partitions)...)
@@ -130,7 +133,8 @@ func kafkaKill(c *cluster) {
 	c.Logf("%d of %d records were committed at the kill", c.committed(), sent+count)
 	answers := c.readKeys("-out", sent+count)
 	eventually(c.T, "all is committed", func() bool { return c.committed() == int64(sent+count) })
-	if c.Logf("%d answers", len(answers)); c.written("-dead", partitions) != 0 {
+	c.Logf("%d answers", len(answers))
+	if c.written("-dead", partitions) != 0 {
 		c.Error("there are dead letters")
 	}
 }
@@ -143,7 +147,8 @@ func kafkaTrace(c *cluster) {
 		c.produce(&kgo.Record{Value: []byte(text), Headers: []kgo.RecordHeader{{Key: "traceparent", Value: []byte(traceparent(i+1, "01"))}}})
 	}
 	s := serve(c.T, append(c.flags(), testenv.File(c, "c.yaml", guardedConfig))...)
-	answer, letter := c.read("-out", 1)[0], c.read("-dead", 1)[0]
+	answer := c.read("-out", 1)[0]
+	letter := c.read("-dead", 1)[0]
 	_ = s.cmd.Process.Signal(syscall.SIGTERM)
 	<-s.exited
 	sink.mu.Lock()
@@ -158,13 +163,15 @@ func kafkaTrace(c *cluster) {
 			contexts = append(contexts, fmt.Sprintf("traceparent=00-%x-%x-01;", span.GetTraceId(), span.GetSpanId()))
 		}
 	}
-	if slices.Sort(contexts); len(contexts) != 2 || !strings.HasPrefix(recordHeaders(answer), contexts[0]) || !strings.HasPrefix(recordHeaders(letter), contexts[1]) {
+	slices.Sort(contexts)
+	if len(contexts) != 2 || !strings.HasPrefix(recordHeaders(answer), contexts[0]) || !strings.HasPrefix(recordHeaders(letter), contexts[1]) {
 		c.Errorf("the spans are %q, and the headers %q and %q", contexts, recordHeaders(answer), recordHeaders(letter))
 	}
 }
 
 func kafkaLogin(c *cluster) {
-	config, password := testenv.File(c, "c.yaml", guardedConfig), testenv.File(c, "password", "\uFEFFsecret\r\n")
+	config := testenv.File(c, "c.yaml", guardedConfig)
+	password := testenv.File(c, "password", "\uFEFFsecret\r\n")
 	c.create(1).produce(kgo.StringRecord("a"))
 	base := []string{config, "--kafka-broker", c.broker.Secure, "--kafka-topic", c.topic, "--kafka-group", c.topic, "--kafka-user", "tutti"}
 	for i, mechanism := range []string{"plain", "scram-sha-256", "SCRAM-SHA-512"} {
@@ -178,7 +185,8 @@ func kafkaLogin(c *cluster) {
 		"check TLS and SASL":         {"--kafka-password-file", password},
 	} {
 		got := tutti(c.T, "", slices.Concat([]string{"serve", "--http", "127.0.0.1:0", "--grpc", "", "--kafka-sasl", "plain"}, base, flags)...)
-		if expectParts(c.T, got.stderr, want); got.code != 1 || strings.Contains(got.stderr, "secret") || strings.Contains(got.stderr, "guessed") {
+		expectParts(c.T, got.stderr, want)
+		if got.code != 1 || strings.Contains(got.stderr, "secret") || strings.Contains(got.stderr, "guessed") {
 			c.Errorf("%q: exit %d\n%s", flags, got.code, got.stderr)
 		}
 	}

@@ -64,8 +64,11 @@ func reaches(t *testing.T, s *server, trusted identity, own ...identity) (protoc
 
 func TestMutualTLSFollowsItsFiles(t *testing.T) {
 	const both = "HTTP/2.0 200 OK, gRPC"
-	first, second, caller := newIdentity(t), newIdentity(t), newIdentity(t)
-	cert, key := filepath.Join(t.TempDir(), "tls.crt"), filepath.Join(t.TempDir(), "tls.key")
+	first := newIdentity(t)
+	second := newIdentity(t)
+	caller := newIdentity(t)
+	cert := filepath.Join(t.TempDir(), "tls.crt")
+	key := filepath.Join(t.TempDir(), "tls.key")
 	replace(t, cert, "\ufeff"+strings.ReplaceAll(first.cert, "\n", "\r\n"))
 	replace(t, key, first.key)
 	s := serve(t, testenv.File(t, "c.yaml", guardedConfig), "--tls-cert", cert, "--tls-key", key,

@@ -109,7 +109,8 @@ func TestFederation(t *testing.T) {
 		t.Errorf("with no server left: %d %s", r.status, r.body)
 	}
 	checked := tutti(t, "", "check", config)
-	if expectParts(t, checked.stdout+checked.stderr, "warning", `no server has model "encoder" ready`); checked.code != 0 {
+	expectParts(t, checked.stdout+checked.stderr, "warning", `no server has model "encoder" ready`)
+	if checked.code != 0 {
 		t.Errorf("check without servers: exit %d", checked.code)
 	}
 

@@ -150,7 +150,8 @@ func (g Grant) own(ctx context.Context) context.Context {
 func (l Lease) Grant() Grant { return l.grant }
 
 func (t *ticket) identify() (err error) {
-	if t.grant, err = t.service.Identify(t.caller); err != nil || t.grant.Spend == nil {
+	t.grant, err = t.service.Identify(t.caller)
+	if err != nil || t.grant.Spend == nil {
 		return err
 	}
 	if wait := t.grant.Spend(); wait > 0 {

@@ -83,7 +83,9 @@ func (s *Service) Reload(ctx context.Context, first ...func() error) error {
 	})
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.changes.Err, s.changes.Refused = err, time.Now(); err != nil {
+	s.changes.Err = err
+	s.changes.Refused = time.Now()
+	if err != nil {
 		slog.ErrorContext(ctx, "the reload was refused, and the config before still serves", "cause", dag.Reveal(err))
 	} else {
 		slog.InfoContext(ctx, "reloaded", "generation", s.changes.Generation)
@@ -112,7 +114,8 @@ func (s *Service) swap(config *configs.Config) context.Context {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old := s.current
-	if s.current = nil; config != nil {
+	s.current = nil
+	if config != nil {
 		s.current = &generation{config: config, tallies: s.talliesOf(config)}
 		serving, s.current.retire = context.WithCancel(s.life)
 		s.changes.Generation++

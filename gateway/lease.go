@@ -51,7 +51,8 @@ func (s *Service) Admit(caller Caller, ensemble string) (Lease, error) {
 	if err != nil {
 		return lease, err
 	}
-	if lease.Plan, err = lease.choose(ensemble); err == nil {
+	lease.Plan, err = lease.choose(ensemble)
+	if err == nil {
 		err = lease.Plan.Unavailable()
 	}
 	if err != nil {

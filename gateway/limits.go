@@ -40,7 +40,8 @@ func (l Limits) Check(plan *dag.Plan, rows []dag.Row) error {
 	total := 0
 	for i, row := range rows {
 		for port, value := range row.Values {
-			if total += value.Size(); total > 2*l.BodyBytes {
+			total += value.Size()
+			if total > 2*l.BodyBytes {
 				return dag.Errorf(dag.TooLarge, "the inputs of all rows together pass the limit of %d bytes", 2*l.BodyBytes)
 			}
 			if longest := longestText(plan, value); longest > l.TextBytes {

@@ -36,11 +36,14 @@ func urgency(header string) (priority int, named bool) {
 	for member := range strings.SplitSeq(header, ",") {
 		switch strings.TrimSpace(member) {
 		case "u=0", "u=1", "u=2":
-			priority, named = High, true
+			priority = High
+			named = true
 		case "u=3":
-			priority, named = Normal, true
+			priority = Normal
+			named = true
 		case "u=4", "u=5", "u=6", "u=7":
-			priority, named = Low, true
+			priority = Low
+			named = true
 		}
 	}
 	return priority, named
@@ -50,7 +53,9 @@ func urgency(header string) (priority int, named bool) {
 func (l Lease) Prioritize(priority Priority) { l.prioritize(priority, true) }
 
 func (t *ticket) prioritize(priority Priority, named bool) {
-	if t.priority, t.named = priority, named; t.grant.Priority != nil {
+	t.priority = priority
+	t.named = named
+	if t.grant.Priority != nil {
 		t.priority = min(priority, *t.grant.Priority)
 	}
 }

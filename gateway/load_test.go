@@ -39,7 +39,9 @@ func start(t *testing.T) *gateway.Service {
 		t.Fatal(err)
 	}
 	limits := gateway.DefaultLimits()
-	limits.Requests, limits.ActiveRows, limits.ActiveBytes = 4, 200, 1000
+	limits.Requests = 4
+	limits.ActiveRows = 200
+	limits.ActiveBytes = 1000
 	service := gateway.New(limits)
 	t.Cleanup(service.Close)
 	if err := service.Start(t.Context(), config); err != nil {

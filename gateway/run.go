@@ -33,7 +33,8 @@ func (l Lease) Forward(ctx context.Context, model string, parameters map[string]
 	start := time.Now()
 	l.grant.capLevelIn(parameters)
 	timeout, err := l.timeout(parameters)
-	if delete(parameters, dag.TimeoutParameter); err == nil {
+	delete(parameters, dag.TimeoutParameter)
+	if err == nil {
 		err = l.take(1, 0, l.priority)
 	}
 	if err == nil {
@@ -85,7 +86,8 @@ func (l Lease) runChecked(ctx context.Context, req *dag.Request, timeout time.Du
 	if l.caller != nil {
 		req.Caller.PriorityLevel = l.grant.capLevel(req.Caller.PriorityLevel)
 		l.grant.capLevelIn(req.Parameters)
-		if req.Caller.Priority = l.priority; !l.named && len(req.Rows) > bulkRows {
+		req.Caller.Priority = l.priority
+		if !l.named && len(req.Rows) > bulkRows {
 			req.Caller.Priority = Low
 		}
 		if err := l.take(len(req.Rows), 0, req.Caller.Priority); err != nil {
@@ -131,7 +133,8 @@ func cacheUse(header string) *dag.CacheUse {
 		case "no-cache", "max-age=0":
 			use.NoRead = true
 		case "no-store":
-			use.NoRead, use.NoWrite = true, true
+			use.NoRead = true
+			use.NoWrite = true
 		}
 	}
 	return use
@@ -139,7 +142,8 @@ func cacheUse(header string) *dag.CacheUse {
 
 // tellCache sets the Cache-Status header of RFC 9211.
 func (l Lease) tellCache(req *dag.Request) {
-	hits, misses := req.Caller.Cache.Hits.Load(), req.Caller.Cache.Misses.Load()
+	hits := req.Caller.Cache.Hits.Load()
+	misses := req.Caller.Cache.Misses.Load()
 	status := "tutti; hit"
 	switch {
 	case req.Caller.Cache.NoRead:

@@ -73,17 +73,20 @@ func (s *Service) unsyncedTally(name string) *tally {
 }
 
 func (t *tally) add(ctx context.Context, caller Caller, start time.Time, rows int, err error) {
-	took, key := time.Since(start), seriesKey{door: doorOf(caller)}
+	took := time.Since(start)
+	key := seriesKey{door: doorOf(caller)}
 	if err != nil {
 		key.fault = dag.CodeOf(err).String()
 	}
 	if span := trace.SpanFromContext(ctx); span.IsRecording() {
-		if span.SetAttributes(instrument.Ensemble.String(t.name), attribute.Int("tutti.rows", rows)); err != nil {
+		span.SetAttributes(instrument.Ensemble.String(t.name), attribute.Int("tutti.rows", rows))
+		if err != nil {
 			span.SetAttributes(instrument.Error.String(key.fault))
 		}
 	}
 	series := t.count(key, start, took, rows)
-	if requestDuration.Record(ctx, took.Seconds(), series.record...); err == nil {
+	requestDuration.Record(ctx, took.Seconds(), series.record...)
+	if err == nil {
 		requestRows.Add(ctx, int64(rows), series.add...)
 	}
 }

@@ -30,7 +30,8 @@ func (t Tensor) Cast(to DType) (Tensor, error) {
 		return Tensor{}, fmt.Errorf("%s cannot be converted to %s", t.dtype, to)
 	}
 	out := t.converted(to)
-	out.rank, out.shape = t.rank, t.shape
+	out.rank = t.rank
+	out.shape = t.shape
 	if to == Bool || to == FP64 {
 		return out, nil
 	}

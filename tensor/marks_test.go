@@ -8,7 +8,8 @@ import (
 )
 
 func TestMarksStayWithTheirElements(t *testing.T) {
-	a, b := &tensor.Marks{Own: [][2]int{{0, 1}}}, &tensor.Marks{LostAt: "step"}
+	a := &tensor.Marks{Own: [][2]int{{0, 1}}}
+	b := &tensor.Marks{LostAt: "step"}
 	list, err := tensor.Stack(tensor.Scalar("plain"), tensor.Scalar("a").WithMarks(a), tensor.Scalar("b").WithMarks(b))
 	if err != nil {
 		t.Fatal(err)

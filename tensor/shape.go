@@ -75,7 +75,8 @@ func Concat(axis int, parts ...Tensor) (Tensor, error) {
 	}
 	shape := parts[0].Shape()
 	shape[axis] = Variable
-	each, total := TypeOf(parts[0].dtype, shape...), 0
+	each := TypeOf(parts[0].dtype, shape...)
+	total := 0
 	for _, part := range parts {
 		if part.dtype != each.DType || !each.Holds(part) {
 			return Tensor{}, fmt.Errorf("%s and %s cannot be joined along axis %d", parts[0], part, axis)
@@ -83,7 +84,8 @@ func Concat(axis int, parts ...Tensor) (Tensor, error) {
 		total += part.Dim(axis)
 	}
 	shape[axis] = total
-	out, at := Zeros(each.DType, shape...), 0
+	out := Zeros(each.DType, shape...)
+	at := 0
 	outer, inner := out.around(axis)
 	for i := range outer {
 		for _, part := range parts {
@@ -142,13 +144,17 @@ const maxPadding = 256 << 20
 
 // StackPadded pads each row to the longest, and stacks them. It refuses to add more than 256 MiB.
 func StackPadded(filler Tensor, rows ...Tensor) (Tensor, error) {
-	longest, largest, total := 0, 0, 0
+	longest := 0
+	largest := 0
+	total := 0
 	for _, row := range rows {
 		if row.rank != rows[0].rank || row.rank > 1 && !slices.Equal(row.shape[1:], rows[0].shape[1:]) {
 			return Tensor{}, fmt.Errorf("%s and %s cannot be stacked", rows[0], row)
 		}
 		if row.rank > 0 {
-			longest, largest, total = max(longest, row.Dim(0)), max(largest, row.Size()), total+row.Size()
+			longest = max(longest, row.Dim(0))
+			largest = max(largest, row.Size())
+			total = total + row.Size()
 		}
 	}
 	if largest*len(rows)-total > maxPadding {
@@ -157,7 +163,8 @@ func StackPadded(filler Tensor, rows ...Tensor) (Tensor, error) {
 	padded := make([]Tensor, len(rows))
 	for i, row := range rows {
 		var err error
-		if padded[i], err = row.Pad(longest, filler); err != nil {
+		padded[i], err = row.Pad(longest, filler)
+		if err != nil {
 			return Tensor{}, err
 		}
 	}
@@ -166,7 +173,8 @@ func StackPadded(filler Tensor, rows ...Tensor) (Tensor, error) {
 
 // around returns the products of the sizes before and after an axis.
 func (t Tensor) around(axis int) (outer, inner int) {
-	outer, inner = 1, 1
+	outer = 1
+	inner = 1
 	for i, size := range t.shape {
 		if i < axis {
 			outer *= size

@@ -63,7 +63,8 @@ func FromRaw(dtype DType, raw []byte, shape ...int) (Tensor, error) {
 
 // Adopt is as FromRaw, but shares the memory of raw unless that is not aligned for the elements.
 func Adopt(dtype DType, raw []byte, shape ...int) (Tensor, error) {
-	data, size := unsafe.Pointer(unsafe.SliceData(raw)), dtype.Size()
+	data := unsafe.Pointer(unsafe.SliceData(raw))
+	size := dtype.Size()
 	count, err := Count(shape)
 	if err != nil || size == 0 || count*size != len(raw) || uintptr(data)%uintptr(size) != 0 {
 		return FromRaw(dtype, raw, shape...)
@@ -170,7 +171,8 @@ func (t Tensor) String() string {
 }
 
 func (t Tensor) shaped(shape []int) Tensor {
-	t.rank, t.shape = uint8(len(shape)), nil
+	t.rank = uint8(len(shape))
+	t.shape = nil
 	if len(shape) > 1 {
 		t.shape = slices.Clone(shape)
 	}

@@ -29,7 +29,8 @@ func drawTensor(t *rapid.T, shape []int, text bool) tensor.Tensor {
 
 func TestShapeOperationsUndoEachOther(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		shape, text := rapid.SliceOfN(rapid.IntRange(0, 4), 1, 4).Draw(t, "shape"), rapid.Bool().Draw(t, "text")
+		shape := rapid.SliceOfN(rapid.IntRange(0, 4), 1, 4).Draw(t, "shape")
+		text := rapid.Bool().Draw(t, "text")
 		whole := drawTensor(t, shape, text)
 		axis := rapid.IntRange(0, len(shape)-1).Draw(t, "axis")
 		cut := rapid.IntRange(0, shape[axis]).Draw(t, "cut")
@@ -62,7 +63,8 @@ func TestSliceAndPadValues(t *testing.T) {
 }
 
 func TestMisfitsAreErrors(t *testing.T) {
-	three, two := tensor.Vector([]float32{1, 2, 3}), tensor.Vector([]float32{1, 2})
+	three := tensor.Vector([]float32{1, 2, 3})
+	two := tensor.Vector([]float32{1, 2})
 	for name, try := range map[string]func() (tensor.Tensor, error){
 		"stack of two shapes": func() (tensor.Tensor, error) { return tensor.Stack(three, two) },
 		"join of two types":   func() (tensor.Tensor, error) { return tensor.Concat(0, three, tensor.Vector([]int32{1})) },

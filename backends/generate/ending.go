@@ -39,7 +39,8 @@ func (e *ending) next(id int32) (string, error) {
 		}
 		e.tail = text[max(0, len(text)-maxStopBytes):]
 	}
-	if e.left--; e.left == 0 {
+	e.left--
+	if e.left == 0 {
 		return tokenLimit, nil
 	}
 	return "", nil

@@ -76,7 +76,8 @@ func request(p parameters, prompts ...[]int64) *dag.Request {
 // answers may be called from any goroutine.
 func answers(t *testing.T, plan *dag.Plan, req *dag.Request) (ids [][]int64, reasons []string) {
 	t.Helper()
-	ids, reasons = make([][]int64, len(req.Rows)), make([]string, len(req.Rows))
+	ids = make([][]int64, len(req.Rows))
+	reasons = make([]string, len(req.Rows))
 	rows, err := plan.Run(t.Context(), req)
 	if err != nil {
 		t.Error(err)
@@ -87,7 +88,8 @@ func answers(t *testing.T, plan *dag.Plan, req *dag.Request) (ids [][]int64, rea
 			t.Error(row.Err)
 			continue
 		}
-		ids[i], reasons[i] = row.Values[0].Int64s(), tensor.Values[string](row.Values[1])[0]
+		ids[i] = row.Values[0].Int64s()
+		reasons[i] = tensor.Values[string](row.Values[1])[0]
 		var want []dag.Note
 		if reasons[i] == "length" {
 			message := fmt.Sprint("the answer was cut at max_new_tokens, which is ", len(ids[i]))
@@ -125,7 +127,8 @@ func TestGreedyAnswersAreThoseOfTransformers(t *testing.T) {
 				testenv.Hub(t, model+"/config.json")
 			}
 			// Fewer seats than callers, so that rows take each other's places.
-			plan, all := dagtest.Open(t, config(model, "max_batch_size: 4"), kind), references(t, file)
+			plan := dagtest.Open(t, config(model, "max_batch_size: 4"), kind)
+			all := references(t, file)
 			var callers sync.WaitGroup
 			for _, r := range all {
 				callers.Go(func() { expectReference(t, plan, r) })
@@ -212,7 +215,8 @@ func TestAParameterOutOfRangeIsNamed(t *testing.T) {
 	} {
 		for _, value := range values {
 			_, err := plan.Run(t.Context(), request(parameters{name: value}, []int64{3}))
-			if dagtest.ExpectError(t, err, `parameter "`+name+`"`); dag.CodeOf(err) != dag.Invalid {
+			dagtest.ExpectError(t, err, `parameter "`+name+`"`)
+			if dag.CodeOf(err) != dag.Invalid {
 				t.Errorf("%s %v is not the caller's fault: %v", name, value, err)
 			}
 		}
@@ -220,7 +224,8 @@ func TestAParameterOutOfRangeIsNamed(t *testing.T) {
 }
 
 func TestASlowReaderDelaysNobodyAndGetsEveryToken(t *testing.T) {
-	plan, r := dagtest.Open(t, config(tiny("t5"), "max_batch_size: 1, max_new_tokens: 40"), kind), references(t, "t5/answers.jsonl")[1]
+	plan := dagtest.Open(t, config(tiny("t5"), "max_batch_size: 1, max_new_tokens: 40"), kind)
+	r := references(t, "t5/answers.jsonl")[1]
 	var pieces []int64
 	req := request(nil, r.Prompt)
 	req.Emit = func(_ int, values []tensor.Tensor) error {
@@ -238,7 +243,8 @@ func TestASlowReaderDelaysNobodyAndGetsEveryToken(t *testing.T) {
 }
 
 func TestAReaderThatFailsOrLeavesEndsTheCall(t *testing.T) {
-	plan, r := dagtest.Open(t, config(tiny("t5"), "max_batch_size: 1, max_new_tokens: 16384"), kind), references(t, "t5/answers.jsonl")[1]
+	plan := dagtest.Open(t, config(tiny("t5"), "max_batch_size: 1, max_new_tokens: 16384"), kind)
+	r := references(t, "t5/answers.jsonl")[1]
 	ctx, leave := context.WithCancel(t.Context())
 	defer leave()
 	for _, cause := range []error{errors.New("broken pipe"), context.Canceled} {

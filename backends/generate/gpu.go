@@ -16,7 +16,8 @@ func openChecked(ctx context.Context, open func(decode.Setup) (decode.Model, err
 		return model, err
 	}
 	onCPU := setup
-	onCPU.Device, onCPU.Spread = "cpu", false
+	onCPU.Device = "cpu"
+	onCPU.Spread = false
 	plain, err := open(onCPU)
 	if err != nil {
 		return nil, errors.Join(err, model.Close())

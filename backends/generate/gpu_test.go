@@ -38,7 +38,8 @@ func TestAGPUThatAnswersWronglyIsNotUsed(t *testing.T) {
 	}{{1e-5, true}, {0.1, false}} {
 		var loaded int
 		open := func(setup decode.Setup) (decode.Model, error) {
-			if loaded++; setup.Device == "cpu" {
+			loaded++
+			if setup.Device == "cpu" {
 				return &skewed{device: "cpu", open: &loaded}, nil
 			}
 			return &skewed{device: "cuda", by: c.by, open: &loaded}, nil

@@ -41,7 +41,9 @@ func record(ctx context.Context, label *dag.Metrics, began time.Time, answers []
 			tokenRate.Record(ctx, float64(len(answer.IDs)-1)/took.Seconds(), names)
 		}
 		seated, first = earlier(seated, answer.Seated), earlier(first, answer.First)
-		if count, rows = count+len(answer.IDs), rows+1; answer.Last.After(last) {
+		count = count + len(answer.IDs)
+		rows = rows + 1
+		if answer.Last.After(last) {
 			last = answer.Last
 		}
 	}

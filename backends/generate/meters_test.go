@@ -54,7 +54,8 @@ func measured(t *testing.T) map[string]int {
 }
 
 func TestMetricsAndSpans(t *testing.T) {
-	plan, r := dagtest.Open(t, config(tiny("t5"), "max_new_tokens: 20"), kind), references(t, "t5/answers.jsonl")[1]
+	plan := dagtest.Open(t, config(tiny("t5"), "max_new_tokens: 20"), kind)
+	r := references(t, "t5/answers.jsonl")[1]
 	spans := tracetest.NewSpanRecorder()
 	ctx, root := trace.NewTracerProvider(trace.WithSpanProcessor(spans)).Tracer("test").Start(t.Context(), "request")
 	defer root.End()

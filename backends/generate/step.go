@@ -39,7 +39,8 @@ func (s *step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	for i, in := range req.Rows {
 		switch prompt, err := s.prompt(in.Values[0], in.Values[1]); {
 		case err == nil:
-			jobs, origins = append(jobs, s.job(prompt, settings)), append(origins, i)
+			jobs = append(jobs, s.job(prompt, settings))
+			origins = append(origins, i)
 		case req.Partial:
 			rows[i].Err = err
 		default:
@@ -117,7 +118,8 @@ func idsOf(ids []int32) tensor.Tensor {
 
 // prompt checks a row, and returns its tokens without their padding.
 func (s *step) prompt(ids, mask tensor.Tensor) ([]int32, error) {
-	from, to := 0, ids.Len()
+	from := 0
+	to := ids.Len()
 	if !mask.Absent() {
 		if mask.Len() != ids.Len() {
 			return nil, dag.Errorf(dag.Invalid, "input %q has %d tokens, and %q has %d: they must be the same", attentionMask, mask.Len(), inputIDs, ids.Len())
@@ -140,7 +142,8 @@ func (s *step) prompt(ids, mask tensor.Tensor) ([]int32, error) {
 	case to-from > s.config.MaxInputTokens:
 		return nil, dag.Errorf(dag.Invalid, "input %q has %d tokens, and the step's max_input_tokens is %d", inputIDs, to-from, s.config.MaxInputTokens)
 	}
-	prompt, limit := make([]int32, to-from), s.description.Vocabulary()
+	prompt := make([]int32, to-from)
+	limit := s.description.Vocabulary()
 	for i, id := range ids.Int64s()[from:to] {
 		if id < 0 || id >= int64(limit) {
 			return nil, dag.Errorf(dag.Invalid, "input %q has %d at token %d, and the model takes 0 to %d: use the model's own tokenizer",

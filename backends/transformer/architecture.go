@@ -143,15 +143,18 @@ func readArchitecture(path, model string, head modelconfig.Head, ignored []strin
 		return nil, err
 	}
 	if a.family.rotary {
-		a.Activation, a.Epsilon = a.ModernActivation, a.ModernEpsilon
+		a.Activation = a.ModernActivation
+		a.Epsilon = a.ModernEpsilon
 	}
 	if a.ModelType == "distilbert" {
-		a.Width, a.InnerWidth = *cmp.Or(a.DistilWidth, &a.Width), *cmp.Or(a.DistilInnerWidth, new(3072))
+		a.Width = *cmp.Or(a.DistilWidth, &a.Width)
+		a.InnerWidth = *cmp.Or(a.DistilInnerWidth, new(3072))
 		if options["num_hidden_layers"] == nil {
 			a.Layers = *cmp.Or(a.DistilLayers, new(6))
 		}
 		a.Heads = *cmp.Or(a.DistilHeads, &a.Heads)
-		a.Activation, a.Epsilon = cmp.Or(a.DistilActivation, "gelu"), 1e-12
+		a.Activation = cmp.Or(a.DistilActivation, "gelu")
+		a.Epsilon = 1e-12
 	}
 	if err := cmp.Or(a.chooseHead(), a.checkSizes(), a.checkImages(), a.checkModern()); err != nil {
 		return nil, fmt.Errorf("%s: %s: %w", model, modelconfig.File, err)

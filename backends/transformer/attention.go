@@ -42,7 +42,8 @@ func (b *builder) attention() selfAttention {
 }
 
 func (b *builder) splitInThree(x value) (queries, keys, values value) {
-	keys, values = x+"_keys", x+"_values"
+	keys = x + "_keys"
+	values = x + "_values"
 	queries = b.With(onnxgraph.Int("axis", 1), onnxgraph.Int("num_outputs", 3)).OpInto([]value{keys, values}, "Split", x)
 	return queries, keys, values
 }
@@ -52,7 +53,9 @@ func (b *builder) splitInThree(x value) (queries, keys, values value) {
 // The values' bias passes through the mixture unchanged, so the next layer can add it.
 func (b *builder) withFewBiases(mix mixer) selfAttention {
 	return func(x value, projection, output checkpoint.Layer) (value, checkpoint.Layer) {
-		query, key, val := b.Part(projection, 0, 3), b.Part(projection, 1, 3), b.Part(projection, 2, 3)
+		query := b.Part(projection, 0, 3)
+		key := b.Part(projection, 1, 3)
+		val := b.Part(projection, 2, 3)
 		queries := b.Op("Add", b.Exact(x, query.Unbiased()), query.Bias()) // which is quicker than Gemm's own way
 		return mix(queries, b.Exact(x, key.Unbiased()), b.Exact(x, val.Unbiased())), b.CarryBias(val, output)
 	}
@@ -64,12 +67,15 @@ func (b *builder) withFewBiases(mix mixer) selfAttention {
 // [tiles, places], and name packed tokens. results says where each packed token's first head is in a flattened
 // [tiles, heads, queries]. With the states cut into one piece per head, a single Gather both unpacks and transposes them.
 func (b *builder) tiledMixer(queryRows, keyRows, results, bias value) func(value) value {
-	size, heads := b.headSize(), b.upTo(b.Ints(b.Heads))
+	size := b.headSize()
+	heads := b.upTo(b.Ints(b.Heads))
 	pieces := func(rows value, part int) value { // [tiles, heads, places]
 		firstPiece := b.Op("Mul", b.Op("Unsqueeze", rows, b.Ints(1)), b.Scalar(3*b.Heads))
 		return b.Op("Add", firstPiece, b.Reshape(b.Op("Add", heads, b.Scalar(part*b.Heads)), -1, 1))
 	}
-	queries, keys, values := pieces(queryRows, 0), pieces(keyRows, 1), pieces(keyRows, 2)
+	queries := pieces(queryRows, 0)
+	keys := pieces(keyRows, 1)
+	values := pieces(keyRows, 2)
 	tileSize := b.With(onnxgraph.Int("start", 1)).Op("Shape", queryRows)
 	results = b.Op("Add", b.Reshape(results, -1, 1), b.Op("Mul", heads, tileSize))
 
@@ -88,7 +94,8 @@ func (b *builder) paddedMixer() mixer {
 	byHead := func(x value, order ...int) value {
 		return b.With(onnxgraph.Ints("perm", order...)).Op("Transpose", b.Op("Reshape", x, shape))
 	}
-	bias, scale := b.scoreBias(), b.Real(b.Type, b.scoreScale())
+	bias := b.scoreBias()
+	scale := b.Real(b.Type, b.scoreScale())
 	return func(queries, keys, values value) value {
 		scores := b.Op("MatMul", byHead(b.Op("Mul", queries, scale), 0, 2, 1, 3), byHead(keys, 0, 2, 3, 1))
 		mixed := b.Op("MatMul", b.Op("Softmax", b.Op("Add", scores, bias)), byHead(values, 0, 2, 1, 3))

@@ -34,12 +34,14 @@ func (c *config) source(ctx context.Context, folder checkpoint.Folder, a *archit
 		return source, err
 	}
 	source.Probes = a.probes(c.Options)
-	device, tuned := "cuda", a.in(fusedForm)
+	device := "cuda"
+	tuned := a.in(fusedForm)
 	switch {
 	case c.Device == "tensorrt" && a.family.takesImages: // whose rows all have one shape
 		return source, nil
 	case c.Device == "tensorrt":
-		device, tuned = "tensorrt", a.in(paddedForm)
+		device = "tensorrt"
+		tuned = a.in(paddedForm)
 	case c.PackedAttention && source.Half && !a.family.takesImages: // the kernels that skip the padding are for fp16
 		tuned = a.in(packedForm)
 	}

@@ -132,7 +132,8 @@ func TestPackedFormRefusesAMaskedStart(t *testing.T) {
 }
 
 func TestABatchIsSplitIfAnAverageIsNotFinite(t *testing.T) {
-	nan, inf := float32(math.NaN()), float32(math.Inf(1))
+	nan := float32(math.NaN())
+	inf := float32(math.Inf(1))
 	for _, c := range []struct {
 		averages tensor.Tensor
 		split    bool

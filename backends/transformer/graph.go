@@ -96,7 +96,8 @@ func (b *builder) embed() value {
 
 // encode returns the last layer's states: of every packed token, or of each first token.
 func (b *builder) encode(x value) value {
-	attend, names := b.attention(), b.family.layer
+	attend := b.attention()
+	names := b.family.layer
 	for i := range b.Layers {
 		at := fmt.Sprintf(names.prefix, i)
 		projection := b.Layer(b.Width, b.Width, at+names.query, at+names.key, at+names.value)

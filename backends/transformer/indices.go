@@ -102,7 +102,8 @@ func (p *packing) positions() tensor.Tensor {
 	if !p.family.countsFromPad {
 		return p.perToken(func(_, column int) int64 { return int64(column) })
 	}
-	all, pad := make([]int64, len(p.ids)), int64(p.padID())
+	all := make([]int64, len(p.ids))
+	pad := int64(p.padID())
 	for row := range p.rows() {
 		position := pad
 		for at := p.starts[row]; at < p.starts[row+1]; at++ {
@@ -184,7 +185,8 @@ func (p *packing) room() int { return (p.longest + 7) &^ 7 }
 func (p *packing) offsets() tensor.Tensor {
 	room := p.room()
 	offsets := make([]int32, p.rows()*room)
-	token, padding := 0, len(p.columns)
+	token := 0
+	padding := len(p.columns)
 	for row := range p.rows() {
 		length := len(p.columnsOf(row))
 		for i := range length {
@@ -213,7 +215,8 @@ func (p *packing) closedSeen() tensor.Tensor {
 // closedColumns returns the column that each place of [rows, room] had before the gaps were closed.
 // Where no mask has a gap, one row stands for all, and so they share one bias.
 func (p *packing) closedColumns() tensor.Tensor {
-	rows, room := 1, p.room()
+	rows := 1
+	room := p.room()
 	for row := range p.rows() {
 		if own := p.columnsOf(row); own[len(own)-1] >= len(own) {
 			rows = p.rows()

@@ -85,7 +85,8 @@ func checkKeys(modelType string, options map[string]any, ignored []string) error
 // checkDistilSpellings refuses a size that has two values. transformers takes BERT's spelling for DistilBERT's too.
 func checkDistilSpellings(options map[string]any) error {
 	for _, spellings := range [][2]string{{"hidden_size", "dim"}, {"num_hidden_layers", "n_layers"}, {"num_attention_heads", "n_heads"}} {
-		value, own := options[spellings[0]], options[spellings[1]]
+		value := options[spellings[0]]
+		own := options[spellings[1]]
 		if value != nil && own != nil && fmt.Sprint(value) != fmt.Sprint(own) {
 			return fmt.Errorf("%s sets %s to %.20v and %s to %.20v, which are one setting",
 				modelconfig.File, spellings[0], value, spellings[1], own)

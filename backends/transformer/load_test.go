@@ -85,7 +85,8 @@ func TestWeightsThatAreRefused(t *testing.T) {
 		"too large for precision fp16":     endingIn(1e6),
 		`"I32", expected F32, F16 or BF16`: bytes.Replace(sound, []byte(`"F32"`), []byte(`"I32"`), 1),
 	} {
-		folder, scratch := altered(t, "bert-token", "{}"), t.TempDir()
+		folder := altered(t, "bert-token", "{}")
+		scratch := t.TempDir()
 		t.Setenv("TMPDIR", scratch)
 		write(t, filepath.Join(folder, "model.safetensors"), weights)
 		_, err := dagtest.Load(t, config(folder, "precision: fp16", "logits"), kind)

@@ -45,7 +45,9 @@ type rotation struct {
 
 // setModernDefaults sets the values that transformers takes where the file is silent.
 func (a *architecture) setModernDefaults() {
-	a.Vocabulary, a.InnerWidth, a.Layers = 50368, 1152, 22
+	a.Vocabulary = 50368
+	a.InnerWidth = 1152
+	a.Layers = 22
 	a.modern = modern{
 		ModernActivation: "gelu", ModernEpsilon: 1e-5, Window: 128, ClassifierPooling: "cls", ClassifierActivation: "gelu",
 		GlobalEvery: 3, GlobalTheta: 160_000, LocalTheta: 10_000,
@@ -114,7 +116,8 @@ func (b *builder) encodeModern() value {
 	normed := x // the first layer has no norm of its own
 	for i := range b.Layers {
 		at := fmt.Sprintf("layers.%d.", i)
-		projection, rotate := b.Layer(b.Width, 3*b.Width, at+"attn.Wqkv"), rotations[b.layerType(i)]
+		projection := b.Layer(b.Width, 3*b.Width, at+"attn.Wqkv")
+		rotate := rotations[b.layerType(i)]
 		part := func(index int) value { return b.Linear(normed, b.Part(projection, index, 3)) }
 		mixed := mixers[b.layerType(i)](rotate(part(0)), rotate(part(1)), part(2))
 		x, mixed = b.keepWhatIsRead(i, x, mixed)
@@ -164,10 +167,12 @@ func (b *builder) modernMixers() map[string]mixer {
 // query and a key is the mask's bias.
 func (b *builder) streamingMixer() mixer {
 	const added = 8 // CUDA's fast kernels take multiples of this
-	size, rows := b.headSize(), b.index(rectangle)
+	size := b.headSize()
+	rows := b.index(rectangle)
 	shape := b.With(onnxgraph.Int("axis", 0)).Op("Concat", b.Op("Shape", rows), b.Ints(b.Heads, added))
 	channels := func(x value) value { return b.Op("Expand", x, shape) }
-	forQueries, forValues := channels(b.Real(b.Type, 1.0/added)), channels(b.Real(b.Type, 0))
+	forQueries := channels(b.Real(b.Type, 1.0/added))
+	forValues := channels(b.Real(b.Type, 0))
 	forKeys := channels(b.Op("Unsqueeze", b.hide(b.mask()), b.Ints(2, 3)))
 	widen := func(x, more value) value {
 		x = b.Op("Gather", b.Reshape(x, -1, b.Heads, size), rows)
@@ -183,7 +188,8 @@ func (b *builder) streamingMixer() mixer {
 
 // rotation returns a function that turns packed queries or keys by their positions.
 func (b *builder) rotation(layerType string) func(value) value {
-	cosines, sines := b.angles(layerType, math.Cos), b.angles(layerType, math.Sin)
+	cosines := b.angles(layerType, math.Cos)
+	sines := b.angles(layerType, math.Sin)
 	places := b.Reshape(b.index(positions), 1, -1)
 	operator := b.With(onnxgraph.Int("num_heads", b.Heads), onnxgraph.Int("is_packed_batching", 1))
 	return func(x value) value {
@@ -193,7 +199,8 @@ func (b *builder) rotation(layerType string) func(value) value {
 
 // angles adds a table with a function of the angle for each position and pair of channels. The roundings are PyTorch's.
 func (b *builder) angles(layerType string, function func(float64) float64) value {
-	pairs, typ := b.headSize()/2, b.Type
+	pairs := b.headSize() / 2
+	typ := b.Type
 	return b.Weight(typ, []int{b.Positions(), pairs}, func(w io.Writer) error {
 		table := make([]float32, b.Positions()*pairs)
 		for pair := range pairs {

@@ -19,11 +19,13 @@ type step struct {
 
 func (s *step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	inputs := s.architecture.inputs()
-	rows, sound := make([]dag.Row, len(req.Rows)), *req
+	rows := make([]dag.Row, len(req.Rows))
+	sound := *req
 	sound.Rows = dag.NewRows(len(req.Rows), len(inputs))
 	origins := make([]int, 0, len(req.Rows))
 	for i, row := range req.Rows {
-		switch rows[i].Err = widen(sound.Rows[len(origins)].Values, row.Values, inputs); {
+		rows[i].Err = widen(sound.Rows[len(origins)].Values, row.Values, inputs)
+		switch {
 		case rows[i].Err == nil:
 			origins = append(origins, i)
 		case !req.Partial:
@@ -51,7 +53,8 @@ func widen(out, values []tensor.Tensor, inputs []input) error {
 		return dag.Errorf(dag.Invalid, "input %q has no tokens", inputIDs)
 	}
 	for i, value := range values {
-		if out[i] = value; value.Absent() {
+		out[i] = value
+		if value.Absent() {
 			continue
 		}
 		in := inputs[i]

@@ -62,7 +62,8 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	if err != nil {
 		return dag.Signature{}, dag.KeyErrorf("model", "%w", err)
 	}
-	if c.Device, c.Precision, err = engine.Resolve(c.Device, c.Precision); err != nil {
+	c.Device, c.Precision, err = engine.Resolve(c.Device, c.Precision)
+	if err != nil {
 		return dag.Signature{}, err
 	}
 	if c.Device == "tensorrt" && a.family.rotary {

@@ -81,7 +81,9 @@ func distance(t *testing.T, model, keys string) (fromPyTorch, fromAlone float64)
 	for i, row := range rows {
 		mask := row.Inputs["attention_mask"]
 		for port, alone := range run(len(mask), row)[0].Values {
-			want, got, batched := row.Outputs[outputs[port]], alone.Float32s(), padded[i].Values[port].Float32s()
+			want := row.Outputs[outputs[port]]
+			got := alone.Float32s()
+			batched := padded[i].Values[port].Float32s()
 			if len(got) != len(want) {
 				t.Fatalf("%s is %s, want %d values", outputs[port], alone, len(want))
 			}

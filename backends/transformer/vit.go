@@ -98,7 +98,8 @@ func (p patches) noise() tensor.Tensor {
 
 // writeViT adds the model to an empty graph. As for text, its states have a row for each token of the batch.
 func (b *builder) writeViT() {
-	a, names := b.architecture, b.family.layer
+	a := b.architecture
+	names := b.family.layer
 	x := b.embedPatches()
 	normed := b.norm(x, fmt.Sprintf(names.prefix, 0)+names.mixNorm)
 	for i := range a.Layers {
@@ -112,7 +113,8 @@ func (b *builder) writeViT() {
 			nextNorm = "layernorm"
 		}
 		if i == a.Layers-1 && a.head == modelconfig.ImageClassification { // which reads only the first token
-			x, mixed = b.firstTokens(x), b.firstTokens(mixed)
+			x = b.firstTokens(x)
+			mixed = b.firstTokens(mixed)
 		}
 		normed, x = b.addAndNorm(x, mixed, b.Layer(a.Width, a.Width, at+names.mix), at+names.lastNorm)
 		inner := b.activated(normed, b.Layer(a.Width, a.InnerWidth, at+names.expand))

@@ -13,7 +13,8 @@ type tiling struct {
 func (p *packing) tiling() tiling {
 	t := tiling{packing: p, queries: p.reach(), keys: 3 * p.reach()}
 	if p.longest <= t.keys {
-		t.queries, t.keys = p.longest, p.longest
+		t.queries = p.longest
+		t.keys = p.longest
 	}
 	t.tilesInRow = (p.longest + t.queries - 1) / t.queries
 	return t
@@ -30,7 +31,8 @@ func (t tiling) firstKey(tile int) int {
 
 // tokens returns the packed tokens of count places from the first of each tile. The last place stands for any past it.
 func (t tiling) tokens(first func(tile int) int, count int) tensor.Tensor {
-	all, tokens := t.rectangle().Int64s(), make([]int64, 0, t.tiles()*count)
+	all := t.rectangle().Int64s()
+	tokens := make([]int64, 0, t.tiles()*count)
 	for tile := range t.tiles() {
 		row := all[tile/t.tilesInRow*t.longest:][:t.longest]
 		for i := range count {
@@ -55,7 +57,9 @@ func (p *packing) windowSeen() tensor.Tensor {
 	t := p.tiling()
 	seen := make([]bool, 0, t.tiles()*t.queries*t.keys)
 	for tile := range t.tiles() {
-		row, firstQuery, firstKey := tile/t.tilesInRow, t.firstQuery(tile), t.firstKey(tile)
+		row := tile / t.tilesInRow
+		firstQuery := t.firstQuery(tile)
+		firstKey := t.firstKey(tile)
 		for query := firstQuery; query < firstQuery+t.queries; query++ {
 			for key := firstKey; key < firstKey+t.keys; key++ {
 				seen = append(seen, max(key-query, query-key) <= p.reach() && p.isReal(row, key))

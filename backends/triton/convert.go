@@ -21,15 +21,19 @@ func (f *fit) toModel(row, values []tensor.Tensor) (err error) {
 		value := row[in.port]
 		if value.DType().IsText() {
 			value = value.As(tensor.Bytes)
-		} else if value, err = value.Cast(declared.Type.DType); err != nil {
-			return dag.Errorf(dag.Invalid, "input %q: %w", declared.Name, err)
+		} else {
+			value, err = value.Cast(declared.Type.DType)
+			if err != nil {
+				return dag.Errorf(dag.Invalid, "input %q: %w", declared.Name, err)
+			}
 		}
 		if !in.filler.Absent() {
 			if value.Dim(0) > f.fixed {
 				return dag.Errorf(dag.Invalid, "input %q has %d tokens, and the model takes %d: give the tokenizer max_length: %[3]d",
 					declared.Name, value.Dim(0), f.fixed)
 			}
-			if value, err = value.Pad(f.fixed, in.filler); err != nil {
+			value, err = value.Pad(f.fixed, in.filler)
+			if err != nil {
 				return err
 			}
 		}
@@ -55,7 +59,8 @@ func (f *fit) fromModel(row, answer, values []tensor.Tensor, ports []dag.Port) (
 			}
 			value = value.Slice(axis, 0, tokens)
 		}
-		if values[out.port], err = conform(value, ports[out.port].Type); err != nil {
+		values[out.port], err = conform(value, ports[out.port].Type)
+		if err != nil {
 			return fmt.Errorf("output %q: %w", f.ports[i].Name, err)
 		}
 	}
@@ -65,7 +70,8 @@ func (f *fit) fromModel(row, answer, values []tensor.Tensor, ports []dag.Port) (
 func conform(value tensor.Tensor, want tensor.Type) (_ tensor.Tensor, err error) {
 	switch {
 	case want.DType == tensor.String:
-		if value, err = v2codec.Text(value); err != nil {
+		value, err = v2codec.Text(value)
+		if err != nil {
 			return value, fmt.Errorf("%w: if it is not meant to be text, list it under the step's key bytes", err)
 		}
 	case !want.DType.IsText():

@@ -33,7 +33,8 @@ import (
 func faulty(t *testing.T, server *testenv.TritonServer, ending string, fault func(http.ResponseWriter, *http.Request) bool) *httptest.Server {
 	t.Helper()
 	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: server.HTTP})
-	forward.Transport, forward.ErrorLog = &http.Transport{DisableKeepAlives: true}, log.New(io.Discard, "", 0)
+	forward.Transport = &http.Transport{DisableKeepAlives: true}
+	forward.ErrorLog = log.New(io.Discard, "", 0)
 	proxy := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !strings.HasSuffix(r.URL.Path, ending) || !fault(w, r) {
 			forward.ServeHTTP(w, r)
@@ -75,7 +76,8 @@ func underLoad(t *testing.T, plan *dag.Plan, fault func()) {
 }
 
 func TestFrozenAndUnloaded(t *testing.T) {
-	a, b := first.Get(t), second.Get(t)
+	a := first.Get(t)
+	b := second.Get(t)
 	c := direct(t, b)
 	for protocol, address := range b.URLs() {
 		t.Run(protocol, func(t *testing.T) {
@@ -120,7 +122,8 @@ func TestCutConnection(t *testing.T) {
 	cut.Store(3)
 	_, err := dagtest.Ask(t, open(t, config(on(address), "x: int32", "model: total", "t: m.total")),
 		`{"x": 1, "_parameters": {"sequence_id": "cut", "sequence_start": true}}`)
-	if expectCode(t, err, dag.Unavailable, "start the sequence again"); calls.Load() != 3 {
+	expectCode(t, err, dag.Unavailable, "start the sequence again")
+	if calls.Load() != 3 {
 		t.Errorf("%d calls, want one retry for the plain call and none for the sequence", calls.Load())
 	}
 }
@@ -135,7 +138,8 @@ func TestACallThatKillsItsServersReachesOnlyTwo(t *testing.T) {
 		})))
 	}
 	_, err := dagtest.Ask(t, open(t, echo(on(addresses...), "")), `{"text": "a"}`)
-	if expectCode(t, err, dag.Unavailable); calls.Load() != 2 {
+	expectCode(t, err, dag.Unavailable)
+	if calls.Load() != 2 {
 		t.Errorf("it reached %d", calls.Load())
 	}
 }
@@ -179,7 +183,8 @@ func TestBadServers(t *testing.T) {
 	} {
 		var calls atomic.Int64
 		bad := started(faulty(t, server, "/infer", func(w http.ResponseWriter, _ *http.Request) bool {
-			if calls.Add(1); strings.Contains(reply, "error") {
+			calls.Add(1)
+			if strings.Contains(reply, "error") {
 				w.WriteHeader(http.StatusInternalServerError)
 			}
 			_, _ = io.WriteString(w, reply)
@@ -200,7 +205,8 @@ func TestBadServers(t *testing.T) {
 func TestOtherSignatureIsNotUsed(t *testing.T) {
 	server := first.Get(t)
 	other := started(faulty(t, server, "", func(_ http.ResponseWriter, r *http.Request) bool {
-		if r.URL.Path = strings.Replace(r.URL.Path, "echo", "double", 1); strings.HasSuffix(r.URL.Path, "/infer") {
+		r.URL.Path = strings.Replace(r.URL.Path, "echo", "double", 1)
+		if strings.HasSuffix(r.URL.Path, "/infer") {
 			t.Error("the server with another signature was called")
 		}
 		return false
@@ -288,7 +294,8 @@ func TestSharedMemoryRefused(t *testing.T) {
 		w.WriteHeader(http.StatusNotImplemented)
 		return true
 	}))
-	plan, long := open(t, echo(on(address)+", shared_memory: true", "")), strings.Repeat("a", 100_000)
+	plan := open(t, echo(on(address)+", shared_memory: true", ""))
+	long := strings.Repeat("a", 100_000)
 	for range 3 {
 		dagtest.Expect(t, plan, `{"text": "`+long+`"}`, `{"echo": "`+long+`"}`)
 	}

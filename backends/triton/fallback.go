@@ -26,9 +26,13 @@ func (c *fallbackConfig) local(ctx context.Context, site *dag.Site, onnx dag.Kin
 	if given[0] {
 		return nil, nil
 	}
-	kind, key, value := onnx, "model", c.ONNX
+	kind := onnx
+	key := "model"
+	value := c.ONNX
 	if c.Ensemble != "" {
-		kind, key, value = dag.EnsembleKind, "ensemble", c.Ensemble
+		kind = dag.EnsembleKind
+		key = "ensemble"
+		value = c.Ensemble
 	}
 	config := kind.New()
 	for _, field := range document.Fields(config) {

@@ -99,7 +99,8 @@ func (s *step) fit(model *servers.Signature, padded bool) (*fit, error) {
 	f := &fit{model: model, tokens: -1, mask: -1}
 	declared, given, err := f.fitInputs(s.given, s.defaults)
 	if err == nil {
-		if _, err = f.extras(s.defaults); err != nil {
+		_, err = f.extras(s.defaults)
+		if err != nil {
 			err = dag.KeyErrorf("parameters", "%w", err)
 		}
 	}
@@ -111,7 +112,8 @@ func (s *step) fit(model *servers.Signature, padded bool) (*fit, error) {
 	merge := s.Batch && model.Batched
 	varies := slices.ContainsFunc(given, func(p dag.Port) bool { return slices.Contains(p.Type.Shape, tensor.Variable) })
 	for _, t := range model.Outputs {
-		out, whole := output{port: portIndex(s.outputs, t.Name), unnamed: -1}, declare(t)
+		out := output{port: portIndex(s.outputs, t.Name), unnamed: -1}
+		whole := declare(t)
 		if len(whole.Axes) > 0 && !listed {
 			whole.Axes[0].Name = "own"
 		}
@@ -133,10 +135,12 @@ func (s *step) fit(model *servers.Signature, padded bool) (*fit, error) {
 				whole.Axes[axis+1].Name = tokenAxis
 			}
 		}
-		f.outputs, declared.Outputs = append(f.outputs, out), append(declared.Outputs, whole)
+		f.outputs = append(f.outputs, out)
+		declared.Outputs = append(declared.Outputs, whole)
 	}
 	declared.RowsFirst = model.Batched
-	if f.layout, f.ports, err = declared.Bind(given, merge); err != nil {
+	f.layout, f.ports, err = declared.Bind(given, merge)
+	if err != nil {
 		return nil, err
 	}
 	return f, f.fitOutputs(s)
@@ -146,19 +150,22 @@ func (s *step) fit(model *servers.Signature, padded bool) (*fit, error) {
 func (f *fit) fitInputs(wired []dag.Port, defaults map[string]any) (declared batch.Model, given []dag.Port, _ error) {
 	var errs []error
 	for i, t := range f.model.Inputs {
-		in, whole := input{port: portIndex(wired, t.Name), zerosLike: zerosLike(f.model, t)}, declare(t)
+		in := input{port: portIndex(wired, t.Name), zerosLike: zerosLike(f.model, t)}
+		whole := declare(t)
 		whole.Optional = t.Optional || in.zerosLike >= 0 || defaults[t.Name] != nil
 		port := dag.Port{Type: tensor.AnyShape(tensor.Any)}
 		switch {
 		case in.port < 0 || !wired[in.port].Type.Known():
-			if in.port = -1; !whole.Optional {
+			in.port = -1
+			if !whole.Optional {
 				errs = append(errs, fmt.Errorf("the model needs an input %q", t.Name))
 			}
 		case !convertible(wired[in.port].Type.DType, t.Type.DType):
 			errs = append(errs, fmt.Errorf("the model's input %q is %s, but is wired to %s", t.Name, t.Type.DType, wired[in.port].Type))
 		default:
 			port = wired[in.port]
-			port.Type.DType, port.Type.Shape = t.Type.DType, slices.Clone(port.Type.Shape)
+			port.Type.DType = t.Type.DType
+			port.Type.Shape = slices.Clone(port.Type.Shape)
 		}
 		rank := port.Type.Rank()
 		if f.model.Batched && !t.Type.AnyRank && !port.Type.AnyRank && rank == t.Type.Rank() {
@@ -179,13 +186,17 @@ func (f *fit) fitInputs(wired []dag.Port, defaults map[string]any) (declared bat
 		} else {
 			port.Padding = nil
 		}
-		f.inputs, declared.Inputs, given = append(f.inputs, in), append(declared.Inputs, whole), append(given, port)
+		f.inputs = append(f.inputs, in)
+		declared.Inputs = append(declared.Inputs, whole)
+		given = append(given, port)
 	}
 	for i := range given {
 		if port := &given[i]; f.fixed > 0 && port.Padding != nil {
 			filler, err := tensor.Scalar(port.Padding.Value).Cast(port.Type.DType)
-			f.inputs[i].filler, errs = filler, append(errs, err)
-			port.Type.Shape[0], port.Padding = max(f.fixed, port.Type.Shape[0]), nil
+			f.inputs[i].filler = filler
+			errs = append(errs, err)
+			port.Type.Shape[0] = max(f.fixed, port.Type.Shape[0])
+			port.Padding = nil
 		}
 	}
 	return declared, given, errors.Join(errs...)
@@ -194,10 +205,12 @@ func (f *fit) fitInputs(wired []dag.Port, defaults map[string]any) (declared bat
 func (f *fit) fitOutputs(s *step) error {
 	var errs []error
 	for i := range f.outputs {
-		out, t := &f.outputs[i], &f.ports[i].Type
+		out := &f.outputs[i]
+		t := &f.ports[i].Type
 		name := f.ports[i].Name
 		out.stacked = t.Rank() < f.model.Outputs[i].Type.Rank()
-		t.DType, t.Shape = s.dtypeOf(f.model.Outputs[i]), slices.Clone(t.Shape)
+		t.DType = s.dtypeOf(f.model.Outputs[i])
+		t.Shape = slices.Clone(t.Shape)
 		for _, axis := range out.trim {
 			switch {
 			case f.tokens < 0:

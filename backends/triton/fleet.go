@@ -43,7 +43,8 @@ func (f *fleet) Has(model string) bool {
 func (f *fleet) Index() (index []*pb.RepositoryIndexResponse_ModelIndex) {
 	var names []string
 	for _, e := range f.pools {
-		if names = append(names, e.models...); e.all {
+		names = append(names, e.models...)
+		if e.all {
 			names = append(names, e.Listed()...)
 		}
 	}
@@ -178,7 +179,8 @@ func (f *fleet) forward(ctx context.Context, request *kserve.Request, each func(
 		response, err = target.Infer(ctx, call)
 	} else {
 		var turn *servers.Sequence
-		if turn, err = target.Sequence(ctx, id); err == nil {
+		turn, err = target.Sequence(ctx, id)
+		if err == nil {
 			defer turn.Release()
 			response, err = turn.Infer(ctx, call)
 		}

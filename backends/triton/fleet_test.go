@@ -22,7 +22,8 @@ func closedPort(t *testing.T) string {
 }
 
 func TestFleet(t *testing.T) {
-	a, b := first.Get(t), second.Get(t)
+	a := first.Get(t)
+	b := second.Get(t)
 	fleetOn := func(pool, expose string) remote.Fleet {
 		file := fmt.Sprintf("version: 1\ntriton:\n  p: {%s, expose: %s}", pool, expose)
 		set, _, faults := tuttifile.Compile(t.Context(), "test.yaml", []byte(file), kinds, dag.Options{})
@@ -47,7 +48,8 @@ func TestFleet(t *testing.T) {
 	if want := []string{"echo/1 READY", "queue/ UNAVAILABLE", "version/1 READY", "version/2 READY"}; !slices.Equal(index, want) {
 		t.Errorf("the index is %q, want %q", index, want)
 	}
-	fleet, texts := fleetOf("true"), []kserve.Tensor{{Name: "text", Value: tensor.New([]string{"a"}, 1, 1)}}
+	fleet := fleetOf("true")
+	texts := []kserve.Tensor{{Name: "text", Value: tensor.New([]string{"a"}, 1, 1)}}
 	for _, c := range []struct {
 		fleet   remote.Fleet
 		request kserve.Request

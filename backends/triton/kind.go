@@ -68,7 +68,8 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	var errs []error
 	add := func(key string, to destination, weight float64) {
 		r, err := s.addRoute(ctx, site, key, to)
-		if errs = append(errs, err); err == nil {
+		errs = append(errs, err)
+		if err == nil {
 			r.weight = weight
 			s.weights += weight
 		}
@@ -90,7 +91,8 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	}
 	if c.Fallback != nil {
 		var err error
-		if s.local, err = c.Fallback.local(ctx, site, c.onnx); err == nil && s.local == nil {
+		s.local, err = c.Fallback.local(ctx, site, c.onnx)
+		if err == nil && s.local == nil {
 			add("fallback", c.Fallback.destination, 0)
 		}
 		errs = append(errs, err)
@@ -103,7 +105,8 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 
 // addRoute looks for a model. That no server has it ready is no fault, unless they all say that they never could.
 func (s *step) addRoute(ctx context.Context, site *dag.Site, key string, to destination) (*route, error) {
-	model, version := cmp.Or(to.Model, s.Model), to.Version
+	model := cmp.Or(to.Model, s.Model)
+	version := to.Version
 	if model == s.Model {
 		version = cmp.Or(version, s.config.Version)
 	}
@@ -127,7 +130,8 @@ func (s *step) addRoute(ctx context.Context, site *dag.Site, key string, to dest
 			return nil, dag.KeyErrorf(cmp.Or(key, "model"), "no server of pool %q has model %q: %s", pool.Name(), model, suggest.Hint(model, known))
 		}
 	}
-	if r.name = fmt.Sprintf("model %q in pool %q", model, pool.Name()); version != "" {
+	r.name = fmt.Sprintf("model %q in pool %q", model, pool.Name())
+	if version != "" {
 		r.name = "version " + version + " of " + r.name
 	}
 	if key == "split" && !r.View().Ready() {
@@ -146,7 +150,8 @@ func (s *step) signature() (dag.Signature, error) {
 	}
 	switch {
 	case s.local != nil:
-		s.inputs, s.outputs = s.local.Inputs, s.local.Outputs
+		s.inputs = s.local.Inputs
+		s.outputs = s.local.Outputs
 	case found == nil:
 		known := make(chan struct{})
 		come := sync.OnceFunc(func() { close(known) })
@@ -159,26 +164,35 @@ func (s *step) signature() (dag.Signature, error) {
 	}
 	signature := dag.Signature{Inputs: s.inputs, Outputs: s.outputs, Traits: dag.Traits{IsRandom: s.samples}, Bind: s.bind, Open: s.open}
 	s.describeRoutes(&signature)
-	if signature.Traits.AnyParameters = s.Forward == nil; s.Forward != nil {
+	signature.Traits.AnyParameters = s.Forward == nil
+	if s.Forward != nil {
 		signature.Traits.Parameters = slices.Clone(*s.Forward)
 	}
 	if local := s.local; local != nil { // its answers are never cached, so whether it samples does not matter
-		signature.Traits.Impure, signature.Flow, signature.Traits.Streams, signature.Traits.Decoupled = local.Traits.Impure, local.Flow, local.Traits.Streams, local.Traits.Decoupled
-		signature.Traits.Parameters, signature.Traits.AnyParameters = append(signature.Traits.Parameters, local.Traits.Parameters...), signature.Traits.AnyParameters || local.Traits.AnyParameters
+		signature.Traits.Impure = local.Traits.Impure
+		signature.Flow = local.Flow
+		signature.Traits.Streams = local.Traits.Streams
+		signature.Traits.Decoupled = local.Traits.Decoupled
+		signature.Traits.Parameters = append(signature.Traits.Parameters, local.Traits.Parameters...)
+		signature.Traits.AnyParameters = signature.Traits.AnyParameters || local.Traits.AnyParameters
 		signature.Traits.CallsAny = local.Traits.CallsAny
 		signature.Hooks.ReadsMarks = local.Hooks.ReadsMarks
 	}
 	for _, r := range s.routes {
 		if model := r.View().Signature; model != nil && model.Decoupled { // nothing tells whether it samples
-			signature.Traits.Streams, signature.Traits.Decoupled, signature.Traits.Impure = true, true, true
+			signature.Traits.Streams = true
+			signature.Traits.Decoupled = true
+			signature.Traits.Impure = true
 		}
 	}
 	if found == nil {
 		return signature, nil
 	}
-	if s.stateful = found.Stateful; s.stateful {
+	s.stateful = found.Stateful
+	if s.stateful {
 		// A request that was sliced would start its sequence once for each slice.
-		signature.Traits.Impure, signature.Flow = true, dag.AcrossRows
+		signature.Traits.Impure = true
+		signature.Flow = dag.AcrossRows
 		signature.Traits.Parameters = append(signature.Traits.Parameters, kserve.SequenceID, kserve.SequenceStart, kserve.SequenceEnd)
 	}
 	return signature, s.suits(found)
@@ -234,7 +248,8 @@ func (s *step) bind(given []dag.Port) (_ []dag.Port, err error) {
 	if s.local == nil {
 		s.outputs = nil
 	} else if s.local.Bind != nil {
-		if s.outputs, err = s.local.Bind(given); err != nil {
+		s.outputs, err = s.local.Bind(given)
+		if err != nil {
 			return nil, dag.KeyErrorf("fallback", "%w", err)
 		}
 	}

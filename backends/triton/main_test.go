@@ -90,7 +90,8 @@ func counts(t *testing.T, c *client.Client, model string) (rows, calls uint64) {
 func settledCalls(t *testing.T, c *client.Client, model string) (calls uint64) {
 	t.Helper()
 	for earlier := ^uint64(0); ; time.Sleep(200 * time.Millisecond) {
-		if _, calls = counts(t, c, model); calls == earlier {
+		_, calls = counts(t, c, model)
+		if calls == earlier {
 			return calls
 		}
 		earlier = calls
@@ -99,7 +100,8 @@ func settledCalls(t *testing.T, c *client.Client, model string) (calls uint64) {
 
 func expectCode(t *testing.T, err error, code dag.Code, parts ...string) {
 	t.Helper()
-	if dagtest.ExpectError(t, err, parts...); err != nil && (dag.CodeOf(err) != code || strings.Contains(err.Error(), "127.0.0.1")) {
+	dagtest.ExpectError(t, err, parts...)
+	if err != nil && (dag.CodeOf(err) != code || strings.Contains(err.Error(), "127.0.0.1")) {
 		t.Errorf("want code %d and no address, got %d: %v", code, dag.CodeOf(err), err)
 	}
 }

@@ -81,13 +81,15 @@ func (s *step) forwards(name string) bool {
 
 // parameters returns the step's own, with those of a request that it forwards laid over them. It must not be changed.
 func (s *step) parameters(given map[string]any) map[string]any {
-	all, shared := s.defaults, true
+	all := s.defaults
+	shared := true
 	for name, value := range given {
 		if value == nil || !s.forwards(name) {
 			continue
 		}
 		if shared {
-			all, shared = maps.Clone(all), false
+			all = maps.Clone(all)
+			shared = false
 		}
 		all[name] = value
 	}
@@ -162,7 +164,8 @@ func asInput(value any, declared tensor.Type, batched bool) (t tensor.Tensor, _ 
 		lacking = 0
 	}
 	want.Shape = want.Shape[lacking:]
-	if t, err = tensorjson.Parse(text, want); err != nil {
+	t, err = tensorjson.Parse(text, want)
+	if err != nil {
 		return t, err
 	}
 	if declared.DType.IsText() {
@@ -180,7 +183,8 @@ func (e extras) addTo(request *kserve.Request, batched bool) (err error) {
 	}
 	for _, in := range e.inputs {
 		if batched {
-			if in.Value, err = tensor.Stack(slices.Repeat([]tensor.Tensor{in.Value}, rows)...); err != nil {
+			in.Value, err = tensor.Stack(slices.Repeat([]tensor.Tensor{in.Value}, rows)...)
+			if err != nil {
 				return err
 			}
 		}

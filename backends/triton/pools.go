@@ -57,14 +57,16 @@ func (ps *pools) Check(ctx context.Context, files dag.Files) error {
 	for _, entry := range ps.configs {
 		options, err := entry.Value.options(ctx, files)
 		var pool *servers.Pool
-		if options.Name = entry.Key; err == nil {
+		options.Name = entry.Key
+		if err == nil {
 			pool, err = servers.Start(options)
 		}
 		if err != nil {
 			errs = append(errs, dag.KeyErrorf(entry.Key, "%s", strings.ReplaceAll(err.Error(), "\n", "; ")))
 			continue
 		}
-		if ps.started[entry.Key] = pool; options.AllModels || len(options.Models) > 0 {
+		ps.started[entry.Key] = pool
+		if options.AllModels || len(options.Models) > 0 {
 			ps.exposed = cmp.Or(ps.exposed, &fleet{})
 			ps.exposed.pools = append(ps.exposed.pools, exposure{pool, options.AllModels, options.Models})
 		}
@@ -88,7 +90,8 @@ func (c poolConfig) options(ctx context.Context, files dag.Files) (options serve
 	}
 	if len(c.Expose) == 1 {
 		if all, err := strconv.ParseBool(strings.ToLower(c.Expose[0])); err == nil && len(c.Expose[0]) > 1 {
-			options.Models, options.AllModels = nil, all
+			options.Models = nil
+			options.AllModels = all
 		}
 	}
 	for _, header := range c.Headers {

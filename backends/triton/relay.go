@@ -50,7 +50,8 @@ type relay struct {
 
 func (l *lane) newRelay(req *dag.Request, send sender, tally *tally) (y *relay, err error) {
 	y = &relay{lane: l, req: req, send: send, kept: dag.NewCollector(req), tally: tally}
-	if y.wanted, err = l.wants(req.Outputs); err == nil {
+	y.wanted, err = l.wants(req.Outputs)
+	if err == nil {
 		y.added, _, err = l.extrasOf(req)
 	}
 	return y, err
@@ -73,21 +74,24 @@ func (l *lane) stream(ctx context.Context, req *dag.Request) ([]dag.Row, error) 
 	rows := make([]dag.Row, len(req.Rows))
 	for i := range rows {
 		share := l.share.Load()
-		if err = l.gate.Acquire(shared, share); err != nil {
+		err = l.gate.Acquire(shared, share)
+		if err != nil {
 			l.aside.Add(int64(i - len(rows)))
 			break
 		}
 		l.aside.Add(-1)
 		group.Go(func() error {
 			defer l.gate.Release(share)
-			if rows[i] = y.row(shared, i); rows[i].Err != nil && !req.Partial && !movable(rows[i].Err) {
+			rows[i] = y.row(shared, i)
+			if rows[i].Err != nil && !req.Partial && !movable(rows[i].Err) {
 				return &dag.RowError{Row: i, Err: rows[i].Err}
 			}
 			return y.failure()
 		})
 	}
 	failed := group.Wait()
-	if err = cmp.Or(ctx.Err(), y.failure(), failed, err); err != nil {
+	err = cmp.Or(ctx.Err(), y.failure(), failed, err)
+	if err != nil {
 		return nil, err
 	}
 	return rows, nil
@@ -105,7 +109,8 @@ func (y *relay) row(ctx context.Context, i int) dag.Row {
 	if err := y.toModel(y.req.Rows[i].Values, values); err != nil {
 		return dag.Row{Err: err}
 	}
-	unfinished, begun := make([]string, len(y.outputs)), false
+	unfinished := make([]string, len(y.outputs))
+	begun := false
 	each := func(response *kserve.Response) error {
 		y.tally.responded(ctx, !begun)
 		begun = true
@@ -170,7 +175,9 @@ func (y *relay) piece(response *kserve.Response, unfinished []string) (values []
 		if want.DType == tensor.String && value.Rank() == 0 && err == nil {
 			text := unfinished[i] + tensor.Values[string](value)[0]
 			whole := wholeCharacters(text)
-			if value, unfinished[i] = tensor.Scalar(text[:whole]).As(tensor.Bytes), text[whole:]; whole == 0 && text != "" {
+			value = tensor.Scalar(text[:whole]).As(tensor.Bytes)
+			unfinished[i] = text[whole:]
+			if whole == 0 && text != "" {
 				continue
 			}
 		}

@@ -32,7 +32,8 @@ func stream(ctx context.Context, plan *dag.Plan, request string, each func() err
 	}
 	pieces := make([][]string, len(query.Rows))
 	query.ChunksOnly, query.Emit = plan.Decoupled(), func(row int, values []tensor.Tensor) error {
-		if pieces[row] = append(pieces[row], string(tensorjson.Append(nil, values[0]))); each != nil {
+		pieces[row] = append(pieces[row], string(tensorjson.Append(nil, values[0])))
+		if each != nil {
 			return each()
 		}
 		return nil
@@ -76,13 +77,15 @@ func TestDecoupled(t *testing.T) {
 }
 
 func TestDecoupledFailures(t *testing.T) {
-	a, b := wireTo(t, first.Get(t).GRPC), wireTo(t, first.Get(t).GRPC)
+	a := wireTo(t, first.Get(t).GRPC)
+	b := wireTo(t, first.Get(t).GRPC)
 	const spare = `  spare: {inputs: {text_input: string}, steps: [{name: t, kind: template, template: "spare"}], outputs: {text_output: t.text}}`
 	plan := open(t, words(on("grpc://"+a.address, "grpc://"+b.address), "fallback: {ensemble: spare}")+spare)
 	_, err := dagtest.Ask(t, plan, `{"text": "a b", "_parameters": {"fail_after": 0}}`)
 	expectCode(t, err, dag.Internal, "failed after 0 words")
 	pieces, err := stream(t.Context(), plan, `{"text": "a b c", "_parameters": {"fail_after": 2}}`, nil)
-	if expectCode(t, err, dag.Internal, "failed after 2 words"); fmt.Sprint(pieces) != `[["a" " b"]]` {
+	expectCode(t, err, dag.Internal, "failed after 2 words")
+	if fmt.Sprint(pieces) != `[["a" " b"]]` {
 		t.Errorf("before the model failed: %s", pieces)
 	}
 
@@ -94,7 +97,8 @@ func TestDecoupledFailures(t *testing.T) {
 
 	// After it, the request moves to neither that nor the fallback.
 	pieces, err = stream(t.Context(), plan, `{"text": "a b", "_parameters": {"pause": 600}}`, func() error { a.cut(); b.cut(); return nil })
-	if expectCode(t, err, dag.Unavailable, "middle of the answer"); fmt.Sprint(pieces) != `[["a"]]` {
+	expectCode(t, err, dag.Unavailable, "middle of the answer")
+	if fmt.Sprint(pieces) != `[["a"]]` {
 		t.Errorf("with the server lost: %s", pieces)
 	}
 
@@ -107,7 +111,8 @@ func TestDecoupledFailures(t *testing.T) {
 
 func TestDecoupledCancellation(t *testing.T) {
 	pool := on("grpc://" + first.Get(t).GRPC)
-	plan, narrow := open(t, words(pool, "")), open(t, words(pool, "concurrency: 1, max_queue: 1"))
+	plan := open(t, words(pool, ""))
+	narrow := open(t, words(pool, "concurrency: 1, max_queue: 1"))
 	cancelled := func() int {
 		reply, _ := dagtest.Ask(t, plan, `{"text": "", "_parameters": {"report": true}}`)
 		n, _ := strconv.Atoi(strings.Trim(reply, `{"tex:}`))
@@ -125,7 +130,8 @@ func TestDecoupledCancellation(t *testing.T) {
 			cancel()
 			return nil
 		})
-		if cancel(); byContext != errors.Is(err, context.Canceled) || byContext == errors.Is(err, gone) {
+		cancel()
+		if byContext != errors.Is(err, context.Canceled) || byContext == errors.Is(err, gone) {
 			t.Errorf("the error is %v", err)
 		}
 		eventually(t, "the model sees the cancellation", func() bool { return cancelled() > before })
@@ -163,7 +169,8 @@ func TestCallersWhoLeaveShortAnswers(t *testing.T) {
 			for range 100 {
 				ctx, cancel := context.WithCancel(t.Context())
 				_, err := stream(ctx, plan, `{"text": "a b c d"}`, func() error { cancel(); return nil })
-				if cancel(); !errors.Is(err, context.Canceled) {
+				cancel()
+				if !errors.Is(err, context.Canceled) {
 					t.Error(err)
 					return
 				}
@@ -195,7 +202,8 @@ func TestParameters(t *testing.T) {
 				dagtest.Expect(t, plan, request, fmt.Sprintf(`{"p": [%q, %[1]q]}`, fmt.Sprintf(`{"n":%d}`, i%4)))
 			})
 		}
-		if callers.Wait(); plan.AnyParameters() || !slices.Equal(plan.Parameters(), []string{"n"}) {
+		callers.Wait()
+		if plan.AnyParameters() || !slices.Equal(plan.Parameters(), []string{"n"}) {
 			t.Errorf("it takes %q, or any: %t", plan.Parameters(), plan.AnyParameters())
 		}
 		// A required input of a model that batches.
@@ -210,7 +218,8 @@ func TestFleetStreams(t *testing.T) {
 		set, _ := compile(t, "version: 1\ntriton:\n  p: {"+on(address)+", expose: [count, echo]}", nil)
 		return remote.FleetOf(set)
 	}
-	fleet, got := fleetOn("grpc://"+server.GRPC), ""
+	fleet := fleetOn("grpc://" + server.GRPC)
+	got := ""
 	emit := func(r *kserve.Response) error {
 		got += fmt.Sprintf("%s %s %t; ", r.ID, tensorjson.Append(nil, r.Outputs[0].Value), r.Outputs[0].Binary)
 		return nil

@@ -119,18 +119,23 @@ func (l *lane) wants(ports []bool) ([]bool, error) {
 func (l *lane) through(ctx context.Context, model dag.Step, req *dag.Request) (_ []dag.Row, err error) {
 	inner := *req
 	inner.Rows = dag.NewRows(len(req.Rows), len(l.inputs))
-	if inner.Outputs, err = l.wants(req.Outputs); err != nil {
+	inner.Outputs, err = l.wants(req.Outputs)
+	if err != nil {
 		return nil, err
 	}
-	rows, origins := dag.NewRows(len(req.Rows), len(req.Outputs)), make([]int, 0, len(req.Rows))
+	rows := dag.NewRows(len(req.Rows), len(req.Outputs))
+	origins := make([]int, 0, len(req.Rows))
 	for i, row := range req.Rows {
 		values := inner.Rows[len(origins)].Values
 		if err := l.toModel(row.Values, values); err == nil {
 			origins = append(origins, i)
-		} else if rows[i].Err = err; req.Partial {
-			clear(values)
 		} else {
-			return nil, &dag.RowError{Row: i, Err: err}
+			rows[i].Err = err
+			if req.Partial {
+				clear(values)
+			} else {
+				return nil, &dag.RowError{Row: i, Err: err}
+			}
 		}
 	}
 	inner.Rows = inner.Rows[:len(origins)]

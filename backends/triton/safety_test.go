@@ -183,7 +183,8 @@ func TestSequencesBelongToTheirOwner(t *testing.T) {
 
 func TestOnlyAConfirmedAxisIsCut(t *testing.T) {
 	server := first.Get(t)
-	pool, c := on("grpc://"+server.GRPC), direct(t, server)
+	pool := on("grpc://" + server.GRPC)
+	c := direct(t, server)
 	// The longest row has 3 tokens, and counts always has 3 elements.
 	plan := open(t, config(pool, "text: string", "model: scores", "counts: m.counts", tokens(t)))
 	for range 3 {

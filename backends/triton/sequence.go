@@ -38,7 +38,8 @@ func (s *step) sequenceOf(req *dag.Request) (sequence dag.Sequence, _ error) {
 	for key, flag := range map[string]*bool{kserve.SequenceStart: &sequence.Start, kserve.SequenceEnd: &sequence.End} {
 		value, given := req.Parameters[key]
 		var ok bool
-		if *flag, ok = value.(bool); given && !ok {
+		*flag, ok = value.(bool)
+		if given && !ok {
 			return sequence, dag.Errorf(dag.Invalid, "parameter %s must be true or false", key)
 		}
 	}
@@ -93,7 +94,8 @@ func (l *lane) streamInOrder(ctx context.Context, req *dag.Request, send sender,
 	}
 	rows := make([]dag.Row, len(req.Rows))
 	for i := range rows {
-		if rows[i] = y.row(ctx, i); rows[i].Err != nil {
+		rows[i] = y.row(ctx, i)
+		if rows[i].Err != nil {
 			return nil, cmp.Or[error](y.failure(), &dag.RowError{Row: i, Err: rows[i].Err})
 		}
 	}
@@ -121,7 +123,8 @@ func (o inOrder) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 			}
 			start := time.Now()
 			response, err := o.send(ctx, i, servers.Call{Request: request, Report: b.Report})
-			if o.tally.add(ctx, start, *b.Report); err != nil {
+			o.tally.add(ctx, start, *b.Report)
+			if err != nil {
 				return nil, err
 			}
 			return o.unpack(response), nil

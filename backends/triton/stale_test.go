@@ -74,9 +74,11 @@ triage: {inputs: {text: string}, outputs: {label: n.label, score: n.score},
 
 func TestAnswersFollowTheModel(t *testing.T) {
 	e := startEncoder(t)
-	pool, redis := on("grpc://"+e.server.GRPC), fmt.Sprintf("redis: %q", testenv.Redis(t).URL)
+	pool := on("grpc://" + e.server.GRPC)
+	redis := fmt.Sprintf("redis: %q", testenv.Redis(t).URL)
 	const twoRefreshes = 400 * time.Millisecond
-	running, triage := e.open(pool, "", "embed"), e.open(pool, "", "triage")
+	running := e.open(pool, "", "embed")
+	triage := e.open(pool, "", "triage")
 	for _, plan := range []*dag.Plan{running, e.open(pool, redis, "embed")} {
 		dagtest.Expect(t, plan, `{"text": ["a", "b"]}`, `{"v": [[1, 0], [0, 1]]}`)
 	}
@@ -106,7 +108,8 @@ func TestCacheKeysCoverThePool(t *testing.T) {
 	plan := func(pool string) *dag.Plan {
 		return open(t, strings.Replace(echo(pool, "cache: true"), "triton:", section, 1))
 	}
-	grpc, http := "grpc://"+server.GRPC, "http://"+server.HTTP
+	grpc := "grpc://" + server.GRPC
+	http := "http://" + server.HTTP
 	staging := plan(on(grpc, http))
 	eventually(t, "the answer is cached", func() bool { _, hit := cached(t, staging, "a"); return hit })
 	for pool, want := range map[string]bool{

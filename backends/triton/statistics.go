@@ -17,12 +17,15 @@ func sumStatistics(all []*pb.ModelStatistics) (sums []*pb.ModelStatistics) {
 	}
 	slices.SortFunc(all, order)
 	for _, s := range all {
-		if s.MemoryUsage, s.ResponseStats = nil, nil; len(sums) == 0 || order(sums[len(sums)-1], s) != 0 {
+		s.MemoryUsage = nil
+		s.ResponseStats = nil
+		if len(sums) == 0 || order(sums[len(sums)-1], s) != 0 {
 			sums = append(sums, s)
 			continue
 		}
 		sum := sums[len(sums)-1]
-		sum.LastInference, s.LastInference = max(sum.GetLastInference(), s.GetLastInference()), 0
+		sum.LastInference = max(sum.GetLastInference(), s.GetLastInference())
+		s.LastInference = 0
 		addCounts(sum.ProtoReflect(), s.ProtoReflect())
 		for _, b := range s.GetBatchStats() {
 			at, found := slices.BinarySearchFunc(sum.GetBatchStats(), b.GetBatchSize(), func(b *pb.InferBatchStatistics, size uint64) int {

@@ -36,7 +36,8 @@ func (s *step) open(ctx context.Context) (_ dag.Step, err error) {
 func (s *step) choose(lot float64) *route {
 	lot *= s.weights
 	for _, r := range s.routes {
-		if lot -= r.weight; lot < 0 {
+		lot -= r.weight
+		if lot < 0 {
 			return r
 		}
 	}
@@ -76,9 +77,11 @@ func again(ctx context.Context, req *dag.Request, rows []dag.Row, err error,
 		}
 		rows = slices.Repeat([]dag.Row{{Err: err}}, len(req.Rows))
 	}
-	rest, origins := *req, []int(nil)
+	rest := *req
+	origins := []int(nil)
 	emitted := false
-	if rest.Rows = nil; req.Emit != nil {
+	rest.Rows = nil
+	if req.Emit != nil {
 		rest.Emit = func(row int, values []tensor.Tensor) error {
 			emitted = true
 			return req.Emit(origins[row], values)
@@ -86,7 +89,8 @@ func again(ctx context.Context, req *dag.Request, rows []dag.Row, err error,
 	}
 	for i, row := range rows {
 		if movable(row.Err) {
-			rest.Rows, origins = append(rest.Rows, req.Rows[i]), append(origins, i)
+			rest.Rows = append(rest.Rows, req.Rows[i])
+			origins = append(origins, i)
 		}
 	}
 	if len(origins) == 0 {

@@ -57,7 +57,8 @@ func TestContract(t *testing.T) {
 
 func TestRowsAreMergedAndSliced(t *testing.T) {
 	server := first.Get(t)
-	pool, c := on("grpc://"+server.GRPC), direct(t, server)
+	pool := on("grpc://" + server.GRPC)
+	c := direct(t, server)
 	var texts []string
 	for i := range 128 {
 		texts = append(texts, fmt.Sprintf(`"%d"`, i))
@@ -143,7 +144,8 @@ func TestVersions(t *testing.T) {
 }
 
 func TestSequences(t *testing.T) {
-	a, b := first.Get(t), second.Get(t)
+	a := first.Get(t)
+	b := second.Get(t)
 	plan := open(t, config(on("grpc://"+a.GRPC, "http://"+b.HTTP), "x: int64", "model: total", "total: m.total"))
 	var callers sync.WaitGroup
 	for i := range 16 {
@@ -171,7 +173,8 @@ func TestLargeTensors(t *testing.T) {
 		}
 		return len(all)
 	}
-	random, pixels := rand.New(rand.NewPCG(1, 2)), make([]float32, 3*640*640)
+	random := rand.New(rand.NewPCG(1, 2))
+	pixels := make([]float32, 3*640*640)
 	for protocol, address := range server.URLs() {
 		for shared, want := range map[string]int{"false": 0, "true": 1} {
 			t.Run(protocol+"/"+shared, func(t *testing.T) {

@@ -43,7 +43,8 @@ func (t *tally) add(ctx context.Context, start time.Time, report batch.Report) {
 	t.label.RecordExecution(ctx, dag.Execution{Rows: 1, Took: took})
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.took += took; t.started.IsZero() || start.Before(t.started) {
+	t.took += took
+	if t.started.IsZero() || start.Before(t.started) {
 		t.started = start
 	}
 	t.report = batch.Report{Attempts: t.report.Attempts + report.Attempts, Server: report.Server, Network: t.report.Network + report.Network}
@@ -53,7 +54,9 @@ func (t *tally) responded(ctx context.Context, firstOfRow bool) {
 	responses.Add(ctx, 1, t.names)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.responses, t.last = t.responses+1, time.Now(); t.responses == 1 {
+	t.responses = t.responses + 1
+	t.last = time.Now()
+	if t.responses == 1 {
 		t.first = t.last
 	}
 	if firstOfRow {

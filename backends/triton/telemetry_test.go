@@ -52,7 +52,8 @@ var (
 
 // tritonHasChild reports whether Triton has exported a span under one of ours.
 func tritonHasChild(parent trace.SpanContext) bool {
-	traceID, spanID := parent.TraceID(), parent.SpanID()
+	traceID := parent.TraceID()
+	spanID := parent.SpanID()
 	for body := range exported.Range {
 		text := body.(string)
 		if strings.Contains(text, string(traceID[:])) && strings.Contains(text, "\x22\x08"+string(spanID[:])) || // field parent_span_id
@@ -135,7 +136,8 @@ func overheard(t *testing.T, server *testenv.TritonServer, see func(*http.Reques
 	h2c.SetUnencryptedHTTP2(true)
 	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: server.GRPC})
 	transport := &http.Transport{Protocols: &h2c}
-	forward.Transport, forward.ErrorLog = transport, log.New(io.Discard, "", 0)
+	forward.Transport = transport
+	forward.ErrorLog = log.New(io.Discard, "", 0)
 	proxy := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasSuffix(r.URL.Path, "Infer") {
 			see(r)
@@ -214,7 +216,8 @@ func TestMetrics(t *testing.T) {
 		http.Error(w, `{"error": "a secret broke it"}`, http.StatusInternalServerError)
 		return true
 	}))
-	good, gone := "grpc://"+wireTo(t, server.GRPC).address, closedPort(t)
+	good := "grpc://" + wireTo(t, server.GRPC).address
+	gone := closedPort(t)
 	set, plan := compile(t, echo(on(bad, good, gone)+", eject_for: 1h", ""), nil)
 	for range 100 {
 		dagtest.Expect(t, plan, `{"text": "a secret"}`, `{"echo": "a secret"}`)
@@ -227,7 +230,8 @@ func TestMetrics(t *testing.T) {
 			t.Errorf("%s is %d, want %d", query, measured(t, "tutti.triton."+parts[0], parts[1:]...), want)
 		}
 	}
-	if _ = set.Close(); measured(t, "tutti.triton.server.up", good) != 0 {
+	_ = set.Close()
+	if measured(t, "tutti.triton.server.up", good) != 0 {
 		t.Error("a pool that is closed still has gauges")
 	}
 }

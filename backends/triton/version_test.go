@@ -36,7 +36,9 @@ func TestCacheKeysFollowTheVersion(t *testing.T) {
 	plan := func(keys string) *dag.Plan {
 		return open(t, config(pool, "text: string", "cache: true, "+keys, "v: m.version"))
 	}
-	newest, pinned, outer := plan("model: version"), plan("model: version, version: 1"), plan("model: outer")
+	newest := plan("model: version")
+	pinned := plan("model: version, version: 1")
+	outer := plan("model: outer")
 	for _, plan := range []*dag.Plan{newest, pinned, outer} {
 		eventually(t, "the answer is cached", func() bool { _, hit := cached(t, plan, "a"); return hit })
 	}
@@ -47,7 +49,8 @@ func TestCacheKeysFollowTheVersion(t *testing.T) {
 	if answer, hit := cached(t, pinned, "a"); !hit || answer.Int64s()[0] != 1 {
 		t.Errorf("the step with a version got %d, and a hit: %t", answer.Int64s(), hit)
 	}
-	split, seen := plan("model: version, split: [{version: 1, weight: 1}, {version: 2, weight: 1}]"), map[int64]bool{}
+	split := plan("model: version, split: [{version: 1, weight: 1}, {version: 2, weight: 1}]")
+	seen := map[int64]bool{}
 	eventually(t, "both shares answer the same text", func() bool {
 		answer, _ := cached(t, split, "a")
 		seen[answer.Int64s()[0]] = true
@@ -79,7 +82,8 @@ func TestOnlySeededSamplesAreCached(t *testing.T) {
 	plan := func(parameters string) *dag.Plan {
 		return open(t, echo(on("grpc://"+first.Get(t).GRPC), "cache: true, parameters: {"+parameters+"}"))
 	}
-	seeded, sampled := plan("temperature: 0.7, seed: 1"), plan("temperature: 0.7")
+	seeded := plan("temperature: 0.7, seed: 1")
+	sampled := plan("temperature: 0.7")
 	eventually(t, "the answer is cached", func() bool { cached(t, sampled, "a"); _, hit := cached(t, seeded, "a"); return hit })
 	if _, hit := cached(t, sampled, "a"); hit {
 		t.Error("a sample was cached")

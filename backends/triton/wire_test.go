@@ -146,7 +146,8 @@ func TestMutualTLSOverGRPC(t *testing.T) {
 }
 
 func TestCompression(t *testing.T) {
-	server, long := first.Get(t), strings.Repeat("tutti ", 50_000)
+	server := first.Get(t)
+	long := strings.Repeat("tutti ", 50_000)
 	for scheme, address := range map[string]string{"grpc://": server.GRPC, "http://": server.HTTP} {
 		for _, keys := range []string{"", ", compression: gzip", ", compression: deflate"} {
 			w := wireTo(t, address)
@@ -167,7 +168,8 @@ func TestReloadKeepsConnections(t *testing.T) {
 	}
 	kept, plan := compile(t, config(pool, "text: string", "model: version", "v: m.version"), old)
 	_ = old.Close()
-	if dagtest.Expect(t, plan, `{"text": "a"}`, `{"v": 2}`); w.made.Load() != 1 {
+	dagtest.Expect(t, plan, `{"text": "a"}`, `{"v": 2}`)
+	if w.made.Load() != 1 {
 		t.Errorf("%d connections were made, want the first one to be kept", w.made.Load())
 	}
 	changed, later := compile(t, echo(pool+", eject_for: 1s", ""), kept)
@@ -180,7 +182,8 @@ func TestReloadKeepsConnections(t *testing.T) {
 }
 
 func TestStatus(t *testing.T) {
-	server, gone := first.Get(t), closedPort(t)
+	server := first.Get(t)
+	gone := closedPort(t)
 	set, _ := compile(t, config(on("grpc://"+server.GRPC, "http://"+server.HTTP+"/?key=secret", gone)+", expose: [version]", "n: int32", "model: count", "i: m.i"), nil)
 	got := remote.Status(t.Context(), set)
 	for i := range got[0].Servers {
@@ -188,7 +191,8 @@ func TestStatus(t *testing.T) {
 		if s.Up != (s.RoundTrip > 0) || s.Up != (s.Error == "") {
 			t.Errorf("%+v", s)
 		}
-		s.RoundTrip, s.Error = 0, ""
+		s.RoundTrip = 0
+		s.Error = ""
 	}
 	models := func(count string) []remote.ModelStatus {
 		return []remote.ModelStatus{

@@ -47,7 +47,8 @@ func TestAModelCallsItself(t *testing.T) {
 	if got := must(say(t, plan, "nest 2")); !strings.Contains(got, "each of its 2 instances waits") {
 		t.Errorf("too deep for its instances: %s", got)
 	}
-	a, b := filepath.Join(t.TempDir(), "a"), filepath.Join(t.TempDir(), "b")
+	a := filepath.Join(t.TempDir(), "a")
+	b := filepath.Join(t.TempDir(), "b")
 	got := together(t, plan, "meet "+a+" "+b, "meet "+b+" "+a)
 	if joined := fmt.Sprint(got); strings.Count(joined, "bottom") != 1 || !strings.Contains(joined, "instances waits") {
 		t.Errorf("two at once: %q", got)
@@ -58,7 +59,8 @@ func TestAModelCallsItself(t *testing.T) {
 }
 
 func TestACallEndsWithItsCaller(t *testing.T) {
-	plan, path := open(t, caller, oneString+"instances: 2"), filepath.Join(t.TempDir(), "cancelled")
+	plan := open(t, caller, oneString+"instances: 2")
+	path := filepath.Join(t.TempDir(), "cancelled")
 	leaveWhen(t, plan, "main watch "+path, path+".held")
 	eventually(t, "the inner request was cancelled", exists(path))
 }
@@ -132,7 +134,8 @@ func TestDecoupled(t *testing.T) {
 
 	for text, want := range map[string]string{"a throw": "ValueError: midway", "a drop": "without a final response", "a exit": "exit status 1"} {
 		pieces, err := stream(text, func() error { return nil })
-		if expectFailure(t, err, dag.Internal, want); fmt.Sprint(pieces) != "[a]" {
+		expectFailure(t, err, dag.Internal, want)
+		if fmt.Sprint(pieces) != "[a]" {
 			t.Errorf("%s: the pieces are %q", text, pieces)
 		}
 	}

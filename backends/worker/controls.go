@@ -103,7 +103,8 @@ func (c *controls) add(name string, control *pb.ModelSequenceBatching_Control) (
 	for _, values := range []tensor.Tensor{
 		tensor.Vector(control.GetInt32FalseTrue()), tensor.Vector(control.GetFp32FalseTrue()), tensor.Vector(control.GetBoolFalseTrue()),
 	} {
-		if input.values = values; values.Len() == 2 {
+		input.values = values
+		if values.Len() == 2 {
 			c.flags = append(c.flags, input)
 			return nil
 		}
@@ -116,9 +117,11 @@ func (c *controls) initial(dir string, declared *pb.ModelSequenceBatching_State)
 	if err != nil {
 		return tensor.Tensor{}, err
 	}
-	dims, name := declared.GetDims(), ""
+	dims := declared.GetDims()
+	name := ""
 	if given := declared.GetInitialState(); len(given) > 0 {
-		dims, name = given[0].GetDims(), given[0].GetDataFile()
+		dims = given[0].GetDims()
+		name = given[0].GetDataFile()
 	}
 	var shape []int
 	if c.batched {
@@ -148,7 +151,8 @@ func (c *controls) initial(dir string, declared *pb.ModelSequenceBatching_State)
 func (c *controls) describe(ctx context.Context, req *dag.Request, meta *wire.Meta) error {
 	sequence := req.Caller.Sequence
 	if sequence.ID == "" { // the plain door gives it as parameters
-		sequence.Start, sequence.End = req.Parameters[kserve.SequenceStart] == true, req.Parameters[kserve.SequenceEnd] == true
+		sequence.Start = req.Parameters[kserve.SequenceStart] == true
+		sequence.End = req.Parameters[kserve.SequenceEnd] == true
 		switch id := req.Parameters[kserve.SequenceID].(type) {
 		case string:
 			sequence.ID = id

@@ -17,7 +17,8 @@ import (
 // Triton does not check a Python model's outputs against its config, so many are slightly off. Later steps rely on
 // the types of ports, so what can be mended without loss is mended here and the rest is refused.
 func deal(value tensor.Tensor, batched bool, rows []dag.Row, port int, out dag.Port) error {
-	given, want := value, out.Type
+	given := value
+	want := out.Type
 	if out.Loose && keepsType(value, want.DType) {
 		want.DType = value.DType()
 	}
@@ -27,7 +28,8 @@ func deal(value tensor.Tensor, batched bool, rows []dag.Row, port int, out dag.P
 	}
 	if !batched || len(rows) == 1 && (value.Rank() == 0 || value.Dim(0) != 1) {
 		var ok bool
-		if rows[0].Values[port], ok = reshape(value, want); !ok {
+		rows[0].Values[port], ok = reshape(value, want)
+		if !ok {
 			return fmt.Errorf("expected %s, but got %s", want, given)
 		}
 		return nil
@@ -37,7 +39,8 @@ func deal(value tensor.Tensor, batched bool, rows []dag.Row, port int, out dag.P
 	}
 	for i := range rows {
 		var ok bool
-		if rows[i].Values[port], ok = reshape(value.Index(i), want); !ok {
+		rows[i].Values[port], ok = reshape(value.Index(i), want)
+		if !ok {
 			return fmt.Errorf("expected %s for each of %d rows, but got %s", want, len(rows), given)
 		}
 	}
@@ -64,7 +67,8 @@ func Retype(value tensor.Tensor, want tensor.DType) (_ tensor.Tensor, err error)
 	case given == want || want == tensor.Any:
 		return value, nil
 	case given.IsText() && want.IsText():
-		if value, err = v2codec.Text(value); err != nil {
+		value, err = v2codec.Text(value)
+		if err != nil {
 			return value, fmt.Errorf("%w: if it is not meant to be text, its type is bytes", err)
 		}
 		if want == tensor.JSON {
@@ -88,7 +92,8 @@ func reshape(value tensor.Tensor, want tensor.Type) (tensor.Tensor, bool) {
 	if want.Holds(value) {
 		return value, true
 	}
-	shape, extra := value.Shape(), value.Rank()-want.Rank()
+	shape := value.Shape()
+	extra := value.Rank() - want.Rank()
 	var candidates [2][]int
 	if ones := slices.Repeat([]int{1}, max(extra, -extra)); extra < 0 {
 		candidates = [2][]int{slices.Concat(ones, shape), slices.Concat(shape, ones)}

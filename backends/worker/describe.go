@@ -83,7 +83,8 @@ func describe(ctx context.Context, m *Model) (*description, error) {
 	if err != nil {
 		return nil, err
 	}
-	kept, d := filepath.Join(cache, fmt.Sprintf("%x.json", sum[:16])), &description{}
+	kept := filepath.Join(cache, fmt.Sprintf("%x.json", sum[:16]))
+	d := &description{}
 	if text, err := os.ReadFile(kept); err == nil && json.Unmarshal(text, d) == nil {
 		return d, nil
 	}

@@ -52,7 +52,8 @@ func (f *framework) declared(ctx context.Context, name string) (declared batch.M
 	}
 	if f.description == nil {
 		f.description, err = describe(ctx, f.model)
-		if err = f.advise(err); dag.CodeOf(err) == dag.Unavailable && len(inputTypes) > 0 && len(outputTypes) > 0 {
+		err = f.advise(err)
+		if dag.CodeOf(err) == dag.Unavailable && len(inputTypes) > 0 && len(outputTypes) > 0 {
 			f.description = &description{Inputs: describePorts(inputTypes), Outputs: describePorts(outputTypes)}
 		} else if err != nil {
 			return declared, dag.KeyErrorf("model", "%w", err)
@@ -100,7 +101,8 @@ func declare(role string, all []described, rows []dag.Port) (tensors []batch.Ten
 	var errs []error
 	for _, d := range all {
 		t, err := d.tensor(role)
-		tensors, errs = append(tensors, t), append(errs, err)
+		tensors = append(tensors, t)
+		errs = append(errs, err)
 	}
 	known := namesOf(all)
 	for _, row := range rows {
@@ -111,7 +113,8 @@ func declare(role string, all []described, rows []dag.Port) (tensors []batch.Ten
 		case tensors[at].DType != row.Type.DType && (!tensors[at].DType.IsText() || !row.Type.DType.IsText()):
 			errs = append(errs, dag.KeyErrorf(role+"_types", "%q is %s in the model, and not %s", row.Name, tensors[at].DType, row.Type.DType))
 		default:
-			tensors[at].DType, tensors[at].AnyRank = row.Type.DType, false
+			tensors[at].DType = row.Type.DType
+			tensors[at].AnyRank = false
 			tensors[at].Axes = axes(slices.Concat([]int{tensor.Variable}, row.Type.Shape))
 		}
 	}
@@ -201,7 +204,8 @@ func (s *frameworkStep) call(ctx context.Context, b batch.Batch) ([]tensor.Tenso
 	outputs := make([]tensor.Tensor, len(s.declared.Outputs))
 	for _, t := range reply.Tensors {
 		if i := slices.IndexFunc(s.declared.Outputs, func(out batch.Tensor) bool { return out.Name == t.Name }); i >= 0 {
-			if outputs[i], err = Retype(t.Value, s.declared.Outputs[i].DType); err != nil {
+			outputs[i], err = Retype(t.Value, s.declared.Outputs[i].DType)
+			if err != nil {
 				return nil, fmt.Errorf("output %q: %w", t.Name, err)
 			}
 		}

@@ -68,7 +68,8 @@ func (v *invocation) call(ctx context.Context, last *wire.Message) (err error) {
 }
 
 func (v *invocation) request() (req *dag.Request, err error) {
-	meta, ports := v.Meta, v.plan.Inputs()
+	meta := v.Meta
+	ports := v.plan.Inputs()
 	req = &dag.Request{Caller: dag.Caller{RequestID: meta.ID, Admitted: true, Priority: v.priority}}
 	if meta.Sequence != "" {
 		req.Caller.Sequence = dag.Sequence{ID: meta.Sequence, Start: meta.Flags&sequenceStart != 0, End: meta.Flags&sequenceEnd != 0}
@@ -79,7 +80,8 @@ func (v *invocation) request() (req *dag.Request, err error) {
 		}
 	}
 	if len(meta.Outputs) > 0 {
-		if req.Outputs, err = v.plan.Want(meta.Outputs); err != nil {
+		req.Outputs, err = v.plan.Want(meta.Outputs)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -112,9 +114,11 @@ const maxCallRows = 1 << 20
 
 // split is as strict as the v2 doors are, where deal is lenient. Triton checks a model's requests as a client's.
 func (v *invocation) split(value tensor.Tensor, rows []dag.Row, port int) (err error) {
-	want, batched := v.plan.Inputs()[port].Type, !v.plan.Whole()
+	want := v.plan.Inputs()[port].Type
+	batched := !v.plan.Whole()
 	if value.DType().IsText() && want.DType.IsText() {
-		if value, err = Retype(value, want.DType); err != nil {
+		value, err = Retype(value, want.DType)
+		if err != nil {
 			return err
 		}
 	}
@@ -129,7 +133,8 @@ func (v *invocation) split(value tensor.Tensor, rows []dag.Row, port int) (err e
 		if !want.AnyRank && want.Rank() == 0 && row.Rank() == 1 && row.Len() == 1 {
 			row = row.Index(0)
 		}
-		if rows[i].Values[port] = row; !want.Holds(row) && batched {
+		rows[i].Values[port] = row
+		if !want.Holds(row) && batched {
 			return fmt.Errorf("expected %s after the batch axis, but got %s", want, value)
 		}
 	}
@@ -153,7 +158,8 @@ func (v *invocation) stack(rows []dag.Row) (tensors []wire.Tensor, _ error) {
 		if t.Rows[0].Absent() {
 			continue
 		}
-		if t.Shape = t.Rows[0].Shape(); len(t.Shape) == 0 && !v.plan.Whole() {
+		t.Shape = t.Rows[0].Shape()
+		if len(t.Shape) == 0 && !v.plan.Whole() {
 			t.Shape = []int{1}
 		}
 		if !v.plan.Whole() {
@@ -180,10 +186,13 @@ func pad(rows []tensor.Tensor, padding *dag.Padding) {
 
 // stream sends an answer whenever every row has a piece for it.
 func (v *invocation) stream(ctx context.Context, req *dag.Request, last *wire.Message) error {
-	pending, waiting, sent := make([][]dag.Row, len(req.Rows)), len(req.Rows), false
+	pending := make([][]dag.Row, len(req.Rows))
+	waiting := len(req.Rows)
+	sent := false
 	req.ChunksOnly = v.plan.Decoupled()
 	req.Emit = func(row int, values []tensor.Tensor) error {
-		if pending[row] = append(pending[row], dag.Row{Values: slices.Clone(values)}); len(pending[row]) == 1 {
+		pending[row] = append(pending[row], dag.Row{Values: slices.Clone(values)})
+		if len(pending[row]) == 1 {
 			waiting--
 		}
 		if waiting > 0 {
@@ -191,7 +200,9 @@ func (v *invocation) stream(ctx context.Context, req *dag.Request, last *wire.Me
 		}
 		rows := make([]dag.Row, len(pending))
 		for i := range pending {
-			if rows[i], pending[i] = pending[i][0], pending[i][1:]; len(pending[i]) == 0 {
+			rows[i] = pending[i][0]
+			pending[i] = pending[i][1:]
+			if len(pending[i]) == 0 {
 				waiting++
 			}
 		}

@@ -93,14 +93,16 @@ func (j *job) adopt(c *call, inherit bool) {
 	}
 	j.owners[c], c.jobs[j] = true, true
 	if c.caller != nil && inherit {
-		j.depth, j.blocked = max(j.depth, c.caller.depth+1), append(j.blocked, c.caller.blocked...)
+		j.depth = max(j.depth, c.caller.depth+1)
+		j.blocked = append(j.blocked, c.caller.blocked...)
 	}
 }
 
 // disown cancels and returns the jobs that only this call owns. The pool's lock is held.
 func (c *call) disown() (orphans []*job) {
 	for j := range c.jobs {
-		if delete(j.owners, c); len(j.owners) == 0 {
+		delete(j.owners, c)
+		if len(j.owners) == 0 {
 			j.cancel()
 			orphans = append(orphans, j)
 		}
@@ -138,7 +140,8 @@ func (p *pool) wouldDeadlock(another *call) bool {
 			}
 		}
 	}
-	if note(another); len(stuck) == 0 {
+	note(another)
+	if len(stuck) == 0 {
 		return false
 	}
 	if s := another.sequence; s != nil && stuck[s.worker] {

@@ -82,7 +82,8 @@ func (c *config) find(ctx context.Context, site *dag.Site) (string, error) {
 	path = absolute(path)
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		track(ctx, site, path, func(string) bool { return true })
-		if path, err = site.Path(ctx, filepath.Join(path, "model.py")); err != nil {
+		path, err = site.Path(ctx, filepath.Join(path, "model.py"))
+		if err != nil {
 			return "", dag.KeyErrorf("model", "%w: for a Triton model, name the folder of its version", err)
 		}
 		return path, nil
@@ -125,7 +126,8 @@ func parsePorts(key string, types dag.Map[string]) (ports []dag.Port, _ error) {
 	for _, entry := range types {
 		shape, isJSON := strings.CutPrefix(entry.Value, "json")
 		text := entry.Value
-		if isJSON = isJSON && (shape == "" || shape[0] == '['); isJSON {
+		isJSON = isJSON && (shape == "" || shape[0] == '[')
+		if isJSON {
 			text = "string" + shape
 		}
 		parsed, err := tensor.ParseType(text)

@@ -144,7 +144,9 @@ class TritonPythonModel:
             return [pb.InferenceResponse([pb.Tensor("out", given.as_numpy())])]
         return [pb.InferenceResponse([pb.Tensor.from_dlpack("out", pb.Tensor.from_dlpack("again", given).to_dlpack())])]
 `, "max_batch_size: 2")
-		m.Interpreter, m.Inputs[0].Type, m.Outputs[0].Type = environment(t, venv), tensor.AnyShape(tensor.Any), tensor.AnyShape(tensor.Any)
+		m.Interpreter = environment(t, venv)
+		m.Inputs[0].Type = tensor.AnyShape(tensor.Any)
+		m.Outputs[0].Type = tensor.AnyShape(tensor.Any)
 		site := &dag.Site{Files: anywhere}
 		s := must(must(m.Check(t.Context(), site)).Open(t.Context()))
 		for _, value := range values {
@@ -216,7 +218,8 @@ func TestAPackedEnvironmentIsUsed(t *testing.T) {
 		_ = archive.WriteHeader(&tar.Header{Name: "bin/python", Typeflag: tar.TypeSymlink, Linkname: "python3.11"})
 		_ = archive.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(script))})
 		_, _ = archive.Write([]byte(script))
-		_, _ = archive.Close(), zip.Close()
+		_ = archive.Close()
+		_ = zip.Close()
 		if err := os.WriteFile(m.Dir+"/env.tar.gz", packed.Bytes(), 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -36,7 +36,8 @@ func instances(config *pb.ModelConfig) (all []instance) {
 		groups = []*pb.ModelInstanceGroup{{}}
 	}
 	for g, group := range groups {
-		kind, devices := "CPU", []int32{0}
+		kind := "CPU"
+		devices := []int32{0}
 		if group.GetKind() != pb.ModelInstanceGroup_KIND_AUTO {
 			kind = strings.TrimPrefix(group.GetKind().String(), "KIND_")
 		}
@@ -46,7 +47,8 @@ func instances(config *pb.ModelConfig) (all []instance) {
 		name := cmp.Or(group.GetName(), fmt.Sprintf("%s_%d", config.GetName(), g))
 		for i := range max(1, group.GetCount()) {
 			for _, device := range devices {
-				if all = append(all, instance{fmt.Sprintf("%s_%d", name, i), kind, device}); len(all) > maxInstances {
+				all = append(all, instance{fmt.Sprintf("%s_%d", name, i), kind, device})
+				if len(all) > maxInstances {
 					return all
 				}
 			}
@@ -136,7 +138,8 @@ type child struct {
 // launch starts a process, and waits until it has loaded the model or done some other action.
 // One that replaces another is given the transcript of that one.
 func (l *launcher) launch(ctx context.Context, at instance, action string, told transcript) (*child, *wire.Meta, error) {
-	m, begun := l.model, time.Now()
+	m := l.model
+	begun := time.Now()
 	timeout := cmp.Or(m.StartTimeout, defaultStartTimeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the model did not load within its start_timeout of %s", timeout))
 	defer cancel()

@@ -114,7 +114,8 @@ func expect(t testing.TB, plan *dag.Plan, text, want string) {
 
 func expectFailure(t testing.TB, err error, code dag.Code, parts ...string) {
 	t.Helper()
-	if dagtest.ExpectError(t, err, parts...); err != nil && dag.CodeOf(err) != code {
+	dagtest.ExpectError(t, err, parts...)
+	if err != nil && dag.CodeOf(err) != code {
 		t.Errorf("the code is %v, want %v: %v", dag.CodeOf(err), code, err)
 	}
 }
@@ -146,7 +147,8 @@ func describe(t testing.TB, dir, text, interpreter string) *worker.Model {
 	if err := prototext.Unmarshal([]byte(text), m.Config); err != nil {
 		t.Fatal(err)
 	}
-	if m.Config.Name = filepath.Base(dir); m.Completes() {
+	m.Config.Name = filepath.Base(dir)
+	if m.Completes() {
 		m.Config = must(m.Complete(t.Context(), anywhere)).Config
 	}
 	row := func(datatype pb.DataType, dims []int64) tensor.Type {
@@ -195,7 +197,8 @@ func inRepository(t testing.TB, source, lines string) *worker.Model {
 		t.Fatal(err)
 	}
 	m := describe(t, dir, `input {name: "text" data_type: TYPE_STRING dims: 1} output {name: "out" data_type: TYPE_STRING dims: 1}`+lines, environment(t, ".venv"))
-	m.Inputs[0].Type, m.Outputs[0].Type = tensor.TypeOf(tensor.String), tensor.TypeOf(tensor.String)
+	m.Inputs[0].Type = tensor.TypeOf(tensor.String)
+	m.Outputs[0].Type = tensor.TypeOf(tensor.String)
 	return m
 }
 

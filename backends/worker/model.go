@@ -93,7 +93,8 @@ func (m *Model) Check(ctx context.Context, site *dag.Site) (dag.Signature, error
 func (m *Model) signature(ctx context.Context, site *dag.Site) (dag.Signature, error) {
 	model := *m
 	interpreter, err := m.interpreter(ctx, site)
-	if model.Interpreter = interpreter; err != nil {
+	model.Interpreter = interpreter
+	if err != nil {
 		return dag.Signature{}, err
 	}
 	model.notePython(ctx)
@@ -138,16 +139,19 @@ func (m *Model) interpreter(ctx context.Context, site *dag.Site) (string, error)
 
 // track tells the site of the files that a model may read, so that a reload and the cache notice when one changes.
 func track(ctx context.Context, site *dag.Site, dir string, enter func(folder string) bool) {
-	dir, count := absolute(dir), 0
+	dir = absolute(dir)
+	count := 0
 	// With the separator, a folder that is a link is followed.
 	_ = filepath.WalkDir(dir+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
-		switch path = filepath.Clean(path); {
+		path = filepath.Clean(path)
+		switch {
 		case err != nil || path == dir: // the model will say so, if it needs what cannot be read
 		case entry.IsDir() && (entry.Name() == "__pycache__" || entry.Name()[0] == '.' || isEnvironment(path) || !enter(path)):
 			return fs.SkipDir
 		case !entry.IsDir() && entry.Name()[0] != '.':
 			_, _ = site.Path(ctx, path)
-			if count++; count == maxTracked {
+			count++
+			if count == maxTracked {
 				return fs.SkipAll
 			}
 		}
@@ -186,7 +190,8 @@ type Completion struct {
 func (m *Model) Complete(ctx context.Context, files dag.Files) (_ *Completion, err error) {
 	model := *m
 	model.watched = true
-	if model.Interpreter, err = m.interpreter(ctx, &dag.Site{Files: files}); err != nil {
+	model.Interpreter, err = m.interpreter(ctx, &dag.Site{Files: files})
+	if err != nil {
 		return nil, err
 	}
 	l, err := newLauncher(ctx, &model)

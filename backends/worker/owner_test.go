@@ -47,7 +47,8 @@ func TestOwnersShareNoSequence(t *testing.T) {
 	} {
 		plan := openModel(t, diary, lines)
 		for _, id := range ids {
-			start, next := dag.Sequence{ID: id, Start: true}, dag.Sequence{ID: id}
+			start := dag.Sequence{ID: id, Start: true}
+			next := dag.Sequence{ID: id}
 			got := []string{
 				sayAs(t, plan, "ann", start, "a1"),
 				sayAs(t, plan, "bob", start, "b1"),

@@ -93,7 +93,8 @@ func (p *pool) enlist(i int, at instance, c *child) *worker {
 	w := &worker{child: c, instance: at, pool: p, calls: map[uint64]*call{}, jobs: map[uint64]*job{}, alarm: make(chan struct{}, 1)}
 	w.abandoned = map[uint64]string{}
 	p.mu.Lock()
-	p.workers, p.failures[i] = append(p.workers, w), nil
+	p.workers = append(p.workers, w)
+	p.failures[i] = nil
 	p.unlockAndDispatch()
 	return w
 }

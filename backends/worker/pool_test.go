@@ -87,7 +87,8 @@ func TestACrashFailsOnlyItsRequest(t *testing.T) {
 	plan := open(t, faulty, oneString+"instances: 2")
 	release := hold(t, plan)
 	for action, want := range map[string]string{"exit": "exit status 7", "segfault": "segmentation fault", "garbage": "cannot be read"} {
-		before, child := number(t, plan, "pid"), number(t, plan, "child")
+		before := number(t, plan, "pid")
+		child := number(t, plan, "child")
 		_, err := say(t, plan, action)
 		expectFailure(t, err, dag.Internal, want)
 		if number(t, plan, "pid") == before {
@@ -122,7 +123,8 @@ func TestAHangEnds(t *testing.T) {
 	})
 	t.Run("soon after its callers have left", func(t *testing.T) {
 		t.Parallel()
-		plan, path := open(t, faulty, oneString+"hang_timeout: 24h"), filepath.Join(t.TempDir(), "hangs")
+		plan := open(t, faulty, oneString+"hang_timeout: 24h")
+		path := filepath.Join(t.TempDir(), "hangs")
 		before := number(t, plan, "pid")
 		leaveWhen(t, plan, "hang "+path, path)
 		if number(t, plan, "pid") == before {
@@ -138,13 +140,15 @@ func leaveWhen(t *testing.T, plan *dag.Plan, text, path string) {
 	result := make(chan error)
 	go func() { _, err := plan.Run(ctx, texts(text)); result <- err }()
 	eventually(t, "the model took the request", exists(path))
-	if leave(); !errors.Is(<-result, context.Canceled) {
+	leave()
+	if !errors.Is(<-result, context.Canceled) {
 		t.Error("the request did not end with its caller")
 	}
 }
 
 func TestAModelLearnsThatItsCallerLeft(t *testing.T) {
-	plan, path := open(t, faulty, oneString), filepath.Join(t.TempDir(), "cancelled")
+	plan := open(t, faulty, oneString)
+	path := filepath.Join(t.TempDir(), "cancelled")
 	leaveWhen(t, plan, "watch "+path, path+".held")
 	eventually(t, "is_cancelled was true", exists(path))
 	number(t, plan, "pid")
@@ -167,8 +171,10 @@ func TestClosingFinalizesAndLeavesNoProcess(t *testing.T) {
 	m := inRepository(t, faulty, "")
 	set := must(load(t, m))
 	plan := must(set.Plan("main"))
-	pid, child := number(t, plan, "pid"), number(t, plan, "child")
-	if _ = syscall.Kill(pid, syscall.SIGTERM); number(t, plan, "pid") != pid {
+	pid := number(t, plan, "pid")
+	child := number(t, plan, "child")
+	_ = syscall.Kill(pid, syscall.SIGTERM)
+	if number(t, plan, "pid") != pid {
 		t.Error("a signal for the whole service ended the worker before tutti had drained")
 	}
 	if err := set.Close(); err != nil || !exists(m.Dir+"/finalized")() || !gone(pid)() {
@@ -184,7 +190,8 @@ func together(t *testing.T, plan *dag.Plan, requests ...string) []string {
 	for i, text := range requests {
 		callers.Go(func() {
 			var err error
-			if answers[i], err = say(t, plan, text); err != nil {
+			answers[i], err = say(t, plan, text)
+			if err != nil {
 				answers[i] = err.Error()
 			}
 		})
@@ -229,12 +236,14 @@ class TritonPythonModel:
 
 func TestTheQueueIsBounded(t *testing.T) {
 	plan := open(t, faulty, oneString+"max_queue: 1")
-	release, results := hold(t, plan), make(chan error)
+	release := hold(t, plan)
+	results := make(chan error)
 	for range 2 {
 		go func() { _, err := say(t, plan, "pid"); results <- err }()
 	}
 	expectFailure(t, <-results, dag.Overloaded, "queue is full")
-	if release(); <-results != nil {
+	release()
+	if <-results != nil {
 		t.Error("the request that had a place failed")
 	}
 
@@ -246,12 +255,14 @@ func TestTheQueueIsBounded(t *testing.T) {
 
 func TestARequestThatLeavesTheQueueNeverRuns(t *testing.T) {
 	plan := open(t, faulty, oneString)
-	before, release := number(t, plan, "pid"), hold(t, plan)
+	before := number(t, plan, "pid")
+	release := hold(t, plan)
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
 	_, err := plan.Run(ctx, texts("exit"))
 	expectFailure(t, err, dag.Timeout)
-	if release(); number(t, plan, "pid") != before {
+	release()
+	if number(t, plan, "pid") != before {
 		t.Error("it ran")
 	}
 }
@@ -271,7 +282,8 @@ func TestSequences(t *testing.T) {
 	expectFailure(t, err, dag.Invalid, "sequence_id")
 	_, err = send(plan, "a", "", "pid")
 	expectFailure(t, err, dag.Invalid, "sequence_start")
-	a, b := must(send(plan, "a", "start", "pid")), must(send(plan, "b", "start", "pid"))
+	a := must(send(plan, "a", "start", "pid"))
+	b := must(send(plan, "b", "start", "pid"))
 	third := make(chan string)
 	go func() { third <- must(send(plan, "c", "start", "pid")) }()
 	if a == b || must(send(plan, "a", "", "pid")) != a || must(send(plan, "b", "end", "pid")) != b || <-third != b {

@@ -29,7 +29,8 @@ func newPolicy(config *pb.ModelConfig, controls *controls) policy {
 	queue := batching.GetDefaultQueuePolicy()
 	p := policy{maxQueue: cmp.Or(int(queue.GetMaxQueueSize()), defaultMaxQueue), ragged: map[string]bool{}, controls: controls}
 	if batching != nil {
-		p.maxRows, p.preferred = int(config.GetMaxBatchSize()), batching.GetPreferredBatchSize()
+		p.maxRows = int(config.GetMaxBatchSize())
+		p.preferred = batching.GetPreferredBatchSize()
 		p.maxDelay = wire.Micros(batching.GetMaxQueueDelayMicroseconds()).Duration()
 	}
 	if queue.GetTimeoutAction() == pb.ModelQueuePolicy_REJECT {
@@ -74,7 +75,8 @@ type call struct {
 }
 
 func (c *call) end(err error) {
-	c.ended, c.err = true, err
+	c.ended = true
+	c.err = err
 	notify(c.wake)
 }
 
@@ -87,7 +89,8 @@ func notify(c chan struct{}) {
 
 // submit queues a call. Unless that fails, leave is owed.
 func (p *pool) submit(c *call, admitted bool) error {
-	c.wake, c.queued = make(chan struct{}, 1), time.Now()
+	c.wake = make(chan struct{}, 1)
+	c.queued = time.Now()
 	p.mu.Lock()
 	err := p.down()
 	switch {
@@ -138,7 +141,9 @@ func (p *pool) next(c *call) (replies []wire.Message, ended bool, err error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	replies, c.replies, c.backlog = c.replies, nil, 0
+	replies = c.replies
+	c.replies = nil
+	c.backlog = 0
 	return replies, c.ended, c.err
 }
 
@@ -186,12 +191,16 @@ func (p *pool) take(w *worker) []*call {
 		return p.takeInSequence(w)
 	}
 	first := p.waiting[0]
-	count, rows, preferred := 0, 0, 0
+	count := 0
+	rows := 0
+	preferred := 0
 	for _, c := range p.waiting {
 		if count > 0 && (rows+c.size > p.maxRows || first.alone || c.alone || !p.alike(first, c)) {
 			break
 		}
-		if count, rows = count+1, rows+c.size; slices.Contains(p.preferred, int32(rows)) {
+		count = count + 1
+		rows = rows + c.size
+		if slices.Contains(p.preferred, int32(rows)) {
 			preferred = count
 		}
 	}

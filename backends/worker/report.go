@@ -56,7 +56,8 @@ func (ms *metrics) apply(m *wire.Meta) (value float64, err error) {
 		if len(ms.series) == maxSeries {
 			return 0, fmt.Errorf("the model has reached the limit of %d metrics", maxSeries)
 		}
-		if s, err = newSeries(m.Metric); err != nil {
+		s, err = newSeries(m.Metric)
+		if err != nil {
 			return 0, err
 		}
 		if ms.series == nil {
@@ -89,8 +90,10 @@ func newSeries(definition []byte) (*series, error) {
 	for key, value := range d.Labels {
 		labels = append(labels, attribute.String(key, value))
 	}
-	ctx, meter := context.Background(), otel.Meter("github.com/tutti-gateway/tutti/backends/worker")
-	about, with := metric.WithDescription(d.Description), metric.WithAttributes(labels...)
+	ctx := context.Background()
+	meter := otel.Meter("github.com/tutti-gateway/tutti/backends/worker")
+	about := metric.WithDescription(d.Description)
+	with := metric.WithAttributes(labels...)
 	switch d.Kind {
 	case "counter":
 		counter, err := meter.Float64Counter(d.Name, about)

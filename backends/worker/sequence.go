@@ -47,14 +47,16 @@ func (r *run) inSequence() error {
 		return r.ctx.Err()
 	}
 	for i := range r.out {
-		c, meta := r.newCall(i, 1), *r.meta
+		c := r.newCall(i, 1)
+		meta := *r.meta
 		if i > 0 {
 			meta.Flags &^= sequenceStart
 		}
 		if i < len(r.out)-1 {
 			meta.Flags &^= sequenceEnd
 		}
-		c.meta, c.sequence = &meta, s
+		c.meta = &meta
+		c.sequence = s
 		if err := r.advance(c, i > 0); err != nil {
 			return err
 		}
@@ -63,7 +65,8 @@ func (r *run) inSequence() error {
 }
 
 func (r *run) advance(c *call, admitted bool) error {
-	s, starts := c.sequence, c.meta.Flags&sequenceStart != 0
+	s := c.sequence
+	starts := c.meta.Flags&sequenceStart != 0
 	r.mu.Lock()
 	s.open = s.open || starts
 	open := s.open
@@ -72,7 +75,8 @@ func (r *run) advance(c *call, admitted bool) error {
 		return errNotOpen
 	}
 	extra, err := r.controls.inputs(s, c.meta)
-	if c.tensors = append(c.tensors, extra...); err == nil {
+	c.tensors = append(c.tensors, extra...)
+	if err == nil {
 		err = r.submit(c, admitted || r.req.Caller.Admitted)
 	}
 	if err == nil {
@@ -106,11 +110,13 @@ func (p *pool) join(id string, by claim) (*sequence, error) {
 func (p *pool) part(s *sequence) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s.users, s.left = s.users-1, time.Now()
+	s.users = s.users - 1
+	s.left = time.Now()
 	if s.expiry != nil {
 		s.expiry.Stop()
 	}
-	if p.forget(s); s.open {
+	p.forget(s)
+	if s.open {
 		s.expiry = time.AfterFunc(p.controls.idle, func() {
 			p.mu.Lock()
 			if s.users == 0 && time.Since(s.left) >= p.controls.idle {
@@ -127,7 +133,8 @@ func (s *sequence) close() {
 	if s.worker != nil {
 		s.worker.sequences--
 	}
-	s.open, s.worker = false, nil
+	s.open = false
+	s.worker = nil
 }
 
 func (p *pool) forget(s *sequence) {
@@ -158,7 +165,8 @@ func (p *pool) takeInSequence(w *worker) []*call {
 	for i, c := range p.waiting {
 		s := c.sequence
 		if s.worker == nil && w.sequences < p.controls.slots {
-			s.open, s.worker = true, w
+			s.open = true
+			s.worker = w
 			w.sequences++
 		}
 		if s.worker == w {

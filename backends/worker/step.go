@@ -70,7 +70,8 @@ func (s *step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 
 // describe returns what a request has beside its tensors, which is usually nothing.
 func (s *step) describe(ctx context.Context, req *dag.Request) (*wire.Meta, error) {
-	traced, some := trace.SpanContextFromContext(ctx).IsValid(), slices.Contains(req.Outputs, false)
+	traced := trace.SpanContextFromContext(ctx).IsValid()
+	some := slices.Contains(req.Outputs, false)
 	if !traced && !some && req.Caller.RequestID == "" && len(req.Parameters) == 0 && req.Caller.Sequence.ID == "" && s.controls == nil {
 		return nil, nil
 	}
@@ -117,7 +118,8 @@ func (r *run) all() error {
 			if err := r.submit(c, r.req.Caller.Admitted || next > 0); err != nil {
 				return err
 			}
-			underWay, next = append(underWay, c), next+c.rows
+			underWay = append(underWay, c)
+			next = next + c.rows
 			continue
 		}
 		c := underWay[0]
@@ -159,7 +161,8 @@ func (r *run) newCall(from, count int) *call {
 		if r.maxBatch > 0 {
 			t.Shape = slices.Insert(t.Shape, 0, count)
 		}
-		if c.tensors = append(c.tensors, t); r.model.Config.GetMaxBatchSize() > 0 {
+		c.tensors = append(c.tensors, t)
+		if r.model.Config.GetMaxBatchSize() > 0 {
 			c.size = t.Shape[0]
 		}
 	}

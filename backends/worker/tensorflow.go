@@ -53,7 +53,8 @@ func (c *tensorFlowConfig) framework(ctx context.Context, site *dag.Site) (*fram
 		Source: tensorflow.Source, Options: c.Options, file: file,
 		args: map[string]string{"file": file, "signature": c.Signature, "names": string(names)},
 	}
-	if m.Interpreter, err = m.interpreter(ctx, site); err != nil {
+	m.Interpreter, err = m.interpreter(ctx, site)
+	if err != nil {
 		return nil, err
 	}
 	f := &framework{
@@ -63,7 +64,8 @@ func (c *tensorFlowConfig) framework(ctx context.Context, site *dag.Site) (*fram
 		},
 	}
 	if filepath.Base(file) == savedModelFile {
-		if f.description, err = c.readSignature(file); err != nil {
+		f.description, err = c.readSignature(file)
+		if err != nil {
 			return nil, err
 		}
 	} else if c.Signature != "" {
@@ -79,11 +81,13 @@ func (c *tensorFlowConfig) find(ctx context.Context, site *dag.Site) (string, er
 		return "", err
 	}
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		if path, err = site.Path(ctx, filepath.Join(absolute(path), savedModelFile)); err != nil {
+		path, err = site.Path(ctx, filepath.Join(absolute(path), savedModelFile))
+		if err != nil {
 			return "", errors.New(c.Model + " has no saved_model.pb: where a model has a folder for each version, name one of those")
 		}
 	}
-	if path = absolute(path); filepath.Base(path) == savedModelFile {
+	path = absolute(path)
+	if filepath.Base(path) == savedModelFile {
 		if err := c.checkVariables(ctx, site, filepath.Dir(path)); err != nil {
 			return "", err
 		}
@@ -127,7 +131,8 @@ func (c *tensorFlowConfig) readSignature(file string) (*description, error) {
 		return nil, dag.KeyErrorf("signature", "%w", err)
 	}
 	d := &description{Inputs: describeAll(signature.Inputs), Outputs: describeAll(signature.Outputs)}
-	inputs, outputs := namesOf(d.Inputs), namesOf(d.Outputs)
+	inputs := namesOf(d.Inputs)
+	outputs := namesOf(d.Outputs)
 	if len(c.InputNames) > 0 && !slices.Equal(slices.Sorted(slices.Values(c.InputNames)), inputs) ||
 		slices.ContainsFunc(c.OutputNames, func(name string) bool { return !slices.Contains(outputs, name) }) {
 		return nil, nil

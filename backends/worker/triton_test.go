@@ -35,7 +35,8 @@ func TestModelsSeeWhatTheySeeInTriton(t *testing.T) {
 
 	compare := func(t *testing.T, name string, theirs *kserve.Request, ours *dag.Request, extra tensor.Tensor) {
 		which := tensor.Vector([]string{name}).As(tensor.Bytes)
-		theirs.Model, theirs.Inputs = "probe", []kserve.Tensor{{Name: "case", Value: which}}
+		theirs.Model = "probe"
+		theirs.Inputs = []kserve.Tensor{{Name: "case", Value: which}}
 		if !extra.Absent() {
 			theirs.Inputs = append(theirs.Inputs, kserve.Tensor{Name: "extra", Value: extra})
 		}

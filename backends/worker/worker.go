@@ -55,7 +55,8 @@ type flight struct {
 // board starts a flight. The pool's lock is held, and send is owed.
 func (w *worker) board(calls []*call) *flight {
 	f := &flight{worker: w, calls: calls, firstID: w.lastID + 1, begun: time.Now()}
-	w.flight, w.progress = f, f.begun
+	w.flight = f
+	w.progress = f.begun
 	for _, c := range calls {
 		w.lastID++
 		c.flight, c.id, w.calls[w.lastID] = f, w.lastID, c
@@ -163,13 +164,15 @@ func (w *worker) timeLeft() (left, limit time.Duration) {
 	if w.flight == nil && len(w.calls) == 0 {
 		return p.hang, p.hang
 	}
-	left, limit = p.hang-time.Since(w.progress), p.hang
+	left = p.hang - time.Since(w.progress)
+	limit = p.hang
 	// An execution that all its callers have left only holds up the queue. It gets as long as a restart would take,
 	// and twice what the model has ever needed.
 	if f := w.flight; f != nil && !f.deserted.IsZero() && len(w.calls) == 0 && w.sequences == 0 {
 		grace := max(minGrace, w.startup, 2*p.longest)
 		if sooner := grace - min(time.Since(f.deserted), time.Since(w.progress)); sooner < left {
-			left, limit = sooner, grace
+			left = sooner
+			limit = grace
 		}
 	}
 	if left <= 0 {
@@ -235,7 +238,8 @@ func (w *worker) land() {
 		p.mu.Unlock()
 		return
 	}
-	w.flight, w.progress = nil, time.Now()
+	w.flight = nil
+	w.progress = time.Now()
 	execution := dag.Execution{Took: w.progress.Sub(f.begun)}
 	p.longest = max(p.longest, execution.Took)
 	p.unlockAndDispatch()
@@ -267,7 +271,8 @@ func (w *worker) deliver(m wire.Message) {
 		c.end(dag.Errorf(dag.TooLarge, "the model is more than %d bytes of responses ahead of their reader", maxBacklog))
 		return
 	}
-	c.replies, c.backlog = append(c.replies, m), c.backlog+m.Size+overhead
+	c.replies = append(c.replies, m)
+	c.backlog = c.backlog + m.Size + overhead
 	if final {
 		delete(w.calls, m.ID)
 		c.ended = true

@@ -72,7 +72,8 @@ func benchCommand(kinds []dag.Kind) *cobra.Command {
 
 func bench(cmd *cobra.Command, lease gateway.Lease, rows []dag.Row, load measure.Load, callers []int) error {
 	warmUp := load
-	warmUp.Callers, warmUp.Duration = slices.Max(callers), load.Duration/5
+	warmUp.Callers = slices.Max(callers)
+	warmUp.Duration = load.Duration / 5
 	if _, err := measure.Run(cmd.Context(), lease, rows, warmUp); err != nil {
 		return err
 	}

@@ -72,7 +72,9 @@ type doctor struct {
 func (d *doctor) report(subject, finding string, err error) {
 	verdict := "ok"
 	if err != nil {
-		verdict, finding, d.failed = "FAIL", finding+err.Error(), true
+		verdict = "FAIL"
+		finding = finding + err.Error()
+		d.failed = true
 	}
 	const indent = "\n                    "
 	d.Printf("%-5s %-13s %s\n", verdict, subject, strings.ReplaceAll(strings.Map(printable, finding), "\n", indent))
@@ -129,7 +131,8 @@ func (d *doctor) remotes(config *configs.Config) {
 // brokers tries those that the flags or a Konduit config name.
 func (d *doctor) brokers(s *streams, konduit *configs.KonduitServer) {
 	err := s.followKonduitsKafka(d.Flags(), konduit)
-	if err = cmp.Or(err, s.completeStreams(d.Flags())); err != nil {
+	err = cmp.Or(err, s.completeStreams(d.Flags()))
+	if err != nil {
 		d.report("brokers", "", err)
 		return
 	}

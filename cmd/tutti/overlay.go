@@ -37,7 +37,8 @@ func overlayCommand(kinds []dag.Kind) *cobra.Command {
 			cmd.Print(repository.Draft(config.Models(), filepath.ToSlash(path), *servers))
 			return nil
 		}
-		if path, err = relativeTo(filepath.Dir(*output), path); err != nil {
+		path, err = relativeTo(filepath.Dir(*output), path)
+		if err != nil {
 			return err
 		}
 		file, err := os.OpenFile(*output, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)

@@ -20,7 +20,8 @@ const module = "github.com/tutti-gateway/tutti/"
 
 func TestReleasedAPI(t *testing.T) {
 	list := exec.CommandContext(t.Context(), "go", "list", "-export", "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}} {{.Export}}{{end}}`, "./...")
-	list.Dir, list.Stderr = testenv.Root(), os.Stderr
+	list.Dir = testenv.Root()
+	list.Stderr = os.Stderr
 	listed, err := list.Output()
 	if err != nil {
 		t.Fatal(err)

@@ -45,7 +45,8 @@ func askStored(t *testing.T, use *dag.CacheUse) (answers []tensor.Tensor) {
 }
 
 func TestReleasedConfigAndEntriesStillServe(t *testing.T) {
-	redis, path := testenv.Redis(t), filepath.Join(stored, "redis.txt")
+	redis := testenv.Redis(t)
+	path := filepath.Join(stored, "redis.txt")
 	t.Setenv("REDIS_URL", redis.URL)
 	computed := askStored(t, nil)
 	if _, err := os.Stat(path); *pin && err != nil {

@@ -53,7 +53,8 @@ func runCommand(kinds []dag.Kind) *cobra.Command {
 		}
 		file := os.Stdin
 		if *input != "-" {
-			if file, err = os.Open(*input); err != nil {
+			file, err = os.Open(*input)
+			if err != nil {
 				return err
 			}
 			defer func() { err = errors.Join(err, file.Close()) }()
@@ -144,7 +145,8 @@ func runFile(cmd *cobra.Command, lease gateway.Lease, file *os.File, options row
 	if term.IsTerminal(int(os.Stderr.Fd())) && !term.IsTerminal(int(file.Fd())) {
 		bar := newRowBar(out, file)
 		defer bar.done()
-		out, options.Progress = bar, bar.show
+		out = bar
+		options.Progress = bar.show
 	}
 	return rowfile.Run(cmd.Context(), lease, file, out, options)
 }

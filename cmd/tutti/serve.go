@@ -31,17 +31,20 @@ func serveCommand(kinds []dag.Kind) *cobra.Command {
 		Args:  cobra.MaximumNArgs(1),
 	}
 	s := serveFlags(cmd)
-	applyTriton, applyKonduit := tritonFlags(cmd, s), konduitFlags(cmd, s, kinds)
+	applyTriton := tritonFlags(cmd, s)
+	applyKonduit := konduitFlags(cmd, s, kinds)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		logger, err := telemetry.NewLogger(os.Stderr, s.logFormat, &s.logLevel)
 		if err != nil {
 			return err
 		}
 		slog.SetDefault(logger)
-		if args, err = applyTriton(args); err != nil {
+		args, err = applyTriton(args)
+		if err != nil {
 			return err
 		}
-		if args, err = applyKonduit(args); err != nil {
+		args, err = applyKonduit(args)
+		if err != nil {
 			return err
 		}
 		args = applySageMaker(cmd.Flags(), s, args, sageMakerModel)

@@ -41,7 +41,8 @@ type settings struct {
 }
 
 func serveFlags(cmd *cobra.Command) *settings {
-	s, flags := &settings{limits: limitFlags(cmd), watchEvery: 500 * time.Millisecond}, cmd.Flags()
+	s := &settings{limits: limitFlags(cmd), watchEvery: 500 * time.Millisecond}
+	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.IntVar(&s.limits.Rows, "max-rows", s.limits.Rows, "the most rows in a request")
 	flags.IntVar(&s.limits.Requests, "max-requests", s.limits.Requests, "the most requests under way at once")

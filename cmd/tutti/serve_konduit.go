@@ -39,8 +39,10 @@ func konduitFlags(cmd *cobra.Command, s *settings, kinds []dag.Kind) func(args [
 	config := flags.StringP("config", "c", "", "Konduit's name for CONFIG, which may also be the text of one")
 
 	other := pflag.NewFlagSet("", pflag.ContinueOnError)
-	host, port := other.String("host", "", ""), other.Uint16P("port", "p", 0, "")
-	background, service := other.BoolP("background", "b", false, ""), other.StringP("service", "s", "inference", "")
+	host := other.String("host", "", "")
+	port := other.Uint16P("port", "p", 0, "")
+	background := other.BoolP("background", "b", false, "")
+	service := other.StringP("service", "s", "inference", "")
 	ignored := pflag.NewFlagSet("", pflag.ContinueOnError)
 	for _, name := range []string{"serving-id", "classpath", "java-opts", "addDep", "launcher-class", "profileName"} {
 		ignored.StringArray(name, nil, "")
@@ -103,7 +105,8 @@ func readKonduit(ctx context.Context, path string, options configs.Options) (_ *
 		data, err = textfile.Read(path, tuttifile.MaxBytes)
 	}
 	file, faults := konduitfile.Parse(path, data, options.Kinds)
-	if err = cmp.Or(err, faults.Err()); err != nil {
+	err = cmp.Or(err, faults.Err())
+	if err != nil {
 		options.CheckOnly = true
 		_, all := configs.Load(ctx, path, options) // which also has the faults of the steps
 		return nil, cmp.Or(all, err)
@@ -127,7 +130,8 @@ func (s *settings) followKonduit(flags *pflag.FlagSet) error {
 	host := file.Host
 	addresses := map[string]string{file.Protocol: net.JoinHostPort(host, strconv.Itoa(file.Port))}
 	if k := file.Kafka; file.Protocol == "KAFKA" && k.Health {
-		host, addresses["HTTP"] = k.HealthHost, net.JoinHostPort(k.HealthHost, strconv.Itoa(k.HealthPort))
+		host = k.HealthHost
+		addresses["HTTP"] = net.JoinHostPort(k.HealthHost, strconv.Itoa(k.HealthPort))
 	}
 	if err := s.followKonduitsKafka(flags, file); err != nil {
 		return err
@@ -135,12 +139,17 @@ func (s *settings) followKonduit(flags *pflag.FlagSet) error {
 	s.onlyHealth = unless("http", &s.http, addresses["HTTP"]) && file.Protocol == "KAFKA"
 	unless("grpc", &s.grpc, addresses["GRPC"])
 	unless("mqtt", &s.mqtt, addresses["MQTT"])
-	s.kafka.Konduit, s.kafka.ReadsProto, s.kafka.WritesProto = true, file.Kafka.ReadsProto(), file.Kafka.WritesProto()
-	s.mqttClient.Konduit, s.mqttServer.Konduit, s.mqttServer.ExactlyOnce = true, true, true
+	s.kafka.Konduit = true
+	s.kafka.ReadsProto = file.Kafka.ReadsProto()
+	s.kafka.WritesProto = file.Kafka.WritesProto()
+	s.mqttClient.Konduit = true
+	s.mqttServer.Konduit = true
+	s.mqttServer.ExactlyOnce = true
 	switch {
 	case !file.UseSSL || s.tls.Cert != "" || s.tls.Key != "":
 	case file.SSLCertificatePath != "" && file.SSLKeyPath != "":
-		s.tls.Cert, s.tls.Key = file.SSLCertificatePath, file.SSLKeyPath
+		s.tls.Cert = file.SSLCertificatePath
+		s.tls.Key = file.SSLKeyPath
 	default:
 		slog.Warn("the certificate is self-signed, so no client can verify it: set both sslCertificatePath and sslKeyPath")
 		s.tls.SelfSigned = host

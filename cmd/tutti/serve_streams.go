@@ -72,7 +72,8 @@ func passwordVariable(door string) string { return "TUTTI_" + strings.ToUpper(do
 
 // read returns the password, and the TLS settings if a file is named for them.
 func (l login) read(door string) (password string, secure *tls.Config, err error) {
-	if secure, err = l.tls.Load(); err != nil {
+	secure, err = l.tls.Load()
+	if err != nil {
 		return "", nil, fmt.Errorf("--%s-tls flags: %w", door, err)
 	}
 	if l.passwordFile == "" {

@@ -40,7 +40,8 @@ func tritonFlags(cmd *cobra.Command, s *settings) func(args []string) ([]string,
 	strict := new(spelledBool)
 	other.Var(strict, "strict-model-config", "")
 	stores := other.StringArray("model-store", nil, "")
-	poll, exit := other.Uint("repository-poll-secs", 0, ""), other.Uint("exit-timeout-secs", 0, "")
+	poll := other.Uint("repository-poll-secs", 0, "")
+	exit := other.Uint("exit-timeout-secs", 0, "")
 	verbose := other.String("log-verbose", "0", "")
 	for _, name := range ignoredFlags {
 		other.StringArray(name, nil, "")
@@ -49,7 +50,8 @@ func tritonFlags(cmd *cobra.Command, s *settings) func(args []string) ([]string,
 	flags.AddFlagSet(other)
 
 	return func(args []string) ([]string, error) {
-		if args = append(append(args, *repositories...), *stores...); len(args) > 1 {
+		args = append(append(args, *repositories...), *stores...)
+		if len(args) > 1 {
 			return nil, errors.New("tutti serves one config or one repository: link the models of several into one folder")
 		}
 		for _, name := range ignoredFlags {
@@ -75,7 +77,9 @@ func tritonFlags(cmd *cobra.Command, s *settings) func(args []string) ([]string,
 
 // tritonAddress applies --NAME-address, --NAME-port and --allow-NAME.
 func tritonAddress(flags *pflag.FlagSet, name string, address *string, host, port string) error {
-	hostFlag, portFlag, allow := flags.Lookup(name+"-address"), flags.Lookup(name+"-port"), flags.Lookup("allow-"+name)
+	hostFlag := flags.Lookup(name + "-address")
+	portFlag := flags.Lookup(name + "-port")
+	allow := flags.Lookup("allow-" + name)
 	if hostFlag.Changed {
 		host = hostFlag.Value.String()
 	}

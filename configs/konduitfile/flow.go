@@ -64,7 +64,8 @@ func merge(_ *dag.Request, in dag.Row, out *dag.Row) error {
 			if first, taken := inputOf[field.Key]; taken {
 				return dag.Errorf(dag.Invalid, "inputs %d and %d both have the key %.60q", first+1, i+1, field.Key)
 			}
-			inputOf[field.Key], fields = i, append(fields, field)
+			inputOf[field.Key] = i
+			fields = append(fields, field)
 		}
 	}
 	out.Values[0] = record.New(fields...).Tensor()
@@ -84,7 +85,8 @@ func (c *switchConfig) Check(context.Context, *dag.Site) (dag.Signature, error) 
 	var faults []error
 	branches := map[string]int64{}
 	for _, entry := range c.Fn.Map {
-		if branches[entry.Key] = int64(entry.Value); entry.Value >= c.Fn.NumOutputs {
+		branches[entry.Key] = int64(entry.Value)
+		if entry.Value >= c.Fn.NumOutputs {
 			faults = append(faults, dag.KeyErrorf("switchFn", "map: %q leads to %d, and the outputs are 0 to %d", entry.Key, entry.Value, c.Fn.NumOutputs-1))
 		}
 	}
@@ -100,7 +102,8 @@ func (c *switchConfig) Check(context.Context, *dag.Site) (dag.Signature, error) 
 			return err
 		}
 		branch, err := c.branch(r, branches)
-		out.Values[0], out.Values[1] = in.Values[0], tensor.Scalar(branch)
+		out.Values[0] = in.Values[0]
+		out.Values[1] = tensor.Scalar(branch)
 		return err
 	})
 	outputs := []dag.Port{recordPort, {Name: branchPort, Type: tensor.TypeOf(tensor.Int64)}}

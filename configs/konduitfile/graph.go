@@ -40,14 +40,16 @@ func (r *reader) graph(g *graph, mapping, outputStep *document.Node) {
 			node.Config = nil // or the compiler would report that it is not wired
 		}
 	}
-	source, at := request, g.At
+	source := request
+	at := g.At
 	if len(g.Nodes) > 0 { // which stands in after a fault, so that the steps do not look unused
 		source = recordOf(g.Nodes[len(g.Nodes)-1].Name)
 	}
 	if outputStep == nil {
 		r.faultf(mapping, "pipeline: key \"outputStep\" is missing: a graph needs the name of the step that answers")
 	} else if sources := b.sources(outputStep, "outputStep: ", 1, 1); sources != nil {
-		source, at = b.tensor(sources[0]), r.at(outputStep)
+		source = b.tensor(sources[0])
+		at = r.at(outputStep)
 	}
 	g.endWith(source, at)
 }
@@ -60,14 +62,17 @@ func (b *graphReader) declare(n *document.Node) (input *document.Node) {
 		b.faultf(n, "%sthat is the name of the request: choose another", where)
 	}
 	if b.Expect(n, where, document.Mapping) {
-		if input = take(n, "@input"); input == nil {
+		input = take(n, "@input")
+		if input == nil {
 			b.faultf(n, "%skey \"@input\" is missing: name a step, or input for the request", where)
 		}
 		if step, known := b.typeOf(n, where, slices.Concat(b.table, flowSteps)); known {
 			b.configure(&node, n, step.Kind)
 		}
 	}
-	b.places[n.Key], b.written, b.Nodes = len(b.Nodes), append(b.written, n.Key), append(b.Nodes, node)
+	b.places[n.Key] = len(b.Nodes)
+	b.written = append(b.written, n.Key)
+	b.Nodes = append(b.Nodes, node)
 	return input
 }
 
@@ -102,7 +107,8 @@ func (b *graphReader) tensor(source *dag.Node) string {
 }
 
 func (b *graphReader) wire(node *dag.Node, input *document.Node) bool {
-	where, most := fmt.Sprintf("step %q: @input: ", node.Name), 1
+	where := fmt.Sprintf("step %q: @input: ", node.Name)
+	most := 1
 	if node.Kind == mergeStep.Name || node.Kind == anyStep.Name || node.Kind == "" {
 		most = maxGraphSteps
 	}

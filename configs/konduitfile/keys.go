@@ -53,7 +53,8 @@ func (r *reader) respellFields(n *document.Node, where string, fields []document
 			r.faultf(item, "%skey %q is given twice, first on line %d", where, item.Key, first)
 			return true
 		}
-		seen[field.Key], item.Key = item.Line, field.Key
+		seen[field.Key] = item.Line
+		item.Key = field.Key
 		r.respell(item, where+item.Key+": ", field.Value.Type())
 		return false
 	})

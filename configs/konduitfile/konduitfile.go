@@ -26,7 +26,8 @@ type File struct {
 // could read, so that the rest can be checked too.
 func Parse(name string, data []byte, kinds []dag.Kind) (*File, dag.Faults) {
 	r := &reader{name: name}
-	r.Verbatim, r.Report = true, func(line int, message string) { r.faults.Addf(dag.Position{File: name, Line: line}, "%s", message) }
+	r.Verbatim = true
+	r.Report = func(line int, message string) { r.faults.Addf(dag.Position{File: name, Line: line}, "%s", message) }
 	root := r.parse(data)
 	if root == nil || !isKonduit(root) {
 		return nil, nil

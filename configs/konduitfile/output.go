@@ -36,7 +36,8 @@ func (output) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 		if err != nil {
 			return err
 		}
-		if r, err = r.Writable(ctx); err == nil {
+		r, err = r.Writable(ctx)
+		if err == nil {
 			out.Values[0] = r.Tensor()
 		}
 		return err

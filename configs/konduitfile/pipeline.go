@@ -51,7 +51,8 @@ func (r *reader) pipeline(n *document.Node) []dag.Graph {
 	if keys.Trigger == nil {
 		return []dag.Graph{g.Graph}
 	}
-	g.Name, g.Hidden = looped, true
+	g.Name = looped
+	g.Hidden = true
 	outer := r.newGraph(keys.Trigger)
 	outer.answerWith(r.sequence(outer, []*document.Node{keys.Trigger}, steps.Triggers(looped)), outer.At)
 	return []dag.Graph{g.Graph, outer.Graph}
@@ -72,7 +73,8 @@ func (r *reader) newGraph(n *document.Node) *graph {
 // newName returns a name that a step may have, and that no other has.
 func (g *graph) newName(wish string) string {
 	wish = strings.ReplaceAll(wish, ".", "_")
-	if g.uses[wish]++; g.uses[wish] > 1 {
+	g.uses[wish]++
+	if g.uses[wish] > 1 {
 		return g.newName(fmt.Sprint(wish, "_", g.uses[wish]))
 	}
 	return wish
@@ -97,7 +99,8 @@ func (r *reader) sequence(g *graph, items []*document.Node, table []steps.Step) 
 			node.Name = g.newName(step.Name)
 			r.configure(&node, n, step.Kind)
 		}
-		g.Nodes, source = append(g.Nodes, node), recordOf(node.Name)
+		g.Nodes = append(g.Nodes, node)
+		source = recordOf(node.Name)
 	}
 	return source
 }
@@ -131,7 +134,8 @@ func (r *reader) typeOf(n *document.Node, where string, table []steps.Step) (ste
 
 // configure decodes the keys that are left in a step's mapping.
 func (r *reader) configure(node *dag.Node, n *document.Node, kind dag.Kind) {
-	node.Kind, node.Keys = kind.Name, map[string]dag.Position{}
+	node.Kind = kind.Name
+	node.Keys = map[string]dag.Position{}
 	if config := kind.New(); r.decode(n, fmt.Sprintf("step %q: ", node.Name), config) {
 		node.Config = config
 		for _, idle := range steps.IdleKeys(config) {

@@ -32,8 +32,10 @@ func (t Template) OnlyKonduits(kinds []dag.Kind) bool {
 
 // Text returns the config, laid out as Konduit does it.
 func (t Template) Text(kinds []dag.Kind) ([]byte, error) {
-	server, protocols := defaultServer(), []string{"http", "grpc", "mqtt", "kafka"}
-	if server.Protocol = strings.ToUpper(t.Protocol); !slices.Contains(protocols, strings.ToLower(t.Protocol)) {
+	server := defaultServer()
+	protocols := []string{"http", "grpc", "mqtt", "kafka"}
+	server.Protocol = strings.ToUpper(t.Protocol)
+	if !slices.Contains(protocols, strings.ToLower(t.Protocol)) {
 		return nil, errors.New(suggest.Unknown("protocol", t.Protocol, protocols))
 	}
 	w := templater{t.YAML, steps.Table(kinds)}
@@ -46,7 +48,8 @@ func (t Template) Text(kinds []dag.Kind) ([]byte, error) {
 		return nil, err
 	}
 	root := w.keys("", &server)
-	switch root.Items = append(root.Items, pipeline); {
+	root.Items = append(root.Items, pipeline)
+	switch {
 	case t.YAML:
 		return appendYAML([]byte("---\n"), root, ""), nil
 	case t.Minified:

@@ -54,7 +54,8 @@ func (t *termWriter) add(names []string, kind string, arguments []string) (err e
 	case len(arguments) != 1:
 		return errors.New("a step takes one source: join several with merge or any")
 	default:
-		if step, err = t.step(kind, document.Literal("@input", arguments[0])); err != nil {
+		step, err = t.step(kind, document.Literal("@input", arguments[0]))
+		if err != nil {
 			return err
 		}
 	}
@@ -84,7 +85,8 @@ func (t *termWriter) define(name string, step *document.Node) error {
 		return fmt.Errorf("there are two steps named %q", name)
 	}
 	step.Key = name
-	t.defined, t.steps = append(t.defined, name), append(t.steps, step)
+	t.defined = append(t.defined, name)
+	t.steps = append(t.steps, step)
 	return nil
 }
 

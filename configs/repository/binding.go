@@ -89,8 +89,16 @@ func (m *Model) dropSettings() {
 		c.SchedulingChoice = nil
 	}
 	defaults := m.defaults()
-	c.Platform, c.Backend, c.DefaultModelFilename, c.Runtime = "tutti", "", "", ""
-	c.InstanceGroup, c.Parameters, c.Optimization, c.ModelWarmup, c.BatchInput, c.BatchOutput = nil, nil, nil, nil, nil, nil
+	c.Platform = "tutti"
+	c.Backend = ""
+	c.DefaultModelFilename = ""
+	c.Runtime = ""
+	c.InstanceGroup = nil
+	c.Parameters = nil
+	c.Optimization = nil
+	c.ModelWarmup = nil
+	c.BatchInput = nil
+	c.BatchOutput = nil
 	m.kind = m.binding.decode(defaults.under(*m.binding.own))
 }
 
@@ -99,7 +107,8 @@ func (m *Model) defaults() keys {
 	defaults := keys{}
 	switch b := m.binding; b.Kind {
 	case tritonKind:
-		if defaults["model"] = []string{m.Name}; m.written.GetVersionPolicy() != nil && b.own.Get("model") == nil {
+		defaults["model"] = []string{m.Name}
+		if m.written.GetVersionPolicy() != nil && b.own.Get("model") == nil {
 			defaults["version"] = []string{m.Version}
 		}
 		for _, out := range m.outputs {

@@ -170,7 +170,8 @@ func (m *Model) dimsOf(t batch.Tensor) (dims []int64, reshape *pb.ModelTensorRes
 		dims = append(dims, int64(axis.Size))
 	}
 	if dims == nil && !t.AnyRank {
-		if dims = []int64{1}; m.maxBatch() > 0 {
+		dims = []int64{1}
+		if m.maxBatch() > 0 {
 			reshape = &pb.ModelTensorReshape{}
 		}
 	}
@@ -191,7 +192,8 @@ func (r *Repository) completePython(ctx context.Context, m *Model) (err error) {
 	if !model.Completes() {
 		return nil
 	}
-	if m.mayGrow = r.CheckOnly; m.mayGrow {
+	m.mayGrow = r.CheckOnly
+	if m.mayGrow {
 		return nil
 	}
 	key := fmt.Sprint(m.salt(), r.Python)
@@ -207,7 +209,8 @@ func (r *Repository) completePython(ctx context.Context, m *Model) (err error) {
 		r.completed[key] = r.Previous.completed[key]
 	}
 	if r.completed[key] == nil || r.completed[key].Outdated() {
-		if r.completed[key], err = model.Complete(ctx, r.Files); err != nil {
+		r.completed[key], err = model.Complete(ctx, r.Files)
+		if err != nil {
 			return err
 		}
 	}

@@ -77,7 +77,8 @@ func conform(value tensor.Tensor, want tensor.Type, padding *dag.Padding) (_ ten
 		}
 	case padding != nil && value.Rank() > 0 && value.Dim(0) < want.Shape[0]:
 		var filler tensor.Tensor
-		if filler, err = tensor.Scalar(padding.Value).Cast(want.DType); err == nil {
+		filler, err = tensor.Scalar(padding.Value).Cast(want.DType)
+		if err == nil {
 			value, err = value.Pad(want.Shape[0], filler)
 		}
 	}

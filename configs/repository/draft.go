@@ -14,7 +14,8 @@ import (
 func Draft(index []*Model, path string, servers []string) string {
 	var text, models strings.Builder
 	text.WriteString("# An overlay: it rebinds some models of a Triton repository, which stays as it is.\nversion: 1\n")
-	remote, away := "# ", false
+	remote := "# "
+	away := false
 	if len(servers) > 0 {
 		remote = ""
 	} else {
@@ -71,7 +72,9 @@ func (m *Model) guess() string {
 	width := func(s spec) int { return s.dims.Shape[s.dims.Rank()-1] }
 	pair := func(key, value string) string { return scalar(key) + ": " + scalar(value) }
 	var inputs, outputs []string
-	in, out, python := m.inputs[0], m.outputs[0], m.Config.GetBackend() == pythonBackend
+	in := m.inputs[0]
+	out := m.outputs[0]
+	python := m.Config.GetBackend() == pythonBackend
 	var kind string
 	hidden := slices.IndexFunc(m.inputs, func(s spec) bool { return s.dims.DType.IsFloat() && rank(s) == 3 })
 	switch {
@@ -86,12 +89,14 @@ func (m *Model) guess() string {
 			inputs = append(inputs, pair(role, m.inputs[i].name))
 		}
 		const fewClasses = 100
-		if outputs = []string{pair(out.name, "logits")}; rank(out) == 3 && width(out) > fewClasses {
+		outputs = []string{pair(out.name, "logits")}
+		if rank(out) == 3 && width(out) > fewClasses {
 			outputs = []string{pair(out.name, "last_hidden_state")}
 		}
 	case python && hidden >= 0 && len(m.inputs) <= 2 && len(m.outputs) == 1 && out.dims.DType.IsFloat() && rank(out) == 2 && width(out) == width(m.inputs[hidden]):
 		kind, outputs = "pool, mode: mean, normalize: true", []string{pair(out.name, "embedding")}
-		if inputs = []string{pair("last_hidden_state", m.inputs[hidden].name)}; len(m.inputs) == 2 {
+		inputs = []string{pair("last_hidden_state", m.inputs[hidden].name)}
+		if len(m.inputs) == 2 {
 			inputs = append(inputs, pair("attention_mask", m.inputs[1-hidden].name))
 		}
 	default:

@@ -34,7 +34,8 @@ func (r *Repository) ensembleGraph(ctx context.Context, m *Model) (g dag.Graph) 
 	} else {
 		g = m.wholeGraph(origins)
 	}
-	if g.Cache = r.Caching && m.Config.GetResponseCache().GetEnable(); g.Cache {
+	g.Cache = r.Caching && m.Config.GetResponseCache().GetEnable()
+	if g.Cache {
 		if m.decoupled() || m.stateful() {
 			m.faultf(m.at("response_cache"), "response_cache does not go with a step that has sequence_batching or is decoupled")
 		}
@@ -69,7 +70,8 @@ func (m *Model) wholeGraph(origins map[string]*origin) dag.Graph {
 			for _, e := range s.inputs {
 				c.passes = append(c.passes, m.passage(origins[e.tensor], s.model, s.model.inputs[e.port].dims))
 			}
-			if node.Config = c; s.model.isEnsemble() {
+			node.Config = c
+			if s.model.isEnsemble() {
 				s.model.places = append(s.model.places, [2]string{m.key(), s.name})
 			}
 		}
@@ -78,8 +80,10 @@ func (m *Model) wholeGraph(origins map[string]*origin) dag.Graph {
 	for i, out := range m.outputs {
 		wire := dag.Wire{Name: out.name, From: []string{origins[out.name].ref()}, At: m.at("output", out.name)}
 		p := m.passage(origins[out.name], m, out.inner)
-		if p.After = [2]tensor.Type{m.whole(out.inner), m.whole(out.dims)}; p.Adds || p.Drops || out.reshaped() {
-			name, in := fmt.Sprintf("output #%d", i+1), wire
+		p.After = [2]tensor.Type{m.whole(out.inner), m.whole(out.dims)}
+		if p.Adds || p.Drops || out.reshaped() {
+			name := fmt.Sprintf("output #%d", i+1)
+			in := wire
 			g.Nodes = append(g.Nodes, dag.Node{Name: name, Kind: "reshape", At: wire.At, Wires: []dag.Wire{in}, Config: &exit{p, out.name}, EachChunk: true})
 			wire.From = []string{name + "." + out.name}
 		}
@@ -101,7 +105,8 @@ type passage struct {
 func (m *Model) passage(o *origin, to *Model, dims tensor.Type) passage {
 	p := passage{Dims: dims}
 	if from, _ := o.declared(m); from != nil {
-		p.Adds, p.Drops = from.maxBatch() == 0 && to.maxBatch() > 0, from.maxBatch() > 0 && to.maxBatch() == 0
+		p.Adds = from.maxBatch() == 0 && to.maxBatch() > 0
+		p.Drops = from.maxBatch() > 0 && to.maxBatch() == 0
 	}
 	if o.step == nil {
 		p.Before = [2]tensor.Type{m.whole(m.inputs[o.port].dims), m.whole(m.inputs[o.port].inner)}
@@ -112,7 +117,8 @@ func (m *Model) passage(o *origin, to *Model, dims tensor.Type) passage {
 // pass follows Triton: a tensor that fits the dims of a batching model is one row of it, and a batch of one loses its
 // axis for a model that does not batch, unless it fits as it is.
 func (p *passage) pass(value tensor.Tensor) (_ tensor.Tensor, err error) {
-	if value, err = reshape(value, p.Before[0], p.Before[1]); err != nil || value.Absent() {
+	value, err = reshape(value, p.Before[0], p.Before[1])
+	if err != nil || value.Absent() {
 		return value, err
 	}
 	if p.Adds && p.Dims.Holds(value) {
@@ -153,7 +159,8 @@ type member struct {
 func (c *member) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
 	signature, open, err := c.m.called(ctx, site)
 	// An absent input does not skip the step, as it would in a tutti file. The model decides whether it can do without.
-	signature.Inputs, signature.Outputs = nil, c.m.wholePorts(c.m.outputs)
+	signature.Inputs = nil
+	signature.Outputs = c.m.wholePorts(c.m.outputs)
 	for _, e := range c.edges {
 		signature.Inputs = append(signature.Inputs, dag.Port{Name: e.key, Type: tensor.AnyShape(tensor.Any), Optional: true})
 	}
@@ -177,12 +184,14 @@ func (c *member) call(ctx context.Context, plan call, req *dag.Request) (row dag
 			return row, fmt.Errorf("input %q, from an earlier step: %w", e.key, err)
 		}
 	}
-	if req.Rows = []dag.Row{{Values: values}}; !c.m.isEnsemble() {
+	req.Rows = []dag.Row{{Values: values}}
+	if !c.m.isEnsemble() {
 		return plan(ctx, req)
 	}
 	size, err := c.m.Batch(values)
 	if err == nil {
-		if row, err = plan(ctx, req); err == nil {
+		row, err = plan(ctx, req)
+		if err == nil {
 			c.m.rows.Add(uint64(size))
 		}
 	}

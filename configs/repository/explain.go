@@ -45,12 +45,16 @@ func Explain(m *Model) string {
 func (m *Model) explainTensor(role, verb string, s spec) string {
 	var sizes []string
 	example := m.whole(s.dims).Shape
-	if example = slices.Clone(example); m.maxBatch() > 0 {
-		sizes, example[0] = []string{"rows"}, 1
+	example = slices.Clone(example)
+	if m.maxBatch() > 0 {
+		sizes = []string{"rows"}
+		example[0] = 1
 	}
 	for axis, size := range s.dims.Shape {
-		if sizes = append(sizes, fmt.Sprint(size)); size == tensor.Variable {
-			sizes[len(sizes)-1], example[len(example)-s.dims.Rank()+axis] = "any", 1
+		sizes = append(sizes, fmt.Sprint(size))
+		if size == tensor.Variable {
+			sizes[len(sizes)-1] = "any"
+			example[len(example)-s.dims.Rank()+axis] = 1
 		}
 	}
 	line := fmt.Sprintf("  %s\t%s\t%s\tdims %s\t%s shape %s", role, s.name, kserve.Datatype(s.dims.DType), spell(s.dims.Shape), verb, spell(sizes))
@@ -111,7 +115,8 @@ func (m *Model) away(seen map[*Model]bool) (names []string) {
 		if s.model == nil || seen[s.model] {
 			continue
 		}
-		if seen[s.model] = true; s.model.isEnsemble() {
+		seen[s.model] = true
+		if s.model.isEnsemble() {
 			names = append(names, s.model.away(seen)...)
 		} else if s.model.binding == nil && s.model.foreign() != nil {
 			names = append(names, s.model.Name)

@@ -34,24 +34,30 @@ func portNames(ports []dag.Port) (names []string) {
 
 // fit checks a model's kind, and matches the tensors of the two by name.
 func (m *Model) fit(ctx context.Context, site *dag.Site) (_ *fitted, err error) {
-	f, inner, b := &fitted{m: m}, *site, m.bindingOrNone()
-	if inner.Wired = specNames(m.inputs); b.inputs != nil {
+	f := &fitted{m: m}
+	inner := *site
+	b := m.bindingOrNone()
+	inner.Wired = specNames(m.inputs)
+	if b.inputs != nil {
 		inner.Wired = nil
 		for _, entry := range b.inputs {
 			inner.Wired = append(inner.Wired, entry.Key)
 		}
 	}
 	misnamed := b.check(m)
-	if f.kind, err = m.kind.Check(ctx, &inner); err != nil || misnamed != nil {
+	f.kind, err = m.kind.Check(ctx, &inner)
+	if err != nil || misnamed != nil {
 		return nil, errors.Join(misnamed, err)
 	}
-	f.kind.Hooks.AcceptsSummary, f.kind.Hooks.Summarize = dag.Summary{}, nil // the model has ports of its own
+	f.kind.Hooks.AcceptsSummary = dag.Summary{}
+	f.kind.Hooks.Summarize = nil // the model has ports of its own
 	if f.kind.Flow == dag.FanOut || f.kind.Flow == dag.Gather {
 		return nil, dag.KeyErrorf("kind", "%s works on pieces, so it cannot stand for a model by itself: put it in an ensemble, and rebind to that", b.Kind)
 	}
 	if header, ok := m.kind.(declarer); ok {
 		graph, err := header.Declared(ctx, site)
-		if f.graph = &graph; err != nil {
+		f.graph = &graph
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -70,7 +76,8 @@ func (f *fitted) matchFile() error {
 			if at < 0 {
 				continue
 			}
-			said, has := f.m.whole(specs[at].inner), t.Type()
+			said := f.m.whole(specs[at].inner)
+			has := t.Type()
 			if !has.AnyRank && has.Rank() == 0 && f.m.maxBatch() == 0 { // a config has no way to say that
 				has.Shape = slices.Repeat([]int{1}, said.Rank())
 			}
@@ -86,7 +93,8 @@ func (f *fitted) matchFile() error {
 
 func (f *fitted) matchInputs(b *binding) error {
 	var errs []error
-	names, own := portNames(f.kind.Inputs), specNames(f.m.inputs)
+	names := portNames(f.kind.Inputs)
+	own := specNames(f.m.inputs)
 	for _, entry := range b.inputs {
 		if !slices.Contains(names, entry.Key) {
 			errs = append(errs, dag.KeyErrorf("inputs", "%s", suggest.Unknown("input", entry.Key, names)))
@@ -94,7 +102,8 @@ func (f *fitted) matchInputs(b *binding) error {
 	}
 	for _, port := range f.kind.Inputs {
 		at := slices.Index(own, lookup(b.inputs, port.Name))
-		if f.from = append(f.from, at); at < 0 && !port.Optional {
+		f.from = append(f.from, at)
+		if at < 0 && !port.Optional {
 			errs = append(errs, dag.KeyErrorf("inputs", "%s needs an input %q, and %s has %q", b.Kind, port.Name, configFile, own))
 		}
 	}
@@ -116,7 +125,8 @@ func (f *fitted) matchOutputs(b *binding) error {
 	for i, out := range f.m.outputs {
 		name := lookup(b.outputs, out.name)
 		at := slices.Index(names, name)
-		switch f.to = append(f.to, at); {
+		f.to = append(f.to, at)
+		switch {
 		case at >= 0:
 		case f.m.binding == nil:
 			errs = append(errs, fmt.Errorf("%s has no output %q: %s", f.m.file(), name, suggest.Hint(name, names)))
@@ -138,12 +148,16 @@ func (f *fitted) bind(inputs []dag.Port, outputs []tensor.Type) (err error) {
 	given := slices.Clone(f.kind.Inputs)
 	f.takes = make([]dag.Port, len(given))
 	for i, port := range f.kind.Inputs {
-		if given[i].Type, given[i].Padding = tensor.AnyShape(tensor.Any), nil; f.from[i] < 0 {
+		given[i].Type = tensor.AnyShape(tensor.Any)
+		given[i].Padding = nil
+		if f.from[i] < 0 {
 			continue
 		}
 		in := inputs[f.from[i]]
 		f.takes[i] = dag.Port{Name: in.Name, Type: f.suit(in.Type, port)}
-		if given[i].Type, given[i].Padding = f.takes[i].Type, in.Padding; !port.Type.Admits(given[i].Type) {
+		given[i].Type = f.takes[i].Type
+		given[i].Padding = in.Padding
+		if !port.Type.Admits(given[i].Type) {
 			errs = append(errs, dag.KeyErrorf("inputs", "%q needs %s, but a row of %q is %s", port.Name, port.Type, in.Name, in.Type))
 		}
 	}
@@ -160,7 +174,8 @@ func (f *fitted) bind(inputs []dag.Port, outputs []tensor.Type) (err error) {
 			if port.Type.DType.IsText() && bound[at].Type.DType.IsText() {
 				port.Type.DType = bound[at].Type.DType
 			}
-			if port.Padding = bound[at].Padding; !conformable(bound[at].Type, port.Type) {
+			port.Padding = bound[at].Padding
+			if !conformable(bound[at].Type, port.Type) {
 				errs = append(errs, dag.KeyErrorf("outputs", "%s says that %q is %s, but %q is %s", configFile, out.name, port.Type, bound[at].Name, bound[at].Type))
 			}
 		}
@@ -196,8 +211,10 @@ func (f *fitted) open(ctx context.Context) (_ dag.Step, err error) {
 }
 
 func (f *fitted) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
-	inner, out := *req, dag.NewRows(len(req.Rows), len(f.to))
-	inner.Rows, inner.Outputs = dag.NewRows(len(req.Rows), len(f.from)), make([]bool, len(f.kind.Outputs))
+	inner := *req
+	out := dag.NewRows(len(req.Rows), len(f.to))
+	inner.Rows = dag.NewRows(len(req.Rows), len(f.from))
+	inner.Outputs = make([]bool, len(f.kind.Outputs))
 	for i, at := range f.to {
 		if at >= 0 && req.Outputs[i] {
 			inner.Outputs[at] = true
@@ -205,11 +222,13 @@ func (f *fitted) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	}
 	origins := make([]int, 0, len(out))
 	for i, row := range req.Rows {
-		if out[i].Err = f.take(row.Values, inner.Rows[len(origins)].Values); out[i].Err == nil {
+		out[i].Err = f.take(row.Values, inner.Rows[len(origins)].Values)
+		if out[i].Err == nil {
 			origins = append(origins, i)
 		}
 	}
-	if inner.Rows = inner.Rows[:len(origins)]; len(origins) == 0 {
+	inner.Rows = inner.Rows[:len(origins)]
+	if len(origins) == 0 {
 		return out, nil
 	}
 	if req.Emit != nil {
@@ -229,7 +248,9 @@ func (f *fitted) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	}
 	for i, row := range rows {
 		answer := &out[origins[i]]
-		if answer.Notes, answer.Err = row.Notes, row.Err; row.Err == nil {
+		answer.Notes = row.Notes
+		answer.Err = row.Err
+		if row.Err == nil {
 			answer.Err = f.give(row.Values, answer.Values, req.Outputs)
 		}
 	}
@@ -257,7 +278,8 @@ func (f *fitted) give(values, into []tensor.Tensor, wanted []bool) (err error) {
 		if at < 0 || !wanted[i] {
 			continue
 		}
-		if into[i], err = conform(values[at], f.gives[i].Type, f.gives[i].Padding); err != nil {
+		into[i], err = conform(values[at], f.gives[i].Type, f.gives[i].Padding)
+		if err != nil {
 			return fmt.Errorf("output %q: %w", f.gives[i].Name, err)
 		}
 	}

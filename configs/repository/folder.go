@@ -80,7 +80,8 @@ func readFolder(dir, name string) *folder {
 	case absent && f.found == nil:
 		return nil
 	case absent:
-		f.written, f.path = &pb.ModelConfig{}, f.dir
+		f.written = &pb.ModelConfig{}
+		f.path = f.dir
 	case err != nil:
 		f.faultf(f.at(), "%v", err)
 	default:
@@ -157,7 +158,8 @@ func (r *Repository) readLabels(m *Model) {
 			for line := range strings.Lines(string(text)) {
 				read[path] = append(read[path], strings.TrimRight(line, "\r\n"))
 			}
-			m.Labels[out.GetName()], r.sources = read[path], append(r.sources, path)
+			m.Labels[out.GetName()] = read[path]
+			r.sources = append(r.sources, path)
 		}
 	}
 }

@@ -24,7 +24,8 @@ func (m *Model) fusable(origins map[string]*origin) (ragged map[string]*step, _ 
 	if !plain(m) || slices.ContainsFunc(m.steps, unfit) || slices.ContainsFunc(m.inputs, func(s spec) bool { return s.optional || s.reshaped() }) {
 		return nil, false
 	}
-	ragged, done := map[string]*step{}, map[*step]bool{nil: true}
+	ragged = map[string]*step{}
+	done := map[*step]bool{nil: true}
 	for range m.steps {
 		at := slices.IndexFunc(m.steps, func(s *step) bool {
 			return !done[s] && !slices.ContainsFunc(s.inputs, func(e edge) bool { return !done[origins[e.tensor].step] })
@@ -47,9 +48,12 @@ func (m *Model) fusable(origins map[string]*origin) (ragged map[string]*step, _ 
 // spread adds a step's ragged outputs, and reports whether it can take its ragged inputs.
 func (s *step) spread(origins map[string]*origin, ragged map[string]*step) bool {
 	var tokenizer *step
-	kind, masked, others := s.model.bindingOrNone().Kind, false, false
+	kind := s.model.bindingOrNone().Kind
+	masked := false
+	others := false
 	for _, e := range s.inputs {
-		from, dims := ragged[e.tensor], s.model.inputs[e.port].dims
+		from := ragged[e.tensor]
+		dims := s.model.inputs[e.port].dims
 		switch o := origins[e.tensor]; {
 		case from == nil:
 			others = others || dims.Rank() > 1 || dims.Shape[0] != 1
@@ -84,7 +88,8 @@ func (r *Repository) fusedGraph(m *Model, origins map[string]*origin, ragged map
 		g.Inputs = append(g.Inputs, dag.Input{Name: in.name, At: m.at("input", in.name), Type: rowType(in.dims)})
 	}
 	for _, s := range m.steps {
-		node, c := r.node(s.model, s.name), &fused{recipe: s.model.recipe(), m: s.model}
+		node := r.node(s.model, s.name)
+		c := &fused{recipe: s.model.recipe(), m: s.model}
 		for _, out := range s.model.outputs {
 			c.Gives = append(c.Gives, rowType(out.dims))
 		}
@@ -96,10 +101,13 @@ func (r *Repository) fusedGraph(m *Model, origins map[string]*origin, ragged map
 		for _, e := range s.inputs {
 			c.Wired = append(c.Wired, e.port)
 		}
-		if node.Wires, node.Config = m.wires(s, origins), c; s.model.binding == nil {
+		node.Wires = m.wires(s, origins)
+		node.Config = c
+		if s.model.binding == nil {
 			node.At = m.atStep(s.index)
 		}
-		g.Nodes, s.model.places = append(g.Nodes, node), append(s.model.places, [2]string{m.key(), s.name})
+		g.Nodes = append(g.Nodes, node)
+		s.model.places = append(s.model.places, [2]string{m.key(), s.name})
 	}
 	for _, out := range m.outputs {
 		g.Outputs = append(g.Outputs, dag.Wire{Name: out.name, From: []string{origins[out.name].ref()}, At: m.at("output", out.name)})
@@ -127,7 +135,10 @@ func (c *fused) Check(ctx context.Context, site *dag.Site) (dag.Signature, error
 		return dag.Signature{}, err
 	}
 	signature := f.kind
-	signature.Inputs, signature.Outputs, signature.Traits.Streams, signature.Hooks.NewFollower = nil, nil, false, nil
+	signature.Inputs = nil
+	signature.Outputs = nil
+	signature.Traits.Streams = false
+	signature.Hooks.NewFollower = nil
 	for _, i := range c.Wired {
 		signature.Inputs = append(signature.Inputs, dag.Port{Name: m.inputs[i].name, Type: tensor.AnyShape(tensor.Any)})
 	}

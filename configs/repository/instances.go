@@ -47,7 +47,8 @@ func (m *Model) placeOnGPUs(group *pb.ModelInstanceGroup) {
 	switch isMissing := len(gpus) == 0 || slices.Max(gpus) >= count; {
 	case group.GetKind() == pb.ModelInstanceGroup_KIND_GPU:
 	case isMissing && m.Config.GetBackend() == pythonBackend:
-		group.Kind, group.Gpus = pb.ModelInstanceGroup_KIND_CPU, nil
+		group.Kind = pb.ModelInstanceGroup_KIND_CPU
+		group.Gpus = nil
 	case len(gpus) > 0: // an ONNX model finds out by itself which of them work
 		group.Kind = pb.ModelInstanceGroup_KIND_GPU
 	}

@@ -53,8 +53,10 @@ func (m *Model) bindingOrNone() *binding {
 // node returns what a model's step has wherever it stands.
 func (r *Repository) node(m *Model, name string) dag.Node {
 	node := m.bindingOrNone().Node
-	if node.Name = name; r.Caching && m.Config.GetResponseCache().GetEnable() {
-		node.Cache, node.Pure = true, new(true)
+	node.Name = name
+	if r.Caching && m.Config.GetResponseCache().GetEnable() {
+		node.Cache = true
+		node.Pure = new(true)
 	}
 	return node
 }
@@ -69,7 +71,8 @@ func (r *Repository) modelGraph(m *Model) dag.Graph {
 			node.Keys[strconv.Quote(s.name)] = m.at(s.name)
 		}
 		var err error
-		if m.kind, err = r.native(onnxKind, m.onnxKeys()); err != nil {
+		m.kind, err = r.native(onnxKind, m.onnxKeys())
+		if err != nil {
 			m.faultf(m.at(), "%v", err)
 		}
 	}
@@ -104,7 +107,8 @@ func (m *Model) onnxKeys() keys {
 		given[key] = append(given[key], strconv.Itoa(int(id)))
 	}
 	if m.merges() {
-		given["batch"], given["max_batch_size"] = []string{"true"}, []string{strconv.Itoa(m.maxBatch())}
+		given["batch"] = []string{"true"}
+		given["max_batch_size"] = []string{strconv.Itoa(m.maxBatch())}
 	}
 	return given
 }
@@ -143,9 +147,14 @@ func (l *leaf) Check(ctx context.Context, site *dag.Site) (signature dag.Signatu
 	if err != nil {
 		return signature, err
 	}
-	signature.Inputs, signature.Outputs = m.wholePorts(m.inputs), m.wholePorts(m.outputs)
-	signature.Traits.Streams, signature.Traits.Decoupled, signature.Hooks.NewFollower = m.decoupled(), m.decoupled(), nil
-	signature.Flow, signature.Bind, signature.Caching.Salt = dag.RowWise, nil, signature.Caching.Salt+m.salt()
+	signature.Inputs = m.wholePorts(m.inputs)
+	signature.Outputs = m.wholePorts(m.outputs)
+	signature.Traits.Streams = m.decoupled()
+	signature.Traits.Decoupled = m.decoupled()
+	signature.Hooks.NewFollower = nil
+	signature.Flow = dag.RowWise
+	signature.Bind = nil
+	signature.Caching.Salt = signature.Caching.Salt + m.salt()
 	open := signature.Open
 	signature.Open = func(ctx context.Context) (dag.Step, error) {
 		step, err := open(ctx)

@@ -18,7 +18,8 @@ func (r *Repository) newModel(f *folder, version string) *Model {
 	if r.Previous != nil {
 		m.record = cmp.Or(r.Previous.records[m.key()], m.record)
 	}
-	r.records[m.key()], f.models = m.record, append(f.models, m)
+	r.records[m.key()] = m.record
+	f.models = append(f.models, m)
 	return m
 }
 
@@ -42,7 +43,8 @@ func (r *Repository) load(ctx context.Context, f *folder) {
 		return
 	}
 	for i, version := range versions {
-		m, earlier := r.newModel(f, strconv.FormatInt(version, 10)), len(f.faults)
+		m := r.newModel(f, strconv.FormatInt(version, 10))
+		earlier := len(f.faults)
 		r.describe(ctx, m)
 		var g dag.Graph
 		switch {
@@ -72,7 +74,8 @@ func (r *Repository) describe(ctx context.Context, m *Model) {
 	m.Config = proto.CloneOf(m.written)
 	m.Config.Name = cmp.Or(m.Config.GetName(), m.Name)
 	m.chooseBackend()
-	if m.validate(); m.faults[earlier:].Err() == nil {
+	m.validate()
+	if m.faults[earlier:].Err() == nil {
 		if err := r.complete(ctx, m); err != nil {
 			m.faultf(m.at(), "%v", err)
 			return
@@ -91,7 +94,8 @@ func (r *Repository) describe(ctx context.Context, m *Model) {
 	} else if err := m.foreign(); err != nil {
 		m.obstacle = foreignError{err}
 	} else {
-		if m.warnOfIgnored(); m.lacksFile() {
+		m.warnOfIgnored()
+		if m.lacksFile() {
 			m.missing = append(m.missing, m.file())
 		}
 		m.checkWarmup()
@@ -100,10 +104,12 @@ func (r *Repository) describe(ctx context.Context, m *Model) {
 	if m.obstacle == nil && m.missing != nil {
 		m.obstacle = fmt.Errorf("%s has no %s", m.dir, strings.Join(m.missing, " and no "))
 	}
-	if m.normalize(); m.inputs != nil && m.outputs != nil || m.faults[earlier:].Err() != nil {
+	m.normalize()
+	if m.inputs != nil && m.outputs != nil || m.faults[earlier:].Err() != nil {
 		return
 	}
-	switch m.err = dag.Errorf(dag.Unavailable, "%s lists no inputs or no outputs", m.path); {
+	m.err = dag.Errorf(dag.Unavailable, "%s lists no inputs or no outputs", m.path)
+	switch {
 	case m.mayGrow:
 	case m.binding != nil:
 		r.Faults.Addf(m.binding.At, "model %q is rebound, so it needs its inputs and outputs in %s", m.Name, m.path)
@@ -123,9 +129,15 @@ func (e foreignError) Error() string {
 
 // add files a model's graph. The newest version also answers to the model's plain name.
 func (r *Repository) add(m *Model, g dag.Graph, newest bool) {
-	g.Name, g.Title, g.At, g.Model, g.Foreign, g.Isolated = m.key(), m.key(), m.at(), m, true, !r.CheckOnly
+	g.Name = m.key()
+	g.Title = m.key()
+	g.At = m.at()
+	g.Model = m
+	g.Foreign = true
+	g.Isolated = !r.CheckOnly
 	if newest {
-		g.Title, g.Aliases = m.Name, []string{m.Name + "/-1"}
+		g.Title = m.Name
+		g.Aliases = []string{m.Name + "/-1"}
 		if g.Whole {
 			r.Graphs = append(r.Graphs, m.view(g, r.Typed))
 		} else {

@@ -92,7 +92,8 @@ func (m *Model) maxBatch() int { return int(m.Config.GetMaxBatchSize()) }
 // Batch returns the size of the batch in a request's whole tensors, in any order, and refuses one that the model
 // does not take. It is 1 for a model that does not batch.
 func (m *Model) Batch(inputs []tensor.Tensor) (int, error) {
-	size, limit := -1, m.maxBatch()
+	size := -1
+	limit := m.maxBatch()
 	for _, value := range inputs {
 		switch {
 		case limit == 0 || value.Absent():
@@ -118,10 +119,16 @@ func (m *Model) Batch(inputs []tensor.Tensor) (int, error) {
 func (m *Model) Totals() (sum dag.Totals) {
 	for _, label := range m.counted {
 		t := label.Totals()
-		sum.Calls, sum.Failures, sum.Took = sum.Calls+t.Calls, sum.Failures+t.Failures, sum.Took+t.Took
-		sum.Waits, sum.Queue = sum.Waits+t.Waits, sum.Queue+t.Queue
-		sum.Executions, sum.Executed, sum.Compute = sum.Executions+t.Executions, sum.Executed+t.Executed, sum.Compute+t.Compute
-		sum.Hits, sum.Misses = sum.Hits+t.Hits, sum.Misses+t.Misses
+		sum.Calls = sum.Calls + t.Calls
+		sum.Failures = sum.Failures + t.Failures
+		sum.Took = sum.Took + t.Took
+		sum.Waits = sum.Waits + t.Waits
+		sum.Queue = sum.Queue + t.Queue
+		sum.Executions = sum.Executions + t.Executions
+		sum.Executed = sum.Executed + t.Executed
+		sum.Compute = sum.Compute + t.Compute
+		sum.Hits = sum.Hits + t.Hits
+		sum.Misses = sum.Misses + t.Misses
 	}
 	sum.Rows = m.rows.Load()
 	return sum

@@ -36,7 +36,9 @@ func (o *Options) Overlay(file string, n *document.Node, faults *dag.Faults) boo
 	if r.Decode(n, where, &keys) && keys.Path == "" {
 		r.Report(n.Line, where+"path is empty")
 	}
-	if o.Dir, o.Python = keys.Path, keys.Python; !filepath.IsAbs(keys.Path) {
+	o.Dir = keys.Path
+	o.Python = keys.Python
+	if !filepath.IsAbs(keys.Path) {
 		o.Dir = filepath.Join(filepath.Dir(file), keys.Path)
 	}
 	if keys.Models != nil && r.Expect(keys.Models, where+"models: ", document.Mapping) {
@@ -61,8 +63,11 @@ func (r *overlay) binding(n *document.Node, where string) *binding {
 		Cache   bool            `key:"cache"`
 	}
 	fields := document.Fields(&keys)
-	common, own, positions := *n, *n, map[string]dag.Position{}
-	common.Items, own.Items = nil, nil
+	common := *n
+	own := *n
+	positions := map[string]dag.Position{}
+	common.Items = nil
+	own.Items = nil
 	for _, item := range n.Items {
 		positions[item.Key] = dag.Position{File: r.file, Line: item.Line}
 		if slices.ContainsFunc(fields, func(field document.Field) bool { return field.Key == item.Key }) {

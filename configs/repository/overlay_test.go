@@ -71,7 +71,8 @@ func TestReboundModelsKeepTheirShapes(t *testing.T) {
 			predict(t, config, "all", `{"text": ["one three", "three"]}`, `{"mean": [2, 3]}`)
 		}
 		_, err := infer(t, config.Model("nest", ""), tensor.New([]string{"one", "\xff"}, 2, 1).As(tensor.Bytes))
-		if dagtest.ExpectError(t, err, "row 1", "UTF-8"); dag.CodeOf(err) != dag.Invalid {
+		dagtest.ExpectError(t, err, "row 1", "UTF-8")
+		if dag.CodeOf(err) != dag.Invalid {
 			t.Errorf("%v: the code is %v", c, dag.CodeOf(err))
 		}
 	}
@@ -165,7 +166,8 @@ func TestOthersGoToTriton(t *testing.T) {
 
 	server.Kill()
 	waiting := open(t, filepath.Join(dir, "others.yaml"))
-	if expectIndex(t, waiting, "all/1! far/1! flat/1! near/1"); len(waiting.Awaited()) != 2 {
+	expectIndex(t, waiting, "all/1! far/1! flat/1! near/1")
+	if len(waiting.Awaited()) != 2 {
 		t.Errorf("%d models wait for the server", len(waiting.Awaited()))
 	}
 	if _, err := check(t, filepath.Join(dir, "others.yaml")); err != nil {

@@ -45,7 +45,8 @@ func parse(path string, text []byte) (*pb.ModelConfig, source, dag.Faults) {
 			line++
 		} else if found[0] != '#' {
 			key := strings.Trim(string(found), `"'`)
-			s.words[key], s.lines = append(s.words[key], len(s.lines)), append(s.lines, line)
+			s.words[key] = append(s.words[key], len(s.lines))
+			s.lines = append(s.lines, line)
 		}
 	}
 	return config, s, nil

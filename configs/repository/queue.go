@@ -44,7 +44,8 @@ func (q *queue) enter(ctx context.Context, rows int, asked time.Duration) error 
 	if q.waiting.Add(1) > q.limit && q.limit > 0 {
 		return dag.Errorf(dag.Overloaded, "its queue is full, with %d requests waiting: try again later", q.limit)
 	}
-	limited, timeout := ctx, q.timeout
+	limited := ctx
+	timeout := q.timeout
 	if q.yields && asked > 0 {
 		timeout = min(timeout, asked)
 	}

@@ -107,7 +107,8 @@ func (r *Repository) scan() error {
 			}
 			continue
 		}
-		r.folders[name], r.sources = f, append(r.sources, f.path)
+		r.folders[name] = f
+		r.sources = append(r.sources, f.path)
 		for _, version := range f.found {
 			r.sources = append(r.sources, filepath.Join(f.dir, strconv.FormatInt(version, 10)))
 		}
@@ -162,7 +163,8 @@ func (r *Repository) Default() string {
 	var loaded []string
 	for name, f := range r.folders {
 		if r.Control.wants(name) {
-			if loaded = append(loaded, name); f.written.GetEnsembleScheduling() != nil {
+			loaded = append(loaded, name)
+			if f.written.GetEnsembleScheduling() != nil {
 				tops[name] = true
 			}
 		}

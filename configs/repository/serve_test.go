@@ -62,7 +62,10 @@ func TestVersions(t *testing.T) {
 	}
 	for _, name := range []string{"latest", "all", "some"} {
 		all[name+"/config.pbtxt"] += " " + pairConfig
-		all[name+"/2/model.onnx"], all[name+"/10/model.onnx"], all[name+"/011/"], all[name+"/12_old/"] = times(t, 2), times(t, 3), "", ""
+		all[name+"/2/model.onnx"] = times(t, 2)
+		all[name+"/10/model.onnx"] = times(t, 3)
+		all[name+"/011/"] = ""
+		all[name+"/12_old/"] = ""
 	}
 	config := open(t, all.write(t, t.TempDir()))
 	expectIndex(t, config, "all/2 all/10 latest/10 pinned/1 some/2")
@@ -217,7 +220,8 @@ func TestExplicitControl(t *testing.T) {
 	c = opened(t)(c.LoadModel(t.Context(), "e"))
 	expect(t, c.Model("e", ""), tensor.Vector([]float32{1, 2}), tensor.Vector([]float32{6, 12}))
 	c = opened(t)(c.UnloadModel(t.Context(), "b", false))
-	if expectIndex(t, c, "a/1 b/1! bad/! e/1!"); !errors.Is(c.Model("e", "").Ready(), configs.ErrUnloaded) {
+	expectIndex(t, c, "a/1 b/1! bad/! e/1!")
+	if !errors.Is(c.Model("e", "").Ready(), configs.ErrUnloaded) {
 		t.Errorf("the ensemble says %v", c.Model("e", "").Ready())
 	}
 	c = opened(t)(c.LoadModel(t.Context(), "e"))

@@ -58,7 +58,8 @@ func (m *Model) serve(step dag.Step) *served {
 }
 
 func (s *served) call(ctx context.Context, req *dag.Request) (row dag.Row, err error) {
-	m, values := s.m, slices.Clone(req.Rows[0].Values)
+	m := s.m
+	values := slices.Clone(req.Rows[0].Values)
 	size, err := m.Batch(values)
 	for i := 0; i < len(values) && err == nil; i++ {
 		if in := m.inputs[i]; in.reshaped() {
@@ -72,10 +73,12 @@ func (s *served) call(ctx context.Context, req *dag.Request) (row dag.Row, err e
 		return row, err
 	}
 	defer s.queue.leave(size)
-	if req.Rows = []dag.Row{{Values: values}}; !m.decoupled() {
+	req.Rows = []dag.Row{{Values: values}}
+	if !m.decoupled() {
 		req.Emit = nil
 	}
-	if row, err = once(ctx, s.inner, req); err == nil {
+	row, err = once(ctx, s.inner, req)
+	if err == nil {
 		m.rows.Add(uint64(size))
 	}
 	return row, err

@@ -107,7 +107,8 @@ func (m *Model) normalize() {
 // foreign returns why only Triton can give this model's answers, or nil.
 func (m *Model) foreign() error {
 	c := m.Config
-	sequences, onnx := c.GetSequenceBatching(), c.GetBackend() == onnxBackend
+	sequences := c.GetSequenceBatching()
+	onnx := c.GetBackend() == onnxBackend
 	switch {
 	case c.GetBackend() == "" && c.GetPlatform() == "":
 		return nil
@@ -134,7 +135,9 @@ func (m *Model) foreign() error {
 // warnOfIgnored names the settings that have no effect here, and change no answer.
 func (m *Model) warnOfIgnored() {
 	c := m.Config
-	batching, optimization, onnx := c.GetDynamicBatching(), c.GetOptimization(), c.GetBackend() == onnxBackend
+	batching := c.GetDynamicBatching()
+	optimization := c.GetOptimization()
+	onnx := c.GetBackend() == onnxBackend
 	queue := batching.GetDefaultQueuePolicy()
 	group := func(has func(*pb.ModelInstanceGroup) bool) bool {
 		return slices.ContainsFunc(c.GetInstanceGroup(), has)

@@ -78,11 +78,13 @@ func readSpecs[T declared](m *Model, role string, all []T) (specs []spec) {
 		}
 		dtype, err := v2codec.ParseConfigDatatype(t.GetDataType())
 		s.dims = typeOf(dtype, t.GetDims())
-		if s.inner = s.dims; t.GetReshape() != nil {
+		s.inner = s.dims
+		if t.GetReshape() != nil {
 			s.inner = typeOf(dtype, t.GetReshape().GetShape())
 		}
 		if in, ok := any(t).(*pb.ModelInput); ok {
-			if s.optional = in.GetOptional(); in.GetFormat() != pb.ModelInput_FORMAT_NONE && s.dims.Rank() != 3 {
+			s.optional = in.GetOptional()
+			if in.GetFormat() != pb.ModelInput_FORMAT_NONE && s.dims.Rank() != 3 {
 				faultf("%s needs three dims, but got %s", in.GetFormat(), spell(t.GetDims()))
 			}
 		}
@@ -136,10 +138,12 @@ func reshape(value tensor.Tensor, from, to tensor.Type) (tensor.Tensor, error) {
 	if value.Absent() || slices.Equal(from.Shape, to.Shape) {
 		return value, nil
 	}
-	if from.DType = tensor.Any; !from.Holds(value) {
+	from.DType = tensor.Any
+	if !from.Holds(value) {
 		return value, fmt.Errorf("its reshape needs the shape %s, but got %s", spell(from.Shape), value)
 	}
-	shape, next := slices.Clone(to.Shape), 0
+	shape := slices.Clone(to.Shape)
+	next := 0
 	for axis, size := range from.Shape {
 		if size == tensor.Variable {
 			next += slices.Index(to.Shape[next:], tensor.Variable)

@@ -73,7 +73,8 @@ func (r *Repository) readSteps(ctx context.Context, m *Model) (origins map[strin
 		for base := s.name; seen[s.name] > 0; s.name = fmt.Sprintf("%s#%d", base, seen[base]) {
 			seen[base]++
 		}
-		seen[s.name], m.steps = 1, append(m.steps, s)
+		seen[s.name] = 1
+		m.steps = append(m.steps, s)
 		for _, e := range s.outputs {
 			if origins[e.tensor] != nil {
 				m.faultf(m.atStep(i, "output_map", e.tensor), "step %q gives the tensor %q, which already comes from %s", s.name, e.tensor, origins[e.tensor].ref())
@@ -96,7 +97,8 @@ func (r *Repository) readSteps(ctx context.Context, m *Model) (origins map[strin
 	}
 	for _, s := range m.steps {
 		for _, e := range s.inputs {
-			by, want := s.model, tensor.Type{}
+			by := s.model
+			want := tensor.Type{}
 			if by != nil && e.port >= 0 {
 				want = by.inputs[e.port].dims
 			} else {
@@ -134,12 +136,14 @@ func (r *Repository) readStep(ctx context.Context, m *Model, index int, written 
 	}
 	var inputs, outputs []spec
 	if s.model != nil {
-		inputs, outputs = s.model.inputs, s.model.outputs
+		inputs = s.model.inputs
+		outputs = s.model.outputs
 	}
 	edges := func(role string, mapping map[string]string, specs []spec) (all []edge) {
 		for _, key := range slices.Sorted(maps.Keys(mapping)) {
 			e := edge{key, mapping[key], specIndex(specs, key)}
-			if all = append(all, e); e.port < 0 && s.model != nil && s.model.mayGrow {
+			all = append(all, e)
+			if e.port < 0 && s.model != nil && s.model.mayGrow {
 				s.model = nil
 			} else if e.port < 0 && s.model != nil {
 				m.faultf(m.atStep(index, role+"_map", key), "step %q: %s", s.name, suggest.Unknown(role, key, specNames(specs)))
@@ -168,7 +172,8 @@ func (r *Repository) readStep(ctx context.Context, m *Model, index int, written 
 
 // member returns the model of a step, or nil. If that is not the ensemble's own fault, it sets the ensemble's obstacle.
 func (r *Repository) member(ctx context.Context, m *Model, index int, written *pb.ModelEnsembling_Step) *Model {
-	name, version := written.GetModelName(), written.GetModelVersion()
+	name := written.GetModelName()
+	version := written.GetModelVersion()
 	f := r.folders[name]
 	switch {
 	case f == nil:

@@ -38,7 +38,12 @@ func (m *Model) view(whole dag.Graph, typed bool) dag.Graph {
 		}
 	}
 	g := around(dag.Node{Name: stepName(m.Name) + " by rows", Kind: "model", At: whole.At, Config: v}, v.inputs, v.outputs)
-	g.Name, g.At, g.Model, g.Hidden, g.Foreign, g.Isolated = m.Name, whole.At, m, true, true, whole.Isolated
+	g.Name = m.Name
+	g.At = whole.At
+	g.Model = m
+	g.Hidden = true
+	g.Foreign = true
+	g.Isolated = whole.Isolated
 	return g
 }
 
@@ -61,7 +66,8 @@ type view struct {
 
 func (v *view) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
 	signature, open, err := v.m.called(ctx, site)
-	signature.Inputs, signature.Outputs = v.inputs, v.outputs
+	signature.Inputs = v.inputs
+	signature.Outputs = v.outputs
 	signature.Open = func(ctx context.Context) (_ dag.Step, err error) {
 		v.plan, err = open(ctx)
 		v.plan = converting(v.plan, v.retype)
@@ -93,13 +99,15 @@ func (v *view) one(ctx context.Context, req *dag.Request) (row dag.Row, err erro
 	column := make([]tensor.Tensor, len(req.Rows))
 	for port, in := range v.m.inputs {
 		for i := range column {
-			if column[i], err = conform(req.Rows[i].Values[port], in.dims, nil); err != nil {
+			column[i], err = conform(req.Rows[i].Values[port], in.dims, nil)
+			if err != nil {
 				return row, dag.Errorf(dag.Invalid, "input %q: %w", in.name, err)
 			}
 		}
 		value := column[0]
 		if !value.Absent() && v.m.maxBatch() > 0 {
-			if value, err = tensor.Stack(column...); err != nil {
+			value, err = tensor.Stack(column...)
+			if err != nil {
 				return row, err
 			}
 		}
@@ -140,7 +148,8 @@ func (v *view) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	calls, ctx := errgroup.WithContext(ctx)
 	calls.SetLimit(callsAtOnce)
 	for next := 0; next < len(out); {
-		from, first := next, req.Rows[next].Values
+		from := next
+		first := req.Rows[next].Values
 		for next++; next < min(len(out), from+limit) && slices.EqualFunc(first, req.Rows[next].Values, tensor.Tensor.SameShape); {
 			next++
 		}
@@ -158,7 +167,10 @@ var errUneven = errors.New("the outputs have no row for each")
 // answer fills some rows from one call. If that does not tell which row had what, each gets a call of its own.
 func (v *view) answer(ctx context.Context, req *dag.Request, from int, out []dag.Row) error {
 	inner := *req
-	inner.Rows, inner.Partial, inner.Emit, inner.Caller.Admitted = req.Rows[from:from+len(out)], false, nil, req.Caller.Admitted || from > 0
+	inner.Rows = req.Rows[from : from+len(out)]
+	inner.Partial = false
+	inner.Emit = nil
+	inner.Caller.Admitted = req.Caller.Admitted || from > 0
 	inner.Scope.SketchesWanted = false // a note on a shared call would have each of its rows run again
 	whole, err := v.one(ctx, &inner)
 	uneven := func(t tensor.Tensor) bool { return !t.Absent() && (t.Rank() == 0 || t.Dim(0) != len(out)) }
@@ -172,7 +184,8 @@ func (v *view) answer(ctx context.Context, req *dag.Request, from int, out []dag
 				if !value.Absent() && len(out) > 1 {
 					value = value.Slice(0, i, i+1)
 				}
-				if out[i].Notes = whole.Notes; !value.Absent() {
+				out[i].Notes = whole.Notes
+				if !value.Absent() {
 					out[i].Values[port] = v.rowOf(port, value)
 				}
 			}

@@ -36,7 +36,8 @@ func (m *Model) checkWarmup() {
 			m.faultf(m.at("model_warmup", "batch_size"), "model_warmup: batch_size %d is above max_batch_size", sample.GetBatchSize())
 		}
 		for _, name := range slices.Sorted(maps.Keys(sample.GetInputs())) {
-			given, at := sample.GetInputs()[name], m.at("model_warmup", name)
+			given := sample.GetInputs()[name]
+			at := m.at("model_warmup", name)
 			port := specIndex(m.inputs, name)
 			if port < 0 {
 				m.faultf(at, "model_warmup: the model has no input %q", name)
@@ -101,10 +102,12 @@ func (s *served) warm(ctx context.Context) error {
 // sample returns one input of a warm-up, as the model's step takes it.
 func (m *Model) sample(in spec, given *pb.ModelWarmup_Input, rows int) (value tensor.Tensor, err error) {
 	t := typeOf(in.dims.DType, given.GetDims())
-	switch value = tensor.Zeros(t.DType, t.Shape...); {
+	value = tensor.Zeros(t.DType, t.Shape...)
+	switch {
 	case given.GetInputDataFile() != "":
 		var raw []byte
-		if raw, err = os.ReadFile(filepath.Join(m.dir, warmupFolder, given.GetInputDataFile())); err == nil {
+		raw, err = os.ReadFile(filepath.Join(m.dir, warmupFolder, given.GetInputDataFile()))
+		if err == nil {
 			value, err = v2codec.ParseRaw(t, raw)
 		}
 	case given.GetRandomData() && t.DType.IsFloat(): // random integers would be out of range as ids, so they stay zero

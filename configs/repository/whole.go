@@ -20,11 +20,13 @@ func (c call) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	rows := make([]dag.Row, len(req.Rows))
 	for i := range rows {
 		one := *req
-		if one.Rows = req.Rows[i : i+1]; req.Emit != nil {
+		one.Rows = req.Rows[i : i+1]
+		if req.Emit != nil {
 			one.Emit = func(_ int, values []tensor.Tensor) error { return req.Emit(i, values) }
 		}
 		var err error
-		if rows[i], err = c(ctx, &one); err != nil && (len(rows) == 1 || ctx.Err() != nil) {
+		rows[i], err = c(ctx, &one)
+		if err != nil && (len(rows) == 1 || ctx.Err() != nil) {
 			return nil, err
 		}
 		rows[i].Err = err
@@ -47,10 +49,13 @@ func once(ctx context.Context, step dag.Step, req *dag.Request) (dag.Row, error)
 func stacked(step dag.Step, inputs, outputs []dag.Port) call {
 	return func(ctx context.Context, req *dag.Request) (out dag.Row, err error) {
 		inner := *req
-		if inner.Rows, err = split(req.Rows[0].Values, inputs); err != nil {
+		inner.Rows, err = split(req.Rows[0].Values, inputs)
+		if err != nil {
 			return out, err
 		}
-		if inner.Partial, inner.Emit = false, nil; req.Emit != nil && len(inner.Rows) == 1 {
+		inner.Partial = false
+		inner.Emit = nil
+		if req.Emit != nil && len(inner.Rows) == 1 {
 			inner.Emit = func(_ int, values []tensor.Tensor) error {
 				piece, err := stack([]dag.Row{{Values: values}}, outputs)
 				if err != nil {
@@ -61,7 +66,8 @@ func stacked(step dag.Step, inputs, outputs []dag.Port) call {
 		}
 		rows, err := step.Run(ctx, &inner)
 		for i, row := range rows {
-			if out.Notes = append(out.Notes, row.Notes...); row.Err != nil && err == nil {
+			out.Notes = append(out.Notes, row.Notes...)
+			if row.Err != nil && err == nil {
 				err = &dag.RowError{Row: i, Err: row.Err}
 			}
 		}
@@ -91,7 +97,8 @@ func split(values []tensor.Tensor, ports []dag.Port) (rows []dag.Row, err error)
 			return nil, dag.Errorf(dag.Invalid, "input %q has %d rows, and an input before it has %d", ports[i].Name, value.Dim(0), len(rows))
 		}
 		for row := range rows {
-			if rows[row].Values[i], err = conform(value.Index(row), ports[i].Type, nil); err != nil {
+			rows[row].Values[i], err = conform(value.Index(row), ports[i].Type, nil)
+			if err != nil {
 				return nil, dag.Errorf(dag.Invalid, "row %d: input %q: %w", row, ports[i].Name, err)
 			}
 		}
@@ -104,10 +111,12 @@ func split(values []tensor.Tensor, ports []dag.Port) (rows []dag.Row, err error)
 
 // stack pads the rows of an output to the longest, as a tokenizer does for a batch. Each port is a row without its axis.
 func stack(rows []dag.Row, ports []dag.Port) (_ []tensor.Tensor, err error) {
-	values, column := make([]tensor.Tensor, len(ports)), make([]tensor.Tensor, len(rows))
+	values := make([]tensor.Tensor, len(ports))
+	column := make([]tensor.Tensor, len(rows))
 	for i, port := range ports {
 		for row := range rows {
-			if column[row], err = conform(rows[row].Values[i], port.Type, nil); err != nil {
+			column[row], err = conform(rows[row].Values[i], port.Type, nil)
+			if err != nil {
 				return nil, fmt.Errorf("output %q: %w", port.Name, err)
 			}
 			if column[row].DType().IsText() {
@@ -121,7 +130,8 @@ func stack(rows []dag.Row, ports []dag.Port) (_ []tensor.Tensor, err error) {
 			values[i], err = tensor.Stack(column...)
 		default:
 			var filler tensor.Tensor
-			if filler, err = tensor.Scalar(port.Padding.Value).Cast(port.Type.DType); err == nil {
+			filler, err = tensor.Scalar(port.Padding.Value).Cast(port.Type.DType)
+			if err == nil {
 				values[i], err = tensor.StackPadded(filler, column...)
 			}
 		}
@@ -135,8 +145,10 @@ func stack(rows []dag.Row, ports []dag.Port) (_ []tensor.Tensor, err error) {
 // responding makes each piece of a step's answer a response, as a decoupled model's are.
 func responding(step dag.Step) call {
 	return func(ctx context.Context, req *dag.Request) (dag.Row, error) {
-		responses, inner := dag.NewCollector(req), *req
-		inner.Emit, inner.ChunksOnly = responses.Add, true
+		responses := dag.NewCollector(req)
+		inner := *req
+		inner.Emit = responses.Add
+		inner.ChunksOnly = true
 		row, err := once(ctx, streamed{step}, &inner)
 		if err != nil {
 			return row, err

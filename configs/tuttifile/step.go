@@ -32,11 +32,16 @@ func (r *reader) step(n *document.Node) dag.Node {
 	// The common keys go first and by themselves, so that a fault in one does not keep the kind from being checked.
 	var keys stepKeys
 	fields := document.Fields(&keys)
-	common, own := *n, *n
+	common := *n
+	own := *n
 	common.Items = slices.DeleteFunc(slices.Clone(n.Items), func(item *document.Node) bool { return !hasKey(fields, item.Key) })
 	own.Items = slices.DeleteFunc(slices.Clone(n.Items), func(item *document.Node) bool { return hasKey(fields, item.Key) })
 	r.Decode(&common, where, &keys)
-	step.Name, step.Kind, step.When, step.Timeout, step.Pure = keys.Name, keys.Kind, keys.When, keys.Timeout, keys.Pure
+	step.Name = keys.Name
+	step.Kind = keys.Kind
+	step.When = keys.When
+	step.Timeout = keys.Timeout
+	step.Pure = keys.Pure
 	step.Cache = keys.Cache
 	if when := n.Get("when"); when != nil && !when.Broken && when.Kind < document.List && strings.TrimSpace(keys.When) == "" {
 		r.faultf(when, "%swhen: the condition is empty", where)
@@ -79,7 +84,8 @@ func (r *reader) onError(n *document.Node, where string, step *dag.Node) {
 			Fallback dag.Map[json.RawMessage] `key:"fallback,required"`
 		}
 		if r.Decode(n, where, &keys) {
-			step.ContinueOnError, step.Fallback = true, keys.Fallback
+			step.ContinueOnError = true
+			step.Fallback = keys.Fallback
 		}
 	default:
 		r.faultf(n, "%sexpected fail, skip or {fallback: {OUTPUT: VALUE}}", where)

@@ -46,7 +46,8 @@ func Compile(ctx context.Context, name string, data []byte, kinds []dag.Kind, op
 func (f File) Compile(ctx context.Context, options dag.Options, faults dag.Faults) (*dag.Set, dag.Faults) {
 	options.Sections = f.Sections
 	set, more := dag.Compile(ctx, f.Graphs, options)
-	if faults = append(faults, more...); set != nil && faults.Err() != nil {
+	faults = append(faults, more...)
+	if set != nil && faults.Err() != nil {
 		_ = set.Close() // nothing is open, and the faults are what matters
 		set = nil
 	}
@@ -115,7 +116,9 @@ func (r *reader) file(root *document.Node) (file File) {
 		names = append(names, ensemble.Key)
 		file.Graphs = append(file.Graphs, r.ensemble(ensemble))
 	}
-	switch file.Default, file.Repository = keys.Default, keys.Repository; {
+	file.Default = keys.Default
+	file.Repository = keys.Repository
+	switch {
 	case file.Repository != nil && keys.Default != "":
 		file.DefaultAt = r.at(root.Get("default"))
 	case file.Repository != nil && len(names) == 0:
@@ -140,7 +143,8 @@ func (r *reader) sections(root *document.Node) (sections []dag.SectionConfig) {
 		if n := root.Get(kind.Name); n != nil {
 			root.Items = slices.DeleteFunc(root.Items, func(item *document.Node) bool { return item == n })
 			r.DecodeValue(n, kind.Name+": ", shared.Section)
-			shared.At, shared.Keys = r.at(n), r.positions(n)
+			shared.At = r.at(n)
+			shared.Keys = r.positions(n)
 		}
 		sections = append(sections, shared)
 	}
@@ -197,9 +201,11 @@ func (r *reader) input(n *document.Node) dag.Input {
 		r.faultf(n, "%s%v", where, err)
 		return in
 	}
-	in.Type, in.Optional = parsed, keys.Optional
+	in.Type = parsed
+	in.Optional = keys.Optional
 	if keys.Default != nil && !keys.Default.Broken {
-		if in.Default, err = tensorjson.ParseLiteral(keys.Default.JSON(), parsed); err != nil {
+		in.Default, err = tensorjson.ParseLiteral(keys.Default.JSON(), parsed)
+		if err != nil {
 			r.faultf(keys.Default, "%sdefault: %v", where, err)
 		}
 	}

@@ -31,13 +31,15 @@ func TestRaggedRowsAreJoinedAndCountedWithoutPadding(t *testing.T) {
 		var lasts []int64
 		ids := b.Inputs[0].Int64s()
 		for _, length := range b.Lengths {
-			lasts, ids = append(lasts, ids[length-1]), ids[length:]
+			lasts = append(lasts, ids[length-1])
+			ids = ids[length:]
 		}
 		return []tensor.Tensor{tensor.Vector(lasts)}, nil
 	})
 	request := &dag.Request{Outputs: []bool{true}}
 	for _, length := range []int{1, 5, 3, 4} {
-		ids, mask := slices.Repeat([]int64{int64(length)}, length), slices.Repeat([]int64{1}, length)
+		ids := slices.Repeat([]int64{int64(length)}, length)
+		mask := slices.Repeat([]int64{1}, length)
 		request.Rows = append(request.Rows, dag.Row{Values: []tensor.Tensor{tensor.Vector(ids), tensor.Vector(mask)}})
 	}
 	rows, err := step.Run(t.Context(), request)
@@ -73,7 +75,8 @@ func newEcho(t *testing.T, pool *batch.Pool, options batch.Options) *echo {
 }
 
 func (e *echo) call(ctx context.Context, b batch.Batch) ([]tensor.Tensor, error) {
-	ids, name := b.Inputs[0], fmt.Sprint(b.Inputs[0].Shape())
+	ids := b.Inputs[0]
+	name := fmt.Sprint(b.Inputs[0].Shape())
 	if b.Wide {
 		name += "wide"
 	}
@@ -116,11 +119,13 @@ type outcome struct {
 
 // ask starts a caller that wants one output, and checks that it gets its own rows back. It returns once that caller waits.
 func (e *echo) ask(ctx context.Context, output int, rows ...dag.Row) <-chan outcome {
-	done, start := make(chan outcome, 1), time.Now()
+	done := make(chan outcome, 1)
+	start := time.Now()
 	go func() {
 		got, err := e.Run(ctx, &dag.Request{Rows: rows, Outputs: []bool{output == 0, output == 1}})
 		for i := 0; i < len(got) && err == nil; i++ {
-			if err = got[i].Err; err == nil && !got[i].Values[output].Equal(rows[i].Values[0]) {
+			err = got[i].Err
+			if err == nil && !got[i].Values[output].Equal(rows[i].Values[0]) {
 				err = fmt.Errorf("row %d got %v", i, got[i].Values[output])
 			}
 		}
@@ -188,14 +193,19 @@ func TestALargeRequestIsSliced(t *testing.T) {
 
 func TestALoneRowGetsEveryCoreAndUnderLoadEachRunsItsOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		pool, options := batch.NewPool(2), batch.Options{Spread: true}
-		e, other := newEcho(t, pool, options), newEcho(t, pool, options)
+		pool := batch.NewPool(2)
+		options := batch.Options{Spread: true}
+		e := newEcho(t, pool, options)
+		other := newEcho(t, pool, options)
 		succeed(t, e.ask(t.Context(), 0, row(1, 4)))
 		succeed(t, e.ask(t.Context(), 0, row(1, 4), row(2, 4), row(3, 4), row(4, 4)))
 		e.expect(t, "[1 4]wide", "[2 4]", "[2 4]")
 
 		// Two models share the two cores, and the row that came first goes first.
-		a, b, c, d := e.ask(t.Context(), 0, row(1, 1)), other.ask(t.Context(), 0, row(1, 2)), other.ask(t.Context(), 0, row(1, 3)), e.ask(t.Context(), 0, row(1, 4))
+		a := e.ask(t.Context(), 0, row(1, 1))
+		b := other.ask(t.Context(), 0, row(1, 2))
+		c := other.ask(t.Context(), 0, row(1, 3))
+		d := e.ask(t.Context(), 0, row(1, 4))
 		f := other.ask(t.Context(), 0, row(1, 5))
 		for i, caller := range []<-chan outcome{a, b, c, d, f} {
 			if got := <-caller; got.err != nil || got.took != time.Duration(1+i/2)*time.Second {
@@ -210,7 +220,9 @@ func TestDeadlinesAndAFullQueue(t *testing.T) {
 		e := newEcho(t, batch.NewPool(1), batch.Options{MaxQueue: 1})
 		hurried, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 		defer cancel()
-		a, b, c := e.ask(t.Context(), 0, row(1, 1)), e.ask(hurried, 0, row(2, 2)), e.ask(t.Context(), 0, row(3, 3))
+		a := e.ask(t.Context(), 0, row(1, 1))
+		b := e.ask(hurried, 0, row(2, 2))
+		c := e.ask(t.Context(), 0, row(3, 3))
 		if got := <-c; dag.CodeOf(got.err) != dag.Overloaded || got.took != 0 {
 			t.Errorf("the third got %v", got)
 		}
@@ -226,7 +238,9 @@ func TestABatchEndsWhenItsLastCallerLeaves(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		e := newEcho(t, batch.NewPool(1), batch.Options{})
 		ctx, leave := context.WithCancel(t.Context())
-		first, leaver, stayer := e.ask(t.Context(), 0, row(1, 1)), e.ask(ctx, 0, row(2, 2)), e.ask(t.Context(), 0, row(3, 2))
+		first := e.ask(t.Context(), 0, row(1, 1))
+		leaver := e.ask(ctx, 0, row(2, 2))
+		stayer := e.ask(t.Context(), 0, row(3, 2))
 		succeed(t, first)
 		synctest.Wait()
 		leave()
@@ -236,7 +250,8 @@ func TestABatchEndsWhenItsLastCallerLeaves(t *testing.T) {
 		succeed(t, stayer)
 
 		ctx, leave = context.WithCancel(t.Context())
-		_, next := e.ask(ctx, 0, row(1, 1)), e.ask(t.Context(), 0, row(2, 2))
+		_ = e.ask(ctx, 0, row(1, 1))
+		next := e.ask(t.Context(), 0, row(2, 2))
 		leave()
 		if got := <-next; got.took != time.Second {
 			t.Errorf("the next caller waited for a batch that nobody wanted: %v", got)
@@ -247,7 +262,10 @@ func TestABatchEndsWhenItsLastCallerLeaves(t *testing.T) {
 func TestARowThatBreaksTheModelHarmsNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		e := newEcho(t, batch.NewPool(1), batch.Options{})
-		first, a, bad, b := e.ask(t.Context(), 0, row(1, 1)), e.ask(t.Context(), 0, row(2, 2)), e.ask(t.Context(), 0, row(poison, 2)), e.ask(t.Context(), 0, row(3, 2))
+		first := e.ask(t.Context(), 0, row(1, 1))
+		a := e.ask(t.Context(), 0, row(2, 2))
+		bad := e.ask(t.Context(), 0, row(poison, 2))
+		b := e.ask(t.Context(), 0, row(3, 2))
 		succeed(t, first, a, b)
 		dagtest.ExpectError(t, (<-bad).err, "panicked")
 	})

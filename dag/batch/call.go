@@ -40,11 +40,13 @@ func (s *Step) direct(ctx context.Context, it *item) bool {
 func (s *Step) start(rows []*item, wide bool) {
 	// The batch belongs to all its callers, so it must not run on the context of one.
 	ctx, cancel := context.WithCancel(context.Background())
-	f, began := &flight{cancel: cancel}, time.Now()
+	f := &flight{cancel: cancel}
+	began := time.Now()
 	var callers []*caller
 	for _, it := range rows {
 		if c := it.caller; len(c.flights) == 0 || c.flights[len(c.flights)-1] != f {
-			if c.flights = append(c.flights, f); len(c.flights) == 1 {
+			c.flights = append(c.flights, f)
+			if len(c.flights) == 1 {
 				c.usage.first = began
 			}
 			callers = append(callers, c)
@@ -113,10 +115,13 @@ func (s *Step) isolate(ctx context.Context, rows []*item, b Batch) {
 
 func (s *Step) call(ctx context.Context, rows []*item, b Batch) (err error) {
 	defer dag.Recover(&err)
-	b.Outputs, b.Deadline = make([]bool, len(s.layout.outputs)), rows[0].caller.deadline
-	tokens, longest := 0, 0
+	b.Outputs = make([]bool, len(s.layout.outputs))
+	b.Deadline = rows[0].caller.deadline
+	tokens := 0
+	longest := 0
 	for _, it := range rows {
-		tokens, longest = tokens+it.cost, max(longest, it.cost)
+		tokens = tokens + it.cost
+		longest = max(longest, it.cost)
 		if s.layout.mask >= 0 {
 			b.Lengths = append(b.Lengths, it.values[s.layout.mask].Len())
 		}
@@ -128,7 +133,8 @@ func (s *Step) call(ctx context.Context, rows []*item, b Batch) (err error) {
 		}
 	}
 	b.Ragged = s.limits.Ragged
-	if b.Inputs, err = s.layout.pack(rows, b.Ragged); err != nil {
+	b.Inputs, err = s.layout.pack(rows, b.Ragged)
+	if err != nil {
 		return err
 	}
 	start := time.Now()

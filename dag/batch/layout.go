@@ -58,7 +58,8 @@ func (l *Layout) fit(a, b []tensor.Tensor) bool {
 
 // pack makes the model's inputs of some rows that fit each other.
 func (l *Layout) pack(rows []*item, ragged bool) ([]tensor.Tensor, error) {
-	inputs, column := make([]tensor.Tensor, len(l.inputs)), make([]tensor.Tensor, len(rows))
+	inputs := make([]tensor.Tensor, len(l.inputs))
+	column := make([]tensor.Tensor, len(rows))
 	for i, in := range l.inputs {
 		for row := range rows {
 			column[row] = rows[row].values[i]
@@ -75,7 +76,8 @@ func (l *Layout) pack(rows []*item, ragged bool) ([]tensor.Tensor, error) {
 		case !in.filler.Absent():
 			inputs[i], err = tensor.StackPadded(in.filler, column...)
 		default:
-			if inputs[i], err = tensor.Stack(column...); err == nil && inputs[i].Rank() < len(in.Axes) {
+			inputs[i], err = tensor.Stack(column...)
+			if err == nil && inputs[i].Rank() < len(in.Axes) {
 				inputs[i], err = inputs[i].Reshape(len(rows), 1)
 			}
 		}
@@ -109,7 +111,8 @@ func (l *Layout) unpack(rows []*item, inputs, outputs []tensor.Tensor, wanted []
 				value = whole.Index(row)
 			}
 			for _, axis := range out.trim {
-				length, padded := it.values[l.mask].Len(), inputs[l.mask].Dim(1)
+				length := it.values[l.mask].Len()
+				padded := inputs[l.mask].Dim(1)
 				if length == padded {
 					break
 				}

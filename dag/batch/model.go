@@ -80,7 +80,8 @@ func (m Model) Bind(given []dag.Port, merge bool) (*Layout, []dag.Port, error) {
 	var errs []error
 	for i, t := range m.Inputs {
 		in, err := bindInput(t, given[i].Type)
-		l.inputs, errs = append(l.inputs, in), append(errs, err)
+		l.inputs = append(l.inputs, in)
+		errs = append(errs, err)
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, nil, err
@@ -90,14 +91,16 @@ func (m Model) Bind(given []dag.Port, merge bool) (*Layout, []dag.Port, error) {
 	for _, t := range m.Outputs {
 		out := port{Tensor: t, row: t.Type(), wired: true}
 		var proven bool
-		if out.stacked, proven = l.startsWithRows(t, rowNames); out.stacked {
+		out.stacked, proven = l.startsWithRows(t, rowNames)
+		if out.stacked {
 			out.row.Shape = out.row.Shape[1:]
 		}
 		// On a guess, two callers' detections could add up to two rows, and be dealt out one to each.
 		merge = merge && (proven || m.RowsFirst)
 		l.outputs, outputs = append(l.outputs, out), append(outputs, dag.Port{Name: t.Name, Type: out.row})
 	}
-	if l.merges = merge && l.canMerge(rowNames); l.merges {
+	l.merges = merge && l.canMerge(rowNames)
+	if l.merges {
 		l.planPadding(given)
 	}
 	return l, outputs, nil
@@ -117,7 +120,8 @@ func bindInput(t Tensor, given tensor.Type) (port, error) {
 		if isScalar && slices.Equal(row.Shape, []int{1}) { // a column of scalars
 			row.Shape = nil
 		}
-		if in.stacked = row.Admits(given); in.stacked {
+		in.stacked = row.Admits(given)
+		if in.stacked {
 			in.row = row
 			return in, nil
 		}
@@ -192,10 +196,12 @@ func (l *Layout) planPadding(given []dag.Port) {
 	if mask < 0 {
 		return
 	}
-	inputs, outputs := slices.Clone(l.inputs), slices.Clone(l.outputs)
+	inputs := slices.Clone(l.inputs)
+	outputs := slices.Clone(l.outputs)
 	var names []string
 	for i := range inputs {
-		in, padding := &inputs[i], given[i].Padding
+		in := &inputs[i]
+		padding := given[i].Padding
 		if padding == nil || padding.Source != given[mask].Padding.Source {
 			continue
 		}
@@ -203,7 +209,8 @@ func (l *Layout) planPadding(given []dag.Port) {
 		if err != nil || in.row.Rank() == 0 || in.Axes[1].Size != tensor.Variable {
 			return
 		}
-		in.filler, names = filler, append(names, in.Axes[1].Name)
+		in.filler = filler
+		names = append(names, in.Axes[1].Name)
 	}
 	for _, in := range inputs {
 		if in.wired && in.filler.Absent() && slices.Contains(in.row.Shape, tensor.Variable) {
@@ -221,5 +228,7 @@ func (l *Layout) planPadding(given []dag.Port) {
 			outputs[i].trim = append(outputs[i].trim, axis)
 		}
 	}
-	l.inputs, l.outputs, l.mask = inputs, outputs, mask
+	l.inputs = inputs
+	l.outputs = outputs
+	l.mask = mask
 }

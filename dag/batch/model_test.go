@@ -47,7 +47,9 @@ func bind(t *testing.T, inputs, outputs, wires string) (*batch.Layout, []dag.Por
 
 func TestOnlyWhatIsSafeIsMerged(t *testing.T) {
 	const masked = "ids:b,t mask:b,t"
-	padded, equal, alone := "[[3 3]]", "[[1 3] [2 2]]", "[[1 3] [1 2] [1 2]]"
+	padded := "[[3 3]]"
+	equal := "[[1 3] [2 2]]"
+	alone := "[[1 3] [1 2] [1 2]]"
 	for name, c := range map[string]struct{ inputs, outputs, wires, rowType, calls string }{
 		"a mask, and a named axis":     {masked, "h:b,t,4", "ids mask", "int64[-1,4]", padded},
 		"a mask, and no variable axis": {"ids:b, mask:b,", "y:batch_size,2", "ids mask", "int64[2]", padded},

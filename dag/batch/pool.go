@@ -46,7 +46,8 @@ func (p *Pool) dispatch() {
 		if next == nil {
 			return
 		}
-		wide, share := p.isIdleBut(next), len(next.waiting)
+		wide := p.isIdleBut(next)
+		share := len(next.waiting)
 		if free := min(p.slots-p.running, next.limits.Instances-next.running); !wide && next.limits.Spread {
 			share = (share + free - 1) / free // leave the other free slots something to do
 		}
@@ -65,9 +66,11 @@ func (p *Pool) isIdleBut(s *Step) bool {
 	if s.limits.Instances == 1 {
 		return true // the other slots would stay idle
 	}
-	total, largest := 0, 0
+	total := 0
+	largest := 0
 	for _, it := range s.waiting {
-		total, largest = total+it.cost, max(largest, it.cost)
+		total = total + it.cost
+		largest = max(largest, it.cost)
 	}
 	return float64(p.running)+float64(total)/float64(largest) <= gain
 }

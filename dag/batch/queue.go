@@ -63,7 +63,8 @@ func (s *Step) enqueue(c *caller, items []item, admitted bool) error {
 	if (at >= s.limits.MaxQueue || len(s.waiting)/2 >= s.limits.MaxQueue) && !admitted {
 		return dag.Errorf(dag.Overloaded, "its queue is full, with %d rows waiting: try again later", len(s.waiting))
 	}
-	c.left, c.done = len(items), make(chan struct{})
+	c.left = len(items)
+	c.done = make(chan struct{})
 	s.waiting = slices.Grow(s.waiting, len(items))[:len(s.waiting)+len(items)]
 	copy(s.waiting[at+len(items):], s.waiting[at:])
 	for i := range items {
@@ -79,7 +80,8 @@ func (s *Step) leave(c *caller) {
 	defer s.pool.mu.Unlock()
 	s.waiting = slices.DeleteFunc(s.waiting, func(it *item) bool { return it.caller == c })
 	for _, f := range c.flights {
-		if f.callers--; f.callers == 0 {
+		f.callers--
+		if f.callers == 0 {
 			f.cancel()
 		}
 	}
@@ -96,8 +98,10 @@ func (s *Step) size(rows, tokens, longest int) int {
 // take removes the next batch from the queue: the oldest row, so that none starves, and those nearest to it in length.
 // Where no row is padded, it takes them in their order.
 func (s *Step) take(share int) []*item {
-	oldest, front := s.waiting[0], s.waiting[:min(len(s.waiting), window)]
-	rows, limit := []*item{oldest}, min(share, s.limits.MaxRows)
+	oldest := s.waiting[0]
+	front := s.waiting[:min(len(s.waiting), window)]
+	rows := []*item{oldest}
+	limit := min(share, s.limits.MaxRows)
 	if limit > 1 && oldest.cost <= s.limits.MaxTokens/2 {
 		others := slices.DeleteFunc(slices.Clone(front[1:]), func(it *item) bool {
 			return it.caller.priority < oldest.caller.priority || !s.layout.fit(oldest.values, it.values) // an urgent row waits for no bulk
@@ -106,13 +110,16 @@ func (s *Step) take(share int) []*item {
 			distance := func(it *item) int { return max(it.cost-oldest.cost, oldest.cost-it.cost) }
 			slices.SortStableFunc(others, func(a, b *item) int { return cmp.Compare(distance(a), distance(b)) })
 		}
-		tokens, longest := oldest.cost, oldest.cost
+		tokens := oldest.cost
+		longest := oldest.cost
 		for _, it := range others {
 			size := s.size(len(rows)+1, tokens+it.cost, max(longest, it.cost))
 			if size > s.limits.MaxTokens || s.layout.mask >= 0 && float64(size-tokens-it.cost) > s.limits.MaxPadding*float64(size) {
 				continue
 			}
-			rows, tokens, longest = append(rows, it), tokens+it.cost, max(longest, it.cost)
+			rows = append(rows, it)
+			tokens = tokens + it.cost
+			longest = max(longest, it.cost)
 			if len(rows) == limit {
 				break
 			}

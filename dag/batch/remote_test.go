@@ -19,13 +19,16 @@ func TestResizeStartsWaitingRowsUnderTheirLatestDeadline(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		pool, calls, start := batch.NewPool(1), make(chan batch.Batch, 3), time.Now()
+		pool := batch.NewPool(1)
+		calls := make(chan batch.Batch, 3)
+		start := time.Now()
 		runner := func(_ context.Context, b batch.Batch) ([]tensor.Tensor, error) {
 			calls <- b
 			time.Sleep(time.Second)
 			return b.Inputs, nil
 		}
-		step, values := batch.New(pool, layout, batch.Options{Direct: true}, runner), []tensor.Tensor{tensor.Scalar[int64](7)}
+		step := batch.New(pool, layout, batch.Options{Direct: true}, runner)
+		values := []tensor.Tensor{tensor.Scalar[int64](7)}
 		var callers sync.WaitGroup
 		for _, timeout := range []time.Duration{time.Minute, time.Hour, 2 * time.Minute} {
 			callers.Go(func() {

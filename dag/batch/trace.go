@@ -30,7 +30,8 @@ type usage struct {
 
 func (u *usage) add(rows int, took time.Duration, report Report) {
 	u.calls++
-	u.largest, u.took = max(u.largest, rows), u.took+took
+	u.largest = max(u.largest, rows)
+	u.took = u.took + took
 	u.reported = Report{u.reported.Attempts + report.Attempts, report.Server, u.reported.Network + report.Network}
 }
 
@@ -54,7 +55,8 @@ func traced(ctx context.Context, callers []*caller, rows int) (_ context.Context
 	var links []trace.Link
 	for _, c := range callers {
 		if c.span.IsRecording() {
-			if links = append(links, trace.Link{SpanContext: c.span.SpanContext()}); len(links) == 1 {
+			links = append(links, trace.Link{SpanContext: c.span.SpanContext()})
+			if len(links) == 1 {
 				parent = c.span
 			}
 		} else if parent == nil && c.span.SpanContext().IsValid() {

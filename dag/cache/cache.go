@@ -51,7 +51,8 @@ func (s *section) Check(ctx context.Context, files dag.Files) (err error) {
 		return dag.KeyErrorf("ttl", "%s is less than the least allowed, 1ms", s.TTL)
 	}
 	if s.Redis != "" {
-		if s.client, err = redisconn.Open(s.Redis, func(name string) (string, error) { return files.Path(ctx, name) }); err != nil {
+		s.client, err = redisconn.Open(s.Redis, func(name string) (string, error) { return files.Path(ctx, name) })
+		if err != nil {
 			return dag.KeyErrorf("redis", "%w", err)
 		}
 	}

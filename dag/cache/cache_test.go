@@ -21,7 +21,8 @@ func partial(req *dag.Request) { req.Partial = true }
 
 func TestRowsAreComputedOnce(t *testing.T) {
 	bothPlaces(t, func(t *testing.T, config string) {
-		g, use := open(t, &model{}, config), new(dag.CacheUse)
+		g := open(t, &model{}, config)
+		use := new(dag.CacheUse)
 		g.plain("a bb a", "a bb")
 		g.plain("bb ccc a", "ccc", func(req *dag.Request) { req.Caller.Cache = use })
 		g.plain("ccc bb a", "")
@@ -135,7 +136,8 @@ func TestExpiryAndBound(t *testing.T) {
 		}
 	})
 	synctest.Test(t, func(t *testing.T) {
-		g, texts := open(t, &model{}, config("max_bytes: 20000", "cache: true", "")), numbered(strings.Repeat("x", 1000), 100)
+		g := open(t, &model{}, config("max_bytes: 20000", "cache: true", ""))
+		texts := numbered(strings.Repeat("x", 1000), 100)
 		g.hit(texts)
 		time.Sleep(2 * time.Second)
 		request, _ := exchange(texts)
@@ -214,7 +216,10 @@ func TestStreams(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	impure := &model{adjust: func(s *dag.Signature) { s.Traits.Impure = true }}
-	decoupled := &model{adjust: func(s *dag.Signature) { s.Traits.Streams, s.Traits.Decoupled = true, true }}
+	decoupled := &model{adjust: func(s *dag.Signature) {
+		s.Traits.Streams = true
+		s.Traits.Decoupled = true
+	}}
 	for _, c := range []struct {
 		*model
 		config, want string

@@ -126,7 +126,8 @@ func (d *drift) compare(k key, cached, later dag.Row) (changed time.Time) {
 		if at < 0 { // the row has taken another way through the steps
 			return madeAt(later)
 		}
-		before, after := sketch.Sketch(note.Message), sketch.Sketch(later.Notes[at].Message)
+		before := sketch.Sketch(note.Message)
+		after := sketch.Sketch(later.Notes[at].Message)
 		if d.models[note.Step] == nil {
 			d.models[note.Step] = &evidence{}
 		}

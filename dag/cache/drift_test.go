@@ -63,7 +63,8 @@ func (c *remoteConfig) Check(context.Context, *dag.Site) (dag.Signature, error) 
 			c.r.rows++
 			x := in.Values[0].Float32s()[0]
 			score, name := c.r.weights(x)
-			out.Values[0], out.Values[1] = tensor.Scalar(score), tensor.Scalar(name)
+			out.Values[0] = tensor.Scalar(score)
+			out.Values[1] = tensor.Scalar(name)
 			if c.r.refuses != 0 && x != c.r.refuses {
 				return nil
 			}

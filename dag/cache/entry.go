@@ -44,7 +44,9 @@ func (s *step) recall(k key) *entry {
 
 // own returns a row whose lists the caller may change.
 func own(row dag.Row) dag.Row {
-	row.Values, row.Pieces, row.Notes = slices.Clone(row.Values), slices.Clone(row.Pieces), slices.Clone(row.Notes)
+	row.Values = slices.Clone(row.Values)
+	row.Pieces = slices.Clone(row.Pieces)
+	row.Notes = slices.Clone(row.Notes)
 	for i, piece := range row.Pieces {
 		row.Pieces[i] = slices.Clone(piece)
 	}

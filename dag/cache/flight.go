@@ -95,15 +95,18 @@ func (c *call) board(mine *flight, missing []int) (seats []seat, sent []int, fli
 			}
 		}
 		if !ok || s.waiters == 0 || s.priority < mine.priority || s.size > max(maxJoined, len(c.keys)) {
-			s, sent = seat{mine, len(sent)}, append(sent, i)
+			s = seat{mine, len(sent)}
+			sent = append(sent, i)
 			c.flights[c.keys[i]] = s
 		} else if s.flight != mine && !joined[s.flight] {
-			joined[s.flight], flights = true, append(flights, s.flight)
+			joined[s.flight] = true
+			flights = append(flights, s.flight)
 			s.waiters++
 		}
 		seats[i] = s
 	}
-	if mine.size = len(sent); len(sent) > 0 {
+	mine.size = len(sent)
+	if len(sent) > 0 {
 		flights = slices.Insert(flights, 0, mine)
 	}
 	return seats, sent, flights
@@ -139,7 +142,9 @@ func (c *call) leave(flights []*flight) {
 
 // detach lets a request outlive its caller, who hears no more of it after calling gone.
 func detach(ctx context.Context, req *dag.Request) (_ context.Context, gone func()) {
-	req.Emit, req.Parameters, req.Outputs = nil, maps.Clone(req.Parameters), slices.Clone(req.Outputs)
+	req.Emit = nil
+	req.Parameters = maps.Clone(req.Parameters)
+	req.Outputs = slices.Clone(req.Outputs)
 	var mu sync.RWMutex
 	there := true
 	while := func(f func()) {

@@ -61,7 +61,9 @@ func (g *slow) expectComputed(want string) {
 
 func TestRowsInFlightAreShared(t *testing.T) {
 	withSlowModel(t, func(t *testing.T, g *slow) {
-		first, second, third := g.start(t.Context(), "a b"), g.start(t.Context(), "c b c"), g.start(t.Context(), "c a")
+		first := g.start(t.Context(), "a b")
+		second := g.start(t.Context(), "c b c")
+		third := g.start(t.Context(), "c a")
 		first("")
 		second("")
 		third("")
@@ -85,7 +87,8 @@ func TestTheFirstCallerLeaves(t *testing.T) {
 		first("deadline exceeded")
 		gone.Store(true)
 		second("")
-		if g.expectComputed("a"); time.Since(began) != time.Second {
+		g.expectComputed("a")
+		if time.Since(began) != time.Second {
 			t.Errorf("the second caller took %s", time.Since(began))
 		}
 	})
@@ -94,13 +97,15 @@ func TestTheFirstCallerLeaves(t *testing.T) {
 func TestTheLastCallerLeaves(t *testing.T) {
 	withSlowModel(t, func(t *testing.T, g *slow) {
 		ctx, cancel := context.WithCancel(t.Context())
-		first, second := g.start(ctx, "a"), g.start(ctx, "a")
+		first := g.start(ctx, "a")
+		second := g.start(ctx, "a")
 		began := time.Now()
 		cancel()
 		synctest.Wait()
 		late := g.start(t.Context(), "a") // while the flight is being stopped
 		first("canceled")
-		if second("canceled"); g.running.Load() != 1 || time.Since(began) != time.Millisecond {
+		second("canceled")
+		if g.running.Load() != 1 || time.Since(began) != time.Millisecond {
 			t.Errorf("after %s, %d calls run", time.Since(began), g.running.Load())
 		}
 		late("")
@@ -110,7 +115,8 @@ func TestTheLastCallerLeaves(t *testing.T) {
 
 func TestAnothersBadRowHarmsNobody(t *testing.T) {
 	withSlowModel(t, func(t *testing.T, g *slow) {
-		first, second := g.start(t.Context(), "a a bad"), g.start(t.Context(), "b a")
+		first := g.start(t.Context(), "a a bad")
+		second := g.start(t.Context(), "b a")
 		first(`row 2: step "m": no good`)
 		second("")
 	})

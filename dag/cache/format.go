@@ -65,7 +65,8 @@ func appendRow(dst []byte, row dag.Row) []byte {
 func appendValues(dst []byte, values []tensor.Tensor) []byte {
 	dst = appendCount(dst, len(values))
 	for _, t := range values {
-		if dst = appendCount(dst, int(t.DType())); t.Absent() {
+		dst = appendCount(dst, int(t.DType()))
+		if t.Absent() {
 			continue
 		}
 		dst = appendCount(dst, t.Rank())
@@ -122,7 +123,8 @@ type reader struct {
 
 func (r *reader) require(ok bool) bool {
 	if !ok {
-		r.rest, r.bad = nil, true
+		r.rest = nil
+		r.bad = true
 	}
 	return !r.bad
 }
@@ -146,7 +148,8 @@ func (r *reader) count() int {
 
 func (r *reader) take(size int) (taken []byte) {
 	if r.require(size <= len(r.rest)) {
-		taken, r.rest = r.rest[:size], r.rest[size:]
+		taken = r.rest[:size]
+		r.rest = r.rest[size:]
 	}
 	return taken
 }
@@ -158,7 +161,8 @@ func (r *reader) text() string {
 
 func (r *reader) values() (values []tensor.Tensor) {
 	for range r.count() {
-		values, r.weight = append(values, r.tensor()), r.weight+2*int(unsafe.Sizeof(tensor.Tensor{}))
+		values = append(values, r.tensor())
+		r.weight = r.weight + 2*int(unsafe.Sizeof(tensor.Tensor{}))
 	}
 	return values
 }
@@ -168,7 +172,8 @@ func (r *reader) tensor() (t tensor.Tensor) {
 	if code == int(tensor.Any) || !r.require(code <= int(tensor.JSON)) {
 		return t
 	}
-	dtype, shape := tensor.DType(code), make([]int, r.count())
+	dtype := tensor.DType(code)
+	shape := make([]int, r.count())
 	for axis := range shape {
 		shape[axis] = r.number()
 	}

@@ -31,7 +31,8 @@ func goldenRow() dag.Row {
 func same(a, b []tensor.Tensor) bool { return slices.EqualFunc(a, b, tensor.Tensor.Equal) }
 
 func TestGoldenEntry(t *testing.T) {
-	row, written := goldenRow(), time.UnixMilli(1700000000123)
+	row := goldenRow()
+	written := time.UnixMilli(1700000000123)
 	if got := hex.EncodeToString(encode(key{1}, written, row)); got != golden {
 		t.Errorf("the format has changed:\n got %s\nwant %s", got, golden)
 	}
@@ -45,7 +46,8 @@ func TestGoldenEntry(t *testing.T) {
 	}
 	for i := range data {
 		damaged := slices.Clone(data)
-		if damaged[i] ^= 4; decode(key{1}, damaged) != nil || decode(key{1}, data[:i]) != nil {
+		damaged[i] ^= 4
+		if decode(key{1}, damaged) != nil || decode(key{1}, data[:i]) != nil {
 			t.Errorf("damage at byte %d goes unnoticed", i)
 		}
 	}
@@ -57,7 +59,8 @@ func TestGoldenEntry(t *testing.T) {
 }
 
 func TestKeysTellRowsApart(t *testing.T) {
-	text, req := tensor.Scalar[string], &dag.Request{}
+	text := tensor.Scalar[string]
+	req := &dag.Request{}
 	for _, values := range [][]tensor.Tensor{
 		{text("ab"), text("c")}, {text("a"), text("bc")}, {text(""), {}}, {{}, text("")}, {text("")}, {text("").As(tensor.Bytes)},
 		{tensor.Vector([]string{"ab", "c"})}, {tensor.Vector([]string{"a", "bc"})}, {tensor.Vector([]string{""})},

@@ -13,7 +13,8 @@ func TestKeptJSON(t *testing.T) {
 	s := &section{TTL: time.Hour, MaxBytes: 1 << 20}
 	s.start()
 	defer s.Close() //nolint:errcheck // it has no Redis
-	zeros, other := tensor.Zeros(tensor.FP32, 500), tensor.Zeros(tensor.FP32, 2, 250)
+	zeros := tensor.Zeros(tensor.FP32, 500)
+	other := tensor.Zeros(tensor.FP32, 2, 250)
 	e := decode(key{}, encode(key{}, time.Now(), dag.Row{Values: []tensor.Tensor{{}, zeros}}))
 	s.keep(key{}, e)
 	s.memory.CleanUp()

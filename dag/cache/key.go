@@ -34,7 +34,8 @@ func (s *step) keys(req *dag.Request, version, owner string) []key {
 		sum := sha256.Sum256(text[shared:])
 		text = append(append(text[:shared], 1), sum[:]...)
 	}
-	keys, shared := make([]key, len(req.Rows)), len(text)
+	keys := make([]key, len(req.Rows))
+	shared = len(text)
 	for i, row := range req.Rows {
 		if s.Flow == dag.AcrossRows {
 			text = binary.AppendUvarint(text[:shared], uint64(i))

@@ -88,7 +88,9 @@ func (g *gateway) asksRedis() bool {
 
 // share checks that one gateway's rows are another's hits, and that Clear reaches the memory of both.
 func share(t *testing.T, url string) {
-	a, b, client := onRedis(t, url, patient), onRedis(t, url, patient), connect(t, url)
+	a := onRedis(t, url, patient)
+	b := onRedis(t, url, patient)
+	client := connect(t, url)
 	known := numbered("t", 1500)
 	a.plain(known, known)
 	awaitEntries(t, client, 1500)
@@ -144,7 +146,8 @@ func TestCluster(t *testing.T) {
 
 func TestOneRoundTrip(t *testing.T) {
 	t.Parallel()
-	server, known := testenv.Redis(t), numbered("secret", 99)
+	server := testenv.Redis(t)
+	known := numbered("secret", 99)
 	onRedis(t, server.URL, patient).plain(known, known)
 	awaitEntries(t, server.Client, 99)
 	g := onRedis(t, server.URL, patient)
@@ -166,7 +169,8 @@ func TestOneRoundTrip(t *testing.T) {
 
 func TestEntries(t *testing.T) {
 	t.Parallel()
-	server, ctx := testenv.Redis(t), t.Context()
+	server := testenv.Redis(t)
+	ctx := t.Context()
 	first := onRedis(t, server.URL, patient+", ttl: 10m")
 	first.plain("a b c d e", "a b c d e")
 	closeAll(t, first.set) // which writes what waits
@@ -199,7 +203,8 @@ func TestReloadKeepsTheConnections(t *testing.T) {
 	g := open(t, &model{}, config(section, "cache: true", ""))
 	before := g.set.Section("cache")
 	g.plain("a", "a")
-	if g.load(config(section, "cache: true", "timeout: 1m")); g.set.Section("cache") != before {
+	g.load(config(section, "cache: true", "timeout: 1m"))
+	if g.set.Section("cache") != before {
 		t.Error("the section was made anew")
 	}
 	g.plain("a b", "b")
@@ -331,7 +336,8 @@ func TestAPlainAndThenSlowProxy(t *testing.T) {
 	delay.Store(int64(300 * time.Millisecond))
 	await(t, "requests stay away", func() bool { return !g.asksRedis() })
 	for range 25 { // past the least time away
-		if time.Sleep(100 * time.Millisecond); g.asksRedis() {
+		time.Sleep(100 * time.Millisecond)
+		if g.asksRedis() {
 			t.Fatal("a request goes to a Redis that is still slow")
 		}
 	}

@@ -118,7 +118,8 @@ func (c *call) look(ctx context.Context) (missing []int, err error) {
 		missing = c.fetch(ctx, missing)
 	}
 	if c.drift != nil && (len(missing) == 0 || c.Flow != dag.AcrossRows) {
-		if missing, err = c.recheck(ctx, missing); err != nil {
+		missing, err = c.recheck(ctx, missing)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -126,7 +127,8 @@ func (c *call) look(ctx context.Context) (missing []int, err error) {
 		missing = c.all()
 	}
 	hits := len(c.keys) - len(missing)
-	if c.Metrics.RecordCacheLookup(ctx, hits, len(missing)); c.req.Caller.Cache != nil {
+	c.Metrics.RecordCacheLookup(ctx, hits, len(missing))
+	if c.req.Caller.Cache != nil {
 		c.req.Caller.Cache.Hits.Add(int64(hits))
 		c.req.Caller.Cache.Misses.Add(int64(len(missing)))
 	}
@@ -148,7 +150,9 @@ func (c *call) fetch(ctx context.Context, rows []int) (missing []int) {
 	found := map[key]*entry{}
 	for _, i := range rows {
 		if _, asked := found[c.keys[i]]; !asked {
-			found[c.keys[i]], keys, names = nil, append(keys, c.keys[i]), append(names, c.name(c.keys[i]))
+			found[c.keys[i]] = nil
+			keys = append(keys, c.keys[i])
+			names = append(names, c.name(c.keys[i]))
 		}
 	}
 	for at, value := range c.store.Get(ctx, names) {
@@ -203,10 +207,13 @@ func (c *call) alone(ctx context.Context, rows []int) error {
 
 // part returns the request for some rows, and their keys.
 func (c *call) part(rows []int) (*dag.Request, []key) {
-	req, keys := *c.req, make([]key, len(rows))
-	req.Rows, req.ChunksOnly = make([]dag.Row, len(rows)), false
+	req := *c.req
+	keys := make([]key, len(rows))
+	req.Rows = make([]dag.Row, len(rows))
+	req.ChunksOnly = false
 	for at, i := range rows {
-		req.Rows[at], keys[at] = own(c.req.Rows[i]), c.keys[i]
+		req.Rows[at] = own(c.req.Rows[i])
+		keys[at] = c.keys[i]
 	}
 	return &req, keys
 }
@@ -231,7 +238,8 @@ func (c *call) compute(ctx context.Context, req *dag.Request, keys []key) (rows 
 	defer dag.Recover(&err)
 	req.Scope.SketchesWanted = c.drift != nil
 	called := time.Now()
-	if rows, err = c.Step.Run(ctx, req); err != nil {
+	rows, err = c.Step.Run(ctx, req)
+	if err != nil {
 		return nil, err
 	}
 	if len(rows) != len(keys) {

@@ -154,7 +154,8 @@ func (s *suite) compare(how string, indexes []int, wanted []bool) {
 		return
 	}
 	for at, i := range indexes {
-		got, want := rows[at], s.answers[i]
+		got := rows[at]
+		want := s.answers[i]
 		if want.Err != nil && wanted != nil {
 			continue // the step that fails may not be needed
 		}
@@ -163,7 +164,8 @@ func (s *suite) compare(how string, indexes []int, wanted []bool) {
 			continue
 		}
 		for port, value := range want.Values {
-			a, b := string(tensorjson.Append(nil, got.Values[port])), string(tensorjson.Append(nil, value))
+			a := string(tensorjson.Append(nil, got.Values[port]))
+			b := string(tensorjson.Append(nil, value))
 			if (wanted == nil || wanted[port] && !s.plan.Outputs()[port].Hidden) && !Similar(a, b, s.Tolerance) {
 				s.Errorf("%s, %s: output %q is %s, and alone it is %s", s.Rows[i].In, how, s.plan.Outputs()[port].Name, a, b)
 			}

@@ -38,7 +38,8 @@ func (c *watchedConfig) Unwrap() any { return c.Config }
 
 func (c *watchedConfig) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
 	inner, err := c.Config.Check(ctx, site)
-	outer, step := inner, &watchedStep{witness: c.witness, outputs: inner.Outputs}
+	outer := inner
+	step := &watchedStep{witness: c.witness, outputs: inner.Outputs}
 	if inner.Bind != nil {
 		outer.Bind = func(inputs []dag.Port) (_ []dag.Port, err error) {
 			step.outputs, err = inner.Bind(inputs)
@@ -60,7 +61,8 @@ type watchedStep struct {
 
 func (s *watchedStep) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	s.mu.Lock()
-	s.step, s.last = s.inner, *req
+	s.step = s.inner
+	s.last = *req
 	s.mu.Unlock()
 	before := snapshot(req.Rows)
 	rows, err := s.inner.Run(ctx, req)

@@ -103,9 +103,12 @@ type arrow struct {
 func newPicture(plan *dag.Plan) picture {
 	steps, edges := plan.Describe()
 	p := picture{name: plan.Name()}
-	inputs, byStep, outputs := map[string]int{}, map[string]int{}, map[string]int{}
+	inputs := map[string]int{}
+	byStep := map[string]int{}
+	outputs := map[string]int{}
 	add := func(index map[string]int, name string, b box) {
-		index[name], p.boxes = len(p.boxes), append(p.boxes, b)
+		index[name] = len(p.boxes)
+		p.boxes = append(p.boxes, b)
 	}
 	for _, port := range plan.Inputs() {
 		add(inputs, port.Name, box{lines: ports(plan, []dag.Port{port})})
@@ -120,7 +123,8 @@ func newPicture(plan *dag.Plan) picture {
 	}
 	between := map[[2]int]*arrow{}
 	for _, edge := range edges {
-		from, to := byStep[edge.From], byStep[edge.To]
+		from := byStep[edge.From]
+		to := byStep[edge.To]
 		if edge.From == "" {
 			from = inputs[edge.Output]
 		}
@@ -130,7 +134,8 @@ func newPicture(plan *dag.Plan) picture {
 		a := between[[2]int{from, to}]
 		if a == nil {
 			a = &arrow{from: from, to: to}
-			between[[2]int{from, to}], p.arrows = a, append(p.arrows, a)
+			between[[2]int{from, to}] = a
+			p.arrows = append(p.arrows, a)
 		}
 		if line := fmt.Sprintf("%s: %s", edge.Output, edgeType(plan, edge)); !slices.Contains(a.lines, line) {
 			a.lines = append(a.lines, line)

@@ -67,7 +67,8 @@ func (p picture) layers() (layers, routes [][]*Cell) {
 	layers = make([][]*Cell, slices.Max(depths)+1)
 	cells := make([]*Cell, len(p.boxes))
 	for i, b := range p.boxes {
-		if cells[i] = (&Cell{Lines: b.lines, Role: portRole, Step: b.step}); b.step != "" {
+		cells[i] = (&Cell{Lines: b.lines, Role: portRole, Step: b.step})
+		if b.step != "" {
 			cells[i].Role = stepRole
 		}
 		layers[depths[i]] = append(layers[depths[i]], cells[i])
@@ -78,9 +79,11 @@ func (p picture) layers() (layers, routes [][]*Cell) {
 			c := &Cell{above: route[len(route)-1:]}
 			// A label that only repeats a box is left out.
 			if len(route) == 1 && !slices.Equal(a.lines, cells[a.from].Lines) && !slices.Equal(a.lines, cells[a.to].Lines) {
-				c.Lines, c.Role = a.lines, labelRole
+				c.Lines = a.lines
+				c.Role = labelRole
 			}
-			layers[depth], route = append(layers[depth], c), append(route, c)
+			layers[depth] = append(layers[depth], c)
+			route = append(route, c)
 		}
 		cells[a.to].above = append(cells[a.to].above, route[len(route)-1])
 		routes = append(routes, append(route, cells[a.to]))
@@ -104,7 +107,9 @@ func (p picture) sinkSources(depths []int) {
 
 // place sizes the cells, and puts each as near as it fits below those that it hangs from.
 func place(layers [][]*Cell) (width, bottom float64) {
-	top, left, right := 0.0, 0.0, 0.0
+	top := 0.0
+	left := 0.0
+	right := 0.0
 	for _, layer := range layers {
 		height := 0.0
 		for _, c := range layer {
@@ -115,10 +120,13 @@ func place(layers [][]*Cell) (width, bottom float64) {
 		}
 		spread(layer)
 		for _, c := range layer {
-			if c.Y, c.Height = top, height; c.Lines != nil {
+			c.Y = top
+			c.Height = height
+			if c.Lines != nil {
 				c.Height = float64(len(c.Lines))*lineHeight + padding
 			}
-			left, right = min(left, c.X-c.Width/2), max(right, c.X+c.Width/2)
+			left = min(left, c.X-c.Width/2)
+			right = max(right, c.X+c.Width/2)
 		}
 		top += height + gap
 	}
@@ -140,7 +148,8 @@ func spread(layer []*Cell) {
 		b := block{layer[i : i+1], c.anchor() - (c.Width+gap)/2, c.Width + gap}
 		for len(blocks) > 0 {
 			a := blocks[len(blocks)-1]
-			overlap, count := a.left+a.width-b.left, len(a.cells)+len(b.cells)
+			overlap := a.left + a.width - b.left
+			count := len(a.cells) + len(b.cells)
 			if overlap <= 0 {
 				break
 			}
@@ -151,7 +160,8 @@ func spread(layer []*Cell) {
 	}
 	for _, b := range blocks {
 		for _, c := range b.cells {
-			c.X, b.left = b.left+(c.Width+gap)/2, b.left+c.Width+gap
+			c.X = b.left + (c.Width+gap)/2
+			b.left = b.left + c.Width + gap
 		}
 	}
 }
@@ -166,7 +176,8 @@ func (c *Cell) anchor() (x float64) {
 func pathOf(route []*Cell) string {
 	route = slices.DeleteFunc(route, func(c *Cell) bool { return c.Height == 0 }) // in a layer with nothing to pass
 	var path strings.Builder
-	x, y := route[0].X, route[0].Y+route[0].Height
+	x := route[0].X
+	y := route[0].Y + route[0].Height
 	fmt.Fprintf(&path, "M%.0f %.0f", x, y)
 	for i, c := range route[1:] {
 		next := c.X
@@ -174,7 +185,9 @@ func pathOf(route []*Cell) string {
 			next = min(max(x, c.X-c.Width/3), c.X+c.Width/3)
 		}
 		fmt.Fprintf(&path, "C%.0f %.0f %.0f %.0f %.0f %.0f", x, (y+c.Y)/2, next, (y+c.Y)/2, next, c.Y)
-		if x, y = c.X, c.Y+c.Height; i < len(route)-2 {
+		x = c.X
+		y = c.Y + c.Height
+		if i < len(route)-2 {
 			fmt.Fprintf(&path, "V%.0f", y)
 		}
 	}

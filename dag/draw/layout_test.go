@@ -19,11 +19,14 @@ import (
 func TestCellsStayApartAndInside(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 30 {
-		config, tensors, outputs := "version: 1\nensembles:\n  e:\n    inputs: {x: fp32, y: fp32}\n    steps:\n", []string{"x", "y"}, ""
+		config := "version: 1\nensembles:\n  e:\n    inputs: {x: fp32, y: fp32}\n    steps:\n"
+		tensors := []string{"x", "y"}
+		outputs := ""
 		for i := range 1 + random.IntN(12) {
 			name := fmt.Sprint("s", strings.Repeat("_", random.IntN(20)), i)
 			config += fmt.Sprintf("      - {name: %s, kind: expr, expr: %s + %s}\n", name, tensors[random.IntN(len(tensors))], tensors[random.IntN(len(tensors))])
-			tensors, outputs = append(tensors, name+".output"), outputs+fmt.Sprintf(", o%d: %s.output", i, name)
+			tensors = append(tensors, name+".output")
+			outputs = outputs + fmt.Sprintf(", o%d: %s.output", i, name)
 		}
 		config += "    outputs: {x: x, y: y" + outputs + "}\n"
 		f := draw.Layout(dagtest.Open(t, config, arrays.ExprKind))

@@ -18,7 +18,8 @@ var styles = map[string]string{
 func SVG(plans []*dag.Plan) string {
 	const top = 2 * gap
 	var body strings.Builder
-	left, bottom := gap, 0.0
+	left := gap
+	bottom := 0.0
 	for _, plan := range plans {
 		f := Layout(plan)
 		fmt.Fprintf(&body, `<text x="%.0f" y="%.0f" font-weight="bold">%s</text>`+"\n", left+f.Width/2, gap+padding, html.EscapeString(plan.Name()))
@@ -31,7 +32,8 @@ func SVG(plans []*dag.Plan) string {
 				fmt.Fprintf(&body, `<text x="%.0f" y="%.0f">%s</text>`+"\n", left+c.X, top+c.Y+float64(i+1)*lineHeight, html.EscapeString(line))
 			}
 		}
-		left, bottom = left+f.Width+2*gap, max(bottom, top+f.Height+gap)
+		left = left + f.Width + 2*gap
+		bottom = max(bottom, top+f.Height+gap)
 	}
 	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%.0f" height="%.0f" font-family="monospace" font-size="12" text-anchor="middle">
 <marker id="tip" markerWidth="8" markerHeight="8" refX="8" refY="4" orient="auto"><path d="M0 0L8 4L0 8z" fill="#667"/></marker>

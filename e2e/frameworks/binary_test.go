@@ -58,7 +58,8 @@ func TestTheBinaryServesTheFrameworksAnswers(t *testing.T) {
 					t.Fatal(err)
 				}
 				got := string(must(io.ReadAll(reply.Body)))
-				if _ = reply.Body.Close(); reply.StatusCode != http.StatusOK || !dagtest.Similar(got, example.Out, 1e-5) {
+				_ = reply.Body.Close()
+				if reply.StatusCode != http.StatusOK || !dagtest.Similar(got, example.Out, 1e-5) {
 					t.Errorf("got %d %s, want %s", reply.StatusCode, got, example.Out)
 				}
 			}

@@ -33,14 +33,16 @@ func TestTheJVMGivesTheFrameworksAnswers(t *testing.T) {
 	} {
 		t.Run(c.file, func(t *testing.T) {
 			t.Parallel()
-			model, a := onJVM(t, "model", c.file), answersOf(strings.Split(c.file, ".")[0])
+			model := onJVM(t, "model", c.file)
+			a := answersOf(strings.Split(c.file, ".")[0])
 			a.expect(t, open(t, ensemble(c.inputs, "kind: jvm, "+model+c.keys, a.wires())), c.types, c.calls)
 		})
 	}
 }
 
 func TestTheJVMKeepsTheContract(t *testing.T) {
-	model, a := onJVM(t, "model", "dl4j-image.zip"), answersOf("dl4j-image")
+	model := onJVM(t, "model", "dl4j-image.zip")
+	a := answersOf("dl4j-image")
 	dagtest.Run(t, dagtest.Case{
 		Config: ensemble(`input: "fp32[-1,-1,-1]"`, "kind: jvm, "+model, a.wires()),
 		Rows: append(a.examples(),
@@ -70,7 +72,8 @@ func signalJVM(t *testing.T, step string, signal syscall.Signal) int {
 
 func TestAKilledOrHungJVMIsReplaced(t *testing.T) {
 	t.Parallel()
-	model, example := onJVM(t, "model", "dense.zip"), answersOf("dense").examples()[0]
+	model := onJVM(t, "model", "dense.zip")
+	example := answersOf("dense").examples()[0]
 	plan := open(t, strings.Replace(ensemble(`input: "fp32[4]"`, "kind: jvm, hang_timeout: 15s, "+model, "output: victim.output"), "name: m", "name: victim", 1))
 	first := signalJVM(t, "victim", syscall.SIGTERM)
 	dagtest.Expect(t, plan, example.In, example.Out)
@@ -127,7 +130,8 @@ func TestKonduitsDL4JTakesWhatTheLibraryDoes(t *testing.T) {
 
 func TestKonduitsDL4JRunsAGraph(t *testing.T) {
 	t.Parallel()
-	model, a := onJVM(t, "modelUri", "graph.zip"), answersOf("graph")
+	model := onJVM(t, "modelUri", "graph.zip")
+	a := answersOf("graph")
 	a.expectRecord(t, open(t, pipeline("DEEPLEARNING4J", model)), a.record(), "main", "aside")
 	_, err := load(t, pipeline("DEEPLEARNING4J", model+", inputNames: [a], outputNames: [b, b]"))
 	dagtest.ExpectError(t, err, `inputs ["left" "right"], but got 1`, `outputs ["main" "aside"], but got ["b" "b"]`)
@@ -135,7 +139,8 @@ func TestKonduitsDL4JRunsAGraph(t *testing.T) {
 
 func TestKonduitsSameDiff(t *testing.T) {
 	t.Parallel()
-	plan, a := open(t, pipeline("SAMEDIFF", onJVM(t, "modelUri", "softmax.fb")+", outputNames: [best, probabilities]")), answersOf("softmax")
+	plan := open(t, pipeline("SAMEDIFF", onJVM(t, "modelUri", "softmax.fb")+", outputNames: [best, probabilities]"))
+	a := answersOf("softmax")
 	_, err := run(t, plan, record.Of("x", tensor.Zeros(tensor.FP32, 1, 5)))
 	expectFailure(t, err, dag.Invalid, "expected an array of fp32[-1,4]")
 	a.expectRecord(t, plan, a.record().With("other", "text"), "best", "probabilities")

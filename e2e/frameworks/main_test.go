@@ -107,7 +107,8 @@ func parse(text string) record.Record { return must(record.FromJSON([]byte(text)
 
 func expectFailure(t testing.TB, err error, code dag.Code, parts ...string) {
 	t.Helper()
-	if dagtest.ExpectError(t, err, parts...); err != nil && dag.CodeOf(err) != code {
+	dagtest.ExpectError(t, err, parts...)
+	if err != nil && dag.CodeOf(err) != code {
 		t.Errorf("the code is %v, want %v: %v", dag.CodeOf(err), code, err)
 	}
 }

@@ -13,7 +13,8 @@ import (
 )
 
 func TestAMissingFrameworkFailsServingAndOnlyWarnsACheck(t *testing.T) {
-	file, python := testenv.File(t, "model.bin", "any"), plainPython(t)
+	file := testenv.File(t, "model.bin", "any")
+	python := plainPython(t)
 	const pip, maven = "python3 -m pip install tensorflow-cpu", "mvn -f"
 	for config, advice := range map[string]string{
 		ensemble("x: fp32", fmt.Sprintf("kind: tensorflow, model: %q, interpreter: %q", file, python), "y: m.y"): pip,

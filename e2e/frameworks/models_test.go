@@ -43,7 +43,8 @@ func onPython(t testing.TB, key, file string) string {
 // onJVM is the same for Models.java.
 func onJVM(t testing.TB, key, file string) string {
 	t.Helper()
-	jars, classes := installed(t, ".cache/frameworks/jars", "test-frameworks"), filepath.Join(scratch, "classes")
+	jars := installed(t, ".cache/frameworks/jars", "test-frameworks")
+	classes := filepath.Join(scratch, "classes")
 	makeOnce(t, "javac", "-cp", jars+"/*", "-d", classes, "testdata/Models.java", "testdata/Loader.java")
 	makeOnce(t, "java", "-cp", jars+"/*:"+classes, "Models", scratch)
 	return fmt.Sprintf("%s: %q, classpath: [%q, %q]", key, filepath.Join(scratch, file), jars, classes)
@@ -143,7 +144,8 @@ func (a answers) expectRecord(t *testing.T, plan *dag.Plan, in record.Record, ke
 	for i, field := range out.Fields() {
 		names := strings.Split(keys[i], "=")
 		value, _ := field.Value.(tensor.Tensor)
-		got, want := tensorjson.Append(nil, value), must(json.Marshal(a.Outputs[names[len(names)-1]]))
+		got := tensorjson.Append(nil, value)
+		want := must(json.Marshal(a.Outputs[names[len(names)-1]]))
 		if field.Key != names[0] || !dagtest.Similar(string(got), string(want), 1e-5) {
 			t.Errorf("%s is %s, and should be %s: %s", field.Key, got, names[0], want)
 		}

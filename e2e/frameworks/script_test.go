@@ -109,7 +109,9 @@ func TestAnEmptyListKeepsItsDeclaredType(t *testing.T) {
 func TestImagesAndArraysPassThroughAScript(t *testing.T) {
 	plan := open(t, script(t, `pythonCode: "arrays[0] += 1", ioInputs: {image: {}, arrays: {}, odd: {}},
       ioOutputs: {image: {pythonType: bytes, type: IMAGE}, arrays: {pythonType: list, secondaryType: NDARRAY}, odd: {pythonType: float}}`))
-	picture, texts, empty := pixels.New(3, 2, 3), tensor.New([]string{"a", "né"}, 2, 1), tensor.Zeros(tensor.FP16, 0, 3)
+	picture := pixels.New(3, 2, 3)
+	texts := tensor.New([]string{"a", "né"}, 2, 1)
+	empty := tensor.Zeros(tensor.FP16, 0, 3)
 	in := record.Of("image", record.Image{Pixels: picture.Tensor()}).With("odd", math.Inf(-1)).With("arrays", record.ListOf(tensor.Vector([]uint8{1, 2}), texts, empty))
 	out := must(run(t, plan, in))
 	arrays, _, _ := record.GetList[tensor.Tensor](out, "arrays")
@@ -140,7 +142,8 @@ func TestAScriptKeepsItsOwnStateAndNoCallers(t *testing.T) {
 }
 
 func TestTheEnvironmentKeysChooseTheInterpreterAndItsModules(t *testing.T) {
-	conda, libraries := t.TempDir(), filepath.Dir(testenv.File(t, "colorsys.py", ""))
+	conda := t.TempDir()
+	libraries := filepath.Dir(testenv.File(t, "colorsys.py", ""))
 	if err := os.Mkdir(filepath.Join(conda, "envs"), 0o700); err != nil {
 		t.Fatal(err)
 	}

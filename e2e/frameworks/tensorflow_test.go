@@ -16,7 +16,8 @@ import (
 
 func TestASavedModelParsesWhatTFExampleWrites(t *testing.T) {
 	t.Parallel()
-	model, a := onPython(t, "model", "intent"), answersOf("intent")
+	model := onPython(t, "model", "intent")
+	a := answersOf("intent")
 	a.expect(t, open(t, fmt.Sprintf(`version: 1
 ensembles:
   e:
@@ -57,14 +58,16 @@ func TestTensorFlowGivesTheFrameworksAnswers(t *testing.T) {
 	} {
 		t.Run(c.file, func(t *testing.T) {
 			t.Parallel()
-			model, a := onPython(t, "model", c.file), answersOf(strings.Split(c.file, ".")[0])
+			model := onPython(t, "model", c.file)
+			a := answersOf(strings.Split(c.file, ".")[0])
 			a.expect(t, open(t, ensemble(c.inputs, "kind: tensorflow, "+model, a.wires())), c.types, c.calls)
 		})
 	}
 }
 
 func TestTensorFlowKeepsTheContract(t *testing.T) {
-	model, a := onPython(t, "model", "pair.keras"), answersOf("pair")
+	model := onPython(t, "model", "pair.keras")
+	a := answersOf("pair")
 	dagtest.Run(t, dagtest.Case{
 		Config: ensemble(`ids: "int32[-1]", extra: "fp32[-1]"`, "kind: tensorflow, "+model, a.wires()),
 		Rows: append(a.examples(),
@@ -97,7 +100,8 @@ func TestKonduitsTensorFlowSteps(t *testing.T) {
 			expectFailure(t, err, dag.Invalid, "Incompatible shapes")
 			_, err = run(t, plan, a.record().With("b", tensor.Zeros(tensor.Int64, 3, 3)))
 			expectFailure(t, err, dag.Invalid, `key "b": expected an array of fp32[-1,3], but got int64[3,3]`)
-			if _, err = run(t, plan, a.record().With("other", "text")); (err == nil) != (kind == "TENSORFLOW") {
+			_, err = run(t, plan, a.record().With("other", "text"))
+			if (err == nil) != (kind == "TENSORFLOW") {
 				t.Errorf("another key gives %v", err)
 			}
 			a.expectRecord(t, plan, a.record(), "out/top:1", "out/top")
@@ -107,12 +111,14 @@ func TestKonduitsTensorFlowSteps(t *testing.T) {
 
 func TestKonduitsKerasTakesALoneArrayByAnyName(t *testing.T) {
 	t.Parallel()
-	plan, a := open(t, pipeline("KERAS", onPython(t, "modelUri", "image.h5"))), answersOf("image")
+	plan := open(t, pipeline("KERAS", onPython(t, "modelUri", "image.h5")))
+	a := answersOf("image")
 	a.expectRecord(t, plan, record.Of("any", a.record().Value("pixels")), "default=classes")
 }
 
 func TestKonduitsKerasNamesByPosition(t *testing.T) {
 	t.Parallel()
-	plan, a := open(t, pipeline("KERAS", onPython(t, "modelUri", "pair.keras")+", inputNames: [one, two], outputNames: [z, a]")), answersOf("pair")
+	plan := open(t, pipeline("KERAS", onPython(t, "modelUri", "pair.keras")+", inputNames: [one, two], outputNames: [z, a]"))
+	a := answersOf("pair")
 	a.expectRecord(t, plan, record.Of("two", a.record().Value("extra")).With("one", a.record().Value("ids")), "z=score", "a=aside")
 }

@@ -71,11 +71,13 @@ func (g *Guard) Reload() error {
 }
 
 func (p *policy) connect(f *file, dir string, old *policy) (err error) {
-	if p.shared, err = openShared(f.Redis, dir, old.shared); err != nil {
+	p.shared, err = openShared(f.Redis, dir, old.shared)
+	if err != nil {
 		return fmt.Errorf("redis: %w", err)
 	}
 	if f.JWT != nil {
-		if p.keySet, err = openKeySet(f.JWT.KeySet, dir, old.keySet); err != nil {
+		p.keySet, err = openKeySet(f.JWT.KeySet, dir, old.keySet)
+		if err != nil {
 			return fmt.Errorf("jwt: key_set: %w", err)
 		}
 	}

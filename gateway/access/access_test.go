@@ -44,7 +44,8 @@ func expect(t *testing.T, guard *access.Guard, credential, want string) {
 	grant, err := guard.Check(credential)
 	got := fmt.Sprint(grant.Name, " ", grant.Ensembles, grant.Rights)
 	if err != nil {
-		if got = err.Error(); dag.CodeOf(err) != dag.Unauthenticated {
+		got = err.Error()
+		if dag.CodeOf(err) != dag.Unauthenticated {
 			t.Errorf("%v has the code %s", err, dag.CodeOf(err))
 		}
 	}
@@ -83,7 +84,8 @@ func TestFaultsOfTheFile(t *testing.T) {
 		"anonymous: {ensembles: x}\nredis: 'http://:" + secret + "@127.0.0.1:1'": "redis: ",
 	} {
 		_, err := access.Open(testenv.File(t, "access.yaml", "version: 1\n"+text))
-		if dagtest.ExpectError(t, err, want); strings.Contains(fmt.Sprint(err), secret) {
+		dagtest.ExpectError(t, err, want)
+		if strings.Contains(fmt.Sprint(err), secret) {
 			t.Errorf("a secret is in %q", err)
 		}
 	}
@@ -177,7 +179,8 @@ func TestAKeySetIsFetchedAgainForANewKeyButNotForEach(t *testing.T) {
 func allowed(requests int, guards ...*access.Guard) (count int, wait time.Duration) {
 	for i := range requests {
 		grant, _ := guards[i%len(guards)].Check(secret)
-		if wait = grant.Spend(); wait == 0 {
+		wait = grant.Spend()
+		if wait == 0 {
 			count++
 		}
 	}
@@ -201,7 +204,8 @@ func TestARateRefillsAndOutlivesAReload(t *testing.T) {
 func TestGatewaysShareARateUntilRedisFails(t *testing.T) {
 	redis := testenv.Redis(t)
 	text := fmt.Sprintf("{version: 1, redis: %q, keys: [{name: a, key: %s, ensembles: x, rate: 0.001, burst: 10}]}", redis.URL, secret)
-	a, b := open(t, text), open(t, text)
+	a := open(t, text)
+	b := open(t, text)
 	if count, wait := allowed(14, a, b); count != 10 || wait < 900*time.Second {
 		t.Errorf("%d passed two gateways, and the last must wait %s", count, wait)
 	}

@@ -115,7 +115,8 @@ func (f *file) check(root *document.Node, report func(line int, message string))
 	}
 	seen := map[[sha256.Size]byte]bool{}
 	for i := range f.Keys {
-		k, at := &f.Keys[i], root.Get("keys")
+		k := &f.Keys[i]
+		at := root.Get("keys")
 		if at.Kind == document.List {
 			at = at.Items[i]
 		}

@@ -31,7 +31,8 @@ func TestReloadIsAnsweredHoweverLongItTakes(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _ = reply.Body.Close(); reply.StatusCode != http.StatusOK {
+	_ = reply.Body.Close()
+	if reply.StatusCode != http.StatusOK {
 		t.Errorf("the status is %d", reply.StatusCode)
 	}
 }

@@ -90,7 +90,8 @@ func items(field string, list jsontext.Value, maxRows int) (all []jsontext.Value
 		return nil, invalidf("%s: expected a list, but got %s", field, tensorjson.Describe(list))
 	}
 	for item := range tensorjson.Items(list) {
-		if all = append(all, item); len(all) > maxRows {
+		all = append(all, item)
+		if len(all) > maxRows {
 			return nil, dag.Errorf(dag.TooLarge, "%s has more rows than the limit of %d", field, maxRows)
 		}
 	}
@@ -132,7 +133,8 @@ func choose[T any](lease *gateway.Lease, name string, as func(*dag.Plan) (T, boo
 			return ports, cmp.Or(err, dag.Errorf(dag.NotFound, "no ensemble fits this route, which needs %s", needs))
 		}
 	}
-	if lease.Plan, err = catalog.Named(lease.Config, lease.Grant(), name); err != nil {
+	lease.Plan, err = catalog.Named(lease.Config, lease.Grant(), name)
+	if err != nil {
 		return ports, err
 	}
 	ports, ok := as(lease.Plan)

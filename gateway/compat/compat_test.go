@@ -55,7 +55,8 @@ func (measure) Check(context.Context, *dag.Site) (dag.Signature, error) {
 			case "long":
 				out.Notes = []dag.Note{{Kind: dag.Truncated, Message: "cut"}}
 			}
-			out.Values[0], out.Values[1] = tensor.Scalar(size-2), tensor.Vector([]float32{size, 4, 12})
+			out.Values[0] = tensor.Scalar(size - 2)
+			out.Values[1] = tensor.Vector([]float32{size, 4, 12})
 			return nil
 		}).Open,
 	}, nil
@@ -80,7 +81,8 @@ func startWith(t testing.TB, config string) (http.Handler, *gateway.Service) {
 		t.Fatal(err)
 	}
 	limits := gateway.DefaultLimits()
-	limits.Rows, limits.BodyBytes = 4, 200_000
+	limits.Rows = 4
+	limits.BodyBytes = 200_000
 	service := gateway.New(limits)
 	t.Cleanup(service.Close)
 	if err := service.Start(t.Context(), loaded); err != nil {

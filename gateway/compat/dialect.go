@@ -43,11 +43,13 @@ func replaceWords(text []byte, replace func(dst []byte, word string) []byte) []b
 	if !bytes.Contains(text, []byte("NaN")) && !bytes.Contains(text, []byte("Infinity")) {
 		return text
 	}
-	out, done := make([]byte, 0, len(text)), 0
+	out := make([]byte, 0, len(text))
+	done := 0
 	for i := range outsideStrings(text) {
 		for _, word := range words {
 			if i >= done && bytes.HasPrefix(text[i:], []byte(word)) {
-				out, done = replace(append(out, text[done:i]...), word), i+len(word)
+				out = replace(append(out, text[done:i]...), word)
+				done = i + len(word)
 			}
 		}
 	}
@@ -60,7 +62,9 @@ func maskWord(dst []byte, word string) []byte { return append(dst, " 0       "[:
 // members yields those of an object that is valid, but for bare words.
 func members(object jsontext.Value) iter.Seq2[string, jsontext.Value] {
 	return func(yield func(string, jsontext.Value) bool) {
-		start, colon, depth := 1, 0, 0
+		start := 1
+		colon := 0
+		depth := 0
 		for i, c := range outsideStrings(object) {
 			switch {
 			case depth == 1 && c == ':':
@@ -82,7 +86,8 @@ func members(object jsontext.Value) iter.Seq2[string, jsontext.Value] {
 
 func isBase64(object jsontext.Value) (is bool) {
 	for name := range members(object) {
-		if is = name == "b64"; !is {
+		is = name == "b64"
+		if !is {
 			break
 		}
 	}
@@ -142,7 +147,8 @@ func parseTexts(value jsontext.Value, want tensor.Type) (tensor.Tensor, error) {
 		if err != nil || one.Absent() {
 			return one, cmp.Or(err, plainErr)
 		}
-		if elements[i] = tensor.Values[string](one)[0]; want.DType == tensor.String && !utf8.ValidString(elements[i]) {
+		elements[i] = tensor.Values[string](one)[0]
+		if want.DType == tensor.String && !utf8.ValidString(elements[i]) {
 			return one, fmt.Errorf("expected %s, but got bytes that are not UTF-8", want)
 		}
 	}
@@ -154,7 +160,8 @@ func appendTensor(dst []byte, t tensor.Tensor, name string) []byte {
 	switch dtype := t.DType(); {
 	case t.Absent():
 	case dtype == tensor.String || dtype == tensor.Bytes:
-		if t = t.As(tensor.String); strings.HasSuffix(name, "_bytes") || slices.ContainsFunc(tensor.Values[string](t), func(s string) bool { return !utf8.ValidString(s) }) {
+		t = t.As(tensor.String)
+		if strings.HasSuffix(name, "_bytes") || slices.ContainsFunc(tensor.Values[string](t), func(s string) bool { return !utf8.ValidString(s) }) {
 			t = t.As(tensor.Bytes)
 		}
 	case !dtype.IsFloat():
@@ -172,7 +179,8 @@ func appendTensor(dst []byte, t tensor.Tensor, name string) []byte {
 
 func appendFloat(dst []byte, scalar tensor.Tensor) []byte {
 	start := len(dst)
-	switch dst = tensorjson.Append(dst, scalar); {
+	dst = tensorjson.Append(dst, scalar)
+	switch {
 	case dst[start] == '"':
 		return append(dst[:start], dst[start+1:len(dst)-1]...)
 	case !bytes.ContainsAny(dst[start:], ".e"):

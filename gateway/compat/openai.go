@@ -21,14 +21,16 @@ import (
 )
 
 func failAsOpenAI(c *gin.Context, err error) {
-	kind, code := "invalid_request_error", dag.CodeOf(err).String()
+	kind := "invalid_request_error"
+	code := dag.CodeOf(err).String()
 	switch dag.CodeOf(err) {
 	case dag.NotFound:
 		code = "model_not_found"
 	case dag.Unauthenticated:
 		code = "invalid_api_key"
 	case dag.Overloaded:
-		kind, code = "rate_limit_error", "rate_limit_exceeded"
+		kind = "rate_limit_error"
+		code = "rate_limit_exceeded"
 	case dag.Internal, dag.Unavailable, dag.Timeout:
 		kind = "server_error"
 	}

@@ -51,9 +51,12 @@ func readPrediction(body []byte, plan *dag.Plan, maxRows int) (*prediction, erro
 // fields returns the value of each input. Anything but an object of names stands for the only input.
 func (p *prediction) fields(value jsontext.Value) ([]jsontext.Value, error) {
 	ports := p.plan.Inputs()
-	fields, inputs, required := make([]jsontext.Value, len(ports)), make([]string, len(ports)), []int(nil)
+	fields := make([]jsontext.Value, len(ports))
+	inputs := make([]string, len(ports))
+	required := []int(nil)
 	for i, port := range ports {
-		if inputs[i] = port.Name; !port.Optional || len(ports) == 1 {
+		inputs[i] = port.Name
+		if !port.Optional || len(ports) == 1 {
 			required = append(required, i)
 		}
 	}
@@ -91,7 +94,8 @@ func (p *prediction) readInstances(list jsontext.Value, maxRows int) error {
 			if p.plan.Whole() && want.Rank() > 0 {
 				want.Shape = want.Shape[1:]
 			}
-			if p.rows[row].Values[port], err = parse(field, want); err != nil {
+			p.rows[row].Values[port], err = parse(field, want)
+			if err != nil {
 				return invalidf("row %d: input %q: %w", row, ports[port].Name, err)
 			}
 		}
@@ -115,7 +119,8 @@ func (p *prediction) stack() (err error) {
 		if column == nil {
 			continue
 		}
-		if whole[0].Values[port], err = tensor.Stack(column...); err != nil || len(column) < len(p.rows) {
+		whole[0].Values[port], err = tensor.Stack(column...)
+		if err != nil || len(column) < len(p.rows) {
 			return invalidf("input %q must have the same shape in every row, since the model takes one tensor", in.Name)
 		}
 	}
@@ -129,18 +134,22 @@ func (p *prediction) readColumns(value jsontext.Value, maxRows int) error {
 		return err
 	}
 	ports := p.plan.Inputs()
-	columns, count, counted := make([][]jsontext.Value, len(ports)), 1, ""
+	columns := make([][]jsontext.Value, len(ports))
+	count := 1
+	counted := ""
 	for port, field := range fields {
 		if field.Kind() != '[' || p.plan.Whole() {
 			continue
 		}
-		if columns[port], err = items("input "+ports[port].Name, field, maxRows); err != nil {
+		columns[port], err = items("input "+ports[port].Name, field, maxRows)
+		if err != nil {
 			return err
 		}
 		if counted != "" && len(columns[port]) != count {
 			return invalidf("input %q has %d rows, and %q has %d", ports[port].Name, len(columns[port]), counted, count)
 		}
-		count, counted = len(columns[port]), ports[port].Name
+		count = len(columns[port])
+		counted = ports[port].Name
 	}
 	p.rows = dag.NewRows(count, len(ports))
 	for port, in := range ports {
@@ -152,7 +161,8 @@ func (p *prediction) readColumns(value jsontext.Value, maxRows int) error {
 			case i == 0: // one value beside many is repeated
 				value, err = parse(fields[port], in.Type)
 			}
-			if row.Values[port] = value; err != nil {
+			row.Values[port] = value
+			if err != nil {
 				return invalidf("row %d: input %q: %w", i, in.Name, err)
 			}
 		}
@@ -199,7 +209,8 @@ func (p *prediction) appendReply(dst []byte, rows []dag.Row) (_ []byte, err erro
 		object(func(port int) { list(func(row dag.Row) { cell(row, port) }) })
 	default:
 		if p.plan.Whole() {
-			if rows, err = p.unstack(rows[0], outputs); err != nil {
+			rows, err = p.unstack(rows[0], outputs)
+			if err != nil {
 				return nil, err
 			}
 		}

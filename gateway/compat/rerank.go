@@ -89,7 +89,8 @@ func rerank(c *gin.Context, lease gateway.Lease, body []byte) error {
 	rows, err := run(c, lease, &dag.Request{
 		Rows: pairs(lease.Plan, ports, *request.Query, passages), Outputs: wanted(lease.Plan, ports.Score, ports.Indexes),
 	})
-	if err = cmp.Or(err, request.checkCuts(rows)); err != nil {
+	err = cmp.Or(err, request.checkCuts(rows))
+	if err != nil {
 		return err
 	}
 	ranks, err := ranksOf(rows, ports, len(passages))
@@ -111,7 +112,8 @@ func rerank(c *gin.Context, lease gateway.Lease, body []byte) error {
 }
 
 func pairs(plan *dag.Plan, ports catalog.Reranker, query string, passages []string) []dag.Row {
-	inputs, values := plan.Inputs(), []tensor.Tensor(nil)
+	inputs := plan.Inputs()
+	values := []tensor.Tensor(nil)
 	if ports.List {
 		values = append(values, tensor.Vector(passages).As(inputs[ports.Text].Type.DType))
 	} else {
@@ -119,9 +121,11 @@ func pairs(plan *dag.Plan, ports catalog.Reranker, query string, passages []stri
 			values = append(values, catalog.Text(inputs[ports.Text], text))
 		}
 	}
-	rows, shared := dag.NewRows(len(values), len(inputs)), catalog.Text(inputs[ports.Query], query)
+	rows := dag.NewRows(len(values), len(inputs))
+	shared := catalog.Text(inputs[ports.Query], query)
 	for i, row := range rows {
-		row.Values[ports.Query], row.Values[ports.Text] = shared, values[i]
+		row.Values[ports.Query] = shared
+		row.Values[ports.Text] = values[i]
 	}
 	return rows
 }

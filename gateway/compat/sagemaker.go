@@ -67,8 +67,10 @@ func (s sageMaker) ready() bool {
 
 func (s sageMaker) invoke(c *gin.Context) error {
 	config, grant, err := catalog.Visit(s.service, web.Caller(sageMakerDoor, c))
-	request, form := c.Request.Clone(c.Request.Context()), plainForm
-	name, inputs := cmp.Or(attribute(c.Request, "tfs-model-name"), s.model), []dag.Port(nil)
+	request := c.Request.Clone(c.Request.Context())
+	form := plainForm
+	name := cmp.Or(attribute(c.Request, "tfs-model-name"), s.model)
+	inputs := []dag.Port(nil)
 	if err != nil { // the plain door refuses it too, and counts that
 		return s.hand(c, request, form, name)
 	}
@@ -77,7 +79,8 @@ func (s sageMaker) invoke(c *gin.Context) error {
 		return dag.Errorf(dag.Forbidden, "this caller may not use the model: name another with the custom attribute tfs-model-name")
 	}
 	if plan, err := config.Choose(name); err == nil {
-		if inputs = plan.Inputs(); plan.Records() { // whose keys may be any, such as inputs
+		inputs = plan.Inputs()
+		if plan.Records() { // whose keys may be any, such as inputs
 			return s.hand(c, request, form, name)
 		}
 	}
@@ -98,7 +101,8 @@ func (s sageMaker) invoke(c *gin.Context) error {
 }
 
 func (s sageMaker) hand(c *gin.Context, request *http.Request, form form, name string) error {
-	request.URL.Path, request.URL.RawPath = form.before+name+form.after, ""
+	request.URL.Path = form.before + name + form.after
+	request.URL.RawPath = ""
 	s.doors.ServeHTTP(binaryReply{c.Writer}, request)
 	return nil
 }

@@ -77,7 +77,8 @@ func (d door) predict(c *gin.Context) error {
 	} else if route.action != ":predict" {
 		return invalidf("tutti does not offer %s: use :predict", route.action)
 	}
-	if lease.Plan, _, err = route.find(lease.Config, lease.Grant()); err != nil {
+	lease.Plan, _, err = route.find(lease.Config, lease.Grant())
+	if err != nil {
 		return err
 	}
 	if err := lease.Plan.Unavailable(); err != nil {
@@ -92,7 +93,8 @@ func (d door) predict(c *gin.Context) error {
 		return err
 	}
 	if model, ok := lease.Plan.Model().(*configs.Model); ok && lease.Plan.Whole() {
-		if lease.Batch, err = model.Batch(p.rows[0].Values); err != nil {
+		lease.Batch, err = model.Batch(p.rows[0].Values)
+		if err != nil {
 			return err
 		}
 	}
@@ -122,7 +124,8 @@ func (d door) describe(c *gin.Context) error {
 		return err
 	}
 	if route.action == "" {
-		reply, states := gin.H{}, []gin.H{stateOf(version, grant.Explain(plan.Unavailable()))}
+		reply := gin.H{}
+		states := []gin.H{stateOf(version, grant.Explain(plan.Unavailable()))}
 		if route.version == "" {
 			reply = d.openAIModel(route.name) // OpenAI's clients ask for a model at the same path
 			for _, other := range slices.Backward(config.Versions(route.name)) {
@@ -147,9 +150,11 @@ func (d door) describe(c *gin.Context) error {
 }
 
 func stateOf(version string, err error) gin.H {
-	state, status := "AVAILABLE", gin.H{"error_code": "OK", "error_message": ""}
+	state := "AVAILABLE"
+	status := gin.H{"error_code": "OK", "error_message": ""}
 	if err != nil {
-		state, status = "LOADING", gin.H{"error_code": "UNAVAILABLE", "error_message": err.Error()}
+		state = "LOADING"
+		status = gin.H{"error_code": "UNAVAILABLE", "error_message": err.Error()}
 	}
 	return gin.H{"version": version, "state": state, "status": status}
 }

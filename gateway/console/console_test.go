@@ -42,7 +42,8 @@ func (talk) Check(context.Context, *dag.Site) (dag.Signature, error) {
 
 func (talk) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	return dag.PerRow(func(req *dag.Request, in dag.Row, out *dag.Row) error {
-		if out.Values[0] = in.Values[0]; tensor.Values[string](in.Values[0])[0] == "wait" && req.Emit(0, out.Values) == nil {
+		out.Values[0] = in.Values[0]
+		if tensor.Values[string](in.Values[0])[0] == "wait" && req.Emit(0, out.Values) == nil {
 			<-ctx.Done()
 		}
 		strip := pixels.New(out.Values[0].Size(), 4, 3)
@@ -150,7 +151,8 @@ func TestTensorsAreCutShort(t *testing.T) {
 	if err := json.Unmarshal([]byte(last), &result); err != nil {
 		t.Fatal(err)
 	}
-	texts, noise := result.Steps[0].Tensors[0], result.Steps[0].Tensors[1].Values[0]
+	texts := result.Steps[0].Tensors[0]
+	noise := result.Steps[0].Tensors[1].Values[0]
 	if texts.Count != 20 || len(texts.Values) != 8 || texts.Values[0].Text != strings.Repeat("€", 682)+" …" {
 		t.Errorf("the texts are %v", texts)
 	}

@@ -33,7 +33,8 @@ func (d door) status(c *gin.Context, config *configs.Config, grant gateway.Grant
 	changes := d.service.Changes()
 	var ensembles, steps []gin.H
 	for _, plan := range catalog.Usable(config, grant) {
-		s, own := d.service.Statistics(plan.Name()), catalog.Proper(plan).Metrics().Totals()
+		s := d.service.Statistics(plan.Name())
+		own := catalog.Proper(plan).Metrics().Totals()
 		ensembles = append(ensembles, gin.H{
 			"name": plan.Name(), "pending": message(plan.Pending()), "hits": own.Hits, "misses": own.Misses,
 			"succeeded": s.Succeeded.Count, "failed": s.Failed.Count, "took": millis(s.Succeeded.Took), "rows": s.Rows,
@@ -50,7 +51,8 @@ func (d door) status(c *gin.Context, config *configs.Config, grant gateway.Grant
 		reply["default"] = config.Default
 	}
 	if grant.Allows(gateway.AllEnsembles) == nil { // these may name any
-		reply["pools"], reply["warnings"] = poolsOf(c, config), config.Warnings.Error()
+		reply["pools"] = poolsOf(c, config)
+		reply["warnings"] = config.Warnings.Error()
 		if changes.Err != nil {
 			reply["reload"] = gin.H{"error": message(changes.Err), "at": changes.Refused.UnixMilli()}
 		}
@@ -72,9 +74,12 @@ func appendSteps(list []gin.H, plan *dag.Plan, prefix string, grant gateway.Gran
 			"displays": step.Label.Display().Serial,
 		}
 		nests := len(step.Uses) == 1 && (step.Kind == dag.EnsembleKind.Name || step.Uses[0].Model() != nil)
-		if list = append(list, entry); nests && grant.Allows(step.Uses[0].Name()) == nil {
+		list = append(list, entry)
+		if nests && grant.Allows(step.Uses[0].Name()) == nil {
 			inner := step.Uses[0].Metrics().Totals()
-			entry["ensemble"], entry["hits"], entry["misses"] = step.Uses[0].Name(), t.Hits+inner.Hits, t.Misses+inner.Misses
+			entry["ensemble"] = step.Uses[0].Name()
+			entry["hits"] = t.Hits + inner.Hits
+			entry["misses"] = t.Misses + inner.Misses
 			list = appendSteps(list, step.Uses[0], prefix+step.Name+".", grant)
 		}
 	}

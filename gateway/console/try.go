@@ -64,19 +64,23 @@ func run(c *gin.Context, lease gateway.Lease, query *rowjson.Query) gin.H {
 	t := trace{began: time.Now(), byName: map[string]*span{}}
 	ctx := c.Request.Context()
 	rows, err := lease.Run(dag.WithTrace(ctx, dag.Trace{StepDone: t.observe, StepOutput: t.inspect}), &query.Request)
-	took, wrapper := time.Since(t.began), ""
+	took := time.Since(t.began)
+	wrapper := ""
 	if catalog.Proper(lease.Plan) != lease.Plan {
 		steps, _ := lease.Plan.Describe()
 		wrapper = steps[0].Name
 	}
 	result := gin.H{"took": millis(took), "steps": t.steps(ctx, wrapper), "error": message(err), "failed": strings.TrimPrefix(dag.StepOf(err), wrapper+".")}
 	if query.Caller.Cache != nil {
-		result["hits"], result["misses"] = query.Caller.Cache.Hits.Load(), query.Caller.Cache.Misses.Load()
+		result["hits"] = query.Caller.Cache.Hits.Load()
+		result["misses"] = query.Caller.Cache.Misses.Load()
 	}
 	if err == nil {
 		var answer span
 		answer.keep(lease.Plan.Outputs(), rows)
-		result["outputs"], result["notes"], result["reply"] = answer.tensors(ctx, answerDetail), answer.notes, string(query.AppendReply(nil, rows))
+		result["outputs"] = answer.tensors(ctx, answerDetail)
+		result["notes"] = answer.notes
+		result["reply"] = string(query.AppendReply(nil, rows))
 	}
 	return result
 }
@@ -114,7 +118,11 @@ func (t *trace) with(step string, f func(*span)) {
 
 func (t *trace) observe(step string, took time.Duration) {
 	now := time.Since(t.began)
-	t.with(step, func(s *span) { s.start, s.end, s.calls = min(s.start, now-took), max(s.end, now), s.calls+1 })
+	t.with(step, func(s *span) {
+		s.start = min(s.start, now-took)
+		s.end = max(s.end, now)
+		s.calls = s.calls + 1
+	})
 }
 
 func (t *trace) inspect(step string, ports []dag.Port, rows []dag.Row) {
@@ -142,7 +150,8 @@ func (s *span) keep(ports []dag.Port, rows []dag.Row) {
 				if value.Absent() {
 					continue
 				}
-				if s.counts[port]++; s.counts[port] <= maxValues {
+				s.counts[port]++
+				if s.counts[port] <= maxValues {
 					s.values[port] = append(s.values[port], value)
 				}
 			}
@@ -213,8 +222,11 @@ func preview(t tensor.Tensor, maxBytes int) string {
 	var text string
 	if t.DType() == tensor.String && t.Rank() == 0 {
 		text = tensor.Values[string](t)[0]
-	} else if text = string(tensorjson.Append(nil, t)); !t.DType().IsText() {
-		text = strings.ReplaceAll(text, ",", ", ")
+	} else {
+		text = string(tensorjson.Append(nil, t))
+		if !t.DType().IsText() {
+			text = strings.ReplaceAll(text, ",", ", ")
+		}
 	}
 	if !whole && t.Len() > 0 || len(text) > maxBytes {
 		return strings.ToValidUTF8(text[:min(len(text)-1, maxBytes)], "") + " …"
@@ -227,10 +239,15 @@ func summary(t tensor.Tensor) string {
 	if !t.DType().IsFloat() || t.Len() < 2 {
 		return ""
 	}
-	least, most, sum, odd := math.Inf(1), math.Inf(-1), 0.0, 0
+	least := math.Inf(1)
+	most := math.Inf(-1)
+	sum := 0.0
+	odd := 0
 	for _, f := range t.Float64s() {
 		if math.Abs(f) <= math.MaxFloat64 {
-			least, most, sum = min(least, f), max(most, f), sum+f
+			least = min(least, f)
+			most = max(most, f)
+			sum = sum + f
 		} else {
 			odd++
 		}

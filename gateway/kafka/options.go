@@ -95,7 +95,8 @@ func leadsTo(routes map[string]Route, from Route, topic string) bool {
 func (o Options) routes() []Route {
 	routes := slices.Clone(o.Routes)
 	for i, route := range routes {
-		routes[i].Out, routes[i].Dead = cmp.Or(route.Out, route.Topic+"-out"), cmp.Or(route.Dead, route.Topic+"-dead")
+		routes[i].Out = cmp.Or(route.Out, route.Topic+"-out")
+		routes[i].Dead = cmp.Or(route.Dead, route.Topic+"-dead")
 	}
 	return routes
 }

@@ -36,7 +36,8 @@ func (o Options) Try(ctx context.Context) (missing []string, _ error) {
 		return nil, err
 	}
 	defer client.Close()
-	if missing, err = askForTopics(ctx, client, o.routes(), false); err != nil {
+	missing, err = askForTopics(ctx, client, o.routes(), false)
+	if err != nil {
 		return nil, err
 	}
 	if err := askCoordinator(ctx, client, o.Group); !kerr.IsRetriable(err) { // as in a new cluster, which has yet to choose one
@@ -96,7 +97,8 @@ func askCoordinator(ctx context.Context, client *kgo.Client, group string) error
 	ctx, cancel := context.WithTimeout(ctx, brokerWait)
 	defer cancel()
 	request := kmsg.NewPtrOffsetFetchRequest()
-	request.Group, request.Topics = group, []kmsg.OffsetFetchRequestTopic{}
+	request.Group = group
+	request.Topics = []kmsg.OffsetFetchRequestTopic{}
 	response, err := request.RequestWith(ctx, client)
 	if err == nil {
 		err = kerr.ErrorForCode(response.ErrorCode)

@@ -21,17 +21,20 @@ func request(record *kgo.Record) message.Message {
 
 // reply returns the record to write for a result: its answer, its dead letter, or a tombstone as it came.
 func (s *stream) reply(r result) *kgo.Record {
-	out, headers := &kgo.Record{Topic: s.desk.Out, Partition: r.record.Partition, Key: r.record.Key}, r.answer.Headers
+	out := &kgo.Record{Topic: s.desk.Out, Partition: r.record.Partition, Key: r.record.Key}
+	headers := r.answer.Headers
 	switch {
 	case r.answer.Err != nil:
-		out.Topic, out.Value = s.desk.Dead, r.record.Value
+		out.Topic = s.desk.Dead
+		out.Value = r.record.Value
 		headers.Set("tutti-topic", r.record.Topic)
 		headers.Set("tutti-partition", strconv.Itoa(int(r.record.Partition)))
 		headers.Set("tutti-offset", strconv.FormatInt(r.record.Offset, 10))
 	case r.record.Value == nil:
 		out.Headers = r.record.Headers
 	default:
-		if out.Value = r.answer.Body; out.Value == nil {
+		out.Value = r.answer.Body
+		if out.Value == nil {
 			out.Value = []byte{} // an empty text is no tombstone
 		}
 		headers.Set(typeHeader, r.answer.Type)

@@ -35,7 +35,9 @@ func (s *stream) write(results []result) {
 	)
 	flush := func() {
 		s.flush(chosen, replies)
-		chosen, replies, bytes = nil, nil, 0
+		chosen = nil
+		replies = nil
+		bytes = 0
 	}
 	for _, r := range results {
 		if !r.settled {
@@ -49,7 +51,9 @@ func (s *stream) write(results []result) {
 		if bytes+size(reply) > flushBytes {
 			flush()
 		}
-		chosen, replies, bytes = append(chosen, r), append(replies, reply), bytes+size(reply)
+		chosen = append(chosen, r)
+		replies = append(replies, reply)
+		bytes = bytes + size(reply)
 	}
 	flush()
 }

@@ -25,7 +25,8 @@ func Middleware(service *gateway.Service, server *configs.KonduitServer, registr
 	if server == nil {
 		return func(*gin.Context) {}
 	}
-	custom, static := newEndpoints(service, server.CustomEndpoints, registry), newFolder(service, server)
+	custom := newEndpoints(service, server.CustomEndpoints, registry)
+	static := newFolder(service, server)
 	answerPredict := web.HandleWith(func(c *gin.Context) error { return predict(c, service) }, fail)
 	return func(c *gin.Context) {
 		if c.Request.Method == http.MethodPost && strings.TrimSuffix(c.Request.URL.Path, "/") == "/predict" {
@@ -109,7 +110,8 @@ func accepted(header string) (payload.RecordFormat, error) {
 // fail answers bad input with a 500, as Konduit's clients expect. What Konduit never refuses, such as a caller
 // with no key or a full queue, has its usual status.
 func fail(c *gin.Context, err error) {
-	status, code := web.Status(c, err), "PIPELINE_PROCESSING_ERROR"
+	status := web.Status(c, err)
+	code := "PIPELINE_PROCESSING_ERROR"
 	if status == http.StatusBadRequest {
 		status = http.StatusInternalServerError
 	}

@@ -41,7 +41,8 @@ const (
 func start(t *testing.T, text string, registry konduit.Registry) (*gateway.Service, http.Handler) {
 	t.Helper()
 	limits := gateway.DefaultLimits()
-	limits.BodyBytes, limits.TextBytes = 4000, 100
+	limits.BodyBytes = 4000
+	limits.TextBytes = 100
 	service := gateway.New(limits)
 	service.Guard(gateway.Unguarded(gateway.Debug))
 	t.Cleanup(service.Close)
@@ -62,7 +63,8 @@ func start(t *testing.T, text string, registry konduit.Registry) (*gateway.Servi
 
 // ask takes headers as names and values in turn, and returns the status and the body.
 func ask(handler http.Handler, method, path, body string, headers ...string) string {
-	request, reply := httptest.NewRequest(method, path, strings.NewReader(body)), httptest.NewRecorder()
+	request := httptest.NewRequest(method, path, strings.NewReader(body))
+	reply := httptest.NewRecorder()
 	for pair := range slices.Chunk(headers, 2) {
 		request.Header.Set(pair[0], pair[1])
 	}
@@ -180,7 +182,8 @@ func TestCurlSendsAForm(t *testing.T) {
 	server := httptest.NewServer(handler)
 	defer server.Close()
 	file, data := picture(t)
-	photo, blob := testenv.File(t, "a.png", file), testenv.File(t, "a.bin", "\x00\xff")
+	photo := testenv.File(t, "a.png", file)
+	blob := testenv.File(t, "a.bin", "\x00\xff")
 	curl := func(route string, arguments ...string) string {
 		out, err := exec.CommandContext(t.Context(), "curl", append(arguments, "-sS", "--noproxy", "*", server.URL+route)...).CombinedOutput()
 		if err != nil {
@@ -201,7 +204,8 @@ func TestCurlSendsAForm(t *testing.T) {
 
 func TestPythonSpeaksProtobufOverHTTPAndGRPC(t *testing.T) {
 	service, handler := start(t, echo, nil)
-	server, overGRPC := httptest.NewServer(handler), kserve.NewGRPCServer(service)
+	server := httptest.NewServer(handler)
+	overGRPC := kserve.NewGRPCServer(service)
 	defer server.Close()
 	konduit.RegisterGRPC(overGRPC, service)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

@@ -40,7 +40,8 @@ func (f folder) serve(c *gin.Context) bool {
 	}
 	defer file.Close() //nolint:errcheck // it was only read
 	grant, err := f.service.Identify(web.Caller(door, c))
-	if err = cmp.Or(err, grant.Allows(konduitfile.Ensemble)); err != nil {
+	err = cmp.Or(err, grant.Allows(konduitfile.Ensemble))
+	if err != nil {
 		web.Fail(c, err)
 	} else {
 		http.ServeContent(c.Writer, c.Request, info.Name(), info.ModTime(), file)

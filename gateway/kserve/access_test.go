@@ -60,7 +60,8 @@ func TestEveryRouteNeedsCredentials(t *testing.T) {
 }
 
 func TestEveryCallNeedsCredentials(t *testing.T) {
-	s, ctx := guarded(t), t.Context()
+	s := guarded(t)
+	ctx := t.Context()
 	for _, method := range pb.GRPCInferenceService_ServiceDesc.Methods {
 		want := codes.Unauthenticated
 		if method.MethodName == "ServerLive" || method.MethodName == "ServerReady" {
@@ -107,7 +108,8 @@ func TestBodiesCountAsUnderWay(t *testing.T) {
 }
 
 func TestTritonsMetrics(t *testing.T) {
-	s, registry := listen(t, testLimits()), prometheus.NewPedanticRegistry()
+	s := listen(t, testLimits())
+	registry := prometheus.NewPedanticRegistry()
 	registry.MustRegister(kserve.NewCollector(s.service))
 	if families := must(registry.Gather()); len(families) > 0 {
 		t.Errorf("before there is a config: %v", families)

@@ -162,19 +162,24 @@ var v2Doors = map[string]door{"json": overHTTP(false), "binary": overHTTP(true),
 
 func overHTTP(binary bool) door {
 	return func(t *testing.T, s *tutti, r wire.Request, status int) (*wire.Response, string) {
-		r.Inputs, r.Outputs, r.Binary = slices.Clone(r.Inputs), slices.Clone(r.Outputs), binary
+		r.Inputs = slices.Clone(r.Inputs)
+		r.Outputs = slices.Clone(r.Outputs)
+		r.Binary = binary
 		for i := range r.Inputs {
 			r.Inputs[i].Binary = binary
 		}
 		for i := range r.Outputs {
 			r.Outputs[i].Binary = binary
 		}
-		path, body, header := "/v2/models/"+r.Model, must(v2codec.RequestBody(&r)), http.Header{}
+		path := "/v2/models/" + r.Model
+		body := must(v2codec.RequestBody(&r))
+		header := http.Header{}
 		if r.Version != "" {
 			path += "/versions/" + r.Version
 		}
 		var headers []string
-		if body.SetHeader(header); header.Get(v2codec.HeaderLength) != "" {
+		body.SetHeader(header)
+		if header.Get(v2codec.HeaderLength) != "" {
 			headers = []string{v2codec.HeaderLength, header.Get(v2codec.HeaderLength)}
 		}
 		reply, text := s.send(t, http.MethodPost, path+"/infer", body.Reader(), headers...)

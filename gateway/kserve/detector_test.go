@@ -51,7 +51,8 @@ func (n *namer) Run(_ context.Context, req *dag.Request) ([]dag.Row, error) {
 }
 
 func TestADetectorThatFindsNothing(t *testing.T) {
-	s, next := listen(t, testLimits()), &namer{}
+	s := listen(t, testLimits())
+	next := &namer{}
 	kinds := []dag.Kind{boxes.YOLOKind, boxes.CutKind, pieces.GatherKind, {Name: "namer", New: func() dag.Config { return next }}}
 	if err := s.service.Start(t.Context(), must(configs.Load(t.Context(), testenv.File(t, "tutti.yaml", detector), configs.Options{Kinds: kinds}))); err != nil {
 		t.Fatal(err)

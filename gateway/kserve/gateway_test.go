@@ -136,7 +136,9 @@ func (p *probe) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 			ids = append(ids, r)
 		}
 		out.Values[0] = tensor.Scalar(fmt.Sprintf("%s %v %T%[3]v", text, req.Caller.Sequence, req.Parameters["seed"]))
-		out.Values[1], out.Values[2], out.Values[3] = tensor.Vector(ids), tensor.Vector(ids), tensor.Zeros(tensor.FP32, 0, 6)
+		out.Values[1] = tensor.Vector(ids)
+		out.Values[2] = tensor.Vector(ids)
+		out.Values[3] = tensor.Zeros(tensor.FP32, 0, 6)
 		out.Values[5] = tensor.Vector([]float32{1, float32(math.NaN()), float32(math.Inf(1))})
 		return nil
 	}).Run(ctx, req)
@@ -158,7 +160,11 @@ type tutti struct {
 
 func testLimits() gateway.Limits {
 	limits := gateway.DefaultLimits()
-	limits.BodyBytes, limits.TextBytes, limits.Rows, limits.Requests, limits.Timeout = 64<<10, 32<<10, 16, 256, time.Minute
+	limits.BodyBytes = 64 << 10
+	limits.TextBytes = 32 << 10
+	limits.Rows = 16
+	limits.Requests = 256
+	limits.Timeout = time.Minute
 	return limits
 }
 
@@ -169,7 +175,8 @@ func listen(t *testing.T, limits gateway.Limits) *tutti {
 	s.service.Guard(gateway.Unguarded(gateway.Admin, gateway.Debug))
 	s.router = rest.New(s.service)
 	kserve.AddRoutes(s.router, s.service)
-	s.web, s.server = httptest.NewServer(s.router), kserve.NewGRPCServer(s.service)
+	s.web = httptest.NewServer(s.router)
+	s.server = kserve.NewGRPCServer(s.service)
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	go func() { _ = s.server.Serve(listener) }()
 	s.conn = must(grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy()))

@@ -166,7 +166,8 @@ func (d *grpcDoor) leased(generated grpc.MethodHandler) grpc.MethodHandler {
 	return func(_ any, ctx context.Context, receive func(any) error, interceptor grpc.UnaryServerInterceptor) (_ any, err error) {
 		defer dag.Recover(&err) // the interceptor does not cover the decoding
 		leased := *d
-		if leased.lease, err = d.service.Hold(gateway.OverGRPC(ctx)); err != nil {
+		leased.lease, err = d.service.Hold(gateway.OverGRPC(ctx))
+		if err != nil {
 			return nil, refuse(ctx, err).status()
 		}
 		defer leased.lease.Release()

@@ -28,7 +28,8 @@ func expectStatus(t *testing.T, err error, code codes.Code, parts ...string) {
 }
 
 func TestReadiness(t *testing.T) {
-	s, ctx := listen(t, testLimits()), t.Context()
+	s := listen(t, testLimits())
+	ctx := t.Context()
 	health := grpc_health_v1.NewHealthClient(s.conn)
 	watch := must(health.Watch(ctx, nil))
 	state := func() string {
@@ -62,7 +63,8 @@ func TestReflection(t *testing.T) {
 }
 
 func TestWhatIsNotOffered(t *testing.T) {
-	s, refused := start(t), 0
+	s := start(t)
+	refused := 0
 	for _, method := range pb.GRPCInferenceService_ServiceDesc.Methods {
 		if name := method.MethodName; strings.Contains(name, "SharedMemory") || strings.Contains(name, "Setting") || strings.HasPrefix(name, "RepositoryModel") {
 			err := s.conn.Invoke(t.Context(), "/inference.GRPCInferenceService/"+name, &emptypb.Empty{}, &emptypb.Empty{})
@@ -111,7 +113,8 @@ func TestMessageThatNeverArrives(t *testing.T) {
 }
 
 func TestStatisticsCountEveryDoor(t *testing.T) {
-	s, began := start(t), time.Now()
+	s := start(t)
+	began := time.Now()
 	for _, door := range v2Doors {
 		door(t, s, ask("act", "a", "b"), 0)
 		door(t, s, ask("act", "panic"), http.StatusInternalServerError)
@@ -138,7 +141,8 @@ func TestCallerWhoLeaves(t *testing.T) {
 	<-s.entered
 	<-s.entered
 	leave()
-	if s.service.Close(); s.service.Statistics("act").Failed.Count != 2 {
+	s.service.Close()
+	if s.service.Statistics("act").Failed.Count != 2 {
 		t.Errorf("%+v", s.service.Statistics("act"))
 	}
 }

@@ -141,16 +141,19 @@ func readControl(r *http.Request, into proto.Message) error {
 func (d httpDoor) run(read func(*http.Request, *inference) (*wire.Request, error), reply func(*gin.Context, *inference) error) gin.HandlerFunc {
 	return handle(func(c *gin.Context) (err error) {
 		var x inference
-		if x.lease, err = d.service.Hold(web.Caller(doorName, c)); err != nil {
+		x.lease, err = d.service.Hold(web.Caller(doorName, c))
+		if err != nil {
 			return err
 		}
 		defer x.lease.Release()
-		if x.model, err = catalogOf(x.lease).usable(c.Param("model"), c.Param("version")); err != nil {
+		x.model, err = catalogOf(x.lease).usable(c.Param("model"), c.Param("version"))
+		if err != nil {
 			return err
 		}
 		metered := *c.Request
 		metered.Body = io.NopCloser(web.Metered(x.lease, c.Request.Body))
-		if x.request, err = read(&metered, &x); err != nil {
+		x.request, err = read(&metered, &x)
+		if err != nil {
 			return bodyFault(c.Request, err)
 		}
 		if compressed(c.Request) { // what has been counted is not what is held
@@ -160,7 +163,8 @@ func (d httpDoor) run(read func(*http.Request, *inference) (*wire.Request, error
 				}
 			}
 		}
-		x.request.Model, x.request.Version = x.name, x.version
+		x.request.Model = x.name
+		x.request.Version = x.version
 		return reply(c, &x)
 	})
 }

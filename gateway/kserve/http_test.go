@@ -138,7 +138,8 @@ func TestCompression(t *testing.T) {
 		if response, err := v2codec.ReadResponse(&reply, 0, nil); err != nil || reply.Header.Get("Content-Encoding") != encoding || show(response) != `same BYTES[1 1] ["a"]` {
 			t.Errorf("%s: %q, %v", encoding, text, err)
 		}
-		if reply, text = post(strings.Repeat("a", 8<<20)); reply.StatusCode != http.StatusBadRequest || !strings.Contains(text, "limit of 65536 bytes") {
+		reply, text = post(strings.Repeat("a", 8<<20))
+		if reply.StatusCode != http.StatusBadRequest || !strings.Contains(text, "limit of 65536 bytes") {
 			t.Errorf("a %s bomb: %d %s", encoding, reply.StatusCode, text)
 		}
 	}

@@ -60,7 +60,8 @@ func (x *inference) whole(ctx context.Context, req *dag.Request) (*wire.Response
 func (x *inference) prepare() (_ *dag.Request, err error) {
 	x.lease.Plan = x.plan
 	req := &dag.Request{Caller: dag.Caller{RequestID: x.request.ID, Sequence: sequenceOf(x.request.Parameters)}}
-	if req.Rows, err = x.rows(); err != nil {
+	req.Rows, err = x.rows()
+	if err != nil {
 		return nil, err
 	}
 	if len(x.request.Outputs) > 0 {
@@ -68,7 +69,8 @@ func (x *inference) prepare() (_ *dag.Request, err error) {
 		for i, out := range x.request.Outputs {
 			names[i] = out.Name
 		}
-		if req.Outputs, err = x.plan.Want(names); err != nil {
+		req.Outputs, err = x.plan.Want(names)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -97,7 +99,8 @@ func (m model) batches() bool { return m.stored == nil || m.stored.Config.GetMax
 
 // forward makes a call of the fleet. Its server reads the parameters, so only the timeout is tutti's.
 func (x *inference) forward(ctx context.Context, call func(context.Context) error) error {
-	given, name := x.request.Parameters, x.name
+	given := x.request.Parameters
+	name := x.name
 	if millis, ok := number(given[dag.TimeoutParameter]); ok {
 		given[dag.TimeoutParameter] = millis
 	}

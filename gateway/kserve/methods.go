@@ -25,10 +25,12 @@ func (d *grpcDoor) ModelInfer(ctx context.Context, message *pb.ModelInferRequest
 
 func decode(lease gateway.Lease, message *pb.ModelInferRequest, size int) (x *inference, err error) {
 	x = &inference{lease: lease}
-	if err = lease.Reserve(size); err != nil {
+	err = lease.Reserve(size)
+	if err != nil {
 		return nil, err
 	}
-	if x.request, err = v2codec.RequestFromProto(message, lease.Limits().BodyBytes); err != nil {
+	x.request, err = v2codec.RequestFromProto(message, lease.Limits().BodyBytes)
+	if err != nil {
 		return nil, err
 	}
 	x.model, err = catalogOf(lease).usable(x.request.Model, x.request.Version)

@@ -160,7 +160,8 @@ func (c catalog) index() (index []*pb.RepositoryIndexResponse_ModelIndex) {
 		case err == nil:
 			entry.State = stateReady
 		case m.version != "" || !errors.Is(err, configs.ErrUnloaded): // one that was never loaded has only a name
-			entry.State, entry.Reason = stateUnavailable, word(c.grant.Explain(err)).message
+			entry.State = stateUnavailable
+			entry.Reason = word(c.grant.Explain(err)).message
 		}
 		index = append(index, entry)
 	}

@@ -23,7 +23,8 @@ const otherWays = "send one row in each request, leave this output out, or use /
 // respond returns the response that holds some rows, and the outputs that none of them has.
 func (x *inference) respond(rows []dag.Row) (_ *wire.Response, absent []string, _ error) {
 	var outputs []wire.Tensor
-	wanted, maxBytes := x.request.Outputs, replyFactor*x.lease.Limits().BodyBytes
+	wanted := x.request.Outputs
+	maxBytes := replyFactor * x.lease.Limits().BodyBytes
 	left := maxBytes
 	for i, port := range x.plan.Outputs() {
 		asked := slices.IndexFunc(wanted, func(o wire.Output) bool { return o.Name == port.Name })
@@ -38,7 +39,8 @@ func (x *inference) respond(rows []dag.Row) (_ *wire.Response, absent []string, 
 			absent = append(absent, port.Name)
 			continue
 		}
-		if left -= stackedSize(values, port.Padding != nil); left < 0 {
+		left -= stackedSize(values, port.Padding != nil)
+		if left < 0 {
 			return nil, nil, dag.Errorf(dag.TooLarge, "the outputs pass the limit of %d bytes: send fewer rows, or ask for fewer outputs", maxBytes)
 		}
 		if x.plan.Whole() {
@@ -67,10 +69,12 @@ func (x *inference) respond(rows []dag.Row) (_ *wire.Response, absent []string, 
 
 // stackedSize is known before stacking, where one long row could make many short ones huge.
 func stackedSize(values []tensor.Tensor, padded bool) int {
-	total, largest := 0, 0
+	total := 0
+	largest := 0
 	for _, value := range values {
 		size := value.Size()
-		total, largest = total+size, max(largest, size)
+		total = total + size
+		largest = max(largest, size)
 	}
 	if padded {
 		return largest * len(values)
@@ -109,7 +113,8 @@ func stack(port dag.Port, values []tensor.Tensor) (out wire.Tensor, err error) {
 		putList(&out.Parameters, lengthsParameter, lengths)
 		return out, nil
 	}
-	if out.Value, err = tensor.Stack(values...); err == nil && values[0].Rank() == 0 {
+	out.Value, err = tensor.Stack(values...)
+	if err == nil && values[0].Rank() == 0 {
 		out.Value, err = out.Value.Reshape(len(values), 1)
 	}
 	return out, err

@@ -45,7 +45,8 @@ func (r *relay) run(ctx context.Context) (*wire.Response, error) {
 
 func (r *relay) flush() error {
 	held := r.last
-	if r.last = nil; held == nil {
+	r.last = nil
+	if held == nil {
 		return nil
 	}
 	return r.send(held)
@@ -55,7 +56,8 @@ func (r *relay) pass(response *wire.Response) error {
 	if err := r.flush(); err != nil {
 		return err
 	}
-	if r.last = response; r.announced() || response.Parameters[wire.FinalResponse] == true {
+	r.last = response
+	if r.announced() || response.Parameters[wire.FinalResponse] == true {
 		return nil
 	}
 	return r.flush()
@@ -72,7 +74,8 @@ func (r *relay) runPlan(ctx context.Context) error {
 		r.last, err = r.whole(ctx, req)
 		return err
 	}
-	if r.queues, req.Emit = make([][]dag.Row, len(req.Rows)), r.take; generated {
+	r.queues, req.Emit = make([][]dag.Row, len(req.Rows)), r.take
+	if generated {
 		r.blanks = make([]tensor.Tensor, len(r.plan.Outputs()))
 	}
 	rows, err := r.lease.Run(ctx, req)
@@ -84,7 +87,8 @@ func (r *relay) runPlan(ctx context.Context) error {
 	}
 	notes := notesOf(rows)
 	if r.last == nil && (len(notes) > 0 || generated && r.closes) {
-		if r.last, err = r.piece(dag.NewRows(1, len(r.plan.Outputs()))); err != nil {
+		r.last, err = r.piece(dag.NewRows(1, len(r.plan.Outputs())))
+		if err != nil {
 			return err
 		}
 	}
@@ -96,7 +100,8 @@ func (r *relay) runPlan(ctx context.Context) error {
 
 // take passes a response on once every row has a piece for it.
 func (r *relay) take(row int, values []tensor.Tensor) error {
-	r.queues[row], r.queued = append(r.queues[row], dag.Row{Values: slices.Clone(values)}), r.queued+pieceSize(values)
+	r.queues[row] = append(r.queues[row], dag.Row{Values: slices.Clone(values)})
+	r.queued = r.queued + pieceSize(values)
 	if slices.ContainsFunc(r.queues, func(queue []dag.Row) bool { return len(queue) == 0 }) {
 		if limit := replyFactor * r.lease.Limits().BodyBytes; r.queued > limit {
 			return dag.Errorf(dag.TooLarge, "some rows are more than %d bytes of responses ahead of others: send one row in each request", limit)
@@ -105,7 +110,9 @@ func (r *relay) take(row int, values []tensor.Tensor) error {
 	}
 	rows := make([]dag.Row, len(r.queues))
 	for i, queue := range r.queues {
-		rows[i], r.queues[i], r.queued = queue[0], queue[1:], r.queued-pieceSize(queue[0].Values)
+		rows[i] = queue[0]
+		r.queues[i] = queue[1:]
+		r.queued = r.queued - pieceSize(queue[0].Values)
 	}
 	response, err := r.piece(rows)
 	if err != nil {

@@ -37,7 +37,8 @@ func (s *speaker) Check(context.Context, *dag.Site) (dag.Signature, error) {
 }
 
 func (s *speaker) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
-	rows, pieces := make([]dag.Row, len(req.Rows)), dag.NewCollector(req)
+	rows := make([]dag.Row, len(req.Rows))
+	pieces := dag.NewCollector(req)
 	for i, in := range req.Rows {
 		text := tensor.Values[string](in.Values[0])[0]
 		for word := range strings.SplitSeq(text, " ") {
@@ -47,7 +48,8 @@ func (s *speaker) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) 
 				return nil, err
 			}
 		}
-		if rows[i] = pieces.Row(i); rows[i].Err == nil {
+		rows[i] = pieces.Row(i)
+		if rows[i].Err == nil {
 			rows[i].Values[2] = tensor.Scalar("stop")
 		}
 		if text == "cut" {
@@ -99,14 +101,16 @@ func next(t *testing.T, from stream) string {
 	if !marked || len(response.Outputs) > 0 && response.Version != "1" {
 		t.Errorf("%v lacks the mark or the version", reply)
 	}
-	if text = strings.ReplaceAll(text, " BYTES[1 1] ", ""); final {
+	text = strings.ReplaceAll(text, " BYTES[1 1] ", "")
+	if final {
 		text += "$"
 	}
 	return text
 }
 
 func TestManyResponses(t *testing.T) {
-	s, empty := start(t), wire.Parameters{wire.EmptyFinalResponse: true}
+	s := start(t)
+	empty := wire.Parameters{wire.EmptyFinalResponse: true}
 	for _, c := range []struct {
 		request wire.Request
 		want    string
@@ -163,7 +167,8 @@ func TestStrictStreamEndsInMidAnswer(t *testing.T) {
 	stream := must(start(t).ModelStreamInfer(metadata.AppendToOutgoingContext(t.Context(), "triton_grpc_error", "true")))
 	_ = stream.Send(message(ask("respond", "a fail")))
 	ids, err := drain(stream)
-	if expectStatus(t, err, codes.Internal, "it failed"); len(ids) != 1 {
+	expectStatus(t, err, codes.Internal, "it failed")
+	if len(ids) != 1 {
 		t.Error(ids)
 	}
 }

@@ -19,13 +19,15 @@ func (g guest) statistics(ctx context.Context, name, version string) (*pb.ModelS
 	}
 	var asked model
 	if name != "" {
-		if asked, err = c.usable(name, version); err != nil {
+		asked, err = c.usable(name, version)
+		if err != nil {
 			return nil, err
 		}
 	}
 	var list []*pb.ModelStatistics
 	if asked.plan == nil && remote.FleetOf(c.config.Set) != nil {
-		if list, err = g.fleetStatistics(ctx, name, asked.version); err != nil {
+		list, err = g.fleetStatistics(ctx, name, asked.version)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -65,10 +67,13 @@ func statisticsOf(service *gateway.Service, m model) *pb.ModelStatistics {
 	if m.stored != nil {
 		t = m.stored.Totals()
 	}
-	succeeded, failed := gateway.Total{Count: t.Calls - t.Failures, Took: t.Took}, gateway.Total{Count: t.Failures}
+	succeeded := gateway.Total{Count: t.Calls - t.Failures, Took: t.Took}
+	failed := gateway.Total{Count: t.Failures}
 	if m.stored == nil || m.stored.Config.GetEnsembleScheduling() != nil {
-		succeeded.Count, succeeded.Took = succeeded.Count+direct.Succeeded.Count, succeeded.Took+direct.Succeeded.Took
-		failed.Count, failed.Took = failed.Count+direct.Failed.Count, direct.Failed.Took
+		succeeded.Count = succeeded.Count + direct.Succeeded.Count
+		succeeded.Took = succeeded.Took + direct.Succeeded.Took
+		failed.Count = failed.Count + direct.Failed.Count
+		failed.Took = direct.Failed.Took
 		t.Rows += direct.Rows
 	}
 	if t.Executions == 0 {

@@ -95,7 +95,8 @@ func (d *grpcDoor) ModelStreamInfer(grpc pb.GRPCInferenceService_ModelStreamInfe
 
 // dispatch starts a call for each request, until there are no more or the server stops.
 func (s *stream) dispatch(ctx context.Context) error {
-	messages, ended := make(chan *pb.ModelInferRequest), make(chan error, 1)
+	messages := make(chan *pb.ModelInferRequest)
+	ended := make(chan error, 1)
 	go func() { ended <- s.receive(ctx, messages) }()
 	for {
 		select {
@@ -162,7 +163,8 @@ func (s *stream) start(ctx context.Context, c *call, message *pb.ModelInferReque
 		if before != nil {
 			<-before.done
 		}
-		if c.response, c.err = s.run(ctx, x, version); c.unordered {
+		c.response, c.err = s.run(ctx, x, version)
+		if c.unordered {
 			s.finish(ctx, c)
 		}
 	})
@@ -217,7 +219,8 @@ func (s *stream) finish(ctx context.Context, c *call) {
 	if c.release != nil {
 		defer c.release()
 	}
-	message, err := &pb.ModelStreamInferResponse{}, c.err
+	message := &pb.ModelStreamInferResponse{}
+	err := c.err
 	if err == nil && c.response != nil {
 		message.InferResponse, err = marked(c.response, true)
 	}

@@ -34,7 +34,8 @@ func drain(from stream) (ids []string, _ error) {
 		} else if err != nil {
 			return ids, err
 		}
-		if ids = append(ids, reply.GetInferResponse().GetId()); reply.GetErrorMessage() != "" {
+		ids = append(ids, reply.GetInferResponse().GetId())
+		if reply.GetErrorMessage() != "" {
 			ids[len(ids)-1] += "!"
 		}
 	}
@@ -118,14 +119,16 @@ func TestStrictStreamEndsWithTheCode(t *testing.T) {
 		push(stream, text, "")
 	}
 	ids, err := drain(stream)
-	if expectStatus(t, err, codes.Internal, "panicked"); !slices.Equal(ids, []string{"a"}) {
+	expectStatus(t, err, codes.Internal, "panicked")
+	if !slices.Equal(ids, []string{"a"}) {
 		t.Error(ids)
 	}
 }
 
 func TestStreamThatIsNotRead(t *testing.T) {
 	limits := testLimits()
-	limits.Requests, limits.Timeout = 1, 100*time.Millisecond
+	limits.Requests = 1
+	limits.Timeout = 100 * time.Millisecond
 	s := listen(t, limits).load(t)
 	stream := must(s.ModelStreamInfer(t.Context()))
 	go func() {
@@ -150,7 +153,8 @@ func TestStreamThatIsNotRead(t *testing.T) {
 
 func TestShutdownFinishesWhatIsUnderWay(t *testing.T) {
 	s := start(t)
-	idle, busy := must(s.ModelStreamInfer(t.Context())), must(s.ModelStreamInfer(t.Context()))
+	idle := must(s.ModelStreamInfer(t.Context()))
+	busy := must(s.ModelStreamInfer(t.Context()))
 	push(busy, "wait", "")
 	unary := make(chan error)
 	go func() {
@@ -164,7 +168,8 @@ func TestShutdownFinishesWhatIsUnderWay(t *testing.T) {
 	close(s.gate)
 	expectStatus(t, <-unary, codes.OK)
 	ids, err := drain(busy)
-	if expectStatus(t, err, codes.Unavailable); !slices.Equal(ids, []string{"wait"}) {
+	expectStatus(t, err, codes.Unavailable)
+	if !slices.Equal(ids, []string{"wait"}) {
 		t.Error(ids)
 	}
 }

@@ -101,7 +101,8 @@ func (c *Client) stay(l *link) {
 	for tries := 0; ; tries++ {
 		if l != nil {
 			since := time.Now()
-			if l.serve(); time.Since(since) > brokerWait { // two clients with one ID must not chase each other at full speed
+			l.serve()
+			if time.Since(since) > brokerWait { // two clients with one ID must not chase each other at full speed
 				tries = 0
 			}
 			if c.reading.Err() == nil {
@@ -112,7 +113,8 @@ func (c *Client) stay(l *link) {
 			return
 		}
 		var err error
-		if l, err = c.connect(c.reading); c.reading.Err() == nil {
+		l, err = c.connect(c.reading)
+		if c.reading.Err() == nil {
 			c.broker.Report(err)
 		}
 	}

@@ -18,7 +18,8 @@ import (
 
 func connect(t *testing.T, broker *testenv.MosquittoServer, model *streamtest.Model, options ClientOptions) (stop func(time.Duration)) {
 	t.Helper()
-	if options.Broker = "mqtt://" + broker.Addr; options.Routes == nil {
+	options.Broker = "mqtt://" + broker.Addr
+	if options.Routes == nil {
 		options.Routes = []Route{{Topic: "t"}}
 	}
 	options.ID = cmp.Or(options.ID, rand.Text())
@@ -42,7 +43,8 @@ func TestClientAnswers(t *testing.T) {
 
 func TestClientsShareAndDoNotAnswerAnswers(t *testing.T) {
 	t.Parallel()
-	broker, models := testenv.Mosquitto(t), [2]streamtest.Model{}
+	broker := testenv.Mosquitto(t)
+	models := [2]streamtest.Model{}
 	for i := range models {
 		models[i].Release()
 		connect(t, broker, &models[i], ClientOptions{Group: "g", Routes: []Route{{Topic: "#"}}})
@@ -86,7 +88,8 @@ func TestClientGoesOnAfterAResponseTopicOverWhichTheBrokerWouldHangUp(t *testing
 
 func TestClientWaitsOutAFault(t *testing.T) {
 	t.Parallel()
-	broker, model := testenv.Mosquitto(t), new(streamtest.Model)
+	broker := testenv.Mosquitto(t)
+	model := new(streamtest.Model)
 	connect(t, broker, model, ClientOptions{})
 	u := dial(t, broker.Addr, paho.Connect{}, "t-out")
 	u.send("t", 1, "away", "busy", "flaky")
@@ -113,7 +116,8 @@ func TestClientGoesOnAfterAnswersThatTheBrokerRefuses(t *testing.T) {
 
 func TestClientAcknowledgesOnlyWhatIsAnswered(t *testing.T) {
 	t.Parallel()
-	broker, options := testenv.Mosquitto(t), ClientOptions{ID: "gateway"}
+	broker := testenv.Mosquitto(t)
+	options := ClientOptions{ID: "gateway"}
 	u := dial(t, broker.Addr, paho.Connect{}, "t-out")
 	for text, timeout := range map[string]time.Duration{"slow": 0, "away": time.Hour} {
 		model := new(streamtest.Model)
@@ -137,7 +141,8 @@ func TestClientAcknowledgesOnlyWhatIsAnswered(t *testing.T) {
 
 func TestClientDrains(t *testing.T) {
 	t.Parallel()
-	broker, model := testenv.Mosquitto(t), new(streamtest.Model)
+	broker := testenv.Mosquitto(t)
+	model := new(streamtest.Model)
 	stop := connect(t, broker, model, ClientOptions{Group: "g"})
 	u := dial(t, broker.Addr, paho.Connect{}, "t-out")
 	u.send("t", 1, "slow", "a")
@@ -149,7 +154,8 @@ func TestClientDrains(t *testing.T) {
 
 func TestClientOutlivesItsBroker(t *testing.T) {
 	t.Parallel()
-	broker, model := testenv.Mosquitto(t), new(streamtest.Model)
+	broker := testenv.Mosquitto(t)
+	model := new(streamtest.Model)
 	broker.Kill()
 	connect(t, broker, model, ClientOptions{})
 	for round := range int64(2) {
@@ -180,7 +186,8 @@ func TestClientIsRefused(t *testing.T) {
 		"certificate":   {User: "tutti", Password: "secret"},
 	} {
 		options.ID = "gateway"
-		options.Broker, options.Routes = "mqtts://"+broker.Secure, []Route{{Topic: "t"}}
+		options.Broker = "mqtts://" + broker.Secure
+		options.Routes = []Route{{Topic: "t"}}
 		if _, err := Connect(t.Context(), newService(t, new(streamtest.Model)), options); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}

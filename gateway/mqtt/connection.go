@@ -188,7 +188,8 @@ func (c *connection) handle(packet packets.Packet) error {
 			ack.ReasonCodes = append(ack.ReasonCodes, filter.Qos)
 		}
 	case packets.Unsubscribe:
-		ack.FixedHeader.Type, ack.ReasonCodes = packets.Unsuback, make([]byte, len(packet.Filters))
+		ack.FixedHeader.Type = packets.Unsuback
+		ack.ReasonCodes = make([]byte, len(packet.Filters))
 	case packets.Pingreq:
 		ack.FixedHeader.Type = packets.Pingresp
 	case packets.Disconnect:

@@ -49,7 +49,8 @@ func (c *connection) accept(packet packets.Packet, payload *io.LimitedReader) er
 	desk := c.server.desks.find(packet.TopicName)
 	r := reply{desk: cmp.Or(desk, c.server.others), qos: packet.FixedHeader.Qos, correlation: packet.Properties.CorrelationData}
 	var valid bool
-	if r.topic, valid = answerTopic(r.desk, packet.TopicName, packet.Properties.ResponseTopic); !valid {
+	r.topic, valid = answerTopic(r.desk, packet.TopicName, packet.Properties.ResponseTopic)
+	if !valid {
 		return packets.ErrTopicNameInvalid
 	}
 	if r.qos == 2 && c.received[packet.PacketID] {
@@ -90,7 +91,8 @@ func (c *connection) acknowledge(packet packets.Packet, payload *io.LimitedReade
 	}
 	ack := packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Puback}, PacketID: packet.PacketID}
 	if packet.FixedHeader.Qos == 2 {
-		ack.FixedHeader.Type, c.received[packet.PacketID] = packets.Pubrec, true
+		ack.FixedHeader.Type = packets.Pubrec
+		c.received[packet.PacketID] = true
 	}
 	return c.write(ack)
 }
@@ -102,7 +104,8 @@ func (c *connection) deliver(replies []reply) {
 			r.answer = r.desk.Refuse(r.answer, dag.Errorf(dag.TooLarge, "the answer has %d bytes, more than this client takes", len(r.answer.Body)))
 			err = c.publish(r)
 		}
-		if r.request.Release(); err != nil {
+		r.request.Release()
+		if err != nil {
 			r.desk.Count(message.Dropped)
 			_ = c.socket.Close() // so that the client waits no longer
 		} else {
@@ -125,7 +128,8 @@ func (c *connection) publish(r reply) error {
 		packet.Properties.User = append(packet.Properties.User, packets.UserProperty{Key: header.Name, Val: header.Value})
 	}
 	if r.qos > 0 {
-		if packet.PacketID = c.reserve(); packet.PacketID != 0 {
+		packet.PacketID = c.reserve()
+		if packet.PacketID != 0 {
 			packet.FixedHeader.Qos = r.qos
 		}
 	}

@@ -154,7 +154,8 @@ func (l *link) receive(received paho.PublishReceived) (bool, error) {
 		case request.QoS == 0 && l.line.Room() == 0:
 			l.drop(desk, "too many of QoS 0 are waiting")
 		default:
-			d.desk, d.topic = desk, topic
+			d.desk = desk
+			d.topic = topic
 		}
 	}
 	if d.desk == nil && request.QoS == 0 {

@@ -113,7 +113,8 @@ func await[T any](t *testing.T, channel <-chan T) (value T) {
 func (u *user) expect(topic string, texts ...string) (last *paho.Publish) {
 	u.Helper()
 	for _, text := range texts {
-		if last = await(u.T, u.inbox); last.Topic != topic || string(last.Payload) != text {
+		last = await(u.T, u.inbox)
+		if last.Topic != topic || string(last.Payload) != text {
 			u.Fatalf("%.200q came on %s, want %.200q on %s", last.Payload, last.Topic, text, topic)
 		}
 	}
@@ -124,7 +125,8 @@ func (u *user) expect(topic string, texts ...string) (last *paho.Publish) {
 func countdown(count int) (texts, answers []string) {
 	for i := range count {
 		text := fmt.Sprintf("%0*d", 2+i/30, 29-i%30)
-		texts, answers = append(texts, "sleep "+text), append(answers, "SLEEP "+text)
+		texts = append(texts, "sleep "+text)
+		answers = append(answers, "SLEEP "+text)
 	}
 	return texts, answers
 }

@@ -31,7 +31,8 @@ func (l *link) deliver(deliveries []*delivery) {
 		return
 	}
 	if first := slices.IndexFunc(deliveries, func(d *delivery) bool { return !d.settled }); first >= 0 {
-		deliveries, l.halted = deliveries[:first], true
+		deliveries = deliveries[:first]
+		l.halted = true
 	}
 	receipts := make([]receipt, len(deliveries))
 	for i, d := range deliveries {

@@ -64,7 +64,8 @@ func (c *connection) readPacket(header packets.FixedHeader) (packet packets.Pack
 	} else {
 		h.take(int64(header.Remaining))
 	}
-	if err = h.err; err == nil {
+	err = h.err
+	if err == nil {
 		err = decoders[header.Type](&packet, h.Bytes())
 	}
 	return packet, h.rest, err
@@ -87,7 +88,8 @@ func (h *head) take(count int64) []byte {
 	case int64(before)+count > maxHeaderBytes:
 		h.err = packets.ErrPacketTooLarge
 	default:
-		if _, h.err = io.CopyN(h, h.rest, count); h.err == nil {
+		_, h.err = io.CopyN(h, h.rest, count)
+		if h.err == nil {
 			return h.Bytes()[before:]
 		}
 	}
@@ -104,7 +106,8 @@ func (h *head) takePublish(packet packets.Packet) {
 	}
 	if packet.ProtocolVersion == 5 && h.err == nil {
 		var size int
-		if size, _, h.err = packets.DecodeLength(h); h.err == nil {
+		size, _, h.err = packets.DecodeLength(h)
+		if h.err == nil {
 			h.take(int64(size))
 		}
 	}

@@ -45,7 +45,8 @@ type Server struct {
 func NewServer(service *gateway.Service, options ServerOptions) (*Server, error) {
 	everything := Route{Topic: "#"}
 	s := &Server{service: service, options: options, others: message.NewDesk(service, serverDoor, everything, codec(options.Konduit))}
-	if s.desks = newDesks(service, serverDoor, options.Routes, codec(options.Konduit)); len(s.desks) == 0 {
+	s.desks = newDesks(service, serverDoor, options.Routes, codec(options.Konduit))
+	if len(s.desks) == 0 {
 		s.desks = desks{s.others}
 	}
 	if err := cmp.Or(options.Check(), s.desks.check()); err != nil {
@@ -54,7 +55,8 @@ func NewServer(service *gateway.Service, options ServerOptions) (*Server, error)
 	s.wire = mochi.New(&mochi.Options{Logger: slog.New(slog.DiscardHandler)}) // its log has whole packets, with passwords
 	s.wire.Options.Capabilities.MaximumClientWritesPending = 0                // a queue of the broker, made for each connection
 	s.wire.Options.ClientNetReadBufferSize = 1
-	s.seats, s.spare = make(chan struct{}, cmp.Or(options.MaxConnections, DefaultMaxConnections)), make(chan struct{}, spareConnections)
+	s.seats = make(chan struct{}, cmp.Or(options.MaxConnections, DefaultMaxConnections))
+	s.spare = make(chan struct{}, spareConnections)
 	s.warn = message.NewWarner()
 	s.working, s.stopWorking = context.WithCancel(context.Background())
 	s.reading, s.stopReading = context.WithCancel(s.working)

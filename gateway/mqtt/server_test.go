@@ -58,7 +58,8 @@ func TestServerKeepsToItsClientsLimits(t *testing.T) {
 	u.send("t", 0, texts...)
 	u.expect("t-out", answers...)
 	u.send("t", 0, "sleep 50", strings.Repeat("x", bodyLimit+maxHeaderBytes))
-	if u.expect("t-out", "SLEEP 50"); await(t, u.hungUp) != packetTooLarge {
+	u.expect("t-out", "SLEEP 50")
+	if await(t, u.hungUp) != packetTooLarge {
 		t.Error("the reason is another")
 	}
 }
@@ -86,7 +87,8 @@ func TestServerStopsForWhoLeavesAndDrainsForWhoStays(t *testing.T) {
 	t.Parallel()
 	model := new(streamtest.Model)
 	address, stop := listen(t, newService(t, model), ServerOptions{})
-	leaves, stays := dial(t, address, paho.Connect{}), dial(t, address, paho.Connect{})
+	leaves := dial(t, address, paho.Connect{})
+	stays := dial(t, address, paho.Connect{})
 	leaves.send("t", 1, "slow")
 	stays.send("t", 1, "slow", "a")
 	streamtest.Await(t, &model.Held, 2)
@@ -95,7 +97,8 @@ func TestServerStopsForWhoLeavesAndDrainsForWhoStays(t *testing.T) {
 	time.AfterFunc(100*time.Millisecond, model.Release)
 	stop(time.Minute)
 	const shuttingDown = 0x8b
-	if stays.expect("t-out", "SLOW", "A"); await(t, stays.hungUp) != shuttingDown {
+	stays.expect("t-out", "SLOW", "A")
+	if await(t, stays.hungUp) != shuttingDown {
 		t.Error("the reason is another")
 	}
 }
@@ -151,7 +154,8 @@ func begin(t *testing.T, address string) net.Conn {
 func (u *user) until(text, answer string) {
 	u.Helper()
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
-		if u.send("t", 1, text); string(await(u.T, u.inbox).Payload) == answer {
+		u.send("t", 1, text)
+		if string(await(u.T, u.inbox).Payload) == answer {
 			return
 		}
 	}

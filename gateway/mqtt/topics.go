@@ -48,7 +48,8 @@ func matches(filter, topic string) bool {
 		case !filterGoesOn || !topicGoesOn:
 			return filterGoesOn == topicGoesOn || filterRest == "#"
 		}
-		filter, topic = filterRest, topicRest
+		filter = filterRest
+		topic = topicRest
 	}
 }
 
@@ -58,7 +59,8 @@ func compare(a, b string) (meet, covers bool) {
 		return false, false
 	}
 	const end = "/"
-	as, bs := append(strings.Split(a, "/"), end), append(strings.Split(b, "/"), end)
+	as := append(strings.Split(a, "/"), end)
+	bs := append(strings.Split(b, "/"), end)
 	covers = true
 	for i := 0; ; i++ {
 		switch x, y := as[i], bs[i]; {

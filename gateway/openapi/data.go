@@ -20,13 +20,15 @@ func (w writer) records(name string, plan *dag.Plan) {
 
 	o := operation{"/predict", "predict", "Konduit Serving", draw.Signature(plan), request(), asJSON(ref("Data")), "KonduitError"}
 	dataMap := object{"schema": with(binary, object{"description": "A DataMap in protobuf"})}
-	o.request["application/octet-stream"], o.reply["application/octet-stream"] = dataMap, dataMap
+	o.request["application/octet-stream"] = dataMap
+	o.reply["application/octet-stream"] = dataMap
 	w.add(o)["description"] = form + " As in Konduit, wrong input is a 500."
 	addDataSchemas(w.schemas)
 }
 
 func addDataSchemas(schemas object) {
-	base64, number := object{"type": "string", "contentEncoding": "base64"}, of("number")
+	base64 := object{"type": "string", "contentEncoding": "base64"}
+	number := of("number")
 	labelled := func(schema object, keys ...string) object {
 		properties := object{"label": orNull(of("string")), "probability": orNull(number)}
 		for _, key := range keys {

@@ -57,7 +57,8 @@ func (w writer) addAll(plans []*dag.Plan) {
 			w.records(name, plan)
 			continue
 		}
-		if w.predict("/predict/"+name, "predict_"+name, plan); plan.Name() == w.main {
+		w.predict("/predict/"+name, "predict_"+name, plan)
+		if plan.Name() == w.main {
 			w.predict("/predict", "predict", plan)
 		}
 		w.tensorFlow("/v1/models/"+name+":predict", "tensorflow_"+name, catalog.Proper(plan))
@@ -114,7 +115,8 @@ func (w writer) add(o operation) object {
 	fault := func(description string) object {
 		return object{"description": description, "content": asJSON(ref(o.fault))}
 	}
-	method, entry := "get", object{
+	method := "get"
+	entry := object{
 		"operationId": o.id, "tags": []string{o.tag}, "summary": o.summary,
 		"responses": object{
 			"200": object{"description": "The answer", "content": o.reply},
@@ -123,7 +125,8 @@ func (w writer) add(o operation) object {
 		},
 	}
 	if o.request != nil {
-		method, entry["requestBody"] = "post", object{"required": true, "content": o.request}
+		method = "post"
+		entry["requestBody"] = object{"required": true, "content": o.request}
 	}
 	w.paths[o.path] = object{method: entry}
 	return entry

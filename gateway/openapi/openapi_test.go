@@ -47,7 +47,8 @@ func TestTheDocumentHasWhatTheCallerMayUse(t *testing.T) {
 		"other":  {`"/v2/health/ready"`: true, "/predict": false, "/v2/models": false},
 		"":       {"send a key": true, "paths": false},
 	} {
-		req, reply := httptest.NewRequest(http.MethodGet, "/openapi.json", nil), httptest.NewRecorder()
+		req := httptest.NewRequest(http.MethodGet, "/openapi.json", nil)
+		reply := httptest.NewRecorder()
 		req.Header.Set("Authorization", "Bearer "+key)
 		router.ServeHTTP(reply, req)
 		for part, present := range want {

@@ -33,11 +33,13 @@ func (w writer) predict(path, id string, plan *dag.Plan) {
 		description += " A list of the one input's values has a row for each."
 		description += " A body that is no JSON is that input, and gets the first output alone."
 		o.request = asJSON(anyOf(append(requests, w.rowsOf(rowInput(plan.Inputs()[port])))...))
-		if o.request[gin.MIMEPlain] = (object{"schema": object{"type": "string", "minLength": 1}}); plan.Inputs()[port].Type.DType == tensor.Bytes {
+		o.request[gin.MIMEPlain] = (object{"schema": object{"type": "string", "minLength": 1}})
+		if plan.Inputs()[port].Type.DType == tensor.Bytes {
 			o.request["application/octet-stream"] = object{"schema": with(binary, object{"minLength": 1})}
 		}
 		o.reply = asJSON(anyOf(append(replies, rowOutput(plan.Outputs()[0]))...))
-		if o.reply[gin.MIMEPlain] = (object{"schema": of("string")}); isFile(plan.Outputs()[0]) {
+		o.reply[gin.MIMEPlain] = (object{"schema": of("string")})
+		if isFile(plan.Outputs()[0]) {
 			o.reply["image/*"] = object{"schema": binary}
 		}
 	}
@@ -102,7 +104,8 @@ func (w writer) tensorFlow(path, id string, plan *dag.Plan) {
 		}
 		return value(in.Type, element(in.Type.DType))
 	}
-	column, instance := func(in dag.Port) object { return w.rowsOf(row(in)) }, row
+	column := func(in dag.Port) object { return w.rowsOf(row(in)) }
+	instance := row
 	if plan.Whole() {
 		column, instance = row, func(in dag.Port) object {
 			in.Type.Shape = in.Type.Shape[min(1, in.Type.Rank()):]

@@ -91,8 +91,10 @@ func value(t tensor.Type, schema object) object {
 		return anyOf(schema, of("array"))
 	}
 	for _, size := range slices.Backward(t.Shape) {
-		if schema = listOf(schema); size != tensor.Variable {
-			schema["minItems"], schema["maxItems"] = size, size
+		schema = listOf(schema)
+		if size != tensor.Variable {
+			schema["minItems"] = size
+			schema["maxItems"] = size
 		}
 	}
 	return schema
@@ -105,7 +107,8 @@ func fields(ports []dag.Port, schemaOf func(dag.Port) object) (properties object
 		if port.Hidden {
 			continue
 		}
-		if properties[port.Name] = with(schemaOf(port), object{"description": "For each row: " + port.Type.String()}); !port.Optional {
+		properties[port.Name] = with(schemaOf(port), object{"description": "For each row: " + port.Type.String()})
+		if !port.Optional {
 			required = append(required, port.Name)
 		}
 	}

@@ -56,7 +56,8 @@ func TestForms(t *testing.T) {
 }
 
 func TestACutFormIsNeverTakenForFewerRows(t *testing.T) {
-	handler, body := start(t), form("data", "a", "data", "b")
+	handler := start(t)
+	body := form("data", "a", "data", "b")
 	for end := range len(body) - len("\r\n") {
 		if got := post(t.Context(), handler, "/predict/blob", asForm, body[:end]); got.Code != http.StatusBadRequest {
 			t.Errorf("%q: %d %s", body[:end], got.Code, got.Body)

@@ -71,7 +71,8 @@ func (d door) predict(c *gin.Context, x *exchange) (err error) {
 		return err
 	}
 	defer lease.Release()
-	if x.buffer, err = web.ReadBody(x.buffer[:0], c.Request, lease); err != nil {
+	x.buffer, err = web.ReadBody(x.buffer[:0], c.Request, lease)
+	if err != nil {
 		return err
 	}
 	query, isJSON, err := payload.Decode(c.GetHeader("Content-Type"), x.buffer, lease.Plan, d.service.Limits().Rows)

@@ -244,7 +244,8 @@ func TestHealth(t *testing.T) {
 		{loading, "/v2/health/live", 200}, {loading, "/v2/health/ready", 503}, {start(t), "/v2/health/ready", 200}, {loading, "/predict", 405},
 	} {
 		got := httptest.NewRecorder()
-		if c.handler.ServeHTTP(got, httptest.NewRequestWithContext(t.Context(), http.MethodGet, c.path, nil)); got.Code != c.status {
+		c.handler.ServeHTTP(got, httptest.NewRequestWithContext(t.Context(), http.MethodGet, c.path, nil))
+		if got.Code != c.status {
 			t.Errorf("%s: %d, want %d", c.path, got.Code, c.status)
 		}
 	}

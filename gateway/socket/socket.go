@@ -45,7 +45,8 @@ func (c *conn) Write(p []byte) (int, error) {
 		c.held, _ = buffers.Get().(*[]byte)
 	}
 	all := append(*c.held, p...)
-	if *c.held = all; c.holding {
+	*c.held = all
+	if c.holding {
 		return len(p), nil
 	}
 	n, err := c.stream.Write(all)
@@ -77,7 +78,9 @@ func WriteBody(w http.ResponseWriter, r *http.Request, body []byte) (err error) 
 			last := len(body) - 1
 			c.holding = true
 			_, err = w.Write(body[:last])
-			if c.holding, body = false, body[last:]; err != nil {
+			c.holding = false
+			body = body[last:]
+			if err != nil {
 				return err
 			}
 		}

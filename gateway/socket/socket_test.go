@@ -40,7 +40,8 @@ func TestAReplyArrivesWholeAndASmallOneInOneWrite(t *testing.T) {
 		}
 	}))
 	var writes, conns atomic.Int64
-	server.Listener, server.Config.ConnContext = Listener(server.Listener), ConnContext
+	server.Listener = Listener(server.Listener)
+	server.Config.ConnContext = ConnContext
 	server.Config.ConnState = func(c net.Conn, state http.ConnState) {
 		if ours, ok := c.(*conn); ok && state == http.StateNew {
 			ours.stream = counted{ours.stream, &writes}
@@ -81,13 +82,18 @@ func pair(t *testing.T) (ours, theirs net.Conn) {
 		t.Fatal(err)
 	}
 	defer func() { _ = l.Close() }()
-	if theirs, err = net.Dial("tcp", l.Addr().String()); err != nil {
+	theirs, err = net.Dial("tcp", l.Addr().String())
+	if err != nil {
 		t.Fatal(err)
 	}
-	if ours, err = Listener(l).Accept(); err != nil {
+	ours, err = Listener(l).Accept()
+	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _, _ = ours.Close(), theirs.Close() })
+	t.Cleanup(func() {
+		_ = ours.Close()
+		_ = theirs.Close()
+	})
 	return ours, theirs
 }
 
@@ -117,13 +123,15 @@ func TestReadsEndAsNetHTTPExpects(t *testing.T) {
 	if _, err := ours.Read(one); !os.IsTimeout(err) {
 		t.Errorf("past its deadline: %v", err)
 	}
-	_, _ = ours.SetReadDeadline(time.Time{}), theirs.Close()
+	_ = ours.SetReadDeadline(time.Time{})
+	_ = theirs.Close()
 	if n, err := ours.Read(one); n != 0 || !errors.Is(err, io.EOF) {
 		t.Errorf("after a close: %d, %v", n, err)
 	}
 
 	ours, theirs = pair(t)
-	_, _ = theirs.(*net.TCPConn).SetLinger(0), theirs.Close()
+	_ = theirs.(*net.TCPConn).SetLinger(0)
+	_ = theirs.Close()
 	n, err := ours.Read(one)
 	if fault, ok := errors.AsType[*net.OpError](err); n != 0 || !ok || fault.Op != "read" {
 		t.Errorf("after a reset: %d, %v", n, err)

@@ -30,13 +30,17 @@ func Open(url string, locate func(name string) (string, error)) (redis.Universal
 		return nil, err
 	}
 	quiet()
-	options.ContextTimeoutEnabled, options.DialTimeout, options.DialerRetries = true, 2*time.Second, 1
-	options.MinRetryBackoff, options.MaxRetryBackoff = -1, -1
+	options.ContextTimeoutEnabled = true
+	options.DialTimeout = 2 * time.Second
+	options.DialerRetries = 1
+	options.MinRetryBackoff = -1
+	options.MaxRetryBackoff = -1
 	if !options.IsClusterMode { // which has its own retries
 		options.MaxRetries = 1
 	}
 	// Proxies know only the plain commands of the old protocol.
-	options.Protocol, options.DisableIdentity = 2, true
+	options.Protocol = 2
+	options.DisableIdentity = true
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	client := redis.NewUniversalClient(options)
 	client.AddHook(noHello{})

@@ -23,7 +23,8 @@ var (
 // parse reads a URL. Its errors quote no part of it, since a mistyped password can turn up in any.
 func parse(address string, locate func(string) (string, error)) (*redis.UniversalOptions, error) {
 	scheme, rest, _ := strings.Cut(strings.TrimSpace(address), "://")
-	if scheme = strings.ToLower(scheme); !slices.Contains(schemes, scheme) {
+	scheme = strings.ToLower(scheme)
+	if !slices.Contains(schemes, scheme) {
 		return nil, fmt.Errorf("expected a URL such as redis://HOST:6379, whose scheme is one of %s", strings.Join(schemes, ", "))
 	}
 	// net/url takes only one host, so the list is cut out first.
@@ -47,29 +48,34 @@ func parse(address string, locate func(string) (string, error)) (*redis.Universa
 		return nil, errors.New("the URL has a user and no password: write USER:PASSWORD@ or :PASSWORD@")
 	}
 	transport, mode, _ := strings.Cut(scheme, "+")
-	port, database := "6379", strings.Trim(u.Path, "/")
+	port := "6379"
+	database := strings.Trim(u.Path, "/")
 	switch mode {
 	case "sentinel":
-		if options.MasterName, database, _ = strings.Cut(database, "/"); options.MasterName == "" {
+		options.MasterName, database, _ = strings.Cut(database, "/")
+		if options.MasterName == "" {
 			return nil, errors.New("the URL lacks the master's name: write redis+sentinel://HOST:26379/NAME")
 		}
 		port, options.SentinelUsername, options.SentinelPassword = "26379", take("sentinel_username"), take("sentinel_password")
 	case "cluster":
 		options.IsClusterMode = true
 	}
-	if options.Addrs, err = hosts(rest[start:end], port); err != nil {
+	options.Addrs, err = hosts(rest[start:end], port)
+	if err != nil {
 		return nil, err
 	}
 	if len(options.Addrs) > 1 && mode == "" {
 		return nil, errors.New("several hosts need the scheme redis+cluster or redis+sentinel")
 	}
 	if database != "" {
-		if options.DB, err = strconv.Atoi(database); err != nil || options.DB < 0 || options.DB > 0 && options.IsClusterMode {
+		options.DB, err = strconv.Atoi(database)
+		if err != nil || options.DB < 0 || options.DB > 0 && options.IsClusterMode {
 			return nil, errors.New("the URL's path must end in the number of a database, which in a cluster is 0")
 		}
 	}
 	if transport == "rediss" {
-		if options.TLSConfig, err = secure(take, locate); err != nil {
+		options.TLSConfig, err = secure(take, locate)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -96,7 +102,8 @@ func hosts(list, usualPort string) (addresses []string, _ error) {
 
 // secure leaves the server's name empty unless it is given, so that each node is checked against its own.
 func secure(option func(string) string, locate func(string) (string, error)) (*tls.Config, error) {
-	config, files := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: option("server_name")}, map[string][]byte{}
+	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: option("server_name")}
+	files := map[string][]byte{}
 	for _, name := range []string{"ca", "cert", "key"} {
 		path := option(name)
 		if path == "" {
@@ -114,7 +121,8 @@ func secure(option func(string) string, locate func(string) (string, error)) (*t
 		}
 	}
 	if ca, given := files["ca"]; given {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(ca) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(ca) {
 			return nil, errors.New("ca: the file has no certificate in PEM form")
 		}
 	}

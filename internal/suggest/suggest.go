@@ -16,10 +16,12 @@ const (
 // Nearest returns the known name that name is most likely a slip for, or an empty string.
 func Nearest(name string, known []string) string {
 	name = strings.ToLower(cut(name))
-	nearest, least := "", max(2, len(name)/3)+1
+	nearest := ""
+	least := max(2, len(name)/3) + 1
 	for _, candidate := range known {
 		if distance := levenshtein.ComputeDistance(name, strings.ToLower(candidate)); distance < least {
-			nearest, least = candidate, distance
+			nearest = candidate
+			least = distance
 		}
 	}
 	return nearest

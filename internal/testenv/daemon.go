@@ -40,16 +40,19 @@ func (d *daemon) Restart(t testing.TB) {
 func (d *daemon) start() error {
 	var log lockedBuffer
 	cmd := exec.Command("sh", append([]string{"-c", supervisor, "tutti-test-daemon"}, d.command...)...)
-	cmd.Stdout, cmd.Stderr = &log, &log
+	cmd.Stdout = &log
+	cmd.Stderr = &log
 	exited, err := startGroup(cmd)
 	if err != nil {
 		return err
 	}
-	d.group, d.exited = cmd.Process.Pid, exited
+	d.group = cmd.Process.Pid
+	d.exited = exited
 	for deadline := time.Now().Add(3 * time.Minute); time.Now().Before(deadline); {
 		select {
 		case <-exited:
-			d.group, deadline = 0, time.Time{}
+			d.group = 0
+			deadline = time.Time{}
 		case <-time.After(10 * time.Millisecond):
 			if strings.Contains(log.String(), d.ready) {
 				return nil

@@ -85,7 +85,8 @@ func (s *KafkaServer) launch(folder, controller, security string) error {
 	if _, err := os.Stat(filepath.Join(home, "installed")); err != nil {
 		return errNoKafka
 	}
-	listeners, config := "PLAINTEXT://"+s.Addr, filepath.Join(folder, "server.properties")
+	listeners := "PLAINTEXT://" + s.Addr
+	config := filepath.Join(folder, "server.properties")
 	if s.Secure != "" {
 		listeners += ",SECURE://" + s.Secure
 	}

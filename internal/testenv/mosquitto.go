@@ -24,7 +24,8 @@ func Mosquitto(t testing.TB, lines ...string) *MosquittoServer {
 	t.Helper()
 	program, err := exec.LookPath("mosquitto")
 	if err != nil {
-		if program, err = exec.LookPath("/usr/sbin/mosquitto"); err != nil { // where Debian has it, off a user's PATH
+		program, err = exec.LookPath("/usr/sbin/mosquitto")
+		if err != nil { // where Debian has it, off a user's PATH
 			Missing(t, "mosquitto is not installed")
 		}
 	}

@@ -41,7 +41,8 @@ func ONNX(t testing.TB, graph string) string {
 		if err := errors.Join(inErr, outErr, cmd.Start()); err != nil {
 			t.Fatal(err)
 		}
-		assembler.graphs, assembler.models = json.NewEncoder(in), json.NewDecoder(out)
+		assembler.graphs = json.NewEncoder(in)
+		assembler.models = json.NewDecoder(out)
 	}
 	var reply struct {
 		Model []byte

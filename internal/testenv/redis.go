@@ -43,7 +43,8 @@ func Redis(t testing.TB, lines ...string) *RedisServer {
 	config := filepath.Join(t.TempDir(), "redis.conf")
 	s := &RedisServer{daemon: daemon{command: []string{"redis-server", config}, ready: "Ready to accept connections"}}
 	if slices.ContainsFunc(lines, func(line string) bool { return strings.HasPrefix(line, "sentinel monitor") }) {
-		s.command, s.ready = append(s.command, "--sentinel"), "+monitor"
+		s.command = append(s.command, "--sentinel")
+		s.ready = "+monitor"
 	}
 	t.Cleanup(s.Kill)
 	var err error
@@ -51,7 +52,8 @@ func Redis(t testing.TB, lines ...string) *RedisServer {
 		s.Addr = freeAddress(t)
 		text := fmt.Sprintf("bind 127.0.0.1\nport %s\ndir %q\nsave \"\"\n%s\n", port(s.Addr), filepath.Dir(config),
 			strings.ReplaceAll(strings.Join(lines, "\n"), "FREE", port(freeAddress(t))))
-		if err = os.WriteFile(config, []byte(text), 0o600); err == nil {
+		err = os.WriteFile(config, []byte(text), 0o600)
+		if err == nil {
 			err = s.start()
 		}
 		if err == nil || !strings.Contains(err.Error(), "already in use") {
@@ -65,7 +67,8 @@ func Redis(t testing.TB, lines ...string) *RedisServer {
 	s.URL = "redis://" + s.Addr
 	for _, line := range lines {
 		if password, ok := strings.CutPrefix(line, "requirepass "); ok {
-			options.Password, s.URL = password, "redis://:"+password+"@"+s.Addr
+			options.Password = password
+			s.URL = "redis://:" + password + "@" + s.Addr
 		}
 	}
 	s.Client = redis.NewClient(options)
@@ -106,7 +109,8 @@ func RedisCluster(t testing.TB) (url string, nodes []*RedisServer) {
 		for _, other := range nodes {
 			node.await(t, "OK", "cluster", "meet", "127.0.0.1", port(other.Addr), other.setting(t, "cluster-port"))
 		}
-		nodes, addresses = append(nodes, node), append(addresses, node.Addr)
+		nodes = append(nodes, node)
+		addresses = append(addresses, node.Addr)
 	}
 	for _, node := range nodes {
 		node.await(t, "cluster_state:ok", "cluster", "info")

@@ -55,7 +55,8 @@ func runPython(t testing.TB, python string, stdin []byte, args []string) []byte 
 	t.Helper()
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), python, args...)
-	cmd.Stdin, cmd.Stderr = bytes.NewReader(stdin), &stderr
+	cmd.Stdin = bytes.NewReader(stdin)
+	cmd.Stderr = &stderr
 	cmd.Env = append(os.Environ(), "PYTHONDONTWRITEBYTECODE=1", "ORT_DISABLE_TELEMETRY=1")
 	out, err := cmd.Output()
 	if err != nil {

@@ -75,7 +75,8 @@ func ShareTriton(repository string, flags ...string) *SharedTriton {
 func (s *SharedTriton) Start() (*TritonServer, error) {
 	s.once.Do(func() {
 		for range 3 { // another process may take a port before Triton binds it
-			if s.err = s.server.choosePorts(); s.err == nil {
+			s.err = s.server.choosePorts()
+			if s.err == nil {
 				s.err = s.server.start()
 			}
 			if s.err == nil || !strings.Contains(s.err.Error(), "already in use") {
@@ -223,13 +224,15 @@ func (s *TritonServer) start() error {
 		"LD_LIBRARY_PATH="+filepath.Join(sites[0], "nvidia_pytriton.libs"),
 		"PATH="+filepath.Join(venv, "bin")+":"+os.Getenv("PATH"),
 		"PYTHONDONTWRITEBYTECODE=1", "OPENBLAS_NUM_THREADS=1", "ORT_DISABLE_TELEMETRY=1")
-	cmd.Stdout, cmd.Stderr = &s.log, &s.log
+	cmd.Stdout = &s.log
+	cmd.Stderr = &s.log
 	exited, err := startGroup(cmd)
 	if err != nil {
 		return err
 	}
 	s.mu.Lock()
-	s.group, s.exited = cmd.Process.Pid, exited
+	s.group = cmd.Process.Pid
+	s.exited = exited
 	s.mu.Unlock()
 
 	for deadline := time.Now().Add(3 * time.Minute); time.Now().Before(deadline); {

@@ -134,7 +134,8 @@ func (b *Batch) resize(rows int, ragged bool) error {
 	if b.results != nil || slices.ContainsFunc(b.inputs, func(in *Input) bool { return in.values != nil || len(in.rowShapes) > 0 }) {
 		return invalidf("the number of rows must be set before any row is: call Reset first")
 	}
-	b.rows, b.ragged = rows, ragged
+	b.rows = rows
+	b.ragged = ragged
 	return nil
 }
 
@@ -154,9 +155,13 @@ func (b *Batch) Input(name string) (*Input, error) {
 // Reset returns the batch to one row, with no values, variable axes or results. It keeps the shared memory.
 // Rows that were read stay valid.
 func (b *Batch) Reset() {
-	b.rows, b.ragged, b.results = 1, false, nil
+	b.rows = 1
+	b.ragged = false
+	b.results = nil
 	for _, in := range b.inputs {
-		in.shape, in.rowShapes, in.values = slices.Clone(in.row.Shape), nil, nil
+		in.shape = slices.Clone(in.row.Shape)
+		in.rowShapes = nil
+		in.values = nil
 	}
 }
 
@@ -174,7 +179,8 @@ func (b *Batch) Close(ctx context.Context) error {
 
 func (b *Batch) retire() {
 	if b.region != nil {
-		b.retired, b.region = append(b.retired, b.region), nil
+		b.retired = append(b.retired, b.region)
+		b.region = nil
 	}
 }
 
@@ -204,7 +210,8 @@ func (b *Batch) Infer(ctx context.Context, parameters kserve.Parameters) (err er
 	results := map[string][]tensor.Tensor{}
 	for _, response := range responses {
 		for _, out := range response.Outputs {
-			if results[out.Name], err = b.appendRows(results[out.Name], out); err != nil {
+			results[out.Name], err = b.appendRows(results[out.Name], out)
+			if err != nil {
 				return err
 			}
 		}
@@ -233,7 +240,8 @@ func (b *Batch) requests(parameters kserve.Parameters) (requests []*kserve.Reque
 			}
 			value := in.values[row]
 			if b.batched {
-				if value, err = tensor.Stack(in.values[row : row+b.perRequest()]...); err != nil {
+				value, err = tensor.Stack(in.values[row : row+b.perRequest()]...)
+				if err != nil {
 					return nil, invalidf("input %q: %v", in.name, err)
 				}
 			}
@@ -250,7 +258,8 @@ func (b *Batch) requests(parameters kserve.Parameters) (requests []*kserve.Reque
 // share moves the requests' tensors to the region, one after another.
 func (b *Batch) share(ctx context.Context, requests []*kserve.Request) (err error) {
 	aligned := func(size int) int { return (size + 63) &^ 63 }
-	sizes, total := make([]int, len(b.outputs)), 0
+	sizes := make([]int, len(b.outputs))
+	total := 0
 	for i, out := range b.outputs {
 		count, _ := tensor.Count(out.row.Shape) // 0 where an axis is variable
 		sizes[i] = b.perRequest() * count * out.row.DType.Size()
@@ -265,14 +274,16 @@ func (b *Batch) share(ctx context.Context, requests []*kserve.Request) (err erro
 		brief, cancel := cleanup(ctx)
 		defer cancel()
 		_ = b.Close(brief) // what stays registered is tried again the next time
-		if b.region, err = b.client.NewRegion(ctx, max(total+total/4, 4<<10)); err != nil {
+		b.region, err = b.client.NewRegion(ctx, max(total+total/4, 4<<10))
+		if err != nil {
 			return err
 		}
 	}
 	offset := 0
 	for _, r := range requests {
 		for i, in := range r.Inputs {
-			if r.Inputs[i], err = b.region.Input(in.Name, offset, in.Value); err != nil {
+			r.Inputs[i], err = b.region.Input(in.Name, offset, in.Value)
+			if err != nil {
 				return err
 			}
 			offset += aligned(kserve.RawSize(in.Value))
@@ -292,9 +303,11 @@ func (b *Batch) appendRows(rows []tensor.Tensor, out kserve.Tensor) ([]tensor.Te
 	if err != nil {
 		return nil, badReply("output %.80q was not asked for", out.Name)
 	}
-	value, want := out.Value, b.outputs[i].row
+	value := out.Value
+	want := b.outputs[i].row
 	if out.Shared != nil {
-		if value, err = b.region.Read(out); err != nil {
+		value, err = b.region.Read(out)
+		if err != nil {
 			return nil, err
 		}
 	}

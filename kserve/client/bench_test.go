@@ -20,7 +20,8 @@ func BenchmarkInfer(b *testing.B) {
 	}
 	for protocol, address := range triton.Get(b).URLs() {
 		b.Run(protocol, func(b *testing.B) {
-			c, text := must(client.New(address, client.Options{})), texts("I was charged twice for the same order, and would like a refund.")
+			c := must(client.New(address, client.Options{}))
+			text := texts("I was charged twice for the same order, and would like a refund.")
 			defer func() { check(c.Close()) }()
 			b.ReportAllocs()
 			b.SetParallelism(max(1, callers/runtime.GOMAXPROCS(0)))

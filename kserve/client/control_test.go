@@ -52,7 +52,8 @@ func TestHealthAndMetadata(t *testing.T) {
 }
 
 func TestBothProtocolsGiveTheSameMessages(t *testing.T) {
-	urls, ctx := triton.Get(t).URLs(), t.Context()
+	urls := triton.Get(t).URLs()
+	ctx := t.Context()
 	var seen [2][]proto.Message
 	for i, protocol := range []string{"http", "grpc"} {
 		c := open(t, urls[protocol], client.Options{})
@@ -68,9 +69,11 @@ func TestBothProtocolsGiveTheSameMessages(t *testing.T) {
 
 func TestLoadAndUnload(t *testing.T) {
 	both(t, client.Options{}, func(t *testing.T, c *client.Client) {
-		ctx, name := t.Context(), "sent-"+filepath.Base(t.Name())
+		ctx := t.Context()
+		name := "sent-" + filepath.Base(t.Name())
 		config := must(c.ModelConfig(ctx, "echo", ""))
-		config.Name, config.MaxBatchSize = name, 2
+		config.Name = name
+		config.MaxBatchSize = 2
 		source := must(os.ReadFile(filepath.Join(testenv.TritonModels(), "echo", "1", "model.py")))
 		check(c.Load(ctx, name, client.Override{Config: config, Files: map[string][]byte{"1/model.py": source}}))
 		wantTensor(t, must(c.Infer(ctx, request(name, "text", texts("a")))).Output("echo"), texts("a"))
@@ -90,7 +93,8 @@ func TestLoadAndUnload(t *testing.T) {
 
 func TestRegion(t *testing.T) {
 	both(t, client.Options{}, func(t *testing.T, c *client.Client) {
-		ctx, pixels := t.Context(), image(1)
+		ctx := t.Context()
+		pixels := image(1)
 		size := kserve.RawSize(pixels)
 		region := must(c.NewRegion(ctx, 2*size))
 		wantEqual(t, must(c.SystemMemory(ctx))[0].GetByteSize(), uint64(2*size))

@@ -39,7 +39,8 @@ func TestServerThatFreezesDiesAndReturns(t *testing.T) {
 	for protocol, address := range server.URLs() {
 		u := &user{plain: open(t, address, client.Options{})}
 		u.spread = open(t, address, client.Options{Retries: 1, Replicas: []string{triton.Get(t).URLs()[protocol]}})
-		u.stream, u.batch = must(u.plain.Stream(ctx)), must(u.plain.NewBatch(ctx, "double", client.BatchOptions{SharedMemory: true}))
+		u.stream = must(u.plain.Stream(ctx))
+		u.batch = must(u.plain.NewBatch(ctx, "double", client.BatchOptions{SharedMemory: true}))
 		users = append(users, u)
 		must(u.spread.InferAll(ctx, double(nil), double(nil)))
 	}
@@ -66,7 +67,8 @@ func TestServerThatFreezesDiesAndReturns(t *testing.T) {
 	for _, u := range users {
 		wantError(t, failure(u.call.Wait()), kserve.Unreachable, "")
 		response, err := u.stream.Recv()
-		if wantError(t, err, kserve.Unreachable, ""); response != nil {
+		wantError(t, err, kserve.Unreachable, "")
+		if response != nil {
 			t.Error("the stream has not ended")
 		}
 		err = failure(u.plain.Live(ctx))
@@ -93,7 +95,8 @@ func TestBadAddressesAndOptions(t *testing.T) {
 		"grpc://localhost": "HOST:PORT", "grpc://localhost:1/v2": "no path", "http://me:secret@localhost": "Authorization",
 	} {
 		err := failure(client.New(address, client.Options{}))
-		if wantError(t, err, kserve.Invalid, phrase); strings.Contains(err.Error(), "secret") {
+		wantError(t, err, kserve.Invalid, phrase)
+		if strings.Contains(err.Error(), "secret") {
 			t.Errorf("the message has the password: %v", err)
 		}
 	}
@@ -178,7 +181,8 @@ func (faultyService) ModelInfer(_ context.Context, r *pb.ModelInferRequest) (*pb
 }
 
 func TestFaultyGRPCReplies(t *testing.T) {
-	listener, server := must(net.Listen("tcp", "127.0.0.1:0")), grpc.NewServer(grpc.MaxRecvMsgSize(1<<20))
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	server := grpc.NewServer(grpc.MaxRecvMsgSize(1 << 20))
 	pb.RegisterGRPCInferenceServiceServer(server, faultyService{})
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()
@@ -208,7 +212,9 @@ func TestAQueuedRequestMayBeChanged(t *testing.T) {
 		Outputs: []kserve.Output{{Name: "y", Parameters: parameters, Shared: span}},
 	}
 	check(errors.Join(stream.Send(r), stream.Send(r)))
-	parameters["n"], span.Offset, span.Type.Shape[0] = 77, 77, 77
+	parameters["n"] = 77
+	span.Offset = 77
+	span.Type.Shape[0] = 77
 	if sent := <-bodies + <-bodies; strings.Contains(sent, "77") {
 		t.Errorf("the change reached %s", sent)
 	}

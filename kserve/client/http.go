@@ -46,7 +46,8 @@ func newHTTP(u *url.URL, options *Options) *httpTransport {
 	}
 	base := url.URL{Scheme: u.Scheme, Host: u.Host}
 	h := &httpTransport{options: options, connections: connections, sender: connections}
-	if h.base = base.String() + strings.TrimRight(u.EscapedPath(), "/") + "/v2"; u.RawQuery != "" {
+	h.base = base.String() + strings.TrimRight(u.EscapedPath(), "/") + "/v2"
+	if u.RawQuery != "" {
 		h.query = "?" + u.RawQuery
 	}
 	if options.WrapHTTP != nil {
@@ -85,7 +86,8 @@ func (h *httpTransport) infer(ctx context.Context, r *kserve.Request) (*kserve.R
 	}
 	request.ContentLength = int64(body.Len())
 	request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(body.Reader()), nil }
-	if body.SetHeader(request.Header); h.options.Compression != "" {
+	body.SetHeader(request.Header)
+	if h.options.Compression != "" {
 		request.Header.Set("Accept-Encoding", h.options.Compression)
 	}
 	reply, err := h.sender.RoundTrip(request)
@@ -101,7 +103,9 @@ func (h *httpTransport) infer(ctx context.Context, r *kserve.Request) (*kserve.R
 }
 
 func allBinary(r kserve.Request) *kserve.Request {
-	r.Binary, r.Inputs, r.Outputs = true, slices.Clone(r.Inputs), slices.Clone(r.Outputs)
+	r.Binary = true
+	r.Inputs = slices.Clone(r.Inputs)
+	r.Outputs = slices.Clone(r.Outputs)
 	for i := range r.Inputs {
 		r.Inputs[i].Binary = true
 	}

@@ -20,9 +20,11 @@ func (c *Client) Infer(ctx context.Context, r *kserve.Request) (response *kserve
 	if err := checkModel(r.Model, r.Version); err != nil {
 		return nil, err
 	}
-	retries, servers := c.options.Retries, c.servers
+	retries := c.options.Retries
+	servers := c.servers
 	if inSequence(r) {
-		retries, servers = 0, servers[:1]
+		retries = 0
+		servers = servers[:1]
 	} else if sharesOutputs(r) || slices.ContainsFunc(r.Inputs, func(t kserve.Tensor) bool { return t.Shared != nil }) {
 		servers = servers[:1]
 	}
@@ -69,14 +71,18 @@ func sharesOutputs(r *kserve.Request) bool {
 // detach returns a copy that later changes to the request's fields, lists, parameters and spans do not reach.
 func detach(r *kserve.Request) *kserve.Request {
 	own := *r
-	own.Parameters, own.Inputs, own.Outputs = maps.Clone(r.Parameters), slices.Clone(r.Inputs), slices.Clone(r.Outputs)
+	own.Parameters = maps.Clone(r.Parameters)
+	own.Inputs = slices.Clone(r.Inputs)
+	own.Outputs = slices.Clone(r.Outputs)
 	for i := range own.Inputs {
 		in := &own.Inputs[i]
-		in.Parameters, in.Shared = maps.Clone(in.Parameters), cloneSpan(in.Shared)
+		in.Parameters = maps.Clone(in.Parameters)
+		in.Shared = cloneSpan(in.Shared)
 	}
 	for i := range own.Outputs {
 		out := &own.Outputs[i]
-		out.Parameters, out.Shared = maps.Clone(out.Parameters), cloneSpan(out.Shared)
+		out.Parameters = maps.Clone(out.Parameters)
+		out.Shared = cloneSpan(out.Shared)
 	}
 	return &own
 }
@@ -98,7 +104,8 @@ type Call struct {
 
 // InferAsync starts an inference and returns at once. The request may then be changed and used again.
 func (c *Client) InferAsync(ctx context.Context, r *kserve.Request) *Call {
-	call, own := &Call{done: make(chan struct{})}, detach(r)
+	call := &Call{done: make(chan struct{})}
+	own := detach(r)
 	go func() {
 		defer close(call.done)
 		call.response, call.err = c.Infer(ctx, own)
@@ -119,13 +126,15 @@ func (c *Call) Wait() (*kserve.Response, error) {
 // responses in order. The first failure cancels the rest, and its error says which request it was.
 func (c *Client) InferAll(ctx context.Context, requests ...*kserve.Request) ([]*kserve.Response, error) {
 	group, ctx := errgroup.WithContext(ctx)
-	if group.SetLimit(64); slices.ContainsFunc(requests, inSequence) {
+	group.SetLimit(64)
+	if slices.ContainsFunc(requests, inSequence) {
 		group.SetLimit(1)
 	}
 	responses := make([]*kserve.Response, len(requests))
 	for i, r := range requests {
 		group.Go(func() (err error) {
-			if responses[i], err = c.Infer(ctx, r); err != nil {
+			responses[i], err = c.Infer(ctx, r)
+			if err != nil {
 				return fmt.Errorf("request %d: %w", i, err)
 			}
 			return nil

@@ -96,7 +96,9 @@ func TestParametersAndHeadersReachTheModel(t *testing.T) {
 	both(t, client.Options{Header: http.Header{"x-team": {"search"}, "X-User": {"nobody"}}}, func(t *testing.T, c *client.Client) {
 		r := double(kserve.Parameters{"n": -3, "text": "ž", "on": true, "f": 0.5, kserve.Priority: uint8(1), kserve.QueueTimeout: "soon"})
 		wantError(t, failure(c.Infer(t.Context(), r)), kserve.Invalid, "timeout must be an integer")
-		r.ID, r.Version, r.Parameters[kserve.QueueTimeout] = "first", "1", 5_000_000
+		r.ID = "first"
+		r.Version = "1"
+		r.Parameters[kserve.QueueTimeout] = 5_000_000
 		response := must(c.Infer(client.WithHeader(t.Context(), http.Header{"x-user": {"u7"}}), r))
 		var got map[string]any
 		check(json.Unmarshal([]byte(tensor.Values[string](response.Output("parameters"))[0]), &got))
@@ -175,7 +177,8 @@ func TestDeadlinesAndCancellation(t *testing.T) {
 	slow := double(kserve.Parameters{"sleep": 300})
 	both(t, client.Options{Timeout: 30 * time.Millisecond}, func(t *testing.T, c *client.Client) {
 		err := failure(c.Infer(t.Context(), slow))
-		if wantError(t, err, kserve.Timeout, "in time"); !errors.Is(err, context.DeadlineExceeded) {
+		wantError(t, err, kserve.Timeout, "in time")
+		if !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("%v does not wrap the context's error", err)
 		}
 	})
@@ -244,10 +247,12 @@ func TestStreamOutlivesAFailedRequest(t *testing.T) {
 		r := request("nope", "text", texts("a"))
 		r.ID = "bad"
 		check(stream.Send(r))
-		r.Model, r.ID = "echo", "good"
+		r.Model = "echo"
+		r.ID = "good"
 		check(stream.Send(r))
 		response, err := stream.Recv()
-		if wantError(t, err, kserve.NotFound, "nope"); response.ID != "bad" {
+		wantError(t, err, kserve.NotFound, "nope")
+		if response.ID != "bad" {
 			t.Errorf("the failure is of request %q", response.ID)
 		}
 		wantTensor(t, must(stream.Recv()).Output("echo"), texts("a"))

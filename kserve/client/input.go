@@ -54,7 +54,8 @@ func (in *Input) SetRowDim(row, axis, size int) error {
 		in.rowShapes = map[int][]int{}
 	}
 	in.rowShapes[row] = in.Shape(row)
-	in.rowShapes[row][axis], in.batch.ragged = size, true
+	in.rowShapes[row][axis] = size
+	in.batch.ragged = true
 	return nil
 }
 

@@ -85,7 +85,8 @@ func (c *Client) NewCUDARegion(ctx context.Context, size, device int) (*Region, 
 	if err != nil {
 		return nil, kserve.Errorf(kserve.TooLarge, "GPU %d cannot share %d bytes: %v", device, size, err)
 	}
-	r.memory, r.onGPU = memory, true
+	r.memory = memory
+	r.onGPU = true
 	return r.registered(ctx, c.RegisterCUDAMemory(ctx, r.name, memory.Handle[:], device, uint64(size)))
 }
 
@@ -121,7 +122,8 @@ func (r *Region) free() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	memory := r.memory
-	r.memory, r.size = nil, 0
+	r.memory = nil
+	r.size = 0
 	if memory == nil {
 		return nil
 	}

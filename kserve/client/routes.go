@@ -54,7 +54,8 @@ func (h *httpTransport) call(ctx context.Context, method string, in, out proto.M
 		err = h.get(ctx, modelPath(in.GetName(), in.GetVersion()), out)
 	case *pb.ModelConfigRequest:
 		config := &pb.ModelConfig{}
-		out.(*pb.ModelConfigResponse).Config, err = config, h.get(ctx, modelPath(in.GetName(), in.GetVersion())+"/config", config)
+		out.(*pb.ModelConfigResponse).Config = config
+		err = h.get(ctx, modelPath(in.GetName(), in.GetVersion())+"/config", config)
 	case *pb.ModelStatisticsRequest:
 		err = h.get(ctx, modelPath(in.GetName(), in.GetVersion())+"/stats", out)
 	case *pb.RepositoryIndexRequest:
@@ -107,7 +108,8 @@ func (h *httpTransport) post(ctx context.Context, path string, body object, out 
 	if err != nil {
 		return invalidf("%v", err)
 	}
-	if _, text, err = h.exchange(ctx, http.MethodPost, path, text); err != nil || out == nil {
+	_, text, err = h.exchange(ctx, http.MethodPost, path, text)
+	if err != nil || out == nil {
 		return err
 	}
 	return readError(ctx, v2codec.UnmarshalJSON(text, out))

@@ -20,7 +20,8 @@ func LoadTLS(caFile, certFile, keyFile string) (*tls.Config, error) {
 			continue
 		}
 		var err error
-		if contents[i], err = textfile.Read(path, 16<<20); err != nil {
+		contents[i], err = textfile.Read(path, 16<<20)
+		if err != nil {
 			return nil, invalidf("%v", err)
 		}
 		if block, _ := pem.Decode(contents[i]); block == nil {
@@ -29,7 +30,8 @@ func LoadTLS(caFile, certFile, keyFile string) (*tls.Config, error) {
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if caFile != "" {
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(contents[0]) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(contents[0]) {
 			return nil, invalidf("%s holds no certificate", caFile)
 		}
 	}

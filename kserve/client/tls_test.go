@@ -51,12 +51,14 @@ func TestTLS(t *testing.T) {
 			front := must(client.LoadTLS(clientCert, serverCert, serverKey))
 			if mutual {
 				flags = append(flags, "--grpc-use-ssl-mutual=true")
-				front.ClientAuth, front.ClientCAs = tls.RequireAndVerifyClientCert, front.RootCAs
+				front.ClientAuth = tls.RequireAndVerifyClientCert
+				front.ClientCAs = front.RootCAs
 			}
 			server := testenv.Triton(t, testenv.TritonModels(), flags...)
 			// Triton has no HTTPS of its own.
 			proxy := httptest.NewUnstartedServer(httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: server.HTTP}))
-			proxy.TLS, proxy.Config.ErrorLog = front, log.New(io.Discard, "", 0)
+			proxy.TLS = front
+			proxy.Config.ErrorLog = log.New(io.Discard, "", 0)
 			proxy.StartTLS()
 			defer proxy.Close()
 

@@ -32,7 +32,8 @@ func signature(key string, inputs []dag.Port, result func([]dag.Port) (tensor.Ty
 			return output(t), nil
 		},
 		Open: dag.PerRow(func(_ *dag.Request, in dag.Row, out *dag.Row) (err error) {
-			if out.Values[0], err = apply(in.Values); err != nil && dag.CodeOf(err) == dag.Internal {
+			out.Values[0], err = apply(in.Values)
+			if err != nil && dag.CodeOf(err) == dag.Internal {
 				return dag.Errorf(dag.Invalid, "%w", err)
 			}
 			return err

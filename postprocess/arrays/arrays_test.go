@@ -106,7 +106,8 @@ func TestTake(t *testing.T) {
 	step := steptest.Of(arrays.TakeKind, `input: "fp64[1,-1]", indexes: "int8[-1]"`, "", "output")
 	zeros := strings.Repeat("0,", 3000) + "0"
 	_, err := dagtest.Ask(t, dagtest.Open(t, step.Config(), step.Kind), `{"input": [[`+zeros+`]], "indexes": [`+zeros+`]}`)
-	if dagtest.ExpectError(t, err, "limit of 64 MiB"); dag.CodeOf(err) != dag.TooLarge {
+	dagtest.ExpectError(t, err, "limit of 64 MiB")
+	if dag.CodeOf(err) != dag.TooLarge {
 		t.Errorf("not marked as too large: %v", err)
 	}
 }

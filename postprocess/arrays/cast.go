@@ -111,7 +111,8 @@ func (c *cast) parse(t tensor.Tensor) (tensor.Tensor, error) {
 func convert[T tensor.Element](t tensor.Tensor, to tensor.DType, read func(string) (T, error)) (_ tensor.Tensor, err error) {
 	values := make([]T, t.Len())
 	for i, text := range tensor.Values[string](t) {
-		if values[i], err = read(text); err != nil {
+		values[i], err = read(text)
+		if err != nil {
 			if quoting, ok := errors.AsType[*strconv.NumError](err); ok {
 				err = quoting.Err
 			}

@@ -46,7 +46,8 @@ func (c *concat) result(inputs []dag.Port) (tensor.Type, error) {
 		if in.Type.DType != first.Type.DType {
 			return anything, fmt.Errorf("%s is %s and %s is %s: cast them to one element type", first.Name, first.Type, in.Name, in.Type)
 		}
-		if open = open || in.Type.AnyRank; in.Type.AnyRank {
+		open = open || in.Type.AnyRank
+		if in.Type.AnyRank {
 			continue
 		}
 		shape := slices.Clone(in.Type.Shape)
@@ -89,14 +90,16 @@ func extend(shape, other []int, along int) bool {
 }
 
 func (c *concat) apply(values []tensor.Tensor) (tensor.Tensor, error) {
-	inputs, parts := slices.Clone(c.inputs), make([]tensor.Tensor, 0, len(values))
+	inputs := slices.Clone(c.inputs)
+	parts := make([]tensor.Tensor, 0, len(values))
 	for i, part := range values {
 		if part.Rank() == 0 {
 			part, _ = part.Reshape(1) // always fits
 		}
 		// An empty list that came as JSON does not know the sizes inside it, so it goes by its port's type.
 		if axis, _ := position(c.Axis, part.Rank()); axis != 0 || part.Dim(0) > 0 || inputs[i].Type.AnyRank {
-			inputs[i].Type, parts = part.Type(), append(parts, part)
+			inputs[i].Type = part.Type()
+			parts = append(parts, part)
 		}
 	}
 	result, err := c.result(inputs)

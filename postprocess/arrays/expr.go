@@ -44,7 +44,8 @@ func (e *expression) Check(context.Context, *dag.Site) (dag.Signature, error) {
 		faults = append(faults, dag.KeyErrorf("expr", "%w", err))
 	}
 	if e.Type != "" {
-		if e.gives, err = tensor.ParseType(e.Type); err != nil {
+		e.gives, err = tensor.ParseType(e.Type)
+		if err != nil {
 			faults = append(faults, dag.KeyErrorf("type", "%w", err))
 		}
 	}
@@ -57,16 +58,19 @@ func (e *expression) Check(context.Context, *dag.Site) (dag.Signature, error) {
 }
 
 func (e *expression) result(inputs []dag.Port) (_ tensor.Type, err error) {
-	types, float := make([]tensor.Type, len(inputs)), tensor.FP32
+	types := make([]tensor.Type, len(inputs))
+	float := tensor.FP32
 	for i, in := range inputs {
-		if types[i] = in.Type; !in.Type.Known() {
+		types[i] = in.Type
+		if !in.Type.Known() {
 			return anything, fmt.Errorf("%q is not wired, and no earlier tensor has that name: name one under inputs", in.Name)
 		}
 		if in.Type.DType == tensor.FP64 {
 			float = tensor.FP64
 		}
 	}
-	if e.program, err = formula.Compile(e.Expr, types); err != nil {
+	e.program, err = formula.Compile(e.Expr, types)
+	if err != nil {
 		return anything, err
 	}
 	e.CountsPositions = e.program.CountsPositions()

@@ -24,7 +24,8 @@ type reshape struct {
 
 func (r *reshape) Check(context.Context, *dag.Site) (_ dag.Signature, err error) {
 	var open int
-	switch r.fixed, open, err = product(r.Shape); {
+	r.fixed, open, err = product(r.Shape)
+	switch {
 	case err != nil:
 		err = dag.KeyErrorf("shape", "%w", err)
 	case open > 1 || open == 1 && r.fixed == 0:
@@ -47,7 +48,8 @@ func product(shape []int) (fixed, open int, err error) {
 }
 
 func (r *reshape) result(t tensor.Type) (tensor.Type, error) {
-	shape, rest := slices.Clone(r.Shape), slices.Index(r.Shape, tensor.Variable)
+	shape := slices.Clone(r.Shape)
+	rest := slices.Index(r.Shape, tensor.Variable)
 	count, open, err := product(t.Shape)
 	fits := true
 	switch {
@@ -55,7 +57,8 @@ func (r *reshape) result(t tensor.Type) (tensor.Type, error) {
 	case open > 0:
 		fits = rest >= 0 || r.fixed == 0 || count > 0 && r.fixed%count == 0
 	case rest >= 0:
-		shape[rest], fits = count/r.fixed, count%r.fixed == 0
+		shape[rest] = count / r.fixed
+		fits = count%r.fixed == 0
 	default:
 		fits = count == r.fixed
 	}

@@ -34,9 +34,11 @@ type cut struct {
 }
 
 func (s *slicer) Check(context.Context, *dag.Site) (dag.Signature, error) {
-	s.cuts, s.ellipsis = nil, -1
+	s.cuts = nil
+	s.ellipsis = -1
 	for text := range strings.SplitSeq(s.Index, ",") {
-		if text = strings.TrimSpace(text); text == "..." && s.ellipsis < 0 {
+		text = strings.TrimSpace(text)
+		if text == "..." && s.ellipsis < 0 {
 			s.ellipsis = len(s.cuts)
 			continue
 		}
@@ -61,7 +63,8 @@ func parseCut(text string) (cut, error) {
 		return cut{}, errCut
 	}
 	for i, part := range parts {
-		if part = strings.TrimSpace(part); part != "" {
+		part = strings.TrimSpace(part)
+		if part != "" {
 			number, err := strconv.ParseInt(part, 10, 32)
 			if err != nil {
 				return cut{}, errCut
@@ -71,7 +74,8 @@ func parseCut(text string) (cut, error) {
 	}
 	c := cut{start: numbers[0], stop: numbers[1], step: min(len(parts)-1, 1)}
 	if numbers[2] != nil {
-		if c.step = *numbers[2]; c.step == 0 {
+		c.step = *numbers[2]
+		if c.step == 0 {
 			return c, errors.New("the step cannot be 0")
 		}
 	}
@@ -80,11 +84,15 @@ func parseCut(text string) (cut, error) {
 
 // span returns the first position that a range keeps of an axis, and how many. Ends that overshoot are pulled in.
 func (c cut) span(size int) (first, count int) {
-	low, high := 0, size
-	first, stop := low, high
+	low := 0
+	high := size
+	first = low
+	stop := high
 	if c.step < 0 {
-		low, high = -1, size-1
-		first, stop = high, low
+		low = -1
+		high = size - 1
+		first = high
+		stop = low
 	}
 	resolve := func(given *int, otherwise int) int {
 		if given == nil {
@@ -155,7 +163,8 @@ func (s *slicer) apply(t tensor.Tensor) (tensor.Tensor, error) {
 		for j := range positions {
 			positions[j] = first + j*c.step
 		}
-		if t, err = pick.Along(t, axis, positions); err != nil {
+		t, err = pick.Along(t, axis, positions)
+		if err != nil {
 			return t, err
 		}
 	}

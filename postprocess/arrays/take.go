@@ -52,11 +52,13 @@ func (k *take) apply(values []tensor.Tensor) (tensor.Tensor, error) {
 	positions := make([]int, indexes.Len())
 	for i, index := range indexes.Int64s() {
 		var ok bool
-		if positions[i], ok = position(int(index), t.Dim(axis)); !ok {
+		positions[i], ok = position(int(index), t.Dim(axis))
+		if !ok {
 			return t, fmt.Errorf("index %d is outside axis %d of %s", index, axis, t)
 		}
 	}
-	if t, err = pick.Along(t, axis, positions); err != nil {
+	t, err = pick.Along(t, axis, positions)
+	if err != nil {
 		return t, err
 	}
 	return t.Reshape(result.Shape...)

@@ -41,7 +41,8 @@ func readBoxes(t tensor.Tensor) ([]boxes.Box, error) {
 	if t.Dim(0) > dag.MaxPieces {
 		return nil, dag.Errorf(dag.TooLarge, "there are %d boxes, and the limit is %d", t.Dim(0), dag.MaxPieces)
 	}
-	list, v := make([]boxes.Box, t.Dim(0)), t.Float64s()
+	list := make([]boxes.Box, t.Dim(0))
+	v := t.Float64s()
 	for i := range list {
 		list[i] = boxes.Box{X1: v[4*i], Y1: v[4*i+1], X2: v[4*i+2], Y2: v[4*i+3]}
 		if b := list[i]; !b.Finite() || b.Width() < 0 || b.Height() < 0 {

@@ -119,7 +119,9 @@ func TestADetectorBetweenALetterboxAndAModel(t *testing.T) {
 			{name: next, kind: counter}, {name: all, kind: gather, inputs: {crops: next.image}}`, "boxes: s.boxes, crops: all.crops, raw: output0"),
 			append(kinds, dag.Kind{Name: "counter", New: func() dag.Config { return &counter{&calls} }})...)
 	}
-	plan, photo, size := open("image: image"), pixels.New(80, 40, 3).Tensor(), tensor.Vector([]int64{40, 80})
+	plan := open("image: image")
+	photo := pixels.New(80, 40, 3).Tensor()
+	size := tensor.Vector([]int64{40, 80})
 
 	out, err := run(t, plan, photo, size, tensor.Zeros(tensor.FP32, 0, 6))
 	if got := fmt.Sprint(out, err, calls.Load()); got != "[fp32[0,4] uint8[0,0,0,0] fp32[0,6]] <nil> 0" {
@@ -163,7 +165,8 @@ func TestTooManyBoxesAreRefusedBeforeTheyAreCut(t *testing.T) {
 			corners[i] = float32(i % 4 / 2 * 600)
 		}
 		_, err := run(t, plan, pixels.New(600, 600, 1).Tensor(), tensor.New(corners, count, 4))
-		if dagtest.ExpectError(t, err, want); dag.CodeOf(err) != dag.TooLarge {
+		dagtest.ExpectError(t, err, want)
+		if dag.CodeOf(err) != dag.TooLarge {
 			t.Error(dag.CodeOf(err))
 		}
 	}

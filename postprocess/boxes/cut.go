@@ -46,14 +46,16 @@ func (c *boxCutter) places(m pixels.Image, in []tensor.Tensor) ([]image.Rectangl
 		return nil, err
 	}
 	list, err := readBoxes(in[0])
-	bounds, places := boxes.FromRect(m.Bounds()), make([]image.Rectangle, len(list))
+	bounds := boxes.FromRect(m.Bounds())
+	places := make([]image.Rectangle, len(list))
 	for i, b := range list {
 		if b.X1 > bounds.X2 || b.Y1 > bounds.Y2 || b.X2 < 0 || b.Y2 < 0 {
 			return nil, invalidf("box %d lies outside the %dx%d image", i, m.Width, m.Height)
 		}
 		// A sliver gets one pixel, so that the pieces stay in step with the boxes.
 		r := b.WithAspect(c.AspectRatio).Scaled(c.Scale).Clip(bounds).Round()
-		x, y := min(r.Min.X, m.Width-1), min(r.Min.Y, m.Height-1)
+		x := min(r.Min.X, m.Width-1)
+		y := min(r.Min.Y, m.Height-1)
 		places[i] = image.Rect(x, y, max(r.Max.X, x+1), max(r.Max.Y, y+1))
 	}
 	return places, err
@@ -77,7 +79,8 @@ func (c *gridCutter) places(m pixels.Image, in []tensor.Tensor) (places []image.
 		return nil, err
 	}
 	for i, cell := range laid.Cells(c.AspectRatio, m.Width, m.Height) {
-		if places = append(places, cell.Truncate().Intersect(m.Bounds())); places[i].Empty() {
+		places = append(places, cell.Truncate().Intersect(m.Bounds()))
+		if places[i].Empty() {
 			return nil, invalidf("cell %d has no pixel of the %dx%d image, with the corners in %s", i, m.Width, m.Height, c.Units)
 		}
 	}
@@ -121,7 +124,8 @@ func cut(c *call, m pixels.Image, places []image.Rectangle, out *dag.Row) error 
 		size += r.Dx() * r.Dy() * m.Channels
 	}
 	return c.hold(size, func() ([]byte, error) {
-		block, whole := make([]byte, 0, size), boxes.Unit.Tensor()
+		block := make([]byte, 0, size)
+		whole := boxes.Unit.Tensor()
 		for i, r := range places {
 			start := len(block)
 			for y := r.Min.Y; y < r.Max.Y; y++ {

@@ -50,7 +50,8 @@ type detector struct {
 func (d *detector) signature(ctx context.Context, site *dag.Site, first int, read func([]tensor.Tensor) ([]boxes.Detection, error),
 	model ...dag.Port,
 ) (_ dag.Signature, err error) {
-	if d.labels, err = labelfile.Read(ctx, site, d.Labels); err != nil {
+	d.labels, err = labelfile.Read(ctx, site, d.Labels)
+	if err != nil {
 		return dag.Signature{}, dag.KeyErrorf("labels", "%w", err)
 	}
 	return dag.Signature{
@@ -95,7 +96,9 @@ func (d *detector) finish(found []boxes.Detection, first int, size []int64, show
 			label = d.labels[f.Class-first]
 		}
 		corners = place(f.Box).Pixels(int(size[1]), int(size[0])).Append(corners)
-		scores, classes, labels = append(scores, float32(f.Score)), append(classes, int64(f.Class)), append(labels, label)
+		scores = append(scores, float32(f.Score))
+		classes = append(classes, int64(f.Class))
+		labels = append(labels, label)
 	}
 	copy(out, []tensor.Tensor{tensor.New(corners, len(scores), 4), tensor.Vector(scores), tensor.Vector(classes), tensor.Vector(labels), tensor.Vector(size)})
 	return nil
@@ -153,9 +156,15 @@ func (y *yolo) Check(ctx context.Context, site *dag.Site) (dag.Signature, error)
 
 // classes returns how many a shape has, whose sizes may be tensor.Variable.
 func (y *yolo) classes(shape []int) (int, error) {
-	count, numbers, own, form := shape[0], shape[1], 5, "[boxes, 5 + classes]"
+	count := shape[0]
+	numbers := shape[1]
+	own := 5
+	form := "[boxes, 5 + classes]"
 	if y.Layout == "v8" {
-		count, numbers, own, form = shape[1], shape[0], 4, "[4 + classes, boxes]"
+		count = shape[1]
+		numbers = shape[0]
+		own = 4
+		form = "[4 + classes, boxes]"
 	}
 	switch classes := numbers - own; {
 	case numbers == tensor.Variable:

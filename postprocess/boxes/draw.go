@@ -64,15 +64,18 @@ type draw struct {
 }
 
 func (d *draw) Check(context.Context, *dag.Site) (dag.Signature, error) {
-	d.palette, d.byLabel = boxes.Palette([]boxes.Color{boxes.Lime}, 256), map[string]boxes.Color{}
+	d.palette = boxes.Palette([]boxes.Color{boxes.Lime}, 256)
+	d.byLabel = map[string]boxes.Color{}
 	var errs []error
 	if d.Color != "" {
 		color, err := boxes.ColorOf("color", d.Color)
-		d.palette, errs = []boxes.Color{color}, append(errs, err)
+		d.palette = []boxes.Color{color}
+		errs = append(errs, err)
 	}
 	for _, entry := range d.Colors {
 		color, err := boxes.ColorOf("colors", entry.Value)
-		d.byLabel[entry.Key], errs = color, append(errs, err)
+		d.byLabel[entry.Key] = color
+		errs = append(errs, err)
 	}
 	return drawing(d.paint, boxesPort, optional(listPort("labels", tensor.String)), optional(listPort("scores", tensor.AnyNumber)),
 		optional(listPort("classes", tensor.AnyInteger)), imageSizePort), errors.Join(errs...)
@@ -103,14 +106,16 @@ func (d *draw) paint(ctx context.Context, c boxes.Canvas, in []tensor.Tensor) er
 		if !ok {
 			color = d.palette[uint64(classes[i])%uint64(len(d.palette))]
 		}
-		label, score := labels[i], &scores[i]
+		label := labels[i]
+		score := &scores[i]
 		if d.Caption == "score" || d.Caption == "none" {
 			label = ""
 		}
 		if d.Caption == "label" || d.Caption == "none" || in[2].Absent() {
 			score = nil
 		}
-		r, pen := list[i].Round(), d.pen(c, color)
+		r := list[i].Round()
+		pen := d.pen(c, color)
 		c.Outline(r, pen)
 		c.Caption(r, boxes.Describe(label, score), pen)
 	}
@@ -126,7 +131,8 @@ type drawCells struct {
 
 func (d *drawCells) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	border, err := boxes.ColorOf("color", d.Color)
-	inner, innerErr := border, error(nil)
+	inner := border
+	innerErr := error(nil)
 	if d.InnerColor != "" {
 		inner, innerErr = boxes.ColorOf("inner_color", d.InnerColor)
 	}

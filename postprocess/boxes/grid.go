@@ -42,7 +42,8 @@ func (g *grid) through(v []float64) (boxes.Grid, error) {
 		laid.Corners[i] = boxes.Point{X: v[2*i], Y: v[2*i+1]}
 	}
 	c := laid.Corners
-	top, bottom := boxes.Point{X: c[1].X - c[0].X, Y: c[1].Y - c[0].Y}, boxes.Point{X: c[3].X - c[2].X, Y: c[3].Y - c[2].Y}
+	top := boxes.Point{X: c[1].X - c[0].X, Y: c[1].Y - c[0].Y}
+	bottom := boxes.Point{X: c[3].X - c[2].X, Y: c[3].Y - c[2].Y}
 	if crossed := top.X*bottom.X+top.Y*bottom.Y < 0; crossed || !laid.Finite() {
 		return laid, invalidf("the corners are %v: expected finite ones, in the order top left, top right, bottom left, bottom right", v)
 	}
@@ -51,11 +52,13 @@ func (g *grid) through(v []float64) (boxes.Grid, error) {
 
 // over returns the grid in an image's pixels. corners may be absent.
 func (g *grid) over(m pixels.Image, corners tensor.Tensor) (boxes.Grid, error) {
-	v, fractions := slices.Concat(g.Corners...), g.Units == "fractions"
+	v := slices.Concat(g.Corners...)
+	fractions := g.Units == "fractions"
 	if !corners.Absent() {
 		v = corners.Float64s()
 	} else if len(v) == 0 {
-		v, fractions = []float64{0, 0, 1, 0, 0, 1, 1, 1}, true
+		v = []float64{0, 0, 1, 0, 0, 1, 1, 1}
+		fractions = true
 	}
 	laid, err := g.through(v)
 	if fractions {

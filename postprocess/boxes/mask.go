@@ -32,7 +32,8 @@ func (d *drawMask) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	var errs []error
 	for _, text := range d.Colors {
 		color, err := boxes.ColorOf("colors", text)
-		d.tint.Colors, errs = append(d.tint.Colors, color), append(errs, err)
+		d.tint.Colors = append(d.tint.Colors, color)
+		errs = append(errs, err)
 	}
 	signature := drawing(d.paint, dag.Port{Name: "mask", Type: tensor.AnyShape(tensor.AnyNumber)}, boxes.RegionInput("mask"), optional(sizeOf("mask")))
 	bind := signature.Bind
@@ -57,7 +58,8 @@ func (d *drawMask) paint(_ context.Context, c boxes.Canvas, in []tensor.Tensor) 
 	if err == nil && region != boxes.Unit {
 		err = checkSize(c.Image, in[2])
 	}
-	if err = cmp.Or(err, checkMask(in[0].Type())); err != nil {
+	err = cmp.Or(err, checkMask(in[0].Type()))
+	if err != nil {
 		return err
 	}
 	if err := c.Mask(readMask(in[0]), region.Pixels(c.Width, c.Height).Round(), d.tint); err != nil {
@@ -72,7 +74,8 @@ func readMask(t tensor.Tensor) boxes.Mask {
 	if t.Rank() == 2 {
 		m.Classes = t.Int64s()
 	} else if t.Len() > 0 {
-		scores, area := t.Float32s(), m.Width*m.Height
+		scores := t.Float32s()
+		area := m.Width * m.Height
 		m.Classes = make([]int64, area)
 		for class := 1; class < t.Dim(0); class++ {
 			for i, score := range scores[class*area:][:area] {

@@ -27,9 +27,11 @@ func (*spotter) Check(context.Context, *dag.Site) (dag.Signature, error) {
 		Open: dag.PerRow(func(_ *dag.Request, in dag.Row, out *dag.Row) error {
 			m, err := pixels.FromTensor(in.Values[0])
 			r, mask := redPart(m)
-			w, h := float32(m.Width), float32(m.Height)
+			w := float32(m.Width)
+			h := float32(m.Height)
 			box := []float32{float32(r.Min.X+r.Max.X) / 2 / w, float32(r.Min.Y+r.Max.Y) / 2 / h, float32(r.Dx()) / w, float32(r.Dy()) / h, 1, 1}
-			out.Values[0], out.Values[1] = tensor.New(box, 1, 6), tensor.New(mask, m.Height, m.Width)
+			out.Values[0] = tensor.New(box, 1, 6)
+			out.Values[1] = tensor.New(mask, m.Height, m.Width)
 			return err
 		}).Open,
 	}, nil
@@ -39,7 +41,8 @@ func redPart(m pixels.Image) (r image.Rectangle, mask []int64) {
 	mask = make([]int64, m.Width*m.Height)
 	for i := range mask {
 		if x, y := i%m.Width, i/m.Width; m.Pix[3*i] > 127 {
-			mask[i], r = 1, r.Union(image.Rect(x, y, x+1, y+1))
+			mask[i] = 1
+			r = r.Union(image.Rect(x, y, x+1, y+1))
 		}
 	}
 	return r, mask

@@ -9,9 +9,12 @@ import (
 
 // Softmax returns probabilities that sum to 1.
 func Softmax(logits []float64) []float64 {
-	scores, peak, sum := make([]float64, len(logits)), slices.Max(logits), 0.0
+	scores := make([]float64, len(logits))
+	peak := slices.Max(logits)
+	sum := 0.0
 	for i, logit := range logits {
-		if scores[i] = 1; logit != peak { // which also gives an infinite peak its share
+		scores[i] = 1
+		if logit != peak { // which also gives an infinite peak its share
 			scores[i] = math.Exp(logit - peak)
 		}
 		sum += scores[i]

@@ -106,10 +106,13 @@ func (s *step) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
 		if s.labels != nil {
 			label = s.labels[class]
 		}
-		labels, scores, indexes = append(labels, label), append(scores, float32(all[class])), append(indexes, int64(class))
+		labels = append(labels, label)
+		scores = append(scores, float32(all[class]))
+		indexes = append(indexes, int64(class))
 	}
 	for port, list := range []tensor.Tensor{tensor.Vector(labels), tensor.Vector(scores), tensor.Vector(indexes)} {
-		if out.Values[port] = list; s.TopK == 1 {
+		out.Values[port] = list
+		if s.TopK == 1 {
 			out.Values[port] = list.Index(0)
 		}
 	}

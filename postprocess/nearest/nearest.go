@@ -17,7 +17,9 @@ type Index struct {
 func (x *Index) Add(label string, vector []float32) error {
 	length, err := x.length(vector)
 	if err == nil {
-		x.labels, x.vectors, x.lengths = append(x.labels, label), append(x.vectors, vector), append(x.lengths, length)
+		x.labels = append(x.labels, label)
+		x.vectors = append(x.vectors, vector)
+		x.lengths = append(x.lengths, length)
 	}
 	return err
 }
@@ -32,7 +34,8 @@ func (x *Index) Nearest(vector []float32) (label string, cosine float64, err err
 	cosine = math.Inf(-1)
 	for i, example := range x.vectors {
 		if c := dot(vector, example) / (length * x.lengths[i]); c > cosine {
-			label, cosine = x.labels[i], c
+			label = x.labels[i]
+			cosine = c
 		}
 	}
 	return label, cosine, nil

@@ -195,7 +195,8 @@ func (s *step) embedAll(ctx context.Context) (_ *examples, err error) {
 	// Both are taken first, so that a change during the rest shows at the next look.
 	next := &examples{index: &Index{}, version: s.currentVersion(), checked: time.Now()}
 	if s.recheck > 0 {
-		if next.probe, err = s.probe(ctx); err != nil {
+		next.probe, err = s.probe(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -46,7 +46,8 @@ func (c *gatherConfig) Check(_ context.Context, site *dag.Site) (dag.Signature, 
 		if by == "" {
 			by = "score"
 		}
-		if g.by = slices.Index(site.Wired, by); g.by < 0 {
+		g.by = slices.Index(site.Wired, by)
+		if g.by < 0 {
 			return dag.Signature{}, dag.KeyErrorf("by", "%s", suggest.Unknown("input", by, site.Wired))
 		}
 		inputs[g.by].Type = tensor.TypeOf(tensor.AnyNumber)
@@ -104,7 +105,8 @@ func (g *gatherer) run(_ *dag.Request, in dag.Row, out *dag.Row) (err error) {
 		for i, piece := range in.Pieces {
 			column[i] = piece[port]
 		}
-		if out.Values[port], err = g.combine(output.Type, column); err != nil {
+		out.Values[port], err = g.combine(output.Type, column)
+		if err != nil {
 			return dag.Errorf(dag.Invalid, "the pieces of %q differ in shape: %w", output.Name, err)
 		}
 	}
@@ -116,7 +118,8 @@ func (g *gatherer) best(pieces [][]tensor.Tensor) (best []tensor.Tensor) {
 	var highest float64
 	for _, piece := range pieces {
 		if score := piece[g.by].Float64s()[0]; !math.IsNaN(score) && (best == nil || score > highest) {
-			best, highest = piece, score
+			best = piece
+			highest = score
 		}
 	}
 	return best
@@ -155,7 +158,8 @@ func (g *gatherer) combine(result tensor.Type, column []tensor.Tensor) (tensor.T
 	default:
 		flat = tensor.Vector(fold(stacked.Float64s(), size, larger))
 	}
-	if flat, err = flat.Cast(result.DType); err != nil {
+	flat, err = flat.Cast(result.DType)
+	if err != nil {
 		return flat, err
 	}
 	return flat.Reshape(column[0].Shape()...)

@@ -42,7 +42,8 @@ func (*splitConfig) Check(_ context.Context, site *dag.Site) (dag.Signature, err
 		Bind: func(given []dag.Port) ([]dag.Port, error) {
 			var errs []error
 			for i, in := range given {
-				switch outputs[i].Type = in.Type; {
+				outputs[i].Type = in.Type
+				switch {
 				case in.Type.Rank() > 0:
 					outputs[i].Type.Shape = in.Type.Shape[1:]
 				case !in.Type.AnyRank:

@@ -20,7 +20,8 @@ const (
 // Pool combines the vectors in hidden, each of the given width, of the tokens whose mask is not zero.
 // A nil mask takes every token.
 func Pool(mode Mode, hidden []float32, width int, mask []int64) ([]float32, error) {
-	out, count := make([]float32, width), 0
+	out := make([]float32, width)
+	count := 0
 	for token := 0; width > 0 && token < len(hidden)/width; token++ {
 		if mask != nil && mask[token] == 0 {
 			continue

@@ -55,7 +55,8 @@ func scoreType(a, b tensor.Type) (tensor.Type, error) {
 }
 
 func (s *similarity) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
-	a, b := in.Values[0], in.Values[1]
+	a := in.Values[0]
+	b := in.Values[1]
 	result, err := scoreType(a.Type(), b.Type())
 	if err != nil {
 		return dag.Errorf(dag.Invalid, "%w", err)
@@ -75,7 +76,8 @@ func (s *similarity) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
 
 // score compares a with each run of its length in others.
 func score[T float32 | float64](metric string, a, others []T) []float32 {
-	scores, length := make([]float32, len(others)/len(a)), math.Sqrt(dot(a, a))
+	scores := make([]float32, len(others)/len(a))
+	length := math.Sqrt(dot(a, a))
 	for i := range scores {
 		var result float64
 		switch b := others[i*len(a):][:len(a)]; metric {

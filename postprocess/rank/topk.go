@@ -87,7 +87,8 @@ func (k *topK) run(_ *dag.Request, in dag.Row, out *dag.Row) (err error) {
 		if list.Rank() == 0 || list.Dim(0) != scores.Len() {
 			return dag.Errorf(dag.Invalid, "%s is %s, and there are %d scores: expected an item for each", k.inputs[port].Name, list, scores.Len())
 		}
-		if out.Values[port+1], err = pick.Along(list, 0, order); err != nil {
+		out.Values[port+1], err = pick.Along(list, 0, order)
+		if err != nil {
 			return err
 		}
 	}
@@ -96,7 +97,8 @@ func (k *topK) run(_ *dag.Request, in dag.Row, out *dag.Row) (err error) {
 
 // order returns the positions of the scores that are kept, best first.
 func (k *topK) order(scores tensor.Tensor) []int {
-	values, sign := scores.Float64s(), 1
+	values := scores.Float64s()
+	sign := 1
 	if k.Order == "descending" {
 		sign = -1
 	}

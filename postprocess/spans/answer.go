@@ -80,7 +80,8 @@ func (c *answerConfig) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
 			if i, ok := known[key]; ok {
 				answers[i].score += s.score
 			} else {
-				known[key], answers = len(answers), append(answers, s)
+				known[key] = len(answers)
+				answers = append(answers, s)
 			}
 		}
 	}
@@ -89,8 +90,10 @@ func (c *answerConfig) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
 	if len(answers) > 0 {
 		best = slices.MaxFunc(answers, func(a, b span) int { return cmp.Compare(a.score, b.score) })
 	}
-	out.Values[0], out.Values[1] = tensor.Scalar(string(text[best.start:best.end])), tensor.Scalar(float32(best.score))
-	out.Values[2], out.Values[3] = tensor.Scalar(int64(best.start)), tensor.Scalar(int64(best.end))
+	out.Values[0] = tensor.Scalar(string(text[best.start:best.end]))
+	out.Values[1] = tensor.Scalar(float32(best.score))
+	out.Values[2] = tensor.Scalar(int64(best.start))
+	out.Values[3] = tensor.Scalar(int64(best.end))
 	return nil
 }
 
@@ -114,7 +117,8 @@ func (c *answerConfig) likeliest(window []tensor.Tensor, textLength int) ([]span
 	best := make([]span, 0, spansPerWindow+1)
 	for first := range tokens {
 		for last := first; last < min(first+c.MaxTokens, len(tokens)); last++ {
-			s, rank := span{first, last, starts[first] * ends[last]}, len(best)
+			s := span{first, last, starts[first] * ends[last]}
+			rank := len(best)
 			for rank > 0 && best[rank-1].score < s.score {
 				rank--
 			}

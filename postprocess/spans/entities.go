@@ -36,7 +36,8 @@ type entitiesConfig struct {
 }
 
 func (c *entitiesConfig) Check(ctx context.Context, site *dag.Site) (_ dag.Signature, err error) {
-	if c.labels, err = labelfile.Read(ctx, site, c.Labels); err != nil {
+	c.labels, err = labelfile.Read(ctx, site, c.Labels)
+	if err != nil {
 		return dag.Signature{}, dag.KeyErrorf("labels", "%w", err)
 	}
 	return dag.Signature{

@@ -29,7 +29,9 @@ type token struct {
 // tokensOf returns the tokens of one sequence of a row, given the values of tokenPorts.
 // It checks them against the length of that sequence's text, and against the model's scores.
 func tokensOf(values []tensor.Tensor, sequence int64, textLength int, scores ...tensor.Tensor) ([]token, error) {
-	offsets, sequences, words := values[0].Int64s(), values[1].Int64s(), values[2].Int64s()
+	offsets := values[0].Int64s()
+	sequences := values[1].Int64s()
+	words := values[2].Int64s()
 	count := len(sequences)
 	if len(offsets) != 2*count || len(words) != count {
 		return nil, dag.Errorf(dag.Invalid, "offsets, sequence_ids and word_ids have %d, %d and %d tokens: wire them from one step",
@@ -45,7 +47,8 @@ func tokensOf(values []tensor.Tensor, sequence int64, textLength int, scores ...
 		if sequences[i] != sequence {
 			continue
 		}
-		start, end := offsets[2*i], offsets[2*i+1]
+		start := offsets[2*i]
+		end := offsets[2*i+1]
 		if start < 0 || end < start || end > int64(textLength) {
 			return nil, dag.Errorf(dag.Invalid, "token %d lies at %d to %d, but the text has %d code points: wire the text that was tokenized",
 				i, start, end, textLength)
@@ -57,7 +60,8 @@ func tokensOf(values []tensor.Tensor, sequence int64, textLength int, scores ...
 
 // softmax returns the probabilities for some logits, of which there is at least one.
 func softmax(logits []float32) ([]float64, error) {
-	top, sum := float64(slices.Max(logits)), 0.0
+	top := float64(slices.Max(logits))
+	sum := 0.0
 	probabilities := make([]float64, len(logits))
 	for i, logit := range logits {
 		probabilities[i] = math.Exp(float64(logit) - top)

@@ -84,7 +84,8 @@ ensembles:
 
 func TestAConfigThatGathersTheWindowsGetsAListForEach(t *testing.T) {
 	const gather = "{name: all, kind: gather, inputs: {entities: s.entities}}"
-	wolf, oslo := entity("PER", "wolf", 0, 4, 1), entity("LOC", "oslo", 8, 12, 1)
+	wolf := entity("PER", "wolf", 0, 4, 1)
+	oslo := entity("LOC", "oslo", 8, 12, 1)
 	for _, keys := range []string{wiredLogits, "inputs: {logits: model.output, text: text}"} {
 		plan := openWindowed(t, "", "max_length: 4", keys, gather, "all.entities")
 		dagtest.Expect(t, plan, `{"text": "wolf in oslo"}`, found("["+wolf+"]", "["+oslo+"]"))

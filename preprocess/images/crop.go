@@ -44,7 +44,8 @@ func (c *crop) start(given *int, spare int) int {
 }
 
 func (c *crop) plan(m pixels.Image, shown boxes.Box) (job, error) {
-	left, top := c.start(c.Left, m.Width-c.Width), c.start(c.Top, m.Height-c.Height)
+	left := c.start(c.Left, m.Width-c.Width)
+	top := c.start(c.Top, m.Height-c.Height)
 	if left >= m.Width || top >= m.Height {
 		return job{}, dag.Errorf(dag.Invalid, "the crop starts at left %d and top %d, outside the %dx%d image", left, top, m.Width, m.Height)
 	}

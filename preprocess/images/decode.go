@@ -82,7 +82,8 @@ func (d *decode) plan(in []tensor.Tensor) (job, error) {
 	return job{d.unpacks(in[0]), func(ctx context.Context, out []tensor.Tensor) error {
 		m, err := pixels.Decode(ctx, file(in[0]), d.options)
 		out[0], err = tensorOf(m, err)
-		out[1], out[2] = tensor.Vector([]int64{int64(m.Height), int64(m.Width)}), boxes.Unit.Tensor()
+		out[1] = tensor.Vector([]int64{int64(m.Height), int64(m.Width)})
+		out[2] = boxes.Unit.Tensor()
 		return err
 	}}, nil
 }

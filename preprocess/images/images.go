@@ -32,7 +32,8 @@ func (s step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 		if j.bytes >= pixels.Small && made > 0 && made+j.bytes > pixels.MaxCallBytes {
 			return dag.Errorf(dag.TooLarge, "it made more than %d MiB of images at once: send fewer rows in a request", pixels.MaxCallBytes>>20)
 		}
-		if err = j.run(ctx, out.Values); err == nil {
+		err = j.run(ctx, out.Values)
+		if err == nil {
 			made += j.bytes
 		}
 		return err
@@ -44,7 +45,8 @@ func building(from pixels.Image, bytes int, build func() (tensor.Tensor, error),
 	return job{bytes, func(ctx context.Context, out []tensor.Tensor) error {
 		copy(out[1:], others)
 		return pixels.Hold(ctx, bytes, func() (_ []byte, err error) {
-			if out[0], err = build(); err != nil || &out[0].Raw()[0] == &from.Pix[0] {
+			out[0], err = build()
+			if err != nil || &out[0].Raw()[0] == &from.Pix[0] {
 				return nil, err
 			}
 			return out[0].Raw(), nil

@@ -42,10 +42,12 @@ func (l *letterbox) plan(m pixels.Image, shown boxes.Box) (job, error) {
 	if !l.Enlarge {
 		scale = min(scale, 1)
 	}
-	width, height := max(1, int(math.RoundToEven(float64(m.Width)*scale))), max(1, int(math.RoundToEven(float64(m.Height)*scale)))
+	width := max(1, int(math.RoundToEven(float64(m.Width)*scale)))
+	height := max(1, int(math.RoundToEven(float64(m.Height)*scale)))
 	var left, top int
 	if l.Align == "center" {
-		left, top = -(l.Width-width)/2, -(l.Height-height)/2
+		left = -(l.Width - width) / 2
+		top = -(l.Height - height) / 2
 	}
 	return building(m, l.Width*l.Height*m.Channels, func() (tensor.Tensor, error) {
 		scaled, err := l.apply(m, width, height)

@@ -39,7 +39,8 @@ func (n *normalize) Check(context.Context, *dag.Site) (_ dag.Signature, err erro
 	if len(n.Std) == 0 {
 		n.Std = []float64{1}
 	}
-	if n.dtype, err = tensor.ParseDType(n.DType); err == nil {
+	n.dtype, err = tensor.ParseDType(n.DType)
+	if err == nil {
 		err = n.tabulate()
 	}
 	return transform(n.outputs, n.plan), err
@@ -47,7 +48,8 @@ func (n *normalize) Check(context.Context, *dag.Site) (_ dag.Signature, err erro
 
 // tabulate makes a normalizer for each number of channels that mean and std suit.
 func (n *normalize) tabulate() error {
-	scale, layout := 1.0/255, pixels.CHW
+	scale := 1.0 / 255
+	layout := pixels.CHW
 	if n.Scale != nil {
 		scale = *n.Scale
 	} else if n.dtype.IsInteger() {

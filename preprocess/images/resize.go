@@ -50,7 +50,8 @@ func (s sampling) apply(m pixels.Image, width, height int) (_ pixels.Image, err 
 		if m.Height > 100*m.Width && height < m.Height {
 			first = image.Pt(m.Width, height)
 		}
-		if m, err = m.Resize(first.X, first.Y, pillowFilters[s.Filter]); err != nil {
+		m, err = m.Resize(first.X, first.Y, pillowFilters[s.Filter])
+		if err != nil {
 			return m, err
 		}
 	}
@@ -86,12 +87,14 @@ func (r *resize) size(width, height int) (int, int) {
 	if r.Width+r.Height > 0 {
 		return cmp.Or(r.Width, max(1, r.Height*width/height)), cmp.Or(r.Height, max(1, r.Width*height/width))
 	}
-	short, long := min(width, height), max(width, height)
+	short := min(width, height)
+	long := max(width, height)
 	if r.Shortest > 0 {
 		short, long = r.Shortest, r.Shortest*long/short
 	}
 	if r.Longest > 0 && (r.Shortest == 0 || long > r.Longest) {
-		short, long = max(1, r.Longest*short/long), r.Longest
+		short = max(1, r.Longest*short/long)
+		long = r.Longest
 	}
 	if width <= height {
 		return short, long

@@ -56,7 +56,8 @@ func (c *cleaner) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
 	if given.Size() > maxText {
 		return errTooLong
 	}
-	texts, truncated := make([]string, given.Len()), false
+	texts := make([]string, given.Len())
+	truncated := false
 	for i, text := range tensor.Values[string](given) {
 		text = c.clean(text)
 		texts[i] = c.cut(text)
@@ -169,7 +170,8 @@ func (c *cleaner) cut(text string) string {
 	}
 	count := 0
 	for at := range text {
-		if count++; count > c.MaxChars {
+		count++
+		if count > c.MaxChars {
 			return text[:at]
 		}
 	}
@@ -195,7 +197,8 @@ func collapse(text string) string {
 	inSpace := false
 	for _, r := range text {
 		wasSpace := inSpace
-		if inSpace = unicode.IsSpace(r); !inSpace {
+		inSpace = unicode.IsSpace(r)
+		if !inSpace {
 			out.WriteRune(r)
 		} else if !wasSpace {
 			out.WriteByte(' ')

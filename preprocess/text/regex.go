@@ -36,27 +36,33 @@ type regex struct {
 }
 
 func (r *regex) Check(context.Context, *dag.Site) (signature dag.Signature, err error) {
-	if r.search, err = newSearcher(r.Pattern); err != nil {
+	r.search, err = newSearcher(r.Pattern)
+	if err != nil {
 		return signature, dag.KeyErrorf("pattern", "%w (RE2 syntax has no look-around or back-references)", err)
 	}
 	if (r.With != nil) != (r.Mode == "replace") {
 		return signature, dag.KeyErrorf("with", `this key and mode: replace go together (with: "" removes the matches)`)
 	}
-	list, matched := tensor.TypeOf(tensor.String, tensor.Variable), dag.Port{Name: "matched", Type: tensor.TypeOf(tensor.Bool)}
+	list := tensor.TypeOf(tensor.String, tensor.Variable)
+	matched := dag.Port{Name: "matched", Type: tensor.TypeOf(tensor.Bool)}
 	var run func(text string, out []tensor.Tensor) error
 	switch r.Mode {
 	case "match":
-		run, signature.Outputs = r.match, []dag.Port{matched}
+		run = r.match
+		signature.Outputs = []dag.Port{matched}
 	case "find":
 		signature.Outputs, err = r.groupPorts("match", oneString)
-		run, signature.Outputs = r.find, append(signature.Outputs, matched)
+		run = r.find
+		signature.Outputs = append(signature.Outputs, matched)
 	case "find_all":
 		run = r.findAll
 		signature.Outputs, err = r.groupPorts("matches", list)
 	case "replace":
-		signature.Outputs, err = []dag.Port{{Name: "text", Type: oneString}}, r.parseWith()
+		signature.Outputs = []dag.Port{{Name: "text", Type: oneString}}
+		err = r.parseWith()
 	default:
-		run, signature.Outputs = r.split, []dag.Port{{Name: "parts", Type: list}}
+		run = r.split
+		signature.Outputs = []dag.Port{{Name: "parts", Type: list}}
 	}
 	signature.Inputs = []dag.Port{{Name: "text", Type: oneString}}
 	signature.Open = dag.PerRow(func(_ *dag.Request, in dag.Row, out *dag.Row) error {
@@ -73,14 +79,17 @@ func (r *regex) Check(context.Context, *dag.Site) (signature dag.Signature, err 
 }
 
 func (r *regex) groupPorts(first string, t tensor.Type) ([]dag.Port, error) {
-	ports, taken := []dag.Port{{Name: first, Type: t}}, []string{first, "matched"}
+	ports := []dag.Port{{Name: first, Type: t}}
+	taken := []string{first, "matched"}
 	r.groups = []int{min(1, r.search.NumSubexp())}
 	for group, name := range r.search.SubexpNames() {
 		if slices.Contains(taken, name) {
 			return nil, dag.KeyErrorf("pattern", "the step already has an output %q: give the group another name", name)
 		}
 		if name != "" {
-			ports, r.groups, taken = append(ports, dag.Port{Name: name, Type: t}), append(r.groups, group), append(taken, name)
+			ports = append(ports, dag.Port{Name: name, Type: t})
+			r.groups = append(r.groups, group)
+			taken = append(taken, name)
 		}
 	}
 	return ports, nil
@@ -91,10 +100,12 @@ var reference = regexp.MustCompile(`\$(\$|\d+|\w+|\{\w+\})|\\(\d|g<)`)
 // parseWith fills r.with. Unlike regexp's Expand, it takes $1st as $1 and "st", and refuses a group that is not there.
 func (r *regex) parseWith() error {
 	var faults []error
-	with, done := *r.With, 0
+	with := *r.With
+	done := 0
 	r.with = nil
 	for _, at := range reference.FindAllStringIndex(with, -1) {
-		spelt, p := with[at[0]:at[1]], part{fixed: with[done:at[0]], port: -1}
+		spelt := with[at[0]:at[1]]
+		p := part{fixed: with[done:at[0]], port: -1}
 		name := strings.Trim(spelt, "${}")
 		switch number, err := strconv.Atoi(name); {
 		case spelt == "$$":
@@ -104,11 +115,13 @@ func (r *regex) parseWith() error {
 		case err == nil && number <= r.search.NumSubexp():
 			p.port = number
 		default:
-			if p.port = r.search.SubexpIndex(name); p.port < 0 {
+			p.port = r.search.SubexpIndex(name)
+			if p.port < 0 {
 				faults = append(faults, dag.KeyErrorf("with", "the pattern has no group %s: for a dollar sign, write $$", spelt))
 			}
 		}
-		r.with, done = append(r.with, p), at[1]
+		r.with = append(r.with, p)
+		done = at[1]
 	}
 	r.with = append(r.with, part{fixed: with[done:], port: -1})
 	return errors.Join(faults...)
@@ -182,9 +195,11 @@ func (r *regex) replace(text string, given *tensor.Marks, out []tensor.Tensor) e
 
 func (r *regex) split(text string, out []tensor.Tensor) error {
 	matches, err := r.search.all(text)
-	parts, done := make([]string, 0, len(matches)+1), 0
+	parts := make([]string, 0, len(matches)+1)
+	done := 0
 	for _, match := range matches {
-		parts, done = append(parts, text[done:match[0]]), match[1]
+		parts = append(parts, text[done:match[0]])
+		done = match[1]
 	}
 	out[0] = tensor.Vector(append(parts, text[done:]))
 	return err

@@ -33,7 +33,8 @@ func newSearcher(pattern string) (*searcher, error) {
 		return nil, err
 	}
 	s := &searcher{}
-	if s.Regexp, err = regexp.Compile(pattern); err == nil {
+	s.Regexp, err = regexp.Compile(pattern)
+	if err == nil {
 		s.onward, err = regexp.Compile(`\A(?s:..*?)(` + tree.String() + `)`)
 	}
 	return s, err
@@ -63,7 +64,8 @@ func (s *searcher) metered(text string) (matches [][]int, err error) {
 		if match[1] != lastEnd { // an empty match does not count right after another
 			matches = append(matches, match)
 		}
-		if lastEnd = match[1]; lastEnd > at {
+		lastEnd = match[1]
+		if lastEnd > at {
 			at = lastEnd
 		} else {
 			_, size := utf8.DecodeRuneInString(text[at:])
@@ -76,7 +78,8 @@ func (s *searcher) metered(text string) (matches [][]int, err error) {
 // from returns the first match that starts at or after a position.
 func (s *searcher) from(reader *meter, text string, at int) []int {
 	_, size := utf8.DecodeLastRuneInString(text[:at])
-	if reader.rest = text[at-size:]; at == 0 {
+	reader.rest = text[at-size:]
+	if at == 0 {
 		return s.FindReaderSubmatchIndex(reader)
 	}
 	match := s.onward.FindReaderSubmatchIndex(reader)
@@ -98,7 +101,8 @@ type meter struct {
 }
 
 func (m *meter) ReadRune() (rune, int, error) {
-	if m.left--; m.left < 0 || m.rest == "" {
+	m.left--
+	if m.left < 0 || m.rest == "" {
 		return 0, 0, io.EOF
 	}
 	r, size := utf8.DecodeRuneInString(m.rest)

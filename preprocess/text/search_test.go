@@ -18,7 +18,8 @@ func TestMeteredSearchAgreesWithRegexp(t *testing.T) {
 	}
 	atoms := []string{"a", "é", "a*", "b+?", ".", "|", "^", "$", `\b`, `\B`, "(?m)", "(?i)", "(?U)", "(a|ab)", "(b)?", `\s*`, `\A`, `\Qa`}
 	for range 20_000 {
-		pattern, text := join(atoms, 5), join([]string{"a", "b", "A", "é", " ", "\n"}, 10)
+		pattern := join(atoms, 5)
+		text := join([]string{"a", "b", "A", "é", " ", "\n"}, 10)
 		s, err := newSearcher(pattern)
 		if err != nil {
 			if !strings.Contains(pattern, `\Q`) {

@@ -79,7 +79,8 @@ func (t *template) parse() (names []string, err error) {
 	rest := t.Template
 	for at := opening.FindStringIndex(rest); at != nil; at = opening.FindStringIndex(rest) {
 		if rest[at[0]] == '\\' {
-			t.parts, rest = append(t.parts, part{fixed: rest[:at[0]] + "{{", port: -1}), rest[at[1]:]
+			t.parts = append(t.parts, part{fixed: rest[:at[0]] + "{{", port: -1})
+			rest = rest[at[1]:]
 			continue
 		}
 		found := placeholder.FindStringSubmatch(rest[at[1]:])

@@ -149,7 +149,8 @@ func TestLimits(t *testing.T) {
 		{onText(text.RegexKind, `pattern: '', mode: split`, "parts"), strings.Repeat(long, 1050), "more matches than the limit"},
 	} {
 		_, err := ask(t, c.step, row(c.text))
-		if dagtest.ExpectError(t, err, c.want); dag.CodeOf(err) != dag.TooLarge {
+		dagtest.ExpectError(t, err, c.want)
+		if dag.CodeOf(err) != dag.TooLarge {
 			t.Errorf("not marked as too large: %v", err)
 		}
 	}

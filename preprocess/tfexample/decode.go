@@ -66,7 +66,8 @@ func (d *decoder) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
 			return dag.Errorf(dag.Invalid, "feature %q: %w", f.name, err)
 		}
 		if value.Absent() {
-			if value = f.fallback; !f.optional {
+			value = f.fallback
+			if !f.optional {
 				return dag.Errorf(dag.Invalid, "feature %q is missing: declare it optional, or give it a default", f.name)
 			}
 		}
@@ -112,10 +113,12 @@ func (f *feature) read(entry []byte) (tensor.Tensor, error) {
 		}
 		return v.tensor(f.each, nil, v.count())
 	}
-	steps, width := 0, 0
+	steps := 0
+	width := 0
 	err := each(body, itemField, func(step []byte) error {
 		_, err := v.addFeature(step, f.list)
-		switch steps++; {
+		steps++
+		switch {
 		case err != nil:
 			return err
 		case steps > maxSteps:
@@ -205,7 +208,8 @@ func (v *values) add(list protowire.Number, wire protowire.Type, data []byte) er
 			if size < 0 {
 				return errMalformed
 			}
-			v.ints, data = append(v.ints, int64(number)), data[size:]
+			v.ints = append(v.ints, int64(number))
+			data = data[size:]
 		}
 	default:
 		return errMalformed
@@ -235,7 +239,8 @@ func fields(message []byte, visit func(protowire.Number, protowire.Type, []byte)
 			return errMalformed
 		}
 		message = message[size:]
-		if size = protowire.ConsumeFieldValue(number, wire, message); size < 0 {
+		size = protowire.ConsumeFieldValue(number, wire, message)
+		if size < 0 {
 			return errMalformed
 		}
 		data := message[:size]

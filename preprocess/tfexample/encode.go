@@ -61,7 +61,8 @@ func (e encoder) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
 	for i, f := range e {
 		value := in.Values[i]
 		if value.Absent() {
-			if value = f.fallback; value.Absent() {
+			value = f.fallback
+			if value.Absent() {
 				continue
 			}
 		}
@@ -88,7 +89,8 @@ func (e encoder) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
 // entry returns the feature's entry in its map.
 func (f *feature) entry(value tensor.Tensor) (_ []byte, err error) {
 	if f.list != bytesList {
-		if value, err = value.Cast(f.each.DType); err != nil {
+		value, err = value.Cast(f.each.DType)
+		if err != nil {
 			return nil, err
 		}
 	}

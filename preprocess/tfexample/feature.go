@@ -104,8 +104,11 @@ func parseFeature(entry dag.Entry[json.RawMessage], sequence bool) (feature, err
 	if !known {
 		return f, fmt.Errorf("unknown type %q: expected bytes, string, int64 or float", name)
 	}
-	f.list, f.accepts, f.optional = element.list, element.accepts, field.Optional
-	if f.each, err = tensor.ParseType(element.holds.String() + field.Type[len(name):]); err != nil {
+	f.list = element.list
+	f.accepts = element.accepts
+	f.optional = field.Optional
+	f.each, err = tensor.ParseType(element.holds.String() + field.Type[len(name):])
+	if err != nil {
 		return f, err
 	}
 	if open := slices.Index(f.each.Shape, tensor.Variable); open >= 0 && slices.Contains(f.each.Shape[open+1:], tensor.Variable) {

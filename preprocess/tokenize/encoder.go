@@ -70,27 +70,32 @@ func (k *keys) check(ctx context.Context, site *dag.Site) (*encoder, error) {
 		return nil, dag.KeyErrorf("pad_to", `the model's padding_side is "left", which is not implemented: `+
 			"leave pad_to out, or name its tokenizer.json outright to pad on the right")
 	}
-	if e.pad, _ = t.PadID(); k.DType == "int32" {
+	e.pad, _ = t.PadID()
+	if k.DType == "int32" {
 		e.dtype = tensor.Int32
 	}
-	o, limit := &e.options, "max_length"
+	o := &e.options
+	limit := "max_length"
 	o.MaxLength = cmp.Or(t.MaxLength, o.MaxLength)
 	o.Prefix = k.Prefix
 	o.NoSpecialTokens = !k.AddSpecial
 	o.SplitSpecialTokens = o.SplitSpecialTokens || k.SplitSpecial
 	if k.MaxLength != nil {
-		if o.MaxLength = *k.MaxLength; k.PadTo > 0 && o.MaxLength > k.PadTo {
+		o.MaxLength = *k.MaxLength
+		if k.PadTo > 0 && o.MaxLength > k.PadTo {
 			return nil, dag.KeyErrorf("pad_to", "%d is less than max_length, which is %d", k.PadTo, o.MaxLength)
 		}
 	}
 	if k.PadTo > 0 && (o.MaxLength == 0 || o.MaxLength > k.PadTo) {
-		o.MaxLength, limit = k.PadTo, "pad_to"
+		o.MaxLength = k.PadTo
+		limit = "pad_to"
 	}
 	var empty tokenizer.Encoding
 	if err := t.Encode(&empty, "", tokenizer.Options{Prefix: o.Prefix, NoSpecialTokens: o.NoSpecialTokens}); err != nil {
 		return nil, dag.KeyErrorf("prefix", "%w", err)
 	}
-	if e.inserted = len(empty.IDs); o.MaxLength != 0 && o.MaxLength <= e.inserted {
+	e.inserted = len(empty.IDs)
+	if o.MaxLength != 0 && o.MaxLength <= e.inserted {
 		return nil, dag.KeyErrorf(limit, "%d leaves no room for text beside %d special and prefix tokens", o.MaxLength, e.inserted)
 	}
 	return e, nil
@@ -187,7 +192,8 @@ func (c *constants[T]) fill(e *encoder, values []tensor.Tensor, wanted []bool, t
 	if wanted[offsets] {
 		pairs := make([]T, 2*length)
 		for i, span := range tokens.Offsets {
-			pairs[2*i], pairs[2*i+1] = T(span.Start), T(span.End)
+			pairs[2*i] = T(span.Start)
+			pairs[2*i+1] = T(span.End)
 		}
 		values[offsets] = tensor.New(pairs, length, 2)
 	}

@@ -25,7 +25,8 @@ func (f onAllCores) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for next := 0; next < len(rows); {
-		from, share := next, *req
+		from := next
+		share := *req
 		next += shareSize(req.Rows[from:])
 		share.Rows = req.Rows[from:next]
 		group.Go(func() (err error) {

@@ -71,11 +71,13 @@ func (s *windowsStep) run(req *dag.Request, in dag.Row, out *dag.Row) error {
 	if err != nil {
 		return err
 	}
-	text, sequence := textOf(in.Values[0]), int32(0)
+	text := textOf(in.Values[0])
+	sequence := int32(0)
 	windows := s.Windows(text, s.overlap, options)
 	if pair := in.Values[1]; !pair.Absent() {
 		windows = s.PairWindows(text, textOf(pair), s.overlap, options)
-		text, sequence = textOf(pair), 1
+		text = textOf(pair)
+		sequence = 1
 	}
 	place := cursor{text: text}
 	for tokens, err := range windows {
@@ -85,9 +87,11 @@ func (s *windowsStep) run(req *dag.Request, in dag.Row, out *dag.Row) error {
 		if len(out.Pieces) == dag.MaxPieces {
 			return dag.Errorf(dag.TooLarge, "the text makes more than the limit of %d windows: send a shorter one", dag.MaxPieces)
 		}
-		piece, span := make([]tensor.Tensor, windowPorts), extent(tokens, sequence)
+		piece := make([]tensor.Tensor, windowPorts)
+		span := extent(tokens, sequence)
 		s.fill(piece, req, tokens)
-		piece[windowStart], piece[windowEnd] = tensor.Scalar(int64(span.Start)), tensor.Scalar(int64(span.End))
+		piece[windowStart] = tensor.Scalar(int64(span.Start))
+		piece[windowEnd] = tensor.Scalar(int64(span.End))
 		if req.Outputs[windowText] {
 			start := place.seek(span.Start)
 			piece[windowText] = tensor.Scalar(text[start:place.seek(span.End)])

@@ -45,10 +45,13 @@ type finder struct {
 
 func (t *Tokenizer) addTokens(tokens []addedToken) error {
 	a := &t.added
-	a.ids, a.byID, a.special = map[string]int32{}, map[int32]*addedToken{}, map[string]bool{}
+	a.ids = map[string]int32{}
+	a.byID = map[int32]*addedToken{}
+	a.special = map[string]bool{}
 	a.next = int32(t.model.Size())
 	for _, token := range tokens {
-		if token.text = token.Content; token.Content == "" {
+		token.text = token.Content
+		if token.Content == "" {
 			continue
 		}
 		id, known := t.ID(token.Content)
@@ -67,7 +70,8 @@ func (t *Tokenizer) addTokens(tokens []addedToken) error {
 			return fmt.Errorf("added token %.40q: it has %d bytes once normalized, expected 1 to %d", token.Content, len(token.text), model.MaxTokenBytes)
 		}
 		token.ID = int64(id)
-		a.ids[token.Content], a.byID[id] = id, &token
+		a.ids[token.Content] = id
+		a.byID[id] = &token
 		a.special[token.Content] = a.special[token.Content] || token.Special
 	}
 	a.control = make([]bool, t.Size())
@@ -107,7 +111,8 @@ func (f *finder) add(text string, id int32) {
 	}
 	f.trie.Add(text, id)
 	if !f.starts[text[0]] {
-		f.starts[text[0]], f.firsts = true, append(f.firsts, text[0])
+		f.starts[text[0]] = true
+		f.firsts = append(f.firsts, text[0])
 	}
 }
 
@@ -119,7 +124,8 @@ type search struct {
 
 // find returns the next token and its range, or else -1 and the empty range at the end of the text.
 func (w *worker) find(f *finder, in *aligned.Text, s *search) (id int32, start, end int) {
-	a, text := &w.added, in.Bytes
+	a := &w.added
+	text := in.Bytes
 	for f.trie != nil && s.at < len(text) {
 		start = s.at
 		if len(f.firsts) == 1 { // Nearly all start with < or with [.
@@ -141,7 +147,8 @@ func (w *worker) find(f *finder, in *aligned.Text, s *search) (id int32, start, 
 			continue
 		}
 		s.at = end
-		token, table := a.byID[id], ucd.Load()
+		token := a.byID[id]
+		table := ucd.Load()
 		if w.splitSpecial && a.special[token.Content] || token.SingleWord && touchesWord(table, text, start, end) {
 			continue
 		}

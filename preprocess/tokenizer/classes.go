@@ -217,7 +217,8 @@ func byteFallbackDecoders() []*spec.Component {
 }
 
 func llama(s *settings, _ *file) *class {
-	addsSpace, scheme := s.onUnlessOff("add_prefix_space"), "never"
+	addsSpace := s.onUnlessOff("add_prefix_space")
+	scheme := "never"
 	if addsSpace {
 		scheme = prependScheme(s.flag("legacy", false), "first")
 	}

@@ -87,7 +87,8 @@ func families(t *testing.T) map[string]parts {
 	if err := json.Unmarshal(testenv.Read(t, hubFile(t, t5, "tokenizer.json")), &file); err != nil {
 		t.Fatal(err)
 	}
-	special, bytes := added("<unk>:special", "<s>:special", "</s>:special"), byteLevel(true, true)
+	special := added("<unk>:special", "<s>:special", "</s>:special")
+	bytes := byteLevel(true, true)
 	return map[string]parts{
 		"Llama 2": {"fallback", sequence("normalizers", of("Prepend", `"prepend": "▁"`), replace("String", " ", "▁")), "",
 			startTemplate, spaceDecoder(1, 0), added("<s>:special normalized", "</s>:special normalized")},
@@ -172,7 +173,8 @@ func trained(t *testing.T) (models map[string]json.RawMessage) {
 
 func TestTrainedTokenizers(t *testing.T) {
 	t.Parallel()
-	models, random := trained(t), rand.New(rand.NewPCG(*seed, 5))
+	models := trained(t)
+	random := rand.New(rand.NewPCG(*seed, 5))
 	var jobs []job
 	for _, p := range variations() {
 		jobs = append(jobs, job{name: fmt.Sprint(p), JSON: p.with(models[p.model]), Queries: randomQueries(random, 120, 900)})

@@ -108,7 +108,8 @@ func (w *worker) startGuard(prefix, text string, template *Template) error {
 
 // countChars fills ownChars, given the prefix and the text together.
 func (g *guard) countChars(text []byte) {
-	done, chars := 0, 0
+	done := 0
+	chars := 0
 	for _, part := range g.own {
 		start := chars + utf8.RuneCount(text[done:part[0]])
 		chars = start + utf8.RuneCount(text[part[0]:part[1]])
@@ -181,9 +182,11 @@ func (w *worker) spellsControl(text []byte, ids []int32) bool {
 // breakUp emits the tokens that the model gave for the text from a byte on, with each control token in smaller ones.
 // A vocabulary may have control tokens as ordinary entries too, as T5's does, and the model then finds them by itself.
 func (w *worker) breakUp(text *aligned.Text, at int, ids []int32, spans []aligned.Span) error {
-	ids, spans = slices.Clone(ids), slices.Clone(spans) // the model's next call reuses them
+	ids = slices.Clone(ids)
+	spans = slices.Clone(spans) // the model's next call reuses them
 	for i, id := range ids {
-		start, end := at+int(spans[i].Start), at+int(spans[i].End)
+		start := at + int(spans[i].Start)
+		end := at + int(spans[i].End)
 		// The token for unknown text is a control token too, and stays where it stands for other text.
 		if token, _ := w.Token(id); !w.isControl(id) || token != string(text.Bytes[start:end]) {
 			w.emit(text, at, ids[i:i+1], spans[i:i+1])

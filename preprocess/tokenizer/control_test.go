@@ -11,7 +11,8 @@ import (
 // filledIn encodes a text in which what a template filled in stands between « and ».
 func filledIn(t *testing.T, tok *tokenizer.Tokenizer, marked string, options tokenizer.Options) *tokenizer.Encoding {
 	t.Helper()
-	template, text := &tokenizer.Template{}, ""
+	template := &tokenizer.Template{}
+	text := ""
 	for part := range strings.SplitSeq(marked, "»") {
 		own, value, _ := strings.Cut(part, "«")
 		template.Own = append(template.Own, [2]int{len(text), len(text) + len(own)})
@@ -53,8 +54,10 @@ func TestControlTokensOfATemplate(t *testing.T) {
 		roles   = `{"extra_special_tokens": [{"content": "<role>", "special": true, "normalized": true}, "<role>x"]}`
 		added   = `"added_tokens_decoder": {"60000": {"content": "<think>"}, "60001": {"content": "<word>"}}`
 	)
-	smol, flan := load(t, smolLM), load(t, flanT5)
-	lowering, shifting := withSettings(miniLM, roles), withSettings(t5, roles)
+	smol := load(t, smolLM)
+	flan := load(t, flanT5)
+	lowering := withSettings(miniLM, roles)
+	shifting := withSettings(t5, roles)
 	chat := withSettings(gpt2, `{"chat_template": "{{ '\u003cthink>' }}", `+added+`}`)
 	listing := withSettings(gpt2, `{"chat_control_tokens": ["<word>"], "chat_template": "<think>", `+added+`}`)
 	for name, test := range map[string]struct {

@@ -124,7 +124,8 @@ func (w *worker) prepare(opt *Options, texts []string) (parts [2]part, inserted 
 		}
 		parts[i] = part{seq.fixed, len(seq.ids)}
 	}
-	if inserted = w.sequences[0].fixed; !opt.NoSpecialTokens {
+	inserted = w.sequences[0].fixed
+	if !opt.NoSpecialTokens {
 		inserted += template.inserted()
 	}
 	return parts, inserted, nil
@@ -137,9 +138,11 @@ func (t *Tokenizer) encode(dst *Encoding, opt *Options, texts ...string) error {
 	if err != nil {
 		return err
 	}
-	pair, dropped := len(texts) == 2, 0
+	pair := len(texts) == 2
+	dropped := 0
 	if total := parts[0].size() + parts[1].size(); opt.MaxLength != 0 && inserted+total > opt.MaxLength {
-		room, cut := opt.MaxLength-inserted, opt.Cut
+		room := opt.MaxLength - inserted
+		cut := opt.Cut
 		if !pair {
 			cut = CutFirst
 		}
@@ -149,7 +152,8 @@ func (t *Tokenizer) encode(dst *Encoding, opt *Options, texts ...string) error {
 				ErrNoRoom, opt.MaxLength, opt.MaxLength-min(room, keep[0], keep[1]))
 		}
 		for i, p := range parts {
-			if parts[i].end = p.start + keep[i]; opt.KeepEnd {
+			parts[i].end = p.start + keep[i]
+			if opt.KeepEnd {
 				parts[i] = part{p.end - keep[i], p.end}
 			}
 		}
@@ -188,7 +192,8 @@ func (t *Tokenizer) windows(overlap int, opt Options, texts ...string) iter.Seq2
 		if last == 1 {
 			taken += parts[0].size()
 		}
-		all, room := parts[last], opt.MaxLength-taken
+		all := parts[last]
+		room := opt.MaxLength - taken
 		switch {
 		case err != nil:
 		case overlap < 0:
@@ -206,7 +211,8 @@ func (t *Tokenizer) windows(overlap int, opt Options, texts ...string) iter.Seq2
 		for start, end := all.start, all.start; end < all.end; start = end - overlap {
 			end = min(start+room, all.end)
 			parts[last] = part{start, end}
-			if w.assemble(&window, &opt, last == 1, parts); !yield(&window, nil) {
+			w.assemble(&window, &opt, last == 1, parts)
+			if !yield(&window, nil) {
 				return
 			}
 		}
@@ -222,7 +228,8 @@ func (w *worker) assemble(e *Encoding, opt *Options, pair bool, parts [2]part) {
 		SequenceIDs: slices.Grow(e.SequenceIDs[:0], size), Offsets: e.Offsets[:0], WordIDs: e.WordIDs[:0],
 	}
 	if opt.Offsets {
-		e.Offsets, e.WordIDs = slices.Grow(e.Offsets, size), slices.Grow(e.WordIDs, size)
+		e.Offsets = slices.Grow(e.Offsets, size)
+		e.WordIDs = slices.Grow(e.WordIDs, size)
 	}
 	for _, s := range template {
 		if s.text < 0 {
@@ -231,7 +238,8 @@ func (w *worker) assemble(e *Encoding, opt *Options, pair bool, parts [2]part) {
 			}
 			continue
 		}
-		seq, p := &w.sequences[s.text], parts[s.text]
+		seq := &w.sequences[s.text]
+		p := parts[s.text]
 		e.insert(opt, s.typeID, seq.ids[:seq.fixed]...)
 		e.add(s.typeID, s.text, seq.ids[p.start:p.end])
 		if !opt.Offsets {
@@ -248,16 +256,20 @@ func (w *worker) assemble(e *Encoding, opt *Options, pair bool, parts [2]part) {
 func (e *Encoding) add(typeID, text int32, ids []int32) {
 	from := len(e.IDs)
 	e.IDs = append(e.IDs, ids...)
-	e.TypeIDs, e.SequenceIDs = e.TypeIDs[:len(e.IDs)], e.SequenceIDs[:len(e.IDs)]
+	e.TypeIDs = e.TypeIDs[:len(e.IDs)]
+	e.SequenceIDs = e.SequenceIDs[:len(e.IDs)]
 	for i := from; i < len(e.IDs); i++ {
-		e.TypeIDs[i], e.SequenceIDs[i] = typeID, text
+		e.TypeIDs[i] = typeID
+		e.SequenceIDs[i] = text
 	}
 }
 
 func (e *Encoding) insert(opt *Options, typeID int32, ids ...int32) {
-	if e.add(typeID, -1, ids); opt.Offsets {
+	e.add(typeID, -1, ids)
+	if opt.Offsets {
 		for range ids {
-			e.Offsets, e.WordIDs = append(e.Offsets, Span{}), append(e.WordIDs, -1)
+			e.Offsets = append(e.Offsets, Span{})
+			e.WordIDs = append(e.WordIDs, -1)
 		}
 	}
 }

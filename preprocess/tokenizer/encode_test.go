@@ -179,7 +179,8 @@ func BenchmarkAppendIDs(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				for _, text := range texts {
-					if ids, err = tok.AppendIDs(ids[:0], text); err != nil {
+					ids, err = tok.AppendIDs(ids[:0], text)
+					if err != nil {
 						b.Fatal(err)
 					}
 				}

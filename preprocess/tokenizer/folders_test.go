@@ -48,7 +48,8 @@ func membersOf(t *testing.T, object []byte) (members []member) {
 	_, err := d.ReadToken()
 	for err == nil && d.PeekKind() == '"' {
 		var m member
-		if err = jsonv2.UnmarshalDecode(d, &m.key); err == nil {
+		err = jsonv2.UnmarshalDecode(d, &m.key)
+		if err == nil {
 			err = jsonv2.UnmarshalDecode(d, &m.value)
 		}
 		members = append(members, m)
@@ -101,7 +102,8 @@ func answerOf(t *testing.T, tok *tokenizer.Tokenizer, texts []string) (_ recorde
 	if chunks := stream(tok, e.IDs, false); wholeErr != nil || plainErr != nil || strings.Join(chunks, "") != whole {
 		t.Errorf("decoding gives %q at once and %q id by id: %v, %v", whole, chunks, wholeErr, plainErr)
 	}
-	rest, decoded := spaced(slices.Concat(e.TypeIDs, flatten(e).Offsets)), whole+"|"+plain
+	rest := spaced(slices.Concat(e.TypeIDs, flatten(e).Offsets))
+	decoded := whole + "|" + plain
 	return recordedAnswer{spaced(e.IDs), crc32.ChecksumIEEE([]byte(rest)), crc32.ChecksumIEEE([]byte(decoded))}, rest + "\n" + decoded
 }
 

@@ -44,7 +44,8 @@ func load(t testing.TB, model string) *tokenizer.Tokenizer {
 
 func TestRealTokenizers(t *testing.T) {
 	t.Parallel()
-	random, texts := rand.New(rand.NewPCG(*seed, 2)), plain(realTexts(t, 50**scale))
+	random := rand.New(rand.NewPCG(*seed, 2))
+	texts := plain(realTexts(t, 50**scale))
 	var jobs []job
 	for _, model := range []string{miniLM, bertCased, mpnet, gpt2, roberta, smolLM, t5, flanT5, xlmr} {
 		jobs = append(jobs, hubJob(t, model, append(randomQueries(random, 800, 50_000), texts...)...))
@@ -64,7 +65,8 @@ func TestVocabFiles(t *testing.T) {
 		hubFile(t, mpnet, "vocab.txt"): mpnet,
 	} {
 		j := hubJob(t, base, queries...)
-		j.name, j.ours = path, job{Path: path}.load(t)
+		j.name = path
+		j.ours = job{Path: path}.load(t)
 		// MPNet's tokenizer.json has a stray special token that none of its other files names.
 		j.JSON = regexp.MustCompile(`\{[^{}]*"content":"<unk>"[^{}]*\},`).ReplaceAllString(string(testenv.Read(t, j.Path)), "")
 		jobs = append(jobs, j)
@@ -84,12 +86,15 @@ func TestEveryCodePoint(t *testing.T) {
 
 func TestWindowsAreTheReferencesOverflow(t *testing.T) {
 	t.Parallel()
-	random, texts := rand.New(rand.NewPCG(*seed, 4)), realTexts(t, 15**scale)
+	random := rand.New(rand.NewPCG(*seed, 4))
+	texts := realTexts(t, 15**scale)
 	var queries []query
 	for i, text := range texts {
 		q := query{Texts: []string{text + " Done."}, Windows: true, Overlap: random.IntN(8)}
-		if q.MaxLength = 20 + random.IntN(30); i%2 == 0 {
-			q.Texts, q.Cut = []string{"Who said so?", q.Texts[0]}, tokenizer.CutSecond
+		q.MaxLength = 20 + random.IntN(30)
+		if i%2 == 0 {
+			q.Texts = []string{"Who said so?", q.Texts[0]}
+			q.Cut = tokenizer.CutSecond
 		}
 		queries = append(queries, q)
 	}

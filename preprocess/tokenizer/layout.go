@@ -67,7 +67,8 @@ func robertaLayout(cls, sep int32) layout {
 }
 
 func newLayout(root *spec.Component) (layout, error) {
-	l, laidOut := layout{single: template{{}}, pair: template{{}, {1, 0, 1}}}, false
+	l := layout{single: template{{}}, pair: template{{}, {1, 0, 1}}}
+	laidOut := false
 	err := spec.Each("post_processor", root, "processors", func(c *spec.Component) error {
 		next, err := readProcessor(c)
 		switch {
@@ -76,7 +77,9 @@ func newLayout(root *spec.Component) (layout, error) {
 		case laidOut && (next.single != nil || next.trims != nil):
 			return errors.New("adding special tokens or trimming offsets after special tokens were added is not implemented")
 		case next.single != nil:
-			l.single, l.pair, laidOut = next.single, next.pair, true
+			l.single = next.single
+			l.pair = next.pair
+			laidOut = true
 		}
 		l.trims = append(l.trims, next.trims...)
 		return nil
@@ -108,13 +111,15 @@ func readProcessor(c *spec.Component) (l layout, err error) {
 	case "ByteLevel":
 		o.ByteLevel, err = c.ByteLevel()
 	case "BertProcessing", "RobertaProcessing":
-		if err = c.Read(&o); err != nil {
+		err = c.Read(&o)
+		if err != nil {
 			return l, err
 		}
 		if o.CLS == nil || o.SEP == nil {
 			return l, errors.New("cls or sep is missing")
 		}
-		if l = bertLayout(int32(*o.CLS), int32(*o.SEP)); c.Type == "RobertaProcessing" {
+		l = bertLayout(int32(*o.CLS), int32(*o.SEP))
+		if c.Type == "RobertaProcessing" {
 			l = robertaLayout(int32(*o.CLS), int32(*o.SEP))
 		}
 	default:
@@ -145,15 +150,19 @@ func readTemplates(c *spec.Component) (l layout, err error) {
 		Pair    []templatePiece          `json:"pair"`
 		Special map[string]templateToken `json:"special_tokens"`
 	}
-	if err = c.Read(&o); err != nil {
+	err = c.Read(&o)
+	if err != nil {
 		return l, err
 	}
-	if l.single, err = readTemplate(o.Single, o.Special, "A"); err != nil {
+	l.single, err = readTemplate(o.Single, o.Special, "A")
+	if err != nil {
 		return l, fmt.Errorf("single: %w", err)
 	}
 	// Some files have a pair template that is only a placeholder. They still serve single texts.
-	if l.pair, err = readTemplate(o.Pair, o.Special, "AB"); errors.Is(err, errTexts) {
-		l.pair, err = nil, nil
+	l.pair, err = readTemplate(o.Pair, o.Special, "AB")
+	if errors.Is(err, errTexts) {
+		l.pair = nil
+		err = nil
 	}
 	return l, err
 }
@@ -193,7 +202,8 @@ func readTemplate(pieces []templatePiece, special map[string]templateToken, text
 
 // span returns the offsets of a token. First says that the token is the first of its text in the encoding.
 func (l *layout) span(m mark, first bool) (start, end int32) {
-	start, end = m.Start, m.End
+	start = m.Start
+	end = m.End
 	for _, spare := range l.trims {
 		if !spare || m.lead != 1 || !first && start != 0 {
 			start = min(start+m.lead, end)

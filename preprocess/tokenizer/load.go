@@ -32,9 +32,11 @@ func Load(name string) (*Tokenizer, error) {
 	if err != nil {
 		return nil, err
 	}
-	folder, file := name, "."
+	folder := name
+	file := "."
 	if !info.IsDir() {
-		folder, file = filepath.Dir(name), filepath.Base(name)
+		folder = filepath.Dir(name)
+		file = filepath.Base(name)
 	}
 	t, err := LoadFS(os.DirFS(folder), file)
 	if err != nil {

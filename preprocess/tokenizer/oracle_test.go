@@ -82,7 +82,9 @@ func compare(t *testing.T, jobs ...job) {
 		if err := replies.Decode(&want); err != nil || len(want) != len(j.Queries) {
 			t.Fatalf("%s: %d answers to %d queries: %v", j.name, len(want), len(j.Queries), err)
 		}
-		tok, wrong, unanswered := j.load(t), 0, 0
+		tok := j.load(t)
+		wrong := 0
+		unanswered := 0
 		for i, q := range j.Queries {
 			got, err := ask(tok, q)
 			switch {
@@ -92,7 +94,8 @@ func compare(t *testing.T, jobs ...job) {
 			case err == nil && want[i].Error == "" && got.Text == want[i].Text && got.Digest == want[i].Digest &&
 				slices.EqualFunc(got.Encodings, want[i].Encodings, encoding.equal):
 			default:
-				if wrong++; wrong <= 2 {
+				wrong++
+				if wrong <= 2 {
 					t.Errorf("%s: %+.300q %v\n%+v\n got %.1500s, %v\nwant %.1500s", j.name, q.Texts, q.IDs,
 						q.Options, fmt.Sprintf("%+v", got), err, fmt.Sprintf("%+v", want[i]))
 				}
@@ -106,7 +109,8 @@ func compare(t *testing.T, jobs ...job) {
 
 func (j job) load(t testing.TB) *tokenizer.Tokenizer {
 	t.Helper()
-	tok, err := j.ours, error(nil)
+	tok := j.ours
+	err := error(nil)
 	switch {
 	case tok != nil:
 	case j.JSON != "":
@@ -162,7 +166,8 @@ func ask(tok *tokenizer.Tokenizer, q query) (a answer, err error) {
 	if len(a.Encodings) > 0 {
 		q.IDs = a.Encodings[0].IDs
 	}
-	if a.Text, err = tok.Decode(q.IDs, q.SkipSpecial); err != nil {
+	a.Text, err = tok.Decode(q.IDs, q.SkipSpecial)
+	if err != nil {
 		return a, err
 	}
 	if pieces := stream(tok, q.IDs, q.SkipSpecial); strings.Join(pieces, "") != a.Text {
@@ -174,7 +179,8 @@ func ask(tok *tokenizer.Tokenizer, q query) (a answer, err error) {
 func stream(tok *tokenizer.Tokenizer, ids []int32, skipSpecial bool) (pieces []string) {
 	d := tok.NewDecoder(skipSpecial)
 	keep := func(piece string, err error) {
-		if pieces = append(pieces, piece); err != nil {
+		pieces = append(pieces, piece)
+		if err != nil {
 			pieces = append(pieces, err.Error())
 		}
 	}
@@ -196,12 +202,15 @@ func plain(texts []string) (queries []query) {
 func randomQueries(random *rand.Rand, count, vocabulary int) (queries []query) {
 	for range count * *scale {
 		q := query{Texts: []string{randomText(random)}, SkipSpecial: random.IntN(2) == 0}
-		q.NoSpecialTokens, q.SplitSpecialTokens = random.IntN(8) == 0, random.IntN(8) == 0
+		q.NoSpecialTokens = random.IntN(8) == 0
+		q.SplitSpecialTokens = random.IntN(8) == 0
 		if random.IntN(4) == 0 {
-			q.Texts, q.Cut = append(q.Texts, randomText(random)), tokenizer.Cut(random.IntN(3))
+			q.Texts = append(q.Texts, randomText(random))
+			q.Cut = tokenizer.Cut(random.IntN(3))
 		}
 		if random.IntN(4) == 0 {
-			q.MaxLength, q.KeepEnd = 6+random.IntN(20), random.IntN(4) == 0
+			q.MaxLength = 6 + random.IntN(20)
+			q.KeepEnd = random.IntN(4) == 0
 		}
 		if random.IntN(8) == 0 {
 			q.IDs = []int32{}

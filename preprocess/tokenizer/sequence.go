@@ -103,12 +103,15 @@ func (w *worker) pass(seq *sequence, prefix, text string, template *Template, op
 	size := len(prefix) + len(text)
 	w.large = w.large || size > keptBytes
 	w.room = aligned.GrowthLimit(size)
-	w.normalizing.Limit, w.splitting.Limit = w.room, w.room
+	w.normalizing.Limit = w.room
+	w.splitting.Limit = w.room
 	w.normalizing.Matcher.Allow(size)
 	w.splitting.Matcher.Allow(size)
 	w.text.Set(prefix, text, track)
 	*seq = sequence{ids: seq.ids[:0], marks: seq.marks[:0], chars: int32(utf8.RuneCountInString(prefix))}
-	w.seq, w.word, w.splitSpecial = seq, 0, opt.SplitSpecialTokens && !w.guard.on
+	w.seq = seq
+	w.word = 0
+	w.splitSpecial = opt.SplitSpecialTokens && !w.guard.on
 	if err := w.between(&w.added.raw, w.text); err != nil {
 		return err
 	}
@@ -169,7 +172,8 @@ func (w *worker) words(normalized aligned.Text) error {
 	if err != nil {
 		return err
 	}
-	if w.room -= len(text.Bytes); w.room < 0 {
+	w.room -= len(text.Bytes)
+	if w.room < 0 {
 		return aligned.ErrGrowth
 	}
 	w.seq.ids = slices.Grow(w.seq.ids, len(words)+len(words)/4)
@@ -214,7 +218,8 @@ func (w *worker) emit(text *aligned.Text, at int, ids []int32, spans []aligned.S
 		return
 	}
 	for i, span := range spans {
-		start, end := at+int(span.Start), at+int(span.End)
+		start := at + int(span.Start)
+		end := at + int(span.End)
 		m := mark{Span: text.Origin(start, end), word: w.word}
 		if len(w.layout.trims) > 0 {
 			token, _ := w.model.Token(ids[i])
@@ -229,10 +234,13 @@ func (w *worker) emit(text *aligned.Text, at int, ids []int32, spans []aligned.S
 
 // spaces counts the white space at each end of a token.
 func spaces(token string) (lead, trail int32) {
-	table, inside := ucd.Load(), false
+	table := ucd.Load()
+	inside := false
 	for _, r := range token {
-		if trail++; r != bytelevel.Space && table.Class(r)&ucd.Space == 0 {
-			inside, trail = true, 0
+		trail++
+		if r != bytelevel.Space && table.Class(r)&ucd.Space == 0 {
+			inside = true
+			trail = 0
 		} else if !inside {
 			lead++
 		}

@@ -184,7 +184,8 @@ func (s *tokenSettings) addedTokens(inFile []addedToken, keep bool) []addedToken
 	maps.Copy(byID, s.listed)
 	s.numbered = byID
 	var tokens []addedToken
-	present, named := map[string]addedToken{}, map[string]bool{}
+	present := map[string]addedToken{}
+	named := map[string]bool{}
 	for _, token := range inFile {
 		if s.listed == nil {
 			byID[token.ID] = namedToken{

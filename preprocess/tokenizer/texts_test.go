@@ -74,7 +74,8 @@ func codePoints(limit rune) []string {
 	for first := rune(0); first < limit; first += 256 {
 		var text []rune
 		for r := first; r < first+256 && utf8.ValidRune(r); r++ {
-			if text = append(text, 'a', r); r%8 == 7 {
+			text = append(text, 'a', r)
+			if r%8 == 7 {
 				text = append(text, ' ')
 			}
 		}

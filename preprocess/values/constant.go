@@ -29,7 +29,8 @@ type constant struct {
 func (c *constant) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	want, err := tensorjson.Guess([]byte(c.Value))
 	if c.Type != "" {
-		if want, err = declared.Type(c.Type); err != nil {
+		want, err = declared.Type(c.Type)
+		if err != nil {
 			return dag.Signature{}, dag.KeyErrorf("type", "%w", err)
 		}
 	}

@@ -62,13 +62,17 @@ func (f *field) parse(entry dag.Entry[json.RawMessage]) error {
 	if err != nil {
 		return err
 	}
-	f.Name, f.path, f.optional = entry.Key, path{entry.Key}, given.Optional
+	f.Name = entry.Key
+	f.path = path{entry.Key}
+	f.optional = given.Optional
 	if given.Path != "" {
-		if f.path, err = parsePath(given.Path); err != nil {
+		f.path, err = parsePath(given.Path)
+		if err != nil {
 			return err
 		}
 	}
-	if f.Type, err = declared.Type(given.Type); err != nil {
+	f.Type, err = declared.Type(given.Type)
+	if err != nil {
 		return err
 	}
 	f.fallback, err = given.Fallback(f.Type)
@@ -101,7 +105,8 @@ func (j *fromJSON) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
 			return dag.Errorf(dag.Invalid, "field %q: %w", f.Name, err)
 		}
 		if value.Absent() {
-			if value = f.fallback; !f.optional {
+			value = f.fallback
+			if !f.optional {
 				return dag.Errorf(dag.Invalid, "field %q is missing or null: declare it optional, or give it a default", f.Name)
 			}
 		}

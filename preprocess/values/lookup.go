@@ -75,7 +75,8 @@ func (l *lookup) parseResults() (err error) {
 	}
 	l.results = make([]tensor.Tensor, len(l.entries))
 	for i, e := range l.entries {
-		if l.results[i], err = e.value.tensor(want); err != nil {
+		l.results[i], err = e.value.tensor(want)
+		if err != nil {
 			return l.fault(e, err)
 		}
 		if i == 0 {
@@ -86,7 +87,8 @@ func (l *lookup) parseResults() (err error) {
 		}
 	}
 	if l.Default != nil {
-		if l.fallback, err = parseValue(tensorjson.ParseLiteral, l.Default, want); err == nil {
+		l.fallback, err = parseValue(tensorjson.ParseLiteral, l.Default, want)
+		if err == nil {
 			err = l.widen(l.fallback)
 		}
 		if err != nil {
@@ -143,7 +145,8 @@ func (l *lookup) bind(inputs []dag.Port) (_ []dag.Port, err error) {
 	case given.DType.IsInteger():
 		l.byNumber, err = index(l, cell.integer)
 	case given.DType.IsText():
-		if l.byText, err = index(l, cell.string); err == nil && given.DType != tensor.Bytes {
+		l.byText, err = index(l, cell.string)
+		if err == nil && given.DType != tensor.Bytes {
 			l.composed = composedKeys(l.byText)
 		}
 	default:
@@ -240,7 +243,8 @@ func find[K comparable](entries map[K]int, keys []K) []int {
 	positions := make([]int, len(keys))
 	for i, key := range keys {
 		var ok bool
-		if positions[i], ok = entries[key]; !ok {
+		positions[i], ok = entries[key]
+		if !ok {
 			positions[i] = -1
 		}
 	}

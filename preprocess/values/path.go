@@ -83,7 +83,8 @@ func item(list jsontext.Value, position int) jsontext.Value {
 		}
 	}
 	for value := range tensorjson.Items(list) {
-		if position--; position == -1 {
+		position--
+		if position == -1 {
 			return value
 		}
 	}

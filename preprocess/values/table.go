@@ -121,7 +121,8 @@ func (l *lookup) load(ctx context.Context, site *dag.Site) (err error) {
 		l.entries, err = jsonEntries(l.Table)
 	default:
 		l.source = "file"
-		if l.entries, err = l.read(ctx, site); err != nil {
+		l.entries, err = l.read(ctx, site)
+		if err != nil {
 			err = fmt.Errorf("%s: %w", l.File, err)
 		}
 	}
@@ -184,7 +185,8 @@ func lineEntries(text string) (entries []entry, err error) {
 			"name its columns with key and value, or save the lines as a JSON list", found.Separator)
 	}
 	for line := range strings.Lines(strings.TrimRight(text, " \t\n")) {
-		if line = strings.Trim(line, " \t\n"); line == "" {
+		line = strings.Trim(line, " \t\n")
+		if line == "" {
 			return nil, fmt.Errorf("line %d is blank, which would shift the numbers of those after it: remove it or fill it", len(entries)+1)
 		}
 		entries = append(entries, entry{positionCell(len(entries)), cell{text: line}, len(entries) + 1})

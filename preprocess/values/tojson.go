@@ -26,7 +26,8 @@ type toJSON struct {
 }
 
 func (j *toJSON) Check(_ context.Context, site *dag.Site) (dag.Signature, error) {
-	if j.names = site.Wired; len(j.names) == 0 {
+	j.names = site.Wired
+	if len(j.names) == 0 {
 		return dag.Signature{}, dag.KeyErrorf("inputs", "name the object's members, as in {label: intent.label}")
 	}
 	outputs := []dag.Port{{Name: "output", Type: tensor.TypeOf(tensor.JSON)}}
@@ -67,7 +68,8 @@ func (j *toJSON) records(lists []tensor.Tensor, first int) ([]byte, error) {
 			return nil, dag.Errorf(dag.Invalid, "expected lists of one length, but %s is %s and %s is %s", j.names[first], lists[first], j.names[port], list)
 		}
 	}
-	text, items := []byte{'['}, make([]tensor.Tensor, len(lists))
+	text := []byte{'['}
+	items := make([]tensor.Tensor, len(lists))
 	for i := range lists[first].Dim(0) {
 		for port, list := range lists {
 			if !list.Absent() {
@@ -86,7 +88,8 @@ func (j *toJSON) appendObject(text []byte, values []tensor.Tensor) []byte {
 	before := byte('{')
 	for port, value := range values {
 		text = append(tensorjson.AppendString(append(text, before), j.names[port]), ':')
-		text, before = tensorjson.Append(text, value), ','
+		text = tensorjson.Append(text, value)
+		before = ','
 	}
 	return append(text, '}')
 }

@@ -65,7 +65,8 @@ func (f Folder) Source(ctx context.Context, identity, precision string, write fu
 	}
 	paths := make([]string, len(names))
 	for i, name := range names {
-		if paths[i], err = f.Path(ctx, name); err != nil {
+		paths[i], err = f.Path(ctx, name)
+		if err != nil {
 			return source, err
 		}
 		info, err := os.Stat(paths[i])
@@ -94,10 +95,12 @@ func build(paths []string, precision string, write func(*Builder), out func(engi
 	if precision == "fp16" {
 		b.Type = onnxgraph.Float16
 	}
-	if b.weights, err = safetensors.Open(paths...); err != nil {
+	b.weights, err = safetensors.Open(paths...)
+	if err != nil {
 		return err
 	}
-	if write(b); b.err == nil {
+	write(b)
+	if b.err == nil {
 		b.err = out(&b.Graph)
 	}
 	return errors.Join(b.err, b.weights.Close())

@@ -55,7 +55,8 @@ func (l Layer) Bias() Value { return l.bias }
 
 // Unbiased returns the layer without its bias, for an operator that adds that itself.
 func (l Layer) Unbiased() Layer {
-	l.bias, l.biases = "", nil
+	l.bias = ""
+	l.biases = nil
 	return l
 }
 

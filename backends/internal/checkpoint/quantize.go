@@ -37,7 +37,8 @@ func (b *Builder) rounded(x Value, l Layer, divisors []float32) Value {
 	// which is coarser and lets a row's neighbours change its answer.
 	// A token of zeros gets meaningless integers, and then its scale makes the product zero.
 	scale := b.Op("ReduceMax", b.Op("Abs", x), b.Ints(1))
-	step, zero := b.Real(b.Type, inputStep), b.Constant(onnxgraph.Uint8, nil, []byte{128})
+	step := b.Real(b.Type, inputStep)
+	zero := b.Constant(onnxgraph.Uint8, nil, []byte{128})
 	var integers Value
 	if b.FewRows {
 		integers = b.Op("QuantizeLinear", b.Op("Div", x, scale), step, zero)

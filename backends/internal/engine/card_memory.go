@@ -48,7 +48,8 @@ var loadCAPI = sync.OnceValues(func() (*cAPI, error) {
 	sharedlib.BindAddress(&getAPI, *getBase())
 
 	// A function keeps its place in the table for ever: releases only append to it.
-	api, table := &cAPI{}, getAPI(version)
+	api := &cAPI{}
+	table := getAPI(version)
 	sharedlib.BindAddress(&api.errorMessage, table[2])
 	sharedlib.BindAddress(&api.createTensor, table[49]) // CreateTensorWithDataAsOrtValue
 	sharedlib.BindAddress(&api.allocate, table[75])
@@ -135,7 +136,8 @@ func (c *cardMemory) free(b Block) {
 // lend returns a tensor at the start of a block.
 func (c *cardMemory) lend(b Block, shape []int64) (ort.Value, error) {
 	v := &cardValue{api: c.api}
-	bytes, rank := uintptr(b.length*floatBytes), uintptr(len(shape))
+	bytes := uintptr(b.length * floatBytes)
+	rank := uintptr(len(shape))
 	if err := c.api.check(c.api.createTensor(c.info, b.address, bytes, &shape[0], rank, ort.TensorElementDataTypeFloat, &v.handle)); err != nil {
 		return nil, err
 	}

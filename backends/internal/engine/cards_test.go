@@ -17,7 +17,8 @@ import (
 )
 
 func TestAStepRunsOnEachOfItsCards(t *testing.T) {
-	s, model := newStandIn(t), testenv.ONNX(t, negate)
+	s := newStandIn(t)
+	model := testenv.ONNX(t, negate)
 	load := func(keys string) (*dag.Plan, error) {
 		return dagtest.Load(t, config(model, "x: fp32", keys, "y: m.y"), engine.Kind(engine.NewRuntime(1, nil)))
 	}

@@ -90,7 +90,8 @@ func (spec *modelSpec) split(m *model) error {
 	if err := errors.Join(err, buffered.Flush(), weights.Close()); err != nil {
 		return err
 	}
-	spec.Path, spec.data = filepath.Join(folder, modelFile), graph
+	spec.Path = filepath.Join(folder, modelFile)
+	spec.data = graph
 	return nil
 }
 
@@ -122,7 +123,8 @@ func (spec *modelSpec) share(m *model) error {
 	if err != nil {
 		return err
 	}
-	saver, path := *spec, filepath.Join(folder, modelFile)
+	saver := *spec
+	path := filepath.Join(folder, modelFile)
 	saver.adjust = func(options *ort.SessionOptions) error {
 		return errors.Join(
 			avoidSlowFusions(options),
@@ -137,7 +139,8 @@ func (spec *modelSpec) share(m *model) error {
 		return err
 	}
 	destroy(session)
-	spec.Path, spec.data = path, nil
+	spec.Path = path
+	spec.data = nil
 	spec.adjust = func(options *ort.SessionOptions) error {
 		return options.SetGraphOptimizationLevel(ort.GraphOptimizationLevelDisableAll)
 	}
@@ -155,7 +158,8 @@ func (spec *modelSpec) sessions(m *model) (err error) {
 	}
 	m.narrow, err = spec.session(max(1, spec.narrowThreads))
 	both.Wait()
-	if err = cmp.Or(err, wideErr); err != nil {
+	err = cmp.Or(err, wideErr)
+	if err != nil {
 		return errors.Join(err, m.destroySessions())
 	}
 	return nil

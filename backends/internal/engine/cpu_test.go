@@ -33,7 +33,8 @@ func answer(t *testing.T, cores int, file, output, keys string) (string, *model)
 }
 
 func TestAnExportedTransformerIsTunedAndAnswersAsBefore(t *testing.T) {
-	file, scratch := testenv.Hub(t, miniLM+"onnx/model.onnx"), t.TempDir()
+	file := testenv.Hub(t, miniLM+"onnx/model.onnx")
+	scratch := t.TempDir()
 	want, plain := answer(t, 1, file, "last_hidden_state", "rewrite: false, batch: false")
 	if _, verbatim := answer(t, 1, file, "last_hidden_state", "rewrite: false"); plain.unpads || verbatim.unpads {
 		t.Error("rewrite: false had no effect")

@@ -31,7 +31,8 @@ func findWeights(model string, names, paths []string) (externalWeights, error) {
 	targets := make([]string, len(names))
 	linked := false
 	for i, name := range names {
-		if targets[i], err = realPath(paths[i]); err != nil {
+		targets[i], err = realPath(paths[i])
+		if err != nil {
 			return externalWeights{}, err
 		}
 		// A model from elsewhere could otherwise take any file of this machine for its weights, and give it to callers.

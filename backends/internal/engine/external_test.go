@@ -38,7 +38,8 @@ func linkFiles(t *testing.T, from, view string, stored map[string]string) string
 	t.Helper()
 	root := t.TempDir()
 	for name, place := range stored {
-		file, link := filepath.Join(root, place), filepath.Join(root, view, name)
+		file := filepath.Join(root, place)
+		link := filepath.Join(root, view, name)
 		err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o700), os.MkdirAll(filepath.Dir(link), 0o700),
 			os.WriteFile(file, testenv.Read(t, filepath.Join(from, name)), 0o600))
 		if file != link {
@@ -53,7 +54,8 @@ func linkFiles(t *testing.T, from, view string, stored map[string]string) string
 
 func TestExternalWeightsBehindLinks(t *testing.T) {
 	const snapshot = "models--a--b/snapshots/c/onnx"
-	from, tokenizer := encoderWithWeights(t), testenv.File(t, "tokenizer.json", letters)
+	from := encoderWithWeights(t)
+	tokenizer := testenv.File(t, "tokenizer.json", letters)
 	linkedFolder := filepath.Join(t.TempDir(), "current")
 	if err := os.Symlink(from, linkedFolder); err != nil {
 		t.Fatal(err)

@@ -20,9 +20,17 @@ func StandIn(t *testing.T, rt *Runtime, see func(cuda, tensorRT map[string]strin
 	if err != nil {
 		t.Fatal(err)
 	}
-	add, load, cuDNN, open, driver := addProviders, loadProvider, loadCuDNN, openCard, hasDriver
+	add := addProviders
+	load := loadProvider
+	cuDNN := loadCuDNN
+	open := openCard
+	driver := hasDriver
 	t.Cleanup(func() {
-		addProviders, loadProvider, loadCuDNN, openCard, hasDriver = add, load, cuDNN, open, driver
+		addProviders = add
+		loadProvider = load
+		loadCuDNN = cuDNN
+		openCard = open
+		hasDriver = driver
 		loaded.GPU = found.GPU
 	})
 	loaded.GPU = true

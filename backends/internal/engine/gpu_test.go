@@ -38,7 +38,8 @@ func newStandIn(t *testing.T) *standIn {
 	s := &standIn{rt: engine.NewRuntime(1, nil), fault: func() error { return nil }}
 	dagtest.Open(t, config(testenv.ONNX(t, negate), "x: fp32", "device: cpu", "y: m.y"), kind) // which skips if there is no library
 	engine.StandIn(t, s.rt, func(cuda, tensorRT map[string]string) error {
-		s.cuda, s.tensorRT = cuda, tensorRT
+		s.cuda = cuda
+		s.tensorRT = tensorRT
 		return s.fault()
 	})
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
@@ -70,7 +71,8 @@ func TestKeysReachTheProviders(t *testing.T) {
 	expect := func(keys string, got *map[string]string, want map[string]string) {
 		t.Helper()
 		err := load(keys)
-		if delete(*got, "trt_engine_cache_path"); err != nil || !maps.Equal(*got, want) {
+		delete(*got, "trt_engine_cache_path")
+		if err != nil || !maps.Equal(*got, want) {
 			t.Errorf("%s gave %v, %v\nwant %v", keys, *got, err, want)
 		}
 	}
@@ -113,7 +115,9 @@ func TestEachVersionOfAModelHasItsOwnEngines(t *testing.T) {
 		dagtest.Open(t, config(model, "x: fp32", "device: tensorrt, "+keys, "y: m.y"), engine.Kind(engine.NewRuntime(1, nil)))
 		return s.tensorRT["trt_engine_cache_path"]
 	}
-	first, again, half := folder(""), folder(""), folder("tensorrt_fp16: true")
+	first := folder("")
+	again := folder("")
+	half := folder("tensorrt_fp16: true")
 	if err := os.Rename(scaling(3), model); err != nil {
 		t.Fatal(err)
 	}
@@ -151,7 +155,8 @@ func TestAFormIsUsedOnlyIfItAnswersAsTheCPUDoes(t *testing.T) {
 			t.Fatal(err)
 		}
 		got := []float32{0}
-		in, out := engine.Buffer{Shape: []int64{1}, Floats: engine.BlockOf([]float32{1})}, engine.Buffer{Shape: []int64{1}, Floats: engine.BlockOf(got)}
+		in := engine.Buffer{Shape: []int64{1}, Floats: engine.BlockOf([]float32{1})}
+		out := engine.Buffer{Shape: []int64{1}, Floats: engine.BlockOf(got)}
 		err = errors.Join(session.Run(t.Context(), []engine.Buffer{in}, []engine.Buffer{out}, false), session.Close())
 		if err != nil || got[0] != c.want {
 			t.Errorf("with a form of %s by %v: got %v, %v, want %v", c.operator, c.by, got, err, c.want)
@@ -184,7 +189,8 @@ func TestBuiltModelsOnAGPU(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", c.keys, err)
 		}
-		if s.expectLog(t, c.log); strings.Contains(c.keys, "device_id") && (s.cuda["device_id"] != "3" || s.cuda["gpu_mem_limit"] != "2000000") {
+		s.expectLog(t, c.log)
+		if strings.Contains(c.keys, "device_id") && (s.cuda["device_id"] != "3" || s.cuda["gpu_mem_limit"] != "2000000") {
 			t.Errorf("each of generate's two sessions should get the device and half of the bytes, but got %v", s.cuda)
 		}
 		if _, err := dagtest.Ask(t, plan, `{"input_ids": [3,4,5], "attention_mask": [1,1,0]}`); err != nil {
@@ -241,7 +247,8 @@ func TestACallDoesNotFailForTheMemoryOfAnother(t *testing.T) {
 				beside := running.Add(1) > 1
 				defer running.Add(-1)
 				if first {
-					first, beside = false, true
+					first = false
+					beside = true
 					in.Done()
 					in.Wait()
 				}

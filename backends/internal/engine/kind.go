@@ -47,11 +47,13 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	)
 	for _, value := range header.Inputs {
 		t, err := declare("input", value)
-		declared.Inputs, errs = append(declared.Inputs, t), append(errs, err)
+		declared.Inputs = append(declared.Inputs, t)
+		errs = append(errs, err)
 	}
 	for _, value := range header.Outputs {
 		t, err := declareOutput(header, value)
-		declared.Outputs, errs = append(declared.Outputs, t), append(errs, err)
+		declared.Outputs = append(declared.Outputs, t)
+		errs = append(errs, err)
 	}
 	// Only a transformer is known to bear TF32. The key is kept only where it changes the arithmetic, and so the cache's keys.
 	isTransformer := named(declared.Inputs, "input_ids") >= 0 && named(declared.Inputs, "attention_mask") >= 0

@@ -50,7 +50,8 @@ func (l lookups) checkInputs(names []string, inputs []tensor.Tensor) error {
 
 func (l lookups) checkOutputs(outputs []tensor.Tensor) error {
 	for i, lookup := range l.after {
-		indices, shape := outputs[2*i].Int64s(), outputs[2*i+1].Int64s()
+		indices := outputs[2*i].Int64s()
+		shape := outputs[2*i+1].Int64s()
 		size := shape[(lookup.Axis+len(shape))%len(shape)]
 		if err := checkIndices(lookup.Indices, indices, size); err != nil {
 			return err

@@ -145,7 +145,8 @@ func (spec *modelSpec) read() (err error) {
 	if spec.data == nil {
 		spec.data, err = os.ReadFile(spec.Path)
 	}
-	spec.data, spec.patch = append(slices.Clip(spec.data), spec.patch...), nil
+	spec.data = append(slices.Clip(spec.data), spec.patch...)
+	spec.patch = nil
 	return err
 }
 
@@ -177,7 +178,8 @@ func (spec *modelSpec) open(m *model) (err error) {
 		spec.adjust = func(options *ort.SessionOptions) error {
 			return disableFusions(options, "EmbedLayerNormFusion;BiasSoftmaxFusion")
 		}
-		if err = spec.applyPatch(); err == nil {
+		err = spec.applyPatch()
+		if err == nil {
 			m.narrow, err = spec.session(1)
 		}
 		return err
@@ -239,7 +241,8 @@ func (m *model) destroySessions() error {
 			errs = append(errs, session.Destroy())
 		}
 	}
-	m.narrow, m.wide = nil, nil
+	m.narrow = nil
+	m.wide = nil
 	return errors.Join(errs...)
 }
 

@@ -37,14 +37,17 @@ func TestEveryElementType(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var ins, outs, body, inputs, outputs, first, second string
 			for _, c := range types {
-				ins, outs = ins+fmt.Sprintf(",%s%s x_%s", c.onnx, form.axes, c.ours), outs+fmt.Sprintf(",%s%s y_%s", c.onnx, form.axes, c.ours)
+				ins = ins + fmt.Sprintf(",%s%s x_%s", c.onnx, form.axes, c.ours)
+				outs = outs + fmt.Sprintf(",%s%s y_%s", c.onnx, form.axes, c.ours)
 				body += fmt.Sprintf("y_%s = Identity(x_%[1]s)\n", c.ours)
-				inputs, outputs = inputs+fmt.Sprintf("x_%s: %[1]s%s, ", c.ours, form.row), outputs+fmt.Sprintf("x_%s: m.y_%[1]s, ", c.ours)
+				inputs = inputs + fmt.Sprintf("x_%s: %[1]s%s, ", c.ours, form.row)
+				outputs = outputs + fmt.Sprintf("x_%s: m.y_%[1]s, ", c.ours)
 				first += fmt.Sprintf(`,"x_%s":`, c.ours) + fmt.Sprintf(form.first, c.value)
 				second += fmt.Sprintf(`,"x_%s":`, c.ours) + fmt.Sprintf(form.second, c.value)
 			}
 			model := testenv.ONNX(t, fmt.Sprintf("g (%s) => (%s) {%s}", ins[1:], outs[1:], body))
-			first, second = "{"+first[1:]+"}", "{"+second[1:]+"}"
+			first = "{" + first[1:] + "}"
+			second = "{" + second[1:] + "}"
 			dagtest.Run(t, dagtest.Case{Config: config(model, inputs, "", outputs), Rows: []dagtest.Example{{In: first, Out: first}, {In: second, Out: second}}}, kind)
 		})
 	}

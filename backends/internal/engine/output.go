@@ -33,16 +33,20 @@ func (spec *modelSpec) planOutputs(m *model) {
 	}
 	p := patch{opset: cmp.Or(spec.opset, onnxgraph.Opset), onGPU: spec.device != "cpu"}
 	for _, t := range spec.declared {
-		names, half := []string{t.Name}, t.DType == tensor.FP16 || t.DType == tensor.BF16
+		names := []string{t.Name}
+		half := t.DType == tensor.FP16 || t.DType == tensor.BF16
 		switch at := slices.IndexFunc(spec.summaries, func(s dag.Summary) bool { return s.Tensor == t.Name }); {
 		case at >= 0:
 			names[0] = p.addSummary(spec.summaries[at])
 		case t.DType != tensor.JSON && (half || len(t.Axes) == 0):
-			source, dtype := t.Name, t.DType
+			source := t.Name
+			dtype := t.DType
 			if half {
-				source, dtype = p.cast(source, tensor.FP32), tensor.FP32
+				source = p.cast(source, tensor.FP32)
+				dtype = tensor.FP32
 			}
-			elements, shape := p.add("Flatten", []string{source}, onnxgraph.Int("axis", 0)), p.add("Shape", []string{source})
+			elements := p.add("Flatten", []string{source}, onnxgraph.Int("axis", 0))
+			shape := p.add("Shape", []string{source})
 			names = []string{p.output(elements, dtype), p.output(shape, tensor.Int64)}
 		}
 		m.outputs = append(m.outputs, output{t, names})

@@ -65,7 +65,8 @@ func (m *model) read(results []ort.Value, wanted []bool) (_ []tensor.Tensor, err
 	outputs := make([]tensor.Tensor, len(m.outputs))
 	for i, out := range m.outputs {
 		if wanted[i] {
-			if outputs[i], err = out.read(results); err != nil {
+			outputs[i], err = out.read(results)
+			if err != nil {
 				return nil, fmt.Errorf("output %q: %w", out.Name, err)
 			}
 		}
@@ -73,7 +74,8 @@ func (m *model) read(results []ort.Value, wanted []bool) (_ []tensor.Tensor, err
 	}
 	indices := make([]tensor.Tensor, len(results))
 	for i, result := range results {
-		if indices[i], err = fromValue(result); err != nil {
+		indices[i], err = fromValue(result)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -115,7 +117,8 @@ func (m *model) explain(ctx context.Context, inputs []tensor.Tensor, err error) 
 	for i, name := range m.inputs {
 		given[i] = name + " " + inputs[i].String()
 	}
-	code, cause := dag.Internal, strings.Join(strings.Fields(err.Error()), " ")
+	code := dag.Internal
+	cause := strings.Join(strings.Fields(err.Error()), " ")
 	if callersFaults.MatchString(cause) {
 		code = dag.Invalid
 	}

@@ -70,7 +70,8 @@ func (rt *Runtime) Expect(device string) {
 
 // acquire returns a model on the device cpu, cuda or tensorrt. It loads the model if no other step has.
 func (rt *Runtime) acquire(ctx context.Context, spec modelSpec, spread bool) (_ *model, err error) {
-	if spec.library, err = rt.library(ctx); err != nil {
+	spec.library, err = rt.library(ctx)
+	if err != nil {
 		return nil, err
 	}
 	spec.threads = 1
@@ -103,7 +104,8 @@ func (rt *Runtime) acquire(ctx context.Context, spec modelSpec, spread bool) (_ 
 func (rt *Runtime) release(m *model) error {
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
-	if m.users--; m.users > 0 {
+	m.users--
+	if m.users > 0 {
 		return nil
 	}
 	delete(rt.models, m.key)

@@ -47,7 +47,8 @@ func (rt *Runtime) Open(ctx context.Context, source Source, options SessionOptio
 	}
 	s := &Session{rt: rt, model: m}
 	if options.Device != "cpu" {
-		if s.memory, err = openCardMemory(m.narrow, options.Card.ID); err != nil {
+		s.memory, err = openCardMemory(m.narrow, options.Card.ID)
+		if err != nil {
 			return nil, errors.Join(err, s.Close())
 		}
 	}

@@ -11,8 +11,10 @@ import (
 
 func TestTurnsShareTheCores(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		rt, finish := engine.NewRuntime(2, nil), make(chan struct{})
-		started, ended := make(chan bool, 4), make(chan error, 4)
+		rt := engine.NewRuntime(2, nil)
+		finish := make(chan struct{})
+		started := make(chan bool, 4)
+		ended := make(chan error, 4)
 		take := func(ctx context.Context) {
 			go func() {
 				ended <- rt.Turn(ctx, func(_ context.Context, wide bool) error {
@@ -31,11 +33,13 @@ func TestTurnsShareTheCores(t *testing.T) {
 			t.Error("two cores should run a wide turn, a narrow one and no third")
 		}
 		leave()
-		if synctest.Wait(); len(ended) != 1 || !errors.Is(<-ended, context.Canceled) {
+		synctest.Wait()
+		if len(ended) != 1 || !errors.Is(<-ended, context.Canceled) {
 			t.Error("the turn that waits should end with its caller, and the one that runs only with its work")
 		}
 		close(finish)
-		if synctest.Wait(); len(ended) != 2 || len(started) != 0 {
+		synctest.Wait()
+		if len(ended) != 2 || len(started) != 0 {
 			t.Errorf("%d more turns ended, and %d started", len(ended), len(started))
 		}
 	})

@@ -77,10 +77,12 @@ const tokenTypes = "token_type_ids"
 func (rt *Runtime) Signature(site *dag.Site, options Options, declared batch.Model, find func(context.Context) (Source, error)) dag.Signature {
 	rt.Expect(options.Device)
 	s := &step{rt: rt, name: site.Name, options: options, declared: declared, zerosLike: -1}
-	s.declared.Inputs, s.declared.Outputs = slices.Clone(declared.Inputs), slices.Clone(declared.Outputs)
+	s.declared.Inputs = slices.Clone(declared.Inputs)
+	s.declared.Outputs = slices.Clone(declared.Outputs)
 	s.declared.RowsFirst = options.Batch != nil && *options.Batch
 	if types := named(declared.Inputs, tokenTypes); types >= 0 {
-		if s.zerosLike = max(named(declared.Inputs, "input_ids"), named(declared.Inputs, "attention_mask")); s.zerosLike >= 0 {
+		s.zerosLike = max(named(declared.Inputs, "input_ids"), named(declared.Inputs, "attention_mask"))
+		if s.zerosLike >= 0 {
 			s.declared.Inputs[types].Optional = true
 		}
 	}
@@ -131,7 +133,8 @@ func (s *step) open(ctx context.Context, source Source) (err error) {
 		return errors.New("none of the model's inputs is wired")
 	}
 	spec.inputs = namesOf(given)
-	if s.defaults, err = s.rt.readDefaults(ctx, source, given); err != nil {
+	s.defaults, err = s.rt.readDefaults(ctx, source, given)
+	if err != nil {
 		return err
 	}
 	if s.options.Device == "tensorrt" {
@@ -139,7 +142,8 @@ func (s *step) open(ctx context.Context, source Source) (err error) {
 		spec.tensorRT = tensorRTKeys{s.options.TensorRT, given, limits.MaxRows, limits.MaxTokens}
 	}
 	s.replicas, err = OpenReplicas(ctx, s.rt, s.options.Device, s.options.GPU, func(device string, card Card) (*model, error) {
-		spec.device, spec.card = device, card
+		spec.device = device
+		spec.card = card
 		m, err := s.rt.acquire(ctx, spec, s.options.Spread == nil || *s.options.Spread)
 		if err == nil {
 			s.logLoaded(m, card)

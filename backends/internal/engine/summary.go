@@ -15,13 +15,15 @@ const summaryOpset, sumAxesOpset, maxAxesOpset = 11, 13, 18
 
 // summarize is the step's dag.Signature.Summarize. It agrees where the model declares a vector for each token of the mask.
 func (s *step) summarize(want dag.Summary) bool {
-	mask, out := s.declared.Inputs[named(s.declared.Inputs, want.Mask)], &s.declared.Outputs[named(s.declared.Outputs, want.Tensor)]
+	mask := s.declared.Inputs[named(s.declared.Inputs, want.Mask)]
+	out := &s.declared.Outputs[named(s.declared.Outputs, want.Tensor)]
 	if len(mask.Axes) != 2 || len(out.Axes) != 3 || !slices.Equal(mask.Axes[:1], out.Axes[:1]) || out.Axes[0].Name == "" ||
 		out.Axes[1].Name == "" || out.Axes[1].Name != mask.Axes[1].Name || out.Axes[2].Size < 1 ||
 		out.DType != tensor.FP32 && out.DType != tensor.FP16 || !slices.Contains([]string{"mean", "max", "cls", "last"}, want.Mode) {
 		return false
 	}
-	out.DType, out.Axes = tensor.FP32, []batch.Axis{out.Axes[0], {Size: 1}, out.Axes[2]}
+	out.DType = tensor.FP32
+	out.Axes = []batch.Axis{out.Axes[0], {Size: 1}, out.Axes[2]}
 	s.summaries = append(s.summaries, want)
 	return true
 }

@@ -42,7 +42,8 @@ func summary(plan *dag.Plan) string {
 // expectSameWhenPooled compares a model that pools with one that cannot, since its states are exposed.
 func expectSameWhenPooled(t *testing.T, rt *engine.Runtime, tokenizer, model, mode string) *dag.Plan {
 	t.Helper()
-	whole, short := pooled(t, rt, tokenizer, model, mode, "expose: true,"), pooled(t, rt, tokenizer, model, mode, "")
+	whole := pooled(t, rt, tokenizer, model, mode, "expose: true,")
+	short := pooled(t, rt, tokenizer, model, mode, "")
 	if summary(whole) != "" || summary(short) != mode {
 		t.Errorf("the models pool by %q and %q, want only the second, by %s", summary(whole), summary(short), mode)
 	}
@@ -64,7 +65,8 @@ func states(t *testing.T, opset int, element string) string {
 }
 
 func TestAModelPoolsAsThePoolStepDoes(t *testing.T) {
-	rt, tokenizer := engine.NewRuntime(1, nil), testenv.File(t, "tokenizer.json", letters)
+	rt := engine.NewRuntime(1, nil)
+	tokenizer := testenv.File(t, "tokenizer.json", letters)
 	tiny := func(name string) string {
 		return fmt.Sprintf("kind: transformer, model: %q", filepath.Join(testenv.Root(), "backends", "transformer", "testdata", name))
 	}
@@ -75,7 +77,8 @@ func TestAModelPoolsAsThePoolStepDoes(t *testing.T) {
 		for _, mode := range modes {
 			t.Run(name+", "+mode, func(t *testing.T) {
 				_, err := dagtest.Ask(t, expectSameWhenPooled(t, rt, tokenizer, model, mode), `{"text": ""}`)
-				if dagtest.ExpectError(t, err, "no tokens"); dag.CodeOf(err) != dag.Invalid {
+				dagtest.ExpectError(t, err, "no tokens")
+				if dag.CodeOf(err) != dag.Invalid {
 					t.Errorf("an empty text gets %v", dag.CodeOf(err))
 				}
 			})
@@ -84,7 +87,8 @@ func TestAModelPoolsAsThePoolStepDoes(t *testing.T) {
 }
 
 func TestPoolingWithPaddingConditionsAndEmptyTexts(t *testing.T) {
-	rt, tokenizer := engine.NewRuntime(1, nil), testenv.File(t, "tokenizer.json", letters)
+	rt := engine.NewRuntime(1, nil)
+	tokenizer := testenv.File(t, "tokenizer.json", letters)
 	bert := fmt.Sprintf("kind: transformer, model: %q", filepath.Join(testenv.Root(), "backends", "transformer", "testdata", "bert-embedding"))
 	rows := `{"text": ["c", ` + strings.Repeat(`"a b", "b c", `, 15) + `"", "c a"]}` // enough for the empty one to share a batch
 	for _, model := range []string{states(t, 13, "float"), bert} {
@@ -117,14 +121,16 @@ func TestPoolingWithPaddingConditionsAndEmptyTexts(t *testing.T) {
 
 func TestAnExportedTransformerPools(t *testing.T) {
 	const miniLM = "hf://Xenova/all-MiniLM-L6-v2/"
-	rt, model := engine.NewRuntime(1, nil), fmt.Sprintf("kind: onnx, model: %q", testenv.Hub(t, miniLM+"onnx/model.onnx"))
+	rt := engine.NewRuntime(1, nil)
+	model := fmt.Sprintf("kind: onnx, model: %q", testenv.Hub(t, miniLM+"onnx/model.onnx"))
 	for _, mode := range modes[:2] {
 		expectSameWhenPooled(t, rt, testenv.Hub(t, miniLM+"tokenizer.json"), model, mode)
 	}
 }
 
 func TestPoolingOnAGPU(t *testing.T) {
-	s, tokenizer := newStandIn(t), testenv.File(t, "tokenizer.json", letters)
+	s := newStandIn(t)
+	tokenizer := testenv.File(t, "tokenizer.json", letters)
 	bert := fmt.Sprintf("kind: transformer, model: %q", filepath.Join(testenv.Root(), "backends", "transformer", "testdata", "bert-embedding"))
 	for _, mode := range modes {
 		for _, model := range []string{states(t, 13, "float") + ", device: cuda", bert + ", device: cuda", bert + ", device: tensorrt"} {
@@ -135,7 +141,8 @@ func TestPoolingOnAGPU(t *testing.T) {
 }
 
 func TestWhatKeepsAModelFromPooling(t *testing.T) {
-	rt, model := engine.NewRuntime(1, nil), states(t, 13, "float")
+	rt := engine.NewRuntime(1, nil)
+	model := states(t, 13, "float")
 	config := fmt.Sprintf(`{version: 1, ensembles: {e: {inputs: {text: string, own: {type: "int64[-1]", optional: true}}, outputs: {y: p.embedding},
 		steps: [{name: t, kind: tokenize, tokenizer: %q}, {name: m, %s}, {name: p, kind: pool}]}}}`, testenv.File(t, "tokenizer.json", letters), model)
 	for name, change := range map[string][2]string{
@@ -157,7 +164,9 @@ func TestWhatKeepsAModelFromPooling(t *testing.T) {
 }
 
 func TestReloadsAndCachesTellSummariesApart(t *testing.T) {
-	rt, tokenizer, model := engine.NewRuntime(1, nil), testenv.File(t, "tokenizer.json", letters), states(t, 13, "float")
+	rt := engine.NewRuntime(1, nil)
+	tokenizer := testenv.File(t, "tokenizer.json", letters)
+	model := states(t, 13, "float")
 	var previous *dag.Set
 	for _, c := range []struct{ mode, expose, want string }{
 		{"mean", "false", "[-3,-2.5]"}, {"cls", "false", "[-5,-7]"}, {"cls", "true", "[-5,-7]"}, {"max", "false", "[-1,2]"}, {"mean", "true", "[-3,-2.5]"},

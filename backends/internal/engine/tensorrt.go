@@ -103,10 +103,12 @@ func (k tensorRTKeys) profile(added []batch.Tensor) profile {
 		for i, axis := range in.Axes {
 			sizes := [3]int{axis.Size, axis.Size, axis.Size}
 			if axis.Size == tensor.Variable {
-				most, usual := cmp.Or(k.MaxAxis(axis.Name), axis.Max), usualSize
+				most := cmp.Or(k.MaxAxis(axis.Name), axis.Max)
+				usual := usualSize
 				if isBatchAxis(i, axis) {
 					rows = cmp.Or(most, k.rowLimit())
-					most, usual = rows, usualRows
+					most = rows
+					usual = usualRows
 				}
 				sizes = [3]int{1, min(usual, most), most}
 				varies = true
@@ -137,14 +139,17 @@ func (spec *modelSpec) tensorRTOptions() map[string]string {
 		options["trt_fp16_enable"] = "1"
 	}
 	if p := spec.profile; p.most != "" {
-		options["trt_profile_min_shapes"], options["trt_profile_opt_shapes"], options["trt_profile_max_shapes"] = p.least, p.usual, p.most
+		options["trt_profile_min_shapes"] = p.least
+		options["trt_profile_opt_shapes"] = p.usual
+		options["trt_profile_max_shapes"] = p.most
 	}
 	folder, err := spec.engineFolder(options)
 	if err != nil {
 		slog.Warn("TensorRT's engines cannot be kept, so each start builds them anew", "cause", err)
 		return options
 	}
-	options["trt_engine_cache_enable"], options["trt_engine_cache_path"] = "1", folder
+	options["trt_engine_cache_enable"] = "1"
+	options["trt_engine_cache_path"] = folder
 	return options
 }
 

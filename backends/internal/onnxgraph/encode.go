@@ -104,7 +104,8 @@ func (g *Graph) Save(folder string) (path string, err error) {
 func (g *Graph) encode(external io.Writer) ([]byte, error) {
 	isExternal := func(w weight) bool { return external != nil && w.size > maxInline }
 	name := appendBytes(nil, graphName, "tutti")
-	size, offset := len(name)+len(g.fields), 0
+	size := len(name) + len(g.fields)
+	offset := 0
 	headers := make([][]byte, len(g.weights))
 	for i, w := range g.weights {
 		if isExternal(w) {
@@ -121,7 +122,8 @@ func (g *Graph) encode(external io.Writer) ([]byte, error) {
 	head = appendBytes(head, modelOpset, appendInt(nil, opsetVersion, Opset))
 	head = appendBytes(head, modelOpset, appendInt(appendBytes(nil, opsetDomain, runtimeDomain), opsetVersion, 1))
 	head = appendLength(head, modelGraph, size)
-	if size += len(head); size > math.MaxInt32 {
+	size += len(head)
+	if size > math.MaxInt32 {
 		return nil, fmt.Errorf("%w, and this one takes %.1f GiB", ErrTooLarge, float64(size)/(1<<30))
 	}
 
@@ -131,9 +133,11 @@ func (g *Graph) encode(external io.Writer) ([]byte, error) {
 	out.Write(g.fields)
 	for i, w := range g.weights {
 		out.Write(headers[i])
-		to, gap := io.Writer(out), 0
+		to := io.Writer(out)
+		gap := 0
 		if isExternal(w) {
-			to, gap = external, w.gap()
+			to = external
+			gap = w.gap()
 		}
 		if err := w.writeTo(to, gap); err != nil {
 			return nil, err

@@ -196,7 +196,8 @@ func (g *Graph) node(operator string, inputs, outputs []Value, attributes []Attr
 	}
 	node = appendBytes(node, nodeName, outputs[0])
 	if name, ok := strings.CutPrefix(operator, runtimeDomain+"."); ok {
-		node, operator = appendBytes(node, nodeDomain, runtimeDomain), name
+		node = appendBytes(node, nodeDomain, runtimeDomain)
+		operator = name
 	}
 	node = appendBytes(node, nodeOperator, operator)
 	for _, attribute := range attributes {

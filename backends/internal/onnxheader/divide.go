@@ -67,7 +67,8 @@ func (g *guard) searchGraph(graph field, known map[string]operand) (types []int3
 			inputs = append(inputs, g.value(f))
 		case graphOutput, graphValueInfo:
 			v := g.value(f)
-			if declared[v.Name] = v.ElemType; f.num == graphOutput {
+			declared[v.Name] = v.ElemType
+			if f.num == graphOutput {
 				outputs = append(outputs, v)
 			}
 		}
@@ -168,9 +169,12 @@ func (g *guard) guarded(node field, typ int32) (nodes []byte) {
 		return add("Constant", attribute("value", isTensorAttribute, appendField(nil, attributeTensor, tensor)))
 	}
 
-	divisor, wide, minusOne := op.inputs[1], int32(isInt64), uint64(math.MaxUint64)
+	divisor := op.inputs[1]
+	wide := int32(isInt64)
+	minusOne := uint64(math.MaxUint64)
 	if typ == 0 { // it may be unsigned
-		wide, minusOne = isDouble, math.Float64bits(-1)
+		wide = isDouble
+		minusOne = math.Float64bits(-1)
 	}
 	hit := cast(add("Equal", nil, cast(divisor, wide), scalar(wide, minusOne)), isInt64)
 	sign := add("Sub", nil, scalar(isInt64, 1), add("Add", nil, hit, hit))

@@ -99,7 +99,8 @@ func Read(r *io.SectionReader) (*Model, error) {
 			hasGraph = true
 			d.mainGraph(f)
 		case modelOpset:
-			hasOpset, d.model.Opset = true, cmp.Or(d.opset(f), d.model.Opset)
+			hasOpset = true
+			d.model.Opset = cmp.Or(d.opset(f), d.model.Opset)
 		case modelFunction:
 			d.function(f)
 		}

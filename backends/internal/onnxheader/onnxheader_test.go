@@ -78,7 +78,8 @@ type countingReader struct {
 }
 
 func (r *countingReader) ReadAt(p []byte, off int64) (int, error) {
-	r.reads, r.bytes = r.reads+1, r.bytes+len(p)
+	r.reads = r.reads + 1
+	r.bytes = r.bytes + len(p)
 	return r.ReaderAt.ReadAt(p, off)
 }
 
@@ -139,7 +140,8 @@ onnx.save(model, sys.argv[2], save_as_external_data=True, size_threshold=0, conv
 		if err != nil {
 			t.Fatal(err)
 		}
-		if slices.Sort(got.ExternalData); !slices.Equal(got.ExternalData, want) {
+		slices.Sort(got.ExternalData)
+		if !slices.Equal(got.ExternalData, want) {
 			t.Errorf("got %q, want %q", got.ExternalData, want)
 		}
 	}

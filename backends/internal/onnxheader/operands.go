@@ -99,7 +99,8 @@ func (w *wire) result(op operation, known map[string]operand) (o operand) {
 		like = known[op.inputs[at]]
 	}
 	typ, special := resultTypes[op.operator]
-	if o.typ = like.typ; special {
+	o.typ = like.typ
+	if special {
 		o.typ = typ
 	}
 	for _, attribute := range op.attributes {

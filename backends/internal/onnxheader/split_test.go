@@ -17,8 +17,10 @@ func split(data []byte) (graph, weights []byte, err error) {
 }
 
 func TestSplitMovesOnlyLargeWeights(t *testing.T) {
-	first, second := bytes.Repeat([]byte("abc"), 50001), bytes.Repeat([]byte("d"), 20032)
-	name, inModel := message(8, []byte("w")), []byte{0x70, 0}
+	first := bytes.Repeat([]byte("abc"), 50001)
+	second := bytes.Repeat([]byte("d"), 20032)
+	name := message(8, []byte("w"))
+	inModel := []byte{0x70, 0}
 	small := message(5, name, message(9, []byte("few")))
 	moved := func(offset, length string) []byte {
 		entry := func(key, value string) []byte { return message(13, message(1, []byte(key)), message(2, []byte(value))) }

@@ -108,7 +108,8 @@ func (s *surveyor) readTensors(graph field) (inputs []string) {
 			name, _ := s.constant(f)
 			s.weights[name] = s.numbers(f, tensorDims)
 		case graphInput:
-			in, sameAs := s.value(f), ""
+			in := s.value(f)
+			sameAs := ""
 			if !s.nested && (in.ElemType == isInt32 || in.ElemType == isInt64) {
 				sameAs = in.Name
 			}
@@ -132,7 +133,8 @@ func (s *surveyor) readNodes(parent field, nodes protowire.Number) {
 		}
 		s.readSubgraphs(op)
 
-		depends, sameAs := onNothing, ""
+		depends := onNothing
+		sameAs := ""
 		for _, name := range op.inputs {
 			depends = max(depends, s.depends[name])
 		}
@@ -180,7 +182,8 @@ func (s *surveyor) addEmbeddings(op operation) {
 	s.addLookup(op.input(wordTable), op.input(ids), 0)
 	s.addLookup(op.input(segmentTable), op.input(segments), 0)
 	s.addLookup(op.input(positionTable), op.input(positions), 0)
-	input, shape := s.sameAs[op.input(ids)], s.weights[op.input(positionTable)]
+	input := s.sameAs[op.input(ids)]
+	shape := s.weights[op.input(positionTable)]
 	if op.input(positions) == "" && input != "" && len(shape) > 0 {
 		s.Lookups = append(s.Lookups, Lookup{Input: input, Size: shape[0], ByPosition: true})
 	}
@@ -195,7 +198,8 @@ func (s *surveyor) addLookup(table, indices string, axis int) {
 	}
 	lookup := Lookup{Table: table, Indices: indices, Axis: axis}
 	if s.sameAs[indices] != "" && axis >= 0 && axis < len(shape) {
-		lookup.Input, lookup.Size = s.sameAs[indices], shape[axis]
+		lookup.Input = s.sameAs[indices]
+		lookup.Size = shape[axis]
 	}
 	if s.nested && lookup.Input == "" {
 		s.Unchecked = indices
@@ -232,7 +236,8 @@ func (w *wire) numbers(message field, num protowire.Number) (numbers []int) {
 				w.fail(&malformedError{offset: f.start})
 				break
 			}
-			numbers, packed = append(numbers, int(number)), packed[size:]
+			numbers = append(numbers, int(number))
+			packed = packed[size:]
 		}
 	}
 	return numbers

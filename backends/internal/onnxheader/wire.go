@@ -58,7 +58,8 @@ func (w *wire) at(offset, n int64) []byte {
 		return nil
 	}
 	if offset < w.start || offset+n > w.start+int64(len(w.window)) {
-		w.start, w.window = offset, w.window[:min(int64(cap(w.window)), w.file.Size()-offset)]
+		w.start = offset
+		w.window = w.window[:min(int64(cap(w.window)), w.file.Size()-offset)]
 		if got, err := w.file.ReadAt(w.window, offset); got < len(w.window) {
 			if errors.Is(err, io.EOF) {
 				err = io.ErrUnexpectedEOF
@@ -91,7 +92,8 @@ func (w *wire) fields(message field) func(yield func(field) bool) {
 func (w *wire) next(offset int64, message field) field {
 	head := w.at(offset, min(2*binary.MaxVarintLen64, message.end-offset))
 	num, typ, tagSize := protowire.ConsumeTag(head)
-	f, size := field{num: num, typ: typ, depth: message.depth + 1}, -1
+	f := field{num: num, typ: typ, depth: message.depth + 1}
+	size := -1
 	switch {
 	case tagSize < 0:
 	case typ == protowire.VarintType, typ == protowire.BytesType:

@@ -133,7 +133,9 @@ func (w *Weights) add(file *os.File) error {
 		if _, twice := w.tensors[name]; twice {
 			return fmt.Errorf("tensor %.200q is also in another shard", name)
 		}
-		t.Name, t.file, t.start = name, file, base+t.start
+		t.Name = name
+		t.file = file
+		t.start = base + t.start
 		w.tensors[name] = t
 		tensors = append(tensors, t)
 	}
@@ -187,7 +189,8 @@ func parseEntry(raw []byte, dataSize int64) (Tensor, error) {
 	if len(entry.Offsets) != 2 || len(entry.Shape) > 8 {
 		return Tensor{}, fmt.Errorf("it has %d offsets and %d axes, expected 2 offsets and at most 8 axes", len(entry.Offsets), len(entry.Shape))
 	}
-	start, end := entry.Offsets[0], entry.Offsets[1]
+	start := entry.Offsets[0]
+	end := entry.Offsets[1]
 	if start < 0 || end < start || end > dataSize {
 		return Tensor{}, fmt.Errorf("it lies at bytes %d to %d, but the file has %d bytes of data: is it cut short?", start, end, dataSize)
 	}

@@ -75,7 +75,8 @@ func (t Tensor) Scan(visit func(values []float32) error) error {
 		run = t.Shape[len(t.Shape)-1]
 	}
 	chunk := min(int64(max(1, 8192/run)*run*format.width), t.size)
-	raw, values := make([]byte, chunk), make([]float32, int(chunk)/format.width)
+	raw := make([]byte, chunk)
+	values := make([]float32, int(chunk)/format.width)
 	for done := int64(0); done < t.size; done += chunk {
 		raw = raw[:min(chunk, t.size-done)]
 		if _, err := t.file.ReadAt(raw, t.start+done); err != nil {

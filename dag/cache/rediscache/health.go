@@ -44,10 +44,12 @@ func (h *health) worked() {
 func (h *health) failed(score int, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.score = min(h.score+score, tripScore); h.score < tripScore || h.away.Swap(true) {
+	h.score = min(h.score+score, tripScore)
+	if h.score < tripScore || h.away.Swap(true) {
 		return
 	}
-	if h.least = min(2*h.least, maxAway); time.Since(h.left) > calm {
+	h.least = min(2*h.least, maxAway)
+	if time.Since(h.left) > calm {
 		h.least = lookEvery
 	}
 	h.left = time.Now()
@@ -57,7 +59,8 @@ func (h *health) failed(score int, err error) {
 func (h *health) looked() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.score = max(0, h.score-1); h.away.Load() && time.Since(h.left) >= h.least {
+	h.score = max(0, h.score-1)
+	if h.away.Load() && time.Since(h.left) >= h.least {
 		h.score = 0
 		h.away.Store(false)
 		slog.Info("the cache uses Redis again")
@@ -91,7 +94,8 @@ func (s *Store) watch() {
 		}
 		start := time.Now()
 		err := s.look()
-		if err = cmp.Or(err, late(time.Since(start), s.timeout)); err == nil {
+		err = cmp.Or(err, late(time.Since(start), s.timeout))
+		if err == nil {
 			s.health.looked()
 		} else if s.closing.Err() == nil {
 			s.health.failed(lookScore, err)

@@ -61,7 +61,8 @@ func walk(ctx context.Context, client redis.UniversalClient, ensemble string, co
 	var mu sync.Mutex
 	found := map[string]Usage{} // by prefix
 	visit := func(keys []string) error {
-		pipe, answers := client.Pipeline(), make([]*redis.IntCmd, len(keys))
+		pipe := client.Pipeline()
+		answers := make([]*redis.IntCmd, len(keys))
 		for i, key := range keys {
 			answers[i] = command(pipe, key)
 		}
@@ -81,7 +82,8 @@ func walk(ctx context.Context, client redis.UniversalClient, ensemble string, co
 	err := eachNode(ctx, client, func(ctx context.Context, node redis.Cmdable) error {
 		for cursor := uint64(0); ; {
 			keys, next, err := node.Scan(ctx, cursor, pattern, maxCall).Result()
-			if cursor, err = next, cmp.Or(err, visit(keys)); err != nil || cursor == 0 {
+			cursor, err = next, cmp.Or(err, visit(keys))
+			if err != nil || cursor == 0 {
 				return err
 			}
 		}

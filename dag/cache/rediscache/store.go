@@ -89,7 +89,9 @@ func (s *Store) Close() error {
 // Get returns the value of each key, which is empty if there is none.
 func (s *Store) Get(ctx context.Context, keys []string) []string {
 	values := make([]string, len(keys))
-	done, found, state := 0, 0, "answered"
+	done := 0
+	found := 0
+	state := "answered"
 	for done < len(keys) {
 		if s.health.away.Load() {
 			state = "away"
@@ -101,7 +103,9 @@ func (s *Store) Get(ctx context.Context, keys []string) []string {
 			break
 		}
 		for _, value := range part {
-			if values[done], done = value, done+1; value != "" {
+			values[done] = value
+			done = done + 1
+			if value != "" {
 				found++
 			}
 		}
@@ -128,7 +132,8 @@ func (s *Store) getInTime(ctx context.Context, keys []string) ([]string, error) 
 	go func() {
 		defer cancel()
 		var err error
-		if values, err = s.get(call, keys); err != nil {
+		values, err = s.get(call, keys)
+		if err != nil {
 			s.health.failed(readScore, err)
 		} else {
 			s.health.worked()
@@ -154,13 +159,15 @@ func (s *Store) get(ctx context.Context, keys []string) ([]string, error) {
 		}
 		return values, err
 	}
-	pipe, gets := s.client.Pipeline(), make([]*redis.StringCmd, len(keys))
+	pipe := s.client.Pipeline()
+	gets := make([]*redis.StringCmd, len(keys))
 	for i, key := range keys {
 		gets[i] = pipe.Get(ctx, key)
 	}
 	_, _ = pipe.Exec(ctx) // each command has its own error
 	for i, get := range gets {
-		if values[i] = get.Val(); !missing(get.Err()) {
+		values[i] = get.Val()
+		if !missing(get.Err()) {
 			return nil, get.Err()
 		}
 	}
@@ -184,7 +191,8 @@ func (s *Store) Put(key string, value []byte) {
 		count(s.closing, "dropped", 1)
 		return
 	}
-	s.queue, s.queued = append(s.queue, w), s.queued+w.size()
+	s.queue = append(s.queue, w)
+	s.queued = s.queued + w.size()
 	select {
 	case s.wake <- struct{}{}:
 	default:
@@ -212,7 +220,10 @@ func (s *Store) take() (batch []write) {
 	defer s.mu.Unlock()
 	for size := 0; len(s.queue) > 0 && len(batch) < maxCall && size < maxCallBytes; s.queue = s.queue[1:] {
 		w := s.queue[0]
-		batch, size, s.queued, s.queue[0] = append(batch, w), size+w.size(), s.queued-w.size(), write{}
+		batch = append(batch, w)
+		size = size + w.size()
+		s.queued = s.queued - w.size()
+		s.queue[0] = write{}
 	}
 	return batch
 }

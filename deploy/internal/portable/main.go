@@ -46,13 +46,15 @@ func main() {
 func check(system string) error {
 	goos, goarch, _ := strings.Cut(system, "/")
 	list := exec.Command("go", "list", "-deps", "-json=ImportPath,Dir,GoFiles,CgoFiles,ImportMap,DepOnly", "./...")
-	list.Env, list.Stderr = append(os.Environ(), "GOOS="+goos, "GOARCH="+goarch, "CGO_ENABLED=1"), os.Stderr
+	list.Env = append(os.Environ(), "GOOS="+goos, "GOARCH="+goarch, "CGO_ENABLED=1")
+	list.Stderr = os.Stderr
 	out, err := list.Output()
 	if err != nil {
 		return err
 	}
 	var faults []error
-	positions, checked := token.NewFileSet(), map[string]*types.Package{"unsafe": types.Unsafe}
+	positions := token.NewFileSet()
+	checked := map[string]*types.Package{"unsafe": types.Unsafe}
 	for packages := json.NewDecoder(bytes.NewReader(out)); packages.More(); { // each comes after its imports
 		var p listed
 		if err := packages.Decode(&p); err != nil {

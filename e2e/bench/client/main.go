@@ -50,11 +50,13 @@ func serve() error {
 	if err != nil {
 		return err
 	}
-	in, out := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
+	in := json.NewDecoder(os.Stdin)
+	out := json.NewEncoder(os.Stdout)
 	for err = out.Encode(server.URLs()); err == nil; {
 		var o order
 		var r result
-		if err = in.Decode(&o); errors.Is(err, io.EOF) {
+		err = in.Decode(&o)
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err == nil {
@@ -73,13 +75,19 @@ func (o order) run(ctx context.Context) (r result, err error) {
 		return r, err
 	}
 	defer func() { err = errors.Join(err, c.Close()) }()
-	model, input, output, value := "echo", "text", "echo", tensor.New([]string{o.Text}, 1, 1).As(tensor.Bytes)
+	model := "echo"
+	input := "text"
+	output := "echo"
+	value := tensor.New([]string{o.Text}, 1, 1).As(tensor.Bytes)
 	if o.Text == "" {
 		pixels := make([]float32, 3*640*640)
 		for i := range pixels {
 			pixels[i] = float32(i)
 		}
-		model, input, output, value = "image", "image", "same", tensor.New(pixels, 1, 3, 640, 640)
+		model = "image"
+		input = "image"
+		output = "same"
+		value = tensor.New(pixels, 1, 3, 640, 640)
 	}
 	infer := func() (tensor.Tensor, error) {
 		response, err := c.Infer(ctx, &kserve.Request{Model: model, Inputs: []kserve.Tensor{{Name: input, Value: value}}})
@@ -90,7 +98,8 @@ func (o order) run(ctx context.Context) (r result, err error) {
 	}
 	if o.Shared {
 		var region *client.Region
-		if region, err = c.NewRegion(ctx, 2*value.Size()); err != nil {
+		region, err = c.NewRegion(ctx, 2*value.Size())
+		if err != nil {
 			return r, err
 		}
 		defer func() { err = errors.Join(err, region.Close(ctx)) }()
@@ -114,7 +123,8 @@ func (o order) run(ctx context.Context) (r result, err error) {
 func (o order) measure(infer func() (tensor.Tensor, error), want tensor.Tensor) (result, error) {
 	var calls atomic.Int64
 	var callers errgroup.Group
-	start, spent := time.Now(), cpu.Seconds()
+	start := time.Now()
+	spent := cpu.Seconds()
 	for range o.Callers {
 		callers.Go(func() error {
 			for ; time.Since(start).Seconds() < o.Seconds; calls.Add(1) {

@@ -51,7 +51,8 @@ func run(ctx context.Context, args []string) error {
 	}
 	plan, err := open(ctx, args[0])
 	passes, notNumber := strconv.Atoi(args[1])
-	if err = errors.Join(err, notNumber); err != nil {
+	err = errors.Join(err, notNumber)
+	if err != nil {
 		return err
 	}
 	var rows []dag.Row
@@ -68,10 +69,12 @@ func run(ctx context.Context, args []string) error {
 		}
 		digests = append(digests, fmt.Sprintf("%x", sha256.Sum256(out[0].Values[0].Raw())))
 	}
-	seconds, last := map[string]float64{}, cpu.Seconds()
+	seconds := map[string]float64{}
+	last := cpu.Seconds()
 	lap := func(step string, _ time.Duration) {
 		now := cpu.Seconds()
-		seconds[step], last = seconds[step]+now-last, now
+		seconds[step] = seconds[step] + now - last
+		last = now
 	}
 	for i := range passes * len(rows) {
 		if _, err := plan.Run(dag.WithTrace(ctx, dag.Trace{StepDone: lap}), &dag.Request{Rows: rows[i%len(rows):][:1]}); err != nil {

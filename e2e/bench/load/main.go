@@ -115,7 +115,8 @@ func (t *tally) print(took time.Duration) {
 	slices.Sort(t.millis)
 	summary := map[string]any{"ok": len(t.millis), "failed": t.failed, "rate": float64(len(t.millis)) / took.Seconds()}
 	if n := len(t.millis); n > 0 {
-		summary["p50"], summary["p99"] = t.millis[n/2], t.millis[n*99/100]
+		summary["p50"] = t.millis[n/2]
+		summary["p99"] = t.millis[n*99/100]
 	}
 	if err := json.NewEncoder(os.Stdout).Encode(summary); err != nil {
 		log.Fatal(err)

@@ -42,7 +42,8 @@ func run(folder, address, controller string) error {
 		return err
 	}
 	defer client.Close()
-	in, out := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
+	in := json.NewDecoder(os.Stdin)
+	out := json.NewEncoder(os.Stdout)
 	if err := errors.Join(createTopics(client), out.Encode("ready")); err != nil {
 		return err
 	}

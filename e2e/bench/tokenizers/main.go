@@ -45,9 +45,11 @@ func run(args []string) error {
 	if err != nil {
 		return err
 	}
-	load, ids := cpu.Seconds()-start, make([][]int32, len(texts))
+	load := cpu.Seconds() - start
+	ids := make([][]int32, len(texts))
 	runtime.GC()
-	start, began := cpu.Seconds(), time.Now()
+	start = cpu.Seconds()
+	began := time.Now()
 	var threads errgroup.Group
 	for thread, count := 0, runtime.GOMAXPROCS(0); thread < count; thread++ {
 		threads.Go(func() (err error) {
@@ -60,9 +62,12 @@ func run(args []string) error {
 	if err := threads.Wait(); err != nil {
 		return err
 	}
-	seconds, wall, digests := cpu.Seconds()-start, time.Since(began).Seconds(), make([]uint32, len(ids))
+	seconds := cpu.Seconds() - start
+	wall := time.Since(began).Seconds()
+	digests := make([]uint32, len(ids))
 	for i := range ids {
-		if data, err = binary.Append(data[:0], binary.NativeEndian, ids[i]); err != nil {
+		data, err = binary.Append(data[:0], binary.NativeEndian, ids[i])
+		if err != nil {
 			return err
 		}
 		digests[i] = crc32.ChecksumIEEE(data)

@@ -45,19 +45,24 @@ const RerankerNeeds = `two required inputs, a query and a text, ` +
 
 // AsReranker reports whether a plan is one.
 func AsReranker(plan *dag.Plan) (r Reranker, ok bool) {
-	texts, inputs := requiredTexts(plan), plan.Inputs()
+	texts := requiredTexts(plan)
+	inputs := plan.Inputs()
 	// Beside a label, a score is that of whichever label won, and says nothing of relevance.
 	if len(texts) != 2 || named(plan, "label") >= 0 {
 		return r, false
 	}
-	if r.Query, r.Text = texts[0], texts[1]; inputs[r.Text].Name == "query" {
+	r.Query = texts[0]
+	r.Text = texts[1]
+	if inputs[r.Text].Name == "query" {
 		r.Query, r.Text = r.Text, r.Query
 	}
 	if !holdsOne(inputs[r.Query].Type) || !holdsOne(inputs[r.Text].Type) {
 		return r, false
 	}
-	r.Score, r.Indexes = named(plan, "scores"), named(plan, "indexes")
-	if r.List = r.Score >= 0 && slices.Equal(inputs[r.Text].Type.Shape, []int{tensor.Variable}); r.List {
+	r.Score = named(plan, "scores")
+	r.Indexes = named(plan, "indexes")
+	r.List = r.Score >= 0 && slices.Equal(inputs[r.Text].Type.Shape, []int{tensor.Variable})
+	if r.List {
 		return r, plan.Outputs()[r.Score].Type.DType.IsFloat() && (r.Indexes < 0 || plan.Outputs()[r.Indexes].Type.DType.IsInteger())
 	}
 	isScore := func(t tensor.Type) bool { return t.DType.IsFloat() && holdsOne(t) }

@@ -33,8 +33,11 @@ func (b *Broker) Report(err error) {
 	if err != nil {
 		b.record(0)
 		b.warn("the broker does not answer, and is waited for", "cause", err)
-	} else if b.record(1); b.away {
-		slog.Info("the broker answers", "door", b.door)
+	} else {
+		b.record(1)
+		if b.away {
+			slog.Info("the broker answers", "door", b.door)
+		}
 	}
 	b.away = err != nil
 }

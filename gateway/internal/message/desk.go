@@ -110,14 +110,16 @@ func (d *Desk) Refuse(answer Message, err error) Message {
 
 // traced makes the answer from what work gives, within the message's span.
 func (d *Desk) traced(ctx context.Context, in Message, work func(context.Context) attempt) Message {
-	out, propagator := Message{Headers: in.Headers.without(isOwn)}, otel.GetTextMapPropagator()
+	out := Message{Headers: in.Headers.without(isOwn)}
+	propagator := otel.GetTextMapPropagator()
 	ctx, span := instrument.Tracer().Start(propagator.Extract(ctx, &out.Headers), "process "+d.Topic, d.span...)
 	defer span.End()
 	if span.IsRecording() {
 		propagator.Inject(ctx, &out.Headers)
 	}
 	last := work(ctx)
-	out.Payload, out.Headers = last.answer, append(out.Headers, Header{EnsembleHeader, cmp.Or(last.ensemble, d.Ensemble, "default")})
+	out.Payload = last.answer
+	out.Headers = append(out.Headers, Header{EnsembleHeader, cmp.Or(last.ensemble, d.Ensemble, "default")})
 	if last.err == nil {
 		for _, note := range web.AppendNotes(nil, out.Notes) {
 			out.Headers = append(out.Headers, Header{noteHeader, note})
@@ -147,7 +149,8 @@ func (d *Desk) try(ctx context.Context, caller gateway.Caller, in Payload, under
 	}
 	defer lease.Release()
 	a.ensemble = lease.Plan.Name()
-	if a.err = web.CheckSize(int64(len(in.Body)), lease.Limits()); a.err == nil {
+	a.err = web.CheckSize(int64(len(in.Body)), lease.Limits())
+	if a.err == nil {
 		a.err = lease.Reserve(len(in.Body))
 	}
 	if a.err == nil {
@@ -165,7 +168,8 @@ func (d *Desk) run(ctx context.Context, lease gateway.Lease, in Payload, underWa
 		}
 		return Payload{}, err
 	}
-	req.Caller.Admitted, req.Caller.TimeoutScale = underWay > 0, underWay // the window bounds them, so a model's queue need not
+	req.Caller.Admitted = underWay > 0
+	req.Caller.TimeoutScale = underWay // the window bounds them, so a model's queue need not
 	rows, err := lease.Run(ctx, req)
 	if err != nil {
 		return Payload{}, err

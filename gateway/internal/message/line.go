@@ -69,7 +69,8 @@ func (l *Line[T]) AwaitRoom(ctx context.Context) int {
 func (l *Line[T]) Add(size int, work func() T) {
 	j := &job[T]{size: size}
 	l.mu.Lock()
-	l.jobs, l.bytes = append(l.jobs, j), l.bytes+size
+	l.jobs = append(l.jobs, j)
+	l.bytes = l.bytes + size
 	l.mu.Unlock()
 	l.working.Go(func() {
 		l.slots <- struct{}{}
@@ -83,7 +84,8 @@ func (l *Line[T]) Add(size int, work func() T) {
 func (l *Line[T]) finish(j *job[T], result T) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	j.result, j.done = result, true
+	j.result = result
+	j.done = true
 	for !l.delivering && len(l.jobs) > 0 && l.jobs[0].done {
 		var due []T
 		size := 0
@@ -91,14 +93,17 @@ func (l *Line[T]) finish(j *job[T], result T) {
 			if !next.done {
 				break
 			}
-			due, size = append(due, next.result), size+next.size
+			due = append(due, next.result)
+			size = size + next.size
 		}
 		l.delivering = true
 		l.mu.Unlock()
 		l.deliver(due)
 		l.mu.Lock()
 		clear(l.jobs[:len(due)])
-		l.jobs, l.bytes, l.delivering = l.jobs[len(due):], l.bytes-size, false
+		l.jobs = l.jobs[len(due):]
+		l.bytes = l.bytes - size
+		l.delivering = false
 		select {
 		case l.freed <- struct{}{}:
 		default:

@@ -24,10 +24,13 @@ type Request struct {
 func (d *Desk) Receive(caller gateway.Caller, in Message, headerBytes int, body *io.LimitedReader) (r *Request) {
 	r = &Request{desk: d, in: in}
 	defer dag.Recover(&r.refusal)
-	if r.lease, r.refusal = d.service.Admit(caller, d.Ensemble); r.refusal != nil {
+	r.lease, r.refusal = d.service.Admit(caller, d.Ensemble)
+	if r.refusal != nil {
 		return r
 	}
-	if r.ensemble, r.refusal = r.lease.Plan.Name(), r.lease.Reserve(headerBytes); r.refusal == nil {
+	r.ensemble = r.lease.Plan.Name()
+	r.refusal = r.lease.Reserve(headerBytes)
+	if r.refusal == nil {
 		r.in.Body, r.refusal = web.ReadSized(nil, body, body.N, r.lease)
 	}
 	if r.refusal != nil {
@@ -48,7 +51,9 @@ func (r *Request) Refused() bool { return r.refusal != nil }
 func (r *Request) Answer(ctx context.Context) Message {
 	return r.desk.traced(ctx, r.in, func(ctx context.Context) (a attempt) {
 		defer dag.Recover(&a.err)
-		if a.ensemble, a.err = r.ensemble, r.refusal; a.err == nil {
+		a.ensemble = r.ensemble
+		a.err = r.refusal
+		if a.err == nil {
 			a.answer, a.err = r.desk.run(ctx, r.lease, r.in.Payload, 0)
 		}
 		return a

@@ -33,7 +33,8 @@ func (d *Desk) Persist(ctx, stop context.Context, in Message, priority gateway.P
 	answer := d.traced(ctx, in, func(ctx context.Context) (last attempt) {
 		ctx, hadEffects := dag.WatchEffects(ctx)
 		for tries, doubts := 0, 0; ; tries++ {
-			if last = d.tryInTurn(ctx, caller, in.Payload, doubts == doubtfulTries-1); ctx.Err() != nil {
+			last = d.tryInTurn(ctx, caller, in.Payload, doubts == doubtfulTries-1)
+			if ctx.Err() != nil {
 				return attempt{err: ctx.Err()}
 			}
 			code := dag.CodeOf(last.err)

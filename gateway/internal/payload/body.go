@@ -26,18 +26,22 @@ func Decode(contentType string, body []byte, plan *dag.Plan, maxRows int) (_ *ro
 	if len(body) == 0 {
 		return nil, false, dag.Errorf(dag.Invalid, "the body is empty: send a text, or JSON such as {%q: ...}", plan.Inputs()[0].Name)
 	}
-	media, charset := contentType, ""
+	media := contentType
+	charset := ""
 	if media != "application/json" && media != "" {
 		var parameters map[string]string
-		if media, parameters, err = mime.ParseMediaType(media); err != nil {
+		media, parameters, err = mime.ParseMediaType(media)
+		if err != nil {
 			return nil, false, fmt.Errorf("the Content-Type cannot be read: %w", web.ErrMediaType)
 		}
-		if charset = parameters["charset"]; media == "multipart/form-data" {
+		charset = parameters["charset"]
+		if media == "multipart/form-data" {
 			query, err := decodeForm(body, parameters["boundary"], plan, maxRows)
 			return query, true, err
 		}
 	}
-	text, guessed := textfile.TrimBOM(body), false
+	text := textfile.TrimBOM(body)
+	guessed := false
 	switch {
 	case media == "application/json" || strings.HasSuffix(media, "+json"):
 		isJSON = true
@@ -60,7 +64,8 @@ func Decode(contentType string, body []byte, plan *dag.Plan, maxRows int) (_ *ro
 		query, err := rowjson.TextQuery(plan, body)
 		return query, false, err
 	case charset != "":
-		if text, err = toUTF8(text, charset); err != nil {
+		text, err = toUTF8(text, charset)
+		if err != nil {
 			return nil, false, err
 		}
 	}

@@ -84,7 +84,8 @@ func ReadBody(dst []byte, r *http.Request, lease gateway.Lease) ([]byte, error) 
 
 // ReadSized is ReadBody for any door. The announced size is negative if there is none.
 func ReadSized(dst []byte, from io.Reader, announced int64, lease gateway.Lease) ([]byte, error) {
-	body, limits := bytes.NewBuffer(dst), lease.Limits()
+	body := bytes.NewBuffer(dst)
+	limits := lease.Limits()
 	if err := CheckSize(announced, limits); err != nil {
 		return dst, err
 	}
@@ -131,8 +132,10 @@ func TellNotes(c *gin.Context, rows []dag.Row) {
 // Send answers with JSON or plain text.
 func Send(c *gin.Context, status int, body []byte, isJSON bool) {
 	header := c.Writer.Header()
-	if header["Content-Type"] = typeJSON; !isJSON {
-		header["Content-Type"], header["X-Content-Type-Options"] = typeText, noSniff
+	header["Content-Type"] = typeJSON
+	if !isJSON {
+		header["Content-Type"] = typeText
+		header["X-Content-Type-Options"] = noSniff
 	}
 	send(c, status, body)
 }
@@ -140,7 +143,8 @@ func Send(c *gin.Context, status int, body []byte, isJSON bool) {
 // SendAs answers with a 200 and a body of another media type.
 func SendAs(c *gin.Context, media string, body []byte) {
 	header := c.Writer.Header()
-	header["Content-Type"], header["X-Content-Type-Options"] = []string{media}, noSniff
+	header["Content-Type"] = []string{media}
+	header["X-Content-Type-Options"] = noSniff
 	send(c, http.StatusOK, body)
 }
 

@@ -30,7 +30,8 @@ func (m Image) PNG(ctx context.Context) ([]byte, error) {
 
 // Writable returns the record with each file of an image as a whole PNG, so that no image can fail a writer.
 func (r Record) Writable(ctx context.Context) (_ Record, err error) {
-	if r.fields, err = writableFields(ctx, r.fields); err == nil {
+	r.fields, err = writableFields(ctx, r.fields)
+	if err == nil {
 		r.meta, err = writableFields(ctx, r.meta)
 	}
 	return r, err
@@ -39,7 +40,8 @@ func (r Record) Writable(ctx context.Context) (_ Record, err error) {
 func writableFields(ctx context.Context, fields []Field) (_ []Field, err error) {
 	fields = slices.Clone(fields)
 	for i, field := range fields {
-		if fields[i].Value, err = writable(ctx, field.Value); err != nil {
+		fields[i].Value, err = writable(ctx, field.Value)
+		if err != nil {
 			return nil, within(field.Key, 0, err)
 		}
 	}
@@ -73,7 +75,8 @@ func (b *budget) image(file []byte) (Image, error) {
 	if err != nil {
 		return Image{}, err
 	}
-	if b.pixels += header.Width * header.Height; b.pixels > maxPixels {
+	b.pixels += header.Width * header.Height
+	if b.pixels > maxPixels {
 		return Image{}, dag.Errorf(dag.TooLarge, "with an image of %d by %d, the record passes the limit of %d pixels", header.Width, header.Height, maxPixels)
 	}
 	return Image{File: view(file)}, nil

@@ -93,7 +93,8 @@ func (r jsonReader) number() (whole int64, fraction float64, isWhole bool, err e
 	if err != nil {
 		return 0, 0, false, syntaxError(err)
 	}
-	if isWhole = !bytes.ContainsAny(text, ".eE"); isWhole {
+	isWhole = !bytes.ContainsAny(text, ".eE")
+	if isWhole {
 		whole, err = strconv.ParseInt(view(text), 10, 64)
 		fraction = float64(whole)
 	} else {
@@ -123,10 +124,12 @@ func (r jsonReader) list(depth int) (List, error) {
 		case list.of != 0 && TypeOf(item) != list.of:
 			return list, invalidf("a list has both %s and %s", list.of, TypeOf(item))
 		}
-		list.of, list.items = TypeOf(item), append(list.items, item)
+		list.of = TypeOf(item)
+		list.items = append(list.items, item)
 	}
 	if numbers := rectangle(list); !numbers.Absent() {
-		list, r.values = Nested(numbers), before
+		list = Nested(numbers)
+		r.values = before
 	}
 	_, err := r.token()
 	return list, err
@@ -167,7 +170,8 @@ func rectangle(list List) tensor.Tensor {
 	}
 	rows := make([]tensor.Tensor, len(list.items))
 	for i, item := range list.items {
-		if rows[i] = item.(List).numbers; rows[i].Absent() || rows[i].Rank() == tensor.MaxRank {
+		rows[i] = item.(List).numbers
+		if rows[i].Absent() || rows[i].Rank() == tensor.MaxRank {
 			return tensor.Tensor{}
 		}
 	}
@@ -318,7 +322,9 @@ func (o *reserved) bytes(key string) Bytes {
 }
 
 func (o *reserved) array(b *budget) (t tensor.Tensor) {
-	name, shape, raw := o.text("@NDArrayType"), o.vector("@NDArrayShape", true), o.base64("@NDArrayDataBase64")
+	name := o.text("@NDArrayType")
+	shape := o.vector("@NDArrayShape", true)
+	raw := o.base64("@NDArrayDataBase64")
 	switch element := slices.Index(elementNames, name); {
 	case o.err != nil:
 	case element < 0:

@@ -48,7 +48,8 @@ func (w *jsonWriter) value(value any) {
 		w.out = strconv.AppendInt(w.out, v, 10)
 	case float64:
 		start := len(w.out)
-		if w.out = tensorjson.Append(w.out, tensor.Scalar(v)); !bytes.ContainsAny(w.out[start:], `.e"`) {
+		w.out = tensorjson.Append(w.out, tensor.Scalar(v))
+		if !bytes.ContainsAny(w.out[start:], `.e"`) {
 			w.put(".0") // or it would be read as INT64
 		}
 	case Bytes:

@@ -26,7 +26,8 @@ var (
 type budget struct{ values, pixels int }
 
 func (b *budget) spend(depth int) error {
-	switch b.values++; {
+	b.values++
+	switch {
 	case depth > maxDepth:
 		return errDeep
 	case b.values > maxValues:
@@ -42,7 +43,8 @@ func (b *budget) shape(shape []int) error {
 		return nil
 	}
 	rows, _ := tensor.Count(shape[:empty]) // a shape that is not valid is refused later
-	if b.values += rows; b.values > maxValues {
+	b.values += rows
+	if b.values > maxValues {
 		return dag.Errorf(dag.TooLarge, "with the empty rows of an array of shape %v, the record passes the limit of %d values", shape, maxValues)
 	}
 	return nil

@@ -28,7 +28,8 @@ func Get[T any](r Record, key string) (T, string, error) {
 	if list, ok := value.(List); ok && want == ArrayType {
 		if numbers := list.Numbers(); !numbers.Absent() {
 			var err error
-			if value, err = floats(numbers); err != nil {
+			value, err = floats(numbers)
+			if err != nil {
 				return zero, key, within(key, 0, err)
 			}
 		}

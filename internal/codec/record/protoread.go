@@ -52,7 +52,8 @@ func (r *protoReader) fields(message []byte) iter.Seq2[protowire.Number, wire] {
 				return
 			}
 			var value wire
-			if value, message = r.next(kind, message[n:]); r.err != nil || !yield(field, value) {
+			value, message = r.next(kind, message[n:])
+			if r.err != nil || !yield(field, value) {
 				return
 			}
 		}
@@ -61,7 +62,8 @@ func (r *protoReader) fields(message []byte) iter.Seq2[protowire.Number, wire] {
 
 func (r *protoReader) next(kind protowire.Type, data []byte) (value wire, rest []byte) {
 	n := -1
-	switch value.kind = kind; kind {
+	value.kind = kind
+	switch kind {
 	case protowire.VarintType:
 		value.number, n = protowire.ConsumeVarint(data)
 	case protowire.Fixed64Type:
@@ -105,7 +107,8 @@ func (r *protoReader) each(kind protowire.Type, value wire) iter.Seq[wire] {
 		}
 		for rest := value.data; len(rest) > 0; {
 			var item wire
-			if item, rest = r.next(kind, rest); r.err != nil || !yield(item) {
+			item, rest = r.next(kind, rest)
+			if r.err != nil || !yield(item) {
 				return
 			}
 		}
@@ -134,7 +137,8 @@ func (r *protoReader) record(message []byte, depth int) Record {
 		if r.err != nil {
 			break
 		}
-		if maps[number] = append(maps[number], Field{key, r.scheme(scheme, depth+1)}); r.err != nil {
+		maps[number] = append(maps[number], Field{key, r.scheme(scheme, depth+1)})
+		if r.err != nil {
 			r.err = within(key, depth, r.err)
 		}
 	}
@@ -233,7 +237,8 @@ func (r *protoReader) array(message []byte) tensor.Tensor {
 		switch field {
 		case arrayShape:
 			for size := range r.each(protowire.VarintType, value) {
-				if shape = append(shape, int64(size.number)); len(shape) > tensor.MaxRank {
+				shape = append(shape, int64(size.number))
+				if len(shape) > tensor.MaxRank {
 					r.fail(invalidf("an array has more axes than the limit of %d", tensor.MaxRank))
 				}
 			}

@@ -193,7 +193,8 @@ func TestRaggedListsTakeNoMoreMemoryThanTheirNumbers(t *testing.T) {
 }
 
 func TestATensorSharesArraysAndPixels(t *testing.T) {
-	array, pixels := tensor.Zeros(tensor.FP64, 4, 4), tensor.Zeros(tensor.Uint8, 2, 2, 3)
+	array := tensor.Zeros(tensor.FP64, 4, 4)
+	pixels := tensor.Zeros(tensor.Uint8, 2, 2, 3)
 	r, err := record.FromTensor(record.Of("a", array).With("b", record.ListOf(record.Image{Pixels: pixels})).Tensor())
 	if err != nil {
 		t.Fatal(err)
@@ -240,7 +241,8 @@ func TestLookup(t *testing.T) {
 
 func TestNumbersKeepTheirTypeAndValue(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
-		whole, fraction := rapid.Int64().Draw(rt, "whole"), rapid.Float64().Draw(rt, "fraction")
+		whole := rapid.Int64().Draw(rt, "whole")
+		fraction := rapid.Float64().Draw(rt, "fraction")
 		text := write(t, record.Of("a", whole).With("b", fraction))
 		if got := read(t, text); got.Value("a") != any(whole) || got.Value("b") != any(fraction) {
 			rt.Errorf("%s is read as %v", text, got.Fields())

@@ -79,7 +79,8 @@ func (p *packer) value(value any) {
 	case tensor.Tensor:
 		p.array(v)
 	case Image:
-		if p.flag(v.Pixels.Absent()); v.Pixels.Absent() {
+		p.flag(v.Pixels.Absent())
+		if v.Pixels.Absent() {
 			p.part(v.File)
 		} else {
 			p.array(v.Pixels)
@@ -90,7 +91,8 @@ func (p *packer) value(value any) {
 	case Point:
 		p.labelled(v.Coords, v.Label, v.Probability)
 	case List:
-		if p.flag(v.numbers.Absent()); !v.numbers.Absent() {
+		p.flag(v.numbers.Absent())
+		if !v.numbers.Absent() {
 			p.array(v.numbers)
 			return
 		}
@@ -129,7 +131,8 @@ func (p *packer) labelled(coords []float64, label string, probability *float64) 
 		p.number(math.Float64bits(c))
 	}
 	p.part(label)
-	if p.flag(probability != nil); probability != nil {
+	p.flag(probability != nil)
+	if probability != nil {
 		p.number(math.Float64bits(*probability))
 	}
 }
@@ -170,7 +173,8 @@ func (u *unpacker) float() float64 { return math.Float64frombits(u.number()) }
 
 func (u *unpacker) part() (s string) {
 	if u.need(len(u.parts) > 0) {
-		s, u.parts = u.parts[0], u.parts[1:]
+		s = u.parts[0]
+		u.parts = u.parts[1:]
 	}
 	return s
 }
@@ -200,7 +204,8 @@ func (u *unpacker) value(depth int) any {
 		u.need(t.DType() == tensor.Uint8 && t.Rank() == 3)
 		return Image{Pixels: t}
 	case BoxType:
-		centred, point := u.flag(), u.point()
+		centred := u.flag()
+		point := u.point()
 		if u.need(len(point.Coords) == 4) {
 			return Box{[4]float64(point.Coords), centred, point.Label, point.Probability}
 		}
@@ -241,14 +246,16 @@ func (u *unpacker) point() (p Point) {
 	for n := u.upTo(len(u.outline)); n > 0 && u.err == nil; n-- {
 		p.Coords = append(p.Coords, u.float())
 	}
-	if p.Label = u.part(); u.flag() {
+	p.Label = u.part()
+	if u.flag() {
 		p.Probability = new(u.float())
 	}
 	return p
 }
 
 func (u *unpacker) array() tensor.Tensor {
-	dtype, shape := tensor.DType(u.upTo(int(tensor.JSON))), make([]int, u.upTo(tensor.MaxRank))
+	dtype := tensor.DType(u.upTo(int(tensor.JSON)))
+	shape := make([]int, u.upTo(tensor.MaxRank))
 	for i := range shape {
 		shape[i] = u.upTo(math.MaxInt)
 	}

@@ -190,7 +190,8 @@ func (l List) Numbers() tensor.Tensor {
 	}
 	rows := make([]tensor.Tensor, len(l.items))
 	for i, item := range l.items {
-		if rows[i] = item.(List).Numbers(); rows[i].Absent() {
+		rows[i] = item.(List).Numbers()
+		if rows[i].Absent() {
 			return tensor.Tensor{}
 		}
 	}

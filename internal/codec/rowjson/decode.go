@@ -37,7 +37,8 @@ type Query struct {
 }
 
 func (q *Query) want(names []string) (err error) {
-	if q.Outputs, err = q.plan.Want(names); err != nil {
+	q.Outputs, err = q.plan.Want(names)
+	if err != nil {
 		return err
 	}
 	for _, name := range names {
@@ -185,7 +186,8 @@ func (q *Query) readParameters(value jsontext.Value) error {
 // other has one value for all.
 func (q *Query) readRows(fields []jsontext.Value, maxRows int) error {
 	inputs := q.plan.Inputs()
-	count, counted := 1, ""
+	count := 1
+	counted := ""
 	lists := make([]bool, len(fields))
 	for port, field := range fields {
 		in := &inputs[port]
@@ -212,7 +214,10 @@ func (q *Query) readRows(fields []jsontext.Value, maxRows int) error {
 		case q.Many && rows != count:
 			return invalidf("input %q has %d rows, and %q has %d", in.Name, rows, counted, count)
 		}
-		q.Many, lists[port], count, counted = true, true, rows, in.Name
+		q.Many = true
+		lists[port] = true
+		count = rows
+		counted = in.Name
 	}
 	q.Rows = dag.NewRows(count, len(inputs))
 	for port, field := range fields {
@@ -237,7 +242,8 @@ func (q *Query) readColumn(port int, field jsontext.Value, isList bool) (err err
 	if isList {
 		row := 0
 		for item := range tensorjson.Items(field) {
-			if q.Rows[row].Values[port], err = tensorjson.Parse(item, in.Type); err != nil {
+			q.Rows[row].Values[port], err = tensorjson.Parse(item, in.Type)
+			if err != nil {
 				return invalidf("row %d: input %q: %w", row, in.Name, err)
 			}
 			row++

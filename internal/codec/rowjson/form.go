@@ -45,7 +45,8 @@ func (f *Form) Add(name string, value []byte) error {
 	if port < 0 {
 		return f.addOption(name, value)
 	}
-	want, count := f.query.plan.Inputs()[port].Type, len(f.columns[port])
+	want := f.query.plan.Inputs()[port].Type
+	count := len(f.columns[port])
 	if isList := takesFiles(want) && want.Rank() == 1; !isList && count == f.maxRows {
 		return dag.Errorf(dag.TooLarge, "input %q has more than the limit of %d rows", name, f.maxRows)
 	} else if count == maxFormFields {
@@ -88,7 +89,9 @@ func parseField(value jsontext.Value, want tensor.Type) (tensor.Tensor, error) {
 
 // Query returns what the fields ask. One value beside many is repeated.
 func (f *Form) Query() (*Query, error) {
-	inputs, count, counted := f.query.plan.Inputs(), 1, ""
+	inputs := f.query.plan.Inputs()
+	count := 1
+	counted := ""
 	for port, column := range f.columns {
 		switch in := inputs[port]; {
 		case len(column) == 0 && !in.Optional:
@@ -99,10 +102,12 @@ func (f *Form) Query() (*Query, error) {
 		case len(column) > 1 && count > 1 && len(column) != count:
 			return nil, invalidf("input %q has %d rows, and %q has %d", in.Name, len(column), counted, count)
 		case len(column) > 1:
-			count, counted = len(column), in.Name
+			count = len(column)
+			counted = in.Name
 		}
 	}
-	f.query.Many, f.query.Rows = count > 1, dag.NewRows(count, len(inputs))
+	f.query.Many = count > 1
+	f.query.Rows = dag.NewRows(count, len(inputs))
 	for i, row := range f.query.Rows {
 		for port, column := range f.columns {
 			if len(column) > 0 {

@@ -9,7 +9,8 @@ import (
 // AppendImage writes a row's first output as it is, if that is an image's file, and returns its media type.
 // Otherwise the type is empty.
 func (q *Query) AppendImage(dst []byte, row dag.Row) (_ []byte, media string) {
-	value, start := q.first(row), len(dst)
+	value := q.first(row)
+	start := len(dst)
 	if value.DType() != tensor.Bytes || value.Rank() > 0 {
 		return dst, ""
 	}

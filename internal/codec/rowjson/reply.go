@@ -66,14 +66,17 @@ func appendValue(dst []byte, row *dag.Row, port int) []byte {
 
 // AppendChunk writes the new pieces of one row's outputs. Among many rows, _row says whose they are.
 func (q *Query) AppendChunk(dst []byte, row int, values []tensor.Tensor) []byte {
-	dst, before := append(dst, '{'), ""
+	dst = append(dst, '{')
+	before := ""
 	if q.Many {
-		dst, before = strconv.AppendInt(append(dst, `"_row":`...), int64(row), 10), ","
+		dst = strconv.AppendInt(append(dst, `"_row":`...), int64(row), 10)
+		before = ","
 	}
 	for port := range q.ports() {
 		if !values[port].Absent() {
 			dst = append(tensorjson.AppendString(append(dst, before...), q.plan.Outputs()[port].Name), ':')
-			dst, before = tensorjson.Append(dst, values[port]), ","
+			dst = tensorjson.Append(dst, values[port])
+			before = ","
 		}
 	}
 	return append(dst, '}')
@@ -95,7 +98,8 @@ func appendNotes(dst []byte, rows []dag.Row, firstRow int) []byte {
 			dst = tensorjson.AppendString(append(dst, `,"step":`...), note.Step)
 			dst = tensorjson.AppendString(append(dst, `,"note":`...), string(note.Kind))
 			dst = tensorjson.AppendString(append(dst, `,"message":`...), note.Message)
-			dst, before = append(dst, '}'), ","
+			dst = append(dst, '}')
+			before = ","
 		}
 	}
 	if before != first {

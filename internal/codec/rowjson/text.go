@@ -33,10 +33,12 @@ func TextInput(plan *dag.Plan) (int, error) {
 	if plan.Records() {
 		return 0, invalidf("a Konduit pipeline takes a record, and not plain text: use JSON")
 	}
-	port, names := 0, []string(nil)
+	port := 0
+	names := []string(nil)
 	for i, in := range plan.Inputs() {
 		if !in.Optional || len(plan.Inputs()) == 1 {
-			port, names = i, append(names, in.Name)
+			port = i
+			names = append(names, in.Name)
 		}
 	}
 	if len(names) != 1 {

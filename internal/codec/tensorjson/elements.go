@@ -41,7 +41,9 @@ func (e *elements) add(value jsontext.Value) error {
 		if err != nil {
 			return err
 		}
-		e.runs, e.floats, e.ints = append(e.runs, run), nil, nil
+		e.runs = append(e.runs, run)
+		e.floats = nil
+		e.ints = nil
 	}
 	switch kind := value.Kind(); {
 	case e.dtype == tensor.JSON:

@@ -18,13 +18,15 @@ var scales = func() (all [maxShift + 1]struct {
 	decimals int
 	fives    uint64 // 5^decimals
 }) {
-	decimals, fives := 0, uint64(1)
+	decimals := 0
+	fives := uint64(1)
 	for shift := range all {
 		for fives<<decimals < 1<<shift {
 			decimals++
 			fives *= 5
 		}
-		all[shift].decimals, all[shift].fives = decimals, fives
+		all[shift].decimals = decimals
+		all[shift].fives = fives
 	}
 	return all
 }()
@@ -37,14 +39,17 @@ var scales = func() (all [maxShift + 1]struct {
 func appendFloat32(dst []byte, f float32) []byte {
 	const hidden = 1 << 23
 	raw := math.Float32bits(f)
-	mantissa, shift := uint64(raw%hidden|hidden), 150-int(raw>>23&0xff)
+	mantissa := uint64(raw%hidden | hidden)
+	shift := 150 - int(raw>>23&0xff)
 	if shift < 1 || shift > maxShift || mantissa == hidden { // below a power of two, the gap is narrower
 		return appendFloat(dst, float64(f), 32)
 	}
 	scale := scales[shift]
 	// These have one more bit, for half a gap. The ends of the span are odd, so neither is an integer.
-	middle, fraction := 2*mantissa*scale.fives, shift-scale.decimals+1
-	low, high := (middle-scale.fives)>>fraction, (middle+scale.fives)>>fraction
+	middle := 2 * mantissa * scale.fives
+	fraction := shift - scale.decimals + 1
+	low := (middle - scale.fives) >> fraction
+	high := (middle + scale.fives) >> fraction
 	isOdd := middle >> fraction & 1
 	number := (middle + 1<<(fraction-1) - 1 + isOdd) >> fraction // a tie goes to the even one
 	if round := high / 10 * 10; round > low {
@@ -62,7 +67,8 @@ func appendFloat32(dst []byte, f float32) []byte {
 // and if decimals is 8 or more, it has no more than that. Digits are stored eight at a time, and some past the end.
 func putDecimal(text []byte, number uint64, decimals int) int {
 	const zeros = 0x3030303030303030 // "00000000"
-	ninth, eight := number/1e8, splitDigits(number%1e8)
+	ninth := number / 1e8
+	eight := splitDigits(number % 1e8)
 	trailing := bits.LeadingZeros64(eight) / 8
 	if decimals >= 8 {
 		binary.LittleEndian.PutUint64(text, zeros)

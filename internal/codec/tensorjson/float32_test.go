@@ -13,7 +13,8 @@ var stride = flag.Uint64("stride", 4099, "tries every float32 whose bits are a m
 func TestAFloat32IsWrittenAsStrconvWritesIt(t *testing.T) {
 	var got, want []byte
 	check := func(f float32) {
-		got, want = appendFloat32(got[:0], f), appendFloat(want[:0], float64(f), 32)
+		got = appendFloat32(got[:0], f)
+		want = appendFloat(want[:0], float64(f), 32)
 		if !bytes.Equal(got, want) {
 			t.Fatalf("got %s, want %s", got, want)
 		}
@@ -31,7 +32,8 @@ func TestAFloat32IsWrittenAsStrconvWritesIt(t *testing.T) {
 }
 
 func BenchmarkFloat32(b *testing.B) {
-	random, floats := rand.New(rand.NewPCG(1, 1)), make([]float32, 1<<16)
+	random := rand.New(rand.NewPCG(1, 1))
+	floats := make([]float32, 1<<16)
 	for i := range floats {
 		floats[i] = float32(random.NormFloat64()) / 20
 	}

@@ -83,7 +83,8 @@ func (p *parser) read(value jsontext.Value, axis int) error {
 // Items yields the items of a list.
 func Items(list jsontext.Value) iter.Seq[jsontext.Value] {
 	return func(yield func(jsontext.Value) bool) {
-		start, depth := bytes.IndexByte(list, '[')+1, 0
+		start := bytes.IndexByte(list, '[') + 1
+		depth := 0
 		for i := start; i < len(list); i++ {
 			switch c := list[i]; {
 			case c == '"':
@@ -107,7 +108,8 @@ func Depth(value jsontext.Value) int {
 	if value.Kind() != '[' {
 		return 0
 	}
-	depth, deepest := 0, 0
+	depth := 0
+	deepest := 0
 	for i := 0; i < len(value); i++ {
 		switch value[i] {
 		case '"':

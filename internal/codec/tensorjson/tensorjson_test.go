@@ -58,7 +58,8 @@ func TestParseAndAppend(t *testing.T) {
 }
 
 func TestFloatsComeBackBitForBit(t *testing.T) {
-	random, values := rand.New(rand.NewPCG(1, 2)), []float32{}
+	random := rand.New(rand.NewPCG(1, 2))
+	values := []float32{}
 	for len(values) < 20_000 {
 		if f := math.Float32frombits(random.Uint32()); !math.IsNaN(float64(f)) {
 			values = append(values, f)

@@ -67,7 +67,8 @@ func FuzzGenerate(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		r, err := v2codec.ReadGenerate(binary(text, ""), fuzzLimit, inputs)
-		if settle(t, r, err); err != nil {
+		settle(t, r, err)
+		if err != nil {
 			return
 		}
 		echo, err := v2codec.Generated(&kserve.Response{ID: r.ID, Parameters: r.Parameters, Outputs: r.Inputs})
@@ -90,7 +91,8 @@ func FuzzGRPC(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		codec := v2codec.GRPC{MaxBytes: fuzzLimit}
 		for _, data := range [][]byte{data, slices.Concat(padding, data)} {
-			m, reference := unmarshal(codec, data, &pb.ModelInferRequest{}), &pb.ModelInferRequest{}
+			m := unmarshal(codec, data, &pb.ModelInferRequest{})
+			reference := &pb.ModelInferRequest{}
 			r, err := v2codec.RequestFromProto(m, fuzzLimit)
 			settle(t, r, err)
 			if (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, reference) == nil && err == nil && !proto.Equal(m, reference) {

@@ -19,7 +19,9 @@ func ReadGenerate(r *http.Request, maxBytes int, inputs []*pb.ModelMetadataRespo
 	if err != nil {
 		return nil, err
 	}
-	request, s, b := &kserve.Request{}, newScanner(text), newBudget(maxBytes)
+	request := &kserve.Request{}
+	s := newScanner(text)
+	b := newBudget(maxBytes)
 	var member func(key []byte)
 	member = func(key []byte) {
 		name := string(key)
@@ -44,7 +46,8 @@ func ReadGenerate(r *http.Request, maxBytes int, inputs []*pb.ModelMetadataRespo
 			s.fail(put(&request.Parameters, name, s.scalar(name)))
 		}
 	}
-	if s.object(member); s.end() != nil {
+	s.object(member)
+	if s.end() != nil {
 		return nil, s.err
 	}
 	drop(&request.Parameters, keyBinaryOutputs)
@@ -53,8 +56,13 @@ func ReadGenerate(r *http.Request, maxBytes int, inputs []*pb.ModelMetadataRespo
 
 // flatInput reads a value or a flat list. The last variable axis takes what the fixed ones leave, and others are 1.
 func (s *scanner) flatInput(in *pb.ModelMetadataResponse_TensorMetadata, b *budget) (tensor.Tensor, error) {
-	start, items, leaves := s.at, 0, 0
-	item := func() { items, leaves = items+1, leaves+s.skip() }
+	start := s.at
+	items := 0
+	leaves := 0
+	item := func() {
+		items = items + 1
+		leaves = leaves + s.skip()
+	}
 	if s.peek() == '[' {
 		s.list(item)
 	} else {
@@ -66,10 +74,13 @@ func (s *scanner) flatInput(in *pb.ModelMetadataResponse_TensorMetadata, b *budg
 	if items != leaves {
 		return tensor.Tensor{}, invalidf("it must be one value or a flat list: use the infer route to give it a shape")
 	}
-	shape, open, fixed := slices.Clone(in.GetShape()), -1, int64(1)
+	shape := slices.Clone(in.GetShape())
+	open := -1
+	fixed := int64(1)
 	for axis, size := range shape {
 		if size < 0 {
-			shape[axis], open = 1, axis
+			shape[axis] = 1
+			open = axis
 		}
 		fixed *= shape[axis]
 	}
@@ -92,7 +103,8 @@ func Generated(r *kserve.Response) ([]byte, error) {
 		return nil, err
 	}
 	fields := with(r.Parameters, "model_name", r.Model)
-	if fields["model_version"] = r.Version; r.ID != "" {
+	fields["model_version"] = r.Version
+	if r.ID != "" {
 		fields["id"] = r.ID
 	}
 	for _, out := range r.Outputs {

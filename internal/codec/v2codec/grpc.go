@@ -95,21 +95,25 @@ func RequestFromProto(m *pb.ModelInferRequest, maxBytes int) (*kserve.Request, e
 	}
 	r := &kserve.Request{Model: m.GetModelName(), Version: m.GetModelVersion(), ID: m.GetId()}
 	var err error
-	if r.Parameters, err = protoParameters(m.GetParameters()); err != nil {
+	r.Parameters, err = protoParameters(m.GetParameters())
+	if err != nil {
 		return nil, err
 	}
-	if r.Binary, err = takeBool(&r.Parameters, keyBinaryOutputs); err != nil {
+	r.Binary, err = takeBool(&r.Parameters, keyBinaryOutputs)
+	if err != nil {
 		return nil, err
 	}
 	for _, asked := range m.GetOutputs() {
 		p, badParameter := protoParameters(asked.GetParameters())
 		out, err := decodedOutput(asked.GetName(), p)
-		if err = cmp.Or(badParameter, err); err != nil {
+		err = cmp.Or(badParameter, err)
+		if err != nil {
 			return nil, within("output", asked.GetName(), err)
 		}
 		r.Outputs = append(r.Outputs, out)
 	}
-	if r.Inputs, err = protoTensors("input", m.GetInputs(), m.GetRawInputContents(), nil, maxBytes); err == nil {
+	r.Inputs, err = protoTensors("input", m.GetInputs(), m.GetRawInputContents(), nil, maxBytes)
+	if err == nil {
 		err = checkRequest(r)
 	}
 	if err != nil {
@@ -122,10 +126,12 @@ func RequestFromProto(m *pb.ModelInferRequest, maxBytes int) (*kserve.Request, e
 func ResponseFromProto(m *pb.ModelInferResponse, maxBytes int, asked *kserve.Request) (*kserve.Response, error) {
 	r := &kserve.Response{Model: m.GetModelName(), Version: m.GetModelVersion(), ID: m.GetId()}
 	var err error
-	if r.Parameters, err = protoParameters(m.GetParameters()); err == nil {
+	r.Parameters, err = protoParameters(m.GetParameters())
+	if err == nil {
 		r.Outputs, err = protoTensors("output", m.GetOutputs(), m.GetRawOutputContents(), asked, maxBytes)
 	}
-	if err = cmp.Or(refusal(m), err, checkResponse(r)); err != nil {
+	err = cmp.Or(refusal(m), err, checkResponse(r))
+	if err != nil {
 		return nil, inReply(err)
 	}
 	return r, nil
@@ -168,7 +174,8 @@ func protoTensors[T protoTensor](role string, list []T, raws [][]byte, asked *ks
 	if len(list) > kserve.MaxTensors {
 		return nil, tooMany(role + "s")
 	}
-	tensors, b := make([]kserve.Tensor, len(list)), newBudget(maxBytes)
+	tensors := make([]kserve.Tensor, len(list))
+	b := newBudget(maxBytes)
 	for i, m := range list {
 		l, badLayout := newLayout(m.GetDatatype(), m.GetShape())
 		p, err := protoParameters(m.GetParameters())
@@ -212,28 +219,37 @@ func (l layout) fromContents(c *pb.InferTensorContents, b *budget) (tensor.Tenso
 	if err := b.spend(l.DType, l.count); err != nil {
 		return tensor.Tensor{}, err
 	}
-	flat, field := tensor.Zeros(l.DType, 0), "raw contents"
+	flat := tensor.Zeros(l.DType, 0)
+	field := "raw contents"
 	switch l.DType {
 	case tensor.Bool:
-		flat, field = tensor.Vector(c.GetBoolContents()), "bool_contents"
+		flat = tensor.Vector(c.GetBoolContents())
+		field = "bool_contents"
 	case tensor.Int8, tensor.Int16, tensor.Int32:
-		flat, field = tensor.Vector(c.GetIntContents()), "int_contents"
+		flat = tensor.Vector(c.GetIntContents())
+		field = "int_contents"
 	case tensor.Int64:
-		flat, field = tensor.Vector(c.GetInt64Contents()), "int64_contents"
+		flat = tensor.Vector(c.GetInt64Contents())
+		field = "int64_contents"
 	case tensor.Uint8, tensor.Uint16, tensor.Uint32:
-		flat, field = tensor.Vector(c.GetUintContents()), "uint_contents"
+		flat = tensor.Vector(c.GetUintContents())
+		field = "uint_contents"
 	case tensor.Uint64:
-		flat, field = tensor.Vector(c.GetUint64Contents()), "uint64_contents"
+		flat = tensor.Vector(c.GetUint64Contents())
+		field = "uint64_contents"
 	case tensor.FP32:
-		flat, field = tensor.Vector(c.GetFp32Contents()), "fp32_contents"
+		flat = tensor.Vector(c.GetFp32Contents())
+		field = "fp32_contents"
 	case tensor.FP64:
-		flat, field = tensor.Vector(c.GetFp64Contents()), "fp64_contents"
+		flat = tensor.Vector(c.GetFp64Contents())
+		field = "fp64_contents"
 	case tensor.Bytes:
 		texts := make([]string, len(c.GetBytesContents()))
 		for i, element := range c.GetBytesContents() {
 			texts[i] = view(element)
 		}
-		flat, field = tensor.Vector(texts).As(tensor.Bytes), "bytes_contents"
+		flat = tensor.Vector(texts).As(tensor.Bytes)
+		field = "bytes_contents"
 	}
 	if flat.Len() != l.count {
 		return tensor.Tensor{}, invalidf("the elements of %s belong in %s", kserve.Datatype(l.DType), field)

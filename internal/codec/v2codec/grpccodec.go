@@ -50,13 +50,15 @@ func (GRPC) Marshal(v any) (mem.BufferSlice, error) {
 	var field protowire.Number
 	switch full := m.(type) {
 	case *pb.ModelInferRequest:
-		raws, field = full.GetRawInputContents(), rawInputsField
+		raws = full.GetRawInputContents()
+		field = rawInputsField
 		m = &pb.ModelInferRequest{
 			ModelName: full.GetModelName(), ModelVersion: full.GetModelVersion(), Id: full.GetId(),
 			Parameters: full.GetParameters(), Inputs: full.GetInputs(), Outputs: full.GetOutputs(),
 		}
 	case *pb.ModelInferResponse:
-		raws, field = full.GetRawOutputContents(), rawOutputsField
+		raws = full.GetRawOutputContents()
+		field = rawOutputsField
 		m = &pb.ModelInferResponse{
 			ModelName: full.GetModelName(), ModelVersion: full.GetModelVersion(), Id: full.GetId(),
 			Parameters: full.GetParameters(), Outputs: full.GetOutputs(),
@@ -69,7 +71,8 @@ func (GRPC) Marshal(v any) (mem.BufferSlice, error) {
 		if len(raw) < smallMessage {
 			head = append(head, raw...)
 		} else {
-			parts, head = append(parts, mem.SliceBuffer(head), mem.SliceBuffer(raw)), nil
+			parts = append(parts, mem.SliceBuffer(head), mem.SliceBuffer(raw))
+			head = nil
 		}
 	}
 	return append(parts, mem.SliceBuffer(head)), err
@@ -89,9 +92,11 @@ func (c GRPC) Unmarshal(data mem.BufferSlice, v any) error {
 	var field protowire.Number
 	switch m := m.(type) {
 	case *pb.ModelInferRequest:
-		raws, field = &m.RawInputContents, rawInputsField
+		raws = &m.RawInputContents
+		field = rawInputsField
 	case *pb.ModelInferResponse:
-		raws, field = &m.RawOutputContents, rawOutputsField
+		raws = &m.RawOutputContents
+		field = rawOutputsField
 	}
 	err := c.unmarshal(data, m, raws, field)
 	if err != nil && raws != nil {
@@ -123,8 +128,11 @@ func (c GRPC) unmarshal(data mem.BufferSlice, m proto.Message, raws *[][]byte, f
 	var err error
 	if raws == nil || data.Len() < smallMessage {
 		rest = data.Materialize()
-	} else if rest, cut, err = cutField(data, field); err != nil {
-		return err
+	} else {
+		rest, cut, err = cutField(data, field)
+		if err != nil {
+			return err
+		}
 	}
 	if limit := cmp.Or(c.MaxBytes, kserve.DefaultMaxBytes); len(rest) >= smallMessage && swelling(rest, m.ProtoReflect().Descriptor(), limit) > limit {
 		return kserve.Errorf(kserve.TooLarge, "once parsed, the message is larger than the limit of %d bytes", limit)
@@ -195,15 +203,18 @@ func swelling(data []byte, message protoreflect.MessageDescriptor, limit int) (s
 			break
 		}
 		_, _, tagLength := protowire.ConsumeTag(data)
-		value, field := data[tagLength:n], message.Fields().ByNumber(number)
-		if data = data[n:]; field == nil {
+		value := data[tagLength:n]
+		field := message.Fields().ByNumber(number)
+		data = data[n:]
+		if field == nil {
 			continue
 		}
 		if kind != protowire.BytesType {
 			size += 8
 			continue
 		}
-		switch value, _ = protowire.ConsumeBytes(value); field.Kind() {
+		value, _ = protowire.ConsumeBytes(value)
+		switch field.Kind() {
 		case protoreflect.MessageKind:
 			size += perMessage + swelling(value, field.Message(), limit-size)
 		case protoreflect.StringKind, protoreflect.BytesKind:

@@ -75,7 +75,8 @@ func (b Body) Compress(encoding string) Body {
 		_, _ = w.Write(part) // a bytes.Buffer takes everything
 	}
 	_ = w.Close()
-	b.encoding, b.compressed = encoding, out.Bytes()
+	b.encoding = encoding
+	b.compressed = out.Bytes()
 	return b
 }
 
@@ -94,7 +95,8 @@ func (b Body) Send(w http.ResponseWriter) error {
 
 // AcceptedEncoding returns Gzip, Deflate or "": the one that a request's Accept-Encoding prefers.
 func AcceptedEncoding(h http.Header) string {
-	best, bestWeight := "", 0.0
+	best := ""
+	bestWeight := 0.0
 	for offer := range strings.SplitSeq(strings.ToLower(strings.Join(h.Values("Accept-Encoding"), ",")), ",") {
 		name, options, _ := strings.Cut(offer, ";")
 		name = strings.TrimSpace(name)
@@ -103,7 +105,8 @@ func AcceptedEncoding(h http.Header) string {
 			weight, _ = strconv.ParseFloat(q, 64)
 		}
 		if weight > bestWeight && (name == kserve.Gzip || name == kserve.Deflate || name == "identity") {
-			best, bestWeight = strings.TrimSuffix(name, "identity"), weight
+			best = strings.TrimSuffix(name, "identity")
+			bestWeight = weight
 		}
 	}
 	return best
@@ -153,7 +156,8 @@ func rawRequest(body []byte, raw RawInput) (*kserve.Request, error) {
 		return nil, err
 	}
 	// The first variable axis takes what the body has. With more of them the shape would be a guess.
-	shape, open := slices.Clone(t.Shape), slices.Index(t.Shape, tensor.Variable)
+	shape := slices.Clone(t.Shape)
+	open := slices.Index(t.Shape, tensor.Variable)
 	if open >= 0 {
 		shape[open] = 1
 	}
@@ -168,7 +172,8 @@ func rawRequest(body []byte, raw RawInput) (*kserve.Request, error) {
 		if open >= 0 {
 			shape[open] = len(body) / max(count*t.DType.Size(), 1)
 		}
-		if in.Value, err = ParseRaw(tensor.TypeOf(t.DType, shape...), body); err != nil {
+		in.Value, err = ParseRaw(tensor.TypeOf(t.DType, shape...), body)
+		if err != nil {
 			return nil, within("input", name, err)
 		}
 	}
@@ -226,7 +231,8 @@ func readBody(h http.Header, body io.Reader, length int64, maxBytes, pad int) (d
 		size, err = io.Copy(io.Discard, io.LimitReader(plain, int64(maxBytes)))
 	}
 	if err == nil {
-		if _, err = io.ReadFull(plain, make([]byte, 1)); err == nil {
+		_, err = io.ReadFull(plain, make([]byte, 1))
+		if err == nil {
 			return nil, kserve.Errorf(kserve.TooLarge, "once decompressed, the body is larger than the limit of %d bytes", maxBytes)
 		}
 	}
@@ -234,7 +240,8 @@ func readBody(h http.Header, body io.Reader, length int64, maxBytes, pad int) (d
 		return nil, invalidf("the body is not valid %s: %v", encoding, err)
 	}
 	data = make([]byte, pad+int(size)+8)[pad:][:size]
-	if plain, err = decompress(encoding, packed); err == nil {
+	plain, err = decompress(encoding, packed)
+	if err == nil {
 		_, err = io.ReadFull(plain, data)
 	}
 	return data, err

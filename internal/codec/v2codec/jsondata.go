@@ -61,18 +61,21 @@ func (l layout) fromJSON(data []byte, items int, b *budget) (tensor.Tensor, erro
 // elements takes the data flat, nested as the shape is, or anything between. It refuses lists that cut across the
 // axes, such as those of a transposed or ragged matrix.
 func elements[T tensor.Element](s *scanner, l layout, read func(*scanner) (T, bool)) tensor.Tensor {
-	values, at := make([]T, l.count), 0
+	values := make([]T, l.count)
+	at := 0
 	var item func()
 	item = func() {
 		if s.peek() == '[' {
 			start := at
-			if s.list(item); !l.isBlock(start, at-start) {
+			s.list(item)
+			if !l.isBlock(start, at-start) {
 				s.fail(invalidf("the data has a list of %d elements, from element %d, that does not follow shape %v", at-start, start, l.Shape))
 			}
 			return
 		}
 		var ok bool
-		if values[at], ok = read(s); !ok && s.err == nil {
+		values[at], ok = read(s)
+		if !ok && s.err == nil {
 			s.fail(invalidf("element %d is not %s", at, expectation(l.DType)))
 		}
 		at++

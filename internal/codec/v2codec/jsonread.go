@@ -79,7 +79,8 @@ func (e entry) decode(tail *[]byte, span *kserve.Shared, b *budget) (kserve.Tens
 	if err == nil && span != nil && size <= 0 && e.items == 0 {
 		return l.inShared(e.name, e.parameters, *span)
 	}
-	if err = cmp.Or(err, refuseSharedMemory(e.parameters)); err != nil {
+	err = cmp.Or(err, refuseSharedMemory(e.parameters))
+	if err != nil {
 		return kserve.Tensor{}, err
 	}
 	t := kserve.Tensor{Name: e.name, Parameters: e.parameters, Binary: size >= 0}
@@ -98,10 +99,12 @@ func (e entry) decode(tail *[]byte, span *kserve.Shared, b *budget) (kserve.Tens
 }
 
 func decodeEntries(role string, entries []entry, tail []byte, asked *kserve.Request, maxBytes int) ([]kserve.Tensor, error) {
-	tensors, b := make([]kserve.Tensor, len(entries)), newBudget(maxBytes)
+	tensors := make([]kserve.Tensor, len(entries))
+	b := newBudget(maxBytes)
 	for i, e := range entries {
 		var err error
-		if tensors[i], err = e.decode(&tail, spanOf(asked, e.name), b); err != nil {
+		tensors[i], err = e.decode(&tail, spanOf(asked, e.name), b)
+		if err != nil {
 			return nil, within(role, e.name, err)
 		}
 	}
@@ -112,7 +115,8 @@ func decodeEntries(role string, entries []entry, tail []byte, asked *kserve.Requ
 }
 
 func parseRequest(text, tail []byte, maxBytes int) (*kserve.Request, error) {
-	r, s := &kserve.Request{}, newScanner(text)
+	r := &kserve.Request{}
+	s := newScanner(text)
 	var inputs, outputs []entry
 	s.fields(requestKeys, func(key string) {
 		switch key {
@@ -133,7 +137,8 @@ func parseRequest(text, tail []byte, maxBytes int) (*kserve.Request, error) {
 	if inputs == nil {
 		return nil, invalidf(`the request lacks "inputs", a list of {"name", "datatype", "shape", "data"}`)
 	}
-	if r.Binary, err = takeBool(&r.Parameters, keyBinaryOutputs); err != nil {
+	r.Binary, err = takeBool(&r.Parameters, keyBinaryOutputs)
+	if err != nil {
 		return nil, err
 	}
 	for _, e := range outputs {
@@ -143,14 +148,16 @@ func parseRequest(text, tail []byte, maxBytes int) (*kserve.Request, error) {
 		}
 		r.Outputs = append(r.Outputs, out)
 	}
-	if r.Inputs, err = decodeEntries("input", inputs, tail, nil, maxBytes); err != nil {
+	r.Inputs, err = decodeEntries("input", inputs, tail, nil, maxBytes)
+	if err != nil {
 		return nil, err
 	}
 	return r, checkRequest(r)
 }
 
 func parseResponse(text, tail []byte, asked *kserve.Request, maxBytes int) (*kserve.Response, error) {
-	r, s := &kserve.Response{}, newScanner(text)
+	r := &kserve.Response{}
+	s := newScanner(text)
 	var outputs []entry
 	s.fields(responseKeys, func(key string) {
 		switch key {
@@ -173,7 +180,8 @@ func parseResponse(text, tail []byte, asked *kserve.Request, maxBytes int) (*kse
 	if outputs == nil && r.Model == "" {
 		return nil, invalidf(`it has neither "model_name" nor "outputs"`)
 	}
-	if r.Outputs, err = decodeEntries("output", outputs, tail, asked, maxBytes); err != nil {
+	r.Outputs, err = decodeEntries("output", outputs, tail, asked, maxBytes)
+	if err != nil {
 		return nil, err
 	}
 	return r, checkResponse(r)

@@ -113,11 +113,13 @@ func (w *writer) fail(err error) {
 }
 
 func (w *writer) finish(id string, p kserve.Parameters) (Body, error) {
-	if w.text("]"); id != "" {
+	w.text("]")
+	if id != "" {
 		w.field(`,"id":`, id)
 	}
 	w.parameters(p)
-	if w.text("}"); w.err != nil {
+	w.text("}")
+	if w.err != nil {
 		return Body{}, w.err
 	}
 	return w.Body, nil
@@ -199,7 +201,8 @@ func (w *writer) parameter(key string, given any) {
 			w.fail(invalidf("parameter %.80q is not finite, which JSON needs", key))
 		}
 		start := len(w.json)
-		if w.json = strconv.AppendFloat(w.json, v, 'g', -1, 64); !bytes.ContainsAny(w.json[start:], ".e") {
+		w.json = strconv.AppendFloat(w.json, v, 'g', -1, 64)
+		if !bytes.ContainsAny(w.json[start:], ".e") {
 			w.text(".0") // or it would arrive as an integer
 		}
 	}

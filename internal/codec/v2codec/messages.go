@@ -41,7 +41,8 @@ func UnmarshalJSON(text []byte, m proto.Message) error {
 	values := 0
 	var walk func()
 	walk = func() {
-		if values++; values > maxValues {
+		values++
+		if values > maxValues {
 			s.fail(kserve.Errorf(kserve.TooLarge, "the JSON has more values than the limit of %d", maxValues))
 		}
 		switch s.peek() {
@@ -53,7 +54,8 @@ func UnmarshalJSON(text []byte, m proto.Message) error {
 			s.skip()
 		}
 	}
-	if walk(); s.end() != nil {
+	walk()
+	if s.end() != nil {
 		return s.err
 	}
 	switch m := m.(type) {

@@ -116,7 +116,8 @@ func drop(p *kserve.Parameters, keys ...string) {
 func takeBool(p *kserve.Parameters, key string) (bool, error) {
 	value, given := (*p)[key]
 	b, ok := value.(bool)
-	if drop(p, key); given && !ok {
+	drop(p, key)
+	if given && !ok {
 		return false, invalidf("parameter %s must be true or false", key)
 	}
 	return b, nil
@@ -129,7 +130,8 @@ func takeCount(p *kserve.Parameters, key string) (int, error) {
 		return -1, nil
 	}
 	n, ok := value.(int64)
-	if drop(p, key); !ok || n < 0 || n > math.MaxInt {
+	drop(p, key)
+	if !ok || n < 0 || n > math.MaxInt {
 		return 0, invalidf("parameter %s must be an integer from 0", key)
 	}
 	return int(n), nil
@@ -148,7 +150,8 @@ func withShared(p kserve.Parameters, s *kserve.Shared) kserve.Parameters {
 		return p
 	}
 	p = with(p, keyRegion, s.Region)
-	p[keyRegionOffset], p[keyRegionSize] = s.Offset, s.Size
+	p[keyRegionOffset] = s.Offset
+	p[keyRegionSize] = s.Size
 	return p
 }
 
@@ -163,12 +166,15 @@ func outputParameters(o kserve.Output) kserve.Parameters {
 // decodedOutput moves the parameters that have a field into it.
 func decodedOutput(name string, p kserve.Parameters) (out kserve.Output, err error) {
 	out = kserve.Output{Name: name}
-	if out.Binary, err = takeBool(&p, keyBinary); err != nil {
+	out.Binary, err = takeBool(&p, keyBinary)
+	if err != nil {
 		return out, err
 	}
-	if out.Classes, err = takeCount(&p, keyClasses); err != nil {
+	out.Classes, err = takeCount(&p, keyClasses)
+	if err != nil {
 		return out, err
 	}
-	out.Classes, out.Parameters = max(out.Classes, 0), p
+	out.Classes = max(out.Classes, 0)
+	out.Parameters = p
 	return out, refuseSharedMemory(p)
 }

@@ -153,7 +153,8 @@ func (l layout) fromPrefixed(raw []byte, b *budget) (tensor.Tensor, error) {
 			return tensor.Tensor{}, invalidf("the data ends inside the 4-byte length of element %d", count)
 		}
 		size := binary.LittleEndian.Uint32(rest)
-		if rest = rest[4:]; uint64(size) > uint64(len(rest)) {
+		rest = rest[4:]
+		if uint64(size) > uint64(len(rest)) {
 			return tensor.Tensor{}, invalidf("the 4-byte length of element %d is more than the %d bytes that remain", count, len(rest))
 		}
 		rest = rest[size:]
@@ -167,7 +168,8 @@ func (l layout) fromPrefixed(raw []byte, b *budget) (tensor.Tensor, error) {
 	texts := make([]string, count)
 	for i := range texts {
 		end := 4 + int(binary.LittleEndian.Uint32(raw))
-		texts[i], raw = view(raw[4:end]), raw[end:]
+		texts[i] = view(raw[4:end])
+		raw = raw[end:]
 	}
 	return tensor.New(texts, l.Shape...).As(tensor.Bytes), nil
 }

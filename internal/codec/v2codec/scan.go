@@ -31,7 +31,8 @@ func newScanner(text []byte) *scanner {
 
 func (s *scanner) fail(err error) {
 	if s.err == nil && err != nil {
-		s.err, s.at = err, len(s.text)
+		s.err = err
+		s.at = len(s.text)
 	}
 }
 
@@ -60,7 +61,8 @@ func (s *scanner) accept(c byte) bool {
 }
 
 func (s *scanner) end() error {
-	if s.peek(); s.at < len(s.text) {
+	s.peek()
+	if s.at < len(s.text) {
 		s.expected("the end")
 	}
 	return s.err
@@ -79,7 +81,8 @@ func (s *scanner) sequence(open, shut byte, item func()) {
 		s.expected(string(open))
 		return
 	}
-	if s.depth++; s.depth > maxDepth {
+	s.depth++
+	if s.depth > maxDepth {
 		s.fail(invalidf("the JSON nests deeper than the limit of %d", maxDepth))
 	}
 	for first := true; s.err == nil && !s.accept(shut); first = false {
@@ -152,7 +155,8 @@ func (s *scanner) quoted() (literal []byte, escaped bool) {
 				escaped = true
 				i++
 			case '"':
-				literal, s.at = s.text[s.at:i+1], i+1
+				literal = s.text[s.at : i+1]
+				s.at = i + 1
 				return literal, escaped
 			}
 		}
@@ -223,11 +227,13 @@ func numberLength(text []byte) int {
 		}
 		return i > start
 	}
-	if take('-', '-'); !take('0', '0') && !digits() || take('.', '.') && !digits() {
+	take('-', '-')
+	if !take('0', '0') && !digits() || take('.', '.') && !digits() {
 		return 0
 	}
 	if take('e', 'E') {
-		if take('+', '-'); !digits() {
+		take('+', '-')
+		if !digits() {
 			return 0
 		}
 	}

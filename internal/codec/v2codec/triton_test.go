@@ -72,7 +72,8 @@ files = FileDescriptorSet()
 for module in model_config_pb2, service_pb2:
     files.file.add().ParseFromString(module.DESCRIPTOR.serialized_pb)
 sys.stdout.buffer.write(files.SerializeToString())`), &set))
-	ours, theirs := map[protoreflect.FullName]any{}, map[protoreflect.FullName]any{}
+	ours := map[protoreflect.FullName]any{}
+	theirs := map[protoreflect.FullName]any{}
 	for file := range must(protodesc.NewFiles(&set)).RangeFiles {
 		facts(theirs, file)
 	}

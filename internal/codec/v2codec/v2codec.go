@@ -42,9 +42,11 @@ func Answer(r *kserve.Request, outputs []kserve.Tensor, batched bool, labels map
 			return nil, invalidf("model %.80q has no output %.80q", r.Model, asked.Name)
 		}
 		out := outputs[at]
-		if out.Binary = asked.Binary; asked.Classes > 0 {
+		out.Binary = asked.Binary
+		if asked.Classes > 0 {
 			var err error
-			if out.Value, err = Classify(out.Value, asked.Classes, batched, labels[asked.Name]); err != nil {
+			out.Value, err = Classify(out.Value, asked.Classes, batched, labels[asked.Name])
+			if err != nil {
 				return nil, within("output", asked.Name, err)
 			}
 		}

@@ -76,7 +76,8 @@ func texts(values ...string) tensor.Tensor { return tensor.Vector(values).As(ten
 // wire passes a message through the codec in pieces, as gRPC's frames cut it, and checks it against protobuf's own.
 func wire[M proto.Message](in, out M) M {
 	data := must(v2codec.GRPC{}.Marshal(in)).Materialize()
-	if must(0, proto.Unmarshal(data, out)); !proto.Equal(in, out) {
+	must(0, proto.Unmarshal(data, out))
+	if !proto.Equal(in, out) {
 		panic("protobuf reads another message than the codec wrote")
 	}
 	return unmarshal(v2codec.GRPC{}, data, out)
@@ -99,7 +100,8 @@ func sameTensors(a, b []kserve.Tensor) bool {
 func anyParameters(t *rapid.T) (p kserve.Parameters) {
 	value := rapid.OneOf(rapid.Bool().AsAny(), rapid.Int64().AsAny(), rapid.Uint64Min(math.MaxInt64+1).AsAny(),
 		rapid.Float64Range(-1e300, 1e300).AsAny(), rapid.String().AsAny())
-	if p = rapid.MapOfN(rapid.StringN(0, 4, -1), value, 0, 3).Draw(t, "parameters"); len(p) == 0 {
+	p = rapid.MapOfN(rapid.StringN(0, 4, -1), value, 0, 3).Draw(t, "parameters")
+	if len(p) == 0 {
 		return nil
 	}
 	return p
@@ -109,7 +111,8 @@ func anyTensors(t *rapid.T) (tensors []kserve.Tensor) {
 	for i := range rapid.IntRange(0, 4).Draw(t, "tensors") {
 		dtype := tensor.DType(rapid.IntRange(int(tensor.Bool), int(tensor.String)).Draw(t, "dtype"))
 		shape := rapid.SliceOfN(rapid.IntRange(0, 3), 0, 3).Draw(t, "shape")
-		count, isBinary := must(tensor.Count(shape)), rapid.Bool().Draw(t, "binary")
+		count := must(tensor.Count(shape))
+		isBinary := rapid.Bool().Draw(t, "binary")
 		var value tensor.Tensor
 		switch {
 		case dtype == tensor.String && isBinary:
@@ -256,7 +259,8 @@ func TestAcceptedEncoding(t *testing.T) {
 func TestLargeTensorsAreNotCopiedNeedlessly(t *testing.T) {
 	value := tensor.Zeros(tensor.FP32, 1, 3, 640, 640)
 	request := &kserve.Request{ID: "odd", Inputs: []kserve.Tensor{{Name: "x", Value: value, Binary: true}}}
-	r, data := sent(must(v2codec.RequestBody(request))), must(proto.Marshal(must(v2codec.RequestProto(request))))
+	r := sent(must(v2codec.RequestBody(request)))
+	data := must(proto.Marshal(must(v2codec.RequestProto(request))))
 	for name, test := range map[string]struct {
 		copies float64
 		run    func()

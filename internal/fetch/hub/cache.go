@@ -144,7 +144,8 @@ func create(path string, write func(*os.File) error) error {
 		return err
 	}
 	defer func() { _ = os.Remove(part.Name()) }()
-	if err = write(part); err == nil {
+	err = write(part)
+	if err == nil {
 		err = part.Sync()
 	}
 	if err := errors.Join(err, part.Close()); err != nil {

@@ -23,7 +23,8 @@ func (c *Client) download(ctx context.Context, f file, meta metadata) error {
 		return err
 	}
 	defer unlock()
-	blob, path := c.cache.blob(f, meta.etag), c.cache.snapshot(f, meta.commit)
+	blob := c.cache.blob(f, meta.etag)
+	path := c.cache.snapshot(f, meta.commit)
 	if isFile(path) {
 		return nil
 	}

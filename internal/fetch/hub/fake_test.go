@@ -91,13 +91,16 @@ func (h *fakeHub) with(change func()) {
 
 func (h *fakeHub) resolve(w http.ResponseWriter, r *http.Request) {
 	h.requests.Add(1)
-	commit, path := r.PathValue("revision"), r.PathValue("path")
+	commit := r.PathValue("revision")
+	path := r.PathValue("path")
 	h.mu.Lock()
 	h.tokens["hub"] = r.Header.Get("Authorization")
 	if named, ok := h.refs[commit]; ok {
 		commit = named
 	}
-	files, mirror, replaced := h.commits[commit], h.mirror, h.hubFunc
+	files := h.commits[commit]
+	mirror := h.mirror
+	replaced := h.hubFunc
 	h.mu.Unlock()
 	content, found := files[path]
 	header := w.Header()

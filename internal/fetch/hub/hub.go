@@ -59,7 +59,8 @@ func (c *Client) Fetch(ctx context.Context, ref string) (path string, err error)
 	if err != nil {
 		return "", err
 	}
-	if err = c.cache.setCommit(ctx, f, meta.commit); err == nil {
+	err = c.cache.setCommit(ctx, f, meta.commit)
+	if err == nil {
 		err = c.download(ctx, f, meta)
 	}
 	if local := (*fs.PathError)(nil); errors.As(err, &local) {

@@ -306,7 +306,10 @@ func TestBrokenDownloadLeavesNothing(t *testing.T) {
 			h := newFakeHub(t)
 			ctx, stop := context.WithCancel(t.Context())
 			defer stop()
-			h.with(func() { h.cdnFunc, cancel = c.cdn, stop })
+			h.with(func() {
+				h.cdnFunc = c.cdn
+				cancel = stop
+			})
 			if name == "stalled" {
 				t.Setenv("HF_HUB_DOWNLOAD_TIMEOUT", "0.2")
 			}

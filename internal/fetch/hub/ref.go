@@ -51,7 +51,8 @@ func parse(ref string) (file, error) {
 	f := file{repo: m[1] + "/" + m[2], revision: "main", path: m[4]}
 	if m[3] != "" {
 		var err error
-		if f.revision, err = url.PathUnescape(m[3]); err != nil || !isLocal(f.revision) {
+		f.revision, err = url.PathUnescape(m[3])
+		if err != nil || !isLocal(f.revision) {
 			return file{}, errors.New("REVISION must be a branch, a tag or a commit")
 		}
 	}

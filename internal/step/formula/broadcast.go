@@ -49,17 +49,22 @@ func (b *broadcaster) Visit(node *ast.Node) {
 	)
 	switch n := (*node).(type) {
 	case *ast.BinaryNode:
-		operator, left, right = n.Operator, n.Left, n.Right
+		operator = n.Operator
+		left = n.Left
+		right = n.Right
 	case *ast.UnaryNode:
 		if n.Operator != "-" {
 			return
 		}
-		operator, left, right = "*", &ast.IntegerNode{Value: -1}, n.Node
+		operator = "*"
+		left = &ast.IntegerNode{Value: -1}
+		right = n.Node
 	}
 	if operators[operator] == nil {
 		return
 	}
-	a, z := staticType(left), staticType(right)
+	a := staticType(left)
+	z := staticType(right)
 	if a.Kind() == reflect.Slice || z.Kind() == reflect.Slice || a == intType && z == intType {
 		call := &ast.CallNode{Callee: &ast.IdentifierNode{Value: operator}, Arguments: []ast.Node{left, right}}
 		ast.Patch(node, call)
@@ -75,7 +80,8 @@ func numeric(types []reflect.Type) (widest reflect.Type, rank int, err error) {
 		if element != intType && element != floatType && element != anyType {
 			return nil, 0, fmt.Errorf("expected numbers, but got %s", t)
 		}
-		if rank = max(rank, axes); widest != anyType && element != intType {
+		rank = max(rank, axes)
+		if widest != anyType && element != intType {
 			widest = element
 		}
 	}
@@ -135,12 +141,14 @@ func broadcast(args []any, f func([]any) any) (any, error) {
 		}
 		return result, nil
 	}
-	lists, length := make([]reflect.Value, len(args)), -1
+	lists := make([]reflect.Value, len(args))
+	length := -1
 	for i, arg := range args {
 		if depth(arg) < rank {
 			continue
 		}
-		if lists[i] = reflect.ValueOf(arg); length >= 0 && length != lists[i].Len() {
+		lists[i] = reflect.ValueOf(arg)
+		if length >= 0 && length != lists[i].Len() {
 			return nil, faultf("lists of %d and %d cannot be combined element by element", length, lists[i].Len())
 		}
 		length = lists[i].Len()
@@ -148,7 +156,8 @@ func broadcast(args []any, f func([]any) any) (any, error) {
 	if length == 0 { // only its type can show the axes of an empty list
 		return reflect.Zero(listOf(floatType, rank)).Interface(), nil
 	}
-	out, items := make([]any, length), append([]any(nil), args...)
+	out := make([]any, length)
+	items := append([]any(nil), args...)
 	for at := range out {
 		for i, list := range lists {
 			if list.IsValid() {
@@ -156,7 +165,8 @@ func broadcast(args []any, f func([]any) any) (any, error) {
 			}
 		}
 		var err error
-		if out[at], err = broadcast(items, f); err != nil {
+		out[at], err = broadcast(items, f)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -39,7 +39,8 @@ func Compile(source string, types []tensor.Type, options ...expr.Option) (*Progr
 	if ast.Find(root, computesPattern) != nil {
 		return nil, errors.New("matches needs a pattern in quotes: a tensor's text is never taken as one")
 	}
-	names, env := namesIn(root), map[string]any{}
+	names := namesIn(root)
+	env := map[string]any{}
 	positions := &positionCounter{sources: sources{}}
 	for i, name := range names {
 		if types[i].DType == tensor.Bytes {

@@ -34,9 +34,12 @@ func compile(source string) (*formula.Program, []tensor.Tensor, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	types, values := make([]tensor.Type, len(names)), make([]tensor.Tensor, len(names))
+	types := make([]tensor.Type, len(names))
+	values := make([]tensor.Tensor, len(names))
 	for i, name := range names {
-		if values[i], types[i] = row[name], absent[name]; !values[i].Absent() {
+		values[i] = row[name]
+		types[i] = absent[name]
+		if !values[i].Absent() {
 			types[i] = values[i].Type()
 		}
 	}
@@ -170,7 +173,8 @@ func TestFaultsOfARowQuoteNoText(t *testing.T) {
 		"1..n * 1000000":  "memory budget",
 	} {
 		_, _, err := eval(t, source)
-		if dagtest.ExpectError(t, err, want); err != nil && strings.Contains(err.Error(), "secret") {
+		dagtest.ExpectError(t, err, want)
+		if err != nil && strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s: %v", source, err)
 		}
 	}

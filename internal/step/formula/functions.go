@@ -152,7 +152,8 @@ func alongLast(value any, f func([]float64) (any, error)) (_ any, err error) {
 	}
 	out := make([]any, list.Len())
 	for i := range out {
-		if out[i], err = alongLast(list.Index(i).Interface(), f); err != nil {
+		out[i], err = alongLast(list.Index(i).Interface(), f)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -164,7 +165,8 @@ func softmax(vector []float64) (any, error) {
 	if len(vector) == 0 {
 		return vector, nil
 	}
-	top, sum := slices.Max(vector), 0.0
+	top := slices.Max(vector)
+	sum := 0.0
 	for i, x := range vector {
 		vector[i] = math.Exp(x - top)
 		sum += vector[i]

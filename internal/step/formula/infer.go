@@ -110,7 +110,8 @@ func valueType(value any) reflect.Type {
 
 // common returns the type that holds values of all the given types.
 func common(types []reflect.Type) reflect.Type {
-	if types = slices.Compact(types); len(types) == 1 {
+	types = slices.Compact(types)
+	if len(types) == 1 {
 		return types[0]
 	}
 	element, rank, err := numeric(types)

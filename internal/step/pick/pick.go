@@ -16,7 +16,8 @@ func Join(dtype tensor.DType, shape []int, count int, part func(i int) tensor.Te
 	size := 0
 	for i := range count {
 		p := part(i)
-		if size += max(p.Size(), p.Len(), 1); size > MaxBytes {
+		size += max(p.Size(), p.Len(), 1)
+		if size > MaxBytes {
 			return tensor.Tensor{}, dag.Errorf(dag.TooLarge, "the result would pass the limit of %d MiB", MaxBytes>>20)
 		}
 	}

@@ -16,7 +16,8 @@ func of(values ...tensor.Tensor) sketch.Sketch { return sketch.Of(time.UnixMilli
 func floats(values ...float32) tensor.Tensor { return tensor.New(values, len(values)) }
 
 func TestCompare(t *testing.T) {
-	nan, inf := float32(math.NaN()), float32(math.Inf(1))
+	nan := float32(math.NaN())
+	inf := float32(math.Inf(1))
 	for name, c := range map[string]struct {
 		a, b tensor.Tensor
 		want sketch.Difference

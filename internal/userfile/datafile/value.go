@@ -98,7 +98,9 @@ func withUsualStart(cell string) string {
 	if match == nil {
 		return cell
 	}
-	sign, first, rest := match[1], match[2], cell[len(match[0]):]
+	sign := match[1]
+	first := match[2]
+	rest := cell[len(match[0]):]
 	if len(first) > 1 {
 		first = "0" + first
 	}

@@ -90,7 +90,8 @@ func (r *Reader) decode(n *Node, where string, field Field, value reflect.Value)
 }
 
 func (r *Reader) decodeItems(n *Node, where string, field Field, value reflect.Value) bool {
-	items, isMap := n.Items, IsMap(value.Type())
+	items := n.Items
+	isMap := IsMap(value.Type())
 	if isMap && !r.Expect(n, where, Mapping) {
 		return false
 	}
@@ -113,7 +114,8 @@ func (r *Reader) decodeItems(n *Node, where string, field Field, value reflect.V
 var booleans = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
 
 func (r *Reader) decodeScalar(n *Node, where string, field Field, value reflect.Value) bool {
-	expected, ok := Expected(value.Type()), setScalar(value, n.Text)
+	expected := Expected(value.Type())
+	ok := setScalar(value, n.Text)
 	switch {
 	case n.Kind == Null || n.Kind >= List:
 		r.faultf(n.Line, "%sexpected %s, but got %s", where, expected, n.Kind)

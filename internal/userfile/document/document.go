@@ -70,7 +70,8 @@ type Reader struct {
 func (r *Reader) Parse(data []byte, isJSON bool) *Node {
 	line := 0
 	for text := range bytes.Lines(data) {
-		if line++; !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
+		line++
+		if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
 			r.faultf(line, "this is not UTF-8 text: save the file with the encoding UTF-8")
 			return nil
 		}
@@ -87,7 +88,8 @@ func (r *Reader) faultf(line int, format string, args ...any) {
 
 // admit counts a node against the limits.
 func (r *Reader) admit(line, depth int) bool {
-	switch r.nodes++; {
+	r.nodes++
+	switch {
 	case depth > maxDepth:
 		r.faultf(line, "values nest deeper than the limit of %d", maxDepth)
 	case r.nodes > maxNodes:
@@ -106,7 +108,9 @@ func (r *Reader) add(mapping, value *Node, key string, line int, seen map[string
 		r.faultf(line, "key %q is given twice, first on line %d", key, first)
 		return
 	}
-	seen[key], value.Key, value.Line = line, key, line
+	seen[key] = line
+	value.Key = key
+	value.Line = line
 	mapping.Items = append(mapping.Items, value)
 }
 

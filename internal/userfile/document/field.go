@@ -51,7 +51,8 @@ func IsMap(t reflect.Type) bool {
 	if t.Kind() != reflect.Slice || t.Elem().Kind() != reflect.Struct || t.Elem().NumField() != 2 {
 		return false
 	}
-	key, value := t.Elem().Field(0), t.Elem().Field(1)
+	key := t.Elem().Field(0)
+	value := t.Elem().Field(1)
 	return key.Name == "Key" && value.Name == "Value" && key.Tag == ""
 }
 

@@ -49,7 +49,8 @@ func (p *jsonParser) token() (jsontext.Token, int, bool) {
 	}
 	offset := p.decoder.InputOffset()
 	if fault, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		offset, err = fault.ByteOffset, fault.Err
+		offset = fault.ByteOffset
+		err = fault.Err
 	}
 	switch rest := string(p.data[min(int(offset), len(p.data)):]); {
 	case strings.HasPrefix(rest, "//"), strings.HasPrefix(rest, "/*"), strings.HasPrefix(rest, "#"):
@@ -90,13 +91,15 @@ func (p *jsonParser) value(depth int) *Node {
 func (p *jsonParser) items(n *Node, depth int) *Node {
 	seen := map[string]int{}
 	for next := p.decoder.PeekKind(); next != ']' && next != '}'; next = p.decoder.PeekKind() {
-		key, line := "", 0
+		key := ""
+		line := 0
 		if n.Kind == Mapping {
 			token, at, ok := p.token()
 			if !ok {
 				return nil
 			}
-			key, line = token.String(), at
+			key = token.String()
+			line = at
 		}
 		switch item := p.value(depth + 1); {
 		case item == nil:

@@ -38,7 +38,8 @@ func (r *Reader) parseYAML(data []byte) *Node {
 			r.faultf(doc.Line, "a second YAML document starts here, and a config is one")
 			return nil
 		default:
-			if root = r.fromYAML(doc.Content[0], 0); root == nil {
+			root = r.fromYAML(doc.Content[0], 0)
+			if root == nil {
 				return nil
 			}
 		}
@@ -51,7 +52,8 @@ func (r *Reader) syntaxFault(data []byte, err error) {
 		r.faultf(1, "this is not valid YAML: %v", err)
 		return
 	}
-	lines, line := bytes.Split(data, []byte("\n")), max(1, fault.Mark.Line)
+	lines := bytes.Split(data, []byte("\n"))
+	line := max(1, fault.Mark.Line)
 	switch {
 	case line <= len(lines) && bytes.HasPrefix(bytes.TrimLeft(lines[line-1], " "), []byte("\t")):
 		r.faultf(line, "this line is indented with a tab, and YAML needs spaces")
@@ -67,7 +69,8 @@ func (r *Reader) syntaxFault(data []byte, err error) {
 }
 
 func (r *Reader) fromYAML(source *yaml.Node, depth int) *Node {
-	if r.text += len(source.Tag) + len(source.Value); !r.admit(source.Line, depth) {
+	r.text += len(source.Tag) + len(source.Value)
+	if !r.admit(source.Line, depth) {
 		return nil
 	}
 	n := &Node{Line: source.Line}
@@ -111,11 +114,13 @@ func (r *Reader) fromYAML(source *yaml.Node, depth int) *Node {
 }
 
 func (r *Reader) mappingFromYAML(source *yaml.Node, depth int) *Node {
-	n, seen := &Node{Kind: Mapping, Line: source.Line}, map[string]int{}
+	n := &Node{Kind: Mapping, Line: source.Line}
+	seen := map[string]int{}
 	var merged []*Node
 	for i := 0; i+1 < len(source.Content); i += 2 {
 		r.text += len(source.Content[i].Value)
-		key, value := source.Content[i], r.fromYAML(source.Content[i+1], depth+1)
+		key := source.Content[i]
+		value := r.fromYAML(source.Content[i+1], depth+1)
 		switch {
 		case value == nil:
 			return nil

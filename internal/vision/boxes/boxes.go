@@ -61,7 +61,8 @@ func (b Box) Scaled(factor float64) Box {
 // Within takes b as fractions of a region, and returns it in the region's own units. This undoes a crop or a
 // letterbox, where the region is the part of the first image that the second one shows.
 func (b Box) Within(region Box) Box {
-	w, h := region.Width(), region.Height()
+	w := region.Width()
+	h := region.Height()
 	return Box{region.X1 + w*b.X1, region.Y1 + h*b.Y1, region.X1 + w*b.X2, region.Y1 + h*b.Y2}
 }
 
@@ -72,7 +73,8 @@ func (b Box) Pixels(width, height int) Box {
 
 // Fractions turns pixels into fractions of an image.
 func (b Box) Fractions(width, height int) Box {
-	w, h := float64(width), float64(height)
+	w := float64(width)
+	h := float64(height)
 	return Box{b.X1 / w, b.Y1 / h, b.X2 / w, b.Y2 / h}
 }
 

@@ -31,9 +31,11 @@ func TestSuppressKeepsWhatOpenCVKeeps(t *testing.T) {
 		Overlap float64
 		Across  bool
 	}
-	random, jobs := rand.New(rand.NewPCG(1, 2)), make([]job, 40)
+	random := rand.New(rand.NewPCG(1, 2))
+	jobs := make([]job, 40)
 	for i := range jobs {
-		jobs[i].Overlap, jobs[i].Across = []float64{0, 0.1, 0.45, 0.7, 1}[i%5], i%2 == 0
+		jobs[i].Overlap = []float64{0, 0.1, 0.45, 0.7, 1}[i%5]
+		jobs[i].Across = i%2 == 0
 		for range 1 + 5*i {
 			box := boxes.Centered(30+40*random.Float64(), 30+40*random.Float64(), 5+40*random.Float64(), 5+40*random.Float64())
 			jobs[i].Found = append(jobs[i].Found, boxes.Detection{Box: box, Score: float64(1+random.IntN(32)) / 32, Class: random.IntN(3)}) // with ties
@@ -64,23 +66,28 @@ func TestLinesAreOpenCVs(t *testing.T) {
 		Side, Thickness int
 		Box             bool
 	}
-	random, jobs := rand.New(rand.NewPCG(3, 4)), make([]job, 200)
+	random := rand.New(rand.NewPCG(3, 4))
+	jobs := make([]job, 200)
 	for i := range jobs {
 		point := func() image.Point { return image.Pt(random.IntN(32), random.IntN(32)) }
 		j := job{A: point(), B: point(), Side: 32, Thickness: 1}
 		if i%2 == 0 { // boxes of any thickness, also past the edges
-			j.Box, j.Thickness, j.A = true, 1+i/2%8, j.A.Sub(image.Pt(8, 8))
+			j.Box = true
+			j.Thickness = 1 + i/2%8
+			j.A = j.A.Sub(image.Pt(8, 8))
 			j.B = j.A.Add(point()).Add(image.Pt(1, 1))
 		}
 		jobs[i] = j
 	}
 	for i, want := range askOpenCV[[]byte](t, jobs) {
 		j := jobs[i]
-		c, pen := boxes.NewCanvas(pixels.New(j.Side, j.Side, 1)), boxes.Pen{Color: boxes.Lime, Thickness: j.Thickness}
+		c := boxes.NewCanvas(pixels.New(j.Side, j.Side, 1))
+		pen := boxes.Pen{Color: boxes.Lime, Thickness: j.Thickness}
 		if j.Box {
 			c.Outline(image.Rectangle{Min: j.A, Max: j.B}, pen)
 		} else {
-			a, b := boxes.Point{X: float64(j.A.X), Y: float64(j.A.Y)}, boxes.Point{X: float64(j.B.X), Y: float64(j.B.Y)}
+			a := boxes.Point{X: float64(j.A.X), Y: float64(j.A.Y)}
+			b := boxes.Point{X: float64(j.B.X), Y: float64(j.B.Y)}
 			c.Grid(boxes.Grid{Corners: [4]boxes.Point{a, b, a, b}, Columns: 1, Rows: 1}, pen, pen)
 		}
 		if !bytes.Equal(c.Pix, want) {
@@ -90,11 +97,16 @@ func TestLinesAreOpenCVs(t *testing.T) {
 }
 
 func TestASlantedThickLineHasThePixelsWithinReach(t *testing.T) {
-	c, pen := boxes.NewCanvas(pixels.New(30, 30, 3)), boxes.Pen{Color: boxes.Lime, Thickness: 4}
-	a, b := boxes.Point{X: 5, Y: 22}, boxes.Point{X: 35, Y: 3}
+	c := boxes.NewCanvas(pixels.New(30, 30, 3))
+	pen := boxes.Pen{Color: boxes.Lime, Thickness: 4}
+	a := boxes.Point{X: 5, Y: 22}
+	b := boxes.Point{X: 35, Y: 3}
 	c.Grid(boxes.Grid{Corners: [4]boxes.Point{a, b, a, b}, Columns: 1, Rows: 1}, pen, pen)
 	for i := range 30 * 30 {
-		x, y, dx, dy := float64(i%30)-a.X, float64(i/30)-a.Y, b.X-a.X, b.Y-a.Y
+		x := float64(i%30) - a.X
+		y := float64(i/30) - a.Y
+		dx := b.X - a.X
+		dy := b.Y - a.Y
 		along := min(max((x*dx+y*dy)/(dx*dx+dy*dy), 0), 1)
 		if near := math.Hypot(x-along*dx, y-along*dy) <= 2; near != (c.Pix[3*i+1] == 255) {
 			t.Errorf("at %d, %d", i%30, i/30)
@@ -106,8 +118,10 @@ func TestAnyNumbersCanBeDrawnAndCut(t *testing.T) {
 	number := rapid.OneOf(rapid.Float64Range(-20, 20), rapid.Float64(), rapid.SampledFrom([]float64{math.NaN(), math.Inf(1), math.Inf(-1), 1e300, 0}))
 	rapid.Check(t, func(t *rapid.T) {
 		v := rapid.SliceOfN(number, 8, 8).Draw(t, "v")
-		c, pen := boxes.NewCanvas(pixels.New(9, 7, 4)), boxes.Pen{Thickness: rapid.Int().Draw(t, "thickness")}
-		grid, box := boxes.Grid{Columns: 3, Rows: 2}, boxes.Box{X1: v[0], Y1: v[1], X2: v[2], Y2: v[3]}
+		c := boxes.NewCanvas(pixels.New(9, 7, 4))
+		pen := boxes.Pen{Thickness: rapid.Int().Draw(t, "thickness")}
+		grid := boxes.Grid{Columns: 3, Rows: 2}
+		box := boxes.Box{X1: v[0], Y1: v[1], X2: v[2], Y2: v[3]}
 		for i := range grid.Corners {
 			grid.Corners[i] = boxes.Point{X: v[2*i], Y: v[2*i+1]}
 		}

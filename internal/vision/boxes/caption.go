@@ -36,7 +36,8 @@ func (c Canvas) Caption(r image.Rectangle, text string, pen Pen) {
 	text = fmt.Sprintf("%.*s", maxCaption, text)
 	size := min(max((c.Width+c.Height)/80, 12), 96)
 	face, _ := opentype.NewFace(typeface(), &opentype.FaceOptions{Size: float64(size), DPI: 72}) // it never fails
-	margin, metrics := size/6, face.Metrics()
+	margin := size / 6
+	metrics := face.Metrics()
 	ink := image.NewAlpha(image.Rect(0, 0, font.MeasureString(face, text).Ceil()+2*margin, metrics.Height.Ceil()+margin))
 	(&font.Drawer{Dst: ink, Src: image.Opaque, Face: face, Dot: fixed.P(margin, metrics.Ascent.Ceil())}).DrawString(text)
 

@@ -32,7 +32,8 @@ func SSD(corners, scores, classes []float64, threshold float64) ([]Detection, er
 			continue
 		}
 		if classes != nil {
-			if d.Class = whole(classes[i]); float64(d.Class) != classes[i] {
+			d.Class = whole(classes[i])
+			if float64(d.Class) != classes[i] {
 				return nil, fmt.Errorf("box %d has the class %v, which is no index", i, classes[i])
 			}
 		}
@@ -46,10 +47,12 @@ func SSD(corners, scores, classes []float64, threshold float64) ([]Detection, er
 func YOLOv5(values []float32, classes int, threshold float64) []Detection {
 	var found []Detection
 	for row := range slices.Chunk(values, 5+classes) {
-		best, class := float32(math.Inf(-1)), 0
+		best := float32(math.Inf(-1))
+		class := 0
 		for c, score := range row[5:] {
 			if score > best {
-				best, class = score, c
+				best = score
+				class = c
 			}
 		}
 		if score := float64(best * row[4]); passes(score, threshold) {
@@ -62,11 +65,13 @@ func YOLOv5(values []float32, classes int, threshold float64) []Detection {
 // YOLOv8 is as YOLOv5, but reads a column for each box, which has no objectness.
 func YOLOv8(values []float32, classes int, threshold float64) []Detection {
 	count := len(values) / (4 + classes)
-	best, class := slices.Repeat([]float32{float32(math.Inf(-1))}, count), make([]int, count)
+	best := slices.Repeat([]float32{float32(math.Inf(-1))}, count)
+	class := make([]int, count)
 	for c := range classes {
 		for i, score := range values[(4+c)*count:][:count] {
 			if score > best[i] {
-				best[i], class[i] = score, c
+				best[i] = score
+				class[i] = c
 			}
 		}
 	}

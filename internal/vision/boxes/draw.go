@@ -82,9 +82,11 @@ func (c Canvas) line(a, b image.Point, pen Pen) {
 		return
 	}
 	// This is Bresenham's line in closed form, so that it can start where it enters the canvas.
-	d, down := b.Sub(a), 1
+	d := b.Sub(a)
+	down := 1
 	if d.Y < 0 {
-		d.Y, down = -d.Y, -1
+		d.Y = -d.Y
+		down = -1
 	}
 	drift := func(steps, minor, major int) int { return (2*steps*minor + major - 1) / max(2*major, 2) }
 	if d.X >= d.Y {
@@ -103,11 +105,14 @@ func (c Canvas) line(a, b image.Point, pen Pen) {
 // thickLine fills what is within the pen's reach of a segment: a band, and a disc at each end.
 func (c Canvas) thickLine(a, b image.Point, pen Pen) {
 	reach := pen.reach()
-	r, dx, dy := float64(reach), float64(b.X-a.X), float64(b.Y-a.Y)
+	r := float64(reach)
+	dx := float64(b.X - a.X)
+	dy := float64(b.Y - a.Y)
 	length := math.Hypot(dx, dy)
 	for y := max(min(a.Y, b.Y)-reach, 0); y <= min(max(a.Y, b.Y)+reach, c.Height-1); y++ {
 		paint := func(origin int, from, to float64) {
-			first, last := whole(math.Ceil(from-slack)), whole(math.Floor(to+slack))
+			first := whole(math.Ceil(from - slack))
+			last := whole(math.Floor(to + slack))
 			c.fill(image.Rectangle{Min: image.Pt(origin+first, y), Max: image.Pt(origin+last+1, y+1)}, pen.Color)
 		}
 		for _, end := range []image.Point{a, b} {
@@ -129,7 +134,8 @@ func (c Canvas) thickLine(a, b image.Point, pen Pen) {
 func solve(slope, offset, low, high float64) (from, to float64) {
 	switch {
 	case slope != 0:
-		a, b := (low-offset)/slope, (high-offset)/slope
+		a := (low - offset) / slope
+		b := (high - offset) / slope
 		return min(a, b), max(a, b)
 	case low <= offset && offset <= high:
 		return -far, far

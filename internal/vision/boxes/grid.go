@@ -43,12 +43,21 @@ func (g Grid) Cells(aspect float64, width, height int) []Box {
 	cells := make([]Box, 0, g.Columns*g.Rows)
 	for row := range g.Rows {
 		for column := range g.Columns {
-			a, b, c, d := g.at(column, row), g.at(column+1, row), g.at(column, row+1), g.at(column+1, row+1)
-			x, y := min(a.X, b.X, c.X, d.X), min(a.Y, b.Y, c.Y, d.Y)
-			w, h := side(max(a.X, b.X, c.X, d.X)-x), side(max(a.Y, b.Y, c.Y, d.Y)-y)
+			a := g.at(column, row)
+			b := g.at(column+1, row)
+			c := g.at(column, row+1)
+			d := g.at(column+1, row+1)
+			x := min(a.X, b.X, c.X, d.X)
+			y := min(a.Y, b.Y, c.Y, d.Y)
+			w := side(max(a.X, b.X, c.X, d.X) - x)
+			h := side(max(a.Y, b.Y, c.Y, d.Y) - y)
 			if aspect > 0 {
-				wide, high := max(w, side(h*aspect)), max(h, side(w/aspect))
-				x, y, w, h = x-(wide-w)/2, y-(high-h)/2, wide, high
+				wide := max(w, side(h*aspect))
+				high := max(h, side(w/aspect))
+				x = x - (wide-w)/2
+				y = y - (high-h)/2
+				w = wide
+				h = high
 			}
 			cell := Box{x + slack, y + slack, x + slack + w, y + slack + h}.Clip(bounds)
 			cell.X2 = min(cell.X1+side(cell.Width()+slack), bounds.X2)

@@ -40,7 +40,8 @@ func (c Canvas) Mask(m Mask, region image.Rectangle, tint Tint) error {
 		columns[i] = nearest(shown.Min.X+i-region.Min.X, region.Dx(), m.Width)
 	}
 	for y := shown.Min.Y; y < shown.Max.Y; y++ {
-		classes, row := m.Classes[nearest(y-region.Min.Y, region.Dy(), m.Height)*m.Width:], c.Row(y)[3*shown.Min.X:]
+		classes := m.Classes[nearest(y-region.Min.Y, region.Dy(), m.Height)*m.Width:]
+		row := c.Row(y)[3*shown.Min.X:]
 		for x, column := range columns {
 			if class := classes[column]; !hidden(class) {
 				for i, part := range colors[class] {

@@ -35,10 +35,14 @@ func (m Image) RGB() Image {
 	for i := range m.Width * m.Height {
 		to := out.Pix[3*i:][:3]
 		if m.Channels == 1 {
-			to[0], to[1], to[2] = m.Pix[i], m.Pix[i], m.Pix[i]
+			to[0] = m.Pix[i]
+			to[1] = m.Pix[i]
+			to[2] = m.Pix[i]
 		} else {
 			p := m.Pix[4*i:][:3]
-			to[0], to[1], to[2] = p[0], p[1], p[2]
+			to[0] = p[0]
+			to[1] = p[1]
+			to[2] = p[2]
 		}
 	}
 	return out

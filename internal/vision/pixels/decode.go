@@ -71,7 +71,8 @@ func open(data []byte) (source, Header, error) {
 
 // blame says what a decoder's error means for the file.
 func blame(format string, data []byte, err error) error {
-	name, cause := strings.Replace(strings.ToUpper(format), "WEBP", "WebP", 1), strings.TrimPrefix(err.Error(), format+": ")
+	name := strings.Replace(strings.ToUpper(format), "WEBP", "WebP", 1)
+	cause := strings.TrimPrefix(err.Error(), format+": ")
 	switch {
 	case errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded):
 		return err
@@ -104,10 +105,12 @@ func Decode(ctx context.Context, data []byte, o Options) (m Image, err error) {
 		return Image{}, invalidf("the image is %dx%d, and the limit is %d pixels a side", header.Width, header.Height, MaxSide)
 	}
 	err = process.hold(ctx, s.memory+3*s.width*s.height, decodedQuarters, func() ([]byte, error) {
-		if m, err = s.decode(ctx); err != nil {
+		m, err = s.decode(ctx)
+		if err != nil {
 			return nil, blame(header.Format, data, err)
 		}
-		if m = o.recolor(m); !o.IgnoreOrientation {
+		m = o.recolor(m)
+		if !o.IgnoreOrientation {
 			m = m.upright(orientation(s.exif))
 		}
 		return m.Pix, nil

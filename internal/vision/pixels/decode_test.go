@@ -53,7 +53,8 @@ func patched(data []byte, at int, text string) []byte {
 func refused(t *testing.T, data []byte, o Options, want string) {
 	t.Helper()
 	_, err := Decode(t.Context(), data, o)
-	if expectError(t, err, want); dag.CodeOf(err) != dag.Invalid {
+	expectError(t, err, want)
+	if dag.CodeOf(err) != dag.Invalid {
 		t.Errorf("%v has the code %v", err, dag.CodeOf(err))
 	}
 }
@@ -129,7 +130,8 @@ func TestSizeIsCheckedBeforeDecoding(t *testing.T) {
 	// A small canvas around a huge frame, and a size that the data cannot fill.
 	refused(t, riff("VP8X\x0A"+strings.Repeat("\x00", 13)+"VP8L\x08\x00\x00\x00\x2F\xFF\xFF\xFF\x0F\x88\x88\x08"), Options{}, "the WebP is damaged")
 	refused(t, patched(files["jpeg"], frame, "\x1F\x00\x1F\x00"), Options{}, "cut short")
-	if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 4<<20 {
+	runtime.ReadMemStats(&after)
+	if after.TotalAlloc-before.TotalAlloc > 4<<20 {
 		t.Errorf("it allocated %d bytes", after.TotalAlloc-before.TotalAlloc)
 	}
 	if _, err := Decode(t.Context(), files["png"], Options{MaxPixels: 240}); err != nil {

@@ -37,8 +37,12 @@ func (m Image) standard() image.Image {
 	}
 	out := image.NewRGBA(m.Bounds())
 	for i := range m.Width * m.Height {
-		from, to := m.Pix[3*i:][:3], out.Pix[4*i:][:4]
-		to[0], to[1], to[2], to[3] = from[0], from[1], from[2], 255
+		from := m.Pix[3*i:][:3]
+		to := out.Pix[4*i:][:4]
+		to[0] = from[0]
+		to[1] = from[1]
+		to[2] = from[2]
+		to[3] = 255
 	}
 	return out
 }

@@ -44,12 +44,16 @@ func (m Image) upright(orientation int) Image {
 		return m
 	}
 	// Where the result's first pixel is in the image, and the steps there to the right and down.
-	start, right, down := 0, m.Channels, m.Width*m.Channels
+	start := 0
+	right := m.Channels
+	down := m.Width * m.Channels
 	if orientation == 2 || orientation == 3 || orientation >= 7 {
-		start, right = (m.Width-1)*right, -right
+		start = (m.Width - 1) * right
+		right = -right
 	}
 	if orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7 {
-		start, down = start+(m.Height-1)*down, -down
+		start = start + (m.Height-1)*down
+		down = -down
 	}
 	out := New(m.Width, m.Height, m.Channels)
 	if orientation > 4 {
@@ -75,6 +79,8 @@ func gather(dst, src []byte, from, step, channels int) {
 	}
 	for ; len(dst) >= 3; dst, from = dst[3:], from+step {
 		p := src[from : from+3 : from+3]
-		dst[0], dst[1], dst[2] = p[0], p[1], p[2]
+		dst[0] = p[0]
+		dst[1] = p[1]
+		dst[2] = p[2]
 	}
 }

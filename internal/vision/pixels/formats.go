@@ -86,7 +86,8 @@ func openGIF(data []byte) (source, error) {
 func decodeGIF(data []byte, config image.Config) (image.Image, error) {
 	const screenSize, extension, control = 13, 0x21, 0xF9
 	global, _ := config.ColorModel.(color.Palette)
-	data, transparent := slices.Clone(data), -1
+	data = slices.Clone(data)
+	transparent := -1
 	for i := screenSize + 3*len(global); i+6 < len(data) && data[i] == extension; i++ {
 		if data[i+1] == control && data[i+3]&1 != 0 {
 			data[i+3], transparent = data[i+3]&^1, int(data[i+6])
@@ -119,9 +120,11 @@ func fromStandard(decoded image.Image) (Image, error) {
 	m := Image{Width: decoded.Bounds().Dx(), Height: decoded.Bounds().Dy(), Channels: 4}
 	switch d := decoded.(type) {
 	case *image.Gray:
-		m.Channels, m.Pix = 1, d.Pix
+		m.Channels = 1
+		m.Pix = d.Pix
 	case *image.Gray16:
-		m.Channels, m.Pix = 1, upperBytes(d.Pix)
+		m.Channels = 1
+		m.Pix = upperBytes(d.Pix)
 	case *image.NRGBA:
 		m.Pix = d.Pix
 	case *image.RGBA: // decoders use it only for what is opaque

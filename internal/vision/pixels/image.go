@@ -100,7 +100,8 @@ func (m Image) window(r image.Rectangle, fill color.RGBA) Image {
 	if r == m.Bounds() {
 		return m
 	}
-	out, inside := New(r.Dx(), r.Dy(), m.Channels), r.Intersect(m.Bounds())
+	out := New(r.Dx(), r.Dy(), m.Channels)
+	inside := r.Intersect(m.Bounds())
 	if inside != r {
 		pixel := []byte{fill.R, fill.G, fill.B, fill.A}[:m.Channels]
 		if m.Channels == 1 {

@@ -58,17 +58,23 @@ func TestPNGKeepsEveryChannel(t *testing.T) {
 func TestQuickMixingEqualsPortable(t *testing.T) {
 	for from := 1; from < 50; from += 2 {
 		for _, to := range []int{1, 2, 11, 64} {
-			m, taps := noise(from, 9, 3), newTaps(from, to, curves[PillowLanczos])
-			got, want := New(to, 9, 3), New(to, 9, 3)
+			m := noise(from, 9, 3)
+			taps := newTaps(from, to, curves[PillowLanczos])
+			got := New(to, 9, 3)
+			want := New(to, 9, 3)
 			for y := range mixColumnsQuickly(got, m, taps) {
 				mixColumns(want.Row(y), m.Row(y), 3, taps)
 			}
 			if distance(got, want) > 0 {
 				t.Errorf("from %d to %d columns: off by %d", from, to, distance(got, want))
 			}
-			src, weights, size := noise(from+to, from, 1).Pix, taps.weights[:taps.spans[0].count], from+to
-			quick, portable := make([]byte, size), make([]byte, size)
-			if mixRows(portable, src, weights, make([]int32, size)); mixRowsQuickly(quick, src, weights) && !bytes.Equal(quick, portable) {
+			src := noise(from+to, from, 1).Pix
+			weights := taps.weights[:taps.spans[0].count]
+			size := from + to
+			quick := make([]byte, size)
+			portable := make([]byte, size)
+			mixRows(portable, src, weights, make([]int32, size))
+			if mixRowsQuickly(quick, src, weights) && !bytes.Equal(quick, portable) {
 				t.Errorf("rows of %d: got %v, want %v", size, quick, portable)
 			}
 		}
@@ -112,7 +118,8 @@ func TestMemoryCountsWhileItIsInUse(t *testing.T) {
 
 func TestDecodedImagesLeaveRoomToWorkOnThem(t *testing.T) {
 	l := &ledger{limit: 4 * Small}
-	decoded, nothing := make([]byte, 2*Small), func() ([]byte, error) { return nil, nil }
+	decoded := make([]byte, 2*Small)
+	nothing := func() ([]byte, error) { return nil, nil }
 	if err := l.hold(t.Context(), len(decoded), decodedQuarters, func() ([]byte, error) { return decoded, nil }); err != nil {
 		t.Fatal(err)
 	}

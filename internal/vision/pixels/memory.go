@@ -85,7 +85,8 @@ func (l *ledger) reserve(size, quarters int) bool {
 		limit = limit / 4 * quarters
 	}
 	if l.used+size > limit && time.Since(l.swept) >= pollInterval {
-		if l.sweep(); l.used+size > limit {
+		l.sweep()
+		if l.used+size > limit {
 			runtime.GC()
 			l.sweep()
 		}

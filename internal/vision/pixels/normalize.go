@@ -54,7 +54,8 @@ func (n Normalizer) Apply(m Image) (tensor.Tensor, error) {
 // lookUp moves the table's elements as the integers of their size.
 func lookUp[T uint8 | uint16 | uint32 | uint64](n Normalizer, m Image, dtype tensor.DType) []byte {
 	bits, _ := tensor.Adopt(dtype, n.table.Raw(), n.table.Len()) // the sizes are equal
-	out, area := make([]T, len(m.Pix)), m.Width*m.Height
+	out := make([]T, len(m.Pix))
+	area := m.Width * m.Height
 	for c := range m.Channels {
 		table := (*[256]T)(tensor.Values[T](bits)[256*c:])
 		if n.layout == HWC {

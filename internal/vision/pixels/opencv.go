@@ -8,7 +8,8 @@ import "math"
 func openCVStep(from, to int) float64 { return 1 / (float64(to) / float64(from)) }
 
 func openCVNearest(from, to int) []int {
-	places, step := make([]int, to), openCVStep(from, to)
+	places := make([]int, to)
+	step := openCVStep(from, to)
 	for i := range places {
 		places[i] = min(int(float64(i)*step), from-1)
 	}
@@ -36,7 +37,8 @@ type neighbours struct {
 }
 
 func newNeighbours(from, to int, filter Filter, across bool) []neighbours {
-	all, step := make([]neighbours, to), openCVStep(from, to)
+	all := make([]neighbours, to)
+	step := openCVStep(from, to)
 	for i := range all {
 		x := float32(float64((float64(i)+0.5)*step) - 0.5)
 		first := int(math.Floor(float64(x)))
@@ -51,7 +53,8 @@ func newNeighbours(from, to int, filter Filter, across bool) []neighbours {
 		}
 		weights := [4]float32{1 - x, x}
 		if filter == OpenCVCubic {
-			first, weights = first-1, cubicWeights(x)
+			first = first - 1
+			weights = cubicWeights(x)
 		}
 		for k, weight := range weights {
 			all[i].at[k] = min(max(first+k, 0), from-1)
@@ -71,7 +74,8 @@ func cubicWeights(x float32) (w [4]float32) {
 }
 
 func (m Image) interpolate(width, height int, filter Filter) Image {
-	out, columns := New(width, height, m.Channels), newNeighbours(m.Width, width, filter, true)
+	out := New(width, height, m.Channels)
+	columns := newNeighbours(m.Width, width, filter, true)
 	count := 2
 	if filter == OpenCVCubic {
 		count = 4
@@ -85,14 +89,17 @@ func (m Image) interpolate(width, height int, filter Filter) Image {
 	for y, n := range newNeighbours(m.Height, height, filter, false) {
 		var rows [4][]int32
 		for k, at := range n.at[:count] {
-			if rows[k] = kept[at%4]; holds[at%4] != at {
+			rows[k] = kept[at%4]
+			if holds[at%4] != at {
 				holds[at%4] = at
 				interpolateAcross(rows[k], m.Row(at), m.Channels, columns, count)
 			}
 		}
-		dst, w := out.Row(y), n.weight
+		dst := out.Row(y)
+		w := n.weight
 		if count == 2 {
-			upper, lower := rows[0][:len(dst)], rows[1][:len(dst)]
+			upper := rows[0][:len(dst)]
+			lower := rows[1][:len(dst)]
 			for x := range dst {
 				dst[x] = byte((w[0]*(upper[x]>>4)>>16 + w[1]*(lower[x]>>4)>>16 + 2) >> 2)
 			}
@@ -107,13 +114,16 @@ func (m Image) interpolate(width, height int, filter Filter) Image {
 
 func interpolateAcross(dst []int32, src []byte, channels int, columns []neighbours, count int) {
 	for x := range columns {
-		n, to := &columns[x], dst[x*channels:][:channels]
-		a, b := src[n.at[0]*channels:][:channels], src[n.at[1]*channels:][:channels]
+		n := &columns[x]
+		to := dst[x*channels:][:channels]
+		a := src[n.at[0]*channels:][:channels]
+		b := src[n.at[1]*channels:][:channels]
 		for c := range to {
 			to[c] = n.weight[0]*int32(a[c]) + n.weight[1]*int32(b[c])
 		}
 		if count == 4 {
-			a, b = src[n.at[2]*channels:][:channels], src[n.at[3]*channels:][:channels]
+			a = src[n.at[2]*channels:][:channels]
+			b = src[n.at[3]*channels:][:channels]
 			for c := range to {
 				to[c] += n.weight[2]*int32(a[c]) + n.weight[3]*int32(b[c])
 			}
@@ -123,8 +133,11 @@ func interpolateAcross(dst []int32, src []byte, channels int, columns []neighbou
 
 // averageBlocks shrinks by whole factors.
 func (m Image) averageBlocks(width, height int) Image {
-	out, across, down := New(width, height, m.Channels), m.Width/width, m.Height/height
-	sums, share := make([]int64, width*m.Channels), 1/float32(across*down)
+	out := New(width, height, m.Channels)
+	across := m.Width / width
+	down := m.Height / height
+	sums := make([]int64, width*m.Channels)
+	share := 1 / float32(across*down)
 	for y := range height {
 		clear(sums)
 		for row := y * down; row < (y+1)*down; row++ {
@@ -141,7 +154,8 @@ func (m Image) averageBlocks(width, height int) Image {
 		}
 		dst := out.Row(y)
 		for i, sum := range sums {
-			if dst[i] = byte((sum + 2) >> 2); across != 2 || down != 2 {
+			dst[i] = byte((sum + 2) >> 2)
+			if across != 2 || down != 2 {
 				dst[i] = roundToByte(float32(sum) * share)
 			}
 		}
@@ -161,7 +175,8 @@ func overlaps(from, to int) (all []overlap) {
 	step := openCVStep(from, to)
 	for i := range to {
 		start := float64(float64(i) * step)
-		end, size := start+step, min(step, float64(from)-start)
+		end := start + step
+		size := min(step, float64(from)-start)
 		last := min(int(end), from-1)
 		first := min(int(math.Ceil(start)), last)
 		if part := float64(first) - start; part > 1e-3 {
@@ -179,8 +194,11 @@ func overlaps(from, to int) (all []overlap) {
 
 // averageAreas shrinks by any factors.
 func (m Image) averageAreas(width, height int) Image {
-	out, columns, rows := New(width, height, m.Channels), overlaps(m.Width, width), overlaps(m.Height, height)
-	line, sums := make([]float32, width*m.Channels), make([]float32, width*m.Channels)
+	out := New(width, height, m.Channels)
+	columns := overlaps(m.Width, width)
+	rows := overlaps(m.Height, height)
+	line := make([]float32, width*m.Channels)
+	sums := make([]float32, width*m.Channels)
 	for i, row := range rows {
 		clear(line)
 		src := m.Row(row.from)
@@ -195,7 +213,8 @@ func (m Image) averageAreas(width, height int) Image {
 		if i+1 == len(rows) || rows[i+1].to != row.to {
 			dst := out.Row(row.to)
 			for x, sum := range sums {
-				dst[x], sums[x] = roundToByte(sum), 0
+				dst[x] = roundToByte(sum)
+				sums[x] = 0
 			}
 		}
 	}

@@ -7,7 +7,8 @@ import "math"
 
 // pillowNearest adds up its steps, errors and all.
 func pillowNearest(from, to int) []int {
-	places, step := make([]int, to), float64(from)/float64(to)
+	places := make([]int, to)
+	step := float64(from) / float64(to)
 	at := float64(step / 2)
 	for i := range places {
 		places[i] = min(int(at), from-1)
@@ -39,7 +40,8 @@ var curves = map[Filter]curve{
 		return sinc(x) * (float64(float32(0.54)) + float64(float64(float32(0.46))*math.Cos(x*math.Pi)))
 	}},
 	PillowBicubic: {2, func(x float64) float64 {
-		if x = math.Abs(x); x < 1 {
+		x = math.Abs(x)
+		if x < 1 {
 			return float64((float64(1.5*x)-2.5)*x*x) + 1
 		} else if x < 2 {
 			return (float64((float64((x-5)*x)+8)*x) - 4) * -0.5
@@ -74,17 +76,21 @@ type span struct{ first, count int32 }
 
 func newTaps(from, to int, c curve) taps {
 	scale := float64(from) / float64(to)
-	reach, shrink := float64(c.reach*max(1, scale)), 1/max(1, scale)
+	reach := float64(c.reach * max(1, scale))
+	shrink := 1 / max(1, scale)
 	most := 2*int(math.Ceil(reach)) + 2
-	t, exact := taps{make([]span, to), make([]int32, 0, to*most)}, make([]float64, 0, most)
+	t := taps{make([]span, to), make([]int32, 0, to*most)}
+	exact := make([]float64, 0, most)
 	for i := range t.spans {
 		center := float64((float64(i) + 0.5) * scale)
-		first, end := max(0, int(center-reach+0.5)), min(from, int(center+reach+0.5))
+		first := max(0, int(center-reach+0.5))
+		end := min(from, int(center+reach+0.5))
 		var sum float64
 		exact = exact[:0]
 		for at := first; at < end; at++ {
 			weight := c.weight(float64((float64(at) - center + 0.5) * shrink))
-			exact, sum = append(exact, weight), sum+weight
+			exact = append(exact, weight)
+			sum = sum + weight
 		}
 		for _, weight := range exact {
 			if sum != 0 {
@@ -92,7 +98,8 @@ func newTaps(from, to int, c curve) taps {
 			}
 			t.weights = append(t.weights, int32(weight*(1<<weightBits)+math.Copysign(0.5, weight)))
 		}
-		if t.spans[i] = (span{int32(first), int32(end - first)}); len(exact)%2 == 1 {
+		t.spans[i] = (span{int32(first), int32(end - first)})
+		if len(exact)%2 == 1 {
 			t.weights = append(t.weights, 0)
 		}
 	}
@@ -111,7 +118,8 @@ func (m Image) resizeAcross(width int, c curve) Image {
 	if width == m.Width {
 		return m
 	}
-	out, t := New(width, m.Height, m.Channels), newTaps(m.Width, width, c)
+	out := New(width, m.Height, m.Channels)
+	t := newTaps(m.Width, width, c)
 	for y := mixColumnsQuickly(out, m, t); y < m.Height; y++ {
 		mixColumns(out.Row(y), m.Row(y), m.Channels, t)
 	}
@@ -122,15 +130,23 @@ func mixColumns(dst, src []byte, channels int, t taps) {
 	const half = 1 << (weightBits - 1)
 	rest := t.weights
 	for x, s := range t.spans {
-		weights, from, to := rest[:s.count], src[int(s.first)*channels:], dst[x*channels:][:channels]
+		weights := rest[:s.count]
+		from := src[int(s.first)*channels:]
+		to := dst[x*channels:][:channels]
 		rest = rest[(s.count+1)&^1:]
 		if channels == 3 {
-			r, g, b := int32(half), int32(half), int32(half)
+			r := int32(half)
+			g := int32(half)
+			b := int32(half)
 			for i, weight := range weights {
 				p := from[3*i : 3*i+3 : 3*i+3]
-				r, g, b = r+weight*int32(p[0]), g+weight*int32(p[1]), b+weight*int32(p[2])
+				r = r + weight*int32(p[0])
+				g = g + weight*int32(p[1])
+				b = b + weight*int32(p[2])
 			}
-			to[0], to[1], to[2] = clamp(r>>weightBits), clamp(g>>weightBits), clamp(b>>weightBits)
+			to[0] = clamp(r >> weightBits)
+			to[1] = clamp(g >> weightBits)
+			to[2] = clamp(b >> weightBits)
 			continue
 		}
 		for c := range to {
@@ -147,10 +163,15 @@ func (m Image) resizeDown(height int, c curve) Image {
 	if height == m.Height {
 		return m
 	}
-	out, t, size := New(m.Width, height, m.Channels), newTaps(m.Height, height, c), m.Width*m.Channels
-	rest, sums := t.weights, make([]int32, size)
+	out := New(m.Width, height, m.Channels)
+	t := newTaps(m.Height, height, c)
+	size := m.Width * m.Channels
+	rest := t.weights
+	sums := make([]int32, size)
 	for y, s := range t.spans {
-		dst, src, weights := out.Row(y), m.Pix[int(s.first)*size:], rest[:s.count]
+		dst := out.Row(y)
+		src := m.Pix[int(s.first)*size:]
+		weights := rest[:s.count]
 		rest = rest[(s.count+1)&^1:]
 		if !mixRowsQuickly(dst, src, weights) {
 			mixRows(dst, src, weights, sums)
@@ -167,6 +188,7 @@ func mixRows(dst, src []byte, weights, sums []int32) {
 		}
 	}
 	for x, sum := range sums {
-		dst[x], sums[x] = clamp((sum+1<<(weightBits-1))>>weightBits), 0
+		dst[x] = clamp((sum + 1<<(weightBits-1)) >> weightBits)
+		sums[x] = 0
 	}
 }

@@ -12,7 +12,8 @@ func mixColumnsQuickly(out, m Image, t taps) (rows int) {
 	if !vector || m.Channels != 3 {
 		return 0
 	}
-	from, to := 3*m.Width, 3*out.Width
+	from := 3 * m.Width
+	to := 3 * out.Width
 	for ; (rows+4)*from+5 <= len(m.Pix); rows += 4 {
 		_ = out.Pix[(rows+4)*to-1]
 		mixColumnsAVX2(&out.Pix[rows*to], to, &m.Pix[rows*from], from, &t.spans[0], len(t.spans), &t.weights[0])

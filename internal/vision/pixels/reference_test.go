@@ -65,7 +65,8 @@ func checkDecode(t *testing.T, c referenceCase) {
 		"gray": {Color: Gray}, "bgr": {Color: BGR}, "stored": {IgnoreOrientation: true},
 		"background": {Background: &color.RGBA{R: 250, G: 128, B: 3}},
 	}[c.Way]
-	data, want := testenv.Read(t, c.Path), c.Want.load(t)
+	data := testenv.Read(t, c.Path)
+	want := c.Want.load(t)
 	if got, err := Decode(t.Context(), data, options); err != nil || distance(got, want) > 0 {
 		t.Errorf("%s: off by %d: %v", c.Name, distance(got, want), err)
 	}

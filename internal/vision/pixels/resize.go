@@ -42,7 +42,8 @@ func (m Image) Resize(width, height int, filter Filter) (Image, error) {
 func (m Image) pick(columns, rows []int) Image {
 	out := New(len(columns), len(rows), m.Channels)
 	for y, row := range rows {
-		from, to := m.Row(row), out.Row(y)
+		from := m.Row(row)
+		to := out.Row(y)
 		for x, column := range columns {
 			for c := range m.Channels {
 				to[x*m.Channels+c] = from[column*m.Channels+c]

@@ -62,7 +62,8 @@ func openWebP(data []byte) (source, error) {
 // decodeFrame reads an extended file. x/image reads no animation, and no file that promises alpha and has none, so it is
 // given the first frame as a file of its own.
 func decodeFrame(found map[string][]byte, canvas image.Config) (_ Image, err error) {
-	header, whole := slices.Clone(found["VP8X"]), image.Rect(0, 0, canvas.Width, canvas.Height)
+	header := slices.Clone(found["VP8X"])
+	whole := image.Rect(0, 0, canvas.Width, canvas.Height)
 	var corner image.Point
 	if frame := found["ANMF"]; len(frame) >= chunkHeader+frameSize {
 		frame = frame[chunkHeader:]
@@ -71,12 +72,14 @@ func decodeFrame(found map[string][]byte, canvas image.Config) (_ Image, err err
 			return Image{}, errors.New("its first frame lies outside it")
 		}
 		copy(header[chunkHeader+4:], frame[6:12])
-		if found, err = chunks(frame[frameSize:]); err != nil {
+		found, err = chunks(frame[frameSize:])
+		if err != nil {
 			return Image{}, err
 		}
 	}
 	const hasAlpha = 1 << 4
-	if header[chunkHeader] = 0; found["ALPH"] != nil {
+	header[chunkHeader] = 0
+	if found["ALPH"] != nil {
 		header[chunkHeader] = hasAlpha
 	}
 	file := []byte("RIFFsizeWEBP")
@@ -101,18 +104,24 @@ func fromVP8(p *image.YCbCr, alpha []byte) Image {
 	m := New(p.Rect.Dx(), p.Rect.Dy(), 4)
 	other := func(i, size int) int { return min(max(i/2-1+i%2*2, 0), (size-1)/2) }
 	for y := range m.Height {
-		near, far := y/2*p.CStride, other(y, m.Height)*p.CStride
+		near := y / 2 * p.CStride
+		far := other(y, m.Height) * p.CStride
 		for x, value := range p.Y[y*p.YStride:][:m.Width] {
-			here, there := x/2, other(x, m.Width)
+			here := x / 2
+			there := other(x, m.Width)
 			mix := func(c []byte) int32 {
 				return (9*int32(c[near+here]) + 3*int32(c[near+there]) + 3*int32(c[far+here]) + int32(c[far+there]) + 8) >> 4
 			}
-			light, u, v, i := int32(value)*19077>>8, mix(p.Cb), mix(p.Cr), y*m.Width+x
+			light := int32(value) * 19077 >> 8
+			u := mix(p.Cb)
+			v := mix(p.Cr)
+			i := y*m.Width + x
 			out := m.Pix[4*i:][:4]
 			out[0] = clamp((light + v*26149>>8 - 14234) >> 6)
 			out[1] = clamp((light - u*6419>>8 - v*13320>>8 + 8708) >> 6)
 			out[2] = clamp((light + u*33050>>8 - 17685) >> 6)
-			if out[3] = 255; alpha != nil {
+			out[3] = 255
+			if alpha != nil {
 				out[3] = alpha[i]
 			}
 		}

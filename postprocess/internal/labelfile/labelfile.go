@@ -83,7 +83,8 @@ func parseLines(data []byte) ([]string, error) {
 	text := string(data)
 	labels := strings.Split(strings.TrimRight(text, " \t\n"), "\n")
 	for i, line := range labels {
-		if labels[i] = strings.TrimSpace(line); labels[i] == "" {
+		labels[i] = strings.TrimSpace(line)
+		if labels[i] == "" {
 			return nil, fmt.Errorf("line %d is empty, and each line names one class", i+1)
 		}
 	}

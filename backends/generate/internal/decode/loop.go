@@ -76,7 +76,8 @@ func (l *loop) step(ctx context.Context, wide bool) error {
 	// Backward, since the last row takes the place of one that leaves.
 	for i, r := range slices.Backward(l.rows) {
 		var reason string
-		if r.next, err = r.sampler.choose(logits[i], &l.scratch); err == nil {
+		r.next, err = r.sampler.choose(logits[i], &l.scratch)
+		if err == nil {
 			reason, err = r.Ends(r.next)
 		}
 		if err == nil {
@@ -94,7 +95,8 @@ func (l *loop) step(ctx context.Context, wide bool) error {
 func (l *loop) join() {
 	old := len(l.rows)
 	l.mu.Lock()
-	l.rows, l.joining = append(l.rows, l.joining...), nil
+	l.rows = append(l.rows, l.joining...)
+	l.joining = nil
 	l.mu.Unlock()
 	if l.batch == nil {
 		l.batch = l.model.NewBatch()
@@ -109,19 +111,24 @@ func (l *loop) publish(r *row) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	p := &r.progress
-	if p.IDs, p.Last = append(p.IDs, r.next), time.Now(); len(p.IDs) == 1 {
+	p.IDs = append(p.IDs, r.next)
+	p.Last = time.Now()
+	if len(p.IDs) == 1 {
 		p.First = p.Last
 	}
 }
 
 func (l *loop) leave(i int, reason string, err error) {
 	l.batch.Remove(i)
-	r, last := l.rows[i], len(l.rows)-1
-	l.rows[i], l.rows[last] = l.rows[last], nil
+	r := l.rows[i]
+	last := len(l.rows) - 1
+	l.rows[i] = l.rows[last]
+	l.rows[last] = nil
 	l.rows = l.rows[:last]
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	r.progress.Reason, r.progress.Err = reason, err
+	r.progress.Reason = reason
+	r.progress.Err = err
 	l.unseat(r)
 }
 

@@ -45,10 +45,13 @@ type candidate struct {
 
 // choose returns the next token. scratch is memory that calls may share, one after the other.
 func (s sampler) choose(logits []float32, scratch *[]candidate) (int32, error) {
-	best, top := 0, logits[0]
+	best := 0
+	top := logits[0]
 	for id, logit := range logits {
 		if !(logit <= top) {
-			if best, top = id, logit; logit != logit {
+			best = id
+			top = logit
+			if logit != logit {
 				break
 			}
 		}
@@ -80,7 +83,8 @@ func (s sampler) choose(logits []float32, scratch *[]candidate) (int32, error) {
 	}
 	left := s.random.Float64() * mass(kept)
 	for _, c := range kept {
-		if left -= float64(c.weight); left < 0 {
+		left -= float64(c.weight)
+		if left < 0 {
 			return c.id, nil
 		}
 	}
@@ -100,7 +104,8 @@ func atLeast(candidates []candidate, least float32) []candidate {
 
 // kthLargest sorts only the few weights that beat the kth of those before them.
 func kthLargest(candidates []candidate, k int) float32 {
-	kth, leaders := float32(math.Inf(-1)), make([]float32, 0, 2*k)
+	kth := float32(math.Inf(-1))
+	leaders := make([]float32, 0, 2*k)
 	trim := func() {
 		slices.SortFunc(leaders, func(a, b float32) int { return cmp.Compare(b, a) })
 		leaders, kth = leaders[:k], leaders[k-1]
@@ -109,7 +114,8 @@ func kthLargest(candidates []candidate, k int) float32 {
 		if c.weight < kth {
 			continue
 		}
-		if leaders = append(leaders, c.weight); len(leaders) == 2*k {
+		leaders = append(leaders, c.weight)
+		if len(leaders) == 2*k {
 			trim()
 		}
 	}
@@ -125,7 +131,8 @@ func nucleus(candidates []candidate, share float64) []candidate {
 	slices.SortFunc(candidates, func(a, b candidate) int { return cmp.Or(cmp.Compare(b.weight, a.weight), cmp.Compare(a.id, b.id)) })
 	left := share * total
 	for i, c := range candidates {
-		if left -= float64(c.weight); left <= 0 {
+		left -= float64(c.weight)
+		if left <= 0 {
 			return candidates[:i+1]
 		}
 	}

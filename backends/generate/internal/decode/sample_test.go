@@ -25,7 +25,8 @@ func allowed(logits []float32, s Sampling) (least float32) {
 		total += weight(logit)
 	}
 	for _, least = range sorted {
-		if sum += weight(least); sum > (s.TopP+1e-6)*total {
+		sum += weight(least)
+		if sum > (s.TopP+1e-6)*total {
 			break
 		}
 	}
@@ -40,7 +41,8 @@ func TestOnlyAllowedTokensAreDrawn(t *testing.T) {
 			Temperature: rapid.SampledFrom([]float64{5e-324, 1e-9, 0.5, 1, 100}).Draw(t, "temperature"),
 			TopK:        rapid.IntRange(0, 70).Draw(t, "k"), TopP: rapid.Float64Range(0, 1).Draw(t, "p"), Seed: rapid.Uint64().Draw(t, "seed"),
 		}
-		least, sampler := allowed(logits, s), newSampler(s)
+		least := allowed(logits, s)
+		sampler := newSampler(s)
 		var scratch []candidate
 		for range 100 {
 			if id, err := sampler.choose(logits, &scratch); err != nil || logits[id] < least {
@@ -51,7 +53,8 @@ func TestOnlyAllowedTokensAreDrawn(t *testing.T) {
 }
 
 func TestGreedyTakesTheFirstOfEqualsAndRefusesWhatIsNotFinite(t *testing.T) {
-	nan, inf := float32(math.NaN()), float32(math.Inf(1))
+	nan := float32(math.NaN())
+	inf := float32(math.Inf(1))
 	if id, err := newSampler(Sampling{}).choose([]float32{-inf, 3, 1, 3}, nil); id != 1 || err != nil {
 		t.Errorf("chose %d: %v", id, err)
 	}

@@ -111,7 +111,8 @@ func (s *Scheduler) Submit(ctx context.Context, req *dag.Request, jobs []Job) (*
 		return nil, dag.Errorf(dag.Overloaded, "its queue is full, with %d rows waiting: try again later", s.waiting)
 	}
 	c.ctx, c.cancel = context.WithCancel(ctx)
-	s.calls, s.waiting = append(s.calls, c), s.waiting+len(jobs)
+	s.calls = append(s.calls, c)
+	s.waiting = s.waiting + len(jobs)
 	s.seat()
 	return c, nil
 }
@@ -186,7 +187,8 @@ func (s *Scheduler) start(r *row) {
 		s.unseat(r)
 		return
 	}
-	if s.joining = append(s.joining, r); !s.decoding {
+	s.joining = append(s.joining, r)
+	if !s.decoding {
 		s.decoding = true
 		s.active.Go((&loop{Scheduler: s}).run)
 	}

@@ -38,7 +38,8 @@ func (c *counter) Step(_ context.Context, tokens []int32, _ bool) (logits [][]fl
 	<-c.let
 	for _, token := range tokens {
 		row := make([]float32, 100)
-		switch row[token+1] = 1; {
+		row[token+1] = 1
+		switch {
 		case token == badStep || len(tokens) != c.rows:
 			return nil, errors.New("bad step")
 		case token == panics:
@@ -83,7 +84,8 @@ func run(t *testing.T, limits Limits, test func(*rig)) {
 			c.Close()
 		}
 		close(r.model.let)
-		if r.Wait(); r.seated != 0 || r.waiting != 0 || r.decoding {
+		r.Wait()
+		if r.seated != 0 || r.waiting != 0 || r.decoding {
 			t.Errorf("%d rows are still seated and %d waiting", r.seated, r.waiting)
 		}
 	})
@@ -148,7 +150,9 @@ func TestRowsJoinAndLeaveBetweenTokens(t *testing.T) {
 
 func TestACallerWhoLeavesStopsAtTheNextToken(t *testing.T) {
 	run(t, Limits{Seats: 1, Queue: 4}, func(r *rig) {
-		seated, waiting, next := r.ask(50, 0), r.ask(50, 10), r.ask(1, 20)
+		seated := r.ask(50, 0)
+		waiting := r.ask(50, 10)
+		next := r.ask(1, 20)
 		r.steps(2)
 		waiting.Close()
 		seated.Close()
@@ -189,7 +193,8 @@ func TestTheQueueIsBoundedAndHasPriorities(t *testing.T) {
 func TestAFaultEndsOnlyTheRowsThatItTouches(t *testing.T) {
 	for prompt, sharedFault := range map[int32]bool{badPrompt: false, notFinite: false, badStep: true, panics: true} {
 		run(t, Limits{Seats: 4, Queue: 4}, func(r *rig) {
-			beside, bad := r.ask(2, 0), r.ask(2, prompt)
+			beside := r.ask(2, 0)
+			bad := r.ask(2, prompt)
 			r.steps(2)
 			if progress(bad)[0].Err == nil || (progress(beside)[0].Err != nil) != sharedFault {
 				r.Errorf("prompt %d: got %+v beside %+v", prompt, progress(bad), progress(beside))
@@ -204,13 +209,15 @@ func TestAFaultEndsOnlyTheRowsThatItTouches(t *testing.T) {
 func TestACoreIsKeptForAsLongAsItWasWaitedForWhileOthersWait(t *testing.T) {
 	for contended, want := range map[bool]int{true: 3, false: 30} {
 		run(t, Limits{Seats: 1, Queue: 1}, func(r *rig) {
-			r.line.wait, r.line.contended = 95*time.Millisecond, contended
+			r.line.wait = 95 * time.Millisecond
+			r.line.contended = contended
 			c := r.ask(30, 0)
 			for range 30 { // a step takes 10 ms once it has a core
 				r.model.let <- struct{}{}
 				time.Sleep(10 * time.Millisecond)
 			}
-			if synctest.Wait(); int(r.line.turns.Load()) != 1+want || !progress(c)[0].Ended() {
+			synctest.Wait()
+			if int(r.line.turns.Load()) != 1+want || !progress(c)[0].Ended() {
 				t.Errorf("the prompt and 30 tokens took %d turns, want 1 and %d", r.line.turns.Load(), want)
 			}
 		})

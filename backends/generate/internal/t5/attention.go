@@ -56,7 +56,8 @@ func (b *builder) groupQuery(cache string, bias func(distances value) value) fun
 		var before, after [2]value
 		for i := range 2 {
 			in, out := planeNames(cache, 2*layer+i)
-			before[i], after[i] = b.Input(in, onnxgraph.Float32, shape...), value(out)
+			before[i] = b.Input(in, onnxgraph.Float32, shape...)
+			after[i] = value(out)
 			b.Expose(after[i], onnxgraph.Float32, shape...)
 		}
 		return operator.OpInto(after[:], "com.microsoft.GroupQueryAttention",
@@ -84,7 +85,8 @@ func (b *builder) maskedAttentions() (own, prompt attention) {
 		return value(out)
 	}
 	own = func(layer int, x value) value {
-		key, val := x+"_key", x+"_value"
+		key := x + "_key"
+		val := x + "_value"
 		query := b.With(onnxgraph.Int("axis", 2), onnxgraph.Int("num_outputs", 3)).OpInto([]value{key, val}, "Split", x)
 		return attend(query, appendTo(2*layer, key), appendTo(2*layer+1, val), ownBias)
 	}

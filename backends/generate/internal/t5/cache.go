@@ -72,7 +72,8 @@ func (c *cache) longest() int {
 
 // add appends a row, whose entries are given as [planes, heads, tokens, headSize].
 func (c *cache) add(entries engine.Block) error {
-	row, size := len(c.lengths), entries.Len()/(len(c.planes)*c.heads)
+	row := len(c.lengths)
+	size := entries.Len() / (len(c.planes) * c.heads)
 	tokens := size / c.headSize
 	if err := c.fit(row+1, max(c.longest(), tokens)+1); err != nil {
 		return err

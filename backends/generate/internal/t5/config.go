@@ -53,7 +53,11 @@ func ReadConfig(path string) (*Config, error) {
 		return nil, err
 	}
 	if c.ModelType == "mt5" {
-		c.VocabularySize, c.InnerWidth, c.Heads, c.EncoderLayers, c.FeedForward = 250112, 1024, 6, 8, "gated-gelu"
+		c.VocabularySize = 250112
+		c.InnerWidth = 1024
+		c.Heads = 6
+		c.EncoderLayers = 8
+		c.FeedForward = "gated-gelu"
 	}
 	if err := modelconfig.Read(path, c); err != nil {
 		return nil, err
@@ -65,8 +69,10 @@ func ReadConfig(path string) (*Config, error) {
 	if c.FeedForward == "gated-gelu" {
 		activation = "gelu_new"
 	}
-	c.Activation, c.Gated = cmp.Or(c.Activation, activation), cmp.Or(c.Gated, &gated)
-	c.DecoderLayers, c.Scaled = cmp.Or(c.DecoderLayers, c.EncoderLayers), cmp.Or(c.Scaled, &c.Tied)
+	c.Activation = cmp.Or(c.Activation, activation)
+	c.Gated = cmp.Or(c.Gated, &gated)
+	c.DecoderLayers = cmp.Or(c.DecoderLayers, c.EncoderLayers)
+	c.Scaled = cmp.Or(c.Scaled, &c.Tied)
 	if err := c.check(); err != nil {
 		return nil, fmt.Errorf("%s: %w", modelconfig.File, err)
 	}

@@ -146,7 +146,8 @@ func (b *builder) addMixed(x, mixed value, module string) value {
 }
 
 func (b *builder) feedForward(x value, at string) value {
-	normed, activate := b.norm(x, at+"layer_norm"), onnxgraph.Activations[b.Activation]
+	normed := b.norm(x, at+"layer_norm")
+	activate := onnxgraph.Activations[b.Activation]
 	expand := func(module string) value { return b.linear(normed, b.Width, b.InnerWidth, at+"DenseReluDense."+module) }
 	var inner value
 	if *b.Gated {
@@ -173,13 +174,17 @@ func (b *builder) distanceBias(stack string, distances value) value {
 // bucket sorts the distance from a query to a key. Half of a direction's buckets hold one distance each, and the
 // others widen up to MaxDistance. The roundings are PyTorch's, since some distances lie exactly on a border.
 func (c *Config) bucket(distance int, bothWays bool) int {
-	count, first := c.Buckets, 0
+	count := c.Buckets
+	first := 0
 	if bothWays {
-		if count /= 2; distance > 0 {
-			first, distance = count, -distance
+		count /= 2
+		if distance > 0 {
+			first = count
+			distance = -distance
 		}
 	}
-	back, exact := max(-distance, 0), count/2
+	back := max(-distance, 0)
+	exact := count / 2
 	if back < exact {
 		return first + back
 	}

@@ -37,7 +37,8 @@ func (m *model) open(ctx context.Context, rt *engine.Runtime, folder checkpoint.
 		card := engine.Card{ID: m.DeviceID, MaxBytes: m.MaxDeviceBytes / 2}
 		return rt.Open(ctx, source, engine.SessionOptions{Inputs: inputs, Outputs: outputs, Device: m.Device, Card: card, Spread: m.Spread})
 	}
-	inputs, outputs := []string{idsName}, []string{logitsName}
+	inputs := []string{idsName}
+	outputs := []string{logitsName}
 	for _, cache := range []string{ownCache, promptCache} {
 		inputs = append(inputs, lengthsName(cache))
 		for plane := range 2 * m.DecoderLayers {
@@ -48,11 +49,13 @@ func (m *model) open(ctx context.Context, rt *engine.Runtime, folder checkpoint.
 			}
 		}
 	}
-	if m.encoder, err = open("encoder", m.writeEncoder, []string{idsName}, []string{memoryName}); err != nil {
+	m.encoder, err = open("encoder", m.writeEncoder, []string{idsName}, []string{memoryName})
+	if err != nil {
 		return err
 	}
 	writeDecoder := func(graph *checkpoint.Builder) { m.writeDecoder(graph, m.masked) }
-	if m.decoder, err = open("decoder", writeDecoder, inputs, outputs); err != nil {
+	m.decoder, err = open("decoder", writeDecoder, inputs, outputs)
+	if err != nil {
 		return errors.Join(err, m.encoder.Close())
 	}
 	return nil
@@ -122,7 +125,8 @@ func (b *batch) Step(ctx context.Context, tokens []int32, wide bool) ([][]float3
 	size := len(tokens) * b.VocabularySize
 	b.logits = slices.Grow(b.logits[:0], size)[:size]
 	shape := []int64{int64(len(tokens)), int64(b.VocabularySize)}
-	own, prompt := b.own.buffers(), b.prompt.buffers()
+	own := b.own.buffers()
+	prompt := b.prompt.buffers()
 	inputs := slices.Concat([]engine.Buffer{{Shape: shape[:1], Ints: tokens}}, own, prompt)
 	outputs := slices.Concat([]engine.Buffer{{Shape: shape, Floats: engine.BlockOf(b.logits)}}, own[1:])
 	if b.writes(promptCache) {

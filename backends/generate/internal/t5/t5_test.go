@@ -63,7 +63,9 @@ func openWith(t testing.TB, ref, precision string, setup decode.Setup, masked bo
 	if err != nil {
 		t.Fatal(err)
 	}
-	setup.Precision, setup.Device, setup.Spread = precision, "cpu", true
+	setup.Precision = precision
+	setup.Device = "cpu"
+	setup.Spread = true
 	m := &model{Config: config, Setup: setup, masked: masked}
 	if err := m.open(t.Context(), rt, folder); err != nil {
 		t.Fatal(err)
@@ -87,7 +89,8 @@ func force(t *testing.T, m decode.Model, rows []row, wide bool) [][][]float32 {
 				t.Fatal(err)
 			}
 			b.Add(state)
-			seated, joined = append(seated, joined), joined+1
+			seated = append(seated, joined)
+			joined = joined + 1
 		}
 		var tokens []int32
 		for _, i := range seated {
@@ -99,7 +102,8 @@ func force(t *testing.T, m decode.Model, rows []row, wide bool) [][][]float32 {
 		}
 		expectBounded(t, b.(*batch))
 		for slot, i := range slices.Backward(seated) {
-			if all[i] = append(all[i], slices.Clone(logits[slot])); len(all[i]) == len(rows[i].Forced) {
+			all[i] = append(all[i], slices.Clone(logits[slot]))
+			if len(all[i]) == len(rows[i].Forced) {
 				b.Remove(slot)
 				seated[slot], seated = seated[len(seated)-1], seated[:len(seated)-1]
 			}
@@ -142,7 +146,9 @@ func TestLogitsAreThoseOfPyTorchInAnyBatch(t *testing.T) {
 				for i, steps := range expectSameAlone(t, m, rows) {
 					for step, logits := range steps {
 						off := math.Abs(float64(logits[5] - rows[i].Logits[step]))
-						sum, count, worst = sum+off, count+1, max(worst, off)
+						sum = sum + off
+						count = count + 1
+						worst = max(worst, off)
 					}
 				}
 				t.Logf("off by %.2g on average, and %.2g at worst", sum/count, worst)
@@ -222,15 +228,18 @@ func TestInt8MostlyChoosesAsFP32(t *testing.T) {
 			rows[i].Forced = append([]int32{0}, r.IDs...)[:min(len(r.IDs), 40)]
 		}
 		m := open(t, ref, "int8", decode.Setup{MaxRows: len(rows), MaxPrompt: 200, MaxAnswer: 40})
-		same, count := 0, 0
+		same := 0
+		count := 0
 		for i, steps := range force(t, m, rows, false) {
 			for step, logits := range steps {
-				if count++; logits[rows[i].IDs[step]] == slices.Max(logits) {
+				count++
+				if logits[rows[i].IDs[step]] == slices.Max(logits) {
 					same++
 				}
 			}
 		}
-		if t.Logf("%s: %d tokens of %d", ref, same, count); same < count*95/100 {
+		t.Logf("%s: %d tokens of %d", ref, same, count)
+		if same < count*95/100 {
 			t.Error("that is less than 95%")
 		}
 	}

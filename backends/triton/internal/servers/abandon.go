@@ -66,7 +66,8 @@ func outlast(ctx context.Context) (context.Context, context.CancelFunc) {
 // drain discards what is left of a stream, and cancels it if that takes long.
 func drain(all <-chan received, cancel context.CancelFunc) {
 	defer cancel()
-	start, timer := time.Now(), time.AfterFunc(grace, cancel)
+	start := time.Now()
+	timer := time.AfterFunc(grace, cancel)
 	defer timer.Stop()
 	for range all {
 		if since := time.Since(start); since > grace-lull && since < latest {

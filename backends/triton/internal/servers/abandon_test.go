@@ -36,7 +36,8 @@ func TestAnAbandonedCallIsCancelledOnlyAfterTheGrace(t *testing.T) {
 	address := testenv.Triton(t, testenv.TritonModels(), testenv.Load("echo", "words")...).GRPC
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 	// Each inference is handed to the test, and never ends by itself.
-	calls, release := make(chan context.Context), make(chan struct{})
+	calls := make(chan context.Context)
+	release := make(chan struct{})
 	hold := func(ctx context.Context, method string, in, out any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 		if method == pb.GRPCInferenceService_ModelInfer_FullMethodName {
 			calls <- ctx
@@ -66,10 +67,12 @@ func TestAnAbandonedCallIsCancelledOnlyAfterTheGrace(t *testing.T) {
 		t.Errorf("the server's deadline is %v after the caller's", got.Sub(deadline))
 	}
 	left := time.Now()
-	if cancel(); !errors.Is(<-failed, context.Canceled) {
+	cancel()
+	if !errors.Is(<-failed, context.Canceled) {
 		t.Error("the caller did not get its own error")
 	}
-	if <-sent.Done(); time.Since(left) < grace {
+	<-sent.Done()
+	if time.Since(left) < grace {
 		t.Errorf("the call was cancelled after %v", time.Since(left))
 	}
 }
@@ -99,7 +102,8 @@ func TestAClosingPoolWaitsForAbandonedCalls(t *testing.T) {
 		}
 		p := intercepted(t, address, grpc.WithUnaryInterceptor(unary), grpc.WithStreamInterceptor(stream))
 		_, err := p.Target(model, "").Infer(ctx, Call{Request: &kserve.Request{Inputs: []kserve.Tensor{input}}, Each: func(*kserve.Response) error { return nil }})
-		if p.Close(); !errors.Is(err, context.Canceled) {
+		p.Close()
+		if !errors.Is(err, context.Canceled) {
 			t.Fatalf("%s: %v", model, err)
 		}
 		if <-atEnd == connectivity.Shutdown {

@@ -73,7 +73,8 @@ func (t *Target) Infer(ctx context.Context, asked Call) (*kserve.Response, error
 	c := &call{Target: t, Call: asked}
 	o := c.try(ctx, h)
 	for lostOnce, paid := false, 0; o.err != nil && !o.begun && ctx.Err() == nil; {
-		holders, code := t.View().holders, kserve.CodeOf(o.err)
+		holders := t.View().holders
+		code := kserve.CodeOf(o.err)
 		// A call that is lost twice may be what kills the servers, so it gets no further one.
 		if code == kserve.Invalid || code == kserve.TooLarge || code == kserve.Unsupported || code == kserve.Unreachable && lostOnce {
 			break
@@ -86,8 +87,11 @@ func (t *Target) Infer(ctx context.Context, asked Call) (*kserve.Response, error
 		}
 		// A call that a server did not run, or lost with all its others, adds no load that the pool did not have.
 		free := code == kserve.NotFound || code == kserve.NotReady
-		if h = pick(holders, c.tried); code == kserve.Unreachable {
-			if free, lostOnce = true, true; h == nil && slices.Contains(holders, o.holder) {
+		h = pick(holders, c.tried)
+		if code == kserve.Unreachable {
+			free = true
+			lostOnce = true
+			if h == nil && slices.Contains(holders, o.holder) {
 				h = o.holder // on a new connection
 			}
 		}
@@ -95,12 +99,14 @@ func (t *Target) Infer(ctx context.Context, asked Call) (*kserve.Response, error
 			break
 		}
 		o.holder.retried(ctx, errorType(code))
-		if o = c.try(ctx, h); !free {
+		o = c.try(ctx, h)
+		if !free {
 			paid++
 			t.pool.retries.Add(-1)
 		}
 	}
-	if c.report(len(c.tried), o); o.err != nil {
+	c.report(len(c.tried), o)
+	if o.err != nil {
 		err := t.explain(ctx, o)
 		// Callers and fallbacks take these two codes for a call that may be sent again.
 		if code := dag.CodeOf(err); c.Once && !o.notRun && !o.begun && (code == dag.Unavailable || code == dag.Overloaded) {
@@ -127,7 +133,8 @@ func (p *Pool) borrow() bool {
 
 // try asks one holder and, if the call hedges and that is slow, another. The first answer counts.
 func (c *call) try(ctx context.Context, h *holder) outcome {
-	if c.tried = append(c.tried, h); c.Hedge == 0 {
+	c.tried = append(c.tried, h)
+	if c.Hedge == 0 {
 		return c.attempt(ctx, h, c.Call)
 	}
 	var attempts sync.WaitGroup
@@ -173,8 +180,10 @@ func (t *Target) attempt(ctx context.Context, h *holder, c Call) (o outcome) {
 	}
 	joined, leave := up.join(traced)
 	defer leave()
-	sent, start := *c.Request, time.Now()
-	sent.Model, sent.Version = t.model, h.version
+	sent := *c.Request
+	start := time.Now()
+	sent.Model = t.model
+	sent.Version = h.version
 	if h.signature.Decoupled {
 		o.err = h.stream(joined, sent, func(response *kserve.Response) error {
 			o.begun = true
@@ -182,8 +191,11 @@ func (t *Target) attempt(ctx context.Context, h *holder, c Call) (o outcome) {
 			o.left = err != nil
 			return err
 		})
-	} else if o.response, o.err = s.inferWithGrace(joined, h.signature, &sent); o.err == nil {
-		o.err = h.signature.checkReply(&sent, o.response)
+	} else {
+		o.response, o.err = s.inferWithGrace(joined, h.signature, &sent)
+		if o.err == nil {
+			o.err = h.signature.checkReply(&sent, o.response)
+		}
 	}
 	o.took = time.Since(start)
 	if failure, ok := errors.AsType[*kserve.Error](o.err); ok && !o.begun {

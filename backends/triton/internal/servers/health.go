@@ -104,7 +104,8 @@ func (s *server) timeTrip(took int64) {
 func (s *server) markUp(answering context.Context, first bool) {
 	s.doubted.Store(false)
 	if s.up.CompareAndSwap(nil, &uptime{answering}) {
-		if signal(s.relearn); !first {
+		signal(s.relearn)
+		if !first {
 			slog.Info("a Triton server is up", "pool", s.pool.Name(), "server", s.name)
 		}
 	}
@@ -116,7 +117,8 @@ func (s *server) markDown(cause error, first bool) {
 	}
 	slog.Warn("a Triton server is down", "pool", s.pool.Name(), "server", s.name, "cause", cause)
 	s.pool.update(func() {
-		s.late, s.fault = true, cause
+		s.late = true
+		s.fault = cause
 		for model := range s.models {
 			s.models[model] = nil
 		}

@@ -62,7 +62,8 @@ func (h *holder) strike() {
 	if h.strikes.Add(1) != strikesToEject {
 		return
 	}
-	at, length := now(), h.server.pool.options.EjectFor
+	at := now()
+	length := h.server.pool.options.EjectFor
 	if at-h.since.Load() > int64(mostEjections*length) {
 		h.ejections.Store(0)
 	}
@@ -103,10 +104,13 @@ func pick(holders, tried []*holder) *holder {
 		case weight > 0:
 			place := rand.IntN(seen + 1) // the first two places of a shuffle
 			if seen == 1 && place == 0 {
-				two[1], weights[1] = two[0], weights[0]
+				two[1] = two[0]
+				weights[1] = weights[0]
 			}
-			if seen++; place < 2 {
-				two[place], weights[place] = h, weight
+			seen++
+			if place < 2 {
+				two[place] = h
+				weights[place] = weight
 			}
 		case resort == nil || h.server.load.Load() < resort.server.load.Load():
 			resort = h

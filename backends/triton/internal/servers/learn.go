@@ -37,7 +37,8 @@ func (s *server) keepLearning(ctx context.Context, looked func()) {
 
 func (s *server) learnIndex(ctx context.Context) {
 	index, err := s.client.Index(ctx, false)
-	if s.report("", err); err != nil {
+	s.report("", err)
+	if err != nil {
 		return
 	}
 	s.pool.update(func() {
@@ -63,7 +64,8 @@ func (s *server) watched() []string {
 // learn finds out which versions of a model the server has ready. If it does not say, they stay as they were.
 func (s *server) learn(ctx context.Context, model string) {
 	found, err := s.describe(ctx, model)
-	if s.report(model, err); err != nil {
+	s.report(model, err)
+	if err != nil {
 		return
 	}
 	s.pool.mu.Lock()
@@ -121,13 +123,17 @@ func (s *server) describe(ctx context.Context, model string) (found []*holder, e
 	}
 	for _, version := range versions {
 		h := &holder{server: s, version: version, labels: s.labelsFor(model, version)}
-		if h.config, err = s.client.ModelConfig(ctx, model, version); err == nil {
+		h.config, err = s.client.ModelConfig(ctx, model, version)
+		if err == nil {
 			err = h.learnSignature(ctx)
 		}
 		if err == nil {
 			found = append(found, h)
-		} else if err = unlessAbsent(err); err != nil {
-			return nil, err
+		} else {
+			err = unlessAbsent(err)
+			if err != nil {
+				return nil, err
+			}
 		}
 	}
 	return found, nil

@@ -51,7 +51,8 @@ func (p *Pool) Repository(ctx context.Context) []string {
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		answers, ranks[s.rank] = answers+1, true
+		answers = answers + 1
+		ranks[s.rank] = true
 		for _, entry := range index {
 			names[entry.GetName()] = true
 		}

@@ -137,7 +137,8 @@ func (p *Pool) update(change func()) {
 			next.listed[entry.GetName()] = true
 		}
 		for model, holders := range s.models {
-			next.holders[model], next.listed[model] = append(next.holders[model], holders...), true
+			next.holders[model] = append(next.holders[model], holders...)
+			next.listed[model] = true
 		}
 	}
 	for _, holders := range next.holders {

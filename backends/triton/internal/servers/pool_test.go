@@ -47,9 +47,11 @@ func TestNamesAreResolvedAgain(t *testing.T) {
 		{&[]string{"127.0.0.1"}, 1},
 	} {
 		ips.Store(c.ips)
-		goal, deadline := lookups.Load()+3, time.Now().Add(30*time.Second)
+		goal := lookups.Load() + 3
+		deadline := time.Now().Add(30 * time.Second)
 		for lookups.Load() < goal || target.View().Servers != c.want {
-			if time.Sleep(5 * time.Millisecond); time.Now().After(deadline) {
+			time.Sleep(5 * time.Millisecond)
+			if time.Now().After(deadline) {
 				t.Fatalf("case %d: %d servers, want %d", i, target.View().Servers, c.want)
 			}
 		}
@@ -98,7 +100,8 @@ func TestPick(t *testing.T) {
 
 func TestBudget(t *testing.T) {
 	for active, want := range map[int64]int{1: 3, 100: 20} {
-		p, got := &Pool{}, 0
+		p := &Pool{}
+		got := 0
 		for p.active.Store(active); p.borrow(); {
 			got++
 		}

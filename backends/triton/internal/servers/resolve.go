@@ -12,13 +12,15 @@ import (
 // resolve keeps a server for each IP address of one name. While the name does not resolve, they stay as they are.
 func (p *Pool) resolve(ctx context.Context, rank int, address string) {
 	u, _ := url.Parse(address) // Start has checked it
-	known, failing := map[string]*server{}, false
+	known := map[string]*server{}
+	failing := false
 	for first := true; first || pause(ctx, p.options.Refresh, nil); first = false {
 		ips, err := p.lookup(ctx, u.Hostname())
 		if err != nil && !failing && ctx.Err() == nil {
 			slog.Warn("a Triton server's name does not resolve", "pool", p.Name(), "host", u.Hostname(), "cause", err)
 		}
-		if failing = err != nil; !failing {
+		failing = err != nil
+		if !failing {
 			for _, ip := range ips {
 				if known[ip] == nil {
 					known[ip] = p.add(ctx, rank, u, ip, first)
@@ -32,7 +34,8 @@ func (p *Pool) resolve(ctx context.Context, rank int, address string) {
 			}
 		}
 		p.mu.Lock()
-		if delete(p.unresolved, rank); len(known) == 0 {
+		delete(p.unresolved, rank)
+		if len(known) == 0 {
 			p.unresolved[rank] = err
 		}
 		p.mu.Unlock()
@@ -54,7 +57,8 @@ func (p *Pool) lookup(ctx context.Context, host string) ([]string, error) {
 func (p *Pool) add(ctx context.Context, rank int, u *url.URL, ip string, first bool) *server {
 	s := newServer(p, rank, u, ip)
 	looked := func() {}
-	if s.late = !first; first {
+	s.late = !first
+	if first {
 		p.looks.Add(1)
 		looked = sync.OnceFunc(p.looks.Done)
 	}

@@ -50,7 +50,8 @@ type Sequence struct {
 // Sequence waits for those that came earlier with the same id, and returns the turn. It must be released.
 func (t *Target) Sequence(ctx context.Context, id any) (*Sequence, error) {
 	id = dag.OwnedSequenceID(ctx, id)
-	key, all := sha256.Sum256(fmt.Appendf(nil, "%q %q %#v", t.model, t.version, id)), &t.pool.sequences
+	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %#v", t.model, t.version, id))
+	all := &t.pool.sequences
 	all.mu.Lock()
 	s := all.open[key]
 	if s == nil && len(all.open) >= maxSequences {
@@ -82,7 +83,8 @@ func (t *Target) Sequence(ctx context.Context, id any) (*Sequence, error) {
 
 // Release ends the turn.
 func (s *Sequence) Release() {
-	all, expires := &s.target.pool.sequences, time.Time{}
+	all := &s.target.pool.sequences
+	expires := time.Time{}
 	if s.server != nil {
 		expires = time.Now().Add(s.target.View().Signature.idle + sequenceGrace)
 	}
@@ -96,7 +98,8 @@ func (s *Sequence) Release() {
 func (all *sequences) leave(s *Sequence) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	if s.users--; s.users == 0 && s.expires.IsZero() {
+	s.users--
+	if s.users == 0 && s.expires.IsZero() {
 		delete(all.open, s.key)
 	}
 }
@@ -109,7 +112,8 @@ func (all *sequences) expire(now time.Time) {
 
 // Infer runs a call, which has the sequence's parameters, on the sequence's server and never on another.
 func (s *Sequence) Infer(ctx context.Context, c Call) (*kserve.Response, error) {
-	t, request := s.target, c.Request
+	t := s.target
+	request := c.Request
 	if s.owner != "" {
 		own := *request
 		own.Parameters = maps.Clone(request.Parameters)
@@ -123,7 +127,8 @@ func (s *Sequence) Infer(ctx context.Context, c Call) (*kserve.Response, error) 
 	}
 	starts := request.Parameters[kserve.SequenceStart] == true
 	if s.server == nil || starts && (h == nil || h.weight(now()) == 0) {
-		if h = s.home(view.holders); h == nil {
+		h = s.home(view.holders)
+		if h == nil {
 			return nil, t.Unavailable()
 		}
 	}
@@ -139,7 +144,8 @@ func (s *Sequence) Infer(ctx context.Context, c Call) (*kserve.Response, error) 
 	case code == kserve.OK && request.Parameters[kserve.SequenceEnd] == true:
 		s.server = nil
 	case code != kserve.Invalid || o.begun: // it may have run
-		s.server, s.version = h.server, h.version
+		s.server = h.server
+		s.version = h.version
 	}
 	switch {
 	case o.err == nil:
@@ -162,7 +168,8 @@ func (s *Sequence) home(holders []*holder) (best *holder) {
 			score |= 1 << 63
 		}
 		if score >= highest {
-			best, highest = h, score
+			best = h
+			highest = score
 		}
 	}
 	return best

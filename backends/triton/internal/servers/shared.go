@@ -56,7 +56,8 @@ func (s *server) infer(ctx context.Context, sig *Signature, request *kserve.Requ
 	// The server has restarted, or another client has unregistered every region. It has not run the request.
 	forgot := (code == kserve.Invalid || code == kserve.NotFound) && strings.Contains(err.Error(), "shared memory region")
 	// A server that has not answered may still write to the region.
-	if s.regions.release(r, !forgot && (code == kserve.OK || code == kserve.Invalid || code == kserve.Internal)); forgot {
+	s.regions.release(r, !forgot && (code == kserve.OK || code == kserve.Invalid || code == kserve.Internal))
+	if forgot {
 		s.regions.retireAll()
 		return s.client.Infer(ctx, request)
 	}
@@ -75,7 +76,8 @@ func spans(sig *Signature, request *kserve.Request) (inputs, outputs []int, tota
 	}
 	rows := 0
 	for _, in := range request.Inputs {
-		if inputs = append(inputs, span(kserve.RawSize(in.Value))); in.Value.Rank() > 0 {
+		inputs = append(inputs, span(kserve.RawSize(in.Value)))
+		if in.Value.Rank() > 0 {
 			rows = in.Value.Dim(0)
 		}
 	}
@@ -99,20 +101,27 @@ func spans(sig *Signature, request *kserve.Request) (inputs, outputs []int, tota
 func aligned(size int) int { return (size + alignment - 1) / alignment * alignment }
 
 func (s *server) inferIn(ctx context.Context, r region, request *kserve.Request, inputs, outputs []int) (*kserve.Response, error) {
-	sent, offset := *request, 0
-	sent.Inputs, sent.Outputs = slices.Clone(request.Inputs), slices.Clone(request.Outputs)
+	sent := *request
+	offset := 0
+	sent.Inputs = slices.Clone(request.Inputs)
+	sent.Outputs = slices.Clone(request.Outputs)
 	for i, size := range inputs {
 		if in := &sent.Inputs[i]; size > 0 {
 			shared, err := r.Input(in.Name, offset, in.Value)
 			if err != nil {
 				return nil, err
 			}
-			in.Value, in.Shared, in.Binary, offset = shared.Value, shared.Shared, false, offset+aligned(size)
+			in.Value = shared.Value
+			in.Shared = shared.Shared
+			in.Binary = false
+			offset = offset + aligned(size)
 		}
 	}
 	for i, size := range outputs {
 		if out := &sent.Outputs[i]; size > 0 {
-			out.Shared, out.Binary, offset = r.Output(out.Name, offset, size).Shared, false, offset+aligned(size)
+			out.Shared = r.Output(out.Name, offset, size).Shared
+			out.Binary = false
+			offset = offset + aligned(size)
 		}
 	}
 	response, err := s.client.Infer(ctx, &sent)
@@ -121,7 +130,8 @@ func (s *server) inferIn(ctx context.Context, r region, request *kserve.Request,
 	}
 	for i := range response.Outputs {
 		out := &response.Outputs[i]
-		if out.Value, err = r.Read(*out); err != nil {
+		out.Value, err = r.Read(*out)
+		if err != nil {
 			return nil, err
 		}
 		out.Shared = nil
@@ -156,7 +166,8 @@ func (rs *regions) lease(ctx context.Context, size int) (region, bool) {
 	}
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	if rs.bytes -= size; ctx.Err() == nil && kserve.CodeOf(err) != kserve.Unreachable {
+	rs.bytes -= size
+	if ctx.Err() == nil && kserve.CodeOf(err) != kserve.Unreachable {
 		if rs.refused.IsZero() {
 			slog.Warn("a Triton server gets no shared memory, so tensors travel in the messages",
 				"pool", rs.server.pool.Name(), "server", rs.server.name, "cause", err)
@@ -176,7 +187,8 @@ func (rs *regions) create(ctx context.Context, size int) (*client.Region, error)
 func (rs *regions) release(r region, reusable bool) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	if r.used = time.Now(); reusable {
+	r.used = time.Now()
+	if reusable {
 		rs.idle = append(rs.idle, r)
 	} else {
 		rs.retired = append(rs.retired, r)
@@ -189,7 +201,8 @@ func (rs *regions) retireAll() {
 	}
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	rs.retired, rs.idle = append(rs.retired, rs.idle...), nil
+	rs.retired = append(rs.retired, rs.idle...)
+	rs.idle = nil
 }
 
 // tidy frees the regions that are retired or long unused. One that the server still works on is tried again later.
@@ -199,7 +212,8 @@ func (rs *regions) tidy(ctx context.Context) {
 	}
 	rs.mu.Lock()
 	for len(rs.idle) > 0 && time.Since(rs.idle[0].used) > regionRest {
-		rs.retired, rs.idle = append(rs.retired, rs.idle[0]), rs.idle[1:]
+		rs.retired = append(rs.retired, rs.idle[0])
+		rs.idle = rs.idle[1:]
 	}
 	retired := rs.retired
 	rs.retired = nil

@@ -43,7 +43,8 @@ const maxMembers = 256
 
 // learnSignature fills in what follows from the holder's config, and from those that an ensemble's members have now.
 func (h *holder) learnSignature(ctx context.Context) error {
-	s, config := h.server, h.config
+	s := h.server
+	config := h.config
 	sig := &Signature{Batched: config.GetMaxBatchSize() > 0, Decoupled: config.GetModelTransactionPolicy().GetDecoupled()}
 	for _, in := range config.GetInput() {
 		t, err := sig.declare(in)

@@ -18,7 +18,8 @@ func (h *holder) stream(ctx context.Context, request kserve.Request, each func(*
 	}
 	parameters := kserve.Parameters{}
 	maps.Copy(parameters, request.Parameters)
-	request.Parameters, parameters[kserve.EmptyFinalResponse] = parameters, true
+	request.Parameters = parameters
+	parameters[kserve.EmptyFinalResponse] = true
 	own, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	all := make(chan received)
 	h.server.pool.watchers.Go(func() {

@@ -61,7 +61,8 @@ func (t *Target) View() *View {
 	defer t.mu.Unlock()
 	v := &View{of: t.pool.snapshot.Load()}
 	if old := t.view.Load(); old != nil {
-		v.Signature, v.Version = old.Signature, old.Version
+		v.Signature = old.Signature
+		v.Version = old.Version
 	}
 	all := slices.DeleteFunc(slices.Clone(v.of.holders[t.model]), func(h *holder) bool { return t.version != "" && h.version != t.version })
 	if v.Signature == nil {
@@ -80,9 +81,11 @@ func (t *Target) View() *View {
 	v.holders = newest(v.fitting)
 	for _, h := range v.holders {
 		if rows := int(h.config.GetMaxBatchSize()); v.Config == nil || rows < v.MaxRows {
-			v.Config, v.MaxRows = h.config, rows
+			v.Config = h.config
+			v.MaxRows = rows
 		}
-		v.Servers, v.Instances = v.Servers+1, v.Instances+h.instances()
+		v.Servers = v.Servers + 1
+		v.Instances = v.Instances + h.instances()
 	}
 	if v.Ready() {
 		v.Version = versionOf(v.holders)
@@ -109,7 +112,8 @@ func commonest(holders []*holder) (best *Signature) {
 			}
 		}
 		if count > most {
-			best, most = candidate.signature, count
+			best = candidate.signature
+			most = count
 		}
 		if most == len(holders) {
 			break

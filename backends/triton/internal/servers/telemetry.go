@@ -68,7 +68,8 @@ func (h *holder) trace(ctx context.Context) (_ context.Context, span trace.Span)
 
 // measure records an attempt, and ends its span.
 func (h *holder) measure(ctx context.Context, span trace.Span, o outcome) {
-	record, code := h.labels.plain, kserve.CodeOf(o.err)
+	record := h.labels.plain
+	code := kserve.CodeOf(o.err)
 	if o.left {
 		code = kserve.Canceled
 	}
@@ -99,9 +100,11 @@ func (p *Pool) observe() {
 	up := gauge("tutti.triton.server.up", "{server}", "1 if a server answers its health checks, and else 0.")
 	calls := gauge("tutti.triton.server.calls", "{call}", "The calls under way on a server.")
 	p.gauges, _ = meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
-		pool, total := poolKey.String(p.Name()), int64(0)
+		pool := poolKey.String(p.Name())
+		total := int64(0)
 		for _, s := range p.snapshot.Load().servers {
-			names, value := metric.WithAttributes(pool, serverKey.String(s.name)), int64(0)
+			names := metric.WithAttributes(pool, serverKey.String(s.name))
+			value := int64(0)
 			if s.up.Load() != nil {
 				value = 1
 			}

@@ -40,7 +40,8 @@ func Prepare(ctx context.Context, classpath []string, cache string) (w Worker, e
 	if home := os.Getenv("JAVA_HOME"); home != "" {
 		name = filepath.Join(home, "bin", name)
 	}
-	if w.Java, err = exec.LookPath(name); err != nil {
+	w.Java, err = exec.LookPath(name)
+	if err != nil {
 		return w, fmt.Errorf("%w, as there is no %s", ErrMissing, name)
 	}
 	entries := expand(classpath)

@@ -24,7 +24,9 @@ type Process struct {
 // Start runs a command with three more arguments: the descriptors, or on Windows the handles, of its ends of Work,
 // Side and Out. What it prints goes to standard error, since standard output may hold results. Close is owed.
 func Start(cmd *exec.Cmd) (*Process, error) {
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = os.Stderr, os.Stderr, time.Second
+	cmd.Stdout = os.Stderr
+	cmd.Stderr = os.Stderr
+	cmd.WaitDelay = time.Second
 	p := &Process{cmd: cmd, exited: make(chan struct{})}
 	if err := p.start(); err != nil {
 		p.system.kill()

@@ -32,9 +32,12 @@ func (p *Process) start() error {
 		if err != nil {
 			return err
 		}
-		s.conns, p.cmd.ExtraFiles = append(s.conns, ours), append(p.cmd.ExtraFiles, theirs)
+		s.conns = append(s.conns, ours)
+		p.cmd.ExtraFiles = append(p.cmd.ExtraFiles, theirs)
 	}
-	p.Work, p.Out, p.Side = s.conns[0], s.conns[0], s.conns[1]
+	p.Work = s.conns[0]
+	p.Out = s.conns[0]
+	p.Side = s.conns[1]
 	p.cmd.Args = append(p.cmd.Args, "3", "4", "3")
 
 	guard := exec.Command("/bin/sh", "-c", guardScript)
@@ -72,7 +75,8 @@ func pair() (*net.UnixConn, *os.File, error) {
 	if err != nil {
 		return nil, nil, os.NewSyscallError("socketpair", err)
 	}
-	ours, theirs := os.NewFile(uintptr(ends[0]), "worker"), os.NewFile(uintptr(ends[1]), "worker")
+	ours := os.NewFile(uintptr(ends[0]), "worker")
+	theirs := os.NewFile(uintptr(ends[1]), "worker")
 	conn, err := net.FileConn(ours)
 	_ = ours.Close() // the connection has a copy
 	if err != nil {
@@ -88,7 +92,8 @@ func (s *system) kill() {
 		s.group = 0 // the number may come to mean another group
 	}
 	for _, conn := range s.conns { // a process that has left the group may still hold the other end
-		_, _ = conn.CloseRead(), conn.CloseWrite()
+		_ = conn.CloseRead()
+		_ = conn.CloseWrite()
 	}
 }
 

@@ -18,7 +18,8 @@ var sources embed.FS
 
 // program is boot.py with a call that gives it the other modules. Go and Python quote ASCII alike.
 var program = sync.OnceValue(func() string {
-	boot, modules := "", ""
+	boot := ""
+	modules := ""
 	files, _ := sources.ReadDir(".") // what is embedded can be read
 	for _, file := range files {
 		source, _ := sources.ReadFile(file.Name())
@@ -41,12 +42,14 @@ func Command(interpreter, name string) *exec.Cmd {
 // Find returns the path of an interpreter. The name is a program on PATH, a path, the folder of an environment, or
 // empty for the usual names.
 func Find(name string) (string, error) {
-	candidates, missing := []string{name}, fmt.Errorf("the interpreter %q is not there, or cannot be run", name)
+	candidates := []string{name}
+	missing := fmt.Errorf("the interpreter %q is not there, or cannot be run", name)
 	if name == "" {
 		candidates = []string{"python3", "python"}
 		missing = errors.New("neither python3 nor python is on PATH: install Python, or name an interpreter")
 	} else if info, err := os.Stat(name); err == nil && info.IsDir() && filepath.IsAbs(name) {
-		candidates, missing = nil, fmt.Errorf("%s is no Python environment, as it has no bin/python", name)
+		candidates = nil
+		missing = fmt.Errorf("%s is no Python environment, as it has no bin/python", name)
 		for _, inside := range []string{"bin/python3", "bin/python", "Scripts/python.exe", "python.exe"} {
 			candidates = append(candidates, filepath.Join(name, inside))
 		}

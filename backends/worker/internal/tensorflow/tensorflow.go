@@ -67,7 +67,8 @@ const (
 
 // Signatures reads a saved_model.pb, for its only graph or for that with the tag serve.
 func Signatures(data []byte) (Named, error) {
-	r, named := &reader{}, Named{}
+	r := &reader{}
+	named := Named{}
 	graphs := r.all(data, savedModelGraphs)
 	at := slices.IndexFunc(graphs, func(graph field) bool {
 		tags := r.all(r.last(graph.bytes, graphInfo).bytes, infoTags)

@@ -54,13 +54,16 @@ func (r *Reader) tensor() (t Tensor) {
 	if r.err != nil {
 		return t
 	}
-	number, rank, nameSize := int(head[0]), int(head[1]), le.Uint16(head[2:])
+	number := int(head[0])
+	rank := int(head[1])
+	nameSize := le.Uint16(head[2:])
 	if number == 0 || number >= len(dtypes) || rank > tensor.MaxRank {
 		r.refuse(fmt.Errorf("a tensor has type %d and %d axes", number, rank))
 		return t
 	}
 	var room [tensor.MaxRank]int
-	shape, sizes := room[:rank], r.peek(8*rank)
+	shape := room[:rank]
+	sizes := r.peek(8 * rank)
 	if r.err != nil {
 		return t
 	}
@@ -85,7 +88,8 @@ func (r *Reader) tensor() (t Tensor) {
 }
 
 func (r *Reader) texts(count int, shape []int) tensor.Tensor {
-	lengths, total := r.take(4*uint64(count)), uint64(0)
+	lengths := r.take(4 * uint64(count))
+	total := uint64(0)
 	for at := 0; at < len(lengths); at += 4 {
 		total += uint64(le.Uint32(lengths[at:]))
 	}
@@ -96,7 +100,8 @@ func (r *Reader) texts(count int, shape []int) tensor.Tensor {
 	texts := make([]string, count)
 	for i := range texts {
 		size := le.Uint32(lengths[4*i:])
-		texts[i], data = data[:size], data[size:]
+		texts[i] = data[:size]
+		data = data[size:]
 	}
 	return tensor.New(texts, shape...).As(tensor.Bytes)
 }
@@ -104,7 +109,8 @@ func (r *Reader) texts(count int, shape []int) tensor.Tensor {
 // peek returns a few bytes that are valid until the next read.
 func (r *Reader) peek(size int) (data []byte) {
 	if r.spend(uint64(size)) {
-		if data, r.err = r.in.Peek(size); r.err == nil {
+		data, r.err = r.in.Peek(size)
+		if r.err == nil {
 			_, r.err = r.in.Discard(size)
 		}
 	}
@@ -117,7 +123,8 @@ func (r *Reader) take(size uint64) []byte {
 		return nil
 	}
 	data := make([]byte, size)
-	if _, r.err = io.ReadFull(r.in, data); r.err != nil {
+	_, r.err = io.ReadFull(r.in, data)
+	if r.err != nil {
 		return nil
 	}
 	return data

@@ -61,7 +61,8 @@ func (b *Buffer) addTensor(name string, shape []int, rows []tensor.Tensor) {
 	total := 0
 	for _, row := range rows {
 		for _, text := range tensor.Values[string](row) {
-			b.own, total = le.AppendUint32(b.own, uint32(len(text))), total+len(text)
+			b.own = le.AppendUint32(b.own, uint32(len(text)))
+			total = total + len(text)
 		}
 	}
 	b.own = slices.Grow(b.own, total)
@@ -80,7 +81,9 @@ func (b *Buffer) addRaw(raw []byte) {
 	if len(b.own) > 0 {
 		b.parts = append(b.parts, b.own)
 	}
-	b.parts, b.size, b.own = append(b.parts, raw), b.size+len(b.own)+len(raw), b.own[len(b.own):]
+	b.parts = append(b.parts, raw)
+	b.size = b.size + len(b.own) + len(raw)
+	b.own = b.own[len(b.own):]
 }
 
 // Flush writes the messages, and empties the buffer.

@@ -78,7 +78,8 @@ func (f Files) pair() (pair tls.Certificate, err error) {
 	if err := errors.Join(certErr, keyErr); err != nil {
 		return pair, err
 	}
-	if pair, err = tls.X509KeyPair(cert, key); err != nil {
+	pair, err = tls.X509KeyPair(cert, key)
+	if err != nil {
 		return pair, fmt.Errorf("%s and %s: %w", f.Cert, f.Key, err)
 	}
 	return pair, nil

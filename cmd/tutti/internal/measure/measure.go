@@ -63,7 +63,8 @@ func Run(ctx context.Context, lease gateway.Lease, rows []dag.Row, load Load) (R
 				req := &dag.Request{Caller: dag.Caller{Admitted: true, Cache: &dag.CacheUse{NoRead: !load.Cached, NoWrite: !load.Cached}}}
 				mu.Lock()
 				for range load.Rows {
-					req.Rows, next = append(req.Rows, rows[next]), (next+1)%len(rows)
+					req.Rows = append(req.Rows, rows[next])
+					next = (next + 1) % len(rows)
 				}
 				mu.Unlock()
 				sent := time.Now()

@@ -55,7 +55,9 @@ func Schema(kinds []dag.Kind) ([]byte, error) {
 		}
 	}
 	root := object(top, "version")
-	root["$schema"], root["title"], root["definitions"] = "http://json-schema.org/draft-07/schema#", "tutti config", definitions
+	root["$schema"] = "http://json-schema.org/draft-07/schema#"
+	root["title"] = "tutti config"
+	root["definitions"] = definitions
 	return json.MarshalIndent(root, "", "  ")
 }
 
@@ -72,7 +74,8 @@ func byKind(kinds []dag.Kind, common, more schema, required ...string) schema {
 		for key := range more {
 			keys[key] = true
 		}
-		if keys["kind"] = described(schema{}, summary(kind)); required == nil {
+		keys["kind"] = described(schema{}, summary(kind))
+		if required == nil {
 			delete(own, "required") // a repository's model supplies some
 		}
 		names = append(names, kind.Name)
@@ -99,7 +102,8 @@ func fieldsOf(fields []document.Field) schema {
 	var required []string
 	for _, field := range fields {
 		value := described(valueOf(field, field.Value.Type()), field.Doc)
-		if keys[field.Key] = value; field.Required {
+		keys[field.Key] = value
+		if field.Required {
 			required = append(required, field.Key)
 		} else if !field.Value.IsZero() {
 			value["default"] = field.Value.Interface()
@@ -125,7 +129,8 @@ func valueOf(field document.Field, t reflect.Type) schema {
 	case t.Kind() == reflect.Slice:
 		return oneOrMany(valueOf(field, t.Elem()))
 	case t == reflect.TypeFor[time.Duration]():
-		value["type"], value["pattern"] = "string", `^([0-9.]+(ns|us|µs|ms|s|m|h))+$`
+		value["type"] = "string"
+		value["pattern"] = `^([0-9.]+(ns|us|µs|ms|s|m|h))+$`
 	case field.Enum != nil:
 		value["enum"] = field.Enum
 	case zero.CanInt(), zero.CanUint():
@@ -154,7 +159,8 @@ func object(keys schema, required ...string) schema {
 }
 
 func described(s schema, doc string) schema {
-	if s = maps.Clone(s); doc != "" {
+	s = maps.Clone(s)
+	if doc != "" {
 		s["description"] = doc
 	}
 	return s

@@ -38,7 +38,8 @@ func chunks(ctx context.Context, records <-chan record, room budget) iter.Seq[[]
 		size := 0
 		flush := func() bool {
 			full := chunk
-			chunk, size = nil, 0
+			chunk = nil
+			size = 0
 			return len(full) == 0 || yield(full)
 		}
 		for {
@@ -54,7 +55,8 @@ func chunks(ctx context.Context, records <-chan record, room budget) iter.Seq[[]
 				if (r.alone() || size+r.size > chunkBytes) && !flush() {
 					return
 				}
-				chunk, size = append(chunk, r), size+r.size
+				chunk = append(chunk, r)
+				size = size + r.size
 				if (r.alone() || len(chunk) == chunkRows || len(records) == 0) && !flush() {
 					return
 				}

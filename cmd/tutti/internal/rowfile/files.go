@@ -65,7 +65,8 @@ func (r *reader) readFiles(in io.Reader, folder bool) error {
 	others := len(shown)
 	files := slices.DeleteFunc(shown, func(e os.DirEntry) bool { return e.IsDir() || !documents && !namesImage(e.Name()) })
 	endings := strings.Join(imageExtensions, ", ")
-	switch others -= len(files); {
+	others -= len(files)
+	switch {
 	case len(files) == 0 && documents:
 		return errors.New("this folder has no files")
 	case len(files) == 0:
@@ -76,7 +77,8 @@ func (r *reader) readFiles(in io.Reader, folder bool) error {
 		r.Warn(fmt.Sprintf("%d folders and files are left out, as only files that end in %s are read", others, endings))
 	}
 	for _, entry := range files {
-		r.file, r.kept = entry.Name(), appendField(nil, "_file", tensorjson.AppendString(nil, entry.Name()))
+		r.file = entry.Name()
+		r.kept = appendField(nil, "_file", tensorjson.AppendString(nil, entry.Name()))
 		if !r.emitFile(filepath.Join(r.Name, r.file)) {
 			break
 		}

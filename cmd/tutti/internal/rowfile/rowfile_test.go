@@ -34,7 +34,8 @@ func runWith(t *testing.T, config, name string, in io.Reader, out io.Writer) (wa
 func runAs(t *testing.T, config string, options rowfile.Options, in io.Reader, out io.Writer) (warnings []string, err error) {
 	t.Helper()
 	limits := gateway.DefaultLimits()
-	limits.BodyBytes, limits.TextBytes = 1<<17, 100
+	limits.BodyBytes = 1 << 17
+	limits.TextBytes = 100
 	loaded, err := configs.Load(t.Context(), testenv.File(t, "c.yaml", config), configs.Options{})
 	if err != nil {
 		return nil, err
@@ -46,7 +47,8 @@ func runAs(t *testing.T, config string, options rowfile.Options, in io.Reader, o
 	defer service.Close()
 	lease, _ := service.Admit(nil, "")
 	defer lease.Release()
-	options.Limits, options.Warn = limits, func(m string) { warnings = append(warnings, m) }
+	options.Limits = limits
+	options.Warn = func(m string) { warnings = append(warnings, m) }
 	err = rowfile.Run(t.Context(), lease, in, out, options)
 	return warnings, err
 }
@@ -187,7 +189,8 @@ func TestAPipeIsAnsweredAsItComesAndReadNoFurtherThanNeeded(t *testing.T) {
 				}
 			}
 		}()
-		if synctest.Wait(); fed.Load() > 2000 {
+		synctest.Wait()
+		if fed.Load() > 2000 {
 			t.Errorf("%d rows were read while nobody took the answers", fed.Load())
 		}
 		_ = answers.Close()

@@ -83,7 +83,8 @@ func Run(ctx context.Context, lease gateway.Lease, in io.Reader, out io.Writer, 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// A read of standard input cannot be interrupted, so the reader's goroutine is told to end but not waited for.
-	records, readErr := make(chan record, chunkRows), make(chan error, 1)
+	records := make(chan record, chunkRows)
+	readErr := make(chan error, 1)
 	room := newBudget(chunkBytes)
 	go func() {
 		defer close(records)
@@ -118,10 +119,13 @@ func Run(ctx context.Context, lease gateway.Lease, in io.Reader, out io.Writer, 
 		if ctx.Err() != nil {
 			continue // only to see each chunk end
 		}
-		if _, writeErr = out.Write(a.text); writeErr != nil {
+		_, writeErr = out.Write(a.text)
+		if writeErr != nil {
 			cancel()
 		}
-		total.rows, total.failed, total.noted = total.rows+a.rows, total.failed+a.failed, total.noted+a.noted
+		total.rows = total.rows + a.rows
+		total.failed = total.failed + a.failed
+		total.noted = total.noted + a.noted
 		if total.firstFault == nil {
 			total.firstFault = a.firstFault
 		}
@@ -150,7 +154,9 @@ func Run(ctx context.Context, lease gateway.Lease, in io.Reader, out io.Writer, 
 func runChunk(ctx context.Context, lease gateway.Lease, chunk []record, req *dag.Request) answer {
 	for _, r := range chunk {
 		if r.err == nil {
-			req.Rows, req.Outputs, req.Parameters = append(req.Rows, r.query.Rows...), r.query.Outputs, r.query.Parameters
+			req.Rows = append(req.Rows, r.query.Rows...)
+			req.Outputs = r.query.Outputs
+			req.Parameters = r.query.Parameters
 		}
 	}
 	rows, err := lease.Run(ctx, req)
@@ -183,14 +189,16 @@ func (a *answer) lead(fields []byte, at int) {
 
 func (a *answer) add(r record, row dag.Row) {
 	defer a.lead(r.kept, len(a.text))
-	if a.rows++; row.Err == nil {
+	a.rows++
+	if row.Err == nil {
 		a.noted += min(1, len(row.Notes))
 		a.text = append(r.query.AppendReply(a.text, []dag.Row{row}), '\n')
 		return
 	}
 	fault := r.place(row.Err)
 	a.text = append(rowjson.AppendError(a.text, fault), '\n')
-	if a.failed++; a.firstFault == nil {
+	a.failed++
+	if a.firstFault == nil {
 		a.firstFault = fault
 	}
 }

@@ -23,11 +23,13 @@ func Sample(in io.Reader, plan *dag.Plan, options Options, count int) (rows []da
 		case r.query.Outputs != nil || r.query.Parameters != nil:
 			fault = fmt.Errorf("line %d: _outputs and _parameters cannot be used here", r.line)
 		default:
-			rows, size = append(rows, r.query.Rows...), size+r.size
+			rows = append(rows, r.query.Rows...)
+			size = size + r.size
 		}
 		return fault == nil && len(rows) < count && size < sampleBytes
 	})
-	if err = cmp.Or(fault, err); err == nil && len(rows) == 0 {
+	err = cmp.Or(fault, err)
+	if err == nil && len(rows) == 0 {
 		err = errors.New("it has no rows")
 	}
 	if err != nil {

@@ -131,7 +131,8 @@ func (e *export) wireTokens(model modelconfig.Common) error {
 		e.tokenType = tensor.Int32
 	}
 	for _, port := range e.inputs {
-		role, dtype := tokenInputs[port.Name], port.Type.DType
+		role := tokenInputs[port.Name]
+		dtype := port.Type.DType
 		switch {
 		case port.Name == positionIDs:
 			e.before = append(e.before, step("positions", "expr", "expr", positions(model), "type", dtype.String()+"[-1]"))

@@ -59,7 +59,8 @@ type imageSize map[string]int
 
 func (s *imageSize) UnmarshalJSON(data []byte) error {
 	var sides [2]int
-	if *s = nil; json.Unmarshal(data, (*map[string]int)(s)) == nil {
+	*s = nil
+	if json.Unmarshal(data, (*map[string]int)(s)) == nil {
 		return nil
 	}
 	if json.Unmarshal(data, &sides[0]) == nil {
@@ -89,10 +90,12 @@ func (s imageSize) keys() []any {
 type perChannel []float64
 
 func (p *perChannel) UnmarshalJSON(data []byte) error {
-	if *p = nil; bytes.Contains(data, []byte("null")) { // which would become 0
+	*p = nil
+	if bytes.Contains(data, []byte("null")) { // which would become 0
 		return nil
 	}
-	if *p = (perChannel{0}); json.Unmarshal(data, &(*p)[0]) == nil {
+	*p = (perChannel{0})
+	if json.Unmarshal(data, &(*p)[0]) == nil {
 		return nil
 	}
 	return json.Unmarshal(data, (*[]float64)(p))
@@ -154,7 +157,8 @@ func (p *processor) read(ctx context.Context, encoder modelconfig.Folder) (file 
 }
 
 func (w writer) imageClassifier() mapping {
-	p, s := w.processor, steps{step("photo", "decode_image")}
+	p := w.processor
+	s := steps{step("photo", "decode_image")}
 	if w.Channels == 1 {
 		s[0] = s[0].with("color", "gray", "")
 	}

@@ -50,7 +50,8 @@ func ForModel(ctx context.Context, model string, options Options) (*Config, erro
 	finder := &files.Finder{Dir: options.Dir, Hub: hub.New(options.Progress), Sparing: true}
 	if hub.IsRef(ref) {
 		// A branch may move between the starts of two replicas.
-		if ref, err = finder.Hub.Pin(ctx, ref); err != nil {
+		ref, err = finder.Hub.Pin(ctx, ref)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -213,7 +213,8 @@ func TestSkeletonHasEveryKeyAtItsDefault(t *testing.T) {
 				t.Errorf("the second step is named %s", name)
 			}
 			for _, field := range document.Fields(kind.New()) {
-				node, read := step.Get(field.Key), reflect.New(field.Value.Type())
+				node := step.Get(field.Key)
+				read := reflect.New(field.Value.Type())
 				switch {
 				case node == nil || field.Required != strings.HasPrefix(node.Text, "REQUIRED"):
 					t.Errorf("%s: %s is %v", kind.Name, field.Key, node)

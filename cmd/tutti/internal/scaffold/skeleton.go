@@ -32,7 +32,8 @@ func Skeleton(ctx context.Context, names []string, kinds []dag.Kind) (*Config, e
 			continue
 		}
 		name = kind.Name
-		if uses[kind.Name]++; uses[kind.Name] > 1 {
+		uses[kind.Name]++
+		if uses[kind.Name] > 1 {
 			name = fmt.Sprintf("%s_%d", name, uses[kind.Name])
 		} else if kind.Section != nil {
 			sections = sections.with(kind.Name, sectionOf(kind.Section()), "What the steps of this kind share.")
@@ -99,7 +100,8 @@ func defaultOf(value reflect.Value) any {
 	if value.IsZero() && value.Kind() != reflect.Bool {
 		return nil
 	}
-	switch value = reflect.Indirect(value); {
+	value = reflect.Indirect(value)
+	switch {
 	case value.Type() == reflect.TypeFor[time.Duration](), value.Kind() == reflect.String:
 		return fmt.Sprint(value)
 	case value.Kind() == reflect.Bool, value.CanInt(), value.CanUint(), value.CanFloat():

@@ -60,7 +60,8 @@ type discreet struct{ stats.Handler }
 
 func (h discreet) HandleRPC(ctx context.Context, event stats.RPCStats) {
 	if end, ok := event.(*stats.End); ok && end.Error != nil {
-		bare, code := *end, status.Code(end.Error)
+		bare := *end
+		code := status.Code(end.Error)
 		bare.Error, event = status.Error(code, code.String()), &bare
 	}
 	h.Handler.HandleRPC(ctx, event)

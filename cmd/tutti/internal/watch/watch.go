@@ -22,7 +22,8 @@ func (f *Files) Accept(paths ...string) {
 // Changed reports whether a file differs from when it was accepted, and then accepts them all. It waits until two
 // calls find the same, so that a file is not read while it is written. A path that is new counts as unchanged.
 func (f *Files) Changed(paths ...string) bool {
-	now, accepted := look(paths), map[string]fs.FileInfo{}
+	now := look(paths)
+	accepted := map[string]fs.FileInfo{}
 	for path, info := range now {
 		if before, known := f.accepted[path]; known {
 			info = before
@@ -30,7 +31,9 @@ func (f *Files) Changed(paths ...string) bool {
 		accepted[path] = info
 	}
 	changed := !maps.EqualFunc(now, accepted, same) && maps.EqualFunc(now, f.last, same)
-	if f.accepted, f.last = accepted, now; changed {
+	f.accepted = accepted
+	f.last = now
+	if changed {
 		f.accepted = now
 	}
 	return changed

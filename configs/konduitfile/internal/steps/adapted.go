@@ -23,12 +23,18 @@ type adapted struct {
 
 // Run gives the kind the rows of all records in one call.
 func (s *adapted) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
-	out, counts := dag.NewRows(len(req.Rows), 1), make([]int, len(req.Rows))
+	out := dag.NewRows(len(req.Rows), 1)
+	counts := make([]int, len(req.Rows))
 	inner := *req
-	inner.Rows, inner.Outputs, inner.Partial, inner.Emit = nil, s.wanted, true, nil
+	inner.Rows = nil
+	inner.Outputs = s.wanted
+	inner.Partial = true
+	inner.Emit = nil
 	for i, row := range req.Rows {
 		rows, err := s.rowsOf(ctx, row.Values[0])
-		inner.Rows, counts[i], out[i].Err = append(inner.Rows, rows...), len(rows), err
+		inner.Rows = append(inner.Rows, rows...)
+		counts[i] = len(rows)
+		out[i].Err = err
 	}
 	rows, err := s.call(ctx, &inner)
 	if err != nil {
@@ -36,7 +42,8 @@ func (s *adapted) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) 
 	}
 	for i, count := range counts {
 		if out[i].Err == nil {
-			out[i], rows = s.result(rows[:count]), rows[count:]
+			out[i] = s.result(rows[:count])
+			rows = rows[count:]
 		}
 	}
 	return out, nil
@@ -86,7 +93,8 @@ func (s *adapted) rowsOf(ctx context.Context, packed tensor.Tensor) (rows []dag.
 // result makes one record of the kind's answers for its rows.
 func (s *adapted) result(rows []dag.Row) (out dag.Row) {
 	for _, row := range rows {
-		if out.Notes = append(out.Notes, row.Notes...); row.Err != nil {
+		out.Notes = append(out.Notes, row.Notes...)
+		if row.Err != nil {
 			return dag.Row{Err: row.Err}
 		}
 	}
@@ -94,12 +102,16 @@ func (s *adapted) result(rows []dag.Row) (out dag.Row) {
 	for i, port := range s.picks {
 		if !s.byRows {
 			values[i] = rows[0].Values[port]
-		} else if values[i], out.Err = stacked(rows, port, s.gives[i].Type); out.Err != nil {
-			return dag.Row{Err: under(s.gives[i].Name, out.Err)}
+		} else {
+			values[i], out.Err = stacked(rows, port, s.gives[i].Type)
+			if out.Err != nil {
+				return dag.Row{Err: under(s.gives[i].Name, out.Err)}
+			}
 		}
 	}
 	result, err := s.give(values, s.gives)
-	out.Values, out.Err = []tensor.Tensor{result.Tensor()}, err
+	out.Values = []tensor.Tensor{result.Tensor()}
+	out.Err = err
 	return out
 }
 

@@ -79,7 +79,8 @@ func (a adapter) fit(signature dag.Signature) (_ adapted, err error) {
 	given := slices.Clone(signature.Inputs)
 	for i, port := range given {
 		if at := slices.Index(portNames(a.inputs), port.Name); at >= 0 {
-			s.takes[i], given[i] = a.inputs[at], a.inputs[at]
+			s.takes[i] = a.inputs[at]
+			given[i] = a.inputs[at]
 		} else if a.inputs != nil {
 			given[i].Type = tensor.AnyShape(tensor.Any)
 		}
@@ -89,7 +90,8 @@ func (a adapter) fit(signature dag.Signature) (_ adapted, err error) {
 	}
 	outputs := signature.Outputs
 	if signature.Bind != nil {
-		if outputs, err = signature.Bind(given); err != nil {
+		outputs, err = signature.Bind(given)
+		if err != nil {
 			return s, err
 		}
 	}
@@ -101,7 +103,9 @@ func (a adapter) fit(signature dag.Signature) (_ adapted, err error) {
 		if at := slices.Index(names, name); at < 0 {
 			err = errors.Join(err, dag.KeyErrorf("outputNames", "%s", suggest.Unknown("output", name, names)))
 		} else {
-			s.picks, s.gives, s.wanted[at] = append(s.picks, at), append(s.gives, outputs[at]), true
+			s.picks = append(s.picks, at)
+			s.gives = append(s.gives, outputs[at])
+			s.wanted[at] = true
 		}
 	}
 	if s.feed == nil {
@@ -145,7 +149,8 @@ func feedByName(_ context.Context, in record.Record, inputs []dag.Port) (_ []ten
 		if port.Optional && in.Value(port.Name) == nil {
 			continue
 		}
-		if values[i], err = array(in, port.Name, port.Type); err != nil {
+		values[i], err = array(in, port.Name, port.Type)
+		if err != nil {
 			return nil, err
 		}
 	}

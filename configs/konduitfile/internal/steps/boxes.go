@@ -32,13 +32,15 @@ type scene struct {
 }
 
 func (c *boxed) read(ctx context.Context, in record.Record) (s scene, err error) {
-	if s.given, s.boxKey, s.isList, err = record.GetAll[record.Box](in, c.BoxName); err != nil {
+	s.given, s.boxKey, s.isList, err = record.GetAll[record.Box](in, c.BoxName)
+	if err != nil {
 		return s, err
 	}
 	if len(s.given) > dag.MaxPieces {
 		return s, dag.Errorf(dag.TooLarge, "key %q has %d boxes, and the limit is %d", s.boxKey, len(s.given), dag.MaxPieces)
 	}
-	if s.Image, s.imageKey, err = imageAt(ctx, in, c.ImageName); err != nil {
+	s.Image, s.imageKey, err = imageAt(ctx, in, c.ImageName)
+	if err != nil {
 		return s, err
 	}
 	region := c.Conversion.fractions(s.Image)
@@ -163,7 +165,8 @@ func (c *drawBoxes) run(ctx context.Context, _ *dag.Request, in record.Record) (
 }
 
 func (c *drawBoxes) draw(canvas boxes.Canvas, box boxes.Box, given record.Box) {
-	pen, outline := penOf(c.color, c.Thickness), box.Pixels(canvas.Width, canvas.Height).Truncate()
+	pen := penOf(c.color, c.Thickness)
+	outline := box.Pixels(canvas.Width, canvas.Height).Truncate()
 	if color, listed := c.colors[given.Label]; listed {
 		pen.Color = color
 	}
@@ -181,7 +184,9 @@ func (c *drawBoxes) draw(canvas boxes.Canvas, box boxes.Box, given record.Box) {
 
 // scaled returns the size at which an image, in proportion, covers that of the config or fits within it.
 func (c *drawBoxes) scaled(m pixels.Image) image.Point {
-	across, down, factor := float64(c.ResizeW)/float64(m.Width), float64(c.ResizeH)/float64(m.Height), 1.0
+	across := float64(c.ResizeW) / float64(m.Width)
+	down := float64(c.ResizeH) / float64(m.Height)
+	factor := 1.0
 	switch c.Scale {
 	case "AT_LEAST":
 		factor = max(1, across, down)

@@ -36,9 +36,12 @@ func (c *video) Check(ctx context.Context, site *dag.Site) (dag.Signature, error
 	// The prefix keeps the name from being read as a protocol, and the list keeps a playlist off the network.
 	input := []string{"-protocol_whitelist", "file", "-i", "file:" + path}
 	return capturing(ctx, func(ctx context.Context, s *capture) (err error) {
-		s.source, s.key, s.loop = source{input: input, skip: c.Skip}, c.OutputKey, c.Loop
+		s.source = source{input: input, skip: c.Skip}
+		s.key = c.OutputKey
+		s.loop = c.Loop
 		defer s.rewind()
-		if _, err = s.next(ctx); err != nil {
+		_, err = s.next(ctx)
+		if err != nil {
 			return fmt.Errorf("filePath: %s: %w", c.FilePath, err)
 		}
 		return nil
@@ -68,7 +71,8 @@ type camera struct {
 func newCamera() dag.Config { return &camera{Width: 640, Height: 480, OutputKey: "image"} }
 
 func (c *camera) Check(ctx context.Context, _ *dag.Site) (dag.Signature, error) {
-	input, number := []string{"-video_size", fmt.Sprintf("%dx%d", c.Width, c.Height)}, strconv.Itoa(c.Camera)
+	input := []string{"-video_size", fmt.Sprintf("%dx%d", c.Width, c.Height)}
+	number := strconv.Itoa(c.Camera)
 	switch runtime.GOOS {
 	case "darwin":
 		input = append(input, "-f", "avfoundation", "-framerate", "30", "-i", number+":none")
@@ -79,7 +83,9 @@ func (c *camera) Check(ctx context.Context, _ *dag.Site) (dag.Signature, error) 
 	}
 	// The device is opened on first use, since the config that a reload replaces may hold it until then.
 	return capturing(ctx, func(_ context.Context, s *capture) error {
-		s.source, s.key, s.loop = source{input: input, live: true}, c.OutputKey, true
+		s.source = source{input: input, live: true}
+		s.key = c.OutputKey
+		s.loop = true
 		return nil
 	}), nil
 }
@@ -101,7 +107,8 @@ func capturing(ctx context.Context, prepare func(ctx context.Context, s *capture
 	noteFFmpeg(ctx)
 	return dag.Signature{Inputs: ports(), Outputs: ports(), Traits: dag.Traits{Impure: true}, Open: func(ctx context.Context) (_ dag.Step, err error) {
 		s := &capture{turn: make(chan struct{}, 1)}
-		if s.program, err = findFFmpeg(); err != nil {
+		s.program, err = findFFmpeg()
+		if err != nil {
 			return nil, err
 		}
 		s.perRecord = s.run
@@ -125,7 +132,8 @@ func (s *capture) run(ctx context.Context, _ *dag.Request, in record.Record) (re
 
 func (s *capture) next(ctx context.Context) (frame pixels.Image, err error) {
 	if s.footage == nil {
-		if s.footage, err = s.start(s.program); err != nil {
+		s.footage, err = s.start(s.program)
+		if err != nil {
 			return frame, err
 		}
 	}
@@ -139,7 +147,8 @@ func (s *capture) next(ctx context.Context) (frame pixels.Image, err error) {
 		s.given = true
 		return frame, nil
 	}
-	err, given := s.footage.err, s.given
+	err = s.footage.err
+	given := s.given
 	if s.loop { // also after a failure, so that the next request tries again
 		s.rewind()
 	}
@@ -159,7 +168,8 @@ func (s *capture) rewind() {
 	if s.footage != nil {
 		s.footage.stop()
 	}
-	s.footage, s.given = nil, false
+	s.footage = nil
+	s.given = false
 }
 
 func (s *capture) Close() error {

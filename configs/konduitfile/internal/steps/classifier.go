@@ -77,7 +77,9 @@ func (c *classifier) run(ctx context.Context, req *dag.Request, in record.Record
 		top := classify.Top(row, max(1, c.TopN))
 		probs = append(probs, ranked(c, top, func(class int) float64 { return row[class] }))
 		indexes = append(indexes, ranked(c, top, func(class int) int64 { return int64(class) }))
-		labels, all, best = append(labels, ranked(c, top, c.label)), append(all, tensor.Vector(row)), append(best, top[0])
+		labels = append(labels, ranked(c, top, c.label))
+		all = append(all, tensor.Vector(row))
+		best = append(best, top[0])
 	}
 	c.count(ctx, req.Scope.Metrics, best)
 	add := func(wanted bool, key string, values []any) {

@@ -37,7 +37,8 @@ func (c *conversion) resizes() bool { return c.Width != 0 || c.Height != 0 }
 // region returns the part of an image that its array shows. With PAD, that reaches past the edges.
 func (c *conversion) region(m pixels.Image) image.Rectangle {
 	width, height := c.size(m)
-	ratio, own := float64(width)/float64(height), float64(m.Width)/float64(m.Height)
+	ratio := float64(width) / float64(height)
+	own := float64(m.Width) / float64(m.Height)
 	size := m.Bounds().Max
 	switch {
 	case c.Aspect == "STRETCH" || own == ratio:
@@ -118,7 +119,9 @@ type normalization struct {
 func (n *normalization) formula(channels string) (func(channel int, x byte) float32, error) {
 	same := func(value float64) []float64 { return []float64{value, value, value} }
 	white := float32(*cmp.Or(n.MaxValue, new(255.0)))
-	scale, mean, std := float32(1), same(0), same(1)
+	scale := float32(1)
+	mean := same(0)
+	std := same(1)
 	switch n.Type {
 	case "", "SCALE":
 		scale, mean = white/2, same(1)
@@ -127,13 +130,16 @@ func (n *normalization) formula(channels string) (func(channel int, x byte) floa
 	case "SUBTRACT_MEAN":
 		mean = n.Mean
 	case "STANDARDIZE":
-		mean, std = n.Mean, n.Std
+		mean = n.Mean
+		std = n.Std
 	case "INCEPTION":
 		scale, mean, std = white, same(0.5), same(0.5)
 	case "VGG_SUBTRACT_MEAN":
 		mean = []float64{123.68, 116.779, 103.939}
 	case "IMAGE_NET":
-		scale, mean, std = white, []float64{0.485, 0.456, 0.406}, []float64{0.229, 0.224, 0.225}
+		scale = white
+		mean = []float64{0.485, 0.456, 0.406}
+		std = []float64{0.229, 0.224, 0.225}
 	}
 	switch grey := channels == "GRAYSCALE"; {
 	case len(mean) != 3:

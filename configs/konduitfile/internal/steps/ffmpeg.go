@@ -64,7 +64,8 @@ func (s source) start(program string) (*footage, error) {
 	cmd := exec.CommandContext(ctx, program, slices.Concat([]string{"-nostdin", "-loglevel", "error"}, s.input,
 		[]string{"-map", "0:v:0", "-vf", filters, "-r", "1", "-pix_fmt", "rgb24", "-c:v", "ppm", "-threads", "1", "-f", "image2pipe", "pipe:1"})...)
 	var said lastWords
-	cmd.Stderr, cmd.WaitDelay = &said, time.Second
+	cmd.Stderr = &said
+	cmd.WaitDelay = time.Second
 	out, err := cmd.StdoutPipe()
 	if err == nil {
 		err = cmd.Start()
@@ -121,7 +122,8 @@ func readFrame(r *bufio.Reader) (frame pixels.Image, _ error) {
 	var header []byte
 	for range 3 {
 		line, err := r.ReadSlice('\n')
-		if header = append(header, line...); errors.Is(err, io.EOF) && len(header) > 0 {
+		header = append(header, line...)
+		if errors.Is(err, io.EOF) && len(header) > 0 {
 			return frame, io.ErrUnexpectedEOF
 		} else if err != nil {
 			return frame, err

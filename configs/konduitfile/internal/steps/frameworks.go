@@ -17,7 +17,8 @@ const tensorFlowTemplate = `{"inputNames":["1","2"],"outputNames":["11","22"],"m
 // frameworkSteps returns the steps that run in a worker process.
 func frameworkSteps(kinds []dag.Kind) []Step {
 	saved := savedModel{Instances: 1, kinds: kinds}
-	onPython, onJVM := pythonModel{savedModel: saved}, jvmModel{savedModel: saved}
+	onPython := pythonModel{savedModel: saved}
+	onJVM := jvmModel{savedModel: saved}
 	return []Step{{
 		Kind: kind("python", "Runs a Python script.", func() dag.Config { return &pythonConfig{Instances: 1} }),
 		Type: "PYTHON", Template: `{}`,
@@ -74,20 +75,24 @@ type fitted struct {
 
 // adapt takes the name of one of tutti's kinds, and its keys beside those that all have.
 func (c *savedModel) adapt(ctx context.Context, site *dag.Site, name string, keys map[string]any) (f fitted, err error) {
-	if keys["model"], err = locate(ctx, site, "modelUri", c.ModelURI); err != nil {
+	keys["model"], err = locate(ctx, site, "modelUri", c.ModelURI)
+	if err != nil {
 		return f, err
 	}
-	if keys["instances"] = c.Instances; c.Batch != nil {
+	keys["instances"] = c.Instances
+	if c.Batch != nil {
 		keys["batch"] = *c.Batch
 	}
-	if f.config, err = configure(c.kinds, name, keys); err != nil {
+	f.config, err = configure(c.kinds, name, keys)
+	if err != nil {
 		return f, err
 	}
 	config, ok := f.config.(inspector)
 	if !ok {
 		return f, errors.New("this program's kind " + name + " is not tutti's")
 	}
-	if f.model, f.unflattened, err = config.Inspect(ctx, site); err != nil {
+	f.model, f.unflattened, err = config.Inspect(ctx, site)
+	if err != nil {
 		return f, atStepKey(err)
 	}
 	whole := func(t batch.Tensor) bool { return len(t.Axes) == 0 || t.Axes[0].Size != tensor.Variable }
@@ -178,7 +183,8 @@ func (c *dl4jConfig) Check(ctx context.Context, site *dag.Site) (dag.Signature, 
 }
 
 func (p *positions) check(ctx context.Context, site *dag.Site, f fitted) (dag.Signature, error) {
-	keys, labels := p.InputNames, p.OutputNames
+	keys := p.InputNames
+	labels := p.OutputNames
 	if len(keys) == 0 {
 		keys = portNames(f.inputs)
 	}

@@ -73,7 +73,8 @@ func (c *sentCorners) corners(in record.Record) (corners [4]boxes.Point, _ error
 	if err != nil {
 		return corners, err
 	}
-	if corners, err = cornersOf(points); err != nil {
+	corners, err = cornersOf(points)
+	if err != nil {
 		return corners, invalidf("key %q: %w", key, err)
 	}
 	return corners, nil
@@ -94,7 +95,8 @@ func (c *fixedCorners) checkPoints() (err error) {
 	for _, point := range c.Points {
 		points = append(points, record.Point{Coords: point.Coords})
 	}
-	if c.fixed, err = cornersOf(points); err != nil {
+	c.fixed, err = cornersOf(points)
+	if err != nil {
 		return dag.KeyErrorf("points", "%w", err)
 	}
 	return nil
@@ -130,10 +132,12 @@ type gridded struct {
 // read returns a record's image, the key of that, and the grid in its pixels.
 func (c *gridded) read(ctx context.Context, in record.Record, find cornerFinder) (m pixels.Image, key string, grid boxes.Grid, err error) {
 	grid = boxes.Grid{Columns: c.Columns, Rows: c.Rows}
-	if grid.Corners, err = find(in); err != nil {
+	grid.Corners, err = find(in)
+	if err != nil {
 		return m, key, grid, err
 	}
-	if m, key, err = imageAt(ctx, in, c.ImageName); !c.InPixels {
+	m, key, err = imageAt(ctx, in, c.ImageName)
+	if !c.InPixels {
 		grid = grid.Pixels(m.Width, m.Height)
 	}
 	return m, key, grid, err
@@ -160,7 +164,8 @@ func (c *cropping) check(find cornerFinder) (dag.Signature, error) {
 		var parts []image.Rectangle
 		var cells []record.Box
 		for _, cell := range grid.Cells(c.Aspect, m.Width, m.Height) {
-			parts, cells = append(parts, cell.Truncate()), append(cells, boxOf(cell.Fractions(m.Width, m.Height)))
+			parts = append(parts, cell.Truncate())
+			cells = append(cells, boxOf(cell.Fractions(m.Width, m.Height)))
 		}
 		images, err := cut(ctx, m, parts, image.Point{})
 		if err != nil {
@@ -169,7 +174,8 @@ func (c *cropping) check(find cornerFinder) (dag.Signature, error) {
 		if !c.KeepOthers {
 			in = record.Record{}
 		}
-		if in = in.With(c.OutputName, record.ListOf(images...)); c.BoxName != "" {
+		in = in.With(c.OutputName, record.ListOf(images...))
+		if c.BoxName != "" {
 			in = in.With(c.BoxName, record.ListOf(cells...))
 		}
 		return in, nil
@@ -186,11 +192,13 @@ type drawing struct {
 
 func (c *drawing) check(find cornerFinder) (dag.Signature, error) {
 	outer, err := boxes.ColorOf("borderColor", c.BorderColor)
-	inner, innerErr := outer, error(nil)
+	inner := outer
+	innerErr := error(nil)
 	if c.GridColor != "" {
 		inner, innerErr = boxes.ColorOf("gridColor", c.GridColor)
 	}
-	border, lines := penOf(outer, c.BorderThickness), penOf(inner, *cmp.Or(c.GridThickness, &c.BorderThickness))
+	border := penOf(outer, c.BorderThickness)
+	lines := penOf(inner, *cmp.Or(c.GridThickness, &c.BorderThickness))
 	return perRecord(func(ctx context.Context, _ *dag.Request, in record.Record) (record.Record, error) {
 		m, key, grid, err := c.read(ctx, in, find)
 		if err != nil {

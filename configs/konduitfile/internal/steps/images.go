@@ -49,7 +49,8 @@ const maxMade = 512 << 20
 type made int
 
 func (m *made) add(bytes int) error {
-	if *m += made(bytes); *m > maxMade {
+	*m += made(bytes)
+	if *m > maxMade {
 		return dag.Errorf(dag.TooLarge, "the step would make more than the limit of %d MiB", maxMade>>20)
 	}
 	return nil
@@ -79,7 +80,8 @@ func canvasOf(ctx context.Context, given any, m pixels.Image, size image.Point) 
 func cut(ctx context.Context, m pixels.Image, parts []image.Rectangle, size image.Point) (images []record.Image, _ error) {
 	var work, result made
 	for i, part := range parts {
-		if part = part.Intersect(m.Bounds()); part.Empty() {
+		part = part.Intersect(m.Bounds())
+		if part.Empty() {
 			return nil, invalidf("box %d holds no pixel of a %dx%d image", i, m.Width, m.Height)
 		}
 		if err := work.add(max(part.Dx()*part.Dy(), size.X*size.Y) * m.Channels); err != nil {

@@ -38,7 +38,8 @@ func (c *logging) Check(_ context.Context, site *dag.Site) (dag.Signature, error
 		return dag.Signature{}, dag.KeyErrorf("keyFilterRegex", "%w", err)
 	}
 	filter.Longest()
-	level, step := logLevels[c.Level], slog.String("step", site.Name)
+	level := logLevels[c.Level]
+	step := slog.String("step", site.Name)
 	return perRecord(func(ctx context.Context, _ *dag.Request, in record.Record) (record.Record, error) {
 		if slog.Default().Enabled(ctx, level) {
 			slog.LogAttrs(ctx, level, "record", append([]slog.Attr{step}, c.describe(in, filter)...)...)
@@ -49,7 +50,9 @@ func (c *logging) Check(_ context.Context, site *dag.Site) (dag.Signature, error
 
 // describe leaves it to the log's handler to escape keys and values.
 func (c *logging) describe(in record.Record, filter *regexp.Regexp) (attrs []slog.Attr) {
-	keys, values, more := []string{}, []slog.Attr{}, 0
+	keys := []string{}
+	values := []slog.Attr{}
+	more := 0
 	for _, field := range in.Fields() {
 		switch {
 		case c.Filter != "" && (filter.FindString(field.Key) != field.Key || !filter.MatchString(field.Key)):
@@ -61,7 +64,8 @@ func (c *logging) describe(in record.Record, filter *regexp.Regexp) (attrs []slo
 			values = append(values, slog.String(shortened(field.Key), shortened(string(appendValue(nil, field.Value)))))
 		}
 	}
-	if attrs = []slog.Attr{slog.GroupAttrs("values", values...)}; c.Log == "KEYS" {
+	attrs = []slog.Attr{slog.GroupAttrs("values", values...)}
+	if c.Log == "KEYS" {
 		attrs[0] = slog.Any("keys", keys)
 	}
 	if more > 0 {
@@ -113,7 +117,8 @@ func appendArray(text []byte, array tensor.Tensor) []byte {
 	if err != nil || array.DType().IsText() {
 		return text
 	}
-	if text = tensorjson.Append(append(text, ' '), flat.Slice(0, 0, min(flat.Len(), maxLoggedElements))); flat.Len() > maxLoggedElements {
+	text = tensorjson.Append(append(text, ' '), flat.Slice(0, 0, min(flat.Len(), maxLoggedElements)))
+	if flat.Len() > maxLoggedElements {
 		text = append(text, "..."...)
 	}
 	return text

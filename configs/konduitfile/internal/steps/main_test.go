@@ -53,7 +53,8 @@ func sequence(name string, written []string) (g dag.Graph, err error) {
 		node := dag.Node{Name: fmt.Sprint("s", i), Kind: step.Name, Config: step.New()}
 		fields.Items = fields.Items[1:]
 		reader.Decode(fields, "", node.Config)
-		g.Nodes, g.Outputs = append(g.Nodes, node), []dag.Wire{{Name: steps.Port, From: []string{node.Name + "." + steps.Port}}}
+		g.Nodes = append(g.Nodes, node)
+		g.Outputs = []dag.Wire{{Name: steps.Port, From: []string{node.Name + "." + steps.Port}}}
 	}
 	return g, err
 }
@@ -67,7 +68,8 @@ func (p pipeline) load(t testing.TB, written ...string) (_ pipeline, err error) 
 		written = written[:1]
 	}
 	var outerErr error
-	if graphs[0], outerErr = sequence("main", written); cmp.Or(err, outerErr) != nil {
+	graphs[0], outerErr = sequence("main", written)
+	if cmp.Or(err, outerErr) != nil {
 		return p, cmp.Or(err, outerErr)
 	}
 	set, faults := dag.Compile(t.Context(), graphs, dag.Options{Files: &files.Finder{Hub: hub.New(nil)}, Previous: p.set})
@@ -113,9 +115,11 @@ func (p pipeline) each(ctx context.Context, in ...record.Record) ([]record.Recor
 		req.Rows = append(req.Rows, dag.Row{Values: []tensor.Tensor{r.Tensor()}})
 	}
 	rows, err := p.Run(ctx, req)
-	out, errs := make([]record.Record, len(in)), slices.Repeat([]error{err}, len(in))
+	out := make([]record.Record, len(in))
+	errs := slices.Repeat([]error{err}, len(in))
 	for i, row := range rows {
-		if errs[i] = row.Err; row.Err == nil {
+		errs[i] = row.Err
+		if row.Err == nil {
 			out[i], errs[i] = record.FromTensor(row.Values[0])
 		}
 	}

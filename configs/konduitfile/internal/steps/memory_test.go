@@ -13,7 +13,8 @@ import (
 
 // A record of a few bytes can ask for hundreds of megabytes, so the limit for one record does not bound the process.
 func TestStepsWaitForRoomAmongAllImages(t *testing.T) {
-	small, large := record.Image{Pixels: pixels.New(2, 2, 3).Tensor()}, record.Image{Pixels: pixels.New(2500, 2000, 3).Tensor()}
+	small := record.Image{Pixels: pixels.New(2, 2, 3).Tensor()}
+	large := record.Image{Pixels: pixels.New(2500, 2000, 3).Tensor()}
 	cases := map[string]record.Image{
 		`IMAGE_TO_NDARRAY, config: {width: 2500, height: 2000, dataType: UINT8}`:    small,
 		`IMAGE_TO_NDARRAY, config: {width: 8, height: 8, aspectRatioHandling: PAD}`: {Pixels: pixels.New(2500, 1, 3).Tensor()},

@@ -152,7 +152,8 @@ func TestAURLIsDownloadedOnce(t *testing.T) {
 	}
 	refused(t, onnxStep(server.URL+"/login", ``), "a web page")
 	_, err := pipeline{}.load(t, onnxStep(strings.Replace(server.URL, "//", "//me:secret@", 1)+"/gone?token=secret", ``))
-	if dagtest.ExpectError(t, err, "/gone", "404"); strings.Contains(err.Error(), "secret") {
+	dagtest.ExpectError(t, err, "/gone", "404")
+	if strings.Contains(err.Error(), "secret") {
 		t.Errorf("the error shows a secret: %v", err)
 	}
 }

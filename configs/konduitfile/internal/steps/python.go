@@ -71,7 +71,8 @@ func plainType(name string) string {
 
 // types returns what the variable is in a record and, for a list, what its items are. Either is empty if unknown.
 func (v variable) types() (own, items string) {
-	v.Type, v.Items = plainType(v.Type), plainType(v.Items)
+	v.Type = plainType(v.Type)
+	v.Items = plainType(v.Items)
 	switch {
 	case v.PythonType == "bytes" && (v.Type == "IMAGE" || v.Items == "IMAGE"):
 		return "IMAGE", ""
@@ -98,7 +99,8 @@ func readSnippet(ctx context.Context, site *dag.Site, key, text, path string) (s
 		return snippet{}, err
 	}
 	var data []byte
-	if path, err = site.Path(ctx, path); err == nil {
+	path, err = site.Path(ctx, path)
+	if err == nil {
 		data, err = textfile.Read(path, maxScript)
 	}
 	if err == nil && !utf8.Valid(data) {
@@ -118,13 +120,15 @@ func (s *script) settings(ctx context.Context, site *dag.Site) ([]byte, error) {
 	if s.Code == "" && s.CodePath == "" {
 		errs = append(errs, dag.KeyErrorf("pythonConfig", "there is no script: give pythonCode or pythonCodePath"))
 	}
-	inputs, outputs := []string{}, [][3]string{}
+	inputs := []string{}
+	outputs := [][3]string{}
 	for _, in := range s.Inputs {
 		inputs = append(inputs, in.Key)
 	}
 	for _, out := range s.Outputs {
 		own, items := out.Value.types()
-		switch outputs = append(outputs, [3]string{out.Key, own, items}); {
+		outputs = append(outputs, [3]string{out.Key, own, items})
+		switch {
 		case own == "" && out.Value.PythonType == "dict":
 			errs = append(errs, dag.KeyErrorf("ioOutputs", "%q is a dict, so its type must be POINT, BOUNDING_BOX or DATA", out.Key))
 		case own == "":

@@ -39,7 +39,8 @@ func packVariables(ctx context.Context, in record.Record, declared dag.Map[varia
 	for _, entry := range declared {
 		names = append(names, entry.Key)
 	}
-	parts, outlines := contents{""}, []outline{}
+	parts := contents{""}
+	outlines := []outline{}
 	for _, field := range in.Fields() {
 		at := slices.Index(names, field.Key)
 		if at < 0 {
@@ -132,7 +133,8 @@ func (c *contents) addLabelled(numbers []float64, label string, probability *flo
 		numbers = append(numbers, *probability)
 	}
 	o := c.addArray(tensor.Vector(numbers))
-	o.Label, o.Probable = label, probability != nil
+	o.Label = label
+	o.Probable = probability != nil
 	return o
 }
 
@@ -155,7 +157,8 @@ func unpackVariables(packed tensor.Tensor) (record.Record, error) {
 }
 
 func (c *contents) next(count int) (parts []string) {
-	parts, *c = (*c)[:count], (*c)[count:]
+	parts = (*c)[:count]
+	*c = (*c)[count:]
 	return parts
 }
 
@@ -180,7 +183,8 @@ func (c *contents) take(o outline) (_ any, err error) {
 	}
 	items := make([]any, len(o.Items))
 	for i, item := range o.Items {
-		if items[i], err = c.take(item); err != nil {
+		items[i], err = c.take(item)
+		if err != nil {
 			return nil, fmt.Errorf("item %d: %w", i, err)
 		}
 		if record.TypeOf(items[i]) != record.TypeOf(items[0]) {

@@ -42,10 +42,13 @@ func (c *segmentation) run(ctx context.Context, _ *dag.Request, in record.Record
 	if err != nil {
 		return in, err
 	}
-	region, tint := image.Rect(0, 0, mask.Width, mask.Height), boxes.Tint{Colors: c.colors, Opacity: 1}
-	m, size := pixels.New(1, 1, 3), region.Max
+	region := image.Rect(0, 0, mask.Width, mask.Height)
+	tint := boxes.Tint{Colors: c.colors, Opacity: 1}
+	m := pixels.New(1, 1, 3)
+	size := region.Max
 	if c.ImageName != "" {
-		if m, _, err = imageAt(ctx, in, c.ImageName); err != nil {
+		m, _, err = imageAt(ctx, in, c.ImageName)
+		if err != nil {
 			return in, err
 		}
 		if !c.Conversion.resizes() && m.Width*mask.Height != m.Height*mask.Width {
@@ -55,7 +58,9 @@ func (c *segmentation) run(ctx context.Context, _ *dag.Request, in record.Record
 		if region != m.Bounds() {
 			region = c.Conversion.region(m)
 		}
-		size, tint.Opacity, tint.Background = m.Bounds().Max, c.Opacity, c.Background
+		size = m.Bounds().Max
+		tint.Opacity = c.Opacity
+		tint.Background = c.Background
 	}
 	canvas, err := canvasOf(ctx, in.Value(c.ImageName), m, size)
 	if err != nil {

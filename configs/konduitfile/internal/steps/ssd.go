@@ -43,7 +43,8 @@ func (c *ssd) run(_ context.Context, _ *dag.Request, in record.Record) (record.R
 	list := make([]record.Box, len(found))
 	for i, d := range found {
 		list[i] = boxOf(d.WithAspect(c.Aspect).Scaled(c.Scale))
-		if list[i].Probability = new(d.Score); len(c.Labels) == 0 {
+		list[i].Probability = new(d.Score)
+		if len(c.Labels) == 0 {
 			continue
 		}
 		if d.Class < 1 || d.Class > len(c.Labels) {

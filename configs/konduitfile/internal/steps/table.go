@@ -96,7 +96,8 @@ func kind(name, doc string, config func() dag.Config) dag.Kind {
 
 // Named finds a step by the name that `tutti config` takes, in any letter case.
 func Named(table []Step, name string) (Step, bool) {
-	if name = strings.ToLower(name); name == "crop_fixed_grip" { // as Konduit's guide spells it
+	name = strings.ToLower(name)
+	if name == "crop_fixed_grip" { // as Konduit's guide spells it
 		name = "crop_fixed_grid"
 	}
 	at := slices.IndexFunc(table, func(s Step) bool { return s.Name == name })

@@ -52,14 +52,16 @@ func (c *toArray) run(ctx context.Context, _ *dag.Request, in record.Record) (re
 	case len(keys) != len(names):
 		return in, invalidf("there are %d images for %d outputNames: the record has %s", len(keys), len(names), in)
 	}
-	job, fields := converter{toArray: c}, make([]record.Field, len(keys))
+	job := converter{toArray: c}
+	fields := make([]record.Field, len(keys))
 	for i, key := range keys {
 		images, _, isList, err := record.GetAll[record.Image](sources[i], key)
 		if err != nil {
 			return in, err
 		}
 		fields[i].Key = names[i]
-		if fields[i].Value, err = job.convert(ctx, images, isList, key, names[i]); err != nil {
+		fields[i].Value, err = job.convert(ctx, images, isList, key, names[i])
+		if err != nil {
 			return in, under(key, err)
 		}
 	}
@@ -81,7 +83,8 @@ func (c *toArray) keys(in record.Record) (keys []string, sources []record.Record
 	for _, field := range in.Fields() {
 		list, _ := field.Value.(record.List)
 		if record.TypeOf(field.Value) == record.ImageType || list.Of() == record.ImageType && c.Config.Lists != "NONE" {
-			keys, sources = append(keys, field.Key), append(sources, record.New(field))
+			keys = append(keys, field.Key)
+			sources = append(sources, record.New(field))
 		}
 	}
 	return keys, sources
@@ -107,7 +110,8 @@ func (c *converter) convert(ctx context.Context, images []record.Image, isList b
 	case config.Lists == "FIRST":
 		images = images[:1]
 	}
-	batch, arrays := isList && config.Lists == "BATCH", make([]tensor.Tensor, len(images))
+	batch := isList && config.Lists == "BATCH"
+	arrays := make([]tensor.Tensor, len(images))
 	for i, image := range images {
 		m, err := decode(ctx, image)
 		if err != nil {
@@ -116,7 +120,8 @@ func (c *converter) convert(ctx context.Context, images []record.Image, isList b
 		for field, value := range []any{key, name, int64(m.Height), int64(m.Width), boxOf(config.fractions(m))} {
 			c.origins[field] = append(c.origins[field], value)
 		}
-		if arrays[i], err = c.array(ctx, m, config.BatchAxis && !batch); err != nil {
+		arrays[i], err = c.array(ctx, m, config.BatchAxis && !batch)
+		if err != nil {
 			return nil, err
 		}
 		if batch && !arrays[i].SameShape(arrays[0]) {
@@ -134,7 +139,8 @@ func (c *converter) convert(ctx context.Context, images []record.Image, isList b
 
 func (c *converter) array(ctx context.Context, m pixels.Image, batchAxis bool) (tensor.Tensor, error) {
 	width, height := c.Config.size(m)
-	size, shown := width*height*c.Config.channels()*record.ElementType(c.Config.DataType).Size(), c.Config.region(m)
+	size := width * height * c.Config.channels() * record.ElementType(c.Config.DataType).Size()
+	shown := c.Config.region(m)
 	if err := pixels.CheckSize(shown.Dx(), shown.Dy()); err != nil {
 		return tensor.Tensor{}, err
 	}
@@ -161,7 +167,8 @@ func (c *converter) array(ctx context.Context, m pixels.Image, batchAxis bool) (
 // held is pixels.Hold for an array.
 func held(ctx context.Context, size int, build func() (tensor.Tensor, error)) (array tensor.Tensor, _ error) {
 	err := pixels.Hold(ctx, size, func() (_ []byte, err error) {
-		if array, err = build(); err != nil {
+		array, err = build()
+		if err != nil {
 			return nil, err
 		}
 		return array.Raw(), nil
@@ -173,7 +180,8 @@ func held(ctx context.Context, size int, build func() (tensor.Tensor, error)) (a
 func (c *converter) metadata() record.Record {
 	fields := make([]record.Field, len(originKeys))
 	for i, values := range c.origins {
-		if fields[i] = (record.Field{Key: originKeys[i], Value: record.ListOf(values...)}); len(values) == 1 {
+		fields[i] = (record.Field{Key: originKeys[i], Value: record.ListOf(values...)})
+		if len(values) == 1 {
 			fields[i].Value = values[0]
 		}
 	}

@@ -66,7 +66,8 @@ type trigger struct {
 func (c *trigger) check(ctx context.Context, site *dag.Site, due schedule) (_ dag.Signature, err error) {
 	var data record.Record
 	if c.Data != nil {
-		if data, err = record.FromJSON(c.Data); err != nil {
+		data, err = record.FromJSON(c.Data)
+		if err != nil {
 			return dag.Signature{}, dag.KeyErrorf("data", "%w", err)
 		}
 	}
@@ -146,7 +147,8 @@ func (l *loop) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	latest, rows := l.latest.Load(), dag.NewRows(len(req.Rows), 1)
+	latest := l.latest.Load()
+	rows := dag.NewRows(len(req.Rows), 1)
 	for i := range rows {
 		rows[i].Err = latest.Err
 		copy(rows[i].Values, latest.Values)

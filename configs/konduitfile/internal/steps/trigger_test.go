@@ -67,7 +67,8 @@ func TestAFailingLoopPausesAndTellsItsCallers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := open(t, `{t: SIMPLE_LOOP_TRIGGER}`, classify)
 		_, err := p.try(t.Context(), data(t, `{'y':[1]}`))
-		if dagtest.ExpectError(t, err, "NDARRAY"); dag.CodeOf(err) != dag.Internal {
+		dagtest.ExpectError(t, err, "NDARRAY")
+		if dag.CodeOf(err) != dag.Internal {
 			t.Errorf("the code is %s", dag.CodeOf(err))
 		}
 		p.after(t, 3*time.Second, 4)
@@ -77,7 +78,8 @@ func TestAFailingLoopPausesAndTellsItsCallers(t *testing.T) {
 func TestALoopsLimitIsNotItsCallersFault(t *testing.T) {
 	p := open(t, `{t: SIMPLE_LOOP_TRIGGER, data: {y: {"@NDArrayType": UINT8, "@NDArrayShape": [66000, 1], "@NDArrayDataBase64": `+strings.Repeat("A", 88000)+`}}}`, classify)
 	_, err := p.try(t.Context(), record.Record{})
-	if dagtest.ExpectError(t, err, "limit"); dag.CodeOf(err) != dag.Internal {
+	dagtest.ExpectError(t, err, "limit")
+	if dag.CodeOf(err) != dag.Internal {
 		t.Errorf("the code is %s", dag.CodeOf(err))
 	}
 }

@@ -26,7 +26,9 @@ type Text struct {
 
 // Reset empties the text and keeps its memory.
 func (t *Text) Reset(tracked bool) {
-	t.Bytes, t.Origins, t.Tracked = t.Bytes[:0], t.Origins[:0], tracked
+	t.Bytes = t.Bytes[:0]
+	t.Origins = t.Origins[:0]
+	t.Tracked = tracked
 }
 
 // Set makes t the caller's text: prefix and then s.
@@ -99,7 +101,8 @@ func (t *Text) Realign(src *Text, takes []int32) {
 	if !t.Tracked {
 		return
 	}
-	at, char := 0, -1
+	at := 0
+	char := -1
 	var origin Span
 	for _, c := range t.Bytes[len(t.Origins):] {
 		if utf8.RuneStart(c) {

@@ -30,7 +30,8 @@ type Model struct {
 // Class returns the name of the model's tokenizer class, or "" if nothing speaks for any.
 func Class(m Model) string {
 	t := loadTable()
-	named, usual := strings.TrimSuffix(m.Class, "Fast"), t.models[m.Type]
+	named := strings.TrimSuffix(m.Class, "Fast")
+	usual := t.models[m.Type]
 	overruled := t.overruled[m.Type] || t.overruled[m.Name]
 	matches := func(pattern string) bool {
 		matched, _ := path.Match(pattern, strings.ToLower(m.HubName)) // the table's patterns are well formed

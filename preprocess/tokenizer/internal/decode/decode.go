@@ -50,7 +50,8 @@ func (ch *Chain) whole(start starter) {
 	if ch.fused {
 		ch.starters = append(ch.starters, gather)
 	}
-	ch.starters, ch.fused = append(ch.starters, start), false
+	ch.starters = append(ch.starters, start)
+	ch.fused = false
 }
 
 // each adds a stage that rewrites each token on its own.
@@ -166,16 +167,19 @@ func (ch *Chain) Start() *Stream {
 	s := &Stream{}
 	s.put = func(token string) { s.text = append(s.text, token...) }
 	for i := len(ch.starters) - 1; i >= 0; i-- {
-		next, passed := s.put, 0
+		next := s.put
+		passed := 0
 		stage := ch.starters[i](s, func(token string) {
-			if passed += len(token); passed > aligned.GrowthLimit(s.taken) {
+			passed += len(token)
+			if passed > aligned.GrowthLimit(s.taken) {
 				s.err = aligned.ErrGrowth
 			}
 			if s.err == nil {
 				next(token)
 			}
 		})
-		if s.put = stage.put; stage.end != nil {
+		s.put = stage.put
+		if stage.end != nil {
 			s.ends = append(s.ends, stage.end)
 		}
 	}

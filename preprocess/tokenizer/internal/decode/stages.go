@@ -61,7 +61,8 @@ func byteFallback(_ *Stream, next func(string)) stage {
 // endOfWord makes a suffix a space, except in the last token.
 func endOfWord(suffix string) starter {
 	return func(_ *Stream, next func(string)) stage {
-		last, holding := "", false
+		last := ""
+		holding := false
 		pass := func(gap string) {
 			if holding {
 				next(strings.ReplaceAll(last, suffix, gap))
@@ -69,7 +70,8 @@ func endOfWord(suffix string) starter {
 		}
 		return stage{func(token string) {
 			pass(" ")
-			last, holding = token, true
+			last = token
+			holding = true
 		}, func() { pass("") }}
 	}
 }
@@ -93,13 +95,16 @@ type ctc struct {
 }
 
 func (c ctc) start(_ *Stream, next func(string)) stage {
-	last, first := "", true
+	last := ""
+	first := true
 	return stage{put: func(token string) {
 		if token == last && !first {
 			return
 		}
-		last, first = token, false
-		if token = strings.ReplaceAll(token, c.Pad, ""); c.Cleanup {
+		last = token
+		first = false
+		token = strings.ReplaceAll(token, c.Pad, "")
+		if c.Cleanup {
 			token = strings.ReplaceAll(cleanUp(token), c.Delimiter, " ")
 		}
 		if token != "" {
@@ -135,7 +140,8 @@ func (s strip) back(text string) string {
 
 // fragments strips one token that arrives in fragments.
 func (s strip) fragments(_ *Stream, next func(string)) stage {
-	left, held := s.Start, ""
+	left := s.Start
+	held := ""
 	return stage{put: func(fragment string) {
 		text := held + s.front(fragment, &left)
 		kept := s.back(text)

@@ -36,7 +36,8 @@ func (m *Model) bpe(c *Config, rawBytes bool) error {
 		b.fallback = m.fallback()
 	}
 	if c.Unknown != nil {
-		if b.unknown = m.ID([]byte(*c.Unknown)); b.unknown < 0 {
+		b.unknown = m.ID([]byte(*c.Unknown))
+		if b.unknown < 0 {
 			// Some files name one that they lack, and never need it.
 			b.lacks = fmt.Errorf("the text needs the unknown token %.40q, which is not in the vocabulary", *c.Unknown)
 		}
@@ -45,7 +46,8 @@ func (m *Model) bpe(c *Config, rawBytes bool) error {
 		return err
 	}
 	plain := c.Prefix+c.Suffix == ""
-	switch m.split = b.split; {
+	m.split = b.split
+	switch {
 	case rawBytes && plain:
 		m.split = newByteBPE(b, c.Merges).split
 	case rawBytes:
@@ -61,16 +63,21 @@ func (b *bpe) index(merges *Merges) error {
 	if b.Bound() >= noID || count >= noRank {
 		return fmt.Errorf("it is larger than the limit of %d tokens and %d merges", noID-1, noRank-1)
 	}
-	keys, ids := make([]uint64, count), make([]int32, count)
+	keys := make([]uint64, count)
+	ids := make([]int32, count)
 	var joined []byte
 	for rank := range count {
-		left, right := merges.at(2*rank), merges.at(2*rank+1)
+		left := merges.at(2 * rank)
+		right := merges.at(2*rank + 1)
 		joined = append(append(joined[:0], left...), right[min(len(b.prefix), len(right)):]...)
-		x, y, id := b.ID(left), b.ID(right), b.ID(joined)
+		x := b.ID(left)
+		y := b.ID(right)
+		id := b.ID(joined)
 		if min(x, y, id) < 0 {
 			return fmt.Errorf("the merge of %.40q and %.40q has a token that is not in the vocabulary", left, right)
 		}
-		keys[rank], ids[rank] = mergeKey(x, y), id
+		keys[rank] = mergeKey(x, y)
+		ids[rank] = id
 	}
 	b.merges = newMergeTable(keys, ids)
 	return nil
@@ -101,16 +108,19 @@ func (b *bpe) split(w *Work, word []byte) error {
 	unknown := 0 // bytes that wait to become the unknown token
 	flush := func() {
 		if unknown > 0 {
-			w.symbols, unknown = append(w.symbols, symbol{id: b.unknown, size: int32(unknown)}), 0
+			w.symbols = append(w.symbols, symbol{id: b.unknown, size: int32(unknown)})
+			unknown = 0
 		}
 	}
 	for i := 0; i < len(word); {
 		_, n := ucd.Decode(word, i)
-		if w.key = w.key[:0]; i > 0 {
+		w.key = w.key[:0]
+		if i > 0 {
 			w.key = append(w.key, b.prefix...)
 		}
 		w.key = append(w.key, word[i:i+n]...)
-		if i += n; i == len(word) {
+		i += n
+		if i == len(word) {
 			w.key = append(w.key, b.suffix...)
 		}
 		switch id := b.ID(w.key); {
@@ -138,10 +148,12 @@ func (b *bpe) split(w *Work, word []byte) error {
 // merge joins the Work's symbols, which are the bytes from start to end, and emits them.
 // The lowest rank goes first, and then the leftmost: a candidate in the heap is a rank above a place.
 func (b *bpe) merge(w *Work, start, end int) {
-	symbols, n := w.symbols, int32(len(w.symbols))
+	symbols := w.symbols
+	n := int32(len(w.symbols))
 	consider := func(i int32) {
 		s := &symbols[i]
-		if s.rank = noRank; s.next < n {
+		s.rank = noRank
+		if s.next < n {
 			s.rank = b.merges.rank(s.id, symbols[s.next].id)
 		}
 		if s.rank != noRank {
@@ -149,7 +161,8 @@ func (b *bpe) merge(w *Work, start, end int) {
 		}
 	}
 	for i := range n {
-		symbols[i].prev, symbols[i].next = i-1, i+1
+		symbols[i].prev = i - 1
+		symbols[i].next = i + 1
 		consider(i)
 	}
 	for len(w.heap) > 0 {
@@ -160,8 +173,12 @@ func (b *bpe) merge(w *Work, start, end int) {
 			continue // Its neighbour has changed since.
 		}
 		right := &symbols[left.next]
-		left.id, left.size, left.next, right.rank = b.merges.id(left.rank), left.size+right.size, right.next, noRank
-		if consider(i); left.next < n {
+		left.id = b.merges.id(left.rank)
+		left.size = left.size + right.size
+		left.next = right.next
+		right.rank = noRank
+		consider(i)
+		if left.next < n {
 			symbols[left.next].prev = i
 		}
 		if left.prev >= 0 {
@@ -181,7 +198,8 @@ type heap []uint64
 
 func (h *heap) push(x uint64) {
 	*h = append(*h, x)
-	s, i := *h, len(*h)-1
+	s := *h
+	i := len(*h) - 1
 	for ; i > 0 && s[(i-1)/2] > x; i = (i - 1) / 2 {
 		s[i] = s[(i-1)/2]
 	}
@@ -189,8 +207,11 @@ func (h *heap) push(x uint64) {
 }
 
 func (h *heap) pop() uint64 {
-	s, n := *h, len(*h)-1
-	least, x, i := s[0], s[n], 0
+	s := *h
+	n := len(*h) - 1
+	least := s[0]
+	x := s[n]
+	i := 0
 	for child := 1; child < n; i, child = child, 2*child+1 {
 		if child+1 < n && s[child+1] < s[child] {
 			child++

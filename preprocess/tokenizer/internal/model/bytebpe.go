@@ -27,7 +27,8 @@ func newByteBPE(b *bpe, merges *Merges) *byteBPE {
 	for i := 0; i < len(merges.ends); i += 2 {
 		last, _ := utf8.DecodeLastRune(merges.at(i))
 		first, _ := utf8.DecodeRune(merges.at(i + 1))
-		x, y := bytelevel.Byte(last), bytelevel.Byte(first)
+		x := bytelevel.Byte(last)
+		y := bytelevel.Byte(first)
 		if min(x, y) < 0 {
 			continue
 		}
@@ -96,7 +97,8 @@ type shortSymbols struct {
 
 var unmerged = func() (s shortSymbols) {
 	for i := range places {
-		s.prev[i], s.next[i] = uint8(i-1), uint8(i+1)
+		s.prev[i] = uint8(i - 1)
+		s.next[i] = uint8(i + 1)
 	}
 	return s
 }()
@@ -115,22 +117,32 @@ func (s *shortSymbols) least(n uint32) uint32 {
 
 // mergeShort is merge for a short part that starts at a byte of its word.
 func (m *byteBPE) mergeShort(w *Work, part []byte, start int) {
-	s, n, table := &w.short, uint32(len(part)), m.merges
-	s.prev, s.next = unmerged.prev, unmerged.next
+	s := &w.short
+	n := uint32(len(part))
+	table := m.merges
+	s.prev = unmerged.prev
+	s.next = unmerged.next
 	for i := uint32(1); i < n; i++ {
-		s.ids[i%places], s.candidates[i%places] = m.ids[part[i-1]], m.first[twoBytes(part, int(i-1))]*places+i
+		s.ids[i%places] = m.ids[part[i-1]]
+		s.candidates[i%places] = m.first[twoBytes(part, int(i-1))]*places + i
 	}
 	s.ids[0], s.ids[n], s.ids[n+1] = noID, m.ids[part[n-1]], noID
 	*(*[4]uint32)(s.candidates[n:]) = [4]uint32{noCandidate, noCandidate, noCandidate, noCandidate}
 	for least := s.least(n); least < noCandidate; least = s.least(n) {
-		at, rank := least%places, least/places
-		before, right := s.prev[at]%places, s.next[at]%places
+		at := least % places
+		rank := least / places
+		before := s.prev[at] % places
+		right := s.next[at] % places
 		if !table.is(rank, s.ids[at], s.ids[right]) {
 			s.candidates[at] = noCandidate
 			continue
 		}
-		id, after := table.id(rank), s.next[right]%places
-		s.ids[at], s.next[at], s.prev[after], s.candidates[right] = id, after, uint8(at), noCandidate
+		id := table.id(rank)
+		after := s.next[right] % places
+		s.ids[at] = id
+		s.next[at] = after
+		s.prev[after] = uint8(at)
+		s.candidates[right] = noCandidate
 		s.candidates[at] = table.guess(id, s.ids[after])*places + at
 		s.candidates[before] = table.guess(s.ids[before], id)*places + uint32(before)
 	}

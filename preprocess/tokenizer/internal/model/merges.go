@@ -85,7 +85,9 @@ func newMergeTable(keys []uint64, ids []int32) *mergeTable {
 		lows: make([]uint32, len(keys)), mix: rand.Uint64() | 1,
 	}
 	for rank, id := range ids {
-		if t.lows[rank], t.firstID = uint32(keys[rank]), ids[0]; id != t.firstID+int32(rank) {
+		t.lows[rank] = uint32(keys[rank])
+		t.firstID = ids[0]
+		if id != t.firstID+int32(rank) {
 			t.ids = ids
 		}
 	}
@@ -94,9 +96,11 @@ func newMergeTable(keys []uint64, ids []int32) *mergeTable {
 	for _, key := range keys {
 		sizes[t.group(t.hash(key))]++
 	}
-	members, room := make([][]uint32, len(sizes)), make([]uint32, len(keys))
+	members := make([][]uint32, len(sizes))
+	room := make([]uint32, len(keys))
 	for i, size := range sizes {
-		members[i], room = room[:0:size], room[size:]
+		members[i] = room[:0:size]
+		room = room[size:]
 	}
 	for rank, key := range slices.Backward(keys) {
 		at := t.group(t.hash(key))
@@ -113,7 +117,8 @@ func newMergeTable(keys []uint64, ids []int32) *mergeTable {
 	slices.SortFunc(order, func(a, b int) int { return len(members[b]) - len(members[a]) })
 	for _, i := range order {
 		for g := &t.groups[i]; !t.place(keys, members[i], g.pilot); {
-			if g.pilot++; g.pilot == 0 {
+			g.pilot++
+			if g.pilot == 0 {
 				return newMergeTable(keys, ids) // with another hash
 			}
 		}

@@ -72,7 +72,8 @@ func (m *Model) build(kind string, c *Config, rawBytes bool) (err error) {
 	if !known {
 		return errors.New("this type is not implemented")
 	}
-	if m.Vocab, err = newVocab(&c.Vocab); err != nil {
+	m.Vocab, err = newVocab(&c.Vocab)
+	if err != nil {
 		return err
 	}
 	switch {
@@ -81,7 +82,8 @@ func (m *Model) build(kind string, c *Config, rawBytes bool) (err error) {
 	case max(len(c.Prefix), len(c.Suffix)) > 64:
 		return errors.New("continuing_subword_prefix or end_of_word_suffix is longer than the limit of 64 bytes")
 	}
-	if err = build(c); err == nil && rawBytes && kind != "BPE" {
+	err = build(c)
+	if err == nil && rawBytes && kind != "BPE" {
 		m.split = spelled(m.split)
 	}
 	return err
@@ -119,13 +121,15 @@ func (m *Model) wordPiece(c *Config) error {
 	if err != nil {
 		return err
 	}
-	limit, inner := *c.MaxWordChars, trie.node(c.Prefix)
+	limit := *c.MaxWordChars
+	inner := trie.node(c.Prefix)
 	m.split = func(w *Work, word []byte) error {
 		if id := m.ID(word); id >= 0 && len(word) <= limit { // One look-up beats a walk through the trie.
 			w.emit(id, 0, len(word))
 			return nil
 		}
-		first, at := len(w.ids), 0
+		first := len(w.ids)
+		at := 0
 		if len(word) <= limit || utf8.RuneCount(word) <= limit {
 			for node := int32(0); at < len(word); node = inner {
 				id, end := trie.longest(node, word, at)

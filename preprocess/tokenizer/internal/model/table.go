@@ -110,8 +110,10 @@ func (t *Trie) reach(key string) (edge *pairSlot) {
 	node := int32(0)
 	for _, r := range key {
 		var fresh bool
-		if edge, fresh = t.edges.claim(pairKey(node, r)); fresh {
-			edge.x, edge.y = int32(t.edges.count), -1
+		edge, fresh = t.edges.claim(pairKey(node, r))
+		if fresh {
+			edge.x = int32(t.edges.count)
+			edge.y = -1
 		}
 		node = edge.x
 	}
@@ -128,8 +130,11 @@ func (t *Trie) longest(node int32, text []byte, i int) (value int32, end int) {
 		if edge == nil {
 			break
 		}
-		if node, i = edge.x, i+n; edge.y >= 0 {
-			value, end = edge.y, i
+		node = edge.x
+		i = i + n
+		if edge.y >= 0 {
+			value = edge.y
+			end = i
 		}
 	}
 	return value, end

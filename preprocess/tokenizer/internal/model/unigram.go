@@ -31,7 +31,8 @@ type path struct {
 func (m *Model) unigram(c *Config) (err error) {
 	u := &unigram{Vocab: m.Vocab, scores: c.Vocab.scores, unknown: -1, unknownScore: slices.Min(c.Vocab.scores) - unknownPenalty}
 	if c.UnknownID != nil {
-		if u.unknown = *c.UnknownID; u.unknown < 0 || int(u.unknown) >= len(u.scores) {
+		u.unknown = *c.UnknownID
+		if u.unknown < 0 || int(u.unknown) >= len(u.scores) {
 			return fmt.Errorf("unk_id is %d, but the vocabulary has %d tokens", u.unknown, len(u.scores))
 		}
 	}
@@ -39,7 +40,8 @@ func (m *Model) unigram(c *Config) (err error) {
 		u.fallback = m.fallback()
 	}
 	u.trie, err = m.trie()
-	m.split, m.Verbatim = u.split, u.unknown
+	m.split = u.split
+	m.Verbatim = u.unknown
 	return err
 }
 
@@ -57,7 +59,8 @@ func (u *unigram) split(w *Work, word []byte) error {
 	best := w.paths
 	for start := 0; start < len(word); {
 		r, size := ucd.Decode(word, start)
-		soFar, edge := best[start].score, u.trie.edges.find(pairKey(0, r))
+		soFar := best[start].score
+		edge := u.trie.edges.find(pairKey(0, r))
 		if (edge == nil || edge.y < 0) && best[start+size].offer(soFar+u.unknownScore, u.unknown, size) && u.unknown < 0 {
 			return errNoUnknown
 		}
@@ -69,14 +72,16 @@ func (u *unigram) split(w *Work, word []byte) error {
 				break
 			}
 			r, n := ucd.Decode(word, end)
-			edge, end = u.trie.edges.find(pairKey(edge.x, r)), end+n
+			edge = u.trie.edges.find(pairKey(edge.x, r))
+			end = end + n
 		}
 		start += size
 	}
 
 	first := len(w.ids)
 	for end := len(word); end > 0; {
-		id, start := best[end].id, end-int(best[end].size)
+		id := best[end].id
+		start := end - int(best[end].size)
 		if id == u.unknown {
 			for start > 0 && best[start].id == id {
 				start -= int(best[start].size)

@@ -85,9 +85,13 @@ func (e *Entries) Index(token string) int32 {
 // UnmarshalJSONFrom reads {token: id} or [[token, score]].
 func (e *Entries) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	*e = Entries{}
-	open, read, closer := jsontext.Kind('{'), e.readID, jsontext.Kind('}')
+	open := jsontext.Kind('{')
+	read := e.readID
+	closer := jsontext.Kind('}')
 	if d.PeekKind() == '[' {
-		open, read, closer = '[', e.readScore, ']'
+		open = '['
+		read = e.readScore
+		closer = ']'
 	}
 	err := expect(d, open)
 	for err == nil && d.PeekKind() != closer {
@@ -130,7 +134,8 @@ func (e *Entries) readScore(d *jsontext.Decoder) error {
 	if number.Kind() != '0' || math.IsInf(score, 0) || math.IsNaN(score) {
 		return fmt.Errorf("%.20s is not a score", number)
 	}
-	e.ids, e.scores = append(e.ids, int32(len(e.ids))), append(e.scores, score)
+	e.ids = append(e.ids, int32(len(e.ids)))
+	e.scores = append(e.scores, score)
 	exact, _ := strconv.ParseFloat(string(number), 64) // it has just been read as a finite number
 	e.exact = append(e.exact, exact)
 	return expect(d, ']')
@@ -139,8 +144,11 @@ func (e *Entries) readScore(d *jsontext.Decoder) error {
 // parseScore rounds twice, as the reference does: the digits to a float, and then the scaling by a power of ten.
 // The last bit of a score decides between splits that would otherwise tie, as in a row of dashes.
 func parseScore(number []byte) float64 {
-	digits, power, sign := uint64(0), 0, 1.0
-	fraction, full := false, false
+	digits := uint64(0)
+	power := 0
+	sign := 1.0
+	fraction := false
+	full := false
 	for i, c := range number {
 		if c|0x20 == 'e' {
 			exponent, _ := strconv.ParseInt(string(number[i+1:]), 10, 16) // saturates, which is right
@@ -153,11 +161,13 @@ func parseScore(number []byte) float64 {
 		case c == '.':
 			fraction = true
 		case full || digits > (math.MaxUint64-digit)/10:
-			if full = true; !fraction {
+			full = true
+			if !fraction {
 				power++
 			}
 		default:
-			if digits = digits*10 + digit; fraction {
+			digits = digits*10 + digit
+			if fraction {
 				power--
 			}
 		}
@@ -205,7 +215,8 @@ func (m *Merges) readLine(d *jsontext.Decoder) error {
 		return err
 	}
 	line := m.text[start:]
-	m.text, m.ends = m.text[:start], m.ends[:len(m.ends)-1]
+	m.text = m.text[:start]
+	m.ends = m.ends[:len(m.ends)-1]
 	if bytes.HasPrefix(line, []byte("#version")) {
 		return nil
 	}
@@ -250,7 +261,8 @@ func newVocab(e *Entries) (*Vocab, error) {
 		if *slot == 0 || e.scores != nil {
 			v.size++
 		}
-		*slot, v.byID[id] = int32(i+1), int32(i+1)
+		*slot = int32(i + 1)
+		v.byID[id] = int32(i + 1)
 	}
 	return v, nil
 }

@@ -101,10 +101,14 @@ func (w *Work) slot(seed maphash.Seed, word []byte) (*cached, key) {
 }
 
 func (w *Work) emit(id int32, start, end int) {
-	w.ids, w.spans = append(w.ids, id), append(w.spans, aligned.Span{Start: int32(start), End: int32(end)})
+	w.ids = append(w.ids, id)
+	w.spans = append(w.spans, aligned.Span{Start: int32(start), End: int32(end)})
 }
 
-func (w *Work) rewind(n int) { w.ids, w.spans = w.ids[:n], w.spans[:n] }
+func (w *Work) rewind(n int) {
+	w.ids = w.ids[:n]
+	w.spans = w.spans[:n]
+}
 
 // batch is how many words are looked up together.
 const batch = 32
@@ -132,7 +136,8 @@ func (m *Model) AppendIDs(w *Work, ids []int32, text []byte, words []aligned.Spa
 				if err != nil {
 					return ids, err
 				}
-				ids, rest = append(ids, found...), rest[size:]
+				ids = append(ids, found...)
+				rest = rest[size:]
 			}
 		}
 	}
@@ -148,7 +153,8 @@ func (w *Work) expect(text []byte, words []aligned.Span, keys *[batch]key, homes
 		if word.End-word.Start <= shortWord {
 			k = shortKey(text[word.Start:word.End])
 		}
-		keys[i], homes[i] = k, uint32(w.place(k)&mask)
+		keys[i] = k
+		homes[i] = uint32(w.place(k) & mask)
 	}
 	sum := uint32(0)
 	for _, at := range homes[:len(words)] {
@@ -179,11 +185,14 @@ func (m *Model) Tokens(w *Work, word []byte) ([]int32, []aligned.Span, error) {
 		}
 		*s = cached{key: k, tokens: uint32(w.kept<<8 | count)}
 		copy(s.ids[:], w.ids[w.kept:])
-		if w.count, w.kept = w.count+1, len(w.ids); len(word) > shortWord {
+		w.count = w.count + 1
+		w.kept = len(w.ids)
+		if len(word) > shortWord {
 			w.words = append(w.words, word...)
 		}
 	}
-	first, count := s.tokens>>8, s.count()
+	first := s.tokens >> 8
+	count := s.count()
 	if count <= inline {
 		return s.ids[:count], w.spans[first : first+count], nil
 	}
@@ -194,14 +203,18 @@ func (m *Model) Tokens(w *Work, word []byte) ([]int32, []aligned.Span, error) {
 func (w *Work) makeRoom() {
 	if len(w.slots) == maxSlots || w.count*4 < len(w.slots)*3 {
 		clear(w.slots)
-		w.words, w.count, w.kept = w.words[:0], 0, 0
+		w.words = w.words[:0]
+		w.count = 0
+		w.kept = 0
 		return
 	}
 	old := w.slots
-	w.slots, w.mix = make([]cached, max(minSlots, 4*len(old))), key{rand.Uint64(), rand.Uint64()}
+	w.slots = make([]cached, max(minSlots, 4*len(old)))
+	w.mix = key{rand.Uint64(), rand.Uint64()}
 	// Growing these along with the slots leaves less garbage than appending would.
 	room := len(w.slots) * (maxCachedTokens / maxSlots)
-	w.ids, w.spans = slices.Grow(w.ids, room), slices.Grow(w.spans, room)
+	w.ids = slices.Grow(w.ids, room)
+	w.spans = slices.Grow(w.spans, room)
 	mask := uint64(len(w.slots) - 1)
 	for _, moved := range old {
 		for i := w.place(moved.key); moved.hi != 0; i++ {

@@ -84,17 +84,20 @@ func (p *mapper) rewrite(w *Work, dst, src *aligned.Text) bool {
 	in := src.Bytes
 	for i := 0; i < len(in); {
 		// First the run that keeps its length, which is most text.
-		start, done := i, len(dst.Bytes)
+		start := i
+		done := len(dst.Bytes)
 		dst.Bytes = slices.Grow(dst.Bytes, len(in)-i)
 		out := dst.Bytes[done : done+len(in)-i]
-		r, n := rune(0), 0
+		r := rune(0)
+		n := 0
 		for i < len(in) {
 			if c := p.ascii[in[i]]; c != 0 {
 				out[i-start] = c
 				i++
 				continue
 			}
-			if r, n = ucd.Decode(in, i); p.table.Class(r)&p.touched != 0 {
+			r, n = ucd.Decode(in, i)
+			if p.table.Class(r)&p.touched != 0 {
 				break
 			}
 			for end := i + n; i < end; i++ {
@@ -109,7 +112,8 @@ func (p *mapper) rewrite(w *Work, dst, src *aligned.Text) bool {
 			break
 		}
 		var ok bool
-		if dst.Bytes, ok = p.appendChar(w, dst.Bytes, r); !ok {
+		dst.Bytes, ok = p.appendChar(w, dst.Bytes, r)
+		if !ok {
 			return false
 		}
 		dst.Attribute(src, i)
@@ -138,7 +142,8 @@ func Bert(o BertOptions) Chain {
 	if o.StripAccents == nil && !o.Lowercase || o.StripAccents != nil && !*o.StripAccents {
 		return Chain{newMapper(m).run}
 	}
-	m.decompose, m.drop = ucd.Canonical, ucd.Accent
+	m.decompose = ucd.Canonical
+	m.drop = ucd.Accent
 	whole := newMapper(m)
 	before := newMapper(mapping{clean: m.clean, spaceOut: m.spaceOut})
 	nfd := form{table: whole.table, kinds: ucd.Canonical}

@@ -33,7 +33,8 @@ func newCharsmap(c *spec.Component) (stage, error) {
 	if len(o.Data) < 8 {
 		return nil, damaged
 	}
-	size, data := int64(binary.LittleEndian.Uint32(o.Data)), o.Data[4:]
+	size := int64(binary.LittleEndian.Uint32(o.Data))
+	data := o.Data[4:]
 	if size == 0 || size%4 != 0 || size > int64(len(data)) || !utf8.Valid(data[size:]) {
 		return nil, damaged
 	}
@@ -74,7 +75,8 @@ func (m *charsmap) lookup(text []byte) ([]byte, bool) {
 			break
 		}
 		unit := m.units[at]
-		if at ^= children(unit); unit&hasValue != 0 {
+		at ^= children(unit)
+		if unit&hasValue != 0 {
 			rest := m.replacements[m.units[at]&^isValue:]
 			return rest[:bytes.IndexByte(rest, 0)], true
 		}
@@ -83,7 +85,8 @@ func (m *charsmap) lookup(text []byte) ([]byte, bool) {
 }
 
 func (m *charsmap) run(w *Work, dst, src *aligned.Text) error {
-	in, done := src.Bytes, 0
+	in := src.Bytes
+	done := 0
 	w.takes = w.takes[:0]
 	replace := func(start, end int) bool {
 		with, found := m.lookup(in[start:end])
@@ -119,7 +122,8 @@ func (m *charsmap) run(w *Work, dst, src *aligned.Text) error {
 
 // keep appends text that no rule changed.
 func (w *Work) keep(dst *aligned.Text, text []byte) {
-	if dst.Bytes = append(dst.Bytes, text...); dst.Tracked {
+	dst.Bytes = append(dst.Bytes, text...)
+	if dst.Tracked {
 		for range utf8.RuneCount(text) {
 			w.takes = append(w.takes, 1)
 		}
@@ -129,7 +133,8 @@ func (w *Work) keep(dst *aligned.Text, text []byte) {
 // swap appends a replacement, whose characters stand for the old ones in turn. Old ones that are left over go to
 // the last character written. At the start of a text there is none, and later offsets shift as the reference's do.
 func (w *Work) swap(dst *aligned.Text, old, with []byte) {
-	if dst.Bytes = append(dst.Bytes, with...); !dst.Tracked {
+	dst.Bytes = append(dst.Bytes, with...)
+	if !dst.Tracked {
 		return
 	}
 	left := int32(utf8.RuneCount(old))

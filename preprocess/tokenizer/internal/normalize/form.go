@@ -34,10 +34,13 @@ func (f form) rewrite(w *Work, dst, src *aligned.Text) {
 	if f.compose {
 		touched |= ucd.Second
 	}
-	in, done, before := src.Bytes, 0, 0
+	in := src.Bytes
+	done := 0
+	before := 0
 	for i := 0; i < len(in); {
 		if class, n := f.table.At(in, i); class&touched == 0 {
-			before, i = i, i+n
+			before = i
+			i = i + n
 			continue
 		}
 		i = f.table.Skip(in, i, touched)
@@ -56,7 +59,8 @@ func (f form) stretch(w *Work, dst *aligned.Text, src aligned.Text) {
 		w.runes = f.table.AppendDecomposed(w.runes[:0], r, f.kinds)
 		takes := int32(1)
 		for _, part := range w.runes {
-			chars, takes = append(chars, char{part, takes, f.table.Order(part)}), 0
+			chars = append(chars, char{part, takes, f.table.Order(part)})
+			takes = 0
 		}
 	}
 	for start := 0; start < len(chars); start++ {
@@ -67,12 +71,14 @@ func (f form) stretch(w *Work, dst *aligned.Text, src aligned.Text) {
 		sortMarks(chars[start:end])
 		start = end
 	}
-	if w.chars = chars; f.compose {
+	w.chars = chars
+	if f.compose {
 		chars = f.composed(chars)
 	}
 	w.takes = w.takes[:0]
 	for _, c := range chars {
-		dst.Bytes, w.takes = utf8.AppendRune(dst.Bytes, c.r), append(w.takes, c.takes)
+		dst.Bytes = utf8.AppendRune(dst.Bytes, c.r)
+		w.takes = append(w.takes, c.takes)
 	}
 	dst.Realign(&src, w.takes)
 }
@@ -98,7 +104,8 @@ func sortMarks(marks []char) {
 
 // composed joins each starter with the characters after it that nothing blocks, in place.
 func (f form) composed(chars []char) []char {
-	out, starter := chars[:0], -1
+	out := chars[:0]
+	starter := -1
 	for _, c := range chars {
 		if last := len(out) - 1; starter >= 0 && (starter == last || out[last].order < c.order) {
 			if r, ok := f.table.Compose(out[starter].r, c.r); ok {

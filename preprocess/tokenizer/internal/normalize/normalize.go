@@ -40,7 +40,8 @@ func (c Chain) Run(w *Work, text aligned.Text) (aligned.Text, error) {
 		if err := c[i](w, dst, src); err != nil {
 			return aligned.Text{}, err
 		}
-		if src = dst; len(src.Bytes) > w.Limit {
+		src = dst
+		if len(src.Bytes) > w.Limit {
 			return aligned.Text{}, aligned.ErrGrowth
 		}
 	}
@@ -113,7 +114,8 @@ func newStrip(c *spec.Component) (stage, error) {
 	}
 	table := ucd.Load()
 	return func(_ *Work, dst, src *aligned.Text) error {
-		start, end := 0, len(src.Bytes)
+		start := 0
+		end := len(src.Bytes)
 		if o.Left {
 			start = table.Skip(src.Bytes, 0, ucd.Space)
 		}

@@ -58,13 +58,15 @@ func (p *parser) escape(word string) (ucd.Set, rune) {
 	var set ucd.Set
 	switch r := p.next(); r {
 	case 's', 'S', 'd', 'D', 'w', 'W':
-		if set = ucd.Named(map[rune]string{'s': "space", 'd': "p.nd", 'w': word}[r|0x20]); r < 'a' {
+		set = ucd.Named(map[rune]string{'s': "space", 'd': "p.nd", 'w': word}[r|0x20])
+		if r < 'a' {
 			set = set.Not()
 		}
 	case 'p', 'P':
 		name := p.braced()
 		name, not := strings.CutPrefix(name, "^")
-		if set = ucd.Property(name); set == nil {
+		set = ucd.Property(name)
+		if set == nil {
 			p.refuse(`the property \p{%.40s} is not implemented`, name)
 		}
 		if not != (r == 'P') {
@@ -87,7 +89,8 @@ func (p *parser) escape(word string) (ucd.Set, rune) {
 func (p *parser) braced() string {
 	inside, rest, closed := strings.Cut(p.rest, "}")
 	inside, opened := strings.CutPrefix(inside, "{")
-	if p.rest = rest; !opened || !closed {
+	p.rest = rest
+	if !opened || !closed {
 		p.refuse("an escape lacks its braces")
 	}
 	return inside
@@ -104,7 +107,8 @@ func (p *parser) code(kind rune) rune {
 		digits = p.braced()
 	default:
 		// Above this, the reference means a byte and not a character.
-		digits, limit = string([]rune{p.next(), p.next()}), utf8.RuneSelf-1
+		digits = string([]rune{p.next(), p.next()})
+		limit = utf8.RuneSelf - 1
 	}
 	n, err := strconv.ParseUint(digits, 16, 32)
 	if err != nil || n > limit {

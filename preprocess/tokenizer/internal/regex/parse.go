@@ -60,7 +60,8 @@ func (p *parser) join(code []inst, more ...inst) []inst {
 }
 
 func (p *parser) enter() (leave func()) {
-	if p.depth++; p.depth > maxDepth {
+	p.depth++
+	if p.depth > maxDepth {
 		p.refuse("it nests deeper than the limit of %d", maxDepth)
 	}
 	return func() { p.depth-- }
@@ -80,7 +81,8 @@ func (p *parser) alternatives() []inst {
 			branch = append(append([]inst{{op: opFork, to: len(branch) + 2}}, branch...), inst{op: opJump})
 			exits = append(exits, len(code)+len(branch)-1)
 		}
-		if code = p.join(code, branch...); p.err != nil {
+		code = p.join(code, branch...)
+		if p.err != nil {
 			return nil
 		}
 		if !more {
@@ -119,7 +121,8 @@ func (p *parser) atom() []inst {
 	case '[':
 		set = p.brackets()
 	case '\\':
-		if set, r = p.escape("pattern.word"); set != nil {
+		set, r = p.escape("pattern.word")
+		if set != nil {
 			break
 		}
 		fallthrough
@@ -127,13 +130,15 @@ func (p *parser) atom() []inst {
 		if pair := strings.ToLower(string([]rune{p.last, r})); p.fold && slices.Contains(ligatures, pair) {
 			p.refuse("%q under (?i:) is not implemented", pair)
 		}
-		set, p.last = p.folded(only(r)), r
+		set = p.folded(only(r))
+		p.last = r
 	}
 	return []inst{{op: opChars, class: p.class(set), min: 1, max: 1}}
 }
 
 func (p *parser) class(set ucd.Set) *class {
-	if p.ranges += len(set); p.ranges > maxRanges {
+	p.ranges += len(set)
+	if p.ranges > maxRanges {
 		p.refuse("its classes are larger than the limit of %d ranges", maxRanges)
 	}
 	return newClass(set)
@@ -188,11 +193,15 @@ var interval = regexp.MustCompile(`^\{(?:(\d+)(,(\d*))?|,(\d+))\}`)
 // repeated applies the quantifiers that follow an atom.
 func (p *parser) repeated(code []inst) []inst {
 	for {
-		lo, hi, possessive := 0, unbounded, false
+		lo := 0
+		hi := unbounded
+		possessive := false
 		switch m := interval.FindStringSubmatch(p.rest); {
 		case m != nil:
 			p.eat(m[0])
-			if lo, hi = p.count(m[1], 0), p.count(m[3]+m[4], unbounded); m[2]+m[4] == "" {
+			lo = p.count(m[1], 0)
+			hi = p.count(m[3]+m[4], unbounded)
+			if m[2]+m[4] == "" {
 				hi = lo
 			}
 			if hi != unbounded && hi < lo || hi == lo && p.eat("?") {
@@ -201,13 +210,16 @@ func (p *parser) repeated(code []inst) []inst {
 		case p.eat("*"):
 			possessive = p.eat("+")
 		case p.eat("+"):
-			lo, possessive = 1, p.eat("+")
+			lo = 1
+			possessive = p.eat("+")
 		case p.eat("?"):
-			hi, possessive = 1, p.eat("+")
+			hi = 1
+			possessive = p.eat("+")
 		default:
 			return code
 		}
-		if code = p.repeat(code, lo, hi, !possessive && p.eat("?")); possessive {
+		code = p.repeat(code, lo, hi, !possessive && p.eat("?"))
+		if possessive {
 			code = p.nested(inst{op: opAtomic}, code)
 		}
 	}
@@ -263,7 +275,8 @@ func mayBeEmpty(code []inst) bool {
 		case opChars:
 			reached[i+1] = reached[i+1] || in.min == 0
 		case opFork, opLazyFork:
-			reached[i+1], reached[i+in.to] = true, true
+			reached[i+1] = true
+			reached[i+in.to] = true
 		case opJump, opAhead, opNotAhead, opBehind, opNotBehind:
 			reached[i+in.to] = true
 		default:

@@ -112,7 +112,9 @@ func (m *Matcher) Allow(n int) { m.steps = spareSteps + stepsPerByte*n }
 
 // FindAll returns the matches in text, which must be valid UTF-8. They last until the next call.
 func (m *Matcher) FindAll(re *Regex, text []byte) ([]aligned.Span, error) {
-	m.code, m.text, m.found = re.code, text, m.found[:0]
+	m.code = re.code
+	m.text = text
+	m.found = m.found[:0]
 	for at := 0; re.literal != nil; {
 		i := bytes.Index(text[at:], re.literal)
 		if i < 0 {
@@ -133,7 +135,8 @@ func (m *Matcher) FindAll(re *Regex, text []byte) ([]aligned.Span, error) {
 		}
 		// An empty match does not count where the one before ended.
 		if end > at || end == at && at != last {
-			m.found, last = append(m.found, aligned.Span{Start: int32(at), End: int32(end)}), end
+			m.found = append(m.found, aligned.Span{Start: int32(at), End: int32(end)})
+			last = end
 		}
 		at = max(end, at+1)
 	}
@@ -144,7 +147,8 @@ func (m *Matcher) FindAll(re *Regex, text []byte) ([]aligned.Span, error) {
 func (m *Matcher) run(pc, at int) int {
 	base := len(m.choices)
 	for m.steps--; m.steps >= 0; m.steps-- {
-		in, ok := &m.code[pc], true
+		in := &m.code[pc]
+		ok := true
 		switch in.op {
 		case opMatch:
 			m.choices = m.choices[:base]
@@ -162,14 +166,16 @@ func (m *Matcher) run(pc, at int) int {
 			pc += in.to
 		case opAtomic:
 			at = m.run(pc+1, at)
-			pc, ok = pc+in.to, at >= 0
+			pc = pc + in.to
+			ok = at >= 0
 		case opAhead, opNotAhead:
 			pc, ok = pc+in.to, m.run(pc+1, at) >= 0 == (in.op == opAhead)
 		case opBehind, opNotBehind:
 			from := m.back(at, in.min)
 			pc, ok = pc+in.to, (from >= 0 && m.run(pc+1, from) >= 0) == (in.op == opBehind)
 		default:
-			pc, ok = pc+1, m.holds(in, at)
+			pc = pc + 1
+			ok = m.holds(in, at)
 		}
 		if ok {
 			continue
@@ -178,7 +184,9 @@ func (m *Matcher) run(pc, at int) int {
 			break
 		}
 		top := &m.choices[len(m.choices)-1]
-		if pc, at = int(top.pc), int(top.at); top.at > top.floor {
+		pc = int(top.pc)
+		at = int(top.at)
+		if top.at > top.floor {
 			top.at = int32(m.back(at, 1))
 		} else {
 			m.choices = m.choices[:len(m.choices)-1]
@@ -197,18 +205,23 @@ func (m *Matcher) remember(pc, at, floor int) {
 
 // chars takes as many characters as in allows, and remembers that next may go on after fewer.
 func (m *Matcher) chars(in *inst, next, at int) (int, bool) {
-	count, floor, before := 0, at, at
+	count := 0
+	floor := at
+	before := at
 	for at < len(m.text) && count != in.max {
 		r, n := ucd.Decode(m.text, at)
 		if !in.class.has(r) {
 			break
 		}
-		before, at = at, at+n
-		if count++; count == in.min {
+		before = at
+		at = at + n
+		count++
+		if count == in.min {
 			floor = at
 		}
 	}
-	if m.steps -= count; count > in.min {
+	m.steps -= count
+	if count > in.min {
 		m.remember(next, before, floor)
 	}
 	return at, count >= in.min
@@ -226,7 +239,8 @@ func (m *Matcher) back(at, chars int) int {
 }
 
 func (m *Matcher) holds(in *inst, at int) bool {
-	start, end := at == 0, at == len(m.text)
+	start := at == 0
+	end := at == len(m.text)
 	switch in.op {
 	case opLineStart:
 		return start || m.text[at-1] == '\n' && !end

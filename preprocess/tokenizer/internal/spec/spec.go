@@ -29,7 +29,8 @@ var ErrUnknown = errors.New("this type is not implemented")
 func Each(stage string, c *Component, list string, visit func(*Component) error) error {
 	pending := []*Component{c}
 	for count := 0; len(pending) > 0; count++ {
-		c, pending = pending[0], pending[1:]
+		c = pending[0]
+		pending = pending[1:]
 		var err error
 		switch {
 		case count > maxComponents:
@@ -39,7 +40,8 @@ func Each(stage string, c *Component, list string, visit func(*Component) error)
 			err = visit(c)
 		default:
 			var lists map[string][]*Component
-			if err = c.Read(&lists); err == nil && (len(lists) != 1 || lists[list] == nil) {
+			err = c.Read(&lists)
+			if err == nil && (len(lists) != 1 || lists[list] == nil) {
 				err = fmt.Errorf("expected the one key %q", list)
 			}
 			pending = append(lists[list], pending...)

@@ -23,7 +23,8 @@ const (
 // UnmarshalText reads a behavior by its name in a file.
 func (b *behavior) UnmarshalText(name []byte) error {
 	names := []string{"Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous"}
-	if *b = behavior(slices.Index(names, string(name)) + 1); *b == 0 {
+	*b = behavior(slices.Index(names, string(name)) + 1)
+	if *b == 0 {
 		return fmt.Errorf("the behavior %.40q is not implemented", name)
 	}
 	return nil
@@ -70,7 +71,9 @@ func (b behavior) joins(left, right bool) bool {
 func (b behavior) around(find finder, invert bool) func(w *Work, start, end int) error {
 	return func(w *Work, start, end int) error {
 		found, err := find(w, w.src.Bytes[start:end])
-		word, at, last := start, start, false
+		word := start
+		at := start
+		last := false
 		part := func(to int, delimiter bool) {
 			if !b.joins(last, delimiter) {
 				w.add(word, at)
@@ -79,7 +82,8 @@ func (b behavior) around(find finder, invert bool) func(w *Work, start, end int)
 			if b == removed && delimiter {
 				word = to
 			}
-			at, last = to, delimiter
+			at = to
+			last = delimiter
 		}
 		for _, match := range found {
 			if from := start + int(match.Start); from > at {

@@ -33,11 +33,13 @@ func (s scanner) bert(alone ucd.Class) func(w *Work, start, end int) error {
 		in := w.src.Bytes[:end]
 		for i := start; i < end; {
 			stop := s.SkipOthers(in, i, ucd.Space|alone)
-			if w.add(i, stop); stop == end {
+			w.add(i, stop)
+			if stop == end {
 				break
 			}
 			r, n := ucd.Decode(in, stop)
-			if i = stop + n; s.Class(r)&ucd.Space == 0 {
+			i = stop + n
+			if s.Class(r)&ucd.Space == 0 {
 				w.add(stop, i)
 			}
 		}
@@ -72,7 +74,8 @@ func (s scanner) gpt2(w *Work, start, end int) error {
 			if stop < end && in[stop] >= utf8.RuneSelf {
 				stop = s.Skip(in, stop, ucd.Letter)
 			}
-			w.words, i = append(w.words, span(i, stop)), stop
+			w.words = append(w.words, span(i, stop))
+			i = stop
 			continue
 		}
 		r, n := ucd.Decode(in, body)
@@ -85,11 +88,13 @@ func (s scanner) gpt2(w *Work, start, end int) error {
 		case class&ucd.Space != 0:
 			stop = spareLast(in, i, s.Skip(in, i, ucd.Space))
 		default:
-			if stop = contraction(in, i, false); stop == i {
+			stop = contraction(in, i, false)
+			if stop == i {
 				stop = s.SkipOthers(in, body+n, notSymbol)
 			}
 		}
-		w.words, i = append(w.words, span(i, stop)), stop
+		w.words = append(w.words, span(i, stop))
+		i = stop
 	}
 	return nil
 }
@@ -121,7 +126,8 @@ func (s scanner) gpt4(digits int) func(w *Work, start, end int) error {
 			if stop == i {
 				stop = s.gpt4Word(in, i, digits)
 			}
-			w.words, i = append(w.words, span(i, stop)), stop
+			w.words = append(w.words, span(i, stop))
+			i = stop
 		}
 		return nil
 	}
@@ -131,7 +137,8 @@ func (s scanner) gpt4Word(in []byte, i, digits int) int {
 	class, n := s.At(in, i)
 	if class&ucd.Number != 0 {
 		for i += n; digits > 1 && i < len(in); digits, i = digits-1, i+n {
-			if class, n = s.At(in, i); class&ucd.Number == 0 {
+			class, n = s.At(in, i)
+			if class&ucd.Number == 0 {
 				break
 			}
 		}

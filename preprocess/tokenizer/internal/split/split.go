@@ -53,7 +53,8 @@ func (w *Work) add(start, end int) {
 
 // Run returns a text and the ranges of it that are words, none of them empty. Both last until the next run.
 func (ch *Chain) Run(w *Work, text aligned.Text) (*aligned.Text, []aligned.Span, error) {
-	w.src, w.words = text, w.words[:0]
+	w.src = text
+	w.words = w.words[:0]
 	w.add(0, len(text.Bytes))
 	for _, s := range ch.stages {
 		// Left to append, the list of a long text would be copied some twenty times.
@@ -79,7 +80,8 @@ func New(root *spec.Component) (*Chain, error) {
 	chain := &Chain{}
 	return chain, spec.Each("pre_tokenizer", root, "pretokenizers", func(c *spec.Component) error {
 		if chain.RawBytes {
-			chain.stages, chain.RawBytes = append(chain.stages, stage{spell, true}), false
+			chain.stages = append(chain.stages, stage{spell, true})
+			chain.RawBytes = false
 		}
 		return chain.extend(c)
 	})
@@ -166,7 +168,8 @@ func (ch *Chain) fixedLength(c *spec.Component) error {
 	ch.cut(func(w *Work, start, end int) error {
 		for i, count := start, 1; i < end; count++ {
 			_, n := ucd.Decode(w.src.Bytes, i)
-			if i += n; i == end || count%o.Length == 0 {
+			i += n
+			if i == end || count%o.Length == 0 {
 				w.add(start, i)
 				start = i
 			}
@@ -219,10 +222,15 @@ func prefixSpace(w *Work, start, end int) error {
 
 // metaspace writes a mark for each space and before a text, and may start a word at each mark.
 func metaspace(m spec.Metaspace) func(w *Work, start, end int) error {
-	mark, always, first := []byte(m.Replacement), m.PrependScheme == "always", m.PrependScheme == "first"
+	mark := []byte(m.Replacement)
+	always := m.PrependScheme == "always"
+	first := m.PrependScheme == "first"
 	return func(w *Work, start, end int) error {
-		src, dst := &w.src, &w.dst
-		in, word, done := src.Bytes[:end], len(dst.Bytes), start
+		src := &w.src
+		dst := &w.dst
+		in := src.Bytes[:end]
+		word := len(dst.Bytes)
+		done := start
 		markAt := func(i int) int {
 			if in[i] == ' ' {
 				return 1
@@ -237,7 +245,8 @@ func metaspace(m spec.Metaspace) func(w *Work, start, end int) error {
 		}
 		for i := start; i < end; i++ {
 			if n := markAt(i); n > 0 {
-				if dst.Copy(src, done, i); m.Split {
+				dst.Copy(src, done, i)
+				if m.Split {
 					w.add(word, len(dst.Bytes))
 					word = len(dst.Bytes)
 				}

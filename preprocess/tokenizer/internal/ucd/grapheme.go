@@ -55,7 +55,8 @@ func (g *Graphemes) End(b []byte, i int) int {
 	for ; i < len(b); i += n {
 		var r rune
 		r, n = Decode(b, i)
-		before, now := g[last], g[r]
+		before := g[last]
+		now := g[r]
 		switch {
 		case now&alone != 0:
 			return i

@@ -14,7 +14,8 @@ type Set []Range
 
 // Has reports whether r is in the set.
 func (s Set) Has(r rune) bool {
-	lo, hi := 0, len(s)
+	lo := 0
+	hi := len(s)
 	for lo < hi {
 		if mid := (lo + hi) / 2; s[mid].Hi < r {
 			lo = mid + 1

@@ -195,11 +195,13 @@ func (t *Table) SkipOthers(b []byte, i int, facts Class) int { return t.run(b, i
 func (t *Table) run(b []byte, i int, facts Class, having bool) int {
 	classes := t.classes
 	for i < len(b) {
-		r, n := rune(b[i]), 1
+		r := rune(b[i])
+		n := 1
 		if r >= 0xE0 {
 			r, n = decodeWide(b, i)
 		} else if r >= utf8.RuneSelf {
-			r, n = r&0x1F<<6|rune(b[i+1]&0x3F), 2
+			r = r&0x1F<<6 | rune(b[i+1]&0x3F)
+			n = 2
 		}
 		if classes[r]&facts != 0 != having {
 			break
@@ -230,7 +232,8 @@ func Decode(b []byte, i int) (rune, int) {
 }
 
 func decodeWide(b []byte, i int) (rune, int) {
-	c, second := rune(b[i]), rune(b[i+1]&0x3F)
+	c := rune(b[i])
+	second := rune(b[i+1] & 0x3F)
 	switch {
 	case c < 0xE0:
 		return c&0x1F<<6 | second, 2

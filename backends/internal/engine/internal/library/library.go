@@ -129,12 +129,14 @@ func locate(path string) (Library, error) {
 	}
 	if info.IsDir() {
 		folder := path
-		if path = firstMatch(libraryName, folder, filepath.Join(folder, "lib"), filepath.Join(folder, "capi")); path == "" {
+		path = firstMatch(libraryName, folder, filepath.Join(folder, "lib"), filepath.Join(folder, "capi"))
+		if path == "" {
 			return Library{}, fmt.Errorf("%s holds no libonnxruntime.so, libonnxruntime.dylib or onnxruntime.dll", folder)
 		}
 	}
 	// ONNX Runtime looks for providers beside the path that it was loaded by, so links are followed here.
-	if path, err = filepath.EvalSymlinks(path); err != nil {
+	path, err = filepath.EvalSymlinks(path)
+	if err != nil {
 		return Library{}, err
 	}
 	return Library{Path: path, GPU: firstMatch(cudaProvider, filepath.Dir(path)) != ""}, nil

@@ -17,7 +17,9 @@ func TestLibrariesAreFoundAmongPythonsPackages(t *testing.T) {
 		t.Skip("only Linux looks there")
 	}
 	// The provider is linked to one library that pip installed, and to one that nobody did.
-	site, elsewhere, beside := t.TempDir(), t.TempDir(), t.TempDir()
+	site := t.TempDir()
+	elsewhere := t.TempDir()
+	beside := t.TempDir()
 	compile := func(folder, name string, links ...string) string {
 		path := filepath.Join(folder, name)
 		args := append([]string{"-shared", "-Wl,-soname," + name, "-Wl,--no-as-needed", "-o", path}, links...)

@@ -38,7 +38,8 @@ func (n *node) axes() []int64 {
 
 // inferRank follows the operators with which exporters build positions and shapes.
 func (n *node) inferRank() int {
-	first, second := n.input(0), n.input(1)
+	first := n.input(0)
+	second := n.input(1)
 	switch op := n.operator; {
 	case op == "Shape", op == "Range":
 		return 1
@@ -79,7 +80,8 @@ func (n *node) inferSize(rank int) int {
 	case op == "Shape" && len(n.ints) == 0:
 		return first.rank
 	case op == "Shape":
-		start, end := n.attribute("start", 0), n.attribute("end", int64(first.rank))
+		start := n.attribute("start", 0)
+		end := n.attribute("end", int64(first.rank))
 		if 0 <= start && start <= end && end <= int64(first.rank) {
 			return int(end - start)
 		}

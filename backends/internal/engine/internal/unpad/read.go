@@ -106,7 +106,8 @@ func (g *graph) fields(message []byte) func(yield func(field) bool) {
 			case protowire.BytesType:
 				f.data, _ = protowire.ConsumeBytes(message[tag:])
 			}
-			if message = message[size:]; !yield(f) {
+			message = message[size:]
+			if !yield(f) {
 				return
 			}
 		}
@@ -129,7 +130,8 @@ func (f field) appendTo(list []int64) []int64 {
 		return append(list, int64(f.number))
 	}
 	for number, size := protowire.ConsumeVarint(f.data); size > 0; number, size = protowire.ConsumeVarint(f.data) {
-		list, f.data = append(list, int64(number)), f.data[size:]
+		list = append(list, int64(number))
+		f.data = f.data[size:]
 	}
 	return list
 }
@@ -212,7 +214,8 @@ func (g *graph) readNode(whole field) *node {
 		case nodeOutput:
 			outputs = append(outputs, string(f.data))
 		case nodeOperator, nodeDomain, nodeAttribute:
-			if n.settings = append(n.settings, f.whole...); f.num == nodeAttribute {
+			n.settings = append(n.settings, f.whole...)
+			if f.num == nodeAttribute {
 				g.readAttribute(n, f.data)
 			}
 		}
@@ -222,7 +225,8 @@ func (g *graph) readNode(whole field) *node {
 	}
 	for _, name := range outputs {
 		v := g.define(name)
-		if n.outputs = append(n.outputs, v); name != "" {
+		n.outputs = append(n.outputs, v)
+		if name != "" {
 			v.producer = n
 		}
 	}
@@ -269,7 +273,9 @@ func (g *graph) readTensor(tensor []byte) *constant {
 }
 
 func (v *value) hold(c *constant) {
-	v.constant, v.rank, v.size = c, len(c.dims), 1
+	v.constant = c
+	v.rank = len(c.dims)
+	v.size = 1
 	for _, n := range c.dims {
 		v.size *= int(n)
 	}

@@ -30,7 +30,8 @@ func (g *graph) analyze(padded []string) {
 		if len(n.outputs) != 1 || len(n.inputs) == 0 || n.outputs[0].name == "" || n.outputs[0].constant != nil {
 			continue
 		}
-		out, first := n.outputs[0], n.inputs[0]
+		out := n.outputs[0]
+		first := n.inputs[0]
 		if n.operator == "Identity" && first.constant != nil { // how exporters share equal weights
 			out.hold(first.constant)
 			continue
@@ -84,7 +85,8 @@ func (v *value) attendsTo(x *value) bool {
 }
 
 func (n *node) role(out *value) role {
-	first, second := n.input(0), n.input(1)
+	first := n.input(0)
+	second := n.input(1)
 	readsOnly := func(roles ...role) bool {
 		varies := func(in *value) bool { return in.constant == nil }
 		return n.isTokenwise() && slices.ContainsFunc(n.inputs, varies) &&

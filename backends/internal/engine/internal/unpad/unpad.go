@@ -32,7 +32,8 @@ func Feed(lengths []int) []tensor.Tensor {
 	longest := slices.Max(lengths)
 	var kept, row, first, start []int64
 	for _, length := range lengths {
-		first, start = append(first, int64(len(row))), append(start, int64(len(kept)))
+		first = append(first, int64(len(row)))
+		start = append(start, int64(len(kept)))
 		for token := range longest {
 			if token < length {
 				kept = append(kept, int64(len(row)))
@@ -101,7 +102,8 @@ func (w *writer) rectangle(v *value) string {
 	if n == nil || w.kept[n] {
 		return v.name
 	}
-	switch w.kept[n] = true; {
+	w.kept[n] = true
+	switch {
 	case v.role == state:
 		w.add(v.name, operator("Gather"), w.matrix(v, places), rows)
 	case n.takesFirstTokens():
@@ -144,9 +146,11 @@ func (w *writer) newMatrix(v *value, tokens string) string {
 		}
 		return w.add("", operator("Gather"), w.add("", withAxis(operator("Flatten"), 2), whole), tokens)
 	}
-	settings, inputs := v.producer.settings, v.producer.inputs
+	settings := v.producer.settings
+	inputs := v.producer.inputs
 	if operands := v.producer.linear(); operands != nil {
-		settings, inputs = operator("Gemm"), operands
+		settings = operator("Gemm")
+		inputs = operands
 	}
 	// Attention goes first. It needs every token of the earlier states, which a selection can then be taken from.
 	for _, in := range inputs {
@@ -163,14 +167,16 @@ func (w *writer) newMatrix(v *value, tokens string) string {
 
 // linear returns the operands of a Gemm, if the node adds a bias to a product with weights.
 func (n *node) linear() []*value {
-	product, bias := n.input(0), n.input(1)
+	product := n.input(0)
+	bias := n.input(1)
 	if product.constant != nil {
 		product, bias = bias, product
 	}
 	if n.operator != "Add" || bias.constant == nil || bias.rank != 1 || bias.constant.typ != isFloat32 || product.producer.operator != "MatMul" {
 		return nil
 	}
-	x, weight := product.producer.input(0), product.producer.input(1)
+	x := product.producer.input(0)
+	weight := product.producer.input(1)
 	if weight.constant == nil || weight.rank != 2 || weight.constant.dims[1] != bias.constant.dims[0] {
 		return nil
 	}

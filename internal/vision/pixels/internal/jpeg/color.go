@@ -3,7 +3,8 @@ package jpeg
 // pixels brings the planes to full size, and joins them as grey or RGB.
 func (f *File) pixels() []byte {
 	size := f.Width * f.Channels()
-	out, join := make([]byte, size*f.Height), f.joiner()
+	out := make([]byte, size*f.Height)
+	join := f.joiner()
 	var buffers, rows [4][]byte
 	for i := range f.components {
 		c := &f.components[i]
@@ -24,8 +25,10 @@ func (f *File) pixels() []byte {
 
 // row returns one row of a component at full size. A halved axis is filled in from the two nearest samples, at 3 to 1.
 func (f *File) row(c *component, y int, buffer []byte) []byte {
-	across, down := f.hMax/c.h, f.vMax/c.v
-	near, far := y/down, min(max(y/2-1+y%2*2, 0), c.height-1)
+	across := f.hMax / c.h
+	down := f.vMax / c.v
+	near := y / down
+	far := min(max(y/2-1+y%2*2, 0), c.height-1)
 	switch before := c.plane[margin-1:]; {
 	case across == 2 && down == 1 && c.width > 2:
 		widen(buffer, before[near*c.stride:], before[near*c.stride:], c.width, 4, 8)
@@ -52,11 +55,14 @@ func (f *File) row(c *component, y int, buffer []byte) []byte {
 // The biases round the left and the right one. They differ, so that the errors cancel.
 func widenPortably(dst, near, far []byte, count int, left, right uint16) {
 	mix := func(x int) uint16 { return 3*uint16(near[x]) + uint16(far[x]) }
-	before, here := mix(0), mix(1)
+	before := mix(0)
+	here := mix(1)
 	for x := range count {
 		after := mix(x + 2)
-		dst[2*x], dst[2*x+1] = byte((3*here+before+left)>>4), byte((3*here+after+right)>>4)
-		before, here = here, after
+		dst[2*x] = byte((3*here + before + left) >> 4)
+		dst[2*x+1] = byte((3*here + after + right) >> 4)
+		before = here
+		here = after
 	}
 }
 
@@ -78,7 +84,9 @@ func (f *File) joiner() func(dst []byte, rows *[4][]byte) {
 
 func interleave(dst []byte, rows *[4][]byte) {
 	for x := range rows[0] {
-		dst[3*x], dst[3*x+1], dst[3*x+2] = rows[0][x], rows[1][x], rows[2][x]
+		dst[3*x] = rows[0][x]
+		dst[3*x+1] = rows[1][x]
+		dst[3*x+2] = rows[2][x]
 	}
 }
 
@@ -91,9 +99,15 @@ func darken(inks []byte, flip byte, light []byte) {
 }
 
 func toRGBPortably(dst, luma, blue, red []byte) {
-	blue, red = blue[:len(luma)], red[:len(luma)]
+	blue = blue[:len(luma)]
+	red = red[:len(luma)]
 	for x := range luma {
-		y, cb, cr, out := int32(luma[x])<<16+1<<15, int32(blue[x])-128, int32(red[x])-128, dst[3*x:][:3]
-		out[0], out[1], out[2] = clamp((y+91881*cr)>>16), clamp((y-22554*cb-46802*cr)>>16), clamp((y+116130*cb)>>16)
+		y := int32(luma[x])<<16 + 1<<15
+		cb := int32(blue[x]) - 128
+		cr := int32(red[x]) - 128
+		out := dst[3*x:][:3]
+		out[0] = clamp((y + 91881*cr) >> 16)
+		out[1] = clamp((y - 22554*cb - 46802*cr) >> 16)
+		out[2] = clamp((y + 116130*cb) >> 16)
 	}
 }

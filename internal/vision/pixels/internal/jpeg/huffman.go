@@ -24,7 +24,8 @@ func readHuffman(tables *[2][4][]byte, body []byte) error {
 		if size > min(len(body), 17+256) {
 			return errTable
 		}
-		tables[body[0]>>4][body[0]&3], body = body[1:size], body[size:]
+		tables[body[0]>>4][body[0]&3] = body[1:size]
+		body = body[size:]
 	}
 	return nil
 }
@@ -67,8 +68,10 @@ func newHuffman(definition []byte, dc bool) (*huffman, error) {
 	if definition == nil {
 		return nil, errTable
 	}
-	h, symbols := new(huffman), definition[16:]
-	next, index := 0, 0
+	h := new(huffman)
+	symbols := definition[16:]
+	next := 0
+	index := 0
 	for length := 1; length <= 16; length++ {
 		h.offset[length] = int32(index - next)
 		for range definition[length-1] {
@@ -83,7 +86,8 @@ func newHuffman(definition []byte, dc bool) (*huffman, error) {
 				}
 			}
 			h.codes[index] = c
-			next, index = next+1, index+1
+			next = next + 1
+			index = index + 1
 		}
 		h.end[length] = int32(next << (16 - length))
 		next <<= 1
@@ -125,14 +129,16 @@ func (r *bitReader) load(file []byte) []byte {
 		if at < 0 {
 			at = len(file)
 		}
-		data, file = append(data, file[:at]...), file[at:]
+		data = append(data, file[:at]...)
+		file = file[at:]
 		for len(file) > 1 && file[1] == 0xFF { // filling
 			file = file[1:]
 		}
 		if len(file) < 2 || file[1] != 0 {
 			break
 		}
-		data, file = append(data, 0xFF), file[2:]
+		data = append(data, 0xFF)
+		file = file[2:]
 	}
 	*r = bitReader{data: data[:len(data)+overrun]}
 	return file

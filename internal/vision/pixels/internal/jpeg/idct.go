@@ -8,7 +8,8 @@ var zigzag = func() (order [80]byte) {
 	k := 0
 	for sum := range 15 {
 		for i := max(0, sum-7); i <= min(sum, 7); i++ {
-			if order[k] = byte(8*i + sum - i); sum%2 == 0 {
+			order[k] = byte(8*i + sum - i)
+			if sum%2 == 0 {
 				order[k] = byte(8*(sum-i) + i)
 			}
 			k++
@@ -29,23 +30,42 @@ func idctPortably(dst []byte, stride int, b *block, quant *[64]int32) {
 			idct8(at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7), 1<<10)
 	}
 	for y := range 8 {
-		in, out := work[8*y:][:8], dst[y*stride:][:8]
+		in := work[8*y:][:8]
+		out := dst[y*stride:][:8]
 		v0, v1, v2, v3, v4, v5, v6, v7 := idct8(in[0]>>11, in[1]>>11, in[2]>>11, in[3]>>11, in[4]>>11, in[5]>>11, in[6]>>11, in[7]>>11, 1<<17+128<<18)
-		out[0], out[1], out[2], out[3] = clamp(v0>>18), clamp(v1>>18), clamp(v2>>18), clamp(v3>>18)
-		out[4], out[5], out[6], out[7] = clamp(v4>>18), clamp(v5>>18), clamp(v6>>18), clamp(v7>>18)
+		out[0] = clamp(v0 >> 18)
+		out[1] = clamp(v1 >> 18)
+		out[2] = clamp(v2 >> 18)
+		out[3] = clamp(v3 >> 18)
+		out[4] = clamp(v4 >> 18)
+		out[5] = clamp(v5 >> 18)
+		out[6] = clamp(v6 >> 18)
+		out[7] = clamp(v7 >> 18)
 	}
 	*b = block{}
 }
 
 // idct8 is the transform of Loeffler, Ligtenberg and Moschytz, with 13 bits of fraction, plus a bias.
 func idct8(x0, x1, x2, x3, x4, x5, x6, x7, bias int32) (y0, y1, y2, y3, y4, y5, y6, y7 int32) {
-	sum, difference, turn := (x0+x4)<<13+bias, (x0-x4)<<13+bias, (x2+x6)*4433
-	outer, inner := turn+x2*6270, turn-x6*15137
-	e0, e1, e2, e3 := sum+outer, difference+inner, difference-inner, sum-outer
+	sum := (x0+x4)<<13 + bias
+	difference := (x0-x4)<<13 + bias
+	turn := (x2 + x6) * 4433
+	outer := turn + x2*6270
+	inner := turn - x6*15137
+	e0 := sum + outer
+	e1 := difference + inner
+	e2 := difference - inner
+	e3 := sum - outer
 
 	all := (x1 + x3 + x5 + x7) * 9633
-	p17, p35, p37, p15 := (x1+x7)*-7373, (x3+x5)*-20995, all-(x3+x7)*16069, all-(x1+x5)*3196
-	o0, o1, o2, o3 := x1*12299+p17+p15, x3*25172+p35+p37, x5*16819+p35+p15, x7*2446+p17+p37
+	p17 := (x1 + x7) * -7373
+	p35 := (x3 + x5) * -20995
+	p37 := all - (x3+x7)*16069
+	p15 := all - (x1+x5)*3196
+	o0 := x1*12299 + p17 + p15
+	o1 := x3*25172 + p35 + p37
+	o2 := x5*16819 + p35 + p15
+	o3 := x7*2446 + p17 + p37
 	return e0 + o0, e1 + o1, e2 + o2, e3 + o3, e3 - o3, e2 - o2, e1 - o1, e0 - o0
 }
 

@@ -89,7 +89,8 @@ func (f *File) Channels() int { return min(3, len(f.components)) }
 func (f *File) Memory() int {
 	size := f.Width*f.Height*f.Channels() + len(f.rest)
 	for _, c := range f.components {
-		if size += 64 * c.columns * c.rows; f.progressive {
+		size += 64 * c.columns * c.rows
+		if f.progressive {
 			size += 136 * c.columns * c.rows
 		}
 	}
@@ -160,7 +161,8 @@ func (f *File) marker() (byte, error) {
 		if at < 0 || at+1 == len(f.rest) {
 			return 0, io.ErrUnexpectedEOF
 		}
-		if f.rest = f.rest[at+1:]; f.rest[0] != 0 && f.rest[0] != 0xFF {
+		f.rest = f.rest[at+1:]
+		if f.rest[0] != 0 && f.rest[0] != 0xFF {
 			marker := f.rest[0]
 			f.rest = f.rest[1:]
 			return marker, nil
@@ -236,30 +238,37 @@ func (f *File) readFrame(body []byte, progressive bool) error {
 	case body[5] != 1 && body[5] != 3 && body[5] != 4:
 		return unsupported(fmt.Sprintf("it has %d components", body[5]))
 	}
-	f.Height, f.Width = int(binary.BigEndian.Uint16(body[1:])), int(binary.BigEndian.Uint16(body[3:]))
-	f.progressive, f.components = progressive, make([]component, body[5])
+	f.Height = int(binary.BigEndian.Uint16(body[1:]))
+	f.Width = int(binary.BigEndian.Uint16(body[3:]))
+	f.progressive = progressive
+	f.components = make([]component, body[5])
 	for i := range f.components {
 		spec := body[6+3*i:]
 		c := component{id: spec[0], h: int(spec[1] >> 4), v: int(spec[1] & 15), table: spec[2]}
 		if c.h < 1 || c.h > 4 || c.v < 1 || c.v > 4 || c.table > 3 {
 			return errors.New("its frame header is malformed")
 		}
-		f.components[i], f.hMax, f.vMax = c, max(f.hMax, c.h), max(f.vMax, c.v)
+		f.components[i] = c
+		f.hMax = max(f.hMax, c.h)
+		f.vMax = max(f.vMax, c.v)
 	}
 	for i := range f.components {
 		c := &f.components[i]
 		if f.hMax%c.h != 0 || f.vMax%c.v != 0 {
 			return unsupported("its colour is sampled at a fractional rate")
 		}
-		c.width, c.height = ceil(f.Width*c.h, f.hMax), ceil(f.Height*c.v, f.vMax)
-		c.columns, c.rows = ceil(f.Width, 8*f.hMax)*c.h, ceil(f.Height, 8*f.vMax)*c.v
+		c.width = ceil(f.Width*c.h, f.hMax)
+		c.height = ceil(f.Height*c.v, f.vMax)
+		c.columns = ceil(f.Width, 8*f.hMax) * c.h
+		c.rows = ceil(f.Height, 8*f.vMax) * c.v
 	}
 	return nil
 }
 
 func (f *File) readQuant(body []byte) error {
 	for len(body) > 0 {
-		size, id := 1+int(body[0]>>4), body[0]&15
+		size := 1 + int(body[0]>>4)
+		id := body[0] & 15
 		if size > 2 || id > 3 || len(body) < 1+64*size {
 			return errors.New("a quantization table is malformed")
 		}
@@ -269,7 +278,8 @@ func (f *File) readQuant(body []byte) error {
 				table[zigzag[k]] = table[zigzag[k]]<<8 | int32(b)
 			}
 		}
-		f.quant[id], body = table, body[1+64*size:]
+		f.quant[id] = table
+		body = body[1+64*size:]
 	}
 	return nil
 }

@@ -29,9 +29,12 @@ func TestTransformEqualsPortable(t *testing.T) {
 		var b block
 		var quant [64]int32
 		for k := range b { // up to what overflows, which only a corrupt file has
-			b[k], quant[k] = int16(random.Uint32())>>(i%16), int32(random.IntN(2<<(i/16%16)))
+			b[k] = int16(random.Uint32()) >> (i % 16)
+			quant[k] = int32(random.IntN(2 << (i / 16 % 16)))
 		}
-		twin, got, want := b, make([]byte, 80), make([]byte, 80)
+		twin := b
+		got := make([]byte, 80)
+		want := make([]byte, 80)
 		idct(got, 10, &b, &quant)
 		idctPortably(want, 10, &twin, &quant)
 		if !bytes.Equal(got, want) || b != (block{}) || twin != b {
@@ -67,19 +70,29 @@ func TestDetailEqualsPortable(t *testing.T) {
 func TestRowsEqualPortable(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 3))
 	for count := 1; count < 70; count++ {
-		near, far, got, want := noise(random, count+slack), noise(random, count+slack), make([]byte, 2*count+slack), make([]byte, 2*count)
+		near := noise(random, count+slack)
+		far := noise(random, count+slack)
+		got := make([]byte, 2*count+slack)
+		want := make([]byte, 2*count)
 		widen(got, near, far, count, 8, 7)
-		if widenPortably(want, near, far, count, 8, 7); !bytes.HasPrefix(got, want) {
+		widenPortably(want, near, far, count, 8, 7)
+		if !bytes.HasPrefix(got, want) {
 			t.Errorf("%d samples: got %v, want %v", count, got, want)
 		}
 	}
 	const count = 1<<16 + 7
-	luma, blue, red, got, want := noise(random, count), make([]byte, count), make([]byte, count), make([]byte, 3*count), make([]byte, 3*count)
+	luma := noise(random, count)
+	blue := make([]byte, count)
+	red := make([]byte, count)
+	got := make([]byte, 3*count)
+	want := make([]byte, 3*count)
 	for i := range count {
-		blue[i], red[i] = byte(i), byte(i>>8)
+		blue[i] = byte(i)
+		red[i] = byte(i >> 8)
 	}
 	toRGB(got, luma, blue, red)
-	if toRGBPortably(want, luma, blue, red); !bytes.Equal(got, want) {
+	toRGBPortably(want, luma, blue, red)
+	if !bytes.Equal(got, want) {
 		t.Error("the colours differ")
 	}
 }
@@ -113,7 +126,8 @@ func decode(ctx context.Context, data []byte) ([]byte, error) {
 
 func TestRefusals(t *testing.T) {
 	file := sample(t)
-	frame, scan := bytes.Index(file, []byte{0xFF, sof0}), bytes.Index(file, []byte{0xFF, sos})
+	frame := bytes.Index(file, []byte{0xFF, sof0})
+	scan := bytes.Index(file, []byte{0xFF, sos})
 	with := func(at int, values ...byte) []byte {
 		return slices.Replace(slices.Clone(file), at, at+len(values), values...)
 	}

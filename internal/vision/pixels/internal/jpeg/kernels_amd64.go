@@ -32,7 +32,9 @@ func widen(dst, near, far []byte, count int, left, right uint16) {
 		return
 	}
 	count = (count + 15) &^ 15 // planes and buffers have the slack
-	_, _, _ = dst[2*count-1], near[count+1], far[count+1]
+	_ = dst[2*count-1]
+	_ = near[count+1]
+	_ = far[count+1]
 	widenAVX2(&dst[0], &near[0], &far[0], count, left, right)
 }
 
@@ -42,7 +44,9 @@ func toRGB(dst, luma, blue, red []byte) {
 		toRGBPortably(dst, luma, blue, red)
 		return
 	}
-	_, _, _ = dst[3*count-1], blue[count-1], red[count-1]
+	_ = dst[3*count-1]
+	_ = blue[count-1]
+	_ = red[count-1]
 	toRGBAVX2(&dst[0], &luma[0], &blue[0], &red[0], count)
 	toRGBPortably(dst[3*count:], luma[count:], blue[count:], red[count:])
 }

@@ -36,7 +36,8 @@ func (s *scan) readBand(r *bitReader, h *huffman, b *partial) {
 			s.empty = 1<<c.run() + int(r.take(uint(c.run()))) - 1
 			return
 		}
-		if k += c.run(); value != 0 {
+		k += c.run()
+		if value != 0 {
 			b.set(k, value<<(s.shift&15))
 		}
 	}
@@ -51,7 +52,8 @@ func (s *scan) refineBand(r *bitReader, h *huffman, b *partial) {
 			break
 		}
 		r.bad = r.bad || c.size() > 1
-		if k = s.refineUpTo(r, b, k, c.run()); sign != 0 {
+		k = s.refineUpTo(r, b, k, c.run())
+		if sign != 0 {
 			b.set(k, sign<<(s.shift&15))
 		}
 	}
@@ -76,7 +78,8 @@ func (s *scan) refineUpTo(r *bitReader, b *partial, k, zeros int) int {
 			r.fill()
 		}
 		at := &b.block[zigzag[bits.TrailingZeros64(todo)]&63]
-		step, negative := int16(r.bits>>63<<(s.shift&15))&^*at, *at>>15
+		step := int16(r.bits>>63<<(s.shift&15)) &^ *at
+		negative := *at >> 15
 		*at += (step ^ negative) - negative
 		r.bits <<= 1
 		r.count--

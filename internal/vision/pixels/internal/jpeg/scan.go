@@ -38,7 +38,10 @@ func (f *File) readScanHeader() (*scan, error) {
 	}
 	s := &scan{last: 63}
 	if tail := body[len(body)-3:]; f.progressive {
-		s.first, s.last, s.refines, s.shift = int(tail[0]), int(tail[1]), tail[2]>>4 != 0, uint(tail[2]&15)
+		s.first = int(tail[0])
+		s.last = int(tail[1])
+		s.refines = tail[2]>>4 != 0
+		s.shift = uint(tail[2] & 15)
 		if s.first > s.last || s.last > 63 || s.shift > 13 || s.first == 0 && s.last > 0 || s.first > 0 && body[0] > 1 {
 			return nil, errScan
 		}
@@ -49,7 +52,8 @@ func (f *File) readScanHeader() (*scan, error) {
 			return nil, err
 		}
 		if body[0] == 1 {
-			p.across, p.down = 1, 1
+			p.across = 1
+			p.down = 1
 		}
 		s.parts = append(s.parts, p)
 	}
@@ -68,7 +72,8 @@ func (f *File) newPart(s *scan, id, tables byte) (p part, err error) {
 		return p, errScan
 	}
 	if p.quant == nil {
-		if p.quant = f.quant[p.table]; p.quant == nil {
+		p.quant = f.quant[p.table]
+		if p.quant == nil {
 			return p, errors.New("a quantization table is missing")
 		}
 	}
@@ -94,23 +99,28 @@ func (f *File) readScan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	columns, rows := ceil(f.Width, 8*f.hMax), ceil(f.Height, 8*f.vMax)
+	columns := ceil(f.Width, 8*f.hMax)
+	rows := ceil(f.Height, 8*f.vMax)
 	if len(s.parts) == 1 {
-		columns, rows = ceil(s.parts[0].width, 8), ceil(s.parts[0].height, 8)
+		columns = ceil(s.parts[0].width, 8)
+		rows = ceil(s.parts[0].height, 8)
 	}
 	f.rest = f.bits.load(f.rest)
 	var scratch block
-	restarts, units := 0, 0
+	restarts := 0
+	units := 0
 	for y := range rows {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		for x := range columns {
-			if units++; f.restart > 0 && units > f.restart {
+			units++
+			if f.restart > 0 && units > f.restart {
 				if err := f.restartScan(s, restarts); err != nil {
 					return err
 				}
-				restarts, units = restarts+1, 1
+				restarts = restarts + 1
+				units = 1
 			}
 			if !f.readUnit(s, x, y, &scratch) {
 				if len(f.rest) < 2 || f.bits.spent() && f.rest[1] == eoi {
@@ -130,7 +140,8 @@ func (f *File) restartScan(s *scan, earlier int) error {
 	case int(marker) != rst0+earlier%8:
 		return errData
 	}
-	f.rest, s.empty = f.bits.load(f.rest), 0
+	f.rest = f.bits.load(f.rest)
+	s.empty = 0
 	for i := range s.parts {
 		s.parts[i].previousLevel = 0
 	}

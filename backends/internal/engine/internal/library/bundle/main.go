@@ -13,7 +13,8 @@ import (
 func main() {
 	log.SetFlags(0)
 	gpu := flag.Bool("gpu", false, "take the CUDA build")
-	if flag.Parse(); flag.NArg() != 1 {
+	flag.Parse()
+	if flag.NArg() != 1 {
 		log.Fatal("usage: bundle [-gpu] FOLDER")
 	}
 	if err := library.Bundle(context.Background(), flag.Arg(0), library.Options{GPU: *gpu, Progress: os.Stderr}); err != nil {
