@@ -32,7 +32,7 @@ PYTHON_FOLDERS = $(shell find */ -name testdata -prune -o -name '*.py' -exec dir
 export ORT_DISABLE_TELEMETRY ?= 1
 export PYTHONDONTWRITEBYTECODE := 1
 
-.PHONY: build run test test-setup test-frameworks soak fuzz lint lint-go lint-python bench gpu gpu-pack pin docs dist
+.PHONY: build run test test-setup test-frameworks soak fuzz lint lint-go lint-python bench gpu gpu-pack pin generate docs dist
 
 build:
 	go build -o bin/tutti ./cmd/tutti
@@ -149,6 +149,10 @@ dist:
 
 pin:
 	go test -count=1 ./cmd/tutti -run Released -pin
+
+# The Go code of every .proto file. It needs protoc.
+generate:
+	internal/codec/generate-protobuf
 
 docs: build
 	bin/tutti kinds --markdown > docs/steps.md

@@ -1,5 +1,3 @@
 // Package pb holds the messages and the gRPC service of the KServe v2 protocol, with Triton's extensions and its
-// model configuration. It is generated from the .proto files beside it.
+// model configuration. `make generate` writes it from the .proto files beside it.
 package pb
-
-//go:generate ./generate
