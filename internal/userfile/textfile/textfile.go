@@ -1,4 +1,5 @@
 // Package textfile reads the text files that users write, as their editors save them.
+// No other package deals with byte-order marks.
 package textfile
 
 import (
@@ -9,13 +10,14 @@ import (
 	"os"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
 // Reader returns r as UTF-8. A byte-order mark chooses UTF-8 or UTF-16, and is dropped.
 // Without one the bytes pass unchanged, so that the caller can refuse those that are not UTF-8.
-// It waits for the first byte.
+// Reader blocks until the first byte has come.
 func Reader(r io.Reader) io.Reader {
 	in := bufio.NewReader(r)
 	// The decoder would wait for three bytes, and so hold back a short first line in a pipe.
@@ -23,6 +25,12 @@ func Reader(r io.Reader) io.Reader {
 		return in
 	}
 	return transform.NewReader(in, unicode.BOMOverride(transform.Nop))
+}
+
+// Decode returns text as UTF-8. A byte-order mark chooses the encoding as for Reader, and overrides the declared one.
+func Decode(text []byte, declared encoding.Encoding) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(declared.NewDecoder()), text)
+	return text, err
 }
 
 // Read returns a file's content as Reader gives it, with LF for line ends. A file of more than limit bytes is refused.
