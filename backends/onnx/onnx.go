@@ -20,6 +20,9 @@ func NewRuntime(cores int, progress io.Writer) *Runtime {
 
 func (rt *Runtime) engine() *engine.Runtime { return (*engine.Runtime)(rt) }
 
+// Engine returns what runs the models, for the other kinds in backends that share this runtime.
+func (rt *Runtime) Engine() *engine.Runtime { return rt.engine() }
+
 // Kind returns the step kind onnx.
 func Kind(rt *Runtime) dag.Kind { return engine.Kind(rt.engine()) }
 

@@ -7,8 +7,8 @@ import (
 	"io"
 	"slices"
 
-	"github.com/tutti-gateway/tutti/backends/internal/onnxgraph"
 	"github.com/tutti-gateway/tutti/backends/internal/onnxheader"
+	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
 	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -62,6 +62,6 @@ func (rt *Runtime) readDefaults(ctx context.Context, source Source, wired []batc
 func modelAround(graph message) message {
 	const irVersion = 9
 	graph = graph.text(2, "defaults").bytes(11, valueInfo(unusedInput, tensor.Bool))
-	opset := message(nil).number(2, onnxgraph.Opset)
+	opset := message(nil).number(2, onnxir.Opset)
 	return message(nil).number(1, irVersion).bytes(8, opset).bytes(7, graph)
 }

@@ -16,7 +16,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/generate"
 	"github.com/tutti-gateway/tutti/backends/internal/engine"
-	"github.com/tutti-gateway/tutti/backends/internal/onnxgraph"
+	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
 	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/backends/transformer"
 	"github.com/tutti-gateway/tutti/dag"
@@ -130,9 +130,9 @@ func TestAFormIsUsedOnlyIfItAnswersAsTheCPUDoes(t *testing.T) {
 	s := newStandIn(t)
 	graph := func(operator string, by float32) func(func(engine.Graph) error) error {
 		return func(write func(engine.Graph) error) error {
-			var g onnxgraph.Graph
-			x := g.Input("x", onnxgraph.Float32, onnxgraph.Axis{Size: 1})
-			g.Output("y", g.Op(operator, x, g.Real(onnxgraph.Float32, by)), onnxgraph.Float32, onnxgraph.Axis{Size: 1})
+			var g onnxir.Graph
+			x := g.Input("x", onnxir.Float32, onnxir.Axis{Size: 1})
+			g.Output("y", g.Op(operator, x, g.Real(onnxir.Float32, by)), onnxir.Float32, onnxir.Axis{Size: 1})
 			return write(&g)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 
 	ort "github.com/yalue/onnxruntime_go"
 
-	"github.com/tutti-gateway/tutti/backends/internal/onnxgraph"
+	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -31,7 +31,7 @@ func (spec *modelSpec) planOutputs(m *model) {
 		m.fetches = len(spec.fetched)
 		return
 	}
-	p := patch{opset: cmp.Or(spec.opset, onnxgraph.Opset), onGPU: spec.device != "cpu"}
+	p := patch{opset: cmp.Or(spec.opset, onnxir.Opset), onGPU: spec.device != "cpu"}
 	for _, t := range spec.declared {
 		names := []string{t.Name}
 		half := t.DType == tensor.FP16 || t.DType == tensor.BF16
@@ -45,7 +45,7 @@ func (spec *modelSpec) planOutputs(m *model) {
 				source = p.cast(source, tensor.FP32)
 				dtype = tensor.FP32
 			}
-			elements := p.add("Flatten", []string{source}, onnxgraph.Int("axis", 0))
+			elements := p.add("Flatten", []string{source}, onnxir.Int("axis", 0))
 			shape := p.add("Shape", []string{source})
 			names = []string{p.output(elements, dtype), p.output(shape, tensor.Int64)}
 		}

@@ -6,7 +6,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/tutti-gateway/tutti/backends/internal/onnxgraph"
+	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -29,7 +29,7 @@ func (p *patch) encode() []byte {
 }
 
 // add adds a NodeProto, and returns the name of its result.
-func (p *patch) add(operator string, inputs []string, attributes ...onnxgraph.Attribute) string {
+func (p *patch) add(operator string, inputs []string, attributes ...onnxir.Attribute) string {
 	p.nodes++
 	var node message
 	for _, input := range inputs {
@@ -63,11 +63,11 @@ func (p *patch) constant(t tensor.Tensor) string {
 	}
 	value = value.number(2, slices.Index(dtypes, t.DType())).bytes(9, t.Raw())
 	const isTensor = 4 // a type of AttributeProto
-	return p.add("Constant", nil, onnxgraph.Attribute(message(nil).text(1, "value").number(20, isTensor).bytes(5, value)))
+	return p.add("Constant", nil, onnxir.Attribute(message(nil).text(1, "value").number(20, isTensor).bytes(5, value)))
 }
 
 func (p *patch) cast(x string, to tensor.DType) string {
-	return p.add("Cast", []string{x}, onnxgraph.Int("to", slices.Index(dtypes, to)))
+	return p.add("Cast", []string{x}, onnxir.Int("to", slices.Index(dtypes, to)))
 }
 
 // reshape takes 0 for an axis that is kept, and -1 for what remains.

@@ -9,7 +9,7 @@ import (
 	ort "github.com/yalue/onnxruntime_go"
 
 	"github.com/tutti-gateway/tutti/backends/internal/engine/internal/library"
-	"github.com/tutti-gateway/tutti/backends/internal/onnxgraph"
+	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
 )
 
 // providers are the options of ONNX Runtime's execution providers. A nil one is not used.
@@ -109,10 +109,10 @@ func (c Card) works(ctx context.Context, runtime library.Library, device, needsC
 // try runs a tiny model, whose operator multiplies. The provider loads even on a card that it has no code for, and then
 // it would be the requests that fail.
 func (c Card) try(ctx context.Context, operator string) error {
-	var graph onnxgraph.Graph
-	shape := slices.Repeat([]onnxgraph.Axis{{Size: 1}}, 4)
-	x := graph.Input("x", onnxgraph.Float32, shape...)
-	graph.Output("y", graph.Op("Neg", graph.Op(operator, x, x)), onnxgraph.Float32, shape...)
+	var graph onnxir.Graph
+	shape := slices.Repeat([]onnxir.Axis{{Size: 1}}, 4)
+	x := graph.Input("x", onnxir.Float32, shape...)
+	graph.Output("y", graph.Op("Neg", graph.Op(operator, x, x)), onnxir.Float32, shape...)
 	data, err := graph.Encode()
 	if err != nil {
 		return err

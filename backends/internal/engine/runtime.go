@@ -35,6 +35,9 @@ func NewRuntime(cores int, progress io.Writer) *Runtime {
 	return &Runtime{cores: batch.NewPool(cores), progress: progress, models: map[string]*model{}}
 }
 
+// Cores returns the pool in which all local models wait for a core.
+func (rt *Runtime) Cores() *batch.Pool { return rt.cores }
+
 // loaded is the library of this process. ONNX Runtime allows one, and cannot be unloaded safely.
 var loaded struct {
 	sync.Mutex

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -62,13 +63,8 @@ type Source struct {
 	Tuning
 }
 
-// Graph is a model that is yet to be written out.
-type Graph interface {
-	// Save writes its files into a folder, and returns the path of the model.
-	Save(folder string) (string, error)
-	// Encode returns it as one message.
-	Encode() ([]byte, error)
-}
+// Graph stays until its users spell it *onnxir.Graph.
+type Graph = *onnxir.Graph
 
 // tokenTypes is zero when nothing is wired to it, which is what a single text has.
 const tokenTypes = "token_type_ids"

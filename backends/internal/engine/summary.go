@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tutti-gateway/tutti/backends/internal/onnxgraph"
+	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -36,13 +36,13 @@ func named(tensors []batch.Tensor, name string) int {
 func (p *patch) addSummary(of dag.Summary) string {
 	floats := func(x string) string { return p.cast(x, tensor.FP32) }
 	if of.Mode == "cls" { // in the form that unpad knows
-		first := p.add("Gather", []string{of.Tensor, p.constant(tensor.Scalar[int64](0))}, onnxgraph.Int("axis", 1))
+		first := p.add("Gather", []string{of.Tensor, p.constant(tensor.Scalar[int64](0))}, onnxir.Int("axis", 1))
 		return p.output(floats(p.reshape(first, 0, 1, -1)), tensor.FP32)
 	}
 	counts := p.reshape(floats(of.Mask), 0, 0, 1)
 	keep := p.cast(counts, tensor.Bool)
 	if of.Mode == "last" {
-		following := p.add("CumSum", []string{counts, p.constant(tensor.Scalar[int64](1))}, onnxgraph.Int("reverse", 1), onnxgraph.Int("exclusive", 1))
+		following := p.add("CumSum", []string{counts, p.constant(tensor.Scalar[int64](1))}, onnxir.Int("reverse", 1), onnxir.Int("exclusive", 1))
 		keep = p.add("And", []string{keep, p.add("Not", []string{p.cast(following, tensor.Bool)})})
 	}
 	// A product with the mask alone would let a NaN in the padding through.
@@ -72,15 +72,15 @@ func (p *patch) maxOverTokens(x string) string {
 	if !p.onGPU {
 		return p.reduceTokens("ReduceMax", maxAxesOpset, x)
 	}
-	x = p.add("Transpose", []string{x}, onnxgraph.Ints("perm", 0, 2, 1))
-	lastAxis := onnxgraph.Int("axis", 2)
+	x = p.add("Transpose", []string{x}, onnxir.Ints("perm", 0, 2, 1))
+	lastAxis := onnxir.Int("axis", 2)
 	largest := p.add("GatherElements", []string{x, p.add("ArgMax", []string{x}, lastAxis)}, lastAxis)
 	return p.reshape(largest, 0, 1, -1)
 }
 
 func (p *patch) reduceTokens(operator string, axesOpset int, x string) string {
 	if p.opset < axesOpset {
-		return p.add(operator, []string{x}, onnxgraph.Ints("axes", 1))
+		return p.add(operator, []string{x}, onnxir.Ints("axes", 1))
 	}
 	return p.add(operator, []string{x, p.constant(tensor.Vector([]int64{1}))})
 }

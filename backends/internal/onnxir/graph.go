@@ -1,7 +1,7 @@
-// Package onnxgraph writes ONNX models: a Graph collects operators and weights, and Encode or Save writes them out.
+// Package onnxir writes ONNX models: a Graph collects operators and weights, and Encode or Save writes them out.
 //
 // A weight is a function that produces its bytes, so a Graph holds no copy of it.
-package onnxgraph
+package onnxir
 
 import (
 	"encoding/binary"
