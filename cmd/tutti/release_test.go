@@ -29,15 +29,22 @@ var pin = flag.Bool("pin", false, "add what is new to testdata/release")
 // expectPinned compares what tutti offers, a feature a line, with what has been released. It never removes a line.
 func expectPinned(t *testing.T, name string, offered []string) {
 	t.Helper()
+	expectPinnedAmong(t, name, offered, offered)
+}
+
+// expectPinnedAmong is expectPinned where only a part of what is offered is to be promised.
+func expectPinnedAmong(t *testing.T, name string, promised, offered []string) {
+	t.Helper()
 	path := filepath.Join("testdata", "release", name)
 	text, err := os.ReadFile(path)
 	if err != nil && !*pin {
 		t.Fatal(err)
 	}
 	released := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' || r == '\r' })
-	all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(released, offered))))
+	all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(released, promised))))
 	without := func(lines []string) string {
-		return strings.Join(slices.DeleteFunc(slices.Clone(all), func(line string) bool { return slices.Contains(lines, line) }), "\n")
+		rest := slices.DeleteFunc(slices.Clone(all), func(line string) bool { return slices.Contains(lines, line) })
+		return strings.Join(rest, "\n")
 	}
 	if gone := without(offered); gone != "" {
 		t.Errorf("%s: these were released and are gone or changed, which breaks users' programs:\n%s", path, gone)
