@@ -35,7 +35,7 @@ func Kind(rt *onnx.Runtime) dag.Kind {
 		New: func() dag.Config {
 			return &config{
 				settings: settings{MaxNewTokens: 256}, Precision: "auto", Device: "auto",
-				MaxInputTokens: 512, MaxBatchSize: 32, MaxQueue: 4096, Spread: true, rt: (*engine.Runtime)(rt),
+				MaxInputTokens: 512, MaxBatchSize: 32, MaxQueue: 4096, Spread: true, rt: rt.Engine(),
 			}
 		},
 	}

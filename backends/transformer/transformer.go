@@ -36,7 +36,7 @@ func Kind(rt *onnx.Runtime) dag.Kind {
 			"ViT takes `pixel_values` instead. " +
 			"By its head, it gives `last_hidden_state`, `logits`, or `start_logits` and `end_logits`, all fp32. " +
 			"[Transformers](transformers.md) has the details.",
-		New: func() dag.Config { return &config{Precision: "auto", PackedAttention: true, rt: (*engine.Runtime)(rt)} },
+		New: func() dag.Config { return &config{Precision: "auto", PackedAttention: true, rt: rt.Engine()} },
 	}
 }
 
