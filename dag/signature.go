@@ -32,8 +32,8 @@ type Caching struct {
 	Recheck time.Duration
 }
 
-// Hooks let the compiler fit a step to its neighbours. They refer to the step's own ports, so a step that wraps
-// another under other ports does not inherit them.
+// Hooks let the compiler fit a step to its neighbours. All but the two on marks refer to the step's own ports,
+// so Adapt does not pass them on to a step with other ports.
 type Hooks struct {
 	// NewFollower, if not nil, lets the step take a streaming step's chunks as they come. It is called once for each row.
 	// The Follower's chunks must join to the start of what Run gives for the whole row. Run is called all the same.
