@@ -1,0 +1,108 @@
+// Package protosize measures an encoded protobuf message before generated code parses it.
+//
+// Parsing allocates a struct for each nested message, and an empty one takes two bytes on the wire, so a few megabytes
+// from a stranger can cost gigabytes. Estimate gives the cost in bytes, and Walk lets a caller apply limits of its own.
+// Neither allocates.
+package protosize
+
+import (
+	"errors"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/reflect/protoreflect"
+)
+
+// ErrMalformed is Walk's error for bytes that are not the expected message.
+var ErrMalformed = errors.New("the message is no valid protobuf")
+
+// Field is one occurrence of a field on the wire.
+type Field struct {
+	Descriptor protoreflect.FieldDescriptor
+	// Depth is 0 for a field of the outermost message, 1 for a field of a message in that one, and so on.
+	Depth int
+	// Delimited says that the value has a length: it is a message, a string, bytes or packed numbers.
+	Delimited bool
+	// Content is a delimited value's bytes, within the data that is being walked.
+	Content []byte
+}
+
+// Walk calls visit for each field that the schema declares, in wire order, a nested message before its own fields.
+// It stops at visit's first error, and returns that error.
+//
+// Walk is stricter than generated code, which skips a field of the wrong wire type as if it were unknown. Such a field
+// is ErrMalformed, and so is any group.
+func Walk(data []byte, schema protoreflect.MessageDescriptor, visit func(Field) error) error {
+	return walker{visit: visit, strict: true}.message(data, schema, 0)
+}
+
+type walker struct {
+	visit  func(Field) error
+	strict bool
+}
+
+func (w walker) message(data []byte, schema protoreflect.MessageDescriptor, depth int) error {
+	if depth > protowire.DefaultRecursionLimit {
+		return ErrMalformed
+	}
+
+	declared := schema.Fields()
+	for len(data) > 0 {
+		number, wireType, tagSize := protowire.ConsumeTag(data)
+		if tagSize < 0 || (w.strict && wireType == protowire.StartGroupType) {
+			return ErrMalformed
+		}
+		data = data[tagSize:]
+
+		content, size := consumeValue(data, number, wireType)
+		if size < 0 {
+			return ErrMalformed
+		}
+		data = data[size:]
+
+		if descriptor := declared.ByNumber(number); descriptor != nil {
+			if err := w.field(descriptor, wireType, content, depth); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (w walker) field(descriptor protoreflect.FieldDescriptor, wireType protowire.Type, content []byte, depth int) error {
+	kind := descriptor.Kind()
+	delimited := wireType == protowire.BytesType
+	if w.strict && wireType != wireTypeOf(kind) {
+		if packed := delimited && descriptor.IsList(); !packed {
+			return ErrMalformed
+		}
+	}
+
+	if err := w.visit(Field{Descriptor: descriptor, Depth: depth, Delimited: delimited, Content: content}); err != nil {
+		return err
+	}
+	if kind == protoreflect.MessageKind {
+		return w.message(content, descriptor.Message(), depth+1)
+	}
+	return nil
+}
+
+// consumeValue returns a value's size on the wire, which is negative if the value is broken, and its content if it is delimited.
+func consumeValue(data []byte, number protowire.Number, wireType protowire.Type) (content []byte, size int) {
+	if wireType == protowire.BytesType {
+		return protowire.ConsumeBytes(data)
+	}
+	return nil, protowire.ConsumeFieldValue(number, wireType, data)
+}
+
+func wireTypeOf(kind protoreflect.Kind) protowire.Type {
+	switch kind {
+	case protoreflect.MessageKind, protoreflect.StringKind, protoreflect.BytesKind:
+		return protowire.BytesType
+	case protoreflect.FloatKind, protoreflect.Fixed32Kind, protoreflect.Sfixed32Kind:
+		return protowire.Fixed32Type
+	case protoreflect.DoubleKind, protoreflect.Fixed64Kind, protoreflect.Sfixed64Kind:
+		return protowire.Fixed64Type
+	default:
+		return protowire.VarintType
+	}
+}
