@@ -44,7 +44,8 @@ func TestStack(t *testing.T) {
 		got, err := dag.Stack(c.column, c.port)
 		unevenRow := 0
 		if uneven, ok := errors.AsType[*dag.UnevenError](err); ok {
-			unevenRow, err = uneven.Row, nil
+			unevenRow = uneven.Row
+			err = nil
 		}
 		if err != nil || unevenRow != c.uneven || !got.Equal(c.want) {
 			t.Errorf("%s: got %v, the uneven row %d and %v", name, got, unevenRow, err)

@@ -4,15 +4,18 @@ import (
 	"math"
 	"slices"
 	"sync"
+
+	"github.com/tutti-gateway/tutti/dag/waitlist"
 )
 
 // Pool is a number of slots, each of which runs one batch at a time: the cores of the machine, shared by all its
-// models, or the calls that one device takes at once. A free slot goes to the step whose row is due first.
+// models, or the calls that one device takes at once. A free slot goes to whatever is due first.
 type Pool struct {
 	mu      sync.Mutex // also guards the queues of the steps
 	slots   int
+	running int // batches and tasks
 	steps   []*Step
-	running int
+	tasks   waitlist.List[*task] // calls of Do, which their callers bound
 }
 
 // NewPool returns a pool of at least one slot.
@@ -33,51 +36,76 @@ func (p *Pool) Resize(slots int) {
 	p.dispatch()
 }
 
-// dispatch starts batches while there are free slots and waiting rows. It is called, with the lock held, whenever
+// Contended reports whether anything waits for a slot.
+func (p *Pool) Contended() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.hasWaitingBesides(nil)
+}
+
+// hasWaitingBesides reports whether a task waits, or a row of any step but the given one, which may be nil.
+func (p *Pool) hasWaitingBesides(step *Step) bool {
+	hasRows := func(other *Step) bool { return other != step && other.waiting.Len() > 0 }
+	return p.tasks.Len() > 0 || slices.ContainsFunc(p.steps, hasRows)
+}
+
+// dispatch starts work while there are free slots and something waits. It is called, with the lock held, whenever
 // either appears. So there is no timer: load alone sets the size of a batch.
 func (p *Pool) dispatch() {
 	for p.running < p.slots {
-		var next *Step
-		for _, s := range p.steps {
-			if len(s.waiting) > 0 && s.running < s.limits.Instances && (next == nil || s.waiting[0].caller.due().Before(next.waiting[0].caller.due())) {
-				next = s
-			}
-		}
-		if next == nil {
+		step := p.nextStep()
+		switch {
+		case p.hasTaskDueBefore(step):
+			p.startTask()
+		case step != nil:
+			p.startBatch(step)
+		default:
 			return
 		}
-		wide := p.isIdleBut(next)
-		share := len(next.waiting)
-		if free := min(p.slots-p.running, next.limits.Instances-next.running); !wide && next.limits.Spread {
-			share = (share + free - 1) / free // leave the other free slots something to do
-		}
-		next.start(next.take(share), wide)
 	}
 }
 
-// isIdleBut reports whether there is so little to do, all of it for one step, that spreading each batch over every
+// nextStep returns the step whose row is due first, among those that may run another batch, or nil if there is none.
+func (p *Pool) nextStep() (next *Step) {
+	for _, s := range p.steps {
+		if s.waiting.Len() == 0 || s.running >= s.limits.Instances {
+			continue
+		}
+		if next == nil || s.firstArrival().Before(next.firstArrival()) {
+			next = s
+		}
+	}
+	return next
+}
+
+func (s *Step) firstArrival() waitlist.Arrival { return s.waiting.Entries()[0].Arrival() }
+
+func (p *Pool) startBatch(s *Step) {
+	wide := p.shouldRunWide(s)
+	maxRows := s.waiting.Len()
+	if s.limits.Spread && !wide { // leave the other free slots something to do
+		free := min(p.slots-p.running, s.limits.Instances-s.running)
+		maxRows = (maxRows + free - 1) / free
+	}
+	s.start(s.takeBatch(maxRows), wide)
+}
+
+// shouldRunWide reports whether there is so little to do, all of it for one step, that spreading each batch over every
 // slot beats giving each its own. One batch on n cores is about the square root of n times as fast as on one.
-func (p *Pool) isIdleBut(s *Step) bool {
-	gain := math.Sqrt(float64(p.slots))
-	if !s.limits.Spread || s.running < p.running || len(s.waiting) > window ||
-		slices.ContainsFunc(p.steps, func(other *Step) bool { return other != s && len(other.waiting) > 0 }) {
+func (p *Pool) shouldRunWide(s *Step) bool {
+	if !s.limits.Spread || s.waiting.Len() > window {
+		return false
+	}
+	if s.running < p.running || p.hasWaitingBesides(s) {
 		return false
 	}
 	if s.limits.Instances == 1 {
 		return true // the other slots would stay idle
 	}
-	total := 0
-	largest := 0
-	for _, it := range s.waiting {
-		total = total + it.cost
+	var total, largest int
+	for _, it := range s.waiting.Entries() {
+		total += it.cost
 		largest = max(largest, it.cost)
 	}
-	return float64(p.running)+float64(total)/float64(largest) <= gain
-}
-
-// Contended reports whether some row waits for a slot.
-func (p *Pool) Contended() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return slices.ContainsFunc(p.steps, func(s *Step) bool { return len(s.waiting) > 0 })
+	return float64(p.running)+float64(total)/float64(largest) <= math.Sqrt(float64(p.slots))
 }

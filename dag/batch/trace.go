@@ -21,36 +21,46 @@ type Report struct {
 
 // usage adds up the calls that served one caller.
 type usage struct {
-	first    time.Time // when the first began
-	calls    int
-	largest  int
-	took     time.Duration
-	reported Report
+	firstStart time.Time
+	calls      int
+	largest    int // the rows of the largest call
+	took       time.Duration
+	reported   Report
 }
 
 func (u *usage) add(rows int, took time.Duration, report Report) {
 	u.calls++
 	u.largest = max(u.largest, rows)
-	u.took = u.took + took
-	u.reported = Report{u.reported.Attempts + report.Attempts, report.Server, u.reported.Network + report.Network}
+	u.took += took
+	u.reported.Attempts += report.Attempts
+	u.reported.Server = report.Server
+	u.reported.Network += report.Network
 }
 
-// finish records a caller's waiting and computing, once none of its rows is under way.
-func (c *caller) finish(ctx context.Context) {
-	c.label.RecordQueueWait(ctx, c.usage.first.Sub(c.arrived))
-	if u := c.usage; c.span.IsRecording() {
-		c.span.SetAttributes(instrument.Millis("tutti.compute_ms", u.took-u.reported.Network),
-			attribute.Int("tutti.batch.count", u.calls), attribute.Int("tutti.batch.size", u.largest))
-		if u.reported.Attempts > 0 {
-			c.span.SetAttributes(attribute.Int("tutti.attempts", u.reported.Attempts), attribute.String("tutti.server", u.reported.Server),
-				instrument.Millis("tutti.network_ms", u.reported.Network))
-		}
+// recordUsage records a caller's waiting and computing, once none of its rows is under way.
+func (c *caller) recordUsage(ctx context.Context) {
+	u := &c.usage
+	c.metrics.RecordQueueWait(ctx, u.firstStart.Sub(c.arrival.Time))
+	if !c.span.IsRecording() {
+		return
+	}
+	c.span.SetAttributes(
+		instrument.Millis("tutti.compute_ms", u.took-u.reported.Network),
+		attribute.Int("tutti.batch.count", u.calls),
+		attribute.Int("tutti.batch.size", u.largest),
+	)
+	if u.reported.Attempts > 0 {
+		c.span.SetAttributes(
+			attribute.Int("tutti.attempts", u.reported.Attempts),
+			attribute.String("tutti.server", u.reported.Server),
+			instrument.Millis("tutti.network_ms", u.reported.Network),
+		)
 	}
 }
 
-// traced gives a batch the trace of its callers. One that serves several gets a span of its own, under the first
+// startSpan gives a batch the trace of its callers. One that serves several gets a span of its own, under the first
 // that is recorded and linked with each. If none is, their decision not to sample is passed on all the same.
-func traced(ctx context.Context, callers []*caller, rows int) (_ context.Context, end func()) {
+func startSpan(ctx context.Context, callers []*caller, rows int) (_ context.Context, end func()) {
 	var parent trace.Span
 	var links []trace.Link
 	for _, c := range callers {
