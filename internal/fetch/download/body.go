@@ -10,10 +10,10 @@ import (
 
 const bufferBytes = 64 << 10
 
-// brokenBody is an error in reading a response, as opposed to one in writing it down.
-type brokenBody struct{ error }
+// A readError is a failure to read a response. Unlike a failure to write to the disk, it is worth a retry.
+type readError struct{ error }
 
-// copyBody copies a body that must have a size, unless that is -1.
+// copyBody copies a body, which must have exactly size bytes. A size of -1 is unknown.
 func copyBody(w io.Writer, body io.Reader, size int64) error {
 	buffer := make([]byte, bufferBytes)
 	var copied int64
@@ -26,13 +26,14 @@ func copyBody(w io.Writer, body io.Reader, size int64) error {
 		if _, err := w.Write(buffer[:n]); err != nil {
 			return err
 		}
-		switch {
-		case err == nil:
-		case copied == size, size < 0 && errors.Is(err, io.EOF):
-			return nil
-		default:
-			return brokenBody{err}
+		if err == nil {
+			continue
 		}
+		endedUnsized := size < 0 && errors.Is(err, io.EOF)
+		if copied == size || endedUnsized {
+			return nil
+		}
+		return readError{err}
 	}
 }
 
@@ -62,18 +63,19 @@ func (w *countingWriter) Write(p []byte) (int, error) {
 
 // A fileWriter fills a file from its start.
 type fileWriter struct {
-	file    *os.File
-	written int64
-	arrived func(int64)
+	file       *os.File
+	written    int64
+	onProgress func(written int64)
 }
 
 func (w *fileWriter) Write(p []byte) (int, error) {
 	n, err := w.file.WriteAt(p, w.written)
 	w.written += int64(n)
-	w.arrived(w.written)
+	w.onProgress(w.written)
 	return n, err
 }
 
+// rewind empties the file, for a download that starts again.
 func (w *fileWriter) rewind() error {
 	w.written = 0
 	return w.file.Truncate(0)

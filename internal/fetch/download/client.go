@@ -1,4 +1,9 @@
-// Package download gets files over HTTP, and carries on where the network or the server fails for a while.
+// Package download is tutti's one downloader. It gets files over HTTP, and carries on where the network or the server
+// fails for a while.
+//
+// Start at Client.File, in get.go. The unit that is retried is a request together with the reading of its body, and
+// each retry asks only for the bytes that are missing. HTTP clients that retry repeat one fixed request, so the loop
+// in retry.go is built on a backoff library instead.
 package download
 
 import (
@@ -17,9 +22,10 @@ import (
 
 const maxRedirects = 10
 
-// A Client is safe for concurrent use. Its errors name hosts and never a whole address, which may hold a signature.
+// A Client downloads files, and is safe for concurrent use.
+// Its errors name hosts and never a whole address, which may hold a signature.
 type Client struct {
-	// Transport defaults to that of net/http.
+	// Transport defaults to http.DefaultTransport.
 	Transport http.RoundTripper
 	// Refusal returns the error that a response to a GET stands for, or nil if its body is the file.
 	Refusal func(*http.Response) error
@@ -29,10 +35,11 @@ type Client struct {
 	FirstPause time.Duration
 	// Progress, if not nil, is told of retries.
 	Progress io.Writer
-	// AwaitNetwork has the first connection retried too. Otherwise a client that has never had one takes the machine to
-	// have no network, and gives its error at once.
+	// AwaitNetwork has the first connection retried too. Otherwise a client that has never connected assumes that the
+	// machine has no network, and fails at once.
 	AwaitNetwork bool
 
+	// connected says that some connection has been made.
 	connected atomic.Bool
 	// gaveUp says that retries were used up, and no response has come since. Each further file then gets one try.
 	gaveUp atomic.Bool
@@ -55,19 +62,31 @@ func (l Limit) exceeded() error {
 // Follow reports whether a redirect is to be followed.
 type Follow func(redirect *http.Response) bool
 
+func (follow Follow) checkRedirect(next *http.Request, via []*http.Request) error {
+	next.Header.Del("Referer") // Referer would show the next host the last query, which may hold a token
+	if len(via) >= maxRedirects {
+		return errors.New("too many redirects")
+	}
+	if follow != nil && !follow(next.Response) {
+		return http.ErrUseLastResponse
+	}
+	return nil
+}
+
 // Head makes one HEAD request, and returns its response with the body closed.
 func (c *Client) Head(ctx context.Context, address string, limit Limit, follow Follow) (*http.Response, error) {
 	limited, cancel := context.WithTimeoutCause(ctx, limit.Duration, limit.exceeded())
 	defer cancel()
 	resp, err := c.send(limited, http.MethodHead, address, nil, follow)
 	if err != nil {
-		return nil, c.outage(ctx, limited, err)
+		return nil, c.asOutage(ctx, limited, err)
 	}
 	return resp, resp.Body.Close()
 }
 
+// send makes one request and follows its redirects: all of them, if follow is nil.
 func (c *Client) send(ctx context.Context, method, address string, header http.Header, follow Follow) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(c.noteConnections(ctx), method, address, nil)
+	req, err := http.NewRequestWithContext(c.traceConnections(ctx), method, address, nil)
 	if err != nil {
 		return nil, errors.New("the address is not a valid URL")
 	}
@@ -75,19 +94,11 @@ func (c *Client) send(ctx context.Context, method, address string, header http.H
 		req.Header = header
 	}
 	req.Header.Set("User-Agent", "tutti")
-	client := http.Client{Transport: c.Transport, CheckRedirect: func(next *http.Request, via []*http.Request) error {
-		next.Header.Del("Referer") // it would show the next host the query of the last, which may be a token
-		switch {
-		case len(via) >= maxRedirects:
-			return errors.New("too many redirects")
-		case follow != nil && !follow(next.Response):
-			return http.ErrUseLastResponse
-		}
-		return nil
-	}}
+
+	client := http.Client{Transport: c.Transport, CheckRedirect: follow.checkRedirect}
 	resp, err := client.Do(req)
-	if full, ok := errors.AsType[*url.Error](err); ok {
-		return nil, fmt.Errorf("%s: %w", cmp.Or(req.URL.Host, "the address has no host"), full.Err)
+	if withAddress, ok := errors.AsType[*url.Error](err); ok {
+		return nil, fmt.Errorf("%s: %w", cmp.Or(req.URL.Host, "the address has no host"), withAddress.Err)
 	}
 	if err == nil {
 		c.gaveUp.Store(false)
@@ -95,7 +106,8 @@ func (c *Client) send(ctx context.Context, method, address string, header http.H
 	return resp, err
 }
 
-func (c *Client) noteConnections(ctx context.Context) context.Context {
+// traceConnections returns a context that sets c.connected once a request under it has a connection.
+func (c *Client) traceConnections(ctx context.Context) context.Context {
 	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GotConn: func(httptrace.GotConnInfo) { c.connected.Store(true) },
 		ConnectDone: func(_, _ string, err error) {
@@ -106,12 +118,16 @@ func (c *Client) noteConnections(ctx context.Context) context.Context {
 	})
 }
 
-// outage turns a failed exchange into an Outage, unless it is the caller who gave up.
-func (c *Client) outage(caller, limited context.Context, err error) error {
+// asOutage turns a failed exchange into an Outage, unless the caller gave up. limited is the exchange's own context,
+// whose cause names the time limit that ended it.
+func (c *Client) asOutage(caller, limited context.Context, err error) error {
 	if caller.Err() != nil {
 		return caller.Err()
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	noNetwork := c.gaveUp.Load() || !c.AwaitNetwork && !c.connected.Load()
-	return &Outage{reason: cmp.Or(context.Cause(limited), err).Error(), lasting: untrusted || noNetwork}
+	noNetwork := !c.AwaitNetwork && !c.connected.Load()
+	return &Outage{
+		reason:  cmp.Or(context.Cause(limited), err).Error(),
+		lasting: untrusted || noNetwork || c.gaveUp.Load(),
+	}
 }

@@ -15,24 +15,25 @@ import (
 // A Source is a file on a server. The client updates it, so it is for one call at a time.
 type Source struct {
 	URL string
-	// Shortcut, if not empty, is where URL redirected to earlier. Such an address is signed and expires,
+	// Redirect, if not empty, is where URL redirected to earlier. Such an address is signed and expires,
 	// so it is dropped at its first failure.
-	Shortcut string
+	Redirect string
 	// Size is -1 if it is not known.
 	Size int64
-	// Fixed says that the content at URL never changes. Otherwise a download resumes only with the server's word for that.
+	// Fixed says that the content at URL never changes. Otherwise a download resumes only if the server
+	// confirms, by If-Range, that the file is the same.
 	Fixed bool
 
 	validator string // the If-Range that stands for the content that has been written so far
 }
 
-// File writes a whole source to an empty file, and tells arrived how many bytes that holds.
-// A download that breaks off resumes where the server allows it, and otherwise starts again.
-func (c *Client) File(ctx context.Context, source *Source, file *os.File, arrived func(int64)) error {
-	out := &fileWriter{file: file, arrived: arrived}
+// File writes a whole source to an empty file, and reports the size of the file to onProgress as it grows. A download
+// that breaks off resumes where the server allows it, and otherwise starts again.
+func (c *Client) File(ctx context.Context, source *Source, file *os.File, onProgress func(written int64)) error {
+	out := &fileWriter{file: file, onProgress: onProgress}
 	var furthest int64
 	err := c.Retry(ctx, func() (bool, error) {
-		err := c.rest(ctx, source, out)
+		err := c.getRemainder(ctx, source, out)
 		advanced := out.written > furthest
 		furthest = max(furthest, out.written)
 		return advanced, err
@@ -43,10 +44,11 @@ func (c *Client) File(ctx context.Context, source *Source, file *os.File, arrive
 	return err
 }
 
-// rest makes one try at what a file still lacks.
-func (c *Client) rest(ctx context.Context, source *Source, out *fileWriter) error {
+// getRemainder makes one attempt at the bytes that a file still lacks.
+func (c *Client) getRemainder(ctx context.Context, source *Source, out *fileWriter) error {
 	header := http.Header{}
-	resumes := out.written > 0 && source.Size > 0 && (source.Fixed || source.validator != "")
+	canResume := source.Fixed || source.validator != ""
+	resumes := canResume && out.written > 0 && source.Size > 0
 	if resumes {
 		header.Set("Range", fmt.Sprintf("bytes=%d-%d", out.written, source.Size-1))
 	}
@@ -60,6 +62,8 @@ func (c *Client) rest(ctx context.Context, source *Source, out *fileWriter) erro
 			}
 			return copyBody(out, resp.Body, source.Size-out.written)
 		}
+
+		// The server sends the whole file.
 		if !source.Fixed {
 			source.Size = resp.ContentLength
 			source.validator = validator(resp)
@@ -91,44 +95,47 @@ func (c *Client) Range(ctx context.Context, source *Source, w io.Writer, start, 
 	})
 }
 
-// Probe makes sure that a download could start. It asks with GET, since a signed address is good for one method.
+// Probe checks that a download could start. The request is a GET, since a signed address is good for one method.
 func (c *Client) Probe(ctx context.Context, source *Source) error {
 	return c.Retry(ctx, func() (bool, error) {
 		return false, c.get(ctx, source, http.Header{}, func(*http.Response) error { return nil })
 	})
 }
 
-// get passes a response that is no refusal to read.
+// get makes one GET request under the limit on silence, and passes the response to read unless it is a refusal.
 func (c *Client) get(ctx context.Context, source *Source, header http.Header, read func(*http.Response) error) error {
 	limited, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	watchdog := time.AfterFunc(c.Silence.Duration, func() { cancel(c.Silence.exceeded()) })
 	defer watchdog.Stop()
 
-	shortcut := source.Shortcut
-	source.Shortcut = ""
-	resp, err := c.send(limited, http.MethodGet, cmp.Or(shortcut, source.URL), header, nil)
+	redirect := source.Redirect
+	source.Redirect = ""
+	resp, err := c.send(limited, http.MethodGet, cmp.Or(redirect, source.URL), header, nil)
 	if err != nil {
-		return c.outage(ctx, limited, err)
+		return c.asOutage(ctx, limited, err)
 	}
-	defer func() { _ = resp.Body.Close() }() // it was only read
+	defer func() { _ = resp.Body.Close() }() // the body was only read
+
 	if err := c.Refusal(resp); err != nil {
-		if shortcut != "" && !IsOutage(err) {
-			return c.get(ctx, source, header, read)
+		if redirect != "" && !IsOutage(err) {
+			return c.get(ctx, source, header, read) // from the URL itself
 		}
 		return err
 	}
-	resp.Body = watchedBody{resp.Body, watchdog, c.Silence.Duration}
+
+	resp.Body = watchedBody{ReadCloser: resp.Body, watchdog: watchdog, silence: c.Silence.Duration}
 	err = read(resp)
-	if broken, ok := errors.AsType[brokenBody](err); ok {
-		return c.outage(ctx, limited, fmt.Errorf("%s: %w", resp.Request.URL.Host, broken.error))
+	if broken, ok := errors.AsType[readError](err); ok {
+		return c.asOutage(ctx, limited, fmt.Errorf("%s: %w", resp.Request.URL.Host, broken.error))
 	}
 	if err == nil {
-		source.Shortcut = shortcut
+		source.Redirect = redirect
 	}
 	return err
 }
 
+// hasRange reports whether a response holds exactly the bytes from start up to end.
 func hasRange(resp *http.Response, start, end int64) bool {
 	return strings.HasPrefix(resp.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-%d/", start, end-1))
 }

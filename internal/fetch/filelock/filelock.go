@@ -11,17 +11,17 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// Lock takes the lock at path, which also excludes other goroutines and Python's filelock.
-// If it has to wait it first calls waiting, which may be nil. A process that dies releases its locks.
-func Lock(ctx context.Context, path string, waiting func()) (unlock func(), err error) {
+// Lock takes the lock at path, which also excludes other goroutines and Python's filelock. If the lock is taken, Lock
+// calls onWait, which may be nil, before it waits. A process that dies releases its locks.
+func Lock(ctx context.Context, path string, onWait func()) (unlock func(), err error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return nil, err
 	}
 	lock := flock.New(path, flock.SetPermissions(0o666))
-	held, err := lock.TryLock()
-	if err == nil && !held {
-		if waiting != nil {
-			waiting()
+	locked, err := lock.TryLock()
+	if err == nil && !locked {
+		if onWait != nil {
+			onWait()
 		}
 		_, err = lock.TryLockContext(ctx, 50*time.Millisecond)
 	}

@@ -26,7 +26,7 @@ type Finder struct {
 func (f *Finder) Path(ctx context.Context, ref string) (string, error) {
 	if hub.IsRef(ref) {
 		path, err := f.Hub.Fetch(ctx, ref)
-		return path, coded(err)
+		return path, markUnavailable(err)
 	}
 	if ref == "" {
 		return "", errors.New("the path is empty")
@@ -44,7 +44,7 @@ func (f *Finder) Path(ctx context.Context, ref string) (string, error) {
 func (f *Finder) Peek(ctx context.Context, ref string) (*io.SectionReader, io.Closer, error) {
 	if f.Sparing && hub.IsRef(ref) {
 		reader, closer, err := f.Hub.Peek(ctx, ref)
-		return reader, closer, coded(err)
+		return reader, closer, markUnavailable(err)
 	}
 	path, err := f.Path(ctx, ref)
 	if err != nil {
@@ -72,7 +72,8 @@ func (f *Finder) Evict(ref string) (bool, error) {
 	return f.Hub.Evict(ref)
 }
 
-func coded(err error) error {
+// markUnavailable gives the code Unavailable to an error that says the hub cannot be reached.
+func markUnavailable(err error) error {
 	if errors.Is(err, hub.ErrUnreachable) {
 		return dag.Errorf(dag.Unavailable, "%w", err)
 	}

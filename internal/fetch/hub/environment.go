@@ -20,7 +20,8 @@ var firstPause = 500 * time.Millisecond
 // New returns a client that is set up by the environment variables of huggingface_hub.
 // Downloads are announced on progress, unless it is nil.
 func New(progress io.Writer) *Client {
-	home := cmp.Or(envPath("HF_HOME"), filepath.Join(cmp.Or(envPath("XDG_CACHE_HOME"), expandHome("~/.cache")), "huggingface"))
+	userCache := cmp.Or(envPath("XDG_CACHE_HOME"), expandHome("~/.cache"))
+	home := cmp.Or(envPath("HF_HOME"), filepath.Join(userCache, "huggingface"))
 	r := &remote{
 		endpoint:  strings.TrimRight(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"), "/"),
 		token:     tokenSource(home),
@@ -41,7 +42,7 @@ func New(progress io.Writer) *Client {
 	}
 }
 
-// tokenSource returns a function that gives the token of the moment, or "".
+// tokenSource returns a function that gives the current token, or "".
 func tokenSource(home string) func() string {
 	if isTrue(os.Getenv("HF_HUB_DISABLE_IMPLICIT_TOKEN")) {
 		return func() string { return "" }
@@ -66,15 +67,17 @@ func envPath(name string) string {
 }
 
 func expandHome(path string) string {
-	if home, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
+	inHome := path == "~" || strings.HasPrefix(path, "~/")
+	if home, err := os.UserHomeDir(); err == nil && inHome {
 		return filepath.Join(home, path[1:])
 	}
 	return path
 }
 
+// envLimit reads a time limit in seconds, which defaults to 10.
 func envLimit(name string) download.Limit {
 	seconds, err := strconv.ParseFloat(os.Getenv(name), 64)
-	if err != nil || !(seconds > 0) {
+	if err != nil || !(seconds > 0) { // NaN too
 		seconds = 10
 	}
 	return download.Limit{Duration: time.Duration(min(seconds, 1e6) * float64(time.Second)), Setting: name}

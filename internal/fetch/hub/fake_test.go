@@ -50,7 +50,10 @@ func newFakeHub(t *testing.T) *fakeHub {
 	h := &fakeHub{
 		cache: emptyCache(t),
 		commits: map[string]map[string][]byte{
-			oldCommit: {"config.json": []byte("old config"), "vocab.txt": []byte("old vocab"), "onnx/model.bin": weights, "empty": {}, "a b#?%.txt": []byte("odd")},
+			oldCommit: {
+				"config.json": []byte("old config"), "vocab.txt": []byte("old vocab"), "onnx/model.bin": weights,
+				"empty": {}, "a b#?%.txt": []byte("odd"),
+			},
 			newCommit: {"config.json": []byte("new config"), "vocab.txt": []byte("new vocab"), "onnx/model.bin": weights},
 		},
 		refs:   map[string]string{"main": oldCommit, "v2": newCommit, "refs/pr/7": newCommit, "fix/typo": newCommit},
@@ -71,7 +74,8 @@ func newFakeHub(t *testing.T) *fakeHub {
 
 func emptyCache(t *testing.T) string {
 	t.Helper()
-	for _, name := range []string{"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH",
+	for _, name := range []string{"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE",
+		"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH",
 		"TRANSFORMERS_OFFLINE", "HF_HUB_DISABLE_IMPLICIT_TOKEN"} {
 		t.Setenv(name, "")
 		if err := os.Unsetenv(name); err != nil {

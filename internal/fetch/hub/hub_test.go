@@ -286,10 +286,13 @@ func TestBrokenDownloadLeavesNothing(t *testing.T) {
 		kind  error
 		words string
 	}{
-		"cut":     {func(w http.ResponseWriter, _ *http.Request) { sendPart(w, 1000) }, hub.ErrUnreachable, "broke off after 1000 bytes"},
-		"short":   {func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(weights[:9]) }, hub.ErrUnreachable, "broke off after 9 bytes"},
-		"long":    {func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(bytes.Repeat(weights, 2)) }, nil, "more than the 950000 bytes"},
-		"corrupt": {func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(bytes.ToUpper(weights)) }, nil, "corrupt and was discarded"},
+		"cut": {func(w http.ResponseWriter, _ *http.Request) { sendPart(w, 1000) }, hub.ErrUnreachable, "broke off after 1000 bytes"},
+		"short": {func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(weights[:9]) },
+			hub.ErrUnreachable, "broke off after 9 bytes"},
+		"long": {func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(bytes.Repeat(weights, 2)) },
+			nil, "more than the 950000 bytes"},
+		"corrupt": {func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(bytes.ToUpper(weights)) },
+			nil, "corrupt and was discarded"},
 		"dropped": {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, hub.ErrUnreachable, "cannot be reached"},
 		"gone":    {http.NotFound, nil, "answered 404"},
 		"stalled": {func(w http.ResponseWriter, r *http.Request) {

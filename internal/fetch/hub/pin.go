@@ -9,15 +9,15 @@ import (
 	"strings"
 )
 
-// landmarks are small files of which a model has at least one. The hub names the commit when it is asked for any file,
+// commonFiles are small files of which a model has at least one. The hub names the commit when it is asked for any file,
 // but a mirror may do so only for a file that it has.
-var landmarks = []string{"config.json", "modules.json", "tokenizer_config.json", ".gitattributes"}
+var commonFiles = []string{"config.json", "modules.json", "tokenizer_config.json", ".gitattributes"}
 
 // Pin returns a reference to a repository, or to a folder in one, with the commit that its revision stands for:
-// hf://OWNER/NAME@COMMIT[/FOLDER]. It is the commit from which Fetch takes files, so a warm cache needs no network.
+// hf://OWNER/NAME@COMMIT[/FOLDER]. Fetch takes files from the same commit, so a warm cache needs no network.
 func (c *Client) Pin(ctx context.Context, ref string) (string, error) {
 	ref = strings.TrimSuffix(ref, "/")
-	for _, name := range landmarks {
+	for _, name := range commonFiles {
 		f, err := parse(ref + "/" + name)
 		if err != nil {
 			return "", fmt.Errorf("%s: %w", ref, err)
@@ -31,5 +31,6 @@ func (c *Client) Pin(ctx context.Context, ref string) (string, error) {
 			return scheme + path.Join(f.repo+"@"+commit, path.Dir(f.path)), nil
 		}
 	}
-	return "", fmt.Errorf("%s: the hub has none of %s there: check the model's name and revision", ref, strings.Join(landmarks, ", "))
+	return "", fmt.Errorf("%s: the hub has none of %s there: check the model's name and revision",
+		ref, strings.Join(commonFiles, ", "))
 }

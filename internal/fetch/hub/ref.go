@@ -33,25 +33,36 @@ type file struct {
 	path     string
 }
 
+// A revisionKey names one revision of one repository.
+type revisionKey struct{ repo, revision string }
+
+func (f file) revisionKey() revisionKey { return revisionKey{repo: f.repo, revision: f.revision} }
+
+// parse reads hf://OWNER/NAME[@REVISION]/PATH.
 func parse(ref string) (file, error) {
 	// The hub reserves these first words for the type of a repository, so none is an owner's name.
 	rest := strings.TrimPrefix(strings.TrimPrefix(ref, scheme), "models/")
 	if first, _, _ := strings.Cut(rest, "/"); slices.Contains(otherTypes, first) {
 		return file{}, fmt.Errorf("only models are read from the hub, not %s: download the file, and give its path", first)
 	}
-	m := refSyntax.FindStringSubmatch(rest)
-	if m == nil || !IsRef(ref) {
+
+	match := refSyntax.FindStringSubmatch(rest)
+	if match == nil || !IsRef(ref) {
 		return file{}, errors.New("expected hf://OWNER/NAME[@REVISION]/PATH")
 	}
-	for _, name := range m[1:3] {
+	owner := match[1]
+	model := match[2]
+	revision := match[3]
+
+	for _, name := range []string{owner, model} {
 		if !nameSyntax.MatchString(name) || strings.Contains(name, "--") || strings.Contains(name, "..") {
 			return file{}, errors.New("OWNER and NAME are up to 96 letters, digits and _, with single - or . between them")
 		}
 	}
-	f := file{repo: m[1] + "/" + m[2], revision: "main", path: m[4]}
-	if m[3] != "" {
+	f := file{repo: owner + "/" + model, revision: "main", path: match[4]}
+	if revision != "" {
 		var err error
-		f.revision, err = url.PathUnescape(m[3])
+		f.revision, err = url.PathUnescape(revision)
 		if err != nil || !isLocal(f.revision) {
 			return file{}, errors.New("REVISION must be a branch, a tag or a commit")
 		}
@@ -65,7 +76,8 @@ func parse(ref string) (file, error) {
 // isLocal reports whether a slash-separated path stays below its folder on every system.
 func isLocal(path string) bool {
 	_, err := filepath.Localize(path)
-	return err == nil && path != "." && !strings.ContainsFunc(path, func(r rune) bool { return r == '\\' || unicode.IsControl(r) })
+	isUnsafe := func(r rune) bool { return r == '\\' || unicode.IsControl(r) }
+	return err == nil && path != "." && !strings.ContainsFunc(path, isUnsafe)
 }
 
 func (f file) String() string { return scheme + f.repo + "/" + f.path }

@@ -28,9 +28,10 @@ type remote struct {
 	http      *download.Client
 }
 
+// metadata is what the hub says of a file.
 type metadata struct {
 	commit string
-	etag   string
+	etag   string // the digest of the content
 	source download.Source
 }
 
@@ -51,7 +52,8 @@ func (r *remote) isEndpoint(address *url.URL) bool {
 }
 
 func (r *remote) url(f file, revision string) string {
-	return r.endpoint + "/" + f.repo + "/resolve/" + url.PathEscape(revision) + (&url.URL{Path: "/" + f.path}).EscapedPath()
+	path := url.URL{Path: "/" + f.path}
+	return r.endpoint + "/" + f.repo + "/resolve/" + url.PathEscape(revision) + path.EscapedPath()
 }
 
 // head asks for a file's metadata. For an absent file it gives the commit too, if the hub names it.
@@ -64,7 +66,7 @@ func (r *remote) head(ctx context.Context, f file, revision string) (metadata, e
 		meta, err = r.headOnce(ctx, f, revision)
 		return false, err
 	})
-	return meta, unreachable(err)
+	return meta, markUnreachable(err)
 }
 
 func (r *remote) headOnce(ctx context.Context, f file, revision string) (metadata, error) {
@@ -74,33 +76,38 @@ func (r *remote) headOnce(ctx context.Context, f file, revision string) (metadat
 	if err != nil {
 		return metadata{}, err
 	}
-	commit := header(resp, "X-Repo-Commit")
+
+	commit := firstHeader(resp, "X-Repo-Commit")
 	if !sha1Syntax.MatchString(commit) {
 		commit = ""
 	}
-	if resp.StatusCode == http.StatusNotFound && cmp.Or(resp.Header.Get("X-Error-Code"), "EntryNotFound") == "EntryNotFound" {
+	code := cmp.Or(resp.Header.Get("X-Error-Code"), "EntryNotFound") // a mirror may send none
+	if resp.StatusCode == http.StatusNotFound && code == "EntryNotFound" {
 		return metadata{commit: commit}, absentError{}
 	}
 	if resp.StatusCode >= http.StatusBadRequest {
 		return metadata{}, r.refusal(resp)
 	}
-	etag := strings.Trim(strings.TrimPrefix(cmp.Or(header(resp, "X-Linked-Etag"), resp.Header.Get("ETag")), "W/"), `"`)
+
+	etag := cmp.Or(firstHeader(resp, "X-Linked-Etag"), resp.Header.Get("ETag"))
+	etag = strings.Trim(strings.TrimPrefix(etag, "W/"), `"`)
 	if commit == "" || !etagSyntax.MatchString(etag) {
-		return metadata{}, fmt.Errorf("%s does not answer as a Hugging Face hub does, with a commit in X-Repo-Commit and a digest in ETag: check HF_ENDPOINT and any proxy",
-			resp.Request.URL.Host)
+		return metadata{}, fmt.Errorf("%s does not answer as a Hugging Face hub does, "+
+			"with a commit in X-Repo-Commit and a digest in ETag: check HF_ENDPOINT and any proxy", resp.Request.URL.Host)
 	}
+
 	source := download.Source{URL: r.url(f, commit), Size: resp.ContentLength, Fixed: true}
 	if location, err := resp.Location(); err == nil {
-		source.Shortcut = location.String()
+		source.Redirect = location.String()
 		source.Size = -1
 	}
-	if size, err := strconv.ParseUint(header(resp, "X-Linked-Size"), 10, 63); err == nil {
+	if size, err := strconv.ParseUint(firstHeader(resp, "X-Linked-Size"), 10, 63); err == nil {
 		source.Size = int64(size)
 	}
 	return metadata{commit: commit, etag: etag, source: source}, nil
 }
 
-// refusal explains a status that is neither a file nor its absence. It returns nil for a file.
+// refusal explains a status that is neither a file nor its absence. For a file, the result is nil.
 func (r *remote) refusal(resp *http.Response) error {
 	if resp.StatusCode == http.StatusOK || resp.StatusCode == http.StatusPartialContent {
 		return nil
@@ -120,21 +127,22 @@ func (r *remote) refusal(resp *http.Response) error {
 	case resp.Header.Get("X-Error-Message") == "Access to this resource is disabled.":
 		return fmt.Errorf("the hub has disabled the repository (%s)", answer)
 	case code == "RepoNotFound", resp.StatusCode == http.StatusUnauthorized, resp.StatusCode == http.StatusForbidden:
-		return fmt.Errorf("the repository does not exist or is not open to you (%s): check its name and, if it is private, %s", answer, access)
+		return fmt.Errorf("the repository does not exist or is not open to you (%s): "+
+			"check its name and, if it is private, %s", answer, access)
 	}
 	return download.StatusError(resp)
 }
 
-// header returns a header from the first answer that has it, in a chain of redirects.
-func header(resp *http.Response, name string) (value string) {
+// firstHeader returns a header from the first answer that has it, in a chain of redirects.
+func firstHeader(resp *http.Response, name string) (value string) {
 	for ; resp != nil; resp = resp.Request.Response {
 		value = cmp.Or(resp.Header.Get(name), value)
 	}
 	return value
 }
 
-// unreachable makes an outage ErrUnreachable.
-func unreachable(err error) error {
+// markUnreachable wraps an outage in ErrUnreachable, and returns any other error as it is.
+func markUnreachable(err error) error {
 	if download.IsOutage(err) {
 		return fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/term"
 )
 
-// A Bar shows how far one download has come. Showing it never fails the download.
+// A Bar shows how far one download has come. A failure to draw the bar never fails the download.
 type Bar struct {
 	bar *progressbar.ProgressBar // nil off a terminal
 }
@@ -23,7 +23,7 @@ func Download(w io.Writer, what string, size int64) Bar {
 		what += " (" + formatSize(size) + ")"
 	}
 	Say(w, "Downloading %s", what)
-	if f, ok := w.(*os.File); !ok || size <= 0 || !term.IsTerminal(int(f.Fd())) {
+	if size <= 0 || !isTerminal(w) {
 		return Bar{}
 	}
 	return Bar{progressbar.NewOptions64(size,
@@ -33,6 +33,11 @@ func Download(w io.Writer, what string, size int64) Bar {
 		progressbar.OptionThrottle(100*time.Millisecond),
 		progressbar.OptionClearOnFinish(),
 	)}
+}
+
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 // Set records how many bytes have come in all.
