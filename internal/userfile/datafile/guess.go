@@ -2,9 +2,7 @@ package datafile
 
 import (
 	"regexp"
-	"slices"
 	"strings"
-	"unicode"
 )
 
 // The functions in this file tell a table from lines of prose, where neither a file's name nor its user says which it is.
@@ -29,7 +27,7 @@ var (
 // Found is a table in the head of a file.
 type Found struct {
 	Separator string
-	// Titles counts the lines above it.
+	// Titles counts the lines above the table.
 	Titles int
 }
 
@@ -52,147 +50,33 @@ func FindTable(head, names []string) (Found, bool) {
 	return Found{}, false
 }
 
-// isTable asks for more if the lines are below others, since any of those in the head might begin a table.
+// isTable reports whether lines are a table under one separator. Lines below a title need more evidence, since any line
+// of the head might begin a table by chance.
 func isTable(lines []string, separator string, names []string, belowTitle bool) bool {
 	if separator == "|" && isRule(lines[1]) {
 		return !belowTitle && strings.Contains(lines[0], "|") // a Markdown document may have a table in it
 	}
 	g := newGrid(lines, separator)
-	if g.hasNames(names) || g.hasWrittenHeader() && (!belowTitle || len(lines) > 2) {
+	hasEnoughRows := !belowTitle || len(lines) > 2
+	if g.hasNames(names) {
 		return true
 	}
+	if hasEnoughRows && g.hasMachineHeader() {
+		return true
+	}
+
 	var plain []string
 	for _, line := range lines {
 		plain = append(plain, punctuation.ReplaceAllString(line, " N "))
 	}
 	g = newGrid(plain, separator)
 	if belowTitle {
-		return separator == "\t" && len(lines) > 2 && g.isWritten()
+		return separator == "\t" && len(lines) > 2 && g.isMachineWritten()
 	}
-	return g.isWritten() || g.isNumbered() || g.hasCodes() || g.hasTypedHeader() || g.hasClasses()
+	return g.isMachineWritten() || g.isNumbered() || g.hasCodes() || g.hasTypedHeader() || g.hasClasses()
 }
 
-// guessedRow is a line as one separator splits it.
-type guessedRow struct {
-	cells  []string
-	filled int // of the cells
-	tight  bool
-}
-
-func (r guessedRow) last() string { return r.cells[len(r.cells)-1] }
-
-func (r guessedRow) startsWithCode() bool { return len(r.cells) > 1 && code.MatchString(r.cells[0]) }
-
-// grid is two or more lines that may be a table.
-type grid struct {
-	separator string
-	top       guessedRow
-	below     []guessedRow
-	headed    bool // the top is two or more headings
-}
-
-// manyRows is how many make a table by their shape alone.
-const manyRows = 4
-
-func newGrid(lines []string, separator string) grid {
-	var rows []guessedRow
-	for _, line := range lines {
-		first, _, _ := strings.Cut(line, separator)
-		mayBeProse := separator == "," && len(lines) < manyRows && isUnspaced(first)
-		row := guessedRow{cells: splitLine(line, separator), tight: isTight(line, separator) && !mayBeProse}
-		for _, cell := range row.cells {
-			row.filled += min(1, len(cell))
-		}
-		rows = append(rows, row)
-	}
-	top := rows[0]
-	headed := top.filled > 1 && !slices.ContainsFunc(top.cells, func(cell string) bool { return !heading.MatchString(cell) })
-	return grid{separator: separator, top: top, below: rows[1:], headed: headed}
-}
-
-// isUnspaced reports whether a text is in a script that has no space after a comma.
-func isUnspaced(text string) bool {
-	return strings.ContainsFunc(text, func(r rune) bool {
-		return unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai)
-	})
-}
-
-// most reports whether four in five of the rows below the top pass a test, since a table may have a faulty row.
-func (g grid) most(test func(guessedRow) bool) bool {
-	passed := 0
-	for _, row := range g.below {
-		if test(row) {
-			passed++
-		}
-	}
-	return 5*passed >= 4*len(g.below)
-}
-
-func (g grid) isAsWide(row guessedRow) bool { return len(row.cells) == len(g.top.cells) }
-
-// fits is false for prose that is indented with a tab, or ends in a comma.
-func (g grid) fits(row guessedRow) bool { return g.isAsWide(row) && row.filled > 1 }
-
-// hasNames is true for "ticket number, text" above rows, and not for a list such as "Class, upper" and "Class, lower".
-func (g grid) hasNames(names []string) bool {
-	isRow := func(row guessedRow) bool { return g.isAsWide(row) || row.startsWithCode() }
-	if len(g.top.cells) < 2 || countNames(g.top.cells, names) <= countNames(g.below[0].cells, names) {
-		return false
-	}
-	return g.most(isRow) || g.top.tight && isRow(g.below[0]) // a short table may have a footer
-}
-
-// hasWrittenHeader is true for "id,body" above rows, even if those have empty cells or lack their quotes.
-func (g grid) hasWrittenHeader() bool {
-	isRow := func(row guessedRow) bool { return g.isAsWide(row) && row.tight || row.startsWithCode() }
-	return g.top.tight && g.headed && g.most(isRow)
-}
-
-// isWritten is true for rows as a program writes them, with no space after a separator.
-func (g grid) isWritten() bool {
-	isGreeting := g.top.filled < 2 && g.top.last() == ""
-	isRow := func(row guessedRow) bool { return g.fits(row) && row.tight || g.separator == "\t" && row.filled > 1 }
-	return len(g.top.cells) > 1 && g.top.tight && !isGreeting && g.most(isRow)
-}
-
-// isNumbered is true for rows such as "1, Hello, my parcel is late".
-func (g grid) isNumbered() bool {
-	isRow := func(row guessedRow) bool { return row.startsWithCode() && row.filled > 1 }
-	return (isRow(g.top) || g.headed) && g.most(isRow)
-}
-
-// hasCodes is true for rows such as "My parcel is late, 0.5".
-func (g grid) hasCodes() bool {
-	for column, cell := range g.top.cells {
-		isRow := func(row guessedRow) bool { return g.fits(row) && code.MatchString(row.cells[column]) }
-		if (code.MatchString(cell) || g.headed) && g.most(isRow) {
-			return true
-		}
-	}
-	return false
-}
-
-// hasTypedHeader is true for "Subject, Body" above sentences, and not for a list such as "Smith, Ann" and "Jones, Bo".
-func (g grid) hasTypedHeader() bool {
-	isRow := func(row guessedRow) bool { return g.fits(row) && slices.ContainsFunc(row.cells, isSentence) }
-	return len(g.below)+1 >= manyRows && g.headed && g.most(isRow)
-}
-
-// hasClasses is true for rows such as "My parcel is late, delivery", if there are several classes and one comes twice.
-func (g grid) hasClasses() bool {
-	classes := map[string]bool{g.top.last(): true}
-	for _, row := range g.below {
-		classes[row.last()] = true
-	}
-	isRow := func(row guessedRow) bool {
-		return row.filled > 1 && isSentence(row.cells[0]) && class.MatchString(row.last())
-	}
-	return len(classes) > 1 && len(classes) <= len(g.below) && isRow(g.top) && g.most(isRow)
-}
-
-func isSentence(cell string) bool { return strings.Count(cell, " ") > 1 }
-
-// FirstLines returns up to count lines of a text that are not blank. Of a long line it returns the start.
+// FirstLines returns up to count lines of a text that are not blank. A long line is cut short.
 func FirstLines(text string, count int) []string {
 	var lines []string
 	for line := range strings.Lines(text) {

@@ -10,15 +10,16 @@ import (
 var heading = regexp.MustCompile(`^([\pL\pN_#%.\-]*[\pL\pN_#%]|\p{Lu}\S*( [\p{Lu}\pN(]\S*){1,2})?$`)
 
 // IsHeader reports whether a line can only be the top of a table that has one of some names as a column.
-// It returns the separator, which is empty if the line is one name alone.
+// The separator is empty if the line is one name alone.
 func IsHeader(line string, names []string) (separator string, ok bool) {
 	if stated, ok := statedSeparator(line); ok {
 		return stated, true
 	}
 	folded := fold(line)
 	if !slices.ContainsFunc(names, func(name string) bool { return strings.Contains(folded, fold(name)) }) {
-		return "", false // spares prose the splitting
+		return "", false // prose need not be split
 	}
+
 	separator = findSeparator(line, names)
 	cells := splitLine(line, separator)
 	if separator == "" {
@@ -31,7 +32,8 @@ func IsHeader(line string, names []string) (separator string, ok bool) {
 	return separator, isTight(maskQuoted(line), separator) || !slices.ContainsFunc(cells, isProse)
 }
 
-// quotedText runs to the end of the text if nothing closes it, as where a file's head ends inside a cell.
+// quotedText matches a quoted cell. The match runs to the end of the text if no mark closes the cell,
+// as where a file's head ends inside a cell.
 var quotedText = regexp.MustCompile(`(^|[\n,;\t| ])"([^"]|"")*("|$)`)
 
 // maskQuoted hides the separators and line breaks that are in quotes.
@@ -47,7 +49,7 @@ func maskQuoted(text string) string {
 	})
 }
 
-// isTight reports whether no separator in a masked line is punctuation, which has a space after it.
+// isTight reports whether no separator in a masked line has a space after it, as punctuation in prose would.
 func isTight(line, separator string) bool {
 	if separator == "\t" {
 		return true

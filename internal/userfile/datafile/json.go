@@ -20,7 +20,7 @@ const (
 	firstString = `"([^"\\]|\\.)*(\\?$|"\s*($|,\s*($|["{\[\]\d-]|null)|\]\s*($|\]|,\s*($|[\["n]))))`
 )
 
-// IsList reports whether text starts as a JSON list of texts or of records. It need not be whole or valid.
+// IsList reports whether text starts as a JSON list of texts or of records. The list need not be whole or valid.
 func IsList(text []byte) bool {
 	text = bytes.TrimLeft(text, " \t\r\n")
 	return bytes.HasPrefix(text, []byte("[")) && listStart.Match(text[:min(len(text), startBytes)])
@@ -32,7 +32,8 @@ func IsUnfinished(line []byte) bool {
 	return errors.Is(err, io.ErrUnexpectedEOF)
 }
 
-// newDecoder only splits values. Bad UTF-8 and repeated keys are faults of one record, and are left to whoever decodes that.
+// newDecoder returns a decoder that only splits values. Bad UTF-8 and repeated keys are errors of one record, and are
+// left to whoever decodes the record.
 func newDecoder(in io.Reader) *jsontext.Decoder {
 	return jsontext.NewDecoder(in, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 }
@@ -41,19 +42,21 @@ func newDecoder(in io.Reader) *jsontext.Decoder {
 type Value struct {
 	// Text is valid until the next is read. In JSON Lines it is the whole line, which may not be valid JSON.
 	Text []byte
-	// Line is the number of its first line.
+	// Line is the number of the record's first line.
 	Line int
-	// Blanks counts the blank lines before it, in JSON Lines.
+	// Blanks counts the blank lines before the record, in JSON Lines.
 	Blanks int
 }
 
-// Values yields the records of a JSON file: its lines, its indented objects, or the items of its lists.
-// An error ends them. In JSON Lines a bad line is none, since the next record can still be found.
+// Values yields the records of a JSON file: its lines, its indented objects, or the items of its lists. An error ends
+// the sequence. A bad line in JSON Lines is yielded as a record, since the next record can still be found.
 func Values(lines *Lines) iter.Seq2[Value, error] {
 	return func(yield func(Value, error) bool) {
 		read := readJSONLines
 		first, _, _ := bytes.Cut(bytes.TrimSpace(lines.Start()), []byte("\n"))
-		if bytes.HasPrefix(first, []byte("[")) || len(first) < startBytes/2 && IsUnfinished(first) {
+		isWholeLine := len(first) < startBytes/2
+		isIndented := isWholeLine && IsUnfinished(first)
+		if isIndented || bytes.HasPrefix(first, []byte("[")) {
 			read = readDocuments
 		}
 		if err := read(lines, func(value Value) bool { return yield(value, nil) }); err != nil {
@@ -78,21 +81,23 @@ func readJSONLines(lines *Lines, yield func(Value) bool) error {
 	}
 }
 
+// readDocuments yields the values of a file that is not JSON Lines. Each item of an outermost list is one value.
 func readDocuments(lines *Lines, yield func(Value) bool) error {
-	source := &lineFeed{lines: lines}
+	source := &lineReader{lines: lines}
 	decoder := newDecoder(source)
 	for {
 		source.size = 0
 		kind := decoder.PeekKind()
-		if kind == ']' || kind == '[' && decoder.StackDepth() == 0 {
+		opensOuterList := kind == '[' && decoder.StackDepth() == 0
+		if opensOuterList || kind == ']' {
 			if _, err := decoder.ReadToken(); err != nil {
-				return source.fault(err)
+				return source.explain(err)
 			}
 			continue
 		}
 		text, err := decoder.ReadValue()
 		if err != nil {
-			return source.fault(err)
+			return source.explain(err)
 		}
 		if !yield(Value{Text: text, Line: lines.Number() - bytes.Count(text, []byte("\n"))}) {
 			return nil
@@ -100,40 +105,40 @@ func readDocuments(lines *Lines, yield func(Value) bool) error {
 	}
 }
 
-// lineFeed gives a decoder no more than a line at a time, so that the line's number is that of the decoder's place.
-type lineFeed struct {
+// lineReader gives a decoder no more than a line at a time, so that the line's number is that of the decoder's place.
+type lineReader struct {
 	lines *Lines
 	rest  []byte
-	size  int // of what was given for the current record
+	size  int // the bytes given for the current record
 }
 
-func (f *lineFeed) Read(p []byte) (int, error) {
-	if f.size > f.lines.limit {
-		f.lines.err = fmt.Errorf("line %d: %w of %d bytes", f.lines.number, errLongRecord, f.lines.limit)
-		return 0, f.lines.err
+func (r *lineReader) Read(p []byte) (int, error) {
+	if r.size > r.lines.limit {
+		r.lines.err = fmt.Errorf("line %d: %w of %d bytes", r.lines.number, errLongRecord, r.lines.limit)
+		return 0, r.lines.err
 	}
-	for len(f.rest) == 0 {
-		f.rest = f.lines.fragment()
-		if f.rest == nil {
+	for len(r.rest) == 0 {
+		r.rest = r.lines.nextFragment()
+		if r.rest == nil {
 			return 0, io.EOF
 		}
 	}
-	n := copy(p, f.rest)
-	f.rest = f.rest[n:]
-	f.size += n
+	n := copy(p, r.rest)
+	r.rest = r.rest[n:]
+	r.size += n
 	return n, nil
 }
 
-// fault words what stopped the decoder. It is nil at the proper end of the file.
-func (f *lineFeed) fault(err error) error {
+// explain returns the message for the error that stopped the decoder, or nil at the proper end of the file.
+func (r *lineReader) explain(err error) error {
 	syntax, isSyntax := errors.AsType[*jsontext.SyntacticError](err)
 	switch {
-	case f.lines.err != nil:
-		return f.lines.err
+	case r.lines.err != nil:
+		return r.lines.err
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return fmt.Errorf("line %d: the JSON is not valid: it ends too soon", f.lines.number)
+		return fmt.Errorf("line %d: the JSON is not valid: it ends too soon", r.lines.number)
 	case isSyntax:
-		return fmt.Errorf("line %d: the JSON is not valid: %w", f.lines.number, syntax.Err)
+		return fmt.Errorf("line %d: the JSON is not valid: %w", r.lines.number, syntax.Err)
 	case errors.Is(err, io.EOF):
 		return nil
 	default:

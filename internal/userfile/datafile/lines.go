@@ -1,6 +1,9 @@
 // Package datafile reads users' data as they save or type it: lines of text, tables and JSON.
 //
-// Every reader streams. It holds one record, and waits for no input that the record does not need.
+// Every reader streams: it holds one record, and waits for no input that the record does not need.
+//
+// Start at Lines, on which the rest is built. Table is tutti's one reader of CSV and its relatives, Column turns a
+// table's cells into tensors, and Values reads JSON. FindTable, IsHeader and CheckFormat tell what a file holds.
 package datafile
 
 import (
@@ -20,7 +23,7 @@ const startBytes = 64 << 10
 type Lines struct {
 	in     *bufio.Reader
 	limit  int
-	number int
+	number int    // of the last line that was read
 	inLine bool   // the last fragment did not end its line
 	line   []byte // reused from one line to the next
 	unread []byte // whole lines that were put back
@@ -32,8 +35,8 @@ func NewLines(in io.Reader, limit int) *Lines {
 	return &Lines{in: bufio.NewReaderSize(&lfReader{in: textfile.Reader(in)}, startBytes), limit: limit}
 }
 
-// Start returns what has arrived of the file, without reading it. It waits only for the first line that is not blank.
-// The result is valid until the next read.
+// Start returns what has arrived of the file, without consuming it, and waits only for the first line that is not
+// blank. The result is valid until the next read.
 func (l *Lines) Start() []byte {
 	for {
 		start, _ := l.in.Peek(l.in.Buffered())
@@ -50,7 +53,7 @@ func (l *Lines) Start() []byte {
 func (l *Lines) Next() ([]byte, bool) {
 	l.line = l.line[:0]
 	for {
-		fragment := l.fragment()
+		fragment := l.nextFragment()
 		if fragment == nil {
 			return l.line, len(l.line) > 0 && l.err == nil
 		}
@@ -66,14 +69,15 @@ func (l *Lines) Next() ([]byte, bool) {
 	}
 }
 
-// Number returns that of the last line that was read, from 1.
+// Number returns the number of the last line that was read, counted from 1.
 func (l *Lines) Number() int { return l.number }
 
-// Err returns what ended the reading early, if anything did.
+// Err returns the error that ended the reading early, or nil.
 func (l *Lines) Err() error { return l.err }
 
-// fragment returns the rest of a line with its end, or as much of it as the buffer holds. It returns nil when there is no more.
-func (l *Lines) fragment() []byte {
+// nextFragment returns the rest of a line with its end, or as much of it as the buffer holds, or nil if there is no
+// more.
+func (l *Lines) nextFragment() []byte {
 	if l.err != nil {
 		return nil
 	}
@@ -93,7 +97,7 @@ func (l *Lines) fragment() []byte {
 	}
 	if !l.inLine {
 		l.number++
-		fragment = textfile.TrimBOM(fragment) // cat leaves one for each file that it joins
+		fragment = textfile.TrimBOM(fragment) // cat leaves a mark for each file that it joins
 	}
 	l.inLine = err != nil
 	return fragment

@@ -12,6 +12,7 @@ import (
 // SameName reports whether two names differ only in case and in how their words are joined, as Max Price and max_price do.
 func SameName(a, b string) bool { return fold(a) == fold(b) }
 
+// fold returns a name in lower case, without the marks that join its words.
 func fold(name string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsSpace(r) || r == '_' || r == '-' || r == '.' {
@@ -26,7 +27,8 @@ func Find(names []string, name string) []int {
 	var found []int
 	exact := slices.Contains(names, name)
 	for i, other := range names {
-		if other == name || !exact && SameName(other, name) {
+		isSimilar := !exact && SameName(other, name)
+		if other == name || isSimilar {
 			found = append(found, i)
 		}
 	}
@@ -44,8 +46,11 @@ func Misspelled(name, wanted string) bool {
 	const digits = "0123456789"
 	name = fold(name)
 	wanted = fold(wanted)
-	if len(wanted) < shortestMisspelled || len(name) > 2*len(wanted) || strings.TrimRight(name, digits) == strings.TrimRight(wanted, digits) {
+	if len(wanted) < shortestMisspelled || len(name) > 2*len(wanted) {
 		return false
+	}
+	if strings.TrimRight(name, digits) == strings.TrimRight(wanted, digits) {
+		return false // text1 and text2 are two names
 	}
 	return levenshtein.ComputeDistance(name, wanted) == 1
 }

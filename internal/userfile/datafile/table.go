@@ -1,6 +1,7 @@
 package datafile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -11,14 +12,11 @@ import (
 	"unicode/utf8"
 )
 
-// separators are those that spreadsheets put between cells, the likeliest first.
-var separators = []string{",", ";", "\t", "|"}
-
 // Dialect is what is known of a table before it is read.
 type Dialect struct {
 	// Separator stands between cells. If it is empty, a line such as sep=; or else the first row shows it.
 	Separator string
-	// Names are columns that the header may have. They help to find the separator.
+	// Names are columns that the header may have. The names help to find the separator.
 	Names []string
 	// Headerless says that the first row is data.
 	Headerless bool
@@ -29,31 +27,34 @@ type Dialect struct {
 // Record is one row of a table.
 type Record struct {
 	Cells []string
-	// Line is the number of its first line, and Size its length in bytes.
-	Line, Size int
-	// Blanks counts the blank rows that were passed over before it.
+	// Line is the number of the record's first line.
+	Line int
+	// Size is the record's length in bytes.
+	Size int
+	// Blanks counts the blank rows that were passed over before the record.
 	Blanks int
-	// Repeat says that it is the header again, as when files have been joined, or the rule under a Markdown header.
+	// Repeat says that the record is the header again, as when files have been joined, or the rule under a Markdown header.
 	Repeat bool
-	// Err is a fault of this record alone.
+	// Err is an error of this record alone, after which the table can still be read.
 	Err error
 }
 
 // Table reads CSV and its relatives. In a table of one column, separators are text.
 type Table struct {
-	// First is the header, or the first row of a Headerless table, which Next does not give again. It has no cells if the file is empty.
+	// First is the header, or the first row of a Headerless table, which Next does not give again.
+	// First has no cells if the file is empty.
 	First Record
 	// Repeats counts the records so far that repeat the header.
 	Repeats int
 
-	cells     splitter
-	header    []string // sorted; nil if there is none
-	firstLine string
+	splitter     splitter
+	sortedHeader []string // nil if there is no header
+	firstLine    string   // the text of First, without the spaces around it
 }
 
 // NewTable reads up to the end of the first row.
 func NewTable(lines *Lines, dialect Dialect) (*Table, error) {
-	t := &Table{cells: splitter{separator: dialect.Separator, plain: dialect.Plain, lines: lines}}
+	t := &Table{splitter: splitter{separator: dialect.Separator, plain: dialect.Plain, lines: lines}}
 	for t.First.Cells == nil {
 		next, ok := lines.Next()
 		if !ok {
@@ -62,65 +63,63 @@ func NewTable(lines *Lines, dialect Dialect) (*Table, error) {
 		if !utf8.Valid(next) || slices.Contains(next, 0) {
 			return nil, ErrNotUTF8
 		}
-		if err := t.start(string(next), dialect); err != nil {
+		if err := t.tryFirstLine(string(next), dialect); err != nil {
 			return nil, err
 		}
 	}
 	if !dialect.Headerless {
-		t.header = slices.Sorted(slices.Values(t.First.Cells))
+		t.sortedHeader = slices.Sorted(slices.Values(t.First.Cells))
 	}
 	if dialect.Separator == "\t" {
-		t.cells.tabs = len(t.First.Cells) - 1
+		t.splitter.tabs = len(t.First.Cells) - 1
 	}
 	return t, nil
 }
 
-// start takes a line as the first row, unless it is blank or states the separator.
-func (t *Table) start(line string, dialect Dialect) (err error) {
+// tryFirstLine takes a line as the first row, unless the line is blank or states the separator.
+func (t *Table) tryFirstLine(line string, dialect Dialect) (err error) {
 	if stated, ok := statedSeparator(line); ok {
 		if dialect.Separator == "" {
-			t.cells.separator = stated
+			t.splitter.separator = stated
 		}
 		return nil
 	}
-	if isBlank(line, t.cells.separator) {
+	if isBlank(line, t.splitter.separator) {
 		return nil
 	}
-	if t.cells.separator == "" {
-		t.cells.separator = findSeparator(line, dialect.Names)
+	if t.splitter.separator == "" {
+		t.splitter.separator = findSeparator(line, dialect.Names)
 		if err := checkSeparator(line, dialect); err != nil {
-			return fmt.Errorf("line %d: %w", t.cells.lines.number, err)
+			return fmt.Errorf("line %d: %w", t.splitter.lines.number, err)
 		}
 	}
 	t.firstLine = strings.TrimSpace(line)
-	t.First, err = t.read(line)
+	t.First, err = t.readRecord(line)
 	if errors.Is(t.First.Err, errManyCells) {
 		return fmt.Errorf("line %d: %w", t.First.Line, errManyCells)
 	}
 	return err
 }
 
-// Separator returns what stands between the cells. It is empty in a table of one column.
-func (t *Table) Separator() string { return t.cells.separator }
+// Separator returns what stands between the cells, or "" for a table of one column.
+func (t *Table) Separator() string { return t.splitter.separator }
 
 // Next returns the next record that is not blank, or io.EOF. Any other error leaves the rest of the file unread.
 func (t *Table) Next() (Record, error) {
 	for blanks := 0; ; blanks++ {
-		next, ok := t.cells.lines.Next()
+		next, ok := t.splitter.lines.Next()
 		if !ok {
-			if err := t.cells.lines.Err(); err != nil {
-				return Record{}, err
-			}
-			return Record{}, io.EOF
+			return Record{}, cmp.Or(t.splitter.lines.Err(), io.EOF)
 		}
 		line := string(next)
-		record, err := t.read(line)
+		record, err := t.readRecord(line)
 		if err != nil {
 			return Record{}, err
 		}
 		if record.Err == nil && isBlankRow(record.Cells, line) {
 			continue
 		}
+
 		record.Blanks = blanks
 		if t.hasRowName(record, line) {
 			record.Err = errors.New("the row starts with a name that has no column in the header: in R, write with row.names = FALSE")
@@ -133,10 +132,11 @@ func (t *Table) Next() (Record, error) {
 	}
 }
 
-// Rows yields the rows of a table that is of use only if all of it is right. Each has as many cells as the first, and an error ends them.
+// Rows yields the rows of a table that is of use only if all of it is right. Each row has as many cells as the first,
+// and the first error ends the sequence.
 func (t *Table) Rows() iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
-		if t.header == nil && t.First.Cells != nil && !yield(t.First, t.check(t.First)) {
+		if t.sortedHeader == nil && t.First.Cells != nil && !yield(t.First, t.checkRecord(t.First)) {
 			return
 		}
 		for {
@@ -145,19 +145,21 @@ func (t *Table) Rows() iter.Seq2[Record, error] {
 				return
 			}
 			if err == nil {
-				err = t.check(record)
+				err = t.checkRecord(record)
 			}
-			if err == nil && record.Repeat {
-				continue
+			if err != nil {
+				yield(record, err)
+				return
 			}
-			if !yield(record, err) || err != nil {
+			if !record.Repeat && !yield(record, nil) {
 				return
 			}
 		}
 	}
 }
 
-func (t *Table) check(record Record) error {
+// checkRecord returns the error for a record that Rows does not accept.
+func (t *Table) checkRecord(record Record) error {
 	switch width := len(t.First.Cells); {
 	case record.Err != nil:
 		return fmt.Errorf("line %d: %w", record.Line, record.Err)
@@ -169,31 +171,44 @@ func (t *Table) check(record Record) error {
 	return nil
 }
 
-func (t *Table) read(line string) (Record, error) {
-	lines := t.cells.lines
-	record := Record{Line: lines.number}
-	record.Cells = t.cells.split(line)
-	record.Size = t.cells.size
-	record.Err = t.cells.fault
+// readRecord reads the record that starts with line.
+func (t *Table) readRecord(line string) (Record, error) {
+	lines := t.splitter.lines
+	record := Record{Line: lines.number} // before split reads on, for a cell of several lines
+	record.Cells = t.splitter.split(line)
+	record.Size = t.splitter.size
+	record.Err = t.splitter.err
 	if errors.Is(lines.err, errLongRecord) {
 		return record, fmt.Errorf("line %d: %w of %d bytes: is a quote not closed?", record.Line, errLongRecord, lines.limit)
 	}
 	return record, lines.err
 }
 
-// compareWithHeader marks a record that repeats the header. With one column, a value can be told from the header by its quotes.
+// compareWithHeader marks a record that repeats the header. With one column, a value can be told from the header by its
+// quotes.
 func (t *Table) compareWithHeader(record *Record, line string) error {
-	switch {
-	case t.Separator() == "|" && t.header != nil && record.Line == t.First.Line+1 && isRule(line):
+	isBelowHeader := t.sortedHeader != nil && record.Line == t.First.Line+1
+	if isBelowHeader && t.Separator() == "|" && isRule(line) {
 		record.Repeat = true
-	case len(record.Cells) != len(t.header):
-	case !slices.ContainsFunc(t.header, func(name string) bool { return strings.EqualFold(name, record.Cells[0]) }):
-	case len(t.header) == 1:
+		return nil
+	}
+
+	// These two cheap tests settle nearly every record.
+	if len(record.Cells) != len(t.sortedHeader) {
+		return nil
+	}
+	if !slices.ContainsFunc(t.sortedHeader, func(name string) bool { return strings.EqualFold(name, record.Cells[0]) }) {
+		return nil
+	}
+
+	switch {
+	case len(t.sortedHeader) == 1:
 		record.Repeat = strings.TrimSpace(line) == t.firstLine
 	case slices.EqualFunc(record.Cells, t.First.Cells, SameName):
 		record.Repeat = true
-	case slices.Equal(slices.Sorted(slices.Values(record.Cells)), t.header):
-		return fmt.Errorf("line %d repeats the header with its columns in another order: join only tables whose columns agree", record.Line)
+	case slices.Equal(slices.Sorted(slices.Values(record.Cells)), t.sortedHeader):
+		return fmt.Errorf("line %d repeats the header with its columns in another order: "+
+			"join only tables whose columns agree", record.Line)
 	}
 	return nil
 }
@@ -206,12 +221,14 @@ func isRule(line string) bool {
 // rowName is how R's write.table starts a row, with no cell for it in the header.
 var rowName = regexp.MustCompile(`^"\d+"[,;\t ]`)
 
+// hasRowName reports whether a record starts with a name that R has given it.
 func (t *Table) hasRowName(record Record, line string) bool {
-	isWider := t.Separator() == "" || len(record.Cells) == len(t.header)+1
-	return isWider && t.header != nil && strings.HasPrefix(t.firstLine, `"`) && rowName.MatchString(line)
+	isWider := t.Separator() == "" || len(record.Cells) == len(t.sortedHeader)+1
+	return isWider && t.sortedHeader != nil && strings.HasPrefix(t.firstLine, `"`) && rowName.MatchString(line)
 }
 
-// isBlankRow is false for a line with only "", which is how an empty text is written in a table of one column.
+// isBlankRow reports whether a row has no content. A line with only "" is not blank: that is how an empty text is
+// written in a table of one column.
 func isBlankRow(cells []string, line string) bool {
 	if len(cells) == 1 {
 		return isBlank(line, ",")
@@ -225,65 +242,4 @@ func isBlank(line, separator string) bool {
 		separator = strings.Join(separators, "")
 	}
 	return strings.TrimSpace(strings.Trim(line, separator+" ")) == ""
-}
-
-// statedSeparator reads the line sep=X, which Excel takes above a header.
-func statedSeparator(line string) (separator string, ok bool) {
-	separator, ok = strings.CutPrefix(line, "sep=")
-	return separator, ok && len(separator) == 1
-}
-
-func splitLine(line, separator string) []string {
-	return (&splitter{separator: separator}).split(line)
-}
-
-// findSeparator takes the one under which a line has the most of some names, and then the most cells. It is empty if none splits the line.
-func findSeparator(line string, names []string) string {
-	best := ""
-	bestScore := []int{countNames(splitLine(line, ""), names), 1}
-	for _, separator := range separators {
-		cells := splitLine(line, separator)
-		score := []int{countNames(cells, names), len(cells)}
-		if !cutsQuotes(cells) && slices.Compare(score, bestScore) > 0 {
-			best = separator
-			bestScore = score
-		}
-	}
-	return best
-}
-
-// cutsQuotes reports whether a line was split inside a quoted cell, and so by the wrong separator.
-func cutsQuotes(cells []string) bool {
-	odd := 0
-	for _, cell := range cells {
-		odd += strings.Count(cell, `"`) % 2
-	}
-	return odd > 1
-}
-
-func countNames(cells, names []string) int {
-	count := 0
-	for _, name := range names {
-		count += min(1, len(Find(cells, name)))
-	}
-	return count
-}
-
-// ErrSeparator is the error for a first row of data, such as a;1,5, that more than one separator splits.
-var ErrSeparator = errors.New("there is no header to show the separator")
-
-func checkSeparator(line string, dialect Dialect) error {
-	if !dialect.Headerless {
-		return nil
-	}
-	var found []string
-	for _, separator := range separators {
-		if cells := splitLine(line, separator); len(cells) > 1 && !cutsQuotes(cells) {
-			found = append(found, separator)
-		}
-	}
-	if len(found) > 1 {
-		return fmt.Errorf("%w, which may be any of %q", ErrSeparator, found)
-	}
-	return nil
 }

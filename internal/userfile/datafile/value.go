@@ -16,11 +16,12 @@ import (
 // ErrDecimal is the error for a number that reads differently with a decimal point and with a decimal comma.
 var ErrDecimal = errors.New("the decimal mark is not clear")
 
-// Column reads the cells of one column as values. Its first number that can be read in only one way shows its decimal mark.
+// Column reads the cells of one column as values.
+// The first number that can be read in only one way sets the decimal mark.
 type Column struct {
 	// Decimal is "." or ",", or empty until it is known.
 	Decimal string
-	// Separator is the table's. Spreadsheets use a semicolon where the comma is the decimal mark.
+	// Separator is the table's separator. Spreadsheets use a semicolon where the comma is the decimal mark.
 	Separator string
 }
 
@@ -38,7 +39,11 @@ func newNotation(decimal, thousands string) notation {
 		replacements = append(replacements, string(mark), "")
 	}
 	pattern := `^-?(\d+|[1-9]\d{0,2}([` + marks + `]\d{3})+)([` + decimal + `]\d+)?([eE][+-]?\d+)?$`
-	return notation{decimal, regexp.MustCompile(pattern), strings.NewReplacer(replacements...)}
+	return notation{
+		decimal: decimal,
+		pattern: regexp.MustCompile(pattern),
+		toJSON:  strings.NewReplacer(replacements...),
+	}
 }
 
 var (
@@ -63,7 +68,7 @@ func (c *Column) Tensor(cell string, want tensor.Type) (tensor.Tensor, error) {
 	return tensorjson.Parse(value, want)
 }
 
-// JSON returns a cell that is no text as JSON spells it.
+// JSON returns a cell as JSON spells it, for a type other than a single text.
 func (c *Column) JSON(cell string, want tensor.Type) (_ jsontext.Value, err error) {
 	value := strings.TrimSpace(cell)
 	switch {
@@ -72,7 +77,7 @@ func (c *Column) JSON(cell string, want tensor.Type) (_ jsontext.Value, err erro
 	case want.DType.IsFloat() && specialFloats[strings.ToLower(value)] != "":
 		value = specialFloats[strings.ToLower(value)]
 	case want.DType.IsInteger() || want.DType.IsFloat():
-		value, err = c.number(withUsualStart(value), want.DType)
+		value, err = c.normalizeNumber(withUsualStart(value), want.DType)
 		if err != nil {
 			return nil, err
 		}
@@ -116,32 +121,36 @@ func withoutExponent(number string) string {
 	if match == nil {
 		return number
 	}
-	zeros, _ := strconv.Atoi(match[2]) // it has matched
+	zeros, _ := strconv.Atoi(match[2]) // the pattern allows only digits
 	return match[1] + strings.Repeat("0", zeros)
 }
 
-// number returns a number with a decimal point and nothing between its thousands. Any other cell is returned as it is.
-func (c *Column) number(cell string, dtype tensor.DType) (string, error) {
-	if rest := strings.Trim(cell, "-0123456789"); rest == "" || rest == "." && c.Decimal == "." {
+// normalizeNumber returns a number with a decimal point and nothing between its thousands. Any other cell is returned as it is.
+func (c *Column) normalizeNumber(cell string, dtype tensor.DType) (string, error) {
+	marks := strings.Trim(cell, "-0123456789")
+	hasKnownPoint := marks == "." && c.Decimal == "."
+	if marks == "" || hasKnownPoint {
 		return cell, nil // the usual case
 	}
-	point := withPoint.pattern.MatchString(cell)
-	comma := withComma.pattern.MatchString(cell)
-	shown := withPoint
+
+	fitsPoint := withPoint.pattern.MatchString(cell)
+	fitsComma := withComma.pattern.MatchString(cell)
+	mayMeanComma := strings.Contains(cell, ",") || c.Separator == ";" || dtype.IsInteger()
+	used := withPoint
 	switch {
-	case !point && !comma:
+	case !fitsPoint && !fitsComma:
 		return cell, nil
 	case !strings.ContainsAny(cell, ".,"):
 		return withPoint.toJSON.Replace(cell), nil
-	case !point || comma && c.Decimal == ",":
-		shown = withComma
-	case comma && c.Decimal == "" && (strings.Contains(cell, ",") || c.Separator == ";" || dtype.IsInteger()):
+	case !fitsPoint, fitsComma && c.Decimal == ",":
+		used = withComma
+	case fitsComma && c.Decimal == "" && mayMeanComma:
 		return "", fmt.Errorf("%w, as %.40q may be %.40s or %.40s",
 			ErrDecimal, cell, withPoint.toJSON.Replace(cell), withComma.toJSON.Replace(cell))
 	}
-	if c.Decimal != "" && c.Decimal != shown.decimal {
-		return "", fmt.Errorf("%w, as that of %.40q is %q, and the column's is %q", ErrDecimal, cell, shown.decimal, c.Decimal)
+	if c.Decimal != "" && c.Decimal != used.decimal {
+		return "", fmt.Errorf("%w, as that of %.40q is %q, and the column's is %q", ErrDecimal, cell, used.decimal, c.Decimal)
 	}
-	c.Decimal = shown.decimal
-	return shown.toJSON.Replace(cell), nil
+	c.Decimal = used.decimal
+	return used.toJSON.Replace(cell), nil
 }

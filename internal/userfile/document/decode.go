@@ -18,7 +18,8 @@ func (r *Reader) Decode(n *Node, where string, target any) bool {
 	return r.decodeFields(n, where, Fields(target))
 }
 
-// DecodeBeside is Decode for a mapping from which other keys have been taken. A misspelt one is still suggested.
+// DecodeBeside is Decode for a mapping from which other keys have been taken. Those keys are still suggested for a
+// misspelt one.
 func (r *Reader) DecodeBeside(n *Node, where string, target any, others []Field) bool {
 	fields := Fields(target)
 	for _, other := range others {
@@ -35,16 +36,20 @@ func (r *Reader) decodeFields(n *Node, where string, fields []Field) bool {
 	for _, field := range fields {
 		keys = append(keys, field.Key)
 	}
+
 	ok := true
 	for _, item := range n.Items {
-		switch i := slices.Index(keys, item.Key); {
-		case i < 0:
+		i := slices.Index(keys, item.Key)
+		if i < 0 {
 			r.faultf(item.Line, "%s%s", where, suggest.Unknown("key", item.Key, keys))
-		case item.Kind == Null && !fields[i].Required && !item.Broken:
-		default:
-			ok = r.decode(item, where+item.Key+": ", fields[i], fields[i].Value) && ok
+			continue
+		}
+		keepsDefault := item.Kind == Null && !fields[i].Required && !item.Broken
+		if !keepsDefault && !r.decode(item, where+item.Key+": ", fields[i], fields[i].Value) {
+			ok = false
 		}
 	}
+
 	for _, field := range fields {
 		if field.Required && n.Get(field.Key) == nil {
 			r.faultf(n.Line, "%skey %q is missing", where, field.Key)
@@ -54,7 +59,7 @@ func (r *Reader) decodeFields(n *Node, where string, fields []Field) bool {
 	return ok
 }
 
-// Expect reports a value that is not of the given kind.
+// Expect returns whether a value is of the given kind, and reports a fault if it is not.
 func (r *Reader) Expect(n *Node, where string, kind Kind) bool {
 	if n.Kind != kind && !n.Broken {
 		r.faultf(n.Line, "%sexpected %s, but got %s", where, kind, n.Kind)
@@ -89,6 +94,7 @@ func (r *Reader) decode(n *Node, where string, field Field, value reflect.Value)
 	return true
 }
 
+// decodeItems fills a slice from a list, or a dag.Map from a mapping. A single value counts as a list of one.
 func (r *Reader) decodeItems(n *Node, where string, field Field, value reflect.Value) bool {
 	items := n.Items
 	isMap := IsMap(value.Type())
@@ -99,13 +105,18 @@ func (r *Reader) decodeItems(n *Node, where string, field Field, value reflect.V
 		items = []*Node{n}
 	}
 	value.Set(reflect.MakeSlice(value.Type(), len(items), len(items)))
+
 	ok := true
 	for i, item := range items {
+		target := value.Index(i)
+		itemWhere := where
 		if isMap {
-			value.Index(i).Field(0).SetString(item.Key)
-			ok = r.decode(item, where+item.Key+": ", field, value.Index(i).Field(1)) && ok
-		} else {
-			ok = r.decode(item, where, field, value.Index(i)) && ok
+			target.Field(0).SetString(item.Key)
+			target = target.Field(1)
+			itemWhere += item.Key + ": "
+		}
+		if !r.decode(item, itemWhere, field, target) {
+			ok = false
 		}
 	}
 	return ok
@@ -117,15 +128,15 @@ func (r *Reader) decodeScalar(n *Node, where string, field Field, value reflect.
 	expected := Expected(value.Type())
 	ok := setScalar(value, n.Text)
 	switch {
-	case n.Kind == Null || n.Kind >= List:
+	case n.Kind == Null || n.Kind == List || n.Kind == Mapping:
 		r.faultf(n.Line, "%sexpected %s, but got %s", where, expected, n.Kind)
 	case !ok:
 		r.faultf(n.Line, "%sexpected %s, but got %q", where, expected, n.Text)
 	case field.Enum != nil && !slices.Contains(field.Enum, n.Text):
 		r.faultf(n.Line, "%s%s", where, suggest.Unknown("value", n.Text, field.Enum))
-	case field.Min != "" && number(n.Text) < number(field.Min):
+	case field.Min != "" && asFloat(n.Text) < asFloat(field.Min):
 		r.faultf(n.Line, "%s%s is less than the least allowed, %s", where, n.Text, field.Min)
-	case field.Max != "" && number(n.Text) > number(field.Max):
+	case field.Max != "" && asFloat(n.Text) > asFloat(field.Max):
 		r.faultf(n.Line, "%s%s is more than the most allowed, %s", where, n.Text, field.Max)
 	default:
 		return true
@@ -133,7 +144,8 @@ func (r *Reader) decodeScalar(n *Node, where string, field Field, value reflect.
 	return false
 }
 
-// setScalar goes by the text alone, so that "${PORT}" can be a number, and the label no or 1.10 stays as typed.
+// setScalar parses text into value, and reports whether it could. The kind of the node plays no part, so that "${PORT}"
+// can be a number, and the label no or 1.10 stays as typed.
 func setScalar(value reflect.Value, text string) bool {
 	switch {
 	case value.Type() == reflect.TypeFor[time.Duration]():
@@ -162,7 +174,7 @@ func setScalar(value reflect.Value, text string) bool {
 	}
 }
 
-func number(text string) float64 {
-	f, _ := strconv.ParseFloat(text, 64) // setScalar has read it, or it is one of our tags
+func asFloat(text string) float64 {
+	f, _ := strconv.ParseFloat(text, 64) // setScalar has accepted the text, or it comes from a tag
 	return f
 }

@@ -1,16 +1,15 @@
 // Package document reads YAML and JSON into a tree that knows its lines, and decodes that into tagged structs.
+//
+// Start at Reader.Parse, which makes the tree, and Reader.Decode, which fills a struct from it.
 package document
 
 import (
 	"bytes"
 	"fmt"
-	"os"
-	"regexp"
-	"strings"
 	"unicode/utf8"
 )
 
-// The limits count what aliases expand to.
+// The limits of a document count what its aliases expand to.
 const (
 	maxDepth = 64
 	maxNodes = 1_000_000
@@ -34,14 +33,16 @@ func (k Kind) String() string {
 	return [...]string{"nothing", "a string", "a number", "a boolean", "a list", "a mapping"}[k]
 }
 
-// Node is one value.
+// Node is one value of a document.
 type Node struct {
 	Kind Kind
-	// Line is that of the key, for the value of one.
+	// Line is where the value starts or, in a mapping, where its key is.
 	Line int
-	Key  string
+	// Key is set for a value in a mapping.
+	Key string
+	// Text is the content of a scalar.
 	Text string
-	// Items are those of a list, or the values of a mapping in order.
+	// Items holds a list's items, or a mapping's values, in order.
 	Items []*Node
 	// Broken marks a value whose fault has been reported.
 	Broken bool
@@ -62,8 +63,9 @@ type Reader struct {
 	Report func(line int, message string)
 	// Verbatim leaves ${VAR} as it is.
 	Verbatim bool
-	nodes    int
-	text     int // bytes of the keys and values of YAML
+
+	nodeCount int
+	textBytes int // bytes of the keys and values of YAML
 }
 
 // Parse returns the root of a document with ${VAR} filled in, or nil after a fault of syntax.
@@ -86,15 +88,15 @@ func (r *Reader) faultf(line int, format string, args ...any) {
 	r.Report(line, fmt.Sprintf(format, args...))
 }
 
-// admit counts a node against the limits.
-func (r *Reader) admit(line, depth int) bool {
-	r.nodes++
+// countNode counts a node against the limits. If one is passed, countNode reports a fault and returns false.
+func (r *Reader) countNode(line, depth int) bool {
+	r.nodeCount++
 	switch {
 	case depth > maxDepth:
 		r.faultf(line, "values nest deeper than the limit of %d", maxDepth)
-	case r.nodes > maxNodes:
+	case r.nodeCount > maxNodes:
 		r.faultf(line, "the file has more values than the limit of %d", maxNodes)
-	case r.text > maxText:
+	case r.textBytes > maxText:
 		r.faultf(line, "with its aliases expanded, the file has more text than the limit of %d bytes", maxText)
 	default:
 		return true
@@ -102,8 +104,8 @@ func (r *Reader) admit(line, depth int) bool {
 	return false
 }
 
-// add puts a value in a mapping. seen holds the line of each key so far.
-func (r *Reader) add(mapping, value *Node, key string, line int, seen map[string]int) {
+// addEntry puts a value in a mapping. seen holds the line of each key so far.
+func (r *Reader) addEntry(mapping, value *Node, key string, line int, seen map[string]int) {
 	if first, repeated := seen[key]; repeated {
 		r.faultf(line, "key %q is given twice, first on line %d", key, first)
 		return
@@ -112,41 +114,4 @@ func (r *Reader) add(mapping, value *Node, key string, line int, seen map[string
 	value.Key = key
 	value.Line = line
 	mapping.Items = append(mapping.Items, value)
-}
-
-var (
-	reference = regexp.MustCompile(`\$\$\{|\$\{[^}]*\}?`)
-	variable  = regexp.MustCompile(`^\$\{([A-Za-z_][A-Za-z0-9_]*)(:-([^}]*))?\}$`)
-)
-
-// expand fills in ${VAR} and ${VAR:-default}. It works on parsed text, so a variable cannot add structure.
-func (r *Reader) expand(n *Node) {
-	if r.Verbatim || !strings.Contains(n.Text, "${") {
-		return
-	}
-	n.Text = reference.ReplaceAllStringFunc(n.Text, func(match string) string {
-		if match == "$${" {
-			return "${"
-		}
-		parts := variable.FindStringSubmatch(match)
-		if parts == nil {
-			r.faultf(n.Line, "%q is neither ${VAR} nor ${VAR:-default}: for a plain ${, write $${", match)
-			n.Broken = true
-			return match
-		}
-		if strings.Contains(parts[3], "${") {
-			r.faultf(n.Line, "${%s:-...}: a default cannot hold another variable", parts[1])
-			n.Broken = true
-			return match
-		}
-		value, set := os.LookupEnv(parts[1])
-		if value == "" && parts[2] != "" {
-			return parts[3]
-		}
-		if !set {
-			r.faultf(n.Line, "environment variable %s is not set: set it, or write ${%[1]s:-default}", parts[1])
-			n.Broken = true
-		}
-		return value
-	})
 }

@@ -35,8 +35,12 @@ func fieldsOf(value reflect.Value) (fields []Field) {
 			continue
 		}
 		f := Field{
-			Key: key, Doc: field.Tag.Get("doc"), Required: option == "required",
-			Min: field.Tag.Get("min"), Max: field.Tag.Get("max"), Value: value.FieldByIndex(field.Index),
+			Key:      key,
+			Doc:      field.Tag.Get("doc"),
+			Required: option == "required",
+			Min:      field.Tag.Get("min"),
+			Max:      field.Tag.Get("max"),
+			Value:    value.FieldByIndex(field.Index),
 		}
 		if enum := field.Tag.Get("enum"); enum != "" {
 			f.Enum = strings.Split(enum, ",")

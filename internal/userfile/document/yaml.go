@@ -27,26 +27,29 @@ func (r *Reader) parseYAML(data []byte) *Node {
 	root := &Node{Line: 1}
 	for {
 		var doc yaml.Node
-		switch err := decoder.Decode(&doc); {
-		case errors.Is(err, io.EOF):
+		err := decoder.Decode(&doc)
+		if errors.Is(err, io.EOF) {
 			return root
-		case err != nil:
-			r.syntaxFault(data, err)
+		}
+		if err != nil {
+			r.reportYAMLError(data, err)
 			return nil
-		case doc.Content[0].ShortTag() == "!!null":
-		case root.Kind != Null:
+		}
+		if doc.Content[0].ShortTag() == "!!null" {
+			continue // an empty document, as after a final ---
+		}
+		if root.Kind != Null {
 			r.faultf(doc.Line, "a second YAML document starts here, and a config is one")
 			return nil
-		default:
-			root = r.fromYAML(doc.Content[0], 0)
-			if root == nil {
-				return nil
-			}
+		}
+		root = r.fromYAML(doc.Content[0], 0)
+		if root == nil {
+			return nil
 		}
 	}
 }
 
-func (r *Reader) syntaxFault(data []byte, err error) {
+func (r *Reader) reportYAMLError(data []byte, err error) {
 	fault, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
 		r.faultf(1, "this is not valid YAML: %v", err)
@@ -59,25 +62,26 @@ func (r *Reader) syntaxFault(data []byte, err error) {
 		r.faultf(line, "this line is indented with a tab, and YAML needs spaces")
 	case bytes.Contains(data, []byte(":\u00a0")):
 		before, _, _ := bytes.Cut(data, []byte(":\u00a0"))
-		r.faultf(1+bytes.Count(before, []byte("\n")), "this is not valid YAML: a no-break space follows a colon, and it needs a plain one "+
-			"(the parser stopped on line %d: %s)", line, fault.Message)
+		r.faultf(1+bytes.Count(before, []byte("\n")),
+			"this is not valid YAML: a no-break space follows a colon, and it needs a plain one "+
+				"(the parser stopped on line %d: %s)", line, fault.Message)
 	case fault.ContextMark.Line > 0 && fault.ContextMark.Line != line:
-		r.faultf(line, "this is not valid YAML: %s %s that starts on line %d", fault.Message, fault.ContextMsg, fault.ContextMark.Line)
+		r.faultf(line, "this is not valid YAML: %s %s that starts on line %d",
+			fault.Message, fault.ContextMsg, fault.ContextMark.Line)
 	default:
 		r.faultf(line, "this is not valid YAML: %s", fault.Message)
 	}
 }
 
+// fromYAML converts a node of the YAML library, with its aliases expanded. It returns nil if a limit is passed.
 func (r *Reader) fromYAML(source *yaml.Node, depth int) *Node {
-	r.text += len(source.Tag) + len(source.Value)
-	if !r.admit(source.Line, depth) {
+	r.textBytes += len(source.Tag) + len(source.Value)
+	if !r.countNode(source.Line, depth) {
 		return nil
 	}
-	n := &Node{Line: source.Line}
 	if strings.HasPrefix(source.Tag, "!") && !strings.HasPrefix(source.Tag, "!!") {
 		r.faultf(source.Line, "YAML takes %s for a tag: put a value that starts with ! in quotes", reveal.Replace(source.Tag))
-		n.Broken = true
-		return n
+		return &Node{Line: source.Line, Broken: true}
 	}
 	switch source.Kind {
 	case yaml.AliasNode:
@@ -85,30 +89,43 @@ func (r *Reader) fromYAML(source *yaml.Node, depth int) *Node {
 	case yaml.MappingNode:
 		return r.mappingFromYAML(source, depth)
 	case yaml.SequenceNode:
-		n.Kind = List
-		for _, content := range source.Content {
-			item := r.fromYAML(content, depth+1)
-			if item == nil {
-				return nil
-			}
-			n.Items = append(n.Items, item)
-		}
+		return r.listFromYAML(source, depth)
 	default:
-		n.Text = reveal.Replace(source.Value)
-		r.expand(n)
-		tag := source.ShortTag()
-		if source.Style == 0 && strings.Contains(reveal.Replace(source.Value), "${") && jsontext.Value(n.Text).IsValid() {
-			tag = variableTags[jsontext.Value(n.Text).Kind()]
+		return r.scalarFromYAML(source)
+	}
+}
+
+func (r *Reader) scalarFromYAML(source *yaml.Node) *Node {
+	written := reveal.Replace(source.Value)
+	n := &Node{Line: source.Line, Text: written}
+	r.expand(n)
+
+	tag := source.ShortTag()
+	isUnquotedVariable := source.Style == 0 && strings.Contains(written, "${")
+	if isUnquotedVariable && jsontext.Value(n.Text).IsValid() {
+		tag = variableTags[jsontext.Value(n.Text).Kind()]
+	}
+	switch tag {
+	case "!!null":
+		n.Kind = Null
+	case "!!int", "!!float":
+		n.Kind = Number
+	case "!!bool":
+		n.Kind = Bool
+	default:
+		n.Kind = String
+	}
+	return n
+}
+
+func (r *Reader) listFromYAML(source *yaml.Node, depth int) *Node {
+	n := &Node{Kind: List, Line: source.Line}
+	for _, content := range source.Content {
+		item := r.fromYAML(content, depth+1)
+		if item == nil {
+			return nil
 		}
-		switch tag {
-		case "!!null":
-		case "!!int", "!!float":
-			n.Kind = Number
-		case "!!bool":
-			n.Kind = Bool
-		default:
-			n.Kind = String
-		}
+		n.Items = append(n.Items, item)
 	}
 	return n
 }
@@ -118,7 +135,7 @@ func (r *Reader) mappingFromYAML(source *yaml.Node, depth int) *Node {
 	seen := map[string]int{}
 	var merged []*Node
 	for i := 0; i+1 < len(source.Content); i += 2 {
-		r.text += len(source.Content[i].Value)
+		r.textBytes += len(source.Content[i].Value)
 		key := source.Content[i]
 		value := r.fromYAML(source.Content[i+1], depth+1)
 		switch {
@@ -127,23 +144,28 @@ func (r *Reader) mappingFromYAML(source *yaml.Node, depth int) *Node {
 		case key.Kind != yaml.ScalarNode:
 			r.faultf(key.Line, "a key must be a plain name: put a value that starts with { or [ in quotes")
 		case key.ShortTag() != "!!merge":
-			r.add(n, value, reveal.Replace(key.Value), key.Line, seen)
+			r.addEntry(n, value, reveal.Replace(key.Value), key.Line, seen)
 		case value.Kind == List:
 			merged = append(merged, value.Items...)
 		default:
 			merged = append(merged, value)
 		}
 	}
-	for _, base := range merged {
+	r.mergeInto(n, merged, seen)
+	return n
+}
+
+// mergeInto adds to a mapping the entries of bases whose keys it does not have yet, as YAML's << asks.
+func (r *Reader) mergeInto(n *Node, bases []*Node, seen map[string]int) {
+	for _, base := range bases {
 		if base.Kind != Mapping {
 			r.faultf(base.Line, "<< merges a mapping, and this is %s", base.Kind)
 			continue
 		}
 		for _, item := range base.Items {
 			if _, overridden := seen[item.Key]; !overridden {
-				r.add(n, item, item.Key, item.Line, seen)
+				r.addEntry(n, item, item.Key, item.Line, seen)
 			}
 		}
 	}
-	return n
 }

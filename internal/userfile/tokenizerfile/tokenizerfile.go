@@ -21,7 +21,7 @@ import (
 // settingsRevision is raised when the same settings come to give other answers, so that cached ones are misses.
 const settingsRevision = "tokenizer settings 2"
 
-// Files are those of a step, as a *dag.Site has them.
+// Files gives a step its files. A *dag.Site implements it.
 type Files interface {
 	dag.Files
 	CheckedPath(ctx context.Context, ref string) (string, error)
@@ -36,20 +36,20 @@ type Loaded struct {
 	source *source
 }
 
-// Salt returns the step's Signature.Salt. If the settings that override tokenizer.json shape the step's answers,
-// it also makes all their files part of its cache keys. Otherwise a change in them leaves the cached answers valid.
+// Salt returns the step's Caching.Salt. If the settings that override tokenizer.json shape the step's answers,
+// Salt also makes all their files part of its cache keys. Otherwise a change in them leaves the cached answers valid.
 func (l Loaded) Salt(ctx context.Context, shapeAnswers bool) string {
 	if !shapeAnswers {
 		return ""
 	}
 	for _, ref := range l.source.found {
-		_, _ = l.source.Files.Path(ctx, ref) // it has just been read
+		_, _ = l.source.Files.Path(ctx, ref) // the file has just been read
 	}
 	return settingsRevision
 }
 
-// Load reads a tokenizer. It gets each file from files, so that a reload notices when one changes.
-// Of a model on the hub it fetches only the files that are needed.
+// Load reads a tokenizer. Each file comes from files, so that a reload notices when one changes.
+// Of a model on the hub, only the files that are needed are fetched.
 func Load(ctx context.Context, files Files, ref string) (Loaded, error) {
 	if hub.IsRef(ref) {
 		return loadFromHub(ctx, files, ref)
@@ -78,7 +78,8 @@ func loadFromHub(ctx context.Context, files Files, ref string) (Loaded, error) {
 	ref = strings.TrimSuffix(ref, "/")
 	s := &source{Files: files, folder: ref + "/", name: "."}
 	parts := strings.Split(strings.TrimPrefix(strings.TrimPrefix(ref, "hf://"), "models/"), "/")
-	if ext := path.Ext(ref); len(parts) > 2 && (ext == ".json" || ext == ".txt") {
+	namesFile := path.Ext(ref) == ".json" || path.Ext(ref) == ".txt"
+	if len(parts) > 2 && namesFile {
 		s.folder, s.name = path.Split(ref)
 	}
 	s.hubName, _, _ = strings.Cut(path.Join(parts[:min(2, len(parts))]...), "@")
@@ -99,19 +100,21 @@ func loadFromHub(ctx context.Context, files Files, ref string) (Loaded, error) {
 // source is a model's folder as an fs.FS, and the name of the tokenizer in it.
 type source struct {
 	Files
-	folder, name string
-	hubName      string
-	open         func(file string) (fs.File, error)
-	found        []string // the refs of the files that were there
+	folder  string // a ref that ends in a slash, or is empty
+	name    string // the tokenizer's file, or "." for the whole folder
+	hubName string // OWNER/NAME, for a model on the hub
+	open    func(file string) (fs.File, error)
+	found   []string // the refs of the files that were there
 }
 
 // Open implements fs.FS.
 func (s *source) Open(name string) (fs.File, error) { return s.open(name) }
 
-// Path implements dag.Files. It keeps out of the cache's keys the files that only override others, until Salt is called.
+// Path implements dag.Files. Files that only override others stay out of the cache's keys until Salt is called.
 func (s *source) Path(ctx context.Context, ref string) (string, error) {
 	get := s.CheckedPath
-	if slices.Contains([]string{s.name, "tokenizer.json", "vocab.txt", "tokenizer_config.json"}, strings.TrimPrefix(ref, s.folder)) {
+	alwaysKeyed := []string{s.name, "tokenizer.json", "vocab.txt", "tokenizer_config.json"}
+	if slices.Contains(alwaysKeyed, strings.TrimPrefix(ref, s.folder)) {
 		get = s.Files.Path
 	}
 	local, err := get(ctx, ref)
@@ -130,13 +133,13 @@ func (s *source) load(ctx context.Context) (Loaded, error) {
 	if s.name == "." {
 		sentence, sentenceErr = modelconfig.ReadSentenceEncoder(ctx, folder)
 	}
-	t, err := tokenizer.Folder{FS: s, HubName: s.hubName, Lowercase: sentence.LowerCase}.Load(s.name)
+	parsed, err := tokenizer.Folder{FS: s, HubName: s.hubName, Lowercase: sentence.LowerCase}.Load(s.name)
 	if err := cmp.Or(err, sentenceErr); err != nil {
 		return Loaded{}, err
 	}
-	loaded := Loaded{Tokenizer: t, MaxLength: sentence.MaxLength, source: s}
+	loaded := Loaded{Tokenizer: parsed, MaxLength: sentence.MaxLength, source: s}
 	if s.name == "." && loaded.MaxLength == 0 {
-		loaded.MaxLength, err = limitOfPositions(ctx, folder, t.Defaults().MaxLength)
+		loaded.MaxLength, err = limitOfPositions(ctx, folder, parsed.Defaults().MaxLength)
 	}
 	return loaded, err
 }
@@ -151,17 +154,19 @@ func limitOfPositions(ctx context.Context, folder modelconfig.Folder, limit int)
 	if _, err := folder.Read(ctx, modelconfig.File, &model); err != nil || model.MaxPositions == nil {
 		return 0, err
 	}
-	if most := model.MaxTokens(); most > 0 && (limit == 0 || limit > most) {
-		return most, nil
+	positions := model.MaxTokens()
+	isTighter := limit == 0 || positions < limit
+	if positions > 0 && isTighter {
+		return positions, nil
 	}
 	return 0, nil
 }
 
 // evict removes the downloads that are damaged, and reports whether there were any.
-func (s *source) evict() (some bool) {
+func (s *source) evict() (evicted bool) {
 	for _, ref := range s.found {
 		removed, _ := s.Evict(ref) // If this fails too, the error of loading says more.
-		some = some || removed
+		evicted = evicted || removed
 	}
-	return some
+	return evicted
 }

@@ -83,7 +83,8 @@ func TestSettingsAreInCacheKeysWhereTheyShapeAnswers(t *testing.T) {
 			t.Fatal(err)
 		}
 		salted := loaded.Salt(t.Context(), shapes) != ""
-		if salted != shapes || slices.Contains(files.keyed, "added_tokens.json") != shapes || !slices.Contains(files.keyed, "tokenizer.json") {
+		if salted != shapes || slices.Contains(files.keyed, "added_tokens.json") != shapes ||
+			!slices.Contains(files.keyed, "tokenizer.json") {
 			t.Errorf("if they shape answers is %v: salted is %v, and the keys cover %v", shapes, salted, files.keyed)
 		}
 	}
