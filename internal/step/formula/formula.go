@@ -1,26 +1,23 @@
 // Package formula evaluates the expressions of a config over the tensors of one row.
 //
 // Only a config's text is ever compiled. A row's values enter as variables, and stay out of errors.
+//
+// The language is that of github.com/expr-lang/expr, called "the library" here. Start at Compile, which lists the
+// rewrites that fit the language to tensors.
 package formula
 
 import (
 	"errors"
 	"fmt"
 	"reflect"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/ast"
-	"github.com/expr-lang/expr/file"
 	"github.com/expr-lang/expr/vm"
 
 	"github.com/tutti-gateway/tutti/tensor"
 )
-
-// ErrAbsent is the error of an expression that computes with an absent tensor.
-var ErrAbsent = errors.New("a tensor that it needs is absent")
 
 // Program is a compiled expression. It is safe for concurrent use.
 type Program struct {
@@ -39,34 +36,41 @@ func Compile(source string, types []tensor.Type, options ...expr.Option) (*Progr
 	if ast.Find(root, computesPattern) != nil {
 		return nil, errors.New("matches needs a pattern in quotes: a tensor's text is never taken as one")
 	}
+
 	names := namesIn(root)
 	env := map[string]any{}
-	positions := &positionCounter{sources: sources{}}
+	positions := &positionRewriter{bindings: bindings{}}
 	for i, name := range names {
 		if types[i].DType == tensor.Bytes {
-			positions.bytes = append(positions.bytes, name)
+			positions.byteTensors = append(positions.byteTensors, name)
 		}
 		if types[i].AnyRank {
 			return nil, fmt.Errorf("%s has no fixed number of axes: reshape it first", name)
 		}
 		env[name] = reflect.Zero(goType(types[i].DType, types[i].Rank())).Interface()
 	}
-	// An answer must depend on its row alone, so there is no clock.
+
 	program, err := expr.Compile(source, slices.Concat(options, []expr.Option{
-		expr.Env(env), expr.DisableBuiltin("now"), addFunctions,
-		expr.Patch(&flattener{}), expr.Patch(newGuard(names)),
-		expr.Patch(positions.sources), expr.Patch(positions), expr.Patch(&broadcaster{}),
+		expr.Env(env),
+		expr.DisableBuiltin("now"), // an answer must depend on its row alone
+		addFunctions,
+		expr.Patch(&nameFlattener{}),
+		expr.Patch(newAbsenceGuard(names)),
+		expr.Patch(positions.bindings),
+		expr.Patch(positions),
+		expr.Patch(&broadcaster{}),
 	})...)
 	if err != nil {
-		return nil, plain(err)
+		return nil, withoutSource(err)
 	}
-	return &Program{program, names, positions.used()}, nil
+	return &Program{program: program, names: names, countsPositions: positions.used()}, nil
 }
 
 // CountsPositions reports whether the expression may take or give a position in a text. Cache keys say so, since entries
 // without that mark were computed in other units.
 func (p *Program) CountsPositions() bool { return p.countsPositions }
 
+// computesPattern reports whether a node is a use of matches whose pattern is not a literal.
 func computesPattern(node ast.Node) bool {
 	binary, ok := node.(*ast.BinaryNode)
 	if !ok || binary.Operator != "matches" {
@@ -92,43 +96,7 @@ func (p *Program) Eval(values []tensor.Tensor) (any, error) {
 	}
 	result, err := expr.Run(p.program, env)
 	if err != nil {
-		return nil, discreet(err, slices.ContainsFunc(values, tensor.Tensor.Absent))
+		return nil, redact(err, slices.ContainsFunc(values, tensor.Tensor.Absent))
 	}
 	return result, nil
-}
-
-// plain drops the lines that quote the source.
-func plain(err error) error {
-	if fault, ok := errors.AsType[*file.Error](err); ok {
-		return fmt.Errorf("%s (at character %d)", fault.Message, fault.From+1)
-	}
-	return err
-}
-
-// safeError is a fault of one of our functions, whose message quotes no value.
-type safeError struct{ error }
-
-func faultf(format string, args ...any) error { return safeError{fmt.Errorf(format, args...)} }
-
-// safePrefixes start those of the library's messages that quote no text. Others do, as that of int("x") does.
-var safePrefixes = []string{"index out of range", "runtime error: integer divide by zero", "memory budget exceeded"}
-
-// aboutNil finds the library's, the runtime's and reflect's words for a value that is not there.
-var aboutNil = regexp.MustCompile(`<nil>|is nil|on nil|use nil|zero Value|^cannot slice`)
-
-// discreet rewords an error of running a program.
-func discreet(err error, someAbsent bool) error {
-	fault, ok := errors.AsType[*file.Error](err)
-	if !ok {
-		fault = &file.Error{}
-	}
-	_, ours := errors.AsType[safeError](err)
-	switch {
-	case ours || slices.ContainsFunc(safePrefixes, func(prefix string) bool { return strings.HasPrefix(fault.Message, prefix) }):
-		return plain(err)
-	case someAbsent && aboutNil.MatchString(fault.Message):
-		return ErrAbsent
-	default:
-		return fmt.Errorf("a value does not suit the operation at character %d", fault.From+1)
-	}
 }

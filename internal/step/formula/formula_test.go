@@ -207,9 +207,12 @@ func TestAnAbsentTensorHidesNoOtherFault(t *testing.T) {
 
 func TestEveryUseOfAnAbsentTensorSaysSo(t *testing.T) {
 	for _, source := range []string{
-		`-b.score`, `b.index % 2`, `2 ** b.score`, `abs(b.score)`, `int(b.score)`, `float(b.label)`, `round(b.score)`, `b.list[0]`, `v[b.index]`,
-		`b.list[0:1]`, `v[b.index:]`, `len(b.label)`, `upper(b.label)`, `trim(b.label)`, `split(b.label, ",")`, `b.label + "x"`, `map(b.list, # * 2)`,
-		`filter(b.list, # > 0)`, `sum(b.list)`, `mean(b.list)`, `sigmoid(b.score)`, `1..b.index`, `repeat(text, b.index)`, `hasPrefix(b.label, "a")`,
+		`-b.score`, `b.index % 2`, `2 ** b.score`, `abs(b.score)`, `int(b.score)`, `float(b.label)`,
+		`round(b.score)`, `b.list[0]`, `v[b.index]`,
+		`b.list[0:1]`, `v[b.index:]`, `len(b.label)`, `upper(b.label)`, `trim(b.label)`, `split(b.label, ",")`,
+		`b.label + "x"`, `map(b.list, # * 2)`,
+		`filter(b.list, # > 0)`, `sum(b.list)`, `mean(b.list)`, `sigmoid(b.score)`, `1..b.index`,
+		`repeat(text, b.index)`, `hasPrefix(b.label, "a")`,
 	} {
 		if _, _, err := eval(t, source); err != nil && !errors.Is(err, formula.ErrAbsent) {
 			t.Errorf("%s: %v", source, err)

@@ -11,21 +11,26 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
+var resultDTypes = map[reflect.Kind]tensor.DType{
+	reflect.Interface: tensor.Any,
+	reflect.Bool:      tensor.Bool,
+	reflect.Int:       tensor.Int64,
+	reflect.Float64:   tensor.FP64,
+	reflect.String:    tensor.String,
+}
+
 // Type returns the type of the expression's value, with Int64 and FP64 for numbers and every axis variable.
-// It is not Known where it cannot be told.
+// Where the type cannot be inferred, the result is not Known.
 func (p *Program) Type() (tensor.Type, error) {
 	element, rank := elementOf(staticType(p.program.Node()))
-	dtype, ok := map[reflect.Kind]tensor.DType{
-		reflect.Interface: tensor.Any, reflect.Bool: tensor.Bool, reflect.Int: tensor.Int64,
-		reflect.Float64: tensor.FP64, reflect.String: tensor.String,
-	}[element.Kind()]
+	dtype, ok := resultDTypes[element.Kind()]
 	if !ok {
 		return tensor.Type{}, fmt.Errorf("its result is a %s: expected numbers, booleans or text", element)
 	}
 	return tensor.TypeOf(dtype, slices.Repeat([]int{tensor.Variable}, rank)...), nil
 }
 
-// staticType is a node's type. It goes on where the library's checker gives up: at the items of a list that is
+// staticType returns a node's type, also where the library's checker gives up: at the items of a list that is
 // written out or mapped, and where an integer meets a float, as in "score ?? 0".
 func staticType(node ast.Node) reflect.Type {
 	if element, _ := elementOf(node.Type()); element != anyType {
@@ -35,9 +40,9 @@ func staticType(node ast.Node) reflect.Type {
 	case *ast.ConstantNode:
 		return valueType(n.Value)
 	case *ast.ArrayNode:
-		return reflect.SliceOf(common(staticTypes(n.Nodes...)))
+		return reflect.SliceOf(commonType(staticTypes(n.Nodes...)))
 	case *ast.ConditionalNode:
-		return common(staticTypes(n.Exp1, n.Exp2))
+		return commonType(staticTypes(n.Exp1, n.Exp2))
 	case *ast.VariableDeclaratorNode:
 		return staticType(n.Expr)
 	case *ast.MemberNode:
@@ -46,7 +51,7 @@ func staticType(node ast.Node) reflect.Type {
 		}
 	case *ast.BinaryNode:
 		if n.Operator == "??" {
-			return common(staticTypes(n.Left, n.Right))
+			return commonType(staticTypes(n.Left, n.Right))
 		}
 		return callType(n, n.Operator, n.Left, n.Right)
 	case *ast.CallNode:
@@ -65,7 +70,8 @@ func staticTypes(nodes ...ast.Node) (types []reflect.Type) {
 }
 
 func callType(call ast.Node, name string, arguments ...ast.Node) reflect.Type {
-	if function := cmp.Or(functions[name], operators[name], textFunctions[name]); function != nil && function.Validate != nil {
+	function := cmp.Or(functions[name], operators[name], textFunctions[name])
+	if function != nil && function.Validate != nil {
 		if result, err := function.Validate(staticTypes(arguments...)); err == nil {
 			return result
 		}
@@ -105,17 +111,21 @@ func valueType(value any) reflect.Type {
 	for _, item := range list {
 		types = append(types, valueType(item))
 	}
-	return reflect.SliceOf(common(types))
+	return reflect.SliceOf(commonType(types))
 }
 
-// common returns the type that holds values of all the given types.
-func common(types []reflect.Type) reflect.Type {
+// commonType returns the type that holds values of all the given types.
+func commonType(types []reflect.Type) reflect.Type {
 	types = slices.Compact(types)
 	if len(types) == 1 {
 		return types[0]
 	}
-	element, rank, err := numeric(types)
-	if err != nil || len(types) == 0 || slices.ContainsFunc(types, func(t reflect.Type) bool { _, axes := elementOf(t); return axes != rank }) {
+	element, rank, err := numericType(types)
+	hasOtherRank := func(t reflect.Type) bool {
+		_, axes := elementOf(t)
+		return axes != rank
+	}
+	if err != nil || len(types) == 0 || slices.ContainsFunc(types, hasOtherRank) {
 		return anyType
 	}
 	return listOf(element, rank)

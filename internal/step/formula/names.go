@@ -29,16 +29,16 @@ func Optional(source string) []string {
 func parse(source string) (ast.Node, error) {
 	tree, err := parser.Parse(source)
 	if err != nil {
-		return nil, plain(err)
+		return nil, withoutSource(err)
 	}
-	ast.Walk(&tree.Node, &flattener{})
+	ast.Walk(&tree.Node, &nameFlattener{})
 	return tree.Node, nil
 }
 
-// flattener makes one variable of STEP.OUTPUT, and of $env["any name"].
-type flattener struct{}
+// nameFlattener makes one variable of STEP.OUTPUT, and of $env["any name"].
+type nameFlattener struct{}
 
-func (*flattener) Visit(node *ast.Node) {
+func (*nameFlattener) Visit(node *ast.Node) {
 	member, ok := (*node).(*ast.MemberNode)
 	if !ok || member.Method {
 		return
@@ -50,10 +50,12 @@ func (*flattener) Visit(node *ast.Node) {
 	}
 }
 
+// visitor makes an ast.Visitor of a function that only reads.
 type visitor func(ast.Node)
 
 func (v visitor) Visit(node *ast.Node) { v(*node) }
 
+// namesIn returns the identifiers below root, each once, without those of functions and of let's variables.
 func namesIn(root ast.Node) []string {
 	var names, local []string
 	ast.Walk(&root, visitor(func(node ast.Node) {
@@ -75,7 +77,11 @@ func namesIn(root ast.Node) []string {
 
 func optionalIn(root ast.Node) (names []string) {
 	ast.Walk(&root, visitor(func(node ast.Node) {
-		if binary, ok := node.(*ast.BinaryNode); ok && (binary.Operator == "??" || isNil(binary.Left) || isNil(binary.Right)) {
+		binary, ok := node.(*ast.BinaryNode)
+		if !ok {
+			return
+		}
+		if binary.Operator == "??" || isNil(binary.Left) || isNil(binary.Right) {
 			names = append(names, namesIn(binary)...)
 		}
 	}))
@@ -85,42 +91,4 @@ func optionalIn(root ast.Node) (names []string) {
 func isNil(node ast.Node) bool {
 	_, ok := node.(*ast.NilNode)
 	return ok
-}
-
-// guard makes a comparison false when a tensor in it is absent, unless the comparison itself allows for that.
-// So "a.score > 0.5 || b.score > 0.5" holds where either branch ran and scored.
-type guard struct {
-	tensors []string
-	// guarded has, for each node that was made, the comparison inside it.
-	guarded map[ast.Node]*ast.BinaryNode
-}
-
-func newGuard(tensors []string) guard { return guard{tensors, map[ast.Node]*ast.BinaryNode{}} }
-
-var comparisons = []string{"==", "!=", "<", "<=", ">", ">=", "in", "contains", "matches", "startsWith", "endsWith"}
-
-func (g guard) Visit(node *ast.Node) {
-	switch n := (*node).(type) {
-	case *ast.BinaryNode:
-		if slices.Contains(comparisons, n.Operator) {
-			g.protect(node)
-			g.guarded[*node] = n
-		}
-	case *ast.UnaryNode:
-		// "a not in b" is one comparison, but is parsed as "not (a in b)" is. Only the place of the word differs.
-		if inner := g.guarded[n.Node]; inner != nil && n.Location().From > inner.Left.Location().From {
-			n.Node = inner
-			g.protect(node)
-		}
-	}
-}
-
-func (g guard) protect(node *ast.Node) {
-	optional := optionalIn(*node)
-	for _, name := range namesIn(*node) {
-		if slices.Contains(g.tensors, name) && !slices.Contains(optional, name) {
-			present := &ast.BinaryNode{Operator: "!=", Left: &ast.IdentifierNode{Value: name}, Right: &ast.NilNode{}}
-			ast.Patch(node, &ast.BinaryNode{Operator: "&&", Left: present, Right: *node})
-		}
-	}
 }

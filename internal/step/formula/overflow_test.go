@@ -11,12 +11,15 @@ import (
 
 func TestIntegersDoNotWrapAround(t *testing.T) {
 	largest := tensor.Vector([]int64{math.MaxInt64})
-	for source, wraps := range map[string]bool{"x[0] + 1": true, "x * 4": true, "-x[0] - 2": true, "-x[0] - 1": false, "x[0] * 1.5": false} {
+	for source, wraps := range map[string]bool{
+		"x[0] + 1": true, "x * 4": true, "-x[0] - 2": true, "-x[0] - 1": false, "x[0] * 1.5": false,
+	} {
 		program, err := formula.Compile(source, []tensor.Type{largest.Type()})
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got, err := program.Eval([]tensor.Tensor{largest}); wraps != (err != nil) || wraps && !strings.Contains(err.Error(), "range of int64") {
+		got, err := program.Eval([]tensor.Tensor{largest})
+		if wraps != (err != nil) || wraps && !strings.Contains(err.Error(), "range of int64") {
 			t.Errorf("%s: %v, %v", source, got, err)
 		}
 	}

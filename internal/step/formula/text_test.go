@@ -71,7 +71,9 @@ func TestOnlyPositionsInTextMarkAProgram(t *testing.T) {
 			"note[1:]", `indexOf(note, "a") > 1`, "fromJSON(doc).name[0]", "get(note, 1)", "len(file)",
 			`map(filter(names, # != ""), #[1:])`,
 		},
-		false: {"len(note)", "v[0]", "names[1:]", "(v * 2)[0]", "softmax(v)[1:]", "first(ids)", "m[0][1]", "file[1:]", "fromJSON(doc).name"},
+		false: {
+			"len(note)", "v[0]", "names[1:]", "(v * 2)[0]", "softmax(v)[1:]", "first(ids)", "m[0][1]", "file[1:]", "fromJSON(doc).name",
+		},
 	} {
 		for _, source := range sources {
 			program, _, err := compile(source)

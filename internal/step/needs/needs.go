@@ -7,40 +7,43 @@ import (
 	"sync"
 )
 
-// Program is one that a step needs.
+// Program is another program, or a download, that a step needs.
 type Program struct {
-	// Name is for people. Which tells apart those of one name that may not work alike.
-	Name, Which string
-	// Try runs it without a model, and returns its path. Its error is the one that opening the step would give.
+	// Name is shown to the user.
+	Name string
+	// Which tells apart programs of one name that may not work alike.
+	Which string
+	// Try runs the program without a model, and returns its path. Its error is the one that opening the step would give.
 	Try func(context.Context) (string, error)
 }
 
-type list struct {
+type collector struct {
 	mu       sync.Mutex
 	programs []Program
 }
 
-type key struct{}
+type collectorKey struct{}
 
 // Collect returns a context for compiling a config, and a function that returns each program noted under it, once.
 func Collect(ctx context.Context) (context.Context, func() []Program) {
-	l := new(list)
-	return context.WithValue(ctx, key{}, l), func() []Program {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		return slices.Clone(l.programs)
+	c := new(collector)
+	return context.WithValue(ctx, collectorKey{}, c), func() []Program {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return slices.Clone(c.programs)
 	}
 }
 
-// Note is for a step's Check. It runs nothing.
-func Note(ctx context.Context, p Program) {
-	l, ok := ctx.Value(key{}).(*list)
+// Note records that a step needs a program, if ctx comes from Collect, and runs nothing. A step calls Note in its Check.
+func Note(ctx context.Context, program Program) {
+	c, ok := ctx.Value(collectorKey{}).(*collector)
 	if !ok {
 		return
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !slices.ContainsFunc(l.programs, func(other Program) bool { return other.Name == p.Name && other.Which == p.Which }) {
-		l.programs = append(l.programs, p)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	isSame := func(other Program) bool { return other.Name == program.Name && other.Which == program.Which }
+	if !slices.ContainsFunc(c.programs, isSame) {
+		c.programs = append(c.programs, program)
 	}
 }

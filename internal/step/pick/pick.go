@@ -15,12 +15,13 @@ const MaxBytes = 64 << 20
 func Join(dtype tensor.DType, shape []int, count int, part func(i int) tensor.Tensor) (tensor.Tensor, error) {
 	size := 0
 	for i := range count {
-		p := part(i)
-		size += max(p.Size(), p.Len(), 1)
+		next := part(i)
+		size += max(next.Size(), next.Len(), 1) // empty parts count too, since each takes time
 		if size > MaxBytes {
 			return tensor.Tensor{}, dag.Errorf(dag.TooLarge, "the result would pass the limit of %d MiB", MaxBytes>>20)
 		}
 	}
+
 	if dtype.IsText() {
 		var texts []string
 		for i := range count {
@@ -43,7 +44,7 @@ func Along(t tensor.Tensor, axis int, positions []int) (tensor.Tensor, error) {
 	if slices.Contains(shape, 0) {
 		return tensor.Zeros(t.DType(), shape...), nil
 	}
-	outer, _ := tensor.Count(shape[:axis]) // a part of a sound shape
+	outer, _ := tensor.Count(shape[:axis]) // a prefix of a valid shape cannot overflow
 	parts, err := t.Reshape(outer*size, tensor.Variable)
 	if err != nil {
 		return tensor.Tensor{}, err
