@@ -6,36 +6,36 @@ import (
 	"math"
 )
 
-// far bounds a coordinate in pixels. It is outside any image, and the product of two fits an int.
-const far = 1 << 28
+// maxCoordinate bounds a coordinate in pixels. The bound is outside any image, and its square fits an int.
+const maxCoordinate = 1 << 28
 
 // Box is a rectangle from its top left corner to its bottom right one, in pixels or in fractions of an image.
 type Box struct{ X1, Y1, X2, Y2 float64 }
 
 // Unit is a whole image, in fractions.
-var Unit = Box{0, 0, 1, 1}
+var Unit = Box{X1: 0, Y1: 0, X2: 1, Y2: 1}
 
 // Centered returns the box with a centre and a size.
 func Centered(x, y, width, height float64) Box {
-	return Box{x - width/2, y - height/2, x + width/2, y + height/2}
+	return Box{X1: x - width/2, Y1: y - height/2, X2: x + width/2, Y2: y + height/2}
 }
 
 // FromRect returns the box around whole pixels.
 func FromRect(r image.Rectangle) Box {
-	return Box{float64(r.Min.X), float64(r.Min.Y), float64(r.Max.X), float64(r.Max.Y)}
+	return Box{X1: float64(r.Min.X), Y1: float64(r.Min.Y), X2: float64(r.Max.X), Y2: float64(r.Max.Y)}
 }
 
-// Width is negative if the corners are swapped.
+// Width returns the box's width, which is negative if the corners are swapped.
 func (b Box) Width() float64 { return b.X2 - b.X1 }
 
-// Height is negative if the corners are swapped.
+// Height returns the box's height, which is negative if the corners are swapped.
 func (b Box) Height() float64 { return b.Y2 - b.Y1 }
 
 // Center returns the middle of the box.
 func (b Box) Center() (x, y float64) { return (b.X1 + b.X2) / 2, (b.Y1 + b.Y2) / 2 }
 
 // Finite reports whether no coordinate is NaN or infinite.
-func (b Box) Finite() bool { return finite(b.Width()) && finite(b.Height()) }
+func (b Box) Finite() bool { return isFinite(b.Width()) && isFinite(b.Height()) }
 
 // Empty reports whether the box has no area. One with a NaN has none.
 func (b Box) Empty() bool { return !(b.X1 < b.X2 && b.Y1 < b.Y2) }
@@ -63,26 +63,26 @@ func (b Box) Scaled(factor float64) Box {
 func (b Box) Within(region Box) Box {
 	w := region.Width()
 	h := region.Height()
-	return Box{region.X1 + w*b.X1, region.Y1 + h*b.Y1, region.X1 + w*b.X2, region.Y1 + h*b.Y2}
+	return Box{X1: region.X1 + w*b.X1, Y1: region.Y1 + h*b.Y1, X2: region.X1 + w*b.X2, Y2: region.Y1 + h*b.Y2}
 }
 
 // Pixels turns fractions of an image into pixels.
 func (b Box) Pixels(width, height int) Box {
-	return b.Within(Box{0, 0, float64(width), float64(height)})
+	return b.Within(Box{X1: 0, Y1: 0, X2: float64(width), Y2: float64(height)})
 }
 
 // Fractions turns pixels into fractions of an image.
 func (b Box) Fractions(width, height int) Box {
 	w := float64(width)
 	h := float64(height)
-	return Box{b.X1 / w, b.Y1 / h, b.X2 / w, b.Y2 / h}
+	return Box{X1: b.X1 / w, Y1: b.Y1 / h, X2: b.X2 / w, Y2: b.Y2 / h}
 }
 
 // Clip moves each edge that is outside of bounds onto them.
 func (b Box) Clip(bounds Box) Box {
 	x := func(v float64) float64 { return min(max(v, bounds.X1), bounds.X2) }
 	y := func(v float64) float64 { return min(max(v, bounds.Y1), bounds.Y2) }
-	return Box{x(b.X1), y(b.Y1), x(b.X2), y(b.Y2)}
+	return Box{X1: x(b.X1), Y1: y(b.Y1), X2: x(b.X2), Y2: y(b.Y2)}
 }
 
 // Round moves each edge to the nearest whole pixel, and halves upwards.
@@ -92,11 +92,11 @@ func (b Box) Round() image.Rectangle {
 
 // Truncate cuts the fraction off the top left corner, and rounds the size.
 func (b Box) Truncate() image.Rectangle {
-	corner := image.Pt(whole(b.X1), whole(b.Y1))
+	corner := image.Pt(truncate(b.X1), truncate(b.Y1))
 	return image.Rectangle{Min: corner, Max: corner.Add(image.Pt(round(b.Width()), round(b.Height())))}
 }
 
-// Overlap returns the area that two boxes share, over the area that they cover.
+// Overlap returns the intersection over union: the area that two boxes share, over the area that they cover.
 func (b Box) Overlap(other Box) float64 {
 	if b.X1 >= other.X2 || other.X1 >= b.X2 || b.Y1 >= other.Y2 || other.Y1 >= b.Y2 {
 		return 0
@@ -107,14 +107,14 @@ func (b Box) Overlap(other Box) float64 {
 
 func (b Box) area() float64 { return b.Width() * b.Height() }
 
-func finite(v float64) bool { return !math.IsNaN(v) && !math.IsInf(v, 0) }
+func isFinite(v float64) bool { return !math.IsNaN(v) && !math.IsInf(v, 0) }
 
-// whole truncates, with a defined result for any number.
-func whole(v float64) int {
+// truncate drops the fraction of v, with a defined result for any number.
+func truncate(v float64) int {
 	if math.IsNaN(v) {
 		return 0
 	}
-	return int(min(max(v, -far), far))
+	return int(min(max(v, -maxCoordinate), maxCoordinate))
 }
 
-func round(v float64) int { return whole(math.Floor(v + 0.5)) }
+func round(v float64) int { return truncate(math.Floor(v + 0.5)) }

@@ -38,7 +38,8 @@ func TestSuppressKeepsWhatOpenCVKeeps(t *testing.T) {
 		jobs[i].Across = i%2 == 0
 		for range 1 + 5*i {
 			box := boxes.Centered(30+40*random.Float64(), 30+40*random.Float64(), 5+40*random.Float64(), 5+40*random.Float64())
-			jobs[i].Found = append(jobs[i].Found, boxes.Detection{Box: box, Score: float64(1+random.IntN(32)) / 32, Class: random.IntN(3)}) // with ties
+			score := float64(1+random.IntN(32)) / 32 // with ties
+			jobs[i].Found = append(jobs[i].Found, boxes.Detection{Box: box, Score: score, Class: random.IntN(3)})
 		}
 	}
 	for i, indexes := range askOpenCV[[]int](t, jobs) {
@@ -115,7 +116,8 @@ func TestASlantedThickLineHasThePixelsWithinReach(t *testing.T) {
 }
 
 func TestAnyNumbersCanBeDrawnAndCut(t *testing.T) {
-	number := rapid.OneOf(rapid.Float64Range(-20, 20), rapid.Float64(), rapid.SampledFrom([]float64{math.NaN(), math.Inf(1), math.Inf(-1), 1e300, 0}))
+	number := rapid.OneOf(rapid.Float64Range(-20, 20), rapid.Float64(),
+		rapid.SampledFrom([]float64{math.NaN(), math.Inf(1), math.Inf(-1), 1e300, 0}))
 	rapid.Check(t, func(t *rapid.T) {
 		v := rapid.SliceOfN(number, 8, 8).Draw(t, "v")
 		c := boxes.NewCanvas(pixels.New(9, 7, 4))
@@ -146,9 +148,11 @@ func TestCells(t *testing.T) {
 		want    []image.Rectangle
 	}{
 		{[4]boxes.Point{{0, 0}, {1, 0}, {0, 1}, {1, 1}}, 0, []image.Rectangle{image.Rect(0, 0, 50, 100), image.Rect(50, 0, 100, 100)}},
-		{[4]boxes.Point{{0.29, 0}, {0.57, 0}, {0.29, 1}, {0.57, 1}}, 0, []image.Rectangle{image.Rect(29, 0, 43, 100), image.Rect(43, 0, 57, 100)}},
+		{[4]boxes.Point{{0.29, 0}, {0.57, 0}, {0.29, 1}, {0.57, 1}}, 0,
+			[]image.Rectangle{image.Rect(29, 0, 43, 100), image.Rect(43, 0, 57, 100)}},
 		// The middle line runs from 35.5, 15 to 45, 60.
-		{[4]boxes.Point{{0.1, 0.1}, {0.61, 0.2}, {0.2, 0.5}, {0.7, 0.7}}, 0, []image.Rectangle{image.Rect(10, 10, 45, 60), image.Rect(35, 15, 69, 70)}},
+		{[4]boxes.Point{{0.1, 0.1}, {0.61, 0.2}, {0.2, 0.5}, {0.7, 0.7}}, 0,
+			[]image.Rectangle{image.Rect(10, 10, 45, 60), image.Rect(35, 15, 69, 70)}},
 		{[4]boxes.Point{{0, 0}, {0.4, 0}, {0, 0.4}, {0.4, 0.4}}, 1, []image.Rectangle{image.Rect(0, 0, 30, 40), image.Rect(10, 0, 50, 40)}},
 	} {
 		var got []image.Rectangle
@@ -169,7 +173,9 @@ func TestPaletteHasJavasDraws(t *testing.T) {
 }
 
 func FuzzParseColor(f *testing.F) {
-	for text, want := range map[string]boxes.Color{"green": {0, 128, 0}, " Navy": {0, 0, 128}, "#0aFF10": {10, 255, 16}, "rgb(1, 2,255)": {1, 2, 255}} {
+	for text, want := range map[string]boxes.Color{
+		"green": {0, 128, 0}, " Navy": {0, 0, 128}, "#0aFF10": {10, 255, 16}, "rgb(1, 2,255)": {1, 2, 255},
+	} {
 		if got, err := boxes.ParseColor(text); got != want || err != nil {
 			f.Errorf("%q: %v, %v", text, got, err)
 		}

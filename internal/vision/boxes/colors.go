@@ -15,10 +15,10 @@ import (
 // Color is red, green and blue.
 type Color [3]uint8
 
-// Lime is the colour of what is given none.
+// Lime is the default colour.
 var Lime = Color{0, 255, 0}
 
-var rgb = regexp.MustCompile(`^rgb\( *(\d+) *, *(\d+) *, *(\d+) *\)$`)
+var rgbSyntax = regexp.MustCompile(`^rgb\( *(\d+) *, *(\d+) *, *(\d+) *\)$`)
 
 // ParseColor reads #RRGGBB, rgb(R,G,B) or one of HTML's names, in any case.
 func ParseColor(text string) (Color, error) {
@@ -29,7 +29,7 @@ func ParseColor(text string) (Color, error) {
 	var parts []uint8
 	if digits, ok := strings.CutPrefix(name, "#"); ok && len(digits) == 6 {
 		parts, _ = hex.DecodeString(digits) // a bad digit leaves too few
-	} else if match := rgb.FindStringSubmatch(name); match != nil {
+	} else if match := rgbSyntax.FindStringSubmatch(name); match != nil {
 		for _, digits := range match[1:] {
 			if part, err := strconv.ParseUint(digits, 10, 8); err == nil {
 				parts = append(parts, uint8(part))
@@ -48,7 +48,10 @@ const MaxClasses = 1 << 16
 // Palette returns the colours of the first count classes: those that are listed, and then arbitrary ones that are always
 // the same. They are Konduit's: class i has draws 3i to 3i+2 of nextInt(255) from a java.util.Random(12345).
 func Palette(listed []Color, count int) []Color {
-	const multiplier, mask = 0x5DEECE66D, 1<<48 - 1
+	const (
+		multiplier = 0x5DEECE66D
+		mask       = 1<<48 - 1
+	)
 	state := uint64(12345 ^ multiplier)
 	colors := make([]Color, count)
 	for i := range 3 * count {

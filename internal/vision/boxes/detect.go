@@ -18,21 +18,23 @@ type Detection struct {
 }
 
 // SSD reads the outputs of a TensorFlow detector: y1, x1, y2 and x2 for each box, its score, and its class unless
-// classes is nil. It keeps, in order, those that score threshold or more. A box that is not finite is left out.
+// classes is nil. Boxes that score threshold or more are kept, in order.
+// A box that is not finite is left out.
 func SSD(corners, scores, classes []float64, threshold float64) ([]Detection, error) {
-	if len(corners) != 4*len(scores) || classes != nil && len(classes) != len(scores) {
+	classesFit := classes == nil || len(classes) == len(scores)
+	if len(corners) != 4*len(scores) || !classesFit {
 		return nil, fmt.Errorf("there are %d scores, %d coordinates and %d classes, and each score needs 4 coordinates and 1 class",
 			len(scores), len(corners), len(classes))
 	}
 	var found []Detection
 	for i, score := range scores {
 		c := corners[4*i:]
-		d := Detection{Box: Box{c[1], c[0], c[3], c[2]}, Score: score}
-		if !passes(score, threshold) || !d.Finite() {
+		d := Detection{Box: Box{X1: c[1], Y1: c[0], X2: c[3], Y2: c[2]}, Score: score}
+		if !meetsThreshold(score, threshold) || !d.Finite() {
 			continue
 		}
 		if classes != nil {
-			d.Class = whole(classes[i])
+			d.Class = truncate(classes[i])
 			if float64(d.Class) != classes[i] {
 				return nil, fmt.Errorf("box %d has the class %v, which is no index", i, classes[i])
 			}
@@ -42,8 +44,8 @@ func SSD(corners, scores, classes []float64, threshold float64) ([]Detection, er
 	return found, nil
 }
 
-// YOLOv5 reads a row for each box: its centre, its size, its objectness and a score for each class. It keeps the
-// best class of each, if that score times the objectness is threshold or more. There must be at least one class.
+// YOLOv5 reads a row for each box: its centre, its size, its objectness and a score for each class. The best
+// class of each is kept, if that score times the objectness is threshold or more. There must be at least one class.
 func YOLOv5(values []float32, classes int, threshold float64) []Detection {
 	var found []Detection
 	for row := range slices.Chunk(values, 5+classes) {
@@ -55,7 +57,7 @@ func YOLOv5(values []float32, classes int, threshold float64) []Detection {
 				class = c
 			}
 		}
-		if score := float64(best * row[4]); passes(score, threshold) {
+		if score := float64(best * row[4]); meetsThreshold(score, threshold) {
 			found = appendCentered(found, row, 1, score, class)
 		}
 	}
@@ -77,28 +79,29 @@ func YOLOv8(values []float32, classes int, threshold float64) []Detection {
 	}
 	var found []Detection
 	for i, score := range best {
-		if passes(float64(score), threshold) {
+		if meetsThreshold(float64(score), threshold) {
 			found = appendCentered(found, values[i:], count, float64(score), class[i])
 		}
 	}
 	return found
 }
 
-// passes compares at the precision of models' outputs, where a score of 0.7 is below the float64 0.7.
-func passes(score, threshold float64) bool {
-	return float32(score) >= float32(threshold) && finite(score)
+// meetsThreshold compares at the precision of models' outputs, where a score of 0.7 is below the float64 0.7.
+func meetsThreshold(score, threshold float64) bool {
+	return float32(score) >= float32(threshold) && isFinite(score)
 }
 
+// appendCentered appends a detection whose centre and size lie stride apart in v, unless they are not finite.
 func appendCentered(found []Detection, v []float32, stride int, score float64, class int) []Detection {
 	box := Centered(float64(v[0]), float64(v[stride]), float64(v[2*stride]), float64(v[3*stride]))
 	if !box.Finite() {
 		return found
 	}
-	return append(found, Detection{box, score, class})
+	return append(found, Detection{Box: box, Score: score, Class: class})
 }
 
 // Suppress returns at most limit detections, from the best down, without those that overlap a better one by more
-// than overlap. Unless acrossClasses is set, only boxes of one class compete. It overwrites found.
+// than overlap. Unless acrossClasses is set, only boxes of one class compete. found is overwritten.
 func Suppress(found []Detection, overlap float64, acrossClasses bool, limit int) []Detection {
 	slices.SortStableFunc(found, func(a, b Detection) int { return cmp.Compare(b.Score, a.Score) })
 	kept := found[:0]
@@ -106,9 +109,11 @@ func Suppress(found []Detection, overlap float64, acrossClasses bool, limit int)
 		if len(kept) == limit {
 			break
 		}
-		if !slices.ContainsFunc(kept, func(better Detection) bool {
-			return (acrossClasses || better.Class == d.Class) && better.Overlap(d.Box) > overlap
-		}) {
+		suppresses := func(better Detection) bool {
+			competes := acrossClasses || better.Class == d.Class
+			return competes && better.Overlap(d.Box) > overlap
+		}
+		if !slices.ContainsFunc(kept, suppresses) {
 			kept = append(kept, d)
 		}
 	}

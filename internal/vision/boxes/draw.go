@@ -19,17 +19,18 @@ func NewCanvas(m pixels.Image) Canvas {
 }
 
 // Pen draws lines with no antialiasing. As in OpenCV, a thickness above 1 reaches (thickness+1)/2 pixels to each
-// side of a line.
+// wholeLength of a line.
 type Pen struct {
 	Color     Color
 	Thickness int
 }
 
-func (p Pen) reach() int {
+// radius returns how many pixels the pen covers to each side of a line.
+func (p Pen) radius() int {
 	if p.Thickness <= 1 {
 		return 0
 	}
-	return (min(p.Thickness, far) + 1) / 2
+	return (min(p.Thickness, maxCoordinate) + 1) / 2
 }
 
 // Outline draws along the outermost pixels of a rectangle, unless it is empty.
@@ -48,7 +49,7 @@ func (c Canvas) Outline(r image.Rectangle, pen Pen) {
 func (c Canvas) Grid(g Grid, border, inner Pen) {
 	at := func(column, row int) image.Point {
 		p := g.at(column, row)
-		return image.Pt(whole(p.X+slack), whole(p.Y+slack))
+		return image.Pt(truncate(p.X+epsilon), truncate(p.Y+epsilon))
 	}
 	down := func(column int, pen Pen) { c.line(at(column, 0), at(column, g.Rows), pen) }
 	across := func(row int, pen Pen) { c.line(at(0, row), at(g.Columns, row), pen) }
@@ -77,7 +78,7 @@ func (c Canvas) line(a, b image.Point, pen Pen) {
 	if b.X < a.X {
 		a, b = b, a
 	}
-	if pen.reach() > 0 {
+	if pen.radius() > 0 {
 		c.thickLine(a, b, pen)
 		return
 	}
@@ -88,31 +89,32 @@ func (c Canvas) line(a, b image.Point, pen Pen) {
 		d.Y = -d.Y
 		down = -1
 	}
-	drift := func(steps, minor, major int) int { return (2*steps*minor + major - 1) / max(2*major, 2) }
+	// minorSteps returns how far the line has moved on its shorter axis, after some steps on its longer one.
+	minorSteps := func(steps, minor, major int) int { return (2*steps*minor + major - 1) / max(2*major, 2) }
 	if d.X >= d.Y {
 		for x := max(a.X, 0); x <= min(b.X, c.Width-1); x++ {
-			y := a.Y + down*drift(x-a.X, d.Y, d.X)
+			y := a.Y + down*minorSteps(x-a.X, d.Y, d.X)
 			c.fill(image.Rect(x, y, x+1, y+1), pen.Color)
 		}
 		return
 	}
 	for y := max(min(a.Y, b.Y), 0); y <= min(max(a.Y, b.Y), c.Height-1); y++ {
-		x := a.X + drift(down*(y-a.Y), d.X, d.Y)
+		x := a.X + minorSteps(down*(y-a.Y), d.X, d.Y)
 		c.fill(image.Rect(x, y, x+1, y+1), pen.Color)
 	}
 }
 
-// thickLine fills what is within the pen's reach of a segment: a band, and a disc at each end.
+// thickLine fills what is within the pen's radius of a segment: a band, and a disc at each end.
 func (c Canvas) thickLine(a, b image.Point, pen Pen) {
-	reach := pen.reach()
-	r := float64(reach)
+	radius := pen.radius()
+	r := float64(radius)
 	dx := float64(b.X - a.X)
 	dy := float64(b.Y - a.Y)
 	length := math.Hypot(dx, dy)
-	for y := max(min(a.Y, b.Y)-reach, 0); y <= min(max(a.Y, b.Y)+reach, c.Height-1); y++ {
+	for y := max(min(a.Y, b.Y)-radius, 0); y <= min(max(a.Y, b.Y)+radius, c.Height-1); y++ {
 		paint := func(origin int, from, to float64) {
-			first := whole(math.Ceil(from - slack))
-			last := whole(math.Floor(to + slack))
+			first := truncate(math.Ceil(from - epsilon))
+			last := truncate(math.Floor(to + epsilon))
 			c.fill(image.Rectangle{Min: image.Pt(origin+first, y), Max: image.Pt(origin+last+1, y+1)}, pen.Color)
 		}
 		for _, end := range []image.Point{a, b} {
@@ -121,25 +123,25 @@ func (c Canvas) thickLine(a, b image.Point, pen Pen) {
 				paint(end.X, -half, half)
 			}
 		}
-		if length > 0 {
+		if length > 0 { // the band is between the ends, and near enough to the line
 			rise := float64(y - a.Y)
-			alongFrom, alongTo := solve(dx, rise*dy, 0, dx*dx+dy*dy)
-			besideFrom, besideTo := solve(dy, -rise*dx, -r*length, r*length)
+			alongFrom, alongTo := solveRange(dx, rise*dy, 0, dx*dx+dy*dy)
+			besideFrom, besideTo := solveRange(dy, -rise*dx, -r*length, r*length)
 			paint(a.X, max(alongFrom, besideFrom), min(alongTo, besideTo))
 		}
 	}
 }
 
-// solve returns the range of x in which slope*x + offset is between low and high.
-func solve(slope, offset, low, high float64) (from, to float64) {
+// solveRange returns the range of x in which slope*x + offset is between low and high.
+func solveRange(slope, offset, low, high float64) (from, to float64) {
 	switch {
 	case slope != 0:
 		a := (low - offset) / slope
 		b := (high - offset) / slope
 		return min(a, b), max(a, b)
 	case low <= offset && offset <= high:
-		return -far, far
+		return -maxCoordinate, maxCoordinate
 	default:
-		return far, -far
+		return maxCoordinate, -maxCoordinate
 	}
 }

@@ -5,7 +5,7 @@ import "image"
 // Point is a place in an image.
 type Point struct{ X, Y float64 }
 
-// Grid divides a quadrilateral into cells. Its callers bound the numbers of columns and rows, which are at least 1.
+// Grid divides a quadrilateral into cells. Callers bound the numbers of columns and rows, which are at least 1.
 type Grid struct {
 	// Corners are the top left, top right, bottom left and bottom right ones.
 	Corners       [4]Point
@@ -15,7 +15,7 @@ type Grid struct {
 // Pixels turns corners that are fractions of an image into pixels.
 func (g Grid) Pixels(width, height int) Grid {
 	for i, p := range g.Corners {
-		g.Corners[i] = Point{p.X * float64(width), p.Y * float64(height)}
+		g.Corners[i] = Point{X: p.X * float64(width), Y: p.Y * float64(height)}
 	}
 	return g
 }
@@ -23,21 +23,27 @@ func (g Grid) Pixels(width, height int) Grid {
 // Finite reports whether no corner is NaN or infinite.
 func (g Grid) Finite() bool {
 	c := g.Corners
-	return Box{c[0].X, c[0].Y, c[3].X, c[3].Y}.Finite() && Box{c[2].X, c[1].Y, c[1].X, c[2].Y}.Finite()
+	return Box{X1: c[0].X, Y1: c[0].Y, X2: c[3].X, Y2: c[3].Y}.Finite() &&
+		Box{X1: c[2].X, Y1: c[1].Y, X2: c[1].X, Y2: c[2].Y}.Finite()
 }
 
 // at returns the top left corner of a cell.
 func (g Grid) at(column, row int) Point {
 	between := func(a, b Point, i, n int) Point {
-		return Point{a.X + (b.X-a.X)*float64(i)/float64(n), a.Y + (b.Y-a.Y)*float64(i)/float64(n)}
+		return Point{
+			X: a.X + (b.X-a.X)*float64(i)/float64(n),
+			Y: a.Y + (b.Y-a.Y)*float64(i)/float64(n),
+		}
 	}
 	c := g.Corners
-	return between(between(c[0], c[1], column, g.Columns), between(c[2], c[3], column, g.Columns), row, g.Rows)
+	top := between(c[0], c[1], column, g.Columns)
+	bottom := between(c[2], c[3], column, g.Columns)
+	return between(top, bottom, row, g.Rows)
 }
 
-// Cells returns the upright box around each cell of a grid in pixels, row by row. Its sides are cut to whole numbers,
-// the short one grows to aspect (width / height) unless that is 0, and it is clipped to the image, which may leave it
-// empty. Truncate gives its pixels.
+// Cells returns the upright box around each cell of a grid in pixels, row by row. Each box's sides are cut to whole
+// numbers, the short side grows to aspect (width / height) unless that is 0, and the box is clipped to the image, which
+// may leave it empty. Box.Truncate gives its pixels.
 func (g Grid) Cells(aspect float64, width, height int) []Box {
 	bounds := FromRect(image.Rect(0, 0, width, height))
 	cells := make([]Box, 0, g.Columns*g.Rows)
@@ -49,26 +55,26 @@ func (g Grid) Cells(aspect float64, width, height int) []Box {
 			d := g.at(column+1, row+1)
 			x := min(a.X, b.X, c.X, d.X)
 			y := min(a.Y, b.Y, c.Y, d.Y)
-			w := side(max(a.X, b.X, c.X, d.X) - x)
-			h := side(max(a.Y, b.Y, c.Y, d.Y) - y)
+			w := wholeLength(max(a.X, b.X, c.X, d.X) - x)
+			h := wholeLength(max(a.Y, b.Y, c.Y, d.Y) - y)
 			if aspect > 0 {
-				wide := max(w, side(h*aspect))
-				high := max(h, side(w/aspect))
-				x = x - (wide-w)/2
-				y = y - (high-h)/2
+				wide := max(w, wholeLength(h*aspect))
+				high := max(h, wholeLength(w/aspect))
+				x -= (wide - w) / 2
+				y -= (high - h) / 2
 				w = wide
 				h = high
 			}
-			cell := Box{x + slack, y + slack, x + slack + w, y + slack + h}.Clip(bounds)
-			cell.X2 = min(cell.X1+side(cell.Width()+slack), bounds.X2)
-			cell.Y2 = min(cell.Y1+side(cell.Height()+slack), bounds.Y2)
+			cell := Box{X1: x + epsilon, Y1: y + epsilon, X2: x + epsilon + w, Y2: y + epsilon + h}.Clip(bounds)
+			cell.X2 = min(cell.X1+wholeLength(cell.Width()+epsilon), bounds.X2)
+			cell.Y2 = min(cell.Y1+wholeLength(cell.Height()+epsilon), bounds.Y2)
 			cells = append(cells, cell)
 		}
 	}
 	return cells
 }
 
-// slack keeps a rounding error from costing a whole pixel, as 0.29 * 100 would.
-const slack = 1e-9
+// epsilon keeps a rounding error from costing a whole pixel, as 0.29 * 100 would.
+const epsilon = 1e-9
 
-func side(length float64) float64 { return float64(whole(length + slack)) }
+func wholeLength(length float64) float64 { return float64(truncate(length + epsilon)) }

@@ -14,7 +14,7 @@ type Mask struct {
 
 // Tint says how a mask is drawn.
 type Tint struct {
-	// Colors are those of the first classes. The others take theirs from Palette.
+	// Colors has the colours of the first classes. Other classes take theirs from Palette.
 	Colors []Color
 	// Opacity is from 0 to 1.
 	Opacity float64
@@ -28,11 +28,17 @@ func (c Canvas) Mask(m Mask, region image.Rectangle, tint Tint) error {
 	if len(m.Classes) == 0 {
 		return fmt.Errorf("the mask has %d by %d pixels, so it is empty", m.Width, m.Height)
 	}
-	hidden := func(class int64) bool { return tint.Background != nil && class == *tint.Background }
-	if at := slices.IndexFunc(m.Classes, func(class int64) bool { return !hidden(class) && (class < 0 || class >= MaxClasses) }); at >= 0 {
+	isBackground := func(class int64) bool { return tint.Background != nil && class == *tint.Background }
+	isInvalid := func(class int64) bool {
+		inRange := class >= 0 && class < MaxClasses
+		return !inRange && !isBackground(class)
+	}
+	if at := slices.IndexFunc(m.Classes, isInvalid); at >= 0 {
 		return fmt.Errorf("the mask has the class %d, and classes are from 0 to %d", m.Classes[at], MaxClasses-1)
 	}
-	colors := Palette(tint.Colors, int(min(max(slices.Max(m.Classes), 0), MaxClasses-1))+1)
+
+	lastClass := min(max(slices.Max(m.Classes), 0), MaxClasses-1)
+	colors := Palette(tint.Colors, int(lastClass)+1)
 	nearest := func(at, from, to int) int { return (2*at + 1) * to / (2 * from) }
 	shown := region.Intersect(c.Bounds())
 	columns := make([]int, shown.Dx())
@@ -43,7 +49,7 @@ func (c Canvas) Mask(m Mask, region image.Rectangle, tint Tint) error {
 		classes := m.Classes[nearest(y-region.Min.Y, region.Dy(), m.Height)*m.Width:]
 		row := c.Row(y)[3*shown.Min.X:]
 		for x, column := range columns {
-			if class := classes[column]; !hidden(class) {
+			if class := classes[column]; !isBackground(class) {
 				for i, part := range colors[class] {
 					// The conversions keep the products from being fused, which some CPUs would round otherwise.
 					row[3*x+i] = uint8(float64(tint.Opacity*float64(part)) + float64((1-tint.Opacity)*float64(row[3*x+i])))

@@ -13,13 +13,13 @@ func RegionInput(along string) dag.Port {
 	return dag.Port{Name: RegionOutput.Name, Type: tensor.TypeOf(tensor.AnyNumber, 4), Optional: true, Along: along}
 }
 
-// ReadRegion returns the whole image for an absent tensor.
+// ReadRegion reads a region from its tensor. An absent tensor stands for the whole image.
 func ReadRegion(t tensor.Tensor) (Box, error) {
 	if t.Absent() {
 		return Unit, nil
 	}
 	v := t.Float64s()
-	region := Box{v[0], v[1], v[2], v[3]}
+	region := Box{X1: v[0], Y1: v[1], X2: v[2], Y2: v[3]}
 	if !region.Finite() || region.Empty() {
 		return region, dag.Errorf(dag.Invalid, "the region is %v: expected left, top, right and bottom, as fractions of the image", v)
 	}
@@ -31,5 +31,5 @@ func (b Box) Append(dst []float32) []float32 {
 	return append(dst, float32(b.X1), float32(b.Y1), float32(b.X2), float32(b.Y2))
 }
 
-// Tensor returns those four as fp32[4].
+// Tensor returns the box's left, top, right and bottom as fp32[4].
 func (b Box) Tensor() tensor.Tensor { return tensor.Vector(b.Append(nil)) }

@@ -64,8 +64,8 @@ func (m Image) swapRB() {
 	}
 }
 
-// over blends an image that has alpha onto a colour.
-func (m Image) over(back color.RGBA) Image {
+// blendOver blends an image that has alpha onto a colour.
+func (m Image) blendOver(back color.RGBA) Image {
 	out := New(m.Width, m.Height, 3)
 	for i := range m.Width * m.Height {
 		p := m.Pix[4*i:][:4]

@@ -29,7 +29,8 @@ func samples(t testing.TB) map[string][]byte {
 	var asGIF, asBMP bytes.Buffer
 	asPNG, err := m.PNG()
 	asJPEG, err2 := m.JPEG(80)
-	for _, err := range []error{err, err2, gif.Encode(&asGIF, m.standard(), &gif.Options{NumColors: 8}), bmp.Encode(&asBMP, m.standard())} {
+	for _, err := range []error{err, err2, gif.Encode(&asGIF, m.toStandard(), &gif.Options{NumColors: 8}),
+		bmp.Encode(&asBMP, m.toStandard())} {
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -128,7 +129,8 @@ func TestSizeIsCheckedBeforeDecoding(t *testing.T) {
 	refused(t, asPNG("\x01\x00\x00\x00\x00\x00\x00\x01"), Options{}, "16777216x1, and the limit is 65535 pixels a side")
 	refused(t, files["png"], Options{MaxPixels: 239}, "the image is 20x12, and the limit is 239 pixels")
 	// A small canvas around a huge frame, and a size that the data cannot fill.
-	refused(t, riff("VP8X\x0A"+strings.Repeat("\x00", 13)+"VP8L\x08\x00\x00\x00\x2F\xFF\xFF\xFF\x0F\x88\x88\x08"), Options{}, "the WebP is damaged")
+	refused(t, riff("VP8X\x0A"+strings.Repeat("\x00", 13)+"VP8L\x08\x00\x00\x00\x2F\xFF\xFF\xFF\x0F\x88\x88\x08"),
+		Options{}, "the WebP is damaged")
 	refused(t, patched(files["jpeg"], frame, "\x1F\x00\x1F\x00"), Options{}, "cut short")
 	runtime.ReadMemStats(&after)
 	if after.TotalAlloc-before.TotalAlloc > 4<<20 {
@@ -144,7 +146,8 @@ func FuzzDecode(f *testing.F) {
 		f.Add(file)
 	}
 	zeros := func(count int) string { return strings.Repeat("\x00", count) }
-	f.Add(riff("VP8X\x0A\x00\x00\x00\x1A\x00\x00\x00\x03\x00\x00\x01\x00\x00" + "ANMF\x20\x00\x00\x00" + zeros(16) + "VP8L\x08\x00\x00\x00" + clearPixel +
+	f.Add(riff("VP8X\x0A\x00\x00\x00\x1A\x00\x00\x00\x03\x00\x00\x01\x00\x00" + "ANMF\x20\x00\x00\x00" + zeros(16) +
+		"VP8L\x08\x00\x00\x00" + clearPixel +
 		"EXIF\x16\x00\x00\x00II*\x00\x08\x00\x00\x00\x01\x00\x12\x01\x03\x00\x01\x00\x00\x00\x06\x00\x00\x00"))
 	f.Add(riff("VP8 \x30\x00\x00\x00\x10\x03\x00\x9D\x01\x2A\x03\x00\x03\x00" + zeros(38)))
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -7,10 +7,11 @@ import (
 	"image/png"
 )
 
-// PNG encodes the image, as grey, RGB or RGBA. It favours speed over size.
+// PNG encodes the image, as grey, RGB or RGBA. Speed comes before size.
 func (m Image) PNG() ([]byte, error) {
 	var out bytes.Buffer
-	if err := (&png.Encoder{CompressionLevel: png.BestSpeed}).Encode(&out, m.standard()); err != nil {
+	encoder := png.Encoder{CompressionLevel: png.BestSpeed}
+	if err := encoder.Encode(&out, m.toStandard()); err != nil {
 		return nil, invalidf("the image cannot be a PNG: %w", err)
 	}
 	return out.Bytes(), nil
@@ -22,13 +23,13 @@ func (m Image) JPEG(quality int) ([]byte, error) {
 		m = m.RGB()
 	}
 	var out bytes.Buffer
-	if err := jpeg.Encode(&out, m.standard(), &jpeg.Options{Quality: quality}); err != nil {
+	if err := jpeg.Encode(&out, m.toStandard(), &jpeg.Options{Quality: quality}); err != nil {
 		return nil, invalidf("the %dx%d image cannot be a JPEG: %w", m.Width, m.Height, err)
 	}
 	return out.Bytes(), nil
 }
 
-func (m Image) standard() image.Image {
+func (m Image) toStandard() image.Image {
 	switch m.Channels {
 	case 1:
 		return &image.Gray{Pix: m.Pix, Stride: m.Width, Rect: m.Bounds()}

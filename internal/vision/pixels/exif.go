@@ -5,10 +5,15 @@ import (
 	"encoding/binary"
 )
 
-// orientation returns the number that an EXIF structure gives for it, from 1 (upright) to 8.
-// As for other readers, a structure that is damaged says nothing.
-func orientation(exif []byte) int {
-	const tag, short, long, entrySize = 0x0112, 3, 4, 12
+// readOrientation returns the orientation in an EXIF structure, from 1 (upright) to 8. A damaged structure gives 1, as
+// it does in other readers.
+func readOrientation(exif []byte) int {
+	const (
+		orientationTag = 0x0112
+		typeShort      = 3
+		typeLong       = 4
+		entrySize      = 12
+	)
 	exif = bytes.TrimPrefix(exif, []byte("Exif\x00\x00"))
 	if len(exif) < 8 {
 		return 1
@@ -21,22 +26,26 @@ func orientation(exif []byte) int {
 	if uint64(start)+2 > uint64(len(exif)) {
 		return 1
 	}
+
 	entries := exif[start+2:]
 	for range min(int(order.Uint16(exif[start:])), len(entries)/entrySize) {
 		var value uint32
 		switch order.Uint16(entries[2:]) {
-		case short:
+		case typeShort:
 			value = uint32(order.Uint16(entries[8:]))
-		case long:
+		case typeLong:
 			value = order.Uint32(entries[8:])
 		}
-		if order.Uint16(entries) == tag && value >= 1 && value <= 8 {
+		if order.Uint16(entries) == orientationTag && value >= 1 && value <= 8 {
 			return int(value)
 		}
 		entries = entries[entrySize:]
 	}
 	return 1
 }
+
+// isTransposed reports whether an orientation stores the rows of an image as columns.
+func isTransposed(orientation int) bool { return orientation > 4 }
 
 // upright undoes an orientation, in an image of one or three channels.
 func (m Image) upright(orientation int) Image {
@@ -52,13 +61,15 @@ func (m Image) upright(orientation int) Image {
 		right = -right
 	}
 	if orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7 {
-		start = start + (m.Height-1)*down
+		start += (m.Height - 1) * down
 		down = -down
 	}
 	out := New(m.Width, m.Height, m.Channels)
-	if orientation > 4 {
-		out.Width, out.Height, right, down = m.Height, m.Width, down, right
+	if isTransposed(orientation) {
+		out.Width, out.Height = out.Height, out.Width
+		right, down = down, right
 	}
+
 	const strip = 64 // columns at a time, so that the rows that they come from stay in the cache
 	for left := 0; left < out.Width; left += strip {
 		for y := range out.Height {

@@ -8,10 +8,8 @@ import (
 	"fmt"
 	"image"
 	"image/color"
-	"image/gif"
 	"image/png"
 	"io"
-	"slices"
 
 	"golang.org/x/image/bmp"
 
@@ -19,26 +17,37 @@ import (
 )
 
 func openJPEG(data []byte) (source, error) {
-	f, err := jpeg.Open(data)
+	file, err := jpeg.Open(data)
 	if err != nil {
 		return source{}, err
 	}
-	return source{f.Width, f.Height, f.Exif, f.Memory(), func(ctx context.Context) (Image, error) {
-		pix, err := f.Decode(ctx)
-		return Image{f.Width, f.Height, f.Channels(), pix}, err
-	}}, nil
+	return source{
+		width:  file.Width,
+		height: file.Height,
+		exif:   file.Exif,
+		memory: file.Memory(),
+		decode: func(ctx context.Context) (Image, error) {
+			pix, err := file.Decode(ctx)
+			return Image{Width: file.Width, Height: file.Height, Channels: file.Channels(), Pix: pix}, err
+		},
+	}, nil
 }
 
-// standardSource is a file that a decoder of the standard library's form reads. That and fromStandard take at
-// most depth bytes a pixel.
-func standardSource(data []byte, config image.Config, depth int, decode func(io.Reader) (image.Image, error)) source {
-	return source{config.Width, config.Height, nil, depth * config.Width * config.Height, func(context.Context) (Image, error) {
-		decoded, err := decode(bytes.NewReader(data))
-		if err != nil {
-			return Image{}, err
-		}
-		return fromStandard(decoded)
-	}}
+// standardSource returns the source for a file that a decoder like the standard library's reads. The decoder and
+// fromStandard together take at most bytesPerPixel.
+func standardSource(data []byte, config image.Config, bytesPerPixel int, decode func(io.Reader) (image.Image, error)) source {
+	return source{
+		width:  config.Width,
+		height: config.Height,
+		memory: bytesPerPixel * config.Width * config.Height,
+		decode: func(context.Context) (Image, error) {
+			decoded, err := decode(bytes.NewReader(data))
+			if err != nil {
+				return Image{}, err
+			}
+			return fromStandard(decoded)
+		},
+	}
 }
 
 func openPNG(data []byte) (source, error) {
@@ -46,23 +55,32 @@ func openPNG(data []byte) (source, error) {
 	if err != nil {
 		return source{}, err
 	}
-	const signature, framing, bitsAt, interlacedAt = 8, 12, 24, 28
-	depth := 5
+	const (
+		signature    = 8  // the bytes before the first chunk
+		framing      = 12 // a chunk's length, name and checksum
+		bitsAt       = 24 // the offset of the bits a sample
+		interlacedAt = 28 // the offset of the interlace method
+	)
+	bytesPerPixel := 5
 	if data[bitsAt] == 16 {
-		depth = 12
+		bytesPerPixel = 12
 	}
-	s := standardSource(data, config, depth<<min(1, data[interlacedAt]), png.Decode)
-	for rest := data[signature:]; !at(rest, 4, "IEND"); {
+	if data[interlacedAt] != 0 {
+		bytesPerPixel *= 2
+	}
+	src := standardSource(data, config, bytesPerPixel, png.Decode)
+
+	for rest := data[signature:]; !hasAt(rest, 4, "IEND"); {
 		if len(rest) < framing || uint64(binary.BigEndian.Uint32(rest)) > uint64(len(rest)-framing) {
 			return source{}, io.ErrUnexpectedEOF
 		}
 		size := int(binary.BigEndian.Uint32(rest))
-		if at(rest, 4, "eXIf") {
-			s.exif = rest[8 : 8+size]
+		if hasAt(rest, 4, "eXIf") {
+			src.exif = rest[8 : 8+size]
 		}
 		rest = rest[framing+size:]
 	}
-	return s, nil
+	return src, nil
 }
 
 func openBMP(data []byte) (source, error) {
@@ -73,49 +91,7 @@ func openBMP(data []byte) (source, error) {
 	return standardSource(data, config, 5, bmp.Decode), err
 }
 
-func openGIF(data []byte) (source, error) {
-	config, err := gif.DecodeConfig(bytes.NewReader(data))
-	if err != nil {
-		return source{}, err
-	}
-	return standardSource(data, config, 6, func(io.Reader) (image.Image, error) { return decodeGIF(data, config) }), nil
-}
-
-// decodeGIF returns the first frame on the whole canvas. image/gif would forget the colour of transparent pixels,
-// which shows once alpha is dropped, so it is not told of them.
-func decodeGIF(data []byte, config image.Config) (image.Image, error) {
-	const screenSize, extension, control = 13, 0x21, 0xF9
-	global, _ := config.ColorModel.(color.Palette)
-	data = slices.Clone(data)
-	transparent := -1
-	for i := screenSize + 3*len(global); i+6 < len(data) && data[i] == extension; i++ {
-		if data[i+1] == control && data[i+3]&1 != 0 {
-			data[i+3], transparent = data[i+3]&^1, int(data[i+6])
-		}
-		for i += 2; i < len(data) && data[i] != 0; {
-			i += 1 + int(data[i])
-		}
-	}
-	decoded, err := gif.Decode(bytes.NewReader(data))
-	if err != nil {
-		return nil, err
-	}
-	frame := decoded.(*image.Paletted)
-	canvas := image.NewPaletted(image.Rect(0, 0, config.Width, config.Height), frame.Palette)
-	if transparent >= 0 && transparent < len(frame.Palette) {
-		c := frame.Palette[transparent].(color.RGBA)
-		canvas.Palette[transparent] = color.NRGBA{R: c.R, G: c.G, B: c.B}
-		for i := range canvas.Pix {
-			canvas.Pix[i] = byte(transparent)
-		}
-	}
-	for y := range frame.Rect.Dy() {
-		copy(canvas.Pix[canvas.PixOffset(frame.Rect.Min.X, frame.Rect.Min.Y+y):], frame.Pix[y*frame.Stride:][:frame.Rect.Dx()])
-	}
-	return canvas, nil
-}
-
-// fromStandard takes what a decoder has made, whose rows have no gaps. Of 16 bits it keeps the upper 8.
+// fromStandard converts what a decoder has made, whose rows must have no gaps. Of 16 bits, the upper 8 are kept.
 func fromStandard(decoded image.Image) (Image, error) {
 	m := Image{Width: decoded.Bounds().Dx(), Height: decoded.Bounds().Dy(), Channels: 4}
 	switch d := decoded.(type) {

@@ -1,6 +1,8 @@
 // Package pixels decodes, resizes and encodes 8-bit images, with the same results as Pillow and OpenCV.
 //
 // An error that an image causes has the code dag.Invalid, so a step can return it as it is.
+//
+// Start at Image, Decode and Image.Resize. memory.go bounds the memory of all images in the process.
 package pixels
 
 import (
@@ -13,21 +15,22 @@ import (
 )
 
 const (
-	// DefaultMaxPixels is the most that Decode takes unless it is told otherwise: a photo of 8000 by 8000.
+	// DefaultMaxPixels is the most pixels that Decode takes unless it is told otherwise: a photo of 8000 by 8000.
 	DefaultMaxPixels = 64_000_000
-	// MaxPixels is the most that a resized or padded image may have.
+	// MaxPixels is the most pixels that a resized or padded image may have.
 	MaxPixels = 64_000_000
-	// MaxSide bounds the width and the height of what is decoded, resized or padded. It is JPEG's own limit.
+	// MaxSide bounds the width and the height of what is decoded, resized or padded, at JPEG's own limit.
 	MaxSide = 65535
 )
 
-// Type is that of a tensor that holds an Image: height, width and channels.
+// Type returns the type of a tensor that holds an Image: height, width and channels.
 func Type() tensor.Type {
 	return tensor.TypeOf(tensor.Uint8, tensor.Variable, tensor.Variable, tensor.Variable)
 }
 
-// Image is rows of pixels with 1 channel (grey), 3 or 4 (the last is alpha). It does not know RGB from BGR.
-// No method writes to it, and one that has nothing to change returns it as it is: Clone it before drawing.
+// An Image is rows of pixels with 1 channel (grey), 3 or 4 (the last is alpha), and does not know RGB from BGR. No
+// exported method writes to an image, and one that has nothing to change returns the image itself, so Clone it before
+// drawing.
 type Image struct {
 	Width, Height, Channels int
 	// Pix has Height*Width*Channels bytes, with no gaps.
@@ -36,7 +39,7 @@ type Image struct {
 
 // New returns a black image. Sizes that come from a caller must pass CheckSize first.
 func New(width, height, channels int) Image {
-	return Image{width, height, channels, make([]byte, width*height*channels)}
+	return Image{Width: width, Height: height, Channels: channels, Pix: make([]byte, width*height*channels)}
 }
 
 // CheckSize refuses to make an image that is empty or passes MaxPixels or MaxSide.
@@ -55,9 +58,10 @@ func CheckSize(width, height int) error {
 // FromTensor returns the image in a uint8[H,W,C] tensor, and shares its memory.
 func FromTensor(t tensor.Tensor) (Image, error) {
 	if !Type().Holds(t) || t.Len() == 0 || t.Dim(2) == 2 || t.Dim(2) > 4 {
-		return Image{}, invalidf("an image is uint8[height,width,channels] with 1, 3 or 4 channels and at least one pixel, but got %s", t.Type())
+		return Image{}, invalidf("an image is uint8[height,width,channels] with 1, 3 or 4 channels "+
+			"and at least one pixel, but got %s", t.Type())
 	}
-	return Image{t.Dim(1), t.Dim(0), t.Dim(2), t.Raw()}, nil
+	return Image{Width: t.Dim(1), Height: t.Dim(0), Channels: t.Dim(2), Pix: t.Raw()}, nil
 }
 
 // Tensor returns the image as uint8[H,W,C], which shares its memory.
@@ -84,7 +88,7 @@ func (m Image) Crop(r image.Rectangle) (Image, error) {
 	if inside.Empty() {
 		return Image{}, invalidf("the region %v has no pixel of the %dx%d image", r, m.Width, m.Height)
 	}
-	return m.window(inside, color.RGBA{}), nil
+	return m.copyRegion(inside, color.RGBA{}), nil
 }
 
 // Pad returns the region r, which may reach past any edge, where it is filled with a colour.
@@ -93,28 +97,36 @@ func (m Image) Pad(r image.Rectangle, fill color.RGBA) (Image, error) {
 	if err := CheckSize(r.Dx(), r.Dy()); err != nil {
 		return Image{}, err
 	}
-	return m.window(r, fill), nil
+	return m.copyRegion(r, fill), nil
 }
 
-func (m Image) window(r image.Rectangle, fill color.RGBA) Image {
+// copyRegion returns the region r of the image, with the colour fill wherever r reaches past an edge.
+func (m Image) copyRegion(r image.Rectangle, fill color.RGBA) Image {
 	if r == m.Bounds() {
 		return m
 	}
 	out := New(r.Dx(), r.Dy(), m.Channels)
 	inside := r.Intersect(m.Bounds())
 	if inside != r {
-		pixel := []byte{fill.R, fill.G, fill.B, fill.A}[:m.Channels]
-		if m.Channels == 1 {
-			pixel[0] = luma(fill.R, fill.G, fill.B)
-		}
-		for done := copy(out.Pix, pixel); done < len(out.Pix); done *= 2 {
-			copy(out.Pix[done:], out.Pix[:done])
-		}
+		out.fill(fill)
 	}
 	for y := inside.Min.Y; y < inside.Max.Y; y++ {
-		copy(out.Row(y - r.Min.Y)[(inside.Min.X-r.Min.X)*m.Channels:], m.Row(y)[inside.Min.X*m.Channels:inside.Max.X*m.Channels])
+		src := m.Row(y)[inside.Min.X*m.Channels : inside.Max.X*m.Channels]
+		dst := out.Row(y - r.Min.Y)[(inside.Min.X-r.Min.X)*m.Channels:]
+		copy(dst, src)
 	}
 	return out
+}
+
+// fill paints a new image in one colour, doubling the painted part with each copy.
+func (m Image) fill(c color.RGBA) {
+	pixel := []byte{c.R, c.G, c.B, c.A}[:m.Channels]
+	if m.Channels == 1 {
+		pixel[0] = luma(c.R, c.G, c.B)
+	}
+	for done := copy(m.Pix, pixel); done < len(m.Pix); done *= 2 {
+		copy(m.Pix[done:], m.Pix[:done])
+	}
 }
 
 func invalidf(format string, args ...any) error { return dag.Errorf(dag.Invalid, format, args...) }

@@ -59,10 +59,10 @@ func TestQuickMixingEqualsPortable(t *testing.T) {
 	for from := 1; from < 50; from += 2 {
 		for _, to := range []int{1, 2, 11, 64} {
 			m := noise(from, 9, 3)
-			taps := newTaps(from, to, curves[PillowLanczos])
+			taps := newTaps(from, to, pillowKernels[PillowLanczos])
 			got := New(to, 9, 3)
 			want := New(to, 9, 3)
-			for y := range mixColumnsQuickly(got, m, taps) {
+			for y := range mixColumnsVector(got, m, taps) {
 				mixColumns(want.Row(y), m.Row(y), 3, taps)
 			}
 			if distance(got, want) > 0 {
@@ -74,7 +74,7 @@ func TestQuickMixingEqualsPortable(t *testing.T) {
 			quick := make([]byte, size)
 			portable := make([]byte, size)
 			mixRows(portable, src, weights, make([]int32, size))
-			if mixRowsQuickly(quick, src, weights) && !bytes.Equal(quick, portable) {
+			if mixRowsVector(quick, src, weights) && !bytes.Equal(quick, portable) {
 				t.Errorf("rows of %d: got %v, want %v", size, quick, portable)
 			}
 		}
@@ -82,7 +82,7 @@ func TestQuickMixingEqualsPortable(t *testing.T) {
 }
 
 func TestMemoryCountsWhileItIsInUse(t *testing.T) {
-	l := &ledger{limit: 4 * Small}
+	l := &memoryBudget{limit: 4 * Small}
 	hold := func(ctx context.Context, size int) (memory []byte, err error) {
 		err = l.hold(ctx, size, laterQuarters, func() ([]byte, error) { memory = make([]byte, size); return memory, nil })
 		return memory, err
@@ -102,7 +102,7 @@ func TestMemoryCountsWhileItIsInUse(t *testing.T) {
 	if _, err := hold(t.Context(), Small-1); err != nil {
 		t.Errorf("a small one: %v", err)
 	}
-	l.patience = time.Minute
+	l.maxWait = time.Minute
 	left, cancel := context.WithCancel(t.Context())
 	cancel()
 	if _, err := hold(left, Small); !errors.Is(err, context.Canceled) {
@@ -117,7 +117,7 @@ func TestMemoryCountsWhileItIsInUse(t *testing.T) {
 }
 
 func TestDecodedImagesLeaveRoomToWorkOnThem(t *testing.T) {
-	l := &ledger{limit: 4 * Small}
+	l := &memoryBudget{limit: 4 * Small}
 	decoded := make([]byte, 2*Small)
 	nothing := func() ([]byte, error) { return nil, nil }
 	if err := l.hold(t.Context(), len(decoded), decodedQuarters, func() ([]byte, error) { return decoded, nil }); err != nil {

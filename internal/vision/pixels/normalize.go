@@ -17,18 +17,19 @@ type Normalizer struct {
 	table  tensor.Tensor // [channels,256]
 }
 
-// NewNormalizer returns one that gives f's value for each byte of each channel, cast to dtype as Tensor.Cast does.
-// It calls f now and never again, so any formula is as quick as any other. The error is that of the cast.
+// NewNormalizer returns a normalizer that gives f's value for each byte of each channel, cast to dtype as Tensor.Cast
+// does. f is called only here, to fill a table, so any formula is as quick as any other. The only error is that of the
+// cast.
 func NewNormalizer(channels int, dtype tensor.DType, layout Layout, f func(channel int, value byte) float32) (Normalizer, error) {
 	values := make([]float32, channels*256)
 	for i := range values {
 		values[i] = f(i/256, byte(i))
 	}
 	table, err := tensor.New(values, channels, 256).Cast(dtype)
-	return Normalizer{layout, table}, err
+	return Normalizer{layout: layout, table: table}, err
 }
 
-// Apply returns [C,H,W] or [H,W,C].
+// Apply returns the normalized image as [C,H,W] or [H,W,C].
 func (n Normalizer) Apply(m Image) (tensor.Tensor, error) {
 	if m.Channels != n.table.Dim(0) {
 		return tensor.Tensor{}, invalidf("expected an image with %d channels, but it has %d", n.table.Dim(0), m.Channels)
@@ -51,7 +52,8 @@ func (n Normalizer) Apply(m Image) (tensor.Tensor, error) {
 	return tensor.Adopt(n.table.DType(), raw, shape...)
 }
 
-// lookUp moves the table's elements as the integers of their size.
+// lookUp returns the table's element for each byte of an image. Elements are copied as the integers of their size, so
+// one function serves every type.
 func lookUp[T uint8 | uint16 | uint32 | uint64](n Normalizer, m Image, dtype tensor.DType) []byte {
 	bits, _ := tensor.Adopt(dtype, n.table.Raw(), n.table.Len()) // the sizes are equal
 	out := make([]T, len(m.Pix))

@@ -4,25 +4,26 @@ import "math"
 
 // The arithmetic here is OpenCV's, operation for operation. As in pillow.go, a conversion keeps a product apart from a sum.
 
-// openCVStep is the distance in the image between two pixels of the result.
+// openCVStep returns the distance in the source between two pixels of the result.
 func openCVStep(from, to int) float64 { return 1 / (float64(to) / float64(from)) }
 
+// openCVNearest returns the source position of each pixel on one axis.
 func openCVNearest(from, to int) []int {
-	places := make([]int, to)
+	positions := make([]int, to)
 	step := openCVStep(from, to)
-	for i := range places {
-		places[i] = min(int(float64(i)*step), from-1)
+	for i := range positions {
+		positions[i] = min(int(float64(i)*step), from-1)
 	}
-	return places
+	return positions
 }
 
 func (m Image) resizeAsOpenCV(width, height int, filter Filter) Image {
-	whole := func(from, to int) bool {
+	isWholeFactor := func(from, to int) bool {
 		return from%to == 0 && math.Abs(openCVStep(from, to)-float64(from/to)) < 0x1p-52
 	}
 	switch {
 	case filter == OpenCVLinear && m.Width == 2*width && m.Height == 2*height,
-		filter == OpenCVArea && whole(m.Width, width) && whole(m.Height, height):
+		filter == OpenCVArea && isWholeFactor(m.Width, width) && isWholeFactor(m.Height, height):
 		return m.averageBlocks(width, height)
 	case filter == OpenCVArea && width <= m.Width && height <= m.Height:
 		return m.averageAreas(width, height)
@@ -36,10 +37,11 @@ type neighbours struct {
 	weight [4]int32 // with 11 bits of fraction
 }
 
-func newNeighbours(from, to int, filter Filter, across bool) []neighbours {
-	all := make([]neighbours, to)
+// newNeighbours returns the neighbours of each pixel on one axis of the result.
+func newNeighbours(from, to int, filter Filter, horizontal bool) []neighbours {
+	list := make([]neighbours, to)
 	step := openCVStep(from, to)
-	for i := range all {
+	for i := range list {
 		x := float32(float64((float64(i)+0.5)*step) - 0.5)
 		first := int(math.Floor(float64(x)))
 		x -= float32(first)
@@ -48,31 +50,34 @@ func newNeighbours(from, to int, filter Filter, across bool) []neighbours {
 			x = max(0, float32(float64(i+1)-float64(float64(first+1)*(float64(to)/float64(from)))))
 			x -= float32(int(x))
 		}
-		if across && filter != OpenCVCubic && (first < 0 || first >= from-1) {
+		atEdge := first < 0 || first >= from-1
+		if horizontal && atEdge && filter != OpenCVCubic {
 			x = 0
 		}
 		weights := [4]float32{1 - x, x}
 		if filter == OpenCVCubic {
-			first = first - 1
+			first--
 			weights = cubicWeights(x)
 		}
 		for k, weight := range weights {
-			all[i].at[k] = min(max(first+k, 0), from-1)
-			all[i].weight[k] = int32(math.RoundToEven(float64(weight * 2048)))
+			list[i].at[k] = min(max(first+k, 0), from-1)
+			list[i].weight[k] = int32(math.RoundToEven(float64(weight * 2048)))
 		}
 	}
-	return all
+	return list
 }
 
 func cubicWeights(x float32) (w [4]float32) {
 	const a = -0.75
 	inner := func(x float32) float32 { return float32((float32((a+2)*x)-(a+3))*x*x) + 1 }
 	w[0] = float32((float32((float32(a*(x+1))-5*a)*(x+1))+8*a)*(x+1)) - 4*a
-	w[1], w[2] = inner(x), inner(1-x)
+	w[1] = inner(x)
+	w[2] = inner(1 - x)
 	w[3] = 1 - w[0] - w[1] - w[2]
 	return w
 }
 
+// interpolate resizes with two or four neighbours on each axis, in fixed point.
 func (m Image) interpolate(width, height int, filter Filter) Image {
 	out := New(width, height, m.Channels)
 	columns := newNeighbours(m.Width, width, filter, true)
@@ -80,18 +85,20 @@ func (m Image) interpolate(width, height int, filter Filter) Image {
 	if filter == OpenCVCubic {
 		count = 4
 	}
+
 	// Row y, once resized across, is kept in place y%4: the rows that are needed together are adjacent.
-	var kept [4][]int32
-	holds := [4]int{-1, -1, -1, -1}
-	for i := range kept {
-		kept[i] = make([]int32, width*m.Channels)
+	var cachedRows [4][]int32
+	cachedY := [4]int{-1, -1, -1, -1}
+	for i := range cachedRows {
+		cachedRows[i] = make([]int32, width*m.Channels)
 	}
+
 	for y, n := range newNeighbours(m.Height, height, filter, false) {
 		var rows [4][]int32
 		for k, at := range n.at[:count] {
-			rows[k] = kept[at%4]
-			if holds[at%4] != at {
-				holds[at%4] = at
+			rows[k] = cachedRows[at%4]
+			if cachedY[at%4] != at {
+				cachedY[at%4] = at
 				interpolateAcross(rows[k], m.Row(at), m.Channels, columns, count)
 			}
 		}
@@ -112,6 +119,7 @@ func (m Image) interpolate(width, height int, filter Filter) Image {
 	return out
 }
 
+// interpolateAcross resizes one row, and leaves 11 bits of fraction in dst.
 func interpolateAcross(dst []int32, src []byte, channels int, columns []neighbours, count int) {
 	for x := range columns {
 		n := &columns[x]
@@ -141,26 +149,30 @@ func (m Image) averageBlocks(width, height int) Image {
 	for y := range height {
 		clear(sums)
 		for row := y * down; row < (y+1)*down; row++ {
-			src := m.Row(row)
-			for x := range width {
-				to := sums[x*m.Channels:][:m.Channels]
-				for range across {
-					for c := range to {
-						to[c] += int64(src[c])
-					}
-					src = src[m.Channels:]
-				}
-			}
+			addBlockRow(sums, m.Row(row), m.Channels, across)
 		}
 		dst := out.Row(y)
 		for i, sum := range sums {
-			dst[i] = byte((sum + 2) >> 2)
+			dst[i] = byte((sum + 2) >> 2) // OpenCV halves in integers, and rounds up
 			if across != 2 || down != 2 {
 				dst[i] = roundToByte(float32(sum) * share)
 			}
 		}
 	}
 	return out
+}
+
+// addBlockRow adds each run of across pixels in src to one pixel of sums.
+func addBlockRow(sums []int64, src []byte, channels, across int) {
+	for x := range len(sums) / channels {
+		to := sums[x*channels:][:channels]
+		for range across {
+			for c := range to {
+				to[c] += int64(src[c])
+			}
+			src = src[channels:]
+		}
+	}
 }
 
 func roundToByte(v float32) byte { return clamp(int32(math.RoundToEven(float64(v)))) }
@@ -171,7 +183,8 @@ type overlap struct {
 	share    float32
 }
 
-func overlaps(from, to int) (all []overlap) {
+// overlaps returns the overlaps on one axis, in the order of the result.
+func overlaps(from, to int) (list []overlap) {
 	step := openCVStep(from, to)
 	for i := range to {
 		start := float64(float64(i) * step)
@@ -180,16 +193,16 @@ func overlaps(from, to int) (all []overlap) {
 		last := min(int(end), from-1)
 		first := min(int(math.Ceil(start)), last)
 		if part := float64(first) - start; part > 1e-3 {
-			all = append(all, overlap{first - 1, i, float32(part / size)})
+			list = append(list, overlap{from: first - 1, to: i, share: float32(part / size)})
 		}
 		for at := first; at < last; at++ {
-			all = append(all, overlap{at, i, float32(1 / size)})
+			list = append(list, overlap{from: at, to: i, share: float32(1 / size)})
 		}
 		if part := end - float64(last); part > 1e-3 {
-			all = append(all, overlap{last, i, float32(min(part, 1, size) / size)})
+			list = append(list, overlap{from: last, to: i, share: float32(min(part, 1, size) / size)})
 		}
 	}
-	return all
+	return list
 }
 
 // averageAreas shrinks by any factors.

@@ -4,12 +4,12 @@ package pixels
 
 import "golang.org/x/sys/cpu"
 
-var vector = cpu.X86.HasAVX2
+var hasAVX2 = cpu.X86.HasAVX2
 
-// mixColumnsQuickly does what mixColumns does to the first rows of an RGB image, and returns how many those are.
-// It reads up to 5 bytes past a row, so it leaves the last.
-func mixColumnsQuickly(out, m Image, t taps) (rows int) {
-	if !vector || m.Channels != 3 {
+// mixColumnsVector does what mixColumns does to the first rows of an RGB image, and returns how many it has done. The
+// assembly reads up to 5 bytes past a row, so the last row is always left.
+func mixColumnsVector(out, m Image, t taps) (rows int) {
+	if !hasAVX2 || m.Channels != 3 {
 		return 0
 	}
 	from := 3 * m.Width
@@ -21,9 +21,9 @@ func mixColumnsQuickly(out, m Image, t taps) (rows int) {
 	return rows
 }
 
-// mixRowsQuickly does what mixRows does, and reports whether it could.
-func mixRowsQuickly(dst, src []byte, weights []int32) bool {
-	if !vector || len(dst) < 32 {
+// mixRowsVector does what mixRows does, and reports whether it could.
+func mixRowsVector(dst, src []byte, weights []int32) bool {
+	if !hasAVX2 || len(dst) < 32 {
 		return false
 	}
 	_ = src[len(weights)*len(dst)-1]

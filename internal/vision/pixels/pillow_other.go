@@ -2,6 +2,6 @@
 
 package pixels
 
-func mixColumnsQuickly(_, _ Image, _ taps) int { return 0 }
+func mixColumnsVector(_, _ Image, _ taps) int { return 0 }
 
-func mixRowsQuickly(_, _ []byte, _ []int32) bool { return false }
+func mixRowsVector(_, _ []byte, _ []int32) bool { return false }

@@ -45,7 +45,8 @@ func TestAgainstPillowAndOpenCV(t *testing.T) {
 	folder := t.TempDir()
 	testenv.Python(t, nil, "testdata/reference.py", folder, filepath.Dir(testenv.Photo(t, "chelsea.png")), *sizes)
 	var cases struct{ Decode, Resize []referenceCase }
-	if err := json.Unmarshal(testenv.Read(t, filepath.Join(folder, "cases.json")), &cases); err != nil || len(cases.Decode) == 0 || len(cases.Resize) == 0 {
+	err := json.Unmarshal(testenv.Read(t, filepath.Join(folder, "cases.json")), &cases)
+	if err != nil || len(cases.Decode) == 0 || len(cases.Resize) == 0 {
 		t.Fatalf("no cases: %v", err)
 	}
 	t.Run("decode", func(t *testing.T) {

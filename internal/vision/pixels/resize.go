@@ -1,6 +1,7 @@
 package pixels
 
-// Filter is one library's way to resize. Pillow's smooth what they shrink, and of OpenCV's only area does.
+// Filter is one library's way to resize.
+// Pillow's filters smooth what they shrink. Of OpenCV's, only OpenCVArea does.
 type Filter uint8
 
 // The filters.
@@ -29,17 +30,17 @@ func (m Image) Resize(width, height int, filter Filter) (Image, error) {
 	case width == m.Width && height == m.Height:
 		return m, nil
 	case filter == PillowNearest:
-		return m.pick(pillowNearest(m.Width, width), pillowNearest(m.Height, height)), nil
+		return m.pickPixels(pillowNearest(m.Width, width), pillowNearest(m.Height, height)), nil
 	case filter == OpenCVNearest:
-		return m.pick(openCVNearest(m.Width, width), openCVNearest(m.Height, height)), nil
+		return m.pickPixels(openCVNearest(m.Width, width), openCVNearest(m.Height, height)), nil
 	case filter < OpenCVNearest:
-		return m.resizeAsPillow(width, height, curves[filter]), nil
+		return m.resizeAsPillow(width, height, pillowKernels[filter]), nil
 	}
 	return m.resizeAsOpenCV(width, height, filter), nil
 }
 
-// pick returns the pixels at the given columns and rows.
-func (m Image) pick(columns, rows []int) Image {
+// pickPixels returns the pixels at the given columns and rows.
+func (m Image) pickPixels(columns, rows []int) Image {
 	out := New(len(columns), len(rows), m.Channels)
 	for y, row := range rows {
 		from := m.Row(row)

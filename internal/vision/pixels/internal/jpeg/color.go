@@ -4,36 +4,39 @@ package jpeg
 func (f *File) pixels() []byte {
 	size := f.Width * f.Channels()
 	out := make([]byte, size*f.Height)
-	join := f.joiner()
+	convert := f.colorConverter()
 	var buffers, rows [4][]byte
 	for i := range f.components {
 		c := &f.components[i]
 		buffers[i] = make([]byte, f.Width+slack)
+		// Upsampling reads one sample past each end of a row, so the edges are repeated.
 		for y := range c.height {
 			row := c.plane[margin+y*c.stride-1:]
-			row[0], row[c.width+1] = row[1], row[c.width]
+			row[0] = row[1]
+			row[c.width+1] = row[c.width]
 		}
 	}
 	for y := range f.Height {
 		for i := range f.components {
-			rows[i] = f.row(&f.components[i], y, buffers[i])[:f.Width]
+			rows[i] = f.fullRow(&f.components[i], y, buffers[i])[:f.Width]
 		}
-		join(out[y*size:][:size], &rows)
+		convert(out[y*size:][:size], &rows)
 	}
 	return out
 }
 
-// row returns one row of a component at full size. A halved axis is filled in from the two nearest samples, at 3 to 1.
-func (f *File) row(c *component, y int, buffer []byte) []byte {
+// fullRow returns one row of a component at full size. A halved axis is filled in from the two nearest samples, at 3 to 1.
+func (f *File) fullRow(c *component, y int, buffer []byte) []byte {
 	across := f.hMax / c.h
 	down := f.vMax / c.v
 	near := y / down
 	far := min(max(y/2-1+y%2*2, 0), c.height-1)
-	switch before := c.plane[margin-1:]; {
+	before := c.plane[margin-1:] // the plane, from one sample early
+	switch {
 	case across == 2 && down == 1 && c.width > 2:
-		widen(buffer, before[near*c.stride:], before[near*c.stride:], c.width, 4, 8)
+		upsample(buffer, before[near*c.stride:], before[near*c.stride:], c.width, 4, 8)
 	case across == 2 && down == 2 && c.width > 2:
-		widen(buffer, before[near*c.stride:], before[far*c.stride:], c.width, 8, 7)
+		upsample(buffer, before[near*c.stride:], before[far*c.stride:], c.width, 8, 7)
 	case across == 1 && down == 2:
 		other := c.at(0, far)
 		for x, sample := range c.at(0, near)[:c.width] {
@@ -51,9 +54,9 @@ func (f *File) row(c *component, y int, buffer []byte) []byte {
 	return buffer
 }
 
-// widenPortably makes two samples of each of count, in rows that begin one sample early and end one late.
-// The biases round the left and the right one. They differ, so that the errors cancel.
-func widenPortably(dst, near, far []byte, count int, left, right uint16) {
+// upsamplePortable makes two samples of each of count, in rows that begin one sample early and end one late.
+// The biases round the left and the right one. They differ, so that the rounding errors cancel.
+func upsamplePortable(dst, near, far []byte, count int, left, right uint16) {
 	mix := func(x int) uint16 { return 3*uint16(near[x]) + uint16(far[x]) }
 	before := mix(0)
 	here := mix(1)
@@ -66,20 +69,37 @@ func widenPortably(dst, near, far []byte, count int, left, right uint16) {
 	}
 }
 
-// joiner returns what turns a row of each component into a row of pixels.
-func (f *File) joiner() func(dst []byte, rows *[4][]byte) {
-	join := func(dst []byte, rows *[4][]byte) { toRGB(dst, rows[0], rows[1], rows[2]) }
-	switch c := f.components; {
-	case len(c) == 1:
+// colorConverter returns the function that turns a row of each component into a row of pixels.
+func (f *File) colorConverter() func(dst []byte, rows *[4][]byte) {
+	switch {
+	case len(f.components) == 1:
 		return func(dst []byte, rows *[4][]byte) { copy(dst, rows[0]) }
-	case len(c) == 4 && f.adobe > 0:
-		return func(dst []byte, rows *[4][]byte) { join(dst, rows); darken(dst, 0, rows[3]) }
-	case len(c) == 4:
-		return func(dst []byte, rows *[4][]byte) { interleave(dst, rows); darken(dst, 0xFF, rows[3]) }
-	case !f.jfif && (f.adobe == 0 || f.adobe < 0 && c[0].id == 'R' && c[1].id == 'G' && c[2].id == 'B'):
+	case len(f.components) == 4 && f.adobeTransform > 0: // YCCK
+		return func(dst []byte, rows *[4][]byte) {
+			toRGB(dst, rows[0], rows[1], rows[2])
+			cmykToRGB(dst, 0, rows[3])
+		}
+	case len(f.components) == 4: // CMYK
+		return func(dst []byte, rows *[4][]byte) {
+			interleave(dst, rows)
+			cmykToRGB(dst, 0xFF, rows[3])
+		}
+	case f.isRGB():
 		return interleave
+	default: // YCbCr
+		return func(dst []byte, rows *[4][]byte) { toRGB(dst, rows[0], rows[1], rows[2]) }
 	}
-	return join
+}
+
+// isRGB reports whether three components are red, green and blue, and not YCbCr.
+func (f *File) isRGB() bool {
+	if f.jfif {
+		return false
+	}
+	if f.adobeTransform >= 0 {
+		return f.adobeTransform == 0
+	}
+	return f.components[0].id == 'R' && f.components[1].id == 'G' && f.components[2].id == 'B'
 }
 
 func interleave(dst []byte, rows *[4][]byte) {
@@ -90,15 +110,17 @@ func interleave(dst []byte, rows *[4][]byte) {
 	}
 }
 
-// darken turns cyan, magenta and yellow, once their bits are flipped, into RGB as Pillow does. Files hold black inverted.
-func darken(inks []byte, flip byte, light []byte) {
+// cmykToRGB turns cyan, magenta and yellow into RGB in place, as Pillow does. Each ink is first XORed with flip. light
+// is the black channel, which files hold inverted.
+func cmykToRGB(inks []byte, flip byte, light []byte) {
 	for i, ink := range inks {
 		product := uint32(ink^flip)*uint32(light[i/3]) + 128
 		inks[i] = light[i/3] - byte((product+product>>8)>>8)
 	}
 }
 
-func toRGBPortably(dst, luma, blue, red []byte) {
+// toRGBPortable converts a row from YCbCr, with 16 bits of fraction.
+func toRGBPortable(dst, luma, blue, red []byte) {
 	blue = blue[:len(luma)]
 	red = red[:len(luma)]
 	for x := range luma {

@@ -36,17 +36,17 @@ func TestTransformEqualsPortable(t *testing.T) {
 		got := make([]byte, 80)
 		want := make([]byte, 80)
 		idct(got, 10, &b, &quant)
-		idctPortably(want, 10, &twin, &quant)
+		idctPortable(want, 10, &twin, &quant)
 		if !bytes.Equal(got, want) || b != (block{}) || twin != b {
 			t.Fatalf("block %d: got %v, want %v", i, got, want)
 		}
 	}
 }
 
-func TestDetailEqualsPortable(t *testing.T) {
+func TestACEqualsPortable(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 2))
 	for i := range 2000 {
-		h, err := newHuffman(usualTables()[1][i%2], false)
+		h, err := newHuffman(standardTables()[1][i%2], false)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -56,10 +56,10 @@ func TestDetailEqualsPortable(t *testing.T) {
 		}
 		var r bitReader
 		r.load(bytes.ReplaceAll(data, []byte{0xFF}, []byte{0xFF, 0}))
-		for twin := r; !r.bad && !r.spent(); {
+		for twin := r; !r.bad && !r.exhausted(); {
 			var got, want block
-			readDetail(&r, h, &got)
-			readDetailPortably(&twin, h, &want)
+			readAC(&r, h, &got)
+			readACPortable(&twin, h, &want)
 			if got != want || r.bad != twin.bad || r.next != twin.next || r.count != twin.count || r.bits != twin.bits {
 				t.Fatalf("stream %d: got %v, want %v", i, got, want)
 			}
@@ -74,8 +74,8 @@ func TestRowsEqualPortable(t *testing.T) {
 		far := noise(random, count+slack)
 		got := make([]byte, 2*count+slack)
 		want := make([]byte, 2*count)
-		widen(got, near, far, count, 8, 7)
-		widenPortably(want, near, far, count, 8, 7)
+		upsample(got, near, far, count, 8, 7)
+		upsamplePortable(want, near, far, count, 8, 7)
 		if !bytes.HasPrefix(got, want) {
 			t.Errorf("%d samples: got %v, want %v", count, got, want)
 		}
@@ -91,7 +91,7 @@ func TestRowsEqualPortable(t *testing.T) {
 		red[i] = byte(i >> 8)
 	}
 	toRGB(got, luma, blue, red)
-	toRGBPortably(want, luma, blue, red)
+	toRGBPortable(want, luma, blue, red)
 	if !bytes.Equal(got, want) {
 		t.Error("the colours differ")
 	}
@@ -113,7 +113,8 @@ func progressive(repeats int) []byte {
 		return "\xFF\xDA\x00\x08\x01\x01\x00" + string([]byte{first, last, bits}) + data
 	}
 	return []byte("\xFF\xD8\xFF\xDB\x00\x43\x00" + strings.Repeat("\x01", 64) + "\xFF\xC2\x00\x0B\x08\x00\x08\x00\x08\x01\x01\x11\x00" +
-		scan(0, 0, 1, "\x3F") + strings.Repeat(scan(1, 63, 1, "\xAF")+scan(0, 0, 0x10, "\x7F")+scan(1, 63, 0x10, "\xAF"), repeats) + "\xFF\xD9")
+		scan(0, 0, 1, "\x3F") + strings.Repeat(scan(1, 63, 1, "\xAF")+scan(0, 0, 0x10, "\x7F")+scan(1, 63, 0x10, "\xAF"), repeats) +
+		"\xFF\xD9")
 }
 
 func decode(ctx context.Context, data []byte) ([]byte, error) {
@@ -162,7 +163,9 @@ func TestRefusals(t *testing.T) {
 func TestEveryCutIsNoticed(t *testing.T) {
 	for spare, file := range map[int][]byte{2: sample(t), 0: progressive(1)} { // a sequential file may lack its last marker
 		for size := 2; size <= len(file); size++ {
-			if _, err := decode(t.Context(), file[:size]); size < len(file)-spare && !errors.Is(err, io.ErrUnexpectedEOF) || size >= len(file)-spare && err != nil {
+			_, err := decode(t.Context(), file[:size])
+			isCut := size < len(file)-spare
+			if isCut && !errors.Is(err, io.ErrUnexpectedEOF) || !isCut && err != nil {
 				t.Fatalf("%d of %d bytes: %v", size, len(file), err)
 			}
 		}

@@ -3,8 +3,8 @@
 #include "go_asm.h"
 #include "textflag.h"
 
-// func readDetailBMI2(r *bitReader, h *huffman, b *block)
-TEXT ·readDetailBMI2(SB), NOSPLIT, $0-24
+// func readACBMI2(r *bitReader, h *huffman, b *block)
+TEXT ·readACBMI2(SB), NOSPLIT, $0-24
 	MOVQ r+0(FP), R8
 	MOVQ h+8(FP), R9
 	MOVQ b+16(FP), DI
@@ -255,8 +255,8 @@ TEXT ·idctAVX2(SB), NOSPLIT, $0-32
 	VPADDW    y, y, y;        \
 	VPADDW    Y3, y, y
 
-// func widenAVX2(dst, near, far *byte, count int, left, right uint16)
-TEXT ·widenAVX2(SB), NOSPLIT, $0-36
+// func upsampleAVX2(dst, near, far *byte, count int, left, right uint16)
+TEXT ·upsampleAVX2(SB), NOSPLIT, $0-36
 	MOVQ         dst+0(FP), DI
 	MOVQ         near+8(FP), SI
 	MOVQ         far+16(FP), DX
@@ -291,7 +291,7 @@ loop:
 	VZEROUPPER
 	RET
 
-// The factors of toRGBPortably, less whole multiples of 65536, in pairs of words.
+// The factors of toRGBPortable, less whole multiples of 65536, in pairs of words.
 DWORD(middle, 0x00800080)
 DWORD(one, 0x00010001)
 DWORD(half, 0x8000)

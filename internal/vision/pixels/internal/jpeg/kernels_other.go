@@ -2,12 +2,12 @@
 
 package jpeg
 
-func readDetail(r *bitReader, h *huffman, b *block) { readDetailPortably(r, h, b) }
+func readAC(r *bitReader, h *huffman, b *block) { readACPortable(r, h, b) }
 
-func idct(dst []byte, stride int, b *block, quant *[64]int32) { idctPortably(dst, stride, b, quant) }
+func idct(dst []byte, stride int, b *block, quant *[64]int32) { idctPortable(dst, stride, b, quant) }
 
-func widen(dst, near, far []byte, count int, left, right uint16) {
-	widenPortably(dst, near, far, count, left, right)
+func upsample(dst, near, far []byte, count int, left, right uint16) {
+	upsamplePortable(dst, near, far, count, left, right)
 }
 
-func toRGB(dst, luma, blue, red []byte) { toRGBPortably(dst, luma, blue, red) }
+func toRGB(dst, luma, blue, red []byte) { toRGBPortable(dst, luma, blue, red) }

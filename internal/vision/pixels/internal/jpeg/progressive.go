@@ -2,38 +2,39 @@ package jpeg
 
 import "math/bits"
 
-// partial is a block that more scans will add to.
-type partial struct {
+// progressiveBlock is a block that more scans will add to.
+type progressiveBlock struct {
 	block
-	known uint64 // a bit for each coefficient after the first that is not zero, in zigzag order
+	nonzero uint64 // a bit for each coefficient after the first that is not zero, in zigzag order
 }
 
-func (b *partial) set(k int, value int32) {
+func (b *progressiveBlock) set(k int, value int32) {
 	b.block[zigzag[k]&63] = int16(value)
-	b.known |= 1 << (min(k, 63) & 63)
+	b.nonzero |= 1 << (min(k, 63) & 63)
 }
 
 // readProgressive adds one scan's share to a block.
-func (s *scan) readProgressive(r *bitReader, p *part, b *partial) {
+func (s *scan) readProgressive(r *bitReader, p *scanComponent, b *progressiveBlock) {
 	switch {
 	case s.first == 0 && s.refines:
-		b.block[0] |= int16(r.take(1) << s.shift)
+		b.block[0] |= int16(r.readBits(1) << s.shift)
 	case s.first == 0:
-		b.block[0] = int16(p.readLevel(r) << s.shift)
+		b.block[0] = int16(p.readDC(r) << s.shift)
 	case s.refines:
 		s.refineBand(r, p.ac, b)
-	case s.empty > 0:
-		s.empty--
+	case s.eobRun > 0:
+		s.eobRun--
 	default:
 		s.readBand(r, p.ac, b)
 	}
 }
 
-func (s *scan) readBand(r *bitReader, h *huffman, b *partial) {
+// readBand reads the first bits of some AC coefficients of a block.
+func (s *scan) readBand(r *bitReader, h *huffman, b *progressiveBlock) {
 	for k := s.first; k <= s.last; k++ {
 		c, value := r.symbol(h)
-		if c.size() == 0 && c.run() != 15 {
-			s.empty = 1<<c.run() + int(r.take(uint(c.run()))) - 1
+		if c.endsBlock() {
+			s.eobRun = 1<<c.run() + int(r.readBits(uint(c.run()))) - 1
 			return
 		}
 		k += c.run()
@@ -43,12 +44,13 @@ func (s *scan) readBand(r *bitReader, h *huffman, b *partial) {
 	}
 }
 
-func (s *scan) refineBand(r *bitReader, h *huffman, b *partial) {
+// refineBand reads one more bit of some AC coefficients of a block.
+func (s *scan) refineBand(r *bitReader, h *huffman, b *progressiveBlock) {
 	k := s.first
-	for ; s.empty == 0 && k <= s.last; k++ {
+	for ; s.eobRun == 0 && k <= s.last; k++ {
 		c, sign := r.symbol(h)
-		if c.size() == 0 && c.run() != 15 {
-			s.empty = 1<<c.run() + int(r.take(uint(c.run())))
+		if c.endsBlock() {
+			s.eobRun = 1<<c.run() + int(r.readBits(uint(c.run())))
 			break
 		}
 		r.bad = r.bad || c.size() > 1
@@ -57,32 +59,35 @@ func (s *scan) refineBand(r *bitReader, h *huffman, b *partial) {
 			b.set(k, sign<<(s.shift&15))
 		}
 	}
-	if s.empty > 0 {
+	if s.eobRun > 0 {
 		s.refineUpTo(r, b, k, 64)
-		s.empty--
+		s.eobRun--
 	}
 }
 
-// refineUpTo passes so many zeros from k on, and returns the place of the next. Each other coefficient on the way gets one more bit.
-func (s *scan) refineUpTo(r *bitReader, b *partial, k, zeros int) int {
+// refineUpTo skips the given number of zero coefficients from k on, and returns the place of the next zero. Each
+// nonzero coefficient on the way gets one more bit.
+func (s *scan) refineUpTo(r *bitReader, b *progressiveBlock, k, zeros int) int {
+	// Each of these masks has a bit for each coefficient, in zigzag order.
 	band := ^uint64(0) >> ((63 - s.last) & 63) >> (k & 63) << (k & 63)
-	free := band &^ b.known
+	zeroBits := band &^ b.nonzero
 	if zeros > 15 {
-		free = 0
+		zeroBits = 0
 	}
-	for ; zeros > 0 && free != 0; zeros-- {
-		free &= free - 1
+	for ; zeros > 0 && zeroBits != 0; zeros-- {
+		zeroBits &= zeroBits - 1
 	}
-	for todo := b.known & band & (free&-free - 1); todo != 0; todo &= todo - 1 {
+	for pending := b.nonzero & band & (zeroBits&-zeroBits - 1); pending != 0; pending &= pending - 1 {
 		if r.count == 0 {
 			r.fill()
 		}
-		at := &b.block[zigzag[bits.TrailingZeros64(todo)]&63]
+		// A set bit moves the coefficient away from zero, without a branch.
+		at := &b.block[zigzag[bits.TrailingZeros64(pending)]&63]
 		step := int16(r.bits>>63<<(s.shift&15)) &^ *at
 		negative := *at >> 15
 		*at += (step ^ negative) - negative
 		r.bits <<= 1
 		r.count--
 	}
-	return min(bits.TrailingZeros64(free), s.last+1)
+	return min(bits.TrailingZeros64(zeroBits), s.last+1)
 }

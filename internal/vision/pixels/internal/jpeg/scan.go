@@ -14,22 +14,26 @@ var (
 
 // scan is one pass over some components, and in a progressive file over some bits of some coefficients.
 type scan struct {
-	parts       []part
+	components  []scanComponent
 	first, last int  // the coefficients, in zigzag order
-	shift       uint // the lowest of their bits that it has
-	refines     bool // it has only that bit
-	empty       int  // the blocks to come that have no new coefficient
+	shift       uint // the lowest of their bits that the scan has
+	refines     bool // the scan has only that bit
+	eobRun      int  // the blocks to come that have no new coefficient
+
+	restarts     int // the restart markers so far
+	sinceRestart int // the MCUs since the last of them
 }
 
-type part struct {
+// A scanComponent is a component as one scan reads it.
+type scanComponent struct {
 	*component
-	dc, ac        *huffman
-	across, down  int // its blocks in a unit of this scan
-	previousLevel int32
+	dc, ac       *huffman
+	across, down int // its blocks in an MCU of this scan
+	previousDC   int32
 }
 
 func (f *File) readScanHeader() (*scan, error) {
-	body, err := f.segment()
+	body, err := f.nextSegment()
 	if err != nil {
 		return nil, err
 	}
@@ -37,34 +41,48 @@ func (f *File) readScanHeader() (*scan, error) {
 		return nil, errScan
 	}
 	s := &scan{last: 63}
-	if tail := body[len(body)-3:]; f.progressive {
+	count := int(body[0])
+	if f.progressive {
+		tail := body[len(body)-3:]
 		s.first = int(tail[0])
 		s.last = int(tail[1])
 		s.refines = tail[2]>>4 != 0
 		s.shift = uint(tail[2] & 15)
-		if s.first > s.last || s.last > 63 || s.shift > 13 || s.first == 0 && s.last > 0 || s.first > 0 && body[0] > 1 {
+		if !s.isValidProgression(count) {
 			return nil, errScan
 		}
 	}
-	for i := range int(body[0]) {
-		p, err := f.newPart(s, body[1+2*i], body[2+2*i])
+	for i := range count {
+		p, err := f.newScanComponent(s, body[1+2*i], body[2+2*i])
 		if err != nil {
 			return nil, err
 		}
-		if body[0] == 1 {
+		if count == 1 { // a scan of one component is not interleaved
 			p.across = 1
 			p.down = 1
 		}
-		s.parts = append(s.parts, p)
+		s.components = append(s.components, p)
 	}
 	return s, nil
 }
 
-func (f *File) newPart(s *scan, id, tables byte) (p part, err error) {
-	for i := range f.components { // some encoders give them all one id
+// isValidProgression reports whether a progressive scan of count components may have the coefficients and bits of s.
+func (s *scan) isValidProgression(count int) bool {
+	if s.first > s.last || s.last > 63 || s.shift > 13 {
+		return false
+	}
+	if s.first == 0 {
+		return s.last == 0 // DC is never mixed with AC
+	}
+	return count == 1 // AC is never interleaved
+}
+
+// newScanComponent reads one entry of a scan's header: a component's id, and the numbers of its Huffman tables.
+func (f *File) newScanComponent(s *scan, id, tables byte) (p scanComponent, err error) {
+	for i := range f.components { // some encoders give all components one id
 		c := &f.components[i]
-		if c.id == id && !slices.ContainsFunc(s.parts, func(p part) bool { return p.component == c }) {
-			p = part{component: c, across: c.h, down: c.v}
+		if c.id == id && !slices.ContainsFunc(s.components, func(p scanComponent) bool { return p.component == c }) {
+			p = scanComponent{component: c, across: c.h, down: c.v}
 			break
 		}
 	}
@@ -72,26 +90,27 @@ func (f *File) newPart(s *scan, id, tables byte) (p part, err error) {
 		return p, errScan
 	}
 	if p.quant == nil {
-		p.quant = f.quant[p.table]
+		p.quant = f.quant[p.quantID]
 		if p.quant == nil {
 			return p, errors.New("a quantization table is missing")
 		}
 	}
 	if s.first == 0 && !s.refines {
-		p.dc, err = f.table(0, tables>>4)
+		p.dc, err = f.huffmanTable(dcClass, tables>>4)
 	}
 	if err == nil && s.last > 0 {
-		p.ac, err = f.table(1, tables&3)
+		p.ac, err = f.huffmanTable(acClass, tables&3)
 	}
 	return p, err
 }
 
-func (f *File) table(class int, id byte) (*huffman, error) {
+// huffmanTable builds the table that a scan names.
+func (f *File) huffmanTable(class int, id byte) (*huffman, error) {
 	definition := f.huffman[class][id]
 	if definition == nil {
-		definition = usualTables()[class][id]
+		definition = standardTables()[class][id]
 	}
-	return newHuffman(definition, class == 0)
+	return newHuffman(definition, class == dcClass)
 }
 
 func (f *File) readScan(ctx context.Context) error {
@@ -99,70 +118,78 @@ func (f *File) readScan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	columns := ceil(f.Width, 8*f.hMax)
-	rows := ceil(f.Height, 8*f.vMax)
-	if len(s.parts) == 1 {
-		columns = ceil(s.parts[0].width, 8)
-		rows = ceil(s.parts[0].height, 8)
+	columns := ceilDiv(f.Width, 8*f.hMax)
+	rows := ceilDiv(f.Height, 8*f.vMax)
+	if len(s.components) == 1 {
+		columns = ceilDiv(s.components[0].width, 8)
+		rows = ceilDiv(s.components[0].height, 8)
 	}
+
 	f.rest = f.bits.load(f.rest)
 	var scratch block
-	restarts := 0
-	units := 0
 	for y := range rows {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		for x := range columns {
-			units++
-			if f.restart > 0 && units > f.restart {
-				if err := f.restartScan(s, restarts); err != nil {
+			if f.restartInterval > 0 && s.sinceRestart == f.restartInterval {
+				if err := f.restartScan(s); err != nil {
 					return err
 				}
-				restarts = restarts + 1
-				units = 1
 			}
-			if !f.readUnit(s, x, y, &scratch) {
-				if len(f.rest) < 2 || f.bits.spent() && f.rest[1] == eoi {
-					return io.ErrUnexpectedEOF
-				}
-				return errData
+			s.sinceRestart++
+			if !f.readMCU(s, x, y, &scratch) {
+				return f.dataError()
 			}
 		}
 	}
 	return nil
 }
 
-func (f *File) restartScan(s *scan, earlier int) error {
-	switch marker, err := f.marker(); {
+// dataError tells a file that is cut short from one that is corrupt, after an MCU could not be read.
+func (f *File) dataError() error {
+	if len(f.rest) < 2 {
+		return io.ErrUnexpectedEOF
+	}
+	if f.bits.exhausted() && f.rest[1] == eoi {
+		return io.ErrUnexpectedEOF
+	}
+	return errData
+}
+
+// restartScan reads the restart marker that is due, and resets what the scan carries from block to block.
+func (f *File) restartScan(s *scan) error {
+	switch marker, err := f.nextMarker(); {
 	case err != nil || marker == eoi:
 		return io.ErrUnexpectedEOF
-	case int(marker) != rst0+earlier%8:
+	case int(marker) != rst0+s.restarts%8:
 		return errData
 	}
 	f.rest = f.bits.load(f.rest)
-	s.empty = 0
-	for i := range s.parts {
-		s.parts[i].previousLevel = 0
+	s.restarts++
+	s.sinceRestart = 0
+	s.eobRun = 0
+	for i := range s.components {
+		s.components[i].previousDC = 0
 	}
 	return nil
 }
 
-// readUnit reads the blocks at one place of the picture, and reports whether they were sound.
-func (f *File) readUnit(s *scan, unitX, unitY int, scratch *block) bool {
+// readMCU reads the blocks at one place of the picture, and reports whether they were sound.
+func (f *File) readMCU(s *scan, mcuX, mcuY int, scratch *block) bool {
 	r := &f.bits
-	for i := range s.parts {
-		p := &s.parts[i]
-		for y := unitY * p.down; y < (unitY+1)*p.down; y++ {
-			for x := unitX * p.across; x < (unitX+1)*p.across; x++ {
+	for i := range s.components {
+		p := &s.components[i]
+		for y := mcuY * p.down; y < (mcuY+1)*p.down; y++ {
+			for x := mcuX * p.across; x < (mcuX+1)*p.across; x++ {
 				if f.progressive {
 					s.readProgressive(r, p, &p.coefficients[y*p.columns+x])
 				} else {
-					scratch[0] = int16(p.readLevel(r))
-					readDetail(r, p.ac, scratch)
+					scratch[0] = int16(p.readDC(r))
+					readAC(r, p.ac, scratch)
 					idct(p.at(8*x, 8*y), p.stride, scratch, p.quant)
 				}
-				if r.bad || r.spent() {
+				if r.bad || r.exhausted() {
 					return false
 				}
 			}
@@ -171,18 +198,18 @@ func (f *File) readUnit(s *scan, unitX, unitY int, scratch *block) bool {
 	return true
 }
 
-// readLevel returns a block's first coefficient.
-func (p *part) readLevel(r *bitReader) int32 {
+// readDC returns a block's DC coefficient, which is coded as the change from the previous block's.
+func (p *scanComponent) readDC(r *bitReader) int32 {
 	_, change := r.symbol(p.dc)
-	p.previousLevel += change
-	return p.previousLevel
+	p.previousDC += change
+	return p.previousDC
 }
 
-// readDetailPortably reads the other 63 coefficients of a block in a sequential file.
-func readDetailPortably(r *bitReader, h *huffman, b *block) {
+// readACPortable reads the 63 AC coefficients of a block in a sequential file.
+func readACPortable(r *bitReader, h *huffman, b *block) {
 	for k := 1; k < 64; k++ {
 		c, value := r.symbol(h)
-		if c.size() == 0 && c.run() != 15 {
+		if c.endsBlock() {
 			return
 		}
 		k += c.run()
