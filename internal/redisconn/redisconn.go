@@ -20,22 +20,22 @@ import (
 )
 
 // Open returns a client that connects when it is first used. A call ends at its context's deadline, and is tried
-// again only to follow a cluster or to replace a broken connection. It has a span if its context has one that is
-// recorded, without keys or values. No error quotes a password.
+// again only to follow a cluster or to replace a broken connection. A call has a span, without keys or values,
+// if its context has one that is recorded. No error quotes a password.
 //
 // locate, if not nil, gives the path of a file that the URL names.
 func Open(url string, locate func(name string) (string, error)) (redis.UniversalClient, error) {
-	options, err := parse(url, locate)
+	options, err := parseURL(url, locate)
 	if err != nil {
 		return nil, err
 	}
-	quiet()
+	redirectLog()
 	options.ContextTimeoutEnabled = true
 	options.DialTimeout = 2 * time.Second
 	options.DialerRetries = 1
 	options.MinRetryBackoff = -1
 	options.MaxRetryBackoff = -1
-	if !options.IsClusterMode { // which has its own retries
+	if !options.IsClusterMode { // a cluster client has its own retries
 		options.MaxRetries = 1
 	}
 	// Proxies know only the plain commands of the old protocol.
@@ -48,8 +48,8 @@ func Open(url string, locate func(name string) (string, error)) (redis.Universal
 		redisotel.WithDBStatement(false), redisotel.WithCallerEnabled(false))
 }
 
-// quiet sends the library's remarks, of which it makes one for each failed dial, to the debug log.
-var quiet = sync.OnceFunc(func() { redis.SetLogger(debugLog{}) })
+// redirectLog sends the library's remarks, of which it makes one for each failed dial, to the debug log.
+var redirectLog = sync.OnceFunc(func() { redis.SetLogger(debugLog{}) })
 
 type debugLog struct{}
 

@@ -16,11 +16,12 @@ func TestURLs(t *testing.T) {
 		"redis+sentinel://:p@a,b:1/main/2": "[a:26379 b:1] 2 :p master=main cluster=false tls=false",
 		"rediss+cluster://a:1":             "[a:1] 0 : master= cluster=true tls=true",
 	} {
-		o, err := parse(url, nil)
+		o, err := parseURL(url, nil)
 		if err != nil {
 			t.Fatalf("%s: %v", url, err)
 		}
-		got := fmt.Sprintf("%v %d %s:%s master=%s cluster=%t tls=%t", o.Addrs, o.DB, o.Username, o.Password, o.MasterName, o.IsClusterMode, o.TLSConfig != nil)
+		got := fmt.Sprintf("%v %d %s:%s master=%s cluster=%t tls=%t",
+			o.Addrs, o.DB, o.Username, o.Password, o.MasterName, o.IsClusterMode, o.TLSConfig != nil)
 		if got != want {
 			t.Errorf("%s is read as %s, want %s", url, got, want)
 		}
@@ -46,7 +47,7 @@ func TestFaultsQuoteNoPassword(t *testing.T) {
 		"rediss://:hunter2@a?ca=trace.go":    "no certificate",
 		"rediss://:hunter2@a?cert=trace.go&": "a certificate and its key",
 	} {
-		if _, err := parse(url, nil); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		if _, err := parseURL(url, nil); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v, want %q", url, err, want)
 		}
 	}
@@ -55,7 +56,7 @@ func TestFaultsQuoteNoPassword(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add("rediss+sentinel://u:p@a:1,[::1]/main/2?sentinel_password=x&ca=y")
 	f.Fuzz(func(t *testing.T, url string) {
-		o, err := parse(url, func(string) (string, error) { return "", errEscaping })
+		o, err := parseURL(url, func(string) (string, error) { return "", errEscaping })
 		if err == nil && len(o.Addrs) == 0 {
 			t.Fatal("a URL with no host was accepted")
 		}

@@ -22,12 +22,12 @@ func (tracer) Start(ctx context.Context, name string, options ...trace.SpanStart
 		return ctx, noop.Span{}
 	}
 	ctx, span := instrument.Start(ctx, name, options...)
-	return ctx, wordless{span}
+	return ctx, redactedSpan{span}
 }
 
-// wordless keeps the words of an error out of a span, since a server may quote the command that it refuses.
-type wordless struct{ trace.Span }
+// redactedSpan keeps the message of an error out of a span, since a server may quote the command that it refuses.
+type redactedSpan struct{ trace.Span }
 
-func (wordless) RecordError(error, ...trace.EventOption) {}
+func (redactedSpan) RecordError(error, ...trace.EventOption) {}
 
-func (w wordless) SetStatus(codes.Code, string) { instrument.Fail(w.Span, "unavailable") }
+func (s redactedSpan) SetStatus(codes.Code, string) { instrument.Fail(s.Span, "unavailable") }

@@ -20,77 +20,120 @@ var (
 	errEscaping = errors.New("the URL cannot be read: in a password, write / as %2F, ? as %3F, # as %23, @ as %40 and % as %25")
 )
 
-// parse reads a URL. Its errors quote no part of it, since a mistyped password can turn up in any.
-func parse(address string, locate func(string) (string, error)) (*redis.UniversalOptions, error) {
-	scheme, rest, _ := strings.Cut(strings.TrimSpace(address), "://")
-	scheme = strings.ToLower(scheme)
-	if !slices.Contains(schemes, scheme) {
-		return nil, fmt.Errorf("expected a URL such as redis://HOST:6379, whose scheme is one of %s", strings.Join(schemes, ", "))
-	}
-	// net/url takes only one host, so the list is cut out first.
-	end := strings.IndexAny(rest+"/", "/?#")
-	start := strings.LastIndexByte(rest[:end], '@') + 1
-	u, err := url.Parse("redis://" + rest[:start] + "host" + rest[end:])
-	if err != nil || strings.ContainsAny(rest[end:], "@#") {
-		return nil, errEscaping
-	}
-	query, err := url.ParseQuery(u.RawQuery)
-	if err != nil {
-		return nil, errEscaping
-	}
-	take := func(name string) string {
-		defer query.Del(name)
-		return query.Get(name)
-	}
-	options := &redis.UniversalOptions{Username: u.User.Username()}
-	options.Password, _ = u.User.Password()
-	if options.Username != "" && options.Password == "" {
-		return nil, errors.New("the URL has a user and no password: write USER:PASSWORD@ or :PASSWORD@")
-	}
-	transport, mode, _ := strings.Cut(scheme, "+")
-	port := "6379"
-	database := strings.Trim(u.Path, "/")
-	switch mode {
-	case "sentinel":
-		options.MasterName, database, _ = strings.Cut(database, "/")
-		if options.MasterName == "" {
-			return nil, errors.New("the URL lacks the master's name: write redis+sentinel://HOST:26379/NAME")
-		}
-		port, options.SentinelUsername, options.SentinelPassword = "26379", take("sentinel_username"), take("sentinel_password")
-	case "cluster":
-		options.IsClusterMode = true
-	}
-	options.Addrs, err = hosts(rest[start:end], port)
+// urlParts is a Redis URL, cut up.
+type urlParts struct {
+	useTLS bool
+	mode   string // "sentinel", "cluster", or empty for a single server
+	user   *url.Userinfo
+	hosts  string // separated by commas
+	path   string // without slashes at its ends
+	query  url.Values
+}
+
+// takeOption returns an option and removes it from the query, so that only unknown options are left at the end.
+func (u *urlParts) takeOption(name string) string {
+	value := u.query.Get(name)
+	u.query.Del(name)
+	return value
+}
+
+// parseURL reads a URL. Its errors quote no part of the URL, since a mistyped password can turn up in any part.
+func parseURL(address string, locate func(string) (string, error)) (*redis.UniversalOptions, error) {
+	u, err := splitURL(address)
 	if err != nil {
 		return nil, err
 	}
-	if len(options.Addrs) > 1 && mode == "" {
-		return nil, errors.New("several hosts need the scheme redis+cluster or redis+sentinel")
+	options := &redis.UniversalOptions{Username: u.user.Username()}
+	options.Password, _ = u.user.Password()
+	if options.Username != "" && options.Password == "" {
+		return nil, errors.New("the URL has a user and no password: write USER:PASSWORD@ or :PASSWORD@")
 	}
-	if database != "" {
-		options.DB, err = strconv.Atoi(database)
-		if err != nil || options.DB < 0 || options.DB > 0 && options.IsClusterMode {
-			return nil, errors.New("the URL's path must end in the number of a database, which in a cluster is 0")
-		}
+	if err := u.setServers(options); err != nil {
+		return nil, err
 	}
-	if transport == "rediss" {
-		options.TLSConfig, err = secure(take, locate)
+	if u.useTLS {
+		options.TLSConfig, err = tlsConfig(u.takeOption, locate)
 		if err != nil {
 			return nil, err
 		}
 	}
-	if len(query) > 0 {
+	if len(u.query) > 0 {
 		return nil, errors.New("the URL has an unknown option: rediss takes ca, cert, key and server_name, " +
 			"and Sentinel takes sentinel_username and sentinel_password")
 	}
 	return options, nil
 }
 
-func hosts(list, usualPort string) (addresses []string, _ error) {
+func splitURL(address string) (*urlParts, error) {
+	scheme, rest, _ := strings.Cut(strings.TrimSpace(address), "://")
+	scheme = strings.ToLower(scheme)
+	if !slices.Contains(schemes, scheme) {
+		return nil, fmt.Errorf("expected a URL such as redis://HOST:6379, whose scheme is one of %s", strings.Join(schemes, ", "))
+	}
+	transport, mode, _ := strings.Cut(scheme, "+")
+
+	// net/url takes only one host, so the list is cut out first.
+	hostsEnd := strings.IndexAny(rest+"/", "/?#")
+	hostsStart := strings.LastIndexByte(rest[:hostsEnd], '@') + 1
+	parsed, err := url.Parse("redis://" + rest[:hostsStart] + "host" + rest[hostsEnd:])
+	if err != nil || strings.ContainsAny(rest[hostsEnd:], "@#") {
+		return nil, errEscaping
+	}
+	query, err := url.ParseQuery(parsed.RawQuery)
+	if err != nil {
+		return nil, errEscaping
+	}
+	return &urlParts{
+		useTLS: transport == "rediss",
+		mode:   mode,
+		user:   parsed.User,
+		hosts:  rest[hostsStart:hostsEnd],
+		path:   strings.Trim(parsed.Path, "/"),
+		query:  query,
+	}, nil
+}
+
+// setServers fills in the options that say where the data is: the mode, the addresses and the database.
+func (u *urlParts) setServers(options *redis.UniversalOptions) (err error) {
+	defaultPort := "6379"
+	database := u.path
+	switch u.mode {
+	case "sentinel":
+		options.MasterName, database, _ = strings.Cut(u.path, "/")
+		if options.MasterName == "" {
+			return errors.New("the URL lacks the master's name: write redis+sentinel://HOST:26379/NAME")
+		}
+		defaultPort = "26379"
+		options.SentinelUsername = u.takeOption("sentinel_username")
+		options.SentinelPassword = u.takeOption("sentinel_password")
+	case "cluster":
+		options.IsClusterMode = true
+	}
+
+	options.Addrs, err = parseHosts(u.hosts, defaultPort)
+	if err != nil {
+		return err
+	}
+	if len(options.Addrs) > 1 && u.mode == "" {
+		return errors.New("several hosts need the scheme redis+cluster or redis+sentinel")
+	}
+
+	if database == "" {
+		return nil
+	}
+	options.DB, err = strconv.Atoi(database)
+	notInCluster := options.IsClusterMode && options.DB > 0
+	if err != nil || options.DB < 0 || notInCluster {
+		return errors.New("the URL's path must end in the number of a database, which in a cluster is 0")
+	}
+	return nil
+}
+
+func parseHosts(list, defaultPort string) (addresses []string, _ error) {
 	for item := range strings.SplitSeq(list, ",") {
 		host, port, err := net.SplitHostPort(item)
 		if err != nil {
-			host, port, err = net.SplitHostPort(item + ":" + usualPort)
+			host, port, err = net.SplitHostPort(item + ":" + defaultPort)
 		}
 		if number, _ := strconv.Atoi(port); err != nil || host == "" || number < 1 || number > 65535 {
 			return nil, errors.New("each host of the URL must be HOST or HOST:PORT")
@@ -100,8 +143,9 @@ func hosts(list, usualPort string) (addresses []string, _ error) {
 	return addresses, nil
 }
 
-// secure leaves the server's name empty unless it is given, so that each node is checked against its own.
-func secure(option func(string) string, locate func(string) (string, error)) (*tls.Config, error) {
+// tlsConfig returns the TLS settings that a URL's options give. The server's name stays empty unless it is given, so
+// that each node is checked against its own name.
+func tlsConfig(option func(string) string, locate func(string) (string, error)) (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: option("server_name")}
 	files := map[string][]byte{}
 	for _, name := range []string{"ca", "cert", "key"} {

@@ -1,4 +1,4 @@
-// Package suggest helps a message say what was meant.
+// Package suggest finds the known name that a mistyped one was meant to be, for error messages.
 package suggest
 
 import (
@@ -9,19 +9,19 @@ import (
 )
 
 const (
-	longestName = 80
-	mostListed  = 24
+	maxNameBytes = 80
+	maxListed    = 24
 )
 
 // Nearest returns the known name that name is most likely a slip for, or an empty string.
 func Nearest(name string, known []string) string {
-	name = strings.ToLower(cut(name))
+	name = strings.ToLower(shorten(name))
 	nearest := ""
-	least := max(2, len(name)/3) + 1
+	leastDistance := max(2, len(name)/3) + 1
 	for _, candidate := range known {
-		if distance := levenshtein.ComputeDistance(name, strings.ToLower(candidate)); distance < least {
+		if distance := levenshtein.ComputeDistance(name, strings.ToLower(candidate)); distance < leastDistance {
 			nearest = candidate
-			least = distance
+			leastDistance = distance
 		}
 	}
 	return nearest
@@ -35,8 +35,8 @@ func Hint(name string, known []string) string {
 	if nearest := Nearest(name, known); nearest != "" {
 		return fmt.Sprintf("did you mean %q?", nearest)
 	}
-	list := "expected one of: " + strings.Join(known[:min(len(known), mostListed)], ", ")
-	if len(known) > mostListed {
+	list := "expected one of: " + strings.Join(known[:min(len(known), maxListed)], ", ")
+	if len(known) > maxListed {
 		list += ", ..."
 	}
 	return list
@@ -44,12 +44,12 @@ func Hint(name string, known []string) string {
 
 // Unknown returns a whole message, such as: unknown key "mdoe": did you mean "mode"?
 func Unknown(what, name string, known []string) string {
-	return fmt.Sprintf("unknown %s %q: %s", what, cut(name), Hint(name, known))
+	return fmt.Sprintf("unknown %s %q: %s", what, shorten(name), Hint(name, known))
 }
 
-func cut(name string) string {
-	if len(name) > longestName {
-		return strings.ToValidUTF8(name[:longestName], "") + "..."
+func shorten(name string) string {
+	if len(name) > maxNameBytes {
+		return strings.ToValidUTF8(name[:maxNameBytes], "") + "..."
 	}
 	return name
 }

@@ -1,7 +1,7 @@
 // Package tensorjson reads and writes tensors as nested JSON lists, without reflection.
 //
 // An absent tensor is null, a bytes element is {"b64": "..."}, and the floats that JSON lacks are the strings
-// "NaN", "Infinity" and "-Infinity".
+// "NaN", "Infinity" and "-Infinity". Start at Append and Parse.
 package tensorjson
 
 import (
@@ -27,42 +27,43 @@ func Append(dst []byte, t tensor.Tensor) []byte {
 		return append(appendElements(dst, t), ']')
 	}
 	for i := range t.Dim(0) {
-		dst = Append(comma(dst, i), t.Index(i))
+		dst = Append(appendComma(dst, i), t.Index(i))
 	}
 	return append(dst, ']')
 }
 
 // AppendString writes a JSON string. Bytes that are not UTF-8 become U+FFFD.
 func AppendString(dst []byte, text string) []byte {
-	dst, _ = jsontext.AppendQuote(dst, text) // its only error is the replacement above
+	dst, _ = jsontext.AppendQuote(dst, text) // the only error reports that replacement
 	return dst
 }
 
+// appendElements writes all elements of t with commas between them, and no brackets.
 func appendElements(dst []byte, t tensor.Tensor) []byte {
 	switch dtype := t.DType(); {
 	case dtype == tensor.FP64:
 		for i, f := range t.Float64s() {
-			dst = appendFloat(comma(dst, i), f, 64)
+			dst = appendFloat(appendComma(dst, i), f, 64)
 		}
 	case dtype.IsFloat():
 		for i, f := range t.Float32s() {
-			dst = appendFloat32(comma(dst, i), f)
+			dst = appendFloat32(appendComma(dst, i), f)
 		}
 	case dtype == tensor.Uint64:
 		for i, n := range tensor.Values[uint64](t) {
-			dst = strconv.AppendUint(comma(dst, i), n, 10)
+			dst = strconv.AppendUint(appendComma(dst, i), n, 10)
 		}
 	case dtype.IsInteger():
 		for i, n := range t.Int64s() {
-			dst = strconv.AppendInt(comma(dst, i), n, 10)
+			dst = strconv.AppendInt(appendComma(dst, i), n, 10)
 		}
 	case dtype == tensor.Bool:
 		for i, b := range tensor.Values[bool](t) {
-			dst = strconv.AppendBool(comma(dst, i), b)
+			dst = strconv.AppendBool(appendComma(dst, i), b)
 		}
 	default:
 		for i, text := range tensor.Values[string](t) {
-			dst = appendText(comma(dst, i), dtype, text)
+			dst = appendText(appendComma(dst, i), dtype, text)
 		}
 	}
 	return dst
@@ -83,7 +84,7 @@ func appendText(dst []byte, dtype tensor.DType, text string) []byte {
 // appendFloat writes the shortest digits that read back as the same value.
 func appendFloat(dst []byte, f float64, bits int) []byte {
 	switch abs := math.Abs(f); {
-	case abs >= 1e-6 && abs < 1e21 || abs == 0:
+	case abs == 0, abs >= 1e-6 && abs < 1e21:
 		return strconv.AppendFloat(dst, f, 'f', -1, bits)
 	case math.IsNaN(f):
 		return append(dst, `"NaN"`...)
@@ -96,7 +97,8 @@ func appendFloat(dst []byte, f float64, bits int) []byte {
 	}
 }
 
-func comma(dst []byte, i int) []byte {
+// appendComma writes the comma that goes before item i of a list.
+func appendComma(dst []byte, i int) []byte {
 	if i > 0 {
 		return append(dst, ',')
 	}

@@ -18,9 +18,13 @@ import (
 // elements collects scalars in the widest Go type of their family.
 type elements struct {
 	dtype   tensor.DType
-	literal bool
-	// Those so far, narrowed a run at a time, so that a long list of int8 never takes the memory of int64.
-	runs   []tensor.Tensor
+	literal bool // see ParseLiteral
+
+	// blocks holds the earlier numbers, already narrowed to dtype, so that a long list of int8 never takes the memory
+	// of int64.
+	blocks []tensor.Tensor
+
+	// The current block is in one of these.
 	texts  []string
 	floats []float64
 	ints   []int64
@@ -30,22 +34,26 @@ type elements struct {
 
 var specialFloats = map[string]float64{`"NaN"`: math.NaN(), `"Infinity"`: math.Inf(1), `"-Infinity"`: math.Inf(-1)}
 
-const runLength = 1 << 14
+// blockLength is how many numbers are collected before they are narrowed.
+const blockLength = 1 << 14
 
 func (e *elements) add(value jsontext.Value) error {
 	if e.literal {
 		value = requote(value, e.dtype)
 	}
-	if len(e.floats)+len(e.ints) == runLength {
-		run, err := e.narrowed()
+	if len(e.floats)+len(e.ints) == blockLength {
+		block, err := e.narrowBlock()
 		if err != nil {
 			return err
 		}
-		e.runs = append(e.runs, run)
+		e.blocks = append(e.blocks, block)
 		e.floats = nil
 		e.ints = nil
 	}
-	switch kind := value.Kind(); {
+
+	kind := value.Kind()
+	isBool := kind == 't' || kind == 'f'
+	switch {
 	case e.dtype == tensor.JSON:
 		compact := value.Clone()
 		err := compact.Compact()
@@ -57,7 +65,7 @@ func (e *elements) add(value jsontext.Value) error {
 		return err
 	case kind == '{' && e.dtype == tensor.Bytes:
 		return e.addBytes(value)
-	case (kind == 't' || kind == 'f') && e.dtype == tensor.Bool:
+	case isBool && e.dtype == tensor.Bool:
 		e.bools = append(e.bools, kind == 't')
 		return nil
 	case kind == '0' && e.dtype.IsInteger():
@@ -79,6 +87,7 @@ func (e *elements) add(value jsontext.Value) error {
 	return fmt.Errorf("got %s", Describe(value))
 }
 
+// unquote returns the text of a JSON string.
 func unquote(value jsontext.Value) (string, error) {
 	if bytes.IndexByte(value, '\\') < 0 {
 		return string(value[1 : len(value)-1]), nil
@@ -135,15 +144,17 @@ func requote(value jsontext.Value, dtype tensor.DType) jsontext.Value {
 	return value
 }
 
+// tensor returns all the elements as a vector of e.dtype.
 func (e *elements) tensor() (tensor.Tensor, error) {
-	last, err := e.narrowed()
-	if err != nil || e.runs == nil {
+	last, err := e.narrowBlock()
+	if err != nil || e.blocks == nil {
 		return last, err
 	}
-	return tensor.Concat(0, append(e.runs, last)...)
+	return tensor.Concat(0, append(e.blocks, last)...)
 }
 
-func (e *elements) narrowed() (tensor.Tensor, error) {
+// narrowBlock returns the current block as a vector of e.dtype.
+func (e *elements) narrowBlock() (tensor.Tensor, error) {
 	switch {
 	case e.dtype.IsText():
 		return tensor.Vector(e.texts).As(e.dtype), nil
@@ -158,12 +169,12 @@ func (e *elements) narrowed() (tensor.Tensor, error) {
 	}
 }
 
-// cast narrows the latest run. Its error counts elements from the start of the first.
-func (e *elements) cast(run tensor.Tensor) (tensor.Tensor, error) {
-	narrow, err := run.Cast(e.dtype)
-	for i := 0; err != nil && i < run.Len(); i++ {
-		if _, misfit := run.Index(i).Cast(e.dtype); misfit != nil {
-			return narrow, fmt.Errorf("element %d is out of the range of %s", len(e.runs)*runLength+i, e.dtype)
+// cast narrows the current block. The index in its error counts from the start of the first block.
+func (e *elements) cast(block tensor.Tensor) (tensor.Tensor, error) {
+	narrow, err := block.Cast(e.dtype)
+	for i := 0; err != nil && i < block.Len(); i++ {
+		if _, castErr := block.Index(i).Cast(e.dtype); castErr != nil {
+			return narrow, fmt.Errorf("element %d is out of the range of %s", len(e.blocks)*blockLength+i, e.dtype)
 		}
 	}
 	return narrow, err

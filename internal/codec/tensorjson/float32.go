@@ -10,25 +10,27 @@ import (
 // The floats that appendFloat32 writes itself are a mantissa of 24 bits over 2^1 to 2^maxShift: from 2^-19 to 2^23.
 const maxShift = 42
 
-// floatRoom is more bytes than are stored for one float.
+// floatRoom is more bytes than putDecimal ever stores for one float.
 const floatRoom = 24
 
-// scales has, for each such power of two, the fewest decimals whose last is no wider than the gap between two floats.
-var scales = func() (all [maxShift + 1]struct {
+// A decimalScale is the fewest decimals whose last is no wider than the gap between two neighbouring floats.
+type decimalScale struct {
 	decimals int
 	fives    uint64 // 5^decimals
-}) {
+}
+
+// scales has the decimalScale for each shift.
+var scales = func() (table [maxShift + 1]decimalScale) {
 	decimals := 0
 	fives := uint64(1)
-	for shift := range all {
+	for shift := range table {
 		for fives<<decimals < 1<<shift {
 			decimals++
 			fives *= 5
 		}
-		all[shift].decimals = decimals
-		all[shift].fives = fives
+		table[shift] = decimalScale{decimals: decimals, fives: fives}
 	}
-	return all
+	return table
 }()
 
 // appendFloat32 writes the same bytes as appendFloat, several times as fast. With embeddings from a GPU, writing floats is
@@ -37,7 +39,7 @@ var scales = func() (all [maxShift + 1]struct {
 // At its scale, the numbers that read back as a float span at least 1 and less than 10, so they have an integer and at
 // most one multiple of 10. That multiple is the shortest, or else the nearest integer is. All of this fits 64 bits exactly.
 func appendFloat32(dst []byte, f float32) []byte {
-	const hidden = 1 << 23
+	const hidden = 1 << 23 // the leading bit of the mantissa, which a float does not store
 	raw := math.Float32bits(f)
 	mantissa := uint64(raw%hidden | hidden)
 	shift := 150 - int(raw>>23&0xff)
@@ -45,15 +47,17 @@ func appendFloat32(dst []byte, f float32) []byte {
 		return appendFloat(dst, float64(f), 32)
 	}
 	scale := scales[shift]
-	// These have one more bit, for half a gap. The ends of the span are odd, so neither is an integer.
+
+	// middle is the float at its scale, in fixed point, with one more bit for half a gap.
+	// The ends of the span are odd, so neither is an integer.
 	middle := 2 * mantissa * scale.fives
-	fraction := shift - scale.decimals + 1
-	low := (middle - scale.fives) >> fraction
-	high := (middle + scale.fives) >> fraction
-	isOdd := middle >> fraction & 1
-	number := (middle + 1<<(fraction-1) - 1 + isOdd) >> fraction // a tie goes to the even one
-	if round := high / 10 * 10; round > low {
-		number = round
+	fractionBits := shift - scale.decimals + 1
+	low := (middle - scale.fives) >> fractionBits
+	high := (middle + scale.fives) >> fractionBits
+	isOdd := middle >> fractionBits & 1
+	number := (middle + 1<<(fractionBits-1) - 1 + isOdd) >> fractionBits // a tie goes to the even one
+	if multipleOfTen := high / 10 * 10; multipleOfTen > low {
+		number = multipleOfTen
 	}
 
 	dst = slices.Grow(dst, floatRoom)
@@ -67,25 +71,26 @@ func appendFloat32(dst []byte, f float32) []byte {
 // and if decimals is 8 or more, it has no more than that. Digits are stored eight at a time, and some past the end.
 func putDecimal(text []byte, number uint64, decimals int) int {
 	const zeros = 0x3030303030303030 // "00000000"
-	ninth := number / 1e8
-	eight := splitDigits(number % 1e8)
-	trailing := bits.LeadingZeros64(eight) / 8
+	ninthDigit := number / 1e8
+	lastEight := splitDigits(number % 1e8)
+	trailing := bits.LeadingZeros64(lastEight) / 8
 	if decimals >= 8 {
 		binary.LittleEndian.PutUint64(text, zeros)
-		text[decimals-7] += byte(ninth)
+		text[decimals-7] += byte(ninthDigit)
 		text[1] = '.'
-		binary.LittleEndian.PutUint64(text[decimals-6:], eight|zeros)
+		binary.LittleEndian.PutUint64(text[decimals-6:], lastEight|zeros)
 		return 2 + decimals - trailing
 	}
-	leading := bits.TrailingZeros64(eight|ninth) / 8
+
+	leading := bits.TrailingZeros64(lastEight|ninthDigit) / 8
 	text[0] = '1'
-	binary.LittleEndian.PutUint64(text[ninth:], (eight|zeros)>>(8*leading))
-	point := int(ninth) + 8 - leading - decimals
+	binary.LittleEndian.PutUint64(text[ninthDigit:], (lastEight|zeros)>>(8*leading))
+	point := int(ninthDigit) + 8 - leading - decimals
 	if trailing >= decimals {
 		return point
 	}
 	text[point] = '.'
-	binary.LittleEndian.PutUint64(text[point+1:], (eight|zeros)>>(8*(8-decimals)))
+	binary.LittleEndian.PutUint64(text[point+1:], (lastEight|zeros)>>(8*(8-decimals)))
 	return point + 1 + decimals - trailing
 }
 

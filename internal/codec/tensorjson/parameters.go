@@ -14,8 +14,8 @@ import (
 // MaxExact is the largest whole number that a float64 tells from its neighbours.
 const MaxExact = 1<<53 - 1
 
-// ParseParameter reads JSON as a step gets its parameters, with every number a float64. It refuses an integer that
-// this could round, such as a long seed.
+// ParseParameter reads JSON as a step gets its parameters, with every number a float64. An integer that a float64
+// could round, such as a long seed, is refused.
 func ParseParameter(text []byte) (value any, _ error) {
 	switch err := json.Unmarshal(text, &value); {
 	case errors.Is(err, strconv.ErrRange):
@@ -23,6 +23,7 @@ func ParseParameter(text []byte) (value any, _ error) {
 	case err != nil:
 		return nil, SyntaxError(err)
 	}
+
 	tokens := jsontext.NewDecoder(bytes.NewBuffer(text))
 	for {
 		if tokens.PeekKind() != '0' {
@@ -32,7 +33,9 @@ func ParseParameter(text []byte) (value any, _ error) {
 			continue
 		}
 		number, _ := tokens.ReadValue()
-		if f, _ := strconv.ParseFloat(string(number), 64); math.Abs(f) > MaxExact && !bytes.ContainsAny(number, ".eE") {
+		f, _ := strconv.ParseFloat(string(number), 64)
+		isInteger := !bytes.ContainsAny(number, ".eE")
+		if isInteger && math.Abs(f) > MaxExact {
 			return nil, fmt.Errorf("the integer %.40s is not within ±2^53, and would be rounded", string(number))
 		}
 	}

@@ -2,9 +2,7 @@ package tensorjson
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"iter"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -35,7 +33,12 @@ func parse(value jsontext.Value, want tensor.Type, literal bool) (tensor.Tensor,
 		text, err := unquote(bytes.TrimSpace(value))
 		return tensor.Scalar(text), err
 	}
-	p := parser{want: want, shape: slices.Clone(want.Shape), elements: elements{dtype: want.DType, literal: literal}}
+
+	p := parser{
+		want:     want,
+		shape:    slices.Clone(want.Shape),
+		elements: elements{dtype: want.DType, literal: literal},
+	}
 	if err := p.read(bytes.TrimSpace(value), 0); err != nil {
 		return tensor.Tensor{}, fmt.Errorf("expected %s, but %w", want, err)
 	}
@@ -49,12 +52,14 @@ func parse(value jsontext.Value, want tensor.Type, literal bool) (tensor.Tensor,
 	return flat.Reshape(p.shape...)
 }
 
+// A parser reads nested lists, checking their sizes and collecting their elements.
 type parser struct {
 	want     tensor.Type
-	shape    []int
+	shape    []int // want.Shape, with the variable sizes filled in as they are found
 	elements elements
 }
 
+// read takes in a value that stands for the axes from axis on.
 func (p *parser) read(value jsontext.Value, axis int) error {
 	if axis == len(p.shape) {
 		return p.elements.add(value)
@@ -78,112 +83,4 @@ func (p *parser) read(value jsontext.Value, axis int) error {
 		return fmt.Errorf("got a list of %d on axis %d", count, axis)
 	}
 	return nil
-}
-
-// Items yields the items of a list.
-func Items(list jsontext.Value) iter.Seq[jsontext.Value] {
-	return func(yield func(jsontext.Value) bool) {
-		start := bytes.IndexByte(list, '[') + 1
-		depth := 0
-		for i := start; i < len(list); i++ {
-			switch c := list[i]; {
-			case c == '"':
-				i = endOfString(list, i)
-			case c == '[' || c == '{':
-				depth++
-			case depth > 0 && (c == ']' || c == '}'):
-				depth--
-			case depth == 0 && (c == ',' || c == ']'):
-				if item := bytes.TrimSpace(list[start:i]); len(item) > 0 && !yield(item) {
-					return
-				}
-				start = i + 1
-			}
-		}
-	}
-}
-
-// Depth returns how deeply the lists of a value nest.
-func Depth(value jsontext.Value) int {
-	if value.Kind() != '[' {
-		return 0
-	}
-	depth := 0
-	deepest := 0
-	for i := 0; i < len(value); i++ {
-		switch value[i] {
-		case '"':
-			i = endOfString(value, i)
-		case '[':
-			depth++
-			deepest = max(deepest, depth)
-		case ']':
-			depth--
-		}
-	}
-	return deepest
-}
-
-// endOfString returns the index of the quote that closes the one at start.
-func endOfString(value []byte, start int) int {
-	for i := start; ; {
-		next := bytes.IndexByte(value[i+1:], '"')
-		if next < 0 {
-			return len(value)
-		}
-		i += 1 + next
-		escapes := 0
-		for value[i-1-escapes] == '\\' {
-			escapes++
-		}
-		if escapes%2 == 0 {
-			return i
-		}
-	}
-}
-
-// Describe names the kind of a value for a message, without its content.
-func Describe(value jsontext.Value) string {
-	switch value.Kind() {
-	case '"':
-		return "a string"
-	case '[':
-		return "a list"
-	case '{':
-		return "an object"
-	case 'n':
-		return "null"
-	case 't', 'f':
-		return "a boolean"
-	default:
-		return "a number"
-	}
-}
-
-// Guess returns the type of a literal from its first element: string, bool, bytes, fp32 if any number has a
-// fraction or an exponent, and otherwise int64.
-func Guess(value jsontext.Value) (tensor.Type, error) {
-	first := value
-	for first.Kind() == '[' {
-		list := first
-		first = nil
-		for first = range Items(list) {
-			break
-		}
-	}
-	switch first.Kind() {
-	case '"':
-		return tensor.AnyShape(tensor.String), nil
-	case '{':
-		return tensor.AnyShape(tensor.Bytes), nil
-	case 't', 'f':
-		return tensor.AnyShape(tensor.Bool), nil
-	case '0':
-		if bytes.ContainsAny(value, ".eE") {
-			return tensor.AnyShape(tensor.FP32), nil
-		}
-		return tensor.AnyShape(tensor.Int64), nil
-	default:
-		return tensor.Type{}, errors.New("null and empty lists do not show their type")
-	}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// SyntaxError words the failure of a JSON decoder for the caller who sent the text.
+// SyntaxError turns the error of a JSON decoder into a message for the caller who sent the text.
 func SyntaxError(err error) error {
 	switch fault, ok := errors.AsType[*jsontext.SyntacticError](err); {
 	case !ok || errors.Is(err, io.ErrUnexpectedEOF):

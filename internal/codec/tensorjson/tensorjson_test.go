@@ -66,7 +66,8 @@ func TestFloatsComeBackBitForBit(t *testing.T) {
 		}
 	}
 	text := tensorjson.Append(nil, tensor.Vector(values))
-	if got, err := tensorjson.Parse(text, tensor.AnyShape(tensor.FP32)); err != nil || !got.Equal(tensor.Vector(values)) || !jsontext.Value(text).IsValid() {
+	got, err := tensorjson.Parse(text, tensor.AnyShape(tensor.FP32))
+	if err != nil || !got.Equal(tensor.Vector(values)) || !jsontext.Value(text).IsValid() {
 		t.Errorf("got %s, %v", got, err)
 	}
 }

@@ -17,11 +17,11 @@ import (
 )
 
 const (
-	interval = time.Second
-	maxSize  = 4 << 20
+	pollInterval = time.Second
+	maxSize      = 4 << 20
 )
 
-// Files are PEM files. With a ClientCA, each caller must show a certificate that it has signed.
+// Files are PEM files. With a ClientCA, each caller must show a certificate that this authority has signed.
 type Files struct {
 	Cert, Key, ClientCA string
 	// SelfSigned, if not empty, is a host for which a pair is made up, in place of Cert and Key.
@@ -31,12 +31,14 @@ type Files struct {
 // Watch returns settings that follow the files until ctx ends, or nil if there are none. A pair that does not load
 // leaves the one before in use.
 func Watch(ctx context.Context, files Files) (*tls.Config, error) {
-	switch {
-	case files == Files{}:
+	if files == (Files{}) {
 		return nil, nil
-	case files.SelfSigned == "" && (files.Cert == "" || files.Key == ""):
+	}
+	hasPair := files.Cert != "" && files.Key != ""
+	if !hasPair && files.SelfSigned == "" {
 		return nil, errors.New("TLS needs both --tls-cert and --tls-key")
 	}
+
 	paths := slices.DeleteFunc([]string{files.Cert, files.Key, files.ClientCA}, func(path string) bool { return path == "" })
 	var watched watch.Files
 	watched.Accept(paths...)
@@ -46,30 +48,36 @@ func Watch(ctx context.Context, files Files) (*tls.Config, error) {
 	}
 	var current atomic.Pointer[tls.Config]
 	current.Store(first)
-	go func() {
-		for ticks := time.Tick(interval); ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-ticks:
-			}
-			if !watched.Changed(paths...) {
-				continue
-			}
-			if next, err := files.load(); err != nil {
-				slog.Error("the new certificate was refused, and the one before is still in use", "cause", err)
-			} else {
-				current.Store(next)
-				slog.Info("a new certificate is in use")
-			}
-		}
-	}()
+	go files.reloadOnChange(ctx, func() bool { return watched.Changed(paths...) }, &current)
+
 	outer := first.Clone()
 	outer.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) { return current.Load(), nil }
 	return outer, nil
 }
 
-func (f Files) pair() (pair tls.Certificate, err error) {
+// reloadOnChange polls changed until ctx ends, and stores the settings in current each time that the files change.
+func (f Files) reloadOnChange(ctx context.Context, changed func() bool, current *atomic.Pointer[tls.Config]) {
+	ticks := time.Tick(pollInterval)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+		if !changed() {
+			continue
+		}
+		next, err := f.load()
+		if err != nil {
+			slog.Error("the new certificate was refused, and the one before is still in use", "cause", err)
+			continue
+		}
+		current.Store(next)
+		slog.Info("a new certificate is in use")
+	}
+}
+
+func (f Files) loadPair() (pair tls.Certificate, err error) {
 	if f.SelfSigned != "" {
 		return selfSigned(f.SelfSigned)
 	}
@@ -86,11 +94,15 @@ func (f Files) pair() (pair tls.Certificate, err error) {
 }
 
 func (f Files) load() (*tls.Config, error) {
-	pair, err := f.pair()
+	pair, err := f.loadPair()
 	if err != nil {
 		return nil, err
 	}
-	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1", "mqtt"}}
+	config := &tls.Config{
+		Certificates: []tls.Certificate{pair},
+		MinVersion:   tls.VersionTLS12,
+		NextProtos:   []string{"h2", "http/1.1", "mqtt"},
+	}
 	if f.ClientCA == "" {
 		return config, nil
 	}

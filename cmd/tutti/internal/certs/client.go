@@ -5,24 +5,32 @@ import (
 	"errors"
 )
 
-// ClientFiles are the PEM files of one who calls a server: whom it trusts, and what it shows.
+// ClientFiles are a client's PEM files: the authorities that it trusts, and its own certificate and key.
 type ClientFiles struct{ CA, Cert, Key string }
 
 // Load returns the settings of a client, or nil if there are no files.
-func (f ClientFiles) Load() (config *tls.Config, err error) {
+func (f ClientFiles) Load() (*tls.Config, error) {
 	if f == (ClientFiles{}) {
 		return nil, nil
 	}
-	config = &tls.Config{MinVersion: tls.VersionTLS12}
-	switch {
-	case (f.Cert == "") != (f.Key == ""):
-		err = errors.New("a certificate and its key must be named together")
-	case f.Cert != "":
-		config.Certificates = make([]tls.Certificate, 1)
-		config.Certificates[0], err = Files{Cert: f.Cert, Key: f.Key}.pair()
+	if (f.Cert == "") != (f.Key == "") {
+		return nil, errors.New("a certificate and its key must be named together")
 	}
-	if err == nil && f.CA != "" {
-		config.RootCAs, err = loadAuthorities(f.CA)
+
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if f.Cert != "" {
+		pair, err := Files{Cert: f.Cert, Key: f.Key}.loadPair()
+		if err != nil {
+			return nil, err
+		}
+		config.Certificates = []tls.Certificate{pair}
 	}
-	return config, err
+	if f.CA != "" {
+		authorities, err := loadAuthorities(f.CA)
+		if err != nil {
+			return nil, err
+		}
+		config.RootCAs = authorities
+	}
+	return config, nil
 }
