@@ -15,41 +15,60 @@ import (
 
 // Part is one field of a form.
 type Part struct {
-	// Name is empty if the part has none, and Type is its Content-Type.
-	Name, Type string
-	IsFile     bool
+	// Name is empty if the part has none.
+	Name string
+	// Type is the part's Content-Type.
+	Type   string
+	IsFile bool
 	// Content is the caller's to keep.
 	Content []byte
 }
 
 var errMalformed = dag.Errorf(dag.Invalid, "the multipart body is cut or malformed, or its Content-Type lacks the boundary that it uses")
 
-// Parts yields each part in order, or an error as the last thing.
+// Parts yields each part in order. An error is the last thing that it yields.
 func Parts(body []byte, boundary string) iter.Seq2[Part, error] {
 	return func(yield func(Part, error) bool) {
-		for parts := multipart.NewReader(bytes.NewReader(body), boundary); ; {
-			next, err := parts.NextPart()
-			if errors.Is(err, io.EOF) && bytes.Contains(body, []byte("--"+boundary+"--")) { // a cut body may have that error too
+		reader := multipart.NewReader(bytes.NewReader(body), boundary)
+		for {
+			part, err := nextPart(reader)
+			if errors.Is(err, io.EOF) {
+				// A body that is cut may end in io.EOF too.
+				if !bytes.Contains(body, []byte("--"+boundary+"--")) {
+					yield(Part{}, errMalformed)
+				}
 				return
 			}
-			var content []byte
-			if err == nil {
-				content, err = io.ReadAll(next)
-			}
-			if err != nil {
-				yield(Part{}, errMalformed)
-				return
-			}
-			_, disposition, _ := mime.ParseMediaType(next.Header.Get("Content-Disposition")) // if it is bad, the field has no name
-			file, isFile := disposition["filename"]
-			switch {
-			case isFile && file == "" && len(content) == 0: // what a browser sends where no file was chosen
-			case strings.EqualFold(next.Header.Get("Content-Transfer-Encoding"), "base64"):
-				yield(Part{}, dag.Errorf(dag.Invalid, "field %.80q is in base64: send its bytes as they are", next.FormName()))
-				return
-			case !yield(Part{next.FormName(), next.Header.Get("Content-Type"), isFile, content}, nil):
+			if !yield(part, err) || err != nil {
 				return
 			}
 		}
+	}
+}
+
+// nextPart returns the next part, or io.EOF.
+func nextPart(reader *multipart.Reader) (Part, error) {
+	for {
+		next, err := reader.NextPart()
+		if errors.Is(err, io.EOF) {
+			return Part{}, io.EOF
+		}
+		if err != nil {
+			return Part{}, errMalformed
+		}
+		content, err := io.ReadAll(next)
+		if err != nil {
+			return Part{}, errMalformed
+		}
+
+		_, disposition, _ := mime.ParseMediaType(next.Header.Get("Content-Disposition")) // a bad header leaves the field with no name
+		fileName, isFile := disposition["filename"]
+		if isFile && fileName == "" && len(content) == 0 {
+			continue // a browser sends this where no file was chosen
+		}
+		if strings.EqualFold(next.Header.Get("Content-Transfer-Encoding"), "base64") {
+			return Part{}, dag.Errorf(dag.Invalid, "field %.80q is in base64: send its bytes as they are", next.FormName())
+		}
+		return Part{Name: next.FormName(), Type: next.Header.Get("Content-Type"), IsFile: isFile, Content: content}, nil
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/tutti-gateway/tutti/internal/vision/pixels"
 )
 
-// FromForm reads a multipart form. A file is an image if its media type says so, and otherwise bytes. A text is
-// a list if it is one in JSON, and otherwise a string.
+// FromForm reads a multipart form. A file becomes an image if its media type says so, and otherwise bytes.
+// A text part becomes a list if it is a JSON list, and otherwise a string.
 func FromForm(body []byte, boundary string) (Record, error) {
 	var fields []Field
 	var b budget
@@ -30,7 +30,7 @@ func FromForm(body []byte, boundary string) (Record, error) {
 		}
 		value, err := b.formValue(part)
 		if err != nil {
-			return Record{}, within(part.Name, 0, err)
+			return Record{}, inKey(part.Name, err)
 		}
 		fields = append(fields, Field{part.Name, value})
 	}
@@ -39,16 +39,22 @@ func FromForm(body []byte, boundary string) (Record, error) {
 
 func (b *budget) formValue(part formdata.Part) (any, error) {
 	content := part.Content
-	switch media := strings.ToLower(part.Type); {
-	// Python's requests names no type for a file.
-	case strings.Contains(media, "image") || media == "" && part.IsFile && pixels.Format(content) != "":
-		return b.image(content)
+	switch {
+	case isImage(part):
+		return b.newImage(content)
 	case part.IsFile:
-		return Bytes(view(content)), nil
+		return Bytes(asString(content)), nil
 	case !utf8.Valid(content):
 		return nil, invalidf("the text is not valid UTF-8: send it as a file")
 	case bytes.HasPrefix(content, []byte("[")) && jsontext.Value(content).IsValid():
 		return readJSON(content, b, '[', "a list")
 	}
-	return view(content), nil
+	return asString(content), nil
+}
+
+func isImage(part formdata.Part) bool {
+	if part.Type == "" { // Python's requests names no type for a file
+		return part.IsFile && pixels.Format(part.Content) != ""
+	}
+	return strings.Contains(strings.ToLower(part.Type), "image")
 }

@@ -13,12 +13,12 @@ func (m Image) Decode(ctx context.Context) (pixels.Image, error) {
 	if !m.Pixels.Absent() {
 		return pixels.FromTensor(m.Pixels)
 	}
-	return pixels.Decode(ctx, unview(m.File), pixels.Options{})
+	return pixels.Decode(ctx, asBytes(m.File), pixels.Options{})
 }
 
 // PNG returns the image in the one format that Konduit's clients read. The caller must not write to it.
 func (m Image) PNG(ctx context.Context) ([]byte, error) {
-	if file := unview(m.File); pixels.Format(file) == "png" {
+	if file := asBytes(m.File); pixels.Format(file) == "png" {
 		return file, nil
 	}
 	decoded, err := m.Decode(ctx)
@@ -28,12 +28,13 @@ func (m Image) PNG(ctx context.Context) ([]byte, error) {
 	return decoded.PNG()
 }
 
-// Writable returns the record with each file of an image as a whole PNG, so that no image can fail a writer.
+// Writable returns the record with every image file checked and made a PNG, so that no image can fail a writer.
 func (r Record) Writable(ctx context.Context) (_ Record, err error) {
 	r.fields, err = writableFields(ctx, r.fields)
-	if err == nil {
-		r.meta, err = writableFields(ctx, r.meta)
+	if err != nil {
+		return r, err
 	}
+	r.meta, err = writableFields(ctx, r.meta)
 	return r, err
 }
 
@@ -42,7 +43,7 @@ func writableFields(ctx context.Context, fields []Field) (_ []Field, err error) 
 	for i, field := range fields {
 		fields[i].Value, err = writable(ctx, field.Value)
 		if err != nil {
-			return nil, within(field.Key, 0, err)
+			return nil, inKey(field.Key, err)
 		}
 	}
 	return fields, nil
@@ -52,32 +53,39 @@ func writable(ctx context.Context, value any) (_ any, err error) {
 	switch v := value.(type) {
 	case Image:
 		decoded, err := v.Decode(ctx)
-		if err != nil || !v.Pixels.Absent() || pixels.Format(unview(v.File)) == "png" {
+		if err != nil {
 			return v, err
 		}
+		if !v.Pixels.Absent() || pixels.Format(asBytes(v.File)) == "png" {
+			return v, nil
+		}
 		file, err := decoded.PNG()
-		return Image{File: view(file)}, err
+		return Image{File: asString(file)}, err
 	case Record:
 		return v.Writable(ctx)
 	case List:
 		v.items = slices.Clone(v.items)
-		for i := 0; i < len(v.items) && err == nil; i++ {
-			v.items[i], err = writable(ctx, v.items[i])
+		for i, item := range v.items {
+			v.items[i], err = writable(ctx, item)
+			if err != nil {
+				return v, err
+			}
 		}
-		return v, err
+		return v, nil
 	}
 	return value, nil
 }
 
-// image checks the header of a file that a caller has sent, and takes over its memory.
-func (b *budget) image(file []byte) (Image, error) {
+// newImage checks the header of a file that a caller has sent, and takes over its memory.
+func (b *budget) newImage(file []byte) (Image, error) {
 	header, err := pixels.Inspect(file)
 	if err != nil {
 		return Image{}, err
 	}
 	b.pixels += header.Width * header.Height
 	if b.pixels > maxPixels {
-		return Image{}, dag.Errorf(dag.TooLarge, "with an image of %d by %d, the record passes the limit of %d pixels", header.Width, header.Height, maxPixels)
+		return Image{}, dag.Errorf(dag.TooLarge, "with an image of %d by %d, the record passes the limit of %d pixels",
+			header.Width, header.Height, maxPixels)
 	}
-	return Image{File: view(file)}, nil
+	return Image{File: asString(file)}, nil
 }

@@ -2,7 +2,6 @@ package record
 
 import (
 	"bytes"
-	"encoding/base64"
 	"errors"
 	"io"
 	"slices"
@@ -12,7 +11,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
-	"github.com/tutti-gateway/tutti/internal/suggest"
 	"github.com/tutti-gateway/tutti/internal/userfile/textfile"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -29,6 +27,7 @@ func FromJSON(text []byte) (Record, error) {
 	return r, err
 }
 
+// readJSON reads the one value in text, which must begin with the token first. Errors call such a value expected.
 func readJSON(text []byte, b *budget, first jsontext.Kind, expected string) (any, error) {
 	r := jsonReader{jsontext.NewDecoder(bytes.NewBuffer(textfile.TrimBOM(text))), b}
 	if kind := r.PeekKind(); kind != first && kind != 0 {
@@ -59,9 +58,9 @@ func (r jsonReader) token() (jsontext.Token, error) {
 	return token, nil
 }
 
-// value returns nil for null, which only a label or a probability may be.
+// value reads the next value. It returns nil for null, which only a label or a probability may be.
 func (r jsonReader) value(depth int) (any, error) {
-	if err := r.spend(depth); err != nil {
+	if err := r.countValue(depth); err != nil {
 		return nil, err
 	}
 	if r.PeekKind() == '0' {
@@ -88,6 +87,7 @@ func (r jsonReader) value(depth int) (any, error) {
 	return nil, nil
 }
 
+// number reads a number. The fraction is set for a whole number too.
 func (r jsonReader) number() (whole int64, fraction float64, isWhole bool, err error) {
 	text, err := r.ReadValue()
 	if err != nil {
@@ -95,10 +95,10 @@ func (r jsonReader) number() (whole int64, fraction float64, isWhole bool, err e
 	}
 	isWhole = !bytes.ContainsAny(text, ".eE")
 	if isWhole {
-		whole, err = strconv.ParseInt(view(text), 10, 64)
+		whole, err = strconv.ParseInt(asString(text), 10, 64)
 		fraction = float64(whole)
 	} else {
-		fraction, err = strconv.ParseFloat(view(text), 64)
+		fraction, err = strconv.ParseFloat(asString(text), 64)
 	}
 	if err != nil {
 		err = invalidf("the number %.40s does not fit in 64 bits", string(text))
@@ -108,12 +108,14 @@ func (r jsonReader) number() (whole int64, fraction float64, isWhole bool, err e
 
 var errNull = invalidf("null is not a value: leave it out")
 
+// list reads the rest of a list, after its bracket.
 func (r jsonReader) list(depth int) (List, error) {
 	if r.PeekKind() == '0' {
 		return r.numbers()
 	}
+
 	var list List
-	before := r.values
+	valuesBefore := r.values
 	for r.PeekKind() != ']' {
 		item, err := r.value(depth + 1)
 		switch {
@@ -127,9 +129,10 @@ func (r jsonReader) list(depth int) (List, error) {
 		list.of = TypeOf(item)
 		list.items = append(list.items, item)
 	}
+
 	if numbers := rectangle(list); !numbers.Absent() {
 		list = Nested(numbers)
-		r.values = before
+		r.values = valuesBefore // a rectangle counts as one value
 	}
 	_, err := r.token()
 	return list, err
@@ -152,7 +155,9 @@ func (r jsonReader) numbers() (List, error) {
 			fractions = append(fractions, fraction)
 		}
 	}
-	switch token, err := r.token(); {
+
+	token, err := r.token()
+	switch {
 	case err != nil:
 		return List{}, err
 	case token.Kind() != ']':
@@ -163,7 +168,7 @@ func (r jsonReader) numbers() (List, error) {
 	return ListOf(wholes...), nil
 }
 
-// rectangle joins lists of numbers that are all of one shape. It is absent for any others.
+// rectangle joins lists of numbers that are all of one shape. The tensor is absent for any other list.
 func rectangle(list List) tensor.Tensor {
 	if list.of != ListType {
 		return tensor.Tensor{}
@@ -184,6 +189,7 @@ func rectangle(list List) tensor.Tensor {
 	return whole
 }
 
+// object reads the rest of an object, after its brace.
 func (r jsonReader) object(depth int) (any, error) {
 	var object Record
 	for {
@@ -192,145 +198,24 @@ func (r jsonReader) object(depth int) (any, error) {
 		case err != nil:
 			return nil, err
 		case token.Kind() == '}':
-			return r.typed(object)
+			return r.objectValue(object)
 		case len(object.fields) == maxKeys:
 			return nil, errKeys
 		}
+
 		key := token.String()
 		value, err := r.value(depth + 1)
 		if err != nil {
-			return nil, within(key, depth, err)
+			return nil, inOuterKey(key, depth, err)
 		}
 		if !strings.EqualFold(key, metadataKey) {
 			object.fields = append(object.fields, Field{key, value})
-		} else if meta, ok := value.(Record); ok {
-			object.meta = meta.fields
-		} else {
-			return nil, invalidf("%s must be a record", metadataKey)
-		}
-	}
-}
-
-// typed returns what an object stands for, which its reserved keys tell.
-func (r jsonReader) typed(object Record) (any, error) {
-	o := &reserved{Record: object}
-	var value any
-	for _, field := range object.fields {
-		switch field.Key {
-		case "@NDArrayType", "@NDArrayShape", "@NDArrayDataBase64":
-			value = o.array(r.budget)
-		case "@ImageData":
-			if file := o.base64(field.Key); o.err == nil {
-				value, o.err = r.image(file)
-			}
-		case "@BytesBase64", "@ByteBufferBase64":
-			value = Bytes(view(o.base64(field.Key)))
-		case "@BytesArray":
-			value = o.bytes(field.Key)
-		case "@cx", "@cy":
-			value = Box{[4]float64{o.float("@cx"), o.float("@cy"), o.float("@w"), o.float("@h")}, true, o.label(), o.probability()}
-		case "@x1", "@y1":
-			value = Box{[4]float64{o.float("@x1"), o.float("@y1"), o.float("@x2"), o.float("@y2")}, false, o.label(), o.probability()}
-		case "@Coords":
-			value = Point{o.vector(field.Key, false).Float64s(), o.label(), o.probability()}
-		default:
 			continue
 		}
-		return value, o.err
-	}
-	if at := slices.IndexFunc(object.fields, func(field Field) bool { return field.Value == nil }); at >= 0 {
-		return nil, within(object.fields[at].Key, 0, errNull)
-	}
-	return object, nil
-}
-
-// reserved reads the keys of an object that is not a record, and keeps the first error.
-type reserved struct {
-	Record
-	err error
-}
-
-func (o *reserved) need(ok bool, key, what string) {
-	if !ok && o.err == nil {
-		o.err = invalidf("%s must be there, and be %s", key, what)
-	}
-}
-
-func (o *reserved) text(key string) string {
-	text, ok := o.Value(key).(string)
-	o.need(ok, key, "a string")
-	return text
-}
-
-func (o *reserved) base64(key string) []byte {
-	data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(o.text(key), "=\r\n"))
-	o.need(err == nil, key, "in base64")
-	return data
-}
-
-func (o *reserved) float(key string) float64 {
-	switch number := o.Value(key).(type) {
-	case int64:
-		return float64(number)
-	case float64:
-		return number
-	}
-	o.need(false, key, "a number")
-	return 0
-}
-
-func (o *reserved) vector(key string, whole bool) tensor.Tensor {
-	list, ok := o.Value(key).(List)
-	if list.of == Int64Type || list.of == DoubleType && !whole {
-		return list.numbers
-	}
-	o.need(ok && list.Len() == 0, key, map[bool]string{false: "a list of numbers", true: "a list of whole numbers"}[whole])
-	return tensor.Vector([]int64{})
-}
-
-// spelling returns that of an optional key, which may have an @ before it, or an empty string.
-func (o *reserved) spelling(key string) string {
-	for _, key := range []string{key, "@" + key} {
-		if o.Value(key) != nil {
-			return key
+		meta, ok := value.(Record)
+		if !ok {
+			return nil, invalidf("%s must be a record", metadataKey)
 		}
+		object.meta = meta.fields
 	}
-	return ""
-}
-
-func (o *reserved) label() string {
-	if key := o.spelling("label"); key != "" {
-		return o.text(key)
-	}
-	return ""
-}
-
-func (o *reserved) probability() *float64 {
-	if key := o.spelling("probability"); key != "" {
-		return new(o.float(key))
-	}
-	return nil
-}
-
-func (o *reserved) bytes(key string) Bytes {
-	var data []byte
-	for _, n := range o.vector(key, true).Int64s() {
-		o.need(n >= -128 && n <= 255, key, "a list of bytes")
-		data = append(data, byte(n))
-	}
-	return Bytes(data)
-}
-
-func (o *reserved) array(b *budget) (t tensor.Tensor) {
-	name := o.text("@NDArrayType")
-	shape := o.vector("@NDArrayShape", true)
-	raw := o.base64("@NDArrayDataBase64")
-	switch element := slices.Index(elementNames, name); {
-	case o.err != nil:
-	case element < 0:
-		o.err = invalidf("%s", suggest.Unknown("@NDArrayType", name, elementNames))
-	default:
-		t, o.err = b.newArray(element, shape.Int64s(), raw)
-	}
-	return t
 }

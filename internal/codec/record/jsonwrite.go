@@ -11,13 +11,14 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// AppendJSON writes the record as Data JSON. It fails only on an image that must be decoded and cannot be.
+// AppendJSON writes the record as Data JSON. Writing fails only on an image that must be decoded and cannot be.
 func (r Record) AppendJSON(ctx context.Context, dst []byte) ([]byte, error) {
 	w := jsonWriter{ctx: ctx, out: dst}
 	w.value(r)
 	return w.out, w.err
 }
 
+// jsonWriter appends to out, and keeps the first error.
 type jsonWriter struct {
 	ctx context.Context
 	out []byte
@@ -26,14 +27,16 @@ type jsonWriter struct {
 
 func (w *jsonWriter) put(text string) { w.out = append(w.out, text...) }
 
+// comma separates item i from the item before it.
 func (w *jsonWriter) comma(i int) {
 	if i > 0 {
 		w.put(",")
 	}
 }
 
-func (w *jsonWriter) base64(before string, data []byte) {
-	w.put(before)
+// endWithBase64 writes the prefix, which opens a string, then the data, and closes the string and its object.
+func (w *jsonWriter) endWithBase64(prefix string, data []byte) {
+	w.put(prefix)
 	w.out = base64.StdEncoding.AppendEncode(w.out, data)
 	w.put(`"}`)
 }
@@ -53,7 +56,7 @@ func (w *jsonWriter) value(value any) {
 			w.put(".0") // or it would be read as INT64
 		}
 	case Bytes:
-		w.base64(`{"@BytesBase64":"`, unview(string(v)))
+		w.endWithBase64(`{"@BytesBase64":"`, asBytes(string(v)))
 	case tensor.Tensor:
 		w.array(v)
 	case Image:
@@ -61,7 +64,7 @@ func (w *jsonWriter) value(value any) {
 		if w.err == nil {
 			file, w.err = v.PNG(w.ctx)
 		}
-		w.base64(`{"@ImageFormat":"PNG","@ImageData":"`, file)
+		w.endWithBase64(`{"@ImageFormat":"PNG","@ImageData":"`, file)
 	case Box:
 		c := v.Coords
 		if v.Centred {
@@ -98,6 +101,7 @@ func (w *jsonWriter) object(fields []Field) {
 	w.put("}")
 }
 
+// labelled writes a box or a point.
 func (w *jsonWriter) labelled(label string, probability *float64, fields ...Field) {
 	if label != "" {
 		fields = append(fields, Field{"label", label})
@@ -118,5 +122,5 @@ func (w *jsonWriter) array(t tensor.Tensor) {
 		w.comma(axis)
 		w.value(int64(t.Dim(axis)))
 	}
-	w.base64(`],"@NDArrayDataBase64":"`, t.Raw())
+	w.endWithBase64(`],"@NDArrayDataBase64":"`, t.Raw())
 }

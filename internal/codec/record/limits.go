@@ -22,10 +22,11 @@ var (
 	errValues = dag.Errorf(dag.TooLarge, "the record has more values than the limit of %d: send them as an array", maxValues)
 )
 
-// budget counts what a reader has made.
+// budget counts the values and pixels that a reader has made of one record, against the limits.
 type budget struct{ values, pixels int }
 
-func (b *budget) spend(depth int) error {
+// countValue counts one more value, which lies in depth lists and records.
+func (b *budget) countValue(depth int) error {
 	b.values++
 	switch {
 	case depth > maxDepth:
@@ -36,8 +37,8 @@ func (b *budget) spend(depth int) error {
 	return nil
 }
 
-// shape counts the rows of an array that has no elements, since its sender has paid no bytes for them.
-func (b *budget) shape(shape []int) error {
+// countEmptyRows counts the rows of an array that has no elements, since its sender has paid no bytes for them.
+func (b *budget) countEmptyRows(shape []int) error {
 	empty := slices.Index(shape, 0)
 	if empty < 0 {
 		return nil
@@ -45,7 +46,8 @@ func (b *budget) shape(shape []int) error {
 	rows, _ := tensor.Count(shape[:empty]) // a shape that is not valid is refused later
 	b.values += rows
 	if b.values > maxValues {
-		return dag.Errorf(dag.TooLarge, "with the empty rows of an array of shape %v, the record passes the limit of %d values", shape, maxValues)
+		return dag.Errorf(dag.TooLarge, "with the empty rows of an array of shape %v, the record passes the limit of %d values",
+			shape, maxValues)
 	}
 	return nil
 }
@@ -71,10 +73,15 @@ func LongestText(value any) (longest int) {
 
 func invalidf(format string, args ...any) error { return dag.Errorf(dag.Invalid, format, args...) }
 
-// within names the outermost key under which an error arose.
-func within(key string, depth int, err error) error {
+// inOuterKey is inKey for the outermost record, and leaves the error as it is at any other depth.
+func inOuterKey(key string, depth int, err error) error {
 	if depth > 0 {
 		return err
 	}
+	return inKey(key, err)
+}
+
+// inKey names the key under which an error arose.
+func inKey(key string, err error) error {
 	return dag.Errorf(dag.CodeOf(err), "key %.60q: %w", key, err)
 }

@@ -1,309 +1,183 @@
 package record
 
 import (
-	"iter"
 	"math"
 	"slices"
 	"unicode/utf8"
 
-	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
+	"github.com/tutti-gateway/tutti/internal/codec/record/internal/recordpb"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// FromProto reads a DataMap. The record shares no memory with data. Errors have the code dag.Invalid or dag.TooLarge.
-func FromProto(data []byte) (Record, error) {
-	var r protoReader
-	if whole := r.record(data, 0); r.err == nil {
-		return whole, nil
-	}
-	return Record{}, r.err
-}
-
 var errNotProto = invalidf("this is not a DataMap in protobuf")
 
-// protoReader keeps the first error, after which it finds no more fields.
-type protoReader struct {
-	budget
-	err error
-}
-
-func (r *protoReader) fail(err error) {
-	if r.err == nil {
-		r.err = err
+// FromProto reads a DataMap. The record shares no memory with data. Errors have the code dag.Invalid or dag.TooLarge.
+func FromProto(data []byte) (Record, error) {
+	if err := checkProtoSize(data); err != nil {
+		return Record{}, err
 	}
+	var message recordpb.Record
+	if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, &message); err != nil {
+		return Record{}, errNotProto
+	}
+	return new(protoReader).record(&message, 0)
 }
 
-// wire is the value of one field.
-type wire struct {
-	kind   protowire.Type
-	number uint64
-	data   []byte
+// protoReader turns parsed messages into values, and takes over the messages' memory.
+type protoReader struct{ budget }
+
+func (r *protoReader) record(message *recordpb.Record, depth int) (Record, error) {
+	fields, err := r.fields(message.GetFields(), depth)
+	if err != nil {
+		return Record{}, err
+	}
+	metadata, err := r.fields(message.GetMetadata(), depth)
+	if err != nil {
+		return Record{}, err
+	}
+	return New(fields...).WithMetadata(New(metadata...)), nil
 }
 
-func (w wire) float() float64 { return math.Float64frombits(w.number) }
-
-func (r *protoReader) fields(message []byte) iter.Seq2[protowire.Number, wire] {
-	return func(yield func(protowire.Number, wire) bool) {
-		for len(message) > 0 && r.err == nil {
-			field, kind, n := protowire.ConsumeTag(message)
-			if n < 0 {
-				r.fail(errNotProto)
-				return
-			}
-			var value wire
-			value, message = r.next(kind, message[n:])
-			if r.err != nil || !yield(field, value) {
-				return
-			}
+func (r *protoReader) fields(entries []*recordpb.Entry, depth int) ([]Field, error) {
+	if len(entries) > maxKeys {
+		return nil, errKeys
+	}
+	fields := make([]Field, len(entries))
+	for i, entry := range entries {
+		key, err := validText(entry.GetKey())
+		if err != nil {
+			return nil, err
 		}
+		value, err := r.value(entry.GetValue(), depth+1)
+		if err != nil {
+			return nil, inOuterKey(key, depth, err)
+		}
+		fields[i] = Field{key, value}
 	}
+	return fields, nil
 }
 
-func (r *protoReader) next(kind protowire.Type, data []byte) (value wire, rest []byte) {
-	n := -1
-	value.kind = kind
-	switch kind {
-	case protowire.VarintType:
-		value.number, n = protowire.ConsumeVarint(data)
-	case protowire.Fixed64Type:
-		value.number, n = protowire.ConsumeFixed64(data)
-	case protowire.Fixed32Type:
-		_, n = protowire.ConsumeFixed32(data)
-	case protowire.BytesType:
-		value.data, n = protowire.ConsumeBytes(data)
+// value goes by the content that is set. The type beside the content says the same, or has been left out.
+func (r *protoReader) value(message *recordpb.Value, depth int) (any, error) {
+	if err := r.countValue(depth); err != nil {
+		return nil, err
 	}
-	if n < 0 {
-		r.fail(errNotProto)
-		return value, nil
+	switch content := message.GetContent().(type) {
+	case *recordpb.Value_Text:
+		return validText(content.Text)
+	case *recordpb.Value_Binary:
+		return Bytes(asString(content.Binary)), nil
+	case *recordpb.Value_Flag:
+		return content.Flag, nil
+	case *recordpb.Value_Integer:
+		return content.Integer, nil
+	case *recordpb.Value_Real:
+		return content.Real, nil
+	case *recordpb.Value_Array:
+		return r.array(content.Array)
+	case *recordpb.Value_Image:
+		return r.image(content.Image)
+	case *recordpb.Value_Box:
+		return boxFromProto(content.Box)
+	case *recordpb.Value_Point:
+		return pointFromProto(content.Point)
+	case *recordpb.Value_List:
+		return r.list(content.List, depth)
+	case *recordpb.Value_Record:
+		return r.record(content.Record, depth)
 	}
-	return value, data[n:]
+	return nil, invalidf("it has no value")
 }
 
-func (r *protoReader) as(kind protowire.Type, value wire) wire {
-	if value.kind != kind {
-		r.fail(errNotProto)
+func (r *protoReader) list(message *recordpb.List, depth int) (List, error) {
+	switch list := message.GetItems().(type) {
+	case *recordpb.List_Integers:
+		return ListOf(list.Integers.GetItems()...), nil
+	case *recordpb.List_Reals:
+		return ListOf(list.Reals.GetItems()...), nil
+	case *recordpb.List_Flags:
+		return readItems(r, list.Flags.GetItems(), depth, func(flag bool) (bool, error) { return flag, nil })
+	case *recordpb.List_Texts:
+		return readItems(r, list.Texts.GetItems(), depth, validText)
+	case *recordpb.List_Arrays:
+		return readItems(r, list.Arrays.GetItems(), depth, r.array)
+	case *recordpb.List_Images:
+		return readItems(r, list.Images.GetItems(), depth, r.image)
+	case *recordpb.List_Boxes:
+		return readItems(r, list.Boxes.GetItems(), depth, boxFromProto)
+	case *recordpb.List_Points:
+		return readItems(r, list.Points.GetItems(), depth, pointFromProto)
 	}
-	return value
+	return List{}, nil
 }
 
-func (r *protoReader) bytes(value wire) []byte   { return r.as(protowire.BytesType, value).data }
-func (r *protoReader) varint(value wire) uint64  { return r.as(protowire.VarintType, value).number }
-func (r *protoReader) double(value wire) float64 { return r.as(protowire.Fixed64Type, value).float() }
-
-func (r *protoReader) text(value wire) string {
-	if !utf8.Valid(r.bytes(value)) {
-		r.fail(invalidf("a string is not valid UTF-8"))
+// readItems returns the list of what convert makes of each message. The depth is the list's own.
+func readItems[M, T any](r *protoReader, messages []M, depth int, convert func(M) (T, error)) (List, error) {
+	var zero T
+	list := List{of: TypeOf(zero), items: make([]any, 0, min(len(messages), maxValues))}
+	for _, message := range messages {
+		if err := r.countValue(depth + 1); err != nil {
+			return List{}, err
+		}
+		item, err := convert(message)
+		if err != nil {
+			return List{}, err
+		}
+		list.items = append(list.items, item)
 	}
-	return string(value.data)
+	return list, nil
 }
 
-// each yields the numbers of one occurrence of a repeated field, which may be packed.
-func (r *protoReader) each(kind protowire.Type, value wire) iter.Seq[wire] {
-	return func(yield func(wire) bool) {
-		if value.kind != protowire.BytesType {
-			yield(r.as(kind, value))
-			return
-		}
-		for rest := value.data; len(rest) > 0; {
-			var item wire
-			item, rest = r.next(kind, rest)
-			if r.err != nil || !yield(item) {
-				return
-			}
-		}
+func (r *protoReader) array(message *recordpb.Array) (tensor.Tensor, error) {
+	if len(message.GetShape()) > tensor.MaxRank {
+		return tensor.Tensor{}, invalidf("an array has more axes than the limit of %d", tensor.MaxRank)
 	}
-}
-
-func (r *protoReader) record(message []byte, depth int) Record {
-	var maps [mapMetadata + 1][]Field
-	for number, entry := range r.fields(message) {
-		if number > mapMetadata {
-			continue
-		}
-		var key string
-		var scheme []byte
-		for part, value := range r.fields(r.bytes(entry)) {
-			switch part {
-			case entryKey:
-				key = r.text(value)
-			case entryValue:
-				scheme = r.bytes(value)
-			}
-		}
-		if len(maps[number]) == maxKeys {
-			r.fail(errKeys)
-		}
-		if r.err != nil {
-			break
-		}
-		maps[number] = append(maps[number], Field{key, r.scheme(scheme, depth+1)})
-		if r.err != nil {
-			r.err = within(key, depth, r.err)
-		}
-	}
-	if r.err != nil {
-		return Record{}
-	}
-	return New(maps[mapItems]...).WithMetadata(New(maps[mapMetadata]...))
-}
-
-// scheme goes by the field that is set. The type beside it says the same, or has been left out.
-func (r *protoReader) scheme(message []byte, depth int) (value any) {
-	for field, content := range r.fields(message) {
-		if at := slices.IndexFunc(forms[:], func(f form) bool { return f.field == field }); at > 0 {
-			value = r.value(Type(at), content, depth)
-		}
-	}
-	if value == nil {
-		r.fail(invalidf("it has no value"))
-	}
-	return value
-}
-
-func (r *protoReader) value(of Type, content wire, depth int) any {
-	r.fail(r.spend(depth))
-	switch of {
-	case StringType:
-		return r.text(content)
-	case BytesType:
-		return Bytes(r.bytes(content))
-	case BoolType:
-		return r.varint(content) != 0
-	case Int64Type:
-		return int64(r.varint(content))
-	case DoubleType:
-		return r.double(content)
-	case ArrayType:
-		return r.array(r.bytes(content))
-	case ImageType:
-		return r.picture(r.bytes(content))
-	case BoxType:
-		return r.box(r.bytes(content))
-	case PointType:
-		return r.point(r.bytes(content))
-	case ListType:
-		return r.list(r.bytes(content), depth)
-	}
-	return r.record(r.bytes(content), depth)
-}
-
-func (r *protoReader) list(message []byte, depth int) (list List) {
-	for field, content := range r.fields(message) {
-		if at := slices.IndexFunc(forms[:], func(f form) bool { return f.list == field }); at > 0 {
-			list = r.items(Type(at), r.bytes(content), depth)
-		}
-	}
-	return list
-}
-
-func (r *protoReader) items(of Type, message []byte, depth int) List {
-	list := List{of: of}
-	var wholes []int64
-	var fractions []float64
-	for field, content := range r.fields(message) {
-		switch {
-		case field != listItem:
-		case of == Int64Type:
-			for item := range r.each(protowire.VarintType, content) {
-				wholes = append(wholes, int64(item.number))
-			}
-		case of == DoubleType:
-			for item := range r.each(protowire.Fixed64Type, content) {
-				fractions = append(fractions, item.float())
-			}
-		case of == BoolType:
-			for item := range r.each(protowire.VarintType, content) {
-				list.items = append(list.items, r.value(of, item, depth+1))
-			}
-		default:
-			list.items = append(list.items, r.value(of, content, depth+1))
-		}
-	}
-	switch of {
-	case Int64Type:
-		return ListOf(wholes...)
-	case DoubleType:
-		return ListOf(fractions...)
-	}
-	return list
-}
-
-func (r *protoReader) array(message []byte) tensor.Tensor {
-	var shape []int64
-	var element uint64
-	var raw []byte
-	for field, value := range r.fields(message) {
-		switch field {
-		case arrayShape:
-			for size := range r.each(protowire.VarintType, value) {
-				shape = append(shape, int64(size.number))
-				if len(shape) > tensor.MaxRank {
-					r.fail(invalidf("an array has more axes than the limit of %d", tensor.MaxRank))
-				}
-			}
-		case arrayElement:
-			element = r.varint(value)
-		case arrayData:
-			raw = append(raw, r.bytes(value)...)
-		}
-	}
+	element := message.GetElementType()
 	if element >= uint64(len(elementTypes)) {
-		r.fail(invalidf("an array has the unknown type %d", element))
-		return tensor.Tensor{}
+		return tensor.Tensor{}, invalidf("an array has the unknown type %d", element)
 	}
-	t, err := r.newArray(int(element), shape, raw)
-	r.fail(err)
-	return t
+	return r.newArray(int(element), message.GetShape(), joinChunks(message.GetChunks()))
 }
 
-func (r *protoReader) picture(message []byte) Image {
-	var file []byte
-	for field, value := range r.fields(message) {
-		if field == imageData {
-			file = append(file, r.bytes(value)...)
-		}
-	}
-	image, err := r.image(file)
-	r.fail(err)
-	return image
+func (r *protoReader) image(message *recordpb.Image) (Image, error) {
+	return r.newImage(joinChunks(message.GetChunks()))
 }
 
-func (r *protoReader) box(message []byte) Box {
-	box := Box{Centred: true}
-	var numbers [boxProbability + 1]float64
-	for field, value := range r.fields(message) {
-		switch {
-		case field == boxLabel:
-			box.Label = r.text(value)
-		case field == boxHasCorners:
-			box.Centred = r.varint(value) == 0
-		case field <= boxProbability:
-			numbers[field] = r.double(value)
-		}
+// joinChunks does not copy in the usual case of one chunk.
+func joinChunks(chunks [][]byte) []byte {
+	if len(chunks) == 1 {
+		return chunks[0]
 	}
-	for i, field := range boxFields[box.Centred] {
-		box.Coords[i] = numbers[field]
-	}
-	box.Probability = unlessNaN(numbers[boxProbability])
-	return box
+	return slices.Concat(chunks...)
 }
 
-func (r *protoReader) point(message []byte) Point {
-	point := Point{Probability: new(0.0)}
-	for field, value := range r.fields(message) {
-		switch field {
-		case pointLabel:
-			point.Label = r.text(value)
-		case pointProbability:
-			point.Probability = unlessNaN(r.double(value))
-		case pointCoords:
-			for c := range r.each(protowire.Fixed64Type, value) {
-				point.Coords = append(point.Coords, c.float())
-			}
-		}
+func boxFromProto(message *recordpb.Box) (Box, error) {
+	label, err := validText(message.GetLabel())
+	box := Box{
+		Centred:     !message.GetHasCorners(),
+		Label:       label,
+		Probability: unlessNaN(message.GetProbability()),
 	}
-	return point
+	if box.Centred {
+		box.Coords = [4]float64{message.GetCentreX(), message.GetCentreY(), message.GetWidth(), message.GetHeight()}
+	} else {
+		box.Coords = [4]float64{message.GetLeft(), message.GetTop(), message.GetRight(), message.GetBottom()}
+	}
+	return box, err
+}
+
+func pointFromProto(message *recordpb.Point) (Point, error) {
+	label, err := validText(message.GetLabel())
+	return Point{Coords: message.GetCoords(), Label: label, Probability: unlessNaN(message.GetProbability())}, err
+}
+
+func validText(text string) (string, error) {
+	if !utf8.ValidString(text) {
+		return "", invalidf("a string is not valid UTF-8")
+	}
+	return text, nil
 }
 
 func unlessNaN(f float64) *float64 {

@@ -1,171 +1,227 @@
 package record
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math"
 	"slices"
 
-	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
+	"github.com/tutti-gateway/tutti/internal/codec/record/internal/recordpb"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// form is how Konduit's DataScheme holds one type.
-type form struct {
-	enum  uint64           // its ValueType
-	field protowire.Number // the field that has a value
-	list  protowire.Number // the field of List that has a list of them, or 0
+// protoTypes has the mark that follows a value of each type. Messages share these, and only read them.
+var protoTypes = [...]recordpb.Value_Type{
+	StringType: {Type: recordpb.Type_TEXT},
+	BoolType:   {Type: recordpb.Type_FLAG},
+	Int64Type:  {Type: recordpb.Type_INTEGER},
+	DoubleType: {Type: recordpb.Type_REAL},
+	BytesType:  {Type: recordpb.Type_BINARY},
+	ArrayType:  {Type: recordpb.Type_ARRAY},
+	ImageType:  {Type: recordpb.Type_IMAGE},
+	BoxType:    {Type: recordpb.Type_BOX},
+	PointType:  {Type: recordpb.Type_POINT},
+	ListType:   {Type: recordpb.Type_LIST},
+	RecordType: {Type: recordpb.Type_RECORD},
 }
 
-var forms = [...]form{
-	StringType: {1, 2, 1}, BoolType: {6, 5, 3}, Int64Type: {5, 4, 2}, DoubleType: {4, 6, 4}, BytesType: {2, 3, 0}, ArrayType: {0, 8, 6},
-	ImageType: {3, 9, 5}, BoxType: {7, 10, 7}, PointType: {10, 14, 8}, ListType: {9, 7, 0}, RecordType: {8, 11, 0},
-}
+// javaNaN stands for no probability. Go's own NaN has another bit set.
+var javaNaN = math.Float64frombits(0x7FF8 << 48)
 
-// The other fields, by message.
-const (
-	mapItems, mapMetadata                     = 1, 2
-	entryKey, entryValue                      = 1, 2
-	schemeListType, schemeType                = 12, 13
-	listItem                                  = 1
-	imageFormat, imageData                    = 1, 2
-	arrayShape, arrayElement, arrayData       = 1, 2, 3
-	pointLabel, pointProbability, pointCoords = 1, 2, 3
-	boxLabel, boxProbability, boxHasCorners   = 9, 10, 11
-)
-
-// boxFields has the field of each of a box's Coords, by whether it is Centred.
-var boxFields = map[bool][4]protowire.Number{false: {1, 3, 2, 4}, true: {5, 6, 8, 7}}
-
-// AppendProto writes the record as a DataMap. That has no place for a list of bytes, of records or of ragged lists,
-// and has a rectangle of numbers as an array.
+// AppendProto writes the record as a DataMap. A DataMap has no place for a list of bytes, of records or of ragged
+// lists, and has a rectangle of numbers as an array.
 func (r Record) AppendProto(ctx context.Context, dst []byte) ([]byte, error) {
-	w := protoWriter{ctx: ctx, out: dst}
-	w.record(r)
-	return w.out, w.err
+	message, err := protoWriter{ctx}.record(r)
+	if err != nil {
+		return dst, err
+	}
+	return proto.MarshalOptions{}.MarshalAppend(dst, message)
 }
 
+// protoWriter turns values into messages, which share the values' memory.
 type protoWriter struct {
-	ctx context.Context
-	out []byte
-	err error
+	ctx context.Context // for decoding images
 }
 
-func (w *protoWriter) varint(field protowire.Number, n uint64) {
-	w.out = protowire.AppendVarint(protowire.AppendTag(w.out, field, protowire.VarintType), n)
-}
-
-func (w *protoWriter) double(field protowire.Number, f float64) {
-	w.out = protowire.AppendFixed64(protowire.AppendTag(w.out, field, protowire.Fixed64Type), math.Float64bits(f))
-}
-
-func (w *protoWriter) bytes(field protowire.Number, data string) {
-	w.out = protowire.AppendString(protowire.AppendTag(w.out, field, protowire.BytesType), data)
-}
-
-func (w *protoWriter) message(field protowire.Number, write func()) {
-	w.out = protowire.AppendTag(w.out, field, protowire.BytesType)
-	start := len(w.out)
-	write()
-	w.out = slices.Insert(w.out, start, protowire.AppendVarint(nil, uint64(len(w.out)-start))...)
-}
-
-func (w *protoWriter) record(r Record) {
-	w.entries(mapItems, r.fields)
-	w.entries(mapMetadata, r.meta)
-}
-
-func (w *protoWriter) entries(number protowire.Number, fields []Field) {
-	for _, field := range fields {
-		w.message(number, func() {
-			w.bytes(entryKey, field.Key)
-			w.message(entryValue, func() { w.scheme(field.Key, field.Value) })
-		})
+func (w protoWriter) record(r Record) (*recordpb.Record, error) {
+	fields, err := w.entries(r.fields)
+	if err != nil {
+		return nil, err
 	}
+	metadata, err := w.entries(r.meta)
+	return &recordpb.Record{Fields: fields, Metadata: metadata}, err
 }
 
-func (w *protoWriter) scheme(key string, value any) {
-	if t, ok := value.(tensor.Tensor); ok && t.DType().IsText() {
-		value = textList(t)
+func (w protoWriter) entries(fields []Field) ([]*recordpb.Entry, error) {
+	entries := make([]*recordpb.Entry, len(fields))
+	for i, field := range fields {
+		value, err := w.value(field.Key, protoEquivalent(field.Value))
+		if err != nil {
+			return nil, err
+		}
+		entries[i] = &recordpb.Entry{Key: &fields[i].Key, Value: value}
 	}
-	if list, ok := value.(List); ok {
-		switch of, numbers := forms[cmp.Or(list.of, StringType)], list.Numbers(); {
-		case numbers.Rank() > 1:
-			value = numbers
-		case of.list == 0:
-			w.err = cmp.Or(w.err, fmt.Errorf("key %.60q is a %s, which Konduit's protobuf has no place for: ask for JSON", key, Describe(list)))
-			return
-		default:
-			w.varint(schemeListType, of.enum)
+	return entries, nil
+}
+
+// protoEquivalent returns an array of text as a list, a rectangle of numbers as an array, and other values as they are.
+func protoEquivalent(value any) any {
+	if array, ok := value.(tensor.Tensor); ok && array.DType().IsText() {
+		value = textList(array)
+	}
+	if list, ok := value.(List); ok && list.of == ListType {
+		if numbers := list.Numbers(); numbers.Rank() > 1 {
+			return numbers
 		}
 	}
-	w.value(forms[TypeOf(value)].field, value)
-	w.varint(schemeType, forms[TypeOf(value)].enum)
+	return value
 }
 
-func (w *protoWriter) value(field protowire.Number, value any) {
+func (w protoWriter) value(key string, value any) (*recordpb.Value, error) {
+	message := &recordpb.Value{Trailer: &protoTypes[TypeOf(value)]}
+	var err error
 	switch v := value.(type) {
 	case string:
-		w.bytes(field, v)
+		message.Content = &recordpb.Value_Text{Text: v}
 	case Bytes:
-		w.bytes(field, string(v))
+		message.Content = &recordpb.Value_Binary{Binary: asBytes(string(v))}
 	case bool:
-		w.varint(field, protowire.EncodeBool(v))
+		message.Content = &recordpb.Value_Flag{Flag: v}
 	case int64:
-		w.varint(field, uint64(v))
+		message.Content = &recordpb.Value_Integer{Integer: v}
 	case float64:
-		w.double(field, v)
-	default:
-		w.message(field, func() { w.content(value) })
-	}
-}
-
-func (w *protoWriter) content(value any) {
-	switch v := value.(type) {
-	case tensor.Tensor:
-		if v.DType().IsText() {
-			w.err = cmp.Or(w.err, fmt.Errorf("a list has an array of type %s, which Konduit's protobuf has no place for: ask for JSON", v))
-			return
-		}
-		for axis := range v.Rank() {
-			w.varint(arrayShape, uint64(v.Dim(axis)))
-		}
-		w.varint(arrayElement, uint64(slices.Index(elementTypes, v.DType())))
-		w.bytes(arrayData, view(v.Raw()))
-	case Image:
-		var file []byte
-		if w.err == nil {
-			file, w.err = v.PNG(w.ctx)
-		}
-		w.bytes(imageFormat, "PNG")
-		w.bytes(imageData, view(file))
+		message.Content = &recordpb.Value_Real{Real: v}
 	case Box:
-		for i, field := range boxFields[v.Centred] {
-			w.double(field, v.Coords[i])
-		}
-		w.bytes(boxLabel, v.Label)
-		w.probability(boxProbability, v.Probability)
-		w.varint(boxHasCorners, protowire.EncodeBool(!v.Centred))
+		message.Content = &recordpb.Value_Box{Box: boxToProto(v)}
 	case Point:
-		w.bytes(pointLabel, v.Label)
-		w.probability(pointProbability, v.Probability)
-		for _, c := range v.Coords {
-			w.double(pointCoords, c)
-		}
-	case List:
-		w.message(forms[cmp.Or(v.of, StringType)].list, func() {
-			for i := range v.Len() {
-				w.value(listItem, v.At(i))
-			}
-		})
+		message.Content = &recordpb.Value_Point{Point: pointToProto(v)}
+	case tensor.Tensor:
+		content := new(recordpb.Value_Array)
+		content.Array, err = arrayToProto(v)
+		message.Content = content
+	case Image:
+		content := new(recordpb.Value_Image)
+		content.Image, err = w.image(v)
+		message.Content = content
 	case Record:
-		w.record(v)
+		content := new(recordpb.Value_Record)
+		content.Record, err = w.record(v)
+		message.Content = content
+	case List:
+		if v.of == 0 { // an empty list of no type
+			v.of = StringType
+		}
+		content := new(recordpb.Value_List)
+		content.List, err = w.list(key, v)
+		message.Content = content
+		message.ItemType = &protoTypes[v.of].Type
 	}
+	return message, err
 }
 
-func (w *protoWriter) probability(field protowire.Number, p *float64) {
-	const javaNaN = 0x7FF8 << 48 // Go's has another bit set
-	w.double(field, *cmp.Or(p, new(math.Float64frombits(javaNaN))))
+func (w protoWriter) list(key string, list List) (*recordpb.List, error) {
+	message := new(recordpb.List)
+	var err error
+	switch list.of {
+	case StringType:
+		message.Items = &recordpb.List_Texts{Texts: &recordpb.Texts{Items: itemsOf[string](list)}}
+	case BoolType:
+		message.Items = &recordpb.List_Flags{Flags: &recordpb.Flags{Items: itemsOf[bool](list)}}
+	case Int64Type:
+		message.Items = &recordpb.List_Integers{Integers: &recordpb.Integers{Items: numbersOf[int64](list)}}
+	case DoubleType:
+		message.Items = &recordpb.List_Reals{Reals: &recordpb.Reals{Items: numbersOf[float64](list)}}
+	case BoxType:
+		message.Items = &recordpb.List_Boxes{Boxes: &recordpb.Boxes{Items: mapItems(list, boxToProto)}}
+	case PointType:
+		message.Items = &recordpb.List_Points{Points: &recordpb.Points{Items: mapItems(list, pointToProto)}}
+	case ArrayType:
+		arrays := new(recordpb.Arrays)
+		arrays.Items, err = tryMapItems(list, arrayToProto)
+		message.Items = &recordpb.List_Arrays{Arrays: arrays}
+	case ImageType:
+		images := new(recordpb.Images)
+		images.Items, err = tryMapItems(list, w.image)
+		message.Items = &recordpb.List_Images{Images: images}
+	default:
+		err = fmt.Errorf("key %.60q is a %s, which Konduit's protobuf has no place for: ask for JSON", key, Describe(list))
+	}
+	return message, err
+}
+
+// numbersOf is itemsOf without the copy.
+func numbersOf[T int64 | float64](list List) []T {
+	if list.Len() == 0 {
+		return nil
+	}
+	return tensor.Values[T](list.Numbers())
+}
+
+func mapItems[T, M any](list List, convert func(T) M) []M {
+	messages := make([]M, len(list.items))
+	for i, item := range list.items {
+		messages[i] = convert(item.(T))
+	}
+	return messages
+}
+
+func tryMapItems[T, M any](list List, convert func(T) (M, error)) ([]M, error) {
+	messages := make([]M, len(list.items))
+	for i, item := range list.items {
+		message, err := convert(item.(T))
+		if err != nil {
+			return nil, err
+		}
+		messages[i] = message
+	}
+	return messages, nil
+}
+
+func arrayToProto(array tensor.Tensor) (*recordpb.Array, error) {
+	if array.DType().IsText() {
+		return nil, fmt.Errorf("a list has an array of type %s, which Konduit's protobuf has no place for: ask for JSON", array)
+	}
+	shape := make([]int64, array.Rank())
+	for axis := range shape {
+		shape[axis] = int64(array.Dim(axis))
+	}
+	return &recordpb.Array{
+		Shape:       shape,
+		ElementType: new(uint64(slices.Index(elementTypes, array.DType()))),
+		Chunks:      [][]byte{array.Raw()},
+	}, nil
+}
+
+func (w protoWriter) image(image Image) (*recordpb.Image, error) {
+	file, err := image.PNG(w.ctx)
+	return &recordpb.Image{Format: new("PNG"), Chunks: [][]byte{file}}, err
+}
+
+func boxToProto(box Box) *recordpb.Box {
+	message := &recordpb.Box{Label: &box.Label, Probability: orNaN(box.Probability), HasCorners: new(!box.Centred)}
+	if box.Centred {
+		message.CentreX = &box.Coords[0]
+		message.CentreY = &box.Coords[1]
+		message.Width = &box.Coords[2]
+		message.Height = &box.Coords[3]
+	} else {
+		message.Left = &box.Coords[0]
+		message.Top = &box.Coords[1]
+		message.Right = &box.Coords[2]
+		message.Bottom = &box.Coords[3]
+	}
+	return message
+}
+
+func pointToProto(point Point) *recordpb.Point {
+	return &recordpb.Point{Label: &point.Label, Probability: orNaN(point.Probability), Coords: point.Coords}
+}
+
+func orNaN(probability *float64) *float64 {
+	if probability == nil {
+		return &javaNaN
+	}
+	return probability
 }

@@ -3,6 +3,9 @@
 //
 // A value is a string, bool, int64, float64, Bytes, tensor.Tensor (an array), Image, Box, Point, List or Record.
 // All are immutable, and share memory freely.
+//
+// Start with record.go and value.go. Each form has a file that reads it and one that writes it, and limits.go has
+// what every reader enforces.
 package record
 
 import (
@@ -56,22 +59,23 @@ func (r Record) Value(key string) any {
 // With sets a key, as WithFields does.
 func (r Record) With(key string, value any) Record { return r.WithFields(Field{key, value}) }
 
-// WithFields sets keys. One that exists keeps its place, and a new one goes last. It panics on a value of no Type.
+// WithFields sets keys. A key that exists keeps its place, and a new one goes last.
+// WithFields panics on a value of no Type.
 func (r Record) WithFields(fields ...Field) Record {
-	all := make([]Field, 0, len(r.fields)+len(fields))
-	places := make(map[string]int, cap(all))
+	merged := make([]Field, 0, len(r.fields)+len(fields))
+	places := make(map[string]int, cap(merged))
 	for _, field := range slices.Concat(r.fields, fields) {
 		if TypeOf(field.Value) == 0 {
 			panic(fmt.Sprintf("record: a value of type %T", field.Value))
 		}
 		if place, ok := places[field.Key]; ok {
-			all[place] = field
+			merged[place] = field
 			continue
 		}
-		places[field.Key] = len(all)
-		all = append(all, field)
+		places[field.Key] = len(merged)
+		merged = append(merged, field)
 	}
-	return Record{all, r.meta}
+	return Record{fields: merged, meta: r.meta}
 }
 
 // Without drops keys, and keeps the metadata.
@@ -87,5 +91,5 @@ func (r Record) Without(keys ...string) Record {
 // Metadata returns the side record, which is empty if there is none.
 func (r Record) Metadata() Record { return Record{fields: r.meta} }
 
-// WithMetadata replaces the side record, which has none of its own.
-func (r Record) WithMetadata(meta Record) Record { return Record{r.fields, meta.fields} }
+// WithMetadata replaces the side record. Any metadata of meta itself is dropped.
+func (r Record) WithMetadata(meta Record) Record { return Record{fields: r.fields, meta: meta.fields} }

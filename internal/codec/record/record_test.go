@@ -22,7 +22,8 @@ import (
 // everyType is written as Konduit writes it.
 const everyType = `{"z":"é\n","a":true,"whole":-9223372036854775808,"one":1.0,"small":1e-07,"bytes":{"@BytesBase64":"AP8="},` +
 	`"array":{"@NDArrayType":"FLOAT","@NDArrayShape":[1,2],"@NDArrayDataBase64":"AACAPwAAAEA="},` +
-	`"corners":{"@x1":0.1,"@x2":0.2,"@y1":0.3,"@y2":0.4,"label":"cat","probability":0.0},"centre":{"@cx":0.1,"@cy":0.2,"@h":0.3,"@w":0.4},` +
+	`"corners":{"@x1":0.1,"@x2":0.2,"@y1":0.3,"@y2":0.4,"label":"cat","probability":0.0},` +
+	`"centre":{"@cx":0.1,"@cy":0.2,"@h":0.3,"@w":0.4},` +
 	`"points":[{"@Coords":[1.0,2.0],"label":"eye"}],"words":["a"],"flags":[true,false],"wholes":[1,-2],"doubles":[1.0,2.5],` +
 	`"inner":{"x":1,"@Metadata":{"y":2}},"@Metadata":{"note":"n"}}`
 
@@ -59,7 +60,8 @@ func TestEveryTypeSurvivesEveryForm(t *testing.T) {
 	}
 	x1, y1, x2, y2 := r.Value("corners").(record.Box).Corners()
 	cx, cy, width, height := r.Value("centre").(record.Box).Centre()
-	if got := fmt.Sprint(x1, y1, x2, y2, cx, cy, width, height, r.Value("array").(tensor.Tensor).Float32s()); got != "0.1 0.3 0.2 0.4 0.1 0.2 0.4 0.3 [1 2]" {
+	got := fmt.Sprint(x1, y1, x2, y2, cx, cy, width, height, r.Value("array").(tensor.Tensor).Float32s())
+	if got != "0.1 0.3 0.2 0.4 0.1 0.2 0.4 0.3 [1 2]" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -215,7 +217,8 @@ func TestRecordsAreImmutableAndOrdered(t *testing.T) {
 
 func TestLookup(t *testing.T) {
 	r := read(t, `{"x":[[1,2],[3,4]],"ragged":[[1],[2,3]],"p":[{"@Coords":[1]}],"q":{"@Coords":[2]},"s":"a","t":"b"}`)
-	if array, key, err := record.Get[tensor.Tensor](r, ""); err != nil || key != "x" || !array.Equal(tensor.New([]float32{1, 2, 3, 4}, 2, 2)) {
+	array, key, err := record.Get[tensor.Tensor](r, "")
+	if err != nil || key != "x" || !array.Equal(tensor.New([]float32{1, 2, 3, 4}, 2, 2)) {
 		t.Errorf("got %v under %q, %v", array, key, err)
 	}
 	if _, key, _ := record.Get[tensor.Tensor](r.With("true", tensor.Scalar(1.0)), ""); key != "true" {
@@ -230,7 +233,9 @@ func TestLookup(t *testing.T) {
 	_, _, mistyped := record.GetList[record.Box](r, "p")
 	_, _, ragged := record.Get[tensor.Tensor](r, "ragged")
 	for want, err := range map[string]error{
-		`"p" and "q" are both`: several, "no key is of type IMAGE": none, `there is no key "u": the record has "x" (LIST of LIST)`: missing,
+		`"p" and "q" are both`:                                       several,
+		"no key is of type IMAGE":                                    none,
+		`there is no key "u": the record has "x" (LIST of LIST)`:     missing,
 		"is of type LIST of POINT, and must be LIST of BOUNDING_BOX": mistyped, "be of one length": ragged,
 	} {
 		if dag.CodeOf(err) != dag.Invalid || !strings.Contains(err.Error(), want) {

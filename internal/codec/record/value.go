@@ -26,7 +26,11 @@ const (
 
 // String returns Konduit's name for the type.
 func (t Type) String() string {
-	return [...]string{"nothing", "STRING", "BOOLEAN", "INT64", "DOUBLE", "BYTES", "NDARRAY", "IMAGE", "BOUNDING_BOX", "POINT", "LIST", "DATA"}[t]
+	return typeNames[t]
+}
+
+var typeNames = [...]string{
+	"nothing", "STRING", "BOOLEAN", "INT64", "DOUBLE", "BYTES", "NDARRAY", "IMAGE", "BOUNDING_BOX", "POINT", "LIST", "DATA",
 }
 
 // TypeOf returns the type of a value, or 0 for anything that a record cannot hold.
@@ -66,7 +70,7 @@ func Describe(value any) string {
 	return TypeOf(value).String()
 }
 
-// Bytes is any bytes.
+// Bytes is binary data. The type is a string so that nobody can change it.
 type Bytes string
 
 // Image is a picture, as the file that it came in or else as pixels.
@@ -77,7 +81,7 @@ type Image struct {
 	Pixels tensor.Tensor
 }
 
-// Box is a rectangle, in fractions of an image. It is written back in the form that it has.
+// Box is a rectangle, in fractions of an image. Writers keep its form: by corners, or by centre and size.
 type Box struct {
 	// Coords are x1, y1, x2, y2 or, if Centred, cx, cy, width, height.
 	Coords      [4]float64
@@ -152,7 +156,7 @@ func Nested(numbers tensor.Tensor) List {
 	return list
 }
 
-// Of returns the type of the items. It may be 0 for an empty list.
+// Of returns the type of the items, which may be 0 for an empty list.
 func (l List) Of() Type { return l.of }
 
 // Len returns the number of items.
@@ -176,18 +180,20 @@ func (l List) At(i int) any {
 	return tensor.Values[float64](l.numbers)[i]
 }
 
-// Numbers returns a list of numbers, or a rectangle of such lists, as an int64 or fp64 tensor. It is absent for any other.
+// Numbers returns a list of numbers, or a rectangle of such lists, as an int64 or fp64 tensor.
+// The tensor is absent for any other list.
 func (l List) Numbers() tensor.Tensor {
 	switch {
 	case len(l.items) == 0:
 		return l.numbers
 	case l.of == Int64Type:
-		return tensor.Vector(items[int64](l))
+		return tensor.Vector(itemsOf[int64](l))
 	case l.of == DoubleType:
-		return tensor.Vector(items[float64](l))
+		return tensor.Vector(itemsOf[float64](l))
 	case l.of != ListType:
 		return tensor.Tensor{}
 	}
+
 	rows := make([]tensor.Tensor, len(l.items))
 	for i, item := range l.items {
 		rows[i] = item.(List).Numbers()
@@ -199,7 +205,8 @@ func (l List) Numbers() tensor.Tensor {
 	return whole
 }
 
-func items[T any](l List) []T {
+// itemsOf copies the items of a list of T.
+func itemsOf[T any](l List) []T {
 	out := make([]T, l.Len())
 	for i := range out {
 		out[i] = l.At(i).(T)
