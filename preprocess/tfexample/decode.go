@@ -5,13 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"unicode/utf8"
 
-	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/codec/protosize"
+	"github.com/tutti-gateway/tutti/preprocess/tfexample/internal/examplepb"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -20,15 +21,16 @@ var DecodeKind = dag.Kind{
 	Name: "tf_example_decode",
 	Doc: "Reads a serialized `tf.train.Example` or `SequenceExample`. It takes `examples` (bytes), and gives one " +
 		"output for each declared feature, under the feature's name. Other features are ignored. " +
-		"A feature list may have 1,048,576 steps.",
+		"A feature list may have 1,048,576 steps, and an example 65,536 features.",
 	New: func() dag.Config { return &decodeConfig{} },
 }
 
-const maxSteps = 1 << 20
+// maxFeatures bounds the features of an example, wanted or not, since parsing allocates for each.
+const maxFeatures = 1 << 16
 
 var (
-	errMalformed    = errors.New("the bytes are not a serialized Example: they are cut short or are something else")
-	errTooManySteps = fmt.Errorf("it has more steps than the limit of %d", maxSteps)
+	errMalformed       = errors.New("the bytes are not a serialized Example: they are cut short or are something else")
+	errTooManyFeatures = fmt.Errorf("the example has more features than the limit of %d", maxFeatures)
 )
 
 type decodeConfig struct {
@@ -45,212 +47,180 @@ func (c *decodeConfig) Check(context.Context, *dag.Site) (dag.Signature, error) 
 	}
 	for port, f := range features {
 		d.ports[f.name] = port
-		signature.Outputs = append(signature.Outputs, dag.Port{Name: f.name, Type: f.whole()})
+		signature.Outputs = append(signature.Outputs, dag.Port{Name: f.name, Type: f.portType()})
 	}
 	return signature, err
 }
 
 type decoder struct {
 	features []feature
-	ports    map[string]int
+	ports    map[string]int // by the feature's name
 }
 
 func (d *decoder) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
-	entries, err := d.entries([]byte(tensor.Values[string](in.Values[0])[0]))
+	entries, err := d.findEntries([]byte(tensor.Values[string](in.Values[0])[0]))
 	if err != nil {
 		return dag.Errorf(dag.Invalid, "%w", err)
 	}
 	for port, f := range d.features {
-		value, err := f.read(entries[port])
+		value, err := f.decode(entries[port])
 		if err != nil {
 			return dag.Errorf(dag.Invalid, "feature %q: %w", f.name, err)
 		}
 		if value.Absent() {
-			value = f.fallback
 			if !f.optional {
 				return dag.Errorf(dag.Invalid, "feature %q is missing: declare it optional, or give it a default", f.name)
 			}
+			value = f.fallback
 		}
 		out.Values[port] = value
 	}
 	return nil
 }
 
-// entries finds each feature's entry, or nil. Of two with the same key the last counts, as in TensorFlow.
-func (d *decoder) entries(example []byte) ([][]byte, error) {
-	entries := make([][]byte, len(d.features))
-	for _, field := range []protowire.Number{featuresField, featureListsField} {
-		if field == featureListsField && !d.features[len(d.features)-1].sequence {
-			break
-		}
-		err := each(example, field, func(features []byte) error {
-			return each(features, itemField, func(entry []byte) error {
-				var key []byte
-				err := each(entry, keyField, func(last []byte) error { key = last; return nil })
-				if port, ok := d.ports[string(key)]; ok && d.features[port].sequence == (field == featureListsField) {
-					entries[port] = entry
-				}
-				return err
-			})
-		})
-		if err != nil {
-			return nil, err
+// findEntries returns the entry for each port, or nil. Of two with the same key the last counts, as in TensorFlow.
+func (d *decoder) findEntries(data []byte) ([]*examplepb.Entry, error) {
+	entries := make([]*examplepb.Entry, len(d.features))
+	pick := func(table *examplepb.Table, sequence bool) {
+		for _, entry := range table.GetEntries() {
+			if port, ok := d.ports[entry.GetKey()]; ok && d.features[port].sequence == sequence {
+				entries[port] = entry
+			}
 		}
 	}
-	return entries, nil
+
+	limit := limitRepeats(2*maxFeatures, errTooManyFeatures) // a feature has an entry and a value
+	if !hasLists(d.features) {
+		var example examplepb.Example
+		err := unmarshal(data, &example, limit)
+		pick(example.GetFeatures(), false)
+		return entries, err
+	}
+	var example examplepb.SequenceExample
+	err := unmarshal(data, &example, limit)
+	pick(example.GetFeatures(), false)
+	pick(example.GetFeatureLists(), true)
+	return entries, err
 }
 
-// read returns the tensor in an entry. It is absent if there is no entry, or a Feature with no list at all.
-func (f *feature) read(entry []byte) (tensor.Tensor, error) {
-	var body []byte // the parts of a message that is given several times are one message when joined
-	if err := each(entry, valueField, func(part []byte) error { body = append(body, part...); return nil }); err != nil || entry == nil {
+// decode returns the tensor in an entry. The tensor is absent if there is no entry, or a Feature with no list at all.
+func (f *feature) decode(entry *examplepb.Entry) (tensor.Tensor, error) {
+	if entry == nil {
+		return tensor.Tensor{}, nil
+	}
+	var data []byte
+	if parts := entry.GetValue(); len(parts) == 1 {
+		data = parts[0]
+	} else {
+		data = slices.Concat(parts...)
+	}
+	if f.sequence {
+		return f.decodeSequence(data)
+	}
+
+	message := new(examplepb.Feature)
+	if err := unmarshal(data, message, f.checkListKind); err != nil {
 		return tensor.Tensor{}, err
 	}
-	var v values
-	if !f.sequence {
-		if found, err := v.addFeature(body, f.list); err != nil || !found {
-			return tensor.Tensor{}, err
-		}
-		return v.tensor(f.each, nil, v.count())
+	if message.GetTexts() == nil && message.GetFloats() == nil && message.GetIntegers() == nil {
+		return tensor.Tensor{}, nil
 	}
-	steps := 0
-	width := 0
-	err := each(body, itemField, func(step []byte) error {
-		_, err := v.addFeature(step, f.list)
-		steps++
-		switch {
-		case err != nil:
-			return err
-		case steps > maxSteps:
-			return errTooManySteps
-		case steps == 1:
-			width = v.count()
-		case v.count() != steps*width:
-			return fmt.Errorf("step %d has %d values, and step 0 has %d", steps-1, v.count()-(steps-1)*width, width)
-		}
-		return nil
-	})
-	if err != nil {
+	return f.toTensor(message, nil, countItems(message))
+}
+
+func (f *feature) decodeSequence(data []byte) (tensor.Tensor, error) {
+	var sequence examplepb.Steps
+	if err := unmarshal(data, &sequence, limitRepeats(maxSteps, errTooManySteps)); err != nil {
 		return tensor.Tensor{}, err
 	}
-	if steps == 0 {
-		shape := f.whole().Shape
+	steps := sequence.GetFeatures()
+	if len(steps) == 0 {
+		shape := f.portType().Shape
 		for axis, size := range shape {
 			shape[axis] = max(size, 0)
 		}
-		return tensor.Zeros(f.each.DType, shape...), nil
+		return tensor.Zeros(f.stepType.DType, shape...), nil
 	}
-	return v.tensor(f.each, []int{steps}, width)
+
+	// Each step adds its items to the one message.
+	merged := new(examplepb.Feature)
+	width := 0
+	for i, step := range steps {
+		if err := unmarshal(step, merged, f.checkListKind); err != nil {
+			return tensor.Tensor{}, err
+		}
+		added := countItems(merged) - i*width
+		if i == 0 {
+			width = added
+		}
+		if added != width {
+			return tensor.Tensor{}, fmt.Errorf("step %d has %d values, and step 0 has %d", i, added, width)
+		}
+	}
+	return f.toTensor(merged, []int{len(steps)}, width)
 }
 
-// values collects the elements of one feature, in the slice of its type.
-type values struct {
-	texts  []string
-	floats []float32
-	ints   []int64
+func countItems(message *examplepb.Feature) int {
+	return len(message.GetTexts().GetItems()) + len(message.GetFloats().GetItems()) + len(message.GetIntegers().GetItems())
 }
 
-func (v *values) count() int { return len(v.texts) + len(v.floats) + len(v.ints) }
-
-// tensor shapes the values, of which each Feature had width.
-func (v *values) tensor(each tensor.Type, outer []int, width int) (tensor.Tensor, error) {
-	flat := tensor.Vector(v.floats)
-	switch {
-	case each.DType == tensor.String && slices.ContainsFunc(v.texts, func(text string) bool { return !utf8.ValidString(text) }):
-		return tensor.Tensor{}, errors.New("it is not UTF-8: declare it as bytes")
-	case each.DType.IsText():
-		flat = tensor.Vector(v.texts).As(each.DType)
-	case each.DType == tensor.Int64:
-		flat = tensor.Vector(v.ints)
+// toTensor gives a message's items the outer axes and then the shape of one step. Each step had width items.
+func (f *feature) toTensor(message *examplepb.Feature, outer []int, width int) (tensor.Tensor, error) {
+	var flat tensor.Tensor
+	switch f.list {
+	case floatList:
+		flat = tensor.Vector(message.GetFloats().GetItems())
+	case int64List:
+		flat = tensor.Vector(message.GetIntegers().GetItems())
+	case bytesList:
+		texts := message.GetTexts().GetItems()
+		isInvalid := func(text string) bool { return !utf8.ValidString(text) }
+		if f.stepType.DType == tensor.String && slices.ContainsFunc(texts, isInvalid) {
+			return tensor.Tensor{}, errors.New("it is not UTF-8: declare it as bytes")
+		}
+		flat = tensor.Vector(texts).As(f.stepType.DType)
 	}
-	shaped, err := flat.Reshape(append(outer, each.Shape...)...)
+
+	shaped, err := flat.Reshape(append(outer, f.stepType.Shape...)...)
 	if err != nil {
-		return shaped, fmt.Errorf("expected %s, but got %d values", each, width)
+		return shaped, fmt.Errorf("expected %s, but got %d values", f.stepType, width)
 	}
 	return shaped, nil
 }
 
-// addFeature adds the elements of a Feature, and reports whether it has a list.
-func (v *values) addFeature(message []byte, want protowire.Number) (found bool, err error) {
-	err = fields(message, func(number protowire.Number, wire protowire.Type, list []byte) error {
-		switch name, isList := listNames[number]; {
-		case !isList:
-			return nil
-		case wire != protowire.BytesType:
-			return errMalformed
-		case number != want:
-			return fmt.Errorf("expected %s, but it holds %s", listNames[want], name)
-		}
-		found = true
-		return fields(list, func(number protowire.Number, wire protowire.Type, data []byte) error {
-			if number != itemField {
-				return nil
-			}
-			return v.add(want, wire, data)
-		})
-	})
-	return found, err
-}
-
-// add takes one record of a list. A number by itself is spelt as a packed run of one is.
-func (v *values) add(list protowire.Number, wire protowire.Type, data []byte) error {
-	switch packed := wire == protowire.BytesType; {
-	case list == bytesList && packed:
-		v.texts = append(v.texts, string(data))
-	case list == floatList && (packed || wire == protowire.Fixed32Type) && len(data)%4 == 0:
-		for word := range slices.Chunk(data, 4) {
-			bits, _ := protowire.ConsumeFixed32(word)
-			v.floats = append(v.floats, math.Float32frombits(bits))
-		}
-	case list == int64List && (packed || wire == protowire.VarintType):
-		for len(data) > 0 {
-			number, size := protowire.ConsumeVarint(data)
-			if size < 0 {
-				return errMalformed
-			}
-			v.ints = append(v.ints, int64(number))
-			data = data[size:]
-		}
-	default:
+// unmarshal adds the fields in data to a message, once check has passed each of them.
+func unmarshal(data []byte, message proto.Message, check func(protosize.Field) error) error {
+	err := protosize.Walk(data, message.ProtoReflect().Descriptor(), check)
+	if errors.Is(err, protosize.ErrMalformed) {
+		return errMalformed
+	}
+	if err != nil {
+		return err
+	}
+	if err := (proto.UnmarshalOptions{Merge: true, DiscardUnknown: true}).Unmarshal(data, message); err != nil {
 		return errMalformed
 	}
 	return nil
 }
 
-// each visits the content of every field with the given number, which must be a message or a string.
-func each(message []byte, want protowire.Number, visit func([]byte) error) error {
-	return fields(message, func(number protowire.Number, wire protowire.Type, data []byte) error {
-		switch {
-		case number != want:
-			return nil
-		case wire != protowire.BytesType:
-			return errMalformed
-		default:
-			return visit(data)
-		}
-	})
-}
-
-// fields visits each field of a message with its bytes, less any length before them.
-func fields(message []byte, visit func(protowire.Number, protowire.Type, []byte) error) error {
-	for len(message) > 0 {
-		number, wire, size := protowire.ConsumeTag(message)
-		if size < 0 || wire == protowire.StartGroupType { // no message here has groups, which could nest without end
-			return errMalformed
-		}
-		message = message[size:]
-		size = protowire.ConsumeFieldValue(number, wire, message)
-		if size < 0 {
-			return errMalformed
-		}
-		data := message[:size]
-		if wire == protowire.BytesType {
-			data, _ = protowire.ConsumeBytes(data)
-		}
-		if err := visit(number, wire, data); err != nil {
-			return err
-		}
-		message = message[size:]
+// checkListKind refuses a Feature that holds another list than the declared one.
+func (f *feature) checkListKind(field protosize.Field) error {
+	if held := listKind(field.Descriptor.Number()); field.Depth == 0 && held != f.list {
+		return fmt.Errorf("expected %s, but it holds %s", listNames[f.list], listNames[held])
 	}
 	return nil
+}
+
+// limitRepeats returns a check that fails with tooMany once repeated fields have had more items than the limit.
+func limitRepeats(limit int, tooMany error) func(protosize.Field) error {
+	count := 0
+	return func(field protosize.Field) error {
+		if field.Descriptor.IsList() {
+			count++
+		}
+		if count > limit {
+			return tooMany
+		}
+		return nil
+	}
 }

@@ -4,12 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"math"
 
-	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/preprocess/internal/declared"
+	"github.com/tutti-gateway/tutti/preprocess/tfexample/internal/examplepb"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -32,107 +32,107 @@ func (c *encodeConfig) Check(context.Context, *dag.Site) (dag.Signature, error) 
 	if err != nil {
 		return dag.Signature{}, err
 	}
+
 	outputs := []dag.Port{{Name: "examples", Type: tensor.TypeOf(tensor.Bytes)}}
 	signature := dag.Signature{Outputs: outputs, Open: dag.PerRow(encoder(features).run).Open}
 	for _, f := range features {
-		takes := tensor.TypeOf(f.accepts, f.whole().Shape...)
-		if f.each.Rank() == 0 {
+		takes := tensor.TypeOf(f.accepts, f.portType().Shape...)
+		if f.stepType.Rank() == 0 {
 			takes = tensor.AnyShape(f.accepts)
 		}
 		signature.Inputs = append(signature.Inputs, dag.Port{Name: f.name, Type: takes, Optional: f.optional})
 	}
+
 	signature.Bind = func(inputs []dag.Port) ([]dag.Port, error) {
 		var faults []error
 		for i, f := range features {
 			if given := inputs[i].Type; f.sequence && !given.AnyRank && given.Rank() == 0 {
-				faults = append(faults, dag.KeyErrorf(f.key(), "%s: expected a list with an item for each step, but it is %s", f.name, given))
+				fault := dag.KeyErrorf(f.configKey(), "%s: expected a list with an item for each step, but it is %s", f.name, given)
+				faults = append(faults, fault)
 			}
-			faults = append(faults, declared.Wired(f.key(), inputs[i:i+1]))
+			faults = append(faults, declared.Wired(f.configKey(), inputs[i:i+1]))
 		}
 		return outputs, errors.Join(faults...)
 	}
 	return signature, nil
 }
 
+// encoder is the features, in the order of the step's inputs.
 type encoder []feature
 
 func (e encoder) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
-	var features, lists, message []byte
-	for i, f := range e {
+	// An Example is the same on the wire as a SequenceExample with no lists.
+	var example examplepb.SequenceExample
+	if !e[0].sequence {
+		example.Features = &examplepb.Table{Entries: make([]*examplepb.Entry, 0, len(e))}
+	}
+	if hasLists(e) {
+		example.FeatureLists = new(examplepb.Table)
+	}
+
+	for i := range e {
+		f := &e[i]
 		value := in.Values[i]
 		if value.Absent() {
 			value = f.fallback
-			if value.Absent() {
-				continue
-			}
 		}
-		entry, err := f.entry(value)
+		if value.Absent() {
+			continue
+		}
+		encoded, err := f.encode(value)
 		if err != nil {
 			return dag.Errorf(dag.Invalid, "feature %q: %w", f.name, err)
 		}
+		table := example.GetFeatures()
 		if f.sequence {
-			lists = appendField(lists, itemField, entry)
-		} else {
-			features = appendField(features, itemField, entry)
+			table = example.GetFeatureLists()
 		}
+		table.Entries = append(table.Entries, &examplepb.Entry{Key: &f.name, Value: [][]byte{encoded}})
 	}
-	if !e[0].sequence {
-		message = appendField(message, featuresField, features)
-	}
-	if e[len(e)-1].sequence {
-		message = appendField(message, featureListsField, lists)
-	}
-	out.Values[0] = tensor.Scalar(string(message)).As(tensor.Bytes)
-	return nil
+
+	encoded, err := proto.Marshal(&example)
+	out.Values[0] = tensor.Scalar(string(encoded)).As(tensor.Bytes)
+	return err
 }
 
-// entry returns the feature's entry in its map.
-func (f *feature) entry(value tensor.Tensor) (_ []byte, err error) {
+// encode returns the value of the feature's entry.
+func (f *feature) encode(value tensor.Tensor) (_ []byte, err error) {
 	if f.list != bytesList {
-		value, err = value.Cast(f.each.DType)
+		value, err = value.Cast(f.stepType.DType)
 		if err != nil {
 			return nil, err
 		}
 	}
-	var body []byte
-	switch {
-	case !f.sequence:
-		body = f.message(value)
-	case value.Rank() == 0:
+	if !f.sequence {
+		return f.encodeStep(value)
+	}
+
+	if value.Rank() == 0 {
 		return nil, errors.New("expected a list with an item for each step, but got a single value")
-	case value.Dim(0) > maxSteps:
+	}
+	if value.Dim(0) > maxSteps {
 		return nil, errTooManySteps
-	default:
-		for step := range value.Dim(0) {
-			body = appendField(body, itemField, f.message(value.Index(step)))
+	}
+	steps := make([][]byte, value.Dim(0))
+	for i := range steps {
+		steps[i], err = f.encodeStep(value.Index(i))
+		if err != nil {
+			return nil, err
 		}
 	}
-	return appendField(appendField(nil, keyField, []byte(f.name)), valueField, body), nil
+	return proto.Marshal(&examplepb.Steps{Features: steps})
 }
 
-// message returns a Feature. Numbers are packed, as TensorFlow's fast parser likes them.
-func (f *feature) message(value tensor.Tensor) []byte {
-	var list, packed []byte
+// encodeStep returns a Feature message with the value's elements.
+func (f *feature) encodeStep(value tensor.Tensor) ([]byte, error) {
+	var message examplepb.Feature
 	switch f.list {
 	case bytesList:
-		for _, text := range tensor.Values[string](value) {
-			list = protowire.AppendString(protowire.AppendTag(list, itemField, protowire.BytesType), text)
-		}
+		message.Texts = &examplepb.Texts{Items: tensor.Values[string](value)}
 	case floatList:
-		for _, number := range value.Float32s() {
-			packed = protowire.AppendFixed32(packed, math.Float32bits(number))
-		}
-	default:
-		for _, number := range value.Int64s() {
-			packed = protowire.AppendVarint(packed, uint64(number))
-		}
+		message.Floats = &examplepb.Floats{Items: value.Float32s()}
+	case int64List:
+		message.Integers = &examplepb.Integers{Items: value.Int64s()}
 	}
-	if len(packed) > 0 {
-		list = appendField(nil, itemField, packed)
-	}
-	return appendField(nil, f.list, list)
-}
-
-func appendField(dst []byte, number protowire.Number, body []byte) []byte {
-	return protowire.AppendBytes(protowire.AppendTag(dst, number, protowire.BytesType), body)
+	return proto.Marshal(&message)
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -18,7 +19,8 @@ import (
 
 // TensorFlow 2.22 wrote these, with deterministic=True.
 const (
-	full          = "Cm0KFQoDYWdlEg4aDAoK/f//////////AQoVCgFtEhAaDgoMAQID//////////9/ChIKBHRhZ3MSCgoICgFhCgAKAf8KFgoJdXR0ZXJhbmNlEgkKBwoFY2Fmw6kKEQoBdxIMEgoKCAAAAD8AAKC/"
+	full = "Cm0KFQoDYWdlEg4aDAoK/f//////////AQoVCgFtEhAaDgoMAQID//////////9/" +
+		"ChIKBHRhZ3MSCgoICgFhCgAKAf8KFgoJdXR0ZXJhbmNlEgkKBwoFY2Fmw6kKEQoBdxIMEgoKCAAAAD8AAKC/"
 	empty         = "Cj8KDAoDYWdlEgUaAwoBAAoHCgFtEgIaAAoKCgR0YWdzEgIKAAoRCgl1dHRlcmFuY2USBAoCCgAKBwoBdxICEgA="
 	sequence      = "Cg0KCwoCaWQSBRoDCgEHEkIKHAoFd29yZHMSEwoICgYKBGdvb2QKBwoFCgNkYXkKIgoCeHkSHAoMEgoKCAAAgD8AAABACgwSCgoIAABAQAAAgEA="
 	emptySequence = "Cg0KCwoCaWQSBRoDCgEAEhMKCQoFd29yZHMSAAoGCgJ4eRIA"
@@ -26,7 +28,8 @@ const (
 
 // And these are what it was given.
 const (
-	fullRow          = `{"utterance": "café", "age": -3, "w": [0.5,-1.25], "tags": [{"b64":"YQ=="},{"b64":""},{"b64":"/w=="}], "m": [[1,2],[3,9223372036854775807]]}`
+	fullRow = `{"utterance": "café", "age": -3, "w": [0.5,-1.25], ` +
+		`"tags": [{"b64":"YQ=="},{"b64":""},{"b64":"/w=="}], "m": [[1,2],[3,9223372036854775807]]}`
 	emptyRow         = `{"utterance": "", "age": 0, "w": [], "tags": [], "m": []}`
 	sequenceRow      = `{"id": 7, "words": ["good","day"], "xy": [[1,2],[3,4]]}`
 	emptySequenceRow = `{"id": 0, "words": [], "xy": []}`
@@ -53,14 +56,17 @@ func decode(keys, outputs string) steptest.Step {
 
 func TestWritesWhatTensorFlowWrites(t *testing.T) {
 	encode("utterance: string", "features: {utterance: bytes}").Run(t,
-		`{"utterance": "rendez-vous avec un conseiller"}`, examples("CjEKLwoJdXR0ZXJhbmNlEiIKIAoecmVuZGV6LXZvdXMgYXZlYyB1biBjb25zZWlsbGVy"))
+		`{"utterance": "rendez-vous avec un conseiller"}`,
+		examples("CjEKLwoJdXR0ZXJhbmNlEiIKIAoecmVuZGV6LXZvdXMgYXZlYyB1biBjb25zZWlsbGVy"))
 	encode(`utterance: string, age: int32, w: "fp64[-1]", tags: "bytes[-1]", m: "int64[-1,2]"`,
 		"features: {w: float, utterance: bytes, age: int64, tags: bytes, m: int64}").Run(t,
 		fullRow, examples(full), emptyRow, examples(empty),
 		strings.Replace(fullRow, "0.5", "1e300", 1), `feature "w": element 0 is out of the range of fp32`)
-	encode(`id: int64, words: "string[-1]", xy: "fp32[-1,2]"`, `features: {id: int64}, feature_lists: {xy: "float[2]", words: bytes}`).Run(t,
+	encode(`id: int64, words: "string[-1]", xy: "fp32[-1,2]"`,
+		`features: {id: int64}, feature_lists: {xy: "float[2]", words: bytes}`).Run(t,
 		sequenceRow, examples(sequence), emptySequenceRow, examples(emptySequence))
-	encode(`a: "int64[-1]"`, "feature_lists: {a: int64}").Run(t, `{"a": [1,2]}`, fromHex(t, "12150a130a0161120e0a051a030a01010a051a030a0102"))
+	encode(`a: "int64[-1]"`, "feature_lists: {a: int64}").Run(t,
+		`{"a": [1,2]}`, fromHex(t, "12150a130a0161120e0a051a030a01010a051a030a0102"))
 }
 
 func TestOptionalFeatures(t *testing.T) {
@@ -111,6 +117,26 @@ func TestBadExamplesFailTheirRow(t *testing.T) {
 	dagtest.ExpectError(t, err, "more steps than the limit of 1048576")
 }
 
+func requestOf(example string) *dag.Request {
+	return &dag.Request{Rows: []dag.Row{{Values: []tensor.Tensor{tensor.Scalar(example).As(tensor.Bytes)}}}}
+}
+
+func TestAnExampleThatWouldSwellIsRefusedUnparsed(t *testing.T) {
+	step := decode("features: {a: int64}", "a:int64")
+	plan := dagtest.Open(t, step.Config(), step.Kind)
+	example := protowire.AppendString([]byte{0x0a}, strings.Repeat("\x0a\x00", 1<<20))
+	req := requestOf(string(example))
+
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := plan.Run(t.Context(), req)
+	runtime.ReadMemStats(&after)
+	dagtest.ExpectError(t, err, "more features than the limit of 65536")
+	if took := after.TotalAlloc - before.TotalAlloc; took > 2*uint64(len(example)) {
+		t.Errorf("%d bytes took %d", len(example), took)
+	}
+}
+
 func TestWrongConfigs(t *testing.T) {
 	for keys, want := range map[string]string{
 		"features: {}":                                    "name at least one",
@@ -155,7 +181,7 @@ ensembles:
     outputs: {a1: a.age, b1: b.age, a2: a.w, b2: b.w, a3: a.tags, b3: b.tags, a4: a.words, b4: b.words, a5: a.xy, b5: b.xy}`,
 		tfexample.Kind, tfexample.DecodeKind)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		rows, err := plan.Run(t.Context(), &dag.Request{Rows: []dag.Row{{Values: []tensor.Tensor{tensor.Scalar(string(data)).As(tensor.Bytes)}}}})
+		rows, err := plan.Run(t.Context(), requestOf(string(data)))
 		if err != nil {
 			if dag.CodeOf(err) != dag.Invalid || !strings.Contains(err.Error(), `step "a"`) {
 				t.Fatal(err)
