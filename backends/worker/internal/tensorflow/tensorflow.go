@@ -1,4 +1,4 @@
-// Package tensorflow holds the Python model that runs TensorFlow's, and reads the signatures of a SavedModel.
+// Package tensorflow holds the Python model that runs TensorFlow models in a worker, and reads the signatures of a SavedModel.
 package tensorflow
 
 import (
@@ -9,8 +9,9 @@ import (
 	"maps"
 	"slices"
 
-	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
+	"github.com/tutti-gateway/tutti/backends/worker/internal/tensorflow/internal/savedmodelpb"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 )
 
@@ -24,8 +25,9 @@ type Signature struct{ Inputs, Outputs []Tensor }
 
 // Tensor is an input or an output.
 type Tensor struct {
-	// DType is tutti's name for the type, if it has one.
-	Name, DType string
+	Name string
+	// DType is tutti's name for the element type, or a description of a type that tutti lacks.
+	DType string
 	// Shape is nil if the number of axes is open.
 	Shape []int
 }
@@ -33,7 +35,7 @@ type Tensor struct {
 // Named is signatures by name.
 type Named map[string]Signature
 
-// Choose returns a signature or, for no name, the usual one.
+// Choose returns the signature of that name. An empty name stands for the only signature, or else for serving_default.
 func (n Named) Choose(name string) (Signature, error) {
 	names := slices.Sorted(maps.Keys(n))
 	if name == "" && len(names) == 1 {
@@ -53,98 +55,60 @@ var dtypes = map[uint64]string{
 	14: "bf16", 17: "uint16", 18: "complex128", 19: "fp16", 20: "resource", 21: "variant", 22: "uint32", 23: "uint64",
 }
 
-// The numbers of the fields that are read, by message.
-const (
-	savedModelGraphs                    = 2
-	graphInfo, graphSignatures          = 1, 5
-	infoTags                            = 4
-	entryKey, entryValue                = 1, 2
-	signatureIn, signatureOut           = 1, 2
-	tensorNode, tensorType, tensorShape = 1, 2, 3
-	shapeAxes, shapeOpen                = 2, 3
-	axisSize                            = 1
-)
-
-// Signatures reads a saved_model.pb, for its only graph or for that with the tag serve.
+// Signatures reads the signatures in a saved_model.pb: those of its only graph, or else of the graph tagged serve.
 func Signatures(data []byte) (Named, error) {
-	r := &reader{}
-	named := Named{}
-	graphs := r.all(data, savedModelGraphs)
-	at := slices.IndexFunc(graphs, func(graph field) bool {
-		tags := r.all(r.last(graph.bytes, graphInfo).bytes, infoTags)
-		return len(graphs) == 1 || len(tags) == 1 && string(tags[0].bytes) == "serve"
-	})
-	if at >= 0 {
-		for _, entry := range r.all(graphs[at].bytes, graphSignatures) {
-			signature := r.last(entry.bytes, entryValue).bytes
-			named[string(r.last(entry.bytes, entryKey).bytes)] = Signature{r.tensors(signature, signatureIn), r.tensors(signature, signatureOut)}
-		}
-		delete(named, "__saved_model_init_op")
-		delete(named, "__saved_model_train_op")
-	}
-	switch {
-	case r.broken || len(graphs) == 0:
+	var model savedmodelpb.SavedModel
+	err := proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(data, &model)
+	if err != nil || len(model.GetGraphs()) == 0 {
 		return nil, errors.New("its saved_model.pb is cut short or is no SavedModel: export or download it again")
-	case at < 0:
+	}
+	graph := servingGraph(model.GetGraphs())
+	if graph == nil {
 		return nil, errors.New("none of its graphs has just the tag serve")
 	}
+
+	named := Named{}
+	for name, signature := range graph.GetSignatures() {
+		named[name] = Signature{Inputs: sortedTensors(signature.GetInputs()), Outputs: sortedTensors(signature.GetOutputs())}
+	}
+	// TensorFlow keeps two operations of its own among the signatures.
+	delete(named, "__saved_model_init_op")
+	delete(named, "__saved_model_train_op")
 	return named, nil
 }
 
-func (r *reader) tensors(signature []byte, number protowire.Number) (all []Tensor) {
-	for _, entry := range r.all(signature, number) {
-		info := r.last(entry.bytes, entryValue).bytes
-		dtype, shape := r.last(info, tensorType).number, r.all(info, tensorShape)
-		t := Tensor{Name: string(r.last(entry.bytes, entryKey).bytes), DType: cmp.Or(dtypes[dtype], fmt.Sprint("number ", dtype))}
-		if len(r.last(info, tensorNode).bytes) == 0 {
-			t.DType = "SparseTensor or RaggedTensor"
+func servingGraph(graphs []*savedmodelpb.Graph) *savedmodelpb.Graph {
+	for _, graph := range graphs {
+		if len(graphs) == 1 || slices.Equal(graph.GetInfo().GetTags(), []string{"serve"}) {
+			return graph
 		}
-		if len(shape) > 0 && r.last(shape[0].bytes, shapeOpen).number == 0 {
-			t.Shape = []int{}
-			for _, axis := range r.all(shape[0].bytes, shapeAxes) {
-				t.Shape = append(t.Shape, int(r.last(axis.bytes, axisSize).number))
-			}
-		}
-		all = append(all, t)
 	}
-	slices.SortFunc(all, func(a, b Tensor) int { return cmp.Compare(a.Name, b.Name) })
-	return all
+	return nil
 }
 
-// reader remembers whether any message was not protobuf.
-type reader struct{ broken bool }
-
-type field struct {
-	number uint64
-	bytes  []byte
+func sortedTensors(byName map[string]*savedmodelpb.Tensor) []Tensor {
+	var tensors []Tensor
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		message := byName[name]
+		tensors = append(tensors, Tensor{Name: name, DType: dtypeOf(message), Shape: shapeOf(message.GetShape())})
+	}
+	return tensors
 }
 
-// all returns each value of one field of a message.
-func (r *reader) all(message []byte, wanted protowire.Number) (found []field) {
-	for len(message) > 0 {
-		number, typ, size := protowire.ConsumeField(message)
-		if size < 0 {
-			r.broken = true
-			return nil
-		}
-		if number == wanted {
-			var f field
-			switch _, _, tag := protowire.ConsumeTag(message); typ {
-			case protowire.VarintType:
-				f.number, _ = protowire.ConsumeVarint(message[tag:])
-			case protowire.BytesType:
-				f.bytes, _ = protowire.ConsumeBytes(message[tag:])
-			}
-			found = append(found, f)
-		}
-		message = message[size:]
+func dtypeOf(message *savedmodelpb.Tensor) string {
+	if message.GetNode() == "" {
+		return "SparseTensor or RaggedTensor"
 	}
-	return found
+	return cmp.Or(dtypes[message.GetDtype()], fmt.Sprint("number ", message.GetDtype()))
 }
 
-func (r *reader) last(message []byte, wanted protowire.Number) field {
-	if found := r.all(message, wanted); len(found) > 0 {
-		return found[len(found)-1]
+func shapeOf(message *savedmodelpb.Shape) []int {
+	if message == nil || message.GetAnyRank() {
+		return nil
 	}
-	return field{}
+	shape := make([]int, len(message.GetAxes()))
+	for i, axis := range message.GetAxes() {
+		shape[i] = int(axis.GetSize())
+	}
+	return shape
 }
