@@ -118,14 +118,12 @@ func (f *feature) decode(entry *examplepb.Entry) (tensor.Tensor, error) {
 		return f.decodeSequence(data)
 	}
 
-	message := new(examplepb.Feature)
-	if err := unmarshal(data, message, f.checkListKind); err != nil {
+	var items elements
+	hasList, err := f.decodeStep(data, &items)
+	if err != nil || !hasList {
 		return tensor.Tensor{}, err
 	}
-	if message.GetTexts() == nil && message.GetFloats() == nil && message.GetIntegers() == nil {
-		return tensor.Tensor{}, nil
-	}
-	return f.toTensor(message, nil, countItems(message))
+	return f.toTensor(items, nil, items.count())
 }
 
 func (f *feature) decodeSequence(data []byte) (tensor.Tensor, error) {
@@ -142,14 +140,13 @@ func (f *feature) decodeSequence(data []byte) (tensor.Tensor, error) {
 		return tensor.Zeros(f.stepType.DType, shape...), nil
 	}
 
-	// Each step adds its items to the one message.
-	merged := new(examplepb.Feature)
+	var items elements
 	width := 0
 	for i, step := range steps {
-		if err := unmarshal(step, merged, f.checkListKind); err != nil {
+		if _, err := f.decodeStep(step, &items); err != nil {
 			return tensor.Tensor{}, err
 		}
-		added := countItems(merged) - i*width
+		added := items.count() - i*width
 		if i == 0 {
 			width = added
 		}
@@ -157,28 +154,52 @@ func (f *feature) decodeSequence(data []byte) (tensor.Tensor, error) {
 			return tensor.Tensor{}, fmt.Errorf("step %d has %d values, and step 0 has %d", i, added, width)
 		}
 	}
-	return f.toTensor(merged, []int{len(steps)}, width)
+	return f.toTensor(items, []int{len(steps)}, width)
 }
 
-func countItems(message *examplepb.Feature) int {
-	return len(message.GetTexts().GetItems()) + len(message.GetFloats().GetItems()) + len(message.GetIntegers().GetItems())
+// elements collects the items of one feature, in the slice of their type.
+type elements struct {
+	texts    []string
+	floats   []float32
+	integers []int64
 }
 
-// toTensor gives a message's items the outer axes and then the shape of one step. Each step had width items.
-func (f *feature) toTensor(message *examplepb.Feature, outer []int, width int) (tensor.Tensor, error) {
+func (e *elements) count() int { return len(e.texts) + len(e.floats) + len(e.integers) }
+
+// decodeStep adds the items of an encoded Feature, and reports whether it has a list.
+func (f *feature) decodeStep(data []byte, items *elements) (hasList bool, err error) {
+	var message examplepb.Feature
+	if err := unmarshal(data, &message, f.checkListKind); err != nil {
+		return false, err
+	}
+	items.texts = extend(items.texts, message.GetTexts().GetItems())
+	items.floats = extend(items.floats, message.GetFloats().GetItems())
+	items.integers = extend(items.integers, message.GetIntegers().GetItems())
+	return message.GetTexts() != nil || message.GetFloats() != nil || message.GetIntegers() != nil, nil
+}
+
+// extend is append, but takes over more if there is nothing before it.
+func extend[T any](items, more []T) []T {
+	if len(items) == 0 {
+		return more
+	}
+	return append(items, more...)
+}
+
+// toTensor gives items the outer axes and then the shape of one step. Each step had width items.
+func (f *feature) toTensor(items elements, outer []int, width int) (tensor.Tensor, error) {
 	var flat tensor.Tensor
 	switch f.list {
 	case floatList:
-		flat = tensor.Vector(message.GetFloats().GetItems())
+		flat = tensor.Vector(items.floats)
 	case int64List:
-		flat = tensor.Vector(message.GetIntegers().GetItems())
+		flat = tensor.Vector(items.integers)
 	case bytesList:
-		texts := message.GetTexts().GetItems()
 		isInvalid := func(text string) bool { return !utf8.ValidString(text) }
-		if f.stepType.DType == tensor.String && slices.ContainsFunc(texts, isInvalid) {
+		if f.stepType.DType == tensor.String && slices.ContainsFunc(items.texts, isInvalid) {
 			return tensor.Tensor{}, errors.New("it is not UTF-8: declare it as bytes")
 		}
-		flat = tensor.Vector(texts).As(f.stepType.DType)
+		flat = tensor.Vector(items.texts).As(f.stepType.DType)
 	}
 
 	shaped, err := flat.Reshape(append(outer, f.stepType.Shape...)...)
@@ -188,7 +209,7 @@ func (f *feature) toTensor(message *examplepb.Feature, outer []int, width int) (
 	return shaped, nil
 }
 
-// unmarshal adds the fields in data to a message, once check has passed each of them.
+// unmarshal parses a message once check has passed each of its fields.
 func unmarshal(data []byte, message proto.Message, check func(protosize.Field) error) error {
 	err := protosize.Walk(data, message.ProtoReflect().Descriptor(), check)
 	if errors.Is(err, protosize.ErrMalformed) {
@@ -197,7 +218,7 @@ func unmarshal(data []byte, message proto.Message, check func(protosize.Field) e
 	if err != nil {
 		return err
 	}
-	if err := (proto.UnmarshalOptions{Merge: true, DiscardUnknown: true}).Unmarshal(data, message); err != nil {
+	if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, message); err != nil {
 		return errMalformed
 	}
 	return nil

@@ -137,6 +137,23 @@ func TestAnExampleThatWouldSwellIsRefusedUnparsed(t *testing.T) {
 	}
 }
 
+func TestALongSequenceTakesMemoryInProportion(t *testing.T) {
+	const steps = 20_000
+	field := func(tag byte, body string) string { return string(protowire.AppendString([]byte{tag}, body)) }
+	oneInteger := field(0x0a, "\x1a\x03\x0a\x01\x07")
+	req := requestOf(field(0x12, field(0x0a, field(0x0a, "a")+field(0x12, strings.Repeat(oneInteger, steps)))))
+	step := decode("feature_lists: {a: int64}", "a:int64[-1]")
+	plan := dagtest.Open(t, step.Config(), step.Kind)
+
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := plan.Run(t.Context(), req)
+	runtime.ReadMemStats(&after)
+	if took := after.TotalAlloc - before.TotalAlloc; err != nil || took > 1000*steps {
+		t.Errorf("got %v, after allocating %d bytes", err, took)
+	}
+}
+
 func TestWrongConfigs(t *testing.T) {
 	for keys, want := range map[string]string{
 		"features: {}":                                    "name at least one",

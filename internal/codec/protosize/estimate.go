@@ -2,6 +2,7 @@ package protosize
 
 import (
 	"errors"
+	"math"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
@@ -17,6 +18,7 @@ var errPastLimit = errors.New("past the limit")
 
 // Estimate returns about how much memory a message takes when parsed, not counting the content of its strings and
 // bytes. It stops counting once the sum is past the limit, and where the message is broken, since parsing stops there too.
+// Numbers that are split into very many packed runs count as past any limit.
 func Estimate(data []byte, schema protoreflect.MessageDescriptor, limit int) int {
 	size := 0
 	add := func(field Field) error {
@@ -27,7 +29,10 @@ func Estimate(data []byte, schema protoreflect.MessageDescriptor, limit int) int
 		return nil
 	}
 	// The walk is not strict, because it must go on wherever generated code would.
-	_ = walker{visit: add}.message(data, schema, 0)
+	err := walker{visit: add, runs: new(0)}.message(data, schema, 0)
+	if errors.Is(err, errTooManyRuns) {
+		return math.MaxInt
+	}
 	return size
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/tutti-gateway/tutti/internal/codec/protosize"
@@ -47,5 +48,21 @@ func TestEstimateCountsPastWhatAParserSkips(t *testing.T) {
 	}
 	if got := protosize.Estimate(data, list, 1000); got <= 1000 || got > 2000 {
 		t.Errorf("with a limit of 1000, counting stopped at %d", got)
+	}
+}
+
+func TestNumbersInManyPackedRunsAreRefused(t *testing.T) {
+	// Field 1 is a repeated message, whose field 1 is repeated numbers.
+	schema := new(descriptorpb.SourceCodeInfo).ProtoReflect().Descriptor()
+	const run = "\x0a\x01\x07"
+	for data, refused := range map[string]bool{
+		strings.Repeat("\x0a\x03"+run, 100):  false, // a run in each of many messages
+		"\x0a\x78" + strings.Repeat(run, 40): true,
+	} {
+		err := protosize.Walk([]byte(data), schema, func(protosize.Field) error { return nil })
+		size := protosize.Estimate([]byte(data), schema, 1<<20)
+		if errors.Is(err, protosize.ErrMalformed) != refused || (size > 1<<20) != refused {
+			t.Errorf("%.12q: got %v, and a size of %d", data, err, size)
+		}
 	}
 }

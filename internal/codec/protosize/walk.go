@@ -2,11 +2,12 @@
 //
 // Parsing allocates a struct for each nested message, and an empty one takes two bytes on the wire, so a few megabytes
 // from a stranger can cost gigabytes. Estimate gives the cost in bytes, and Walk lets a caller apply limits of its own.
-// Neither allocates.
+// Neither allocates for the fields that it passes.
 package protosize
 
 import (
 	"errors"
+	"fmt"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -14,6 +15,12 @@ import (
 
 // ErrMalformed is Walk's error for bytes that are not the expected message.
 var ErrMalformed = errors.New("the message is no valid protobuf")
+
+// maxPackedRuns bounds the runs of packed numbers in a message and the singular messages within it. A writer makes one
+// run for each field. Generated code copies a field's earlier numbers for each further run, which takes quadratic time.
+const maxPackedRuns = 16
+
+var errTooManyRuns = fmt.Errorf("%w: its numbers are split into too many runs", ErrMalformed)
 
 // Field is one occurrence of a field on the wire.
 type Field struct {
@@ -30,14 +37,15 @@ type Field struct {
 // It stops at visit's first error, and returns that error.
 //
 // Walk is stricter than generated code, which skips a field of the wrong wire type as if it were unknown. Such a field
-// is ErrMalformed, and so is any group.
+// is ErrMalformed, and so are a group and numbers that are split into very many packed runs.
 func Walk(data []byte, schema protoreflect.MessageDescriptor, visit func(Field) error) error {
-	return walker{visit: visit, strict: true}.message(data, schema, 0)
+	return walker{visit: visit, strict: true, runs: new(0)}.message(data, schema, 0)
 }
 
 type walker struct {
 	visit  func(Field) error
 	strict bool
+	runs   *int // of packed numbers, in the nearest message that is an item of a repeated field, or else the outermost
 }
 
 func (w walker) message(data []byte, schema protoreflect.MessageDescriptor, depth int) error {
@@ -71,19 +79,33 @@ func (w walker) message(data []byte, schema protoreflect.MessageDescriptor, dept
 func (w walker) field(descriptor protoreflect.FieldDescriptor, wireType protowire.Type, content []byte, depth int) error {
 	kind := descriptor.Kind()
 	delimited := wireType == protowire.BytesType
-	if w.strict && wireType != wireTypeOf(kind) {
-		if packed := delimited && descriptor.IsList(); !packed {
+	if wireType != wireTypeOf(kind) {
+		packed := delimited && descriptor.IsList()
+		if packed {
+			*w.runs++
+		} else if w.strict {
 			return ErrMalformed
+		}
+		if *w.runs > maxPackedRuns {
+			return errTooManyRuns
 		}
 	}
 
 	if err := w.visit(Field{Descriptor: descriptor, Depth: depth, Delimited: delimited, Content: content}); err != nil {
 		return err
 	}
-	if kind == protoreflect.MessageKind {
+	if kind != protoreflect.MessageKind {
+		return nil
+	}
+	if descriptor.Cardinality() != protoreflect.Repeated {
+		// A singular message that occurs again is merged into the same struct, so its runs add up.
 		return w.message(content, descriptor.Message(), depth+1)
 	}
-	return nil
+	outerRuns := *w.runs
+	*w.runs = 0
+	err := w.message(content, descriptor.Message(), depth+1)
+	*w.runs = outerRuns
+	return err
 }
 
 // consumeValue returns a value's size on the wire, which is negative if the value is broken, and its content if it is delimited.

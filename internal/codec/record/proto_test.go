@@ -60,6 +60,7 @@ func TestProtobufHasKonduitsNumbers(t *testing.T) {
 
 func TestBadProtobufIsRefusedWithItsCause(t *testing.T) {
 	for data, want := range map[string]string{
+		underA(nest(strings.Repeat(nest("\x0a\x01\x07", 2), 100), 7)): "this is not a DataMap", // one list in a hundred runs
 		underA(""):                  `invalid: key "a": it has no value`,
 		underA("\x10\x01"):          `invalid: key "a": this is not a DataMap`,
 		underA(nest("\xff", 2)):     `invalid: key "a": a string is not valid UTF-8`,
