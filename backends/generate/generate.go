@@ -122,5 +122,5 @@ func (c *config) open(ctx context.Context, folder checkpoint.Folder, d *descript
 	if err != nil {
 		return replica{}, err
 	}
-	return replica{model, decode.NewScheduler(model, c.rt, decode.Limits{Seats: c.MaxBatchSize, Queue: c.MaxQueue})}, nil
+	return replica{model, decode.NewScheduler(model, c.rt.Cores(), decode.Limits{MaxActive: c.MaxBatchSize, MaxQueue: c.MaxQueue})}, nil
 }

@@ -40,7 +40,7 @@ func record(ctx context.Context, label *dag.Metrics, began time.Time, answers []
 		if took := answer.Last.Sub(answer.First); took > 0 {
 			tokenRate.Record(ctx, float64(len(answer.IDs)-1)/took.Seconds(), names)
 		}
-		seated, first = earlier(seated, answer.Seated), earlier(first, answer.First)
+		seated, first = earlier(seated, answer.Started), earlier(first, answer.First)
 		count = count + len(answer.IDs)
 		rows = rows + 1
 		if answer.Last.After(last) {

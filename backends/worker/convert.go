@@ -34,12 +34,12 @@ func deal(value tensor.Tensor, batched bool, rows []dag.Row, port int, out dag.P
 		}
 		return nil
 	}
-	if value.Rank() == 0 || value.Dim(0) != len(rows) {
+	if !dag.SplitInto(rows, port, value) {
 		return fmt.Errorf("expected a first axis of %d, for the rows of the request, but got %s", len(rows), given)
 	}
 	for i := range rows {
 		var ok bool
-		rows[i].Values[port], ok = reshape(value.Index(i), want)
+		rows[i].Values[port], ok = reshape(rows[i].Values[port], want)
 		if !ok {
 			return fmt.Errorf("expected %s for each of %d rows, but got %s", want, len(rows), given)
 		}

@@ -72,7 +72,7 @@ func (w *worker) startJob(m wire.Message) bool {
 	ctx, j.cancel = context.WithCancel(dag.WithOwner(ctx, owner))
 	w.jobs[m.ID] = j
 	w.tasks.Go(func() {
-		v := &invocation{job: j, child: w.child, Message: m, siblings: p.siblingsOf(ctx, newest.siblings), priority: newest.priority}
+		v := &invocation{job: j, child: w.child, Message: m, siblings: p.siblingsOf(ctx, newest.siblings), priority: newest.arrival.Priority}
 		last := v.run(ctx)
 		j.cancel()
 		p.mu.Lock()
@@ -147,7 +147,7 @@ func (p *pool) wouldDeadlock(another *call) bool {
 	if s := another.sequence; s != nil && stuck[s.worker] {
 		return true
 	}
-	for _, c := range p.waiting {
+	for _, c := range p.waiting.Entries() {
 		note(c)
 	}
 	return len(stuck) == p.size

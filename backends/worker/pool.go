@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/waitlist"
 )
 
 const (
@@ -35,7 +36,7 @@ type pool struct {
 	mu        sync.Mutex
 	workers   []*worker // those that are up
 	failures  []error   // by instance: why it could not be started again
-	waiting   []*call   // in the order in which they will run
+	waiting   waitlist.List[*call]
 	delay     *time.Timer
 	longest   time.Duration        // of the executions that have returned
 	sequences map[string]*sequence // by the id that the model is told
@@ -68,6 +69,7 @@ func openPool(ctx context.Context, m *Model, policy policy) (*pool, error) {
 	p := &pool{
 		launcher: l, policy: policy, size: len(places), hang: cmp.Or(m.HangTimeout, defaultHangTimeout),
 		failures: make([]error, len(places)), sequences: map[string]*sequence{},
+		waiting: waitlist.List[*call]{Limit: policy.maxQueue, Unit: "requests", Strict: policy.strict},
 	}
 	p.closing, p.stop = context.WithCancel(context.Background())
 	for i, at := range places {
@@ -135,10 +137,10 @@ func (p *pool) noteFailure(i int, err error) {
 	defer p.mu.Unlock()
 	p.failures[i] = err
 	if down := p.down(); down != nil {
-		for _, c := range p.waiting {
+		p.waiting.Remove(func(c *call) bool {
 			c.end(down)
-		}
-		p.waiting = nil
+			return true
+		})
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/worker/internal/wire"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/waitlist"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
@@ -20,6 +21,7 @@ type policy struct {
 	maxDelay  time.Duration
 	maxQueue  int
 	maxWait   time.Duration
+	strict    bool // the config has priority_levels, of which Triton always serves the highest first
 	ragged    map[string]bool
 	controls  *controls // nil if the model has no sequences
 }
@@ -30,6 +32,7 @@ func newPolicy(config *pb.ModelConfig, controls *controls) policy {
 	p := policy{maxQueue: cmp.Or(int(queue.GetMaxQueueSize()), defaultMaxQueue), ragged: map[string]bool{}, controls: controls}
 	if batching != nil {
 		p.maxRows = int(config.GetMaxBatchSize())
+		p.strict = batching.GetPriorityLevels() > 0
 		p.preferred = batching.GetPreferredBatchSize()
 		p.maxDelay = wire.Micros(batching.GetMaxQueueDelayMicroseconds()).Duration()
 	}
@@ -47,7 +50,7 @@ type call struct {
 	ctx      context.Context
 	label    *dag.Metrics
 	siblings *dag.Set
-	priority int
+	arrival  waitlist.Arrival
 	owner    string
 	caller   *job // if a model made the request
 	from     int  // the first of its rows in the request
@@ -61,7 +64,6 @@ type call struct {
 	wake     chan struct{}
 
 	// Guarded by the pool.
-	queued  time.Time
 	expiry  *time.Timer
 	flight  *flight // nil while it waits
 	id      uint64
@@ -73,6 +75,9 @@ type call struct {
 	err     error
 	jobs    map[*job]bool
 }
+
+// Arrival implements waitlist.Entry.
+func (c *call) Arrival() waitlist.Arrival { return c.arrival }
 
 func (c *call) end(err error) {
 	c.ended = true
@@ -90,32 +95,19 @@ func notify(c chan struct{}) {
 // submit queues a call. Unless that fails, leave is owed.
 func (p *pool) submit(c *call, admitted bool) error {
 	c.wake = make(chan struct{}, 1)
-	c.queued = time.Now()
+	c.arrival.Time = time.Now()
 	p.mu.Lock()
-	err := p.down()
-	switch {
-	case err != nil:
-	case len(p.waiting) >= p.maxQueue && !admitted:
-		err = dag.Errorf(dag.Overloaded, "its queue is full, with %d requests waiting: try again later", len(p.waiting))
-	case c.caller != nil && p.wouldDeadlock(c):
-		err = dag.Errorf(dag.Unavailable, "model %q is called from within itself, and each of its %d instances waits for such a call: give it more instances",
-			p.model.Config.GetName(), p.size)
-	}
-	if err != nil {
+	if err := p.admit(c, admitted); err != nil {
 		p.mu.Unlock()
 		return err
 	}
-	at := len(p.waiting)
-	for at > 0 && p.waiting[at-1].priority < c.priority {
-		at--
-	}
-	p.waiting = slices.Insert(p.waiting, at, c)
+	p.waiting.Add(c)
 	if c.maxWait > 0 {
 		c.expiry = time.AfterFunc(c.maxWait, func() {
 			p.mu.Lock()
 			defer p.mu.Unlock()
 			if p.withdraw(c) {
-				c.end(dag.Errorf(dag.Unavailable, "the request waited in the queue for longer than the limit of %s", c.maxWait))
+				c.end(waitlist.Expired(c.maxWait))
 			}
 		})
 	}
@@ -123,13 +115,25 @@ func (p *pool) submit(c *call, admitted bool) error {
 	return nil
 }
 
+// admit returns why a call may not join the queue, or nil. The pool's lock is held.
+func (p *pool) admit(c *call, admitted bool) error {
+	if err := p.down(); err != nil {
+		return err
+	}
+	if err := p.waiting.Admit(c.arrival, admitted); err != nil {
+		return err
+	}
+	if c.caller != nil && p.wouldDeadlock(c) {
+		return dag.Errorf(dag.Unavailable,
+			"model %q is called from within itself, and each of its %d instances waits for such a call: give it more instances",
+			p.model.Config.GetName(), p.size)
+	}
+	return nil
+}
+
 // withdraw takes a call out of the queue, and reports whether it was there.
 func (p *pool) withdraw(c *call) bool {
-	before := len(p.waiting)
-	if c.flight == nil {
-		p.waiting = slices.DeleteFunc(p.waiting, func(other *call) bool { return other == c })
-	}
-	return len(p.waiting) < before
+	return c.flight == nil && p.waiting.Remove(func(other *call) bool { return other == c }) > 0
 }
 
 // next waits for news of a call. It returns the replies that have come, and whether they are the last.
@@ -171,7 +175,7 @@ func (p *pool) unlockAndDispatch() {
 		slices.SortStableFunc(p.workers, func(a, b *worker) int { return cmp.Compare(a.sequences, b.sequences) })
 	}
 	for _, w := range p.workers {
-		if w.flight != nil || len(p.waiting) == 0 {
+		if w.flight != nil || p.waiting.Len() == 0 {
 			continue
 		}
 		if calls := p.take(w); calls != nil {
@@ -190,11 +194,12 @@ func (p *pool) take(w *worker) []*call {
 	if p.controls != nil {
 		return p.takeInSequence(w)
 	}
-	first := p.waiting[0]
+	waiting := p.waiting.Entries()
+	first := waiting[0]
 	count := 0
 	rows := 0
 	preferred := 0
-	for _, c := range p.waiting {
+	for _, c := range waiting {
 		if count > 0 && (rows+c.size > p.maxRows || first.alone || c.alone || !p.alike(first, c)) {
 			break
 		}
@@ -204,16 +209,15 @@ func (p *pool) take(w *worker) []*call {
 			preferred = count
 		}
 	}
-	switch left := p.maxDelay - time.Since(first.queued); {
+	switch left := p.maxDelay - time.Since(first.arrival.Time); {
 	case preferred > 0 && (left > 0 || p.maxDelay == 0):
 		count = preferred
-	case left > 0 && count == len(p.waiting) && rows < p.maxRows && !first.alone:
+	case left > 0 && count == len(waiting) && rows < p.maxRows && !first.alone:
 		p.dispatchAfter(left)
 		return nil
 	}
-	calls := slices.Clone(p.waiting[:count])
-	clear(p.waiting[:count])
-	p.waiting = p.waiting[count:]
+	calls := slices.Clone(waiting[:count])
+	p.waiting.RemoveAmongFirst(count, func(*call) bool { return true })
 	return calls
 }
 

@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"slices"
 	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
@@ -155,14 +154,14 @@ func (p *pool) loseSequences(w *worker) {
 
 // takeInSequence removes from the queue the first call whose sequence is on a worker, or can start there.
 func (p *pool) takeInSequence(w *worker) []*call {
-	p.waiting = slices.DeleteFunc(p.waiting, func(c *call) bool {
+	p.waiting.Remove(func(c *call) bool {
 		lost := !c.sequence.open && c.meta.Flags&sequenceStart == 0
 		if lost {
 			c.end(errNotOpen)
 		}
 		return lost
 	})
-	for i, c := range p.waiting {
+	for i, c := range p.waiting.Entries() {
 		s := c.sequence
 		if s.worker == nil && w.sequences < p.controls.slots {
 			s.open = true
@@ -170,8 +169,7 @@ func (p *pool) takeInSequence(w *worker) []*call {
 			w.sequences++
 		}
 		if s.worker == w {
-			p.waiting = slices.Delete(p.waiting, i, i+1)
-			return []*call{c}
+			return []*call{p.waiting.RemoveAt(i)}
 		}
 	}
 	return nil

@@ -12,9 +12,9 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/worker/internal/wire"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/waitlist"
 	"github.com/tutti-gateway/tutti/internal/step/ending"
 	"github.com/tutti-gateway/tutti/kserve"
-	"github.com/tutti-gateway/tutti/tensor"
 )
 
 // step turns the rows of a request into calls, and their responses back into rows.
@@ -114,7 +114,7 @@ func (r *run) all() error {
 	}()
 	for next := 0; next < len(r.out) || len(underWay) > 0; {
 		if next < len(r.out) && len(underWay) < max(8, 2*r.size) {
-			c := r.newCall(next, r.span(next))
+			c := r.newCall(next, dag.CountStackable(r.req.Rows[next:], r.maxBatch))
 			if err := r.submit(c, r.req.Caller.Admitted || next > 0); err != nil {
 				return err
 			}
@@ -131,30 +131,17 @@ func (r *run) all() error {
 	return nil
 }
 
-// span returns how many rows, from one on, make one rectangle.
-func (r *run) span(from int) (count int) {
-	rows := r.req.Rows[from:]
-	for count = 1; count < min(len(rows), r.maxBatch); count++ {
-		if !slices.EqualFunc(rows[0].Values, rows[count].Values, tensor.Tensor.SameShape) {
-			break
-		}
-	}
-	return count
-}
-
 func (r *run) newCall(from, count int) *call {
 	c := &call{
-		ctx: r.ctx, label: r.req.Scope.Metrics, siblings: r.req.Scope.Siblings, priority: r.req.Caller.Priority, caller: jobOf(r.ctx), owner: dag.Owner(r.ctx),
-		from: from, rows: count, size: count, maxWait: r.maxWait, meta: r.meta, tensors: make([]wire.Tensor, 0, len(r.model.Inputs)),
+		ctx: r.ctx, label: r.req.Scope.Metrics, siblings: r.req.Scope.Siblings, caller: jobOf(r.ctx), owner: dag.Owner(r.ctx),
+		arrival: waitlist.Arrival{Priority: r.req.Caller.Priority},
+		from:    from, rows: count, size: count, maxWait: r.maxWait, meta: r.meta, tensors: make([]wire.Tensor, 0, len(r.model.Inputs)),
 	}
 	for port, first := range r.req.Rows[from].Values {
 		if first.Absent() {
 			continue
 		}
-		t := wire.Tensor{Name: r.model.Inputs[port].Name, Rows: make([]tensor.Tensor, count), Shape: first.Shape()}
-		for i := range t.Rows {
-			t.Rows[i] = r.req.Rows[from+i].Values[port]
-		}
+		t := wire.Tensor{Name: r.model.Inputs[port].Name, Rows: dag.Column(r.req.Rows[from:from+count], port), Shape: first.Shape()}
 		if first.Rank() == 0 && !r.takesScalar(port) {
 			t.Shape = []int{1}
 		}

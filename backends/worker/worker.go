@@ -75,7 +75,7 @@ func (f *flight) send() {
 		}
 		batch.Add(m)
 		if !c.resent && !c.alone {
-			c.label.RecordQueueWait(c.ctx, f.begun.Sub(c.queued))
+			c.label.RecordQueueWait(c.ctx, f.begun.Sub(c.arrival.Time))
 		}
 	}
 	flush := func() {
@@ -191,10 +191,12 @@ func (w *worker) settle(cause error, unread bool) {
 	p := w.pool
 	p.mu.Lock()
 	if f := w.flight; f != nil && (unread || f.unsent) {
-		for _, c := range slices.Backward(f.calls) {
+		for _, c := range f.calls {
 			if w.calls[c.id] == c && !c.resent && c.sequence == nil {
 				delete(w.calls, c.id)
-				c.flight, c.resent, p.waiting = nil, true, slices.Insert(p.waiting, 0, c)
+				c.flight = nil
+				c.resent = true
+				p.waiting.Add(c) // at the place that it had
 			}
 		}
 	}

@@ -109,7 +109,8 @@ func (e *echo) call(ctx context.Context, b batch.Batch) ([]tensor.Tensor, error)
 }
 
 func row(id int64, length int) dag.Row {
-	return dag.Row{Values: []tensor.Tensor{tensor.Vector(slices.Repeat([]int64{id}, length)), tensor.Vector(slices.Repeat([]int64{1}, length))}}
+	return dag.Row{Values: []tensor.Tensor{tensor.Vector(slices.Repeat([]int64{id}, length)),
+		tensor.Vector(slices.Repeat([]int64{1}, length))}}
 }
 
 type outcome struct {

@@ -72,10 +72,11 @@ func TestOnlyWhatIsSafeIsMerged(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			layout, ports := bind(t, c.inputs, c.outputs, c.wires)
 			var calls [][]int
-			step := batch.New(batch.NewPool(1), layout, batch.Options{MaxPadding: 1}, func(_ context.Context, b batch.Batch) ([]tensor.Tensor, error) {
-				calls = append(calls, b.Inputs[0].Shape())
-				return nil, dag.Errorf(dag.Unavailable, "only the shapes matter")
-			})
+			step := batch.New(batch.NewPool(1), layout, batch.Options{MaxPadding: 1},
+				func(_ context.Context, b batch.Batch) ([]tensor.Tensor, error) {
+					calls = append(calls, b.Inputs[0].Shape())
+					return nil, dag.Errorf(dag.Unavailable, "only the shapes matter")
+				})
 			req := &dag.Request{Outputs: []bool{true}}
 			for _, length := range []int{2, 3, 2} {
 				req.Rows = append(req.Rows, dag.Row{Values: slices.Repeat(row(1, length).Values[:1], len(strings.Fields(c.wires)))})

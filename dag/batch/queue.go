@@ -92,8 +92,8 @@ func (s *Step) withdraw(c *caller) {
 func (s *Step) takeBatch(maxRows int) []*item {
 	front := s.waiting.Entries()[:min(s.waiting.Len(), window)]
 	first := front[0]
-	rows := []*item{first}
-	maxRows = min(maxRows, s.limits.MaxRows)
+	maxRows = min(maxRows, s.limits.MaxRows, len(front))
+	rows := append(make([]*item, 0, maxRows), first)
 	if maxRows > 1 && first.cost <= s.limits.MaxTokens/2 {
 		rows = s.fill(rows, s.candidates(first, front[1:]), maxRows)
 	}

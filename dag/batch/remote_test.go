@@ -15,7 +15,8 @@ import (
 func TestResizeStartsWaitingRowsUnderTheirLatestDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		column := []batch.Tensor{{Name: "x", DType: tensor.Int64, Axes: []batch.Axis{{Size: tensor.Variable}}}}
-		layout, _, err := batch.Model{Inputs: column, Outputs: column, RowsFirst: true}.Bind([]dag.Port{{Type: tensor.TypeOf(tensor.Int64)}}, true)
+		layout, _, err := batch.Model{Inputs: column, Outputs: column,
+			RowsFirst: true}.Bind([]dag.Port{{Type: tensor.TypeOf(tensor.Int64)}}, true)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -8,10 +8,10 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 )
 
-// longestTurn bounds how long the loop keeps a core that others may be waiting for.
-const longestTurn = time.Second
+// maxCoreTime bounds how long the loop keeps a core that others may be waiting for.
+const maxCoreTime = time.Second
 
-// A loop owns the batch, and so the caches of all rows. They go when it does.
+// A loop owns the batch, and so the caches of all rows. They are freed when it ends.
 type loop struct {
 	*Scheduler
 	batch   Batch
@@ -20,26 +20,33 @@ type loop struct {
 	scratch []candidate
 }
 
-// run takes turns until no row is left. After waiting for a core, it keeps it for as long as it waited:
-// at one token for each trip through a busy line, another model's traffic would all but stop the answers.
-// Once the line is empty it asks again, since it may then get every core.
+// run asks for a core and decodes on it, again and again, until no row is left.
 func (l *loop) run() {
-	defer l.dropBatch()
+	defer l.freeBatch()
 	for l.hasRows() {
 		asked := time.Now()
 		// The batch belongs to all its callers, so it must not run on the context of one.
-		err := l.cores.Turn(context.Background(), func(ctx context.Context, wide bool) (err error) {
-			defer dag.Recover(&err)
-			until := time.Now().Add(min(time.Since(asked), longestTurn))
-			for {
-				err := l.step(ctx, wide)
-				if err != nil || wide || len(l.rows) == 0 || time.Now().After(until) || !l.cores.Contended() {
-					return err
-				}
-			}
+		err := l.cores.Do(context.Background(), func(ctx context.Context, wide bool) error {
+			return l.useCore(ctx, wide, time.Since(asked))
 		})
 		if err != nil {
 			l.failAll(err)
+		}
+	}
+}
+
+// useCore decodes at least one token. While others wait for a core, the loop keeps its own for as long as it waited:
+// at one token for each trip through a busy queue, another model's traffic would all but stop the answers.
+// Once nothing waits, the loop gives the core back and asks again, since it may then get every core.
+func (l *loop) useCore(ctx context.Context, wide bool, waited time.Duration) (err error) {
+	defer dag.Recover(&err)
+	until := time.Now().Add(min(waited, maxCoreTime))
+	for {
+		if err := l.step(ctx, wide); err != nil {
+			return err
+		}
+		if wide || len(l.rows) == 0 || time.Now().After(until) || !l.cores.Contended() {
+			return nil
 		}
 	}
 }
@@ -54,37 +61,32 @@ func (l *loop) hasRows() bool {
 
 // step lets rows join and leave, and gives each a token.
 func (l *loop) step(ctx context.Context, wide bool) error {
-	l.join()
+	l.addJoining()
 	for i, r := range slices.Backward(l.rows) {
 		if err := r.call.ctx.Err(); err != nil {
-			l.leave(i, "", err)
+			l.remove(i, "", err)
 		}
 	}
 	if len(l.rows) == 0 {
 		return nil
 	}
+
 	l.tokens = l.tokens[:0]
 	for _, r := range l.rows {
-		l.tokens = append(l.tokens, r.next)
+		l.tokens = append(l.tokens, r.nextToken)
 	}
 	began := time.Now()
 	logits, err := l.batch.Step(ctx, l.tokens, wide)
 	if err != nil {
 		return err
 	}
-	l.rows[0].call.label.RecordExecution(ctx, dag.Execution{Rows: len(l.rows), Took: time.Since(began)})
+	l.rows[0].call.metrics.RecordExecution(ctx, dag.Execution{Rows: len(l.rows), Took: time.Since(began)})
+
 	// Backward, since the last row takes the place of one that leaves.
 	for i, r := range slices.Backward(l.rows) {
-		var reason string
-		r.next, err = r.sampler.choose(logits[i], &l.scratch)
-		if err == nil {
-			reason, err = r.Ends(r.next)
-		}
-		if err == nil {
-			l.publish(r)
-		}
+		reason, err := l.advance(r, logits[i])
 		if reason != "" || err != nil {
-			l.leave(i, reason, err)
+			l.remove(i, reason, err)
 		} else {
 			r.call.notify()
 		}
@@ -92,7 +94,22 @@ func (l *loop) step(ctx context.Context, wide bool) error {
 	return nil
 }
 
-func (l *loop) join() {
+// advance chooses a row's next token and adds it to the row's progress. It returns the reason if the answer ends there.
+func (l *loop) advance(r *row, logits []float32) (reason string, err error) {
+	r.nextToken, err = r.sampler.choose(logits, &l.scratch)
+	if err != nil {
+		return "", err
+	}
+	reason, err = r.Ends(r.nextToken)
+	if err != nil {
+		return reason, err
+	}
+	l.publish(r)
+	return reason, nil
+}
+
+// addJoining moves the rows whose prompts have been read into the batch.
+func (l *loop) addJoining() {
 	old := len(l.rows)
 	l.mu.Lock()
 	l.rows = append(l.rows, l.joining...)
@@ -103,22 +120,24 @@ func (l *loop) join() {
 	}
 	for _, r := range l.rows[old:] {
 		l.batch.Add(r.state)
-		r.dropState()
+		r.freeState()
 	}
 }
 
+// publish shows a row's newest token to its caller.
 func (l *loop) publish(r *row) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	p := &r.progress
-	p.IDs = append(p.IDs, r.next)
+	p.IDs = append(p.IDs, r.nextToken)
 	p.Last = time.Now()
 	if len(p.IDs) == 1 {
 		p.First = p.Last
 	}
 }
 
-func (l *loop) leave(i int, reason string, err error) {
+// remove takes a row out of the batch, moves the last one into its place, and finishes it.
+func (l *loop) remove(i int, reason string, err error) {
 	l.batch.Remove(i)
 	r := l.rows[i]
 	last := len(l.rows) - 1
@@ -127,9 +146,7 @@ func (l *loop) leave(i int, reason string, err error) {
 	l.rows = l.rows[:last]
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	r.progress.Reason = reason
-	r.progress.Err = err
-	l.unseat(r)
+	l.finish(r, reason, err)
 }
 
 // failAll ends the rows of a batch that can no longer be trusted.
@@ -137,14 +154,13 @@ func (l *loop) failAll(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, r := range l.rows {
-		r.progress.Err = err
-		l.unseat(r)
+		l.finish(r, "", err)
 	}
 	l.rows = nil
-	l.dropBatch()
+	l.freeBatch()
 }
 
-func (l *loop) dropBatch() {
+func (l *loop) freeBatch() {
 	if l.batch != nil {
 		l.batch.Free()
 		l.batch = nil

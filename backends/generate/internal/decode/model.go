@@ -1,5 +1,7 @@
-// Package decode generates tokens with any architecture: it seats the rows of all callers in one batch, advances
+// Package decode generates tokens with any architecture: it puts the rows of all callers in one batch, advances
 // that batch a token at a time, and chooses each row's next token.
+//
+// Start reading at Scheduler. An architecture implements Model and Batch.
 package decode
 
 import "context"
@@ -29,7 +31,7 @@ type Setup struct {
 	MaxRows, MaxPrompt, MaxAnswer int
 }
 
-// State is what a Model has made of a prompt. Only that model's batches read it. It may be nil.
+// State is what a Model has made of a prompt. Only that model's batches read it. A State may be nil.
 type State interface {
 	// Free gives back its memory, which may be a GPU's.
 	Free()
@@ -48,10 +50,10 @@ type Batch interface {
 	Free()
 }
 
-// Cores are shared with other models.
+// Cores are shared with other models. A *batch.Pool has these methods.
 type Cores interface {
-	// Turn waits for a core, and runs work on it.
-	Turn(ctx context.Context, work func(ctx context.Context, wide bool) error) error
+	// Do waits for a core, and runs work on it.
+	Do(ctx context.Context, work func(ctx context.Context, wide bool) error) error
 	// Contended reports whether anything waits for one.
 	Contended() bool
 }

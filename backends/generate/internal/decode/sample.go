@@ -35,7 +35,7 @@ func newSampler(s Sampling) sampler {
 	// ChaCha gives unrelated streams for neighbouring seeds, and Go promises not to change them.
 	var key [32]byte
 	binary.LittleEndian.PutUint64(key[:], s.Seed)
-	return sampler{s, rand.New(rand.NewChaCha8(key))}
+	return sampler{Sampling: s, random: rand.New(rand.NewChaCha8(key))}
 }
 
 type candidate struct {
@@ -45,18 +45,8 @@ type candidate struct {
 
 // choose returns the next token. scratch is memory that calls may share, one after the other.
 func (s sampler) choose(logits []float32, scratch *[]candidate) (int32, error) {
-	best := 0
-	top := logits[0]
-	for id, logit := range logits {
-		if !(logit <= top) {
-			best = id
-			top = logit
-			if logit != logit {
-				break
-			}
-		}
-	}
-	if top-top != 0 {
+	best, top := argmax(logits)
+	if math.IsNaN(float64(top)) || math.IsInf(float64(top), 0) {
 		return 0, errNotFinite
 	}
 	if s.Temperature == 0 {
@@ -81,6 +71,7 @@ func (s sampler) choose(logits []float32, scratch *[]candidate) (int32, error) {
 	if s.TopP < 1 {
 		kept = nucleus(kept, s.TopP)
 	}
+
 	left := s.random.Float64() * mass(kept)
 	for _, c := range kept {
 		left -= float64(c.weight)
@@ -91,6 +82,23 @@ func (s sampler) choose(logits []float32, scratch *[]candidate) (int32, error) {
 	return int32(best), nil
 }
 
+// argmax returns the first of the largest logits, or the first that is NaN.
+func argmax(logits []float32) (best int, top float32) {
+	top = logits[0]
+	for id, logit := range logits {
+		if logit <= top { // false for NaN, which so costs the usual logit no second test
+			continue
+		}
+		best = id
+		top = logit
+		if math.IsNaN(float64(logit)) {
+			break
+		}
+	}
+	return best, top
+}
+
+// mass returns the sum of the candidates' weights.
 func mass(candidates []candidate) (sum float64) {
 	for _, c := range candidates {
 		sum += float64(c.weight)
@@ -102,13 +110,14 @@ func atLeast(candidates []candidate, least float32) []candidate {
 	return slices.DeleteFunc(candidates, func(c candidate) bool { return c.weight < least })
 }
 
-// kthLargest sorts only the few weights that beat the kth of those before them.
+// kthLargest returns the kth largest weight. It sorts only the few that beat the kth of those before them.
 func kthLargest(candidates []candidate, k int) float32 {
 	kth := float32(math.Inf(-1))
 	leaders := make([]float32, 0, 2*k)
 	trim := func() {
 		slices.SortFunc(leaders, func(a, b float32) int { return cmp.Compare(b, a) })
-		leaders, kth = leaders[:k], leaders[k-1]
+		leaders = leaders[:k]
+		kth = leaders[k-1]
 	}
 	for _, c := range candidates {
 		if c.weight < kth {
@@ -128,7 +137,9 @@ func nucleus(candidates []candidate, share float64) []candidate {
 	total := mass(candidates)
 	// Those below this weight are outside even if all are as heavy, which leaves few to sort.
 	candidates = atLeast(candidates, float32((1-share)*total/float64(len(candidates))))
-	slices.SortFunc(candidates, func(a, b candidate) int { return cmp.Or(cmp.Compare(b.weight, a.weight), cmp.Compare(a.id, b.id)) })
+	slices.SortFunc(candidates, func(a, b candidate) int {
+		return cmp.Or(cmp.Compare(b.weight, a.weight), cmp.Compare(a.id, b.id))
+	})
 	left := share * total
 	for i, c := range candidates {
 		left -= float64(c.weight)

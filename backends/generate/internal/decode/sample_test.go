@@ -39,7 +39,8 @@ func TestOnlyAllowedTokensAreDrawn(t *testing.T) {
 		logits := rapid.SliceOfN(quarters, 1, 60).Draw(t, "logits")
 		s := Sampling{
 			Temperature: rapid.SampledFrom([]float64{5e-324, 1e-9, 0.5, 1, 100}).Draw(t, "temperature"),
-			TopK:        rapid.IntRange(0, 70).Draw(t, "k"), TopP: rapid.Float64Range(0, 1).Draw(t, "p"), Seed: rapid.Uint64().Draw(t, "seed"),
+			TopK:        rapid.IntRange(0, 70).Draw(t, "k"), TopP: rapid.Float64Range(0, 1).Draw(t,
+				"p"), Seed: rapid.Uint64().Draw(t, "seed"),
 		}
 		least := allowed(logits, s)
 		sampler := newSampler(s)

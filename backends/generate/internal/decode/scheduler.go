@@ -2,203 +2,150 @@ package decode
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/waitlist"
 )
 
 // Limits bound a Scheduler.
 type Limits struct {
-	// Seats is the most rows that have a cache at once.
-	Seats int
-	// Queue is the number of waiting rows at which a call is refused.
-	Queue int
+	// MaxActive is the most rows that are active at once. Each of them has a key-value cache.
+	MaxActive int
+	// MaxQueue is the number of waiting rows at which a call is refused.
+	MaxQueue int
 }
 
 // A Scheduler decodes the rows of all callers together.
 //
-// A row waits for a seat, has its prompt read on a goroutine of its own, and joins the batch between two tokens.
-// One goroutine advances the batch, and lives only while that has rows. It never waits for a caller.
+// A row waits until it may be active, has its prompt read on a goroutine of its own, and joins the batch between two
+// tokens. One goroutine, the loop, advances the batch, and lives only while that has rows. It never waits for a caller.
 type Scheduler struct {
-	model  Model
-	cores  Cores
-	limits Limits
-	active sync.WaitGroup
+	model      Model
+	cores      Cores
+	maxActive  int
+	goroutines sync.WaitGroup
 
 	mu       sync.Mutex
-	calls    []*Call // that have waiting rows, oldest first
-	waiting  int
-	seated   int
-	joining  []*row
-	decoding bool
+	waiting  waitlist.List[*row]
+	active   int    // rows
+	joining  []*row // whose prompts have been read, until the loop takes them
+	decoding bool   // the loop is running
 }
 
-// NewScheduler returns a scheduler that runs the model only within turns.
+// NewScheduler returns a scheduler that runs the model only on a core that it has been given.
 func NewScheduler(model Model, cores Cores, limits Limits) *Scheduler {
-	return &Scheduler{model: model, cores: cores, limits: limits}
+	return &Scheduler{
+		model:     model,
+		cores:     cores,
+		maxActive: limits.MaxActive,
+		waiting:   waitlist.List[*row]{Limit: limits.MaxQueue, Unit: "rows"},
+	}
 }
 
 // Wait returns once the model is idle. Every call must have been closed.
-func (s *Scheduler) Wait() { s.active.Wait() }
+func (s *Scheduler) Wait() { s.goroutines.Wait() }
 
-// A Job is one answer to generate.
-type Job struct {
-	Prompt   []int32
-	Sampling Sampling
-	// Ends is given each new token, and returns why the answer ends with it, or else an empty string.
-	// It must end every answer, and must not block.
-	Ends func(id int32) (reason string, err error)
-}
-
-// Progress is how far a job has come.
-type Progress struct {
-	// IDs are all the tokens so far. They do not change.
-	IDs []int32
-	// Reason, from Job.Ends, or Err is set when the job has ended.
-	Reason string
-	Err    error
-	// The times at which it got its seat, its first token and its latest.
-	Seated, First, Last time.Time
-}
-
-// Ended reports whether no more will come.
-func (p Progress) Ended() bool { return p.Reason != "" || p.Err != nil }
-
-type row struct {
-	Job
-	call     *Call
-	progress Progress // guarded by the scheduler
-
-	// Of the goroutine that has the row.
-	sampler sampler
-	state   State
-	next    int32
-}
-
-func (r *row) dropState() {
-	if r.state != nil {
-		r.state.Free()
-		r.state = nil
-	}
-}
-
-// A Call is the jobs of one caller.
-type Call struct {
-	scheduler *Scheduler
-	ctx       context.Context
-	cancel    context.CancelFunc
-	changed   chan struct{}
-	label     *dag.Metrics
-	priority  int
-
-	// Guarded by the scheduler.
-	rows    []row
-	started int // rows before this one have had a seat
-	seated  int
-}
-
-// Submit queues the jobs of a request. They stop at their next token when ctx ends or the call is closed, which it must be.
+// Submit queues the jobs of a request, and returns a call that must be closed.
+// The jobs stop at their next token when that happens, or when ctx ends.
 func (s *Scheduler) Submit(ctx context.Context, req *dag.Request, jobs []Job) (*Call, error) {
-	c := &Call{scheduler: s, changed: make(chan struct{}, 1), label: req.Scope.Metrics, priority: req.Caller.Priority, rows: make([]row, len(jobs))}
+	c := &Call{
+		scheduler: s,
+		changed:   make(chan struct{}, 1),
+		metrics:   req.Scope.Metrics,
+		arrival:   waitlist.Arrival{Time: time.Now(), Priority: req.Caller.Priority},
+		rows:      make([]row, len(jobs)),
+	}
 	for i, job := range jobs {
 		c.rows[i] = row{Job: job, call: c}
 	}
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.waiting >= s.limits.Queue && !req.Caller.Admitted {
-		return nil, dag.Errorf(dag.Overloaded, "its queue is full, with %d rows waiting: try again later", s.waiting)
+	if err := s.waiting.Admit(c.arrival, req.Caller.Admitted); err != nil {
+		return nil, err
 	}
 	c.ctx, c.cancel = context.WithCancel(ctx)
-	s.calls = append(s.calls, c)
-	s.waiting = s.waiting + len(jobs)
-	s.seat()
+	places := s.waiting.Reserve(c.arrival, len(jobs))
+	for i := range c.rows {
+		places[i] = &c.rows[i]
+	}
+	s.dispatch()
 	return c, nil
 }
 
-// Changed has a value when some job has made progress since the last one was taken.
-func (c *Call) Changed() <-chan struct{} { return c.changed }
-
-// Progress fills in that of each job.
-func (c *Call) Progress(jobs []Progress) {
-	c.scheduler.mu.Lock()
-	defer c.scheduler.mu.Unlock()
-	for i := range c.rows {
-		jobs[i] = c.rows[i].progress
-	}
-}
-
-// Close gives up the jobs that have not ended.
-func (c *Call) Close() {
-	c.cancel()
-	c.scheduler.mu.Lock()
-	defer c.scheduler.mu.Unlock()
-	c.scheduler.seat()
-}
-
-func (c *Call) notify() {
-	select {
-	case c.changed <- struct{}{}:
-	default:
-	}
-}
-
-// seat gives each free seat to the call that has the fewest, among those of the highest priority. No call gets more
-// than three quarters, so that a large one leaves room for others to start at once. The lock is held.
-func (s *Scheduler) seat() {
-	for {
-		s.calls = slices.DeleteFunc(s.calls, func(c *Call) bool {
-			if c.ctx.Err() != nil {
-				s.waiting -= len(c.rows) - c.started
-				c.started = len(c.rows)
-			}
-			return c.started == len(c.rows)
-		})
-		var c *Call
-		for _, other := range s.calls {
-			if other.seated < s.limits.Seats-s.limits.Seats/4 &&
-				(c == nil || other.priority > c.priority || other.priority == c.priority && other.seated < c.seated) {
-				c = other
-			}
-		}
-		if c == nil || s.seated == s.limits.Seats {
+// dispatch drops the waiting rows whose callers have left, and makes others active while there is room.
+// The lock is held.
+func (s *Scheduler) dispatch() {
+	s.waiting.Remove(func(r *row) bool { return r.call.ctx.Err() != nil })
+	for s.active < s.maxActive {
+		next := s.nextRow()
+		if next < 0 {
 			return
 		}
-		r := &c.rows[c.started]
-		c.started, c.seated, s.seated, s.waiting = c.started+1, c.seated+1, s.seated+1, s.waiting-1
-		r.progress.Seated = time.Now()
-		s.active.Go(func() { s.start(r) })
+		r := s.waiting.RemoveAt(next)
+		r.call.active++
+		s.active++
+		r.progress.Started = time.Now()
+		s.goroutines.Go(func() { s.readPrompt(r) })
 	}
 }
 
-// start reads a row's prompt, and passes the row on to the batch.
-func (s *Scheduler) start(r *row) {
+// nextRow returns the index of the waiting row to make active, or -1 if none may be.
+//
+// The row that is due first sets the lowest priority that counts. Among the calls of at least that priority, the one
+// with the fewest active rows wins. No call gets more than three quarters of the places, so that a large one leaves
+// room for others to start at once.
+func (s *Scheduler) nextRow() int {
+	perCall := s.maxActive - s.maxActive/4
+	next := -1
+	var lowestPriority, fewest int
+	for i, r := range s.waiting.Entries() {
+		c := r.call
+		if c.active >= perCall {
+			continue
+		}
+		if next < 0 {
+			lowestPriority = c.arrival.Priority
+		} else if c.arrival.Priority < lowestPriority || c.active >= fewest {
+			continue
+		}
+		next = i
+		fewest = c.active
+	}
+	return next
+}
+
+// readPrompt has the model read a row's prompt, and passes the row on to the loop.
+func (s *Scheduler) readPrompt(r *row) {
 	r.sampler = newSampler(r.Sampling)
-	err := s.cores.Turn(r.call.ctx, func(ctx context.Context, wide bool) (err error) {
+	err := s.cores.Do(r.call.ctx, func(ctx context.Context, wide bool) (err error) {
 		defer dag.Recover(&err)
-		r.next, r.state, err = s.model.Start(ctx, r.Prompt, wide)
+		r.nextToken, r.state, err = s.model.Start(ctx, r.Prompt, wide)
 		return err
 	})
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err != nil {
-		r.progress.Err = err
-		s.unseat(r)
+		s.finish(r, "", err)
 		return
 	}
 	s.joining = append(s.joining, r)
 	if !s.decoding {
 		s.decoding = true
-		s.active.Go((&loop{Scheduler: s}).run)
+		s.goroutines.Go((&loop{Scheduler: s}).run)
 	}
 }
 
-// unseat passes on the seat of a row that has ended. The lock is held.
-func (s *Scheduler) unseat(r *row) {
-	r.dropState()
-	r.call.seated--
-	s.seated--
+// finish ends an active row for a reason or with an error, and gives its place to the next. The lock is held.
+func (s *Scheduler) finish(r *row, reason string, err error) {
+	r.progress.Reason = reason
+	r.progress.Err = err
+	r.freeState()
+	r.call.active--
+	s.active--
 	r.call.notify()
-	s.seat()
+	s.dispatch()
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/waitlist"
 )
 
 // counter is a model that answers each token with the next number, and takes a step only when it is let.
@@ -59,7 +60,7 @@ type line struct {
 	turns     atomic.Int32
 }
 
-func (l *line) Turn(ctx context.Context, work func(context.Context, bool) error) error {
+func (l *line) Do(ctx context.Context, work func(context.Context, bool) error) error {
 	l.turns.Add(1)
 	time.Sleep(l.wait)
 	return work(ctx, l.wait == 0)
@@ -85,8 +86,8 @@ func run(t *testing.T, limits Limits, test func(*rig)) {
 		}
 		close(r.model.let)
 		r.Wait()
-		if r.seated != 0 || r.waiting != 0 || r.decoding {
-			t.Errorf("%d rows are still seated and %d waiting", r.seated, r.waiting)
+		if r.active != 0 || r.waiting.Len() != 0 || r.decoding {
+			t.Errorf("%d rows are still active and %d waiting", r.active, r.waiting.Len())
 		}
 	})
 }
@@ -136,7 +137,7 @@ func (r *rig) expect(c *Call, ended bool, ids ...int32) {
 }
 
 func TestRowsJoinAndLeaveBetweenTokens(t *testing.T) {
-	run(t, Limits{Seats: 4, Queue: 4}, func(r *rig) {
+	run(t, Limits{MaxActive: 4, MaxQueue: 4}, func(r *rig) {
 		first := r.ask(4, 0)
 		long := r.ask(50, 10) // whose progress nobody reads
 		short := r.ask(2, 70)
@@ -149,34 +150,34 @@ func TestRowsJoinAndLeaveBetweenTokens(t *testing.T) {
 }
 
 func TestACallerWhoLeavesStopsAtTheNextToken(t *testing.T) {
-	run(t, Limits{Seats: 1, Queue: 4}, func(r *rig) {
-		seated := r.ask(50, 0)
+	run(t, Limits{MaxActive: 1, MaxQueue: 4}, func(r *rig) {
+		running := r.ask(50, 0)
 		waiting := r.ask(50, 10)
 		next := r.ask(1, 20)
 		r.steps(2)
 		waiting.Close()
-		seated.Close()
+		running.Close()
 		r.steps(2)
-		r.expect(seated, true, 1, 2, 3)
+		r.expect(running, true, 1, 2, 3)
 		r.expect(waiting, false)
 		r.expect(next, true, 21)
 	})
 }
 
-func TestALargeCallLeavesSeatsForOthers(t *testing.T) {
-	run(t, Limits{Seats: 4, Queue: 99}, func(r *rig) {
+func TestALargeCallLeavesRoomForOthers(t *testing.T) {
+	run(t, Limits{MaxActive: 4, MaxQueue: 99}, func(r *rig) {
 		r.ask(50, make([]int32, 20)...)
 		short := r.ask(1, 70)
 		r.steps(2)
 		r.expect(short, true, 71)
 		if r.model.rows != 3 {
-			r.Errorf("the large call has %d seats of 4", r.model.rows)
+			r.Errorf("the large call has %d active rows of 4", r.model.rows)
 		}
 	})
 }
 
 func TestTheQueueIsBoundedAndHasPriorities(t *testing.T) {
-	run(t, Limits{Seats: 1, Queue: 2}, func(r *rig) {
+	run(t, Limits{MaxActive: 1, MaxQueue: 2}, func(r *rig) {
 		r.ask(1, 0, 0, 0)
 		if _, err := r.try(dag.Request{}, 1, 0); dag.CodeOf(err) != dag.Overloaded {
 			r.Errorf("a full queue gave %v", err)
@@ -190,9 +191,23 @@ func TestTheQueueIsBoundedAndHasPriorities(t *testing.T) {
 	})
 }
 
+func TestALowPriorityIsNotStarved(t *testing.T) {
+	run(t, Limits{MaxActive: 1, MaxQueue: 4}, func(r *rig) {
+		r.ask(1, 0)
+		bulk, err := r.try(dag.Request{Caller: dag.Caller{Priority: -1}}, 1, 70)
+		if err != nil {
+			r.Fatal(err)
+		}
+		time.Sleep(waitlist.HeadStart + time.Second)
+		r.ask(1, 10)
+		r.steps(2)
+		r.expect(bulk, true, 71)
+	})
+}
+
 func TestAFaultEndsOnlyTheRowsThatItTouches(t *testing.T) {
 	for prompt, sharedFault := range map[int32]bool{badPrompt: false, notFinite: false, badStep: true, panics: true} {
-		run(t, Limits{Seats: 4, Queue: 4}, func(r *rig) {
+		run(t, Limits{MaxActive: 4, MaxQueue: 4}, func(r *rig) {
 			beside := r.ask(2, 0)
 			bad := r.ask(2, prompt)
 			r.steps(2)
@@ -208,7 +223,7 @@ func TestAFaultEndsOnlyTheRowsThatItTouches(t *testing.T) {
 
 func TestACoreIsKeptForAsLongAsItWasWaitedForWhileOthersWait(t *testing.T) {
 	for contended, want := range map[bool]int{true: 3, false: 30} {
-		run(t, Limits{Seats: 1, Queue: 1}, func(r *rig) {
+		run(t, Limits{MaxActive: 1, MaxQueue: 1}, func(r *rig) {
 			r.line.wait = 95 * time.Millisecond
 			r.line.contended = contended
 			c := r.ask(30, 0)
