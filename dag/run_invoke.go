@@ -29,7 +29,7 @@ func (n *node) Run(ctx context.Context, req *Request) ([]Row, error) {
 	}
 	if err == nil {
 		n.markLost(req, rows)
-		err = n.tighten(req, rows)
+		err = n.castLooseOutputs(req, rows)
 	}
 	fault := err
 	if at := slices.IndexFunc(rows, func(row Row) bool { return row.Err != nil }); at >= 0 && err == nil {

@@ -8,7 +8,6 @@ import (
 	"github.com/tutti-gateway/tutti/backends/worker/internal/wire"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/codec/v2codec"
-	"github.com/tutti-gateway/tutti/internal/step/exact"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -57,7 +56,7 @@ func keepsType(value tensor.Tensor, declared tensor.DType) bool {
 	case given.IsFloat() && declared.IsFloat():
 		return given.Size() >= declared.Size()
 	}
-	_, err := exact.Cast(value, declared)
+	_, err := dag.CastExact(value, declared)
 	return err != nil
 }
 
@@ -80,7 +79,7 @@ func Retype(value tensor.Tensor, want tensor.DType) (_ tensor.Tensor, err error)
 	case want.Accepts(given):
 		return value, nil
 	case !given.IsText() && want.Size() > 0:
-		return exact.Cast(value, want)
+		return dag.CastExact(value, want)
 	case value.Len() == 0 && want.Size() > 0, value.Len() == 0 && want.IsText(): // np.array([]) is float64
 		return tensor.Zeros(want, value.Shape()...), nil
 	}

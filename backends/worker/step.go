@@ -13,7 +13,6 @@ import (
 	"github.com/tutti-gateway/tutti/backends/worker/internal/wire"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/waitlist"
-	"github.com/tutti-gateway/tutti/internal/step/ending"
 	"github.com/tutti-gateway/tutti/kserve"
 )
 
@@ -274,7 +273,7 @@ func (r *run) accept(c *call, reply wire.Message) error {
 		}
 	}
 	if reply.Flags&wire.Final != 0 && r.collector != nil && c.caller == nil {
-		ending.Announce(r.ctx)
+		dag.AnnounceFinalResponse(r.ctx)
 	}
 	for i := 0; i < c.rows && r.collector != nil; i++ {
 		if err := r.collector.Add(c.from+i, rows[i].Values); err != nil {
