@@ -26,7 +26,8 @@ var stored = filepath.Join("testdata", "release", "stored")
 // askStored asks each ensemble of the stored config once, and returns the answers.
 func askStored(t *testing.T, use *dag.CacheUse) (answers []tensor.Tensor) {
 	t.Helper()
-	config, err := configs.Load(t.Context(), filepath.Join(stored, "config.yaml"), configs.Options{Kinds: kinds(onnx.NewRuntime(1, io.Discard))})
+	options := configs.Options{Kinds: kinds(onnx.NewRuntime(1, io.Discard))}
+	config, err := configs.Load(t.Context(), filepath.Join(stored, "config.yaml"), options)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -35,7 +36,8 @@ func askStored(t *testing.T, use *dag.CacheUse) (answers []tensor.Tensor) {
 		t.Fatal(err, config.Warnings)
 	}
 	for _, plan := range config.Plans() {
-		rows, err := plan.Run(t.Context(), &dag.Request{Caller: dag.Caller{Cache: use}, Rows: []dag.Row{{Values: []tensor.Tensor{tensor.Scalar(" Good  day, café 42")}}}})
+		row := dag.Row{Values: []tensor.Tensor{tensor.Scalar(" Good  day, café 42")}}
+		rows, err := plan.Run(t.Context(), &dag.Request{Caller: dag.Caller{Cache: use}, Rows: []dag.Row{row}})
 		if err != nil {
 			t.Fatalf("%s: %v", plan.Name(), err)
 		}

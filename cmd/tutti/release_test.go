@@ -158,19 +158,14 @@ func rules(path string, node any, limits ...string) (lines []string) {
 		switch key {
 		case "title", "description", "markdownDescription", "$schema", "required":
 		case "properties", "definitions":
-			for name, below := range at(schema, key) {
-				if slices.Contains(required, any(name)) {
-					lines = append(lines, rules(path+"."+name, below, "required")...)
-				} else {
-					lines = append(lines, rules(path+"."+name, below)...)
-				}
-			}
+			lines = append(lines, propertyRules(path, at(schema, key), required)...)
 		case "additionalProperties", "items":
 			lines = append(lines, rules(path+".*", schema[key])...)
 		case "allOf":
 			for _, rule := range list {
 				rule := rule.(map[string]any)
-				lines = append(lines, rules(fmt.Sprintf("%s(%v)", path, at(rule, "if", "properties", "kind")["const"]), rule["then"])...)
+				kind := at(rule, "if", "properties", "kind")["const"]
+				lines = append(lines, rules(fmt.Sprintf("%s(%v)", path, kind), rule["then"])...)
 			}
 		case "anyOf":
 			for _, form := range list {
@@ -186,8 +181,22 @@ func rules(path string, node any, limits ...string) (lines []string) {
 			}
 		}
 	}
-	if len(limits) > 0 || len(schema) > 0 && len(lines) == 0 && schema["$ref"] == nil {
+	if len(limits) > 0 || len(lines) == 0 && isDefinedHere(schema) {
 		lines = append(lines, strings.Join(append([]string{path}, limits...), " "))
+	}
+	return lines
+}
+
+// isDefinedHere reports whether a schema says something, and is no reference to another.
+func isDefinedHere(schema map[string]any) bool { return len(schema) > 0 && schema["$ref"] == nil }
+
+func propertyRules(path string, properties map[string]any, required []any) (lines []string) {
+	for name, below := range properties {
+		var limits []string
+		if slices.Contains(required, any(name)) {
+			limits = []string{"required"}
+		}
+		lines = append(lines, rules(path+"."+name, below, limits...)...)
 	}
 	return lines
 }
