@@ -1,8 +1,8 @@
-// Package configs reads a config, in whichever format it has, and compiles it to plans.
+// Package configs reads a config, in whichever format it has, compiles it to plans, and gives each plan an
+// endpoint for doors to serve. Start at Load. A new format is a reader in formats.go.
 package configs
 
 import (
-	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -11,8 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
+	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/configs/konduitfile"
 	"github.com/tutti-gateway/tutti/configs/repository"
 	"github.com/tutti-gateway/tutti/configs/tuttifile"
@@ -53,13 +53,15 @@ type Config struct {
 	Default  string
 	Warnings dag.Faults
 	// Konduit is nil unless the config is one of Konduit Serving.
-	Konduit *KonduitServer
+	Konduit *konduitfile.Server
+
+	endpoints map[*dag.Plan]*endpoint.Endpoint
 
 	path, name string
 	data       []byte
 	options    Options
 	// started is the first Konduit among the configs that led to this one. Its listeners are those in use.
-	started *KonduitServer
+	started *konduitfile.Server
 
 	repository *repository.Repository
 	control    *repository.Control
@@ -139,38 +141,43 @@ func (c *Config) Recompile(ctx context.Context) (*Config, error) {
 	return c.compile(ctx, c.control.Next(), "")
 }
 
+// compile makes the config that follows c, from c's text.
 func (c *Config) compile(ctx context.Context, control *repository.Control, asked string) (*Config, error) {
-	next := &Config{path: c.path, name: c.name, data: c.data, options: c.options, control: control, before: c.repository, asked: asked}
+	next := &Config{
+		path:    c.path,
+		name:    c.name,
+		data:    c.data,
+		options: c.options,
+		started: c.started,
+		control: control,
+		before:  c.repository,
+		asked:   asked,
+	}
+	r, err := next.readAnyFormat(ctx, c.newFinder())
+	if err != nil {
+		return nil, err
+	}
+	if next.repository == nil {
+		next.control = nil
+	}
+
+	options := dag.Options{Files: r.files, CheckOnly: c.options.CheckOnly, Previous: c.Set, Directory: r.directory}
+	next.Set, next.Warnings = r.file.Compile(ctx, options, r.faults)
+	if next.Set == nil {
+		return nil, next.Warnings
+	}
+	next.Default = r.file.Default
+
+	next.makeEndpoints(r)
+	return next, nil
+}
+
+func (c *Config) newFinder() *files.Finder {
 	finder := &files.Finder{Dir: filepath.Dir(c.name), Hub: hub.New(c.options.Progress), Sparing: c.options.CheckOnly}
 	if !c.options.CheckOnly { // a check can do without the hub, so it does not wait for one that is away
 		finder.Hub.AwaitNetwork()
 	}
-	options := dag.Options{Files: finder, CheckOnly: c.options.CheckOnly, Previous: c.Set}
-	var file tuttifile.File
-	foreign, faults := konduitfile.Parse(c.name, c.data, c.options.Kinds)
-	if foreign == nil {
-		file, faults = tuttifile.Parse(c.name, c.data, c.options.Kinds)
-	} else {
-		finder.Dir, options.Files = "", konduitfile.Files{Files: finder, Config: c.name}
-		file = tuttifile.File{Graphs: foreign.Graphs, Default: konduitfile.Ensemble}
-		next.Konduit = &foreign.Server
-		faults = append(faults, c.needsRestart(next.Konduit)...)
-	}
-	next.started = cmp.Or(c.started, next.Konduit)
-	if file.Repository == nil {
-		next.control = nil
-	} else if err := next.readRepository(ctx, &file, finder, c.repository, &faults); err != nil {
-		return nil, err
-	}
-	next.Set, next.Warnings = file.Compile(ctx, options, faults)
-	if next.Set == nil {
-		return nil, next.Warnings
-	}
-	next.Default = file.Default
-	if next.repository != nil {
-		next.Warnings = append(next.Warnings, next.repository.Attach(next.Set)...)
-	}
-	return next, nil
+	return finder
 }
 
 func read(path string, options Options) (name string, data []byte, err error) {
@@ -189,22 +196,4 @@ func read(path string, options Options) (name string, data []byte, err error) {
 	}
 	data, err = textfile.Read(path, tuttifile.MaxBytes)
 	return path, data, err
-}
-
-// Choose returns the plan that answers rows for an ensemble or a model, or for the default one if the name is empty.
-func (c *Config) Choose(name string) (*dag.Plan, error) {
-	name = cmp.Or(name, c.Default)
-	if name != "" {
-		if versions := c.Versions(name); versions != nil && versions[len(versions)-1].Plan == nil {
-			return nil, versions[len(versions)-1].Ready()
-		}
-		return c.Plan(name)
-	}
-	var names []string
-	for _, plan := range c.Plans() {
-		if !strings.Contains(plan.Name(), "/") { // an older version
-			names = append(names, plan.Name())
-		}
-	}
-	return nil, dag.Errorf(dag.NotFound, "the config has no default ensemble, so name one of: %s", strings.Join(names, ", "))
 }

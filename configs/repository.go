@@ -19,12 +19,6 @@ import (
 	"github.com/tutti-gateway/tutti/internal/suggest"
 )
 
-// Model is one version of a model of a Triton repository.
-type Model = repository.Model
-
-// ErrUnloaded is what Model.Ready returns for a model that nobody has asked to load.
-var ErrUnloaded = repository.ErrUnloaded
-
 // RepositoryOptions are the flags of tritonserver that say how a repository is read.
 type RepositoryOptions struct {
 	// ModelControl is none, the default, explicit or poll.
@@ -166,7 +160,7 @@ func (c *Config) reportFailures(ctx context.Context) error {
 			c.before.Refuse(name, err)
 			slog.WarnContext(ctx, "a model did not load", "model", name, "cause", err)
 			return dag.Errorf(dag.Invalid, "model %q did not load: %w", name, dag.Conceal(err, "the server's log has the cause"))
-		case hopeless || c.before != nil && slices.ContainsFunc(c.before.Versions(name), func(m *Model) bool { return m.Ready() == nil }):
+		case hopeless || c.before != nil && slices.ContainsFunc(c.before.Versions(name), func(m *repository.Model) bool { return m.Ready() == nil }):
 			lost = append(lost, fmt.Sprintf("model %q did not load: %v", name, err))
 		default:
 			slog.WarnContext(ctx, "a model did not load, and the others serve without it", "model", name, "cause", err)
@@ -183,7 +177,7 @@ func (c *Config) reportFailures(ctx context.Context) error {
 func (c *Config) IsRepository() bool { return c.repository != nil }
 
 // Models returns the index of the repository, by name and then by version.
-func (c *Config) Models() []*Model {
+func (c *Config) Models() []*repository.Model {
 	if c.repository == nil {
 		return nil
 	}
@@ -191,7 +185,7 @@ func (c *Config) Models() []*Model {
 }
 
 // Versions returns the part of Models that has a name.
-func (c *Config) Versions(name string) []*Model {
+func (c *Config) Versions(name string) []*repository.Model {
 	if c.repository == nil {
 		return nil
 	}
@@ -200,7 +194,7 @@ func (c *Config) Versions(name string) []*Model {
 
 // Model returns a version of a model, or nil if there is none. An empty version is the highest that is ready or,
 // failing that, the highest.
-func (c *Config) Model(name, version string) (found *Model) {
+func (c *Config) Model(name, version string) (found *repository.Model) {
 	for _, m := range slices.Backward(c.Versions(name)) {
 		switch {
 		case version != "" && m.Version == version, version == "" && m.Ready() == nil:

@@ -31,6 +31,8 @@ type Options struct {
 	// Previous, if not nil, is the set that this one will replace. What has not changed is shared with it, and not
 	// loaded again. It must not be opened meanwhile.
 	Previous *Set
+	// Directory, if not nil, answers Set.Find.
+	Directory Directory
 }
 
 // Compile checks the graphs, and reports all their faults at once. The set is nil unless all are warnings.
@@ -38,7 +40,7 @@ func Compile(ctx context.Context, graphs []Graph, options Options) (*Set, Faults
 	c := &compiler{Options: options, graphs: map[string]*Graph{}, plans: map[string]*Plan{}, changes: map[described]change{}}
 	defer c.forget()
 	for i, g := range graphs {
-		for _, name := range append([]string{g.Name}, g.Aliases...) {
+		for _, name := range g.lookupNames() {
 			if c.graphs[name] != nil {
 				c.faults.Addf(g.At, "there are two ensembles named %q", name)
 			}
@@ -46,6 +48,13 @@ func Compile(ctx context.Context, graphs []Graph, options Options) (*Set, Faults
 		}
 	}
 	set := &Set{byName: c.plans, apart: map[*Plan]bool{}, sections: map[string]*held{}, labels: map[[2]string]*Metrics{}, steps: map[*Metrics]*held{}}
+	set.directory = options.Directory
+	for _, g := range graphs {
+		if !g.KeysOnly {
+			set.names = append(set.names, g.Name)
+		}
+	}
+	set.names = slices.Compact(slices.Sorted(slices.Values(set.names)))
 	c.set = set
 	if c.Previous != nil {
 		set.spare = maps.Clone(c.Previous.steps)
@@ -54,7 +63,7 @@ func Compile(ctx context.Context, graphs []Graph, options Options) (*Set, Faults
 		c.addSection(ctx, shared)
 	}
 	for _, g := range graphs {
-		plan, _ := c.plan(ctx, g.Name) // fails only for a name that a step gives
+		plan, _ := c.plan(ctx, g.lookupNames()[0]) // fails only for a name that a step gives
 		set.plans = append(set.plans, plan)
 		if !g.Hidden {
 			set.listed = append(set.listed, plan)
@@ -108,7 +117,7 @@ func (c *compiler) plan(ctx context.Context, name string) (*Plan, error) {
 	case c.plans[name] != nil:
 		return c.plans[name], nil
 	case c.graphs[name] == nil:
-		return nil, errors.New(suggest.Unknown("ensemble", name, plainNames(c.graphs)))
+		return nil, errors.New(suggest.Unknown("ensemble", name, c.set.names))
 	case at >= 0:
 		return nil, fmt.Errorf("ensembles form a cycle: %s -> %s", strings.Join(c.path[at:], " -> "), name)
 	case len(c.path) == maxNesting:
@@ -116,13 +125,12 @@ func (c *compiler) plan(ctx context.Context, name string) (*Plan, error) {
 	}
 	c.path = append(c.path, name)
 	g := c.graphs[name]
-	title := cmp.Or(g.Title, g.Name)
 	earlier := len(c.faults)
-	plan := &Plan{name: title, set: c.set, label: c.labelOf(title, ""), whole: g.Whole, records: g.Records, model: g.Model}
+	plan := &Plan{name: g.Name, set: c.set, label: c.labelOf(g.Name, "")}
 	b := &builder{compiler: c, graph: g, Plan: plan, steps: map[string]*node{}, firstFault: earlier}
 	b.build(ctx)
 	c.path = c.path[:len(c.path)-1]
-	for _, name := range append([]string{g.Name}, g.Aliases...) {
+	for _, name := range g.lookupNames() {
 		c.plans[name] = plan
 	}
 	if g.Isolated {

@@ -24,7 +24,7 @@ func (b *builder) declareInputs() {
 
 func (b *builder) checkName(at Position, what, name string, taken bool) {
 	switch {
-	case name == "" || strings.HasPrefix(name, "_") && !b.graph.Foreign:
+	case name == "" || strings.HasPrefix(name, "_") && !b.graph.AllowUnderscore:
 		b.faults.Addf(at, "%s name %q is not allowed: it must not be empty or start with _", what, name)
 	case what == "step" && strings.Contains(name, "."):
 		b.faults.Addf(at, "step name %q is not allowed: a dot parts a step from its output", name)

@@ -13,6 +13,7 @@ import (
 
 // Graph is one ensemble as a config describes it, before anything is checked.
 type Graph struct {
+	// Name labels the plan in metrics, spans and errors, and finds it.
 	Name    string
 	At      Position
 	Inputs  []Input
@@ -23,23 +24,26 @@ type Graph struct {
 	// Cache keeps the answers of the whole ensemble.
 	Cache bool
 
-	// The rest is for the formats of other servers. A graph of your own leaves it zero.
+	// The rest is for a reader that makes several graphs for one thing that users name. Most graphs leave it zero.
 
-	// Whole says that callers send no row axis: a request is one row, of whole tensors.
-	Whole bool
-	// Records says that its one input and its one output are Konduit's records, which callers send as Data JSON.
-	Records bool
-	// Model is the *configs.Model of a Triton repository that the graph stands for, or else nil.
-	Model any
-	// Title, if not empty, is the plan's name, where Name and Aliases only serve to find it.
-	Title   string
-	Aliases []string
+	// Keys are further names by which steps and Set.Plan find the plan. No error suggests them to a user.
+	Keys []string
+	// KeysOnly says that only Keys find the plan. Name then just labels it, and other graphs may have the same.
+	KeysOnly bool
 	// Hidden keeps the plan out of Set.Plans.
 	Hidden bool
-	// Foreign lets the names of inputs and outputs be any that another server allows.
-	Foreign bool
+	// AllowUnderscore lets the names of inputs, steps and outputs start with _, which is otherwise kept for options.
+	AllowUnderscore bool
 	// Isolated lets the other plans serve without this one. Its faults in the file of At are then warnings that halt it.
 	Isolated bool
+}
+
+// lookupNames returns all that find the graph's plan.
+func (g *Graph) lookupNames() []string {
+	if g.KeysOnly {
+		return g.Keys
+	}
+	return append(slices.Clone(g.Keys), g.Name)
 }
 
 // Input is an input of an ensemble.

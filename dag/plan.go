@@ -23,9 +23,6 @@ type Plan struct {
 	hooks     Hooks   // whether it makes or reads marks
 	set       *Set
 	label     *Metrics
-	whole     bool
-	records   bool
-	model     any
 	cache     bool
 	caches    bool     // it or something in it
 	cached    Step     // the plan behind its cache
@@ -129,16 +126,6 @@ func (p *Plan) Decoupled() bool { return p.traits.Decoupled }
 
 // Caches reports whether the plan, or anything that it runs, has a cache.
 func (p *Plan) Caches() bool { return p.caches }
-
-// Whole reports whether a request is one row of whole tensors, with the batch axis inside, as Triton's models take them.
-func (p *Plan) Whole() bool { return p.whole }
-
-// Records reports whether the plan is a pipeline of Konduit Serving. Its input and its output then have a form of
-// tutti's own, which is not promised: call it through a door.
-func (p *Plan) Records() bool { return p.records }
-
-// Model returns the *configs.Model of a Triton repository that the plan serves, or else nil.
-func (p *Plan) Model() any { return p.model }
 
 // Metrics returns the plan's own, which counts what its cache does.
 func (p *Plan) Metrics() *Metrics { return p.label }

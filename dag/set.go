@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	"github.com/tutti-gateway/tutti/internal/suggest"
@@ -15,17 +13,19 @@ import (
 
 // Set is the plans of one config. An ensemble that several others use is opened once.
 type Set struct {
-	plans    []*Plan // with the hidden ones
-	listed   []*Plan
-	byName   map[string]*Plan
-	apart    map[*Plan]bool
-	sections map[string]*held
-	labels   map[[2]string]*Metrics
-	steps    map[*Metrics]*held // those that a later set may take over
-	spare    map[*Metrics]*held // those of the set before, until this one is open
-	awaited  []<-chan struct{}
-	holds    []*held
-	siblings siblings
+	plans     []*Plan // with the hidden ones
+	listed    []*Plan
+	byName    map[string]*Plan // by name and by key
+	names     []string         // those that an error may suggest, sorted
+	apart     map[*Plan]bool
+	sections  map[string]*held
+	labels    map[[2]string]*Metrics
+	steps     map[*Metrics]*held // those that a later set may take over
+	spare     map[*Metrics]*held // those of the set before, until this one is open
+	awaited   []<-chan struct{}
+	holds     []*held
+	siblings  siblings
+	directory Directory
 }
 
 // held is a step or a section that closes with the last set that has it.
@@ -60,7 +60,7 @@ func (s *Set) takeOver(h *held, identity [32]byte, files *ledger) bool {
 // Plans returns the plans that are not hidden, in the order of their graphs.
 func (s *Set) Plans() []*Plan { return s.listed }
 
-// AllPlans returns the hidden ones too. Each of those has the name of the plan that it is another view of.
+// AllPlans returns the hidden ones too.
 func (s *Set) AllPlans() []*Plan { return s.plans }
 
 // Plan returns one plan, or an error with the code NotFound.
@@ -68,12 +68,7 @@ func (s *Set) Plan(name string) (*Plan, error) {
 	if plan := s.byName[name]; plan != nil {
 		return plan, nil
 	}
-	return nil, Errorf(NotFound, "%s", suggest.Unknown("ensemble", name, plainNames(s.byName)))
-}
-
-// plainNames leaves out the names with a slash, which only readers use.
-func plainNames[V any](byName map[string]V) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(byName)), func(name string) bool { return strings.Contains(name, "/") })
+	return nil, Errorf(NotFound, "%s", suggest.Unknown("ensemble", name, s.names))
 }
 
 // Section returns that of a kind, or nil if it has none.

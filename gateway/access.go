@@ -90,7 +90,7 @@ func (s *Service) Identify(caller Caller) (Grant, error) {
 	grant, err := (*s.gate.Load())(credential)
 	if err != nil {
 		if dag.CodeOf(err) == dag.Unauthenticated {
-			caller.Tell("Www-Authenticate", "Bearer")
+			caller.SetHeader("Www-Authenticate", "Bearer")
 		}
 		return grant, err
 	}
@@ -156,7 +156,7 @@ func (t *ticket) identify() (err error) {
 	}
 	if wait := t.grant.Spend(); wait > 0 {
 		seconds := strconv.FormatFloat(math.Ceil(wait.Seconds()), 'f', 0, 64)
-		t.caller.Tell("Retry-After", seconds)
+		t.caller.SetHeader("Retry-After", seconds)
 		return dag.Errorf(dag.Overloaded, "this caller is past its rate limit: try again in %s s", seconds)
 	}
 	return nil
@@ -181,8 +181,7 @@ func (l Lease) choose(ensemble string) (*dag.Plan, error) {
 }
 
 func (l Lease) permits(ctx context.Context, req *dag.Request) error {
-	name, _, _ := strings.Cut(l.Plan.Name(), "/") // a model's older version is NAME/VERSION
-	if err := l.grant.Allows(name); err != nil {
+	if err := l.grant.Allows(l.Endpoint().Name); err != nil {
 		return err
 	}
 	looksInside := dag.TraceOf(ctx).StepOutput != nil

@@ -16,8 +16,8 @@ type Caller interface {
 	Door() string
 	// Header returns the values of a request header, joined with commas. Its name is in canonical form.
 	Header(name string) string
-	// Tell sets a header of the reply, if that has not begun.
-	Tell(name, value string)
+	// SetHeader sets a header of the reply, if that has not begun.
+	SetHeader(name, value string)
 }
 
 // OverHTTP returns the caller of an HTTP request.
@@ -31,8 +31,8 @@ type httpCaller struct {
 	r    *http.Request
 }
 
-func (c *httpCaller) Door() string            { return c.door }
-func (c *httpCaller) Tell(name, value string) { c.w.Header()[name] = []string{value} }
+func (c *httpCaller) Door() string                 { return c.door }
+func (c *httpCaller) SetHeader(name, value string) { c.w.Header()[name] = []string{value} }
 
 func (c *httpCaller) Header(name string) string {
 	if name == "Host" {
@@ -52,8 +52,8 @@ func (c grpcCaller) Header(name string) string {
 	return strings.Join(metadata.ValueFromIncomingContext(c.ctx, strings.ToLower(name)), ",")
 }
 
-// Tell leaves a stream alone, since its requests share one header.
-func (c grpcCaller) Tell(name, value string) {
+// SetHeader leaves a stream alone, since its requests share one header.
+func (c grpcCaller) SetHeader(name, value string) {
 	if method, _ := grpc.Method(c.ctx); !strings.Contains(method, "Stream") {
 		_ = grpc.SetHeader(c.ctx, metadata.Pairs(name, value)) // it fails only once the reply has begun
 	}
@@ -72,4 +72,4 @@ type brokerCaller struct {
 
 func (c brokerCaller) Door() string              { return c.door }
 func (c brokerCaller) Header(name string) string { return c.header(name) }
-func (brokerCaller) Tell(string, string)         {}
+func (brokerCaller) SetHeader(string, string)    {}

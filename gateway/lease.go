@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/tutti-gateway/tutti/configs"
+	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/dag"
 )
 
@@ -13,7 +14,8 @@ type Lease struct {
 	// Plan is the ensemble that was asked for. It is nil in a lease from Hold, until the holder sets it to one of
 	// the config's.
 	Plan *dag.Plan
-	// Batch, if not 0, is the number of rows inside the one row of a Whole plan or a forwarded request, for the statistics.
+	// Batch, if not 0, is the number of rows inside the one row of an endpoint.WholeLayout or of a forwarded request,
+	// for the statistics.
 	Batch int
 
 	*ticket
@@ -62,6 +64,9 @@ func (s *Service) Admit(caller Caller, ensemble string) (Lease, error) {
 	}
 	return lease, nil
 }
+
+// Endpoint returns the endpoint of the lease's Plan.
+func (l Lease) Endpoint() *endpoint.Endpoint { return l.Config.EndpointOf(l.Plan) }
 
 // Limits returns the service's.
 func (l Lease) Limits() Limits { return l.service.limits }

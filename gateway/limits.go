@@ -3,9 +3,8 @@ package gateway
 import (
 	"time"
 
+	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/codec/record"
-	"github.com/tutti-gateway/tutti/tensor"
 )
 
 // Limits bound what callers may ask.
@@ -30,7 +29,7 @@ func DefaultLimits() Limits {
 }
 
 // Check refuses rows that are past the limits.
-func (l Limits) Check(plan *dag.Plan, rows []dag.Row) error {
+func (l Limits) Check(e *endpoint.Endpoint, rows []dag.Row) error {
 	switch {
 	case len(rows) == 0:
 		return dag.Errorf(dag.Invalid, "the request has no rows")
@@ -44,24 +43,11 @@ func (l Limits) Check(plan *dag.Plan, rows []dag.Row) error {
 			if total > 2*l.BodyBytes {
 				return dag.Errorf(dag.TooLarge, "the inputs of all rows together pass the limit of %d bytes", 2*l.BodyBytes)
 			}
-			if longest := longestText(plan, value); longest > l.TextBytes {
+			if longest := e.Codec.LongestText(value); longest > l.TextBytes {
 				return &dag.RowError{Row: i, Err: dag.Errorf(dag.TooLarge,
-					"input %q has a text of %d bytes, and the limit is %d", plan.Inputs()[port].Name, longest, l.TextBytes)}
+					"input %q has a text of %d bytes, and the limit is %d", e.Plan.Inputs()[port].Name, longest, l.TextBytes)}
 			}
 		}
 	}
 	return nil
-}
-
-func longestText(plan *dag.Plan, value tensor.Tensor) (longest int) {
-	if plan.Records() {
-		r, _ := record.FromTensor(value) // the first step refuses any other tensor
-		return record.LongestText(r)
-	}
-	if value.DType() == tensor.String {
-		for _, text := range tensor.Values[string](value) {
-			longest = max(longest, len(text))
-		}
-	}
-	return longest
 }

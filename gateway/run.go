@@ -79,7 +79,7 @@ func (l Lease) check(ctx context.Context, req *dag.Request) (time.Duration, erro
 	if err != nil {
 		return 0, err
 	}
-	return timeout, l.service.limits.Check(l.Plan, req.Rows)
+	return timeout, l.service.limits.Check(l.Endpoint(), req.Rows)
 }
 
 func (l Lease) runChecked(ctx context.Context, req *dag.Request, timeout time.Duration) (rows []dag.Row, err error) {
@@ -96,7 +96,7 @@ func (l Lease) runChecked(ctx context.Context, req *dag.Request, timeout time.Du
 		defer l.take(-len(req.Rows), 0, 0) //nolint:errcheck // giving back never fails
 		if l.Plan.Caches() {
 			req.Caller.Cache = cacheUse(l.caller.Header("Cache-Control"))
-			defer l.tellCache(req)
+			defer l.setCacheStatus(req)
 		}
 	}
 	limited, cancel := context.WithTimeout(l.grant.own(ctx), timeout)
@@ -140,8 +140,8 @@ func cacheUse(header string) *dag.CacheUse {
 	return use
 }
 
-// tellCache sets the Cache-Status header of RFC 9211.
-func (l Lease) tellCache(req *dag.Request) {
+// setCacheStatus sets the Cache-Status header of RFC 9211.
+func (l Lease) setCacheStatus(req *dag.Request) {
 	hits := req.Caller.Cache.Hits.Load()
 	misses := req.Caller.Cache.Misses.Load()
 	status := "tutti; hit"
@@ -155,5 +155,5 @@ func (l Lease) tellCache(req *dag.Request) {
 	case misses > 0:
 		status = "tutti; fwd=partial; hits=" + strconv.FormatInt(hits, 10) + "; misses=" + strconv.FormatInt(misses, 10)
 	}
-	l.caller.Tell("Cache-Status", status)
+	l.caller.SetHeader("Cache-Status", status)
 }

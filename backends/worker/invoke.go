@@ -20,7 +20,7 @@ type invocation struct {
 	wire.Message
 	siblings siblings
 	priority int
-	plan     *dag.Plan
+	callee   dag.Callee
 }
 
 // run returns the last answer. It sends the earlier ones itself.
@@ -29,7 +29,7 @@ func (v *invocation) run(ctx context.Context) wire.Message {
 		return v.siblings.answer(v.Message)
 	}
 	var err error
-	v.plan, err = v.siblings.find(v.Meta.Model, v.Meta.Version)
+	v.callee, err = v.siblings.find(v.Meta.Model, v.Meta.Version)
 	last := wire.Message{Kind: wire.Answer, ID: v.ID, Flags: wire.Final}
 	if err == nil {
 		err = v.call(ctx, &last)
@@ -45,7 +45,7 @@ func (v *invocation) call(ctx context.Context, last *wire.Message) (err error) {
 	switch {
 	case v.depth > maxDepth:
 		return dag.Errorf(dag.Invalid, "models call each other deeper than the limit of %d", maxDepth)
-	case v.plan.Decoupled() && !v.Meta.Decoupled:
+	case v.callee.Plan.Decoupled() && !v.Meta.Decoupled:
 		return dag.Errorf(dag.Invalid, "it is decoupled, so call it with decoupled=True")
 	}
 	req, err := v.request()
@@ -57,10 +57,10 @@ func (v *invocation) call(ctx context.Context, last *wire.Message) (err error) {
 		ctx, cancel = context.WithTimeout(ctx, v.Meta.Timeout.Duration())
 		defer cancel()
 	}
-	if v.Meta.Decoupled && v.plan.Streams() {
+	if v.Meta.Decoupled && v.callee.Plan.Streams() {
 		return v.stream(ctx, req, last)
 	}
-	rows, err := v.plan.Run(ctx, req)
+	rows, err := v.callee.Plan.Run(ctx, req)
 	if err == nil {
 		last.Tensors, err = v.stack(rows)
 	}
@@ -69,7 +69,7 @@ func (v *invocation) call(ctx context.Context, last *wire.Message) (err error) {
 
 func (v *invocation) request() (req *dag.Request, err error) {
 	meta := v.Meta
-	ports := v.plan.Inputs()
+	ports := v.callee.Plan.Inputs()
 	req = &dag.Request{Caller: dag.Caller{RequestID: meta.ID, Admitted: true, Priority: v.priority}}
 	if meta.Sequence != "" {
 		req.Caller.Sequence = dag.Sequence{ID: meta.Sequence, Start: meta.Flags&sequenceStart != 0, End: meta.Flags&sequenceEnd != 0}
@@ -80,13 +80,13 @@ func (v *invocation) request() (req *dag.Request, err error) {
 		}
 	}
 	if len(meta.Outputs) > 0 {
-		req.Outputs, err = v.plan.Want(meta.Outputs)
+		req.Outputs, err = v.callee.Plan.Want(meta.Outputs)
 		if err != nil {
 			return nil, err
 		}
 	}
 	count := 1
-	if !v.plan.Whole() && len(v.Tensors) > 0 && v.Tensors[0].Value.Rank() > 0 {
+	if !v.callee.Unsplit && len(v.Tensors) > 0 && v.Tensors[0].Value.Rank() > 0 {
 		count = v.Tensors[0].Value.Dim(0)
 	}
 	if count == 0 || count > maxCallRows {
@@ -114,8 +114,8 @@ const maxCallRows = 1 << 20
 
 // split is as strict as the v2 doors are, where deal is lenient. Triton checks a model's requests as a client's.
 func (v *invocation) split(value tensor.Tensor, rows []dag.Row, port int) (err error) {
-	want := v.plan.Inputs()[port].Type
-	batched := !v.plan.Whole()
+	want := v.callee.Plan.Inputs()[port].Type
+	batched := !v.callee.Unsplit
 	if value.DType().IsText() && want.DType.IsText() {
 		value, err = Retype(value, want.DType)
 		if err != nil {
@@ -143,7 +143,7 @@ func (v *invocation) split(value tensor.Tensor, rows []dag.Row, port int) (err e
 
 // stack returns the outputs that every row has, as the v2 doors shape them.
 func (v *invocation) stack(rows []dag.Row) (tensors []wire.Tensor, _ error) {
-	for port, out := range v.plan.Outputs() {
+	for port, out := range v.callee.Plan.Outputs() {
 		t := wire.Tensor{Name: out.Name, Rows: make([]tensor.Tensor, len(rows))}
 		for i, row := range rows {
 			t.Rows[i] = row.Values[port]
@@ -159,10 +159,10 @@ func (v *invocation) stack(rows []dag.Row) (tensors []wire.Tensor, _ error) {
 			continue
 		}
 		t.Shape = t.Rows[0].Shape()
-		if len(t.Shape) == 0 && !v.plan.Whole() {
+		if len(t.Shape) == 0 && !v.callee.Unsplit {
 			t.Shape = []int{1}
 		}
-		if !v.plan.Whole() {
+		if !v.callee.Unsplit {
 			t.Shape = slices.Insert(t.Shape, 0, len(rows))
 		}
 		if len(t.Shape) > tensor.MaxRank {
@@ -189,7 +189,7 @@ func (v *invocation) stream(ctx context.Context, req *dag.Request, last *wire.Me
 	pending := make([][]dag.Row, len(req.Rows))
 	waiting := len(req.Rows)
 	sent := false
-	req.ChunksOnly = v.plan.Decoupled()
+	req.ChunksOnly = v.callee.Plan.Decoupled()
 	req.Emit = func(row int, values []tensor.Tensor) error {
 		pending[row] = append(pending[row], dag.Row{Values: slices.Clone(values)})
 		if len(pending[row]) == 1 {
@@ -213,7 +213,7 @@ func (v *invocation) stream(ctx context.Context, req *dag.Request, last *wire.Me
 		}
 		return err
 	}
-	if _, err := dag.Stream(ctx, v.plan, req); err != nil {
+	if _, err := dag.Stream(ctx, v.callee.Plan, req); err != nil {
 		return err
 	}
 	if waiting < len(pending) {

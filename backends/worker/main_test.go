@@ -167,12 +167,21 @@ func describe(t testing.TB, dir, text, interpreter string) *worker.Model {
 	return m
 }
 
+// directory says, by name, whether a model takes its tensors unsplit.
+type directory map[string]bool
+
+func (d directory) Find(set *dag.Set, name string, _ int64) (dag.Callee, error) {
+	plan, err := set.Plan(name)
+	return dag.Callee{Plan: plan, Unsplit: d[name]}, err
+}
+
 // load opens a plan for each model.
 func load(t testing.TB, models ...*worker.Model) (*dag.Set, error) {
 	t.Helper()
 	var graphs []dag.Graph
+	unsplit := directory{}
 	for _, m := range models {
-		g := dag.Graph{Name: m.Config.Name, Whole: m.Config.MaxBatchSize == 0, Nodes: []dag.Node{{Name: "py", Kind: "python", Config: m}}}
+		g := dag.Graph{Name: m.Config.Name, Nodes: []dag.Node{{Name: "py", Kind: "python", Config: m}}}
 		for _, in := range m.Inputs {
 			g.Inputs = append(g.Inputs, dag.Input{Name: in.Name, Type: in.Type, Optional: in.Optional})
 		}
@@ -180,8 +189,9 @@ func load(t testing.TB, models ...*worker.Model) (*dag.Set, error) {
 			g.Outputs = append(g.Outputs, dag.Wire{Name: out.Name, From: []string{"py." + out.Name}})
 		}
 		graphs = append(graphs, g)
+		unsplit[g.Name] = m.Config.MaxBatchSize == 0
 	}
-	set, faults := dag.Compile(t.Context(), graphs, dag.Options{Files: anywhere})
+	set, faults := dag.Compile(t.Context(), graphs, dag.Options{Files: anywhere, Directory: unsplit})
 	if err := faults.Err(); err != nil {
 		return nil, err
 	}

@@ -47,25 +47,18 @@ func (l *launcher) siblingsOf(ctx context.Context, set *dag.Set) siblings {
 	return s
 }
 
-// find returns the plan of a model that can answer. A version of -1 is the newest.
-func (s siblings) find(name string, version int64) (*dag.Plan, error) {
-	// A repository has a plan for each version, and for -1. An ensemble of a tutti file has only its name.
-	plan, err := s.set.Plan(fmt.Sprintf("%s/%d", name, max(version, -1)))
-	if err != nil {
-		plan, err = s.set.Plan(name)
-		if err == nil && plan.Model() != nil {
-			err = dag.Errorf(dag.NotFound, "its version %d is not served", version)
-		}
-	}
+// find returns a model that can answer. A version of -1 is the newest.
+func (s siblings) find(name string, version int64) (dag.Callee, error) {
+	callee, err := s.set.Find(name, version)
 	switch {
 	case err != nil:
-		return nil, err
+		return dag.Callee{}, err
 	case s.control != nil && s.control.Hides(name):
-		return nil, dag.Errorf(dag.Unavailable, "it is unloaded")
+		return dag.Callee{}, dag.Errorf(dag.Unavailable, "it is unloaded")
 	case s.opening != nil:
-		return plan, s.opening.Open(plan)
+		return callee, s.opening.Open(callee.Plan)
 	}
-	return plan, plan.Unavailable()
+	return callee, callee.Plan.Unavailable()
 }
 
 // answer deals with a call that is no inference. The value of its answer is 1 for yes.

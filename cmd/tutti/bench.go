@@ -61,7 +61,7 @@ func benchCommand(kinds []dag.Kind) *cobra.Command {
 		defer lease.Release()
 		options := rowfile.Options{Format: *format, Decimal: *decimal, Name: *input, Limits: limits}
 		options.Warn = func(message string) { slog.Warn(message) }
-		rows, err := rowfile.Sample(file, lease.Plan, options, maxBenchRows)
+		rows, err := rowfile.Sample(file, lease.Endpoint(), options, maxBenchRows)
 		if err != nil {
 			return err
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/backends/triton/remote"
 	"github.com/tutti-gateway/tutti/configs"
+	"github.com/tutti-gateway/tutti/configs/konduitfile"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/step/needs"
 )
@@ -33,7 +34,7 @@ func doctorCommand(kinds []dag.Kind, rt *onnx.Runtime) *cobra.Command {
 			d.report("tutti", fmt.Sprintf("%s, on %d of %d cores", built(), runtime.GOMAXPROCS(0), runtime.NumCPU()), nil)
 			ctx, programs := needs.Collect(cmd.Context())
 			cmd.SetContext(ctx)
-			var konduit *configs.KonduitServer
+			var konduit *konduitfile.Server
 			config, err := load(cmd, args, kinds, true)
 			if err != nil {
 				d.report("config", "", err)
@@ -129,7 +130,7 @@ func (d *doctor) remotes(config *configs.Config) {
 }
 
 // brokers tries those that the flags or a Konduit config name.
-func (d *doctor) brokers(s *streams, konduit *configs.KonduitServer) {
+func (d *doctor) brokers(s *streams, konduit *konduitfile.Server) {
 	err := s.followKonduitsKafka(d.Flags(), konduit)
 	err = cmp.Or(err, s.completeStreams(d.Flags()))
 	if err != nil {

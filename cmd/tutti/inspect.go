@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tutti-gateway/tutti/cmd/tutti/internal/reference"
+	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/configs/repository"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/draw"
@@ -26,9 +27,9 @@ func checkCommand(kinds []dag.Kind) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			for _, plan := range config.Plans() {
-				if plan.Model() == nil {
-					cmd.Println("ok", draw.Signature(plan))
+			for _, e := range config.Endpoints() {
+				if !e.Versioned() { // a model is explained below
+					cmd.Println("ok", e.Signature())
 				}
 			}
 			for _, model := range config.Models() {
@@ -39,7 +40,7 @@ func checkCommand(kinds []dag.Kind) *cobra.Command {
 	}
 }
 
-var drawings = map[string]func([]*dag.Plan) string{"text": draw.Text, "dot": draw.DOT, "mermaid": draw.Mermaid, "svg": draw.SVG}
+var drawings = map[string]func([]draw.Subject) string{"text": draw.Text, "dot": draw.DOT, "mermaid": draw.Mermaid, "svg": draw.SVG}
 
 func graphCommand(kinds []dag.Kind) *cobra.Command {
 	cmd := &cobra.Command{
@@ -58,7 +59,7 @@ func graphCommand(kinds []dag.Kind) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		plans := config.Plans()
+		endpoints := config.Endpoints()
 		if *ensemble != "" {
 			plan, err := config.Plan(*ensemble)
 			if err != nil {
@@ -67,9 +68,13 @@ func graphCommand(kinds []dag.Kind) *cobra.Command {
 			if model := config.Model(*ensemble, ""); model != nil && model.Plan != nil {
 				plan = model.Plan
 			}
-			plans = []*dag.Plan{plan}
+			endpoints = []*endpoint.Endpoint{config.EndpointOf(plan)}
 		}
-		_, err = fmt.Fprint(cmd.OutOrStdout(), drawing(plans))
+		var subjects []draw.Subject
+		for _, e := range endpoints {
+			subjects = append(subjects, e.Drawing())
+		}
+		_, err = fmt.Fprint(cmd.OutOrStdout(), drawing(subjects))
 		return err
 	}
 	return cmd

@@ -92,7 +92,7 @@ func openOne(cmd *cobra.Command, args []string, kinds []dag.Kind, service *gatew
 }
 
 func runText(cmd *cobra.Command, lease gateway.Lease, text string) error {
-	query, err := rowjson.TextQuery(lease.Plan, []byte(text))
+	query, err := lease.Endpoint().DecodeText([]byte(text))
 	if err != nil {
 		return err
 	}

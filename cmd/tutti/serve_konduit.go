@@ -25,7 +25,7 @@ import (
 // konduitSettings are those that come with a config of Konduit Serving.
 type konduitSettings struct {
 	// konduit is nil for a config of another format.
-	konduit *configs.KonduitServer
+	konduit *konduitfile.Server
 	// text is a config that was given in place of a path.
 	text string
 	// onlyHealth says that the HTTP port is the one beside a Kafka consumer.
@@ -96,7 +96,7 @@ func konduitFlags(cmd *cobra.Command, s *settings, kinds []dag.Kind) func(args [
 
 // readKonduit returns the listeners of a config without compiling the rest, so that ports can open before the models
 // load. It is nil for any other format, and for a pipe, which can be read only once.
-func readKonduit(ctx context.Context, path string, options configs.Options) (_ *configs.KonduitServer, err error) {
+func readKonduit(ctx context.Context, path string, options configs.Options) (_ *konduitfile.Server, err error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, nil
 	}
@@ -158,7 +158,7 @@ func (s *settings) followKonduit(flags *pflag.FlagSet) error {
 }
 
 // followKonduitsKafka takes from a config with that protocol what no flag has set.
-func (s *streams) followKonduitsKafka(flags *pflag.FlagSet, file *configs.KonduitServer) error {
+func (s *streams) followKonduitsKafka(flags *pflag.FlagSet, file *konduitfile.Server) error {
 	if file == nil || file.Protocol != "KAFKA" {
 		return nil
 	}

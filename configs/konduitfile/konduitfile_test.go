@@ -11,7 +11,6 @@ import (
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/configs/konduitfile"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
 	"github.com/tutti-gateway/tutti/internal/testenv"
 )
 
@@ -32,7 +31,7 @@ func load(t *testing.T, path string) *configs.Config {
 func ask(t *testing.T, config *configs.Config, data string) string {
 	t.Helper()
 	plan, _ := config.Choose("")
-	query, err := rowjson.Decode([]byte(data), plan, 1)
+	query, err := config.EndpointOf(plan).Codec.DecodeJSON([]byte(data), 1)
 	if err != nil {
 		t.Fatal(err)
 	}

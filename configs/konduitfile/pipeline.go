@@ -67,7 +67,7 @@ type graph struct {
 
 func (r *reader) newGraph(n *document.Node) *graph {
 	in := []dag.Input{{Name: request, At: r.at(n), Type: record.TensorType}}
-	return &graph{dag.Graph{Name: Ensemble, At: r.at(n), Inputs: in, Foreign: true, Records: true}, map[string]int{}}
+	return &graph{dag.Graph{Name: Ensemble, At: r.at(n), Inputs: in, AllowUnderscore: true}, map[string]int{}}
 }
 
 // newName returns a name that a step may have, and that no other has.

@@ -59,7 +59,7 @@ func (m *Model) wires(s *step, origins map[string]*origin) (wires []dag.Wire) {
 
 // wholeGraph passes whole tensors among the plans of the steps' models.
 func (m *Model) wholeGraph(origins map[string]*origin) dag.Graph {
-	g := dag.Graph{Whole: true}
+	var g dag.Graph
 	for _, in := range m.inputs {
 		g.Inputs = append(g.Inputs, dag.Input{Name: in.name, At: m.at("input", in.name), Type: m.whole(in.dims), Optional: in.optional})
 	}

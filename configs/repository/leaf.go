@@ -79,9 +79,7 @@ func (r *Repository) modelGraph(m *Model) dag.Graph {
 	if m.binding == nil || m.kind != nil {
 		node.Config = &leaf{recipe: m.recipe(), Python: r.Python, m: m, python: r.worker(m)}
 	}
-	g := around(node, m.wholePorts(m.inputs), m.wholePorts(m.outputs))
-	g.Whole = true
-	return g
+	return around(node, m.wholePorts(m.inputs), m.wholePorts(m.outputs))
 }
 
 // merges reports whether the config lets the rows of several requests share a call.

@@ -127,21 +127,23 @@ func (e foreignError) Error() string {
 	return e.cause.Error() + ": send the model to a Triton server or rebind it, in an overlay (see tutti overlay)"
 }
 
-// add files a model's graph. The newest version also answers to the model's plain name.
+// add files a model's graph. The plan of the newest version has the model's plain name, and any other has its key.
 func (r *Repository) add(m *Model, g dag.Graph, newest bool) {
+	m.newest = newest
 	g.Name = m.key()
-	g.Title = m.key()
+	g.Keys = []string{m.key()}
+	g.KeysOnly = true
 	g.At = m.at()
-	g.Model = m
-	g.Foreign = true
+	g.AllowUnderscore = true
 	g.Isolated = !r.CheckOnly
 	if newest {
-		g.Title = m.Name
-		g.Aliases = []string{m.Name + "/-1"}
-		if g.Whole {
+		g.Name = m.Name
+		// Triton calls the newest version -1. The cache keys of models that call others have a digest of these keys.
+		g.Keys = append(g.Keys, m.Name+"/-1")
+		// The plain name finds a plan of rows: this one, or else its view.
+		g.KeysOnly = m.Whole()
+		if m.Whole() {
 			r.Graphs = append(r.Graphs, m.view(g, r.Typed))
-		} else {
-			g.Aliases = append(g.Aliases, m.Name)
 		}
 	}
 	r.Graphs = append(r.Graphs, g)

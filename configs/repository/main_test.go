@@ -12,6 +12,7 @@ import (
 	"github.com/tutti-gateway/tutti/backends/triton"
 	"github.com/tutti-gateway/tutti/backends/worker"
 	"github.com/tutti-gateway/tutti/configs"
+	"github.com/tutti-gateway/tutti/configs/repository"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
 	"github.com/tutti-gateway/tutti/internal/testenv"
@@ -155,7 +156,7 @@ func predict(t testing.TB, config *configs.Config, name, request, reply string) 
 }
 
 // infer asks with whole tensors, as the v2 doors do.
-func infer(t testing.TB, m *configs.Model, inputs ...tensor.Tensor) ([]tensor.Tensor, error) {
+func infer(t testing.TB, m *repository.Model, inputs ...tensor.Tensor) ([]tensor.Tensor, error) {
 	t.Helper()
 	if m == nil || m.Ready() != nil {
 		t.Fatalf("the model is not ready: %v", m.Ready())
@@ -167,7 +168,7 @@ func infer(t testing.TB, m *configs.Model, inputs ...tensor.Tensor) ([]tensor.Te
 	return rows[0].Values, nil
 }
 
-func expect(t testing.TB, m *configs.Model, input tensor.Tensor, outputs ...tensor.Tensor) {
+func expect(t testing.TB, m *repository.Model, input tensor.Tensor, outputs ...tensor.Tensor) {
 	t.Helper()
 	got, err := infer(t, m, input)
 	if err != nil {

@@ -1,7 +1,7 @@
 // Package repository reads a Triton model repository into graphs.
 //
 // Triton passes whole tensors from model to model, and a Python model may change even the size of the batch. So a
-// model's plan is Whole: its one row has the tensors as they are on the wire. They are cut into rows only around a
+// model's plan is whole: its one row has the tensors as they are on the wire. They are cut into rows only around a
 // step that works on rows. An ensemble that has no other steps, and would waste its time on padding, is fused into a
 // plan of rows. Every other model gets a second plan, for the callers who think in rows.
 package repository
@@ -10,6 +10,7 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -23,9 +24,11 @@ type Model struct {
 	Config *pb.ModelConfig
 	// Labels has the lines of each output's label file. Without one, an ensemble's output has those of its step.
 	Labels map[string][]string
-	// Plan is nil unless the model compiled. If it is Whole, its ports are the tensors of the wire. An output then
+	// Plan is nil unless the model compiled. If the model is Whole, its ports are the tensors of the wire. An output then
 	// need not have the shape of its port, since Triton holds no Python model to its config.
 	Plan *dag.Plan
+	// Endpoint is that of Plan. A model that did not compile has one too.
+	Endpoint *endpoint.Endpoint
 
 	*folder
 	inputs, outputs []spec
@@ -38,6 +41,7 @@ type Model struct {
 	consumers     map[int]string // an ensemble that reads each output
 	unread        map[int]bool   // the inputs that its kind does not take
 	fused         bool
+	newest        bool        // it is the highest version that is to be served
 	places        [][2]string // the graphs and steps that stand for it
 	counted       []*dag.Metrics
 	*record
@@ -80,7 +84,10 @@ func (m *Model) Failure() error {
 	return m.err
 }
 
-// key names the model's graph. Its row view has the model's plain name.
+// Whole reports whether the model's plan takes a request as one row, with the batch axis inside each tensor.
+func (m *Model) Whole() bool { return !m.fused }
+
+// key finds the model's graph. Its row view has the model's plain name.
 func (m *Model) key() string { return m.Name + "/" + m.Version }
 
 func (m *Model) isEnsemble() bool { return m.Config.GetEnsembleScheduling() != nil }

@@ -61,7 +61,7 @@ func TestReboundModelsKeepTheirShapes(t *testing.T) {
 		expect(t, config.Model("tokens", ""), texts, ids)
 		expect(t, config.Model("raw", ""), texts, tensor.New(ids.Float32s(), 2, len(c.ids)/2, 1))
 		expect(t, config.Model("nest", ""), texts, tensor.New([]float32{2, 3}, 2, 1))
-		if fused := !config.Model("all", "").Plan.Whole(); fused != c.fused {
+		if fused := !config.Model("all", "").Whole(); fused != c.fused {
 			t.Errorf("%v: fused is %v", c, fused)
 		}
 		if rows := config.Model("mean", "").Totals().Rows; rows != 2 && c.head != "" {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/tutti-gateway/tutti/backends/worker"
+	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 )
@@ -45,6 +46,7 @@ type Repository struct {
 
 	folders   map[string]*folder
 	models    []*Model
+	endpoints []*endpoint.Endpoint
 	sources   []string
 	records   map[string]*record
 	completed map[string]*worker.Completion
@@ -116,7 +118,7 @@ func (r *Repository) scan() error {
 	return nil
 }
 
-// Attach gives the models their plans. It returns the warnings that compiling them has led to.
+// Attach gives the models their plans and endpoints. It returns the warnings that compiling them has led to.
 func (r *Repository) Attach(set *dag.Set) (warnings dag.Faults) {
 	labels := map[[2]string]*dag.Metrics{}
 	for _, m := range r.models {
@@ -134,6 +136,7 @@ func (r *Repository) Attach(set *dag.Set) (warnings dag.Faults) {
 		}
 	}
 	for _, m := range r.models {
+		r.endpoints = append(r.endpoints, m.makeEndpoints(set)...)
 		for _, place := range m.places {
 			if labels[place] != nil {
 				m.counted = append(m.counted, labels[place])

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/tutti-gateway/tutti/configs"
+	"github.com/tutti-gateway/tutti/configs/repository"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -221,7 +222,7 @@ func TestExplicitControl(t *testing.T) {
 	expect(t, c.Model("e", ""), tensor.Vector([]float32{1, 2}), tensor.Vector([]float32{6, 12}))
 	c = opened(t)(c.UnloadModel(t.Context(), "b", false))
 	expectIndex(t, c, "a/1 b/1! bad/! e/1!")
-	if !errors.Is(c.Model("e", "").Ready(), configs.ErrUnloaded) {
+	if !errors.Is(c.Model("e", "").Ready(), repository.ErrUnloaded) {
 		t.Errorf("the ensemble says %v", c.Model("e", "").Ready())
 	}
 	c = opened(t)(c.LoadModel(t.Context(), "e"))

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/tutti-gateway/tutti/configs"
+	"github.com/tutti-gateway/tutti/configs/repository"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
 	"github.com/tutti-gateway/tutti/internal/testenv"
@@ -68,7 +69,7 @@ class TritonPythonModel:
 `
 }
 
-func seenBy(t *testing.T, m *configs.Model) string {
+func seenBy(t *testing.T, m *repository.Model) string {
 	t.Helper()
 	outputs, err := infer(t, m, tensor.Vector([]float32{1, 2}))
 	if err != nil {

@@ -40,9 +40,8 @@ func (m *Model) view(whole dag.Graph, typed bool) dag.Graph {
 	g := around(dag.Node{Name: stepName(m.Name) + " by rows", Kind: "model", At: whole.At, Config: v}, v.inputs, v.outputs)
 	g.Name = m.Name
 	g.At = whole.At
-	g.Model = m
 	g.Hidden = true
-	g.Foreign = true
+	g.AllowUnderscore = true
 	g.Isolated = whole.Isolated
 	return g
 }

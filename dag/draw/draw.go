@@ -10,60 +10,71 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// Signature returns one line with what a plan takes and gives.
-func Signature(plan *dag.Plan) string {
-	if plan.Records() {
-		return plan.Name() + "(Data) -> Data"
-	}
-	return fmt.Sprintf("%s(%s) -> %s", plan.Name(), strings.Join(ports(plan, plan.Inputs()), ", "), strings.Join(ports(plan, plan.Outputs()), ", "))
+// Subject is a plan to draw.
+type Subject struct {
+	*dag.Plan
+	Notation
 }
 
-func edgeType(plan *dag.Plan, edge dag.Edge) string {
+// Notation spells what a plan takes and gives.
+type Notation interface {
+	// Signature returns one line with the plan's name, inputs and outputs.
+	Signature(plan *dag.Plan) string
+	TypeName(t tensor.Type) string
+}
+
+// Ports is the usual Notation, which gives each port with its type as a config spells it.
+type Ports struct{}
+
+// Signature implements Notation.
+func (p Ports) Signature(plan *dag.Plan) string {
+	inputs := strings.Join(ports(p, plan.Inputs()), ", ")
+	outputs := strings.Join(ports(p, plan.Outputs()), ", ")
+	return fmt.Sprintf("%s(%s) -> %s", plan.Name(), inputs, outputs)
+}
+
+// TypeName implements Notation.
+func (Ports) TypeName(t tensor.Type) string { return t.String() }
+
+func edgeType(notation Notation, edge dag.Edge) string {
 	if edge.Summary != "" {
-		return typeName(plan, edge.Type) + " (pooled by " + edge.Summary + ")"
+		return notation.TypeName(edge.Type) + " (pooled by " + edge.Summary + ")"
 	}
-	return typeName(plan, edge.Type)
+	return notation.TypeName(edge.Type)
 }
 
-func typeName(plan *dag.Plan, t tensor.Type) string {
-	if plan.Records() && t.DType == tensor.Bytes {
-		return "Data"
-	}
-	return t.String()
-}
-
-func ports(plan *dag.Plan, all []dag.Port) (lines []string) {
+func ports(notation Notation, all []dag.Port) (lines []string) {
 	for _, port := range all {
 		switch {
 		case port.Optional:
-			lines = append(lines, fmt.Sprintf("%s?: %s", port.Name, typeName(plan, port.Type)))
+			lines = append(lines, fmt.Sprintf("%s?: %s", port.Name, notation.TypeName(port.Type)))
 		case !port.Hidden:
-			lines = append(lines, fmt.Sprintf("%s: %s", port.Name, typeName(plan, port.Type)))
+			lines = append(lines, fmt.Sprintf("%s: %s", port.Name, notation.TypeName(port.Type)))
 		}
 	}
 	return lines
 }
 
 // Text lists each plan's steps, with what they read and give.
-func Text(plans []*dag.Plan) string {
+func Text(plans []Subject) string {
 	var text strings.Builder
 	for i, plan := range plans {
 		if i > 0 {
 			text.WriteString("\n")
 		}
-		text.WriteString(Signature(plan) + "\n")
+		text.WriteString(plan.Signature(plan.Plan) + "\n")
 		steps, edges := plan.Describe()
 		reads := func(step string) {
 			for _, edge := range edges {
 				if edge.To == step {
-					fmt.Fprintf(&text, "    %s <- %s: %s\n", edge.Input, strings.TrimPrefix(edge.From+"."+edge.Output, "."), edgeType(plan, edge))
+					fmt.Fprintf(&text, "    %s <- %s: %s\n", edge.Input, strings.TrimPrefix(edge.From+"."+edge.Output, "."), edgeType(plan.Notation, edge))
 				}
 			}
 		}
 		for _, step := range steps {
 			fmt.Fprintf(&text, "  %s\n", strings.Join(title(step), ", "))
 			reads(step.Name)
-			fmt.Fprintf(&text, "    -> %s\n", strings.Join(ports(plan, step.Outputs), ", "))
+			fmt.Fprintf(&text, "    -> %s\n", strings.Join(ports(plan.Notation, step.Outputs), ", "))
 		}
 		text.WriteString("  outputs\n")
 		reads("")
@@ -100,7 +111,7 @@ type arrow struct {
 	lines    []string
 }
 
-func newPicture(plan *dag.Plan) picture {
+func newPicture(plan Subject) picture {
 	steps, edges := plan.Describe()
 	p := picture{name: plan.Name()}
 	inputs := map[string]int{}
@@ -111,14 +122,14 @@ func newPicture(plan *dag.Plan) picture {
 		p.boxes = append(p.boxes, b)
 	}
 	for _, port := range plan.Inputs() {
-		add(inputs, port.Name, box{lines: ports(plan, []dag.Port{port})})
+		add(inputs, port.Name, box{lines: ports(plan.Notation, []dag.Port{port})})
 	}
 	for _, step := range steps {
 		add(byStep, step.Name, box{title(step), step.Name})
 	}
 	for _, port := range plan.Outputs() {
 		if !port.Hidden {
-			add(outputs, port.Name, box{lines: ports(plan, []dag.Port{port})})
+			add(outputs, port.Name, box{lines: ports(plan.Notation, []dag.Port{port})})
 		}
 	}
 	between := map[[2]int]*arrow{}
@@ -137,7 +148,7 @@ func newPicture(plan *dag.Plan) picture {
 			between[[2]int{from, to}] = a
 			p.arrows = append(p.arrows, a)
 		}
-		if line := fmt.Sprintf("%s: %s", edge.Output, edgeType(plan, edge)); !slices.Contains(a.lines, line) {
+		if line := fmt.Sprintf("%s: %s", edge.Output, edgeType(plan.Notation, edge)); !slices.Contains(a.lines, line) {
 			a.lines = append(a.lines, line)
 		}
 	}
@@ -145,7 +156,7 @@ func newPicture(plan *dag.Plan) picture {
 }
 
 // DOT returns a graph for Graphviz, with a cluster for each plan.
-func DOT(plans []*dag.Plan) string {
+func DOT(plans []Subject) string {
 	label := func(lines ...string) string {
 		return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "&", "&amp;").Replace(strings.Join(lines, "\n")) + `"`
 	}
@@ -170,7 +181,7 @@ func DOT(plans []*dag.Plan) string {
 }
 
 // Mermaid returns a flowchart, with a subgraph for each plan.
-func Mermaid(plans []*dag.Plan) string {
+func Mermaid(plans []Subject) string {
 	label := func(lines ...string) string {
 		escape := strings.NewReplacer("#", "#35;", `"`, "#34;", "<", "#60;", ">", "#62;", "&", "#38;", "`", "#96;", "\n", "<br>")
 		return `"` + escape.Replace(strings.Join(lines, "\n")) + `"`

@@ -7,8 +7,6 @@ import (
 	"strings"
 
 	"github.com/rivo/uniseg"
-
-	"github.com/tutti-gateway/tutti/dag"
 )
 
 // Sizes in pixels, for a monospace font of 12.
@@ -46,7 +44,7 @@ type Cell struct {
 }
 
 // Layout places a plan's inputs, steps and outputs from top to bottom.
-func Layout(plan *dag.Plan) (f Figure) {
+func Layout(plan Subject) (f Figure) {
 	layers, routes := newPicture(plan).layers()
 	f.Width, f.Height = place(layers)
 	f.Cells = slices.DeleteFunc(slices.Concat(layers...), func(c *Cell) bool { return c.Role == "" })

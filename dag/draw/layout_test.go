@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
 	"github.com/tutti-gateway/tutti/dag/draw"
 	"github.com/tutti-gateway/tutti/postprocess/arrays"
@@ -29,7 +30,7 @@ func TestCellsStayApartAndInside(t *testing.T) {
 			outputs = outputs + fmt.Sprintf(", o%d: %s.output", i, name)
 		}
 		config += "    outputs: {x: x, y: y" + outputs + "}\n"
-		f := draw.Layout(dagtest.Open(t, config, arrays.ExprKind))
+		f := layout(dagtest.Open(t, config, arrays.ExprKind))
 		if from, to := reach(f); from < -0.51 || to > f.Width+0.51 {
 			t.Fatalf("the arrows reach from %v to %v, in a width of %v, for\n%s", from, to, f.Width, config)
 		}
@@ -48,6 +49,10 @@ func TestCellsStayApartAndInside(t *testing.T) {
 
 var point = regexp.MustCompile(`(-?\d+) -?\d+`)
 
+func layout(plan *dag.Plan) draw.Figure {
+	return draw.Layout(draw.Subject{Plan: plan, Notation: draw.Ports{}})
+}
+
 // reach returns the least and the greatest x of a figure's arrows.
 func reach(f draw.Figure) (from, to float64) {
 	var all []float64
@@ -59,7 +64,7 @@ func reach(f draw.Figure) (from, to float64) {
 }
 
 func TestAStepThatReadsNothingLiesJustAboveItsReader(t *testing.T) {
-	f := draw.Layout(dagtest.Open(t, `{version: 1, ensembles: {e: {inputs: {x: fp32}, outputs: {y: c.output}, steps: [
+	f := layout(dagtest.Open(t, `{version: 1, ensembles: {e: {inputs: {x: fp32}, outputs: {y: c.output}, steps: [
 		{name: k, kind: constant, value: 1.5}, {name: a, kind: expr, expr: x}, {name: b, kind: expr, expr: a.output},
 		{name: c, kind: expr, expr: b.output + k.output}]}}}`, arrays.ExprKind, values.ConstantKind))
 	tops := map[string]float64{}

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"html"
 	"strings"
-
-	"github.com/tutti-gateway/tutti/dag"
 )
 
 var styles = map[string]string{
@@ -15,7 +13,7 @@ var styles = map[string]string{
 }
 
 // SVG returns a picture of the plans, side by side.
-func SVG(plans []*dag.Plan) string {
+func SVG(plans []Subject) string {
 	const top = 2 * gap
 	var body strings.Builder
 	left := gap

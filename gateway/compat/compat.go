@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
@@ -115,7 +116,7 @@ func texts(field string, list jsontext.Value, maxRows int) ([]string, error) {
 
 // choose sets the lease's plan to the one of a name. With no name, it takes the default if that does the job, or else
 // the only one that does.
-func choose[T any](lease *gateway.Lease, name string, as func(*dag.Plan) (T, bool), needs string) (ports T, err error) {
+func choose[T any](lease *gateway.Lease, name string, as func(*endpoint.Endpoint) (T, bool), needs string) (ports T, err error) {
 	if name == "" {
 		usable := catalog.Usable(lease.Config, lease.Grant())
 		fitting := catalog.Fitting(usable, as)
@@ -127,17 +128,18 @@ func choose[T any](lease *gateway.Lease, name string, as func(*dag.Plan) (T, boo
 		case len(fitting) > 1:
 			return ports, invalidf(`set "model" to one of: %s`, strings.Join(fitting, ", "))
 		default:
-			for _, plan := range usable { // one whose types are not known yet may turn out to fit
-				err = cmp.Or(err, lease.Grant().Explain(plan.Pending()))
+			for _, e := range usable { // one whose types are not known yet may turn out to fit
+				err = cmp.Or(err, lease.Grant().Explain(e.Plan.Pending()))
 			}
 			return ports, cmp.Or(err, dag.Errorf(dag.NotFound, "no ensemble fits this route, which needs %s", needs))
 		}
 	}
-	lease.Plan, err = catalog.Named(lease.Config, lease.Grant(), name)
+	e, err := catalog.Named(lease.Config, lease.Grant(), name)
 	if err != nil {
 		return ports, err
 	}
-	ports, ok := as(lease.Plan)
+	lease.Plan = e.Plan
+	ports, ok := as(e)
 	if !ok {
 		pending := lease.Grant().Explain(lease.Plan.Pending())
 		return ports, cmp.Or(pending, invalidf("ensemble %q does not fit this route, which needs %s", name, needs))
@@ -157,6 +159,6 @@ func wanted(plan *dag.Plan, ports ...int) []bool {
 // run answers a request, and puts its notes in headers, since these formats have no room for them.
 func run(c *gin.Context, lease gateway.Lease, req *dag.Request) ([]dag.Row, error) {
 	rows, err := lease.Run(c.Request.Context(), req)
-	web.TellNotes(c, rows)
+	web.SetNoteHeaders(c, rows)
 	return rows, err
 }

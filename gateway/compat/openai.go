@@ -47,8 +47,8 @@ func (d door) listModels(c *gin.Context) error {
 		return err
 	}
 	var models []gin.H
-	for _, plan := range catalog.Usable(config, grant) {
-		models = append(models, d.openAIModel(plan.Name()))
+	for _, e := range catalog.Usable(config, grant) {
+		models = append(models, d.openAIModel(e.Name))
 	}
 	send(c, http.StatusOK, gin.H{"object": "list", "data": models})
 	return nil

@@ -1,10 +1,12 @@
 package compat
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
 	"github.com/tutti-gateway/tutti/internal/suggest"
@@ -13,13 +15,16 @@ import (
 
 // prediction is a request in TensorFlow Serving's format.
 type prediction struct {
-	plan *dag.Plan
-	rows []dag.Row
+	plan   *dag.Plan
+	layout endpoint.Layout
+	// whole is the layout again if columns go to the plan uncut, and otherwise nil.
+	whole endpoint.WholeLayout
+	rows  []dag.Row
 	// instances counts those of a request in the row format. It is 0 for one in columns.
 	instances int
 }
 
-func readPrediction(body []byte, plan *dag.Plan, maxRows int) (*prediction, error) {
+func readPrediction(body []byte, e *endpoint.Endpoint, maxRows int) (*prediction, error) {
 	var header struct {
 		Signature string `json:"signature_name"`
 	}
@@ -38,7 +43,9 @@ func readPrediction(body []byte, plan *dag.Plan, maxRows int) (*prediction, erro
 			inputs = value
 		}
 	}
-	switch p := (&prediction{plan: plan}); {
+	p := &prediction{plan: e.Plan, layout: e.Layout}
+	p.whole, _ = e.Layout.(endpoint.WholeLayout)
+	switch {
 	case (instances == nil) == (inputs == nil):
 		return nil, invalidf(`expected either "instances", a list of rows, or "inputs", a tensor for each input`)
 	case instances != nil:
@@ -90,42 +97,14 @@ func (p *prediction) readInstances(list jsontext.Value, maxRows int) error {
 			return invalidf("row %d: %w", row, err)
 		}
 		for port, field := range fields {
-			want := ports[port].Type
-			if p.plan.Whole() && want.Rank() > 0 {
-				want.Shape = want.Shape[1:]
-			}
-			p.rows[row].Values[port], err = parse(field, want)
+			p.rows[row].Values[port], err = parse(field, p.layout.ItemType(ports[port].Type))
 			if err != nil {
 				return invalidf("row %d: input %q: %w", row, ports[port].Name, err)
 			}
 		}
 	}
-	if p.plan.Whole() {
-		return p.stack()
-	}
-	return nil
-}
-
-// stack makes one row of the instances, for a model that takes whole tensors.
-func (p *prediction) stack() (err error) {
-	whole := dag.NewRows(1, len(p.plan.Inputs()))
-	for port, in := range p.plan.Inputs() {
-		var column []tensor.Tensor
-		for _, row := range p.rows {
-			if value := row.Values[port]; !value.Absent() {
-				column = append(column, value)
-			}
-		}
-		if column == nil {
-			continue
-		}
-		whole[0].Values[port], err = tensor.Stack(column...)
-		if err != nil || len(column) < len(p.rows) {
-			return invalidf("input %q must have the same shape in every row, since the model takes one tensor", in.Name)
-		}
-	}
-	p.rows = whole
-	return nil
+	p.rows, err = p.layout.Pack(p.rows)
+	return err
 }
 
 func (p *prediction) readColumns(value jsontext.Value, maxRows int) error {
@@ -138,7 +117,7 @@ func (p *prediction) readColumns(value jsontext.Value, maxRows int) error {
 	count := 1
 	counted := ""
 	for port, field := range fields {
-		if field.Kind() != '[' || p.plan.Whole() {
+		if field.Kind() != '[' || p.whole != nil {
 			continue
 		}
 		columns[port], err = items("input "+ports[port].Name, field, maxRows)
@@ -193,46 +172,23 @@ func (p *prediction) appendReply(dst []byte, rows []dag.Row) (_ []byte, err erro
 		}
 		dst = append(dst, ']')
 	}
-	cell := func(row dag.Row, port int) {
-		value := row.Values[port]
-		if !value.Absent() && value.Rank() == 0 && dimsOne(p.plan) {
-			value, _ = value.Reshape(1) // which always fits
-		}
-		dst = appendTensor(dst, value, outputs[port].Name)
-	}
-	switch {
-	case p.instances == 0 && p.plan.Whole():
+	cell := func(row dag.Row, port int) { dst = appendTensor(dst, row.Values[port], outputs[port].Name) }
+
+	if p.instances == 0 && p.whole != nil {
 		dst = append(dst, `{"outputs":`...)
 		object(func(port int) { cell(rows[0], port) })
-	case p.instances == 0:
+		return append(dst, '}'), nil
+	}
+	rows, err = p.layout.Unpack(rows, cmp.Or(p.instances, len(rows)))
+	if err != nil {
+		return nil, invalidf(`%w: send "inputs" instead`, err)
+	}
+	if p.instances == 0 {
 		dst = append(dst, `{"outputs":`...)
 		object(func(port int) { list(func(row dag.Row) { cell(row, port) }) })
-	default:
-		if p.plan.Whole() {
-			rows, err = p.unstack(rows[0], outputs)
-			if err != nil {
-				return nil, err
-			}
-		}
+	} else {
 		dst = append(dst, `{"predictions":`...)
 		list(func(row dag.Row) { object(func(port int) { cell(row, port) }) })
 	}
 	return append(dst, '}'), nil
-}
-
-// unstack cuts whole outputs into a row for each instance.
-func (p *prediction) unstack(whole dag.Row, outputs []dag.Port) ([]dag.Row, error) {
-	rows := dag.NewRows(p.instances, len(outputs))
-	for port, output := range outputs {
-		switch value := whole.Values[port]; {
-		case value.Absent():
-		case value.Rank() == 0 || value.Dim(0) != p.instances:
-			return nil, invalidf(`output %q is %s, which has no row for each of the %d instances: send "inputs" instead`, output.Name, value, p.instances)
-		default:
-			for i, row := range rows {
-				row.Values[port] = value.Index(i)
-			}
-		}
-	}
-	return rows, nil
 }

@@ -80,7 +80,7 @@ func (s sageMaker) invoke(c *gin.Context) error {
 	}
 	if plan, err := config.Choose(name); err == nil {
 		inputs = plan.Inputs()
-		if plan.Records() { // whose keys may be any, such as inputs
+		if config.EndpointOf(plan).Refusals.Tensors != nil { // its JSON may have any key, such as inputs
 			return s.hand(c, request, form, name)
 		}
 	}

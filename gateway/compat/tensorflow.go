@@ -11,6 +11,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/tutti-gateway/tutti/configs"
+	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
@@ -21,7 +22,7 @@ import (
 const (
 	// signatureName is that of a model's one signature.
 	signatureName = "serving_default"
-	// onlyVersion is that of every ensemble of a tutti file.
+	// onlyVersion stands in for the version of an endpoint that has none.
 	onlyVersion = "1"
 )
 
@@ -38,26 +39,25 @@ func routeOf(c *gin.Context) modelRoute {
 	return modelRoute{parts[1], parts[2], parts[3], strings.ToLower(parts[4])}
 }
 
-// find returns the plan that a route names, and its version. For a repository's model, that takes the tensors of its config.
-func (r modelRoute) find(config *configs.Config, grant gateway.Grant) (*dag.Plan, string, error) {
-	plan, err := catalog.Named(config, grant, r.name)
-	switch model := config.Model(r.name, r.version); {
-	case err != nil && (model == nil || dag.CodeOf(err) != dag.Unavailable): // an older version may serve
-		return nil, "", err
+// find returns the endpoint that a route names. For a model with versions, that takes the tensors of its config.
+func (r modelRoute) find(config *configs.Config, grant gateway.Grant) (*endpoint.Endpoint, error) {
+	named, err := catalog.Named(config, grant, r.name)
+	versioned := config.EndpointVersion(r.name, r.version)
+	olderMayServe := versioned != nil && dag.CodeOf(err) == dag.Unavailable
+	switch {
+	case err != nil && !olderMayServe:
+		return nil, err
 	case r.label != "":
-		return nil, "", dag.Errorf(dag.NotFound, "model %q has no label %.80q: leave it out, or name a version", r.name, r.label)
-	case model != nil && model.Plan == nil:
-		return nil, "", grant.Explain(model.Ready())
-	case model != nil:
-		return model.Plan, model.Version, nil
-	case r.version != "" && r.version != onlyVersion || plan.Model() != nil:
-		return nil, "", dag.Errorf(dag.NotFound, "model %q has no version %.20q", r.name, r.version)
+		return nil, dag.Errorf(dag.NotFound, "model %q has no label %.80q: leave it out, or name a version", r.name, r.label)
+	case versioned != nil && versioned.Plan == nil:
+		return nil, grant.Explain(versioned.Ready())
+	case versioned != nil:
+		return versioned, nil
+	case named.Versioned() || cmp.Or(r.version, onlyVersion) != onlyVersion:
+		return nil, dag.Errorf(dag.NotFound, "model %q has no version %.20q", r.name, r.version)
 	}
-	return plan, onlyVersion, catalog.TakesTensors(plan)
+	return named, named.Refusals.Tensors
 }
-
-// dimsOne reports whether a plan's scalars stand for a repository's dims [1], and are to be shown so.
-func dimsOne(plan *dag.Plan) bool { return plan.Model() != nil && !plan.Whole() }
 
 func onlyMethod(c *gin.Context, method string) error {
 	c.Header("Allow", method)
@@ -77,10 +77,11 @@ func (d door) predict(c *gin.Context) error {
 	} else if route.action != ":predict" {
 		return invalidf("tutti does not offer %s: use :predict", route.action)
 	}
-	lease.Plan, _, err = route.find(lease.Config, lease.Grant())
+	e, err := route.find(lease.Config, lease.Grant())
 	if err != nil {
 		return err
 	}
+	lease.Plan = e.Plan
 	if err := lease.Plan.Unavailable(); err != nil {
 		return lease.Grant().Explain(err)
 	}
@@ -88,12 +89,12 @@ func (d door) predict(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	p, err := readPrediction(body, lease.Plan, lease.Limits().Rows)
+	p, err := readPrediction(body, e, lease.Limits().Rows)
 	if err != nil {
 		return err
 	}
-	if model, ok := lease.Plan.Model().(*configs.Model); ok && lease.Plan.Whole() {
-		lease.Batch, err = model.Batch(p.rows[0].Values)
+	if p.whole != nil {
+		lease.Batch, err = p.whole.BatchSize(p.rows[0].Values)
 		if err != nil {
 			return err
 		}
@@ -119,16 +120,18 @@ func (d door) describe(c *gin.Context) error {
 	if strings.HasPrefix(route.action, ":") {
 		return onlyMethod(c, http.MethodPost)
 	}
-	plan, version, err := route.find(config, grant)
+	e, err := route.find(config, grant)
 	if err != nil {
 		return err
 	}
+	plan := e.Plan
+	version := cmp.Or(e.Version, onlyVersion)
 	if route.action == "" {
 		reply := gin.H{}
 		states := []gin.H{stateOf(version, grant.Explain(plan.Unavailable()))}
 		if route.version == "" {
 			reply = d.openAIModel(route.name) // OpenAI's clients ask for a model at the same path
-			for _, other := range slices.Backward(config.Versions(route.name)) {
+			for _, other := range slices.Backward(config.EndpointVersions(route.name)) {
 				if other.Version != version {
 					states = append(states, stateOf(other.Version, grant.Explain(other.Ready())))
 				}
@@ -141,7 +144,11 @@ func (d door) describe(c *gin.Context) error {
 	if err := plan.Pending(); err != nil {
 		return grant.Explain(err)
 	}
-	signature := gin.H{"inputs": tensorsOf(plan, plan.Inputs()), "outputs": tensorsOf(plan, plan.Outputs()), "method_name": "tensorflow/serving/predict"}
+	signature := gin.H{
+		"inputs":      tensorsOf(e.Layout, plan.Inputs()),
+		"outputs":     tensorsOf(e.Layout, plan.Outputs()),
+		"method_name": "tensorflow/serving/predict",
+	}
 	send(c, http.StatusOK, gin.H{
 		"model_spec": gin.H{"name": route.name, "signature_name": "", "version": version},
 		"metadata":   gin.H{"signature_def": gin.H{"signature_def": gin.H{signatureName: signature}}},
@@ -164,18 +171,15 @@ var dtypeNames = map[tensor.DType]string{
 	tensor.FP16: "half", tensor.BF16: "bfloat16", tensor.FP32: "float", tensor.FP64: "double", tensor.Bytes: "string", tensor.JSON: "string",
 }
 
-func tensorsOf(plan *dag.Plan, ports []dag.Port) gin.H {
+func tensorsOf(layout endpoint.Layout, ports []dag.Port) gin.H {
 	tensors := gin.H{}
 	for _, port := range ports {
 		if port.Hidden {
 			continue
 		}
-		if dimsOne(plan) && port.Type.Rank() == 0 {
-			port.Type.Shape = []int{1}
-		}
 		var axes []gin.H
-		for i, size := range append([]int{tensor.Variable}, port.Type.Shape...) {
-			if !port.Type.AnyRank && (i > 0 || !plan.Whole()) {
+		if !port.Type.AnyRank {
+			for _, size := range layout.BatchType(port.Type).Shape {
 				axes = append(axes, gin.H{"size": strconv.Itoa(size), "name": ""})
 			}
 		}

@@ -32,12 +32,12 @@ func picture(ctx context.Context, t tensor.Tensor, side int) string {
 
 // displays returns the latest images of each step that shows some, in the ensemble that the query names.
 func displays(c *gin.Context, config *configs.Config, grant gateway.Grant) (any, error) {
-	plan, err := catalog.Named(config, grant, c.Query("name"))
+	e, err := catalog.Named(config, grant, c.Query("name"))
 	if err != nil {
 		return nil, err
 	}
 	var shown []gin.H
-	steps, _ := catalog.Proper(plan).Describe()
+	steps, _ := e.Unwrapped().Plan.Describe()
 	for _, step := range steps {
 		d := step.Label.Display()
 		if d.Serial == 0 {

@@ -32,15 +32,16 @@ func message(err error) string {
 func (d door) status(c *gin.Context, config *configs.Config, grant gateway.Grant) (any, error) {
 	changes := d.service.Changes()
 	var ensembles, steps []gin.H
-	for _, plan := range catalog.Usable(config, grant) {
+	for _, e := range catalog.Usable(config, grant) {
+		plan := e.Plan
 		s := d.service.Statistics(plan.Name())
-		own := catalog.Proper(plan).Metrics().Totals()
+		own := e.Unwrapped().Plan.Metrics().Totals()
 		ensembles = append(ensembles, gin.H{
 			"name": plan.Name(), "pending": message(plan.Pending()), "hits": own.Hits, "misses": own.Misses,
 			"succeeded": s.Succeeded.Count, "failed": s.Failed.Count, "took": millis(s.Succeeded.Took), "rows": s.Rows,
 		})
 		if plan.Name() == c.Query("name") {
-			steps = appendSteps(nil, catalog.Proper(plan), "", grant)
+			steps = appendSteps(nil, config, e.Unwrapped().Plan, "", grant)
 		}
 	}
 	reply := gin.H{
@@ -61,7 +62,7 @@ func (d door) status(c *gin.Context, config *configs.Config, grant gateway.Grant
 }
 
 // appendSteps follows each step that runs an ensemble or a model with that one's steps, whose totals cover all who use it.
-func appendSteps(list []gin.H, plan *dag.Plan, prefix string, grant gateway.Grant) []gin.H {
+func appendSteps(list []gin.H, config *configs.Config, plan *dag.Plan, prefix string, grant gateway.Grant) []gin.H {
 	steps, _ := plan.Describe()
 	for _, step := range steps {
 		if len(list) >= maxSteps {
@@ -73,14 +74,14 @@ func appendSteps(list []gin.H, plan *dag.Plan, prefix string, grant gateway.Gran
 			"waits": t.Waits, "queue": millis(t.Queue), "executions": t.Executions, "executed": t.Executed, "hits": t.Hits, "misses": t.Misses,
 			"displays": step.Label.Display().Serial,
 		}
-		nests := len(step.Uses) == 1 && (step.Kind == dag.EnsembleKind.Name || step.Uses[0].Model() != nil)
+		nests := len(step.Uses) == 1 && (step.Kind == dag.EnsembleKind.Name || config.EndpointOf(step.Uses[0]).Versioned())
 		list = append(list, entry)
 		if nests && grant.Allows(step.Uses[0].Name()) == nil {
 			inner := step.Uses[0].Metrics().Totals()
 			entry["ensemble"] = step.Uses[0].Name()
 			entry["hits"] = t.Hits + inner.Hits
 			entry["misses"] = t.Misses + inner.Misses
-			list = appendSteps(list, step.Uses[0], prefix+step.Name+".", grant)
+			list = appendSteps(list, config, step.Uses[0], prefix+step.Name+".", grant)
 		}
 	}
 	return list
@@ -101,10 +102,11 @@ func poolsOf(c *gin.Context, config *configs.Config) (pools []gin.H) {
 
 // describe returns what changes only with the config, of the ensemble that the query names.
 func describe(c *gin.Context, config *configs.Config, grant gateway.Grant) (any, error) {
-	plan, err := catalog.Named(config, grant, c.Query("name"))
+	e, err := catalog.Named(config, grant, c.Query("name"))
 	if err != nil {
 		return nil, err
 	}
+	plan := e.Plan
 	var inputs []gin.H
 	for _, in := range plan.Inputs() {
 		inputs = append(inputs, gin.H{
@@ -112,7 +114,8 @@ func describe(c *gin.Context, config *configs.Config, grant gateway.Grant) (any,
 		})
 	}
 	return gin.H{
-		"name": plan.Name(), "signature": draw.Signature(plan), "inputs": inputs, "parameters": plan.Parameters(),
-		"streams": plan.Streams(), "caches": plan.Caches(), "records": plan.Records(), "figure": draw.Layout(catalog.Proper(plan)),
+		"name": plan.Name(), "signature": e.Signature(), "inputs": inputs, "parameters": plan.Parameters(),
+		"streams": plan.Streams(), "caches": plan.Caches(), "figure": draw.Layout(e.Unwrapped().Drawing()),
+		"records": e.API != nil, // the ports do not describe the request, so the page asks for its JSON
 	}, nil
 }

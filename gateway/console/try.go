@@ -11,11 +11,10 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
-	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
-	"github.com/tutti-gateway/tutti/internal/codec/record"
 	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
 	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -47,7 +46,7 @@ func (d door) try(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
-	query, err := rowjson.Decode(body, lease.Plan, lease.Limits().Rows)
+	query, err := lease.Endpoint().Codec.DecodeJSON(body, lease.Limits().Rows)
 	if err != nil {
 		return err
 	}
@@ -61,12 +60,13 @@ func (d door) try(c *gin.Context) error {
 }
 
 func run(c *gin.Context, lease gateway.Lease, query *rowjson.Query) gin.H {
-	t := trace{began: time.Now(), byName: map[string]*span{}}
+	e := lease.Endpoint()
+	t := trace{began: time.Now(), inspector: e.Inspector, byName: map[string]*span{}}
 	ctx := c.Request.Context()
 	rows, err := lease.Run(dag.WithTrace(ctx, dag.Trace{StepDone: t.observe, StepOutput: t.inspect}), &query.Request)
 	took := time.Since(t.began)
 	wrapper := ""
-	if catalog.Proper(lease.Plan) != lease.Plan {
+	if e.Wrapped != nil {
 		steps, _ := lease.Plan.Describe()
 		wrapper = steps[0].Name
 	}
@@ -78,7 +78,7 @@ func run(c *gin.Context, lease gateway.Lease, query *rowjson.Query) gin.H {
 	if err == nil {
 		var answer span
 		answer.keep(lease.Plan.Outputs(), rows)
-		result["outputs"] = answer.tensors(ctx, answerDetail)
+		result["outputs"] = answer.tensors(ctx, e.Inspector, answerDetail)
 		result["notes"] = answer.notes
 		result["reply"] = string(query.AppendReply(nil, rows))
 	}
@@ -87,10 +87,11 @@ func run(c *gin.Context, lease gateway.Lease, query *rowjson.Query) gin.H {
 
 // trace records the steps of one request. It only keeps tensors, and leaves writing them until the clock has stopped.
 type trace struct {
-	began  time.Time
-	mu     sync.Mutex
-	spans  []*span
-	byName map[string]*span
+	began     time.Time
+	inspector endpoint.Inspector
+	mu        sync.Mutex
+	spans     []*span
+	byName    map[string]*span
 }
 
 // span is all the calls of one step.
@@ -159,7 +160,7 @@ func (s *span) keep(ports []dag.Port, rows []dag.Row) {
 	}
 }
 
-// steps returns the spans under the names that the graph has, which leaves out the step that wraps a repository's model.
+// steps returns the spans under the names that the graph has, which leaves out the step of a wrapping endpoint.
 func (t *trace) steps(ctx context.Context, wrapper string) (steps []gin.H) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -173,23 +174,18 @@ func (t *trace) steps(ctx context.Context, wrapper string) (steps []gin.H) {
 			name = strings.TrimPrefix(t.spans[0].name, wrapper+".") // the model proper, which ended first
 		}
 		steps = append(steps, gin.H{
-			"name": name, "start": millis(s.start), "end": millis(s.end), "calls": s.calls, "notes": s.notes, "tensors": s.tensors(ctx, stepDetail),
+			"name": name, "start": millis(s.start), "end": millis(s.end), "calls": s.calls, "notes": s.notes,
+			"tensors": s.tensors(ctx, t.inspector, stepDetail),
 		})
 	}
 	return steps
 }
 
-func (s *span) tensors(ctx context.Context, d detail) (tensors []gin.H) {
+func (s *span) tensors(ctx context.Context, inspector endpoint.Inspector, d detail) (tensors []gin.H) {
 	for port, values := range s.values {
 		var shown []gin.H
 		for _, value := range values {
-			if r, err := record.FromTensor(value); err == nil {
-				shown = append(shown, fieldsOf(ctx, r, d)...)
-				continue
-			}
-			shown = append(shown, gin.H{
-				"type": value.String(), "text": preview(value, d.bytes), "summary": summary(value), "picture": picture(ctx, value, d.side),
-			})
+			shown = append(shown, show(ctx, inspector, value, d)...)
 		}
 		name := s.ports[port].Name
 		if mode := s.ports[port].Summary; mode != "" {

@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/tutti-gateway/tutti/gateway/internal/message"
+	"github.com/tutti-gateway/tutti/gateway/konduit"
 )
 
 // Route leads the records of a topic to an ensemble.
@@ -105,7 +106,7 @@ func (o Options) codec() message.Codec {
 	if !o.Konduit {
 		return nil
 	}
-	return message.Konduit{ReadsProto: o.ReadsProto, WritesProto: o.WritesProto}
+	return konduit.MessageCodec{ReadsProto: o.ReadsProto, WritesProto: o.WritesProto}
 }
 
 // connection returns what any client of the cluster needs.

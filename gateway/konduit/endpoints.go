@@ -11,9 +11,9 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/tutti-gateway/tutti/configs/konduitfile"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
-	"github.com/tutti-gateway/tutti/gateway/internal/payload"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 )
@@ -78,10 +78,10 @@ func (h Handler) call(c *gin.Context, r *http.Request, service *gateway.Service)
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	return h(c.Writer, r, func(ctx context.Context, data []byte) ([]byte, error) {
-		in, err := payload.RecordJSON.Read(data)
+		in, err := konduitfile.DataJSON.Read(data)
 		if err != nil {
 			return nil, refusal{err, parsingError}
 		}
-		return answer(ctx, lease, in, payload.RecordJSON)
+		return answer(ctx, lease, in, konduitfile.DataJSON)
 	})
 }

@@ -8,9 +8,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/tutti-gateway/tutti/configs/konduitfile"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
-	"github.com/tutti-gateway/tutti/gateway/internal/payload"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
 )
 
@@ -47,9 +47,9 @@ func call(ctx context.Context, service *gateway.Service, receive func(any) error
 	if err := lease.Reserve(len(message)); err != nil {
 		return nil, err
 	}
-	in, err := payload.RecordProto.Read(message)
+	in, err := konduitfile.DataProto.Read(message)
 	if err != nil {
 		return nil, err
 	}
-	return answer(ctx, lease, in, payload.RecordProto)
+	return answer(ctx, lease, in, konduitfile.DataProto)
 }

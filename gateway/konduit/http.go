@@ -9,10 +9,9 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/tutti-gateway/tutti/configs"
+	"github.com/tutti-gateway/tutti/configs/konduitfile"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
-	"github.com/tutti-gateway/tutti/gateway/internal/payload"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
 	"github.com/tutti-gateway/tutti/internal/codec/record"
 	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
@@ -21,7 +20,7 @@ import (
 // Middleware is for rest.New. It answers POST /predict as Konduit does, and the config's custom endpoints
 // and static content. They go before the router's own routes, since a config may give them any path.
 // With a nil server, as a config of another format has, it does nothing.
-func Middleware(service *gateway.Service, server *configs.KonduitServer, registry Registry) gin.HandlerFunc {
+func Middleware(service *gateway.Service, server *konduitfile.Server, registry Registry) gin.HandlerFunc {
 	if server == nil {
 		return func(*gin.Context) {}
 	}
@@ -86,25 +85,25 @@ func readerOf(contentType string) (func([]byte) (record.Record, error), error) {
 	switch media, parameters, _ := mime.ParseMediaType(contentType); { // one that cannot be read is none of these
 	case contentType == "":
 		return nil, badHeader("MISSING_OR_EMPTY_CONTENT_TYPE_HEADER", "there is no Content-Type: %s", hint)
-	case media == payload.RecordJSON.Media:
-		return payload.RecordJSON.Read, nil
-	case media == payload.RecordProto.Media:
-		return payload.RecordProto.Read, nil
+	case media == konduitfile.DataJSON.Media:
+		return konduitfile.DataJSON.Read, nil
+	case media == konduitfile.DataProto.Media:
+		return konduitfile.DataProto.Read, nil
 	case media == "multipart/form-data":
 		return func(body []byte) (record.Record, error) { return record.FromForm(body, parameters["boundary"]) }, nil
 	}
 	return nil, badHeader("INVALID_CONTENT_TYPE_HEADER", "the body has the Content-Type %.80q: %s", contentType, hint)
 }
 
-func accepted(header string) (payload.RecordFormat, error) {
+func accepted(header string) (konduitfile.Encoding, error) {
 	switch lower := strings.ToLower(header); {
-	case strings.Contains(lower, payload.RecordJSON.Media):
-	case strings.Contains(lower, payload.RecordProto.Media):
-		return payload.RecordProto, nil
+	case strings.Contains(lower, konduitfile.DataJSON.Media):
+	case strings.Contains(lower, konduitfile.DataProto.Media):
+		return konduitfile.DataProto, nil
 	case lower != "" && !strings.Contains(lower, "*/*") && !strings.Contains(lower, "application/*"):
-		return payload.RecordFormat{}, badHeader("INVALID_ACCEPT_HEADER", "the header Accept is %.80q: ask for application/json or application/octet-stream", header)
+		return konduitfile.Encoding{}, badHeader("INVALID_ACCEPT_HEADER", "the header Accept is %.80q: ask for application/json or application/octet-stream", header)
 	}
-	return payload.RecordJSON, nil
+	return konduitfile.DataJSON, nil
 }
 
 // fail answers bad input with a 500, as Konduit's clients expect. What Konduit never refuses, such as a caller

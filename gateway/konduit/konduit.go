@@ -1,12 +1,13 @@
 // Package konduit has the doors of Konduit Serving: its /predict, static content and custom endpoints, and its gRPC
-// method. The doors for Kafka and MQTT have an option for its payloads.
+// method. The doors for Kafka and MQTT have an option for its payloads,
+// which MessageCodec reads and writes.
 package konduit
 
 import (
 	"context"
 
+	"github.com/tutti-gateway/tutti/configs/konduitfile"
 	"github.com/tutti-gateway/tutti/gateway"
-	"github.com/tutti-gateway/tutti/gateway/internal/payload"
 	"github.com/tutti-gateway/tutti/internal/codec/record"
 )
 
@@ -14,8 +15,8 @@ import (
 const door = "konduit"
 
 // answer runs the pipeline on a record, and writes the result.
-func answer(ctx context.Context, lease gateway.Lease, in record.Record, out payload.RecordFormat) ([]byte, error) {
-	req, err := payload.RecordRequest(lease.Plan, in)
+func answer(ctx context.Context, lease gateway.Lease, in record.Record, out konduitfile.Encoding) ([]byte, error) {
+	req, err := konduitfile.Request(lease.Endpoint(), in)
 	if err != nil {
 		return nil, err
 	}
@@ -23,5 +24,5 @@ func answer(ctx context.Context, lease gateway.Lease, in record.Record, out payl
 	if err != nil {
 		return nil, err
 	}
-	return out.Reply(ctx, rows)
+	return out.AppendReply(ctx, nil, rows)
 }

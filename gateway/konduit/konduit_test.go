@@ -138,7 +138,10 @@ func TestABrokenImageThatNoStepDecodesFailsItsRow(t *testing.T) {
 
 func TestAPipelineIsDescribedAsRecords(t *testing.T) {
 	service, handler := start(t, classifier, nil)
-	plans := service.Config().Plans()
+	var plans []draw.Subject
+	for _, e := range service.Config().Endpoints() {
+		plans = append(plans, e.Drawing())
+	}
 	if got := draw.Text(plans) + draw.DOT(plans); strings.Contains(got, "bytes") || !strings.Contains(got, "record <- input: Data") {
 		t.Errorf("the graph is %s", got)
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/configs/konduitfile"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
@@ -23,7 +22,7 @@ type folder struct {
 	root, prefix, index string
 }
 
-func newFolder(service *gateway.Service, server *configs.KonduitServer) folder {
+func newFolder(service *gateway.Service, server *konduitfile.Server) folder {
 	prefix := strings.TrimSuffix(path.Join("/", strings.TrimSuffix(server.StaticContentURL, "*")), "/") + "/"
 	return folder{service, server.StaticContentRoot, prefix, server.StaticContentIndexPage}
 }

@@ -78,7 +78,7 @@ func (x *inference) prepare() (_ *dag.Request, err error) {
 }
 
 func (x *inference) rows() (rows []dag.Row, err error) {
-	if x.plan.Whole() {
+	if x.takesWhole() {
 		rows, err = wholeRow(x.plan, x.request.Inputs, x.batches())
 	} else {
 		rows, err = splitRows(x.plan, x.request.Inputs, x.lease.Limits().Rows)

@@ -8,9 +8,9 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/triton/remote"
 	"github.com/tutti-gateway/tutti/configs"
+	"github.com/tutti-gateway/tutti/configs/repository"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
-	offers "github.com/tutti-gateway/tutti/gateway/internal/catalog"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
@@ -27,7 +27,7 @@ const (
 type model struct {
 	name, version string // for the fleet, the version is the one that was asked for
 	plan          *dag.Plan
-	stored        *configs.Model
+	stored        *repository.Model
 	fleet         remote.Fleet
 }
 
@@ -35,7 +35,7 @@ func ofEnsemble(plan *dag.Plan) model {
 	return model{name: plan.Name(), version: onlyVersion, plan: plan}
 }
 
-func ofRepository(m *configs.Model) model {
+func ofRepository(m *repository.Model) model {
 	return model{name: m.Name, version: m.Version, plan: m.Plan, stored: m}
 }
 
@@ -51,6 +51,9 @@ func (m model) ready() error {
 	}
 	return nil
 }
+
+// takesWhole reports whether the model's plan takes a request's tensors as one row.
+func (m model) takesWhole() bool { return m.stored != nil && m.stored.Whole() }
 
 // decoupled reports whether Triton would refuse to answer a request with just one response.
 func (m model) decoupled() bool {
@@ -84,7 +87,7 @@ func (c catalog) find(name, version string) (model, error) {
 		}
 	}
 	switch stored := c.config.Model(name, version); {
-	case stored != nil && errors.Is(stored.Ready(), configs.ErrUnloaded):
+	case stored != nil && errors.Is(stored.Ready(), repository.ErrUnloaded):
 		return model{}, unknownModel("%q is not loaded", name)
 	case stored != nil:
 		return ofRepository(stored), nil
@@ -92,7 +95,7 @@ func (c catalog) find(name, version string) (model, error) {
 		return model{}, unknownModel("%q does not serve version %.20q", name, version)
 	}
 	if plan := c.ensemble(name); plan != nil {
-		if err := offers.TakesTensors(plan); err != nil {
+		if err := c.config.EndpointOf(plan).Refusals.Tensors; err != nil {
 			return model{}, unknownModel("%w", err)
 		}
 		if version != "" && version != onlyVersion {
@@ -127,7 +130,7 @@ func unknownModel(format string, args ...any) error {
 // ensemble spares the fleet's requests the suggestion that Set.Plan works out for an unknown name.
 func (c catalog) ensemble(name string) *dag.Plan {
 	for _, plan := range c.config.Plans() {
-		if plan.Name() == name && plan.Model() == nil {
+		if plan.Name() == name && !c.config.EndpointOf(plan).Versioned() {
 			return plan
 		}
 	}
@@ -141,9 +144,9 @@ func (c catalog) showsRemote(name string) bool {
 
 // own lists the ensembles that take tensors, and each version of the repository's models.
 func (c catalog) own() (models []model) {
-	for _, plan := range c.config.Plans() {
-		if plan.Model() == nil && !plan.Records() {
-			models = append(models, ofEnsemble(plan))
+	for _, e := range c.config.Endpoints() {
+		if !e.Versioned() && e.Refusals.Tensors == nil {
+			models = append(models, ofEnsemble(e.Plan))
 		}
 	}
 	for _, stored := range c.config.Models() {
@@ -159,7 +162,7 @@ func (c catalog) index() (index []*pb.RepositoryIndexResponse_ModelIndex) {
 		switch err := m.ready(); {
 		case err == nil:
 			entry.State = stateReady
-		case m.version != "" || !errors.Is(err, configs.ErrUnloaded): // one that was never loaded has only a name
+		case m.version != "" || !errors.Is(err, repository.ErrUnloaded): // one that was never loaded has only a name
 			entry.State = stateUnavailable
 			entry.Reason = word(c.grant.Explain(err)).message
 		}

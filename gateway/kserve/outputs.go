@@ -43,7 +43,7 @@ func (x *inference) respond(rows []dag.Row) (_ *wire.Response, absent []string, 
 		if left < 0 {
 			return nil, nil, dag.Errorf(dag.TooLarge, "the outputs pass the limit of %d bytes: send fewer rows, or ask for fewer outputs", maxBytes)
 		}
-		if x.plan.Whole() {
+		if x.takesWhole() {
 			outputs = append(outputs, wire.Tensor{Name: port.Name, Value: values[0]})
 			continue
 		}

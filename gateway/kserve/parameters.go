@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tutti-gateway/tutti/configs"
+	"github.com/tutti-gateway/tutti/configs/repository"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
 	wire "github.com/tutti-gateway/tutti/kserve"
@@ -85,7 +86,7 @@ func (x *inference) prioritize(level float64) {
 }
 
 // levelsOf returns the batcher of a model or, for an ensemble, of the first member that has levels of priority.
-func levelsOf(config *configs.Config, m *configs.Model, seen map[string]bool) *pb.ModelDynamicBatching {
+func levelsOf(config *configs.Config, m *repository.Model, seen map[string]bool) *pb.ModelDynamicBatching {
 	if m == nil || seen[m.Name] {
 		return nil
 	}

@@ -17,8 +17,8 @@ type caller struct {
 	headers    message.Headers
 }
 
-func (caller) Door() string        { return serverDoor }
-func (caller) Tell(string, string) {}
+func (caller) Door() string             { return serverDoor }
+func (caller) SetHeader(string, string) {}
 
 func (c caller) Header(name string) string {
 	if name == "Authorization" {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tutti-gateway/tutti/gateway/internal/message"
+	"github.com/tutti-gateway/tutti/gateway/konduit"
 )
 
 // Route leads the messages that match a topic filter to an ensemble.
@@ -51,11 +52,11 @@ type ClientOptions struct {
 	Konduit bool
 }
 
-func codec(konduit bool) message.Codec {
-	if !konduit {
+func codec(records bool) message.Codec {
+	if !records {
 		return nil
 	}
-	return message.Konduit{}
+	return konduit.MessageCodec{}
 }
 
 // Check refuses options that cannot work.

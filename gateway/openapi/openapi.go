@@ -2,6 +2,7 @@
 package openapi
 
 import (
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
@@ -47,29 +49,50 @@ type writer struct {
 	main    string // the default ensemble
 }
 
-func (w writer) addAll(plans []*dag.Plan) {
-	for _, plan := range plans {
-		if !typed(plan) {
-			continue
+func (w writer) addAll(endpoints []*endpoint.Endpoint) {
+	for _, e := range endpoints {
+		switch {
+		case !typed(e.Plan):
+		case e.API != nil:
+			w.addOwn(e)
+		default:
+			w.addByPorts(e)
 		}
-		name := url.PathEscape(plan.Name())
-		if plan.Records() { // the other routes have only tensors
-			w.records(name, plan)
-			continue
-		}
-		w.predict("/predict/"+name, "predict_"+name, plan)
-		if plan.Name() == w.main {
-			w.predict("/predict", "predict", plan)
-		}
-		w.tensorFlow("/v1/models/"+name+":predict", "tensorflow_"+name, catalog.Proper(plan))
 	}
-	plans = slices.DeleteFunc(plans, (*dag.Plan).Records)
-	w.kserve(catalog.Names(plans))
-	w.openAI(plans)
-	w.rerank(plans)
+	endpoints = slices.DeleteFunc(endpoints, func(e *endpoint.Endpoint) bool { return e.Refusals.Tensors != nil })
+	w.kserve(catalog.Names(endpoints))
+	w.openAI(endpoints)
+	w.rerank(endpoints)
 	w.probe("/v2/health/live", "live", "Whether the server runs")
 	w.probe("/v2/health/ready", "ready", "Whether it has loaded its models")
 	w.probe("/ping", "ping", "Whether it can answer SageMaker", "post")
+}
+
+// addOwn adds the routes that an endpoint describes itself.
+func (w writer) addOwn(e *endpoint.Endpoint) {
+	for _, route := range e.API.Routes {
+		entry := w.add(operation{
+			path:    route.Path,
+			id:      route.ID,
+			tag:     route.Tag,
+			summary: e.Signature(),
+			request: route.Request,
+			reply:   route.Reply,
+			fault:   route.Error,
+		})
+		entry["description"] = route.Description
+	}
+	maps.Copy(w.schemas, e.API.Schemas)
+}
+
+// addByPorts adds the routes whose bodies follow from the ports of an endpoint's plan.
+func (w writer) addByPorts(e *endpoint.Endpoint) {
+	name := url.PathEscape(e.Name)
+	w.predict("/predict/"+name, "predict_"+name, e)
+	if e.Name == w.main {
+		w.predict("/predict", "predict", e)
+	}
+	w.tensorFlow("/v1/models/"+name+":predict", "tensorflow_"+name, e.Unwrapped())
 }
 
 func (w writer) document(generation int, security []object) object {

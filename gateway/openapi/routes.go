@@ -6,14 +6,15 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/dag/draw"
 	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
 	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-func (w writer) predict(path, id string, plan *dag.Plan) {
+func (w writer) predict(path, id string, e *endpoint.Endpoint) {
+	plan := e.Plan
 	inputs, required := fields(plan.Inputs(), func(in dag.Port) object { return anyOf(rowInput(in), w.rowsOf(rowInput(in))) })
 	outputs, _ := fields(plan.Outputs(), func(out dag.Port) object { return anyOf(rowOutput(out), listOf(rowOutput(out))) })
 	parameters := object{dag.TimeoutParameter: object{"type": "number", "exclusiveMinimum": 0}}
@@ -26,7 +27,7 @@ func (w writer) predict(path, id string, plan *dag.Plan) {
 
 	requests := []object{closed(inputs, required...), w.rowsOf(recordIn(plan))}
 	replies := []object{open(outputs), listOf(recordOut(plan))}
-	o := operation{path, id, "Ensembles", draw.Signature(plan), asJSON(anyOf(requests...)), asJSON(anyOf(replies...)), "Error"}
+	o := operation{path, id, "Ensembles", e.Signature(), asJSON(anyOf(requests...)), asJSON(anyOf(replies...)), "Error"}
 	description := "Each input is one row or a list of rows. Lists must be equally long, and one row beside many is repeated." +
 		" A list of records is answered by a list of records."
 	if port, err := rowjson.TextInput(plan); err == nil {
@@ -97,7 +98,8 @@ func formSchema(plan *dag.Plan) object {
 }
 
 // tensorFlow gives the usual forms of a request. The route takes a few more, such as one value for all rows.
-func (w writer) tensorFlow(path, id string, plan *dag.Plan) {
+func (w writer) tensorFlow(path, id string, e *endpoint.Endpoint) {
+	plan := e.Plan
 	row := func(in dag.Port) object {
 		if in.Type.DType == tensor.String || in.Type.DType == tensor.Bytes {
 			return value(in.Type, anyOf(of("string"), ref("Bytes")))
@@ -105,12 +107,12 @@ func (w writer) tensorFlow(path, id string, plan *dag.Plan) {
 		return value(in.Type, element(in.Type.DType))
 	}
 	column := func(in dag.Port) object { return w.rowsOf(row(in)) }
-	instance := row
-	if plan.Whole() {
-		column, instance = row, func(in dag.Port) object {
-			in.Type.Shape = in.Type.Shape[min(1, in.Type.Rank()):]
-			return row(in)
-		}
+	if _, whole := e.Layout.(endpoint.WholeLayout); whole {
+		column = row
+	}
+	instance := func(in dag.Port) object {
+		in.Type = e.Layout.ItemType(in.Type)
+		return row(in)
 	}
 	form := func(schemaOf func(dag.Port) object) object {
 		properties, required := fields(plan.Inputs(), schemaOf)
@@ -121,7 +123,7 @@ func (w writer) tensorFlow(path, id string, plan *dag.Plan) {
 		return anyOf(closed(properties, required...), lone)
 	}
 	signature := orNull(oneOfNames("serving_default", ""))
-	w.add(operation{path, id, "TensorFlow Serving", draw.Signature(plan), asJSON(anyOf(
+	w.add(operation{path, id, "TensorFlow Serving", e.Signature(), asJSON(anyOf(
 		closed(object{"signature_name": signature, "instances": w.rowsOf(form(instance))}, "instances"),
 		closed(object{"signature_name": signature, "inputs": form(column)}, "inputs"),
 	)), asJSON(anyOf(complete(object{"predictions": of("array")}), complete(object{"outputs": object{}}))), "Error"})
@@ -161,11 +163,11 @@ func (w writer) choosing(names []string, properties object, required ...string) 
 	return open(with(properties, object{"model": orNull(oneOfNames(names...))}), required...)
 }
 
-func (w writer) openAI(plans []*dag.Plan) {
+func (w writer) openAI(endpoints []*endpoint.Endpoint) {
 	const tag, fault = "OpenAI", "OpenAIError"
 	model := complete(object{"id": of("string"), "object": of("string"), "created": of("integer"), "owned_by": of("string")})
 	w.add(operation{"/v1/models", "models", tag, "List the ensembles", nil, asJSON(complete(object{"object": of("string"), "data": listOf(model)})), fault})
-	names := catalog.Fitting(plans, catalog.AsEmbedder)
+	names := catalog.Fitting(endpoints, catalog.AsEmbedder)
 	if len(names) == 0 {
 		return
 	}
@@ -179,8 +181,8 @@ func (w writer) openAI(plans []*dag.Plan) {
 	})), fault})
 }
 
-func (w writer) rerank(plans []*dag.Plan) {
-	names := catalog.Fitting(plans, catalog.AsReranker)
+func (w writer) rerank(endpoints []*endpoint.Endpoint) {
+	names := catalog.Fitting(endpoints, catalog.AsReranker)
 	if len(names) == 0 {
 		return
 	}

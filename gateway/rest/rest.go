@@ -75,7 +75,7 @@ func (d door) predict(c *gin.Context, x *exchange) (err error) {
 	if err != nil {
 		return err
 	}
-	query, isJSON, err := payload.Decode(c.GetHeader("Content-Type"), x.buffer, lease.Plan, d.service.Limits().Rows)
+	query, isJSON, err := payload.Decode(c.GetHeader("Content-Type"), x.buffer, lease.Endpoint(), d.service.Limits().Rows)
 	if err != nil {
 		return err
 	}
@@ -93,7 +93,7 @@ func (d door) predict(c *gin.Context, x *exchange) (err error) {
 	if isJSON {
 		x.buffer = query.AppendReply(x.buffer[:0], rows)
 	} else {
-		web.TellNotes(c, rows) // plain text has no room for _rows
+		web.SetNoteHeaders(c, rows) // plain text has no room for _rows
 		if image, media := query.AppendImage(x.buffer[:0], rows[0]); media != "" {
 			web.SendAs(c, media, image)
 			return nil

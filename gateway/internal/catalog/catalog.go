@@ -6,6 +6,7 @@ import (
 	"cmp"
 
 	"github.com/tutti-gateway/tutti/configs"
+	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/internal/suggest"
@@ -25,46 +26,29 @@ func Visit(service *gateway.Service, caller gateway.Caller, rights ...gateway.Ri
 	return config, grant, err
 }
 
-// Proper returns the plan that does the work. For a repository's model, /predict runs another that wraps it.
-func Proper(plan *dag.Plan) *dag.Plan {
-	if model, ok := plan.Model().(*configs.Model); ok && model.Plan != nil {
-		return model.Plan
-	}
-	return plan
-}
-
-// TakesTensors refuses a Konduit pipeline, for a route that has only tensors. Its ports hold records in a private packing.
-func TakesTensors(plan *dag.Plan) error {
-	if !plan.Records() {
-		return nil
-	}
-	return dag.Errorf(dag.NotFound, "%q is a Konduit pipeline, which takes records and not tensors: "+
-		"POST to /predict or /predict/%s, or call ai.konduit.serving.Inference/predict over gRPC", plan.Name(), plan.Name())
-}
-
-// Usable returns the plans that a grant allows, as /predict runs them. Of a repository's model, that is the newest version.
-func Usable(config *configs.Config, grant gateway.Grant) (plans []*dag.Plan) {
-	for _, plan := range config.Plans() {
-		if model, ok := plan.Model().(*configs.Model); ok && model.Name != plan.Name() || grant.Allows(plan.Name()) != nil {
+// Usable returns the endpoints that a grant allows, as /predict runs them. Of a model, that is the newest version.
+func Usable(config *configs.Config, grant gateway.Grant) (usable []*endpoint.Endpoint) {
+	for _, e := range config.Endpoints() {
+		if e.Superseded || grant.Allows(e.Name) != nil {
 			continue
 		}
-		if plan, err := config.Choose(plan.Name()); err == nil {
-			plans = append(plans, plan)
+		if plan, err := config.Choose(e.Name); err == nil {
+			usable = append(usable, config.EndpointOf(plan))
 		}
 	}
-	return plans
+	return usable
 }
 
-// Names returns those of some plans.
-func Names(plans []*dag.Plan) (names []string) {
-	for _, plan := range plans {
-		names = append(names, plan.Name())
+// Names returns the name of each endpoint.
+func Names(endpoints []*endpoint.Endpoint) (names []string) {
+	for _, e := range endpoints {
+		names = append(names, e.Name)
 	}
 	return names
 }
 
-// Named returns the plan of a name. Its error names only what the caller may use.
-func Named(config *configs.Config, grant gateway.Grant, name string) (*dag.Plan, error) {
+// Named returns the endpoint of a name. Its error names only what the caller may use.
+func Named(config *configs.Config, grant gateway.Grant, name string) (*endpoint.Endpoint, error) {
 	if err := grant.Allows(name); err != nil {
 		return nil, err
 	}
@@ -72,5 +56,8 @@ func Named(config *configs.Config, grant gateway.Grant, name string) (*dag.Plan,
 	if name == "" || dag.CodeOf(err) == dag.NotFound {
 		return nil, dag.Errorf(dag.NotFound, "%s", suggest.Unknown("model", name, Names(Usable(config, grant))))
 	}
-	return plan, grant.Explain(err)
+	if err != nil {
+		return nil, grant.Explain(err)
+	}
+	return config.EndpointOf(plan), nil
 }

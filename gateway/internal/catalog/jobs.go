@@ -3,6 +3,7 @@ package catalog
 import (
 	"slices"
 
+	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -13,16 +14,16 @@ type Embedder struct{ Text, Vector int }
 // EmbedderNeeds says which ensembles AsEmbedder accepts.
 const EmbedderNeeds = `one required input, a text, and a vector of floats that is named "embedding" or is its only one`
 
-// AsEmbedder reports whether a plan is one.
-func AsEmbedder(plan *dag.Plan) (e Embedder, ok bool) {
+// AsEmbedder reports whether an endpoint is one.
+func AsEmbedder(candidate *endpoint.Endpoint) (e Embedder, ok bool) {
+	plan := candidate.Plan
 	texts := requiredTexts(plan)
 	if len(texts) != 1 || !holdsOne(plan.Inputs()[texts[0]].Type) {
 		return e, false
 	}
 	e = Embedder{texts[0], output(plan, "embedding", func(t tensor.Type) bool {
 		shape := t.Shape
-		// In a repository's model, a first axis of any size may be the batch.
-		for len(shape) > 1 && (shape[0] == 1 || shape[0] == tensor.Variable && plan.Model() != nil) {
+		for len(shape) > 1 && (shape[0] == 1 || shape[0] == tensor.Variable && candidate.MayKeepBatchAxis) {
 			shape = shape[1:]
 		}
 		return t.DType.IsFloat() && (t.AnyRank || len(shape) == 1)
@@ -43,8 +44,9 @@ type Reranker struct {
 const RerankerNeeds = `two required inputs, a query and a text, ` +
 	`and a float that is named "logit" or "score" or is its only one, with no "label" beside it`
 
-// AsReranker reports whether a plan is one.
-func AsReranker(plan *dag.Plan) (r Reranker, ok bool) {
+// AsReranker reports whether an endpoint is one.
+func AsReranker(candidate *endpoint.Endpoint) (r Reranker, ok bool) {
+	plan := candidate.Plan
 	texts := requiredTexts(plan)
 	inputs := plan.Inputs()
 	// Beside a label, a score is that of whichever label won, and says nothing of relevance.
@@ -75,9 +77,14 @@ func AsReranker(plan *dag.Plan) (r Reranker, ok bool) {
 	return r, r.Score >= 0
 }
 
-// Fitting returns the names of the plans that AsEmbedder or AsReranker accepts.
-func Fitting[T any](plans []*dag.Plan, as func(*dag.Plan) (T, bool)) []string {
-	return Names(slices.DeleteFunc(slices.Clone(plans), func(plan *dag.Plan) bool { _, ok := as(plan); return !ok }))
+// Fitting returns the names of the endpoints that AsEmbedder or AsReranker accepts.
+func Fitting[T any](endpoints []*endpoint.Endpoint, as func(*endpoint.Endpoint) (T, bool)) (names []string) {
+	for _, e := range endpoints {
+		if _, ok := as(e); ok {
+			names = append(names, e.Name)
+		}
+	}
+	return names
 }
 
 // Text returns one text as a value of an input that the functions above have chosen.

@@ -2,7 +2,10 @@
 // and the way from a message to its answer.
 package message
 
-import "github.com/tutti-gateway/tutti/dag"
+import (
+	"github.com/tutti-gateway/tutti/configs/endpoint"
+	"github.com/tutti-gateway/tutti/dag"
+)
 
 // Payload is the content of a message. Its Type is a media type, or empty if the sender named none.
 type Payload struct {
@@ -14,8 +17,8 @@ type Payload struct {
 
 // Codec is a form of requests and replies. It is called concurrently.
 type Codec interface {
-	// Decode reads a payload as a request for a plan. Its error should have the code Invalid or TooLarge.
-	Decode(in Payload, plan *dag.Plan, maxRows int) (*dag.Request, Encoder, error)
+	// Decode reads a payload as a request for an endpoint. Its error should have the code Invalid or TooLarge.
+	Decode(in Payload, e *endpoint.Endpoint, maxRows int) (*dag.Request, Encoder, error)
 	// EncodeError writes why a message has no answer.
 	EncodeError(err error) Payload
 }

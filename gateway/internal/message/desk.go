@@ -161,7 +161,7 @@ func (d *Desk) try(ctx context.Context, caller gateway.Caller, in Payload, under
 
 // run takes a payload whose bytes the lease has counted.
 func (d *Desk) run(ctx context.Context, lease gateway.Lease, in Payload, underWay int) (Payload, error) {
-	req, encode, err := d.codec.Decode(in, lease.Plan, lease.Limits().Rows)
+	req, encode, err := d.codec.Decode(in, lease.Endpoint(), lease.Limits().Rows)
 	if err != nil {
 		if dag.CodeOf(err) == dag.Internal { // such as a media type, for which only HTTP has a status
 			err = dag.Errorf(dag.Invalid, "%w", err)

@@ -1,6 +1,7 @@
 package message
 
 import (
+	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway/internal/payload"
 	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
@@ -14,8 +15,8 @@ const (
 // plain is the Codec of what /predict takes and gives.
 type plain struct{}
 
-func (plain) Decode(in Payload, plan *dag.Plan, maxRows int) (*dag.Request, Encoder, error) {
-	query, isJSON, err := payload.Decode(in.Type, in.Body, plan, maxRows)
+func (plain) Decode(in Payload, e *endpoint.Endpoint, maxRows int) (*dag.Request, Encoder, error) {
+	query, isJSON, err := payload.Decode(in.Type, in.Body, e, maxRows)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/message"
+	"github.com/tutti-gateway/tutti/gateway/konduit"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -30,7 +31,7 @@ func TestARecordWaitsWhileTheConfigIsNoKonduitPipeline(t *testing.T) {
 	service := start(t, configs.Options{Text: `{version: 1, ensembles: {e: {inputs: {text: string}, outputs: {t: text}}}}`})
 	stopped, stop := context.WithCancel(t.Context())
 	stop()
-	desk := message.NewDesk(service, "kafka", message.Route{Topic: "in"}, message.Konduit{})
+	desk := message.NewDesk(service, "kafka", message.Route{Topic: "in"}, konduit.MessageCodec{})
 	for body, ownFault := range map[string]bool{`{"a": 1}`: false, `{"a":`: true} {
 		answer, settled := desk.Persist(t.Context(), stopped, message.Message{Payload: message.Payload{Body: []byte(body)}}, gateway.Low)
 		if settled != ownFault {

@@ -11,9 +11,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/htmlindex"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
 	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
@@ -22,9 +21,9 @@ import (
 )
 
 // Decode reads a body as JSON, a form, or the one input as it is. It reports whether the reply is JSON, as for the first two.
-func Decode(contentType string, body []byte, plan *dag.Plan, maxRows int) (_ *rowjson.Query, isJSON bool, err error) {
+func Decode(contentType string, body []byte, e *endpoint.Endpoint, maxRows int) (_ *rowjson.Query, isJSON bool, err error) {
 	if len(body) == 0 {
-		return nil, false, dag.Errorf(dag.Invalid, "the body is empty: send a text, or JSON such as {%q: ...}", plan.Inputs()[0].Name)
+		return nil, false, dag.Errorf(dag.Invalid, "the body is empty: send a text, or JSON such as {%q: ...}", e.Plan.Inputs()[0].Name)
 	}
 	media := contentType
 	charset := ""
@@ -36,7 +35,7 @@ func Decode(contentType string, body []byte, plan *dag.Plan, maxRows int) (_ *ro
 		}
 		charset = parameters["charset"]
 		if media == "multipart/form-data" {
-			query, err := decodeForm(body, parameters["boundary"], plan, maxRows)
+			query, err := decodeForm(body, parameters["boundary"], e, maxRows)
 			return query, true, err
 		}
 	}
@@ -48,20 +47,20 @@ func Decode(contentType string, body []byte, plan *dag.Plan, maxRows int) (_ *ro
 	case media == "" || media == "application/x-www-form-urlencoded": // what curl -d says of anything
 		guessed = true
 		isJSON = jsontext.Value(text).Kind() == '{' || datafile.IsList(text)
-	case media != "text/plain" && (!rowjson.TakesBytes(plan) || strings.HasPrefix(media, "multipart/")):
+	case media != "text/plain" && (!e.TakesBytes() || strings.HasPrefix(media, "multipart/")):
 		return nil, false, fmt.Errorf("the body has the Content-Type %.80q: %w", media, web.ErrMediaType)
 	}
 	switch {
 	case isJSON:
-		query, err := rowjson.Decode(text, plan, maxRows)
+		query, err := e.Codec.DecodeJSON(text, maxRows)
 		if err != nil && isJSONLines(text) {
 			err = dag.Errorf(dag.Invalid, "the body is JSON Lines: send its records as one JSON list")
-		} else if err != nil && guessed && takesOne(plan) && !jsontext.Value(text).IsValid() {
+		} else if err != nil && guessed && e.TakesText() && !jsontext.Value(text).IsValid() {
 			err = fmt.Errorf("%w (for text that starts with a brace or a bracket, send the Content-Type text/plain)", err)
 		}
 		return query, true, err
-	case rowjson.TakesBytes(plan):
-		query, err := rowjson.TextQuery(plan, body)
+	case e.TakesBytes():
+		query, err := e.DecodeText(body)
 		return query, false, err
 	case charset != "":
 		text, err = toUTF8(text, charset)
@@ -69,10 +68,10 @@ func Decode(contentType string, body []byte, plan *dag.Plan, maxRows int) (_ *ro
 			return nil, false, err
 		}
 	}
-	if err := checkText(text, plan, guessed); err != nil {
+	if err := checkText(text, e.Plan, guessed); err != nil {
 		return nil, false, dag.Errorf(dag.Invalid, "%w", err)
 	}
-	query, err := rowjson.TextQuery(plan, text)
+	query, err := e.DecodeText(text)
 	return query, false, err
 }
 
@@ -115,11 +114,6 @@ func isJSONLines(text []byte) bool {
 	return jsontext.Value(rest).Kind() == '{' && jsontext.Value(first).IsValid()
 }
 
-func takesOne(plan *dag.Plan) bool {
-	_, err := rowjson.TextInput(plan)
-	return err == nil
-}
-
 func toUTF8(text []byte, charset string) ([]byte, error) {
 	encoding, err := htmlindex.Get(charset)
 	if err != nil {
@@ -128,6 +122,5 @@ func toUTF8(text []byte, charset string) ([]byte, error) {
 	if name, _ := htmlindex.Name(encoding); name == "utf-8" { // its decoder would hide bad bytes
 		return text, nil
 	}
-	text, _, err = transform.Bytes(unicode.BOMOverride(encoding.NewDecoder()), text)
-	return text, err
+	return textfile.Decode(text, encoding)
 }

@@ -5,18 +5,18 @@ import (
 	"io"
 	"mime"
 
-	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/internal/codec/formdata"
 	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
 	"github.com/tutti-gateway/tutti/internal/userfile/textfile"
 )
 
 // decodeForm reads multipart/form-data, whose fields are named as those of JSON are.
-func decodeForm(body []byte, boundary string, plan *dag.Plan, maxRows int) (*rowjson.Query, error) {
-	if plan.Records() {
-		return rowjson.DataForm(plan, body, boundary)
+func decodeForm(body []byte, boundary string, e *endpoint.Endpoint, maxRows int) (*rowjson.Query, error) {
+	if own, ok := e.Codec.(endpoint.FormDecoder); ok {
+		return own.DecodeForm(body, boundary)
 	}
-	form := rowjson.NewForm(plan, maxRows)
+	form := rowjson.NewForm(e.Plan, maxRows)
 	for part, err := range formdata.Parts(body, boundary) {
 		if err == nil && !form.Binary(part.Name) {
 			part.Content, err = partText(part.Content, part.Type)

@@ -118,8 +118,8 @@ func AppendNotes(values []string, notes []dag.Note) []string {
 	return values
 }
 
-// TellNotes puts the notes of some rows in the header Tutti-Note.
-func TellNotes(c *gin.Context, rows []dag.Row) {
+// SetNoteHeaders puts the notes of some rows in the header Tutti-Note.
+func SetNoteHeaders(c *gin.Context, rows []dag.Row) {
 	var values []string
 	for _, row := range rows {
 		values = AppendNotes(values, row.Notes)

@@ -29,6 +29,8 @@ type Query struct {
 	dag.Request
 	// Many says that the rows came as a list, so the reply has lists too.
 	Many bool
+	// Reply, if not nil, takes the place of AppendReply, for a plan whose JSON has a form of its own.
+	Reply func(dst []byte, rows []dag.Row) []byte
 	// byRecord says that the rows came as a list of records, so the reply is one too.
 	byRecord bool
 	// reply holds the outputs to write, in order. It is nil for all that are not hidden.
@@ -61,8 +63,6 @@ func Decode(body []byte, plan *dag.Plan, maxRows int) (*Query, error) {
 	switch err := CheckText("the JSON", body); {
 	case err != nil:
 		return nil, err
-	case plan.Records():
-		return dataQuery(plan, body)
 	case jsontext.Value(body).Kind() == '[':
 		return decodeList(body, plan, maxRows)
 	default:
@@ -75,8 +75,6 @@ func DecodeRecord(body jsontext.Value, plan *dag.Plan, maxRows int, ignore Ignor
 	switch err := CheckText("the JSON", body); {
 	case err != nil:
 		return nil, err
-	case plan.Records():
-		return dataQuery(plan, body)
 	case body.Kind() == '"' && body.IsValid():
 		return decodeTexts(body, plan, maxRows)
 	default:

@@ -28,8 +28,8 @@ func (q *Query) ports() iter.Seq[int] {
 
 // AppendReply writes the JSON reply for the rows that the query got.
 func (q *Query) AppendReply(dst []byte, rows []dag.Row) []byte {
-	if q.plan.Records() {
-		return appendData(dst, rows[0])
+	if q.Reply != nil {
+		return q.Reply(dst, rows)
 	}
 	if q.byRecord {
 		return q.appendRecords(dst, rows)

@@ -22,17 +22,8 @@ func CheckText(what string, text []byte) error {
 	}
 }
 
-// TakesBytes reports whether a plan's TextInput is bytes, so that a body or a file is given to it as it is.
-func TakesBytes(plan *dag.Plan) bool {
-	port, err := TextInput(plan)
-	return err == nil && plan.Inputs()[port].Type.DType == tensor.Bytes
-}
-
 // TextInput returns the input that a plain text fills: the only required one, or the only one.
 func TextInput(plan *dag.Plan) (int, error) {
-	if plan.Records() {
-		return 0, invalidf("a Konduit pipeline takes a record, and not plain text: use JSON")
-	}
 	port := 0
 	names := []string(nil)
 	for i, in := range plan.Inputs() {
@@ -65,12 +56,6 @@ func TextRow(plan *dag.Plan, text []byte) (dag.Row, error) {
 	row := dag.Row{Values: make([]tensor.Tensor, len(plan.Inputs()))}
 	row.Values[port] = tensor.Scalar(string(text)).As(dtype)
 	return row, nil
-}
-
-// TextQuery returns the query that a plain text stands for.
-func TextQuery(plan *dag.Plan, text []byte) (*Query, error) {
-	row, err := TextRow(plan, text)
-	return RowQuery(plan, row), err
 }
 
 // RowQuery returns the query that asks for the usual outputs of one row.

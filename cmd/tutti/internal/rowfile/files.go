@@ -43,14 +43,14 @@ func startsAsImage(in *bufio.Reader) bool {
 // readFiles yields a whole file as one row, an image or a document, or those in a folder by name.
 func (r *reader) readFiles(in io.Reader, folder bool) error {
 	documents := r.Format == "document"
-	switch _, err := rowjson.TextInput(r.plan); {
+	switch {
 	case len(r.Keep) > 0:
 		return errNoFields
-	case documents && err != nil:
-		return fmt.Errorf("%w Lines or CSV", err)
-	case !documents && !rowjson.TakesBytes(r.plan):
+	case documents && !r.endpoint.TakesText():
+		return fmt.Errorf("%w Lines or CSV", r.endpoint.Refusals.Text)
+	case !documents && !r.endpoint.TakesBytes():
 		return fmt.Errorf("an image, or a folder of them, needs an ensemble whose one required input is bytes, and %q is none: "+
-			"for texts, add --format document", r.plan.Name())
+			"for texts, add --format document", r.endpoint.Plan.Name())
 	}
 	if !folder {
 		r.emitWhole(in)
@@ -96,7 +96,7 @@ func (r *reader) emitFile(path string) bool {
 }
 
 func (r *reader) emitWhole(in io.Reader) bool {
-	isText := r.Format == "document" && !rowjson.TakesBytes(r.plan)
+	isText := r.Format == "document" && !r.endpoint.TakesBytes()
 	if isText {
 		in = textfile.Reader(in)
 	}
@@ -110,6 +110,6 @@ func (r *reader) emitWhole(in io.Reader) bool {
 	if err != nil {
 		return r.emit(0, 0, nil, err)
 	}
-	query, err := rowjson.TextQuery(r.plan, data)
+	query, err := r.endpoint.DecodeText(data)
 	return r.emit(0, len(data), query, err)
 }

@@ -27,7 +27,7 @@ func (r *reader) guessFormat(start []byte) error {
 	if len(lines) == 0 {
 		return nil
 	}
-	separator, isHeader := datafile.IsHeader(lines[0], rowjson.InputNames(r.plan))
+	separator, isHeader := datafile.IsHeader(lines[0], rowjson.InputNames(r.endpoint.Plan))
 	switch {
 	case r.isJSON(bytes.TrimSpace([]byte(lines[0]))):
 		r.Format = "jsonl"
@@ -67,7 +67,7 @@ func (r *reader) isJSON(line []byte) bool {
 		return false
 	}
 	names := slices.Collect(maps.Keys(fields))
-	return slices.ContainsFunc(rowjson.InputNames(r.plan), func(input string) bool { return len(datafile.Find(names, input)) > 0 })
+	return slices.ContainsFunc(rowjson.InputNames(r.endpoint.Plan), func(input string) bool { return len(datafile.Find(names, input)) > 0 })
 }
 
 // checkGrowingHead refuses a file that was taken for text once its first lines show a mail, or all of its head a table.
@@ -82,7 +82,7 @@ func (r *reader) checkGrowingHead(head []string) error {
 }
 
 func (r *reader) checkTable(head []string) error {
-	inputs := rowjson.InputNames(r.plan)
+	inputs := rowjson.InputNames(r.endpoint.Plan)
 	switch found, ok := datafile.FindTable(head, inputs); {
 	case !ok:
 		return nil

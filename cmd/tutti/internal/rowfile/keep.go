@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
 	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
@@ -16,14 +17,15 @@ import (
 var errNoFields = errors.New("--keep needs rows with fields: JSON objects, CSV or TSV")
 
 // checkKeep refuses a name that a line of the output could have twice.
-func checkKeep(names []string, plan *dag.Plan) error {
+func checkKeep(names []string, e *endpoint.Endpoint) error {
+	outputs := e.Plan.Outputs()
 	for i, name := range names {
 		switch {
-		case plan.Records():
-			return errors.New("--keep: a Konduit pipeline decides itself which keys stay")
+		case e.Refusals.KeptFields != nil:
+			return fmt.Errorf("--keep: %w", e.Refusals.KeptFields)
 		case slices.Contains(names[:i], name):
 			return fmt.Errorf("--keep: %q is named twice", name)
-		case name == "error" || name == "_rows" || slices.ContainsFunc(plan.Outputs(), func(out dag.Port) bool { return out.Name == name }):
+		case name == "error" || name == "_rows" || slices.ContainsFunc(outputs, func(out dag.Port) bool { return out.Name == name }):
 			return fmt.Errorf("--keep: the output has a field %q of its own", name)
 		}
 	}

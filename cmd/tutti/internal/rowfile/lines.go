@@ -7,7 +7,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
 	"github.com/tutti-gateway/tutti/internal/userfile/datafile"
 )
 
@@ -39,7 +38,7 @@ func (r *reader) readText() error {
 			}
 		}
 		r.blanks = blanks
-		query, err := rowjson.TextQuery(r.plan, line)
+		query, err := r.endpoint.DecodeText(line)
 		if !r.emit(r.lines.Number(), len(line), query, err) {
 			return nil
 		}
@@ -54,7 +53,7 @@ func (r *reader) checkTakesText() error {
 	if len(r.Keep) > 0 {
 		return errNoFields
 	}
-	if _, err := rowjson.TextInput(r.plan); err != nil {
+	if err := r.endpoint.Refusals.Text; err != nil {
 		return fmt.Errorf("%w Lines or CSV", err)
 	}
 	return nil
@@ -71,7 +70,7 @@ func (r *reader) readJSON() error {
 		if err != nil {
 			return err
 		}
-		query, err := rowjson.DecodeRecord(value.Text, r.plan, r.Limits.Rows, r.ignore)
+		query, err := r.endpoint.Codec.DecodeLine(value.Text, r.Limits.Rows, r.ignore)
 		if err != nil && first && r.guessed && !jsontext.Value(value.Text).IsValid() {
 			err = fmt.Errorf("%w: %s", err, hint)
 		}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
 	"github.com/tutti-gateway/tutti/internal/suggest"
@@ -27,15 +28,15 @@ const maxWarnings = 20
 
 type reader struct {
 	Options
-	plan    *dag.Plan
-	source  *counter
-	lines   *datafile.Lines
-	guessed bool   // the format comes from the content
-	file    string // in a folder
-	kept    []byte // of the record that is being read
-	yield   func(record) bool
-	ignored []string
-	blanks  int // blank lines before the last record
+	endpoint *endpoint.Endpoint
+	source   *counter
+	lines    *datafile.Lines
+	guessed  bool   // the format comes from the content
+	file     string // in a folder
+	kept     []byte // of the record that is being read
+	yield    func(record) bool
+	ignored  []string
+	blanks   int // blank lines before the last record
 }
 
 type counter struct {
@@ -50,8 +51,8 @@ func (c *counter) Read(p []byte) (int, error) {
 }
 
 // read yields each record of a file. Its error is one that leaves the rest of the file unread.
-func read(in io.Reader, plan *dag.Plan, options Options, yield func(record) bool) error {
-	r := &reader{Options: options, plan: plan, source: &counter{Reader: in}, yield: yield}
+func read(in io.Reader, e *endpoint.Endpoint, options Options, yield func(record) bool) error {
+	r := &reader{Options: options, endpoint: e, source: &counter{Reader: in}, yield: yield}
 	if r.Decimal != "" && r.Decimal != "." && r.Decimal != "," {
 		return fmt.Errorf(`--decimal: expected "." or ",", but got %q`, r.Decimal)
 	}
@@ -80,7 +81,7 @@ func read(in io.Reader, plan *dag.Plan, options Options, yield func(record) bool
 func (r *reader) extension() string { return strings.ToLower(filepath.Ext(r.Name)) }
 
 func (r *reader) isImage(source *bufio.Reader) bool {
-	return namesImage(r.Name) || rowjson.TakesBytes(r.plan) && startsAsImage(source)
+	return namesImage(r.Name) || r.endpoint.TakesBytes() && startsAsImage(source)
 }
 
 func (r *reader) readRows() error {
@@ -111,15 +112,15 @@ func (r *reader) ignore(name string, slip bool) bool {
 	}
 	if !slip && len(r.ignored) < maxWarnings && !slices.Contains(r.ignored, name) {
 		r.ignored = append(r.ignored, name)
-		inputs := strings.Join(rowjson.InputNames(r.plan), ", ")
-		r.Warn(fmt.Sprintf("%.40q is left out, as the inputs of %q are %s: --keep copies a field to the output", name, r.plan.Name(), inputs))
+		inputs := strings.Join(rowjson.InputNames(r.endpoint.Plan), ", ")
+		r.Warn(fmt.Sprintf("%.40q is left out, as the inputs of %q are %s: --keep copies a field to the output", name, r.endpoint.Plan.Name(), inputs))
 	}
 	return !slip
 }
 
 func (r *reader) emit(line, size int, query *rowjson.Query, err error) bool {
 	if err == nil {
-		err = r.Limits.Check(r.plan, query.Rows)
+		err = r.Limits.Check(r.endpoint, query.Rows)
 	}
 	if row, ok := errors.AsType[*dag.RowError](err); ok {
 		err = row.Err

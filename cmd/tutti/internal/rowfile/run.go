@@ -77,7 +77,7 @@ type answer struct {
 
 // Run writes a line of JSON for each row of in. A row that fails gets a line with its error, and fails Run at the end.
 func Run(ctx context.Context, lease gateway.Lease, in io.Reader, out io.Writer, options Options) error {
-	if err := checkKeep(options.Keep, lease.Plan); err != nil {
+	if err := checkKeep(options.Keep, lease.Endpoint()); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -88,7 +88,7 @@ func Run(ctx context.Context, lease gateway.Lease, in io.Reader, out io.Writer, 
 	room := newBudget(chunkBytes)
 	go func() {
 		defer close(records)
-		readErr <- read(in, lease.Plan, options, func(r record) bool { return room.take(ctx, r.size) && send(ctx, records, r) })
+		readErr <- read(in, lease.Endpoint(), options, func(r record) bool { return room.take(ctx, r.size) && send(ctx, records, r) })
 	}()
 	answers := make(chan chan answer, chunksAhead)
 	go func() {

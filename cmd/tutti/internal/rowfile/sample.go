@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/dag"
 )
 
@@ -13,10 +14,10 @@ import (
 const sampleBytes = 64 << 20
 
 // Sample returns the rows at the start of a file, up to a count. A record that cannot be read is an error.
-func Sample(in io.Reader, plan *dag.Plan, options Options, count int) (rows []dag.Row, err error) {
+func Sample(in io.Reader, e *endpoint.Endpoint, options Options, count int) (rows []dag.Row, err error) {
 	var fault error
 	size := 0
-	err = read(in, plan, options, func(r record) bool {
+	err = read(in, e, options, func(r record) bool {
 		switch {
 		case r.err != nil:
 			fault = r.place(r.err)

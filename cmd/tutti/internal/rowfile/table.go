@@ -33,7 +33,7 @@ func (r *reader) readTable() error {
 		record, err := t.Next()
 		switch {
 		case errors.Is(err, io.EOF) && count == 0 && r.guessed && r.mayBeText(t, top):
-			query, err := rowjson.TextQuery(r.plan, []byte(top))
+			query, err := r.endpoint.DecodeText([]byte(top))
 			r.emit(t.First.Line, len(top), query, err)
 			return nil
 		case errors.Is(err, io.EOF) && t.Repeats > 0:
@@ -50,8 +50,8 @@ func (r *reader) readTable() error {
 		if record.Repeat {
 			continue
 		}
-		row, err := t.row(r.plan, record)
-		if !r.emit(record.Line, record.Size, rowjson.RowQuery(r.plan, row), cmp.Or(err, r.keepCells(t, record.Cells))) {
+		row, err := t.row(r.endpoint.Plan, record)
+		if !r.emit(record.Line, record.Size, r.endpoint.Codec.RowQuery(row), cmp.Or(err, r.keepCells(t, record.Cells))) {
 			return nil
 		}
 	}
@@ -59,13 +59,12 @@ func (r *reader) readTable() error {
 
 // mayBeText reports whether a header could also be prose, as "text" and "Hello, text" could.
 func (r *reader) mayBeText(t *table, header string) bool {
-	_, err := rowjson.TextInput(r.plan)
-	return err == nil && len(r.Keep) == 0 && (len(t.First.Cells) == 1 || strings.Contains(header, ", ") && len(r.ignored) > 0)
+	return r.endpoint.TakesText() && len(r.Keep) == 0 && (len(t.First.Cells) == 1 || strings.Contains(header, ", ") && len(r.ignored) > 0)
 }
 
 // readHeader returns nil for an empty file.
 func (r *reader) readHeader() (*table, error) {
-	dialect := datafile.Dialect{Names: rowjson.InputNames(r.plan), Plain: r.Format == "plain-tsv"}
+	dialect := datafile.Dialect{Names: rowjson.InputNames(r.endpoint.Plan), Plain: r.Format == "plain-tsv"}
 	if r.Format != "csv" {
 		dialect.Separator = "\t"
 	}
@@ -99,7 +98,7 @@ func (t *table) column(name string) (int, error) {
 // match finds the column of each input.
 func (r *reader) match(t *table) error {
 	var absent []string
-	for _, in := range r.plan.Inputs() {
+	for _, in := range r.endpoint.Plan.Inputs() {
 		column, err := t.column(in.Name)
 		if err != nil {
 			return err
@@ -110,7 +109,7 @@ func (r *reader) match(t *table) error {
 		t.columns = append(t.columns, column)
 		t.values = append(t.values, datafile.Column{Decimal: r.Decimal, Separator: t.Separator()})
 	}
-	for port, in := range r.plan.Inputs() {
+	for port, in := range r.endpoint.Plan.Inputs() {
 		if t.columns[port] < 0 && (!in.Optional || slices.Max(t.columns) < 0) {
 			return fmt.Errorf("the header has no column %q: the first line must name the columns, with no title above it", in.Name)
 		}
