@@ -2,8 +2,8 @@
 // fails for a while.
 //
 // Start at Client.File, in get.go. The unit that is retried is a request together with the reading of its body, and
-// each retry asks only for the bytes that are missing. HTTP clients that retry repeat one fixed request, so the loop
-// in retry.go is built on a backoff library instead.
+// each retry asks only for the bytes that are missing. A retrying HTTP client would need its count of retries, its
+// pauses and its errors all replaced, in more code than the loop in retry.go, which is built on a backoff library.
 package download
 
 import (

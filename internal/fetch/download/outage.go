@@ -9,6 +9,9 @@ import (
 	"time"
 )
 
+// maxAskedPause is the window of the Hugging Face hub's rate limits, and a little more.
+const maxAskedPause = 310 * time.Second
+
 // exhaustedRateLimit finds the seconds until a used-up rate limit starts afresh, as in `"resolvers";r=0;t=55`.
 var exhaustedRateLimit = regexp.MustCompile(`;\s*r=0\s*;\s*t=(\d+)`)
 

@@ -15,8 +15,6 @@ const (
 	// maxRetries limits the retries in a row that bring no new byte.
 	maxRetries = 5
 	maxPause   = 8 * time.Second
-	// maxAskedPause is the window of the Hugging Face hub's rate limits, and a little more.
-	maxAskedPause = 310 * time.Second
 )
 
 // Retry repeats an exchange while it ends in an Outage, and returns its last error.
