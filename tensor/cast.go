@@ -11,13 +11,14 @@ type number interface {
 	uint8 | uint16 | uint32 | uint64 | int8 | int16 | int32 | int64 | float32 | float64
 }
 
-// Float32s returns the elements of a tensor of numbers or bools as float32, without a copy where they are.
+// Float32s returns the elements of a tensor of numbers or bools as float32. An FP32 tensor is not copied.
 func (t Tensor) Float32s() []float32 { return numbers[float32](t) }
 
-// Float64s is as Float32s, for float64.
+// Float64s returns the elements of a tensor of numbers or bools as float64. An FP64 tensor is not copied.
 func (t Tensor) Float64s() []float64 { return numbers[float64](t) }
 
-// Int64s is as Float32s, for int64. It does not check the range: Cast does.
+// Int64s returns the elements of a tensor of numbers or bools as int64. An Int64 tensor is not copied.
+// Unlike Cast, Int64s does not check the range.
 func (t Tensor) Int64s() []int64 { return numbers[int64](t) }
 
 // Cast converts between number types and bool. Floats are rounded to a narrower float and cut toward zero for an
@@ -37,18 +38,37 @@ func (t Tensor) Cast(to DType) (Tensor, error) {
 	}
 	after := out.Float64s()
 	for i, before := range t.Float64s() {
-		if to.IsInteger() && after[i] != math.Trunc(before) || math.IsInf(after[i], 0) && !math.IsInf(before, 0) ||
-			to == Int64 && t.dtype.IsFloat() && before >= 1<<63 || to == Uint64 && t.dtype.IsFloat() && before >= 1<<64 {
+		if overflowed(t.dtype, to, before, after[i]) {
 			return Tensor{}, fmt.Errorf("element %d is out of the range of %s", i, to)
 		}
 	}
 	return out, nil
 }
 
+// overflowed reports whether a conversion that turned the value before into after had no room for it.
+func overflowed(from, to DType, before, after float64) bool {
+	if !to.IsInteger() {
+		return math.IsInf(after, 0) && !math.IsInf(before, 0)
+	}
+	if after != math.Trunc(before) {
+		return true
+	}
+	// As a float64, the largest 64-bit integer rounds up to the first value that is too large, so the two compare equal.
+	switch to {
+	case Int64:
+		return from.IsFloat() && before >= 1<<63
+	case Uint64:
+		return from.IsFloat() && before >= 1<<64
+	default:
+		return false
+	}
+}
+
+// converted returns the elements as a vector of another type, without checking their range.
 func (t Tensor) converted(to DType) Tensor {
 	switch to {
 	case Bool:
-		return Vector(each(t.Float64s(), func(f float64) bool { return f != 0 }))
+		return Vector(mapped(t.Float64s(), func(f float64) bool { return f != 0 }))
 	case Uint8:
 		return Vector(numbers[uint8](t))
 	case Uint16:
@@ -66,9 +86,9 @@ func (t Tensor) converted(to DType) Tensor {
 	case Int64:
 		return Vector(t.Int64s())
 	case FP16:
-		return Vector(each(t.Float32s(), float16.Fromfloat32))
+		return Vector(mapped(t.Float32s(), float16.Fromfloat32))
 	case BF16:
-		return Vector(each(t.Float32s(), toBFloat16))
+		return Vector(mapped(t.Float32s(), toBFloat16))
 	case FP32:
 		return Vector(t.Float32s())
 	default:
@@ -76,13 +96,14 @@ func (t Tensor) converted(to DType) Tensor {
 	}
 }
 
+// numbers returns the elements of a tensor of numbers or bools as T. It copies them only to convert them.
 func numbers[T number](t Tensor) []T {
 	switch t.dtype {
 	case dtypeOf[T]():
 		return Values[T](t)
 	case Bool:
 		t.dtype = Uint8
-		return each(Values[uint8](t), func(b uint8) T { return T(min(b, 1)) })
+		return mapped(Values[uint8](t), func(b uint8) T { return T(min(b, 1)) })
 	case Uint8:
 		return convert[uint8, T](t)
 	case Uint16:
@@ -100,9 +121,9 @@ func numbers[T number](t Tensor) []T {
 	case Int64:
 		return convert[int64, T](t)
 	case FP16:
-		return each(Values[Float16](t), func(h Float16) T { return T(h.Float32()) })
+		return mapped(Values[Float16](t), func(h Float16) T { return T(h.Float32()) })
 	case BF16:
-		return each(Values[BFloat16](t), func(h BFloat16) T { return T(h.Float32()) })
+		return mapped(Values[BFloat16](t), func(h BFloat16) T { return T(h.Float32()) })
 	case FP32:
 		return convert[float32, T](t)
 	default:
@@ -111,10 +132,11 @@ func numbers[T number](t Tensor) []T {
 }
 
 func convert[From, To number](t Tensor) []To {
-	return each(Values[From](t), func(v From) To { return To(v) })
+	return mapped(Values[From](t), func(v From) To { return To(v) })
 }
 
-func each[From, To any](values []From, f func(From) To) []To {
+// mapped returns f of each value.
+func mapped[From, To any](values []From, f func(From) To) []To {
 	out := make([]To, len(values))
 	for i, v := range values {
 		out[i] = f(v)

@@ -39,12 +39,26 @@ var dtypes = [...]struct {
 	name string
 	size int
 }{
-	Any: {"any", 0}, Bool: {"bool", 1},
-	Uint8: {"uint8", 1}, Uint16: {"uint16", 2}, Uint32: {"uint32", 4}, Uint64: {"uint64", 8},
-	Int8: {"int8", 1}, Int16: {"int16", 2}, Int32: {"int32", 4}, Int64: {"int64", 8},
-	FP16: {"fp16", 2}, BF16: {"bf16", 2}, FP32: {"fp32", 4}, FP64: {"fp64", 8},
-	String: {"string", 0}, Bytes: {"bytes", 0}, JSON: {"json", 0},
-	AnyInteger: {"integer", 0}, AnyFloat: {"float", 0}, AnyNumber: {"number", 0},
+	Any:        {"any", 0},
+	Bool:       {"bool", 1},
+	Uint8:      {"uint8", 1},
+	Uint16:     {"uint16", 2},
+	Uint32:     {"uint32", 4},
+	Uint64:     {"uint64", 8},
+	Int8:       {"int8", 1},
+	Int16:      {"int16", 2},
+	Int32:      {"int32", 4},
+	Int64:      {"int64", 8},
+	FP16:       {"fp16", 2},
+	BF16:       {"bf16", 2},
+	FP32:       {"fp32", 4},
+	FP64:       {"fp64", 8},
+	String:     {"string", 0},
+	Bytes:      {"bytes", 0},
+	JSON:       {"json", 0},
+	AnyInteger: {"integer", 0},
+	AnyFloat:   {"float", 0},
+	AnyNumber:  {"number", 0},
 }
 
 // ParseDType reads the name of an element type, from bool to bytes.
@@ -59,6 +73,7 @@ func ParseDType(name string) (DType, error) {
 	return Any, fmt.Errorf("unknown type %q: expected one of %s", name, strings.Join(names, ", "))
 }
 
+// String returns the name of the type as a config writes it.
 func (d DType) String() string { return dtypes[d].name }
 
 // Size returns the bytes of one element, or 0 where that varies.
@@ -73,6 +88,7 @@ func (d DType) IsFloat() bool { return d >= FP16 && d <= FP64 }
 // IsText reports whether d's elements are held as Go strings.
 func (d DType) IsText() bool { return d >= String && d <= JSON }
 
+// isClass reports whether d stands for several element types, as AnyFloat does.
 func (d DType) isClass() bool { return d == Any || d >= AnyInteger }
 
 // Accepts reports whether elements of type given can be read as d with no conversion.
@@ -108,7 +124,7 @@ func (b BFloat16) Float32() float32 { return math.Float32frombits(uint32(b) << 1
 func toBFloat16(f float32) BFloat16 {
 	bits := math.Float32bits(f)
 	if math.IsNaN(float64(f)) {
-		return BFloat16(bits>>16 | 0x40)
+		return BFloat16(bits>>16 | 0x40) // the quiet bit, without which a NaN could be cut to an infinity
 	}
 	return BFloat16((bits + 0x7fff + bits>>16&1) >> 16)
 }

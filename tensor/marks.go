@@ -8,9 +8,9 @@ import (
 // Marks say which parts of a text a template wrote itself. The rest was filled in, and may be a caller's.
 // Tokenizers take control tokens only from the template's own parts. Marks are immutable.
 type Marks struct {
-	// Own has the template's parts in order, each as the byte where it starts and the byte after its end.
+	// Own lists the template's parts in order, each as a half-open range of byte offsets.
 	Own [][2]int
-	// Lost has parts of a template that went into a step which does not keep marks, so that they may be
+	// Lost lists the parts of a template that passed through a step which does not keep marks. Such parts may be
 	// anywhere in the text, or nowhere. LostAt names that step.
 	Lost   []string
 	LostAt string

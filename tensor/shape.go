@@ -7,20 +7,20 @@ import (
 	"unsafe"
 )
 
-// Reshape returns the same elements under another shape. One size may be Variable, to take what is left.
+// Reshape returns the same elements under another shape. One size may be Variable, and is then inferred.
 func (t Tensor) Reshape(shape ...int) (Tensor, error) {
 	sizes := shape
-	if open := slices.Index(shape, Variable); open >= 0 {
+	if variableAxis := slices.Index(shape, Variable); variableAxis >= 0 {
 		sizes = slices.Clone(shape)
-		sizes[open] = 1
+		sizes[variableAxis] = 1
 		if rest, err := Count(sizes); err == nil && rest > 0 {
-			sizes[open] = t.count / rest
+			sizes[variableAxis] = t.count / rest
 		}
 	}
 	if count, err := Count(sizes); err != nil || count != t.count {
 		return Tensor{}, fmt.Errorf("%s cannot take the shape %v", t, slices.Clone(shape))
 	}
-	return t.shaped(sizes), nil
+	return t.withShape(sizes), nil
 }
 
 // Index returns element i of the first axis, without that axis. It shares t's memory.
@@ -28,8 +28,8 @@ func (t Tensor) Index(i int) Tensor {
 	if i < 0 || i >= t.Dim(0) {
 		panic(fmt.Sprintf("tensor: index %d of %s", i, t))
 	}
-	each := t.count / t.Dim(0)
-	part := t.view(i*each, each)
+	stride := t.count / t.Dim(0)
+	part := t.view(i*stride, stride)
 	part.rank = t.rank - 1
 	if part.rank > 1 {
 		part.shape = t.shape[1:]
@@ -46,7 +46,7 @@ func (t Tensor) Split() []Tensor {
 	return parts
 }
 
-// Slice returns the part from one index up to another on an axis. It panics if they are out of range.
+// Slice returns the half-open range [from, to) of an axis. It panics if the range is out of bounds.
 func (t Tensor) Slice(axis, from, to int) Tensor {
 	size := t.Dim(axis)
 	if from < 0 || from > to || to > size {
@@ -57,9 +57,9 @@ func (t Tensor) Slice(axis, from, to int) Tensor {
 	}
 	shape := t.Shape()
 	shape[axis] = to - from
-	outer, inner := t.around(axis)
+	outer, inner := t.sizesAround(axis)
 	if outer == 1 {
-		return t.view(from*inner, (to-from)*inner).shaped(shape)
+		return t.view(from*inner, (to-from)*inner).withShape(shape)
 	}
 	out := Zeros(t.dtype, shape...)
 	for i := range outer {
@@ -75,18 +75,18 @@ func Concat(axis int, parts ...Tensor) (Tensor, error) {
 	}
 	shape := parts[0].Shape()
 	shape[axis] = Variable
-	each := TypeOf(parts[0].dtype, shape...)
+	partType := TypeOf(parts[0].dtype, shape...)
 	total := 0
 	for _, part := range parts {
-		if part.dtype != each.DType || !each.Holds(part) {
+		if part.dtype != partType.DType || !partType.Holds(part) {
 			return Tensor{}, fmt.Errorf("%s and %s cannot be joined along axis %d", parts[0], part, axis)
 		}
 		total += part.Dim(axis)
 	}
 	shape[axis] = total
-	out := Zeros(each.DType, shape...)
+	out := Zeros(partType.DType, shape...)
 	at := 0
-	outer, inner := out.around(axis)
+	outer, inner := out.sizesAround(axis)
 	for i := range outer {
 		for _, part := range parts {
 			run := part.Dim(axis) * inner
@@ -109,7 +109,8 @@ func Stack(rows ...Tensor) (Tensor, error) {
 	if _, err := Count(shape); err != nil {
 		return Tensor{}, err
 	}
-	for _, row := range rows { // first, or one long row before many short ones would claim room for all at its length
+	// Shapes are checked before allocating, or one long row before many short ones would claim room for all at its length.
+	for _, row := range rows {
 		if !row.SameShape(rows[0]) {
 			return Tensor{}, fmt.Errorf("%s and %s cannot be stacked", rows[0], row)
 		}
@@ -145,19 +146,19 @@ const maxPadding = 256 << 20
 // StackPadded pads each row to the longest, and stacks them. It refuses to add more than 256 MiB.
 func StackPadded(filler Tensor, rows ...Tensor) (Tensor, error) {
 	longest := 0
-	largest := 0
-	total := 0
+	largestBytes := 0
+	totalBytes := 0
 	for _, row := range rows {
-		if row.rank != rows[0].rank || row.rank > 1 && !slices.Equal(row.shape[1:], rows[0].shape[1:]) {
+		if !sameInnerAxes(row, rows[0]) {
 			return Tensor{}, fmt.Errorf("%s and %s cannot be stacked", rows[0], row)
 		}
 		if row.rank > 0 {
 			longest = max(longest, row.Dim(0))
-			largest = max(largest, row.Size())
-			total = total + row.Size()
+			largestBytes = max(largestBytes, row.Size())
+			totalBytes += row.Size()
 		}
 	}
-	if largest*len(rows)-total > maxPadding {
+	if largestBytes*len(rows)-totalBytes > maxPadding {
 		return Tensor{}, fmt.Errorf("padding %d rows to the length %d would add more than %d MiB", len(rows), longest, maxPadding>>20)
 	}
 	padded := make([]Tensor, len(rows))
@@ -171,8 +172,16 @@ func StackPadded(filler Tensor, rows ...Tensor) (Tensor, error) {
 	return Stack(padded...)
 }
 
-// around returns the products of the sizes before and after an axis.
-func (t Tensor) around(axis int) (outer, inner int) {
+// sameInnerAxes reports whether a and b have the same shape, but for the length of the first axis.
+func sameInnerAxes(a, b Tensor) bool {
+	if a.rank != b.rank {
+		return false
+	}
+	return a.rank <= 1 || slices.Equal(a.shape[1:], b.shape[1:])
+}
+
+// sizesAround returns the products of the sizes before and after an axis.
+func (t Tensor) sizesAround(axis int) (outer, inner int) {
 	outer = 1
 	inner = 1
 	for i, size := range t.shape {
@@ -185,7 +194,7 @@ func (t Tensor) around(axis int) (outer, inner int) {
 	return outer, inner
 }
 
-// view returns a run of elements as a vector.
+// view returns count elements, starting at the flat index at, as a vector that shares t's memory.
 func (t Tensor) view(at, count int) Tensor {
 	part := Tensor{count: count, rank: 1, dtype: t.dtype}
 	if count > 0 { // an empty run at the end would point past the allocation
@@ -201,7 +210,7 @@ func (t Tensor) view(at, count int) Tensor {
 	return part
 }
 
-// fill copies src into t, which must still be under construction.
+// fill copies src into t, starting at the flat index at. Tensors are immutable, so t must still be under construction.
 func fill(t *Tensor, at int, src Tensor) {
 	if !t.dtype.IsText() {
 		copy(t.Raw()[at*t.dtype.Size():], src.Raw())

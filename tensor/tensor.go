@@ -3,6 +3,8 @@
 // A Tensor is the value of one row, so the rows of a request may differ in shape. They become a rectangle only
 // where a model needs one, through Stack or StackPadded. Tensors share memory freely: nobody may write to a
 // slice after giving it to a constructor, or to one that an accessor returned.
+//
+// Start with Tensor in tensor.go. Type, in type.go, describes the tensors that a port accepts.
 package tensor
 
 import (
@@ -16,9 +18,9 @@ import (
 // Tensor is a dense array in row-major order. The zero Tensor is absent: a row that has no value.
 type Tensor struct {
 	data  unsafe.Pointer
-	shape []int   // only from two axes up, so that scalars and vectors allocate none
-	marks **Marks // the first of one for each element, or nil
-	count int
+	shape []int   // nil below two axes, so that scalars and vectors allocate no shape
+	marks **Marks // points at an array with an entry for each element, or is nil
+	count int     // the number of elements
 	rank  uint8
 	dtype DType
 }
@@ -31,7 +33,7 @@ func Vector[T Element](values []T) Tensor {
 	return Tensor{data: unsafe.Pointer(unsafe.SliceData(values)), count: len(values), rank: 1, dtype: dtypeOf[T]()}
 }
 
-// New returns a tensor that shares the memory of values. It panics if the shape does not hold exactly those.
+// New returns a tensor that shares the memory of values. It panics unless the shape has exactly that many elements.
 func New[T Element](values []T, shape ...int) Tensor {
 	return must(Vector(values).Reshape(shape...))
 }
@@ -45,7 +47,7 @@ func Zeros(dtype DType, shape ...int) Tensor {
 	} else {
 		t.data = unsafe.Pointer(unsafe.SliceData(make([]uint64, (count*dtype.Size()+7)/8)))
 	}
-	return t.shaped(shape)
+	return t.withShape(shape)
 }
 
 // FromRaw returns a tensor of numbers or bools that holds a copy of raw, which is in the machine's byte order.
@@ -58,10 +60,10 @@ func FromRaw(dtype DType, raw []byte, shape ...int) (Tensor, error) {
 		return Tensor{}, fmt.Errorf("%d bytes do not make a tensor of type %s", len(raw), TypeOf(dtype, shape...))
 	}
 	t := Tensor{data: unsafe.Pointer(unsafe.SliceData(bytes.Clone(raw))), count: count, dtype: dtype}
-	return t.shaped(shape), nil
+	return t.withShape(shape), nil
 }
 
-// Adopt is as FromRaw, but shares the memory of raw unless that is not aligned for the elements.
+// Adopt is like FromRaw, but shares the memory of raw. It copies only if raw is not aligned for the elements.
 func Adopt(dtype DType, raw []byte, shape ...int) (Tensor, error) {
 	data := unsafe.Pointer(unsafe.SliceData(raw))
 	size := dtype.Size()
@@ -69,8 +71,11 @@ func Adopt(dtype DType, raw []byte, shape ...int) (Tensor, error) {
 	if err != nil || size == 0 || count*size != len(raw) || uintptr(data)%uintptr(size) != 0 {
 		return FromRaw(dtype, raw, shape...)
 	}
-	return Tensor{data: data, count: count, dtype: dtype}.shaped(shape), nil
+	return Tensor{data: data, count: count, dtype: dtype}.withShape(shape), nil
 }
+
+// maxElementBytes is the size of the largest element, a string header.
+const maxElementBytes = 16
 
 // Count returns the number of elements in a shape. It refuses negative sizes, too many axes and overflow.
 func Count(shape []int) (int, error) {
@@ -79,7 +84,8 @@ func Count(shape []int) (int, error) {
 	}
 	count := 1
 	for _, size := range shape {
-		if size < 0 || size > 0 && count > math.MaxInt/16/size {
+		overflows := size > 0 && count > math.MaxInt/maxElementBytes/size
+		if size < 0 || overflows {
 			return 0, fmt.Errorf("shape %v has a negative or overflowing size", slices.Clone(shape))
 		}
 		count *= size
@@ -89,7 +95,9 @@ func Count(shape []int) (int, error) {
 
 // Values returns the elements of t. It panics unless T is their type, which is string for all text.
 func Values[T Element](t Tensor) []T {
-	if want := dtypeOf[T](); want != t.dtype && (want != String || !t.dtype.IsText()) {
+	want := dtypeOf[T]()
+	isText := want == String && t.dtype.IsText()
+	if want != t.dtype && !isText {
 		panic(fmt.Sprintf("tensor: %s read as %s", t.dtype, want))
 	}
 	return unsafe.Slice((*T)(t.data), t.count)
@@ -162,7 +170,7 @@ func (t Tensor) Equal(other Tensor) bool {
 	return t.SameShape(other) && bytes.Equal(t.Raw(), other.Raw())
 }
 
-// String gives the type and not the content, which may be a user's text.
+// String returns the tensor's type. It leaves out the content, which may be a user's text.
 func (t Tensor) String() string {
 	if t.Absent() {
 		return "absent"
@@ -170,7 +178,8 @@ func (t Tensor) String() string {
 	return t.Type().String()
 }
 
-func (t Tensor) shaped(shape []int) Tensor {
+// withShape returns t under a shape that the caller has checked against the number of elements.
+func (t Tensor) withShape(shape []int) Tensor {
 	t.rank = uint8(len(shape))
 	t.shape = nil
 	if len(shape) > 1 {

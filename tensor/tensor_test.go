@@ -34,7 +34,8 @@ func TestShapeOperationsUndoEachOther(t *testing.T) {
 		whole := drawTensor(t, shape, text)
 		axis := rapid.IntRange(0, len(shape)-1).Draw(t, "axis")
 		cut := rapid.IntRange(0, shape[axis]).Draw(t, "cut")
-		if joined, err := tensor.Concat(axis, whole.Slice(axis, 0, cut), whole.Slice(axis, cut, shape[axis])); err != nil || !joined.Equal(whole) {
+		if joined, err := tensor.Concat(axis, whole.Slice(axis, 0, cut), whole.Slice(axis, cut, shape[axis])); err != nil ||
+			!joined.Equal(whole) {
 			t.Fatalf("slices of %s joined to %s: %v", whole, joined, err)
 		}
 		if stacked, err := tensor.Stack(whole.Split()...); shape[0] > 0 && (err != nil || !stacked.Equal(whole)) {
@@ -72,7 +73,8 @@ func TestMisfitsAreErrors(t *testing.T) {
 			return tensor.StackPadded(three.Index(0), tensor.Zeros(tensor.FP32, 1<<40, 0), tensor.Zeros(tensor.FP32, 0, 1<<40))
 		},
 		"a gigabyte of padding": func() (tensor.Tensor, error) {
-			return tensor.StackPadded(three.Index(0), append(slices.Repeat([]tensor.Tensor{two}, 1<<10), tensor.Zeros(tensor.FP32, 1<<18))...)
+			return tensor.StackPadded(three.Index(0),
+				append(slices.Repeat([]tensor.Tensor{two}, 1<<10), tensor.Zeros(tensor.FP32, 1<<18))...)
 		},
 		"join of scalars":   func() (tensor.Tensor, error) { return tensor.Concat(0, three.Index(0)) },
 		"uneven reshape":    func() (tensor.Tensor, error) { return three.Reshape(-1, 2) },

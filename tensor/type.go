@@ -52,6 +52,7 @@ func ParseType(text string) (Type, error) {
 	return t, nil
 }
 
+// String returns the type as a config writes it, such as fp32[-1,384].
 func (t Type) String() string {
 	switch {
 	case t.AnyRank:
@@ -77,8 +78,10 @@ func (t Type) Admits(given Type) bool {
 	if given.Known() && !t.DType.Accepts(given.DType) {
 		return false
 	}
-	return t.AnyRank || given.AnyRank ||
-		slices.EqualFunc(t.Shape, given.Shape, func(a, b int) bool { return a == b || a == Variable || b == Variable })
+	if t.AnyRank || given.AnyRank {
+		return true
+	}
+	return slices.EqualFunc(t.Shape, given.Shape, func(a, b int) bool { return a == b || a == Variable || b == Variable })
 }
 
 // Covers reports whether every tensor of type given is also of type t.
@@ -86,13 +89,18 @@ func (t Type) Covers(given Type) bool {
 	if !t.DType.Accepts(given.DType) {
 		return false
 	}
-	return t.AnyRank || !given.AnyRank &&
-		slices.EqualFunc(t.Shape, given.Shape, func(a, b int) bool { return a == b || a == Variable })
+	if t.AnyRank || given.AnyRank {
+		return t.AnyRank
+	}
+	return slices.EqualFunc(t.Shape, given.Shape, func(a, b int) bool { return a == b || a == Variable })
 }
 
 // Holds reports whether value is of type t.
 func (t Type) Holds(value Tensor) bool {
-	if value.Absent() || !t.DType.Accepts(value.dtype) || !t.AnyRank && len(t.Shape) != value.Rank() {
+	if value.Absent() || !t.DType.Accepts(value.dtype) {
+		return false
+	}
+	if !t.AnyRank && len(t.Shape) != value.Rank() {
 		return false
 	}
 	for axis, size := range t.Shape {
