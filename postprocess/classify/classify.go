@@ -1,4 +1,7 @@
 // Package classify turns a model's logits into labels with scores.
+//
+// The package is also the model to copy for a new kind of step. Start with kind.go, which ties the step to dag.
+// This file has the arithmetic, which knows nothing of dag or tensor and is tested by itself.
 package classify
 
 import (
@@ -10,11 +13,11 @@ import (
 // Softmax returns probabilities that sum to 1.
 func Softmax(logits []float64) []float64 {
 	scores := make([]float64, len(logits))
-	peak := slices.Max(logits)
+	peak := slices.Max(logits) // subtracted from each logit, so that Exp cannot overflow
 	sum := 0.0
 	for i, logit := range logits {
 		scores[i] = 1
-		if logit != peak { // which also gives an infinite peak its share
+		if logit != peak { // an infinite peak minus itself would be NaN
 			scores[i] = math.Exp(logit - peak)
 		}
 		sum += scores[i]
@@ -25,7 +28,7 @@ func Softmax(logits []float64) []float64 {
 	return scores
 }
 
-// Sigmoid returns a probability for each logit by itself.
+// Sigmoid returns an independent probability for each logit.
 func Sigmoid(logits []float64) []float64 {
 	scores := make([]float64, len(logits))
 	for i, logit := range logits {
@@ -34,7 +37,7 @@ func Sigmoid(logits []float64) []float64 {
 	return scores
 }
 
-// Top returns the indexes of the k highest scores, from the highest. Of equal ones, the first comes first.
+// Top returns the indexes of the k highest scores, highest first. Equal scores keep their order.
 func Top(scores []float64, k int) []int {
 	if k == 1 {
 		return []int{slices.Index(scores, slices.Max(scores))}
