@@ -1,4 +1,6 @@
 // Package arrays has the kinds of step that convert, cut, join and compute with a row's tensors.
+//
+// Each kind has a file, with two methods that mirror each other: outputType checks types at load, and apply computes a row.
 package arrays
 
 import (
@@ -8,28 +10,38 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-var anything = tensor.AnyShape(tensor.Any)
+var anyType = tensor.AnyShape(tensor.Any)
 
-func output(t tensor.Type) []dag.Port { return []dag.Port{{Name: "output", Type: t}} }
+func outputPorts(t tensor.Type) []dag.Port { return []dag.Port{{Name: "output", Type: t}} }
 
-// unary returns the signature of a step from input to output. The errors of result, which gives the output's type,
-// are reported at key. Those of apply are the row's fault.
-func unary(key string, result func(tensor.Type) (tensor.Type, error), apply func(tensor.Tensor) (tensor.Tensor, error)) dag.Signature {
-	return signature(key, []dag.Port{{Name: "input", Type: anything}},
-		func(inputs []dag.Port) (tensor.Type, error) { return result(inputs[0].Type) },
+// unaryStep is naryStep for a step whose only port is named input.
+func unaryStep(
+	key string,
+	outputType func(input tensor.Type) (tensor.Type, error),
+	apply func(input tensor.Tensor) (tensor.Tensor, error),
+) dag.Signature {
+	return naryStep(key, []dag.Port{{Name: "input", Type: anyType}},
+		func(inputs []dag.Port) (tensor.Type, error) { return outputType(inputs[0].Type) },
 		func(values []tensor.Tensor) (tensor.Tensor, error) { return apply(values[0]) })
 }
 
-// signature is unary for any number of inputs.
-func signature(key string, inputs []dag.Port, result func([]dag.Port) (tensor.Type, error), apply func([]tensor.Tensor) (tensor.Tensor, error)) dag.Signature {
+// naryStep returns the signature of a step that computes one output from its inputs. An error of outputType is reported
+// at the config key. An error of apply fails the row, as dag.Invalid unless it has a code of its own.
+func naryStep(
+	key string,
+	inputs []dag.Port,
+	outputType func(inputs []dag.Port) (tensor.Type, error),
+	apply func(values []tensor.Tensor) (tensor.Tensor, error),
+) dag.Signature {
 	return dag.Signature{
-		Inputs: inputs, Outputs: output(anything),
+		Inputs:  inputs,
+		Outputs: outputPorts(anyType),
 		Bind: func(inputs []dag.Port) ([]dag.Port, error) {
-			t, err := result(inputs)
+			t, err := outputType(inputs)
 			if err != nil {
 				return nil, dag.KeyErrorf(key, "%w", err)
 			}
-			return output(t), nil
+			return outputPorts(t), nil
 		},
 		Open: dag.PerRow(func(_ *dag.Request, in dag.Row, out *dag.Row) (err error) {
 			out.Values[0], err = apply(in.Values)
@@ -41,16 +53,17 @@ func signature(key string, inputs []dag.Port, result func([]dag.Port) (tensor.Ty
 	}
 }
 
-// position resolves an index that may count from the end, and reports whether it is in range.
-func position(index, size int) (int, bool) {
+// resolveIndex resolves an index that may count from the end, and reports whether it is in range.
+func resolveIndex(index, size int) (int, bool) {
 	if index < 0 {
 		index += size
 	}
 	return index, index >= 0 && index < size
 }
 
-func axisOf(t tensor.Type, axis int) (int, error) {
-	at, ok := position(axis, t.Rank())
+// resolveAxis resolves an axis of t that may count from the end.
+func resolveAxis(t tensor.Type, axis int) (int, error) {
+	at, ok := resolveIndex(axis, t.Rank())
 	if !ok {
 		return 0, fmt.Errorf("%s has no axis %d", t, axis)
 	}

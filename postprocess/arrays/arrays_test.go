@@ -87,7 +87,8 @@ for _ in range(500):
 	input, cases, _ := strings.Cut(strings.TrimSpace(string(lines)), "\n")
 	for line := range strings.SplitSeq(cases, "\n") {
 		c := strings.Split(line, "|")
-		plan := dagtest.Open(t, steptest.Of(arrays.SliceKind, `input: "int64[2,4,3]"`, fmt.Sprintf("index: %q", c[0]), "output").Config(), arrays.SliceKind)
+		plan := dagtest.Open(t, steptest.Of(arrays.SliceKind, `input: "int64[2,4,3]"`, fmt.Sprintf("index: %q", c[0]), "output").Config(),
+			arrays.SliceKind)
 		if got := plan.Outputs()[0].Type.String(); got != c[1] {
 			t.Errorf("%s is %s, and should be %s", c[0], got, c[1])
 		}

@@ -32,10 +32,10 @@ type cast struct {
 
 func (c *cast) Check(context.Context, *dag.Site) (_ dag.Signature, err error) {
 	c.to, err = tensor.ParseDType(c.To)
-	return unary("base64", c.result, c.apply), err
+	return unaryStep("base64", c.outputType, c.apply), err
 }
 
-func (c *cast) result(t tensor.Type) (tensor.Type, error) {
+func (c *cast) outputType(t tensor.Type) (tensor.Type, error) {
 	if c.Base64 && (!t.DType.IsText() || !c.to.IsText()) {
 		return t, fmt.Errorf("it goes between string and bytes, but this cast is from %s to %s", t.DType, c.to)
 	}
@@ -48,9 +48,9 @@ func (c *cast) apply(t tensor.Tensor) (tensor.Tensor, error) {
 	case !from.IsText() && !c.to.IsText():
 		return t.Cast(c.to)
 	case !from.IsText():
-		return format(t).As(c.to), nil
+		return formatNumbers(t).As(c.to), nil
 	case c.to.IsText():
-		texts, err := convert(t, c.to, c.recode)
+		texts, err := convertTexts(t, c.to, c.recode)
 		if err != nil {
 			return texts, err
 		}
@@ -63,7 +63,8 @@ func (c *cast) apply(t tensor.Tensor) (tensor.Tensor, error) {
 	return parsed.Cast(c.to)
 }
 
-func format(t tensor.Tensor) tensor.Tensor {
+// formatNumbers returns each element of a tensor of numbers or bools as the text that JSON has for it.
+func formatNumbers(t tensor.Tensor) tensor.Tensor {
 	texts := make([]string, t.Len())
 	flat, _ := t.Reshape(t.Len()) // always fits
 	for i := range texts {
@@ -77,6 +78,7 @@ var (
 	errNotUTF8   = errors.New("it is not UTF-8")
 )
 
+// recode converts one element between string and bytes.
 func (c *cast) recode(text string) (string, error) {
 	switch {
 	case c.Base64 && c.to == tensor.String:
@@ -98,23 +100,26 @@ func (c *cast) parse(t tensor.Tensor) (tensor.Tensor, error) {
 	trim := strings.TrimSpace
 	switch {
 	case c.to == tensor.Bool:
-		return convert(t, c.to, func(text string) (bool, error) { return strconv.ParseBool(trim(text)) })
+		return convertTexts(t, c.to, func(text string) (bool, error) { return strconv.ParseBool(trim(text)) })
 	case c.to == tensor.Uint64:
-		return convert(t, c.to, func(text string) (uint64, error) { return strconv.ParseUint(trim(text), 10, 64) })
+		return convertTexts(t, c.to, func(text string) (uint64, error) { return strconv.ParseUint(trim(text), 10, 64) })
 	case c.to.IsInteger():
-		return convert(t, c.to, func(text string) (int64, error) { return strconv.ParseInt(trim(text), 10, 64) })
+		return convertTexts(t, c.to, func(text string) (int64, error) { return strconv.ParseInt(trim(text), 10, 64) })
 	default:
-		return convert(t, c.to, func(text string) (float64, error) { return strconv.ParseFloat(trim(text), max(32, 8*c.to.Size())) })
+		return convertTexts(t, c.to, func(text string) (float64, error) {
+			return strconv.ParseFloat(trim(text), max(32, 8*c.to.Size()))
+		})
 	}
 }
 
-func convert[T tensor.Element](t tensor.Tensor, to tensor.DType, read func(string) (T, error)) (_ tensor.Tensor, err error) {
+// convertTexts returns read of each element of a tensor of text. The type to is only for the error message.
+func convertTexts[T tensor.Element](t tensor.Tensor, to tensor.DType, read func(string) (T, error)) (_ tensor.Tensor, err error) {
 	values := make([]T, t.Len())
 	for i, text := range tensor.Values[string](t) {
 		values[i], err = read(text)
 		if err != nil {
-			if quoting, ok := errors.AsType[*strconv.NumError](err); ok {
-				err = quoting.Err
+			if numErr, ok := errors.AsType[*strconv.NumError](err); ok {
+				err = numErr.Err // without the text, which is the caller's data
 			}
 			return tensor.Tensor{}, fmt.Errorf("element %d cannot be read as %s: %w", i, to, err)
 		}

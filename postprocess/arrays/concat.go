@@ -20,7 +20,7 @@ var ConcatKind = dag.Kind{
 type concat struct {
 	Axis int `key:"axis" doc:"The axis of the row to join along. -1 is the last."`
 
-	inputs []dag.Port // as bound
+	inputs []dag.Port // with the types that are wired to them
 }
 
 func (c *concat) Check(_ context.Context, site *dag.Site) (dag.Signature, error) {
@@ -29,53 +29,56 @@ func (c *concat) Check(_ context.Context, site *dag.Site) (dag.Signature, error)
 	}
 	var inputs []dag.Port
 	for _, name := range site.Wired {
-		inputs = append(inputs, dag.Port{Name: name, Type: anything})
+		inputs = append(inputs, dag.Port{Name: name, Type: anyType})
 	}
 	bind := func(inputs []dag.Port) (tensor.Type, error) {
 		c.inputs = inputs
-		return c.result(inputs)
+		return c.outputType(inputs)
 	}
-	return signature("inputs", inputs, bind, c.apply), nil
+	return naryStep("inputs", inputs, bind, c.apply), nil
 }
 
-func (c *concat) result(inputs []dag.Port) (tensor.Type, error) {
+func (c *concat) outputType(inputs []dag.Port) (tensor.Type, error) {
 	first := inputs[0]
 	var joined []int
-	open := false
+	anyRank := false
 	for _, in := range inputs {
 		if in.Type.DType != first.Type.DType {
-			return anything, fmt.Errorf("%s is %s and %s is %s: cast them to one element type", first.Name, first.Type, in.Name, in.Type)
+			return anyType, fmt.Errorf("%s is %s and %s is %s: cast them to one element type",
+				first.Name, first.Type, in.Name, in.Type)
 		}
-		open = open || in.Type.AnyRank
 		if in.Type.AnyRank {
+			anyRank = true
 			continue
 		}
 		shape := slices.Clone(in.Type.Shape)
 		if len(shape) == 0 {
 			shape = []int{1}
 		}
-		axis, err := axisOf(tensor.TypeOf(in.Type.DType, shape...), c.Axis)
+		axis, err := resolveAxis(tensor.TypeOf(in.Type.DType, shape...), c.Axis)
 		if err != nil {
-			return anything, fmt.Errorf("%s: %w", in.Name, err)
+			return anyType, fmt.Errorf("%s: %w", in.Name, err)
 		}
-		if joined != nil && !extend(shape, joined, axis) {
-			return anything, fmt.Errorf("%s is %s, which does not fit those before it: they may differ only on axis %d", in.Name, in.Type, c.Axis)
+		if joined != nil && !joinShapes(shape, joined, axis) {
+			return anyType, fmt.Errorf("%s is %s, which does not fit those before it: they may differ only on axis %d",
+				in.Name, in.Type, c.Axis)
 		}
 		joined = shape
 	}
-	if open {
+	if anyRank {
 		return tensor.AnyShape(first.Type.DType), nil
 	}
 	return tensor.TypeOf(first.Type.DType, joined...), nil
 }
 
-// extend joins another shape to shape, in place, and reports whether they fit.
-func extend(shape, other []int, along int) bool {
+// joinShapes extends shape, in place, by another shape along an axis. It reports whether their other axes agree.
+func joinShapes(shape, other []int, along int) bool {
 	if len(shape) != len(other) {
 		return false
 	}
 	for axis, size := range other {
-		switch fixed := min(size, shape[axis]) != tensor.Variable; {
+		fixed := size != tensor.Variable && shape[axis] != tensor.Variable
+		switch {
 		case axis == along && fixed:
 			shape[axis] += size
 		case axis == along:
@@ -96,13 +99,15 @@ func (c *concat) apply(values []tensor.Tensor) (tensor.Tensor, error) {
 		if part.Rank() == 0 {
 			part, _ = part.Reshape(1) // always fits
 		}
-		// An empty list that came as JSON does not know the sizes inside it, so it goes by its port's type.
-		if axis, _ := position(c.Axis, part.Rank()); axis != 0 || part.Dim(0) > 0 || inputs[i].Type.AnyRank {
-			inputs[i].Type = part.Type()
-			parts = append(parts, part)
+		// An empty list that came as JSON does not know its inner sizes, so it is left out, and its port's type stands for it.
+		axis, _ := resolveIndex(c.Axis, part.Rank())
+		if axis == 0 && part.Dim(0) == 0 && !inputs[i].Type.AnyRank {
+			continue
 		}
+		inputs[i].Type = part.Type()
+		parts = append(parts, part)
 	}
-	result, err := c.result(inputs)
+	result, err := c.outputType(inputs)
 	if err != nil {
 		return tensor.Tensor{}, err
 	}
@@ -112,6 +117,6 @@ func (c *concat) apply(values []tensor.Tensor) (tensor.Tensor, error) {
 		}
 		return tensor.Zeros(result.DType, result.Shape...), nil
 	}
-	axis, _ := position(c.Axis, result.Rank())
+	axis, _ := resolveIndex(c.Axis, result.Rank())
 	return tensor.Concat(axis, parts...)
 }

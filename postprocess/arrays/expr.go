@@ -30,11 +30,11 @@ type expression struct {
 	Expr string `key:"expr,required" doc:"The expression, such as 0.7 * dense.score + 0.3 * sigmoid(rerank.logits[0])."`
 	Type string `key:"type" doc:"The type of the result, such as int32 or fp32[-1]. Left out, it is inferred: whole numbers are int64, and others fp32, or fp64 if an input is."`
 
-	// CountsPositions is no key. It is exported to be a part of the step's cache key.
+	// CountsPositions is not a config key. The field is exported so that it becomes part of the step's cache key.
 	CountsPositions bool
 
-	program *formula.Program
-	gives   tensor.Type
+	program    *formula.Program
+	resultType tensor.Type
 }
 
 func (e *expression) Check(context.Context, *dag.Site) (dag.Signature, error) {
@@ -44,7 +44,7 @@ func (e *expression) Check(context.Context, *dag.Site) (dag.Signature, error) {
 		faults = append(faults, dag.KeyErrorf("expr", "%w", err))
 	}
 	if e.Type != "" {
-		e.gives, err = tensor.ParseType(e.Type)
+		e.resultType, err = tensor.ParseType(e.Type)
 		if err != nil {
 			faults = append(faults, dag.KeyErrorf("type", "%w", err))
 		}
@@ -52,46 +52,51 @@ func (e *expression) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	var inputs []dag.Port
 	optional := formula.Optional(e.Expr)
 	for _, name := range names {
-		inputs = append(inputs, dag.Port{Name: name, Type: anything, Optional: slices.Contains(optional, name)})
+		inputs = append(inputs, dag.Port{Name: name, Type: anyType, Optional: slices.Contains(optional, name)})
 	}
-	return signature("expr", inputs, e.result, e.apply), errors.Join(faults...)
+	return naryStep("expr", inputs, e.outputType, e.apply), errors.Join(faults...)
 }
 
-func (e *expression) result(inputs []dag.Port) (_ tensor.Type, err error) {
+// outputType compiles the expression for the types of its inputs, and returns the declared or inferred type of its result.
+func (e *expression) outputType(inputs []dag.Port) (_ tensor.Type, err error) {
 	types := make([]tensor.Type, len(inputs))
-	float := tensor.FP32
+	floatType := tensor.FP32
 	for i, in := range inputs {
 		types[i] = in.Type
 		if !in.Type.Known() {
-			return anything, fmt.Errorf("%q is not wired, and no earlier tensor has that name: name one under inputs", in.Name)
+			return anyType, fmt.Errorf("%q is not wired, and no earlier tensor has that name: name one under inputs", in.Name)
 		}
 		if in.Type.DType == tensor.FP64 {
-			float = tensor.FP64
+			floatType = tensor.FP64
 		}
 	}
 	e.program, err = formula.Compile(e.Expr, types)
 	if err != nil {
-		return anything, err
+		return anyType, err
 	}
 	e.CountsPositions = e.program.CountsPositions()
 	inferred, err := e.program.Type()
+	if err != nil {
+		return anyType, err
+	}
 	if inferred.DType == tensor.FP64 {
-		inferred.DType = float
+		inferred.DType = floatType
 	}
-	switch {
-	case err != nil:
-		return anything, err
-	case e.Type == "" && !inferred.Known():
-		return anything, errors.New("the type of its result cannot be inferred: declare it, as in type: fp32")
-	case e.Type == "":
-		e.gives = inferred
-	case inferred.Known() && (inferred.Rank() != e.gives.Rank() || family(inferred.DType) != family(e.gives.DType)):
-		return anything, fmt.Errorf("its result is %s, but type says %s", inferred, e.gives)
+	if e.Type == "" {
+		if !inferred.Known() {
+			return anyType, errors.New("the type of its result cannot be inferred: declare it, as in type: fp32")
+		}
+		e.resultType = inferred
 	}
-	return e.gives, nil
+	agrees := inferred.Rank() == e.resultType.Rank() && typeFamily(inferred.DType) == typeFamily(e.resultType.DType)
+	if inferred.Known() && !agrees {
+		return anyType, fmt.Errorf("its result is %s, but type says %s", inferred, e.resultType)
+	}
+	return e.resultType, nil
 }
 
-func family(dtype tensor.DType) tensor.DType {
+// typeFamily sorts element types into text, bool and numbers. A result converts only within its family.
+func typeFamily(dtype tensor.DType) tensor.DType {
 	switch {
 	case dtype.IsText():
 		return tensor.Bytes
@@ -110,5 +115,5 @@ func (e *expression) apply(values []tensor.Tensor) (tensor.Tensor, error) {
 	if err != nil {
 		return tensor.Tensor{}, err
 	}
-	return formula.Tensor(result, e.gives)
+	return formula.Tensor(result, e.resultType)
 }

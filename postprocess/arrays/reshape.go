@@ -19,45 +19,48 @@ var ReshapeKind = dag.Kind{
 type reshape struct {
 	Shape []int `key:"shape,required" min:"-1" doc:"The shape of one row. One size may be -1, to take what is left. [] makes a single value of a list of one."`
 
-	fixed int // the product of the sizes but -1
+	fixed int // the product of the sizes other than -1
 }
 
 func (r *reshape) Check(context.Context, *dag.Site) (_ dag.Signature, err error) {
-	var open int
-	r.fixed, open, err = product(r.Shape)
+	var variableAxes int
+	r.fixed, variableAxes, err = product(r.Shape)
 	switch {
 	case err != nil:
 		err = dag.KeyErrorf("shape", "%w", err)
-	case open > 1 || open == 1 && r.fixed == 0:
+	case variableAxes > 1, variableAxes == 1 && r.fixed == 0:
 		err = dag.KeyErrorf("shape", "only one size may be -1, and not beside a 0")
 	}
-	return unary("shape", r.result, func(t tensor.Tensor) (tensor.Tensor, error) { return t.Reshape(r.Shape...) }), err
+	return unaryStep("shape", r.outputType, func(t tensor.Tensor) (tensor.Tensor, error) { return t.Reshape(r.Shape...) }), err
 }
 
-// product multiplies the fixed sizes of a shape, and counts the others.
-func product(shape []int) (fixed, open int, err error) {
+// product returns the product of the fixed sizes of a shape, and the number of its variable axes.
+func product(shape []int) (fixed, variableAxes int, err error) {
 	sizes := slices.Clone(shape)
 	for axis, size := range sizes {
 		if size == tensor.Variable {
 			sizes[axis] = 1
-			open++
+			variableAxes++
 		}
 	}
 	fixed, err = tensor.Count(sizes)
-	return fixed, open, err
+	return fixed, variableAxes, err
 }
 
-func (r *reshape) result(t tensor.Type) (tensor.Type, error) {
+func (r *reshape) outputType(t tensor.Type) (tensor.Type, error) {
 	shape := slices.Clone(r.Shape)
-	rest := slices.Index(r.Shape, tensor.Variable)
-	count, open, err := product(t.Shape)
-	fits := true
+	inferredAxis := slices.Index(r.Shape, tensor.Variable)
+	count, variableAxes, err := product(t.Shape)
+	if t.AnyRank || err != nil { // only a row can tell whether it fits
+		return tensor.TypeOf(t.DType, shape...), nil
+	}
+	var fits bool
 	switch {
-	case t.AnyRank || err != nil:
-	case open > 0:
-		fits = rest >= 0 || r.fixed == 0 || count > 0 && r.fixed%count == 0
-	case rest >= 0:
-		shape[rest] = count / r.fixed
+	case variableAxes > 0:
+		divides := count > 0 && r.fixed%count == 0
+		fits = inferredAxis >= 0 || r.fixed == 0 || divides
+	case inferredAxis >= 0:
+		shape[inferredAxis] = count / r.fixed
 		fits = count%r.fixed == 0
 	default:
 		fits = count == r.fixed

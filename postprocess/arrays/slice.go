@@ -23,56 +23,59 @@ var SliceKind = dag.Kind{
 type slicer struct {
 	Index string `key:"index,required" doc:"For each axis, parted by commas: start:stop or start:stop:step, or one position, which drops the axis. Negative numbers count from the end, and ... stands for all other axes. Examples: \"0\", \"1:-1\", \":, :256\", \"..., -1\"."`
 
-	cuts     []cut
-	ellipsis int // the number of cuts before it
+	axes     []axisIndex
+	ellipsis int // how many of axes come before the ellipsis, which is at the end unless it was written
 }
 
-// cut is what is kept of one axis.
-type cut struct {
-	start, stop *int
-	step        int // 0 for the single position start
+// axisIndex is one comma-separated part of an index: the range or the single position to keep of one axis.
+type axisIndex struct {
+	start, stop *int // nil where left out
+	step        int  // 0 for the single position start
 }
 
 func (s *slicer) Check(context.Context, *dag.Site) (dag.Signature, error) {
-	s.cuts = nil
+	s.axes = nil
 	s.ellipsis = -1
 	for text := range strings.SplitSeq(s.Index, ",") {
 		text = strings.TrimSpace(text)
 		if text == "..." && s.ellipsis < 0 {
-			s.ellipsis = len(s.cuts)
+			s.ellipsis = len(s.axes)
 			continue
 		}
-		c, err := parseCut(text)
+		c, err := parseAxisIndex(text)
 		if err != nil {
 			return dag.Signature{}, dag.KeyErrorf("index", "%q: %w", text, err)
 		}
-		s.cuts = append(s.cuts, c)
+		s.axes = append(s.axes, c)
 	}
 	if s.ellipsis < 0 {
-		s.ellipsis = len(s.cuts)
+		s.ellipsis = len(s.axes)
 	}
-	return unary("index", s.result, s.apply), nil
+	return unaryStep("index", s.outputType, s.apply), nil
 }
 
-var errCut = errors.New("expected a whole number, start:stop, start:stop:step or one ellipsis")
+var errAxisIndex = errors.New("expected a whole number, start:stop, start:stop:step or one ellipsis")
 
-func parseCut(text string) (cut, error) {
+func parseAxisIndex(text string) (axisIndex, error) {
 	var numbers [3]*int
 	parts := strings.Split(text, ":")
 	if len(parts) > len(numbers) || text == "" {
-		return cut{}, errCut
+		return axisIndex{}, errAxisIndex
 	}
 	for i, part := range parts {
 		part = strings.TrimSpace(part)
 		if part != "" {
 			number, err := strconv.ParseInt(part, 10, 32)
 			if err != nil {
-				return cut{}, errCut
+				return axisIndex{}, errAxisIndex
 			}
 			numbers[i] = new(int(number))
 		}
 	}
-	c := cut{start: numbers[0], stop: numbers[1], step: min(len(parts)-1, 1)}
+	c := axisIndex{start: numbers[0], stop: numbers[1]}
+	if len(parts) > 1 {
+		c.step = 1
+	}
 	if numbers[2] != nil {
 		c.step = *numbers[2]
 		if c.step == 0 {
@@ -82,53 +85,48 @@ func parseCut(text string) (cut, error) {
 	return c, nil
 }
 
-// span returns the first position that a range keeps of an axis, and how many. Ends that overshoot are pulled in.
-func (c cut) span(size int) (first, count int) {
-	low := 0
-	high := size
-	first = low
-	stop := high
+// span returns the first position that a range keeps of an axis, and how many it keeps. Ends are clamped as NumPy does.
+func (c axisIndex) span(size int) (first, count int) {
 	if c.step < 0 {
-		low = -1
-		high = size - 1
-		first = high
-		stop = low
-	}
-	resolve := func(given *int, otherwise int) int {
-		if given == nil {
-			return otherwise
-		}
-		at, _ := position(*given, size)
-		return min(max(at, low), high)
-	}
-	first, stop = resolve(c.start, first), resolve(c.stop, stop)
-	if c.step < 0 {
+		first = clampIndex(c.start, size-1, size, -1)
+		stop := clampIndex(c.stop, -1, size, -1)
 		return first, max(0, (first-stop-c.step-1)/-c.step)
 	}
+	first = clampIndex(c.start, 0, size, 0)
+	stop := clampIndex(c.stop, size, size, 0)
 	return first, max(0, (stop-first+c.step-1)/c.step)
 }
 
-// axis returns the axis that cut i applies to.
+// clampIndex resolves one end of a range, and clamps it to [lowest, lowest+size]. A nil end gives the fallback.
+func clampIndex(end *int, fallback, size, lowest int) int {
+	if end == nil {
+		return fallback
+	}
+	at, _ := resolveIndex(*end, size)
+	return min(max(at, lowest), lowest+size)
+}
+
+// axis returns the axis that s.axes[i] applies to, in a tensor of the given rank.
 func (s *slicer) axis(i, rank int) int {
 	if i < s.ellipsis {
 		return i
 	}
-	return rank - len(s.cuts) + i
+	return rank - len(s.axes) + i
 }
 
-func (s *slicer) result(t tensor.Type) (tensor.Type, error) {
+func (s *slicer) outputType(t tensor.Type) (tensor.Type, error) {
 	if t.AnyRank {
 		return t, nil
 	}
-	if len(s.cuts) > t.Rank() {
-		return t, fmt.Errorf("it cuts %d axes, but the input is %s: the axis of rows is not counted", len(s.cuts), t)
+	if len(s.axes) > t.Rank() {
+		return t, fmt.Errorf("it cuts %d axes, but the input is %s: the axis of rows is not counted", len(s.axes), t)
 	}
 	shape := slices.Clone(t.Shape)
-	for i, c := range slices.Backward(s.cuts) {
+	for i, c := range slices.Backward(s.axes) {
 		axis := s.axis(i, t.Rank())
 		switch size := shape[axis]; {
 		case c.step == 0:
-			if _, ok := position(*c.start, size); !ok && size != tensor.Variable {
+			if _, ok := resolveIndex(*c.start, size); !ok && size != tensor.Variable {
 				return t, fmt.Errorf("position %d is outside axis %d of %s", *c.start, axis, t)
 			}
 			shape = slices.Delete(shape, axis, axis+1)
@@ -140,17 +138,17 @@ func (s *slicer) result(t tensor.Type) (tensor.Type, error) {
 }
 
 func (s *slicer) apply(t tensor.Tensor) (tensor.Tensor, error) {
-	result, err := s.result(t.Type())
+	result, err := s.outputType(t.Type())
 	if err != nil {
 		return t, err
 	}
 	if slices.Contains(result.Shape, 0) {
 		return tensor.Zeros(result.DType, result.Shape...), nil
 	}
-	for i, c := range s.cuts {
+	for i, c := range s.axes {
 		axis := s.axis(i, t.Rank())
 		if c.step == 0 {
-			at, _ := position(*c.start, t.Dim(axis))
+			at, _ := resolveIndex(*c.start, t.Dim(axis))
 			t = t.Slice(axis, at, at+1)
 			continue
 		}

@@ -23,15 +23,16 @@ type take struct {
 }
 
 func (k *take) Check(context.Context, *dag.Site) (dag.Signature, error) {
-	inputs := []dag.Port{{Name: "input", Type: anything}, {Name: "indexes", Type: tensor.AnyShape(tensor.AnyInteger)}}
-	return signature("axis", inputs, func(in []dag.Port) (tensor.Type, error) { return k.result(in[0].Type, in[1].Type) }, k.apply), nil
+	inputs := []dag.Port{{Name: "input", Type: anyType}, {Name: "indexes", Type: tensor.AnyShape(tensor.AnyInteger)}}
+	outputType := func(wired []dag.Port) (tensor.Type, error) { return k.outputType(wired[0].Type, wired[1].Type) }
+	return naryStep("axis", inputs, outputType, k.apply), nil
 }
 
-func (k *take) result(t, indexes tensor.Type) (tensor.Type, error) {
+func (k *take) outputType(t, indexes tensor.Type) (tensor.Type, error) {
 	if t.AnyRank || indexes.AnyRank {
 		return tensor.AnyShape(t.DType), nil
 	}
-	axis, err := axisOf(t, k.Axis)
+	axis, err := resolveAxis(t, k.Axis)
 	if err != nil {
 		return t, err
 	}
@@ -40,7 +41,7 @@ func (k *take) result(t, indexes tensor.Type) (tensor.Type, error) {
 
 func (k *take) apply(values []tensor.Tensor) (tensor.Tensor, error) {
 	t := values[0]
-	result, err := k.result(t.Type(), values[1].Type())
+	result, err := k.outputType(t.Type(), values[1].Type())
 	if err != nil {
 		return t, err
 	}
@@ -48,11 +49,11 @@ func (k *take) apply(values []tensor.Tensor) (tensor.Tensor, error) {
 	if err != nil {
 		return t, fmt.Errorf("indexes: %w", err)
 	}
-	axis, _ := position(k.Axis, t.Rank())
+	axis, _ := resolveIndex(k.Axis, t.Rank())
 	positions := make([]int, indexes.Len())
 	for i, index := range indexes.Int64s() {
 		var ok bool
-		positions[i], ok = position(int(index), t.Dim(axis))
+		positions[i], ok = resolveIndex(int(index), t.Dim(axis))
 		if !ok {
 			return t, fmt.Errorf("index %d is outside axis %d of %s", index, axis, t)
 		}

@@ -30,7 +30,8 @@ func config(inputs, steps, outputs string) string {
 		typ, optional := strings.CutSuffix(typ, "?")
 		ports = append(ports, fmt.Sprintf("%s: {type: %q, optional: %t}", name, typ, optional))
 	}
-	return fmt.Sprintf(`{version: 1, ensembles: {e: {inputs: {%s}, steps: [%s], outputs: {%s}}}}`, strings.Join(ports, ", "), steps, outputs)
+	return fmt.Sprintf(`{version: 1, ensembles: {e: {inputs: {%s}, steps: [%s], outputs: {%s}}}}`, strings.Join(ports, ", "), steps,
+		outputs)
 }
 
 const (
@@ -41,19 +42,23 @@ const (
 
 func TestSSD(t *testing.T) {
 	row := func(boxes, scores, classes, rest string) string {
-		return fmt.Sprintf(`{"detection_boxes": [%s], "detection_scores": [%s], "detection_classes": [%s], "size": [100, 200]%s}`, boxes, scores, classes, rest)
+		return fmt.Sprintf(`{"detection_boxes": [%s], "detection_scores": [%s], "detection_classes": [%s], "size": [100, 200]%s}`, boxes,
+			scores, classes, rest)
 	}
-	const inputs, box = "detection_boxes fp32[-1,4]; detection_scores fp32[-1]; detection_classes fp32[-1]; size int32[2]; region fp32[4]?", "[0.25,0.5,0.75,1]"
-	dagtest.Run(t, dagtest.Case{Config: config(inputs, "{name: s, kind: ssd_boxes, threshold: 0.7, labels: [cat, dog]}", found), Rows: []dagtest.Example{
-		{In: row(box+","+box+",[-1,0,0.5,9]", "0.7, 0.69, 0.9", "1,1,2", ""), Out: `{"b": [[0,0,200,50],[100,25,200,75]], "s": [0.9,0.7], "c": [2,1], "l": ["dog","cat"]}`},
-		{In: row(box, "1", "1", `, "region": [0.25,0,0.75,1]`), Out: `{"b": [[100,25,150,75]], "s": [1], "c": [1], "l": ["cat"]}`},
-		{In: row(`["NaN",0,1,1],[0,0,1,"Infinity"],[1,1,0,0],`+box, `1,1,1,"NaN"`, "1,1,1,1", ""), Out: nothing},
-		{In: row("", "", "", ""), Out: nothing},
-		{In: row(box, "1", "0", ""), Err: "the class 0, and the labels are for 1 to 2"},
-		{In: row(box, "1", "1.5", ""), Err: "1.5, which is no index"},
-		{In: row(box, "1", "", ""), Err: "1 boxes, 1 scores and 0 classes"},
-		{In: row(box, "1", "1", `, "region": [0,0,0,1]`), Err: "the region is [0 0 0 1]"},
-	}}, boxes.SSDKind)
+	const inputs, box = "detection_boxes fp32[-1,4]; detection_scores fp32[-1]; detection_classes fp32[-1]; size " +
+		"int32[2]; region fp32[4]?", "[0.25,0.5,0.75,1]"
+	dagtest.Run(t, dagtest.Case{Config: config(inputs, "{name: s, kind: ssd_boxes, threshold: 0.7, labels: [cat, dog]}", found),
+		Rows: []dagtest.Example{
+			{In: row(box+","+box+",[-1,0,0.5,9]", "0.7, 0.69, 0.9", "1,1,2", ""),
+				Out: `{"b": [[0,0,200,50],[100,25,200,75]], "s": [0.9,0.7], "c": [2,1], "l": ["dog","cat"]}`},
+			{In: row(box, "1", "1", `, "region": [0.25,0,0.75,1]`), Out: `{"b": [[100,25,150,75]], "s": [1], "c": [1], "l": ["cat"]}`},
+			{In: row(`["NaN",0,1,1],[0,0,1,"Infinity"],[1,1,0,0],`+box, `1,1,1,"NaN"`, "1,1,1,1", ""), Out: nothing},
+			{In: row("", "", "", ""), Out: nothing},
+			{In: row(box, "1", "0", ""), Err: "the class 0, and the labels are for 1 to 2"},
+			{In: row(box, "1", "1.5", ""), Err: "1.5, which is no index"},
+			{In: row(box, "1", "", ""), Err: "1 boxes, 1 scores and 0 classes"},
+			{In: row(box, "1", "1", `, "region": [0,0,0,1]`), Err: "the region is [0 0 0 1]"},
+		}}, boxes.SSDKind)
 }
 
 func TestYOLO(t *testing.T) {
@@ -76,7 +81,8 @@ func TestYOLO(t *testing.T) {
 					{In: `{"size": [100, 200], "output0": ` + output + `}`, Out: want},
 					{In: `{"size": [100, 200], "output0": []}`, Out: nothing},
 					{In: `{"size": [100, 200], "output0": [[1, 2]]}`, Err: "has the shape [1 2], and " + layout + " is"},
-					{In: `{"size": [100, 200], "output0": ` + strings.Replace(output, "0.9", "9", 1) + `}`, Err: "the score 9, which is above 1"},
+					{In: `{"size": [100, 200], "output0": ` + strings.Replace(output, "0.9", "9", 1) + `}`,
+						Err: "the score 9, which is above 1"},
 					{In: `{"size": [0, 200], "output0": ` + output + `}`, Err: "the size is [0 200]"},
 				}}, boxes.YOLOKind)
 			})
@@ -113,10 +119,12 @@ func (c *counter) Run(_ context.Context, req *dag.Request) ([]dag.Row, error) {
 func TestADetectorBetweenALetterboxAndAModel(t *testing.T) {
 	var calls atomic.Int64
 	open := func(wires string) *dag.Plan {
-		return dagtest.Open(t, config(anyImage+"; size int64[2]; output0 fp32[-1,6]", `{name: frame, kind: letterbox, width: 20, height: 20},
+		return dagtest.Open(t, config(anyImage+"; size int64[2]; output0 fp32[-1,6]",
+			`{name: frame, kind: letterbox, width: 20, height: 20},
 			{name: s, kind: yolo_boxes, layout: v5, width: 20, height: 20, inputs: {region: frame.region}},
 			{name: cut, kind: cut_boxes, inputs: {`+wires+`}},
-			{name: next, kind: counter}, {name: all, kind: gather, inputs: {crops: next.image}}`, "boxes: s.boxes, crops: all.crops, raw: output0"),
+			{name: next, kind: counter}, {name: all, kind: gather, inputs: {crops: next.image}}`,
+			"boxes: s.boxes, crops: all.crops, raw: output0"),
 			append(kinds, dag.Kind{Name: "counter", New: func() dag.Config { return &counter{&calls} }})...)
 	}
 	plan := open("image: image")
@@ -145,10 +153,12 @@ func TestCutBoxes(t *testing.T) {
 		"scale: 1":                      `{"v": [[[1]],[[3]]], "box": [[1,0,2,1],[3,0,4,1]]}`,
 		"aspect_ratio: 0.5, scale: 1.1": `{"v": [[[1]],[[5]],[[3]]], "box": [[1,0,2,2],[3,0,4,1]]}`,
 	} {
-		steps := "{name: s, kind: cut_boxes, " + keys + "}, {name: v, kind: gather, mode: concat, inputs: {v: s.image}}, {name: b, kind: gather, inputs: {box: s.box}}"
+		steps := "{name: s, kind: cut_boxes, " + keys +
+			"}, {name: v, kind: gather, mode: concat, inputs: {v: s.image}}, {name: b, kind: gather, inputs: {box: s.box}}"
 		dagtest.Run(t, dagtest.Case{Config: config(anyImage+"; boxes fp64[-1,4]", steps, "v: v.v, box: b.box"), Rows: []dagtest.Example{
 			{In: `{` + counting + `, "boxes": [[0.9,0,2,1.2],[3.9,-1,4,0.1]]}`, Out: want},
-			{In: `{` + counting + `, "boxes": [[-1e300,-1e300,1e300,1e300]]}`, Out: `{"v": [[[0],[1],[2],[3]],[[4],[5],[6],[7]]], "box": [[0,0,4,2]]}`},
+			{In: `{` + counting + `, "boxes": [[-1e300,-1e300,1e300,1e300]]}`,
+				Out: `{"v": [[[0],[1],[2],[3]],[[4],[5],[6],[7]]], "box": [[0,0,4,2]]}`},
 			{In: `{` + counting + `, "boxes": []}`, Out: `{"v": [], "box": []}`},
 			{In: `{` + counting + `, "boxes": [[5,0,6,1]]}`, Err: "box 0 lies outside the 4x2 image"},
 			{In: `{` + counting + `, "boxes": [[0,0,"NaN",1]]}`, Err: "box 0 is [0 0 NaN 1]"},
@@ -158,7 +168,8 @@ func TestCutBoxes(t *testing.T) {
 }
 
 func TestTooManyBoxesAreRefusedBeforeTheyAreCut(t *testing.T) {
-	plan := dagtest.Open(t, config(anyImage+"; boxes fp32[-1,4]", "{name: s, kind: cut_boxes}, {name: g, kind: gather, inputs: {v: s.box}}", "v: g.v"), kinds...)
+	plan := dagtest.Open(t, config(anyImage+"; boxes fp32[-1,4]",
+		"{name: s, kind: cut_boxes}, {name: g, kind: gather, inputs: {v: s.box}}", "v: g.v"), kinds...)
 	for count, want := range map[int]string{4096: "more than 1024 MiB", 4097: "4097 boxes, and the limit is 4096"} {
 		corners := make([]float32, 4*count)
 		for i := range corners {
@@ -177,8 +188,10 @@ func TestCutGrid(t *testing.T) {
 	dagtest.Run(t, dagtest.Case{Config: config(anyImage+"; corners fp32[4,2]?", steps, "v: g.v"), Rows: []dagtest.Example{
 		{In: `{` + counting + `}`, Out: `{"v": [[[0],[1]],[[2],[3]],[[4],[5]],[[6],[7]]]}`},
 		{In: `{` + counting + `, "corners": [[1,0],[3,0],[1,2],[3,2]]}`, Out: `{"v": [[[1]],[[2]],[[5]],[[6]]]}`},
-		{In: `{` + counting + `, "corners": [[1,0],[3,0],[3,2],[1,2]]}`, Err: "in the order top left, top right, bottom left, bottom right"},
-		{In: `{` + counting + `, "corners": [[0,0],[1,0],[0,1],[1,1]]}`, Err: "cell 0 has no pixel of the 4x2 image, with the corners in pixels"},
+		{In: `{` + counting + `, "corners": [[1,0],[3,0],[3,2],[1,2]]}`,
+			Err: "in the order top left, top right, bottom left, bottom right"},
+		{In: `{` + counting + `, "corners": [[0,0],[1,0],[0,1],[1,1]]}`,
+			Err: "cell 0 has no pixel of the 4x2 image, with the corners in pixels"},
 	}}, boxes.CutCellsKind, pieces.GatherKind)
 }
 
@@ -192,8 +205,10 @@ var black = sketch(".....", ".....", ".....")
 
 func TestDrawBoxes(t *testing.T) {
 	const inputs = anyImage + "; boxes fp32[-1,4]; labels string[-1]?"
-	dagtest.Run(t, dagtest.Case{Config: config(inputs, "{name: s, kind: draw_boxes, caption: none, colors: {cat: red}}", "image: s.image"), Rows: []dagtest.Example{
-		{In: `{` + black + `, "boxes": [[0,0,3,3],[2,1,1e30,1e30]], "labels": ["cat", "dog"]}`, Out: `{` + sketch("rrr..", "r.rgg", "rrr..") + `}`},
+	dagtest.Run(t, dagtest.Case{Config: config(inputs, "{name: s, kind: draw_boxes, caption: none, colors: {cat: red}}",
+		"image: s.image"), Rows: []dagtest.Example{
+		{In: `{` + black + `, "boxes": [[0,0,3,3],[2,1,1e30,1e30]], "labels": ["cat", "dog"]}`, Out: `{` +
+			sketch("rrr..", "r.rgg", "rrr..") + `}`},
 		{In: `{"image": [[[0]]], "boxes": []}`, Out: `{` + sketch(".") + `}`},
 		{In: `{` + black + `, "boxes": [[0,0,3,3]], "labels": []}`, Err: "1 boxes and 0 labels"},
 	}}, boxes.DrawKind)
@@ -204,7 +219,8 @@ func TestEachCaptionLooksDifferent(t *testing.T) {
 	for _, caption := range []string{"both", "label", "score", "none"} {
 		step := "{name: s, kind: draw_boxes, caption: " + caption + "}"
 		plan := dagtest.Open(t, config(anyImage+"; boxes fp32[-1,4]; labels string[-1]; scores fp32[-1]", step, "image: s.image"), kinds...)
-		out, err := run(t, plan, pixels.New(90, 40, 3).Tensor(), tensor.New([]float32{2, 20, 80, 38}, 1, 4), tensor.Vector([]string{"кот"}), tensor.Vector([]float32{0.5}))
+		out, err := run(t, plan, pixels.New(90, 40, 3).Tensor(), tensor.New([]float32{2, 20, 80, 38}, 1, 4),
+			tensor.Vector([]string{"кот"}), tensor.Vector([]float32{0.5}))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -227,20 +243,23 @@ func TestDrawCells(t *testing.T) {
 func TestDrawMask(t *testing.T) {
 	const step = "{name: s, kind: draw_mask, colors: [blue, red], background_class: 0}"
 	wide := sketch("....", "....")
-	dagtest.Run(t, dagtest.Case{Config: config(anyImage+"; mask int32[-1,-1]; region fp32[4]?; size int64[2]?", step, "image: s.image"), Rows: []dagtest.Example{
-		{In: `{` + wide + `, "mask": [[0,1]]}`, Out: `{` + sketch("..hh", "..hh") + `}`},
-		{In: `{` + wide + `, "mask": [[1],[0],[1],[0]], "region": [0.25,-0.5,0.75,1.5]}`, Out: `{` + sketch("....", ".hh.") + `}`},
-		{In: `{` + wide + `, "mask": [[1]], "region": [0,0,1,2], "size": [9,9]}`, Err: "wire the decoded one"},
-		{In: `{` + wide + `, "mask": [[0,1]], "region": [0,0,1,1], "size": [9,9]}`, Out: `{` + sketch("..hh", "..hh") + `}`},
-		{In: `{` + wide + `, "mask": [[2000000000]]}`, Err: "classes are from 0 to 65535"},
-		{In: `{` + wide + `, "mask": []}`, Err: "it is empty"},
-	}}, boxes.DrawMaskKind)
-	plan := dagtest.Open(t, config(anyImage+"; mask fp32[2,1,4]", "{name: s, kind: draw_mask, colors: [blue, red], opacity: 1}", "image: s.image"), kinds...)
+	dagtest.Run(t, dagtest.Case{Config: config(anyImage+"; mask int32[-1,-1]; region fp32[4]?; size int64[2]?", step, "image: s.image"),
+		Rows: []dagtest.Example{
+			{In: `{` + wide + `, "mask": [[0,1]]}`, Out: `{` + sketch("..hh", "..hh") + `}`},
+			{In: `{` + wide + `, "mask": [[1],[0],[1],[0]], "region": [0.25,-0.5,0.75,1.5]}`, Out: `{` + sketch("....", ".hh.") + `}`},
+			{In: `{` + wide + `, "mask": [[1]], "region": [0,0,1,2], "size": [9,9]}`, Err: "wire the decoded one"},
+			{In: `{` + wide + `, "mask": [[0,1]], "region": [0,0,1,1], "size": [9,9]}`, Out: `{` + sketch("..hh", "..hh") + `}`},
+			{In: `{` + wide + `, "mask": [[2000000000]]}`, Err: "classes are from 0 to 65535"},
+			{In: `{` + wide + `, "mask": []}`, Err: "it is empty"},
+		}}, boxes.DrawMaskKind)
+	plan := dagtest.Open(t, config(anyImage+"; mask fp32[2,1,4]", "{name: s, kind: draw_mask, colors: [blue, red], opacity: 1}",
+		"image: s.image"), kinds...)
 	dagtest.Expect(t, plan, `{`+wide+`, "mask": [[[1,0,"NaN",0]],[[0,1,0,0]]]}`, `{`+sketch("brrb", "brrb")+`}`)
 }
 
 func TestConfigsThatAreRefused(t *testing.T) {
-	const inputs, yolo = anyImage + "; size int64[2]; output0 fp32[84,8400]; boxes fp32[-1,4]; mask fp32[1,9,9]", "yolo_boxes, width: 9, height: 9, "
+	const inputs, yolo = anyImage + "; size int64[2]; output0 fp32[84,8400]; boxes fp32[-1,4]; mask fp32[1,9,9]",
+		"yolo_boxes, width: 9, height: 9, "
 	for keys, want := range map[string]string{
 		yolo + "layout: v5":                                 "more classes than boxes as v5",
 		yolo + "layout: v8, labels: [a]":                    "1 labels, and the shape [84 8400] has 80 classes",

@@ -25,7 +25,7 @@ var CutKind = dag.Kind{
 var CutCellsKind = dag.Kind{
 	Name: "cut_cells",
 	Doc:  "Fans `image` out into a piece for each cell of a grid, row by row. " + gridDoc + " " + piecesDoc,
-	New:  func() dag.Config { return &gridCutter{grid: usualGrid} },
+	New:  func() dag.Config { return &gridCutter{grid: defaultGrid} },
 }
 
 type aspect struct {
@@ -38,27 +38,31 @@ type boxCutter struct {
 }
 
 func (c *boxCutter) Check(context.Context, *dag.Site) (dag.Signature, error) {
-	return cutting(c.places, boxesPort, imageSizePort), nil
+	return cutSignature(c.rects, boxesPort, imageSizePort), nil
 }
 
-func (c *boxCutter) places(m pixels.Image, in []tensor.Tensor) ([]image.Rectangle, error) {
-	if err := checkSize(m, in[1]); err != nil {
+// rects returns the rectangle to cut for each box. The inputs are the boxes and the image's expected size.
+func (c *boxCutter) rects(img pixels.Image, in []tensor.Tensor) ([]image.Rectangle, error) {
+	if err := checkSize(img, in[1]); err != nil {
 		return nil, err
 	}
 	list, err := readBoxes(in[0])
-	bounds := boxes.FromRect(m.Bounds())
-	places := make([]image.Rectangle, len(list))
+	if err != nil {
+		return nil, err
+	}
+	bounds := boxes.FromRect(img.Bounds())
+	rects := make([]image.Rectangle, len(list))
 	for i, b := range list {
 		if b.X1 > bounds.X2 || b.Y1 > bounds.Y2 || b.X2 < 0 || b.Y2 < 0 {
-			return nil, invalidf("box %d lies outside the %dx%d image", i, m.Width, m.Height)
+			return nil, invalidf("box %d lies outside the %dx%d image", i, img.Width, img.Height)
 		}
 		// A sliver gets one pixel, so that the pieces stay in step with the boxes.
 		r := b.WithAspect(c.AspectRatio).Scaled(c.Scale).Clip(bounds).Round()
-		x := min(r.Min.X, m.Width-1)
-		y := min(r.Min.Y, m.Height-1)
-		places[i] = image.Rect(x, y, max(r.Max.X, x+1), max(r.Max.Y, y+1))
+		x := min(r.Min.X, img.Width-1)
+		y := min(r.Min.Y, img.Height-1)
+		rects[i] = image.Rect(x, y, max(r.Max.X, x+1), max(r.Max.Y, y+1))
 	}
-	return places, err
+	return rects, nil
 }
 
 type gridCutter struct {
@@ -70,70 +74,73 @@ func (c *gridCutter) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	if cells := c.Columns * c.Rows; cells > dag.MaxPieces {
 		return dag.Signature{}, dag.KeyErrorf("rows", "there are %d cells, and the limit is %d pieces", cells, dag.MaxPieces)
 	}
-	return cutting(c.places, cornersPort), c.check()
+	return cutSignature(c.rects, cornersPort), c.check()
 }
 
-func (c *gridCutter) places(m pixels.Image, in []tensor.Tensor) (places []image.Rectangle, _ error) {
-	laid, err := c.over(m, in[0])
+// rects returns the rectangle of each cell. The only input is the grid's corners.
+func (c *gridCutter) rects(img pixels.Image, in []tensor.Tensor) (rects []image.Rectangle, _ error) {
+	layout, err := c.inImage(img, in[0])
 	if err != nil {
 		return nil, err
 	}
-	for i, cell := range laid.Cells(c.AspectRatio, m.Width, m.Height) {
-		places = append(places, cell.Truncate().Intersect(m.Bounds()))
-		if places[i].Empty() {
-			return nil, invalidf("cell %d has no pixel of the %dx%d image, with the corners in %s", i, m.Width, m.Height, c.Units)
+	for i, cell := range layout.Cells(c.AspectRatio, img.Width, img.Height) {
+		rects = append(rects, cell.Truncate().Intersect(img.Bounds()))
+		if rects[i].Empty() {
+			return nil, invalidf("cell %d has no pixel of the %dx%d image, with the corners in %s",
+				i, img.Width, img.Height, c.Units)
 		}
 	}
-	return places, nil
+	return rects, nil
 }
 
-// cutting returns the signature of a step that cuts out some places, which are within the image and not empty.
-func cutting(places func(pixels.Image, []tensor.Tensor) ([]image.Rectangle, error), inputs ...dag.Port) dag.Signature {
+// cutSignature returns the signature of a step that fans an image out into rectangles.
+// The rectangles must lie within the image, and not be empty.
+func cutSignature(rects func(pixels.Image, []tensor.Tensor) ([]image.Rectangle, error), inputs ...dag.Port) dag.Signature {
 	outputs := func(channels int) []dag.Port {
 		return []dag.Port{
 			{Name: imagePort.Name, Type: tensor.TypeOf(tensor.Uint8, tensor.Variable, tensor.Variable, channels)},
-			{Name: "box", Type: tensor.TypeOf(tensor.FP32, 4)}, {Name: "index", Type: tensor.TypeOf(tensor.Int64)},
-			{Name: sizePort.Name, Type: tensor.TypeOf(tensor.Int64, 2)}, boxes.RegionOutput,
+			{Name: "box", Type: tensor.TypeOf(tensor.FP32, 4)},
+			{Name: "index", Type: tensor.TypeOf(tensor.Int64)},
+			{Name: sizePort.Name, Type: tensor.TypeOf(tensor.Int64, 2)},
+			boxes.RegionOutput,
 		}
 	}
 	return dag.Signature{
-		Inputs: append([]dag.Port{imagePort}, inputs...), Outputs: outputs(tensor.Variable), Flow: dag.FanOut,
-		Bind: func(given []dag.Port) ([]dag.Port, error) { return outputs(shapeOf(given[0])[2]), nil },
-		Open: imageStep(func(c *call, m pixels.Image, in []tensor.Tensor, out *dag.Row) error {
-			list, err := places(m, in)
+		Inputs:  append([]dag.Port{imagePort}, inputs...),
+		Outputs: outputs(tensor.Variable),
+		Flow:    dag.FanOut,
+		Bind:    func(given []dag.Port) ([]dag.Port, error) { return outputs(imageShape(given[0])[2]), nil },
+		Open: imageStep(func(budget *imageBudget, img pixels.Image, in []tensor.Tensor, out *dag.Row) error {
+			list, err := rects(img, in)
 			if err != nil {
 				return err
 			}
-			return cut(c, m, list, out)
+			return cutPieces(budget, img, list, out)
 		}).open,
 	}
 }
 
-// shapeOf returns the height, width and channels of a wired image.
-func shapeOf(port dag.Port) []int {
-	if port.Type.AnyRank {
-		return pixels.Type().Shape
-	}
-	return port.Type.Shape
-}
-
-// cut puts all pieces in one block of memory, so that many small ones are counted too.
-func cut(c *call, m pixels.Image, places []image.Rectangle, out *dag.Row) error {
+// cutPieces copies each rectangle into a piece. The pieces share one block of memory, so that many small ones count
+// against the limits as a large one does.
+func cutPieces(budget *imageBudget, img pixels.Image, rects []image.Rectangle, out *dag.Row) error {
 	size := 0
-	for _, r := range places {
-		size += r.Dx() * r.Dy() * m.Channels
+	for _, r := range rects {
+		size += r.Dx() * r.Dy() * img.Channels
 	}
-	return c.hold(size, func() ([]byte, error) {
+	return budget.allocate(size, func() ([]byte, error) {
 		block := make([]byte, 0, size)
-		whole := boxes.Unit.Tensor()
-		for i, r := range places {
+		wholeRegion := boxes.Unit.Tensor()
+		for i, r := range rects {
 			start := len(block)
 			for y := r.Min.Y; y < r.Max.Y; y++ {
-				block = append(block, m.Row(y)[r.Min.X*m.Channels:r.Max.X*m.Channels]...)
+				block = append(block, img.Row(y)[r.Min.X*img.Channels:r.Max.X*img.Channels]...)
 			}
 			out.Pieces = append(out.Pieces, []tensor.Tensor{
-				tensor.New(block[start:], r.Dy(), r.Dx(), m.Channels), boxes.FromRect(r).Tensor(), tensor.Scalar(int64(i)),
-				tensor.Vector([]int64{int64(r.Dy()), int64(r.Dx())}), whole,
+				tensor.New(block[start:], r.Dy(), r.Dx(), img.Channels),
+				boxes.FromRect(r).Tensor(),
+				tensor.Scalar(int64(i)),
+				tensor.Vector([]int64{int64(r.Dy()), int64(r.Dx())}),
+				wholeRegion,
 			})
 		}
 		return block, nil

@@ -23,23 +23,24 @@ var DrawKind = dag.Kind{
 var DrawCellsKind = dag.Kind{
 	Name: "draw_cells",
 	Doc:  "Draws a grid on `image`, and gives `image` in RGB. " + gridDoc,
-	New:  func() dag.Config { return &drawCells{grid: usualGrid, Color: "lime"} },
+	New:  func() dag.Config { return &drawCells{grid: defaultGrid, Color: "lime"} },
 }
 
-// drawing returns the signature of a step that draws on a copy of its image.
-func drawing(paint func(context.Context, boxes.Canvas, []tensor.Tensor) error, inputs ...dag.Port) dag.Signature {
+// drawSignature returns the signature of a step that draws on a copy of its image.
+func drawSignature(paint func(context.Context, boxes.Canvas, []tensor.Tensor) error, inputs ...dag.Port) dag.Signature {
 	outputs := func(given dag.Port) []dag.Port {
-		shape := shapeOf(given)
+		shape := imageShape(given)
 		return []dag.Port{{Name: imagePort.Name, Type: tensor.TypeOf(tensor.Uint8, shape[0], shape[1], 3)}}
 	}
 	return dag.Signature{
-		Inputs: append([]dag.Port{imagePort}, inputs...), Outputs: outputs(imagePort),
-		Bind: func(given []dag.Port) ([]dag.Port, error) { return outputs(given[0]), nil },
-		Open: imageStep(func(c *call, m pixels.Image, in []tensor.Tensor, out *dag.Row) error {
-			return c.hold(m.Width*m.Height*3, func() ([]byte, error) {
-				canvas := boxes.NewCanvas(m)
+		Inputs:  append([]dag.Port{imagePort}, inputs...),
+		Outputs: outputs(imagePort),
+		Bind:    func(given []dag.Port) ([]dag.Port, error) { return outputs(given[0]), nil },
+		Open: imageStep(func(budget *imageBudget, img pixels.Image, in []tensor.Tensor, out *dag.Row) error {
+			return budget.allocate(img.Width*img.Height*3, func() ([]byte, error) {
+				canvas := boxes.NewCanvas(img)
 				out.Values[0] = canvas.Tensor()
-				return canvas.Pix, paint(c.ctx, canvas, in)
+				return canvas.Pix, paint(budget.ctx, canvas, in)
 			})
 		}).open,
 	}
@@ -49,8 +50,8 @@ type stroke struct {
 	Thickness int `key:"thickness" min:"1" max:"64" doc:"The thickness of lines, as OpenCV counts it. Left out, it grows with the image."`
 }
 
-func (s stroke) pen(c boxes.Canvas, color boxes.Color) boxes.Pen {
-	return boxes.Pen{Color: color, Thickness: cmp.Or(s.Thickness, min(1+(c.Width+c.Height)/700, 24))}
+func (s stroke) pen(canvas boxes.Canvas, color boxes.Color) boxes.Pen {
+	return boxes.Pen{Color: color, Thickness: cmp.Or(s.Thickness, min(1+(canvas.Width+canvas.Height)/700, 24))}
 }
 
 type draw struct {
@@ -59,7 +60,7 @@ type draw struct {
 	Caption string          `key:"caption" enum:"both,label,score,none" doc:"What is written at each box."`
 	stroke
 
-	palette []boxes.Color // by class, round and round
+	palette []boxes.Color // indexed by class, modulo its length
 	byLabel map[string]boxes.Color
 }
 
@@ -77,12 +78,18 @@ func (d *draw) Check(context.Context, *dag.Site) (dag.Signature, error) {
 		d.byLabel[entry.Key] = color
 		errs = append(errs, err)
 	}
-	return drawing(d.paint, boxesPort, optional(listPort("labels", tensor.String)), optional(listPort("scores", tensor.AnyNumber)),
-		optional(listPort("classes", tensor.AnyInteger)), imageSizePort), errors.Join(errs...)
+	signature := drawSignature(d.paint,
+		boxesPort,
+		optional(listPort("labels", tensor.String)),
+		optional(listPort("scores", tensor.AnyNumber)),
+		optional(listPort("classes", tensor.AnyInteger)),
+		imageSizePort,
+	)
+	return signature, errors.Join(errs...)
 }
 
-// column returns the values of an optional input that has one for each box, or as many zeros.
-func column[T any](name string, t tensor.Tensor, count int, values func(tensor.Tensor) []T) ([]T, error) {
+// perBox returns the values of an optional input that has one for each box. An absent input gives count zeros.
+func perBox[T any](name string, t tensor.Tensor, count int, values func(tensor.Tensor) []T) ([]T, error) {
 	switch {
 	case t.Absent():
 		return make([]T, count), nil
@@ -93,12 +100,12 @@ func column[T any](name string, t tensor.Tensor, count int, values func(tensor.T
 	}
 }
 
-func (d *draw) paint(ctx context.Context, c boxes.Canvas, in []tensor.Tensor) error {
+func (d *draw) paint(ctx context.Context, canvas boxes.Canvas, in []tensor.Tensor) error {
 	list, err := readBoxes(in[0])
-	labels, labelsErr := column("labels", in[1], len(list), tensor.Values[string])
-	scores, scoresErr := column("scores", in[2], len(list), tensor.Tensor.Float64s)
-	classes, classesErr := column("classes", in[3], len(list), tensor.Tensor.Int64s)
-	if err := cmp.Or(checkSize(c.Image, in[4]), err, labelsErr, scoresErr, classesErr); err != nil {
+	labels, labelsErr := perBox("labels", in[1], len(list), tensor.Values[string])
+	scores, scoresErr := perBox("scores", in[2], len(list), tensor.Tensor.Float64s)
+	classes, classesErr := perBox("classes", in[3], len(list), tensor.Tensor.Int64s)
+	if err := cmp.Or(checkSize(canvas.Image, in[4]), err, labelsErr, scoresErr, classesErr); err != nil {
 		return err
 	}
 	for i := len(list) - 1; i >= 0 && ctx.Err() == nil; i-- { // so that the best are on top
@@ -115,9 +122,9 @@ func (d *draw) paint(ctx context.Context, c boxes.Canvas, in []tensor.Tensor) er
 			score = nil
 		}
 		r := list[i].Round()
-		pen := d.pen(c, color)
-		c.Outline(r, pen)
-		c.Caption(r, boxes.Describe(label, score), pen)
+		pen := d.pen(canvas, color)
+		canvas.Outline(r, pen)
+		canvas.Caption(r, boxes.Describe(label, score), pen)
 	}
 	return ctx.Err()
 }
@@ -132,15 +139,17 @@ type drawCells struct {
 func (d *drawCells) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	border, err := boxes.ColorOf("color", d.Color)
 	inner := border
-	innerErr := error(nil)
+	var innerErr error
 	if d.InnerColor != "" {
 		inner, innerErr = boxes.ColorOf("inner_color", d.InnerColor)
 	}
-	return drawing(func(_ context.Context, c boxes.Canvas, in []tensor.Tensor) error {
-		laid, err := d.over(c.Image, in[0])
-		if err == nil {
-			c.Grid(laid, d.pen(c, border), d.pen(c, inner))
+	paint := func(_ context.Context, canvas boxes.Canvas, in []tensor.Tensor) error {
+		layout, err := d.inImage(canvas.Image, in[0])
+		if err != nil {
+			return err
 		}
-		return err
-	}, cornersPort), errors.Join(d.check(), err, innerErr)
+		canvas.Grid(layout, d.pen(canvas, border), d.pen(canvas, inner))
+		return nil
+	}
+	return drawSignature(paint, cornersPort), errors.Join(d.check(), err, innerErr)
 }

@@ -35,55 +35,65 @@ func (d *drawMask) Check(context.Context, *dag.Site) (dag.Signature, error) {
 		d.tint.Colors = append(d.tint.Colors, color)
 		errs = append(errs, err)
 	}
-	signature := drawing(d.paint, dag.Port{Name: "mask", Type: tensor.AnyShape(tensor.AnyNumber)}, boxes.RegionInput("mask"), optional(sizeOf("mask")))
-	bind := signature.Bind
-	signature.Bind = func(given []dag.Port) ([]dag.Port, error) {
+	maskPort := dag.Port{Name: "mask", Type: tensor.AnyShape(tensor.AnyNumber)}
+	drawing := drawSignature(d.paint, maskPort, boxes.RegionInput("mask"), optional(sizeAlong("mask")))
+	bind := func(given []dag.Port) ([]dag.Port, error) {
 		if err := checkMask(given[1].Type); err != nil && !given[1].Type.AnyRank {
 			return nil, dag.KeyErrorf("inputs", "%w", err)
 		}
-		return bind(given)
+		return drawing.BoundOutputs(given)
 	}
-	return signature, errors.Join(errs...)
+	return dag.Adapt(drawing, dag.Adapter{Bind: bind}), errors.Join(errs...)
 }
 
 func checkMask(t tensor.Type) error {
-	if t.Rank() == 2 && t.DType.IsInteger() || t.Rank() == 3 && t.DType.IsFloat() && t.Shape[0] != 1 {
+	isClasses := t.Rank() == 2 && t.DType.IsInteger()
+	isScores := t.Rank() == 3 && t.DType.IsFloat() && t.Shape[0] != 1
+	if isClasses || isScores {
 		return nil
 	}
 	return invalidf("the mask is %s: expected integers [height, width], or floats [classes, height, width] with several classes", t)
 }
 
-func (d *drawMask) paint(_ context.Context, c boxes.Canvas, in []tensor.Tensor) error {
+func (d *drawMask) paint(_ context.Context, canvas boxes.Canvas, in []tensor.Tensor) error {
 	region, err := boxes.ReadRegion(in[1])
-	if err == nil && region != boxes.Unit {
-		err = checkSize(c.Image, in[2])
-	}
-	err = cmp.Or(err, checkMask(in[0].Type()))
 	if err != nil {
 		return err
 	}
-	if err := c.Mask(readMask(in[0]), region.Pixels(c.Width, c.Height).Round(), d.tint); err != nil {
+	if region != boxes.Unit {
+		if err := checkSize(canvas.Image, in[2]); err != nil {
+			return err
+		}
+	}
+	if err := checkMask(in[0].Type()); err != nil {
+		return err
+	}
+	if err := canvas.Mask(readMask(in[0]), region.Pixels(canvas.Width, canvas.Height).Round(), d.tint); err != nil {
 		return invalidf("%w", err)
 	}
 	return nil
 }
 
-// readMask takes the first of the best classes where it is given scores. NaN is never the best.
+// readMask returns the class of each pixel. Given scores, it picks the first of the best classes. NaN is never the best.
 func readMask(t tensor.Tensor) boxes.Mask {
-	m := boxes.Mask{Width: t.Dim(t.Rank() - 1), Height: t.Dim(t.Rank() - 2)}
+	mask := boxes.Mask{Width: t.Dim(t.Rank() - 1), Height: t.Dim(t.Rank() - 2)}
 	if t.Rank() == 2 {
-		m.Classes = t.Int64s()
-	} else if t.Len() > 0 {
-		scores := t.Float32s()
-		area := m.Width * m.Height
-		m.Classes = make([]int64, area)
-		for class := 1; class < t.Dim(0); class++ {
-			for i, score := range scores[class*area:][:area] {
-				if cmp.Less(scores[int(m.Classes[i])*area+i], score) {
-					m.Classes[i] = int64(class)
-				}
+		mask.Classes = t.Int64s()
+		return mask
+	}
+	if t.Len() == 0 {
+		return mask
+	}
+	scores := t.Float32s()
+	area := mask.Width * mask.Height
+	mask.Classes = make([]int64, area)
+	for class := 1; class < t.Dim(0); class++ {
+		for pixel, score := range scores[class*area:][:area] {
+			best := scores[int(mask.Classes[pixel])*area+pixel]
+			if cmp.Less(best, score) {
+				mask.Classes[pixel] = int64(class)
 			}
 		}
 	}
-	return m
+	return mask
 }

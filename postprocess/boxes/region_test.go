@@ -22,14 +22,16 @@ type spotter struct{}
 
 func (*spotter) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	return dag.Signature{
-		Inputs:  []dag.Port{{Name: "image", Type: pixels.Type()}},
-		Outputs: []dag.Port{{Name: "output0", Type: tensor.TypeOf(tensor.FP32, 1, 6)}, {Name: "mask", Type: tensor.TypeOf(tensor.Int64, -1, -1)}},
+		Inputs: []dag.Port{{Name: "image", Type: pixels.Type()}},
+		Outputs: []dag.Port{{Name: "output0", Type: tensor.TypeOf(tensor.FP32, 1, 6)},
+			{Name: "mask", Type: tensor.TypeOf(tensor.Int64, -1, -1)}},
 		Open: dag.PerRow(func(_ *dag.Request, in dag.Row, out *dag.Row) error {
 			m, err := pixels.FromTensor(in.Values[0])
 			r, mask := redPart(m)
 			w := float32(m.Width)
 			h := float32(m.Height)
-			box := []float32{float32(r.Min.X+r.Max.X) / 2 / w, float32(r.Min.Y+r.Max.Y) / 2 / h, float32(r.Dx()) / w, float32(r.Dy()) / h, 1, 1}
+			box := []float32{float32(r.Min.X+r.Max.X) / 2 / w, float32(r.Min.Y+r.Max.Y) / 2 / h, float32(r.Dx()) / w, float32(r.Dy()) / h,
+				1, 1}
 			out.Values[0] = tensor.New(box, 1, 6)
 			out.Values[1] = tensor.New(mask, m.Height, m.Width)
 			return err
@@ -56,16 +58,20 @@ var spot = image.Rect(48, 12, 56, 20)
 
 // afterDecoding returns a config whose steps may call the ensembles in inner.
 func afterDecoding(steps, outputs string) string {
-	return strings.Replace(config("image bytes", "{name: photo, kind: decode_image}, "+steps, outputs), "ensembles: {", "default: e, ensembles: {"+inner, 1)
+	return strings.Replace(config("image bytes", "{name: photo, kind: decode_image}, "+steps, outputs), "ensembles: {",
+		"default: e, ensembles: {"+inner, 1)
 }
 
 const inner = `
  keeps: {inputs: {image: "uint8[-1,-1,-1]"}, steps: [` + letterbox + `], outputs: {image: frame.image}},
  gives: {inputs: {image: "uint8[-1,-1,-1]"}, steps: [` + letterbox + `], outputs: {image: frame.image, region: frame.region}},
- takes: {inputs: {image: "uint8[-1,-1,-1]", region: "fp32[4]"}, steps: [` + letterbox + `], outputs: {image: frame.image, region: frame.region}},
+ takes: {inputs: {image: "uint8[-1,-1,-1]", region: "fp32[4]"}, steps: [` + letterbox + `],
+   outputs: {image: frame.image, region: frame.region}},
  wraps: {inputs: {image: "uint8[-1,-1,-1]"}, steps: [{name: in, kind: ensemble, ensemble: gives}], outputs: {image: in.image}},
- passes: {inputs: {image: "uint8[-1,-1,-1]"}, steps: [{name: in, kind: ensemble, ensemble: gives}], outputs: {image: in.image, region: in.region}},
- resizes: {inputs: {image: "uint8[-1,-1,-1]"}, steps: [{name: big, kind: resize_image, width: 160, filter: nearest}], outputs: {image: big.image}}, `
+ passes: {inputs: {image: "uint8[-1,-1,-1]"}, steps: [{name: in, kind: ensemble, ensemble: gives}],
+   outputs: {image: in.image, region: in.region}},
+ resizes: {inputs: {image: "uint8[-1,-1,-1]"}, steps: [{name: big, kind: resize_image, width: 160, filter: nearest}],
+   outputs: {image: big.image}}, `
 
 func calls(ensemble string) string {
 	return "{name: " + ensemble + ", kind: ensemble, ensemble: " + ensemble + "}, "
@@ -112,7 +118,8 @@ func TestResultsGoBackThroughAllThatMadeTheModelsImage(t *testing.T) {
 		"one two deep":         calls("passes") + calls("takes"),
 		"a nested resize":      crop + calls("resizes"),
 		"a crop elsewhere":     crop + "{name: frame, kind: letterbox, width: 80, height: 80, inputs: {image: photo.image}}, ",
-		"only elsewhere":       crop + letterbox + "{name: big, kind: resize_image, width: 160, filter: nearest, inputs: {image: photo.image}}, ",
+		"only elsewhere": crop + letterbox +
+			"{name: big, kind: resize_image, width: 160, filter: nearest, inputs: {image: photo.image}}, ",
 		"another photo": crop + "{name: file, kind: encode_image}, {name: other, kind: decode_image}, " +
 			"{name: frame, kind: letterbox, width: 80, height: 80, inputs: {image: photo.image}}, ",
 	} {
@@ -132,7 +139,8 @@ func TestAPieceOrAnImageThatIsDecodedAgainHasItsOwnPixels(t *testing.T) {
 	const cut = "{name: cut, kind: cut_cells, columns: 1, rows: 1, corners: [[80,56],[120,56],[80,88],[120,88]]}, "
 	again := "{name: again, kind: letterbox, width: 80, height: 80, filter: nearest}, "
 	expectBox(t, spotted(t, letterbox+cut+again+detect+", {name: all, kind: gather, inputs: {b: s.boxes}}", "b: all.b")[0], 16, 8, 32, 24)
-	expectBox(t, spotted(t, crop+"{name: file, kind: encode_image}, {name: other, kind: decode_image}, "+letterbox+detect, "b: s.boxes")[0], 8, 4, 16, 12)
+	expectBox(t, spotted(t, crop+"{name: file, kind: encode_image}, {name: other, kind: decode_image}, "+letterbox+detect,
+		"b: s.boxes")[0], 8, 4, 16, 12)
 }
 
 func TestARegionThatANestedEnsembleLosesIsRefused(t *testing.T) {
@@ -166,7 +174,8 @@ func (*corner) Check(context.Context, *dag.Site) (dag.Signature, error) {
 func TestYOLOTakesItsSizeFromTheModelsInput(t *testing.T) {
 	steps := func(layout, keys string) string {
 		return "{name: big, kind: resize_image, width: 160, height: 40}, {name: pixels, kind: normalize_image, layout: " + layout + "}, " +
-			"{name: model, kind: corner}, {name: other, kind: normalize_image, inputs: {image: photo.image}}, {name: s, kind: yolo_boxes, layout: v5" + keys + "}"
+			"{name: model, kind: corner}, {name: other, kind: normalize_image, inputs: {image: photo.image}}, " +
+			"{name: s, kind: yolo_boxes, layout: v5" + keys + "}"
 	}
 	for _, layout := range []string{"chw", "hwc"} {
 		expectBox(t, spotted(t, steps(layout, ""), "b: s.boxes")[0], 5, 20, 15, 40)
@@ -196,7 +205,8 @@ func TestADetectorLoadsWhileItsModelIsAway(t *testing.T) {
 func TestARegionThatMayComeTwoWaysMustBeNamed(t *testing.T) {
 	steps := func(when, region string) string {
 		return "{name: crop, kind: crop_image, left: 40, top: 8, width: 32, height: 16, when: 'photo.size[0] " + when + " 9'}, " +
-			"{name: frame, kind: letterbox, width: 160, height: 160, filter: nearest, inputs: {image: [crop.image, photo.image]" + region + "}}, " + detect
+			"{name: frame, kind: letterbox, width: 160, height: 160, filter: nearest, inputs: {image: [crop.image, photo.image]" +
+			region + "}}, " + detect
 	}
 	_, err := dagtest.Load(t, config("image bytes", "{name: photo, kind: decode_image}, "+steps(">", ""), "b: s.boxes"), withSpotter...)
 	dagtest.ExpectError(t, err, `step "frame": input "region" could be crop.region or photo.region`)

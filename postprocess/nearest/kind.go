@@ -60,14 +60,16 @@ func checkEmbedder(plan *dag.Plan) (tensor.Type, error) {
 		return anyVector, nil // a fault of that ensemble, which is reported there
 	}
 	if plan.SplitsTraffic() {
-		return anyVector, fmt.Errorf("ensemble %q has a split among models, whose vectors cannot be compared: give it one model", plan.Name())
+		return anyVector, fmt.Errorf("ensemble %q has a split among models, whose vectors cannot be compared: "+
+			"give it one model", plan.Name())
 	}
 	if _, err := rowjson.TextInput(plan); err != nil {
 		return anyVector, fmt.Errorf("ensemble %q must take one text", plan.Name())
 	}
 	switch first := plan.Outputs()[0]; {
 	case !anyVector.Admits(first.Type):
-		return anyVector, fmt.Errorf("the first output of %q must be a vector of floats, and %q is %s", plan.Name(), first.Name, first.Type)
+		return anyVector, fmt.Errorf("the first output of %q must be a vector of floats, and %q is %s",
+			plan.Name(), first.Name, first.Type)
 	case first.Type.AnyRank:
 		return anyVector, nil
 	default:

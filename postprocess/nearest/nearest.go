@@ -1,4 +1,6 @@
 // Package nearest labels a vector by the example that is nearest to it.
+//
+// Start with kind.go. step.go answers rows, and examples.go keeps the examples' vectors in step with the embedder.
 package nearest
 
 import (
@@ -16,12 +18,13 @@ type Index struct {
 // Add adds an example.
 func (x *Index) Add(label string, vector []float32) error {
 	length, err := x.length(vector)
-	if err == nil {
-		x.labels = append(x.labels, label)
-		x.vectors = append(x.vectors, vector)
-		x.lengths = append(x.lengths, length)
+	if err != nil {
+		return err
 	}
-	return err
+	x.labels = append(x.labels, label)
+	x.vectors = append(x.vectors, vector)
+	x.lengths = append(x.lengths, length)
+	return nil
 }
 
 // Nearest returns the label of the example with the highest cosine to a vector, and that cosine.
@@ -41,6 +44,7 @@ func (x *Index) Nearest(vector []float32) (label string, cosine float64, err err
 	return label, cosine, nil
 }
 
+// length returns the Euclidean length of a vector, or an error if the vector cannot be compared with the examples.
 func (x *Index) length(vector []float32) (float64, error) {
 	if len(x.vectors) > 0 && len(vector) != len(x.vectors[0]) {
 		return 0, fmt.Errorf("the embedding has %d elements, and those of the examples have %d", len(vector), len(x.vectors[0]))

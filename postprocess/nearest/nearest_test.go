@@ -24,12 +24,13 @@ func config(t *testing.T, embedding, keys string) string {
 }
 
 func TestNearest(t *testing.T) {
-	dagtest.Run(t, dagtest.Case{Config: config(t, "fp32[-1]", "embedder: embed, labels: {up: 0, side: [1000000, -1000000]}"), Rows: []dagtest.Example{
-		{In: `{"embedding": [3, 4]}`, Out: `{"l": "up", "s": 0.8}`},
-		{In: `{"embedding": [-40, 30]}`, Out: `{"l": "side", "s": 0.8}`},
-		{In: `{"embedding": [0, 0]}`, Err: "no direction"},
-		{In: `{"embedding": [1, 2, 3]}`, Err: "expected float[2], but got fp32[3]"},
-	}}, nearest.Kind, model)
+	dagtest.Run(t, dagtest.Case{Config: config(t, "fp32[-1]", "embedder: embed, labels: {up: 0, side: [1000000, -1000000]}"),
+		Rows: []dagtest.Example{
+			{In: `{"embedding": [3, 4]}`, Out: `{"l": "up", "s": 0.8}`},
+			{In: `{"embedding": [-40, 30]}`, Out: `{"l": "side", "s": 0.8}`},
+			{In: `{"embedding": [0, 0]}`, Err: "no direction"},
+			{In: `{"embedding": [1, 2, 3]}`, Err: "expected float[2], but got fp32[3]"},
+		}}, nearest.Kind, model)
 }
 
 func TestRefusals(t *testing.T) {

@@ -1,6 +1,7 @@
 package pieces
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -16,7 +17,8 @@ var GatherKind = dag.Kind{
 	Name: "gather",
 	Doc: "Collects the pieces of a row. Name their tensors under `inputs`; each comes out under the same name, beside " +
 		"`count`, the number of pieces. A piece that lacks one of them is left out, so gather the `index` of `split`, or an id, " +
-		"to know whose each item is. A list then has a note under `_rows`, unless the step chooses its pieces with `when`. Of no pieces, a list is empty and " +
+		"to know whose each item is. A list then has a note under `_rows`, unless the step chooses its pieces " +
+		"with `when`. Of no pieces, a list is empty and " +
 		"the other modes give an absent value. The pieces of a row may hold 256 MiB.",
 	New: func() dag.Config { return &gatherConfig{Mode: "list"} },
 }
@@ -31,27 +33,25 @@ type gatherConfig struct {
 
 type gatherer struct {
 	mode    string
-	by      int
+	by      int // for the mode best: the input port that has the score
 	outputs []dag.Port
 }
 
 func (c *gatherConfig) Check(_ context.Context, site *dag.Site) (dag.Signature, error) {
-	inputs, outputs, err := wired(site, "count")
+	inputs, outputs, err := wiredPorts(site, "count")
 	if err != nil {
 		return dag.Signature{}, err
 	}
 	g := &gatherer{mode: c.Mode, outputs: outputs}
-	switch by := c.By; {
+	switch {
 	case c.Mode == "best":
-		if by == "" {
-			by = "score"
-		}
+		by := cmp.Or(c.By, "score")
 		g.by = slices.Index(site.Wired, by)
 		if g.by < 0 {
 			return dag.Signature{}, dag.KeyErrorf("by", "%s", suggest.Unknown("input", by, site.Wired))
 		}
 		inputs[g.by].Type = tensor.TypeOf(tensor.AnyNumber)
-	case by != "":
+	case c.By != "":
 		return dag.Signature{}, dag.KeyErrorf("by", "only mode best has a use for it")
 	case c.Mode == "mean" || c.Mode == "max":
 		for i := range inputs {
@@ -84,7 +84,8 @@ func (g *gatherer) bind(given []dag.Port) ([]dag.Port, error) {
 func (g *gatherer) run(_ *dag.Request, in dag.Row, out *dag.Row) (err error) {
 	ports := len(g.outputs) - 1
 	out.Values[ports] = tensor.Scalar(int64(len(in.Pieces)))
-	if g.mode == "list" { // where a caller would take an item's position for that of its piece
+	// With pieces left out, a caller would mistake an item's position in a list for the index of its piece.
+	if g.mode == "list" {
 		out.Notes = in.Notes
 	}
 	if g.mode == "best" {
@@ -117,7 +118,11 @@ func (g *gatherer) run(_ *dag.Request, in dag.Row, out *dag.Row) (err error) {
 func (g *gatherer) best(pieces [][]tensor.Tensor) (best []tensor.Tensor) {
 	var highest float64
 	for _, piece := range pieces {
-		if score := piece[g.by].Float64s()[0]; !math.IsNaN(score) && (best == nil || score > highest) {
+		score := piece[g.by].Float64s()[0]
+		if math.IsNaN(score) {
+			continue
+		}
+		if best == nil || score > highest {
 			best = piece
 			highest = score
 		}
@@ -125,6 +130,7 @@ func (g *gatherer) best(pieces [][]tensor.Tensor) (best []tensor.Tensor) {
 	return best
 }
 
+// combine returns one tensor of the type result for a column, which has one port's tensor of every piece.
 func (g *gatherer) combine(result tensor.Type, column []tensor.Tensor) (tensor.Tensor, error) {
 	isList := g.mode == "list" || g.mode == "concat"
 	switch {
@@ -143,6 +149,11 @@ func (g *gatherer) combine(result tensor.Type, column []tensor.Tensor) (tensor.T
 	if err != nil || isList {
 		return stacked, err
 	}
+	return g.reduce(result, stacked, column)
+}
+
+// reduce returns the mean or the maximum of a column, element by element. stacked is the column as one tensor.
+func (g *gatherer) reduce(result tensor.Type, stacked tensor.Tensor, column []tensor.Tensor) (tensor.Tensor, error) {
 	var flat tensor.Tensor
 	switch size := column[0].Len(); {
 	case g.mode == "mean":
@@ -158,7 +169,7 @@ func (g *gatherer) combine(result tensor.Type, column []tensor.Tensor) (tensor.T
 	default:
 		flat = tensor.Vector(fold(stacked.Float64s(), size, larger))
 	}
-	flat, err = flat.Cast(result.DType)
+	flat, err := flat.Cast(result.DType)
 	if err != nil {
 		return flat, err
 	}

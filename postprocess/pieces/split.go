@@ -21,24 +21,27 @@ var SplitKind = dag.Kind{
 
 type splitConfig struct{}
 
-// wired returns a port for each name under a step's inputs, and the same again with the step's own after them.
-func wired(site *dag.Site, own string) (inputs, outputs []dag.Port, err error) {
+// wiredPorts returns an input port for each name under a step's inputs. The outputs are the same ports, followed by an
+// int64 port named extra.
+func wiredPorts(site *dag.Site, extra string) (inputs, outputs []dag.Port, err error) {
 	if len(site.Wired) == 0 {
 		return nil, nil, errors.New("name its tensors under inputs, as {NAME: TENSOR}")
 	}
-	if slices.Contains(site.Wired, own) {
-		return nil, nil, dag.KeyErrorf("inputs", "the name %q is taken by an output of this kind", own)
+	if slices.Contains(site.Wired, extra) {
+		return nil, nil, dag.KeyErrorf("inputs", "the name %q is taken by an output of this kind", extra)
 	}
 	for _, name := range site.Wired {
 		inputs = append(inputs, dag.Port{Name: name, Type: tensor.AnyShape(tensor.Any)})
 	}
-	return inputs, append(slices.Clone(inputs), dag.Port{Name: own, Type: tensor.TypeOf(tensor.Int64)}), nil
+	return inputs, append(slices.Clone(inputs), dag.Port{Name: extra, Type: tensor.TypeOf(tensor.Int64)}), nil
 }
 
 func (*splitConfig) Check(_ context.Context, site *dag.Site) (dag.Signature, error) {
-	inputs, outputs, err := wired(site, "index")
+	inputs, outputs, err := wiredPorts(site, "index")
 	return dag.Signature{
-		Inputs: inputs, Outputs: outputs, Flow: dag.FanOut,
+		Inputs:  inputs,
+		Outputs: outputs,
+		Flow:    dag.FanOut,
 		Bind: func(given []dag.Port) ([]dag.Port, error) {
 			var errs []error
 			for i, in := range given {
@@ -56,6 +59,7 @@ func (*splitConfig) Check(_ context.Context, site *dag.Site) (dag.Signature, err
 	}, err
 }
 
+// split makes a piece of each position in the lists: its item of every list, and then its index.
 func split(names []string, lists []tensor.Tensor, out *dag.Row) error {
 	for i, list := range lists {
 		switch {

@@ -41,18 +41,17 @@ func (c *config) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	}, nil
 }
 
-// run is told whether the model has pooled, and gives the result as a single token.
+// run pools one row. If the model has pooled already, the hidden state is its result, as a single token.
 func (c *config) run(in dag.Row, out *dag.Row, pooled bool) error {
 	hidden := in.Values[0]
 	var mask []int64
 	if given := in.Values[1]; !given.Absent() {
-		if pooled && given.Len() == 0 {
-			given = tensor.Zeros(tensor.Int64, 1)
-		} else if pooled { // which counts if the text has any token
-			given = given.Slice(0, 0, 1)
+		if pooled {
+			given = pooledMask(given)
 		}
 		if given.Len() != hidden.Dim(0) {
-			return dag.Errorf(dag.Invalid, "attention_mask has %d tokens, and last_hidden_state has %d", given.Len(), hidden.Dim(0))
+			return dag.Errorf(dag.Invalid, "attention_mask has %d tokens, and last_hidden_state has %d",
+				given.Len(), hidden.Dim(0))
 		}
 		mask = given.Int64s()
 	}
@@ -65,4 +64,12 @@ func (c *config) run(in dag.Row, out *dag.Row, pooled bool) error {
 	}
 	out.Values[0] = tensor.Vector(vector)
 	return nil
+}
+
+// pooledMask returns the mask for the single token of a model that has pooled. The token counts if the text had any.
+func pooledMask(mask tensor.Tensor) tensor.Tensor {
+	if mask.Len() == 0 {
+		return tensor.Zeros(tensor.Int64, 1)
+	}
+	return mask.Slice(0, 0, 1)
 }

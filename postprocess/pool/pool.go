@@ -51,7 +51,7 @@ func Pool(mode Mode, hidden []float32, width int, mask []int64) ([]float32, erro
 	return out, nil
 }
 
-// Normalize scales a vector, in place, to length 1. One of zeros stays as it is.
+// Normalize scales a vector, in place, to length 1. A vector of zeros stays as it is.
 func Normalize(vector []float32) {
 	var sum float64
 	for _, v := range vector {

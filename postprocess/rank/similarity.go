@@ -40,6 +40,7 @@ func (s *similarity) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	}, nil
 }
 
+// scoreType returns the type of the score for a vector a, and a vector or list of vectors b.
 func scoreType(a, b tensor.Type) (tensor.Type, error) {
 	if b.AnyRank {
 		return tensor.AnyShape(tensor.FP32), nil
@@ -47,8 +48,11 @@ func scoreType(a, b tensor.Type) (tensor.Type, error) {
 	if b.Rank() != 1 && b.Rank() != 2 {
 		return b, fmt.Errorf("b is %s: expected a vector or a list of vectors", b)
 	}
-	none := b.Rank() == 2 && b.Shape[0] == 0 // an empty list may not know the width of its vectors
-	if x, y := a.Shape[0], b.Shape[b.Rank()-1]; x != y && x != tensor.Variable && y != tensor.Variable && !none {
+	emptyList := b.Rank() == 2 && b.Shape[0] == 0 // may not know the width of its vectors
+	widthA := a.Shape[0]
+	widthB := b.Shape[b.Rank()-1]
+	widthsKnown := widthA != tensor.Variable && widthB != tensor.Variable && !emptyList
+	if widthsKnown && widthA != widthB {
 		return b, fmt.Errorf("a is %s and b is %s: their vectors must be of one length", a, b)
 	}
 	return tensor.TypeOf(tensor.FP32, b.Shape[:b.Rank()-1]...), nil
@@ -74,7 +78,7 @@ func (s *similarity) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
 	return nil
 }
 
-// score compares a with each run of its length in others.
+// score compares a with each vector in others, which holds vectors of a's length end to end.
 func score[T float32 | float64](metric string, a, others []T) []float32 {
 	scores := make([]float32, len(others)/len(a))
 	length := math.Sqrt(dot(a, a))

@@ -32,11 +32,10 @@ type topK struct {
 func (k *topK) Check(_ context.Context, site *dag.Site) (dag.Signature, error) {
 	k.inputs = []dag.Port{{Name: "scores", Type: tensor.TypeOf(tensor.AnyNumber, tensor.Variable)}}
 	for _, name := range site.Wired {
-		switch name {
-		case "scores":
-		case "indexes":
+		if name == "indexes" {
 			return dag.Signature{}, dag.KeyErrorf("inputs", "the step has an output %q of its own: wire this list under another name", name)
-		default:
+		}
+		if name != "scores" {
 			k.inputs = append(k.inputs, dag.Port{Name: name, Type: tensor.AnyShape(tensor.Any), Optional: true})
 		}
 	}
@@ -47,11 +46,23 @@ func (k *topK) bind(inputs []dag.Port) ([]dag.Port, error) {
 	var faults []error
 	scores := inputs[0].Type
 	for _, in := range inputs[1:] {
-		if t := in.Type; !t.AnyRank && (t.Rank() == 0 || t.Shape[0] != scores.Shape[0] && min(t.Shape[0], scores.Shape[0]) >= 0) {
-			faults = append(faults, dag.KeyErrorf("inputs", "%s is %s and scores is %s: expected a list with an item for each score", in.Name, t, scores))
+		if !mayHaveLength(in.Type, scores.Shape[0]) {
+			faults = append(faults, dag.KeyErrorf("inputs",
+				"%s is %s and scores is %s: expected a list with an item for each score", in.Name, in.Type, scores))
 		}
 	}
 	return k.outputs(inputs), errors.Join(faults...)
+}
+
+// mayHaveLength reports whether a tensor of type t can be a list of the given length, which may be tensor.Variable.
+func mayHaveLength(t tensor.Type, length int) bool {
+	if t.AnyRank {
+		return true
+	}
+	if t.Rank() == 0 {
+		return false
+	}
+	return t.Shape[0] == length || t.Shape[0] == tensor.Variable || length == tensor.Variable
 }
 
 func (k *topK) outputs(inputs []dag.Port) []dag.Port {
@@ -85,7 +96,8 @@ func (k *topK) run(_ *dag.Request, in dag.Row, out *dag.Row) (err error) {
 			continue
 		}
 		if list.Rank() == 0 || list.Dim(0) != scores.Len() {
-			return dag.Errorf(dag.Invalid, "%s is %s, and there are %d scores: expected an item for each", k.inputs[port].Name, list, scores.Len())
+			return dag.Errorf(dag.Invalid, "%s is %s, and there are %d scores: expected an item for each",
+				k.inputs[port].Name, list, scores.Len())
 		}
 		out.Values[port+1], err = pick.Along(list, 0, order)
 		if err != nil {
@@ -140,6 +152,7 @@ func (k *topK) limit(dtype tensor.DType) float64 {
 	return *k.Threshold
 }
 
+// sortBy sorts positions by their values, ascending for the sign 1 and descending for -1. Ties go by position.
 func sortBy[T cmp.Ordered](order []int, values []T, sign int) {
 	slices.SortFunc(order, func(a, b int) int { return cmp.Or(sign*cmp.Compare(values[a], values[b]), a-b) })
 }

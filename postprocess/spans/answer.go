@@ -18,12 +18,21 @@ var AnswerKind = dag.Kind{
 		"The 12 likeliest spans of each window are widened to whole words, and those that then read the same, whatever their " +
 		"case, add up. So an answer that several windows hold can score above 1.\n\n" +
 		"Inputs: `start_logits`, `end_logits`, the `context`, and the tokenizer's `offsets`, `sequence_ids` and `word_ids`. " +
-		"Outputs: `answer`, `score`, and `start` and `end` in code points. A context with no tokens gives an empty answer and a score of 0.",
+		"Outputs: `answer`, `score`, and `start` and `end` in code points. A context with no tokens gives an " +
+		"empty answer and a score of 0.",
 	New: func() dag.Config { return &answerConfig{MaxTokens: 15} },
 }
 
 // spansPerWindow is how many spans the pipeline weighs when it is asked for one answer.
 const spansPerWindow = 12
+
+// The positions of the inputs of an answer step.
+const (
+	startLogitsPort = iota
+	endLogitsPort
+	contextPort
+	answerTokenPorts // the first of tokenPorts
+)
 
 type answerConfig struct {
 	MaxTokens int  `key:"max_tokens" min:"1" max:"1024" doc:"The most tokens that an answer has, before it is widened to whole words."`
@@ -65,22 +74,22 @@ func (c *answerConfig) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
 	}
 	var text []rune
 	if len(windows) > 0 {
-		text = []rune(tensor.Values[string](windows[0][2])[0])
+		text = []rune(tensor.Values[string](windows[0][contextPort])[0])
 	}
 
 	var answers []span
-	known := map[string]int{}
+	indexByText := map[string]int{}
 	for _, window := range windows {
-		spans, err := c.likeliest(window, len(text))
+		spans, err := c.bestSpans(window, len(text))
 		if err != nil {
 			return err
 		}
 		for _, s := range spans {
 			key := strings.ToLower(string(text[s.start:s.end]))
-			if i, ok := known[key]; ok {
+			if i, ok := indexByText[key]; ok {
 				answers[i].score += s.score
 			} else {
-				known[key] = len(answers)
+				indexByText[key] = len(answers)
 				answers = append(answers, s)
 			}
 		}
@@ -97,19 +106,19 @@ func (c *answerConfig) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
 	return nil
 }
 
-// likeliest returns the best spans of one window, the best first, widened to whole words and in code points.
-func (c *answerConfig) likeliest(window []tensor.Tensor, textLength int) ([]span, error) {
-	tokens, err := tokensOf(window[3:], 1, textLength, window[0], window[1])
+// bestSpans returns the best spans of one window, the best first, widened to whole words and in code points.
+func (c *answerConfig) bestSpans(window []tensor.Tensor, textLength int) ([]span, error) {
+	tokens, err := tokensOf(window[answerTokenPorts:], secondText, textLength, window[startLogitsPort], window[endLogitsPort])
 	if err != nil || len(tokens) == 0 {
 		return nil, err
 	}
 	// Models point at the opening special token when a window lacks the answer, so it takes its share.
-	opens := window[4].Int64s()[0] < 0
-	starts, err := chances(window[0].Float32s(), tokens, opens)
+	opensWithSpecial := window[answerTokenPorts+sequenceIDsPort].Int64s()[0] < 0
+	starts, err := tokenProbabilities(window[startLogitsPort].Float32s(), tokens, opensWithSpecial)
 	if err != nil {
 		return nil, err
 	}
-	ends, err := chances(window[1].Float32s(), tokens, opens)
+	ends, err := tokenProbabilities(window[endLogitsPort].Float32s(), tokens, opensWithSpecial)
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +126,7 @@ func (c *answerConfig) likeliest(window []tensor.Tensor, textLength int) ([]span
 	best := make([]span, 0, spansPerWindow+1)
 	for first := range tokens {
 		for last := first; last < min(first+c.MaxTokens, len(tokens)); last++ {
-			s := span{first, last, starts[first] * ends[last]}
+			s := span{start: first, end: last, score: starts[first] * ends[last]}
 			rank := len(best)
 			for rank > 0 && best[rank-1].score < s.score {
 				rank--
@@ -127,19 +136,28 @@ func (c *answerConfig) likeliest(window []tensor.Tensor, textLength int) ([]span
 		}
 	}
 	for i, s := range best {
-		for s.start > 0 && tokens[s.start-1].word == tokens[s.start].word {
-			s.start--
-		}
-		for s.end+1 < len(tokens) && tokens[s.end+1].word == tokens[s.end].word {
-			s.end++
-		}
-		best[i].start, best[i].end = tokens[s.start].start, max(tokens[s.start].start, tokens[s.end].end)
+		best[i] = widenToWords(s, tokens)
 	}
 	return best, nil
 }
 
-// chances returns the probability of each token, and after them that of the row's first token if it competes.
-func chances(logits []float32, tokens []token, withFirst bool) ([]float64, error) {
+// widenToWords turns a span from one token to another into the span, in code points, of the words that they belong to.
+func widenToWords(s span, tokens []token) span {
+	first := s.start
+	for first > 0 && tokens[first-1].word == tokens[first].word {
+		first--
+	}
+	last := s.end
+	for last+1 < len(tokens) && tokens[last+1].word == tokens[last].word {
+		last++
+	}
+	start := tokens[first].start
+	return span{start: start, end: max(start, tokens[last].end), score: s.score}
+}
+
+// tokenProbabilities returns the softmax of the tokens' logits. If withFirst is set, the row's first token competes too,
+// and its probability comes last.
+func tokenProbabilities(logits []float32, tokens []token, withFirst bool) ([]float64, error) {
 	competing := make([]float32, len(tokens), len(tokens)+1)
 	for i, t := range tokens {
 		competing[i] = logits[t.position]

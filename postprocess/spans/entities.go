@@ -67,7 +67,7 @@ func (w word) tag() (tag string, begins bool) {
 	return strings.TrimPrefix(w.label, "I-"), false
 }
 
-// A group is a run of words that belong together. It has at least one.
+// groupWords is a run of words that belong together. It has at least one.
 type group []word
 
 func (g group) start() int { return g[0].start }
@@ -93,12 +93,17 @@ func (g group) entity() entity {
 		sum += w.score
 	}
 	label := g[0].label
-	return entity{Label: label[strings.Index(label, "-")+1:], Start: g.start(), End: g.end(), Score: float32(sum / float64(len(g)))}
+	return entity{
+		Label: label[strings.Index(label, "-")+1:],
+		Start: g.start(),
+		End:   g.end(),
+		Score: float32(sum / float64(len(g))),
+	}
 }
 
 func (c *entitiesConfig) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
 	pieces := in.Pieces
-	if len(in.Values) > 0 { // the step does not gather, so the row is its own one window
+	if len(in.Values) > 0 { // the step does not gather, so the row is the only window
 		pieces = [][]tensor.Tensor{in.Values}
 	}
 	var text []rune
@@ -129,12 +134,12 @@ func (c *entitiesConfig) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
 		return err
 	}
 	out.Values[0] = tensor.Scalar(strings.TrimSpace(list.String())).As(tensor.JSON)
-	out.Notes = in.Notes // of windows that were left out
+	out.Notes = in.Notes // they tell of windows that were left out
 	return nil
 }
 
-// group returns every run of words that belong together, those outside any entity too.
-func (c *entitiesConfig) group(text []rune, tokens []token, logits []float32) ([]group, error) {
+// groupWords returns every run of words that belong together, those outside any entity too.
+func (c *entitiesConfig) groupWords(text []rune, tokens []token, logits []float32) ([]group, error) {
 	var groups []group
 	for i, t := range tokens {
 		if i > 0 && !c.startsWord(text, tokens[i-1], t) {
@@ -147,7 +152,10 @@ func (c *entitiesConfig) group(text []rune, tokens []token, logits []float32) ([
 			return nil, err
 		}
 		score := slices.Max(probabilities)
-		w := word{span{t.start, t.end, score}, c.labels[slices.Index(probabilities, score)]}
+		w := word{
+			span:  span{start: t.start, end: t.end, score: score},
+			label: c.labels[slices.Index(probabilities, score)],
+		}
 		if tag, begins := w.tag(); begins || i == 0 || groups[len(groups)-1].tag() != tag {
 			groups = append(groups, nil)
 		}
@@ -156,6 +164,7 @@ func (c *entitiesConfig) group(text []rune, tokens []token, logits []float32) ([
 	return groups, nil
 }
 
+// startsWord reports whether the token t begins a word, or continues that of the token before it.
 func (c *entitiesConfig) startsWord(text []rune, previous, t token) bool {
 	if c.Words == "spaces" {
 		return t.start == 0 || slices.Contains(text[t.start-1:min(t.start+1, len(text))], ' ')

@@ -19,7 +19,20 @@ func tokenPorts() []dag.Port {
 	}
 }
 
-// A token is one of those that came from the text in question.
+// The positions within tokenPorts.
+const (
+	offsetsPort = iota
+	sequenceIDsPort
+	wordIDsPort
+)
+
+// The sequence ids of a tokenizer's text and text_pair.
+const (
+	firstText  = 0
+	secondText = 1
+)
+
+// A token is one token of the text that spans are sought in: not a special token, nor one of the other text of a pair.
 type token struct {
 	position   int // among all the tokens of the row
 	start, end int // in code points
@@ -29,12 +42,13 @@ type token struct {
 // tokensOf returns the tokens of one sequence of a row, given the values of tokenPorts.
 // It checks them against the length of that sequence's text, and against the model's scores.
 func tokensOf(values []tensor.Tensor, sequence int64, textLength int, scores ...tensor.Tensor) ([]token, error) {
-	offsets := values[0].Int64s()
-	sequences := values[1].Int64s()
-	words := values[2].Int64s()
+	offsets := values[offsetsPort].Int64s()
+	sequences := values[sequenceIDsPort].Int64s()
+	words := values[wordIDsPort].Int64s()
 	count := len(sequences)
 	if len(offsets) != 2*count || len(words) != count {
-		return nil, dag.Errorf(dag.Invalid, "offsets, sequence_ids and word_ids have %d, %d and %d tokens: wire them from one step",
+		return nil, dag.Errorf(dag.Invalid,
+			"offsets, sequence_ids and word_ids have %d, %d and %d tokens: wire them from one step",
 			len(offsets)/2, count, len(words))
 	}
 	for _, s := range scores {
@@ -50,10 +64,11 @@ func tokensOf(values []tensor.Tensor, sequence int64, textLength int, scores ...
 		start := offsets[2*i]
 		end := offsets[2*i+1]
 		if start < 0 || end < start || end > int64(textLength) {
-			return nil, dag.Errorf(dag.Invalid, "token %d lies at %d to %d, but the text has %d code points: wire the text that was tokenized",
+			return nil, dag.Errorf(dag.Invalid,
+				"token %d lies at %d to %d, but the text has %d code points: wire the text that was tokenized",
 				i, start, end, textLength)
 		}
-		tokens = append(tokens, token{i, int(start), int(end), words[i]})
+		tokens = append(tokens, token{position: i, start: int(start), end: int(end), word: words[i]})
 	}
 	return tokens, nil
 }

@@ -86,7 +86,8 @@ func answerConfig(keys string) string {
 version: 1
 ensembles:
   e:
-    inputs: {context: string, start_logits: fp32[-1], end_logits: fp32[-1], offsets: int64[-1,2], sequence_ids: int64[-1], word_ids: int64[-1]}
+    inputs: {context: string, start_logits: fp32[-1], end_logits: fp32[-1],
+      offsets: int64[-1,2], sequence_ids: int64[-1], word_ids: int64[-1]}
     steps: [{name: s, kind: answer, ` + keys + `}]
     outputs: {answer: s.answer, score: s.score, start: s.start, end: s.end}`
 }

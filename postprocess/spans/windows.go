@@ -8,12 +8,12 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// groupWindows returns the groups of all windows, given the values of the step's inputs for each. Those of windows
-// that overlap may overlap too.
+// groupWindows returns the groups of all windows. Each piece has the step's inputs for one window. Where windows
+// overlap, their groups may overlap too.
 func (c *entitiesConfig) groupWindows(text []rune, pieces [][]tensor.Tensor) ([]group, error) {
 	windows := make([][]token, len(pieces))
 	for i, piece := range pieces {
-		tokens, err := tokensOf(piece[2:], 0, len(text), piece[0])
+		tokens, err := tokensOf(piece[2:], firstText, len(text), piece[0])
 		if err != nil {
 			return nil, err
 		}
@@ -25,12 +25,12 @@ func (c *entitiesConfig) groupWindows(text []rune, pieces [][]tensor.Tensor) ([]
 
 	var all []group
 	for i, tokens := range windows {
-		groups, err := c.group(text, tokens, pieces[i][0].Float32s())
+		groups, err := c.groupWords(text, tokens, pieces[i][0].Float32s())
 		if err != nil {
 			return nil, err
 		}
 		if len(all) > 0 && len(groups) > 0 {
-			if joined, ok := join(text, all[len(all)-1], groups[0]); ok {
+			if joined, ok := joinAcrossWindows(text, all[len(all)-1], groups[0]); ok {
 				all[len(all)-1] = joined
 				groups = groups[1:]
 			}
@@ -40,21 +40,21 @@ func (c *entitiesConfig) groupWindows(text []rune, pieces [][]tensor.Tensor) ([]
 	return all, nil
 }
 
-// mendWords leaves no part of a word at the edges between two windows. It lengthens the last token of the earlier one to
-// the end of its word, and returns the later one without the rest of a word that began before it.
+// mendWords repairs the words that are cut at the edges of two neighbouring windows. It lengthens the last token of the
+// earlier window to the end of its word, and returns the later window without the rest of a word that began before it.
 func (c *entitiesConfig) mendWords(text []rune, earlier, later []token) []token {
 	if len(earlier) == 0 || len(later) == 0 {
 		return later
 	}
 	whole := later
-	if before := endingBy(earlier, later[0].end-1); before > 0 {
+	if before := countEndingBy(earlier, later[0].end-1); before > 0 {
 		for len(whole) > 0 && !c.startsWord(text, earlier[before-1], whole[0]) {
 			whole = whole[1:]
 		}
 	}
 	last := &earlier[len(earlier)-1]
-	for _, t := range later[endingBy(later, last.end):] {
-		if c.startsWord(text, *last, t) || parted(text, last.end, t.start) {
+	for _, t := range later[countEndingBy(later, last.end):] {
+		if c.startsWord(text, *last, t) || hasTextBetween(text, last.end, t.start) {
 			break
 		}
 		last.end = t.end
@@ -62,8 +62,8 @@ func (c *entitiesConfig) mendWords(text []rune, earlier, later []token) []token 
 	return whole
 }
 
-// endingBy returns how many of the first tokens end at a position, or before it.
-func endingBy(tokens []token, position int) int {
+// countEndingBy returns how many of the first tokens end at a position, or before it.
+func countEndingBy(tokens []token, position int) int {
 	count := 0
 	for count < len(tokens) && tokens[count].end <= position {
 		count++
@@ -71,28 +71,32 @@ func endingBy(tokens []token, position int) int {
 	return count
 }
 
-// join makes one of the last group of a window and the first of the next, if neither window saw all of it.
-func join(text []rune, earlier, later group) (_ group, ok bool) {
+// joinAcrossWindows joins the last group of a window and the first of the next, if they are parts of one group that
+// neither window saw whole.
+func joinAcrossWindows(text []rune, earlier, later group) (_ group, ok bool) {
 	if earlier.tag() != later.tag() || later.start() <= earlier.start() || later.end() <= earlier.end() {
 		return nil, false
 	}
 	_, begins := later[0].tag()
-	if later.start() >= earlier.end() && (begins || parted(text, earlier.end(), later.start())) {
+	disjoint := later.start() >= earlier.end()
+	startsAnother := begins || hasTextBetween(text, earlier.end(), later.start())
+	if disjoint && startsAnother {
 		return nil, false
 	}
 	unseen := slices.IndexFunc(later, func(w word) bool { return w.end > earlier.end() })
 	return append(earlier, later[max(unseen, 0):]...), true
 }
 
-// parted reports whether some text lies between two positions, as it does where a window was skipped.
-func parted(text []rune, from, to int) bool {
+// hasTextBetween reports whether some text lies between two positions, as it does where a window was skipped.
+func hasTextBetween(text []rune, from, to int) bool {
 	return from < to && slices.ContainsFunc(text[from:to], func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) })
 }
 
 // overlaps reports whether an entity reaches into one that starts no earlier. A token of white space makes an empty entity, which
-// overlaps only its double.
+// overlaps only another at the same place.
 func overlaps(earlier, later entity) bool {
-	return later.Start < earlier.End || later.Start == earlier.Start && later.End == earlier.End
+	sameSpan := later.Start == earlier.Start && later.End == earlier.End
+	return later.Start < earlier.End || sameSpan
 }
 
 // withoutOverlaps sorts entities by their start. Of those that overlap it keeps the longest, and then the likeliest.

@@ -78,7 +78,8 @@ ensembles:
 		{"00b00", "03000", found(entity("LOC", "wolf", 3, 7, 1))},
 		{"00100", "00300", found(entity("PER", "wolf", 3, 7, 1), entity("LOC", "oslo", 8, 12, 1))},
 	} {
-		dagtest.Expect(t, plan, fmt.Sprintf(`{"text": "in wolf oslo in", "first": %s, "second": %s}`, sure(c.first), sure(c.second)), c.want)
+		dagtest.Expect(t, plan, fmt.Sprintf(`{"text": "in wolf oslo in", "first": %s, "second": %s}`, sure(c.first), sure(c.second)),
+			c.want)
 	}
 }
 

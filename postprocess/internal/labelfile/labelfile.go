@@ -1,4 +1,6 @@
 // Package labelfile reads the names of a model's classes.
+//
+// Start with Read. A file's form is told from its content: JSON, a numbered list, a table, or a name on each line.
 package labelfile
 
 import (
@@ -33,7 +35,8 @@ func (l *label) UnmarshalJSON(data []byte) error {
 	}
 }
 
-// Read takes the value of a labels key: a list, a mapping from index to name, or a file. It returns nil if the key is left out.
+// Read returns the labels, by class, for the value of a labels key: a list, a mapping from index to name, or the name
+// of a file. It returns nil if the key is left out.
 func Read(ctx context.Context, site *dag.Site, value json.RawMessage) ([]string, error) {
 	var ref string
 	if value == nil {
@@ -53,7 +56,8 @@ func Read(ctx context.Context, site *dag.Site, value json.RawMessage) ([]string,
 	return labels, nil
 }
 
-// literalStart tells a JSON mapping, or Python's likeness of JSON, from an alphabet whose first label is a brace.
+// literalStart matches the start of a JSON mapping or of a Python literal, but not a list of characters whose first
+// label is a brace.
 var literalStart = regexp.MustCompile(`^\s*\{\s*("[^"]*"|'[^']*'|\d+)\s*:|^\s*\[\s*'[^']*'\s*,`)
 
 func readFile(site *dag.Site, path, extension string) ([]string, error) {
@@ -91,6 +95,7 @@ func parseLines(data []byte) ([]string, error) {
 	return labels, nil
 }
 
+// parseJSON reads a list of names, a mapping from index to name, or a model's config.json.
 func parseJSON(data []byte) (labels []string, err error) {
 	var (
 		list    []label
@@ -99,8 +104,9 @@ func parseJSON(data []byte) (labels []string, err error) {
 			Labels map[string]label `json:"id2label"`
 		}
 	)
-	if fault, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(any))); ok {
-		return nil, fmt.Errorf("line %d: the JSON is not valid: %w", 1+bytes.Count(data[:fault.Offset], []byte("\n")), fault)
+	if syntaxErr, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(any))); ok {
+		return nil, fmt.Errorf("line %d: the JSON is not valid: %w",
+			1+bytes.Count(data[:syntaxErr.Offset], []byte("\n")), syntaxErr)
 	}
 	if json.Unmarshal(data, &model) == nil && model.Labels != nil {
 		byIndex = model.Labels

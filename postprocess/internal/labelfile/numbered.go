@@ -8,7 +8,7 @@ import (
 )
 
 var (
-	// numberedStart is that of a list such as "0 cat" or "0: cat", and not of labels such as "0 - 9" or "0.5".
+	// numberedStart matches the start of a list such as "0 cat" or "0: cat", but not labels such as "0 - 9" or "0.5".
 	numberedStart = regexp.MustCompile(`^ *0( *[:=.)] *|, +| +- +| +)[\pL_?]`)
 	numberRange   = regexp.MustCompile(`^0 \pL+ \d`)
 	numberedLine  = regexp.MustCompile(`^(\d{1,9})(?: *[:=.)] *|, +| +- +| +)(.+)$`)
@@ -21,7 +21,7 @@ func numberedRows(text string) []datafile.Record {
 	}
 	var rows []datafile.Record
 	names := map[string]bool{}
-	commas := map[int]bool{}
+	commaCounts := map[int]bool{}
 	for i, line := range strings.Split(text, "\n") {
 		if strings.TrimSpace(line) == "" {
 			continue
@@ -32,11 +32,11 @@ func numberedRows(text string) []datafile.Record {
 		}
 		rows = append(rows, datafile.Record{Cells: match[1:], Line: i + 1})
 		names[strings.TrimSuffix(match[2], "s")] = true
-		commas[strings.Count(line, ",")] = true
+		commaCounts[strings.Count(line, ",")] = true
 	}
 	// In "0 stars", "1 star" and "2 stars", the number is what tells the labels apart.
 	areCounts := len(names) <= 2 && len(names) < len(rows)
-	isTable := len(commas) == 1 && strings.HasPrefix(text, "0,")
+	isTable := len(commaCounts) == 1 && strings.HasPrefix(text, "0,")
 	if areCounts || isTable || len(rows) < 2 {
 		return nil
 	}

@@ -52,7 +52,16 @@ func parseTable(text []byte, found datafile.Found) ([]string, error) {
 	if len(rows) == 0 {
 		return nil, errors.New("there are no labels")
 	}
-	var numbers, names []int
+	labelColumn, indexColumn, err := chooseColumns(header, rows)
+	if err != nil {
+		return nil, err
+	}
+	return orderLabels(rows, labelColumn, indexColumn)
+}
+
+// chooseColumns returns the column of a table's labels, and the column of their indexes or -1. header may be nil.
+func chooseColumns(header []string, rows []datafile.Record) (labelColumn, indexColumn int, err error) {
+	var numbers, names []int // the columns that have only indexes, and the others
 	for column := range rows[0].Cells {
 		if slices.ContainsFunc(rows, func(row datafile.Record) bool { return !isIndex(row.Cells[column]) }) {
 			names = append(names, column)
@@ -65,19 +74,19 @@ func parseTable(text []byte, found datafile.Found) ([]string, error) {
 		return isUnnamed && !slices.ContainsFunc(rows, func(row datafile.Record) bool { return row.Cells[column] != "" })
 	})
 	if len(names) == 0 { // the labels may be numbers themselves
-		names = named(numbers, header, labelHeaders)
+		names = columnsNamed(numbers, header, labelHeaders)
 	}
-	names = prefer(names, header, labelHeaders)
+	names = preferNamed(names, header, labelHeaders)
 	if len(names) != 1 {
-		return nil, errors.New(`this is a table, and it is not clear which column has the labels: ` +
+		return 0, 0, errors.New(`this is a table, and it is not clear which column has the labels: ` +
 			`head that one "label", with no title above it, or give a JSON list`)
 	}
 	numbers = slices.DeleteFunc(numbers, func(column int) bool { return column == names[0] })
-	numbers = prefer(prefer(numbers, header, indexHeaders), header, labelHeaders)
+	numbers = preferNamed(preferNamed(numbers, header, indexHeaders), header, labelHeaders)
 	if len(numbers) == 0 {
-		return orderLabels(rows, names[0], -1)
+		return names[0], -1, nil
 	}
-	return orderLabels(rows, names[0], numbers[0])
+	return names[0], numbers[0], nil
 }
 
 // readTable returns a nil header if the first row is data.
@@ -113,7 +122,10 @@ func isHeader(first, second []string) bool {
 	if slices.Equal(first, []string{"", "0"}) { // as pandas heads a Series
 		return true
 	}
-	return !slices.ContainsFunc(first, isIndex) && (slices.ContainsFunc(first, isKnown) || slices.ContainsFunc(second, isIndex))
+	if slices.ContainsFunc(first, isIndex) {
+		return false
+	}
+	return slices.ContainsFunc(first, isKnown) || slices.ContainsFunc(second, isIndex)
 }
 
 func isIndex(cell string) bool {
@@ -121,16 +133,16 @@ func isIndex(cell string) bool {
 	return err == nil
 }
 
-// named returns those of some columns whose header is one of some names.
-func named(columns []int, header, names []string) []int {
+// columnsNamed returns those of the columns whose header is one of the names.
+func columnsNamed(columns []int, header, names []string) []int {
 	return slices.DeleteFunc(slices.Clone(columns), func(column int) bool {
 		return header == nil || len(datafile.Find(names, header[column])) == 0
 	})
 }
 
-// prefer narrows some columns to the named ones, if there are any.
-func prefer(columns []int, header, names []string) []int {
-	if found := named(columns, header, names); len(found) > 0 {
+// preferNamed returns columnsNamed if there are any, and otherwise all the columns.
+func preferNamed(columns []int, header, names []string) []int {
+	if found := columnsNamed(columns, header, names); len(found) > 0 {
 		return found
 	}
 	return columns
@@ -143,8 +155,9 @@ func orderLabels(rows []datafile.Record, labelColumn, indexColumn int) ([]string
 		if indexColumn >= 0 {
 			index, _ = strconv.Atoi(row.Cells[indexColumn]) // the column has only indexes
 		}
+		shifted := indexColumn < 0 && row.Blanks > 0 // a blank line above would change the class of this row
 		switch {
-		case row.Cells[labelColumn] == "" || indexColumn < 0 && row.Blanks > 0:
+		case row.Cells[labelColumn] == "" || shifted:
 			return nil, fmt.Errorf("line %d: a label is empty, and each row names one class", row.Line-row.Blanks)
 		case index >= len(rows) || labels[index] != "":
 			return nil, fmt.Errorf("line %d has the index %d in column %d, and a table of %d labels has each of 0 to %d once",
