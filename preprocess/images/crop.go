@@ -30,26 +30,27 @@ func (c *crop) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	return c.signature(c.plan), nil
 }
 
-// start returns where the rectangle begins, on an axis with so many pixels to spare.
+// start returns where the rectangle begins on an axis where the image is longer by spare pixels, which may be negative.
 func (c *crop) start(given *int, spare int) int {
 	switch {
 	case given != nil:
 		return *given
 	case c.Like == "transformers":
-		return spare >> 1
+		return spare >> 1 // rounds down, also below zero
 	case spare < 0:
 		return spare / 2
 	}
 	return int(math.RoundToEven(float64(spare) / 2))
 }
 
-func (c *crop) plan(m pixels.Image, shown boxes.Box) (job, error) {
-	left := c.start(c.Left, m.Width-c.Width)
-	top := c.start(c.Top, m.Height-c.Height)
-	if left >= m.Width || top >= m.Height {
-		return job{}, dag.Errorf(dag.Invalid, "the crop starts at left %d and top %d, outside the %dx%d image", left, top, m.Width, m.Height)
+func (c *crop) plan(img pixels.Image, sourceRegion boxes.Box) (job, error) {
+	left := c.start(c.Left, img.Width-c.Width)
+	top := c.start(c.Top, img.Height-c.Height)
+	if left >= img.Width || top >= img.Height {
+		return job{}, dag.Errorf(dag.Invalid, "the crop starts at left %d and top %d, outside the %dx%d image",
+			left, top, img.Width, img.Height)
 	}
-	return building(m, c.Width*c.Height*m.Channels, func() (tensor.Tensor, error) {
-		return tensorOf(m.Pad(c.at(left, top), color.RGBA{}))
-	}, region(c.at(left, top), m.Width, m.Height, shown)), nil
+	return tensorJob(img, c.Width*c.Height*img.Channels, func() (tensor.Tensor, error) {
+		return tensorOf(img.Pad(c.rectAt(left, top), color.RGBA{}))
+	}, regionOf(c.rectAt(left, top), img.Width, img.Height, sourceRegion)), nil
 }

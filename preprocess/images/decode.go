@@ -14,7 +14,8 @@ import (
 var DecodeKind = dag.Kind{
 	Name: "decode_image",
 	Doc: "Reads `image`, the bytes of a JPEG, PNG, WebP, GIF or BMP file. It gives `image` (uint8: height, width and " +
-		"channels), `size` (int64[2]: height and width) and the whole as `region`. Of an animation it reads the first frame. A file that is cut, " +
+		"channels), `size` (int64[2]: height and width) and the whole as `region`. Of an animation it reads the " +
+		"first frame. A file that is cut, " +
 		"too large or of another format fails its row. See [images](images.md).",
 	New: func() dag.Config { return &decode{Color: "rgb", Upright: true, MaxPixels: pixels.DefaultMaxPixels} },
 }
@@ -48,8 +49,8 @@ func (d *decode) Check(context.Context, *dag.Site) (dag.Signature, error) {
 			{Name: "size", Type: tensor.TypeOf(tensor.Int64, 2)},
 			boxes.RegionOutput,
 		},
-		Traits: dag.Traits{UnpackedSize: d.unpacks},
-		Open:   step(d.plan).open,
+		Traits: dag.Traits{UnpackedSize: d.decodedSize},
+		Open:   jobStep(d.plan).open,
 	}, nil
 }
 
@@ -60,18 +61,18 @@ func (d *decode) channels() int {
 	return 3
 }
 
-// file returns the memory of a bytes scalar, which is only to be read.
-func file(in tensor.Tensor) []byte {
+// fileBytes returns the memory of a bytes scalar, without a copy. The caller must not write to it.
+func fileBytes(in tensor.Tensor) []byte {
 	text := tensor.Values[string](in)[0]
 	return unsafe.Slice(unsafe.StringData(text), len(text))
 }
 
-// unpacks returns the size of the image in a value, or 0 if there is none that would be decoded.
-func (d *decode) unpacks(in tensor.Tensor) int {
-	if !in.DType().IsText() || in.Len() != 1 || pixels.Format(file(in)) == "" {
+// decodedSize returns the bytes that a file would decode to, or 0 if it is no image that would be decoded.
+func (d *decode) decodedSize(in tensor.Tensor) int {
+	if !in.DType().IsText() || in.Len() != 1 || pixels.Format(fileBytes(in)) == "" {
 		return 0
 	}
-	header, err := pixels.Inspect(file(in))
+	header, err := pixels.Inspect(fileBytes(in))
 	if err != nil || header.Width > d.MaxPixels/header.Height {
 		return 0
 	}
@@ -79,10 +80,10 @@ func (d *decode) unpacks(in tensor.Tensor) int {
 }
 
 func (d *decode) plan(in []tensor.Tensor) (job, error) {
-	return job{d.unpacks(in[0]), func(ctx context.Context, out []tensor.Tensor) error {
-		m, err := pixels.Decode(ctx, file(in[0]), d.options)
-		out[0], err = tensorOf(m, err)
-		out[1] = tensor.Vector([]int64{int64(m.Height), int64(m.Width)})
+	return job{bytes: d.decodedSize(in[0]), run: func(ctx context.Context, out []tensor.Tensor) error {
+		img, err := pixels.Decode(ctx, fileBytes(in[0]), d.options)
+		out[0], err = tensorOf(img, err)
+		out[1] = tensor.Vector([]int64{int64(img.Height), int64(img.Width)})
 		out[2] = boxes.Unit.Tensor()
 		return err
 	}}, nil

@@ -22,27 +22,27 @@ type encode struct {
 }
 
 func (e *encode) Check(context.Context, *dag.Site) (dag.Signature, error) {
-	return transform(func([]int) ([]dag.Port, error) {
+	return imageSignature(func([]int) ([]dag.Port, error) {
 		return []dag.Port{{Name: "image", Type: tensor.TypeOf(tensor.Bytes)}}, nil
 	}, e.plan), nil
 }
 
-func (e *encode) plan(m pixels.Image) (job, error) {
+func (e *encode) plan(img pixels.Image) (job, error) {
 	return job{run: func(ctx context.Context, out []tensor.Tensor) error {
-		return pixels.Hold(ctx, 3*len(m.Pix), func() ([]byte, error) {
-			file, err := e.write(m)
+		return pixels.Hold(ctx, 3*len(img.Pix), func() ([]byte, error) {
+			file, err := e.write(img)
 			out[0] = tensor.Scalar(string(file)).As(tensor.Bytes)
 			return nil, err
 		})
 	}}, nil
 }
 
-func (e *encode) write(m pixels.Image) ([]byte, error) {
+func (e *encode) write(img pixels.Image) ([]byte, error) {
 	if e.Color == "bgr" {
-		m = m.SwapRB()
+		img = img.SwapRB()
 	}
 	if e.Format == "jpeg" {
-		return m.JPEG(e.Quality)
+		return img.JPEG(e.Quality)
 	}
-	return m.PNG()
+	return img.PNG()
 }

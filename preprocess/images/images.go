@@ -1,4 +1,7 @@
 // Package images has the kinds of step that turn a picture's file into a model's input, and pixels into a file.
+//
+// Each kind has a file. Its plan method returns a job for a row, whose size is known before it runs, so that jobStep
+// can bound the memory of a request. The pixel work itself is in internal/vision/pixels.
 package images
 
 import (
@@ -11,58 +14,66 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// job makes one row's outputs, of which the first takes about so many bytes.
+// job makes one row's outputs.
 type job struct {
-	bytes int
+	bytes int // about the size of the first output
 	run   func(ctx context.Context, out []tensor.Tensor) error
 }
 
-// step plans a job for each row's inputs, and runs it if there is room.
-type step func(in []tensor.Tensor) (job, error)
+// jobStep is a step that plans a job for each row's inputs, and runs it if the request's images stay within the limit.
+type jobStep func(in []tensor.Tensor) (job, error)
 
-func (s step) open(context.Context) (dag.Step, error) { return s, nil }
+func (s jobStep) open(context.Context) (dag.Step, error) { return s, nil }
 
-func (s step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
-	made := 0
+func (s jobStep) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
+	madeBytes := 0
 	return dag.PerRow(func(_ *dag.Request, in dag.Row, out *dag.Row) error {
-		j, err := s(in.Values)
+		planned, err := s(in.Values)
 		if err != nil {
 			return err
 		}
-		if j.bytes >= pixels.Small && made > 0 && made+j.bytes > pixels.MaxCallBytes {
-			return dag.Errorf(dag.TooLarge, "it made more than %d MiB of images at once: send fewer rows in a request", pixels.MaxCallBytes>>20)
+		exempt := planned.bytes < pixels.Small || madeBytes == 0 // a small image, or the first
+		if !exempt && madeBytes+planned.bytes > pixels.MaxCallBytes {
+			return dag.Errorf(dag.TooLarge, "it made more than %d MiB of images at once: send fewer rows in a request",
+				pixels.MaxCallBytes>>20)
 		}
-		err = j.run(ctx, out.Values)
-		if err == nil {
-			made += j.bytes
+		if err := planned.run(ctx, out.Values); err != nil {
+			return err
 		}
-		return err
+		madeBytes += planned.bytes
+		return nil
 	}).Run(ctx, req)
 }
 
-// building returns the job that makes one tensor of so many bytes from an image, and adds outputs that are already known.
-func building(from pixels.Image, bytes int, build func() (tensor.Tensor, error), others ...tensor.Tensor) job {
-	return job{bytes, func(ctx context.Context, out []tensor.Tensor) error {
+// tensorJob returns a job whose first output is built from an image, and has the given size in bytes.
+// The other outputs are already known.
+func tensorJob(from pixels.Image, bytes int, build func() (tensor.Tensor, error), others ...tensor.Tensor) job {
+	return job{bytes: bytes, run: func(ctx context.Context, out []tensor.Tensor) error {
 		copy(out[1:], others)
 		return pixels.Hold(ctx, bytes, func() (_ []byte, err error) {
 			out[0], err = build()
-			if err != nil || &out[0].Raw()[0] == &from.Pix[0] {
+			if err != nil {
 				return nil, err
+			}
+			if &out[0].Raw()[0] == &from.Pix[0] { // the input itself, so there is no new memory to count
+				return nil, nil
 			}
 			return out[0].Raw(), nil
 		})
 	}}
 }
 
-// transform returns the signature of a step that takes an image. outputs is given the height, width and channels
+// imageSignature returns the signature of a step that takes an image. outputs is given the height, width and channels
 // of what is wired, any of which may be tensor.Variable.
-func transform(outputs func(shape []int) ([]dag.Port, error), plan func(pixels.Image) (job, error)) dag.Signature {
-	return transformWith(outputs, func(m pixels.Image, _ []tensor.Tensor) (job, error) { return plan(m) })
+func imageSignature(outputs func(shape []int) ([]dag.Port, error), plan func(pixels.Image) (job, error)) dag.Signature {
+	return imageSignatureWith(outputs, func(img pixels.Image, _ []tensor.Tensor) (job, error) { return plan(img) })
 }
 
-// transformWith is as transform, for a step that has more inputs after the image.
-func transformWith(outputs func([]int) ([]dag.Port, error), plan func(pixels.Image, []tensor.Tensor) (job, error), more ...dag.Port) dag.Signature {
-	declared, _ := outputs(pixels.Type().Shape) // nothing is wrong with sizes that are unknown
+// imageSignatureWith is like imageSignature, for a step that has more inputs after the image.
+func imageSignatureWith(
+	outputs func([]int) ([]dag.Port, error), plan func(pixels.Image, []tensor.Tensor) (job, error), more ...dag.Port,
+) dag.Signature {
+	declared, _ := outputs(pixels.Type().Shape) // unknown sizes cannot be wrong
 	return dag.Signature{
 		Inputs:  append([]dag.Port{{Name: "image", Type: pixels.Type()}}, more...),
 		Outputs: declared,
@@ -72,12 +83,12 @@ func transformWith(outputs func([]int) ([]dag.Port, error), plan func(pixels.Ima
 			}
 			return outputs(inputs[0].Type.Shape)
 		},
-		Open: step(func(in []tensor.Tensor) (job, error) {
-			m, err := pixels.FromTensor(in[0])
+		Open: jobStep(func(in []tensor.Tensor) (job, error) {
+			img, err := pixels.FromTensor(in[0])
 			if err != nil {
 				return job{}, err
 			}
-			return plan(m, in[1:])
+			return plan(img, in[1:])
 		}).open,
 	}
 }
@@ -86,11 +97,11 @@ func imagePort(height, width, channels int) dag.Port {
 	return dag.Port{Name: "image", Type: tensor.TypeOf(tensor.Uint8, height, width, channels)}
 }
 
-func tensorOf(m pixels.Image, err error) (tensor.Tensor, error) {
+func tensorOf(img pixels.Image, err error) (tensor.Tensor, error) {
 	if err != nil {
 		return tensor.Tensor{}, err
 	}
-	return m.Tensor(), nil
+	return img.Tensor(), nil
 }
 
 func parseColor(key, text string) (color.RGBA, error) {

@@ -67,12 +67,16 @@ func TestPhotosEqualPython(t *testing.T) {
 	const imageNet = "normalize_image, mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]"
 	for i, c := range [][]string{
 		{"fp32[3,224,224]", "decode_image", "resize_image, width: 224, height: 224", "normalize_image, mean: 0.5, std: 0.5"},
-		{"fp32[3,224,224]", "decode_image", "resize_image, shortest_edge: 256", "crop_image, width: 224, height: 224, like: torchvision", imageNet},
-		{"fp16[100,100,3]", "decode_image", "resize_image, shortest_edge: 101, filter: bicubic", "crop_image, width: 100, height: 100", imageNet + ", dtype: fp16, layout: hwc"},
-		{"fp32[90,120,3]", "decode_image, color: bgr", "resize_image, width: 120, height: 90, like: opencv", "normalize_image, scale: 1, mean: [103.939, 116.779, 123.68], layout: hwc"},
+		{"fp32[3,224,224]", "decode_image", "resize_image, shortest_edge: 256", "crop_image, width: 224, height: 224, like: torchvision",
+			imageNet},
+		{"fp16[100,100,3]", "decode_image", "resize_image, shortest_edge: 101, filter: bicubic", "crop_image, width: 100, height: 100",
+			imageNet + ", dtype: fp16, layout: hwc"},
+		{"fp32[90,120,3]", "decode_image, color: bgr", "resize_image, width: 120, height: 90, like: opencv",
+			"normalize_image, scale: 1, mean: [103.939, 116.779, 123.68], layout: hwc"},
 		{"uint8[3,160,160]", "decode_image", "letterbox, width: 160, height: 160", "normalize_image, dtype: uint8"},
 		{"fp32[1,28,28]", "decode_image, color: gray", "resize_image, width: 28, height: 28, filter: lanczos", "normalize_image"},
-		{"uint8[20,400,3]", "decode_image", "resize_image, width: 400, height: 20, filter: bicubic, like: pillow12", "normalize_image, dtype: uint8, layout: hwc"},
+		{"uint8[20,400,3]", "decode_image", "resize_image, width: 400, height: 20, filter: bicubic, like: pillow12",
+			"normalize_image, dtype: uint8, layout: hwc"},
 	} {
 		plan := chain(t, "image: bytes", "pixel_values", c[1:]...)
 		rows, err := plan.Run(t.Context(), &req)
@@ -163,7 +167,8 @@ func TestLetterbox(t *testing.T) {
 	steptest.Of(images.LetterboxKind, anyImage, "width: 2, height: 4", "image:uint8[4,2,-1] region:fp32[4]").Run(t,
 		wide, `{"image":[[[114],[114]],[[1],[2]],[[114],[114]],[[114],[114]]],"region":[0,-1,1,3]}`,
 		`{"image":[[[5]]]}`, `{"image":[[[114],[114]],[[5],[5]],[[5],[5]],[[114],[114]]],"region":[0,-0.5,1,1.5]}`)
-	steptest.Of(images.LetterboxKind, anyImage, "width: 2, height: 2, align: top_left, enlarge: false, fill: red", "image:uint8[2,2,-1] region:fp32[4]").Run(t,
+	steptest.Of(images.LetterboxKind, anyImage, "width: 2, height: 2, align: top_left, enlarge: false, fill: red",
+		"image:uint8[2,2,-1] region:fp32[4]").Run(t,
 		`{"image":[[[1,2,3]]]}`, `{"image":[[[1,2,3],[255,0,0]],[[255,0,0],[255,0,0]]],"region":[0,0,2,2]}`)
 	steptest.Refused(t, images.LetterboxKind, anyImage, "width: 2, height: 2, fill: sky", "fill", "no colour")
 }

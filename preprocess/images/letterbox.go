@@ -18,7 +18,12 @@ var LetterboxKind = dag.Kind{
 	Doc: "Scales `image` to fit a frame, keeping its proportions, and fills the rest. It gives `image` and `region`. " +
 		"The defaults are those of Ultralytics YOLO. " + regionDoc + " It includes the bars.",
 	New: func() dag.Config {
-		return &letterbox{sampling: sampling{"bilinear", "opencv"}, Fill: "rgb(114,114,114)", Align: "center", Enlarge: true}
+		return &letterbox{
+			sampling: sampling{Filter: "bilinear", Like: "opencv"},
+			Fill:     "rgb(114,114,114)",
+			Align:    "center",
+			Enlarge:  true,
+		}
 	},
 }
 
@@ -37,23 +42,23 @@ func (l *letterbox) Check(context.Context, *dag.Site) (_ dag.Signature, err erro
 	return l.signature(l.plan), errors.Join(err, l.check())
 }
 
-func (l *letterbox) plan(m pixels.Image, shown boxes.Box) (job, error) {
-	scale := min(float64(l.Width)/float64(m.Width), float64(l.Height)/float64(m.Height))
+func (l *letterbox) plan(img pixels.Image, sourceRegion boxes.Box) (job, error) {
+	scale := min(float64(l.Width)/float64(img.Width), float64(l.Height)/float64(img.Height))
 	if !l.Enlarge {
 		scale = min(scale, 1)
 	}
-	width := max(1, int(math.RoundToEven(float64(m.Width)*scale)))
-	height := max(1, int(math.RoundToEven(float64(m.Height)*scale)))
-	var left, top int
+	width := max(1, int(math.RoundToEven(float64(img.Width)*scale)))
+	height := max(1, int(math.RoundToEven(float64(img.Height)*scale)))
+	var left, top int // of the frame, relative to the scaled image
 	if l.Align == "center" {
 		left = -(l.Width - width) / 2
 		top = -(l.Height - height) / 2
 	}
-	return building(m, l.Width*l.Height*m.Channels, func() (tensor.Tensor, error) {
-		scaled, err := l.apply(m, width, height)
+	return tensorJob(img, l.Width*l.Height*img.Channels, func() (tensor.Tensor, error) {
+		scaled, err := l.apply(img, width, height)
 		if err != nil {
 			return tensor.Tensor{}, err
 		}
-		return tensorOf(scaled.Pad(l.at(left, top), l.fill))
-	}, region(l.at(left, top), width, height, shown)), nil
+		return tensorOf(scaled.Pad(l.rectAt(left, top), l.fill))
+	}, regionOf(l.rectAt(left, top), width, height, sourceRegion)), nil
 }

@@ -41,34 +41,26 @@ func (n *normalize) Check(context.Context, *dag.Site) (_ dag.Signature, err erro
 	}
 	n.dtype, err = tensor.ParseDType(n.DType)
 	if err == nil {
-		err = n.tabulate()
+		err = n.buildNormalizers()
 	}
-	return transform(n.outputs, n.plan), err
+	return imageSignature(n.outputs, n.plan), err
 }
 
-// tabulate makes a normalizer for each number of channels that mean and std suit.
-func (n *normalize) tabulate() error {
-	scale := 1.0 / 255
-	layout := pixels.CHW
-	if n.Scale != nil {
-		scale = *n.Scale
-	} else if n.dtype.IsInteger() {
-		scale = 1
+// buildNormalizers makes a normalizer for each number of channels that mean and std suit.
+func (n *normalize) buildNormalizers() error {
+	scale, err := n.checkedScale()
+	if err != nil {
+		return err
 	}
+	layout := pixels.CHW
 	if n.Layout == "hwc" {
 		layout = pixels.HWC
 	}
-	switch {
-	case scale == 0 || math.IsNaN(scale) || math.IsInf(scale, 0):
-		return dag.KeyErrorf("scale", "expected a finite number other than 0, but got %v", scale)
-	case slices.Contains(n.Std, 0):
-		return dag.KeyErrorf("std", "nothing can be divided by 0")
-	case n.Scale == nil && scale != 1 && slices.ContainsFunc(slices.Concat(n.Mean, n.Std), func(v float64) bool { return v > 1 }):
-		return errors.New("mean or std is above 1, but values are first scaled to between 0 and 1: for units of 0 to 255, add scale: 1")
-	}
 	n.byChannels = map[int]pixels.Normalizer{}
 	for _, channels := range []int{1, 3, 4} {
-		if len(n.Mean) != 1 && len(n.Mean) != channels || len(n.Std) != 1 && len(n.Std) != channels {
+		meanFits := len(n.Mean) == 1 || len(n.Mean) == channels
+		stdFits := len(n.Std) == 1 || len(n.Std) == channels
+		if !meanFits || !stdFits {
 			continue
 		}
 		normalizer, err := pixels.NewNormalizer(channels, n.dtype, layout, func(c int, value byte) float32 {
@@ -80,14 +72,37 @@ func (n *normalize) tabulate() error {
 		n.byChannels[channels] = normalizer
 	}
 	if len(n.byChannels) == 0 {
-		return dag.KeyErrorf("mean", "it has %d numbers and std has %d: each needs one, or one for each of 3 or 4 channels", len(n.Mean), len(n.Std))
+		return dag.KeyErrorf("mean", "it has %d numbers and std has %d: each needs one, or one for each of 3 or 4 channels",
+			len(n.Mean), len(n.Std))
 	}
 	return nil
 }
 
+// checkedScale returns the scale or its default, and checks it together with mean and std.
+func (n *normalize) checkedScale() (float64, error) {
+	scale := 1.0 / 255
+	if n.Scale != nil {
+		scale = *n.Scale
+	} else if n.dtype.IsInteger() {
+		scale = 1
+	}
+	scalesByDefault := n.Scale == nil && scale != 1
+	aboveOne := slices.ContainsFunc(slices.Concat(n.Mean, n.Std), func(v float64) bool { return v > 1 })
+	switch {
+	case scale == 0 || math.IsNaN(scale) || math.IsInf(scale, 0):
+		return 0, dag.KeyErrorf("scale", "expected a finite number other than 0, but got %v", scale)
+	case slices.Contains(n.Std, 0):
+		return 0, dag.KeyErrorf("std", "nothing can be divided by 0")
+	case scalesByDefault && aboveOne:
+		return 0, errors.New("mean or std is above 1, but values are first scaled to between 0 and 1: " +
+			"for units of 0 to 255, add scale: 1")
+	}
+	return scale, nil
+}
+
 func (n *normalize) outputs(shape []int) ([]dag.Port, error) {
 	if _, ok := n.byChannels[shape[2]]; !ok && shape[2] != tensor.Variable {
-		return nil, n.misfit(shape[2])
+		return nil, n.channelsError(shape[2])
 	}
 	if n.Layout == "chw" {
 		shape = []int{shape[2], shape[0], shape[1]}
@@ -95,14 +110,15 @@ func (n *normalize) outputs(shape []int) ([]dag.Port, error) {
 	return []dag.Port{{Name: "pixel_values", Type: tensor.TypeOf(n.dtype, shape...)}}, nil
 }
 
-func (n *normalize) misfit(channels int) error {
-	return dag.Errorf(dag.Invalid, "mean and std are for %d channels, but the image has %d", max(len(n.Mean), len(n.Std)), channels)
+func (n *normalize) channelsError(channels int) error {
+	return dag.Errorf(dag.Invalid, "mean and std are for %d channels, but the image has %d",
+		max(len(n.Mean), len(n.Std)), channels)
 }
 
-func (n *normalize) plan(m pixels.Image) (job, error) {
-	normalizer, ok := n.byChannels[m.Channels]
+func (n *normalize) plan(img pixels.Image) (job, error) {
+	normalizer, ok := n.byChannels[img.Channels]
 	if !ok {
-		return job{}, n.misfit(m.Channels)
+		return job{}, n.channelsError(img.Channels)
 	}
-	return building(m, len(m.Pix)*n.dtype.Size(), func() (tensor.Tensor, error) { return normalizer.Apply(m) }), nil
+	return tensorJob(img, len(img.Pix)*n.dtype.Size(), func() (tensor.Tensor, error) { return normalizer.Apply(img) }), nil
 }

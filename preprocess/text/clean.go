@@ -45,9 +45,10 @@ func (c *cleaner) Check(context.Context, *dag.Site) (dag.Signature, error) {
 		return []dag.Port{{Name: "text", Type: t}}
 	}
 	return dag.Signature{
-		Inputs: ports(tensor.AnyShape(tensor.String)), Outputs: ports(tensor.AnyShape(tensor.String)),
-		Bind: func(inputs []dag.Port) ([]dag.Port, error) { return ports(inputs[0].Type), nil },
-		Open: dag.PerRow(c.run).Open,
+		Inputs:  ports(tensor.AnyShape(tensor.String)),
+		Outputs: ports(tensor.AnyShape(tensor.String)),
+		Bind:    func(inputs []dag.Port) ([]dag.Port, error) { return ports(inputs[0].Type), nil },
+		Open:    dag.PerRow(c.run).Open,
 	}, nil
 }
 
@@ -60,7 +61,7 @@ func (c *cleaner) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
 	truncated := false
 	for i, text := range tensor.Values[string](given) {
 		text = c.clean(text)
-		texts[i] = c.cut(text)
+		texts[i] = c.truncate(text)
 		truncated = truncated || len(texts[i]) < len(text)
 	}
 	if truncated {
@@ -73,14 +74,14 @@ func (c *cleaner) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
 	return nil
 }
 
-// keepMarks gives cleaned texts the marks that they had, or none if it cannot follow those of each one.
+// keepMarks returns the cleaned texts with the marks of the given ones, or unmarked if any text's cannot be traced.
 func (c *cleaner) keepMarks(given, cleaned tensor.Tensor) tensor.Tensor {
 	all := make([]*tensor.Marks, given.Len())
 	for i, text := range tensor.Values[string](given) {
 		if given.Marks(i) == nil {
 			continue
 		}
-		all[i] = c.followMarks(text, given.Marks(i), tensor.Values[string](cleaned)[i])
+		all[i] = c.traceMarks(text, given.Marks(i), tensor.Values[string](cleaned)[i])
 		if all[i] == nil {
 			return cleaned
 		}
@@ -88,12 +89,12 @@ func (c *cleaner) keepMarks(given, cleaned tensor.Tensor) tensor.Tensor {
 	return cleaned.WithMarks(all...)
 }
 
-// followMarks cleans a template's parts and what lies between them one by one, to see where each ends up.
-// It returns nil if that does not give the cleaned text, as when a tag starts in one part and ends in the next.
-func (c *cleaner) followMarks(text string, given *tensor.Marks, cleaned string) *tensor.Marks {
+// traceMarks returns the marks of a cleaned text. It cleans the template's parts and the text between them separately,
+// to see where each ends up. If they do not join to the cleaned text, as when a tag spans two parts, it returns nil.
+func (c *cleaner) traceMarks(text string, given *tensor.Marks, cleaned string) *tensor.Marks {
 	var (
 		joined strings.Builder
-		parts  marker
+		parts  markBuilder
 	)
 	write := func(part string) {
 		part = c.rewrite(part)
@@ -120,7 +121,7 @@ func (c *cleaner) followMarks(text string, given *tensor.Marks, cleaned string) 
 		return nil
 	}
 	trimmed := joined.Len() - len(rest)
-	kept := markerAfter(given)
+	kept := derivedMarks(given)
 	kept.addCopy(0, &parts.marks, trimmed, trimmed+len(cleaned))
 	return &kept.marks
 }
@@ -155,8 +156,9 @@ func (c *cleaner) rewrite(text string) string {
 	case "fold":
 		text = cases.Fold().String(text)
 	}
-	if c.StripAccents { // Hangul must be put together again
-		text = forms[c.Normalize].String(remove(norm.NFD.String(text), func(r rune) bool { return unicode.Is(unicode.Mn, r) }))
+	if c.StripAccents {
+		bare := remove(norm.NFD.String(text), func(r rune) bool { return unicode.Is(unicode.Mn, r) })
+		text = forms[c.Normalize].String(bare) // NFD took Hangul apart too
 	}
 	if c.Collapse {
 		text = collapse(text)
@@ -164,7 +166,7 @@ func (c *cleaner) rewrite(text string) string {
 	return text
 }
 
-func (c *cleaner) cut(text string) string {
+func (c *cleaner) truncate(text string) string {
 	if c.MaxChars == 0 {
 		return text
 	}

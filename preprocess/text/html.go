@@ -1,6 +1,7 @@
 package text
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 
@@ -8,8 +9,8 @@ import (
 	"golang.org/x/net/html/atom"
 )
 
-// blocks are the elements whose edges part words.
-var blocks = []atom.Atom{
+// blockElements are the elements whose edges separate words.
+var blockElements = []atom.Atom{
 	atom.Address, atom.Article, atom.Aside, atom.Blockquote, atom.Body, atom.Br, atom.Caption, atom.Dd, atom.Details,
 	atom.Div, atom.Dl, atom.Dt, atom.Fieldset, atom.Figcaption, atom.Figure, atom.Footer, atom.Form,
 	atom.H1, atom.H2, atom.H3, atom.H4, atom.H5, atom.H6, atom.Header, atom.Hr, atom.Legend, atom.Li, atom.Main,
@@ -17,15 +18,18 @@ var blocks = []atom.Atom{
 	atom.Title, atom.Tr, atom.Ul,
 }
 
-// unseen are the elements whose content a browser does not show. The tokenizer gives it as one text.
-var unseen = []atom.Atom{atom.Script, atom.Style, atom.Noscript, atom.Iframe, atom.Noembed, atom.Noframes}
+// hiddenElements are those whose content a browser does not show. The HTML tokenizer gives that content as one text.
+var hiddenElements = []atom.Atom{atom.Script, atom.Style, atom.Noscript, atom.Iframe, atom.Noembed, atom.Noframes}
 
+// stripHTML returns the text that a browser would show, with a line end between blocks.
 func stripHTML(source string) string {
 	var (
-		out            strings.Builder
-		hidden, parted bool
+		out        strings.Builder
+		hidden     bool // the last tag opened one of hiddenElements
+		needsBreak bool // a block has begun or ended since the last text
 	)
-	for tokens := html.NewTokenizer(strings.NewReader(source)); ; {
+	tokens := html.NewTokenizer(strings.NewReader(source))
+	for {
 		switch kind := tokens.Next(); kind {
 		case html.ErrorToken: // the end, since a string cannot fail to be read
 			return out.String()
@@ -34,19 +38,24 @@ func stripHTML(source string) string {
 				continue
 			}
 			text := tokens.Text()
-			if parted && out.Len() > 0 && !strings.HasSuffix(out.String(), "\n") && (len(text) == 0 || text[0] != '\n') {
+			if needsBreak && !hasBreakBetween(out.String(), text) {
 				out.WriteByte('\n')
 			}
 			out.Write(text)
-			parted = false
+			needsBreak = false
 		case html.StartTagToken, html.EndTagToken, html.SelfClosingTagToken:
 			name, _ := tokens.TagName()
 			tag := atom.Lookup(name)
 			if kind == html.SelfClosingTagToken {
 				tokens.NextIsNotRawText()
 			}
-			hidden = kind == html.StartTagToken && slices.Contains(unseen, tag)
-			parted = parted || slices.Contains(blocks, tag)
+			hidden = kind == html.StartTagToken && slices.Contains(hiddenElements, tag)
+			needsBreak = needsBreak || slices.Contains(blockElements, tag)
 		}
 	}
+}
+
+// hasBreakBetween reports whether the next text would start on a new line anyway.
+func hasBreakBetween(written string, next []byte) bool {
+	return written == "" || strings.HasSuffix(written, "\n") || bytes.HasPrefix(next, []byte("\n"))
 }

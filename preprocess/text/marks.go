@@ -7,28 +7,28 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// marker collects the marks of a text while that is being built. A nil marker does nothing, for a text that needs none.
-type marker struct{ marks tensor.Marks }
+// markBuilder collects the marks of a text that is being built. A nil markBuilder does nothing, for a text that needs none.
+type markBuilder struct{ marks tensor.Marks }
 
-// markerAfter returns a marker for a text that is made from one with the given marks, or nil if those are nil.
-func markerAfter(source *tensor.Marks) *marker {
+// derivedMarks returns a builder for a text that is made from one with the given marks, or nil if source is nil.
+func derivedMarks(source *tensor.Marks) *markBuilder {
 	if source == nil {
 		return nil
 	}
-	m := &marker{}
+	m := &markBuilder{}
 	m.addLost(source)
 	return m
 }
 
-// addOwn marks so many bytes, from a byte of the new text on, as a template's own.
-func (m *marker) addOwn(at, size int) {
+// addOwn marks size bytes of the new text, starting at the offset at, as a template's own.
+func (m *markBuilder) addOwn(at, size int) {
 	if m != nil && size > 0 {
 		m.marks.Own = append(m.marks.Own, [2]int{at, at + size})
 	}
 }
 
-// addCopy keeps the marks of the bytes from start to end of another text, which are copied to a byte of the new one.
-func (m *marker) addCopy(at int, source *tensor.Marks, start, end int) {
+// addCopy carries over the marks of the bytes [start, end) of a source text, which are copied to the offset at.
+func (m *markBuilder) addCopy(at int, source *tensor.Marks, start, end int) {
 	if m == nil || source == nil {
 		return
 	}
@@ -42,8 +42,8 @@ func (m *marker) addCopy(at int, source *tensor.Marks, start, end int) {
 	}
 }
 
-// addLost keeps what is lost in another text that goes into the new one.
-func (m *marker) addLost(source *tensor.Marks) {
+// addLost carries over the lost parts of a source text that goes into the new one.
+func (m *markBuilder) addLost(source *tensor.Marks) {
 	if m == nil || source == nil {
 		return
 	}
@@ -56,7 +56,7 @@ func (m *marker) addLost(source *tensor.Marks) {
 }
 
 // scalar returns the finished text with its marks.
-func (m *marker) scalar(text string) tensor.Tensor {
+func (m *markBuilder) scalar(text string) tensor.Tensor {
 	if m == nil {
 		return tensor.Scalar(text)
 	}

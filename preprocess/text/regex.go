@@ -31,8 +31,14 @@ type regex struct {
 	With    *string `key:"with" doc:"For replace: the new text, in which $1 or $name is a group and $$ is a dollar sign."`
 
 	search *searcher
-	groups []int // of find and find_all, for each output
-	with   []part
+	groups []int // for find and find_all: the group that each output has
+	with   []replacementPart
+}
+
+// replacementPart is some fixed text, and then the text of a group unless group is negative.
+type replacementPart struct {
+	fixed string
+	group int
 }
 
 func (r *regex) Check(context.Context, *dag.Site) (signature dag.Signature, err error) {
@@ -51,20 +57,20 @@ func (r *regex) Check(context.Context, *dag.Site) (signature dag.Signature, err 
 		run = r.match
 		signature.Outputs = []dag.Port{matched}
 	case "find":
-		signature.Outputs, err = r.groupPorts("match", oneString)
+		signature.Outputs, err = r.groupPorts("match", stringType)
 		run = r.find
 		signature.Outputs = append(signature.Outputs, matched)
 	case "find_all":
 		run = r.findAll
 		signature.Outputs, err = r.groupPorts("matches", list)
 	case "replace":
-		signature.Outputs = []dag.Port{{Name: "text", Type: oneString}}
+		signature.Outputs = []dag.Port{{Name: "text", Type: stringType}}
 		err = r.parseWith()
 	default:
 		run = r.split
 		signature.Outputs = []dag.Port{{Name: "parts", Type: list}}
 	}
-	signature.Inputs = []dag.Port{{Name: "text", Type: oneString}}
+	signature.Inputs = []dag.Port{{Name: "text", Type: stringType}}
 	signature.Open = dag.PerRow(func(_ *dag.Request, in dag.Row, out *dag.Row) error {
 		if in.Values[0].Size() > maxText {
 			return errTooLong
@@ -78,6 +84,7 @@ func (r *regex) Check(context.Context, *dag.Site) (signature dag.Signature, err 
 	return signature, err
 }
 
+// groupPorts returns the outputs of find or find_all: one named first, and one for each named group. It fills r.groups.
 func (r *regex) groupPorts(first string, t tensor.Type) ([]dag.Port, error) {
 	ports := []dag.Port{{Name: first, Type: t}}
 	taken := []string{first, "matched"}
@@ -95,17 +102,17 @@ func (r *regex) groupPorts(first string, t tensor.Type) ([]dag.Port, error) {
 	return ports, nil
 }
 
-var reference = regexp.MustCompile(`\$(\$|\d+|\w+|\{\w+\})|\\(\d|g<)`)
+var groupReference = regexp.MustCompile(`\$(\$|\d+|\w+|\{\w+\})|\\(\d|g<)`)
 
 // parseWith fills r.with. Unlike regexp's Expand, it takes $1st as $1 and "st", and refuses a group that is not there.
 func (r *regex) parseWith() error {
 	var faults []error
 	with := *r.With
-	done := 0
+	consumed := 0
 	r.with = nil
-	for _, at := range reference.FindAllStringIndex(with, -1) {
+	for _, at := range groupReference.FindAllStringIndex(with, -1) {
 		spelt := with[at[0]:at[1]]
-		p := part{fixed: with[done:at[0]], port: -1}
+		p := replacementPart{fixed: with[consumed:at[0]], group: -1}
 		name := strings.Trim(spelt, "${}")
 		switch number, err := strconv.Atoi(name); {
 		case spelt == "$$":
@@ -113,22 +120,23 @@ func (r *regex) parseWith() error {
 		case spelt[0] == '\\':
 			faults = append(faults, dag.KeyErrorf("with", "a group is written as $1 or $name, not with a backslash"))
 		case err == nil && number <= r.search.NumSubexp():
-			p.port = number
+			p.group = number
 		default:
-			p.port = r.search.SubexpIndex(name)
-			if p.port < 0 {
-				faults = append(faults, dag.KeyErrorf("with", "the pattern has no group %s: for a dollar sign, write $$", spelt))
+			p.group = r.search.SubexpIndex(name)
+			if p.group < 0 {
+				faults = append(faults,
+					dag.KeyErrorf("with", "the pattern has no group %s: for a dollar sign, write $$", spelt))
 			}
 		}
 		r.with = append(r.with, p)
-		done = at[1]
+		consumed = at[1]
 	}
-	r.with = append(r.with, part{fixed: with[done:], port: -1})
+	r.with = append(r.with, replacementPart{fixed: with[consumed:], group: -1})
 	return errors.Join(faults...)
 }
 
-// group returns the text of a group, and whether it took part in the match.
-func group(text string, match []int, number int) (string, bool) {
+// groupText returns the text of a group, and whether the group took part in the match.
+func groupText(text string, match []int, number int) (string, bool) {
 	if match == nil || number < 0 || match[2*number] < 0 {
 		return "", false
 	}
@@ -143,7 +151,7 @@ func (r *regex) match(text string, out []tensor.Tensor) error {
 func (r *regex) find(text string, out []tensor.Tensor) error {
 	match := r.search.FindStringSubmatchIndex(text)
 	for port, number := range r.groups {
-		if found, ok := group(text, match, number); ok {
+		if found, ok := groupText(text, match, number); ok {
 			out[port] = tensor.Scalar(found)
 		}
 	}
@@ -152,11 +160,11 @@ func (r *regex) find(text string, out []tensor.Tensor) error {
 }
 
 func (r *regex) findAll(text string, out []tensor.Tensor) error {
-	matches, err := r.search.all(text)
+	matches, err := r.search.findAll(text)
 	for port, number := range r.groups {
 		found := make([]string, len(matches))
 		for i, match := range matches {
-			found[i], _ = group(text, match, number)
+			found[i], _ = groupText(text, match, number)
 		}
 		out[port] = tensor.Vector(found)
 	}
@@ -165,42 +173,42 @@ func (r *regex) findAll(text string, out []tensor.Tensor) error {
 
 // replace keeps the marks of what it copies from the text, so that a template's control tokens stay its own.
 func (r *regex) replace(text string, given *tensor.Marks, out []tensor.Tensor) error {
-	matches, err := r.search.all(text)
+	matches, err := r.search.findAll(text)
 	var result strings.Builder
-	marks := markerAfter(given)
+	marks := derivedMarks(given)
 	keep := func(start, end int) {
 		marks.addCopy(result.Len(), given, start, end)
 		result.WriteString(text[start:end])
 	}
-	done := 0
+	consumed := 0
 	for _, match := range matches {
-		keep(done, match[0])
+		keep(consumed, match[0])
 		for _, p := range r.with {
-			found, matched := group(text, match, p.port)
+			found, matched := groupText(text, match, p.group)
 			if result.Len()+len(p.fixed)+len(found)+len(text)-match[1] > maxText {
 				return errTooLong
 			}
 			marks.addOwn(result.Len(), len(p.fixed))
 			result.WriteString(p.fixed)
 			if matched {
-				keep(match[2*p.port], match[2*p.port+1])
+				keep(match[2*p.group], match[2*p.group+1])
 			}
 		}
-		done = match[1]
+		consumed = match[1]
 	}
-	keep(done, len(text))
+	keep(consumed, len(text))
 	out[0] = marks.scalar(result.String())
 	return err
 }
 
 func (r *regex) split(text string, out []tensor.Tensor) error {
-	matches, err := r.search.all(text)
+	matches, err := r.search.findAll(text)
 	parts := make([]string, 0, len(matches)+1)
-	done := 0
+	consumed := 0
 	for _, match := range matches {
-		parts = append(parts, text[done:match[0]])
-		done = match[1]
+		parts = append(parts, text[consumed:match[0]])
+		consumed = match[1]
 	}
-	out[0] = tensor.Vector(append(parts, text[done:]))
+	out[0] = tensor.Vector(append(parts, text[consumed:]))
 	return err
 }

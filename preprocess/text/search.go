@@ -34,24 +34,27 @@ func newSearcher(pattern string) (*searcher, error) {
 	}
 	s := &searcher{}
 	s.Regexp, err = regexp.Compile(pattern)
-	if err == nil {
-		s.onward, err = regexp.Compile(`\A(?s:..*?)(` + tree.String() + `)`)
+	if err != nil {
+		return nil, err
 	}
+	s.onward, err = regexp.Compile(`\A(?s:..*?)(` + tree.String() + `)`)
 	return s, err
 }
 
-// all returns what FindAllStringSubmatchIndex does.
-func (s *searcher) all(text string) ([][]int, error) {
+// findAll returns what FindAllStringSubmatchIndex does, or an error if the search would be too costly.
+func (s *searcher) findAll(text string) ([][]int, error) {
 	if len(text) <= shortText {
 		return s.FindAllStringSubmatchIndex(text, -1), nil
 	}
-	return s.metered(text)
+	return s.findAllMetered(text)
 }
 
-func (s *searcher) metered(text string) (matches [][]int, err error) {
-	reader := &meter{left: maxPasses*len(text) + shortText*shortText}
-	for at, lastEnd := 0, -1; at <= len(text); {
-		match := s.from(reader, text, at)
+// findAllMetered finds one match after another, and counts the characters that the searches read.
+func (s *searcher) findAllMetered(text string) (matches [][]int, err error) {
+	reader := &meteredReader{left: maxPasses*len(text) + shortText*shortText}
+	lastEnd := -1
+	for at := 0; at <= len(text); {
+		match := s.findFrom(reader, text, at)
 		switch {
 		case reader.left < 0:
 			return nil, dag.Errorf(dag.TooLarge, "the pattern reads this text more than the limit of %d times over: "+
@@ -75,8 +78,8 @@ func (s *searcher) metered(text string) (matches [][]int, err error) {
 	return matches, nil
 }
 
-// from returns the first match that starts at or after a position.
-func (s *searcher) from(reader *meter, text string, at int) []int {
+// findFrom returns the first match that starts at or after a position.
+func (s *searcher) findFrom(reader *meteredReader, text string, at int) []int {
 	_, size := utf8.DecodeLastRuneInString(text[:at])
 	reader.rest = text[at-size:]
 	if at == 0 {
@@ -94,13 +97,13 @@ func (s *searcher) from(reader *meter, text string, at int) []int {
 	return match[2:]
 }
 
-// meter is a reader that ends early when its allowance of characters is spent.
-type meter struct {
+// meteredReader is a reader that ends early when its allowance of characters is spent.
+type meteredReader struct {
 	rest string
 	left int
 }
 
-func (m *meter) ReadRune() (rune, int, error) {
+func (m *meteredReader) ReadRune() (rune, int, error) {
 	m.left--
 	if m.left < 0 || m.rest == "" {
 		return 0, 0, io.EOF

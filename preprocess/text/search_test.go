@@ -27,7 +27,7 @@ func TestMeteredSearchAgreesWithRegexp(t *testing.T) {
 			}
 			continue
 		}
-		got, err := s.metered(text)
+		got, err := s.findAllMetered(text)
 		if want := s.FindAllStringSubmatchIndex(text, -1); err != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("%q in %q: got %v %v, want %v", pattern, text, got, err, want)
 		}
@@ -39,7 +39,7 @@ func TestManyShortMatchesAreWithinTheAllowance(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if matches, err := s.all(strings.Repeat("a", 300_000)); len(matches) != 300_000 {
+	if matches, err := s.findAll(strings.Repeat("a", 300_000)); len(matches) != 300_000 {
 		t.Errorf("%d matches, %v", len(matches), err)
 	}
 }

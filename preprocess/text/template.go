@@ -35,7 +35,7 @@ type template struct {
 type part struct {
 	fixed    string
 	port     int
-	fallback string
+	fallback string // for a row that lacks the input
 }
 
 var (
@@ -66,10 +66,13 @@ func (t *template) Check(context.Context, *dag.Site) (dag.Signature, error) {
 			}
 		}
 	}
-	outputs := []dag.Port{{Name: "text", Type: oneString}}
+	outputs := []dag.Port{{Name: "text", Type: stringType}}
 	return dag.Signature{
-		Inputs: inputs, Outputs: outputs, Hooks: dag.Hooks{MakesMarks: true}, Open: dag.PerRow(t.run).Open,
-		Bind: func(inputs []dag.Port) ([]dag.Port, error) { return outputs, t.bind(inputs) },
+		Inputs:  inputs,
+		Outputs: outputs,
+		Hooks:   dag.Hooks{MakesMarks: true},
+		Open:    dag.PerRow(t.run).Open,
+		Bind:    func(inputs []dag.Port) ([]dag.Port, error) { return outputs, t.bind(inputs) },
 	}, errors.Join(faults...)
 }
 
@@ -85,7 +88,8 @@ func (t *template) parse() (names []string, err error) {
 		}
 		found := placeholder.FindStringSubmatch(rest[at[1]:])
 		if found == nil {
-			return nil, dag.KeyErrorf("template", `%.24q is not a placeholder: write {{name}} or {{step.output}}, or \{{ for a plain {{`, rest[at[0]:])
+			return nil, dag.KeyErrorf("template",
+				`%.24q is not a placeholder: write {{name}} or {{step.output}}, or \{{ for a plain {{`, rest[at[0]:])
 		}
 		if !slices.Contains(names, found[1]) {
 			names = append(names, found[1])
@@ -100,14 +104,18 @@ func (t *template) parse() (names []string, err error) {
 func (t *template) bind(inputs []dag.Port) error {
 	faults := []error{declared.Wired("template", inputs)}
 	for _, in := range inputs {
+		if !in.Type.Known() { // reported by declared.Wired
+			continue
+		}
 		switch {
-		case !in.Type.Known():
 		case in.Type.DType == tensor.Bytes:
 			faults = append(faults, dag.KeyErrorf("template", "{{%s}} is %s: cast it to string first", in.Name, in.Type))
 		case in.Type.AnyRank || in.Type.Rank() > 1:
-			faults = append(faults, dag.KeyErrorf("template", "{{%s}} is %s: expected one value or a list, so reshape it first", in.Name, in.Type))
+			faults = append(faults,
+				dag.KeyErrorf("template", "{{%s}} is %s: expected one value or a list, so reshape it first", in.Name, in.Type))
 		case in.Type.Rank() == 1 && in.Type.Shape[0] != 1 && t.Join == nil:
-			faults = append(faults, dag.KeyErrorf("template", `{{%s}} is %s: say what goes between its items, as in join: ", "`, in.Name, in.Type))
+			faults = append(faults,
+				dag.KeyErrorf("template", `{{%s}} is %s: say what goes between its items, as in join: ", "`, in.Name, in.Type))
 		}
 	}
 	return errors.Join(faults...)
@@ -116,27 +124,27 @@ func (t *template) bind(inputs []dag.Port) error {
 func (t *template) run(req *dag.Request, in dag.Row, out *dag.Row) error {
 	var (
 		text  []byte
-		marks *marker
+		marks *markBuilder
 	)
 	if req.Scope.MarksWanted {
-		marks = &marker{}
+		marks = &markBuilder{}
 	}
-	write := func(own string) {
+	writeOwn := func(own string) {
 		marks.addOwn(len(text), len(own))
 		text = append(text, own...)
 	}
 	for _, p := range t.parts {
-		write(p.fixed)
+		writeOwn(p.fixed)
 		if p.port < 0 {
 			continue
 		}
 		value := in.Values[p.port]
 		if value.Absent() {
-			write(p.fallback)
+			writeOwn(p.fallback)
 		}
 		for i := 0; i < value.Len() && len(text) <= maxText; i++ {
 			if i > 0 {
-				write(*t.Join)
+				writeOwn(*t.Join)
 			}
 			at := len(text)
 			text = appendItem(text, value, i)

@@ -1,4 +1,6 @@
 // Package text has the kinds of step that build, tidy and search text.
+//
+// Each kind has a file. Those that rewrite text pass on the tensor.Marks of a template's text, by way of markBuilder in marks.go.
 package text
 
 import (
@@ -11,5 +13,5 @@ const maxText = 16 << 20
 
 var (
 	errTooLong = dag.Errorf(dag.TooLarge, "the text passes the limit of %d MiB", maxText>>20)
-	oneString  = tensor.TypeOf(tensor.String)
+	stringType = tensor.TypeOf(tensor.String)
 )

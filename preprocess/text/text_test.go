@@ -143,7 +143,8 @@ func TestLimits(t *testing.T) {
 		step       steptest.Step
 		text, want string
 	}{
-		{onText(text.TemplateKind, `template: "`+strings.Repeat("{{text}}", 200)+`"`, "text"), strings.Repeat(long, 100), "limit of 16 MiB"},
+		{onText(text.TemplateKind, `template: "`+strings.Repeat("{{text}}", 200)+`"`, "text"), strings.Repeat(long, 100),
+			"limit of 16 MiB"},
 		{onText(text.RegexKind, "pattern: x, mode: replace, with: "+long, "text"), strings.Repeat(long, 20), "limit of 16 MiB"},
 		{onText(text.RegexKind, `pattern: '<[^>]*>|\s', mode: split`, "parts"), strings.Repeat("< ", 20_000), "limit of 16 times over"},
 		{onText(text.RegexKind, `pattern: '', mode: split`, "parts"), strings.Repeat(long, 1050), "more matches than the limit"},

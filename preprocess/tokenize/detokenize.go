@@ -31,41 +31,54 @@ func (c *detokenizeConfig) Check(ctx context.Context, site *dag.Site) (dag.Signa
 	if err != nil {
 		return dag.Signature{Inputs: inputs, Outputs: outputs}, err
 	}
-	t := loaded.Tokenizer
-	newDecoder := t.NewDecoder
-	if c.KeepSpaces {
-		newDecoder = t.NewRawDecoder
-	}
+	s := &detokenizeStep{config: c, tokenizer: loaded.Tokenizer}
 	return dag.Signature{
 		Inputs:  inputs,
 		Outputs: outputs,
-		Caching: dag.Caching{Salt: loaded.Salt(ctx, t.Overrides().Decoding)},
-		Open: dag.PerRow(func(_ *dag.Request, in dag.Row, out *dag.Row) error {
-			ids, err := idsOf(t, in.Values[0])
-			if err != nil {
-				return err
-			}
-			decoder := newDecoder(c.SkipSpecial)
-			text, err := decoder.Next(ids...)
-			rest, endErr := decoder.End()
-			out.Values[0] = tensor.Scalar(text + rest)
-			return cmp.Or(err, endErr)
-		}).Open,
-		Hooks: dag.Hooks{NewFollower: func() dag.Follower {
-			decoder := newDecoder(c.SkipSpecial)
-			return func(values []tensor.Tensor) ([]tensor.Tensor, error) {
-				ids, err := idsOf(t, values[0])
-				if err != nil {
-					return nil, err
-				}
-				text, err := decoder.Next(ids...)
-				if text == "" {
-					return []tensor.Tensor{{}}, err
-				}
-				return []tensor.Tensor{tensor.Scalar(text)}, err
-			}
-		}},
+		Caching: dag.Caching{Salt: loaded.Salt(ctx, loaded.Overrides().Decoding)},
+		Hooks:   dag.Hooks{NewFollower: s.newFollower},
+		Open:    dag.PerRow(s.run).Open,
 	}, nil
+}
+
+type detokenizeStep struct {
+	config    *detokenizeConfig
+	tokenizer *tokenizer.Tokenizer
+}
+
+func (s *detokenizeStep) newDecoder() *tokenizer.Decoder {
+	if s.config.KeepSpaces {
+		return s.tokenizer.NewRawDecoder(s.config.SkipSpecial)
+	}
+	return s.tokenizer.NewDecoder(s.config.SkipSpecial)
+}
+
+func (s *detokenizeStep) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
+	ids, err := idsOf(s.tokenizer, in.Values[0])
+	if err != nil {
+		return err
+	}
+	decoder := s.newDecoder()
+	text, err := decoder.Next(ids...)
+	rest, endErr := decoder.End()
+	out.Values[0] = tensor.Scalar(text + rest)
+	return cmp.Or(err, endErr)
+}
+
+// newFollower returns a decoder for the chunks of one row. A chunk that makes no text final gives an absent tensor.
+func (s *detokenizeStep) newFollower() dag.Follower {
+	decoder := s.newDecoder()
+	return func(values []tensor.Tensor) ([]tensor.Tensor, error) {
+		ids, err := idsOf(s.tokenizer, values[0])
+		if err != nil {
+			return nil, err
+		}
+		text, err := decoder.Next(ids...)
+		if text == "" {
+			return []tensor.Tensor{{}}, err
+		}
+		return []tensor.Tensor{tensor.Scalar(text)}, err
+	}
 }
 
 func idsOf(t *tokenizer.Tokenizer, value tensor.Tensor) ([]int32, error) {

@@ -16,15 +16,16 @@ type drip struct{}
 
 func (drip) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	ports := []dag.Port{{Name: "ids", Type: tensor.TypeOf(tensor.Int64, tensor.Variable)}}
-	return dag.Signature{Inputs: ports, Outputs: ports, Traits: dag.Traits{Streams: true}, Open: dag.PerRow(func(req *dag.Request, in dag.Row, out *dag.Row) error {
-		out.Values[0] = in.Values[0]
-		for id := range slices.Chunk(in.Values[0].Int64s(), 1) {
-			if err := req.Emit(0, []tensor.Tensor{tensor.Vector(id)}); err != nil {
-				return err
+	return dag.Signature{Inputs: ports, Outputs: ports, Traits: dag.Traits{Streams: true},
+		Open: dag.PerRow(func(req *dag.Request, in dag.Row, out *dag.Row) error {
+			out.Values[0] = in.Values[0]
+			for id := range slices.Chunk(in.Values[0].Int64s(), 1) {
+				if err := req.Emit(0, []tensor.Tensor{tensor.Vector(id)}); err != nil {
+					return err
+				}
 			}
-		}
-		return nil
-	}).Open}, nil
+			return nil
+		}).Open}, nil
 }
 
 func TestDetokenizePieceByPiece(t *testing.T) {

@@ -9,30 +9,29 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 )
 
-// shareBytes is the text that is worth a goroutine of its own: about half a millisecond of work.
-const shareBytes = 16 << 10
+// groupBytes is the amount of text that is worth a goroutine of its own: about half a millisecond of work.
+const groupBytes = 16 << 10
 
-// onAllCores is a dag.PerRow that deals out the rows of a large request, since one core cannot keep a GPU busy.
-type onAllCores dag.PerRow
+// parallelRows is a dag.PerRow that spreads the rows of a large request over all cores, since one core cannot keep
+// a GPU busy.
+type parallelRows dag.PerRow
 
-func (f onAllCores) Open(context.Context) (dag.Step, error) { return f, nil }
+func (f parallelRows) Open(context.Context) (dag.Step, error) { return f, nil }
 
-func (f onAllCores) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
-	if len(req.Rows) == shareSize(req.Rows) {
+func (f parallelRows) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
+	if len(req.Rows) == groupSize(req.Rows) {
 		return dag.PerRow(f).Run(ctx, req)
 	}
 	rows := make([]dag.Row, len(req.Rows))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
-	for next := 0; next < len(rows); {
-		from := next
-		share := *req
-		next += shareSize(req.Rows[from:])
-		share.Rows = req.Rows[from:next]
+	for from := 0; from < len(rows); {
+		subset := req.Range(from, from+groupSize(req.Rows[from:]))
+		from += len(subset.Rows)
 		group.Go(func() (err error) {
 			defer dag.Recover(&err)
-			answers, err := dag.PerRow(f).Run(ctx, &share)
-			copy(rows[from:], answers)
+			answers, err := subset.Run(ctx, dag.PerRow(f))
+			subset.PutBack(rows, answers)
 			return err
 		})
 	}
@@ -42,11 +41,11 @@ func (f onAllCores) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error
 	return rows, nil
 }
 
-// shareSize returns how many of the first rows make a share.
-func shareSize(rows []dag.Row) int {
+// groupSize returns how many of the first rows go to one goroutine.
+func groupSize(rows []dag.Row) int {
 	bytes := 0
 	for i, row := range rows {
-		if bytes >= shareBytes {
+		if bytes >= groupBytes {
 			return i
 		}
 		for _, text := range row.Values {

@@ -1,4 +1,6 @@
 // Package tokenize has the kinds that turn text into token ids and back. Package tokenizer does the work.
+//
+// Start with tokenize.go. The kinds tokenize and windows share their keys and their ports, which are in encoder.go.
 package tokenize
 
 import (
@@ -8,7 +10,7 @@ import (
 	"github.com/tutti-gateway/tutti/internal/userfile/tokenizerfile"
 )
 
-// source is the key that all three kinds have.
+// source has the config key that all three kinds share.
 type source struct {
 	Tokenizer string `key:"tokenizer,required" file:"true" doc:"A tokenizer.json, a vocab.txt, or a model's folder or hf://OWNER/NAME that has one of them."`
 }

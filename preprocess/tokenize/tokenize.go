@@ -24,34 +24,40 @@ type config struct {
 }
 
 func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
-	e, err := c.check(ctx, site)
+	enc, err := c.newEncoder(ctx, site)
 	if err != nil {
 		return dag.Signature{}, err
 	}
 	if c.Cut != "" {
-		e.options.Cut = map[string]tokenizer.Cut{"text": tokenizer.CutFirst, "text_pair": tokenizer.CutSecond}[c.Cut]
+		enc.options.Cut = map[string]tokenizer.Cut{"text": tokenizer.CutFirst, "text_pair": tokenizer.CutSecond}[c.Cut]
 	}
 	if c.Keep != "" {
-		e.options.KeepEnd = c.Keep == "end"
+		enc.options.KeepEnd = c.Keep == "end"
 	}
-	s := &step{e, c.Overflow == "refuse"}
-	return dag.Signature{Inputs: textPorts(), Outputs: e.ports(), Hooks: dag.Hooks{ReadsMarks: true}, Caching: dag.Caching{Salt: e.salt}, Open: onAllCores(s.run).Open}, nil
+	s := &step{encoder: enc, refuse: c.Overflow == "refuse"}
+	return dag.Signature{
+		Inputs:  textPorts(),
+		Outputs: enc.ports(),
+		Hooks:   dag.Hooks{ReadsMarks: true},
+		Caching: dag.Caching{Salt: enc.salt},
+		Open:    parallelRows(s.run).Open,
+	}, nil
 }
 
 type step struct {
 	*encoder
-	refuse bool
+	refuse bool // a row with too many tokens fails, and is not cut
 }
 
-// keptTokens is the size up to which an encoding's memory is kept for another row.
-const keptTokens = 1 << 14
+// maxPooledTokens is the size up to which an encoding's memory is kept for another row.
+const maxPooledTokens = 1 << 14
 
 var encodings = sync.Pool{New: func() any { return new(tokenizer.Encoding) }}
 
 func (s *step) run(req *dag.Request, in dag.Row, out *dag.Row) (err error) {
 	tokens, _ := encodings.Get().(*tokenizer.Encoding)
 	defer func() {
-		if cap(tokens.IDs) <= keptTokens {
+		if cap(tokens.IDs) <= maxPooledTokens {
 			encodings.Put(tokens)
 		}
 	}()
@@ -66,14 +72,16 @@ func (s *step) run(req *dag.Request, in dag.Row, out *dag.Row) (err error) {
 		err = s.EncodePair(tokens, textOf(in.Values[0]), textOf(pair), options)
 	}
 	if err != nil {
-		return refusal(in, err)
+		return textError(in, err)
 	}
 	if tokens.Dropped > 0 {
 		total := len(tokens.IDs) + tokens.Dropped
 		if s.refuse {
-			return dag.Errorf(dag.Invalid, "the text has %d tokens, and the limit is %d: send a shorter one", total, options.MaxLength)
+			return dag.Errorf(dag.Invalid, "the text has %d tokens, and the limit is %d: send a shorter one",
+				total, options.MaxLength)
 		}
-		out.Notes = append(out.Notes, dag.Note{Kind: dag.Truncated, Message: fmt.Sprintf("cut from %d tokens to %d", total, len(tokens.IDs))})
+		message := fmt.Sprintf("cut from %d tokens to %d", total, len(tokens.IDs))
+		out.Notes = append(out.Notes, dag.Note{Kind: dag.Truncated, Message: message})
 	}
 	s.fill(out.Values, req, tokens)
 	return nil

@@ -44,7 +44,8 @@ func TestEveryOutput(t *testing.T) {
 		dagtest.Run(t, dagtest.Case{Config: config(miniLM+", dtype: "+dtype, all), Rows: []dagtest.Example{
 			{In: `{"text": "café Rome"}`, Out: `{"input_ids": [101,7668,4199,102], "attention_mask": [1,1,1,1], "token_type_ids": [0,0,0,0],
 				"offsets": [[0,0],[0,4],[5,9],[0,0]], "sequence_ids": [-1,0,0,-1], "word_ids": [-1,0,1,-1]}`},
-			{In: `{"text": "a", "text_pair": "tokenize"}`, Out: `{"input_ids": [101,1037,102,19204,4697,102], "attention_mask": [1,1,1,1,1,1],
+			{In: `{"text": "a", "text_pair": "tokenize"}`, Out: `{"input_ids": [101,1037,102,19204,4697,102],
+				"attention_mask": [1,1,1,1,1,1],
 				"token_type_ids": [0,0,0,1,1,1], "offsets": [[0,0],[0,1],[0,0],[0,5],[5,8],[0,0]],
 				"sequence_ids": [-1,0,-1,1,1,-1], "word_ids": [-1,0,-1,0,0,-1]}`},
 			{In: `{"text": ""}`, Out: `{"input_ids": [101,102], "attention_mask": [1,1], "token_type_ids": [0,0],
@@ -56,8 +57,10 @@ func TestEveryOutput(t *testing.T) {
 func TestPaddingAndPrefix(t *testing.T) {
 	keys := `tokenizer: "hf://FacebookAI/roberta-base", pad_to: 7, prefix: "query: ", overflow: refuse`
 	dagtest.Run(t, dagtest.Case{Config: config(keys, all), Rows: []dagtest.Example{
-		{In: `{"text": "Rome"}`, Out: `{"input_ids": [0,48360,35,8947,2,1,1], "attention_mask": [1,1,1,1,1,0,0], "token_type_ids": [0,0,0,0,0,0,0],
-			"offsets": [[0,0],[0,0],[0,0],[0,4],[0,0],[0,0],[0,0]], "sequence_ids": [-1,-1,-1,0,-1,-1,-1], "word_ids": [-1,-1,-1,0,-1,-1,-1]}`},
+		{In: `{"text": "Rome"}`, Out: `{"input_ids": [0,48360,35,8947,2,1,1], "attention_mask": [1,1,1,1,1,0,0],
+			"token_type_ids": [0,0,0,0,0,0,0],
+			"offsets": [[0,0],[0,0],[0,0],[0,4],[0,0],[0,0],[0,0]],
+			"sequence_ids": [-1,-1,-1,0,-1,-1,-1], "word_ids": [-1,-1,-1,0,-1,-1,-1]}`},
 		{In: `{"text": "a b c d"}`, Err: "the text has 8 tokens, and the limit is 7"},
 	}}, tokenize.Kind)
 }
@@ -193,7 +196,8 @@ func TestWindows(t *testing.T) {
 }
 
 func TestEveryWindowHasThePrefix(t *testing.T) {
-	plan := dagtest.Open(t, windows(miniLM+", max_length: 5, prefix: 'z '", "input_ids offsets text"), tokenize.WindowsKind, pieces.GatherKind)
+	plan := dagtest.Open(t, windows(miniLM+", max_length: 5, prefix: 'z '", "input_ids offsets text"), tokenize.WindowsKind,
+		pieces.GatherKind)
 	dagtest.Expect(t, plan, `{"text": "a b c x"}`, `{"input_ids": [[101,1062,1037,1038,102], [101,1062,1039,1060,102]],
 		"offsets": [[[0,0],[0,0],[0,1],[2,3],[0,0]], [[0,0],[0,0],[4,5],[6,7],[0,0]]], "text": ["a b", "c x"]}`)
 }

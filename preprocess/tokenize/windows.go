@@ -37,27 +37,28 @@ const (
 func (*windowsConfig) WindowedPort() string { return "text" }
 
 func (c *windowsConfig) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
-	e, err := c.check(ctx, site)
+	enc, err := c.newEncoder(ctx, site)
 	if err != nil {
 		return dag.Signature{}, err
 	}
-	switch room := e.options.MaxLength - e.inserted; {
-	case e.options.MaxLength == 0:
+	switch room := enc.options.MaxLength - enc.inserted; {
+	case enc.options.MaxLength == 0:
 		return dag.Signature{}, dag.KeyErrorf("max_length", "give the number of tokens in a window")
 	case c.Overlap >= room:
 		return dag.Signature{}, dag.KeyErrorf("overlap", "%d must be less than the %d tokens of text that a window holds", c.Overlap, room)
 	}
-	e.options.Offsets = true
+	enc.options.Offsets = true
+	s := &windowsStep{encoder: enc, overlap: c.Overlap}
 	return dag.Signature{
 		Inputs: textPorts(),
-		Outputs: append(e.ports(),
+		Outputs: append(enc.ports(),
 			dag.Port{Name: "start", Type: tensor.TypeOf(tensor.Int64)},
 			dag.Port{Name: "end", Type: tensor.TypeOf(tensor.Int64)},
 			dag.Port{Name: "text", Type: tensor.TypeOf(tensor.String)}),
 		Flow:    dag.FanOut,
 		Hooks:   dag.Hooks{ReadsMarks: true},
-		Caching: dag.Caching{Salt: e.salt},
-		Open:    onAllCores((&windowsStep{e, c.Overlap}).run).Open,
+		Caching: dag.Caching{Salt: enc.salt},
+		Open:    parallelRows(s.run).Open,
 	}, nil
 }
 
@@ -79,13 +80,14 @@ func (s *windowsStep) run(req *dag.Request, in dag.Row, out *dag.Row) error {
 		text = textOf(pair)
 		sequence = 1
 	}
-	place := cursor{text: text}
+	position := cursor{text: text}
 	for tokens, err := range windows {
 		if err != nil {
-			return refusal(in, err)
+			return textError(in, err)
 		}
 		if len(out.Pieces) == dag.MaxPieces {
-			return dag.Errorf(dag.TooLarge, "the text makes more than the limit of %d windows: send a shorter one", dag.MaxPieces)
+			return dag.Errorf(dag.TooLarge, "the text makes more than the limit of %d windows: send a shorter one",
+				dag.MaxPieces)
 		}
 		piece := make([]tensor.Tensor, windowPorts)
 		span := extent(tokens, sequence)
@@ -93,30 +95,30 @@ func (s *windowsStep) run(req *dag.Request, in dag.Row, out *dag.Row) error {
 		piece[windowStart] = tensor.Scalar(int64(span.Start))
 		piece[windowEnd] = tensor.Scalar(int64(span.End))
 		if req.Outputs[windowText] {
-			start := place.seek(span.Start)
-			piece[windowText] = tensor.Scalar(text[start:place.seek(span.End)])
+			start := position.seek(span.Start)
+			piece[windowText] = tensor.Scalar(text[start:position.seek(span.End)])
 		}
 		out.Pieces = append(out.Pieces, piece)
 	}
 	return nil
 }
 
-// extent returns the range that the tokens of one sequence cover. There must be some.
+// extent returns the range that the tokens of one sequence cover. The sequence must have a token in the encoding.
 func extent(tokens *tokenizer.Encoding, sequence int32) tokenizer.Span {
-	all := tokenizer.Span{Start: math.MaxInt32}
+	covered := tokenizer.Span{Start: math.MaxInt32}
 	for i, span := range tokens.Offsets {
 		if tokens.SequenceIDs[i] == sequence {
-			all = tokenizer.Span{Start: min(all.Start, span.Start), End: max(all.End, span.End)}
+			covered = tokenizer.Span{Start: min(covered.Start, span.Start), End: max(covered.End, span.End)}
 		}
 	}
-	return all
+	return covered
 }
 
-// cursor finds code points in a text, each from the one before.
+// cursor turns positions in code points into byte offsets. It walks from its last position, so near ones are cheap.
 type cursor struct {
 	text string
-	char int32
-	at   int
+	char int32 // the position in code points
+	at   int   // the same in bytes
 }
 
 // seek returns the byte at which a code point starts.

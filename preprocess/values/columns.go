@@ -15,7 +15,7 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// column is one that a lookup's config names.
+// column is a column of a table that a lookup's config names.
 type column struct {
 	datafile.Column
 	position int
@@ -25,7 +25,7 @@ func (c *column) cell(record datafile.Record) cell {
 	return cell{text: strings.TrimSpace(record.Cells[c.position]), column: &c.Column}
 }
 
-// columnNames returns those of the value, and then that of the key.
+// columnNames returns the names of the value's columns, and then the name of the key's column if there is one.
 func (l *lookup) columnNames() []string {
 	if l.Key == "" {
 		return l.Value
@@ -53,6 +53,22 @@ func (l *lookup) columnEntries(site *dag.Site, text []byte) ([]entry, error) {
 	if err != nil {
 		return nil, fmt.Errorf("line %d: %w", table.First.Line, err)
 	}
+	entries, err := l.readRows(table, columns)
+	if err != nil {
+		return nil, err
+	}
+	if table.Repeats > 0 {
+		site.Corrected("a repeated header, once read as a row")
+	}
+	inferredOtherThanComma := dialect.Separator == "" && table.Separator() != "," && table.Separator() != ""
+	if !l.Header && inferredOtherThanComma {
+		site.Corrected("a table with no header, once split at commas")
+	}
+	return entries, nil
+}
+
+// readRows returns an entry for each row of a table, given the columns of findColumns.
+func (l *lookup) readRows(table *datafile.Table, columns []*column) ([]entry, error) {
 	// A vector's cells are numbers, unless the type says otherwise. A fault of the type is reported later.
 	element := tensor.TypeOf(tensor.FP32)
 	if want, err := l.resultType(); err == nil {
@@ -75,12 +91,6 @@ func (l *lookup) columnEntries(site *dag.Site, text []byte) ([]entry, error) {
 		}
 		entries = append(entries, e)
 	}
-	if table.Repeats > 0 {
-		site.Corrected("a repeated header, once read as a row")
-	}
-	if !l.Header && dialect.Separator == "" && table.Separator() != "," && table.Separator() != "" {
-		site.Corrected("a table with no header, once split at commas")
-	}
 	return entries, nil
 }
 
@@ -98,16 +108,21 @@ func (l *lookup) findColumns(table *datafile.Table) ([]*column, error) {
 		found := datafile.Find(names, name)
 		switch {
 		case len(found) == 0 && len(names) == 1:
-			return nil, fmt.Errorf("there is no column %q in this row of one cell, %.60q: remove any title above the table, or set delimiter",
+			return nil, fmt.Errorf("there is no column %q in this row of one cell, %.60q: remove any title above "+
+				"the table, or set delimiter",
 				name, table.First.Cells[0])
 		case len(found) == 0 && slices.Contains(names, ""):
-			return nil, fmt.Errorf("there is no column %q in the first row, %.60q: remove any title above the table", name, strings.Join(names, " "))
+			return nil, fmt.Errorf("there is no column %q in the first row, %.60q: remove any title above the table",
+				name, strings.Join(names, " "))
 		case len(found) == 0:
 			return nil, errors.New(suggest.Unknown("column", name, names))
 		case len(found) > 1:
 			return nil, fmt.Errorf("two columns are named %q", name)
 		}
-		columns = append(columns, &column{datafile.Column{Decimal: l.Decimal, Separator: table.Separator()}, found[0]})
+		columns = append(columns, &column{
+			Column:   datafile.Column{Decimal: l.Decimal, Separator: table.Separator()},
+			position: found[0],
+		})
 	}
 	return columns, nil
 }

@@ -1,4 +1,6 @@
 // Package values has the kinds of step that bring values in from the config, from tables and from JSON.
+//
+// Each kind has a file. lookup.go answers rows from the entries that table.go and columns.go read.
 package values
 
 import (
@@ -27,22 +29,9 @@ type constant struct {
 }
 
 func (c *constant) Check(context.Context, *dag.Site) (dag.Signature, error) {
-	want, err := tensorjson.Guess([]byte(c.Value))
-	if c.Type != "" {
-		want, err = declared.Type(c.Type)
-		if err != nil {
-			return dag.Signature{}, dag.KeyErrorf("type", "%w", err)
-		}
-	}
-	var value tensor.Tensor
-	if err == nil {
-		value, err = parseValue(tensorjson.ParseLiteral, c.Value, want)
-	}
-	if err != nil && c.Type == "" {
-		err = fmt.Errorf("%w (the key type can say what it is)", err)
-	}
+	value, err := c.parse()
 	if err != nil {
-		return dag.Signature{}, dag.KeyErrorf("value", "%w", err)
+		return dag.Signature{}, err
 	}
 	return dag.Signature{
 		Outputs: []dag.Port{{Name: "output", Type: value.Type()}},
@@ -51,6 +40,30 @@ func (c *constant) Check(context.Context, *dag.Site) (dag.Signature, error) {
 			return nil
 		}).Open,
 	}, nil
+}
+
+// parse returns the value, with the declared type or else with the type that the value shows.
+func (c *constant) parse() (tensor.Tensor, error) {
+	if c.Type != "" {
+		want, err := declared.Type(c.Type)
+		if err != nil {
+			return tensor.Tensor{}, dag.KeyErrorf("type", "%w", err)
+		}
+		value, err := parseValue(tensorjson.ParseLiteral, c.Value, want)
+		if err != nil {
+			return tensor.Tensor{}, dag.KeyErrorf("value", "%w", err)
+		}
+		return value, nil
+	}
+	var value tensor.Tensor
+	want, err := tensorjson.Guess([]byte(c.Value))
+	if err == nil {
+		value, err = parseValue(tensorjson.ParseLiteral, c.Value, want)
+	}
+	if err != nil {
+		return tensor.Tensor{}, dag.KeyErrorf("value", "%w (the key type can say what it is)", err)
+	}
+	return value, nil
 }
 
 // parseValue reads a value that must not be null.

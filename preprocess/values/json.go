@@ -79,10 +79,10 @@ func (f *field) parse(entry dag.Entry[json.RawMessage]) error {
 	return err
 }
 
-// parseJSON checks a text. Its error gives the place of a fault, and none of the text.
+// parseJSON returns a text as a JSON value. Its error says where the text is invalid, and quotes none of it.
 func parseJSON(text []byte) (value jsontext.Value, err error) {
 	err = jsonv2.Unmarshal(text, &value)
-	fault, ok := errors.AsType[*jsontext.SyntacticError](err)
+	syntaxErr, ok := errors.AsType[*jsontext.SyntacticError](err)
 	if !ok {
 		return value, err
 	}
@@ -90,8 +90,8 @@ func parseJSON(text []byte) (value jsontext.Value, err error) {
 	if errors.Is(err, jsontext.ErrDuplicateName) {
 		what = "an object has the same key twice"
 	}
-	line := 1 + bytes.Count(text[:min(int(fault.ByteOffset), len(text))], []byte("\n"))
-	return nil, fmt.Errorf("%s (line %d, at byte %d of the whole)", what, line, fault.ByteOffset)
+	line := 1 + bytes.Count(text[:min(int(syntaxErr.ByteOffset), len(text))], []byte("\n"))
+	return nil, fmt.Errorf("%s (line %d, at byte %d of the whole)", what, line, syntaxErr.ByteOffset)
 }
 
 func (j *fromJSON) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
@@ -100,7 +100,7 @@ func (j *fromJSON) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
 		return dag.Errorf(dag.Invalid, "text: %w", err)
 	}
 	for port, f := range j.fields {
-		value, err := tensorjson.Parse(f.path.follow(root), f.Type)
+		value, err := tensorjson.Parse(f.path.lookUp(root), f.Type)
 		if err != nil {
 			return dag.Errorf(dag.Invalid, "field %q: %w", f.Name, err)
 		}

@@ -30,8 +30,10 @@ func TestJSONFields(t *testing.T) {
 		row(`{"id": 1} x`), "not valid JSON",
 		row(``), "not valid JSON",
 		row(strings.Repeat("[", 20_000)), "not valid JSON")
-	steptest.Of(values.JSONKind, "text: bytes", `fields: {a: {type: bool, path: '[1]["a.b"]'}, all: {type: "json[-1]", path: $}}`, "a:bool all:json[-1]").Run(t,
-		`{"text": {"b64": "WzAseyJhLmIiOnRydWV9XQ=="}}`, `{"a": true, "all": [0, {"a.b": true}]}`, `{"text": {"b64": "Iv8i"}}`, "not valid JSON")
+	steptest.Of(values.JSONKind, "text: bytes", `fields: {a: {type: bool, path: '[1]["a.b"]'}, all: {type: "json[-1]", path: $}}`,
+		"a:bool all:json[-1]").Run(t,
+		`{"text": {"b64": "WzAseyJhLmIiOnRydWV9XQ=="}}`, `{"a": true, "all": [0, {"a.b": true}]}`, `{"text": {"b64": "Iv8i"}}`,
+		"not valid JSON")
 }
 
 func TestJSONErrorsQuoteNothing(t *testing.T) {

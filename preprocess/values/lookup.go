@@ -38,13 +38,16 @@ type lookup struct {
 	Type      string          `key:"type" doc:"The type of one result, such as int32 or fp32[3]. Left out, it is inferred from JSON and YAML values, and cells, lines and a mapping's keys are strings."`
 	Default   json.RawMessage `key:"default" doc:"The result for a key that the table lacks. Without it, such a key fails the row."`
 
-	source   string // the key that faults of the table are reported at
-	entries  []entry
-	gives    tensor.Type // of one result
-	results  []tensor.Tensor
-	fallback tensor.Tensor
+	// Check sets these.
+	source    string // the config key that faults of the table are reported at
+	entries   []entry
+	results   []tensor.Tensor // by entry
+	valueType tensor.Type     // holds each of results, and the fallback
+	fallback  tensor.Tensor
+
+	// Bind sets one index from key to entry, by the type of the input.
 	byText   map[string]int
-	composed map[string]int // those keys of byText that NFC changes, as it leaves them; nil for bytes
+	composed map[string]int // the NFC forms of those keys of byText that NFC changes; nil for bytes
 	byNumber map[int64]int
 }
 
@@ -57,14 +60,14 @@ func (l *lookup) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	}
 	return dag.Signature{
 		Inputs:  []dag.Port{{Name: "input", Type: tensor.AnyShape(tensor.Any)}},
-		Outputs: []dag.Port{{Name: "output", Type: tensor.AnyShape(l.gives.DType)}},
+		Outputs: []dag.Port{{Name: "output", Type: tensor.AnyShape(l.valueType.DType)}},
 		Bind:    l.bind,
 		Open:    dag.PerRow(l.run).Open,
 	}, nil
 }
 
 func (l *lookup) fault(e entry, err error) error {
-	return dag.KeyErrorf(l.source, "%s: %w", l.place(e), err)
+	return dag.KeyErrorf(l.source, "%s: %w", l.locate(e), err)
 }
 
 // parseResults fills in the results, the fallback and the type that holds them all.
@@ -80,7 +83,7 @@ func (l *lookup) parseResults() (err error) {
 			return l.fault(e, err)
 		}
 		if i == 0 {
-			l.gives = l.results[0].Type()
+			l.valueType = l.results[0].Type()
 		}
 		if err := l.widen(l.results[i]); err != nil {
 			return l.fault(e, err)
@@ -98,6 +101,7 @@ func (l *lookup) parseResults() (err error) {
 	return nil
 }
 
+// resultType returns the type to read each value as: the declared one, or else the one that the values show.
 func (l *lookup) resultType() (tensor.Type, error) {
 	if l.Type != "" {
 		return declared.Type(l.Type)
@@ -111,7 +115,11 @@ func (l *lookup) resultType() (tensor.Type, error) {
 			return tensor.TypeOf(tensor.String), nil
 		}
 		guess, err := tensorjson.Guess(e.value.json)
-		if err == nil && (!want.Known() || want.DType == tensor.Int64 && guess.DType == tensor.FP32) {
+		if err != nil {
+			continue
+		}
+		widens := want.DType == tensor.Int64 && guess.DType == tensor.FP32
+		if !want.Known() || widens {
 			want = guess
 		}
 	}
@@ -124,14 +132,14 @@ func (l *lookup) resultType() (tensor.Type, error) {
 	return want, nil
 }
 
-// widen makes the type of the results hold one more.
+// widen makes l.valueType hold one more result, by making each axis variable on which they differ.
 func (l *lookup) widen(result tensor.Tensor) error {
-	if result.Rank() != l.gives.Rank() {
+	if result.Rank() != l.valueType.Rank() {
 		return fmt.Errorf("the value is %s, but the first is %s", result, l.results[0])
 	}
-	for axis, size := range l.gives.Shape {
+	for axis, size := range l.valueType.Shape {
 		if size != result.Dim(axis) {
-			l.gives.Shape[axis] = tensor.Variable
+			l.valueType.Shape[axis] = tensor.Variable
 		}
 	}
 	return nil
@@ -139,28 +147,29 @@ func (l *lookup) widen(result tensor.Tensor) error {
 
 func (l *lookup) bind(inputs []dag.Port) (_ []dag.Port, err error) {
 	given := inputs[0].Type
+	mayBeList := given.AnyRank || given.Rank() > 0
 	switch {
-	case (given.AnyRank || given.Rank() > 0) && slices.Contains(l.gives.Shape, tensor.Variable):
+	case mayBeList && slices.Contains(l.valueType.Shape, tensor.Variable):
 		err = dag.KeyErrorf(l.source, "the values differ in length, so the input must be a single key, but it is %s", given)
 	case given.DType.IsInteger():
-		l.byNumber, err = index(l, cell.integer)
+		l.byNumber, err = indexEntries(l, cell.integer)
 	case given.DType.IsText():
-		l.byText, err = index(l, cell.string)
+		l.byText, err = indexEntries(l, cell.string)
 		if err == nil && given.DType != tensor.Bytes {
 			l.composed = composedKeys(l.byText)
 		}
 	default:
 		err = dag.KeyErrorf("inputs", "expected strings or integers to look up, but input is %s", given)
 	}
-	result := tensor.TypeOf(l.gives.DType, slices.Concat(given.Shape, l.gives.Shape)...)
+	result := tensor.TypeOf(l.valueType.DType, slices.Concat(given.Shape, l.valueType.Shape)...)
 	if given.AnyRank {
-		result = tensor.AnyShape(l.gives.DType)
+		result = tensor.AnyShape(l.valueType.DType)
 	}
 	return []dag.Port{{Name: "output", Type: result}}, err
 }
 
-// index maps each key to its entry.
-func index[K comparable](l *lookup, read func(cell) (K, error)) (map[K]int, error) {
+// indexEntries maps each key to its entry.
+func indexEntries[K comparable](l *lookup, read func(cell) (K, error)) (map[K]int, error) {
 	found := make(map[K]int, len(l.entries))
 	for i, e := range l.entries {
 		key, err := read(e.key)
@@ -168,13 +177,14 @@ func index[K comparable](l *lookup, read func(cell) (K, error)) (map[K]int, erro
 			return nil, l.fault(e, fmt.Errorf("%w (reverse: true swaps keys and values)", err))
 		}
 		if earlier, repeated := found[key]; repeated && !l.results[earlier].Equal(l.results[i]) {
-			return nil, l.fault(e, fmt.Errorf("the key %s has another value at %s", e.key, l.place(l.entries[earlier])))
+			return nil, l.fault(e, fmt.Errorf("the key %s has another value at %s", e.key, l.locate(l.entries[earlier])))
 		}
 		found[key] = i
 	}
 	return found, nil
 }
 
+// composedKeys maps the NFC form of each key that NFC changes to its entry. Of several with one form, the first wins.
 func composedKeys(entries map[string]int) map[string]int {
 	composed := map[string]int{}
 	for key, i := range entries {
@@ -187,9 +197,9 @@ func composedKeys(entries map[string]int) map[string]int {
 	return composed
 }
 
-// findTexts is find with a second try, for an accent that the table and the input compose differently.
+// findTexts is findEntries with a second try in NFC, for an accent that the table and the input compose differently.
 func (l *lookup) findTexts(keys []string) []int {
-	positions := find(l.byText, keys)
+	positions := findEntries(l.byText, keys)
 	for i, position := range positions {
 		if position >= 0 || l.composed == nil {
 			continue
@@ -214,7 +224,7 @@ func (l *lookup) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
 		if err != nil {
 			return dag.Errorf(dag.Invalid, "%w", err)
 		}
-		positions = find(l.byNumber, numbers.Int64s())
+		positions = findEntries(l.byNumber, numbers.Int64s())
 	}
 	if missing := slices.Index(positions, -1); missing >= 0 && l.fallback.Absent() {
 		what := "the input"
@@ -234,12 +244,12 @@ func (l *lookup) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
 		return nil
 	}
 	var err error
-	out.Values[0], err = pick.Join(l.gives.DType, append(keys.Shape(), l.gives.Shape...), len(positions), result)
+	out.Values[0], err = pick.Join(l.valueType.DType, append(keys.Shape(), l.valueType.Shape...), len(positions), result)
 	return err
 }
 
-// find returns the entry of each key, or -1.
-func find[K comparable](entries map[K]int, keys []K) []int {
+// findEntries returns the entry of each key, or -1.
+func findEntries[K comparable](entries map[K]int, keys []K) []int {
 	positions := make([]int, len(keys))
 	for i, key := range keys {
 		var ok bool

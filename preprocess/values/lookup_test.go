@@ -65,12 +65,15 @@ func TestTableFilesAsPeopleSaveThem(t *testing.T) {
 	} {
 		lookup(t, "string", file(t, "t.txt", save("007\ncafé \nz"))+", reverse: true", "int64", `"007"`, "0", `"café"`, "1", `"z"`, "2")
 		lookup(t, "int64", file(t, "t.json", save("{\"café\":\n5}"))+", reverse: true", "string", "5", `"café"`)
-		lookup(t, "string", file(t, "t.CSV", save("k, v\n,\ncafé, \"a, b\"\n007,007"))+", key: k, value: v", "string", `"café"`, `"a, b"`, `"007"`, `"007"`)
+		lookup(t, "string", file(t, "t.CSV", save("k, v\n,\ncafé, \"a, b\"\n007,007"))+", key: k, value: v", "string", `"café"`, `"a, b"`,
+			`"007"`, `"007"`)
 		for _, table := range []string{"K;V\na;1,5", "k\tv\na\t1,5", "sep=:\nk:v\na:1,5"} {
 			lookup(t, "string", file(t, "t.csv", save(table))+", key: k, value: v", "string", `"a"`, `"1,5"`)
 		}
-		lookup(t, "int64", file(t, "t.tsv", save("4\t1\t2.5\n5\t3\t4"))+", header: false, key: 1, value: [3, 2]", "fp32[2]", "4", "[2.5,1]", "5", "[4,3]")
-		lookup(t, "int64", file(t, "t.csv", save("k;v\na;[1,2]\nb;[3,4]"))+`, delimiter: ";", value: v, type: "int8[-1]"`, "int8[2]", "1", "[3,4]")
+		lookup(t, "int64", file(t, "t.tsv", save("4\t1\t2.5\n5\t3\t4"))+", header: false, key: 1, value: [3, 2]", "fp32[2]", "4",
+			"[2.5,1]", "5", "[4,3]")
+		lookup(t, "int64", file(t, "t.csv", save("k;v\na;[1,2]\nb;[3,4]"))+`, delimiter: ";", value: v, type: "int8[-1]"`, "int8[2]", "1",
+			"[3,4]")
 	}
 }
 
@@ -90,31 +93,32 @@ func TestLookupsAreReadAsRowsAre(t *testing.T) {
 func TestWrongTables(t *testing.T) {
 	csv := func(content string) string { return file(t, "t.csv", content) + ", key: k, value: v" }
 	for keys, want := range map[string]string{
-		"":                                         "either table or file",
-		"table: {}":                                "the table is empty",
-		"table: 3":                                 "expected a mapping or a list",
-		"table: [a, b]":                            "the input is text, but the key is 0 (reverse: true",
-		"table: [a, b, a], reverse: true":          `entry 3: the key "a" has another value at entry 1`,
-		"table: {a: 1, b: x}":                      "entry 2: expected int64",
-		"table: {a: 1, b: [1]}":                    "the value is int64[1], but the first is int64",
-		"table: {a: 1}, default: x":                "default: expected int64",
-		"table: {a: [1], b: [1, 2]}":               "the input must be a single key",
-		"table: {a: 1}, key: k":                    "only for a .csv or .tsv",
-		"file: nowhere.txt":                        "nowhere.txt",
-		"file: table.xlsx":                         "ends in .json, .csv, .tsv or .txt",
-		"file: table.csv":                          "name the column",
-		file(t, "t.txt", "a\n\nb"):                 "line 2 is blank",
-		file(t, "t.txt", "caf\xe9"):                "not UTF-8",
-		file(t, "t.json", "{\n\"a\": 1,\n}"):       "not valid JSON (line",
-		csv("k:v\na:1"):                            "set delimiter",
-		csv("k,vv\na,1"):                           `unknown column "v"`,
-		csv("k,v,v\na,1,2"):                        `two columns are named "v"`,
-		csv("k,v\na,1,5"):                          "line 2 has 3 cells",
-		csv("k,v\na,5 kg") + ", type: fp32":        `t.csv line 2: expected fp32, written as in JSON (1234.5, true, [1, 2]), but got "5 kg"`,
-		csv("k;v\na;1.234") + ", type: fp32":       `t.csv line 2: the decimal mark is not clear, as "1.234" may be 1.234 or 1234`,
-		csv("\x1f\x8b\x08\x00"):                    "application/gzip",
-		file(t, "t.txt", "k\tv\na\t1"):             "name its columns with key and value",
-		file(t, "t.csv", "v\na\nv") + ", value: v": "line 3 repeats the header",
+		"":                                   "either table or file",
+		"table: {}":                          "the table is empty",
+		"table: 3":                           "expected a mapping or a list",
+		"table: [a, b]":                      "the input is text, but the key is 0 (reverse: true",
+		"table: [a, b, a], reverse: true":    `entry 3: the key "a" has another value at entry 1`,
+		"table: {a: 1, b: x}":                "entry 2: expected int64",
+		"table: {a: 1, b: [1]}":              "the value is int64[1], but the first is int64",
+		"table: {a: 1}, default: x":          "default: expected int64",
+		"table: {a: [1], b: [1, 2]}":         "the input must be a single key",
+		"table: {a: 1}, key: k":              "only for a .csv or .tsv",
+		"file: nowhere.txt":                  "nowhere.txt",
+		"file: table.xlsx":                   "ends in .json, .csv, .tsv or .txt",
+		"file: table.csv":                    "name the column",
+		file(t, "t.txt", "a\n\nb"):           "line 2 is blank",
+		file(t, "t.txt", "caf\xe9"):          "not UTF-8",
+		file(t, "t.json", "{\n\"a\": 1,\n}"): "not valid JSON (line",
+		csv("k:v\na:1"):                      "set delimiter",
+		csv("k,vv\na,1"):                     `unknown column "v"`,
+		csv("k,v,v\na,1,2"):                  `two columns are named "v"`,
+		csv("k,v\na,1,5"):                    "line 2 has 3 cells",
+		csv("k,v\na,5 kg") + ", type: fp32": `t.csv line 2: expected fp32, written as in JSON (1234.5, ` +
+			`true, [1, 2]), but got "5 kg"`,
+		csv("k;v\na;1.234") + ", type: fp32":                            `t.csv line 2: the decimal mark is not clear, as "1.234" may be 1.234 or 1234`,
+		csv("\x1f\x8b\x08\x00"):                                         "application/gzip",
+		file(t, "t.txt", "k\tv\na\t1"):                                  "name its columns with key and value",
+		file(t, "t.csv", "v\na\nv") + ", value: v":                      "line 3 repeats the header",
 		file(t, "t.csv", "a;1,5") + ", header: false, key: 1, value: 2": "set delimiter",
 	} {
 		steptest.Refused(t, values.LookupKind, `input: "string[-1]"`, keys, want)

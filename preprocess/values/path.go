@@ -19,7 +19,8 @@ type path []any
 
 type everyItem struct{}
 
-var hop = regexp.MustCompile(`^(?:\.([^.\[\]]+)|\["([^"]*)"\]|\['([^']*)'\]|\[(-?\d{1,9})\]|\[(\*)\])`)
+// hopPattern matches one hop: .key, ["key"], ['key'], [position] or [*], in its groups 1 to 5.
+var hopPattern = regexp.MustCompile(`^(?:\.([^.\[\]]+)|\["([^"]*)"\]|\['([^']*)'\]|\[(-?\d{1,9})\]|\[(\*)\])`)
 
 func parsePath(text string) (p path, err error) {
 	rest := text
@@ -29,10 +30,11 @@ func parsePath(text string) (p path, err error) {
 		rest = "." + rest
 	}
 	for rest != "" {
-		found := hop.FindStringSubmatch(rest)
+		found := hopPattern.FindStringSubmatch(rest)
 		switch {
 		case found == nil:
-			return nil, fmt.Errorf(`path %q: expected keys and positions, as in user.name, items[0], items[*].id or ["a.b"]`, text)
+			return nil, fmt.Errorf(`path %q: expected keys and positions, as in user.name, items[0], items[*].id or ["a.b"]`,
+				text)
 		case found[5] != "":
 			p = append(p, everyItem{})
 		case found[4] != "":
@@ -48,8 +50,8 @@ func parsePath(text string) (p path, err error) {
 
 var null = jsontext.Value("null")
 
-// follow returns what the path leads to in a valid value, or null.
-func (p path) follow(value jsontext.Value) jsontext.Value {
+// lookUp returns the part of a valid JSON value that the path leads to, or null.
+func (p path) lookUp(value jsontext.Value) jsontext.Value {
 	if len(p) == 0 {
 		return value
 	}
@@ -57,18 +59,18 @@ func (p path) follow(value jsontext.Value) jsontext.Value {
 	case string:
 		for key, member := range members(value) {
 			if key == next {
-				return p[1:].follow(member)
+				return p[1:].lookUp(member)
 			}
 		}
 	case int:
 		if value.Kind() == '[' {
-			return p[1:].follow(item(value, next))
+			return p[1:].lookUp(item(value, next))
 		}
 	default:
 		if value.Kind() == '[' {
 			list := []byte{'['}
 			for item := range tensorjson.Items(value) {
-				list = append(append(list, p[1:].follow(item)...), ',')
+				list = append(append(list, p[1:].lookUp(item)...), ',')
 			}
 			return append(bytes.TrimSuffix(list, []byte(",")), ']')
 		}
@@ -76,6 +78,7 @@ func (p path) follow(value jsontext.Value) jsontext.Value {
 	return null
 }
 
+// item returns the item of a JSON list at a position, which may count from the end, or null.
 func item(list jsontext.Value, position int) jsontext.Value {
 	if position < 0 {
 		for range tensorjson.Items(list) {

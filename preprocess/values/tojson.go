@@ -62,10 +62,12 @@ func (j *toJSON) run(_ *dag.Request, in dag.Row, out *dag.Row) (err error) {
 	return err
 }
 
+// records returns a JSON list with an object for each position of the lists. first is the first list that is not absent.
 func (j *toJSON) records(lists []tensor.Tensor, first int) ([]byte, error) {
 	for port, list := range lists {
 		if !list.Absent() && (list.Rank() == 0 || list.Dim(0) != lists[first].Dim(0)) {
-			return nil, dag.Errorf(dag.Invalid, "expected lists of one length, but %s is %s and %s is %s", j.names[first], lists[first], j.names[port], list)
+			return nil, dag.Errorf(dag.Invalid, "expected lists of one length, but %s is %s and %s is %s",
+				j.names[first], lists[first], j.names[port], list)
 		}
 	}
 	text := []byte{'['}
@@ -85,11 +87,11 @@ func (j *toJSON) records(lists []tensor.Tensor, first int) ([]byte, error) {
 }
 
 func (j *toJSON) appendObject(text []byte, values []tensor.Tensor) []byte {
-	before := byte('{')
+	separator := byte('{')
 	for port, value := range values {
-		text = append(tensorjson.AppendString(append(text, before), j.names[port]), ':')
+		text = append(tensorjson.AppendString(append(text, separator), j.names[port]), ':')
 		text = tensorjson.Append(text, value)
-		before = ','
+		separator = ','
 	}
 	return append(text, '}')
 }

@@ -66,7 +66,7 @@ func (f Field) Fallback(want tensor.Type) (tensor.Tensor, error) {
 	return value, nil
 }
 
-// Type is tensor.ParseType with the element type json.
+// Type parses a type as tensor.ParseType does, and also accepts the element type json.
 func Type(text string) (tensor.Type, error) {
 	if shape, ok := strings.CutPrefix(text, "json"); ok && (shape == "" || shape[0] == '[') {
 		parsed, err := tensor.ParseType("string" + shape)
@@ -76,12 +76,14 @@ func Type(text string) (tensor.Type, error) {
 	return tensor.ParseType(text)
 }
 
-// Wired refuses, in Bind, an optional input that nothing feeds: its name is more likely misspelt than meant.
+// Wired returns a fault at key for each optional input that nothing feeds, whose name is more likely misspelt than
+// meant. Call it from Bind.
 func Wired(key string, inputs []dag.Port) error {
 	var faults []error
 	for _, port := range inputs {
 		if !port.Type.Known() {
-			faults = append(faults, dag.KeyErrorf(key, "%q is not wired, and no earlier tensor has that name: name one under inputs", port.Name))
+			faults = append(faults,
+				dag.KeyErrorf(key, "%q is not wired, and no earlier tensor has that name: name one under inputs", port.Name))
 		}
 	}
 	return errors.Join(faults...)
