@@ -25,68 +25,85 @@ type addedToken struct {
 	text string // as it is searched for and decoded
 }
 
+// addedTokens indexes a tokenizer's added tokens.
 type addedTokens struct {
-	ids     map[string]int32
+	ids     map[string]int32 // by content
 	byID    map[int32]*addedToken
-	special map[string]bool
-	next    int32
-	// control says of each id whether filled-in text must not become that token. It is asked for every token of such a text.
+	special map[string]bool // by content
+	nextID  int32           // for a token that the model lacks
+	// control says, by id, whether filled-in text must not become that token. A slice, since every token of such a text is checked.
 	control []bool
-	// raw searches the caller's text, and normalized what the normalizer made of the rest.
+	// raw searches the caller's text, and normalized searches what the normalizer made of the gaps.
 	raw, normalized finder
 }
 
 // finder searches for a set of added tokens.
 type finder struct {
-	trie   *model.Trie
-	starts [256]bool
-	firsts []byte // the same as a list
+	trie        *model.Trie
+	isFirstByte [256]bool
+	firstBytes  []byte // isFirstByte as a list
 }
 
+// addTokens gives ids to the added tokens, and builds their finders. A token that is listed twice has its last options.
 func (t *Tokenizer) addTokens(tokens []addedToken) error {
-	a := &t.added
-	a.ids = map[string]int32{}
-	a.byID = map[int32]*addedToken{}
-	a.special = map[string]bool{}
-	a.next = int32(t.model.Size())
+	t.added = addedTokens{
+		ids:     map[string]int32{},
+		byID:    map[int32]*addedToken{},
+		special: map[string]bool{},
+		nextID:  int32(t.model.Size()),
+	}
 	for _, token := range tokens {
-		token.text = token.Content
 		if token.Content == "" {
 			continue
 		}
-		id, known := t.ID(token.Content)
-		if !known {
-			id = a.next
-			a.next++
+		if err := t.addToken(token); err != nil {
+			return err
 		}
-		if token.Normalized {
-			text, err := t.normalizeAlone([]byte(token.Content))
-			if err != nil {
-				return fmt.Errorf("added token %.40q: %w", token.Content, err)
-			}
-			token.text = string(text)
-		}
-		if token.text == "" || len(token.text) > model.MaxTokenBytes {
-			return fmt.Errorf("added token %.40q: it has %d bytes once normalized, expected 1 to %d", token.Content, len(token.text), model.MaxTokenBytes)
-		}
-		token.ID = int64(id)
-		a.ids[token.Content] = id
-		a.byID[id] = &token
-		a.special[token.Content] = a.special[token.Content] || token.Special
 	}
-	a.control = make([]bool, t.Size())
+
+	added := &t.added
+	added.control = make([]bool, t.Size())
 	for _, listed := range tokens {
-		if id, ok := a.ids[listed.Content]; ok {
-			if token := a.byID[id]; token.Normalized {
-				a.normalized.add(token.text, id)
-			} else {
-				a.raw.add(token.text, id)
-			}
-			if listed.Special {
-				a.makeControl(listed.Content)
-			}
+		id, ok := added.ids[listed.Content]
+		if !ok {
+			continue
+		}
+		if token := added.byID[id]; token.Normalized {
+			added.normalized.add(token.text, id)
+		} else {
+			added.raw.add(token.text, id)
+		}
+		if listed.Special {
+			added.makeControl(listed.Content)
 		}
 	}
+	return nil
+}
+
+// addToken records one added token under the id that it already has, or else under the next free one.
+func (t *Tokenizer) addToken(token addedToken) error {
+	added := &t.added
+	id, known := t.ID(token.Content)
+	if !known {
+		id = added.nextID
+		added.nextID++
+	}
+	token.ID = int64(id)
+	token.text = token.Content
+	if token.Normalized {
+		text, err := t.normalizeAlone([]byte(token.Content))
+		if err != nil {
+			return fmt.Errorf("added token %.40q: %w", token.Content, err)
+		}
+		token.text = string(text)
+	}
+	if token.text == "" || len(token.text) > model.MaxTokenBytes {
+		return fmt.Errorf("added token %.40q: it has %d bytes once normalized, expected 1 to %d",
+			token.Content, len(token.text), model.MaxTokenBytes)
+	}
+	added.ids[token.Content] = id
+	added.byID[id] = &token
+	added.special[token.Content] = added.special[token.Content] || token.Special
 	return nil
 }
 
@@ -110,46 +127,56 @@ func (f *finder) add(text string, id int32) {
 		f.trie = model.NewTrie(0)
 	}
 	f.trie.Add(text, id)
-	if !f.starts[text[0]] {
-		f.starts[text[0]] = true
-		f.firsts = append(f.firsts, text[0])
+	if !f.isFirstByte[text[0]] {
+		f.isFirstByte[text[0]] = true
+		f.firstBytes = append(f.firstBytes, text[0])
 	}
 }
 
-// search is a pass over one text, for the leftmost and then the longest of the tokens.
-type search struct {
+// searchState is the progress of a search through one text, for the leftmost and then the longest added token.
+type searchState struct {
 	at   int // where to look next
 	done int // where the last token ended, with the white space that it took
 }
 
-// find returns the next token and its range, or else -1 and the empty range at the end of the text.
-func (w *worker) find(f *finder, in *aligned.Text, s *search) (id int32, start, end int) {
-	a := &w.added
+// nextCandidate returns the first offset, from at on, where a token may start, or else the length of the text.
+func (f *finder) nextCandidate(text []byte, at int) int {
+	if len(f.firstBytes) == 1 { // the usual case, since nearly all added tokens start with < or with [
+		skipped := bytes.IndexByte(text[at:], f.firstBytes[0])
+		if skipped < 0 {
+			return len(text)
+		}
+		return at + skipped
+	}
+	for at < len(text) && !f.isFirstByte[text[at]] {
+		at++
+	}
+	return at
+}
+
+// findAdded returns the next added token and its range, or else -1 and the empty range at the end of the text.
+func (w *worker) findAdded(f *finder, in *aligned.Text, s *searchState) (id int32, start, end int) {
 	text := in.Bytes
 	for f.trie != nil && s.at < len(text) {
-		start = s.at
-		if len(f.firsts) == 1 { // Nearly all start with < or with [.
-			skipped := bytes.IndexByte(text[start:], f.firsts[0])
-			if skipped < 0 {
-				break
-			}
-			start += skipped
-		}
-		for start < len(text) && !f.starts[text[start]] {
-			start++
+		start = f.nextCandidate(text, s.at)
+		if start == len(text) {
+			break
 		}
 		id, end = f.trie.Longest(text, start)
 		if w.guard.on {
-			id, end = w.guarded(f, in, id, start, end)
+			id, end = w.longestAllowed(f, in, id, start, end)
 		}
 		if id < 0 {
 			s.at = start + 1
 			continue
 		}
 		s.at = end
-		token := a.byID[id]
+
+		token := w.added.byID[id]
 		table := ucd.Load()
-		if w.splitSpecial && a.special[token.Content] || token.SingleWord && touchesWord(table, text, start, end) {
+		isPlainText := w.splitSpecial && w.added.special[token.Content]
+		isInWord := token.SingleWord && touchesWord(table, text, start, end)
+		if isPlainText || isInWord {
 			continue
 		}
 		if token.LStrip {
@@ -166,6 +193,7 @@ func (w *worker) find(f *finder, in *aligned.Text, s *search) (id int32, start, 
 	return -1, len(text), len(text)
 }
 
+// touchesWord reports whether a word character comes right before or after a range of the text.
 func touchesWord(table *ucd.Table, text []byte, start, end int) bool {
 	before, _ := utf8.DecodeLastRune(text[:start])
 	after, _ := utf8.DecodeRune(text[end:])

@@ -12,17 +12,17 @@ import (
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/spec"
 )
 
-// class is what a tokenizer class of transformers builds from some settings. Of tokenizer.json it takes the vocabulary,
+// class is what a tokenizer class of transformers builds from its settings. From tokenizer.json a class takes the vocabulary,
 // the merges, the map of characters and sometimes the post-processor, and nothing else.
 type class struct {
-	// model lacks the vocabulary and the merges. It is nil for a class that takes tokenizer.json as it is.
+	// model lacks the vocabulary and the merges, and is nil for a class that takes tokenizer.json as it is.
 	model                                *model.Config
 	normalizers, preTokenizers, decoders []*spec.Component
 	// single and pair lay out the tokens, unless they are empty. Their words are A, B or the key of a special token,
-	// and end in :1 for the type id 1. With fallback, a post-processor in tokenizer.json comes first.
-	single, pair string
-	fallback     bool
-	trims        []bool // as in layout
+	// and end in :1 for the type id 1. With prefersFileLayout, a post-processor in tokenizer.json replaces them.
+	single, pair      string
+	prefersFileLayout bool
+	trims             []bool // as in layout
 
 	// tokens are the special tokens by their keys, and extra those that have none, where the files name no others.
 	tokens map[string]string
@@ -75,15 +75,15 @@ func chooseClass(f *file, s *settings) (*class, error) {
 func (c *class) rebuild(f *file, s *settings) {
 	for _, key := range roles {
 		if _, given := s.named[key]; !given && c.tokens[key] != "" {
-			s.name(key, plainToken(c.tokens[key]))
+			s.putNamed(key, plainToken(c.tokens[key]))
 		}
 	}
 	if mask := s.named["mask_token"]; mask.plain && c.maskTakesSpace {
 		mask.LStrip = true
-		s.name("mask_token", mask)
+		s.putNamed("mask_token", mask)
 	}
 	if _, given := s.named["pad_token"]; !given && c.tokens == nil && f.Padding != nil && s.found {
-		s.name("pad_token", plainToken(f.Padding.Token))
+		s.putNamed("pad_token", plainToken(f.Padding.Token))
 	}
 	s.extra = s.extraTokens(c.extra)
 	f.AddedTokens = s.addedTokens(f.AddedTokens, c.model == nil)
@@ -101,7 +101,7 @@ func (c *class) rebuild(f *file, s *settings) {
 	f.Normalizer = sequenceOf("normalizers", c.normalizers...)
 	f.PreTokenizer = sequenceOf("pretokenizers", c.preTokenizers...)
 	f.Decoder = sequenceOf("decoders", c.decoders...)
-	if c.fallback && f.PostProcessor != nil {
+	if c.prefersFileLayout && f.PostProcessor != nil {
 		c.single = ""
 	}
 	if c.single != "" {
@@ -117,14 +117,14 @@ func (c *class) finish(t *Tokenizer, s *settings) error {
 	if c.single == "" {
 		return nil
 	}
-	single, singleErr := t.layOut(c.single, s)
-	pair, pairErr := t.layOut(c.pair, s)
+	single, singleErr := t.parseClassTemplate(c.single, s)
+	pair, pairErr := t.parseClassTemplate(c.pair, s)
 	t.layout = layout{single: single, pair: pair, trims: c.trims}
 	return cmp.Or(singleErr, pairErr)
 }
 
-// layOut reads a template as a class writes it.
-func (t *Tokenizer) layOut(words string, s *settings) (template, error) {
+// parseClassTemplate reads class.single or class.pair.
+func (t *Tokenizer) parseClassTemplate(words string, s *settings) (template, error) {
 	var slots template
 	for word := range strings.FieldsSeq(words) {
 		var next slot
@@ -134,15 +134,18 @@ func (t *Tokenizer) layOut(words string, s *settings) (template, error) {
 		}
 		switch key {
 		case "A":
+			next.text = 0
 		case "B":
 			next.text = 1
 		default:
-			id, known := t.ID(s.content(key))
+			content := s.content(key)
+			id, known := t.ID(content)
 			// Transformers would give a missing [CLS] a new id, which no model was trained with.
-			if !known || !s.isListed(s.content(key)) && t.model.ID([]byte(s.content(key))) < 0 {
-				return nil, fmt.Errorf("the vocabulary lacks %.40q: name its own as %s in %s", s.content(key), key, configFile)
+			hasTrainedID := s.isListed(content) || t.model.ID([]byte(content)) >= 0
+			if !known || !hasTrainedID {
+				return nil, fmt.Errorf("the vocabulary lacks %.40q: name its own as %s in %s", content, key, configFile)
 			}
-			next.text = -1
+			next.text = specialSlot
 			next.id = id
 		}
 		slots = append(slots, next)
@@ -150,7 +153,7 @@ func (t *Tokenizer) layOut(words string, s *settings) (template, error) {
 	return slots, nil
 }
 
-// options are those of a component.
+// options are the JSON options of a component.
 type options map[string]any
 
 func component(kind string, o options) *spec.Component {
@@ -163,7 +166,7 @@ func sequenceOf(key string, components ...*spec.Component) *spec.Component {
 	return component("Sequence", options{key: components})
 }
 
-// when returns a component, or else nil.
+// when returns the component if the condition holds, and otherwise nil, which a sequence skips.
 func when(condition bool, c *spec.Component) *spec.Component {
 	if condition {
 		return c
@@ -174,9 +177,10 @@ func when(condition bool, c *spec.Component) *spec.Component {
 // findNormalizer returns the first normalizer of a type in a file, or nil.
 func (f *file) findNormalizer(kind string) *spec.Component {
 	var found *spec.Component
-	_ = spec.Each("normalizer", f.Normalizer, "normalizers", func(c *spec.Component) error { // what cannot be read has none
-		found = cmp.Or(found, when(c.Type == kind, c))
-		return nil
-	})
+	_ = spec.Each("normalizer", f.Normalizer, "normalizers",
+		func(c *spec.Component) error { // a normalizer that cannot be read is reported when it is built
+			found = cmp.Or(found, when(c.Type == kind, c))
+			return nil
+		})
 	return found
 }

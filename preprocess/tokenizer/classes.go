@@ -87,7 +87,8 @@ func prependScheme(always bool, otherwise string) string {
 
 func bert(s *settings, _ *file) *class {
 	return &class{
-		model: &model.Config{Type: "WordPiece", Unknown: new(cmp.Or(s.content("unk_token"), "[UNK]")), Prefix: "##", MaxWordChars: new(100)},
+		model: &model.Config{Type: "WordPiece", Unknown: new(cmp.Or(s.content("unk_token"), "[UNK]")), Prefix: "##",
+			MaxWordChars: new(100)},
 		normalizers: list(component("BertNormalizer", options{
 			"clean_text":           true,
 			"lowercase":            s.onUnlessOff("do_lower_case"),
@@ -184,8 +185,9 @@ func clip(s *settings, _ *file) *class {
 		decoders:      list(component("ByteLevel", nil)),
 		single:        xlmSingle,
 		pair:          xlmPair,
-		tokens:        map[string]string{"unk_token": endOfText, "bos_token": "<|startoftext|>", "eos_token": endOfText, "pad_token": endOfText},
-		wordEnd:       wordEnd,
+		tokens: map[string]string{"unk_token": endOfText, "bos_token": "<|startoftext|>", "eos_token": endOfText,
+			"pad_token": endOfText},
+		wordEnd: wordEnd,
 	}
 }
 
@@ -194,7 +196,8 @@ func qwen(s *settings, words string) *class {
 		model:       &model.Config{Type: "BPE"},
 		normalizers: list(component("NFC", nil)),
 		preTokenizers: list(
-			splitBy("Regex", `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?`+words+`[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`, "Isolated", false),
+			splitBy("Regex", `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?`+words+`[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`,
+				"Isolated", false),
 			component("ByteLevel", options{"add_prefix_space": s.flag("add_prefix_space", false), "use_regex": false}),
 		),
 		decoders: list(component("ByteLevel", nil)),
@@ -233,7 +236,8 @@ func llama(s *settings, _ *file) *class {
 
 func gemma(s *settings, _ *file) *class {
 	return &class{
-		model:       &model.Config{Type: "BPE", FuseUnknown: true, ByteFallback: true, Unknown: new(cmp.Or(s.content("unk_token"), "<unk>"))},
+		model: &model.Config{Type: "BPE", FuseUnknown: true, ByteFallback: true,
+			Unknown: new(cmp.Or(s.content("unk_token"), "<unk>"))},
 		normalizers: list(replace("String", " ", wordStart)),
 		decoders:    byteFallbackDecoders(),
 		tokens: map[string]string{
@@ -294,7 +298,7 @@ func albert(s *settings, f *file) *class {
 	)
 	c.single = bertSingle
 	c.pair = bertPair
-	c.fallback = true
+	c.prefersFileLayout = true
 	c.tokens = debertaTokens()
 	c.tokens["unk_token"] = "<unk>"
 	c.tokens["pad_token"] = "<pad>"

@@ -16,7 +16,8 @@ type parts struct{ model, normalizer, preTokenizer, processor, decoder, added st
 
 func (p parts) with(model json.RawMessage) string {
 	null := func(s string) string { return cmp.Or(s, "null") }
-	return fmt.Sprintf(`{"version": "1.0", "added_tokens": [%s], "normalizer": %s, "pre_tokenizer": %s, "post_processor": %s, "decoder": %s, "model": %s}`,
+	return fmt.Sprintf(`{"version": "1.0", "added_tokens": [%s], "normalizer": %s, "pre_tokenizer": %s, `+
+		`"post_processor": %s, "decoder": %s, "model": %s}`,
 		p.added, null(p.normalizer), null(p.preTokenizer), null(p.processor), null(p.decoder), model)
 }
 
@@ -68,7 +69,8 @@ const (
 
 	startTemplate = `{"type": "TemplateProcessing",
 		"single": [{"SpecialToken": {"id": "s", "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}],
-		"pair": [{"SpecialToken": {"id": "s", "type_id": 2}}, {"Sequence": {"id": "A", "type_id": 0}}, {"Sequence": {"id": "B", "type_id": 1}}],
+		"pair": [{"SpecialToken": {"id": "s", "type_id": 2}},
+			{"Sequence": {"id": "A", "type_id": 0}}, {"Sequence": {"id": "B", "type_id": 1}}],
 		"special_tokens": {"s": {"id": "s", "ids": [1, 2], "tokens": ["<s>", "</s>"]}}}`
 )
 
@@ -98,11 +100,15 @@ func families(t *testing.T) map[string]parts {
 		"Qwen": {"bytes", of("NFC"), bytePipeline(split(qwenPattern, "Isolated", false)), byteLevel(false, false), bytes, special},
 		"ALBERT": {"unigram", sequence("normalizers", replace("String", "``", `"`), replace("String", "''", `"`), of("NFKD"),
 			of("StripAccents"), of("Lowercase"), string(file.Normalizer), replace("Regex", " {2,}", " ")),
-			sequence("pretokenizers", of("WhitespaceSplit"), metaspace("always", true)), startTemplate, metaspace("always", true), added("[MASK]:lstrip special")},
+			sequence("pretokenizers", of("WhitespaceSplit"), metaspace("always", true)), startTemplate, metaspace("always", true),
+			added("[MASK]:lstrip special")},
 		"CLIP": {"bytes with suffix", sequence("normalizers", of("NFC"), replace("Regex", `\s+`, " "), of("Lowercase")),
-			sequence("pretokenizers", split(`'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+`, "Removed", true), byteLevel(false, true)),
-			of("RobertaProcessing", `"sep": ["</s>", 2], "cls": ["<s>", 1], "trim_offsets": true, "add_prefix_space": true`), bytes, special},
-		"SentencePiece": {"unigram fallback", sequence("normalizers", of("Nmt"), of("NFKC")), metaspace("always", false), bytes, spaceDecoder(1, 0), special},
+			sequence("pretokenizers", split(`'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+`, "Removed", true),
+				byteLevel(false, true)),
+			of("RobertaProcessing", `"sep": ["</s>", 2], "cls": ["<s>", 1], "trim_offsets": true, "add_prefix_space": true`), bytes,
+			special},
+		"SentencePiece": {"unigram fallback", sequence("normalizers", of("Nmt"), of("NFKC")), metaspace("always", false), bytes,
+			spaceDecoder(1, 0), special},
 		"XLM": {"affixes", of("NFD"), of("Whitespace"), of("BertProcessing", `"sep": ["</s>", 2], "cls": ["<s>", 1]`),
 			of("BPEDecoder", `"suffix": "</w>"`), special},
 	}
@@ -131,7 +137,8 @@ func variations() (all []parts) {
 	}
 	for _, regex := range []string{
 		`(?:` + llama3Pattern + `)`,
-		`[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re)?|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s+(?!\S)`,
+		`[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re)?|\p{N}{1,3}| ` +
+			`?[^\s\p{L}\p{N}]+[\r\n/]*|\s+(?!\S)`,
 		`'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+| ?[^\s\p{L}\p{N}]++[\r\n]*+|\s++$|\s*[\r\n]`,
 		` ?[^(\s|[.,!?…。，、।۔،])]+`, `[一-龥\u3040-\x{309F}]+|[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_{|}~][A-Za-z]+| ?[\p{P}\p{S}]+`,
 		`[\p{Han}]+|[\p{L}&&[^\p{Han}\p{Cyrillic}]]{2,}|\P{^N}`, `\d{1,3}(?=(?:\d{3})*\b)`, `\w+|[\W\x41]{,2}`, `[\w]{2}`,
@@ -152,12 +159,16 @@ func variations() (all []parts) {
 		all = append(all, parts{model: "fallback", preTokenizer: metaspace("always", true), decoder: decoder})
 	}
 	return append(all,
-		parts{model: "unigram fallback", normalizer: sequence("normalizers", replace("Regex", `(?<!\n)^`, "▁"), replace("Regex", " ", "▁"))},
+		parts{model: "unigram fallback",
+			normalizer: sequence("normalizers", replace("Regex", `(?<!\n)^`, "▁"), replace("Regex", " ", "▁"))},
 		parts{model: "fused", normalizer: replace("Regex", `x*`, "-")},
 		parts{model: "bytes with gaps", preTokenizer: byteLevel(true, true), processor: byteLevel(true, true)},
-		parts{model: "wordpiece", normalizer: of("Lowercase"), preTokenizer: of("Whitespace"), processor: byteLevel(false, true), added: added(
-			"Day:normalized single_word", "the:single_word", "ing:rstrip", "<mask>:lstrip rstrip special", "<:", "[MASK]:normalized special", "中:lstrip")},
-		parts{model: "bytes", preTokenizer: byteLevel(false, true), decoder: byteLevel(false, true), added: added("  :normalized", "   :normalized", "é:", "中:")},
+		parts{model: "wordpiece", normalizer: of("Lowercase"), preTokenizer: of("Whitespace"), processor: byteLevel(false, true),
+			added: added(
+				"Day:normalized single_word", "the:single_word", "ing:rstrip", "<mask>:lstrip rstrip special", "<:",
+				"[MASK]:normalized special", "中:lstrip")},
+		parts{model: "bytes", preTokenizer: byteLevel(false, true), decoder: byteLevel(false, true),
+			added: added("  :normalized", "   :normalized", "é:", "中:")},
 	)
 }
 

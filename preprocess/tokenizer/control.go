@@ -18,19 +18,20 @@ import (
 //
 // The control tokens are the special tokens, and the added tokens of the model's chat template.
 type Template struct {
-	// Own has the template's parts in order, each as the byte where it starts and the byte after its end.
+	// Own lists the template's parts in order, each as a half-open range of byte offsets.
 	Own [][2]int
 }
 
 var (
 	errParts = errors.New("the template's parts must be in order, and within the text")
-	// errNeedsOrigins ends a pass without origins, which is the faster, at a control token that only they can place.
+	// errNeedsOrigins ends the fast pass, which tracks no origins, at a control token in normalized text.
+	// Only origins can tell whether the template wrote that token.
 	errNeedsOrigins = errors.New("the origins of the text are needed")
 )
 
 // ControlTokens returns the ids of the control tokens that a text spells out.
 func (t *Tokenizer) ControlTokens(text string) ([]int32, error) {
-	w := t.worker()
+	w := t.acquireWorker()
 	defer w.release()
 	w.guard.record = true
 	err := w.tokenize(&w.sequences[0], "", text, &Template{}, &Options{})
@@ -59,7 +60,8 @@ func (t *Tokenizer) findControlTokens(s *settings, dir directory) error {
 	if err != nil {
 		return err
 	}
-	if template == nil && s.chatTemplate != nil && s.chatTemplate.Canonicalize() == nil { // which undoes escapes such as \u003c
+	// Canonicalize undoes escapes such as \u003c.
+	if template == nil && s.chatTemplate != nil && s.chatTemplate.Canonicalize() == nil {
 		template = s.chatTemplate
 	}
 	for _, content := range candidates {
@@ -75,7 +77,7 @@ type guard struct {
 	on bool
 	// own has the template's parts as bytes of the prefix and the text together.
 	own [][2]int
-	// ownChars has them as code points. It is filled once a control token is found in normalized text.
+	// ownChars has the same parts in code points, and is filled once a control token is found in normalized text.
 	ownChars [][2]int
 	// needsOrigins says that such a token was found in a text without origins.
 	needsOrigins bool
@@ -84,7 +86,7 @@ type guard struct {
 	refused []int32
 }
 
-// startGuard prepares the guard for a text, which no template made if template is nil.
+// startGuard prepares the guard for a text. A nil template turns the guard off.
 func (w *worker) startGuard(prefix, text string, template *Template) error {
 	g := &w.guard
 	g.on = template != nil
@@ -118,13 +120,14 @@ func (g *guard) countChars(text []byte) {
 	}
 }
 
-// guarded takes the longest added token at a byte of text, and returns the longest that may stand there, or else -1.
-func (w *worker) guarded(f *finder, text *aligned.Text, id int32, start, end int) (int32, int) {
+// longestAllowed is given the longest added token that starts at a byte. It returns the longest one there that is either
+// no control token or the template's own, with its end, or else -1.
+func (w *worker) longestAllowed(f *finder, text *aligned.Text, id int32, start, end int) (int32, int) {
 	for id >= 0 && w.added.control[id] && !w.isOwn(f, text, id, start, end) {
 		if w.guard.record {
 			w.guard.refused = append(w.guard.refused, id)
 		}
-		// A value must not take the template's token away by completing a longer one.
+		// Try shorter tokens: filled-in text must not hide the template's token by completing a longer one.
 		id, end = f.trie.Longest(text.Bytes[:end-1], start)
 	}
 	return id, end
@@ -148,7 +151,7 @@ func (w *worker) isOwn(f *finder, text *aligned.Text, id int32, start, end int) 
 	if part < 0 {
 		return false
 	}
-	// Origins keep a fault of the reference, by which a value can shift them. So they alone prove nothing.
+	// Origins reproduce a bug of the reference, by which filled-in text can shift them. So the part must spell the token too.
 	own, err := w.normalizeAlone(w.text.Bytes[g.own[part][0]:g.own[part][1]])
 	return err == nil && bytes.Contains(own, []byte(w.added.byID[id].text))
 }
@@ -164,7 +167,8 @@ func partHolding(parts [][2]int, start, end int) int {
 
 func (w *worker) isControl(id int32) bool { return w.added.control[id] }
 
-// spellsControl reports whether a text spells a control token that is among its ids. The token for unknown text seldom is spelled.
+// spellsControl reports whether a text spells out a control token that is among its ids. Having the id is not enough,
+// since the unknown token is a control token that stands for other text.
 func (w *worker) spellsControl(text []byte, ids []int32) bool {
 	var absent []int32
 	for _, id := range ids {
@@ -179,7 +183,7 @@ func (w *worker) spellsControl(text []byte, ids []int32) bool {
 	return false
 }
 
-// breakUp emits the tokens that the model gave for the text from a byte on, with each control token in smaller ones.
+// breakUp emits the tokens that the model gave for the word at the byte at, with each control token split into smaller ones.
 // A vocabulary may have control tokens as ordinary entries too, as T5's does, and the model then finds them by itself.
 func (w *worker) breakUp(text *aligned.Text, at int, ids []int32, spans []aligned.Span) error {
 	ids = slices.Clone(ids)
@@ -194,9 +198,10 @@ func (w *worker) breakUp(text *aligned.Text, at int, ids []int32, spans []aligne
 		}
 		_, size := utf8.DecodeRune(text.Bytes[start:end])
 		if start+size == end {
-			return fmt.Errorf("the text that was filled in has the control token %d, which cannot be written as plain text: leave it out", id)
+			return fmt.Errorf("the text that was filled in has the control token %d, which cannot be written as "+
+				"plain text: leave it out", id)
 		}
-		if err := errors.Join(w.wordPart(text, start, start+size), w.wordPart(text, start+size, end)); err != nil {
+		if err := errors.Join(w.tokenizeWord(text, start, start+size), w.tokenizeWord(text, start+size, end)); err != nil {
 			return err
 		}
 	}

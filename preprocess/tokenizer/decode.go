@@ -13,8 +13,8 @@ func (t *Tokenizer) Decode(ids []int32, skipSpecialTokens bool) (string, error) 
 	return d.End()
 }
 
-// Decoder decodes ids as they come. Its pieces join to what Decode gives for all the ids,
-// and no piece ends inside a character. It serves one goroutine and one sequence of ids.
+// Decoder decodes ids as they come. Its chunks of text join to what Decode gives for all the ids,
+// and no chunk ends inside a character. A Decoder serves one goroutine and one sequence of ids.
 type Decoder struct {
 	tokenizer   *Tokenizer
 	stream      *decode.Stream
@@ -23,12 +23,12 @@ type Decoder struct {
 
 // NewDecoder starts a Decoder, which follows the setting clean_up_tokenization_spaces.
 func (t *Tokenizer) NewDecoder(skipSpecialTokens bool) *Decoder {
-	return &Decoder{t, cmp.Or(t.cleanDecoder, t.decoder).Start(), skipSpecialTokens}
+	return &Decoder{tokenizer: t, stream: cmp.Or(t.cleanDecoder, t.decoder).Start(), skipSpecial: skipSpecialTokens}
 }
 
 // NewRawDecoder starts a Decoder that keeps the spaces which clean_up_tokenization_spaces would remove.
 func (t *Tokenizer) NewRawDecoder(skipSpecialTokens bool) *Decoder {
-	return &Decoder{t, t.decoder.Start(), skipSpecialTokens}
+	return &Decoder{tokenizer: t, stream: t.decoder.Start(), skipSpecial: skipSpecialTokens}
 }
 
 // Next takes more ids, and returns the text that they have made final, which may be none.

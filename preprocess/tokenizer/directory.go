@@ -27,7 +27,7 @@ func (d directory) read(name string) ([]byte, error) {
 	return data, err
 }
 
-// notNumber finds what Python writes into JSON, and JSON has no room for.
+// notNumber matches the NaN and Infinity that Python writes into JSON, where they are not valid.
 var notNumber = regexp.MustCompile(`([:,\[]\s*)(NaN|-?Infinity)\b`)
 
 // eachKey visits the members of a JSON file in their order, and reports whether the file is there.

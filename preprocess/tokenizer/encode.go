@@ -67,7 +67,7 @@ func (t *Tokenizer) IDs(text string) ([]int32, error) { return t.AppendIDs(nil, 
 
 // AppendIDs appends what IDs returns. It allocates nothing if dst has room.
 func (t *Tokenizer) AppendIDs(dst []int32, text string) ([]int32, error) {
-	w := t.worker()
+	w := t.acquireWorker()
 	defer w.release()
 	seq := &w.sequences[0]
 	if err := w.tokenize(seq, "", text, nil, &Options{}); err != nil {
@@ -75,7 +75,7 @@ func (t *Tokenizer) AppendIDs(dst []int32, text string) ([]int32, error) {
 	}
 	dst = slices.Grow(dst, len(seq.ids)+len(t.layout.single)-1)
 	for _, s := range t.layout.single {
-		if s.text < 0 {
+		if s.text == specialSlot {
 			dst = append(dst, s.id)
 		} else {
 			dst = append(dst, seq.ids...)
@@ -106,13 +106,13 @@ func (t *Tokenizer) PairWindows(first, second string, overlap int, opt Options) 
 	return t.windows(overlap, opt, first, second)
 }
 
-// part is the range of a sequence's tokens that an encoding holds, besides those of the prefix.
-type part struct{ start, end int }
+// tokenRange is the range of a sequence's tokens that an encoding holds, besides those of the prefix.
+type tokenRange struct{ start, end int }
 
-func (p part) size() int { return p.end - p.start }
+func (p tokenRange) size() int { return p.end - p.start }
 
-// prepare tokenizes the texts. It returns all their tokens as parts, and the number of tokens that are inserted.
-func (w *worker) prepare(opt *Options, texts []string) (parts [2]part, inserted int, err error) {
+// prepare tokenizes the texts. It returns the full range of each, and the number of special and prefix tokens to insert.
+func (w *worker) prepare(opt *Options, texts []string) (parts [2]tokenRange, inserted int, err error) {
 	template := w.layout.template(len(texts) == 2)
 	if template == nil {
 		return parts, 0, errNoPairs
@@ -122,9 +122,9 @@ func (w *worker) prepare(opt *Options, texts []string) (parts [2]part, inserted 
 		if err := w.tokenize(seq, prefix, texts[i], opt.Templates[i], opt); err != nil {
 			return parts, 0, err
 		}
-		parts[i] = part{seq.fixed, len(seq.ids)}
+		parts[i] = tokenRange{start: seq.prefixTokens, end: len(seq.ids)}
 	}
-	inserted = w.sequences[0].fixed
+	inserted = w.sequences[0].prefixTokens
 	if !opt.NoSpecialTokens {
 		inserted += template.inserted()
 	}
@@ -132,7 +132,7 @@ func (w *worker) prepare(opt *Options, texts []string) (parts [2]part, inserted 
 }
 
 func (t *Tokenizer) encode(dst *Encoding, opt *Options, texts ...string) error {
-	w := t.worker()
+	w := t.acquireWorker()
 	defer w.release()
 	parts, inserted, err := w.prepare(opt, texts)
 	if err != nil {
@@ -140,69 +140,75 @@ func (t *Tokenizer) encode(dst *Encoding, opt *Options, texts ...string) error {
 	}
 	pair := len(texts) == 2
 	dropped := 0
-	if total := parts[0].size() + parts[1].size(); opt.MaxLength != 0 && inserted+total > opt.MaxLength {
-		room := opt.MaxLength - inserted
-		cut := opt.Cut
-		if !pair {
-			cut = CutFirst
+	if total := inserted + parts[0].size() + parts[1].size(); opt.MaxLength != 0 && total > opt.MaxLength {
+		parts, err = w.truncate(parts, opt.MaxLength-inserted, pair, opt)
+		if err != nil {
+			return err
 		}
-		keep := share(room, parts[0].size(), parts[1].size(), w.sequences[0].fixed, cut)
-		if room < 0 || pair && (cut == CutFirst && keep[0] <= 0 || cut == CutSecond && keep[1] <= 0) {
-			return fmt.Errorf("%w: the maximum length is %d tokens, and %d are taken by what is not cut",
-				ErrNoRoom, opt.MaxLength, opt.MaxLength-min(room, keep[0], keep[1]))
-		}
-		for i, p := range parts {
-			parts[i].end = p.start + keep[i]
-			if opt.KeepEnd {
-				parts[i] = part{p.end - keep[i], p.end}
-			}
-		}
-		dropped = total - room
+		dropped = total - opt.MaxLength
 	}
 	w.assemble(dst, opt, pair, parts)
 	dst.Dropped = dropped
 	return nil
 }
 
-// share divides room between texts of a and b tokens that do not both fit.
-// A prefix of so many tokens counts towards the length of the first.
-func share(room, a, b, prefix int, cut Cut) [2]int {
+// truncate narrows the ranges of the texts, so that together they have room tokens.
+func (w *worker) truncate(parts [2]tokenRange, room int, pair bool, opt *Options) ([2]tokenRange, error) {
+	cut := opt.Cut
+	if !pair {
+		cut = CutFirst
+	}
+	keep := divideRoom(room, parts[0].size(), parts[1].size(), w.sequences[0].prefixTokens, cut)
+	losesFirst := pair && cut == CutFirst && keep[0] <= 0
+	losesSecond := pair && cut == CutSecond && keep[1] <= 0
+	if room < 0 || losesFirst || losesSecond {
+		return parts, fmt.Errorf("%w: the maximum length is %d tokens, and %d are taken by what is not cut",
+			ErrNoRoom, opt.MaxLength, opt.MaxLength-min(room, keep[0], keep[1]))
+	}
+	for i := range parts {
+		if opt.KeepEnd {
+			parts[i].start = parts[i].end - keep[i]
+		} else {
+			parts[i].end = parts[i].start + keep[i]
+		}
+	}
+	return parts, nil
+}
+
+// divideRoom returns how many tokens to keep of each of two texts, whose lengths together exceed room.
+// The tokens of the prefix count towards the length of the first.
+func divideRoom(room, first, second, prefix int, cut Cut) [2]int {
 	switch cut {
 	case CutFirst:
-		return [2]int{room - b, b}
+		return [2]int{room - second, second}
 	case CutSecond:
-		return [2]int{a, room - a}
+		return [2]int{first, room - first}
 	}
 	// The shorter text gets up to half. The odd token goes to the longer, or to the second if neither is.
 	half := (room + prefix) / 2
-	if a+prefix > b {
-		b = min(b, half, room)
-		return [2]int{room - b, b}
+	if first+prefix > second {
+		second = min(second, half, room)
+		return [2]int{room - second, second}
 	}
-	a = max(min(a, half-prefix), 0)
-	return [2]int{a, room - a}
+	first = max(min(first, half-prefix), 0)
+	return [2]int{first, room - first}
 }
 
 func (t *Tokenizer) windows(overlap int, opt Options, texts ...string) iter.Seq2[*Encoding, error] {
 	return func(yield func(*Encoding, error) bool) {
-		w := t.worker()
+		w := t.acquireWorker()
 		defer w.release()
-		parts, taken, err := w.prepare(&opt, texts)
-		last := len(texts) - 1
+		parts, repeated, err := w.prepare(&opt, texts)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		last := len(texts) - 1 // the text that is windowed
 		if last == 1 {
-			taken += parts[0].size()
+			repeated += parts[0].size()
 		}
 		all := parts[last]
-		room := opt.MaxLength - taken
-		switch {
-		case err != nil:
-		case overlap < 0:
-			err = fmt.Errorf("the overlap is %d, expected 0 or more", overlap)
-		case opt.MaxLength == 0:
-			room = all.size()
-		case room <= overlap && all.size() > max(room, 0):
-			err = fmt.Errorf("%w: of a window's %d tokens, %d are in every window and %d are overlap", ErrNoRoom, opt.MaxLength, taken, overlap)
-		}
+		room, err := windowRoom(opt.MaxLength, repeated, overlap, all.size())
 		if err != nil {
 			yield(nil, err)
 			return
@@ -210,7 +216,7 @@ func (t *Tokenizer) windows(overlap int, opt Options, texts ...string) iter.Seq2
 		var window Encoding
 		for start, end := all.start, all.start; end < all.end; start = end - overlap {
 			end = min(start+room, all.end)
-			parts[last] = part{start, end}
+			parts[last] = tokenRange{start: start, end: end}
 			w.assemble(&window, &opt, last == 1, parts)
 			if !yield(&window, nil) {
 				return
@@ -219,40 +225,59 @@ func (t *Tokenizer) windows(overlap int, opt Options, texts ...string) iter.Seq2
 	}
 }
 
-// assemble lays out the parts with the tokens that are inserted.
-func (w *worker) assemble(e *Encoding, opt *Options, pair bool, parts [2]part) {
+// windowRoom returns how many of a text's total tokens fit in a window, beside those that every window repeats.
+func windowRoom(maxLength, repeated, overlap, total int) (int, error) {
+	room := maxLength - repeated
+	switch {
+	case overlap < 0:
+		return 0, fmt.Errorf("the overlap is %d, expected 0 or more", overlap)
+	case maxLength == 0:
+		return total, nil
+	case room <= overlap && total > max(room, 0):
+		return 0, fmt.Errorf("%w: of a window's %d tokens, %d are in every window and %d are overlap",
+			ErrNoRoom, maxLength, repeated, overlap)
+	}
+	return room, nil
+}
+
+// assemble sets e to the given ranges of the texts, laid out with the prefix and the special tokens.
+func (w *worker) assemble(e *Encoding, opt *Options, pair bool, parts [2]tokenRange) {
 	template := w.layout.template(pair)
-	size := len(template) + w.sequences[0].fixed + parts[0].size() + parts[1].size()
+	size := len(template) + w.sequences[0].prefixTokens + parts[0].size() + parts[1].size()
 	*e = Encoding{
-		IDs: slices.Grow(e.IDs[:0], size), TypeIDs: slices.Grow(e.TypeIDs[:0], size),
-		SequenceIDs: slices.Grow(e.SequenceIDs[:0], size), Offsets: e.Offsets[:0], WordIDs: e.WordIDs[:0],
+		IDs:         slices.Grow(e.IDs[:0], size),
+		TypeIDs:     slices.Grow(e.TypeIDs[:0], size),
+		SequenceIDs: slices.Grow(e.SequenceIDs[:0], size),
+		Offsets:     e.Offsets[:0],
+		WordIDs:     e.WordIDs[:0],
 	}
 	if opt.Offsets {
 		e.Offsets = slices.Grow(e.Offsets, size)
 		e.WordIDs = slices.Grow(e.WordIDs, size)
 	}
 	for _, s := range template {
-		if s.text < 0 {
+		if s.text == specialSlot {
 			if !opt.NoSpecialTokens {
 				e.insert(opt, s.typeID, s.id)
 			}
 			continue
 		}
 		seq := &w.sequences[s.text]
-		p := parts[s.text]
-		e.insert(opt, s.typeID, seq.ids[:seq.fixed]...)
-		e.add(s.typeID, s.text, seq.ids[p.start:p.end])
+		kept := parts[s.text]
+		e.insert(opt, s.typeID, seq.ids[:seq.prefixTokens]...)
+		e.add(s.typeID, s.text, seq.ids[kept.start:kept.end])
 		if !opt.Offsets {
 			continue
 		}
-		for i, m := range seq.marks[p.start:p.end] {
-			start, end := w.layout.span(m, seq.fixed+i == 0)
-			e.Offsets = append(e.Offsets, Span{max(start-seq.chars, 0), max(end-seq.chars, 0)})
-			e.WordIDs = append(e.WordIDs, m.word-seq.words)
+		for i, origin := range seq.origins[kept.start:kept.end] {
+			start, end := w.layout.span(origin, seq.prefixTokens+i == 0)
+			e.Offsets = append(e.Offsets, Span{max(start-seq.prefixChars, 0), max(end-seq.prefixChars, 0)})
+			e.WordIDs = append(e.WordIDs, origin.word-seq.prefixWords)
 		}
 	}
 }
 
+// add appends the ids of the text with the given sequence id. TypeIDs and SequenceIDs must have the capacity.
 func (e *Encoding) add(typeID, text int32, ids []int32) {
 	from := len(e.IDs)
 	e.IDs = append(e.IDs, ids...)
@@ -264,6 +289,7 @@ func (e *Encoding) add(typeID, text int32, ids []int32) {
 	}
 }
 
+// insert appends special or prefix tokens, which belong to no text.
 func (e *Encoding) insert(opt *Options, typeID int32, ids ...int32) {
 	e.add(typeID, -1, ids)
 	if opt.Offsets {

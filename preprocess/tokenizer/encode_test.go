@@ -28,10 +28,13 @@ func TestTextsThatAreRefused(t *testing.T) {
 		tiny(parts{}):      {strings.Repeat("a", tokenizer.MaxTextBytes+1), "over the limit of 33554432"},
 		splitBy(`(a|a)+b`): {strings.Repeat("a", 100), "limit of 256 a byte"},
 		splitBy(`\s+$`):    {strings.Repeat(" ", 20_000) + "a", "limit of 256 a byte"},
-		tiny(parts{normalizer: sequence("normalizers", doubling...)}):                                             {"a", "over 32 times as long"},
-		tiny(parts{normalizer: of("Prepend", `"prepend": "`+strings.Repeat("b", 999)+`"`), added: added("<s>:")}): {strings.Repeat("a<s>", 99), "over 32 times as long"},
-		edited(tinyUnigram, `"unk_id": 0`, `"unk_id": null`):                                                      {"z", "no unk_id"},
-		edited(tinyBPE, `"?"`, `"!"`):                                                                             {"z", `the unknown token "!"`},
+		tiny(parts{normalizer: sequence("normalizers", doubling...)}): {"a",
+			"over 32 times as long"},
+		tiny(parts{normalizer: of("Prepend", `"prepend": "`+strings.Repeat("b", 999)+`"`), added: added("<s>:")}): {strings.Repeat("a<s>",
+			99), "over 32 times as long"},
+		edited(tinyUnigram, `"unk_id": 0`, `"unk_id": null`): {"z", "no unk_id"},
+		edited(tinyBPE, `"?"`, `"!"`): {"z",
+			`the unknown token "!"`},
 	} {
 		if _, err := parse(t, file).IDs(test.text); err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%.200s: got %v, want %s", file, err, test.want)
@@ -144,7 +147,8 @@ func FuzzEncode(f *testing.F) {
 	}
 	models := []*tokenizer.Tokenizer{load(f, gpt2), load(f, miniLM), load(f, flanT5)}
 	var scanners [][2]*tokenizer.Tokenizer
-	for _, regex := range []string{llama3Pattern, qwenPattern, `'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`} {
+	for _, regex := range []string{llama3Pattern, qwenPattern,
+		`'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`} {
 		scanners = append(scanners, [2]*tokenizer.Tokenizer{parse(f, splitBy(regex)), parse(f, splitBy("(?:"+regex+")"))})
 	}
 	f.Fuzz(func(t *testing.T, text string) {

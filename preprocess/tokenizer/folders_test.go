@@ -107,6 +107,11 @@ func answerOf(t *testing.T, tok *tokenizer.Tokenizer, texts []string) (_ recorde
 	return recordedAnswer{spaced(e.IDs), crc32.ChecksumIEEE([]byte(rest)), crc32.ChecksumIEEE([]byte(decoded))}, rest + "\n" + decoded
 }
 
+func (f recordedFolder) hasDefaults(maxLength int, pad int32, padsLeft bool) bool {
+	samePad := f.Pad == nil || pad == *f.Pad
+	return maxLength == f.MaxLength && padsLeft == f.PadsLeft && samePad
+}
+
 func TestFoldersAsTransformersReadsThem(t *testing.T) {
 	t.Parallel()
 	var recorded struct {
@@ -126,7 +131,7 @@ func TestFoldersAsTransformersReadsThem(t *testing.T) {
 			}
 			options := tok.Defaults()
 			pad, _ := tok.PadID()
-			if options.MaxLength != want.MaxLength || tok.PadsLeft() != want.PadsLeft || want.Pad != nil && pad != *want.Pad {
+			if !want.hasDefaults(options.MaxLength, pad, tok.PadsLeft()) {
 				t.Errorf("the limit is %d, the pad id %d and PadsLeft %v", options.MaxLength, pad, tok.PadsLeft())
 			}
 			options.MaxLength = recorded.CutTo

@@ -10,21 +10,30 @@ import (
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/spec"
 )
 
+// maxInserted bounds the length of a template.
 const maxInserted = 1024
+
+// specialSlot is the text of a slot that holds a special token.
+const specialSlot = -1
 
 // slot is a special token, or the place of a text's tokens.
 type slot struct {
-	text   int32 // 0, 1, or -1 for a special token
+	text   int32 // 0 for the first text, 1 for the second, or specialSlot
 	id     int32
 	typeID int32
 }
 
+func tokenSlot(id, typeID int32) slot { return slot{text: specialSlot, id: id, typeID: typeID} }
+
+func textSlot(text, typeID int32) slot { return slot{text: text, typeID: typeID} }
+
+// template is the order of the texts and special tokens in an encoding.
 type template []slot
 
-// layout is what the post-processors do.
+// layout is what the post-processors do: put special tokens around the texts, and trim spaces from offsets.
 type layout struct {
 	single, pair template
-	// trims has an entry for each trimming of spaces from offsets. It says whether to spare one space at the start.
+	// trims has an entry for each trimming of spaces from offsets, which says whether to keep one space at a text's start.
 	trims []bool
 }
 
@@ -43,10 +52,11 @@ func (l *layout) clearTypeIDs() {
 	}
 }
 
+// inserted returns the number of special tokens.
 func (t template) inserted() int {
 	n := 0
 	for _, s := range t {
-		if s.text < 0 {
+		if s.text == specialSlot {
 			n++
 		}
 	}
@@ -55,19 +65,19 @@ func (t template) inserted() int {
 
 func bertLayout(cls, sep int32) layout {
 	return layout{
-		single: template{{-1, cls, 0}, {}, {-1, sep, 0}},
-		pair:   template{{-1, cls, 0}, {}, {-1, sep, 0}, {1, 0, 1}, {-1, sep, 1}},
+		single: template{tokenSlot(cls, 0), textSlot(0, 0), tokenSlot(sep, 0)},
+		pair:   template{tokenSlot(cls, 0), textSlot(0, 0), tokenSlot(sep, 0), textSlot(1, 1), tokenSlot(sep, 1)},
 	}
 }
 
 func robertaLayout(cls, sep int32) layout {
 	l := bertLayout(cls, sep)
-	l.pair = template{{-1, cls, 0}, {}, {-1, sep, 0}, {-1, sep, 0}, {1, 0, 0}, {-1, sep, 0}}
+	l.pair = template{tokenSlot(cls, 0), textSlot(0, 0), tokenSlot(sep, 0), tokenSlot(sep, 0), textSlot(1, 0), tokenSlot(sep, 0)}
 	return l
 }
 
 func newLayout(root *spec.Component) (layout, error) {
-	l := layout{single: template{{}}, pair: template{{}, {1, 0, 1}}}
+	l := layout{single: template{textSlot(0, 0)}, pair: template{textSlot(0, 0), textSlot(1, 1)}}
 	laidOut := false
 	err := spec.Each("post_processor", root, "processors", func(c *spec.Component) error {
 		next, err := readProcessor(c)
@@ -180,36 +190,39 @@ func readTemplate(pieces []templatePiece, special map[string]templateToken, text
 			return nil, fmt.Errorf("the sequence is %.20q, expected A or B", p.Sequence.ID)
 		case p.Sequence != nil:
 			seen += p.Sequence.ID
-			t = append(t, slot{text: int32(p.Sequence.ID[0] - 'A'), typeID: int32(p.Sequence.TypeID)})
+			t = append(t, textSlot(int32(p.Sequence.ID[0]-'A'), int32(p.Sequence.TypeID)))
 		default:
 			token, ok := special[p.SpecialToken.ID]
 			if !ok {
 				return nil, fmt.Errorf("the token %.40q is not in special_tokens", p.SpecialToken.ID)
 			}
 			for _, id := range token.IDs {
-				t = append(t, slot{-1, id, int32(p.SpecialToken.TypeID)})
+				t = append(t, tokenSlot(id, int32(p.SpecialToken.TypeID)))
 			}
 		}
 		if len(t) > maxInserted {
 			return nil, fmt.Errorf("it is longer than the limit of %d tokens", maxInserted)
 		}
 	}
-	if seen != texts && (seen != "BA" || texts != "AB") {
+	swapped := seen == "BA" && texts == "AB"
+	if seen != texts && !swapped {
 		return nil, errTexts
 	}
 	return t, nil
 }
 
 // span returns the offsets of a token. First says that the token is the first of its text in the encoding.
-func (l *layout) span(m mark, first bool) (start, end int32) {
-	start = m.Start
-	end = m.End
-	for _, spare := range l.trims {
-		if !spare || m.lead != 1 || !first && start != 0 {
-			start = min(start+m.lead, end)
+func (l *layout) span(origin tokenOrigin, first bool) (start, end int32) {
+	start = origin.Start
+	end = origin.End
+	for _, keepsPrefixSpace := range l.trims {
+		atStart := first || start == 0
+		keepsSpace := keepsPrefixSpace && origin.lead == 1 && atStart
+		if !keepsSpace {
+			start = min(start+origin.lead, end)
 		}
-		if end >= m.trail {
-			end = max(end-m.trail, start)
+		if end >= origin.trail {
+			end = max(end-origin.trail, start)
 		}
 	}
 	return start, end

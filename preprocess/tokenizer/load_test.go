@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	tinyBPE     = `{"type": "BPE", "unk_token": "?", "vocab": {"?": 0, "a": 1, "b": 2, "ab": 3, "aa": 4, "▁": 5}, "merges": ["a b", ["a", "a"]]}`
+	tinyBPE = `{"type": "BPE", "unk_token": "?", "vocab": {"?": 0, "a": 1, "b": 2, "ab": 3, "aa": 4, "▁": 5}, ` +
+		`"merges": ["a b", ["a", "a"]]}`
 	tinyUnigram = `{"type": "Unigram", "unk_id": 0, "vocab": [["?", 0], ["a", -1.5], ["ab", -2e0]]}`
 	tinyVocab   = "[PAD]\n[UNK]\n[CLS]\n[SEP]\ncafé\ncafe\n##s\nrome\n"
 )
@@ -43,8 +44,9 @@ func refusals() map[string]string {
 		`{"piece_normalizer": null, "version": "2.0"}`:     `version "2.0" of the format is not implemented`,
 		`{"model": ` + strings.Repeat("[", 100_000) + `1}`: "cannot read it as a tokenizer.json",
 
-		tiny(parts{normalizer: of("Rot13")}):                                  `normalizer "Rot13": this type is not implemented`,
-		tiny(parts{preTokenizer: of("UnicodeScripts")}):                       `pre_tokenizer "UnicodeScripts": this type is not implemented`,
+		tiny(parts{normalizer: of("Rot13")}): `normalizer "Rot13": this type is not implemented`,
+		tiny(parts{preTokenizer: of("UnicodeScripts")}): `pre_tokenizer "UnicodeScripts": ` +
+			`this type is not implemented`,
 		tiny(parts{processor: of("Shuffle")}):                                 `post_processor "Shuffle": this type is not implemented`,
 		tiny(parts{decoder: sequence("decoders", of("Fuse"), of("Upper"))}):   `decoder "Upper": this type is not implemented`,
 		tiny(parts{normalizer: of("NFC", `"strict": true`)}):                  `normalizer "NFC": the option "strict" is not implemented`,
@@ -207,7 +209,8 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if slices.ContainsFunc(e.Offsets, func(s tokenizer.Span) bool { return s.Start < 0 || s.End < s.Start || int(s.End) > len([]rune(text)) }) {
+		if slices.ContainsFunc(e.Offsets,
+			func(s tokenizer.Span) bool { return s.Start < 0 || s.End < s.Start || int(s.End) > len([]rune(text)) }) {
 			t.Errorf("the offsets are %v", e.Offsets)
 		}
 		if whole, err := tok.Decode(e.IDs, false); err == nil && strings.Join(stream(tok, e.IDs, false), "") != whole {

@@ -12,7 +12,7 @@ import (
 )
 
 // Overrides say in what a model's settings may make its tokenizer differ from its tokenizer.json alone.
-// What is false is certainly the same.
+// A false field means that there is certainly no difference.
 type Overrides struct {
 	// Encoding covers all of an Encoding, apart from the limit on its length, and the token to pad it with.
 	Encoding bool
@@ -24,25 +24,34 @@ type Overrides struct {
 // Overrides returns what the files beside the vocabulary have changed.
 func (t *Tokenizer) Overrides() Overrides { return t.overrides }
 
-// compareWith finds the overrides of a tokenizer that was built from f, which the settings had made of the original.
+// compareWith returns the overrides of a tokenizer. The settings turned the original file into f, from which t was built.
 func (t *Tokenizer) compareWith(original, f *file, s *settings) Overrides {
-	if f.fromVocab || s.inOddPlace { // a vocab.txt has no rules of its own to compare with
-		return Overrides{Encoding: s.some, Decoding: s.some}
+	if f.fromVocab || s.hasStrayKeys { // a vocab.txt has no rules of its own to compare with
+		return Overrides{Encoding: s.anyFound, Decoding: s.anyFound}
 	}
+	// alone gets the defaults that the original file would give.
 	alone := &Tokenizer{defaults: Options{MaxLength: t.defaults.MaxLength, KeepEnd: s.truncationSide == "left"}}
 	layout, layoutErr := newLayout(original.PostProcessor)
-	vocabulary := cmp.Or(layoutErr, alone.truncate(original.Truncation)) == nil &&
-		slices.Equal(distinct(original.AddedTokens), distinct(f.AddedTokens)) &&
-		sameComponents("normalizers", original.Normalizer, f.Normalizer) // which added tokens are decoded by too
-	o := Overrides{MaxLength: alone.defaults.MaxLength != t.defaults.MaxLength}
+	readable := cmp.Or(layoutErr, alone.setTruncation(original.Truncation)) == nil
+	sameLength := alone.defaults.MaxLength == t.defaults.MaxLength
 	alone.defaults.MaxLength = t.defaults.MaxLength
-	o.Encoding = !vocabulary || alone.defaults != t.defaults || !reflect.DeepEqual(layout, t.layout) ||
-		!sameModel(original.Model, f.Model) || t.pad != t.padID(original.Padding) ||
-		!sameComponents("pretokenizers", original.PreTokenizer, f.PreTokenizer) || t.hasPlainControlToken()
-	o.Decoding = !vocabulary || t.cleanDecoder != nil || !sameComponents("decoders", original.Decoder, f.Decoder)
-	return o
+
+	// The normalizer counts for decoding too, since it spells the added tokens.
+	sameTokens := readable &&
+		slices.Equal(distinct(original.AddedTokens), distinct(f.AddedTokens)) &&
+		sameComponents("normalizers", original.Normalizer, f.Normalizer)
+	sameEncoding := sameTokens &&
+		alone.defaults == t.defaults &&
+		reflect.DeepEqual(layout, t.layout) &&
+		sameModel(original.Model, f.Model) &&
+		t.pad == t.padID(original.Padding) &&
+		sameComponents("pretokenizers", original.PreTokenizer, f.PreTokenizer) &&
+		!t.hasPlainControlToken()
+	sameDecoding := sameTokens && t.cleanDecoder == nil && sameComponents("decoders", original.Decoder, f.Decoder)
+	return Overrides{Encoding: !sameEncoding, MaxLength: !sameLength, Decoding: !sameDecoding}
 }
 
+// hasPlainControlToken reports whether some control token is not a special token.
 func (t *Tokenizer) hasPlainControlToken() bool {
 	for content, id := range t.added.ids {
 		if t.added.control[id] && !t.added.special[content] {
@@ -68,9 +77,13 @@ func distinct(tokens []addedToken) []addedToken {
 	return list
 }
 
-// sameModel reports whether a class has left a model as it was. It reads a Unigram model's scores in another way.
+// sameModel reports whether a class has left a model as it was. A rebuilt Unigram model always differs, because a class
+// rounds its scores in another way.
 func sameModel(original, rebuilt *model.Config) bool {
-	return original == rebuilt || rebuilt.Kind() != "Unigram" && reflect.DeepEqual(rulesOf(original), rulesOf(rebuilt))
+	if original == rebuilt {
+		return true
+	}
+	return rebuilt.Kind() != "Unigram" && reflect.DeepEqual(rulesOf(original), rulesOf(rebuilt))
 }
 
 // rulesOf returns a model without its vocabulary and its merges.

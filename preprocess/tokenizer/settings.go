@@ -32,9 +32,11 @@ var classFlags = []string{
 // harmlessKeys change neither the ids nor the decoded text in transformers 5, for any class that is implemented.
 var harmlessKeys = []string{
 	// Where and how the tokenizer was loaded before it was saved.
-	"name_or_path", "_name_or_path", "_commit_hash", "_from_auto", "__type", "is_local", "local_files_only", "backend", "files_loaded",
+	"name_or_path", "_name_or_path", "_commit_hash", "_from_auto", "__type", "is_local", "local_files_only", "backend",
+	"files_loaded",
 	"from_slow", "use_fast", "is_fast", "slow_tokenizer_class", "trust_remote_code", "revision", "cache_dir", "verbose",
-	"processor_class", "tokenizer_type", "transformers_version", "model_type", "vocab_size", "device", "device_map", "dtype", "torch_dtype",
+	"processor_class", "tokenizer_type", "transformers_version", "model_type", "vocab_size", "device", "device_map", "dtype",
+	"torch_dtype",
 	"use_auth_token", "force_download", "from_tf", "from_pt", "num_labels", "problem_type", "max_seq_length",
 	"tokenizer_file", "full_tokenizer_file", "vocab_file", "merges_file", "special_tokens_map_file",
 	// Arguments of a call, which a later call does not inherit.
@@ -44,7 +46,8 @@ var harmlessKeys = []string{
 	// The post-processor of tokenizer.json decides these.
 	"add_bos_token", "add_eos_token",
 	// Only the tokenizers that were written in Python read these.
-	"do_basic_tokenize", "never_split", "errors", "sp_model_kwargs", "spaces_between_special_tokens", "remove_space", "vocab_type",
+	"do_basic_tokenize", "never_split", "errors", "sp_model_kwargs", "spaces_between_special_tokens", "remove_space",
+	"vocab_type",
 	// For chats, which a template step writes.
 	"use_default_system_prompt", "response_template", "response_schema", "sanitize_control_tokens",
 }
@@ -56,12 +59,12 @@ var refusedKeys = map[string]string{"init_inputs": "[]", "fix_mistral_regex": "f
 type settings struct {
 	// found says that there is a tokenizer_config.json, or a config.json that names a model.
 	found bool
-	// some says that there is that, or one of the older files.
-	some bool
-	// inOddPlace says that special_tokens_map.json has other settings than tokens.
-	inOddPlace bool
-	model      auto.Model
-	flags      map[string]*bool
+	// anyFound says that found is true, or that there is a special_tokens_map.json or an added_tokens.json.
+	anyFound bool
+	// hasStrayKeys says that special_tokens_map.json has other settings than tokens.
+	hasStrayKeys bool
+	model        auto.Model
+	flags        map[string]*bool
 	tokenSettings
 
 	maxLength, oldMaxLength     *float64
@@ -90,7 +93,7 @@ func (s *settings) onUnlessOff(name string) bool { return s.flags[name] == nil |
 // readSettings reads the files beside a vocabulary. Each of their keys is followed, harmless or refused.
 func readSettings(dir directory) (*settings, error) {
 	s := &settings{flags: map[string]*bool{}}
-	if _, err := dir.eachKey(modelFile, s.setOfModel); err != nil {
+	if _, err := dir.eachKey(modelFile, s.setModelKey); err != nil {
 		return nil, err
 	}
 	found, err := dir.eachKey(configFile, s.set)
@@ -98,23 +101,23 @@ func readSettings(dir directory) (*settings, error) {
 		return nil, err
 	}
 	s.found = found || s.model != auto.Model{}
-	s.some = s.found
+	s.anyFound = s.found
 	if s.listed != nil {
 		return s, nil
 	}
 	// Folders without added_tokens_decoder keep their tokens in two older files.
 	s.inConfig = s.extraTokens(nil)
-	hasSpecial, err := dir.eachKey(specialFile, s.setOfSpecialFile)
+	hasSpecial, err := dir.eachKey(specialFile, s.setSpecialFileKey)
 	if err != nil {
 		return nil, err
 	}
-	hasAdded, err := dir.eachKey(addedFile, s.setOfAddedFile)
-	s.some = s.found || hasSpecial || hasAdded
+	hasAdded, err := dir.eachKey(addedFile, s.setAddedFileToken)
+	s.anyFound = s.found || hasSpecial || hasAdded
 	return s, err
 }
 
-// setOfModel takes the keys of config.json that choose the tokenizer class. Its other keys are the model's.
-func (s *settings) setOfModel(key string, value jsontext.Value) error {
+// setModelKey takes the keys of config.json that choose the tokenizer class. Its other keys are the model's.
+func (s *settings) setModelKey(key string, value jsontext.Value) error {
 	switch {
 	case key == "model_type":
 		return decodeSetting(value, &s.model.Type)
@@ -136,9 +139,15 @@ func (s *settings) setOfModel(key string, value jsontext.Value) error {
 // set takes one key of tokenizer_config.json.
 func (s *settings) set(key string, value jsontext.Value) error {
 	followed := map[string]any{
-		"model_max_length": &s.maxLength, "max_len": &s.oldMaxLength, "model_input_names": &s.inputNames,
-		"split_special_tokens": &s.splitSpecial, "extra_ids": &s.extraIDs, "unk_id": &s.unknownID,
-		"chat_template": &s.chatTemplate, "chat_control_tokens": &s.chatTokens,
+		"model_max_length":     &s.maxLength,
+		"max_len":              &s.oldMaxLength,
+		"model_input_names":    &s.inputNames,
+		"split_special_tokens": &s.splitSpecial,
+		"extra_ids":            &s.extraIDs,
+		"unk_id":               &s.unknownID,
+		"chat_template":        &s.chatTemplate,
+		"chat_control_tokens":  &s.chatTokens,
+
 		"clean_up_tokenization_spaces":                                            &s.cleanUp,
 		"clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output": &s.cleanUpBPE,
 	}
@@ -167,7 +176,8 @@ func (s *settings) set(key string, value jsontext.Value) error {
 	case value.Compact() == nil && string(value) == refusedKeys[key]:
 		return nil
 	}
-	return fmt.Errorf("this setting is not implemented, and is %.60s: remove it if the model does without it, or %s", value, howToStandAlone)
+	return fmt.Errorf("this setting is not implemented, and is %.60s: remove it if the model does without it, or %s",
+		value, howToStandAlone)
 }
 
 const howToStandAlone = "name a tokenizer.json outright, as in MODEL/tokenizer.json, which is then used without the files beside it"
@@ -180,7 +190,7 @@ func decodeSetting(value jsontext.Value, into any) error {
 }
 
 func decodeSide(value jsontext.Value, side *string) error {
-	if json.Unmarshal(value, side) != nil || *side != "left" && *side != "right" {
+	if json.Unmarshal(value, side) != nil || !slices.Contains([]string{"left", "right"}, *side) {
 		return fmt.Errorf(`expected "left" or "right", but got %.60s`, value)
 	}
 	return nil
@@ -195,8 +205,8 @@ func checkAutoMap(value jsontext.Value) error {
 	return fmt.Errorf("the model's own tokenizer code is not run: if the model does without it, %s", howToStandAlone)
 }
 
-// follow takes the defaults, the pad token and the decoding from a model's settings.
-func (t *Tokenizer) follow(s *settings, c *class, f *file) {
+// applySettings takes the defaults, the pad token and the decoding from a model's settings.
+func (t *Tokenizer) applySettings(s *settings, c *class, f *file) {
 	if s.found { // Transformers takes only the side from the truncation of tokenizer.json.
 		t.defaults = Options{KeepEnd: t.defaults.KeepEnd}
 	}

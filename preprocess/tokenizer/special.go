@@ -42,11 +42,15 @@ func (n *namedToken) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, &n.Content)
 }
 
-// added returns the token with all its options. Only a token that is not special is normalized unless it says so.
+// added returns the token with all its options. Unless it says otherwise, a token is normalized if it is not special.
 func (n namedToken) added() addedToken {
 	return addedToken{
-		Content: n.Content, SingleWord: n.SingleWord, LStrip: n.LStrip, RStrip: n.RStrip,
-		Normalized: *cmp.Or(n.Normalized, new(!n.Special)), Special: n.Special,
+		Content:    n.Content,
+		SingleWord: n.SingleWord,
+		LStrip:     n.LStrip,
+		RStrip:     n.RStrip,
+		Normalized: *cmp.Or(n.Normalized, new(!n.Special)),
+		Special:    n.Special,
 	}
 }
 
@@ -69,7 +73,9 @@ func isTokenKey(key string, value jsontext.Value) bool {
 	case "added_tokens_decoder", "additional_special_tokens", "extra_special_tokens", "model_specific_special_tokens":
 		return true
 	}
-	return slices.Contains(roles, key) || strings.HasSuffix(key, "_token") && (value.Kind() == '"' || value.Kind() == '{')
+	isToken := value.Kind() == '"' || value.Kind() == '{'
+	isOwnRole := isToken && strings.HasSuffix(key, "_token")
+	return isOwnRole || slices.Contains(roles, key)
 }
 
 func (s *tokenSettings) setTokens(key string, value jsontext.Value) error {
@@ -96,11 +102,11 @@ func (s *tokenSettings) setNamed(key string, value jsontext.Value) error {
 	if err := spec.Unmarshal(value, &token); err != nil {
 		return err
 	}
-	s.name(key, token)
+	s.putNamed(key, token)
 	return nil
 }
 
-func (s *tokenSettings) name(key string, token namedToken) {
+func (s *tokenSettings) putNamed(key string, token namedToken) {
 	if s.named == nil {
 		s.named = map[string]namedToken{}
 	}
@@ -111,12 +117,12 @@ func (s *tokenSettings) name(key string, token namedToken) {
 	s.named[key] = token
 }
 
-// setOfSpecialFile takes one key of special_tokens_map.json, which overrides tokenizer_config.json.
-func (s *settings) setOfSpecialFile(key string, value jsontext.Value) error {
+// setSpecialFileKey takes one key of special_tokens_map.json, which overrides tokenizer_config.json.
+func (s *settings) setSpecialFileKey(key string, value jsontext.Value) error {
 	if key == "additional_special_tokens" && s.inConfig != nil { // transformers has renamed that list by now
 		return nil
 	}
-	s.inOddPlace = s.inOddPlace || !isTokenKey(key, value)
+	s.hasStrayKeys = s.hasStrayKeys || !isTokenKey(key, value)
 	err := s.set(key, value)
 	if key == "extra_special_tokens" && value.Kind() == '[' && len(s.additional) > 0 && s.inConfig != nil {
 		s.extra = append(slices.Clone(s.inConfig), s.extra...)
@@ -124,8 +130,8 @@ func (s *settings) setOfSpecialFile(key string, value jsontext.Value) error {
 	return err
 }
 
-// setOfAddedFile takes one token of added_tokens.json, with its id.
-func (s *tokenSettings) setOfAddedFile(content string, value jsontext.Value) error {
+// setAddedFileToken takes one token of added_tokens.json, with its id.
+func (s *tokenSettings) setAddedFileToken(content string, value jsontext.Value) error {
 	var id int64
 	if err := decodeSetting(value, &id); err != nil {
 		return err
@@ -189,8 +195,12 @@ func (s *tokenSettings) addedTokens(inFile []addedToken, keep bool) []addedToken
 	for _, token := range inFile {
 		if s.listed == nil {
 			byID[token.ID] = namedToken{
-				Content: token.Content, SingleWord: token.SingleWord, LStrip: token.LStrip, RStrip: token.RStrip,
-				Normalized: &token.Normalized, Special: token.Special,
+				Content:    token.Content,
+				SingleWord: token.SingleWord,
+				LStrip:     token.LStrip,
+				RStrip:     token.RStrip,
+				Normalized: &token.Normalized,
+				Special:    token.Special,
 			}
 		}
 		if keep {

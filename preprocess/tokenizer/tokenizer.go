@@ -6,6 +6,11 @@
 // the version of Go.
 //
 // A Tokenizer is immutable, and safe for concurrent use.
+//
+// To read the code, start with pipeline.go. A text is split at its added tokens (added.go), normalized
+// (internal/normalize), cut into words (internal/split) and turned into ids (internal/model). Then encode.go truncates
+// the ids and puts special tokens around them (layout.go). Loading starts in load.go. Comments call the Rust library
+// "the reference".
 package tokenizer
 
 import (
@@ -65,4 +70,4 @@ func (t *Tokenizer) Token(id int32) (string, bool) {
 }
 
 // Size returns one more than the highest id.
-func (t *Tokenizer) Size() int { return max(t.model.Bound(), int(t.added.next)) }
+func (t *Tokenizer) Size() int { return max(t.model.Bound(), int(t.added.nextID)) }

@@ -16,7 +16,7 @@ var ErrGrowth = errors.New("the tokenizer's rules make the text over 32 times as
 // The longest expansion in Unicode is 11 times, and marking spaces or bytes adds to that.
 func GrowthLimit(n int) int { return min(32*n+4096, 1<<30) }
 
-// Text is valid UTF-8.
+// Text is valid UTF-8, with the origin of each byte if it is tracked.
 type Text struct {
 	Bytes []byte
 	// Origins has, for each byte, the code points of the caller's text that it stands for. It is empty unless Tracked.
@@ -52,7 +52,7 @@ func (t *Text) Slice(start, end int) Text {
 	if !t.Tracked {
 		return Text{Bytes: t.Bytes[start:end]}
 	}
-	return Text{t.Bytes[start:end], t.Origins[start:end], true}
+	return Text{Bytes: t.Bytes[start:end], Origins: t.Origins[start:end], Tracked: true}
 }
 
 // Origin returns the code points that the bytes from start to end stand for. The text must be tracked.
@@ -68,13 +68,13 @@ func (t *Text) Copy(src *Text, start, end int) {
 	}
 }
 
-// Put appends s in the name of the byte of src at i.
+// Put appends s, with the origin of the byte of src at i.
 func (t *Text) Put(s string, src *Text, i int) {
 	t.Bytes = append(t.Bytes, s...)
 	t.Attribute(src, i)
 }
 
-// PutRune appends r in the name of the byte of src at i.
+// PutRune appends r, with the origin of the byte of src at i.
 func (t *Text) PutRune(r rune, src *Text, i int) {
 	t.Bytes = utf8.AppendRune(t.Bytes, r)
 	t.Attribute(src, i)
@@ -95,9 +95,10 @@ func (t *Text) Attribute(src *Text, i int) {
 	}
 }
 
-// Realign gives origins to the bytes that were written from src without them. Takes says, for each character,
-// how many characters of src it uses up. It stands for the first of those, or if none for the last one used.
-func (t *Text) Realign(src *Text, takes []int32) {
+// Realign gives origins to the bytes that were written from src without them. consumed says, for each character written,
+// how many characters of src it replaces. A character gets the origin of the first of those or, if it replaces none,
+// that of the last character replaced before it.
+func (t *Text) Realign(src *Text, consumed []int32) {
 	if !t.Tracked {
 		return
 	}
@@ -107,12 +108,12 @@ func (t *Text) Realign(src *Text, takes []int32) {
 	for _, c := range t.Bytes[len(t.Origins):] {
 		if utf8.RuneStart(c) {
 			char++
-			if takes[char] == 0 {
+			if consumed[char] == 0 {
 				origin = src.Origins[max(at-1, 0)]
 			} else {
 				origin = src.Origins[min(at, len(src.Origins)-1)]
 			}
-			for n := takes[char]; n > 0 && at < len(src.Bytes); n-- {
+			for n := consumed[char]; n > 0 && at < len(src.Bytes); n-- {
 				for at++; at < len(src.Bytes) && !utf8.RuneStart(src.Bytes[at]); {
 					at++
 				}

@@ -6,6 +6,7 @@ import "github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/aligned"
 // Space spells the byte ' '.
 const Space = 'Ġ'
 
+// chars maps a byte to its character, and bytes maps that back, with -1 for a character outside the alphabet.
 var chars, bytes = func() (chars [256]rune, bytes [0x144]int16) {
 	for i := range bytes {
 		bytes[i] = -1
@@ -13,7 +14,8 @@ var chars, bytes = func() (chars [256]rune, bytes [0x144]int16) {
 	spare := rune(256)
 	for b := range rune(256) {
 		chars[b] = b
-		if b <= ' ' || 0x7F <= b && b <= 0xA0 || b == 0xAD {
+		highControl := 0x7F <= b && b <= 0xA0
+		if b <= ' ' || highControl || b == 0xAD { // invisible in Latin-1
 			chars[b] = spare
 			spare++
 		}

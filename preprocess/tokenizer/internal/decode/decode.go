@@ -1,7 +1,7 @@
 // Package decode turns tokens into text, as the decoders of a tokenizer.json do.
 //
 // Every decoder works token by token, and holds back only what a later token could change.
-// So text that is decoded in pieces equals text that is decoded at once.
+// So text that is decoded in chunks equals text that is decoded at once.
 package decode
 
 import (
@@ -13,18 +13,18 @@ import (
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/spec"
 )
 
-// A stage takes tokens one by one, and passes its own on. End, which may be nil, passes on what it still holds.
+// A stage takes tokens one by one through put, and passes its own on. end, which may be nil, flushes what is pending.
 type stage struct {
 	put func(token string)
 	end func()
 }
 
-// A starter returns a stage with fresh state.
-type starter func(s *Stream, next func(token string)) stage
+// A stageFactory returns a stage with fresh state.
+type stageFactory func(s *Stream, next func(token string)) stage
 
 // Chain is a list of decoders. It is immutable.
 type Chain struct {
-	starters []starter
+	factories []stageFactory
 	// fused says that the tokens so far have become one, which arrives in fragments.
 	fused bool
 }
@@ -33,9 +33,9 @@ type Chain struct {
 func New(root *spec.Component) (*Chain, error) {
 	chain := &Chain{}
 	if root == nil {
-		chain.each(func(_ *Stream, token string, first bool) string { return spaced(token, first) })
+		chain.addRewrite(func(_ *Stream, token string, first bool) string { return spaced(token, first) })
 	}
-	return chain, spec.Each("decoder", root, "decoders", chain.extend)
+	return chain, spec.Each("decoder", root, "decoders", chain.addComponent)
 }
 
 func spaced(token string, first bool) string {
@@ -45,18 +45,18 @@ func spaced(token string, first bool) string {
 	return " " + token
 }
 
-// whole adds a stage that needs whole tokens.
-func (ch *Chain) whole(start starter) {
+// addStage adds a stage that needs whole tokens, so fragments are joined before it.
+func (ch *Chain) addStage(start stageFactory) {
 	if ch.fused {
-		ch.starters = append(ch.starters, gather)
+		ch.factories = append(ch.factories, joinFragments)
 	}
-	ch.starters = append(ch.starters, start)
+	ch.factories = append(ch.factories, start)
 	ch.fused = false
 }
 
-// each adds a stage that rewrites each token on its own.
-func (ch *Chain) each(rewrite func(s *Stream, token string, first bool) string) {
-	ch.whole(func(s *Stream, next func(string)) stage {
+// addRewrite adds a stage that rewrites each token on its own.
+func (ch *Chain) addRewrite(rewrite func(s *Stream, token string, first bool) string) {
+	ch.addStage(func(s *Stream, next func(string)) stage {
 		first := true
 		return stage{put: func(token string) {
 			next(rewrite(s, token, first))
@@ -65,7 +65,7 @@ func (ch *Chain) each(rewrite func(s *Stream, token string, first bool) string) 
 	})
 }
 
-func (ch *Chain) extend(c *spec.Component) error {
+func (ch *Chain) addComponent(c *spec.Component) error {
 	switch c.Type {
 	case "WordPiece":
 		o := struct {
@@ -77,7 +77,7 @@ func (ch *Chain) extend(c *spec.Component) error {
 		return err
 	case "Metaspace":
 		m, err := c.Metaspace()
-		ch.each(func(_ *Stream, token string, first bool) string {
+		ch.addRewrite(func(_ *Stream, token string, first bool) string {
 			if first && m.PrependScheme != "never" {
 				return strings.ReplaceAll(token, m.Replacement, "")
 			}
@@ -86,15 +86,15 @@ func (ch *Chain) extend(c *spec.Component) error {
 		return err
 	case "Replace":
 		re, content, err := c.Replace()
-		ch.each(func(s *Stream, token string, _ bool) string { return s.replace(token, re, content) })
+		ch.addRewrite(func(s *Stream, token string, _ bool) string { return s.replace(token, re, content) })
 		return err
 	case "ByteLevel":
 		_, err := c.ByteLevel()
-		ch.whole(byteLevel)
+		ch.addStage(byteLevel)
 		ch.fused = true
 		return err
 	case "ByteFallback":
-		ch.whole(byteFallback)
+		ch.addStage(byteFallback)
 		return c.None()
 	case "Fuse":
 		ch.fused = true
@@ -106,19 +106,19 @@ func (ch *Chain) extend(c *spec.Component) error {
 			Suffix string `json:"suffix"`
 		}{"</w>"}
 		err := c.Read(&o)
-		ch.whole(endOfWord(o.Suffix))
+		ch.addStage(endOfWord(o.Suffix))
 		return err
 	case "CTC":
-		o := ctc{"<pad>", "|", true}
+		o := ctc{Pad: "<pad>", Delimiter: "|", Cleanup: true}
 		err := c.Read(&o)
-		ch.whole(o.start)
+		ch.addStage(o.start)
 		return err
 	}
 	return spec.ErrUnknown
 }
 
 func (ch *Chain) wordPiece(prefix string, clean bool) {
-	ch.each(func(_ *Stream, token string, first bool) string {
+	ch.addRewrite(func(_ *Stream, token string, first bool) string {
 		if rest, inner := strings.CutPrefix(token, prefix); inner && !first {
 			token = rest
 		} else {
@@ -143,9 +143,9 @@ func (ch *Chain) strip(c *spec.Component) error {
 		return fmt.Errorf("start is %d and stop is %d, expected 0 to %d", o.Start, o.Stop, maxStrip)
 	}
 	if ch.fused {
-		ch.starters = append(ch.starters, o.fragments)
+		ch.factories = append(ch.factories, o.fragments)
 	} else {
-		ch.each(func(_ *Stream, token string, _ bool) string { return o.back(o.front(token, new(o.Start))) })
+		ch.addRewrite(func(_ *Stream, token string, _ bool) string { return o.trimEnd(o.trimStart(token, new(o.Start))) })
 	}
 	_, err := spec.Char("content", o.Content)
 	return err
@@ -156,22 +156,22 @@ type Stream struct {
 	put     func(token string)
 	ends    []func() // from the last stage to the first
 	text    []byte
-	taken   int // bytes of tokens
+	bytesIn int // of the tokens so far, which bounds what a stage may pass on
 	err     error
 	matcher regex.Matcher
 	in, out aligned.Text
 }
 
-// Start begins a run.
+// Start begins a run. It links the stages from the last to the first, with a check on growth after each.
 func (ch *Chain) Start() *Stream {
 	s := &Stream{}
 	s.put = func(token string) { s.text = append(s.text, token...) }
-	for i := len(ch.starters) - 1; i >= 0; i-- {
+	for i := len(ch.factories) - 1; i >= 0; i-- {
 		next := s.put
 		passed := 0
-		stage := ch.starters[i](s, func(token string) {
+		stage := ch.factories[i](s, func(token string) {
 			passed += len(token)
-			if passed > aligned.GrowthLimit(s.taken) {
+			if passed > aligned.GrowthLimit(s.bytesIn) {
 				s.err = aligned.ErrGrowth
 			}
 			if s.err == nil {
@@ -188,7 +188,7 @@ func (ch *Chain) Start() *Stream {
 
 // Put gives the stream its next token.
 func (s *Stream) Put(token string) {
-	s.taken += len(token) + 1
+	s.bytesIn += len(token) + 1
 	s.put(token)
 }
 

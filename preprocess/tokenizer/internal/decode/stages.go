@@ -11,26 +11,30 @@ import (
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/bytelevel"
 )
 
-// gather joins the fragments of a token.
-func gather(_ *Stream, next func(string)) stage {
+// joinFragments joins the fragments of a token.
+func joinFragments(_ *Stream, next func(string)) stage {
 	var all strings.Builder
-	return stage{func(fragment string) { all.WriteString(fragment) }, func() { next(all.String()) }}
+	return stage{
+		put: func(fragment string) { all.WriteString(fragment) },
+		end: func() { next(all.String()) },
+	}
 }
 
 // byteLevel holds back the first bytes of a character until its last one comes.
 func byteLevel(_ *Stream, next func(string)) stage {
-	var held, text []byte
+	var pending, text []byte
 	decoder := unicode.UTF8.NewDecoder()
-	pass := func(atEnd bool) {
-		text = slices.Grow(text[:0], 3*len(held))[:3*len(held)]
-		written, read, _ := decoder.Transform(text, held, atEnd) // The only error is that of an unfinished character.
-		held = append(held[:0], held[read:]...)
+	flush := func(atEnd bool) {
+		text = slices.Grow(text[:0], 3*len(pending))[:3*len(pending)]
+		written, read, _ := decoder.Transform(text, pending, atEnd) // its only error is an unfinished character
+		pending = append(pending[:0], pending[read:]...)
 		next(string(text[:written]))
 	}
-	return stage{func(token string) {
-		held = bytelevel.AppendBytes(held, token)
-		pass(false)
-	}, func() { pass(true) }}
+	put := func(token string) {
+		pending = bytelevel.AppendBytes(pending, token)
+		flush(false)
+	}
+	return stage{put: put, end: func() { flush(true) }}
 }
 
 // byteFallback holds back a whole run of tokens such as <0xE4>, because one bad byte spoils all of it.
@@ -46,7 +50,7 @@ func byteFallback(_ *Stream, next func(string)) stage {
 		}
 		run = run[:0]
 	}
-	return stage{func(token string) {
+	put := func(token string) {
 		if len(token) == len("<0xFF>") && token[:3] == "<0x" && token[5] == '>' {
 			if b, err := strconv.ParseUint(token[3:5], 16, 8); err == nil {
 				run = append(run, byte(b))
@@ -55,24 +59,26 @@ func byteFallback(_ *Stream, next func(string)) stage {
 		}
 		flush()
 		next(token)
-	}, flush}
+	}
+	return stage{put: put, end: flush}
 }
 
 // endOfWord makes a suffix a space, except in the last token.
-func endOfWord(suffix string) starter {
+func endOfWord(suffix string) stageFactory {
 	return func(_ *Stream, next func(string)) stage {
 		last := ""
 		holding := false
-		pass := func(gap string) {
+		flush := func(gap string) {
 			if holding {
 				next(strings.ReplaceAll(last, suffix, gap))
 			}
 		}
-		return stage{func(token string) {
-			pass(" ")
+		put := func(token string) {
+			flush(" ")
 			last = token
 			holding = true
-		}, func() { pass("") }}
+		}
+		return stage{put: put, end: func() { flush("") }}
 	}
 }
 
@@ -113,15 +119,15 @@ func (c ctc) start(_ *Stream, next func(string)) stage {
 	}}
 }
 
-// strip removes a character from the ends of a token, up to so many times.
+// strip removes a character from the ends of a token: up to Start times at its start, and Stop times at its end.
 type strip struct {
 	Content string `json:"content"`
 	Start   int    `json:"start"`
 	Stop    int    `json:"stop"`
 }
 
-// front strips the start of text. Left counts down, and is zero once anything else has come.
-func (s strip) front(text string, left *int) string {
+// trimStart strips the start of text. left counts the removals that remain, and is zero once other text has come.
+func (s strip) trimStart(text string, left *int) string {
 	for ; *left > 0 && strings.HasPrefix(text, s.Content); *left-- {
 		text = text[len(s.Content):]
 	}
@@ -131,7 +137,7 @@ func (s strip) front(text string, left *int) string {
 	return text
 }
 
-func (s strip) back(text string) string {
+func (s strip) trimEnd(text string) string {
 	for i := 0; i < s.Stop && strings.HasSuffix(text, s.Content); i++ {
 		text = text[:len(text)-len(s.Content)]
 	}
@@ -141,11 +147,11 @@ func (s strip) back(text string) string {
 // fragments strips one token that arrives in fragments.
 func (s strip) fragments(_ *Stream, next func(string)) stage {
 	left := s.Start
-	held := ""
+	pending := ""
 	return stage{put: func(fragment string) {
-		text := held + s.front(fragment, &left)
-		kept := s.back(text)
-		held = text[len(kept):]
+		text := pending + s.trimStart(fragment, &left)
+		kept := s.trimEnd(text)
+		pending = text[len(kept):]
 		next(kept)
 	}}
 }

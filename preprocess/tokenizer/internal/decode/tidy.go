@@ -14,24 +14,24 @@ var spacesToClean = [][2]string{
 
 // WithCleanUp returns a chain that also removes the spaces before punctuation and English contractions.
 func (ch *Chain) WithCleanUp() *Chain {
-	longer := &Chain{starters: slices.Clone(ch.starters)}
+	longer := &Chain{factories: slices.Clone(ch.factories)}
 	for _, pair := range spacesToClean {
-		longer.starters = append(longer.starters, replaceInText(pair[0], pair[1]))
+		longer.factories = append(longer.factories, replaceInText(pair[0], pair[1]))
 	}
 	return longer
 }
 
 // WithWordEnds returns a chain that also turns each suffix into a space, and trims the text, as CLIP's tokenizer does.
 func (ch *Chain) WithWordEnds(suffix string) *Chain {
-	return &Chain{starters: append(slices.Clone(ch.starters), replaceInText(suffix, " "), trimText)}
+	return &Chain{factories: append(slices.Clone(ch.factories), replaceInText(suffix, " "), trimText)}
 }
 
 // replaceInText replaces a string in the whole text, across tokens. It holds back an end that could become that string.
-func replaceInText(old, replacement string) starter {
+func replaceInText(old, replacement string) stageFactory {
 	return func(_ *Stream, next func(string)) stage {
-		held := ""
+		pending := ""
 		put := func(token string) {
-			rest := held + token
+			rest := pending + token
 			for at := strings.Index(rest, old); at >= 0; at = strings.Index(rest, old) {
 				next(rest[:at] + replacement)
 				rest = rest[at+len(old):]
@@ -40,19 +40,22 @@ func replaceInText(old, replacement string) starter {
 			for !strings.HasPrefix(old, rest[final:]) {
 				final++
 			}
-			held = rest[final:]
+			pending = rest[final:]
 			next(rest[:final])
 		}
-		return stage{put: put, end: func() { next(held) }}
+		return stage{put: put, end: func() { next(pending) }}
 	}
 }
 
 // trimText removes what Python takes for white space at both ends of the whole text.
 func trimText(_ *Stream, next func(string)) stage {
-	isSpace := func(r rune) bool { return unicode.IsSpace(r) || r >= 0x1C && r <= 0x1F }
+	isSpace := func(r rune) bool {
+		isSeparator := r >= 0x1C && r <= 0x1F
+		return isSeparator || unicode.IsSpace(r)
+	}
 	var (
-		held  []byte
-		begun bool
+		pending []byte
+		begun   bool
 	)
 	return stage{put: func(token string) {
 		if !begun {
@@ -60,10 +63,10 @@ func trimText(_ *Stream, next func(string)) stage {
 		}
 		text := strings.TrimRightFunc(token, isSpace)
 		if text != "" {
-			next(string(held) + text)
-			held = held[:0]
+			next(string(pending) + text)
+			pending = pending[:0]
 			begun = true
 		}
-		held = append(held, token[len(text):]...)
+		pending = append(pending, token[len(text):]...)
 	}}
 }

@@ -7,14 +7,15 @@ import (
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/ucd"
 )
 
+// bpe is byte-pair encoding: a word starts as single characters, and neighbours merge in the order of the merges' ranks.
 type bpe struct {
 	*Vocab
-	merges         *mergeTable
-	prefix, suffix string
-	unknown        int32 // or -1, and then unknown characters vanish
-	lacks          error // of an unknown token that is named but not there
-	fuse, whole    bool
-	fallback       *fallback
+	merges                    *mergeTable
+	prefix, suffix            string
+	unknown                   int32 // or -1, and then unknown characters vanish
+	errUnknownMissing         error // not nil if the file names an unknown token that its vocabulary lacks
+	fuseUnknown, ignoreMerges bool
+	fallback                  *fallback
 }
 
 // symbol is a token of a word that is being merged, in a linked list.
@@ -31,7 +32,14 @@ func (m *Model) bpe(c *Config, rawBytes bool) error {
 	case c.Dropout != nil && *c.Dropout != 0:
 		return errors.New(`the option "dropout" is not implemented: it is for training, so set it to null`)
 	}
-	b := &bpe{Vocab: m.Vocab, prefix: c.Prefix, suffix: c.Suffix, unknown: -1, fuse: c.FuseUnknown, whole: c.IgnoreMerges}
+	b := &bpe{
+		Vocab:        m.Vocab,
+		prefix:       c.Prefix,
+		suffix:       c.Suffix,
+		unknown:      -1,
+		fuseUnknown:  c.FuseUnknown,
+		ignoreMerges: c.IgnoreMerges,
+	}
 	if c.ByteFallback {
 		b.fallback = m.fallback()
 	}
@@ -39,7 +47,8 @@ func (m *Model) bpe(c *Config, rawBytes bool) error {
 		b.unknown = m.ID([]byte(*c.Unknown))
 		if b.unknown < 0 {
 			// Some files name one that they lack, and never need it.
-			b.lacks = fmt.Errorf("the text needs the unknown token %.40q, which is not in the vocabulary", *c.Unknown)
+			b.errUnknownMissing = fmt.Errorf("the text needs the unknown token %.40q, which is not in the vocabulary",
+				*c.Unknown)
 		}
 	}
 	if err := b.index(c.Merges); err != nil {
@@ -52,12 +61,13 @@ func (m *Model) bpe(c *Config, rawBytes bool) error {
 		m.split = newByteBPE(b, c.Merges).split
 	case rawBytes:
 		m.split = spelled(b.split)
-	case plain && !b.whole && b.unknown >= 0:
+	case plain && !b.ignoreMerges && b.unknown >= 0:
 		m.mark = b.wordMark(&c.Vocab.tokens)
 	}
 	return nil
 }
 
+// index builds the table of merges.
 func (b *bpe) index(merges *Merges) error {
 	count := len(merges.ends) / 2
 	if b.Bound() >= noID || count >= noRank {
@@ -70,13 +80,13 @@ func (b *bpe) index(merges *Merges) error {
 		left := merges.at(2 * rank)
 		right := merges.at(2*rank + 1)
 		joined = append(append(joined[:0], left...), right[min(len(b.prefix), len(right)):]...)
-		x := b.ID(left)
-		y := b.ID(right)
+		leftID := b.ID(left)
+		rightID := b.ID(right)
 		id := b.ID(joined)
-		if min(x, y, id) < 0 {
+		if min(leftID, rightID, id) < 0 {
 			return fmt.Errorf("the merge of %.40q and %.40q has a token that is not in the vocabulary", left, right)
 		}
-		keys[rank] = mergeKey(x, y)
+		keys[rank] = mergeKey(leftID, rightID)
 		ids[rank] = id
 	}
 	b.merges = newMergeTable(keys, ids)
@@ -98,7 +108,7 @@ func (b *bpe) wordMark(tokens *list) []byte {
 }
 
 func (b *bpe) split(w *Work, word []byte) error {
-	if b.whole {
+	if b.ignoreMerges {
 		if id := b.ID(word); id >= 0 {
 			w.emit(id, 0, len(word))
 			return nil
@@ -131,10 +141,10 @@ func (b *bpe) split(w *Work, word []byte) error {
 			for _, c := range w.key {
 				w.symbols = append(w.symbols, symbol{id: b.fallback[c], size: 1})
 			}
-		case b.lacks != nil:
-			return b.lacks
+		case b.errUnknownMissing != nil:
+			return b.errUnknownMissing
 		case b.unknown >= 0:
-			if !b.fuse {
+			if !b.fuseUnknown {
 				flush()
 			}
 			unknown += n
@@ -145,8 +155,8 @@ func (b *bpe) split(w *Work, word []byte) error {
 	return nil
 }
 
-// merge joins the Work's symbols, which are the bytes from start to end, and emits them.
-// The lowest rank goes first, and then the leftmost: a candidate in the heap is a rank above a place.
+// merge merges w.symbols, which stand for the bytes [start, end) of the word, and emits them. The lowest rank merges
+// first, and then the leftmost: a candidate in the heap has its rank in the high half, and its position in the low half.
 func (b *bpe) merge(w *Work, start, end int) {
 	symbols := w.symbols
 	n := int32(len(w.symbols))
@@ -170,11 +180,11 @@ func (b *bpe) merge(w *Work, start, end int) {
 		i := int32(least)
 		left := &symbols[i]
 		if left.rank != uint32(least>>32) {
-			continue // Its neighbour has changed since.
+			continue // a stale candidate: the symbol or its neighbour has merged since
 		}
 		right := &symbols[left.next]
 		left.id = b.merges.id(left.rank)
-		left.size = left.size + right.size
+		left.size += right.size
 		left.next = right.next
 		right.rank = noRank
 		consider(i)
@@ -191,36 +201,4 @@ func (b *bpe) merge(w *Work, start, end int) {
 		w.emit(symbols[i].id, min(start, end-1), min(next, end))
 		start = next
 	}
-}
-
-// heap is a min-heap of candidates. Those of container/heap would each be allocated.
-type heap []uint64
-
-func (h *heap) push(x uint64) {
-	*h = append(*h, x)
-	s := *h
-	i := len(*h) - 1
-	for ; i > 0 && s[(i-1)/2] > x; i = (i - 1) / 2 {
-		s[i] = s[(i-1)/2]
-	}
-	s[i] = x
-}
-
-func (h *heap) pop() uint64 {
-	s := *h
-	n := len(*h) - 1
-	least := s[0]
-	x := s[n]
-	i := 0
-	for child := 1; child < n; i, child = child, 2*child+1 {
-		if child+1 < n && s[child+1] < s[child] {
-			child++
-		}
-		if x <= s[child] {
-			break
-		}
-		s[i] = s[child]
-	}
-	s[i], *h = x, s[:n]
-	return least
 }

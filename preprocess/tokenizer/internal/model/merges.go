@@ -7,27 +7,30 @@ import (
 
 // The sizes of an id and of a rank in a mergeTable. The highest value of each means none.
 const (
-	idBits, rankBits = 21, 22
-	noID, noRank     = 1<<idBits - 1, 1<<rankBits - 1
+	idBits   = 21
+	rankBits = 22
+	noID     = 1<<idBits - 1
+	noRank   = 1<<rankBits - 1
 )
 
-// mergeTable gives the rank of the merge of two ids. It is a perfect hash table: keys fall into small groups,
-// and each group has a pilot that steers its keys to slots of their own. So a look-up never branches, and
-// the processor overlaps one with the next. Each merge waits for one, so what that reads is kept small enough
-// to stay in the processor's cache.
+// mergeTable gives the rank of the merge of two ids. It is a perfect hash table: keys fall into small groups, and each
+// group has a pilot, a number that is mixed into the hash so that the group's keys get slots of their own. So a look-up
+// never branches, and the processor overlaps one with the next. Every merge waits for a look-up, so the table is kept
+// small enough to stay in the processor's cache.
 type mergeTable struct {
 	groups  []group
-	slots   []uint32 // a key's fingerprint, above its rank
+	slots   []uint32 // a key's fingerprint in the high bits, and its rank in the low bits
 	lows    []uint32 // the low bits of the keys, by rank
 	ids     []int32  // what each merge gives, by rank; nil in the usual case that they count up from firstID
 	firstID int32
-	mix     uint64
+	mix     uint64 // the random multiplier of hash
 }
 
-// group's filter has the marks of its keys. It keeps most pairs that do not merge from reading a slot of their own.
+// group is the keys that share a pilot. Its filter is a Bloom filter of them, which keeps most pairs that do not merge
+// from reading a slot of their own.
 type group struct{ pilot, filter uint16 }
 
-func marks(hash uint64) uint16 { return 1<<(hash>>14&15) | 1<<(hash>>18&15) }
+func filterBits(hash uint64) uint16 { return 1<<(hash>>14&15) | 1<<(hash>>18&15) }
 
 // fingerprint and the low 32 bits of a key together tell it from any other.
 func fingerprint(key uint64) uint32 {
@@ -36,7 +39,7 @@ func fingerprint(key uint64) uint32 {
 
 func mergeKey(left, right int32) uint64 { return uint64(left)<<idBits | uint64(right) }
 
-// hash gives no two keys the same value, so some pilot parts any group.
+// hash gives no two keys the same value, so that some pilot separates the keys of any group.
 func (t *mergeTable) hash(key uint64) uint64 {
 	h := key * t.mix
 	return (h ^ h>>32) * golden
@@ -53,18 +56,18 @@ func (t *mergeTable) guess(left, right int32) uint32 {
 	key := mergeKey(left, right)
 	hash := t.hash(key)
 	g := t.groups[t.group(hash)]
-	possible := (int64(marks(hash)&^g.filter) - 1) >> 63 // all ones or zero
+	possible := (int64(filterBits(hash)&^g.filter) - 1) >> 63 // all ones or zero
 	return min(t.slots[t.slot(hash, g.pilot)&uint64(possible)]^fingerprint(key)|^uint32(possible), noRank)
 }
 
-// is reports whether a guess other than noRank is right.
-func (t *mergeTable) is(rank uint32, left, right int32) bool {
+// confirm reports whether a guess other than noRank is right.
+func (t *mergeTable) confirm(rank uint32, left, right int32) bool {
 	return t.lows[rank] == uint32(mergeKey(left, right))
 }
 
 // rank returns noRank for ids that do not merge.
 func (t *mergeTable) rank(left, right int32) uint32 {
-	if rank := t.guess(left, right); rank != noRank && t.is(rank, left, right) {
+	if rank := t.guess(left, right); rank != noRank && t.confirm(rank, left, right) {
 		return rank
 	}
 	return noRank
@@ -81,8 +84,10 @@ func (t *mergeTable) id(rank uint32) int32 {
 // newMergeTable takes the key and the id of each merge, by rank. A key that is there twice has its last rank.
 func newMergeTable(keys []uint64, ids []int32) *mergeTable {
 	t := &mergeTable{
-		groups: make([]group, len(keys)/3+1), slots: slices.Repeat([]uint32{freeSlot}, len(keys)*5/4+8),
-		lows: make([]uint32, len(keys)), mix: rand.Uint64() | 1,
+		groups: make([]group, len(keys)/3+1),
+		slots:  slices.Repeat([]uint32{freeSlot}, len(keys)*5/4+8),
+		lows:   make([]uint32, len(keys)),
+		mix:    rand.Uint64() | 1,
 	}
 	for rank, id := range ids {
 		t.lows[rank] = uint32(keys[rank])
@@ -91,24 +96,7 @@ func newMergeTable(keys []uint64, ids []int32) *mergeTable {
 			t.ids = ids
 		}
 	}
-	// Lay the ranks of the groups out one after another, each with room for all its keys.
-	sizes := make([]int, len(t.groups))
-	for _, key := range keys {
-		sizes[t.group(t.hash(key))]++
-	}
-	members := make([][]uint32, len(sizes))
-	room := make([]uint32, len(keys))
-	for i, size := range sizes {
-		members[i] = room[:0:size]
-		room = room[size:]
-	}
-	for rank, key := range slices.Backward(keys) {
-		at := t.group(t.hash(key))
-		if !slices.ContainsFunc(members[at], func(later uint32) bool { return keys[later] == key }) {
-			members[at] = append(members[at], uint32(rank))
-			t.groups[at].filter |= marks(t.hash(key))
-		}
-	}
+	members := t.fillGroups(keys)
 	order := make([]int, len(members))
 	for i := range order {
 		order[i] = i
@@ -124,6 +112,29 @@ func newMergeTable(keys []uint64, ids []int32) *mergeTable {
 		}
 	}
 	return t
+}
+
+// fillGroups sets the filter of each group, and returns the ranks of each group's keys.
+func (t *mergeTable) fillGroups(keys []uint64) [][]uint32 {
+	sizes := make([]int, len(t.groups))
+	for _, key := range keys {
+		sizes[t.group(t.hash(key))]++
+	}
+	// The lists share one allocation, in which each has room for all its keys.
+	members := make([][]uint32, len(sizes))
+	room := make([]uint32, len(keys))
+	for i, size := range sizes {
+		members[i] = room[:0:size]
+		room = room[size:]
+	}
+	for rank, key := range slices.Backward(keys) {
+		at := t.group(t.hash(key))
+		if !slices.ContainsFunc(members[at], func(later uint32) bool { return keys[later] == key }) {
+			members[at] = append(members[at], uint32(rank))
+			t.groups[at].filter |= filterBits(t.hash(key))
+		}
+	}
+	return members
 }
 
 const freeSlot = noRank

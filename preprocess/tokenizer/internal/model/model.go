@@ -1,4 +1,7 @@
 // Package model turns words into tokens, by WordPiece, BPE, Unigram or a plain look-up.
+//
+// Start with Model in model.go. Each algorithm has a file, and cache.go has the cache of words in front of them all.
+// The tables here avoid pointers and branches, because tokenizing waits mostly for memory.
 package model
 
 import (
@@ -29,7 +32,7 @@ type Config struct {
 // An algorithm emits the tokens of a word, which is not empty.
 type algorithm func(w *Work, word []byte) error
 
-// Model is immutable.
+// Model is a vocabulary with the algorithm that splits words into its tokens. It is immutable.
 type Model struct {
 	*Vocab
 	split algorithm
@@ -66,8 +69,10 @@ func New(c *Config, rawBytes bool) (*Model, error) {
 
 func (m *Model) build(kind string, c *Config, rawBytes bool) (err error) {
 	build, known := map[string]func(*Config) error{
-		"WordPiece": m.wordPiece, "WordLevel": m.wordLevel, "Unigram": m.unigram,
-		"BPE": func(c *Config) error { return m.bpe(c, rawBytes) },
+		"WordPiece": m.wordPiece,
+		"WordLevel": m.wordLevel,
+		"Unigram":   m.unigram,
+		"BPE":       func(c *Config) error { return m.bpe(c, rawBytes) },
 	}[kind]
 	if !known {
 		return errors.New("this type is not implemented")
@@ -87,66 +92,6 @@ func (m *Model) build(kind string, c *Config, rawBytes bool) (err error) {
 		m.split = spelled(m.split)
 	}
 	return err
-}
-
-func (m *Model) unknown(c *Config) (int32, error) {
-	if c.Unknown == nil {
-		return 0, errors.New("unk_token is missing")
-	}
-	return m.required(*c.Unknown)
-}
-
-func (m *Model) wordLevel(c *Config) error {
-	unknown, err := m.unknown(c)
-	m.split = func(w *Work, word []byte) error {
-		id := m.ID(word)
-		if id < 0 {
-			id = unknown
-		}
-		w.emit(id, 0, len(word))
-		return nil
-	}
-	return err
-}
-
-func (m *Model) wordPiece(c *Config) error {
-	unknown, err := m.unknown(c)
-	if err != nil {
-		return err
-	}
-	if c.MaxWordChars == nil {
-		return errors.New("max_input_chars_per_word is missing")
-	}
-	trie, err := m.trie()
-	if err != nil {
-		return err
-	}
-	limit := *c.MaxWordChars
-	inner := trie.node(c.Prefix)
-	m.split = func(w *Work, word []byte) error {
-		if id := m.ID(word); id >= 0 && len(word) <= limit { // One look-up beats a walk through the trie.
-			w.emit(id, 0, len(word))
-			return nil
-		}
-		first := len(w.ids)
-		at := 0
-		if len(word) <= limit || utf8.RuneCount(word) <= limit {
-			for node := int32(0); at < len(word); node = inner {
-				id, end := trie.longest(node, word, at)
-				if id < 0 {
-					break
-				}
-				w.emit(id, at, end)
-				at = end
-			}
-		}
-		if at < len(word) {
-			w.rewind(first)
-			w.emit(unknown, 0, len(word))
-		}
-		return nil
-	}
-	return nil
 }
 
 // spelled runs an algorithm on the byte-level spelling of a word, and gives spans of the word itself.

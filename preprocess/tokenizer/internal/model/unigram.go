@@ -13,6 +13,7 @@ const unknownPenalty = 10
 
 var errNoUnknown = errors.New("the text has a character that is not in the vocabulary, and the tokenizer has no unk_id")
 
+// unigram splits a word into the tokens with the highest sum of scores, by the Viterbi algorithm.
 type unigram struct {
 	*Vocab
 	trie         *Trie
@@ -29,7 +30,12 @@ type path struct {
 }
 
 func (m *Model) unigram(c *Config) (err error) {
-	u := &unigram{Vocab: m.Vocab, scores: c.Vocab.scores, unknown: -1, unknownScore: slices.Min(c.Vocab.scores) - unknownPenalty}
+	u := &unigram{
+		Vocab:        m.Vocab,
+		scores:       c.Vocab.scores,
+		unknown:      -1,
+		unknownScore: slices.Min(c.Vocab.scores) - unknownPenalty,
+	}
 	if c.UnknownID != nil {
 		u.unknown = *c.UnknownID
 		if u.unknown < 0 || int(u.unknown) >= len(u.scores) {
@@ -45,12 +51,12 @@ func (m *Model) unigram(c *Config) (err error) {
 	return err
 }
 
-// offer keeps the better way. The earlier one wins a tie.
-func (p *path) offer(score float64, id int32, size int) bool {
+// improve replaces the path if the given one scores higher, and reports whether it did. The earlier one wins a tie.
+func (p *path) improve(score float64, id int32, size int) bool {
 	if p.size != 0 && score <= p.score {
 		return false
 	}
-	*p = path{score, id, int32(size)}
+	*p = path{score: score, id: id, size: int32(size)}
 	return true
 }
 
@@ -60,24 +66,31 @@ func (u *unigram) split(w *Work, word []byte) error {
 	for start := 0; start < len(word); {
 		r, size := ucd.Decode(word, start)
 		soFar := best[start].score
-		edge := u.trie.edges.find(pairKey(0, r))
-		if (edge == nil || edge.y < 0) && best[start+size].offer(soFar+u.unknownScore, u.unknown, size) && u.unknown < 0 {
+		edge := u.trie.edges.find(edgeKey(0, r))
+		// A character that is no token by itself counts as unknown. Without an unk_id, that fails if it is the best path so far.
+		isUnknown := edge == nil || edge.value < 0
+		if isUnknown && best[start+size].improve(soFar+u.unknownScore, u.unknown, size) && u.unknown < 0 {
 			return errNoUnknown
 		}
 		for end := start + size; edge != nil; {
-			if edge.y >= 0 {
-				best[end].offer(soFar+u.scores[edge.y], edge.y, end-start)
+			if edge.value >= 0 {
+				best[end].improve(soFar+u.scores[edge.value], edge.value, end-start)
 			}
 			if end == len(word) {
 				break
 			}
 			r, n := ucd.Decode(word, end)
-			edge = u.trie.edges.find(pairKey(edge.x, r))
-			end = end + n
+			edge = u.trie.edges.find(edgeKey(edge.child, r))
+			end += n
 		}
 		start += size
 	}
+	u.emitBest(w, word, best)
+	return nil
+}
 
+// emitBest emits the tokens of the best path, which it traces back from the end of the word.
+func (u *unigram) emitBest(w *Work, word []byte, best []path) {
 	first := len(w.ids)
 	for end := len(word); end > 0; {
 		id := best[end].id
@@ -94,7 +107,6 @@ func (u *unigram) split(w *Work, word []byte) error {
 	}
 	slices.Reverse(w.ids[first:])
 	slices.Reverse(w.spans[first:])
-	return nil
 }
 
 // emitUnknown emits, backwards, the tokens of a run of unknown characters. They all span the whole run.

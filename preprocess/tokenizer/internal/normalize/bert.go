@@ -17,26 +17,27 @@ type mapping struct {
 	lower     bool
 }
 
+// mapper applies a mapping, with tables that let it pass quickly over the characters that stay as they are.
 type mapper struct {
 	mapping
-	table   *ucd.Table
-	touched ucd.Class // a character with none of these facts stays as it is
-	ascii   [256]byte // what an ASCII byte becomes, or zero where one byte cannot say
+	table    *ucd.Table
+	affected ucd.Class // a character with none of these facts stays as it is
+	ascii    [256]byte // what an ASCII byte becomes, or zero where one byte cannot say
 }
 
 func newMapper(m mapping) *mapper {
-	p := &mapper{mapping: m, table: ucd.Load(), touched: m.decompose | m.drop}
+	p := &mapper{mapping: m, table: ucd.Load(), affected: m.decompose | m.drop}
 	if m.clean {
-		p.touched |= ucd.Control | ucd.Space
+		p.affected |= ucd.Control | ucd.Space
 	}
 	if m.spaceOut {
-		p.touched |= ucd.Ideograph
+		p.affected |= ucd.Ideograph
 	}
 	if m.decompose != 0 {
-		p.touched |= ucd.Combining
+		p.affected |= ucd.Combining
 	}
 	if m.lower {
-		p.touched |= ucd.Upper
+		p.affected |= ucd.Upper
 	}
 	for r := range rune(utf8.RuneSelf) {
 		if out, _ := p.appendChar(new(Work), nil, r); len(out) == 1 {
@@ -97,7 +98,7 @@ func (p *mapper) rewrite(w *Work, dst, src *aligned.Text) bool {
 				continue
 			}
 			r, n = ucd.Decode(in, i)
-			if p.table.Class(r)&p.touched != 0 {
+			if p.table.Class(r)&p.affected != 0 {
 				break
 			}
 			for end := i + n; i < end; i++ {
@@ -139,17 +140,21 @@ type BertOptions struct {
 // Bert returns BERT's normalizer.
 func Bert(o BertOptions) Chain {
 	m := mapping{clean: o.CleanText, spaceOut: o.HandleChineseChars, lower: o.Lowercase}
-	if o.StripAccents == nil && !o.Lowercase || o.StripAccents != nil && !*o.StripAccents {
+	stripsAccents := o.Lowercase
+	if o.StripAccents != nil {
+		stripsAccents = *o.StripAccents
+	}
+	if !stripsAccents {
 		return Chain{newMapper(m).run}
 	}
 	m.decompose = ucd.Canonical
 	m.drop = ucd.Accent
-	whole := newMapper(m)
+	onePass := newMapper(m)
 	before := newMapper(mapping{clean: m.clean, spaceOut: m.spaceOut})
-	nfd := form{table: whole.table, kinds: ucd.Canonical}
+	nfd := form{table: onePass.table, kinds: ucd.Canonical}
 	after := newMapper(mapping{drop: m.drop, lower: m.lower})
 	return Chain{func(w *Work, dst, src *aligned.Text) error {
-		if whole.rewrite(w, dst, src) {
+		if onePass.rewrite(w, dst, src) {
 			return nil
 		}
 		// The order of marks matters in this text, so take the steps one by one.

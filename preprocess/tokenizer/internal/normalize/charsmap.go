@@ -38,21 +38,16 @@ func newCharsmap(c *spec.Component) (stage, error) {
 	if size == 0 || size%4 != 0 || size > int64(len(data)) || !utf8.Valid(data[size:]) {
 		return nil, damaged
 	}
-	m := &charsmap{units: make([]uint32, size/4), replacements: append(bytes.Clone(data[size:]), 0), graphemes: ucd.LoadGraphemes()}
+	m := &charsmap{
+		units:        make([]uint32, size/4),
+		replacements: append(bytes.Clone(data[size:]), 0),
+		graphemes:    ucd.LoadGraphemes(),
+	}
 	for i := range m.units {
 		m.units[i] = binary.LittleEndian.Uint32(data[4*i:])
 	}
-	for i, unit := range m.units {
-		if unit&isValue != 0 || unit&hasValue == 0 {
-			continue
-		}
-		leaf := uint32(i) ^ children(unit)
-		if int64(leaf) >= size/4 {
-			return nil, damaged
-		}
-		if at := m.units[leaf] &^ isValue; int(at) >= len(m.replacements) || !utf8.RuneStart(m.replacements[at]) {
-			return nil, damaged
-		}
+	if !m.leavesAreValid() {
+		return nil, damaged
 	}
 	for b := range byte(utf8.RuneSelf) {
 		_, found := m.lookup([]byte{b})
@@ -61,7 +56,28 @@ func newCharsmap(c *spec.Component) (stage, error) {
 	return m.run, nil
 }
 
-const isValue, hasValue = 1 << 31, 1 << 8
+// leavesAreValid reports whether every leaf is within the trie and points at a character, which lookup relies on.
+func (m *charsmap) leavesAreValid() bool {
+	for i, unit := range m.units {
+		if unit&isValue != 0 || unit&hasValue == 0 {
+			continue
+		}
+		leaf := uint32(i) ^ children(unit)
+		if int64(leaf) >= int64(len(m.units)) {
+			return false
+		}
+		if at := m.units[leaf] &^ isValue; int(at) >= len(m.replacements) || !utf8.RuneStart(m.replacements[at]) {
+			return false
+		}
+	}
+	return true
+}
+
+// The flags of a unit of the trie.
+const (
+	isValue  = 1 << 31 // the unit is a leaf, and its other bits are an offset in replacements
+	hasValue = 1 << 8  // the unit has a leaf among its children
+)
 
 // children returns what to xor a unit's place with, to reach its block of children.
 func children(unit uint32) uint32 { return unit >> 10 << (unit & 0x200 >> 6) }
@@ -87,12 +103,12 @@ func (m *charsmap) lookup(text []byte) ([]byte, bool) {
 func (m *charsmap) run(w *Work, dst, src *aligned.Text) error {
 	in := src.Bytes
 	done := 0
-	w.takes = w.takes[:0]
+	w.consumed = w.consumed[:0]
 	replace := func(start, end int) bool {
 		with, found := m.lookup(in[start:end])
 		if found {
-			w.keep(dst, in[done:start])
-			w.swap(dst, in[start:end], with)
+			w.appendKept(dst, in[done:start])
+			w.appendReplaced(dst, in[start:end], with)
 			done = end
 		}
 		return found
@@ -115,34 +131,34 @@ func (m *charsmap) run(w *Work, dst, src *aligned.Text) error {
 			return aligned.ErrGrowth
 		}
 	}
-	w.keep(dst, in[done:])
-	dst.Realign(src, w.takes)
+	w.appendKept(dst, in[done:])
+	dst.Realign(src, w.consumed)
 	return nil
 }
 
-// keep appends text that no rule changed.
-func (w *Work) keep(dst *aligned.Text, text []byte) {
+// appendKept appends text that no rule changed.
+func (w *Work) appendKept(dst *aligned.Text, text []byte) {
 	dst.Bytes = append(dst.Bytes, text...)
 	if dst.Tracked {
 		for range utf8.RuneCount(text) {
-			w.takes = append(w.takes, 1)
+			w.consumed = append(w.consumed, 1)
 		}
 	}
 }
 
-// swap appends a replacement, whose characters stand for the old ones in turn. Old ones that are left over go to
+// appendReplaced appends a replacement, whose characters stand for the old ones in turn. Old ones that are left over go to
 // the last character written. At the start of a text there is none, and later offsets shift as the reference's do.
-func (w *Work) swap(dst *aligned.Text, old, with []byte) {
+func (w *Work) appendReplaced(dst *aligned.Text, old, with []byte) {
 	dst.Bytes = append(dst.Bytes, with...)
 	if !dst.Tracked {
 		return
 	}
 	left := int32(utf8.RuneCount(old))
 	for range utf8.RuneCount(with) {
-		w.takes = append(w.takes, min(left, 1))
+		w.consumed = append(w.consumed, min(left, 1))
 		left = max(left-1, 0)
 	}
-	if len(w.takes) > 0 {
-		w.takes[len(w.takes)-1] += left
+	if len(w.consumed) > 0 {
+		w.consumed[len(w.consumed)-1] += left
 	}
 }

@@ -17,9 +17,9 @@ type form struct {
 
 // char is a character on its way through a form.
 type char struct {
-	r     rune
-	takes int32 // as aligned.Text.Realign counts
-	order uint8
+	r        rune
+	consumed int32 // as aligned.Text.Realign counts
+	order    uint8
 }
 
 func (f form) run(w *Work, dst, src *aligned.Text) error {
@@ -30,37 +30,38 @@ func (f form) run(w *Work, dst, src *aligned.Text) error {
 // rewrite copies the characters that the form cannot change, and works on each stretch of the others
 // together with the character before it.
 func (f form) rewrite(w *Work, dst, src *aligned.Text) {
-	touched := f.kinds | ucd.Combining
+	affected := f.kinds | ucd.Combining
 	if f.compose {
-		touched |= ucd.Second
+		affected |= ucd.Second
 	}
 	in := src.Bytes
 	done := 0
 	before := 0
 	for i := 0; i < len(in); {
-		if class, n := f.table.At(in, i); class&touched == 0 {
+		if class, n := f.table.At(in, i); class&affected == 0 {
 			before = i
-			i = i + n
+			i += n
 			continue
 		}
-		i = f.table.Skip(in, i, touched)
+		i = f.table.Skip(in, i, affected)
 		dst.Copy(src, done, before)
-		f.stretch(w, dst, src.Slice(before, i))
+		f.normalizeRun(w, dst, src.Slice(before, i))
 		done = i
 	}
 	dst.Copy(src, done, len(in))
 }
 
-func (f form) stretch(w *Work, dst *aligned.Text, src aligned.Text) {
+// normalizeRun decomposes a run of characters, sorts its marks, composes it if the form does, and appends it to dst.
+func (f form) normalizeRun(w *Work, dst *aligned.Text, src aligned.Text) {
 	chars := w.chars[:0]
 	for i := 0; i < len(src.Bytes); {
 		r, n := ucd.Decode(src.Bytes, i)
 		i += n
 		w.runes = f.table.AppendDecomposed(w.runes[:0], r, f.kinds)
-		takes := int32(1)
+		consumed := int32(1)
 		for _, part := range w.runes {
-			chars = append(chars, char{part, takes, f.table.Order(part)})
-			takes = 0
+			chars = append(chars, char{r: part, consumed: consumed, order: f.table.Order(part)})
+			consumed = 0
 		}
 	}
 	for start := 0; start < len(chars); start++ {
@@ -75,15 +76,15 @@ func (f form) stretch(w *Work, dst *aligned.Text, src aligned.Text) {
 	if f.compose {
 		chars = f.composed(chars)
 	}
-	w.takes = w.takes[:0]
+	w.consumed = w.consumed[:0]
 	for _, c := range chars {
 		dst.Bytes = utf8.AppendRune(dst.Bytes, c.r)
-		w.takes = append(w.takes, c.takes)
+		w.consumed = append(w.consumed, c.consumed)
 	}
-	dst.Realign(&src, w.takes)
+	dst.Realign(&src, w.consumed)
 }
 
-// sortMarks is stable, and linear on long runs.
+// sortMarks sorts marks stably by their combining class. Long runs get a counting sort, so that the time stays linear.
 func sortMarks(marks []char) {
 	if len(marks) < 64 {
 		slices.SortStableFunc(marks, func(a, b char) int { return int(a.order) - int(b.order) })
@@ -110,7 +111,7 @@ func (f form) composed(chars []char) []char {
 		if last := len(out) - 1; starter >= 0 && (starter == last || out[last].order < c.order) {
 			if r, ok := f.table.Compose(out[starter].r, c.r); ok {
 				out[starter].r = r
-				out[starter].takes += c.takes
+				out[starter].consumed += c.consumed
 				continue
 			}
 		}

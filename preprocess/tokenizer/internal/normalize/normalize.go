@@ -9,7 +9,7 @@ import (
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/ucd"
 )
 
-// A stage writes src, which is not empty, to dst, which is.
+// A stage writes the normalized form of src to dst. src is never empty, and dst starts out empty.
 type stage func(w *Work, dst, src *aligned.Text) error
 
 // Chain is a list of normalizers. It is immutable.
@@ -22,12 +22,12 @@ type Work struct {
 	// Matcher's budget is the caller's to set.
 	Matcher regex.Matcher
 
-	in    aligned.Text
-	out   [2]aligned.Text
-	spare aligned.Text
-	runes []rune
-	chars []char
-	takes []int32
+	in       aligned.Text
+	out      [2]aligned.Text
+	spare    aligned.Text
+	runes    []rune
+	chars    []char
+	consumed []int32
 }
 
 // Run returns the normalized text, which lasts until the next run.
@@ -67,13 +67,13 @@ func newStage(c *spec.Component) (stage, error) {
 		err := c.Read(&options)
 		return Bert(options)[0], err
 	case "NFD":
-		return form{table, ucd.Canonical, false}.run, c.None()
+		return form{table: table, kinds: ucd.Canonical}.run, c.None()
 	case "NFKD":
-		return form{table, ucd.Canonical | ucd.Compatible, false}.run, c.None()
+		return form{table: table, kinds: ucd.Canonical | ucd.Compatible}.run, c.None()
 	case "NFC":
-		return form{table, ucd.Canonical, true}.run, c.None()
+		return form{table: table, kinds: ucd.Canonical, compose: true}.run, c.None()
 	case "NFKC":
-		return form{table, ucd.Canonical | ucd.Compatible, true}.run, c.None()
+		return form{table: table, kinds: ucd.Canonical | ucd.Compatible, compose: true}.run, c.None()
 	case "Lowercase":
 		return newMapper(mapping{lower: true}).run, c.None()
 	case "StripAccents":

@@ -31,7 +31,7 @@ func (c *class) has(r rune) bool {
 	return c.set.Has(r)
 }
 
-func only(r rune) ucd.Set { return ucd.Set{{Lo: r, Hi: r}} }
+func setOf(r rune) ucd.Set { return ucd.Set{{Lo: r, Hi: r}} }
 
 // folded adds the other cases of ASCII letters, if case is being ignored.
 func (p *parser) folded(set ucd.Set) ucd.Set {
@@ -39,13 +39,13 @@ func (p *parser) folded(set ucd.Set) ucd.Set {
 		return set
 	}
 	if len(set) > 0 && set[len(set)-1].Hi >= utf8.RuneSelf {
-		p.refuse("characters beyond ASCII under (?i:) are not implemented")
+		p.fail("characters beyond ASCII under (?i:) are not implemented")
 	}
 	var more []ucd.Range
 	for r := 'a'; r <= 'z'; r++ {
 		if upper := r - 'a' + 'A'; set.Has(r) || set.Has(upper) {
 			for _, other := range string([]rune{r, upper}) + map[rune]string{'s': "\u017F", 'k': "\u212A"}[r] {
-				more = append(more, only(other)...)
+				more = append(more, setOf(other)...)
 			}
 		}
 	}
@@ -64,12 +64,12 @@ func (p *parser) escape(word string) (ucd.Set, rune) {
 		}
 	case 'p', 'P':
 		name := p.braced()
-		name, not := strings.CutPrefix(name, "^")
+		name, negated := strings.CutPrefix(name, "^")
 		set = ucd.Property(name)
 		if set == nil {
-			p.refuse(`the property \p{%.40s} is not implemented`, name)
+			p.fail(`the property \p{%.40s} is not implemented`, name)
 		}
-		if not != (r == 'P') {
+		if negated != (r == 'P') {
 			set = set.Not()
 		}
 	case 'x', 'u':
@@ -78,8 +78,10 @@ func (p *parser) escape(word string) (ucd.Set, rune) {
 		if i := strings.IndexRune("tnvfr", r); i >= 0 {
 			return nil, '\t' + rune(i)
 		}
-		if '0' <= r && r <= '9' || 'a' <= r|0x20 && r|0x20 <= 'z' {
-			p.refuse(`the escape \%c is not implemented`, r)
+		isDigit := '0' <= r && r <= '9'
+		isLetter := 'a' <= r|0x20 && r|0x20 <= 'z'
+		if isDigit || isLetter {
+			p.fail(`the escape \%c is not implemented`, r)
 		}
 		return nil, r
 	}
@@ -91,7 +93,7 @@ func (p *parser) braced() string {
 	inside, opened := strings.CutPrefix(inside, "{")
 	p.rest = rest
 	if !opened || !closed {
-		p.refuse("an escape lacks its braces")
+		p.fail("an escape lacks its braces")
 	}
 	return inside
 }
@@ -112,7 +114,7 @@ func (p *parser) code(kind rune) rune {
 	}
 	n, err := strconv.ParseUint(digits, 16, 32)
 	if err != nil || n > limit {
-		p.refuse(`the escape \%c%.10s is not implemented`, kind, digits)
+		p.fail(`the escape \%c%.10s is not implemented`, kind, digits)
 		return 0
 	}
 	return rune(n)
@@ -121,25 +123,26 @@ func (p *parser) code(kind rune) rune {
 // brackets reads a class, after its [.
 func (p *parser) brackets() ucd.Set {
 	defer p.enter()()
-	not := p.eat("^")
+	negated := p.consume("^")
 	var members, excluded []ucd.Range
-	for first := true; p.err == nil && (first || !p.eat("]")); first = false {
+	for first := true; p.err == nil && (first || !p.consume("]")); first = false {
 		switch {
-		case p.eat("&&"):
-			members, excluded = nil, ucd.Union(excluded, ucd.Union(members).Not())
-		case p.eat("[:"):
-			p.refuse("classes such as [:alpha:] are not implemented")
-		case p.eat("["):
+		case p.consume("&&"):
+			excluded = ucd.Union(excluded, ucd.Union(members).Not())
+			members = nil
+		case p.consume("[:"):
+			p.fail("classes such as [:alpha:] are not implemented")
+		case p.consume("["):
 			members = append(members, p.brackets()...)
 		default:
 			members = append(members, p.member()...)
 		}
 		if len(members) > maxRanges {
-			p.refuse("a class is larger than the limit of %d ranges", maxRanges)
+			p.fail("a class is larger than the limit of %d ranges", maxRanges)
 		}
 	}
 	set := p.folded(ucd.Union(excluded, ucd.Union(members).Not()).Not())
-	if not {
+	if negated {
 		return set.Not()
 	}
 	return set
@@ -148,7 +151,7 @@ func (p *parser) brackets() ucd.Set {
 // member reads one character, range or escape of a class.
 func (p *parser) member() ucd.Set {
 	item := func() (ucd.Set, rune) {
-		if p.eat(`\`) {
+		if p.consume(`\`) {
 			return p.escape("pattern.classword")
 		}
 		return nil, p.next()
@@ -157,12 +160,12 @@ func (p *parser) member() ucd.Set {
 	if set != nil {
 		return set
 	}
-	if strings.HasPrefix(p.rest, "-]") || !p.eat("-") {
-		return only(lo)
+	if strings.HasPrefix(p.rest, "-]") || !p.consume("-") {
+		return setOf(lo)
 	}
 	set, hi := item()
 	if set != nil || hi < lo {
-		p.refuse("a range of a class has a wrong end")
+		p.fail("a range of a class has a wrong end")
 		return nil
 	}
 	return ucd.Set{{Lo: lo, Hi: hi}}

@@ -30,14 +30,14 @@ type parser struct {
 	err    error
 }
 
-func (p *parser) refuse(format string, args ...any) {
+func (p *parser) fail(format string, args ...any) {
 	if p.err == nil {
 		p.err = fmt.Errorf(format, args...)
 	}
 	p.rest = ""
 }
 
-func (p *parser) eat(prefix string) (found bool) {
+func (p *parser) consume(prefix string) (found bool) {
 	p.rest, found = strings.CutPrefix(p.rest, prefix)
 	return found
 }
@@ -45,15 +45,16 @@ func (p *parser) eat(prefix string) (found bool) {
 func (p *parser) next() rune {
 	r, n := utf8.DecodeRuneInString(p.rest)
 	if n == 0 {
-		p.refuse("it ends too early")
+		p.fail("it ends too early")
 	}
 	p.rest = p.rest[n:]
 	return r
 }
 
+// join appends more to code, within the limit on a program's size.
 func (p *parser) join(code []inst, more ...inst) []inst {
 	if len(code)+len(more) > maxProgram {
-		p.refuse("it is larger than the limit of %d steps", maxProgram)
+		p.fail("it is larger than the limit of %d steps", maxProgram)
 		return nil
 	}
 	return append(code, more...)
@@ -62,11 +63,12 @@ func (p *parser) join(code []inst, more ...inst) []inst {
 func (p *parser) enter() (leave func()) {
 	p.depth++
 	if p.depth > maxDepth {
-		p.refuse("it nests deeper than the limit of %d", maxDepth)
+		p.fail("it nests deeper than the limit of %d", maxDepth)
 	}
 	return func() { p.depth-- }
 }
 
+// alternatives compiles branches that | separates, up to a ) or the end.
 func (p *parser) alternatives() []inst {
 	defer p.enter()()
 	var code []inst
@@ -76,7 +78,7 @@ func (p *parser) alternatives() []inst {
 		for p.last = 0; p.rest != "" && p.rest[0] != '|' && p.rest[0] != ')'; {
 			branch = p.join(branch, p.repeated(p.atom())...)
 		}
-		more := p.eat("|")
+		more := p.consume("|")
 		if more {
 			branch = append(append([]inst{{op: opFork, to: len(branch) + 2}}, branch...), inst{op: opJump})
 			exits = append(exits, len(code)+len(branch)-1)
@@ -102,7 +104,7 @@ func (p *parser) atom() []inst {
 	for spelling, op := range map[string]op{
 		"^": opLineStart, "$": opLineEnd, `\A`: opStart, `\z`: opEnd, `\b`: opBoundary, `\B`: opInside,
 	} {
-		if !p.eat(spelling) {
+		if !p.consume(spelling) {
 			continue
 		}
 		if op == opBoundary || op == opInside {
@@ -115,9 +117,9 @@ func (p *parser) atom() []inst {
 	case '(':
 		return p.group()
 	case '*', '+', '?':
-		p.refuse("%c has nothing to repeat", r)
+		p.fail("%c has nothing to repeat", r)
 	case '.':
-		set = only('\n').Not()
+		set = setOf('\n').Not()
 	case '[':
 		set = p.brackets()
 	case '\\':
@@ -128,9 +130,9 @@ func (p *parser) atom() []inst {
 		fallthrough
 	default:
 		if pair := strings.ToLower(string([]rune{p.last, r})); p.fold && slices.Contains(ligatures, pair) {
-			p.refuse("%q under (?i:) is not implemented", pair)
+			p.fail("%q under (?i:) is not implemented", pair)
 		}
-		set = p.folded(only(r))
+		set = p.folded(setOf(r))
 		p.last = r
 	}
 	return []inst{{op: opChars, class: p.class(set), min: 1, max: 1}}
@@ -139,33 +141,34 @@ func (p *parser) atom() []inst {
 func (p *parser) class(set ucd.Set) *class {
 	p.ranges += len(set)
 	if p.ranges > maxRanges {
-		p.refuse("its classes are larger than the limit of %d ranges", maxRanges)
+		p.fail("its classes are larger than the limit of %d ranges", maxRanges)
 	}
 	return newClass(set)
 }
 
+// group compiles a group, after its (.
 func (p *parser) group() []inst {
 	defer func(fold bool) { p.fold = fold }(p.fold)
 	wrap := opJump
 	switch {
-	case p.eat("?i:"):
+	case p.consume("?i:"):
 		p.fold = true
-	case p.eat("?="):
+	case p.consume("?="):
 		wrap = opAhead
-	case p.eat("?!"):
+	case p.consume("?!"):
 		wrap = opNotAhead
-	case p.eat("?<="):
+	case p.consume("?<="):
 		wrap = opBehind
-	case p.eat("?<!"):
+	case p.consume("?<!"):
 		wrap = opNotBehind
-	case p.eat("?>"):
+	case p.consume("?>"):
 		wrap = opAtomic
-	case !p.eat("?:") && p.eat("?"):
-		p.refuse("the group (?%.2s is not implemented", p.rest)
+	case !p.consume("?:") && p.consume("?"):
+		p.fail("the group (?%.2s is not implemented", p.rest)
 	}
 	code := p.alternatives()
-	if !p.eat(")") {
-		p.refuse("a ( is not closed")
+	if !p.consume(")") {
+		p.fail("a ( is not closed")
 	}
 	if wrap == opJump {
 		return code
@@ -174,7 +177,7 @@ func (p *parser) group() []inst {
 	if wrap == opBehind || wrap == opNotBehind {
 		for _, in := range code {
 			if in.op != opChars || in.min != in.max {
-				p.refuse("a look-behind other than a fixed row of characters is not implemented")
+				p.fail("a look-behind other than a fixed row of characters is not implemented")
 			}
 			width += in.min
 		}
@@ -188,6 +191,7 @@ func (p *parser) nested(head inst, code []inst) []inst {
 	return p.join(p.join([]inst{head}, code...), inst{op: opMatch})
 }
 
+// interval matches {n}, {n,}, {n,m} and {,m}.
 var interval = regexp.MustCompile(`^\{(?:(\d+)(,(\d*))?|,(\d+))\}`)
 
 // repeated applies the quantifiers that follow an atom.
@@ -198,27 +202,29 @@ func (p *parser) repeated(code []inst) []inst {
 		possessive := false
 		switch m := interval.FindStringSubmatch(p.rest); {
 		case m != nil:
-			p.eat(m[0])
+			p.consume(m[0])
 			lo = p.count(m[1], 0)
 			hi = p.count(m[3]+m[4], unbounded)
 			if m[2]+m[4] == "" {
 				hi = lo
 			}
-			if hi != unbounded && hi < lo || hi == lo && p.eat("?") {
-				p.refuse("this use of %s is not implemented", m[0])
+			reversed := hi != unbounded && hi < lo
+			lazyExact := hi == lo && p.consume("?")
+			if reversed || lazyExact {
+				p.fail("this use of %s is not implemented", m[0])
 			}
-		case p.eat("*"):
-			possessive = p.eat("+")
-		case p.eat("+"):
+		case p.consume("*"):
+			possessive = p.consume("+")
+		case p.consume("+"):
 			lo = 1
-			possessive = p.eat("+")
-		case p.eat("?"):
+			possessive = p.consume("+")
+		case p.consume("?"):
 			hi = 1
-			possessive = p.eat("+")
+			possessive = p.consume("+")
 		default:
 			return code
 		}
-		code = p.repeat(code, lo, hi, !possessive && p.eat("?"))
+		code = p.repeat(code, lo, hi, !possessive && p.consume("?"))
 		if possessive {
 			code = p.nested(inst{op: opAtomic}, code)
 		}
@@ -231,18 +237,19 @@ func (p *parser) count(digits string, otherwise int) int {
 	}
 	n, err := strconv.Atoi(digits)
 	if err != nil || n > maxRepeat {
-		p.refuse("a count is over the limit of %d", maxRepeat)
+		p.fail("a count is over the limit of %d", maxRepeat)
 		return 0
 	}
 	return n
 }
 
+// repeat returns code that matches body from lo to hi times.
 func (p *parser) repeat(body []inst, lo, hi int, lazy bool) []inst {
 	if len(body) == 1 && body[0].op == opChars && body[0].min == 1 && body[0].max == 1 && !lazy {
 		return []inst{{op: opChars, class: body[0].class, min: lo, max: hi}}
 	}
 	if hi != 1 && mayBeEmpty(body) {
-		p.refuse("repeating what may be empty is not implemented")
+		p.fail("repeating what may be empty is not implemented")
 	}
 	var code []inst
 	for i := 0; i < lo && p.err == nil; i++ {

@@ -126,7 +126,7 @@ type ByteLevel struct {
 
 // ByteLevel reads the options of a ByteLevel component.
 func (c *Component) ByteLevel() (ByteLevel, error) {
-	b := ByteLevel{true, true, true}
+	b := ByteLevel{AddPrefixSpace: true, TrimOffsets: true, UseRegex: true}
 	err := c.Read(&b)
 	return b, err
 }

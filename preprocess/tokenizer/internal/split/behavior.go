@@ -37,8 +37,8 @@ func matches(re *regex.Regex) finder {
 	return func(w *Work, word []byte) ([]aligned.Span, error) { return w.Matcher.FindAll(re, word) }
 }
 
-// each finds the characters of a class, one by one.
-func (s scanner) each(facts ucd.Class) finder {
+// finderOf finds the characters of a class, one by one.
+func (s scanner) finderOf(facts ucd.Class) finder {
 	starts := s.FirstBytes(facts)
 	return func(w *Work, word []byte) ([]aligned.Span, error) {
 		w.found = w.found[:0]
@@ -67,34 +67,34 @@ func (b behavior) joins(left, right bool) bool {
 	return false
 }
 
-// around cuts at what find returns or, if inverted, at what lies between.
-func (b behavior) around(find finder, invert bool) func(w *Work, start, end int) error {
+// cutter returns a cutFunc whose delimiters are what find returns or, if inverted, what lies between.
+func (b behavior) cutter(find finder, invert bool) cutFunc {
 	return func(w *Work, start, end int) error {
 		found, err := find(w, w.src.Bytes[start:end])
 		word := start
 		at := start
-		last := false
-		part := func(to int, delimiter bool) {
-			if !b.joins(last, delimiter) {
-				w.add(word, at)
+		lastWasDelimiter := false
+		advance := func(to int, delimiter bool) {
+			if !b.joins(lastWasDelimiter, delimiter) {
+				w.addWord(word, at)
 				word = at
 			}
 			if b == removed && delimiter {
 				word = to
 			}
 			at = to
-			last = delimiter
+			lastWasDelimiter = delimiter
 		}
 		for _, match := range found {
 			if from := start + int(match.Start); from > at {
-				part(from, invert)
+				advance(from, invert)
 			}
-			part(start+int(match.End), !invert)
+			advance(start+int(match.End), !invert)
 		}
 		if at < end {
-			part(end, invert)
+			advance(end, invert)
 		}
-		w.add(word, end)
+		w.addWord(word, end)
 		return err
 	}
 }

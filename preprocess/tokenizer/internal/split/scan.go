@@ -12,8 +12,8 @@ import (
 // scanner has the hand-written forms of the patterns that most models use.
 type scanner struct{ *ucd.Table }
 
-// of returns the scanner that finds the matches of a pattern, if there is one.
-func (s scanner) of(pattern string) func(w *Work, start, end int) error {
+// forPattern returns the hand-written form of a pattern, or nil if there is none.
+func (s scanner) forPattern(pattern string) cutFunc {
 	const before = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}`
 	const after = `| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
 	switch pattern {
@@ -27,20 +27,20 @@ func (s scanner) of(pattern string) func(w *Work, start, end int) error {
 	return nil
 }
 
-// bert drops white space, and makes a word of each character that is of the class alone.
-func (s scanner) bert(alone ucd.Class) func(w *Work, start, end int) error {
+// bert drops white space, and makes a word of each character that has one of the facts in isolate.
+func (s scanner) bert(isolate ucd.Class) cutFunc {
 	return func(w *Work, start, end int) error {
 		in := w.src.Bytes[:end]
 		for i := start; i < end; {
-			stop := s.SkipOthers(in, i, ucd.Space|alone)
-			w.add(i, stop)
+			stop := s.SkipOthers(in, i, ucd.Space|isolate)
+			w.addWord(i, stop)
 			if stop == end {
 				break
 			}
 			r, n := ucd.Decode(in, stop)
 			i = stop + n
 			if s.Class(r)&ucd.Space == 0 {
-				w.add(stop, i)
+				w.addWord(stop, i)
 			}
 		}
 		return nil
@@ -55,7 +55,7 @@ func (s scanner) whitespace(w *Work, start, end int) error {
 		if stop == i {
 			stop = s.SkipOthers(in, i, ucd.Word|ucd.Space)
 		}
-		w.add(i, stop)
+		w.addWord(i, stop)
 		i = s.Skip(in, stop, ucd.Space)
 	}
 	return nil
@@ -63,6 +63,7 @@ func (s scanner) whitespace(w *Work, start, end int) error {
 
 const notSymbol = ucd.Space | ucd.Letter | ucd.Number
 
+// gpt2 scans GPT-2's pattern, the first in forPattern.
 func (s scanner) gpt2(w *Work, start, end int) error {
 	in := w.src.Bytes[:end]
 	for i := start; i < end; {
@@ -86,7 +87,7 @@ func (s scanner) gpt2(w *Work, start, end int) error {
 		case class&ucd.Number != 0:
 			stop = s.Skip(in, body+n, ucd.Number)
 		case class&ucd.Space != 0:
-			stop = spareLast(in, i, s.Skip(in, i, ucd.Space))
+			stop = whitespaceEnd(in, i, s.Skip(in, i, ucd.Space))
 		default:
 			stop = contraction(in, i, false)
 			if stop == i {
@@ -106,6 +107,7 @@ func skipLatin(in []byte, i int) int {
 	for ; i+8 <= len(in); i += 8 {
 		eight := binary.LittleEndian.Uint64(in[i:])
 		lower := eight&^tops | 0x20*ones
+		// The top bit of each byte says whether it is at least 'a', at most 'z', and ASCII.
 		letters := (lower + (0x80-'a')*ones) &^ (lower + (0x7F-'z')*ones) &^ eight
 		if others := tops &^ letters; others != 0 {
 			return i + bits.TrailingZeros64(others)/8
@@ -118,7 +120,7 @@ func skipLatin(in []byte, i int) int {
 }
 
 // gpt4 scans the pattern that takes digits in groups of a given size.
-func (s scanner) gpt4(digits int) func(w *Work, start, end int) error {
+func (s scanner) gpt4(digits int) cutFunc {
 	return func(w *Work, start, end int) error {
 		in := w.src.Bytes[:end]
 		for i := start; i < end; {
@@ -133,6 +135,7 @@ func (s scanner) gpt4(digits int) func(w *Work, start, end int) error {
 	}
 }
 
+// gpt4Word returns the end of the word at in[i], which is no contraction.
 func (s scanner) gpt4Word(in []byte, i, digits int) int {
 	class, n := s.At(in, i)
 	if class&ucd.Number != 0 {
@@ -165,13 +168,13 @@ func (s scanner) gpt4Word(in []byte, i, digits int) int {
 			return last
 		}
 	}
-	return spareLast(in, i, stop)
+	return whitespaceEnd(in, i, stop)
 }
 
 func isLineEnd(b byte) bool { return b == '\n' || b == '\r' }
 
-// spareLast is \s+(?!\S)|\s+: a run of white space leaves its last character to the word after it.
-func spareLast(in []byte, start, end int) int {
+// whitespaceEnd is \s+(?!\S)|\s+: a run of white space leaves its last character to the word after it.
+func whitespaceEnd(in []byte, start, end int) int {
 	last := end - 1
 	for in[last]&0xC0 == 0x80 {
 		last--
@@ -193,7 +196,8 @@ func contraction(in []byte, i int, anyCase bool) int {
 		if bytes.HasPrefix(in[i+1:], []byte("ſ")) {
 			return i + len("'ſ")
 		}
-		next[0], next[1] = next[0]|0x20, next[1]|0x20
+		next[0] |= 0x20 // to lower case
+		next[1] |= 0x20
 	}
 	switch next[0] {
 	case 's', 't', 'm', 'd':

@@ -14,9 +14,12 @@ import (
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/ucd"
 )
 
-// A stage cuts each word so far into words, which it adds to the Work.
+// A cutFunc cuts the bytes [start, end) of w.src into words, which it adds to w.words.
+type cutFunc func(w *Work, start, end int) error
+
+// A stage cuts each word of the stage before it.
 type stage struct {
-	cut func(w *Work, start, end int) error
+	cut cutFunc
 	// rewrites says that the stage writes a new text, and that its words are ranges of that one.
 	rewrites bool
 }
@@ -25,7 +28,7 @@ type stage struct {
 type Chain struct {
 	stages []stage
 	// RawBytes says that the words are still to be spelled in the byte-level alphabet.
-	// That is left to the model, which can mostly do without.
+	// The spelling is left to the model, which can mostly do without it.
 	RawBytes bool
 	// NeedsOrigins says that the chain must be given tracked text.
 	NeedsOrigins bool
@@ -39,13 +42,13 @@ type Work struct {
 	Matcher regex.Matcher
 
 	src, dst, spare aligned.Text
-	words, before   []aligned.Span
+	words, previous []aligned.Span
 	found           []aligned.Span
 }
 
 func span(start, end int) aligned.Span { return aligned.Span{Start: int32(start), End: int32(end)} }
 
-func (w *Work) add(start, end int) {
+func (w *Work) addWord(start, end int) {
 	if start < end {
 		w.words = append(w.words, span(start, end))
 	}
@@ -55,12 +58,13 @@ func (w *Work) add(start, end int) {
 func (ch *Chain) Run(w *Work, text aligned.Text) (*aligned.Text, []aligned.Span, error) {
 	w.src = text
 	w.words = w.words[:0]
-	w.add(0, len(text.Bytes))
+	w.addWord(0, len(text.Bytes))
 	for _, s := range ch.stages {
+		w.previous, w.words = w.words, w.previous
 		// Left to append, the list of a long text would be copied some twenty times.
-		w.before, w.words = w.words, slices.Grow(w.before[:0], len(w.src.Bytes)/3)
+		w.words = slices.Grow(w.words[:0], len(w.src.Bytes)/3)
 		w.dst.Reset(text.Tracked)
-		for _, word := range w.before {
+		for _, word := range w.previous {
 			if err := s.cut(w, int(word.Start), int(word.End)); err != nil {
 				return nil, nil, err
 			}
@@ -69,7 +73,9 @@ func (ch *Chain) Run(w *Work, text aligned.Text) (*aligned.Text, []aligned.Span,
 			return nil, nil, aligned.ErrGrowth
 		}
 		if s.rewrites {
-			w.src, w.dst, w.spare = w.dst, w.spare, w.dst
+			// The two buffers take turns, so that the next stage does not write over the text that it reads.
+			w.src = w.dst
+			w.dst, w.spare = w.spare, w.dst
 		}
 	}
 	return &w.src, w.words, nil
@@ -80,42 +86,46 @@ func New(root *spec.Component) (*Chain, error) {
 	chain := &Chain{}
 	return chain, spec.Each("pre_tokenizer", root, "pretokenizers", func(c *spec.Component) error {
 		if chain.RawBytes {
-			chain.stages = append(chain.stages, stage{spell, true})
+			chain.stages = append(chain.stages, stage{cut: spell, rewrites: true})
 			chain.RawBytes = false
 		}
-		return chain.extend(c)
+		return chain.addComponent(c)
 	})
 }
 
-func (ch *Chain) cut(cut func(w *Work, start, end int) error) {
+func (ch *Chain) addCutter(cut cutFunc) {
 	ch.stages = append(ch.stages, stage{cut: cut})
 }
 
-func (ch *Chain) extend(c *spec.Component) error {
+func (ch *Chain) addComponent(c *spec.Component) error {
 	s := scanner{ucd.Load()}
 	switch c.Type {
 	case "BertPreTokenizer":
-		ch.cut(s.bert(ucd.Punctuation))
+		ch.addCutter(s.bert(ucd.Punctuation))
 		return c.None()
 	case "WhitespaceSplit":
-		ch.cut(s.bert(0))
+		ch.addCutter(s.bert(0))
 		return c.None()
 	case "Whitespace":
-		ch.cut(s.whitespace)
+		ch.addCutter(s.whitespace)
 		return c.None()
 	case "Punctuation":
 		o := struct {
 			Behavior behavior `json:"behavior"`
 		}{isolated}
 		err := c.Read(&o)
-		ch.cut(o.Behavior.around(s.each(ucd.Punctuation), false))
+		ch.addCutter(o.Behavior.cutter(s.finderOf(ucd.Punctuation), false))
 		return err
 	case "Digits":
 		var o struct {
 			Individual bool `json:"individual_digits"`
 		}
 		err := c.Read(&o)
-		ch.cut(map[bool]behavior{true: isolated, false: contiguous}[o.Individual].around(s.each(ucd.Numeric), false))
+		digits := contiguous
+		if o.Individual {
+			digits = isolated
+		}
+		ch.addCutter(digits.cutter(s.finderOf(ucd.Numeric), false))
 		return err
 	case "CharDelimiterSplit":
 		return ch.delimiter(c)
@@ -125,16 +135,16 @@ func (ch *Chain) extend(c *spec.Component) error {
 		return ch.pattern(c, s)
 	case "Metaspace":
 		m, err := c.Metaspace()
-		ch.stages = append(ch.stages, stage{metaspace(m), true})
+		ch.stages = append(ch.stages, stage{cut: metaspace(m), rewrites: true})
 		ch.NeedsOrigins = ch.NeedsOrigins || m.PrependScheme == "first"
 		return err
 	case "ByteLevel":
 		o, err := c.ByteLevel()
 		if o.AddPrefixSpace {
-			ch.stages = append(ch.stages, stage{prefixSpace, true})
+			ch.stages = append(ch.stages, stage{cut: prefixSpace, rewrites: true})
 		}
 		if o.UseRegex {
-			ch.cut(s.gpt2)
+			ch.addCutter(s.gpt2)
 		}
 		ch.RawBytes = true
 		return err
@@ -151,7 +161,7 @@ func (ch *Chain) delimiter(c *spec.Component) error {
 	}
 	_, notChar := spec.Char("delimiter", o.Delimiter)
 	re, err := regex.Pattern{String: &o.Delimiter}.Compile()
-	ch.cut(removed.around(matches(re), false))
+	ch.addCutter(removed.cutter(matches(re), false))
 	return errors.Join(notChar, err)
 }
 
@@ -165,12 +175,12 @@ func (ch *Chain) fixedLength(c *spec.Component) error {
 	if o.Length < 1 {
 		return fmt.Errorf("length is %d, expected at least 1", o.Length)
 	}
-	ch.cut(func(w *Work, start, end int) error {
+	ch.addCutter(func(w *Work, start, end int) error {
 		for i, count := start, 1; i < end; count++ {
 			_, n := ucd.Decode(w.src.Bytes, i)
 			i += n
 			if i == end || count%o.Length == 0 {
-				w.add(start, i)
+				w.addWord(start, i)
 				start = i
 			}
 		}
@@ -192,21 +202,22 @@ func (ch *Chain) pattern(c *spec.Component, s scanner) error {
 		return errors.New("behavior is missing")
 	}
 	// The patterns with a scanner leave no gaps, so these two ways both give just their matches.
-	if o.Pattern.Regex != nil && (o.Behavior == isolated || o.Behavior == removed && o.Invert) {
-		if scan := s.of(*o.Pattern.Regex); scan != nil {
-			ch.cut(scan)
+	removesGaps := o.Behavior == removed && o.Invert
+	if o.Pattern.Regex != nil && (o.Behavior == isolated || removesGaps) {
+		if scan := s.forPattern(*o.Pattern.Regex); scan != nil {
+			ch.addCutter(scan)
 			return nil
 		}
 	}
 	re, err := o.Pattern.Compile()
-	ch.cut(o.Behavior.around(matches(re), o.Invert))
+	ch.addCutter(o.Behavior.cutter(matches(re), o.Invert))
 	return err
 }
 
 func spell(w *Work, start, end int) error {
 	from := len(w.dst.Bytes)
 	bytelevel.Spell(&w.dst, &w.src, start, end)
-	w.add(from, len(w.dst.Bytes))
+	w.addWord(from, len(w.dst.Bytes))
 	return nil
 }
 
@@ -216,12 +227,12 @@ func prefixSpace(w *Work, start, end int) error {
 		w.dst.Put(" ", &w.src, start)
 	}
 	w.dst.Copy(&w.src, start, end)
-	w.add(from, len(w.dst.Bytes))
+	w.addWord(from, len(w.dst.Bytes))
 	return nil
 }
 
 // metaspace writes a mark for each space and before a text, and may start a word at each mark.
-func metaspace(m spec.Metaspace) func(w *Work, start, end int) error {
+func metaspace(m spec.Metaspace) cutFunc {
 	mark := []byte(m.Replacement)
 	always := m.PrependScheme == "always"
 	first := m.PrependScheme == "first"
@@ -231,23 +242,15 @@ func metaspace(m spec.Metaspace) func(w *Work, start, end int) error {
 		in := src.Bytes[:end]
 		word := len(dst.Bytes)
 		done := start
-		markAt := func(i int) int {
-			if in[i] == ' ' {
-				return 1
-			}
-			if in[i] == mark[0] && bytes.HasPrefix(in[i:], mark) {
-				return len(mark)
-			}
-			return 0
-		}
-		if markAt(start) == 0 && (always || first && src.Origins[start].Start == 0) {
+		startsText := first && src.Origins[start].Start == 0
+		if markLen(in, start, mark) == 0 && (always || startsText) {
 			dst.Put(m.Replacement, src, start)
 		}
 		for i := start; i < end; i++ {
-			if n := markAt(i); n > 0 {
+			if n := markLen(in, i, mark); n > 0 {
 				dst.Copy(src, done, i)
 				if m.Split {
-					w.add(word, len(dst.Bytes))
+					w.addWord(word, len(dst.Bytes))
 					word = len(dst.Bytes)
 				}
 				dst.Put(m.Replacement, src, i)
@@ -255,7 +258,18 @@ func metaspace(m spec.Metaspace) func(w *Work, start, end int) error {
 			}
 		}
 		dst.Copy(src, done, end)
-		w.add(word, len(dst.Bytes))
+		w.addWord(word, len(dst.Bytes))
 		return nil
 	}
+}
+
+// markLen returns the length of the space or the mark at in[i], or 0 if neither is there.
+func markLen(in []byte, i int, mark []byte) int {
+	if in[i] == ' ' {
+		return 1
+	}
+	if in[i] == mark[0] && bytes.HasPrefix(in[i:], mark) {
+		return len(mark)
+	}
+	return 0
 }

@@ -24,7 +24,7 @@ const (
 const joiner = 0x200D
 
 // Graphemes finds extended grapheme clusters, except that it leaves the two halves of a flag apart.
-// That cannot show in a charsmap, which treats clusters of six bytes or more character by character.
+// The difference cannot show in a charsmap, which treats clusters of six bytes or more character by character.
 type Graphemes [utf8.MaxRune + 1]role
 
 var graphemes Graphemes
@@ -35,7 +35,7 @@ var LoadGraphemes = sync.OnceValue(func() *Graphemes {
 		"control": alone, "prepend": prepend, "attached": attached, "extend": extend, "linker": linker,
 		"inconjunct": inConjunct, "consonant": consonant, "picture": picture, "takesvowel": takesVowel, "takestail": takesTail,
 	} {
-		mark((*[len(graphemes)]role)(&graphemes), Named("g."+name), fact)
+		setFact((*[len(graphemes)]role)(&graphemes), Named("g."+name), fact)
 	}
 	return &graphemes
 })
@@ -61,7 +61,8 @@ func (g *Graphemes) End(b []byte, i int) int {
 		case now&alone != 0:
 			return i
 		case now&attached != 0:
-			if last == joiner || now&extend == 0 && r != joiner {
+			continuesPicture := now&extend != 0 || r == joiner
+			if last == joiner || !continuesPicture {
 				open &^= picture
 			}
 			if now&inConjunct == 0 {
@@ -82,6 +83,7 @@ func (g *Graphemes) End(b []byte, i int) int {
 	return i
 }
 
+// hangulJoins reports whether two neighbouring Hangul characters belong to one syllable block.
 func hangulJoins(before, now role, syllable bool) bool {
 	const lead, vowel, tail = takesVowel, takesVowel | takesTail, takesTail
 	switch kind := now & vowel; {

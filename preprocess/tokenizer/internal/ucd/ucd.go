@@ -113,7 +113,7 @@ type Table struct {
 // classes is static, so that the pages of unassigned planes are never touched.
 var classes [utf8.MaxRune + 1]Class
 
-func mark[T ~uint16](table *[utf8.MaxRune + 1]T, set Set, fact T) {
+func setFact[T ~uint16](table *[utf8.MaxRune + 1]T, set Set, fact T) {
 	for _, r := range set {
 		for c := r.Lo; c <= r.Hi; c++ {
 			table[c] |= fact
@@ -127,12 +127,12 @@ var Load = sync.OnceValue(func() *Table {
 		"space": Space, "numeric": Numeric, "punctuation": Punctuation, "word": Word,
 		"control": Control, "ideograph": Ideograph, "accent": Accent, "mark": Mark,
 	} {
-		mark(&classes, Named(name), fact)
+		setFact(&classes, Named(name), fact)
 	}
-	mark(&classes, Property("L"), Letter)
-	mark(&classes, Property("N"), Number)
-	mark(&classes, Set{{firstSyllable, lastSyllable}}, Canonical)
-	mark(&classes, Set{{firstVowel, firstVowel + vowels - 1}, {noTail + 1, noTail + tails - 1}}, Second)
+	setFact(&classes, Property("L"), Letter)
+	setFact(&classes, Property("N"), Number)
+	setFact(&classes, Set{{firstSyllable, lastSyllable}}, Canonical)
+	setFact(&classes, Set{{firstVowel, firstVowel + vowels - 1}, {noTail + 1, noTail + tails - 1}}, Second)
 
 	mapping := func(name string, fact Class) map[rune][]rune {
 		m := make(map[rune][]rune, strings.Count(rows()[name], " ")+1)
@@ -143,8 +143,12 @@ var Load = sync.OnceValue(func() *Table {
 		return m
 	}
 	t := &Table{
-		classes: &classes, order: map[rune]uint8{}, composed: map[[2]rune]rune{},
-		lower: mapping("lower", Upper), canonical: mapping("canonical", Canonical), compatible: mapping("compatible", Compatible),
+		classes:    &classes,
+		lower:      mapping("lower", Upper),
+		canonical:  mapping("canonical", Canonical),
+		compatible: mapping("compatible", Compatible),
+		order:      map[rune]uint8{},
+		composed:   map[[2]rune]rune{},
 	}
 	for s := range sequences("composed") {
 		t.composed[[2]rune{s[0], s[1]}] = s[2]
@@ -187,12 +191,13 @@ func (t *Table) FirstBytes(facts Class) *[256]bool {
 }
 
 // Skip returns the end of the run, from b[i] on, of characters that have one of the facts.
-func (t *Table) Skip(b []byte, i int, facts Class) int { return t.run(b, i, facts, true) }
+func (t *Table) Skip(b []byte, i int, facts Class) int { return t.skipRun(b, i, facts, true) }
 
 // SkipOthers returns the end of the run, from b[i] on, of characters that have none of the facts.
-func (t *Table) SkipOthers(b []byte, i int, facts Class) int { return t.run(b, i, facts, false) }
+func (t *Table) SkipOthers(b []byte, i int, facts Class) int { return t.skipRun(b, i, facts, false) }
 
-func (t *Table) run(b []byte, i int, facts Class, having bool) int {
+// skipRun is Skip or SkipOthers. It decodes one and two bytes in place, since Decode would make a call for the second.
+func (t *Table) skipRun(b []byte, i int, facts Class, having bool) int {
 	classes := t.classes
 	for i < len(b) {
 		r := rune(b[i])
@@ -203,7 +208,7 @@ func (t *Table) run(b []byte, i int, facts Class, having bool) int {
 			r = r&0x1F<<6 | rune(b[i+1]&0x3F)
 			n = 2
 		}
-		if classes[r]&facts != 0 != having {
+		if has := classes[r]&facts != 0; has != having {
 			break
 		}
 		i += n
@@ -248,9 +253,14 @@ func (t *Table) Lower(r rune) []rune { return t.lower[r] }
 
 // The arithmetic of Hangul syllables.
 const (
-	firstSyllable, lastSyllable   = 0xAC00, 0xD7A3
-	firstLead, firstVowel, noTail = 0x1100, 0x1161, 0x11A7
-	leads, vowels, tails          = 19, 21, 28
+	firstSyllable = 0xAC00
+	lastSyllable  = 0xD7A3
+	firstLead     = 0x1100
+	firstVowel    = 0x1161
+	noTail        = 0x11A7 // one before the first tail
+	leads         = 19
+	vowels        = 21
+	tails         = 28
 )
 
 func isSyllable(r rune) bool { return firstSyllable <= r && r <= lastSyllable }

@@ -11,27 +11,30 @@ import (
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/aligned"
 )
 
-// The bounds of the cache of words, which come to about 6 MB. When one is reached, it starts again.
+// The bounds of the cache of words, which come to about 6 MB. When one is reached, the cache is emptied.
 const (
-	minSlots, maxSlots = 1 << 8, 1 << 16
-	maxCachedTokens    = 1 << 18
-	maxCachedText      = 1 << 20
-	maxCachedWord      = 48
+	minSlots        = 1 << 8
+	maxSlots        = 1 << 16
+	maxCachedTokens = 1 << 18
+	maxCachedText   = 1 << 20
+	maxCachedWord   = 48
 )
 
-// Work is the memory of one model's runs, with the words that they have seen. It serves one goroutine at a time.
+// Work is the scratch memory of one model's runs, with a cache of the words that they have seen.
+// It serves one goroutine at a time.
 type Work struct {
 	// The tokens of the cached words, and after those the tokens of the current word.
-	ids   []int32
-	spans []aligned.Span
-	kept  int
+	ids          []int32
+	spans        []aligned.Span
+	cachedTokens int // how many of ids belong to cached words
 
-	slots []cached
-	count int
-	mix   key // random, so that no text can be made to collide
-	words []byte
-	sink  uint32 // keeps the compiler from dropping the reads of expect
+	slots []cacheSlot
+	count int    // of the slots in use
+	mix   key    // random, so that no text can be made to collide
+	words []byte // the text of the cached words that are too long for a key
+	sink  uint32 // keeps the compiler from dropping the reads of prefetch
 
+	// Scratch memory of the algorithms.
 	spelling aligned.Text
 	key      []byte
 	symbols  []symbol
@@ -40,25 +43,26 @@ type Work struct {
 	paths    []path
 }
 
-// key is a short word, with its length in the last byte. For a longer one it is a hash, and the length
-// above the place of the word in Work.words. It is zero in a free slot.
+// key identifies a word in the cache, and is zero in a free slot. The top byte of hi is the word's length.
+// A short word is the rest of the key itself. For a longer one, lo is a hash, and the rest of hi is its offset in Work.words.
 type key struct{ lo, hi uint64 }
 
 const (
-	shortWord = 15
+	shortWord = 15        // the longest word that fits in a key
 	noWord    = 1<<64 - 1 // no key has it as hi
-	inline    = 3
+	inlineIDs = 3         // the most ids that fit in a cacheSlot
 )
 
-// cached takes half a cache line, which for most words is all that finding their ids reads.
-type cached struct {
+// cacheSlot is one cached word. It takes half a cache line, and for most words a look-up reads nothing else.
+type cacheSlot struct {
 	key
-	tokens uint32        // the place of the first, above a byte with their number
-	ids    [inline]int32 // the same again, if there are no more
+	tokens uint32           // the index of the first token in Work.ids << 8 | the number of tokens
+	ids    [inlineIDs]int32 // a copy of the ids, if they all fit
 }
 
-func (c *cached) count() uint32 { return c.tokens & 0xFF }
+func (c *cacheSlot) count() uint32 { return c.tokens & 0xFF }
 
+// shortKey returns the key of a short word. It reads 16 bytes at once, and masks out those past the word's end.
 func shortKey(word []byte) key {
 	n := uint(len(word))
 	if cap(word) < 16 {
@@ -71,8 +75,8 @@ func shortKey(word []byte) key {
 	return key{lo, hi | uint64(n)<<56}
 }
 
-// place returns the first slot to try for a key.
-func (w *Work) place(k key) uint64 {
+// hash returns the first slot to try for a key, before masking.
+func (w *Work) hash(k key) uint64 {
 	if k.hi>>56 > shortWord {
 		return k.lo
 	}
@@ -81,20 +85,23 @@ func (w *Work) place(k key) uint64 {
 }
 
 // slot returns the slot that has the word, or else the free one where it belongs, with the key for that.
-func (w *Work) slot(seed maphash.Seed, word []byte) (*cached, key) {
+func (w *Work) slot(seed maphash.Seed, word []byte) (*cacheSlot, key) {
 	mask := uint64(len(w.slots) - 1)
 	if len(word) <= shortWord {
 		k := shortKey(word)
-		for i := w.place(k); ; i++ {
+		for i := w.hash(k); ; i++ {
 			if s := &w.slots[i&mask]; s.key == k || s.hi == 0 {
 				return s, k
 			}
 		}
 	}
 	k := key{maphash.Bytes(seed, word), uint64(len(word))<<56 | uint64(len(w.words))}
-	for i := w.place(k); ; i++ {
+	for i := w.hash(k); ; i++ {
 		s := &w.slots[i&mask]
-		if s.hi == 0 || s.lo == k.lo && s.hi>>56 == k.hi>>56 && bytes.HasPrefix(w.words[uint32(s.hi):], word) {
+		if s.hi == 0 {
+			return s, k
+		}
+		if s.lo == k.lo && s.hi>>56 == k.hi>>56 && bytes.HasPrefix(w.words[uint32(s.hi):], word) {
 			return s, k
 		}
 	}
@@ -105,33 +112,33 @@ func (w *Work) emit(id int32, start, end int) {
 	w.spans = append(w.spans, aligned.Span{Start: int32(start), End: int32(end)})
 }
 
-func (w *Work) rewind(n int) {
+func (w *Work) truncate(n int) {
 	w.ids = w.ids[:n]
 	w.spans = w.spans[:n]
 }
 
-// batch is how many words are looked up together.
-const batch = 32
+// lookupBatch is how many words are looked up together.
+const lookupBatch = 32
 
-// AppendIDs appends the ids of some words of a text, as Tokens gives them for each Part.
+// AppendIDs appends the ids of some words of a text, as Tokens gives them for each part (see PartLen).
 func (m *Model) AppendIDs(w *Work, ids []int32, text []byte, words []aligned.Span) ([]int32, error) {
 	if w.slots == nil {
 		w.makeRoom()
 	}
-	for some := range slices.Chunk(words, batch) {
-		var keys [batch]key
-		var homes [batch]uint32
-		w.expect(text, some, &keys, &homes)
-		for i, word := range some {
+	for batch := range slices.Chunk(words, lookupBatch) {
+		var keys [lookupBatch]key
+		var firstSlots [lookupBatch]uint32
+		w.prefetch(text, batch, &keys, &firstSlots)
+		for i, word := range batch {
 			// The usual case: the word is short, and in the first slot to try along with its ids.
-			s := &w.slots[homes[i]]
-			if n := len(ids); s.key == keys[i] && s.count() <= inline && n+inline <= cap(ids) {
-				*(*[inline]int32)(ids[n : n+inline]) = s.ids
+			s := &w.slots[firstSlots[i]]
+			if n := len(ids); s.key == keys[i] && s.count() <= inlineIDs && n+inlineIDs <= cap(ids) {
+				*(*[inlineIDs]int32)(ids[n : n+inlineIDs]) = s.ids
 				ids = ids[:n+int(s.count())]
 				continue
 			}
 			for rest := text[word.Start:word.End]; len(rest) > 0; {
-				size := m.Part(rest)
+				size := m.PartLen(rest)
 				found, _, err := m.Tokens(w, rest[:size])
 				if err != nil {
 					return ids, err
@@ -144,9 +151,9 @@ func (m *Model) AppendIDs(w *Work, ids []int32, text []byte, words []aligned.Spa
 	return ids, nil
 }
 
-// expect finds the key and the first slot of each short word. Reading the slots all at once lets the processor wait
+// prefetch finds the key and the first slot of each short word. Reading the slots all at once lets the processor wait
 // for memory once, instead of once a word.
-func (w *Work) expect(text []byte, words []aligned.Span, keys *[batch]key, homes *[batch]uint32) {
+func (w *Work) prefetch(text []byte, words []aligned.Span, keys *[lookupBatch]key, firstSlots *[lookupBatch]uint32) {
 	mask := uint64(len(w.slots) - 1)
 	for i, word := range words {
 		k := key{hi: noWord}
@@ -154,10 +161,10 @@ func (w *Work) expect(text []byte, words []aligned.Span, keys *[batch]key, homes
 			k = shortKey(text[word.Start:word.End])
 		}
 		keys[i] = k
-		homes[i] = uint32(w.place(k) & mask)
+		firstSlots[i] = uint32(w.hash(k) & mask)
 	}
 	sum := uint32(0)
-	for _, at := range homes[:len(words)] {
+	for _, at := range firstSlots[:len(words)] {
 		sum += w.slots[at].tokens
 	}
 	w.sink = sum
@@ -166,34 +173,34 @@ func (w *Work) expect(text []byte, words []aligned.Span, keys *[batch]key, homes
 // Tokens returns the ids of a word, which must not be empty, and their ranges in it. Both last until the next call.
 func (m *Model) Tokens(w *Work, word []byte) ([]int32, []aligned.Span, error) {
 	if len(word) > maxCachedWord {
-		w.rewind(w.kept)
+		w.truncate(w.cachedTokens)
 		err := m.split(w, word)
-		return w.ids[w.kept:], w.spans[w.kept:], err
+		return w.ids[w.cachedTokens:], w.spans[w.cachedTokens:], err
 	}
-	if w.count*4 >= len(w.slots)*3 || w.kept > maxCachedTokens || len(w.words) > maxCachedText {
+	if w.count*4 >= len(w.slots)*3 || w.cachedTokens > maxCachedTokens || len(w.words) > maxCachedText {
 		w.makeRoom()
 	}
 	s, k := w.slot(m.seed, word)
 	if s.hi == 0 {
-		w.rewind(w.kept)
+		w.truncate(w.cachedTokens)
 		if err := m.split(w, word); err != nil {
 			return nil, nil, err
 		}
-		count := len(w.ids) - w.kept
+		count := len(w.ids) - w.cachedTokens
 		if count > 0xFF { // only by way of a long prefix that falls back to bytes
-			return w.ids[w.kept:], w.spans[w.kept:], nil
+			return w.ids[w.cachedTokens:], w.spans[w.cachedTokens:], nil
 		}
-		*s = cached{key: k, tokens: uint32(w.kept<<8 | count)}
-		copy(s.ids[:], w.ids[w.kept:])
-		w.count = w.count + 1
-		w.kept = len(w.ids)
+		*s = cacheSlot{key: k, tokens: uint32(w.cachedTokens<<8 | count)}
+		copy(s.ids[:], w.ids[w.cachedTokens:])
+		w.count++
+		w.cachedTokens = len(w.ids)
 		if len(word) > shortWord {
 			w.words = append(w.words, word...)
 		}
 	}
 	first := s.tokens >> 8
 	count := s.count()
-	if count <= inline {
+	if count <= inlineIDs {
 		return s.ids[:count], w.spans[first : first+count], nil
 	}
 	return w.ids[first : first+count], w.spans[first : first+count], nil
@@ -205,11 +212,11 @@ func (w *Work) makeRoom() {
 		clear(w.slots)
 		w.words = w.words[:0]
 		w.count = 0
-		w.kept = 0
+		w.cachedTokens = 0
 		return
 	}
 	old := w.slots
-	w.slots = make([]cached, max(minSlots, 4*len(old)))
+	w.slots = make([]cacheSlot, max(minSlots, 4*len(old)))
 	w.mix = key{rand.Uint64(), rand.Uint64()}
 	// Growing these along with the slots leaves less garbage than appending would.
 	room := len(w.slots) * (maxCachedTokens / maxSlots)
@@ -217,7 +224,7 @@ func (w *Work) makeRoom() {
 	w.spans = slices.Grow(w.spans, room)
 	mask := uint64(len(w.slots) - 1)
 	for _, moved := range old {
-		for i := w.place(moved.key); moved.hi != 0; i++ {
+		for i := w.hash(moved.key); moved.hi != 0; i++ {
 			if s := &w.slots[i&mask]; s.hi == 0 {
 				*s = moved
 				break
@@ -226,9 +233,9 @@ func (w *Work) makeRoom() {
 	}
 }
 
-// Part returns the length of the first part of a word that gives the same tokens on its own.
+// PartLen returns the length of the first part of a word that gives the same tokens on its own.
 // It lets the cache serve models that take a whole text as one word.
-func (m *Model) Part(word []byte) int {
+func (m *Model) PartLen(word []byte) int {
 	if m.mark == nil {
 		return len(word)
 	}
