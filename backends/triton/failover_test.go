@@ -30,7 +30,8 @@ import (
 
 // faulty is a proxy to a real server. A fault takes the requests whose path has some ending, and reports whether it
 // has answered.
-func faulty(t *testing.T, server *testenv.TritonServer, ending string, fault func(http.ResponseWriter, *http.Request) bool) *httptest.Server {
+func faulty(t *testing.T, server *testenv.TritonServer, ending string,
+	fault func(http.ResponseWriter, *http.Request) bool) *httptest.Server {
 	t.Helper()
 	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: server.HTTP})
 	forward.Transport = &http.Transport{DisableKeepAlives: true}
@@ -85,7 +86,10 @@ func TestFrozenAndUnloaded(t *testing.T) {
 			awaitCalls := func() {
 				eventually(t, "the second server is ready", func() bool { ready, _ := c.ModelReady(t.Context(), "echo", ""); return ready })
 				before, _ := counts(t, c, "echo")
-				eventually(t, "the second server has calls", func() bool { after, _ := counts(t, c, "echo"); return t.Failed() || after > before+32 })
+				eventually(t, "the second server has calls", func() bool {
+					after, _ := counts(t, c, "echo")
+					return t.Failed() || after > before+32
+				})
 			}
 			plan := open(t, echo(strings.Replace(on("grpc://"+a.GRPC, address), "20s", "2s", 1), ""))
 			alone := open(t, echo(`servers: "`+address+`"`, ""))
@@ -174,11 +178,12 @@ func TestOneSilentConnectionIsNoDeadServer(t *testing.T) {
 
 func TestBadServers(t *testing.T) {
 	server := first.Get(t)
+	const upToDatatype = `{"model_name": "echo", "outputs": [{"name": "echo", "datatype": `
 	for want, reply := range map[string]string{
 		"lacks output":            `{"model_name": "echo", "outputs": []}`,
-		"the model declares":      `{"model_name": "echo", "outputs": [{"name": "echo", "datatype": "INT32", "shape": [1, 1], "data": [1]}]}`,
-		"malformed":               `{"model_name": "echo", "outputs": [{"name": "echo", "datatype": "BYTES", "shape": [9, 1], "data": ["a"]}]}`,
-		"2 rows for a batch of 1": `{"model_name": "echo", "outputs": [{"name": "echo", "datatype": "BYTES", "shape": [2, 1], "data": ["a", "b"]}]}`,
+		"the model declares":      upToDatatype + `"INT32", "shape": [1, 1], "data": [1]}]}`,
+		"malformed":               upToDatatype + `"BYTES", "shape": [9, 1], "data": ["a"]}]}`,
+		"2 rows for a batch of 1": upToDatatype + `"BYTES", "shape": [2, 1], "data": ["a", "b"]}]}`,
 		"broke at (the server)":   `{"error": "broke at 127.0.0.1:8001\nAt: /models/echo"}`,
 	} {
 		var calls atomic.Int64
@@ -246,10 +251,12 @@ func TestFallbacks(t *testing.T) {
 		return false
 	})))
 	const spare = `  spare: {inputs: {text: string}, steps: [{name: t, kind: template, template: "spare"}], outputs: {echo: t.text}}`
-	const noted = `, "_rows": [{"row": 0, "step": "m", "note": "fallback", "message": "the fallback answered: no server has model \"echo\" ready"}]}`
+	const noted = `, "_rows": [{"row": 0, "step": "m", "note": "fallback", ` +
+		`"message": "the fallback answered: no server has model \"echo\" ready"}]}`
 	plans := map[string]*dag.Plan{
 		"spare": open(t, echo(pool, "fallback: {ensemble: spare}")+spare),
-		"a":     open(t, strings.Replace(echo(pool, "fallback: {pool: q}"), "triton:\n", "triton:\n  q: {"+on("grpc://"+server.GRPC)+"}\n", 1)),
+		"a": open(t,
+			strings.Replace(echo(pool, "fallback: {pool: q}"), "triton:\n", "triton:\n  q: {"+on("grpc://"+server.GRPC)+"}\n", 1)),
 	}
 	for range 2 {
 		for answer, plan := range plans {
@@ -257,7 +264,10 @@ func TestFallbacks(t *testing.T) {
 		}
 		up.Store(true)
 		for _, plan := range plans {
-			eventually(t, "the server answers", func() bool { reply, _ := dagtest.Ask(t, plan, `{"text": "a"}`); return reply == `{"echo":"a"}` })
+			eventually(t, "the server answers", func() bool {
+				reply, _ := dagtest.Ask(t, plan, `{"text": "a"}`)
+				return reply == `{"echo":"a"}`
+			})
 		}
 		up.Store(false)
 	}
@@ -278,7 +288,8 @@ func TestMutualTLSAndHeaders(t *testing.T) {
 		t.Fatal(err)
 	}
 	both := filepath.Join(t.TempDir(), "both.pem")
-	content := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
+	content := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
 	if err := os.WriteFile(both, content, 0o600); err != nil {
 		t.Fatal(err)
 	}

@@ -60,10 +60,12 @@ func TestFleet(t *testing.T) {
 		{fleet, kserve.Request{Model: "version", Version: "3"}, dag.NotFound, "one of 1, 2"},
 		{fleet, kserve.Request{Model: "queue"}, dag.Unavailable, `"queue"`},
 		{fleet, kserve.Request{Model: "count"}, dag.Invalid, "decoupled"},
-		{fleet, kserve.Request{Model: "echo", Inputs: texts, Outputs: []kserve.Output{{Name: "echo", Classes: 1}}}, dag.Invalid, "needs numbers"},
+		{fleet, kserve.Request{Model: "echo", Inputs: texts, Outputs: []kserve.Output{{Name: "echo", Classes: 1}}}, dag.Invalid,
+			"needs numbers"},
 		{fleetOn(`servers: "`+closedPort(t)+`"`, "true"), kserve.Request{Model: "echo"}, dag.Unavailable, `"echo"`},
 		{fleet, kserve.Request{Model: "double", Inputs: texts}, dag.Invalid, "text"},
-		{fleet, kserve.Request{Model: "echo", Outputs: []kserve.Output{{Name: "echo", Shared: &kserve.Shared{}}}}, dag.Invalid, "shared memory"},
+		{fleet, kserve.Request{Model: "echo", Outputs: []kserve.Output{{Name: "echo", Shared: &kserve.Shared{}}}}, dag.Invalid,
+			"shared memory"},
 	} {
 		_, err := c.fleet.Infer(t.Context(), &c.request)
 		expectCode(t, err, c.code, c.part)
@@ -71,7 +73,8 @@ func TestFleet(t *testing.T) {
 	for i := range int32(40) {
 		response, err := fleet.Infer(t.Context(), &kserve.Request{
 			Model: "total", Inputs: []kserve.Tensor{{Name: "x", Value: tensor.New([]int32{1}, 1, 1)}},
-			Parameters: kserve.Parameters{kserve.SequenceID: int64(100 + i/4), kserve.SequenceStart: i%4 == 0, kserve.SequenceEnd: i%4 == 3},
+			Parameters: kserve.Parameters{kserve.SequenceID: int64(100 + i/4), kserve.SequenceStart: i%4 == 0,
+				kserve.SequenceEnd: i%4 == 3},
 		})
 		if err != nil || response.Output("total").Int64s()[0] != int64(i%4+1) || response.Outputs[0].Binary {
 			t.Fatalf("call %d: %+v, %v", i, response, err)

@@ -21,7 +21,8 @@ import (
 var (
 	// first has every model. second is there to fail, and a test leaves it as it found it.
 	first = testenv.ShareTriton(testenv.TritonModels(), slices.Concat(tracing,
-		testenv.Load("echo", "double", "total", "image", "types", "count", "words", "fixed", "letters", "scores", "masked", "version", "outer"),
+		testenv.Load("echo", "double", "total", "image", "types", "count", "words", "fixed", "letters", "scores", "masked",
+			"version", "outer"),
 		[]string{"--model-repository=" + filepath.Join(testenv.Root(), "backends", "triton", "testdata", "models")})...)
 	second = testenv.ShareTriton(testenv.TritonModels(), testenv.Load("echo", "total")...)
 
@@ -40,7 +41,8 @@ func TestMain(m *testing.M) {
 // config returns a file whose ensemble ends in a triton step named m, on the pool p.
 func config(pool, inputs, keys, outputs string, before ...string) string {
 	steps := strings.Join(append(before, "{name: m, kind: triton, pool: p, "+keys+"}"), ", ")
-	return fmt.Sprintf("version: 1\ndefault: e\ntriton:\n  p: {%s}\nensembles:\n  e: {inputs: {%s}, steps: [%s], outputs: {%s}}\n", pool, inputs, steps, outputs)
+	return fmt.Sprintf("version: 1\ndefault: e\ntriton:\n  p: {%s}\nensembles:\n  e: {inputs: {%s}, steps: [%s], outputs: {%s}}\n",
+		pool, inputs, steps, outputs)
 }
 
 // on returns the keys of a pool. A busy machine must not pass for a frozen server.

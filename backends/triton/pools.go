@@ -3,14 +3,15 @@ package triton
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/tutti-gateway/tutti/backends/internal/pool"
 	"github.com/tutti-gateway/tutti/backends/triton/internal/servers"
 	"github.com/tutti-gateway/tutti/backends/triton/remote"
 	"github.com/tutti-gateway/tutti/dag"
@@ -18,6 +19,7 @@ import (
 	"github.com/tutti-gateway/tutti/kserve/client"
 )
 
+// poolConfig is the keys of one pool.
 type poolConfig struct {
 	Servers       []string        `key:"servers,required" doc:"Each server, as grpc://, grpcs://, http:// or https:// and HOST:PORT. Each address of a name is a server."`
 	Expose        []string        `key:"expose" doc:"The models to serve under tutti's own v2 routes, or true for all."`
@@ -40,126 +42,175 @@ type tlsConfig struct {
 	ServerName string `key:"server_name" doc:"The name that the servers' certificates have, if their addresses have another."`
 }
 
-// pools is the top-level key triton.
-type pools struct {
+// section is the top-level key triton. It implements dag.Section and remote.Pools.
+type section struct {
 	configs dag.Map[poolConfig]
-	started map[string]*servers.Pool
-	exposed *fleet
+	pools   map[string]*servers.Pool // those that have started
+	fleet   fleet
 }
 
 // Unwrap returns what the key is decoded into.
-func (ps *pools) Unwrap() any { return &ps.configs }
+func (s *section) Unwrap() any { return &s.configs }
 
-// Check starts to watch the servers, since the steps' checks need their models. It does not wait for them.
-func (ps *pools) Check(ctx context.Context, files dag.Files) error {
-	ps.started = map[string]*servers.Pool{}
+// Check starts to watch the servers, since the steps' checks need their models. It does not wait for the servers.
+func (s *section) Check(ctx context.Context, files dag.Files) error {
+	s.pools = map[string]*servers.Pool{}
 	var errs []error
-	for _, entry := range ps.configs {
-		options, err := entry.Value.options(ctx, files)
-		var pool *servers.Pool
-		options.Name = entry.Key
-		if err == nil {
-			pool, err = servers.Start(options)
-		}
-		if err != nil {
+	for _, entry := range s.configs {
+		if err := s.start(ctx, files, entry.Key, entry.Value); err != nil {
 			errs = append(errs, dag.KeyErrorf(entry.Key, "%s", strings.ReplaceAll(err.Error(), "\n", "; ")))
-			continue
-		}
-		ps.started[entry.Key] = pool
-		if options.AllModels || len(options.Models) > 0 {
-			ps.exposed = cmp.Or(ps.exposed, &fleet{})
-			ps.exposed.pools = append(ps.exposed.pools, exposure{pool, options.AllModels, options.Models})
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func (c poolConfig) options(ctx context.Context, files dag.Files) (options servers.Options, err error) {
-	options = servers.Options{
-		Addresses: c.Servers, SharedMemory: c.SharedMemory || c.SharedGPU != nil, SharedGPU: c.SharedGPU,
-		Models: c.Expose, Lookup: net.DefaultResolver.LookupHost,
-		Refresh: cmp.Or(c.Refresh, 5*time.Second), HealthTimeout: cmp.Or(c.HealthTimeout, 1300*time.Millisecond),
-		EjectFor: cmp.Or(c.EjectFor, 30*time.Second), SlowStart: cmp.Or(c.SlowStart, 30*time.Second),
-		Client: client.Options{Header: http.Header{}, Compression: c.Compression, MaxReplyBytes: cmp.Or(c.MaxReplyBytes, 256<<20)},
-	}
-	if len(c.Servers) == 0 {
-		return options, errors.New(`servers: expected at least one, such as "grpc://triton:8001"`)
-	}
-	if len(slices.Compact(slices.Sorted(slices.Values(c.Servers)))) < len(c.Servers) {
-		return options, errors.New("servers: one is listed twice")
-	}
-	if len(c.Expose) == 1 {
-		if all, err := strconv.ParseBool(strings.ToLower(c.Expose[0])); err == nil && len(c.Expose[0]) > 1 {
-			options.Models = nil
-			options.AllModels = all
-		}
-	}
-	for _, header := range c.Headers {
-		options.Client.Header.Set(header.Key, strings.TrimSpace(header.Value))
-	}
-	if c.TLS == nil {
-		return options, nil
-	}
-	paths := []string{c.TLS.CA, c.TLS.Cert, c.TLS.Key}
-	for i, ref := range paths {
-		if ref != "" && err == nil {
-			paths[i], err = files.Path(ctx, ref)
-		}
-	}
-	if err == nil {
-		options.Client.TLS, err = client.LoadTLS(paths[0], paths[1], paths[2])
-	}
+func (s *section) start(ctx context.Context, files dag.Files, name string, config poolConfig) error {
+	options, err := config.options(ctx, files, name)
 	if err != nil {
-		return options, dag.KeyErrorf("tls", "%w", err)
+		return err
 	}
-	options.Client.TLS.ServerName = c.TLS.ServerName
-	return options, nil
+	started, err := servers.Start(options)
+	if err != nil {
+		return err
+	}
+	s.pools[name] = started
+	if options.AllModels || len(options.Models) > 0 {
+		s.fleet.pools = append(s.fleet.pools, exposedPool{Pool: started, all: options.AllModels, models: options.Models})
+	}
+	return nil
 }
 
-// Open waits for the first look at the models that are exposed, so that the index is whole from the start.
-func (ps *pools) Open(ctx context.Context) error {
-	if ps.exposed != nil {
-		for _, e := range ps.exposed.pools {
-			e.Settle(ctx)
+func (c poolConfig) options(ctx context.Context, files dag.Files, name string) (servers.Options, error) {
+	if len(c.Servers) == 0 {
+		return servers.Options{}, errors.New(`servers: expected at least one, such as "grpc://triton:8001"`)
+	}
+	if distinct := slices.Compact(slices.Sorted(slices.Values(c.Servers))); len(distinct) < len(c.Servers) {
+		return servers.Options{}, errors.New("servers: one is listed twice")
+	}
+	secure, err := c.TLS.load(ctx, files)
+	if err != nil {
+		return servers.Options{}, dag.KeyErrorf("tls", "%w", err)
+	}
+	header := http.Header{}
+	for _, entry := range c.Headers {
+		header.Set(entry.Key, strings.TrimSpace(entry.Value))
+	}
+	models, allModels := c.exposed()
+
+	return servers.Options{
+		Options: pool.Options{
+			Name:          name,
+			Addresses:     c.Servers,
+			Lookup:        net.DefaultResolver.LookupHost,
+			Refresh:       cmp.Or(c.Refresh, 5*time.Second),
+			HealthTimeout: cmp.Or(c.HealthTimeout, 1300*time.Millisecond),
+			EjectFor:      cmp.Or(c.EjectFor, 30*time.Second),
+			SlowStart:     cmp.Or(c.SlowStart, 30*time.Second),
+		},
+		Client: client.Options{
+			Header:        header,
+			TLS:           secure,
+			Compression:   c.Compression,
+			MaxReplyBytes: cmp.Or(c.MaxReplyBytes, 256<<20),
+		},
+		SharedMemory: c.SharedMemory || c.SharedGPU != nil,
+		SharedGPU:    c.SharedGPU,
+		Models:       models,
+		AllModels:    allModels,
+	}, nil
+}
+
+// exposed reads the key expose, whose true or false has been decoded as a list of one name.
+func (c poolConfig) exposed() (models []string, all bool) {
+	if len(c.Expose) == 1 {
+		switch strings.ToLower(c.Expose[0]) {
+		case "true":
+			return nil, true
+		case "false":
+			return nil, false
 		}
+	}
+	return c.Expose, false
+}
+
+// load reads the PEM files. It returns nil for a pool that has no key tls.
+func (c *tlsConfig) load(ctx context.Context, files dag.Files) (*tls.Config, error) {
+	if c == nil {
+		return nil, nil
+	}
+	paths := []string{c.CA, c.Cert, c.Key}
+	for i, ref := range paths {
+		if ref == "" {
+			continue
+		}
+		path, err := files.Path(ctx, ref)
+		if err != nil {
+			return nil, err
+		}
+		paths[i] = path
+	}
+	config, err := client.LoadTLS(paths[0], paths[1], paths[2])
+	if err != nil {
+		return nil, err
+	}
+	config.ServerName = c.ServerName
+	return config, nil
+}
+
+// Open waits for the servers to tell the models that are exposed, so that the index is whole from the start.
+func (s *section) Open(ctx context.Context) error {
+	for _, exposed := range s.fleet.pools {
+		exposed.Settle(ctx)
 	}
 	return nil
 }
 
 // Close stops watching the servers.
-func (ps *pools) Close() error {
-	for _, pool := range ps.started {
-		pool.Close()
+func (s *section) Close() error {
+	for _, started := range s.pools {
+		started.Close()
 	}
 	return nil
 }
 
-// Status implements remote.Pools.
-func (ps *pools) Status(ctx context.Context) (all []remote.PoolStatus) {
-	for _, entry := range ps.configs {
-		pool := ps.started[entry.Key]
-		pool.Settle(ctx)
-		all = append(all, remote.PoolStatus{Name: entry.Key, Servers: pool.States()})
+// Fleet implements remote.Pools.
+func (s *section) Fleet() remote.Fleet {
+	if len(s.fleet.pools) == 0 {
+		return nil
 	}
-	return all
+	return &s.fleet
 }
 
-// named returns a pool, or the only one if the name is empty.
-func (ps *pools) named(name string) (*servers.Pool, error) {
+// Status implements remote.Pools.
+func (s *section) Status(ctx context.Context) []remote.PoolStatus {
+	var statuses []remote.PoolStatus
+	for _, entry := range s.configs {
+		started := s.pools[entry.Key]
+		started.Settle(ctx)
+		statuses = append(statuses, remote.PoolStatus{Name: entry.Key, Servers: started.Status()})
+	}
+	return statuses
+}
+
+// findPool returns the named pool of a step's config, or the only one if the name is empty.
+func findPool(site *dag.Site, name string) (*servers.Pool, error) {
+	s, _ := site.Section.(*section)
+	if s == nil || len(s.configs) == 0 {
+		return nil, errors.New(`there is no pool: add one at the top of the file, as in triton: {gpu: {servers: ["grpc://triton:8001"]}}`)
+	}
 	var names []string
-	for _, entry := range ps.configs {
+	for _, entry := range s.configs {
 		names = append(names, entry.Key)
 	}
 	if name == "" && len(names) == 1 {
 		name = names[0]
 	}
+
 	switch {
-	case ps.started[name] != nil:
-		return ps.started[name], nil
+	case s.pools[name] != nil:
+		return s.pools[name], nil
 	case slices.Contains(names, name):
 		return nil, dag.Deferred(errors.New("its pool has a fault"), nil) // which has been reported
-	case len(names) == 0:
-		return nil, errors.New(`there is no pool: add one at the top of the file, as in triton: {gpu: {servers: ["grpc://triton:8001"]}}`)
 	case name == "":
 		return nil, errors.New("there are several pools, so name one of: " + strings.Join(names, ", "))
 	default:

@@ -33,7 +33,8 @@ func TestAnImpureCallMovesOnlyIfItDidNotRun(t *testing.T) {
 		"a member's queue is full": {refuse(503, "in ensemble 'e', Exceeds maximum queue size"), false},
 		"the connection is cut":    {func(http.ResponseWriter) { panic(http.ErrAbortHandler) }, false},
 		"the queue is full":        {refuse(503, "Exceeds maximum queue size"), true},
-		"the server is stopping":   {refuse(503, "Server is stopping, scheduler for model has stopped accepting new inference requests"), true},
+		"the server is stopping": {refuse(503,
+			"Server is stopping, scheduler for model has stopped accepting new inference requests"), true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var calls atomic.Int64
@@ -125,7 +126,8 @@ func TestADrainingServerLosesNoCall(t *testing.T) {
 
 func TestACallerCannotReplaceAFixedParameter(t *testing.T) {
 	plan := func(keys string) *dag.Plan {
-		return open(t, config(on("grpc://"+first.Get(t).GRPC), `x: "fp32[1]"`, "model: double, parameters: {n: 1}, "+keys, "p: m.parameters"))
+		return open(t,
+			config(on("grpc://"+first.Get(t).GRPC), `x: "fp32[1]"`, "model: double, parameters: {n: 1}, "+keys, "p: m.parameters"))
 	}
 	const other = `{"x": [1], "_parameters": {"n": 2}}`
 	_, err := dagtest.Ask(t, plan(""), other)

@@ -10,45 +10,54 @@ import (
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
-// sumStatistics adds up those of each version of each model, in place. Memory, which is a device's, is left out.
-func sumStatistics(all []*pb.ModelStatistics) (sums []*pb.ModelStatistics) {
-	order := func(a, b *pb.ModelStatistics) int {
+// sumStatistics adds up the servers' statistics for each version of each model, and changes its argument to do so.
+// Memory, which belongs to one device, and the statistics of single responses are left out.
+func sumStatistics(all []*pb.ModelStatistics) []*pb.ModelStatistics {
+	byModel := func(a, b *pb.ModelStatistics) int {
 		return cmp.Or(cmp.Compare(a.GetName(), b.GetName()), servers.CompareVersions(a.GetVersion(), b.GetVersion()))
 	}
-	slices.SortFunc(all, order)
-	for _, s := range all {
-		s.MemoryUsage = nil
-		s.ResponseStats = nil
-		if len(sums) == 0 || order(sums[len(sums)-1], s) != 0 {
-			sums = append(sums, s)
-			continue
-		}
-		sum := sums[len(sums)-1]
-		sum.LastInference = max(sum.GetLastInference(), s.GetLastInference())
-		s.LastInference = 0
-		addCounts(sum.ProtoReflect(), s.ProtoReflect())
-		for _, b := range s.GetBatchStats() {
-			at, found := slices.BinarySearchFunc(sum.GetBatchStats(), b.GetBatchSize(), func(b *pb.InferBatchStatistics, size uint64) int {
-				return cmp.Compare(b.GetBatchSize(), size)
-			})
-			if !found {
-				sum.BatchStats = slices.Insert(sum.BatchStats, at, b)
-				continue
-			}
-			b.BatchSize = 0
-			addCounts(sum.BatchStats[at].ProtoReflect(), b.ProtoReflect())
+	slices.SortFunc(all, byModel)
+
+	var sums []*pb.ModelStatistics
+	for _, statistics := range all {
+		statistics.MemoryUsage = nil
+		statistics.ResponseStats = nil
+		if last := len(sums) - 1; last >= 0 && byModel(sums[last], statistics) == 0 {
+			addStatistics(sums[last], statistics)
+		} else {
+			sums = append(sums, statistics)
 		}
 	}
 	return sums
 }
 
+func addStatistics(sum, more *pb.ModelStatistics) {
+	sum.LastInference = max(sum.GetLastInference(), more.GetLastInference())
+	more.LastInference = 0 // a time, which addCounts must not add
+	addCounts(sum.ProtoReflect(), more.ProtoReflect())
+
+	bySize := func(batch *pb.InferBatchStatistics, size uint64) int { return cmp.Compare(batch.GetBatchSize(), size) }
+	for _, batch := range more.GetBatchStats() {
+		at, found := slices.BinarySearchFunc(sum.GetBatchStats(), batch.GetBatchSize(), bySize)
+		if !found {
+			sum.BatchStats = slices.Insert(sum.BatchStats, at, batch)
+			continue
+		}
+		batch.BatchSize = 0 // a key, which addCounts must not add
+		addCounts(sum.BatchStats[at].ProtoReflect(), batch.ProtoReflect())
+	}
+}
+
+// addCounts adds each uint64 of a message to the same field of sum, also in nested messages but not in lists and maps.
 func addCounts(sum, more protoreflect.Message) {
 	for field, value := range more.Range {
-		switch {
-		case field.IsList() || field.IsMap():
-		case field.Kind() == protoreflect.MessageKind:
+		if field.IsList() || field.IsMap() {
+			continue
+		}
+		switch field.Kind() {
+		case protoreflect.MessageKind:
 			addCounts(sum.Mutable(field).Message(), value.Message())
-		case field.Kind() == protoreflect.Uint64Kind:
+		case protoreflect.Uint64Kind:
 			sum.Set(field, protoreflect.ValueOfUint64(sum.Get(field).Uint()+value.Uint()))
 		}
 	}

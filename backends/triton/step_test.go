@@ -11,6 +11,7 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
 	"github.com/tutti-gateway/tutti/internal/testenv"
+	"github.com/tutti-gateway/tutti/kserve/client"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -27,7 +28,8 @@ func TestContract(t *testing.T) {
 				{In: `{"text": "café"}`, Out: `{"echo": "café"}`}, {In: `{"text": ""}`, Out: `{"echo": ""}`},
 			}},
 			"bytes": {Config: config(pool, "text: bytes", "model: echo, bytes: echo", "echo: m.echo"), Rows: []dagtest.Example{
-				{In: `{"text": {"b64": "/wA="}}`, Out: `{"echo": {"b64": "/wA="}}`}, {In: `{"text": {"b64": ""}}`, Out: `{"echo": {"b64": ""}}`},
+				{In: `{"text": {"b64": "/wA="}}`, Out: `{"echo": {"b64": "/wA="}}`},
+				{In: `{"text": {"b64": ""}}`, Out: `{"echo": {"b64": ""}}`},
 			}},
 			"padded by the server": {Config: config(pool, "text: string", "model: letters", "codes: m.codes"), Rows: []dagtest.Example{
 				{In: `{"text": "a"}`, Out: `{"codes": [97]}`}, {In: `{"text": "abc"}`, Out: `{"codes": [97, 98, 99]}`},
@@ -36,19 +38,22 @@ func TestContract(t *testing.T) {
 				{In: `{"x": [1, 2]}`, Out: `{"y": [2, 4], "sum": 3}`}, {In: `{"x": [5]}`, Out: `{"y": [10], "sum": 5}`},
 				{In: `{"x": [1e300]}`, Err: "out of the range of fp32"},
 			}},
-			"no batch axis": {Config: config(pool, `INT8: "int64[-1,-1]", BOOL: "bool[-1,-1]"`, "model: types", "i: m.INT8_OUT, b: m.BOOL_OUT"), Rows: []dagtest.Example{
+			"no batch axis": {Config: config(pool, `INT8: "int64[-1,-1]", BOOL: "bool[-1,-1]"`, "model: types",
+				"i: m.INT8_OUT, b: m.BOOL_OUT"), Rows: []dagtest.Example{
 				{In: `{"INT8": [[1], [2]], "BOOL": [[true]]}`, Out: `{"i": [[1], [2]], "b": [[true]]}`},
 				{In: `{"INT8": [[300]], "BOOL": [[true]]}`, Err: "out of the range of int8"},
 			}},
-			"fixed length": {Config: config(pool, "text: string", "model: fixed, trim: {ids: 0}, inputs: {input_ids: tokens.input_ids}", "seen: m.seen, ids: m.ids", tokens(t)), Rows: []dagtest.Example{
+			"fixed length": {Config: config(pool, "text: string", "model: fixed, trim: {ids: 0}, inputs: {input_ids: tokens.input_ids}",
+				"seen: m.seen, ids: m.ids", tokens(t)), Rows: []dagtest.Example{
 				{In: `{"text": "hi"}`, Out: `{"seen": [101, 7632, 102, 0, 0, 0, 0, 0], "ids": [101, 7632, 102]}`},
 				{In: `{"text": "a b c d e f"}`}, {In: `{"text": "a b c d e f g"}`, Err: "max_length: 8"},
 			}},
-			"guessed axes": {Config: config(pool, "text: string", "model: scores", "masked: m.masked, counts: m.counts", tokens(t)), Rows: []dagtest.Example{
-				{In: `{"text": "hi hi"}`, Out: `{"masked": [101, 7632, 7632, 102], "counts": [4, 4, 4]}`},
-				{In: `{"text": ""}`, Out: `{"masked": [101, 102], "counts": [2, 2, 2]}`},
-				{In: `{"text": "hi"}`, Out: `{"masked": [101, 7632, 102], "counts": [3, 3, 3]}`},
-			}},
+			"guessed axes": {Config: config(pool, "text: string", "model: scores", "masked: m.masked, counts: m.counts", tokens(t)),
+				Rows: []dagtest.Example{
+					{In: `{"text": "hi hi"}`, Out: `{"masked": [101, 7632, 7632, 102], "counts": [4, 4, 4]}`},
+					{In: `{"text": ""}`, Out: `{"masked": [101, 102], "counts": [2, 2, 2]}`},
+					{In: `{"text": "hi"}`, Out: `{"masked": [101, 7632, 102], "counts": [3, 3, 3]}`},
+				}},
 		} {
 			t.Run(protocol+"/"+name, func(t *testing.T) { dagtest.Run(t, c, kind, kinds[1:]...) })
 		}
@@ -126,7 +131,8 @@ func TestVersions(t *testing.T) {
 			if second {
 				count++
 			}
-			if noted := strings.Contains(reply, `"note":"split","message":"version 2 of model \"version\" in pool \"p\" answered"`); noted != (second && strings.HasPrefix(keys, "split")) {
+			noted := strings.Contains(reply, `"note":"split","message":"version 2 of model \"version\" in pool \"p\" answered"`)
+			if noted != (second && strings.HasPrefix(keys, "split")) {
 				t.Fatalf("with %q, only a later share has a note: %s", keys, reply)
 			}
 		}
@@ -163,44 +169,55 @@ func TestSequences(t *testing.T) {
 	expectCode(t, err, dag.Invalid, "START")
 }
 
+func countRegions(t *testing.T, c *client.Client) int {
+	t.Helper()
+	all, err := c.SystemMemory(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return len(all)
+}
+
+// sendImages has large tensors echoed, and checks how many regions of shared memory the server has after each.
+func sendImages(t *testing.T, plan *dag.Plan, c *client.Client, want int) {
+	t.Helper()
+	random := rand.New(rand.NewPCG(1, 2))
+	pixels := make([]float32, 3*640*640)
+	for round := range 4 {
+		pixels[random.IntN(len(pixels))] = random.Float32()
+		image := tensor.New(slices.Clone(pixels), 3, 640, 640)
+		rows, err := plan.Run(t.Context(), &dag.Request{Rows: []dag.Row{{Values: []tensor.Tensor{image}}}})
+		if err != nil || !rows[0].Values[0].Equal(image) {
+			t.Fatalf("round %d: the image did not come back: %v", round, err)
+		}
+		if got := countRegions(t, c); got != want && round != 2 {
+			t.Errorf("round %d: the server has %d regions, want %d", round, got, want)
+		}
+		if round == 1 { // as after a restart
+			// Triton lets go of a region only after it has answered.
+			eventually(t, "the regions are unregistered", func() bool {
+				return c.UnregisterSystemMemory(t.Context(), "") == nil
+			})
+		}
+	}
+}
+
 func TestLargeTensors(t *testing.T) {
 	server := first.Get(t)
 	c := direct(t, server)
-	regions := func() int {
-		all, err := c.SystemMemory(t.Context())
-		if err != nil {
-			t.Fatal(err)
-		}
-		return len(all)
-	}
-	random := rand.New(rand.NewPCG(1, 2))
-	pixels := make([]float32, 3*640*640)
 	for protocol, address := range server.URLs() {
 		for shared, want := range map[string]int{"false": 0, "true": 1} {
 			t.Run(protocol+"/"+shared, func(t *testing.T) {
 				plan := open(t, config(on(address)+", shared_memory: "+shared, `image: "fp32[3,640,640]"`, "model: image", "same: m.same"))
-				for round := range 4 {
-					pixels[random.IntN(len(pixels))] = random.Float32()
-					image := tensor.New(slices.Clone(pixels), 3, 640, 640)
-					rows, err := plan.Run(t.Context(), &dag.Request{Rows: []dag.Row{{Values: []tensor.Tensor{image}}}})
-					if err != nil || !rows[0].Values[0].Equal(image) {
-						t.Fatalf("round %d: the image did not come back: %v", round, err)
-					}
-					if got := regions(); got != want && round != 2 {
-						t.Errorf("round %d: the server has %d regions, want %d", round, got, want)
-					}
-					if round == 1 { // as after a restart
-						// Triton lets go of a region only after it has answered.
-						eventually(t, "the regions are unregistered", func() bool { return c.UnregisterSystemMemory(t.Context(), "") == nil })
-					}
-				}
+				sendImages(t, plan, c, want)
 			})
-			if left := regions(); left != 0 {
+			if left := countRegions(t, c); left != 0 {
 				t.Errorf("%d regions are left", left)
 			}
 		}
 	}
-	plan := open(t, config(on("grpc://"+server.GRPC)+", max_reply_bytes: 1000000", `image: "fp32[3,640,640]"`, "model: image", "same: m.same"))
-	_, err := plan.Run(t.Context(), &dag.Request{Rows: []dag.Row{{Values: []tensor.Tensor{tensor.New(pixels, 3, 640, 640)}}}})
+	plan := open(t,
+		config(on("grpc://"+server.GRPC)+", max_reply_bytes: 1000000", `image: "fp32[3,640,640]"`, "model: image", "same: m.same"))
+	_, err := plan.Run(t.Context(), &dag.Request{Rows: []dag.Row{{Values: []tensor.Tensor{tensor.New(make([]float32, 3*640*640), 3, 640, 640)}}}})
 	expectCode(t, err, dag.TooLarge, "1000000")
 }

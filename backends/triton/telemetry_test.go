@@ -112,8 +112,10 @@ func TestTritonJoinsTheTrace(t *testing.T) {
 		spans := runTraced(t, plan, c.texts...)
 		step := attribute.NewSet(spans[1].Attributes()...)
 		value := func(key attribute.Key) attribute.Value { v, _ := step.Value(key); return v }
-		if value("tutti.attempts").AsInt64() != 1 || value("tutti.server").AsString() != c.address || value("tutti.network_ms").AsFloat64() <= 0 ||
-			!step.HasValue("tutti.queue_ms") || !step.HasValue("tutti.compute_ms") || strings.Contains(c.config, "words") != (value("tutti.responses").AsInt64() == 2) {
+		if value("tutti.attempts").AsInt64() != 1 || value("tutti.server").AsString() != c.address ||
+			value("tutti.network_ms").AsFloat64() <= 0 ||
+			!step.HasValue("tutti.queue_ms") || !step.HasValue("tutti.compute_ms") ||
+			strings.Contains(c.config, "words") != (value("tutti.responses").AsInt64() == 2) {
 			t.Errorf("the step's span has %s", step.Encoded(attribute.DefaultEncoder()))
 		}
 		if all := fmt.Sprintf("%+v", tracetest.SpanStubsFromReadOnlySpans(spans)); strings.Contains(all, "secret") {

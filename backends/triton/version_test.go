@@ -62,7 +62,8 @@ func TestAFallbackIsNotCached(t *testing.T) {
 	w := wireTo(t, first.Get(t).GRPC)
 	const spare = `  spare: {inputs: {text: string}, steps: [{name: t, kind: template, template: "spare"}], outputs: {echo: t.text}}`
 	file := echo(on("grpc://"+w.address), "fallback: {ensemble: spare}") + spare
-	for _, file := range []string{strings.Replace(file, "fallback:", "cache: true, fallback:", 1), strings.Replace(file, "e: {inputs", "e: {cache: true, inputs", 1)} {
+	for _, file := range []string{strings.Replace(file, "fallback:", "cache: true, fallback:", 1),
+		strings.Replace(file, "e: {inputs", "e: {cache: true, inputs", 1)} {
 		plan := open(t, file)
 		eventually(t, "the answer is cached", func() bool { _, hit := cached(t, plan, "old"); return hit })
 		w.down.Store(true)

@@ -104,7 +104,8 @@ func identity(t *testing.T, name string) (certFile, keyFile string) {
 
 func compile(t *testing.T, file string, previous *dag.Set) (*dag.Set, *dag.Plan) {
 	t.Helper()
-	set, main, faults := tuttifile.Compile(t.Context(), "test.yaml", []byte(file), kinds, dag.Options{Files: &files.Finder{}, Previous: previous})
+	set, main, faults := tuttifile.Compile(t.Context(), "test.yaml", []byte(file), kinds,
+		dag.Options{Files: &files.Finder{}, Previous: previous})
 	if err := faults.Err(); err != nil {
 		t.Fatal(err)
 	}
@@ -163,7 +164,8 @@ func TestReloadKeepsConnections(t *testing.T) {
 	w := wireTo(t, first.Get(t).GRPC)
 	pool := on("grpc://" + w.address)
 	old, _ := compile(t, echo(pool, ""), nil)
-	if _, _, faults := tuttifile.Compile(t.Context(), "test.yaml", []byte(echo(pool, "bytes: eco")), kinds, dag.Options{Previous: old}); faults.Err() == nil {
+	if _, _, faults := tuttifile.Compile(t.Context(), "test.yaml", []byte(echo(pool, "bytes: eco")), kinds,
+		dag.Options{Previous: old}); faults.Err() == nil {
 		t.Fatal("a broken config was taken")
 	}
 	kept, plan := compile(t, config(pool, "text: string", "model: version", "v: m.version"), old)
@@ -184,7 +186,8 @@ func TestReloadKeepsConnections(t *testing.T) {
 func TestStatus(t *testing.T) {
 	server := first.Get(t)
 	gone := closedPort(t)
-	set, _ := compile(t, config(on("grpc://"+server.GRPC, "http://"+server.HTTP+"/?key=secret", gone)+", expose: [version]", "n: int32", "model: count", "i: m.i"), nil)
+	set, _ := compile(t, config(on("grpc://"+server.GRPC, "http://"+server.HTTP+"/?key=secret", gone)+", expose: [version]",
+		"n: int32", "model: count", "i: m.i"), nil)
 	got := remote.Status(t.Context(), set)
 	for i := range got[0].Servers {
 		s := &got[0].Servers[i]
@@ -196,7 +199,8 @@ func TestStatus(t *testing.T) {
 	}
 	models := func(count string) []remote.ModelStatus {
 		return []remote.ModelStatus{
-			{Name: "count", Version: "1", State: count}, {Name: "version", Version: "1", State: "ready"}, {Name: "version", Version: "2", State: "ready"},
+			{Name: "count", Version: "1", State: count}, {Name: "version", Version: "1", State: "ready"},
+			{Name: "version", Version: "2", State: "ready"},
 		}
 	}
 	want := []remote.PoolStatus{{Name: "p", Servers: []remote.ServerStatus{

@@ -9,16 +9,16 @@ import (
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
-// Kind names the kind of step, and its section.
+// Kind is the name of the step kind, and of its section of the config.
 const Kind = "triton"
 
-// Pools is that section.
+// Pools is the section that Kind names: the top-level key of a config that lists its pools.
 type Pools interface {
 	Fleet() Fleet
 	Status(ctx context.Context) []PoolStatus
 }
 
-// FleetOf returns the fleet of a config, or nil if no pool exposes anything. It is cheap.
+// FleetOf returns the fleet of a config, or nil if no pool exposes anything. FleetOf is cheap enough for each request.
 func FleetOf(set *dag.Set) Fleet {
 	if pools, ok := set.Section(Kind).(Pools); ok {
 		return pools.Fleet()
@@ -32,7 +32,7 @@ func FleetOf(set *dag.Set) Fleet {
 type Fleet interface {
 	// Has reports whether a model is the fleet's to answer for, even if no server has it ready just now.
 	Has(model string) bool
-	// Index lists each version of each model once, by name. One is READY if any server has it ready.
+	// Index lists each version of each model once, by name. A version is READY if any server has it ready.
 	Index() []*pb.RepositoryIndexResponse_ModelIndex
 	// Ready reports whether some server can run a model now.
 	Ready(model, version string) bool

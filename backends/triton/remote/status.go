@@ -17,13 +17,13 @@ type PoolStatus struct {
 type ServerStatus struct {
 	Address string
 	Up      bool
-	// Error says why it is not up.
+	// Error says why the server is not up.
 	Error string
-	// Calls counts those under way.
+	// Calls counts the calls under way.
 	Calls int
 	// RoundTrip is the usual time of a health check.
 	RoundTrip time.Duration
-	// Models are those that it has ready, of the ones that steps use or the pool exposes.
+	// Models lists what the server has ready, of the models that steps use or the pool exposes.
 	Models []ModelStatus
 }
 
@@ -32,12 +32,12 @@ type ModelStatus struct {
 	Name    string `json:"name"`
 	Version string `json:"version"`
 	// State is "ready"; "starting", while its share of the calls grows; "ejected"; or "unused", where its signature
-	// is another than the other servers', or it is decoupled and the server is on HTTP.
+	// differs from the other servers', or it is decoupled and the server is on HTTP.
 	State string `json:"state"`
 }
 
-// Status returns the pools of a config, in its order. The set need not have been opened. It makes no call, and waits
-// only for the first look at the servers.
+// Status returns the pools of a config, in its order. The set need not have been opened. Status makes no call, and waits
+// only for the servers' first health checks.
 func Status(ctx context.Context, set *dag.Set) []PoolStatus {
 	if pools, ok := set.Section(Kind).(Pools); ok {
 		return pools.Status(ctx)

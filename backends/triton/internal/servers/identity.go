@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -21,9 +20,6 @@ func (p *Pool) Identity() string {
 	addresses := slices.Sorted(slices.Values(p.options.Addresses))
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", addresses, p.options.Client.Header, serverName)))
 }
-
-// Refresh returns the time between looks at the servers' models.
-func (p *Pool) Refresh() time.Duration { return p.options.Refresh }
 
 // digestConfigs covers the configs of a model and of its members, without the settings that only say where and when
 // they run. So scaling a model keeps its cached answers.
@@ -43,22 +39,23 @@ func digestConfigs(configs []*pb.ModelConfig) string {
 		if config.GetDynamicBatching() != nil {
 			config.SchedulingChoice = nil
 		}
-		data, _ := proto.MarshalOptions{Deterministic: true}.Marshal(config) // it was decoded, so it encodes
-		_, _ = fmt.Fprintf(sum, "%d:%s", len(data), data)                    // a hash takes everything
+		data, _ := proto.MarshalOptions{Deterministic: true}.Marshal(config) // a decoded message always encodes
+		_, _ = fmt.Fprintf(sum, "%d:%s", len(data), data)                    // writing to a hash never fails
 	}
 	return fmt.Sprintf("%x", sum.Sum(nil)[:16])
 }
 
-// versionOf names what some holders of one version would answer with. It is empty if their members' versions differ.
-// Their configs may, as those of a CPU's and a GPU's servers do.
-func versionOf(holders []*holder) string {
-	var configs []string
-	for _, h := range holders {
-		if h.members != holders[0].members {
+// versionOf names what some replicas of one version would answer with. It returns "" if their members' versions differ.
+// Their configs may differ, as they do between a CPU's and a GPU's servers.
+func versionOf(replicas []*replica) string {
+	first := replicas[0]
+	var digests []string
+	for _, r := range replicas {
+		if r.memberVersions != first.memberVersions {
 			return ""
 		}
-		configs = append(configs, h.configs)
+		digests = append(digests, r.configDigest)
 	}
-	slices.Sort(configs)
-	return fmt.Sprintf("/%s%s %s", holders[0].version, holders[0].members, slices.Compact(configs))
+	slices.Sort(digests)
+	return fmt.Sprintf("/%s%s %s", first.version, first.memberVersions, slices.Compact(digests))
 }

@@ -1,11 +1,13 @@
 package servers
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"sync"
 
+	"github.com/tutti-gateway/tutti/backends/internal/pool"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
@@ -13,84 +15,75 @@ import (
 func (p *Pool) Watch(ctx context.Context, model string) {
 	p.Settle(ctx)
 	p.mu.Lock()
-	watched := p.wanted[model]
-	p.wanted[model] = true
+	already := p.watched[model]
+	p.watched[model] = true
 	p.mu.Unlock()
-	if !watched {
-		p.each(ctx, func(ctx context.Context, s *server) { s.learn(ctx, model) })
+	if !already {
+		p.servers.EachServer(ctx, func(ctx context.Context, s *pool.Server) { serverOf(s).refreshModel(ctx, model) })
 	}
 }
 
-// each calls f at once for every server that is up, and waits.
-func (p *Pool) each(ctx context.Context, f func(context.Context, *server)) {
-	var calls sync.WaitGroup
-	for _, s := range p.snapshot.Load().servers {
-		if up := s.up.Load(); up != nil {
-			calls.Go(func() {
-				ctx, cancel := up.bound(ctx)
-				defer cancel()
-				f(ctx, s)
-			})
-		}
-	}
-	calls.Wait()
-}
-
-// Repository returns the models that the servers could load, or nil unless every server has said.
+// Repository returns the models that the servers could load, or nil unless every server of every address has answered.
 func (p *Pool) Repository(ctx context.Context) []string {
 	var (
-		mu      sync.Mutex
-		names   = map[string]bool{}
-		answers int
-		ranks   = map[int]bool{}
+		mu        sync.Mutex
+		models    = map[string]bool{}
+		answers   int
+		addresses = map[int]bool{}
 	)
-	p.each(ctx, func(ctx context.Context, s *server) {
-		index, err := s.client.Index(ctx, false)
+	p.servers.EachServer(ctx, func(ctx context.Context, s *pool.Server) {
+		index, err := serverOf(s).client.Index(ctx, false)
 		if err != nil {
 			return
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		answers = answers + 1
-		ranks[s.rank] = true
+		answers++
+		addresses[s.AddressIndex()] = true
 		for _, entry := range index {
-			names[entry.GetName()] = true
+			models[entry.GetName()] = true
 		}
 	})
-	if answers < len(p.snapshot.Load().servers) || len(ranks) < len(p.options.Addresses) {
+	if answers < len(p.servers.Servers()) || len(addresses) < len(p.options.Addresses) {
 		return nil
 	}
-	return slices.Sorted(maps.Keys(names))
+	return slices.Sorted(maps.Keys(models))
 }
 
-// Lists reports whether some server lists a model, or has held it.
-func (p *Pool) Lists(model string) bool { return p.snapshot.Load().listed[model] }
+// Lists reports whether some server lists a model, or has had it ready.
+func (p *Pool) Lists(model string) bool { return p.catalog.Load().listed[model] }
 
-// Unheard reports whether no server has listed a model, and none is up to ask. Any model may then be the pool's.
-func (p *Pool) Unheard() bool {
-	known := p.snapshot.Load()
-	return len(known.listed) == 0 && !slices.ContainsFunc(known.servers, func(s *server) bool { return s.up.Load() != nil })
+// Listed returns the models that Lists is true of, sorted.
+func (p *Pool) Listed() []string { return slices.Sorted(maps.Keys(p.catalog.Load().listed)) }
+
+// ModelsUnknown reports whether no server has listed a model, and none is up to ask. Any model may then be the pool's.
+func (p *Pool) ModelsUnknown() bool {
+	return len(p.catalog.Load().listed) == 0 && !slices.ContainsFunc(p.servers.Servers(), (*pool.Server).Up)
 }
 
-// Listed returns the models that Lists is true of.
-func (p *Pool) Listed() []string { return slices.Sorted(maps.Keys(p.snapshot.Load().listed)) }
-
-// Versions returns those of a model that some server has ready, from the oldest.
-func (p *Pool) Versions(model string) (versions []string) {
-	for _, h := range slices.Backward(p.snapshot.Load().holders[model]) {
-		versions = append(versions, h.version)
+// Versions returns the versions of a model that some server has ready, from the oldest.
+func (p *Pool) Versions(model string) []string {
+	var versions []string
+	for _, r := range slices.Backward(p.catalog.Load().replicas[model]) {
+		versions = append(versions, r.version)
 	}
 	return slices.Compact(versions)
 }
 
-// Statistics returns those of each server that answers, for a model or, if that is empty, for all.
-func (p *Pool) Statistics(ctx context.Context, model string) (all []*pb.ModelStatistics) {
-	var mu sync.Mutex
-	p.each(ctx, func(ctx context.Context, s *server) {
-		some, _ := s.client.Statistics(ctx, model, "") // one that lacks the model has nothing to add
+// CompareVersions orders versions as numbers.
+func CompareVersions(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }
+
+// Statistics returns the statistics of each server that answers, for one model or, if model is empty, for all.
+func (p *Pool) Statistics(ctx context.Context, model string) []*pb.ModelStatistics {
+	var (
+		mu  sync.Mutex
+		all []*pb.ModelStatistics
+	)
+	p.servers.EachServer(ctx, func(ctx context.Context, s *pool.Server) {
+		statistics, _ := serverOf(s).client.Statistics(ctx, model, "") // a server that lacks the model has nothing to add
 		mu.Lock()
 		defer mu.Unlock()
-		all = append(all, some...)
+		all = append(all, statistics...)
 	})
 	return all
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tutti-gateway/tutti/backends/internal/pool"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/kserve"
 )
@@ -20,8 +21,8 @@ const (
 	sequenceGrace = time.Minute
 )
 
-// sequences are those of one pool that are open.
-type sequences struct {
+// sequenceTable has the open sequences of one pool.
+type sequenceTable struct {
 	mu   sync.Mutex
 	open map[sequenceKey]*Sequence
 }
@@ -29,147 +30,165 @@ type sequences struct {
 // sequenceKey is a digest of the model and the id, which is the caller's and may be long.
 type sequenceKey [sha256.Size]byte
 
-// Sequence is the turn of one caller to add to a sequence.
+// Sequence is a series of calls that share a model's state, and so must reach one server in order.
+// Only the caller that has locked it may use it.
 type Sequence struct {
 	key sequenceKey
-	// id is the one that the server is given, which differs from the caller's if that has an owner.
+	// id is what the server is given. It differs from the caller's id if the sequence has an owner.
 	id    any
 	owner string
-	turn  chan struct{} // holds a token while it is somebody's turn; a channel serves its senders in order
+	// lock holds a token while the sequence is locked. Unlike a mutex, a channel serves its senders in order.
+	lock chan struct{}
 
-	// Guarded by the turn.
+	// Guarded by lock.
 	target  *Target
 	server  *server // nil before the start and after the end
 	version string
 
-	// Guarded by the pool's sequences.
-	users   int
+	// Guarded by the table's mutex.
+	users   int       // the callers that hold the lock or wait for it
 	expires time.Time // zero if there is nothing to remember
 }
 
-// Sequence waits for those that came earlier with the same id, and returns the turn. It must be released.
-func (t *Target) Sequence(ctx context.Context, id any) (*Sequence, error) {
+// LockSequence waits for the earlier callers with the same id, and returns the sequence, which must be unlocked.
+func (t *Target) LockSequence(ctx context.Context, id any) (*Sequence, error) {
 	id = dag.OwnedSequenceID(ctx, id)
 	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %#v", t.model, t.version, id))
-	all := &t.pool.sequences
-	all.mu.Lock()
-	s := all.open[key]
-	if s == nil && len(all.open) >= maxSequences {
-		all.mu.Unlock()
-		return nil, dag.Errorf(dag.Overloaded, "%d sequences are open, which is the limit: end each with sequence_end", maxSequences)
+	table := &t.pool.sequences
+	s, err := table.acquire(key, id, dag.Owner(ctx))
+	if err != nil {
+		return nil, err
 	}
-	if s == nil {
-		s = &Sequence{key: key, id: id, owner: dag.Owner(ctx), turn: make(chan struct{}, 1)}
-		if all.open == nil {
-			all.open = map[sequenceKey]*Sequence{}
-		}
-		all.open[key] = s
-	}
-	if s.owner != dag.Owner(ctx) { // one with no owner has named another's derived id
-		all.mu.Unlock()
-		return nil, dag.Errorf(dag.Invalid, "that sequence id is taken: choose another")
-	}
-	s.users++
-	all.mu.Unlock()
 	select {
-	case s.turn <- struct{}{}:
+	case s.lock <- struct{}{}:
 		s.target = t
 		return s, nil
 	case <-ctx.Done():
-		all.leave(s)
+		table.release(s)
 		return nil, ctx.Err()
 	}
 }
 
-// Release ends the turn.
-func (s *Sequence) Release() {
-	all := &s.target.pool.sequences
-	expires := time.Time{}
+// Unlock lets the next caller use the sequence.
+func (s *Sequence) Unlock() {
+	var expires time.Time
 	if s.server != nil {
-		expires = time.Now().Add(s.target.View().Signature.idle + sequenceGrace)
+		expires = time.Now().Add(s.target.View().Signature.maxIdle + sequenceGrace)
 	}
-	all.mu.Lock()
+	table := &s.target.pool.sequences
+	table.mu.Lock()
 	s.expires = expires
-	all.mu.Unlock()
-	<-s.turn
-	all.leave(s)
+	table.mu.Unlock()
+	<-s.lock
+	table.release(s)
 }
 
-func (all *sequences) leave(s *Sequence) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
+// acquire finds or adds a sequence, and keeps it in the table until release.
+func (t *sequenceTable) acquire(key sequenceKey, id any, owner string) (*Sequence, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.open[key]
+	if s == nil {
+		if len(t.open) >= maxSequences {
+			return nil, dag.Errorf(dag.Overloaded, "%d sequences are open, which is the limit: end each with sequence_end", maxSequences)
+		}
+		if t.open == nil {
+			t.open = map[sequenceKey]*Sequence{}
+		}
+		s = &Sequence{key: key, id: id, owner: owner, lock: make(chan struct{}, 1)}
+		t.open[key] = s
+	}
+	if s.owner != owner { // a caller that is no owner has named the id that was derived for one
+		return nil, dag.Errorf(dag.Invalid, "that sequence id is taken: choose another")
+	}
+	s.users++
+	return s, nil
+}
+
+func (t *sequenceTable) release(s *Sequence) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	s.users--
 	if s.users == 0 && s.expires.IsZero() {
-		delete(all.open, s.key)
+		delete(t.open, s.key)
 	}
 }
 
-func (all *sequences) expire(now time.Time) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	maps.DeleteFunc(all.open, func(_ sequenceKey, s *Sequence) bool { return s.users == 0 && now.After(s.expires) })
+func (t *sequenceTable) expire(now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	maps.DeleteFunc(t.open, func(_ sequenceKey, s *Sequence) bool { return s.users == 0 && now.After(s.expires) })
 }
 
 // Infer runs a call, which has the sequence's parameters, on the sequence's server and never on another.
-func (s *Sequence) Infer(ctx context.Context, c Call) (*kserve.Response, error) {
-	t := s.target
-	request := c.Request
+func (s *Sequence) Infer(ctx context.Context, call Call) (*kserve.Response, error) {
+	parameters := call.Request.Parameters
 	if s.owner != "" {
-		own := *request
-		own.Parameters = maps.Clone(request.Parameters)
-		own.Parameters[kserve.SequenceID] = s.id
-		c.Request = &own
+		request := *call.Request
+		request.Parameters = maps.Clone(parameters)
+		request.Parameters[kserve.SequenceID] = s.id
+		call.Request = &request
 	}
-	view := t.View()
-	var h *holder
-	if at := slices.IndexFunc(view.fitting, func(h *holder) bool { return h.server == s.server && h.version == s.version }); at >= 0 {
-		h = view.fitting[at]
+	r, err := s.replica(parameters[kserve.SequenceStart] == true)
+	if err != nil {
+		return nil, err
 	}
-	starts := request.Parameters[kserve.SequenceStart] == true
-	if s.server == nil || starts && (h == nil || h.weight(now()) == 0) {
-		h = s.home(view.holders)
-		if h == nil {
-			return nil, t.Unavailable()
-		}
-	}
-	gone := func() error {
-		return dag.Errorf(dag.Unavailable, "the server that has this sequence of model %q is gone: start the sequence again", t.model)
-	}
-	if h == nil {
-		return nil, gone()
-	}
-	o := t.attempt(ctx, h, c)
-	c.report(1, o)
-	switch code := kserve.CodeOf(o.err); {
-	case code == kserve.OK && request.Parameters[kserve.SequenceEnd] == true:
+
+	result := pool.Attempt(ctx, &targetCall{Call: call, target: s.target}, r)
+	call.addToReport(result)
+	mayHaveRun := result.Committed || kserve.CodeOf(result.Err) != kserve.Invalid
+	if result.Err == nil && parameters[kserve.SequenceEnd] == true {
 		s.server = nil
-	case code != kserve.Invalid || o.begun: // it may have run
-		s.server = h.server
-		s.version = h.version
+	} else if mayHaveRun {
+		s.server = r.server
+		s.version = r.version
 	}
-	switch {
-	case o.err == nil:
-		return o.response, nil
-	case kserve.CodeOf(o.err) == kserve.Unreachable && !o.left && ctx.Err() == nil:
-		return nil, gone()
-	default:
-		return nil, t.explain(ctx, o)
+
+	if result.Err == nil {
+		return result.Response, nil
 	}
+	if result.Failure.Class == pool.Unreachable && ctx.Err() == nil {
+		return nil, s.serverGone()
+	}
+	return nil, s.target.callerError(ctx, result)
 }
 
-// home chooses a server by the sequence's id alone, so that other gateways, and this one after a restart, agree.
-func (s *Sequence) home(holders []*holder) (best *holder) {
-	var highest uint64
-	at := now()
-	for _, h := range holders {
-		digest := sha256.Sum256(append(s.key[:], h.server.name...))
+// replica returns where the next call goes. A call that starts the sequence again may leave a failing server.
+func (s *Sequence) replica(starts bool) (*replica, error) {
+	view := s.target.View()
+	at := slices.IndexFunc(view.compatible, func(r *replica) bool { return r.server == s.server && r.version == s.version })
+	if at >= 0 && (!starts || view.compatible[at].Healthy()) {
+		return view.compatible[at], nil
+	}
+	if s.server != nil && !starts {
+		return nil, s.serverGone()
+	}
+	if !view.Ready() {
+		return nil, s.target.Unavailable()
+	}
+	return s.pickByHash(view.newest), nil
+}
+
+func (s *Sequence) serverGone() error {
+	return dag.Errorf(dag.Unavailable, "the server that has this sequence of model %q is gone: start the sequence again", s.target.model)
+}
+
+// pickByHash chooses a replica by rendezvous hashing, so that other gateways, and this one after a restart, agree.
+// Any healthy replica scores above any other.
+func (s *Sequence) pickByHash(replicas []*replica) *replica {
+	var (
+		best      *replica
+		bestScore uint64
+	)
+	for _, r := range replicas {
+		digest := sha256.Sum256(append(s.key[:], r.server.Name()...))
 		score := binary.BigEndian.Uint64(digest[:]) >> 1
-		if h.weight(at) > 0 {
+		if r.Healthy() {
 			score |= 1 << 63
 		}
-		if score >= highest {
-			best = h
-			highest = score
+		if score >= bestScore {
+			best = r
+			bestScore = score
 		}
 	}
 	return best

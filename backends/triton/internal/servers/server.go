@@ -2,107 +2,104 @@ package servers
 
 import (
 	"context"
-	"net"
-	"net/url"
+	"errors"
 	"strings"
-	"sync/atomic"
-	"time"
 
+	"github.com/tutti-gateway/tutti/backends/internal/pool"
+	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/client"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
-const (
-	// pulse is the time between health checks. With the health timeout, it bounds how long a frozen server holds a call.
-	pulse = 400 * time.Millisecond
-	// leastPulse and leastRefresh space the looks that failing calls ask for.
-	leastPulse, leastRefresh = 20 * time.Millisecond, 250 * time.Millisecond
-	controlTimeout           = 5 * time.Second
-)
+// protocol implements pool.Protocol for KServe v2.
+type protocol struct{ pool *Pool }
 
-// server is one IP address and port.
-type server struct {
-	pool     *Pool
-	rank     int    // of its address in the config
-	name     string // for the log, and never for a caller
-	host, ip string
-	streams  bool // it speaks gRPC
-	client   *client.Client
-	regions  *regions // nil without shared memory
-
-	up      atomic.Pointer[uptime] // nil while it is down
-	doubted atomic.Bool            // it has lost a call since its last health check
-	removed atomic.Bool
-	load    atomic.Int64 // calls under way
-	answers atomic.Uint64
-	// roundTrip is the usual time of a health check, in nanoseconds.
-	roundTrip atomic.Int64
-	check     chan struct{} // asks for a health check
-	relearn   chan struct{} // asks for a look at its models
-
-	// Guarded by the pool.
-	late   bool  // it has been away, so it starts slowly
-	fault  error // why it was last down
-	index  []*pb.RepositoryIndexResponse_ModelIndex
-	models map[string][]*holder
-	faults map[string]bool // the models that could not be learned, so that each is logged once
-}
-
-// uptime ends when a server stops answering, which ends the calls that wait for it.
-type uptime struct{ context.Context }
-
-// join returns a context that also ends with the uptime.
-func (u *uptime) join(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(u.Context, cancel)
-	return ctx, func() {
-		stop()
-		cancel()
-	}
-}
-
-// bound is join for calls other than inferences, which have a timeout too.
-func (u *uptime) bound(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, leave := u.join(ctx)
-	ctx, cancel := context.WithTimeout(ctx, controlTimeout)
-	return ctx, func() {
-		cancel()
-		leave()
-	}
-}
-
-func newServer(p *Pool, rank int, u *url.URL, ip string) *server {
+func (p protocol) Connect(member *pool.Server) pool.Conn {
 	s := &server{
-		pool: p, rank: rank, name: nameOf(u), host: u.Hostname(), ip: ip, streams: isGRPC(u.Scheme),
-		check: make(chan struct{}, 1), relearn: make(chan struct{}, 1), models: map[string][]*holder{}, faults: map[string]bool{},
+		Server:       member,
+		pool:         p.pool,
+		isGRPC:       isGRPC(member.Address()),
+		models:       map[string][]*replica{},
+		loggedErrors: map[string]bool{},
 	}
-	if ip != s.host {
-		s.name += " at " + ip
-	}
-	options := p.options.Client
-	// The address keeps its name, for TLS and for the Host header.
-	options.Dial = func(ctx context.Context, address string) (net.Conn, error) {
-		_, port, err := net.SplitHostPort(address)
-		if err != nil {
-			return nil, err
-		}
-		return new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(ip, port))
-	}
-	s.client, _ = client.New(u.String(), options) // Start has tried it
-	if p.options.SharedMemory {
-		s.regions = &regions{server: s}
+	options := p.pool.options.Client
+	options.Dial = member.Dial
+	s.client, _ = client.New(member.Address(), options) // Start has checked the address
+	if p.pool.options.SharedMemory {
+		s.regions = &regionPool{server: s}
 	}
 	return s
 }
 
-// nameOf leaves out the path and the query, which may hold a key.
-func nameOf(u *url.URL) string { return u.Scheme + "://" + u.Host }
+func (p protocol) ServersChanged() {
+	p.pool.mu.Lock()
+	defer p.pool.mu.Unlock()
+	p.pool.publish()
+}
+
+func (protocol) Classify(err error) pool.Failure {
+	code := kserve.CodeOf(err)
+	failure := pool.Failure{Class: classOf(code), Label: strings.ReplaceAll(code.String(), " ", "_")}
+	if cause, ok := errors.AsType[*kserve.Error](err); ok {
+		failure.NotRun = cause.NotRun || code == kserve.Denied
+	}
+	return failure
+}
+
+func classOf(code kserve.Code) pool.Class {
+	switch code {
+	case kserve.Invalid, kserve.TooLarge, kserve.Unsupported:
+		return pool.BadRequest
+	case kserve.NotFound, kserve.NotReady:
+		return pool.Missing
+	case kserve.Overloaded:
+		return pool.Overloaded
+	case kserve.Unreachable:
+		return pool.Unreachable
+	case kserve.Timeout:
+		return pool.Timeout
+	case kserve.Canceled:
+		return pool.Canceled
+	default:
+		return pool.ServerError
+	}
+}
 
 func isGRPC(address string) bool { return strings.HasPrefix(strings.ToLower(address), "grpc") }
 
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
+// server is the client of one Triton server, and what has been learned of its models. It implements pool.Conn.
+type server struct {
+	*pool.Server
+	pool    *Pool
+	isGRPC  bool
+	client  *client.Client
+	regions *regionPool // nil without shared memory
+
+	// Guarded by pool.mu.
+	index        []*pb.RepositoryIndexResponse_ModelIndex
+	models       map[string][]*replica
+	loggedErrors map[string]bool // the models that the server fails to describe, so that each is logged once
+}
+
+func serverOf(member *pool.Server) *server { return member.Conn().(*server) }
+
+// Live asks whether the server is live. It does not ask for readiness, which Triton denies if any one model has failed.
+func (s *server) Live(ctx context.Context) (bool, error) { return s.client.Live(ctx) }
+
+func (s *server) CloseIdleConnections() { s.client.CloseIdleConnections() }
+
+// Forget drops the server's replicas, but keeps the names of their models listed.
+func (s *server) Forget() {
+	s.pool.mu.Lock()
+	for model := range s.models {
+		s.models[model] = nil
 	}
+	s.pool.publish()
+	s.pool.mu.Unlock()
+	s.regions.retireAll()
+}
+
+func (s *server) Close() {
+	s.regions.close()
+	_ = s.client.Close() // nothing is left to do about a failure
 }

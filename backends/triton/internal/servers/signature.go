@@ -2,10 +2,8 @@ package servers
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/tutti-gateway/tutti/internal/codec/v2codec"
@@ -19,186 +17,173 @@ type Signature struct {
 	Inputs, Outputs []Tensor
 	// Batched says that each tensor's first axis is the rows.
 	Batched bool
-	// Stateful says that every request must be part of a sequence, and TextIDs that its id must be a string.
-	Stateful, TextIDs bool
-	Decoupled         bool
-	// idle is how long the server keeps a sequence that is not used.
-	idle time.Duration
+	// Stateful says that every request must be part of a sequence.
+	Stateful bool
+	// TextIDs says that the id of a sequence must be a string.
+	TextIDs bool
+	// Decoupled says that the model may send any number of responses to a request.
+	Decoupled bool
+	// maxIdle is how long the server keeps a sequence that is not used.
+	maxIdle time.Duration
 }
 
-// Tensor is an input or an output, as it travels.
+// Tensor is an input or an output as it travels, with the batch axis if the model has one.
 type Tensor struct {
 	Name     string
 	Type     tensor.Type
 	Optional bool
 }
 
-// Index returns the place of a tensor in a list, or -1.
+// Index returns the position of the named tensor in a list, or -1.
 func Index(tensors []Tensor, name string) int {
 	return slices.IndexFunc(tensors, func(t Tensor) bool { return t.Name == name })
 }
 
-// maxMembers bounds the models of one Triton ensemble that are looked at.
-const maxMembers = 256
-
-// learnSignature fills in what follows from the holder's config, and from those that an ensemble's members have now.
-func (h *holder) learnSignature(ctx context.Context) error {
-	s := h.server
-	config := h.config
-	sig := &Signature{Batched: config.GetMaxBatchSize() > 0, Decoupled: config.GetModelTransactionPolicy().GetDecoupled()}
-	for _, in := range config.GetInput() {
-		t, err := sig.declare(in)
+// newSignature reads a model's tensors from its config. What concerns sequences is added by addSequenceBatching.
+func newSignature(config *pb.ModelConfig) (*Signature, error) {
+	sig := &Signature{
+		Batched:   config.GetMaxBatchSize() > 0,
+		Decoupled: config.GetModelTransactionPolicy().GetDecoupled(),
+	}
+	for _, declared := range config.GetInput() {
+		input, err := newTensor(declared, sig.Batched)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		t.Optional = in.GetOptional()
-		sig.Inputs = append(sig.Inputs, t)
+		input.Optional = declared.GetOptional()
+		sig.Inputs = append(sig.Inputs, input)
 	}
-	for _, out := range config.GetOutput() {
-		t, err := sig.declare(out)
+	for _, declared := range config.GetOutput() {
+		output, err := newTensor(declared, sig.Batched)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		sig.Outputs = append(sig.Outputs, t)
+		sig.Outputs = append(sig.Outputs, output)
 	}
-	// An ensemble's own config does not say that a member keeps state.
-	seen := map[string]bool{}
-	configs := []*pb.ModelConfig{config}
-	for i := 0; i < len(configs); i++ {
-		sig.addState(configs[i].GetSequenceBatching())
-		for _, step := range configs[i].GetEnsembleScheduling().GetStep() {
-			name := fmt.Sprintf("%s/%d", step.GetModelName(), step.GetModelVersion())
-			if seen[name] || len(seen) == maxMembers {
-				continue
-			}
-			seen[name] = true
-			version := ""
-			if step.GetModelVersion() >= 0 {
-				version = strconv.FormatInt(step.GetModelVersion(), 10)
-			}
-			member, err := s.client.ModelConfig(ctx, step.GetModelName(), version)
-			if err == nil && version == "" {
-				version, err = s.newestOf(ctx, step.GetModelName())
-			}
-			if unlessAbsent(err) != nil { // a gateway may hide the members
-				return err
-			}
-			configs = append(configs, member)
-			h.members += fmt.Sprintf(" %q/%s", step.GetModelName(), version)
-		}
-	}
-	h.signature = sig
-	h.configs = digestConfigs(configs)
-	return nil
+	return sig, nil
 }
 
-func (s *server) newestOf(ctx context.Context, model string) (string, error) {
-	metadata, err := s.client.ModelMetadata(ctx, model, "")
-	return slices.MaxFunc(append(metadata.GetVersions(), ""), CompareVersions), err
-}
-
-func (sig *Signature) addState(batching *pb.ModelSequenceBatching) {
+// addSequenceBatching makes the signature stateful, unless batching is nil.
+func (sig *Signature) addSequenceBatching(batching *pb.ModelSequenceBatching) {
 	if batching == nil {
 		return
 	}
-	const week = 7 * 24 * 3600e6
+	const weekInMicroseconds = 7 * 24 * 3600e6
+	idle := time.Duration(min(batching.GetMaxSequenceIdleMicroseconds(), weekInMicroseconds)) * time.Microsecond
 	sig.Stateful = true
-	sig.idle = max(sig.idle, time.Duration(min(batching.GetMaxSequenceIdleMicroseconds(), week))*time.Microsecond)
+	sig.maxIdle = max(sig.maxIdle, idle)
 	for _, input := range batching.GetControlInput() {
 		for _, control := range input.GetControl() {
-			sig.TextIDs = sig.TextIDs || control.GetDataType() == pb.DataType_TYPE_STRING
+			if control.GetDataType() == pb.DataType_TYPE_STRING {
+				sig.TextIDs = true
+			}
 		}
 	}
 }
 
-type declared interface {
+// tensorConfig is an input or an output in a model's config.
+type tensorConfig interface {
 	GetName() string
 	GetDataType() pb.DataType
 	GetDims() []int64
 	GetIsShapeTensor() bool
 }
 
-func (sig *Signature) declare(d declared) (Tensor, error) {
-	dtype, err := v2codec.ParseConfigDatatype(d.GetDataType())
-	dims := d.GetDims()
-	if sig.Batched {
+func newTensor(config tensorConfig, batched bool) (Tensor, error) {
+	dtype, err := v2codec.ParseConfigDatatype(config.GetDataType())
+	if err != nil {
+		return Tensor{}, fmt.Errorf("tensor %.80q: %w", config.GetName(), err)
+	}
+	dims := config.GetDims()
+	if batched {
 		dims = append([]int64{tensor.Variable}, dims...)
 	}
-	var whole tensor.Type
-	if err == nil {
-		whole, err = v2codec.TypeOf(&pb.ModelMetadataResponse_TensorMetadata{Datatype: kserve.Datatype(dtype), Shape: dims})
-	}
+	tensorType, err := v2codec.TypeOf(&pb.ModelMetadataResponse_TensorMetadata{Datatype: kserve.Datatype(dtype), Shape: dims})
 	if err != nil {
-		return Tensor{}, fmt.Errorf("tensor %.80q: %w", d.GetName(), err)
+		return Tensor{}, fmt.Errorf("tensor %.80q: %w", config.GetName(), err)
 	}
-	if d.GetIsShapeTensor() { // it has no axis for rows, whatever the model's other tensors have
-		whole = tensor.AnyShape(dtype)
+	if config.GetIsShapeTensor() { // a shape tensor has no axis for rows, whatever the model's other tensors have
+		tensorType = tensor.AnyShape(dtype)
 	}
-	return Tensor{Name: d.GetName(), Type: whole}, nil
+	return Tensor{Name: config.GetName(), Type: tensorType}, nil
 }
 
-// lacks says what keeps a model from standing in for one with the wanted signature, or nothing if it can.
-// It may have more outputs, and more optional inputs.
-func (sig *Signature) lacks(want *Signature) string {
-	if sig.Batched != want.Batched || sig.Stateful != want.Stateful || sig.TextIDs != want.TextIDs || sig.Decoupled != want.Decoupled {
+// difference says what keeps a model from standing in for one with the wanted signature, or returns "" if it can.
+// The model may have more outputs, and more optional inputs.
+func (sig *Signature) difference(want *Signature) string {
+	sameSequences := sig.Stateful == want.Stateful && sig.TextIDs == want.TextIDs
+	if !sameSequences || sig.Batched != want.Batched || sig.Decoupled != want.Decoupled {
 		return "its batch axis, sequence batching or transaction policy is another"
 	}
-	for _, in := range sig.Inputs {
-		if at := Index(want.Inputs, in.Name); !in.Optional && (at < 0 || want.Inputs[at].Optional) {
-			return fmt.Sprintf("it requires input %q", in.Name)
+	for _, input := range sig.Inputs {
+		at := Index(want.Inputs, input.Name)
+		alwaysSent := at >= 0 && !want.Inputs[at].Optional
+		if !input.Optional && !alwaysSent {
+			return fmt.Sprintf("it requires input %q", input.Name)
 		}
 	}
-	return cmp.Or(mismatch("input", sig.Inputs, want.Inputs), mismatch("output", sig.Outputs, want.Outputs))
+	return cmp.Or(tensorDifference("input", sig.Inputs, want.Inputs), tensorDifference("output", sig.Outputs, want.Outputs))
 }
 
-func mismatch(role string, have, want []Tensor) string {
-	for _, w := range want {
-		at := Index(have, w.Name)
+func tensorDifference(role string, have, want []Tensor) string {
+	for _, wanted := range want {
+		at := Index(have, wanted.Name)
 		if at < 0 {
-			return fmt.Sprintf("it has no %s %q", role, w.Name)
+			return fmt.Sprintf("it has no %s %q", role, wanted.Name)
 		}
-		if t := have[at].Type; !t.Covers(w.Type) || !w.Type.Covers(t) {
-			return fmt.Sprintf("%s %q is %s, and not %s", role, w.Name, t, w.Type)
+		if got := have[at].Type; !got.Covers(wanted.Type) || !wanted.Type.Covers(got) {
+			return fmt.Sprintf("%s %q is %s, and not %s", role, wanted.Name, got, wanted.Type)
 		}
 	}
 	return ""
 }
 
-// checkReply holds a response to what the model declares and the request asks for. One of a decoupled model
-// may lack outputs, and a lone element may have any shape: language models often leave out the batch axis.
-func (sig *Signature) checkReply(request *kserve.Request, response *kserve.Response) error {
-	bad := func(format string, args ...any) error {
-		return kserve.Errorf(kserve.BadReply, "the server's reply is malformed: "+format, args...)
-	}
+// checkResponse holds a response to what the model declares and the request asks for.
+// A response of a decoupled model may lack outputs.
+func (sig *Signature) checkResponse(request *kserve.Request, response *kserve.Response) error {
 	for _, asked := range request.Outputs {
 		if !sig.Decoupled && response.Output(asked.Name).Absent() {
-			return bad("it lacks output %.80q", asked.Name)
+			return malformedf("it lacks output %.80q", asked.Name)
 		}
 	}
-	for _, out := range response.Outputs {
-		at := Index(sig.Outputs, out.Name)
-		if at < 0 {
-			return bad("it has an output %.80q, which the model does not declare", out.Name)
-		}
-		want := sig.Outputs[at].Type
-		if slices.ContainsFunc(request.Outputs, func(o kserve.Output) bool { return o.Name == out.Name && o.Classes > 0 }) {
-			want = tensor.AnyShape(tensor.Bytes)
-		}
-		if sig.Decoupled && out.Value.Len() == 1 && want.Admits(tensor.TypeOf(out.Value.DType(), slices.Repeat([]int{1}, want.Rank())...)) {
-			continue
-		}
-		if !want.Holds(out.Value) {
-			return bad("output %.80q is %s, and the model declares %s", out.Name, out.Value, want)
-		}
-		if !sig.Batched || len(request.Inputs) == 0 || request.Inputs[0].Value.Rank() == 0 || out.Value.Rank() == 0 {
-			continue
-		}
-		if rows := request.Inputs[0].Value.Dim(0); out.Value.Dim(0) != rows {
-			return bad("output %.80q has %d rows for a batch of %d", out.Name, out.Value.Dim(0), rows)
+	for _, output := range response.Outputs {
+		if err := sig.checkOutput(request, output.Name, output.Value); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// CompareVersions orders versions as numbers.
-func CompareVersions(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }
+func (sig *Signature) checkOutput(request *kserve.Request, name string, value tensor.Tensor) error {
+	at := Index(sig.Outputs, name)
+	if at < 0 {
+		return malformedf("it has an output %.80q, which the model does not declare", name)
+	}
+	want := sig.Outputs[at].Type
+	if slices.ContainsFunc(request.Outputs, func(asked kserve.Output) bool { return asked.Name == name && asked.Classes > 0 }) {
+		want = tensor.AnyShape(tensor.Bytes)
+	}
+
+	// A lone element of a decoupled model may have any shape: language models often leave out the batch axis.
+	if sig.Decoupled && value.Len() == 1 {
+		ones := slices.Repeat([]int{1}, want.Rank())
+		if want.Admits(tensor.TypeOf(value.DType(), ones...)) {
+			return nil
+		}
+	}
+	if !want.Holds(value) {
+		return malformedf("output %.80q is %s, and the model declares %s", name, value, want)
+	}
+
+	if !sig.Batched || len(request.Inputs) == 0 || request.Inputs[0].Value.Rank() == 0 || value.Rank() == 0 {
+		return nil
+	}
+	if rows := request.Inputs[0].Value.Dim(0); value.Dim(0) != rows {
+		return malformedf("output %.80q has %d rows for a batch of %d", name, value.Dim(0), rows)
+	}
+	return nil
+}
+
+func malformedf(format string, args ...any) error {
+	return kserve.Errorf(kserve.BadReply, "the server's reply is malformed: "+format, args...)
+}

@@ -1,50 +1,52 @@
 package servers
 
 import (
-	"cmp"
-	"errors"
 	"maps"
-	"net/url"
 	"slices"
-	"time"
 
+	"github.com/tutti-gateway/tutti/backends/internal/pool"
 	"github.com/tutti-gateway/tutti/backends/triton/remote"
 )
 
-var errUnheard = errors.New("it has not answered yet")
-
-// States returns those of the servers, and then those of the addresses that have none.
-func (p *Pool) States() (all []remote.ServerStatus) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, s := range p.servers {
-		state := remote.ServerStatus{Address: s.name, Up: s.up.Load() != nil, Calls: int(s.load.Load()), RoundTrip: time.Duration(s.roundTrip.Load()), Models: []remote.ModelStatus{}}
-		if !state.Up {
-			state.Error = cmp.Or(s.fault, errUnheard).Error()
-		}
-		for _, model := range slices.Sorted(maps.Keys(s.models)) {
-			for _, h := range s.models[model] {
-				state.Models = append(state.Models, remote.ModelStatus{Name: model, Version: h.version, State: h.state()})
-			}
-		}
-		all = append(all, state)
+// Status returns the status of each server, and then of each address that has no server.
+func (p *Pool) Status() []remote.ServerStatus {
+	var all []remote.ServerStatus
+	for _, s := range p.servers.Servers() {
+		all = append(all, toServerStatus(s.Status(), serverOf(s).modelStatuses()))
 	}
-	for _, rank := range slices.Sorted(maps.Keys(p.unresolved)) {
-		u, _ := url.Parse(p.options.Addresses[rank]) // Start has checked it
-		all = append(all, remote.ServerStatus{Address: nameOf(u), Error: cmp.Or(p.unresolved[rank], errUnheard).Error(), Models: []remote.ModelStatus{}})
+	for _, address := range p.servers.Unresolved() {
+		all = append(all, toServerStatus(address, []remote.ModelStatus{}))
 	}
 	return all
 }
 
-func (h *holder) state() string {
-	switch at, since := now(), h.since.Load(); {
-	case h.refused.Load() || !h.callable():
-		return "unused"
-	case at < since:
-		return "ejected"
-	case since != 0 && at-since < int64(h.server.pool.options.SlowStart):
-		return "starting"
-	default:
-		return "ready"
+func toServerStatus(from pool.Status, models []remote.ModelStatus) remote.ServerStatus {
+	status := remote.ServerStatus{
+		Address:   from.Name,
+		Up:        from.Err == nil,
+		Calls:     from.Calls,
+		RoundTrip: from.RoundTrip,
+		Models:    models,
 	}
+	if from.Err != nil {
+		status.Error = from.Err.Error()
+	}
+	return status
+}
+
+// modelStatuses never returns nil, which JSON would show as null.
+func (s *server) modelStatuses() []remote.ModelStatus {
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	statuses := []remote.ModelStatus{}
+	for _, model := range slices.Sorted(maps.Keys(s.models)) {
+		for _, r := range s.models[model] {
+			state := r.State()
+			if r.mismatched.Load() || !r.callable() {
+				state = "unused"
+			}
+			statuses = append(statuses, remote.ModelStatus{Name: model, Version: r.version, State: state})
+		}
+	}
+	return statuses
 }

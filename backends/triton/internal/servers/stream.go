@@ -10,67 +10,77 @@ import (
 	"github.com/tutti-gateway/tutti/kserve"
 )
 
-// stream runs a request of a decoupled model, and passes on each response that has an output. Each request has a
-// stream of its own, since only a whole stream can be cancelled, and since a slow reader then holds up nobody else.
-func (h *holder) stream(ctx context.Context, request kserve.Request, each func(*kserve.Response) error) error {
+// stream runs a request of a decoupled model, and gives onResponse each response that has an output. It replaces the
+// request's Parameters. Each request has a gRPC stream of its own, since only a whole stream can be cancelled, and
+// since a slow reader then holds up nobody else.
+func (r *replica) stream(ctx context.Context, request *kserve.Request, onResponse func(*kserve.Response) error) (result reply) {
+	defer dag.Recover(&result.Err) // here, so that a panic of onResponse does not lose Committed
 	if err := ctx.Err(); err != nil {
-		return err
+		return reply{Err: err}
 	}
 	parameters := kserve.Parameters{}
 	maps.Copy(parameters, request.Parameters)
-	request.Parameters = parameters
 	parameters[kserve.EmptyFinalResponse] = true
-	own, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	all := make(chan received)
-	h.server.pool.watchers.Go(func() {
-		defer close(all)
-		all <- received{err: h.server.receive(own, &request, all)}
+	request.Parameters = parameters
+
+	detached, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	responses := make(chan received)
+	r.server.pool.servers.Go(func() {
+		defer close(responses)
+		responses <- received{err: r.server.receive(detached, request, responses)}
 	})
-	defer h.server.linger(func() { drain(all, cancel) })
-	for final := false; !final; {
+	defer r.server.Linger(func() { drain(responses, cancel) })
+
+	for final := false; !final && result.Err == nil; {
 		var next received
 		select {
-		case next = <-all:
+		case next = <-responses:
 		case <-ctx.Done():
-			return ctx.Err()
+			next.err = ctx.Err()
 		}
 		if next.err != nil {
-			return next.err
+			result.Err = next.err
+			break
 		}
-		h.server.answers.Add(1)
+
+		r.server.RecordAnswer()
 		final = next.response.Parameters[kserve.FinalResponse] == true
-		err := h.signature.checkReply(&request, next.response)
-		if err == nil && len(next.response.Outputs) > 0 {
-			err = each(next.response)
-		}
-		if err != nil {
-			return err
+		result.Err = r.signature.checkResponse(request, next.response)
+		if result.Err == nil && len(next.response.Outputs) > 0 {
+			result.Committed = true
+			result.Err = onResponse(next.response)
+			result.ConsumerFailed = result.Err != nil
 		}
 	}
-	return nil
+	return result
 }
 
-// receive sends a request and passes on what comes, until the stream ends. It returns the error that this is for
-// somebody who still waits. The header triton_grpc_error would give failures a code, but loses the responses before them.
-func (s *server) receive(ctx context.Context, request *kserve.Request, all chan<- received) (err error) {
+// receive sends a request and passes on the responses, until the stream ends. It always returns an error, which
+// matters only to a reader that has not had the final response.
+//
+// The header triton_grpc_error would give failures a code, but it loses the responses before them, so it is not set.
+func (s *server) receive(ctx context.Context, request *kserve.Request, responses chan<- received) (err error) {
 	defer dag.Recover(&err)
 	stream, err := s.client.Stream(ctx)
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
-	if err := stream.Send(request); err != nil && kserve.CodeOf(err) != kserve.Unreachable { // of that, Recv says more
+	err = stream.Send(request)
+	if err != nil && kserve.CodeOf(err) != kserve.Unreachable { // Recv says better why a stream broke
 		return err
 	}
 	stream.CloseSend()
+
 	for {
-		switch response, err := stream.Recv(); {
-		case response != nil:
-			all <- received{response, err}
-		case errors.Is(err, io.EOF) && kserve.CodeOf(err) != kserve.Unreachable:
-			return kserve.Errorf(kserve.BadReply, "the server ended the stream before its last response")
-		default:
-			return err
+		response, err := stream.Recv()
+		if response != nil {
+			responses <- received{response: response, err: err}
+			continue
 		}
+		if errors.Is(err, io.EOF) && kserve.CodeOf(err) != kserve.Unreachable {
+			return kserve.Errorf(kserve.BadReply, "the server ended the stream before its last response")
+		}
+		return err
 	}
 }

@@ -24,22 +24,23 @@ func words(pool, keys string) string {
 	return config(pool, "text: string", "model: words, inputs: {text_input: text}, "+keys, "text: m.text_output")
 }
 
-// stream returns the pieces of the first output, for each row, as JSON. each is called after every piece.
+// stream returns the chunks of the first output, for each row, as JSON. each is called after every chunk.
 func stream(ctx context.Context, plan *dag.Plan, request string, each func() error) ([][]string, error) {
 	query, err := rowjson.Decode([]byte(request), plan, math.MaxInt)
 	if err != nil {
 		return nil, err
 	}
-	pieces := make([][]string, len(query.Rows))
-	query.ChunksOnly, query.Emit = plan.Decoupled(), func(row int, values []tensor.Tensor) error {
-		pieces[row] = append(pieces[row], string(tensorjson.Append(nil, values[0])))
+	chunks := make([][]string, len(query.Rows))
+	query.ChunksOnly = plan.Decoupled()
+	query.Emit = func(row int, values []tensor.Tensor) error {
+		chunks[row] = append(chunks[row], string(tensorjson.Append(nil, values[0])))
 		if each != nil {
 			return each()
 		}
 		return nil
 	}
 	_, err = dag.Stream(ctx, plan, &query.Request)
-	return pieces, err
+	return chunks, err
 }
 
 func expectPieces(t *testing.T, plan *dag.Plan, request, want string) {
@@ -53,7 +54,8 @@ func TestDecoupled(t *testing.T) {
 	server := first.Get(t)
 	pool := on("http://"+server.HTTP, "grpc://"+server.GRPC)
 	dagtest.Run(t, dagtest.Case{Config: words(pool, "concurrency: 3"), Rows: []dagtest.Example{
-		{In: `{"text": "one two three"}`, Out: `{"text": "one two three"}`}, {In: `{"text": "a"}`}, {In: `{"text": ""}`, Out: `{"text": null}`},
+		{In: `{"text": "one two three"}`, Out: `{"text": "one two three"}`}, {In: `{"text": "a"}`},
+		{In: `{"text": ""}`, Out: `{"text": null}`},
 	}}, kind)
 	plan := open(t, words(pool, ""))
 	expectPieces(t, plan, `{"text": ["a b c", "d"], "_parameters": {"max_tokens": 2}}`, `[["a" " b"] ["d"]]`)
@@ -79,14 +81,15 @@ func TestDecoupled(t *testing.T) {
 func TestDecoupledFailures(t *testing.T) {
 	a := wireTo(t, first.Get(t).GRPC)
 	b := wireTo(t, first.Get(t).GRPC)
-	const spare = `  spare: {inputs: {text_input: string}, steps: [{name: t, kind: template, template: "spare"}], outputs: {text_output: t.text}}`
+	const spare = `  spare: {inputs: {text_input: string}, steps: [{name: t, kind: template, template: "spare"}], ` +
+		`outputs: {text_output: t.text}}`
 	plan := open(t, words(on("grpc://"+a.address, "grpc://"+b.address), "fallback: {ensemble: spare}")+spare)
 	_, err := dagtest.Ask(t, plan, `{"text": "a b", "_parameters": {"fail_after": 0}}`)
 	expectCode(t, err, dag.Internal, "failed after 0 words")
-	pieces, err := stream(t.Context(), plan, `{"text": "a b c", "_parameters": {"fail_after": 2}}`, nil)
+	chunks, err := stream(t.Context(), plan, `{"text": "a b c", "_parameters": {"fail_after": 2}}`, nil)
 	expectCode(t, err, dag.Internal, "failed after 2 words")
-	if fmt.Sprint(pieces) != `[["a" " b"]]` {
-		t.Errorf("before the model failed: %s", pieces)
+	if fmt.Sprint(chunks) != `[["a" " b"]]` {
+		t.Errorf("before the model failed: %s", chunks)
 	}
 
 	// Before the first response, a request moves to another server.
@@ -96,10 +99,10 @@ func TestDecoupledFailures(t *testing.T) {
 	}
 
 	// After it, the request moves to neither that nor the fallback.
-	pieces, err = stream(t.Context(), plan, `{"text": "a b", "_parameters": {"pause": 600}}`, func() error { a.cut(); b.cut(); return nil })
+	chunks, err = stream(t.Context(), plan, `{"text": "a b", "_parameters": {"pause": 600}}`, func() error { a.cut(); b.cut(); return nil })
 	expectCode(t, err, dag.Unavailable, "middle of the answer")
-	if fmt.Sprint(pieces) != `[["a"]]` {
-		t.Errorf("with the server lost: %s", pieces)
+	if fmt.Sprint(chunks) != `[["a"]]` {
+		t.Errorf("with the server lost: %s", chunks)
 	}
 
 	for _, w := range []*wire{a, b} {
@@ -185,16 +188,20 @@ func TestParameters(t *testing.T) {
 	server := first.Get(t)
 	plan := open(t, words(on("grpc://"+server.GRPC), "parameters: {report: true, top_k: 4, stream: true}, "+
 		"forward: [top_k, top_p, stop, stream, sampling_parameters, text_input, triton_x, timeout_ms]"))
-	dagtest.Expect(t, plan, `{"text": "a", "_parameters": {"top_k": 5, "top_p": 0.5, "stop": "é", "timeout_ms": 9, "sampling_parameters": {"n": [1]}}}`,
-		fmt.Sprintf(`{"text": %q}`, `{"inputs": {"sampling_parameters": "{\"n\":[1]}", "stream": true}, "parameters": {"stop": "\u00e9", "top_k": 5, "top_p": 0.5}}`))
+	dagtest.Expect(t, plan,
+		`{"text": "a", "_parameters": {"top_k": 5, "top_p": 0.5, "stop": "é", "timeout_ms": 9, "sampling_parameters": {"n": [1]}}}`,
+		fmt.Sprintf(`{"text": %q}`, `{"inputs": {"sampling_parameters": "{\"n\":[1]}", "stream": true}, `+
+			`"parameters": {"stop": "\u00e9", "top_k": 5, "top_p": 0.5}}`))
 	for parameters, want := range map[string]string{
-		`"stop": ["a"]`: `"stop" must be a number`, `"stream": 3`: `parameter "stream": expected bool`, `"text_input": "b"`: "that the step wires", `"triton_x": 1`: "reserved",
+		`"stop": ["a"]`: `"stop" must be a number`, `"stream": 3`: `parameter "stream": expected bool`,
+		`"text_input": "b"`: "that the step wires", `"triton_x": 1`: "reserved",
 	} {
 		_, err := dagtest.Ask(t, plan, `{"text": "a", "_parameters": {`+parameters+`}}`)
 		expectCode(t, err, dag.Invalid, want)
 	}
 	for _, address := range server.URLs() {
-		plan := open(t, config(on(address), `x: "fp32[1]"`, "model: double, parameters: {n: 0}, forward: [n], concurrency: 1", "p: m.parameters"))
+		plan := open(t,
+			config(on(address), `x: "fp32[1]"`, "model: double, parameters: {n: 0}, forward: [n], concurrency: 1", "p: m.parameters"))
 		var callers sync.WaitGroup
 		for i := range 24 {
 			callers.Go(func() {
@@ -207,8 +214,10 @@ func TestParameters(t *testing.T) {
 			t.Errorf("it takes %q, or any: %t", plan.Parameters(), plan.AnyParameters())
 		}
 		// A required input of a model that batches.
-		dagtest.Expect(t, open(t, config(on(address), `input_ids: "int64[8]"`, "model: fixed, parameters: {token_type_ids: [0, 0, 0, 0, 1, 1, 1, 1]}", "ids: m.ids")),
-			`{"input_ids": [[1, 1, 1, 1, 1, 1, 1, 1], [2, 2, 2, 2, 2, 2, 2, 2]]}`, `{"ids": [[1, 1, 1, 1, 2, 2, 2, 2], [2, 2, 2, 2, 3, 3, 3, 3]]}`)
+		dagtest.Expect(t, open(t, config(on(address), `input_ids: "int64[8]"`,
+			"model: fixed, parameters: {token_type_ids: [0, 0, 0, 0, 1, 1, 1, 1]}", "ids: m.ids")),
+			`{"input_ids": [[1, 1, 1, 1, 1, 1, 1, 1], [2, 2, 2, 2, 2, 2, 2, 2]]}`,
+			`{"ids": [[1, 1, 1, 1, 2, 2, 2, 2], [2, 2, 2, 2, 3, 3, 3, 3]]}`)
 	}
 }
 
@@ -227,12 +236,14 @@ func TestFleetStreams(t *testing.T) {
 	count := &kserve.Request{Model: "count", ID: "a", Binary: true, Inputs: []kserve.Tensor{{Name: "n", Value: tensor.Vector([]int32{2})}}}
 	single := &kserve.Request{Model: "echo", ID: "b", Inputs: []kserve.Tensor{{Name: "text", Value: tensor.New([]string{"hi"}, 1, 1)}}}
 	err := errors.Join(fleet.Stream(t.Context(), count, emit), fleet.Stream(t.Context(), single, emit))
-	if want := `a [0] true; a [1] true; b [[{"b64":"aGk="}]] false; `; err != nil || got != want || !fleet.Decoupled("count", "") || fleet.Decoupled("echo", "") {
+	if want := `a [0] true; a [1] true; b [[{"b64":"aGk="}]] false; `; err != nil || got != want || !fleet.Decoupled("count", "") ||
+		fleet.Decoupled("echo", "") {
 		t.Errorf("got %s, %v; want %s", got, err, want)
 	}
 	n := count.Inputs[0]
 	for _, wrong := range []kserve.Request{
-		{Inputs: []kserve.Tensor{{Name: "n", Value: tensor.Vector([]int32{1, 2})}}}, {Inputs: []kserve.Tensor{{Name: "n", Value: tensor.Vector([]int64{1})}}},
+		{Inputs: []kserve.Tensor{{Name: "n", Value: tensor.Vector([]int32{1, 2})}}},
+		{Inputs: []kserve.Tensor{{Name: "n", Value: tensor.Vector([]int64{1})}}},
 		{Inputs: []kserve.Tensor{{Name: "m", Value: n.Value}}}, {Inputs: []kserve.Tensor{n, {Name: "m", Value: n.Value}}},
 		{Inputs: count.Inputs, Outputs: []kserve.Output{{Name: "j"}}},
 	} {

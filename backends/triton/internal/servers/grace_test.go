@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/connectivity"
 
+	"github.com/tutti-gateway/tutti/backends/internal/pool"
 	"github.com/tutti-gateway/tutti/internal/testenv"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/client"
@@ -21,8 +22,11 @@ import (
 func intercepted(t *testing.T, address string, interceptors ...grpc.DialOption) *Pool {
 	t.Helper()
 	p, err := Start(Options{
-		Addresses: []string{"grpc://" + address}, Models: []string{"echo", "words"}, Lookup: net.DefaultResolver.LookupHost,
-		Refresh: time.Minute, HealthTimeout: time.Minute, EjectFor: time.Minute, SlowStart: time.Minute,
+		Options: pool.Options{
+			Addresses: []string{"grpc://" + address}, Lookup: net.DefaultResolver.LookupHost,
+			Refresh: time.Minute, HealthTimeout: time.Minute, EjectFor: time.Minute, SlowStart: time.Minute,
+		},
+		Models: []string{"echo", "words"},
 		Client: client.Options{GRPC: interceptors},
 	})
 	if err != nil {
@@ -38,7 +42,9 @@ func TestAnAbandonedCallIsCancelledOnlyAfterTheGrace(t *testing.T) {
 	// Each inference is handed to the test, and never ends by itself.
 	calls := make(chan context.Context)
 	release := make(chan struct{})
-	hold := func(ctx context.Context, method string, in, out any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	hold := func(
+		ctx context.Context, method string, in, out any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
+	) error {
 		if method == pb.GRPCInferenceService_ModelInfer_FullMethodName {
 			calls <- ctx
 			<-release
@@ -54,7 +60,8 @@ func TestAnAbandonedCallIsCancelledOnlyAfterTheGrace(t *testing.T) {
 	defer cancel()
 	failed := make(chan error)
 	go func() {
-		_, err := p.Target("echo", "").Infer(ctx, Call{Request: &kserve.Request{Inputs: []kserve.Tensor{{Name: "text", Value: tensor.New([]string{"a"}, 1, 1)}}}})
+		_, err := p.Target("echo", "").Infer(ctx,
+			Call{Request: &kserve.Request{Inputs: []kserve.Tensor{{Name: "text", Value: tensor.New([]string{"a"}, 1, 1)}}}})
 		failed <- err
 	}()
 	var sent context.Context
@@ -91,17 +98,23 @@ func TestAClosingPoolWaitsForAbandonedCalls(t *testing.T) {
 			atEnd <- conn.GetState()
 			return sent.Err()
 		}
-		unary := func(ctx context.Context, method string, in, out any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+		unary := func(
+			ctx context.Context, method string, in, out any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
+		) error {
 			if method == pb.GRPCInferenceService_ModelInfer_FullMethodName {
 				return hold(ctx, conn)
 			}
 			return invoke(ctx, method, in, out, conn, options...)
 		}
-		stream := func(ctx context.Context, _ *grpc.StreamDesc, conn *grpc.ClientConn, _ string, _ grpc.Streamer, _ ...grpc.CallOption) (grpc.ClientStream, error) {
+		stream := func(ctx context.Context, _ *grpc.StreamDesc, conn *grpc.ClientConn, _ string, _ grpc.Streamer,
+			_ ...grpc.CallOption) (grpc.ClientStream, error) {
 			return nil, hold(ctx, conn)
 		}
 		p := intercepted(t, address, grpc.WithUnaryInterceptor(unary), grpc.WithStreamInterceptor(stream))
-		_, err := p.Target(model, "").Infer(ctx, Call{Request: &kserve.Request{Inputs: []kserve.Tensor{input}}, Each: func(*kserve.Response) error { return nil }})
+		_, err := p.Target(model, "").Infer(ctx,
+			Call{Request: &kserve.Request{Inputs: []kserve.Tensor{input}}, OnResponse: func(*kserve.Response) error {
+				return nil
+			}})
 		p.Close()
 		if !errors.Is(err, context.Canceled) {
 			t.Fatalf("%s: %v", model, err)
