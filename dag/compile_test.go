@@ -35,17 +35,22 @@ func TestFaults(t *testing.T) {
 				"  f: {inputs: {x: int64}, steps: [{name: a, kind: ensemble, ensemble: e}], outputs: {o: a.o}}",
 			[]string{`test.yaml:8: step "a": ensemble: ensembles form a cycle: e -> f -> e`},
 		},
-		"unwired":          {config("z: int64", "o: a.x", "name: a, kind: add"), []string{`test.yaml:6: step "a": input "x" (int64) is not wired`}},
-		"wrong type":       {config("x: fp32", "o: a.x", "name: a, kind: add"), []string{`step "a": input "x" needs int64, but x is fp32`}},
-		"wrong shape":      {config("x: int64[3]", "o: a.x", "name: a, kind: add"), []string{`needs int64, but x is int64[3]`}},
-		"unknown port":     {config(x, "o: a.x", "name: a, kind: add, inputs: {yy: x}"), []string{`unknown input "yy": did you mean "y"?`}},
-		"unknown output":   {config(x, "o: a.txet", "name: a, kind: add"), []string{`test.yaml:7: output "o": unknown tensor "a.txet": did you mean "a.text"?`}},
-		"output, no step":  {config(x, "o: text", "name: a, kind: add"), []string{`did you mean "a.text"?`}},
-		"unknown ensemble": {config(x, "o: a.x", "name: a, kind: ensemble, ensemble: ee"), []string{`unknown ensemble "ee": did you mean "e"?`}},
-		"same name":        {config(x, "o: a.x", "name: a, kind: add", "name: a, kind: add"), []string{`test.yaml:7: there are two steps named "a"`}},
-		"reserved name":    {config(x, "_rows: a.x", "name: a, kind: add"), []string{`output name "_rows" is not allowed`}},
-		"no outputs":       {config(x, "", "name: a, kind: add"), []string{`has no outputs`}},
-		"mixed join":       {config(x, "o: [a.x, a.text]", "name: a, kind: add"), []string{`joins a.x, which is int64, with a.text, which is string`}},
+		"unwired": {config("z: int64", "o: a.x", "name: a, kind: add"),
+			[]string{`test.yaml:6: step "a": input "x" (int64) is not wired`}},
+		"wrong type":   {config("x: fp32", "o: a.x", "name: a, kind: add"), []string{`step "a": input "x" needs int64, but x is fp32`}},
+		"wrong shape":  {config("x: int64[3]", "o: a.x", "name: a, kind: add"), []string{`needs int64, but x is int64[3]`}},
+		"unknown port": {config(x, "o: a.x", "name: a, kind: add, inputs: {yy: x}"), []string{`unknown input "yy": did you mean "y"?`}},
+		"unknown output": {config(x, "o: a.txet", "name: a, kind: add"),
+			[]string{`test.yaml:7: output "o": unknown tensor "a.txet": did you mean "a.text"?`}},
+		"output, no step": {config(x, "o: text", "name: a, kind: add"), []string{`did you mean "a.text"?`}},
+		"unknown ensemble": {config(x, "o: a.x", "name: a, kind: ensemble, ensemble: ee"),
+			[]string{`unknown ensemble "ee": did you mean "e"?`}},
+		"same name": {config(x, "o: a.x", "name: a, kind: add", "name: a, kind: add"),
+			[]string{`test.yaml:7: there are two steps named "a"`}},
+		"reserved name": {config(x, "_rows: a.x", "name: a, kind: add"), []string{`output name "_rows" is not allowed`}},
+		"no outputs":    {config(x, "", "name: a, kind: add"), []string{`has no outputs`}},
+		"mixed join": {config(x, "o: [a.x, a.text]", "name: a, kind: add"),
+			[]string{`joins a.x, which is int64, with a.text, which is string`}},
 		"bad condition":    {config(x, "o: a.x", "name: a, kind: add, when: x +"), []string{`step "a": when: unexpected token`}},
 		"not a condition":  {config(x, "o: a.x", "name: a, kind: add, when: x + 1"), []string{`step "a": when: expected bool`}},
 		"condition's name": {config(x, "o: a.x", "name: a, kind: add, when: b.x > 1"), []string{`step "a": when: unknown tensor "b.x"`}},
@@ -53,7 +58,8 @@ func TestFaults(t *testing.T) {
 			config(x, "o: a.x", "name: a, kind: add, on_error: {fallback: {x: no, txt: a}}"),
 			[]string{`fallback for "x": expected int64, but got a string`, `unknown output "txt"`},
 		},
-		"pieces as output":  {config("l: int64[-1]", "o: s.x", "name: s, kind: split, inputs: {x: l}"), []string{`has a value for each piece of "s"`}},
+		"pieces as output": {config("l: int64[-1]", "o: s.x", "name: s, kind: split, inputs: {x: l}"),
+			[]string{`has a value for each piece of "s"`}},
 		"nothing to gather": {config(x, "o: g.x", "name: g, kind: gather, inputs: {x: x}"), []string{`has nothing to gather`}},
 		"unrelated pieces": {
 			config("l: int64[-1]", "o: g.x", "name: s, kind: split, inputs: {x: l}", "name: t, kind: split, inputs: {y: l}",
@@ -61,7 +67,8 @@ func TestFaults(t *testing.T) {
 			[]string{`step "a" mixes the pieces of "s" with those of "t"`},
 		},
 		"each fault once": {
-			config("x: int64, f: fp32", "o: d.x, p: nope", "name: a, kind: ad", "name: b, kind: add, n: many", "name: c, kind: add, inputs: {x: f}",
+			config("x: int64, f: fp32", "o: d.x, p: nope", "name: a, kind: ad", "name: b, kind: add, n: many",
+				"name: c, kind: add, inputs: {x: f}",
 				"name: d, kind: add, timeuot: 1s, inputs: {y: a.anything}"),
 			[]string{`:6: step "a": unknown kind "ad": did you mean "add"?`, `:7: step "b": n: expected a whole number, but got "many"`,
 				`:8: step "c": input "x" needs int64`, `:9: step "d": unknown key "timeuot": did you mean "timeout"?`, `:10: output "p"`},
@@ -92,7 +99,8 @@ func TestWiring(t *testing.T) {
 func TestOnlyNeededStepsAreOpenedAndAllAreClosed(t *testing.T) {
 	var l lab
 	t.Run("", func(t *testing.T) {
-		l.open(t, "default: e\n"+config("x: int64", "o: a.o, p: b.o", "name: a, kind: ensemble, ensemble: f", "name: b, kind: ensemble, ensemble: f",
+		l.open(t, "default: e\n"+config("x: int64", "o: a.o, p: b.o", "name: a, kind: ensemble, ensemble: f",
+			"name: b, kind: ensemble, ensemble: f",
 			"name: unused, kind: add")+"  f: {inputs: {x: int64}, steps: [{name: shared, kind: add}], outputs: {o: shared.x}}")
 	})
 	if !slices.Equal(l.opened, []string{"shared"}) || !slices.Equal(l.closed, l.opened) {
@@ -114,7 +122,8 @@ func TestAStepThatIsPutOffHoldsUpOnlyItsEnsembles(t *testing.T) {
 
 func TestRowsThatSkipAStepThatIsPutOffAreAnswered(t *testing.T) {
 	open := func(keys string) *dag.Plan {
-		return new(lab).open(t, config("x: int64", "o: [far.x, a.x]", "name: a, kind: add, n: 1", "name: far, kind: add, later: true, "+keys))
+		return new(lab).open(t, config("x: int64", "o: [far.x, a.x]", "name: a, kind: add, n: 1",
+			"name: far, kind: add, later: true, "+keys))
 	}
 	plan := open("when: a.x > 5")
 	dagtest.Expect(t, plan, `{"x": 1}`, `{"o": 2}`)
@@ -123,7 +132,8 @@ func TestRowsThatSkipAStepThatIsPutOffAreAnswered(t *testing.T) {
 	if dag.CodeOf(err) != dag.Unavailable || plan.Pending() == nil {
 		t.Errorf("the code is %d, and the plan is pending for %v", dag.CodeOf(err), plan.Pending())
 	}
-	dagtest.Expect(t, open("on_error: skip"), `{"x": 9}`, `{"o": 10, "_rows": [{"row": 0, "step": "far", "note": "failed", "message": "no server has it"}]}`)
+	dagtest.Expect(t, open("on_error: skip"), `{"x": 9}`,
+		`{"o": 10, "_rows": [{"row": 0, "step": "far", "note": "failed", "message": "no server has it"}]}`)
 }
 
 func TestEnsembleKind(t *testing.T) {

@@ -65,8 +65,9 @@ func TestWorkStops(t *testing.T) {
 		code    dag.Code
 		message string
 	}{
-		"at the deadline":     {sleep(time.Hour), time.Second, dag.Timeout, "deadline"},
-		"when a branch fails": {func(context.Context, *dag.Request) error { return errors.New("broke") }, time.Hour, dag.Internal, `step "quick": broke`},
+		"at the deadline": {sleep(time.Hour), time.Second, dag.Timeout, "deadline"},
+		"when a branch fails": {func(context.Context, *dag.Request) error { return errors.New("broke") }, time.Hour,
+			dag.Internal, `step "quick": broke`},
 		"when a branch panics": {
 			func(context.Context, *dag.Request) error { panic("secret") }, time.Hour, dag.Internal, `step "quick": it panicked`,
 		},
@@ -123,7 +124,8 @@ func TestConditionsAndJoins(t *testing.T) {
 }
 
 func TestOptionalInputs(t *testing.T) {
-	plan := new(lab).open(t, config("x: int64, y: {type: int64, default: 10}, z: {type: string, optional: true}", "o: a.x, z: z", "name: a, kind: add"))
+	plan := new(lab).open(t, config("x: int64, y: {type: int64, default: 10}, z: {type: string, optional: true}",
+		"o: a.x, z: z", "name: a, kind: add"))
 	dagtest.Expect(t, plan, `{"x": 1}`, `{"o": 11, "z": null}`)
 	dagtest.Expect(t, plan, `{"x": 1, "y": [2, null], "z": [null, "b"]}`, `{"o": [3, 11], "z": [null, "b"]}`)
 	_, err := dagtest.Ask(t, plan, `{"x": [1, null]}`)
@@ -131,7 +133,8 @@ func TestOptionalInputs(t *testing.T) {
 }
 
 func TestDefaultsAreReadAsTheirTypeNeeds(t *testing.T) {
-	plan := new(lab).open(t, config(`x: {type: int64, default: "${UNSET:-3}"}, z: {type: string, default: 1.10}`, "o: a.x, z: z", "name: a, kind: add"))
+	plan := new(lab).open(t, config(`x: {type: int64, default: "${UNSET:-3}"}, z: {type: string, default: 1.10}`,
+		"o: a.x, z: z", "name: a, kind: add"))
 	dagtest.Expect(t, plan, `{}`, `{"o": 3, "z": "1.10"}`)
 }
 
@@ -182,7 +185,8 @@ func TestManyPiecesAreSliced(t *testing.T) {
 
 func TestOnError(t *testing.T) {
 	open := func(l *lab, policy string) *dag.Plan {
-		return l.open(t, config("x: int64", "o: b.x", "name: a, kind: add, when: x > 0, fail_on: 13, on_error: "+policy, "name: b, kind: add, n: 1"))
+		return l.open(t, config("x: int64", "o: b.x", "name: a, kind: add, when: x > 0, fail_on: 13, on_error: "+policy,
+			"name: b, kind: add, n: 1"))
 	}
 	const request, note = `{"x": [0, 1, 13]}`, `"_rows": [{"row": 2, "step": "a", "note": "failed", "message": "unlucky"}]`
 	dagtest.Expect(t, open(new(lab), "skip"), request, `{"o": [null, 2, null], `+note+`}`)
@@ -246,7 +250,8 @@ func TestLargeRequestsAreSlicedUnlessAStepNeedsAllRows(t *testing.T) {
 		}}}
 		plan := l.open(t, config("x: int64", "o: a.x", fmt.Sprint("name: a, kind: add, fail_on: 60000, across: ", across)))
 		rows, err := plan.Run(t.Context(), &dag.Request{Rows: numbers(values...)})
-		if err != nil || across != (calls == 1) || !slices.EqualFunc(rows, values, func(r dag.Row, x int64) bool { return r.Values[0].Int64s()[0] == x }) {
+		if err != nil || across != (calls == 1) ||
+			!slices.EqualFunc(rows, values, func(r dag.Row, x int64) bool { return r.Values[0].Int64s()[0] == x }) {
 			t.Errorf("across %v: %d calls, %v", across, calls, err)
 		}
 		calls = 0

@@ -32,7 +32,8 @@ func sliced(t *testing.T, a, b string, check func(t *testing.T, l *lab, run runn
 	}{
 		"rows": {config("x: int64", "o: b.x", a, b), numbers(values...)},
 		"pieces": {
-			config("list: int64[-1]", "o: all.x", "name: s, kind: split, inputs: {x: list}", a, b, "name: all, kind: gather, inputs: {x: b.x}"),
+			config("list: int64[-1]", "o: all.x", "name: s, kind: split, inputs: {x: list}", a, b,
+				"name: all, kind: gather, inputs: {x: b.x}"),
 			[]dag.Row{{Values: []tensor.Tensor{tensor.Vector(values)}}},
 		},
 	} {

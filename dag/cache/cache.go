@@ -3,6 +3,9 @@
 // A row is looked for in memory, then in Redis, then among the rows that other callers have under way. Only then is
 // it computed. A key stands for its answer for ever, so a reload invalidates nothing. The exception is a step that
 // drifts, such as a remote model: its hits are computed again now and then, and its entries dropped if they differ.
+//
+// Start reading at step.Run. A request goes through lookup.go, and its misses through shared.go and compute.go.
+// drift.go and recheck.go are about steps that drift, key.go and format.go about what is stored.
 package cache
 
 import (
@@ -29,6 +32,7 @@ func New() dag.Cache {
 	return &section{TTL: time.Hour, MaxBytes: 128 << 20, Timeout: 100 * time.Millisecond}
 }
 
+// section is the top-level key cache, and the memory and the Redis that all cached steps of a config share.
 type section struct {
 	Redis    string        `key:"redis" doc:"The URL of a Redis that gateways share. Left out or empty, each has only its own memory."`
 	TTL      time.Duration `key:"ttl" doc:"How long an answer is kept, from when it was computed."`
@@ -42,8 +46,8 @@ type section struct {
 
 	started sync.Once
 	client  redis.UniversalClient
-	memory  *otter.Cache[key, *entry] // nil if there is none
-	store   *rediscache.Store         // the same
+	memory  *otter.Cache[key, *entry] // nil if max_bytes is 0
+	store   *rediscache.Store         // nil if there is no Redis
 }
 
 func (s *section) Check(ctx context.Context, files dag.Files) (err error) {
@@ -59,7 +63,7 @@ func (s *section) Check(ctx context.Context, files dag.Files) (err error) {
 	return nil
 }
 
-// Client returns that of a checked section, or nil if it names no Redis.
+// Client returns a checked section's Redis client, or nil if the section names no Redis.
 func (s *section) Client() redis.UniversalClient { return s.client }
 
 // Ping says how a checked section's Redis answers.
@@ -74,7 +78,7 @@ func (s *section) Ping(ctx context.Context) (string, error) {
 	return fmt.Sprintf("Redis answers in %.1f ms", took.Seconds()*1000), nil
 }
 
-// Open leaves all to the first Wrap, since most configs cache nothing.
+// Open leaves all the work to the first Wrap, since most configs cache nothing.
 func (*section) Open(context.Context) error { return nil }
 
 func (s *section) start() {
@@ -82,9 +86,11 @@ func (s *section) start() {
 	forget := func() {}
 	if s.MaxBytes > 0 {
 		s.memory = otter.Must(&otter.Options[key, *entry]{
-			MaximumWeight:    uint64(s.MaxBytes),
-			Weigher:          func(_ key, e *entry) uint32 { return e.weight.Load() },
-			ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[key, *entry]) time.Duration { return max(1, s.left(e.Value)) }),
+			MaximumWeight: uint64(s.MaxBytes),
+			Weigher:       func(_ key, e *entry) uint32 { return e.weight.Load() },
+			ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[key, *entry]) time.Duration {
+				return max(1, s.timeLeft(e.Value))
+			}),
 		})
 		forget = s.memory.InvalidateAll
 	}
@@ -93,8 +99,8 @@ func (s *section) start() {
 	}
 }
 
-// left returns how long an entry may still be used.
-func (s *section) left(e *entry) time.Duration { return s.TTL - max(0, time.Since(e.written)) }
+// timeLeft returns how long an entry may still be used.
+func (s *section) timeLeft(e *entry) time.Duration { return s.TTL - max(0, time.Since(e.written)) }
 
 func (s *section) Close() error {
 	if s.memory != nil {
@@ -112,11 +118,21 @@ func (s *section) Close() error {
 func (s *section) Wrap(c dag.Cacheable) dag.Step {
 	s.started.Do(s.start)
 	prefix := rediscache.Prefix(c.Metrics.Ensemble, c.Metrics.Step)
-	seed := sha256.Sum256(appendText(appendText(append([]byte(magic), c.Fingerprint[:]...), s.Salt), prefix))
-	return &step{Cacheable: c, section: s, prefix: prefix, seed: seed, drift: s.driftOf(seed, c.Caching.Recheck), flights: map[key]seat{}}
+	common := append([]byte(magic), c.Fingerprint[:]...)
+	common = appendText(common, s.Salt)
+	common = appendText(common, prefix)
+	seed := sha256.Sum256(common)
+	return &step{
+		Cacheable: c,
+		section:   s,
+		prefix:    prefix,
+		seed:      seed,
+		drift:     s.driftOf(seed, c.Caching.Recheck),
+		underWay:  map[key]sharedRow{},
+	}
 }
 
-// driftOf returns nil for a step that does not drift.
+// driftOf returns what is known of changes in the step with a seed, or nil for a step that does not drift.
 func (s *section) driftOf(seed key, period time.Duration) *drift {
 	if period == 0 {
 		return nil

@@ -242,7 +242,8 @@ func TestRefusals(t *testing.T) {
 
 func TestPieces(t *testing.T) {
 	m := &model{}
-	g := &gateway{model: m, t: t, plan: dagtest.Open(t, `{version: 1, ensembles: {e: {inputs: {list: "string[-1]"}, outputs: {upper: all.upper}, steps: [
+	g := &gateway{model: m, t: t, plan: dagtest.Open(t,
+		`{version: 1, ensembles: {e: {inputs: {list: "string[-1]"}, outputs: {upper: all.upper}, steps: [
 {name: words, kind: split, inputs: {text: list}, cache: true}, {name: m, kind: model, cache: true},
 {name: all, kind: gather, inputs: {upper: m.upper}, cache: true}]}}}`, append(m.kinds(), pieces.SplitKind, pieces.GatherKind)...)}
 	g.expect(`{"list":[["a","b","a"],["b"]]}`, `{"upper":[["A","B","A"],["B"]]}`, "a b")

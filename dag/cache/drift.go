@@ -24,43 +24,43 @@ const (
 // made. So it confirms all later entries, and no earlier one. That needs nothing from before a restart.
 type drift struct {
 	period time.Duration
-	// renewing is held by the one request that rechecks entries before they are overdue.
+	// renewing is set by the one request that rechecks entries before they are overdue.
 	renewing atomic.Bool
 
 	mu     sync.RWMutex
-	models map[string]*evidence // by the step that a witness names
+	models map[string]*evidence // by the step that a sketch names
 	// staleBefore is when a change was last seen.
 	staleBefore time.Time
 	// pausedUntil, by modelsOf, lets entries answer unchecked while one of their models cannot.
 	pausedUntil map[string]time.Time
 }
 
-// evidence is that for one model.
+// evidence is what rechecks have shown of one model.
 type evidence struct {
 	confirmed []confirmation
 	// pending is being gathered from the rows in matched.
 	pending confirmation
 	matched map[key]bool
-	// slight is when its answers began to differ slightly, and noisy says that they do so with no change.
-	slight time.Time
-	noisy  bool
+	// slightSince is when its answers began to differ slightly, and noisy says that they do so with no change.
+	slightSince time.Time
+	noisy       bool
 }
 
 // confirmation says that the model answered at one time as it had since another.
 type confirmation struct{ since, at time.Time }
 
-// standing is how far an entry is trusted.
-type standing uint8
+// freshness is how far an entry is trusted.
+type freshness uint8
 
 const (
-	fresh   standing = iota
-	due              // it may answer, and should be rechecked
-	overdue          // it must be rechecked before it answers
-	stale
+	fresh   freshness = iota // it may answer
+	due                      // it may answer, and should be rechecked
+	overdue                  // it must be rechecked before it answers
+	stale                    // it is from before a change, and counts as a miss
 )
 
-// standing returns that of a cached row. Where nothing drifts, d is nil.
-func (d *drift) standing(row dag.Row) (worst standing) {
+// freshness returns how far a cached row is trusted. Where nothing drifts, d is nil, and every row is fresh.
+func (d *drift) freshness(row dag.Row) (worst freshness) {
 	if d == nil {
 		return fresh
 	}
@@ -72,14 +72,15 @@ func (d *drift) standing(row dag.Row) (worst standing) {
 		if !note.IsSketch() {
 			continue
 		}
-		w := sketch.Sketch(note.Message)
-		if w.Time().Before(d.staleBefore) {
+		answer := sketch.Sketch(note.Message)
+		if answer.Time().Before(d.staleBefore) {
 			beforeChange = true
 			continue
 		}
 		afterChange = true
 		// An entry from a gateway whose clock is ahead must not stay young for that long.
-		switch age := now.Sub(d.models[note.Step].lastConfirmed(w)).Abs(); {
+		age := now.Sub(d.models[note.Step].lastConfirmed(answer)).Abs()
+		switch {
 		case age >= 2*d.period:
 			worst = overdue
 		case age >= d.period:
@@ -87,7 +88,8 @@ func (d *drift) standing(row dag.Row) (worst standing) {
 		}
 	}
 	switch {
-	case beforeChange && afterChange: // a miss would take the same old part from an inner cache again, and a recheck does not
+	case beforeChange && afterChange:
+		// A miss would take the same old part from an inner cache again, and a recheck does not.
 		return overdue
 	case beforeChange:
 		return stale
@@ -98,11 +100,11 @@ func (d *drift) standing(row dag.Row) (worst standing) {
 }
 
 // lastConfirmed returns the latest time at which an answer is known to have held.
-func (e *evidence) lastConfirmed(w sketch.Sketch) time.Time {
-	last := w.Ready()
+func (e *evidence) lastConfirmed(answer sketch.Sketch) time.Time {
+	last := answer.Ready()
 	if e != nil {
 		for _, c := range e.confirmed {
-			if !w.Time().Before(c.since) && c.at.After(last) {
+			if !answer.Time().Before(c.since) && c.at.After(last) {
 				last = c.at
 			}
 		}
@@ -116,7 +118,7 @@ func (d *drift) compare(k key, cached, later dag.Row) (changed time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if madeAt(cached).Before(d.staleBefore) || !madeAt(later).After(madeAt(cached)) {
-		return changed
+		return time.Time{}
 	}
 	for _, note := range cached.Notes {
 		if !note.IsSketch() {
@@ -131,32 +133,34 @@ func (d *drift) compare(k key, cached, later dag.Row) (changed time.Time) {
 		if d.models[note.Step] == nil {
 			d.models[note.Step] = &evidence{}
 		}
-		switch e, difference := d.models[note.Step], before.Compare(after); {
-		case difference == sketch.Large:
+		model := d.models[note.Step]
+		difference := before.Compare(after)
+		if difference == sketch.Large {
 			return after.Time()
-		case difference == sketch.None || e.isNoise(before.Time(), after.Time(), d.period):
-			e.add(k, before, after, d.period)
+		}
+		if difference == sketch.None || model.isNoise(before.Time(), after.Time(), d.period) {
+			model.addMatch(k, before, after, d.period)
 		}
 	}
-	return changed
+	return time.Time{}
 }
 
 // isNoise judges a slight difference. The first may be a small change of weights, so it confirms nothing, and each
 // older entry is computed again when it is next used. If an entry from after that differs too, it is rounding.
 func (e *evidence) isNoise(before, after time.Time, period time.Duration) bool {
-	recent := after.Sub(e.slight) < noiseWindow*period
-	switch {
-	case e.noisy:
-	case recent && !before.Before(e.slight):
-		e.noisy = true
-	case !recent:
-		e.slight = after
+	if e.noisy {
+		return true
 	}
+	if recent := after.Sub(e.slightSince) < noiseWindow*period; !recent {
+		e.slightSince = after
+		return false
+	}
+	e.noisy = !before.Before(e.slightSince)
 	return e.noisy
 }
 
-// add counts a row that came out the same.
-func (e *evidence) add(k key, before, after sketch.Sketch, period time.Duration) {
+// addMatch counts a row that came out the same. One with floats is a confirmation at once, and others when there are enough.
+func (e *evidence) addMatch(k key, before, after sketch.Sketch, period time.Duration) {
 	if e.matched == nil || after.Ready().Sub(e.pending.at) > period {
 		e.pending = confirmation{since: before.Time(), at: after.Ready()}
 		e.matched = map[key]bool{}
@@ -168,9 +172,12 @@ func (e *evidence) add(k key, before, after sketch.Sketch, period time.Duration)
 	if !before.HasFloats() && len(e.matched) < rowsToConfirm {
 		return
 	}
+
 	next := e.pending
 	e.confirmed = slices.DeleteFunc(e.confirmed, func(c confirmation) bool {
-		return next.at.Sub(c.at) > 2*period || !c.since.Before(next.since) && !c.at.After(next.at)
+		expired := next.at.Sub(c.at) > 2*period
+		covered := !c.since.Before(next.since) && !c.at.After(next.at)
+		return expired || covered
 	})
 	e.confirmed = append(e.confirmed, next)
 	e.matched = nil
@@ -191,6 +198,7 @@ func (d *drift) dropBefore(changed time.Time) bool {
 	return true
 }
 
+// pause lets the entries of the same models as a cached row answer unchecked, for one period.
 func (d *drift) pause(cached dag.Row) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -209,7 +217,7 @@ func modelsOf(row dag.Row) string {
 	return strings.Join(steps, "\x00")
 }
 
-// madeAt returns the time of a row's oldest witness.
+// madeAt returns the time of a row's oldest sketch.
 func madeAt(row dag.Row) (oldest time.Time) {
 	for _, note := range row.Notes {
 		if !note.IsSketch() {
@@ -222,11 +230,11 @@ func madeAt(row dag.Row) (oldest time.Time) {
 	return oldest
 }
 
-// markReady says in a row's witnesses that it is ready, but for those that an inner cache had from before the call.
+// markReady says in a row's sketches when it was ready, except in those that an inner cache had from before the call.
 func markReady(row dag.Row, called, ready time.Time) {
 	for i, note := range row.Notes {
-		if w := sketch.Sketch(note.Message); note.IsSketch() && w.Time().UnixMilli() >= called.UnixMilli() {
-			row.Notes[i].Message = string(w.WithReady(ready))
+		if answer := sketch.Sketch(note.Message); note.IsSketch() && answer.Time().UnixMilli() >= called.UnixMilli() {
+			row.Notes[i].Message = string(answer.WithReady(ready))
 		}
 	}
 }

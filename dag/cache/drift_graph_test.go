@@ -26,7 +26,7 @@ func (r *remote) withOther(t *testing.T, ensembles string) (*dag.Plan, *remote) 
 		r.kind("remote"), other.kind("other"), muted, dag.EnsembleKind, pieces.SplitKind, pieces.GatherKind), other
 }
 
-// mutedConfig runs the ensemble inner and asks it for no witnesses, as a repository's model does when it is called by rows.
+// mutedConfig runs the ensemble inner and asks it for no sketches, as a repository's model does when it is called by rows.
 type mutedConfig struct{}
 
 type muted struct{ *dag.Plan }
@@ -44,7 +44,7 @@ func (m muted) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	return m.Plan.Run(ctx, &dag.Request{Rows: req.Rows})
 }
 
-func TestAChangeShowsThroughAStepThatDropsWitnesses(t *testing.T) {
+func TestAChangeShowsThroughAStepThatDropsSketches(t *testing.T) {
 	drifting(t, func(t *testing.T, r *remote) {
 		plan, _ := r.withOther(t, `inner: {inputs: {x: fp32}, steps: [{name: m, kind: remote}], outputs: {y: m.score}},
 e: {cache: true, inputs: {x: fp32}, outputs: {y: b.y},
@@ -104,7 +104,7 @@ func TestAnOuterCacheFillsAgainBesideAnInnerOne(t *testing.T) {
 	})
 }
 
-func TestWitnessesAreNotInspected(t *testing.T) {
+func TestSketchesAreNotInspected(t *testing.T) {
 	drifting(t, func(t *testing.T, r *remote) {
 		plan, _ := r.withOther(t, twoCaches)
 		var steps []string

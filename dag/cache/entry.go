@@ -23,27 +23,27 @@ type entry struct {
 	weight  atomic.Uint32
 }
 
-func (s *section) keep(k key, e *entry) {
+func (s *section) putInMemory(k key, e *entry) {
 	if s.memory != nil {
-		e.row.JSON = s.writer(k, e)
+		e.row.JSON = s.jsonWriter(k, e)
 		s.memory.Set(k, e)
 	}
 }
 
-// recall returns the entry that is in memory, unless it is known to be stale.
-func (s *step) recall(k key) *entry {
+// getFromMemory returns the entry that is in memory, unless it is known to be stale.
+func (s *step) getFromMemory(k key) *entry {
 	if s.memory == nil {
 		return nil
 	}
 	e, _ := s.memory.GetIfPresent(k)
-	if e == nil || s.drift.standing(e.row) == stale {
+	if e == nil || s.drift.freshness(e.row) == stale {
 		return nil
 	}
 	return e
 }
 
-// own returns a row whose lists the caller may change.
-func own(row dag.Row) dag.Row {
+// cloneRow returns a copy of a row whose lists the caller may change.
+func cloneRow(row dag.Row) dag.Row {
 	row.Values = slices.Clone(row.Values)
 	row.Pieces = slices.Clone(row.Pieces)
 	row.Notes = slices.Clone(row.Notes)
@@ -53,15 +53,15 @@ func own(row dag.Row) dag.Row {
 	return row
 }
 
-// sound reports whether a row is the step's own answer, and not an error or what stood in for one.
-func sound(row dag.Row) bool {
+// isOwnAnswer reports whether a row is the step's own answer, and not an error or what stood in for one.
+func isOwnAnswer(row dag.Row) bool {
 	standsIn := func(note dag.Note) bool { return note.Kind != dag.Truncated && !note.IsSketch() }
 	return row.Err == nil && !slices.ContainsFunc(row.Notes, standsIn)
 }
 
-// trim returns a row without the outputs that are not wanted, and the size of the rest.
-func trim(row dag.Row, wanted []bool) (_ dag.Row, size int) {
-	row = own(row)
+// keepWanted returns a row without the outputs that are not wanted, and the size of the rest.
+func keepWanted(row dag.Row, wanted []bool) (_ dag.Row, size int) {
+	row = cloneRow(row)
 	for _, values := range append([][]tensor.Tensor{row.Values}, row.Pieces...) {
 		for port, value := range values {
 			if port < len(wanted) && wanted[port] {
@@ -74,8 +74,8 @@ func trim(row dag.Row, wanted []bool) (_ dag.Row, size int) {
 	return row, size
 }
 
-// fits reports whether a row from outside has what a step's ports promise.
-func fits(row dag.Row, signature *dag.Signature) bool {
+// fitsOutputs reports whether a row from Redis has what a step's ports promise.
+func fitsOutputs(row dag.Row, signature *dag.Signature) bool {
 	lists := row.Pieces
 	if signature.Flow != dag.FanOut {
 		lists = [][]tensor.Tensor{row.Values}

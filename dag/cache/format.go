@@ -18,7 +18,7 @@ import (
 //	when it was computed, in milliseconds since 1970
 //	the row: a list of tensors, and a list of pieces, each a list of tensors
 //	a list of notes on text that was cut, each a step and a message
-//	only if it has either: a list of witnesses, each a step and a sketch.Witness, and the marks of the row's text
+//	only if it has either: a list of sketches, each a step and a sketch.Sketch, and the marks of the row's text
 //	the CRC-32C of the key and of all that, in 4 bytes
 //
 // A number is a varint, and a list or a string starts with its length. A tensor is its type's number and, unless
@@ -32,11 +32,14 @@ func checksum(k key, data []byte) uint32 {
 	return crc32.Update(crc32.Checksum(k[:], castagnoli), castagnoli, data)
 }
 
+// encode returns the entry of a row, in the format above.
 func encode(k key, written time.Time, row dag.Row) []byte {
-	data := appendRow(binary.AppendUvarint([]byte(magic), uint64(written.UnixMilli())), row)
+	data := binary.AppendUvarint([]byte(magic), uint64(written.UnixMilli()))
+	data = appendRow(data, row)
 	data = appendNotes(data, row.Notes, dag.Truncated)
 	if marks := appendMarks(nil, row); marks != nil || slices.ContainsFunc(row.Notes, dag.Note.IsSketch) {
-		data = append(appendNotes(data, row.Notes, dag.SketchNote), marks...)
+		data = appendNotes(data, row.Notes, dag.SketchNote)
+		data = append(data, marks...)
 	}
 	return binary.LittleEndian.AppendUint32(data, checksum(k, data))
 }
@@ -87,9 +90,13 @@ func appendValues(dst []byte, values []tensor.Tensor) []byte {
 // decode returns nil for anything but the entry of this key. The entry shares no memory with data.
 func decode(k key, data []byte) *entry {
 	end := len(data) - crc32.Size
-	if end < len(magic) || string(data[:len(magic)]) != magic || checksum(k, data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
+	if end < len(magic) || string(data[:len(magic)]) != magic {
 		return nil
 	}
+	if checksum(k, data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
+		return nil
+	}
+
 	r := reader{rest: data[len(magic):end], weight: entryWeight + len(data)}
 	e := &entry{written: time.UnixMilli(int64(r.number()))}
 	e.row.Values = r.values()
@@ -114,13 +121,14 @@ func decode(k key, data []byte) *entry {
 	return e
 }
 
-// reader gives zeros after a fault.
+// reader takes an entry apart. Once it has met bad data, its methods return zeros.
 type reader struct {
 	rest   []byte
 	bad    bool
 	weight int // the memory of what it has made
 }
 
+// require marks the data as bad unless ok, and reports whether it is still good.
 func (r *reader) require(ok bool) bool {
 	if !ok {
 		r.rest = nil
@@ -162,7 +170,7 @@ func (r *reader) text() string {
 func (r *reader) values() (values []tensor.Tensor) {
 	for range r.count() {
 		values = append(values, r.tensor())
-		r.weight = r.weight + 2*int(unsafe.Sizeof(tensor.Tensor{}))
+		r.weight += 2 * int(unsafe.Sizeof(tensor.Tensor{}))
 	}
 	return values
 }
@@ -178,17 +186,17 @@ func (r *reader) tensor() (t tensor.Tensor) {
 		shape[axis] = r.number()
 	}
 	count, err := tensor.Count(shape)
-	switch {
-	case !r.require(err == nil && count <= len(r.rest)):
-	case dtype.IsText():
+	if !r.require(err == nil && count <= len(r.rest)) {
+		return t
+	}
+	if dtype.IsText() {
 		texts := make([]string, count)
 		for i := range texts {
 			texts[i] = r.text()
 		}
-		t = tensor.New(texts, shape...).As(dtype)
-	default:
-		t, err = tensor.FromRaw(dtype, r.take(count*dtype.Size()), shape...)
-		r.require(err == nil)
+		return tensor.New(texts, shape...).As(dtype)
 	}
+	t, err = tensor.FromRaw(dtype, r.take(count*dtype.Size()), shape...)
+	r.require(err == nil)
 	return t
 }

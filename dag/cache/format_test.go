@@ -21,7 +21,8 @@ const golden = "7475747469" + "01" + "fbd095ffbc31" + // magic, version, time
 func goldenRow() dag.Row {
 	return dag.Row{
 		Values: []tensor.Tensor{
-			tensor.Vector([]float32{1, -2.5}), {}, tensor.Scalar("é"), tensor.Zeros(tensor.Int64, 1, 0), tensor.Vector([]string{"{}"}).As(tensor.JSON),
+			tensor.Vector([]float32{1, -2.5}), {}, tensor.Scalar("é"), tensor.Zeros(tensor.Int64, 1,
+				0), tensor.Vector([]string{"{}"}).As(tensor.JSON),
 		},
 		Pieces: [][]tensor.Tensor{{tensor.Scalar(true), tensor.Scalar("\xff").As(tensor.Bytes)}},
 		Notes:  []dag.Note{{Step: "t", Kind: dag.Truncated, Message: "cut"}},
@@ -38,7 +39,8 @@ func TestGoldenEntry(t *testing.T) {
 	}
 	data, _ := hex.DecodeString(golden)
 	e := decode(key{1}, data)
-	if e == nil || !e.written.Equal(written) || !same(e.row.Values, row.Values) || !slices.EqualFunc(e.row.Pieces, row.Pieces, same) || !slices.Equal(e.row.Notes, row.Notes) {
+	if e == nil || !e.written.Equal(written) || !same(e.row.Values, row.Values) ||
+		!slices.EqualFunc(e.row.Pieces, row.Pieces, same) || !slices.Equal(e.row.Notes, row.Notes) {
 		t.Fatalf("it is read as %+v", e)
 	}
 	if decode(key{2}, data) != nil {
@@ -51,7 +53,8 @@ func TestGoldenEntry(t *testing.T) {
 			t.Errorf("damage at byte %d goes unnoticed", i)
 		}
 	}
-	for code, name := range []string{"any", "bool", "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64", "fp16", "bf16", "fp32", "fp64", "string", "bytes", "json"} {
+	for code, name := range []string{"any", "bool", "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64",
+		"fp16", "bf16", "fp32", "fp64", "string", "bytes", "json"} {
 		if got := tensor.DType(code).String(); got != name {
 			t.Errorf("entries have %d for %s, which now means %s", code, name, got)
 		}
@@ -64,7 +67,8 @@ func TestKeysTellRowsApart(t *testing.T) {
 	for _, values := range [][]tensor.Tensor{
 		{text("ab"), text("c")}, {text("a"), text("bc")}, {text(""), {}}, {{}, text("")}, {text("")}, {text("").As(tensor.Bytes)},
 		{tensor.Vector([]string{"ab", "c"})}, {tensor.Vector([]string{"a", "bc"})}, {tensor.Vector([]string{""})},
-		{tensor.Zeros(tensor.Int32, 2, 3)}, {tensor.Zeros(tensor.Int32, 3, 2)}, {tensor.Zeros(tensor.Int32, 6)}, {tensor.Zeros(tensor.FP32, 6)},
+		{tensor.Zeros(tensor.Int32, 2, 3)}, {tensor.Zeros(tensor.Int32, 3, 2)}, {tensor.Zeros(tensor.Int32,
+			6)}, {tensor.Zeros(tensor.FP32, 6)},
 	} {
 		req.Rows = append(req.Rows, dag.Row{Values: values}, dag.Row{Pieces: [][]tensor.Tensor{values}})
 	}

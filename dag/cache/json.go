@@ -15,8 +15,8 @@ func slowToWrite(t tensor.Tensor) bool {
 	return t.DType().IsFloat() && t.Len() >= 16 && t.Len() <= 1<<14
 }
 
-// writer returns the Row.JSON of an entry in memory, which keeps the text from when a door first writes it.
-func (s *section) writer(k key, e *entry) func([]byte, tensor.Tensor) []byte {
+// jsonWriter returns the Row.JSON of an entry in memory, which keeps the text from when a door first writes it.
+func (s *section) jsonWriter(k key, e *entry) func([]byte, tensor.Tensor) []byte {
 	if !slices.ContainsFunc(e.row.Values, slowToWrite) {
 		return nil
 	}

@@ -16,7 +16,7 @@ func TestKeptJSON(t *testing.T) {
 	zeros := tensor.Zeros(tensor.FP32, 500)
 	other := tensor.Zeros(tensor.FP32, 2, 250)
 	e := decode(key{}, encode(key{}, time.Now(), dag.Row{Values: []tensor.Tensor{{}, zeros}}))
-	s.keep(key{}, e)
+	s.putInMemory(key{}, e)
 	s.memory.CleanUp()
 	before := s.memory.WeightedSize()
 	for _, value := range []tensor.Tensor{zeros, zeros, other, {}, zeros} {

@@ -10,13 +10,16 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 )
 
+// key stands for one row's input, and for all else that shapes its answer.
 type key [sha256.Size]byte
 
-// keys returns those of a request's rows. Where rows depend on each other, each key covers them all.
+// keys returns the key of each row of a request. Where rows depend on each other, each key covers them all.
 func (s *step) keys(req *dag.Request, version, owner string) []key {
 	if owner != "" {
 		version += "\x00" + owner // a version is quoted, so it has no such byte
 	}
+
+	// What is hashed starts with a part that all rows share.
 	var room [512]byte
 	text := appendText(append(room[:0], s.seed[:]...), version)
 	for _, wanted := range req.Outputs {
@@ -34,6 +37,7 @@ func (s *step) keys(req *dag.Request, version, owner string) []key {
 		sum := sha256.Sum256(text[shared:])
 		text = append(append(text[:shared], 1), sum[:]...)
 	}
+
 	keys := make([]key, len(req.Rows))
 	shared = len(text)
 	for i, row := range req.Rows {
@@ -47,30 +51,40 @@ func (s *step) keys(req *dag.Request, version, owner string) []key {
 	return keys
 }
 
-// appendParameters writes those that the step reads, and a 0.
+// appendParameters writes the parameters that the step reads, each after a 1, and then a 0.
 func (s *step) appendParameters(dst []byte, parameters map[string]any) []byte {
-	if len(parameters) > 0 {
-		for _, name := range slices.Sorted(maps.Keys(parameters)) {
-			if s.Traits.AnyParameters && name != dag.TimeoutParameter || slices.Contains(s.Traits.Parameters, name) {
-				dst = append(appendText(append(dst, 1), name), spell(nil, parameters[name])...)
-			}
+	if len(parameters) == 0 {
+		return append(dst, 0)
+	}
+	for _, name := range slices.Sorted(maps.Keys(parameters)) {
+		if s.readsParameter(name) {
+			dst = append(dst, 1)
+			dst = appendText(dst, name)
+			dst = append(dst, appendParameter(nil, parameters[name])...) // by way of a copy, so that dst can stay on the stack
 		}
 	}
 	return append(dst, 0)
 }
 
-// spell writes a parameter's value with its types, since a model can tell the integer 1 from the float.
-func spell(dst []byte, value any) []byte {
+func (s *step) readsParameter(name string) bool {
+	if slices.Contains(s.Traits.Parameters, name) {
+		return true
+	}
+	return s.Traits.AnyParameters && name != dag.TimeoutParameter
+}
+
+// appendParameter writes a parameter's value with its types, since a model can tell the integer 1 from the float.
+func appendParameter(dst []byte, value any) []byte {
 	switch value := value.(type) {
 	case []any:
 		dst = fmt.Appendf(dst, "[%d:", len(value))
 		for _, item := range value {
-			dst = spell(dst, item)
+			dst = appendParameter(dst, item)
 		}
 	case map[string]any:
 		dst = fmt.Appendf(dst, "{%d:", len(value))
 		for _, name := range slices.Sorted(maps.Keys(value)) {
-			dst = spell(appendText(dst, name), value[name])
+			dst = appendParameter(appendText(dst, name), value[name])
 		}
 	default:
 		dst = fmt.Appendf(dst, "%T(%#[1]v)", value)

@@ -57,7 +57,8 @@ func (c *modelConfig) Check(ctx context.Context, site *dag.Site) (dag.Signature,
 	signature := dag.Signature{
 		Inputs:  []dag.Port{{Name: "text", Type: text}},
 		Outputs: []dag.Port{{Name: "upper", Type: text}, {Name: "size", Type: tensor.TypeOf(tensor.Int64)}},
-		Traits:  dag.Traits{Parameters: []string{"tail", "dice"}, IsRandom: func(parameters map[string]any) bool { return parameters["dice"] != nil }},
+		Traits: dag.Traits{Parameters: []string{"tail", "dice"},
+			IsRandom: func(parameters map[string]any) bool { return parameters["dice"] != nil }},
 
 		Open: func(context.Context) (dag.Step, error) { return &modelStep{c.m, suffix}, nil },
 	}

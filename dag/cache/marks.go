@@ -21,7 +21,7 @@ func (s *step) appendInput(dst []byte, req *dag.Request, row dag.Row) []byte {
 	return dst
 }
 
-// tensorsOf yields the tensors of a row and of its pieces.
+// tensorsOf yields the tensors of a row and then those of its pieces, each with its place in that order.
 func tensorsOf(row dag.Row) iter.Seq2[int, *tensor.Tensor] {
 	return func(yield func(int, *tensor.Tensor) bool) {
 		place := 0
@@ -88,7 +88,7 @@ func (r *reader) restoreMarks(row dag.Row) {
 	}
 }
 
-// marks reads those of one text of so many bytes.
+// marks reads the marks of one text, which has size bytes.
 func (r *reader) marks(size int) *tensor.Marks {
 	marks := &tensor.Marks{}
 	done := 0

@@ -129,7 +129,8 @@ func TestCluster(t *testing.T) {
 	share(t, url)
 	hinted := 0
 	for _, node := range nodes {
-		if _, err := rediscache.Ping(t.Context(), connect(t, node.URL), time.Minute); strings.Contains(fmt.Sprint(err), "redis+cluster://") {
+		if _, err := rediscache.Ping(t.Context(), connect(t, node.URL), time.Minute); strings.Contains(fmt.Sprint(err),
+			"redis+cluster://") {
 			hinted++
 		}
 	}
@@ -157,7 +158,8 @@ func TestOneRoundTrip(t *testing.T) {
 	if stats := server.Client.Info(t.Context(), "commandstats").Val(); !strings.Contains(stats, "cmdstat_mget:calls=1,") {
 		t.Error(stats)
 	}
-	for _, part := range []string{"\nmget ", "db.system=redis", "cache.hits=99", "cache.misses=1", "cache.redis_hits=99", "cache.outcome=partial", "tutti.rows=1"} {
+	for _, part := range []string{"\nmget ", "db.system=redis", "cache.hits=99", "cache.misses=1", "cache.redis_hits=99",
+		"cache.outcome=partial", "tutti.rows=1"} {
 		if !strings.Contains(spans, part) {
 			t.Errorf("the spans lack %q:%s", part, spans)
 		}
@@ -309,7 +311,8 @@ func proxy(t *testing.T, to string, delay *atomic.Int64) string {
 			for i := range count {
 				_, _ = fmt.Fscanf(in, "$%d\n", &size)
 				word := make([]byte, size+2)
-				if _, err := io.ReadFull(in, word); err != nil || i == 0 && !slices.Contains([]string{"auth", "get", "mget", "set"}, string(word[:size])) {
+				if _, err := io.ReadFull(in, word); err != nil || i == 0 &&
+					!slices.Contains([]string{"auth", "get", "mget", "set"}, string(word[:size])) {
 					return
 				}
 				command = fmt.Appendf(command, "$%d\r\n%s", size, word)

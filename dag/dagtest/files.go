@@ -20,7 +20,7 @@ type pulledFiles struct {
 
 // open does what pull does, and then opens a set.
 func (f *pulledFiles) open(ctx context.Context, set *dag.Set) error {
-	// Open reports weights that cannot be had.
+	// An error here is left for Open to report.
 	incomplete := set.EachWeight(ctx, func(_ dag.Files, ref string) error {
 		f.note(ref)
 		return nil
@@ -30,6 +30,7 @@ func (f *pulledFiles) open(ctx context.Context, set *dag.Set) error {
 	return set.Open(ctx, set.Plans()...)
 }
 
+// note records that a file was asked for, which must first happen before the set opens.
 func (f *pulledFiles) note(ref string) {
 	if _, known := f.asked.LoadOrStore(ref, nil); !known && f.opening.Load() {
 		f.t.Errorf("a step gets %s only when it opens, so tutti pull would miss it: get it in Check, or declare it with Site.Weights", ref)

@@ -38,7 +38,8 @@ func (c *complaints) Errorf(format string, args ...any) { fmt.Fprintf(&c.said, f
 
 func TestAKindMustDeclareWhatItGetsWhenItOpens(t *testing.T) {
 	kind := dag.Kind{Name: "late", New: func() dag.Config { return new(lateReader) }}
-	const config = `{version: 1, ensembles: {e: {inputs: {x: int64}, steps: [{name: s, kind: late, file: %q, declares: %t}], outputs: {y: s.x}}}}`
+	const config = `{version: 1, ensembles: {e: {inputs: {x: int64}, ` +
+		`steps: [{name: s, kind: late, file: %q, declares: %t}], outputs: {y: s.x}}}}`
 	for _, declares := range []bool{false, true} {
 		heard := &complaints{TB: t}
 		dagtest.Open(heard, fmt.Sprintf(config, testenv.File(t, "weights", ""), declares), kind)

@@ -47,20 +47,21 @@ func Run(t *testing.T, c Case, kind dag.Kind, others ...dag.Kind) {
 	checkDocs(t, kind)
 	before := goleak.IgnoreCurrent()
 	t.Cleanup(func() { goleak.VerifyNone(t, append(idleConnections(), before)...) })
-	w := &witness{t: t}
-	s := &suite{T: t, Case: c, plan: Open(t, c.Config, append([]dag.Kind{w.watch(kind)}, others...)...)}
+	observer := &spy{t: t}
+	s := &suite{T: t, Case: c, plan: Open(t, c.Config, append([]dag.Kind{observer.wrap(kind)}, others...)...)}
 	s.Tolerance = cmp.Or(c.Tolerance, defaultTolerance)
 	if len(c.Rows) < 2 {
 		t.Fatal("a case needs at least two rows")
 	}
-	s.alone()
+
+	s.runAlone()
 	if t.Failed() {
 		return
 	}
-	s.together()
+	s.runBatched()
 	var callers sync.WaitGroup
 	for range 8 {
-		callers.Go(s.together)
+		callers.Go(s.runBatched)
 		for i := range s.rows {
 			callers.Go(func() { s.compare("beside other callers", []int{i}, nil) })
 		}
@@ -71,7 +72,7 @@ func Run(t *testing.T, c Case, kind dag.Kind, others ...dag.Kind) {
 		wanted[port] = true
 		s.compare("with one output wanted", s.indexes(), wanted)
 	}
-	w.checkCancellation(kind)
+	observer.checkCancellation(kind)
 }
 
 // idleConnections ignores the connection that a download leaves open for the next.
@@ -94,6 +95,7 @@ func checkDocs(t *testing.T, kind dag.Kind) {
 	}
 }
 
+// suite runs the rows of one case in every way that must give the same answers.
 type suite struct {
 	*testing.T
 	Case
@@ -102,7 +104,8 @@ type suite struct {
 	answers []dag.Row // of each row alone
 }
 
-func (s *suite) alone() {
+// runAlone runs each example by itself, checks its answer, and keeps that for the comparisons.
+func (s *suite) runAlone() {
 	for _, example := range s.Rows {
 		query, err := rowjson.Decode([]byte(example.In), s.plan, 1)
 		if err != nil {
@@ -113,7 +116,8 @@ func (s *suite) alone() {
 		if err != nil {
 			s.Fatalf("%s: %v", example.In, err)
 		}
-		s.rows, s.answers = append(s.rows, query.Rows[0]), append(s.answers, rows[0])
+		s.rows = append(s.rows, query.Rows[0])
+		s.answers = append(s.answers, rows[0])
 		switch reply := string(query.AppendReply(nil, rows)); {
 		case example.Err != "":
 			ExpectError(s, rows[0].Err, example.Err)
@@ -135,7 +139,7 @@ func (s *suite) indexes() (all []int) {
 	return all
 }
 
-func (s *suite) together() {
+func (s *suite) runBatched() {
 	order := s.indexes()
 	s.compare("in a batch", order, nil)
 	slices.Reverse(order)
@@ -163,12 +167,20 @@ func (s *suite) compare(how string, indexes []int, wanted []bool) {
 			s.Errorf("%s, %s: the error is %v, and alone it is %v", s.Rows[i].In, how, got.Err, want.Err)
 			continue
 		}
-		for port, value := range want.Values {
-			a := string(tensorjson.Append(nil, got.Values[port]))
-			b := string(tensorjson.Append(nil, value))
-			if (wanted == nil || wanted[port] && !s.plan.Outputs()[port].Hidden) && !Similar(a, b, s.Tolerance) {
-				s.Errorf("%s, %s: output %q is %s, and alone it is %s", s.Rows[i].In, how, s.plan.Outputs()[port].Name, a, b)
-			}
+		s.compareValues(s.Rows[i].In+", "+how, got, want, wanted)
+	}
+}
+
+func (s *suite) compareValues(where string, got, alone dag.Row, wanted []bool) {
+	for port, value := range alone.Values {
+		output := s.plan.Outputs()[port]
+		if wanted != nil && (!wanted[port] || output.Hidden) {
+			continue
+		}
+		gotText := string(tensorjson.Append(nil, got.Values[port]))
+		aloneText := string(tensorjson.Append(nil, value))
+		if !Similar(gotText, aloneText, s.Tolerance) {
+			s.Errorf("%s: output %q is %s, and alone it is %s", where, output.Name, gotText, aloneText)
 		}
 	}
 }

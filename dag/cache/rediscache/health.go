@@ -15,24 +15,28 @@ import (
 )
 
 const (
-	// A call that works takes 1 off the score. So three failures in a row trip it, and so does one in ten for
-	// long, as when one node of a cluster hangs.
-	readScore, lookScore, tripScore = 10, 20, 30
+	// Failures add to a score, and a call that works takes 1 off. So three failures in a row trip it, and so does one
+	// in ten for long, as when one node of a cluster hangs.
+	callFailureScore  = 10
+	probeFailureScore = 20
+	tripScore         = 30
 
-	lookEvery = time.Second
-	// The least time away doubles up to maxAway while Redis keeps failing again within calm.
-	maxAway = 16 * time.Second
-	calm    = time.Minute
+	probeInterval = time.Second
+	// The least time away doubles up to maxAway while Redis keeps failing again within calmPeriod.
+	maxAway    = 16 * time.Second
+	calmPeriod = time.Minute
 )
 
-// health decides whether requests go to Redis. Only the watcher tries one that they stay away from.
+// health is the circuit breaker that decides whether requests go to Redis. While they stay away, only the watcher's
+// probes do.
 type health struct {
 	away atomic.Bool
 
-	mu            sync.Mutex
-	score         int
-	left, refusal time.Time // when it last tripped, and when a refusal was last logged
-	least         time.Duration
+	mu              sync.Mutex
+	score           int
+	trippedAt       time.Time
+	minAway         time.Duration
+	refusalLoggedAt time.Time
 }
 
 func (h *health) worked() {
@@ -48,19 +52,19 @@ func (h *health) failed(score int, err error) {
 	if h.score < tripScore || h.away.Swap(true) {
 		return
 	}
-	h.least = min(2*h.least, maxAway)
-	if time.Since(h.left) > calm {
-		h.least = lookEvery
+	h.minAway = min(2*h.minAway, maxAway)
+	if time.Since(h.trippedAt) > calmPeriod {
+		h.minAway = probeInterval
 	}
-	h.left = time.Now()
-	slog.Warn("the cache goes on without Redis until it answers again", "cause", words(err))
+	h.trippedAt = time.Now()
+	slog.Warn("the cache goes on without Redis until it answers again", "cause", explain(err))
 }
 
-func (h *health) looked() {
+func (h *health) probeWorked() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.score = max(0, h.score-1)
-	if h.away.Load() && time.Since(h.left) >= h.least {
+	if h.away.Load() && time.Since(h.trippedAt) >= h.minAway {
 		h.score = 0
 		h.away.Store(false)
 		slog.Info("the cache uses Redis again")
@@ -70,14 +74,14 @@ func (h *health) looked() {
 func (h *health) refused(err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if time.Since(h.refusal) > calm {
-		h.refusal = time.Now()
-		slog.Warn("Redis refuses the cache's new entries", "cause", words(err))
+	if time.Since(h.refusalLoggedAt) > calmPeriod {
+		h.refusalLoggedAt = time.Now()
+		slog.Warn("Redis refuses the cache's new entries", "cause", explain(err))
 	}
 }
 
-// words explains an error, without the arguments that a server quotes of a command that it does not know.
-func words(err error) string {
+// explain returns an error's text, without the arguments that a server quotes of a command that it does not know.
+func explain(err error) string {
 	text, _, _ := strings.Cut(err.Error(), ", with args")
 	if redis.HasErrorPrefix(err, "MOVED") || redis.HasErrorPrefix(err, "CROSSSLOT") {
 		text += " (it is a cluster, so start its URL with redis+cluster:// or rediss+cluster://)"
@@ -85,25 +89,26 @@ func words(err error) string {
 	return text
 }
 
+// watch probes Redis until the store closes.
 func (s *Store) watch() {
 	for {
 		select {
 		case <-s.closing.Done():
 			return
-		case <-time.After(lookEvery):
+		case <-time.After(probeInterval):
 		}
 		start := time.Now()
-		err := s.look()
-		err = cmp.Or(err, late(time.Since(start), s.timeout))
+		err := s.probe()
+		err = cmp.Or(err, checkLatency(time.Since(start), s.timeout))
 		if err == nil {
-			s.health.looked()
+			s.health.probeWorked()
 		} else if s.closing.Err() == nil {
-			s.health.failed(lookScore, err)
+			s.health.failed(probeFailureScore, err)
 		}
 	}
 }
 
-func late(took, timeout time.Duration) error {
+func checkLatency(took, timeout time.Duration) error {
 	if took > timeout {
 		return fmt.Errorf("it took %s to answer, and the cache's timeout is %s", took.Round(time.Microsecond), timeout)
 	}
@@ -112,29 +117,29 @@ func late(took, timeout time.Duration) error {
 
 // Ping returns the time of a read on an open connection, which must be within the timeout.
 func Ping(ctx context.Context, client redis.UniversalClient, timeout time.Duration) (took time.Duration, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*(timeout+patience))
+	ctx, cancel := context.WithTimeout(ctx, 2*(timeout+backgroundGrace))
 	defer cancel()
 	for range 2 {
 		start := time.Now()
-		if err := client.Get(ctx, markKey).Err(); !missing(err) {
-			return 0, errors.New(words(err))
+		if err := client.Get(ctx, clearedKey).Err(); !isOKOrAbsent(err) {
+			return 0, errors.New(explain(err))
 		}
 		took = time.Since(start)
 	}
-	return took, late(took, timeout)
+	return took, checkLatency(took, timeout)
 }
 
-// look reads the mark that Clear leaves. To be returned to, a cluster must answer on all its masters.
-func (s *Store) look() error {
-	ctx, cancel := context.WithTimeout(s.closing, s.timeout+patience)
+// probe reads the value that Clear leaves. Before requests go back to a cluster, it must answer on all its masters.
+func (s *Store) probe() error {
+	ctx, cancel := context.WithTimeout(s.closing, s.timeout+backgroundGrace)
 	defer cancel()
-	mark, err := s.client.Get(ctx, markKey).Result()
-	if !missing(err) {
+	mark, err := s.client.Get(ctx, clearedKey).Result()
+	if !isOKOrAbsent(err) {
 		return err
 	}
-	if mark != "" && mark != s.mark {
-		s.mark = mark
-		s.cleared()
+	if mark != "" && mark != s.lastClear {
+		s.lastClear = mark
+		s.onClear()
 	}
 	if cluster, ok := s.client.(*redis.ClusterClient); ok && s.health.away.Load() {
 		return cluster.ForEachMaster(ctx, func(ctx context.Context, node *redis.Client) error { return node.Ping(ctx).Err() })

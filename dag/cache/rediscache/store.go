@@ -1,4 +1,6 @@
 // Package rediscache keeps the cache's entries in Redis, and stays away from one that does not answer in time.
+//
+// Start reading at Store. health.go decides when to stay away, and keys.go has what the command line does to entries.
 package rediscache
 
 import (
@@ -16,20 +18,20 @@ import (
 )
 
 const (
-	// maxCall bounds the keys of one call, so that a huge request neither holds Redis up nor runs out of time.
-	maxCall = 1024
+	// maxCallKeys bounds the keys of one call, so that a huge request neither holds Redis up nor runs out of time.
+	maxCallKeys = 1024
 	// maxCallBytes ends a batch of writes, and maxQueued bounds those that wait.
-	maxCallBytes = 4 << 20
-	maxQueued    = 64 << 20
-	// patience is added to the timeout of a call that no request waits for.
-	patience = time.Second
+	maxCallBytes   = 4 << 20
+	maxQueuedBytes = 64 << 20
+	// backgroundGrace is added to the timeout of a call that no request waits for.
+	backgroundGrace = time.Second
 )
 
-var rows = instrument.Counter("tutti.cache.redis.rows", "{row}", "The rows that were to be read from Redis or written to it, by outcome.")
+var rowCounter = instrument.Counter("tutti.cache.redis.rows", "{row}", "The rows that were to be read from Redis or written to it, by outcome.")
 
-func count(ctx context.Context, outcome string, n int) {
+func countRows(ctx context.Context, outcome string, n int) {
 	if n > 0 {
-		rows.Add(ctx, int64(n), metric.WithAttributes(instrument.Outcome.String(outcome)))
+		rowCounter.Add(ctx, int64(n), metric.WithAttributes(instrument.Outcome.String(outcome)))
 	}
 }
 
@@ -39,8 +41,8 @@ type Store struct {
 	client       redis.UniversalClient
 	timeout, ttl time.Duration
 	health       health
-	cleared      func()
-	mark         string // of the last Clear; the watcher's own
+	onClear      func()
+	lastClear    string // the value of clearedKey; only the watcher uses it
 
 	closing context.Context
 	close   context.CancelFunc
@@ -60,12 +62,19 @@ type write struct {
 
 func (w write) size() int { return len(w.key) + len(w.value) }
 
-// Start looks at Redis once, and from then on each second. It calls cleared when someone has called Clear.
+// Start probes Redis once, and from then on each second. It calls onClear when someone has called Clear.
 // The store owns the client.
-func Start(client redis.UniversalClient, timeout, ttl time.Duration, cleared func()) *Store {
-	s := &Store{client: client, timeout: timeout, ttl: ttl, cleared: cleared, wake: make(chan struct{}, 1), written: make(chan struct{})}
+func Start(client redis.UniversalClient, timeout, ttl time.Duration, onClear func()) *Store {
+	s := &Store{
+		client:  client,
+		timeout: timeout,
+		ttl:     ttl,
+		onClear: onClear,
+		wake:    make(chan struct{}, 1),
+		written: make(chan struct{}),
+	}
 	s.closing, s.close = context.WithCancel(context.Background())
-	if err := s.look(); err != nil {
+	if err := s.probe(); err != nil {
 		s.health.failed(tripScore, err)
 	}
 	s.watcher.Go(s.watch)
@@ -78,7 +87,7 @@ func (s *Store) Close() error {
 	s.close()
 	select {
 	case <-s.written:
-	case <-time.After(2 * patience):
+	case <-time.After(2 * backgroundGrace):
 	}
 	err := s.client.Close()
 	<-s.written
@@ -97,14 +106,14 @@ func (s *Store) Get(ctx context.Context, keys []string) []string {
 			state = "away"
 			break
 		}
-		part, err := s.getInTime(ctx, keys[done:min(done+maxCall, len(keys))])
+		part, err := s.getInTime(ctx, keys[done:min(done+maxCallKeys, len(keys))])
 		if err != nil {
 			state = "failed"
 			break
 		}
 		for _, value := range part {
 			values[done] = value
-			done = done + 1
+			done++
 			if value != "" {
 				found++
 			}
@@ -113,13 +122,13 @@ func (s *Store) Get(ctx context.Context, keys []string) []string {
 	if span := trace.SpanFromContext(ctx); span.IsRecording() {
 		span.SetAttributes(attribute.String("tutti.cache.redis", state))
 	}
-	count(ctx, "found", found)
-	count(ctx, "absent", done-found)
-	count(ctx, "unread", len(keys)-done)
+	countRows(ctx, "found", found)
+	countRows(ctx, "absent", done-found)
+	countRows(ctx, "unread", len(keys)-done)
 	return values
 }
 
-// getInTime leaves a caller with a deadline most of its time to compute in.
+// getInTime is get within the timeout. It leaves a caller with a deadline most of its time to compute in.
 func (s *Store) getInTime(ctx context.Context, keys []string) ([]string, error) {
 	wait := s.timeout
 	if deadline, ok := ctx.Deadline(); ok {
@@ -134,7 +143,7 @@ func (s *Store) getInTime(ctx context.Context, keys []string) ([]string, error) 
 		var err error
 		values, err = s.get(call, keys)
 		if err != nil {
-			s.health.failed(readScore, err)
+			s.health.failed(callFailureScore, err)
 		} else {
 			s.health.worked()
 		}
@@ -152,13 +161,15 @@ func (s *Store) getInTime(ctx context.Context, keys []string) ([]string, error) 
 
 func (s *Store) get(ctx context.Context, keys []string) ([]string, error) {
 	values := make([]string, len(keys))
-	if _, spread := s.client.(*redis.ClusterClient); !spread {
+	if _, isCluster := s.client.(*redis.ClusterClient); !isCluster {
 		answers, err := s.client.MGet(ctx, keys...).Result()
 		for i := range min(len(answers), len(keys)) {
 			values[i], _ = answers[i].(string)
 		}
 		return values, err
 	}
+
+	// A cluster refuses an MGET of keys that lie on several nodes.
 	pipe := s.client.Pipeline()
 	gets := make([]*redis.StringCmd, len(keys))
 	for i, key := range keys {
@@ -167,38 +178,39 @@ func (s *Store) get(ctx context.Context, keys []string) ([]string, error) {
 	_, _ = pipe.Exec(ctx) // each command has its own error
 	for i, get := range gets {
 		values[i] = get.Val()
-		if !missing(get.Err()) {
+		if !isOKOrAbsent(get.Err()) {
 			return nil, get.Err()
 		}
 	}
 	return values, nil
 }
 
-// missing reports whether an error of GET says at most that the key has no string.
-func missing(err error) bool {
+// isOKOrAbsent reports whether a GET worked, or failed only because the key has no string.
+func isOKOrAbsent(err error) bool {
 	return err == nil || errors.Is(err, redis.Nil) || redis.HasErrorPrefix(err, "WRONGTYPE")
 }
 
 // Damaged counts a value that was found and is no entry.
-func (*Store) Damaged(ctx context.Context) { count(ctx, "damaged", 1) }
+func (*Store) Damaged(ctx context.Context) { countRows(ctx, "damaged", 1) }
 
 // Put queues a write. The value must not change afterwards.
 func (s *Store) Put(key string, value []byte) {
-	w := write{key, value}
+	w := write{key: key, value: value}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.health.away.Load() || s.queued+w.size() > maxQueued {
-		count(s.closing, "dropped", 1)
+	if s.health.away.Load() || s.queued+w.size() > maxQueuedBytes {
+		countRows(s.closing, "dropped", 1)
 		return
 	}
 	s.queue = append(s.queue, w)
-	s.queued = s.queued + w.size()
+	s.queued += w.size()
 	select {
 	case s.wake <- struct{}{}:
 	default:
 	}
 }
 
+// writeAll sends the queued writes in batches, until the store closes.
 func (s *Store) writeAll() {
 	defer close(s.written)
 	for last := false; !last; {
@@ -207,24 +219,25 @@ func (s *Store) writeAll() {
 		case <-s.closing.Done():
 			last = true
 		}
-		for batch := s.take(); len(batch) > 0; batch = s.take() {
+		for batch := s.takeBatch(); len(batch) > 0; batch = s.takeBatch() {
 			written := s.write(batch)
-			count(s.closing, "written", written)
-			count(s.closing, "dropped", len(batch)-written)
+			countRows(s.closing, "written", written)
+			countRows(s.closing, "dropped", len(batch)-written)
 		}
 	}
 }
 
-func (s *Store) take() (batch []write) {
+func (s *Store) takeBatch() (batch []write) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for size := 0; len(s.queue) > 0 && len(batch) < maxCall && size < maxCallBytes; s.queue = s.queue[1:] {
-		w := s.queue[0]
-		batch = append(batch, w)
-		size = size + w.size()
-		s.queued = s.queued - w.size()
+	size := 0
+	for len(s.queue) > 0 && len(batch) < maxCallKeys && size < maxCallBytes {
+		batch = append(batch, s.queue[0])
+		size += s.queue[0].size()
 		s.queue[0] = write{}
+		s.queue = s.queue[1:]
 	}
+	s.queued -= size
 	return batch
 }
 
@@ -232,7 +245,7 @@ func (s *Store) write(batch []write) (written int) {
 	if s.health.away.Load() {
 		return 0
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), s.timeout+patience)
+	ctx, cancel := context.WithTimeout(context.Background(), s.timeout+backgroundGrace)
 	defer cancel()
 	pipe := s.client.Pipeline()
 	for _, w := range batch {
@@ -242,7 +255,7 @@ func (s *Store) write(batch []write) (written int) {
 	if _, refused := errors.AsType[redis.Error](err); refused { // a full or read-only Redis is still worth reading
 		s.health.refused(err)
 	} else if err != nil {
-		s.health.failed(readScore, err)
+		s.health.failed(callFailureScore, err)
 	}
 	for _, set := range sets {
 		if set.Err() == nil {

@@ -49,7 +49,7 @@ func TestAChangeInAnyElementShows(t *testing.T) {
 	}
 	before := of(floats(values...))
 	if !before.Valid() || !before.HasFloats() || len(before) != 88 || before.Time().UnixMilli() != 1234 {
-		t.Fatalf("the witness is %q", before)
+		t.Fatalf("the sketch is %q", before)
 	}
 	for i := range values {
 		changed := slices.Clone(values)

@@ -102,7 +102,7 @@ func TestTheLastCallerLeaves(t *testing.T) {
 		began := time.Now()
 		cancel()
 		synctest.Wait()
-		late := g.start(t.Context(), "a") // while the flight is being stopped
+		late := g.start(t.Context(), "a") // while the shared call is being stopped
 		first("canceled")
 		second("canceled")
 		if g.running.Load() != 1 || time.Since(began) != time.Millisecond {
