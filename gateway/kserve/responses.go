@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/step/ending"
 	wire "github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -30,7 +29,7 @@ func (r *relay) run(ctx context.Context) (*wire.Response, error) {
 	if !r.streams() {
 		return r.answer(ctx)
 	}
-	ctx, r.announced = ending.Watch(ctx)
+	ctx, r.announced = dag.WatchFinalResponse(ctx)
 	var err error
 	if r.fleet != nil {
 		err = r.forward(ctx, func(ctx context.Context) error { return r.fleet.Stream(ctx, r.request, r.pass) })

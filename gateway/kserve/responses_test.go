@@ -16,7 +16,6 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/codec/v2codec"
-	"github.com/tutti-gateway/tutti/internal/step/ending"
 	wire "github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -68,7 +67,7 @@ func (s *speaker) say(ctx context.Context, word string, emit func(string) error)
 	case "panic":
 		panic("on purpose")
 	case "last":
-		ending.Announce(ctx)
+		dag.AnnounceFinalResponse(ctx)
 	case "wait":
 		s.tutti.entered <- word
 		select {
