@@ -36,7 +36,8 @@ func (c *cast) Check(context.Context, *dag.Site) (_ dag.Signature, err error) {
 }
 
 func (c *cast) outputType(t tensor.Type) (tensor.Type, error) {
-	if c.Base64 && (!t.DType.IsText() || !c.to.IsText()) {
+	textToText := t.DType.IsText() && c.to.IsText()
+	if c.Base64 && !textToText {
 		return t, fmt.Errorf("it goes between string and bytes, but this cast is from %s to %s", t.DType, c.to)
 	}
 	t.DType = c.to

@@ -1,7 +1,7 @@
 // Package classify turns a model's logits into labels with scores.
 //
 // The package is also the model to copy for a new kind of step. Start with kind.go, which ties the step to dag.
-// This file has the arithmetic, which knows nothing of dag or tensor and is tested by itself.
+// classify.go has the arithmetic, which knows nothing of dag or tensor and is tested by itself.
 package classify
 
 import (

@@ -57,7 +57,10 @@ func (s *step) currentExamples(ctx context.Context) (*examples, error) {
 
 // isFresh reports whether the examples are of the embedder's current version, and were checked within the given time.
 func (s *step) isFresh(known *examples, within time.Duration) bool {
-	return known.version == s.currentVersion() && (s.recheck == 0 || time.Since(known.checked) < within)
+	if known.version != s.currentVersion() {
+		return false
+	}
+	return s.recheck == 0 || time.Since(known.checked) < within
 }
 
 func (s *step) currentVersion() string {

@@ -40,7 +40,7 @@ type token struct {
 }
 
 // tokensOf returns the tokens of one sequence of a row, given the values of tokenPorts.
-// It checks them against the length of that sequence's text, and against the model's scores.
+// The tokens are checked against the length of that sequence's text, and against the model's scores.
 func tokensOf(values []tensor.Tensor, sequence int64, textLength int, scores ...tensor.Tensor) ([]token, error) {
 	offsets := values[offsetsPort].Int64s()
 	sequences := values[sequenceIDsPort].Int64s()

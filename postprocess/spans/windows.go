@@ -89,7 +89,8 @@ func joinAcrossWindows(text []rune, earlier, later group) (_ group, ok bool) {
 
 // hasTextBetween reports whether some text lies between two positions, as it does where a window was skipped.
 func hasTextBetween(text []rune, from, to int) bool {
-	return from < to && slices.ContainsFunc(text[from:to], func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) })
+	isAlphanumeric := func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
+	return from < to && slices.ContainsFunc(text[from:to], isAlphanumeric)
 }
 
 // overlaps reports whether an entity reaches into one that starts no earlier. A token of white space makes an empty entity, which

@@ -58,7 +58,8 @@ func (r *resize) size(width, height int) (int, int) {
 		long = r.Shortest * long / short
 		short = r.Shortest
 	}
-	if r.Longest > 0 && (r.Shortest == 0 || long > r.Longest) {
+	longestDecides := r.Shortest == 0 || long > r.Longest
+	if r.Longest > 0 && longestDecides {
 		short = max(1, r.Longest*short/long)
 		long = r.Longest
 	}

@@ -41,47 +41,61 @@ type replacementPart struct {
 	group int
 }
 
-func (r *regex) Check(context.Context, *dag.Site) (signature dag.Signature, err error) {
+func (r *regex) Check(context.Context, *dag.Site) (_ dag.Signature, err error) {
 	r.search, err = newSearcher(r.Pattern)
 	if err != nil {
-		return signature, dag.KeyErrorf("pattern", "%w (RE2 syntax has no look-around or back-references)", err)
+		return dag.Signature{}, dag.KeyErrorf("pattern", "%w (RE2 syntax has no look-around or back-references)", err)
 	}
 	if (r.With != nil) != (r.Mode == "replace") {
-		return signature, dag.KeyErrorf("with", `this key and mode: replace go together (with: "" removes the matches)`)
+		return dag.Signature{}, dag.KeyErrorf("with", `this key and mode: replace go together (with: "" removes the matches)`)
 	}
+	outputs, err := r.prepareMode()
+	return dag.Signature{
+		Inputs:  []dag.Port{{Name: "text", Type: stringType}},
+		Outputs: outputs,
+		Open:    dag.PerRow(r.run).Open,
+	}, err
+}
+
+// prepareMode fills what the mode needs of r.groups and r.with, and returns the mode's outputs.
+func (r *regex) prepareMode() ([]dag.Port, error) {
 	list := tensor.TypeOf(tensor.String, tensor.Variable)
 	matched := dag.Port{Name: "matched", Type: tensor.TypeOf(tensor.Bool)}
-	var run func(text string, out []tensor.Tensor) error
 	switch r.Mode {
 	case "match":
-		run = r.match
-		signature.Outputs = []dag.Port{matched}
+		return []dag.Port{matched}, nil
 	case "find":
-		signature.Outputs, err = r.groupPorts("match", stringType)
-		run = r.find
-		signature.Outputs = append(signature.Outputs, matched)
+		groups, err := r.groupPorts("match", stringType)
+		return append(groups, matched), err
 	case "find_all":
-		run = r.findAll
-		signature.Outputs, err = r.groupPorts("matches", list)
+		return r.groupPorts("matches", list)
 	case "replace":
-		signature.Outputs = []dag.Port{{Name: "text", Type: stringType}}
-		err = r.parseWith()
+		return []dag.Port{{Name: "text", Type: stringType}}, r.parseWith()
 	default:
-		run = r.split
-		signature.Outputs = []dag.Port{{Name: "parts", Type: list}}
+		return []dag.Port{{Name: "parts", Type: list}}, nil
 	}
-	signature.Inputs = []dag.Port{{Name: "text", Type: stringType}}
-	signature.Open = dag.PerRow(func(_ *dag.Request, in dag.Row, out *dag.Row) error {
-		if in.Values[0].Size() > maxText {
-			return errTooLong
-		}
-		text := tensor.Values[string](in.Values[0])[0]
-		if r.Mode == "replace" {
-			return r.replace(text, in.Values[0].Marks(0), out.Values)
-		}
-		return run(text, out.Values)
-	}).Open
-	return signature, err
+}
+
+func (r *regex) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
+	given := in.Values[0]
+	if given.Size() > maxText {
+		return errTooLong
+	}
+	text := tensor.Values[string](given)[0]
+	switch r.Mode {
+	case "match":
+		out.Values[0] = tensor.Scalar(r.search.MatchString(text))
+		return nil
+	case "find":
+		r.find(text, out.Values)
+		return nil
+	case "find_all":
+		return r.findAll(text, out.Values)
+	case "replace":
+		return r.replace(text, given.Marks(0), out.Values)
+	default:
+		return r.split(text, out.Values)
+	}
 }
 
 // groupPorts returns the outputs of find or find_all: one named first, and one for each named group. It fills r.groups.
@@ -143,12 +157,7 @@ func groupText(text string, match []int, number int) (string, bool) {
 	return text[match[2*number]:match[2*number+1]], true
 }
 
-func (r *regex) match(text string, out []tensor.Tensor) error {
-	out[0] = tensor.Scalar(r.search.MatchString(text))
-	return nil
-}
-
-func (r *regex) find(text string, out []tensor.Tensor) error {
+func (r *regex) find(text string, out []tensor.Tensor) {
 	match := r.search.FindStringSubmatchIndex(text)
 	for port, number := range r.groups {
 		if found, ok := groupText(text, match, number); ok {
@@ -156,7 +165,6 @@ func (r *regex) find(text string, out []tensor.Tensor) error {
 		}
 	}
 	out[len(r.groups)] = tensor.Scalar(match != nil)
-	return nil
 }
 
 func (r *regex) findAll(text string, out []tensor.Tensor) error {

@@ -110,7 +110,8 @@ func (k *keys) limit(modelLimit int) (tokens int, key string, err error) {
 			return 0, "", dag.KeyErrorf("pad_to", "%d is less than max_length, which is %d", k.PadTo, tokens)
 		}
 	}
-	if k.PadTo > 0 && (tokens == 0 || tokens > k.PadTo) {
+	exceedsPadding := tokens == 0 || tokens > k.PadTo
+	if k.PadTo > 0 && exceedsPadding {
 		return k.PadTo, "pad_to", nil
 	}
 	return tokens, "max_length", nil

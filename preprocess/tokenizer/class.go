@@ -38,10 +38,11 @@ type class struct {
 // chooseClass returns the class that transformers would use for a file and the settings beside it.
 func chooseClass(f *file, s *settings) (*class, error) {
 	name := auto.Class(s.model)
+	isGeneric := name == "" || name == auto.Generic
 	switch {
-	case f.fromVocab && (name == "" || name == auto.Generic):
+	case isGeneric && f.fromVocab:
 		name = "BertTokenizer"
-	case name == "" || name == auto.Generic:
+	case isGeneric:
 		return &class{givesTypeIDs: !s.found}, nil // a tokenizer.json with nothing beside it has the last word
 	}
 	cause := fmt.Sprintf("the tokenizer_class %.60q", name)

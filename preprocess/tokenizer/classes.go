@@ -8,7 +8,8 @@ import (
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/spec"
 )
 
-// classes are the tokenizer classes of transformers 5 that are implemented. testdata/folders.py records what they give.
+// classes are the tokenizer classes of transformers 5 that are implemented. To add one, write a function that returns its
+// parts, and list it here. testdata/folders.py records what transformers gives for each.
 var classes = map[string]func(*settings, *file) *class{
 	"BertTokenizer":       bert,
 	"ConvBertTokenizer":   convBert,
@@ -35,6 +36,7 @@ var classes = map[string]func(*settings, *file) *class{
 	"DebertaV2Tokenizer":  debertaV2,
 }
 
+// Templates for class.single and class.pair, and tokens that several classes share.
 const (
 	bertSingle  = "cls_token A sep_token"
 	bertPair    = "cls_token A sep_token B:1 sep_token:1"
@@ -87,8 +89,12 @@ func prependScheme(always bool, otherwise string) string {
 
 func bert(s *settings, _ *file) *class {
 	return &class{
-		model: &model.Config{Type: "WordPiece", Unknown: new(cmp.Or(s.content("unk_token"), "[UNK]")), Prefix: "##",
-			MaxWordChars: new(100)},
+		model: &model.Config{
+			Type:         "WordPiece",
+			Unknown:      new(cmp.Or(s.content("unk_token"), "[UNK]")),
+			Prefix:       "##",
+			MaxWordChars: new(100),
+		},
 		normalizers: list(component("BertNormalizer", options{
 			"clean_text":           true,
 			"lowercase":            s.onUnlessOff("do_lower_case"),
@@ -185,8 +191,9 @@ func clip(s *settings, _ *file) *class {
 		decoders:      list(component("ByteLevel", nil)),
 		single:        xlmSingle,
 		pair:          xlmPair,
-		tokens: map[string]string{"unk_token": endOfText, "bos_token": "<|startoftext|>", "eos_token": endOfText,
-			"pad_token": endOfText},
+		tokens: map[string]string{
+			"unk_token": endOfText, "bos_token": "<|startoftext|>", "eos_token": endOfText, "pad_token": endOfText,
+		},
 		wordEnd: wordEnd,
 	}
 }

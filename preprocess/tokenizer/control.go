@@ -141,7 +141,7 @@ func (w *worker) isOwn(f *finder, text *aligned.Text, id int32, start, end int) 
 	}
 	if !text.Tracked {
 		g.needsOrigins = true
-		return true // which ends the search
+		return true // ends the search, and the pass is then repeated with origins
 	}
 	if len(g.ownChars) == 0 {
 		g.countChars(w.text.Bytes)

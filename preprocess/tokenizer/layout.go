@@ -81,10 +81,12 @@ func newLayout(root *spec.Component) (layout, error) {
 	laidOut := false
 	err := spec.Each("post_processor", root, "processors", func(c *spec.Component) error {
 		next, err := readProcessor(c)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case laidOut && (next.single != nil || next.trims != nil):
+		}
+		hasEffect := next.single != nil || next.trims != nil
+		switch {
+		case laidOut && hasEffect:
 			return errors.New("adding special tokens or trimming offsets after special tokens were added is not implemented")
 		case next.single != nil:
 			l.single = next.single

@@ -236,7 +236,8 @@ func (t *Tokenizer) applySettings(s *settings, c *class, f *file) {
 	if !givesTypeIDs { // a model that is given none takes zeros
 		t.layout.clearTypeIDs()
 	}
-	if s.cleanUp && (f.Model.Kind() != "BPE" || s.cleanUpBPE) {
+	mayCleanUp := f.Model.Kind() != "BPE" || s.cleanUpBPE
+	if s.cleanUp && mayCleanUp {
 		t.cleanDecoder = t.decoder.WithCleanUp()
 	}
 }

@@ -25,7 +25,7 @@ type namedToken struct {
 	Normalized *bool  `json:"normalized"`
 	Special    bool   `json:"special"`
 
-	plain bool // it was given as a string
+	plain bool // given as a string, without options
 }
 
 func plainToken(content string) namedToken {

@@ -1,6 +1,6 @@
 // Package tokenizer turns text into the token ids of a Hugging Face model, and ids back into text, in pure Go.
 //
-// It reads tokenizer.json (WordPiece, BPE, Unigram and WordLevel) and BERT's vocab.txt, and gives the ids,
+// The package reads tokenizer.json (WordPiece, BPE, Unigram and WordLevel) and BERT's vocab.txt, and gives the ids,
 // offsets and decoded text that the Rust library "tokenizers" gives. A component or an option that it does not
 // implement is refused when loading, by name. Its Unicode tables are its own, so results do not change with
 // the version of Go.

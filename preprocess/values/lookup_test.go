@@ -115,7 +115,8 @@ func TestWrongTables(t *testing.T) {
 		csv("k,v\na,1,5"):                    "line 2 has 3 cells",
 		csv("k,v\na,5 kg") + ", type: fp32": `t.csv line 2: expected fp32, written as in JSON (1234.5, ` +
 			`true, [1, 2]), but got "5 kg"`,
-		csv("k;v\na;1.234") + ", type: fp32":                            `t.csv line 2: the decimal mark is not clear, as "1.234" may be 1.234 or 1234`,
+		csv("k;v\na;1.234") + ", type: fp32": `t.csv line 2: the decimal mark is not ` +
+			`clear, as "1.234" may be 1.234 or 1234`,
 		csv("\x1f\x8b\x08\x00"):                                         "application/gzip",
 		file(t, "t.txt", "k\tv\na\t1"):                                  "name its columns with key and value",
 		file(t, "t.csv", "v\na\nv") + ", value: v":                      "line 3 repeats the header",

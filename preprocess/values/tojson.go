@@ -65,7 +65,10 @@ func (j *toJSON) run(_ *dag.Request, in dag.Row, out *dag.Row) (err error) {
 // records returns a JSON list with an object for each position of the lists. first is the first list that is not absent.
 func (j *toJSON) records(lists []tensor.Tensor, first int) ([]byte, error) {
 	for port, list := range lists {
-		if !list.Absent() && (list.Rank() == 0 || list.Dim(0) != lists[first].Dim(0)) {
+		if list.Absent() {
+			continue
+		}
+		if list.Rank() == 0 || list.Dim(0) != lists[first].Dim(0) {
 			return nil, dag.Errorf(dag.Invalid, "expected lists of one length, but %s is %s and %s is %s",
 				j.names[first], lists[first], j.names[port], list)
 		}

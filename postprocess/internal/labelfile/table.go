@@ -26,12 +26,14 @@ func findTable(text, extension string) (datafile.Found, bool) {
 	if len(top) < 2 {
 		return datafile.Found{}, false
 	}
-	if found, ok := datafile.FindTable(top, knownHeaders); ok && !strings.HasPrefix(text, "sep=") {
+	namesSeparator := strings.HasPrefix(text, "sep=") // a first line that Excel understands
+	if found, ok := datafile.FindTable(top, knownHeaders); ok && !namesSeparator {
 		return found, true
 	}
 	// Outside a spreadsheet's file, a first line such as "name" is a label like any other.
 	isSheet := extension == ".csv" || extension == ".tsv"
-	if separator, ok := datafile.IsHeader(top[0], knownHeaders); ok && (isSheet || strings.HasPrefix(text, "sep=")) {
+	mayHaveHeader := isSheet || namesSeparator
+	if separator, ok := datafile.IsHeader(top[0], knownHeaders); ok && mayHaveHeader {
 		return datafile.Found{Separator: separator}, true
 	}
 	return datafile.Found{}, isSheet && sheetMarks.MatchString(text)

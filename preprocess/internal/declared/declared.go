@@ -68,8 +68,8 @@ func (f Field) Fallback(want tensor.Type) (tensor.Tensor, error) {
 
 // Type parses a type as tensor.ParseType does, and also accepts the element type json.
 func Type(text string) (tensor.Type, error) {
-	if shape, ok := strings.CutPrefix(text, "json"); ok && (shape == "" || shape[0] == '[') {
-		parsed, err := tensor.ParseType("string" + shape)
+	if text == "json" || strings.HasPrefix(text, "json[") {
+		parsed, err := tensor.ParseType("string" + strings.TrimPrefix(text, "json"))
 		parsed.DType = tensor.JSON
 		return parsed, err
 	}

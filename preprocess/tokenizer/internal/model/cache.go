@@ -21,7 +21,7 @@ const (
 )
 
 // Work is the scratch memory of one model's runs, with a cache of the words that they have seen.
-// It serves one goroutine at a time.
+// A Work serves one goroutine at a time.
 type Work struct {
 	// The tokens of the cached words, and after those the tokens of the current word.
 	ids          []int32
@@ -234,7 +234,7 @@ func (w *Work) makeRoom() {
 }
 
 // PartLen returns the length of the first part of a word that gives the same tokens on its own.
-// It lets the cache serve models that take a whole text as one word.
+// Cutting words this way lets the cache serve models that take a whole text as one word.
 func (m *Model) PartLen(word []byte) int {
 	if m.mark == nil {
 		return len(word)

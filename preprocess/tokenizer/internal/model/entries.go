@@ -134,7 +134,7 @@ func (e *Entries) readScore(d *jsontext.Decoder) error {
 	}
 	e.ids = append(e.ids, int32(len(e.ids)))
 	e.scores = append(e.scores, score)
-	exact, _ := strconv.ParseFloat(string(number), 64) // it has just been read as a finite number
+	exact, _ := strconv.ParseFloat(string(number), 64) // checked above
 	e.exact = append(e.exact, exact)
 	return expect(d, ']')
 }

@@ -114,14 +114,18 @@ func (m *charsmap) run(w *Work, dst, src *aligned.Text) error {
 		return found
 	}
 	for i := 0; i < len(in); {
+		// An ASCII byte is a whole cluster unless a wider character follows it.
 		if m.kept[in[i]] && (i+1 == len(in) || in[i+1] < utf8.RuneSelf) {
 			i++
 			continue
 		}
 		_, n := ucd.Decode(in, i)
 		end := m.graphemes.End(in, i)
-		if end-i < wholeCluster && (replace(i, end) || i+n == end) {
-			i = end
+		if end-i < wholeCluster { // a short cluster is tried whole, before its characters are
+			replaced := replace(i, end)
+			if replaced || i+n == end {
+				i = end
+			}
 		}
 		for ; i < end && len(dst.Bytes) <= w.Limit; i += n {
 			_, n = ucd.Decode(in, i)

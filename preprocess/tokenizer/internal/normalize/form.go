@@ -108,7 +108,9 @@ func (f form) composed(chars []char) []char {
 	out := chars[:0]
 	starter := -1
 	for _, c := range chars {
-		if last := len(out) - 1; starter >= 0 && (starter == last || out[last].order < c.order) {
+		last := len(out) - 1
+		blocked := starter != last && out[last].order >= c.order // by a mark between the starter and c
+		if starter >= 0 && !blocked {
 			if r, ok := f.table.Compose(out[starter].r, c.r); ok {
 				out[starter].r = r
 				out[starter].consumed += c.consumed

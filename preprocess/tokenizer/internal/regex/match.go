@@ -183,7 +183,7 @@ func (m *Matcher) assertionHolds(in *inst, at int) bool {
 }
 
 // Replace appends src to dst with content for every match, with the origin of the match's last character.
-// It fails if dst would grow past limit.
+// Replace fails if dst would grow past limit.
 func (m *Matcher) Replace(dst, src *aligned.Text, re *Regex, content string, limit int) error {
 	matches, err := m.FindAll(re, src.Bytes)
 	done := 0

@@ -41,7 +41,8 @@ func Each(stage string, c *Component, list string, visit func(*Component) error)
 		default:
 			var lists map[string][]*Component
 			err = c.Read(&lists)
-			if err == nil && (len(lists) != 1 || lists[list] == nil) {
+			hasOnlyList := len(lists) == 1 && lists[list] != nil
+			if err == nil && !hasOnlyList {
 				err = fmt.Errorf("expected the one key %q", list)
 			}
 			pending = append(lists[list], pending...)
