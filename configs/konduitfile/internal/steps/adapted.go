@@ -2,138 +2,120 @@ package steps
 
 import (
 	"context"
-	"io"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/codec/record"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// maxRows bounds the rows, boxes or classes that a step makes of one record.
-const maxRows = 1 << 16
-
 // adapted is an adapter's open step.
 type adapted struct {
 	adapter
-	inner        dag.Step
-	takes, gives []dag.Port
-	picks        []int  // the kind's output for each of gives
-	wanted       []bool // by the kind's output
+	inner         dag.Step
+	inputPorts    []dag.Port // the kind's inputs, with the types of whole arrays
+	outputPorts   []dag.Port // the wanted outputs, in the result's order
+	outputIndexes []int      // where each of outputPorts is among the kind's outputs
+	wanted        []bool     // for each of the kind's outputs
 }
 
 // Run gives the kind the rows of all records in one call.
 func (s *adapted) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
+	innerReq := *req
+	innerReq.Rows = nil
+	innerReq.Outputs = s.wanted
+	innerReq.Partial = true
+	innerReq.Emit = nil
+
 	out := dag.NewRows(len(req.Rows), 1)
-	counts := make([]int, len(req.Rows))
-	inner := *req
-	inner.Rows = nil
-	inner.Outputs = s.wanted
-	inner.Partial = true
-	inner.Emit = nil
+	rowCounts := make([]int, len(req.Rows))
 	for i, row := range req.Rows {
 		rows, err := s.rowsOf(ctx, row.Values[0])
-		inner.Rows = append(inner.Rows, rows...)
-		counts[i] = len(rows)
+		innerReq.Rows = append(innerReq.Rows, rows...)
+		rowCounts[i] = len(rows)
 		out[i].Err = err
 	}
-	rows, err := s.call(ctx, &inner)
+
+	answers, err := s.runInner(ctx, &innerReq)
 	if err != nil {
 		return nil, err
 	}
-	for i, count := range counts {
+	for i, count := range rowCounts {
 		if out[i].Err == nil {
-			out[i] = s.result(rows[:count])
-			rows = rows[count:]
+			out[i] = s.recordOf(answers[:count])
+			answers = answers[count:]
 		}
 	}
 	return out, nil
 }
 
-func (s *adapted) call(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
+func (s *adapted) runInner(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	if len(req.Rows) == 0 {
 		return nil, nil
 	}
 	rows, err := s.inner.Run(ctx, req)
-	if failed, ok := err.(*dag.RowError); ok { //nolint:errorlint // its number is not that of a record
+	if failed, ok := err.(*dag.RowError); ok { //nolint:errorlint // the row's number is not a record's, so it is dropped
 		return nil, failed.Err
 	}
 	return rows, err
 }
 
-func (s *adapted) rowsOf(ctx context.Context, packed tensor.Tensor) (rows []dag.Row, _ error) {
+// rowsOf returns the kind's rows for one record.
+func (s *adapted) rowsOf(ctx context.Context, packed tensor.Tensor) ([]dag.Row, error) {
 	in, err := record.FromTensor(packed)
 	if err != nil {
 		return nil, err
 	}
-	values, err := s.feed(ctx, in, s.takes)
+	values, err := s.feed(ctx, in, s.inputPorts)
 	if err != nil {
 		return nil, err
 	}
 	if !s.byRows {
 		return []dag.Row{{Values: values}}, nil
 	}
+
+	var rows []dag.Row
 	for port, value := range values {
-		switch key := s.takes[port].Name; {
-		case value.Absent():
+		if value.Absent() {
 			continue
-		case value.Dim(0) > maxRows:
-			return nil, dag.Errorf(dag.TooLarge, "key %q has %d rows, and the limit is %d", key, value.Dim(0), maxRows)
-		case rows == nil:
-			rows = dag.NewRows(value.Dim(0), len(values))
-		case value.Dim(0) != len(rows):
-			return nil, invalidf("key %q has %d rows, and an input before it has %d", key, value.Dim(0), len(rows))
 		}
-		for i := range rows {
-			rows[i].Values[port] = value.Index(i)
+		key := s.inputPorts[port].Name
+		if value.Dim(0) > maxRows {
+			return nil, dag.Errorf(dag.TooLarge, "key %q has %d rows, and the limit is %d", key, value.Dim(0), maxRows)
+		}
+		if rows == nil {
+			rows = dag.NewRows(value.Dim(0), len(values))
+		}
+		if !dag.SplitInto(rows, port, value) {
+			return nil, invalidf("key %q has %d rows, and an input before it has %d", key, value.Dim(0), len(rows))
 		}
 	}
 	return rows, nil
 }
 
-// result makes one record of the kind's answers for its rows.
-func (s *adapted) result(rows []dag.Row) (out dag.Row) {
-	for _, row := range rows {
-		out.Notes = append(out.Notes, row.Notes...)
-		if row.Err != nil {
-			return dag.Row{Err: row.Err}
+// recordOf makes one record of the kind's answers for that record's rows.
+func (s *adapted) recordOf(answers []dag.Row) dag.Row {
+	var notes []dag.Note
+	for _, answer := range answers {
+		if answer.Err != nil {
+			return dag.Row{Err: answer.Err}
 		}
+		notes = append(notes, answer.Notes...)
 	}
-	values := make([]tensor.Tensor, len(s.picks))
-	for i, port := range s.picks {
+
+	values := make([]tensor.Tensor, len(s.outputPorts))
+	for i, port := range s.outputPorts {
 		if !s.byRows {
-			values[i] = rows[0].Values[port]
-		} else {
-			values[i], out.Err = stacked(rows, port, s.gives[i].Type)
-			if out.Err != nil {
-				return dag.Row{Err: under(s.gives[i].Name, out.Err)}
-			}
+			values[i] = answers[0].Values[s.outputIndexes[i]]
+			continue
 		}
-	}
-	result, err := s.give(values, s.gives)
-	out.Values = []tensor.Tensor{result.Tensor()}
-	out.Err = err
-	return out
-}
-
-// stacked puts one output of all rows, which may be none, along a first axis.
-func stacked(rows []dag.Row, port int, row tensor.Type) (tensor.Tensor, error) {
-	if len(rows) == 0 {
-		shape := []int{0}
-		for _, size := range row.Shape {
-			shape = append(shape, max(0, size))
+		// The port's Padding is left out, so rows of different lengths are an error.
+		whole, err := dag.Stack(dag.Column(answers, s.outputIndexes[i]), dag.Port{Type: port.Type})
+		if err != nil {
+			return dag.Row{Err: inKey(port.Name, err)}
 		}
-		return tensor.Zeros(row.DType, shape...), nil
+		values[i] = whole
 	}
-	column := make([]tensor.Tensor, len(rows))
-	for i := range rows {
-		column[i] = rows[i].Values[port]
-	}
-	return tensor.Stack(column...)
-}
 
-func (s *adapted) Close() error {
-	if closer, ok := s.inner.(io.Closer); ok {
-		return closer.Close()
-	}
-	return nil
+	result, err := s.collect(values, s.outputPorts)
+	return dag.Row{Values: []tensor.Tensor{result.Tensor()}, Notes: notes, Err: err}
 }

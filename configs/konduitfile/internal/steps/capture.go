@@ -16,6 +16,7 @@ import (
 	"github.com/tutti-gateway/tutti/internal/vision/pixels"
 )
 
+// video is the step VIDEO_CAPTURE.
 type video struct {
 	FilePath  string `key:"filePath,required" file:"true" doc:"The video file."`
 	OutputKey string `key:"outputKey" doc:"The key of the frame."`
@@ -33,15 +34,17 @@ func (c *video) Check(ctx context.Context, site *dag.Site) (dag.Signature, error
 	if err != nil {
 		return dag.Signature{}, dag.KeyErrorf("filePath", "%w", err)
 	}
+
 	// The prefix keeps the name from being read as a protocol, and the list keeps a playlist off the network.
 	input := []string{"-protocol_whitelist", "file", "-i", "file:" + path}
-	return capturing(ctx, func(ctx context.Context, s *capture) (err error) {
+	return captureSignature(ctx, func(ctx context.Context, s *capture) error {
 		s.source = source{input: input, skip: c.Skip}
 		s.key = c.OutputKey
 		s.loop = c.Loop
+
+		// Reading the first frame shows now whether ffmpeg can read the file.
 		defer s.rewind()
-		_, err = s.next(ctx)
-		if err != nil {
+		if _, err := s.next(ctx); err != nil {
 			return fmt.Errorf("filePath: %s: %w", c.FilePath, err)
 		}
 		return nil
@@ -50,9 +53,10 @@ func (c *video) Check(ctx context.Context, site *dag.Site) (dag.Signature, error
 
 func (c *video) find(ctx context.Context, site *dag.Site) (string, error) {
 	path, err := site.Path(ctx, c.FilePath)
-	if err != nil && scheme.MatchString(c.FilePath) && !hub.IsRef(c.FilePath) {
-		return "", errors.New("expected the path of a file, but got a URL")
-	} else if err != nil {
+	if err != nil {
+		if schemePattern.MatchString(c.FilePath) && !hub.IsRef(c.FilePath) {
+			return "", errors.New("expected the path of a file, but got a URL")
+		}
 		return "", err
 	}
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
@@ -61,6 +65,7 @@ func (c *video) find(ctx context.Context, site *dag.Site) (string, error) {
 	return filepath.Abs(path)
 }
 
+// camera is the step FRAME_CAPTURE.
 type camera struct {
 	Camera    int    `key:"camera" min:"0" doc:"The number of the camera."`
 	Width     int    `key:"width" min:"1" max:"65536" doc:"The width that it is asked for."`
@@ -82,7 +87,7 @@ func (c *camera) Check(ctx context.Context, _ *dag.Site) (dag.Signature, error) 
 		input = append(input, "-f", "v4l2", "-i", "/dev/video"+number)
 	}
 	// The device is opened on first use, since the config that a reload replaces may hold it until then.
-	return capturing(ctx, func(_ context.Context, s *capture) error {
+	return captureSignature(ctx, func(_ context.Context, s *capture) error {
 		s.source = source{input: input, live: true}
 		s.key = c.OutputKey
 		s.loop = true
@@ -97,29 +102,29 @@ type capture struct {
 	program, key string
 	loop         bool
 
-	turn    chan struct{} // held while the rest is used
-	footage *footage
-	given   bool // it has had a frame
+	lock     chan struct{} // guards the fields below, and can be waited for with a context
+	ffmpeg   *ffmpegRun    // nil until a frame is asked for
+	hadFrame bool          // since ffmpeg last started
 }
 
-// capturing returns the signature of a capture step, which prepare completes when it opens.
-func capturing(ctx context.Context, prepare func(ctx context.Context, s *capture) error) dag.Signature {
+// captureSignature returns the signature of a capture step. When the step opens, prepare sets its source, key and loop.
+func captureSignature(ctx context.Context, prepare func(ctx context.Context, s *capture) error) dag.Signature {
 	noteFFmpeg(ctx)
-	return dag.Signature{Inputs: ports(), Outputs: ports(), Traits: dag.Traits{Impure: true}, Open: func(ctx context.Context) (_ dag.Step, err error) {
-		s := &capture{turn: make(chan struct{}, 1)}
-		s.program, err = findFFmpeg()
+	return statefulSignature(func(ctx context.Context) (dag.Step, error) {
+		program, err := findFFmpeg()
 		if err != nil {
 			return nil, err
 		}
+		s := &capture{program: program, lock: make(chan struct{}, 1)}
 		s.perRecord = s.run
 		return s, prepare(ctx, s)
-	}}
+	})
 }
 
 func (s *capture) run(ctx context.Context, _ *dag.Request, in record.Record) (record.Record, error) {
 	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
+	case s.lock <- struct{}{}:
+		defer func() { <-s.lock }()
 	case <-ctx.Done():
 		return in, ctx.Err()
 	}
@@ -130,32 +135,36 @@ func (s *capture) run(ctx context.Context, _ *dag.Request, in record.Record) (re
 	return record.Of(s.key, imageOf(frame)), nil
 }
 
+// next returns the next frame, and starts ffmpeg if it is not running.
 func (s *capture) next(ctx context.Context) (frame pixels.Image, err error) {
-	if s.footage == nil {
-		s.footage, err = s.start(s.program)
+	if s.ffmpeg == nil {
+		s.ffmpeg, err = s.start(s.program)
 		if err != nil {
 			return frame, err
 		}
 	}
+
 	var more bool
 	select {
-	case frame, more = <-s.footage.frames:
+	case frame, more = <-s.ffmpeg.frames:
 	case <-ctx.Done():
 		return frame, ctx.Err()
 	}
 	if more {
-		s.given = true
+		s.hadFrame = true
 		return frame, nil
 	}
-	err = s.footage.err
-	given := s.given
+
+	// ffmpeg has ended.
+	err = s.ffmpeg.err
+	hadFrame := s.hadFrame
 	if s.loop { // also after a failure, so that the next request tries again
 		s.rewind()
 	}
 	switch {
 	case !errors.Is(err, io.EOF):
 		return frame, err
-	case !given:
+	case !hadFrame:
 		return frame, errors.New("ffmpeg found no frame")
 	case !s.loop:
 		return frame, errors.New("the video has no more frames, and loop is false")
@@ -165,11 +174,11 @@ func (s *capture) next(ctx context.Context) (frame pixels.Image, err error) {
 
 // rewind ends ffmpeg, so that the next frame is the first.
 func (s *capture) rewind() {
-	if s.footage != nil {
-		s.footage.stop()
+	if s.ffmpeg != nil {
+		s.ffmpeg.stop()
 	}
-	s.footage = nil
-	s.given = false
+	s.ffmpeg = nil
+	s.hadFrame = false
 }
 
 func (s *capture) Close() error {

@@ -38,7 +38,8 @@ func clip(t *testing.T) string {
 	for i := range byte(5) {
 		frames = append(frames, bytes.Repeat([]byte{i, 100, 200}, 6*4)...)
 	}
-	cmd := exec.Command(ffmpeg(t), "-f", "rawvideo", "-pix_fmt", "rgb24", "-s", "6x4", "-i", "pipe:0", "-vf", "setpts=N*N*N", "-c:v", "png", path)
+	cmd := exec.Command(ffmpeg(t), "-f", "rawvideo", "-pix_fmt", "rgb24", "-s", "6x4", "-i", "pipe:0",
+		"-vf", "setpts=N*N*N", "-c:v", "png", path)
 	cmd.Stdin = bytes.NewReader(frames)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
@@ -56,7 +57,8 @@ func (p pipeline) frames(t *testing.T, count int) (numbers []byte) {
 	for range count {
 		out, err := p.try(t.Context(), record.Of("ignored", true))
 		image, _ := out.Value("image").(record.Image)
-		if err != nil || out.Len() != 1 || image.Pixels.String() != "uint8[4,6,3]" || !bytes.Equal(image.Pixels.Raw()[1:3], []byte{100, 200}) {
+		if err != nil || out.Len() != 1 || image.Pixels.String() != "uint8[4,6,3]" ||
+			!bytes.Equal(image.Pixels.Raw()[1:3], []byte{100, 200}) {
 			t.Errorf("the result is %s, %v", out, err)
 			return nil
 		}

@@ -2,10 +2,8 @@ package steps
 
 import (
 	"cmp"
-	"errors"
 	"image"
 	"image/color"
-	"slices"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/codec/record"
@@ -26,26 +24,37 @@ type conversion struct {
 	Lists         string         `key:"listHandling" enum:"NONE,FIRST,LIST_OUT,BATCH" doc:"What a list of images becomes."`
 }
 
-var defaultConversion = conversion{DataType: "FLOAT", BatchAxis: true, Aspect: "CENTER_CROP", Format: "CHANNELS_FIRST", Channels: "RGB", Lists: "NONE"}
+var defaultConversion = conversion{
+	DataType:  "FLOAT",
+	BatchAxis: true,
+	Aspect:    "CENTER_CROP",
+	Format:    "CHANNELS_FIRST",
+	Channels:  "RGB",
+	Lists:     "NONE",
+}
 
+// size returns the width and height of an image's array.
 func (c *conversion) size(m pixels.Image) (width, height int) {
 	return cmp.Or(c.Width, m.Width), cmp.Or(c.Height, m.Height)
 }
 
 func (c *conversion) resizes() bool { return c.Width != 0 || c.Height != 0 }
 
-// region returns the part of an image that its array shows. With PAD, that reaches past the edges.
+// region returns the part of an image that its array shows. With PAD, the region reaches past the image's edges.
 func (c *conversion) region(m pixels.Image) image.Rectangle {
 	width, height := c.size(m)
-	ratio := float64(width) / float64(height)
-	own := float64(m.Width) / float64(m.Height)
+	arrayRatio := float64(width) / float64(height)
+	imageRatio := float64(m.Width) / float64(m.Height)
+	if c.Aspect == "STRETCH" || imageRatio == arrayRatio {
+		return m.Bounds()
+	}
+
+	// Cropping a wide image and padding a tall one both change the width.
 	size := m.Bounds().Max
-	switch {
-	case c.Aspect == "STRETCH" || own == ratio:
-	case (own > ratio) == (c.Aspect == "CENTER_CROP"):
-		size.X = max(1, int(ratio*float64(m.Height)))
-	default:
-		size.Y = max(1, int(float64(m.Width)/ratio))
+	if isWide := imageRatio > arrayRatio; isWide == (c.Aspect == "CENTER_CROP") {
+		size.X = max(1, int(arrayRatio*float64(m.Height)))
+	} else {
+		size.Y = max(1, int(float64(m.Width)/arrayRatio))
 	}
 	corner := m.Bounds().Max.Sub(size).Div(2)
 	return image.Rectangle{Min: corner, Max: corner.Add(size)}
@@ -64,13 +73,18 @@ func (c *conversion) fit(m pixels.Image) (_ pixels.Image, err error) {
 	} else {
 		m, err = m.Pad(region, color.RGBA{})
 	}
-	if err == nil {
-		m, err = m.Resize(width, height, pixels.OpenCVLinear)
-	}
-	switch {
-	case err != nil || c.Channels == "RGB":
+	if err != nil {
 		return m, err
-	case c.Channels == "BGR":
+	}
+	m, err = m.Resize(width, height, pixels.OpenCVLinear)
+	if err != nil {
+		return m, err
+	}
+
+	switch c.Channels {
+	case "RGB":
+		return m, nil
+	case "BGR":
 		return m.SwapRB(), nil
 	}
 	return m.Gray(), nil
@@ -83,7 +97,7 @@ func (c *conversion) channels() int {
 	return 3
 }
 
-// shape returns that of one image's array, without a batch axis.
+// shape returns the shape of one image's array, without a batch axis.
 func (c *conversion) shape(width, height int) []int {
 	if c.Format == "CHANNELS_LAST" {
 		return []int{height, width, c.channels()}
@@ -103,56 +117,8 @@ func (c *conversion) normalizer() (pixels.Normalizer, error) {
 	}
 	normalizer, err := pixels.NewNormalizer(c.channels(), record.ElementType(c.DataType), layout, formula)
 	if err != nil {
-		return normalizer, dag.KeyErrorf("config", "dataType %s cannot hold all values of the normalization %s", c.DataType, cmp.Or(n.Type, "SCALE"))
+		return normalizer, dag.KeyErrorf("config", "dataType %s cannot hold all values of the normalization %s",
+			c.DataType, cmp.Or(n.Type, "SCALE"))
 	}
 	return normalizer, nil
-}
-
-type normalization struct {
-	Type     string    `key:"type" enum:"NONE,SCALE,SCALE_01,SUBTRACT_MEAN,STANDARDIZE,INCEPTION,VGG_SUBTRACT_MEAN,IMAGE_NET" doc:"The formula. The default is SCALE."`
-	MaxValue *float64  `key:"maxValue" min:"0.000001" doc:"The value of white. The default is 255."`
-	Mean     []float64 `key:"meanRgb" doc:"For red, green and blue, in the pixels' units."`
-	Std      []float64 `key:"stdRgb" doc:"For red, green and blue, in the pixels' units."`
-}
-
-// formula returns the value of a byte in a channel. Every type is (x / scale - mean) / std, in float32.
-func (n *normalization) formula(channels string) (func(channel int, x byte) float32, error) {
-	same := func(value float64) []float64 { return []float64{value, value, value} }
-	white := float32(*cmp.Or(n.MaxValue, new(255.0)))
-	scale := float32(1)
-	mean := same(0)
-	std := same(1)
-	switch n.Type {
-	case "", "SCALE":
-		scale, mean = white/2, same(1)
-	case "SCALE_01":
-		scale = white
-	case "SUBTRACT_MEAN":
-		mean = n.Mean
-	case "STANDARDIZE":
-		mean = n.Mean
-		std = n.Std
-	case "INCEPTION":
-		scale, mean, std = white, same(0.5), same(0.5)
-	case "VGG_SUBTRACT_MEAN":
-		mean = []float64{123.68, 116.779, 103.939}
-	case "IMAGE_NET":
-		scale = white
-		mean = []float64{0.485, 0.456, 0.406}
-		std = []float64{0.229, 0.224, 0.225}
-	}
-	switch grey := channels == "GRAYSCALE"; {
-	case len(mean) != 3:
-		return nil, errors.New(n.Type + " needs meanRgb, with 3 numbers")
-	case len(std) != 3 || slices.Contains(std, 0):
-		return nil, errors.New(n.Type + " needs stdRgb, with 3 numbers that are not 0")
-	case grey && !(slices.Equal(mean, same(mean[0])) && slices.Equal(std, same(std[0]))):
-		return nil, errors.New(n.Type + " treats red, green and blue differently here, so it does not suit GRAYSCALE")
-	}
-	return func(channel int, x byte) float32 {
-		if channels == "BGR" {
-			channel = 2 - channel
-		}
-		return (float32(x)/scale - float32(mean[channel])) / float32(std[channel])
-	}, nil
 }

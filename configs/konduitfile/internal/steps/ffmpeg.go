@@ -25,15 +25,15 @@ func findFFmpeg() (string, error) {
 	return program, nil
 }
 
-// noteFFmpeg tells doctor of it.
+// noteFFmpeg has tutti doctor check that ffmpeg runs.
 func noteFFmpeg(ctx context.Context) {
 	needs.Note(ctx, needs.Program{Name: "ffmpeg", Try: func(ctx context.Context) (string, error) {
 		program, err := findFFmpeg()
 		if err != nil {
 			return "", err
 		}
-		if said, err := exec.CommandContext(ctx, program, "-version").CombinedOutput(); err != nil {
-			return "", fmt.Errorf("ffmpeg ended with %w: %.500s", err, said)
+		if output, err := exec.CommandContext(ctx, program, "-version").CombinedOutput(); err != nil {
+			return "", fmt.Errorf("ffmpeg ended with %w: %.500s", err, output)
 		}
 		return program, nil
 	}})
@@ -41,7 +41,7 @@ func noteFFmpeg(ctx context.Context) {
 
 // source says what ffmpeg reads.
 type source struct {
-	// input has ffmpeg's arguments up to that of -i.
+	// input has ffmpeg's arguments, up to and including the value of -i.
 	input []string
 	// skip is the number of frames left out after each one.
 	skip int
@@ -49,22 +49,32 @@ type source struct {
 	live bool
 }
 
-// footage is one run of ffmpeg. If this program dies, ffmpeg ends at its next write.
-type footage struct {
+// ffmpegRun is one run of ffmpeg. If this program dies, ffmpeg ends at its next write.
+type ffmpegRun struct {
 	// frames is closed when ffmpeg has ended. Then err says why, and is io.EOF if the source had no more.
 	frames chan pixels.Image
 	err    error
 	cancel context.CancelFunc
 }
 
-func (s source) start(program string) (*footage, error) {
+// args returns the arguments with which ffmpeg writes the source's frames to its standard output, as PPM images.
+func (s source) args() []string {
 	// Frames are numbered as if each took a second, so that none is repeated or dropped to keep a rate.
 	filters := fmt.Sprintf("select='not(mod(n,%d))',setpts=N/TB", s.skip+1)
+	return slices.Concat(
+		[]string{"-nostdin", "-loglevel", "error"},
+		s.input,
+		[]string{"-map", "0:v:0", "-vf", filters, "-r", "1"},
+		[]string{"-pix_fmt", "rgb24", "-c:v", "ppm", "-threads", "1", "-f", "image2pipe", "pipe:1"},
+	)
+}
+
+// start runs ffmpeg. The caller must stop the result.
+func (s source) start(program string) (*ffmpegRun, error) {
 	ctx, cancel := context.WithCancel(context.Background())
-	cmd := exec.CommandContext(ctx, program, slices.Concat([]string{"-nostdin", "-loglevel", "error"}, s.input,
-		[]string{"-map", "0:v:0", "-vf", filters, "-r", "1", "-pix_fmt", "rgb24", "-c:v", "ppm", "-threads", "1", "-f", "image2pipe", "pipe:1"})...)
-	var said lastWords
-	cmd.Stderr = &said
+	cmd := exec.CommandContext(ctx, program, s.args()...)
+	var stderr tailWriter
+	cmd.Stderr = &stderr
 	cmd.WaitDelay = time.Second
 	out, err := cmd.StdoutPipe()
 	if err == nil {
@@ -74,23 +84,25 @@ func (s source) start(program string) (*footage, error) {
 		cancel()
 		return nil, err
 	}
-	f := &footage{frames: make(chan pixels.Image, 1), cancel: cancel}
+
+	f := &ffmpegRun{frames: make(chan pixels.Image, 1), cancel: cancel}
 	go func() {
 		defer close(f.frames)
 		defer cancel()
 		f.err = f.read(ctx, bufio.NewReader(out), s.live)
-		ended := errors.Is(f.err, io.EOF) || errors.Is(f.err, io.ErrUnexpectedEOF)
-		if !ended {
+		endedByItself := errors.Is(f.err, io.EOF) || errors.Is(f.err, io.ErrUnexpectedEOF)
+		if !endedByItself {
 			cancel()
 		}
-		if err := cmd.Wait(); err != nil && ended {
-			f.err = fmt.Errorf("ffmpeg ended with %w: %s", err, &said)
+		if err := cmd.Wait(); err != nil && endedByItself {
+			f.err = fmt.Errorf("ffmpeg ended with %w: %s", err, &stderr)
 		}
 	}()
 	return f, nil
 }
 
-func (f *footage) read(ctx context.Context, out *bufio.Reader, live bool) error {
+// read sends ffmpeg's frames to f.frames, until there is an error to return.
+func (f *ffmpegRun) read(ctx context.Context, out *bufio.Reader, live bool) error {
 	for {
 		frame, err := readFrame(out)
 		if err != nil {
@@ -110,8 +122,8 @@ func (f *footage) read(ctx context.Context, out *bufio.Reader, live bool) error 
 	}
 }
 
-// stop ends ffmpeg, and waits for that.
-func (f *footage) stop() {
+// stop ends ffmpeg, and waits until it has exited.
+func (f *ffmpegRun) stop() {
 	f.cancel()
 	for range f.frames { //nolint:revive // it only waits
 	}
@@ -125,10 +137,12 @@ func readFrame(r *bufio.Reader) (frame pixels.Image, _ error) {
 		header = append(header, line...)
 		if errors.Is(err, io.EOF) && len(header) > 0 {
 			return frame, io.ErrUnexpectedEOF
-		} else if err != nil {
+		}
+		if err != nil {
 			return frame, err
 		}
 	}
+
 	var width, height int
 	if _, err := fmt.Sscanf(string(header), "P6\n%d %d\n255\n", &width, &height); err != nil {
 		return frame, errors.New("ffmpeg wrote something other than a frame")
@@ -136,6 +150,7 @@ func readFrame(r *bufio.Reader) (frame pixels.Image, _ error) {
 	if err := pixels.CheckSize(width, height); err != nil {
 		return frame, err
 	}
+
 	frame = pixels.New(width, height, 3)
 	_, err := io.ReadFull(r, frame.Pix)
 	if errors.Is(err, io.EOF) {
@@ -144,16 +159,16 @@ func readFrame(r *bufio.Reader) (frame pixels.Image, _ error) {
 	return frame, err
 }
 
-// lastWords keeps the end of what is written to it.
-type lastWords struct{ text []byte }
+// tailWriter keeps the end of what is written to it.
+type tailWriter struct{ text []byte }
 
-func (w *lastWords) Write(p []byte) (int, error) {
+func (w *tailWriter) Write(p []byte) (int, error) {
 	const kept = 512
 	w.text = append(w.text, p...)
 	w.text = bytes.Clone(w.text[max(0, len(w.text)-kept):])
 	return len(p), nil
 }
 
-func (w *lastWords) String() string {
+func (w *tailWriter) String() string {
 	return strings.Join(strings.Fields(strings.ToValidUTF8(string(w.text), "")), " ")
 }

@@ -12,34 +12,6 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-const tensorFlowTemplate = `{"inputNames":["1","2"],"outputNames":["11","22"],"modelUri":"<path_to_model>"}`
-
-// frameworkSteps returns the steps that run in a worker process.
-func frameworkSteps(kinds []dag.Kind) []Step {
-	saved := savedModel{Instances: 1, kinds: kinds}
-	onPython := pythonModel{savedModel: saved}
-	onJVM := jvmModel{savedModel: saved}
-	return []Step{{
-		Kind: kind("python", "Runs a Python script.", func() dag.Config { return &pythonConfig{Instances: 1} }),
-		Type: "PYTHON", Template: `{}`,
-	}, {
-		Kind: kind("tensorflow", "Runs a TensorFlow model.", func() dag.Config { return &tensorFlowConfig{pythonModel: onPython} }),
-		Type: "TENSORFLOW", Template: tensorFlowTemplate, Snake: true,
-	}, {
-		Kind: kind("nd4jtensorflow", "Runs a frozen TensorFlow graph.", func() dag.Config { return &tensorFlowConfig{pythonModel: onPython, feedsAll: true} }),
-		Type: "ND4JTENSORFLOW", Template: tensorFlowTemplate, Snake: true,
-	}, {
-		Kind: kind("keras", "Runs a Keras model.", func() dag.Config { return &kerasConfig{pythonModel: onPython} }),
-		Type: "KERAS", Template: modelTemplate,
-	}, {
-		Kind: kind("dl4j", "Runs a Deeplearning4j model.", func() dag.Config { return &dl4jConfig{jvmModel: onJVM} }),
-		Type: "DEEPLEARNING4J", Template: modelTemplate,
-	}, {
-		Kind: kind("samediff", "Runs a SameDiff graph.", func() dag.Config { return &sameDiffConfig{jvmModel: onJVM} }),
-		Type: "SAMEDIFF", Template: `{"modelUri":"<path_to_model>","outputNames":["11","22"]}`,
-	}}
-}
-
 // savedModel has the keys of every step that runs a framework's file.
 type savedModel struct {
 	ModelURI  string `key:"modelUri,required" file:"true" doc:"The model's file: a path or a URL."`
@@ -49,11 +21,13 @@ type savedModel struct {
 	kinds []dag.Kind
 }
 
+// pythonModel has the keys of a model that runs in a Python worker.
 type pythonModel struct {
 	savedModel
 	Interpreter string `key:"interpreter" doc:"As that of the kind tensorflow."`
 }
 
+// jvmModel has the keys of a model that runs in a JVM worker.
 type jvmModel struct {
 	savedModel
 	Classpath   []string `key:"classpath" doc:"As that of the kind jvm."`
@@ -61,20 +35,20 @@ type jvmModel struct {
 	VerboseMode bool     `key:"verboseMode" doc:"Not used."`
 }
 
-// inspector is the config of the kinds tensorflow and jvm.
+// inspector is what this package needs of the configs of the kinds tensorflow and jvm.
 type inspector interface {
 	Inspect(ctx context.Context, site *dag.Site) (declared batch.Model, unflattened [][]int, err error)
 }
 
-// fitted is an adapter that is wired to the inputs of its model.
-type fitted struct {
+// modelAdapter is an adapter that is wired to the inputs of its model.
+type modelAdapter struct {
 	adapter
 	model       batch.Model
-	unflattened [][]int
+	unflattened [][]int // for each input, the shape of the images that it takes flattened, or nil
 }
 
-// adapt takes the name of one of tutti's kinds, and its keys beside those that all have.
-func (c *savedModel) adapt(ctx context.Context, site *dag.Site, name string, keys map[string]any) (f fitted, err error) {
+// adapt returns an adapter for the model, on the kind of that name. keys has the kind's own keys, and adapt adds the common ones.
+func (c *savedModel) adapt(ctx context.Context, site *dag.Site, name string, keys map[string]any) (f modelAdapter, err error) {
 	keys["model"], err = locate(ctx, site, "modelUri", c.ModelURI)
 	if err != nil {
 		return f, err
@@ -87,6 +61,7 @@ func (c *savedModel) adapt(ctx context.Context, site *dag.Site, name string, key
 	if err != nil {
 		return f, err
 	}
+
 	config, ok := f.config.(inspector)
 	if !ok {
 		return f, errors.New("this program's kind " + name + " is not tutti's")
@@ -95,14 +70,17 @@ func (c *savedModel) adapt(ctx context.Context, site *dag.Site, name string, key
 	if err != nil {
 		return f, atStepKey(err)
 	}
-	whole := func(t batch.Tensor) bool { return len(t.Axes) == 0 || t.Axes[0].Size != tensor.Variable }
-	f.byRows = f.model.RowsFirst && (c.Batch == nil || *c.Batch) && !slices.ContainsFunc(slices.Concat(f.model.Inputs, f.model.Outputs), whole)
+
+	mayBatch := c.Batch == nil || *c.Batch
+	anyFixed := slices.ContainsFunc(slices.Concat(f.model.Inputs, f.model.Outputs), hasFixedRows)
+	f.byRows = f.model.RowsFirst && mayBatch && !anyFixed
 	for _, in := range f.model.Inputs {
 		f.inputs = append(f.inputs, dag.Port{Name: in.Name, Type: in.Type()})
 	}
 	return f, nil
 }
 
+// tensorFlowConfig is the steps TENSORFLOW and ND4JTENSORFLOW.
 type tensorFlowConfig struct {
 	pythonModel
 	InputNames  []string `key:"inputNames" doc:"The operations to feed, each from the key of its name. Left out, the placeholders that the outputs need."`
@@ -113,11 +91,13 @@ type tensorFlowConfig struct {
 }
 
 func (c *tensorFlowConfig) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
-	f, err := c.adapt(ctx, site, "tensorflow", map[string]any{"input_names": c.InputNames, "output_names": c.OutputNames, "interpreter": c.Interpreter})
+	keys := map[string]any{"input_names": c.InputNames, "output_names": c.OutputNames, "interpreter": c.Interpreter}
+	f, err := c.adapt(ctx, site, "tensorflow", keys)
 	if err != nil {
 		return dag.Signature{}, err
 	}
-	if names := portNames(f.inputs); c.feedsAll {
+	if c.feedsAll {
+		names := portNames(f.inputs)
 		f.feed = func(ctx context.Context, in record.Record, inputs []dag.Port) ([]tensor.Tensor, error) {
 			for _, key := range in.Keys() {
 				if !slices.Contains(names, key) {
@@ -130,6 +110,7 @@ func (c *tensorFlowConfig) Check(ctx context.Context, site *dag.Site) (dag.Signa
 	return f.check(ctx, site)
 }
 
+// sameDiffConfig is the step SAMEDIFF.
 type sameDiffConfig struct {
 	jvmModel
 	OutputNames []string `key:"outputNames" doc:"The variables to return. Left out, the graph's own outputs."`
@@ -150,6 +131,7 @@ type positions struct {
 	OutputNames []string `key:"outputNames" doc:"The key of each output, in the model's order. Left out, default for a lone output, and otherwise the model's own names."`
 }
 
+// kerasConfig is the step KERAS.
 type kerasConfig struct {
 	pythonModel
 	positions
@@ -163,6 +145,7 @@ func (c *kerasConfig) Check(ctx context.Context, site *dag.Site) (dag.Signature,
 	return c.check(ctx, site, f)
 }
 
+// dl4jConfig is the step DEEPLEARNING4J.
 type dl4jConfig struct {
 	jvmModel
 	positions
@@ -182,69 +165,99 @@ func (c *dl4jConfig) Check(ctx context.Context, site *dag.Site) (dag.Signature, 
 	return c.check(ctx, site, f)
 }
 
-func (p *positions) check(ctx context.Context, site *dag.Site, f fitted) (dag.Signature, error) {
-	keys := p.InputNames
-	labels := p.OutputNames
-	if len(keys) == 0 {
-		keys = portNames(f.inputs)
-	}
-	if len(labels) == 0 && len(f.model.Outputs) == 1 {
-		labels = []string{"default"}
-	}
-	var errs []error
-	if len(keys) != len(f.inputs) {
-		errs = append(errs, dag.KeyErrorf("inputNames", "expected a name for each of the model's inputs %q, but got %d", portNames(f.inputs), len(keys)))
-	}
-	if _, outputs := f.model.Ports(); len(labels) > 0 && (len(labels) != len(outputs) || len(slices.Compact(slices.Sorted(slices.Values(labels)))) < len(labels)) {
-		errs = append(errs, dag.KeyErrorf("outputNames", "expected a name of its own for each of the model's outputs %q, but got %q", portNames(outputs), labels))
-	}
-	if err := errors.Join(errs...); err != nil {
+// check returns the signature of a step whose model is fed and read by position.
+func (p *positions) check(ctx context.Context, site *dag.Site, f modelAdapter) (dag.Signature, error) {
+	inputKeys, outputKeys, err := p.keys(&f)
+	if err != nil {
 		return dag.Signature{}, err
 	}
+
 	f.feed = func(ctx context.Context, in record.Record, inputs []dag.Port) ([]tensor.Tensor, error) {
-		if len(keys) > 1 || in.Value(keys[0]) != nil {
-			return f.feedCast(keys)(ctx, in, inputs)
+		if len(inputKeys) > 1 || in.Value(inputKeys[0]) != nil {
+			return f.feedCast(inputKeys)(ctx, in, inputs)
 		}
-		_, only, err := record.Get[tensor.Tensor](in, "")
-		if only == "" && err != nil { // a list need not fit fp32, since it takes the input's type
+		// An error that comes with a key says that a list does not fit fp32. The list takes the input's type instead.
+		_, onlyKey, err := record.Get[tensor.Tensor](in, "")
+		if onlyKey == "" && err != nil {
 			return nil, err
 		}
-		return f.feedCast([]string{only})(ctx, in, inputs)
+		return f.feedCast([]string{onlyKey})(ctx, in, inputs)
 	}
-	f.give = func(values []tensor.Tensor, outputs []dag.Port) (record.Record, error) {
+	f.collect = func(values []tensor.Tensor, outputs []dag.Port) (record.Record, error) {
 		outputs = slices.Clone(outputs)
-		for i, label := range labels {
-			outputs[i].Name = label
+		for i, key := range outputKeys {
+			outputs[i].Name = key
 		}
-		return giveByName(values, outputs)
+		return collectByName(values, outputs)
 	}
 	return f.check(ctx, site)
 }
 
-// feedCast reads each input from a key, and takes what Deeplearning4j does: numbers of another type, and the images
-// of a network that was built for flattened ones.
-func (f *fitted) feedCast(keys []string) func(context.Context, record.Record, []dag.Port) ([]tensor.Tensor, error) {
-	return func(_ context.Context, in record.Record, inputs []dag.Port) (_ []tensor.Tensor, err error) {
+// keys returns a record's key for each of the model's inputs and outputs. No output keys stand for the model's own names.
+func (p *positions) keys(f *modelAdapter) (inputKeys, outputKeys []string, err error) {
+	inputKeys = p.InputNames
+	if len(inputKeys) == 0 {
+		inputKeys = portNames(f.inputs)
+	}
+	outputKeys = p.OutputNames
+	if len(outputKeys) == 0 && len(f.model.Outputs) == 1 {
+		outputKeys = []string{"default"}
+	}
+
+	var faults []error
+	if len(inputKeys) != len(f.inputs) {
+		faults = append(faults, dag.KeyErrorf("inputNames",
+			"expected a name for each of the model's inputs %q, but got %d", portNames(f.inputs), len(inputKeys)))
+	}
+	_, outputs := f.model.Ports()
+	oneEach := len(outputKeys) == len(outputs) && !hasDuplicates(outputKeys)
+	if len(outputKeys) > 0 && !oneEach {
+		faults = append(faults, dag.KeyErrorf("outputNames",
+			"expected a name of its own for each of the model's outputs %q, but got %q", portNames(outputs), outputKeys))
+	}
+	return inputKeys, outputKeys, errors.Join(faults...)
+}
+
+// feedCast reads each input from a key, and takes what Deeplearning4j takes: numbers of another type, and whole images
+// for a network that was built for flattened ones.
+func (f *modelAdapter) feedCast(keys []string) feedFunc {
+	return func(_ context.Context, in record.Record, inputs []dag.Port) ([]tensor.Tensor, error) {
 		values := make([]tensor.Tensor, len(inputs))
 		for i, port := range inputs {
-			value, isArray := in.Value(keys[i]).(tensor.Tensor)
-			switch {
-			case !isArray || value.DType().IsText() || port.Type.DType.IsText():
-				value, err = array(in, keys[i], tensor.AnyShape(port.Type.DType))
-			case value.DType() != port.Type.DType:
-				value, err = fromNumbers(value, port.Type.DType)
-				err = under(keys[i], err)
+			value, err := castArray(in, keys[i], port.Type.DType)
+			if err != nil {
+				return nil, err
 			}
-			if other := f.unflattened[i]; err == nil && other != nil && tensor.TypeOf(port.Type.DType, other...).Holds(value) {
-				value, err = value.Reshape(value.Dim(0), port.Type.Shape[1])
+			value, err = flatten(value, f.unflattened[i], port.Type)
+			if err != nil {
+				return nil, err
 			}
-			if err == nil {
-				values[i], err = array(record.Of(keys[i], value), keys[i], port.Type)
-			}
+			values[i], err = arrayAt(record.Of(keys[i], value), keys[i], port.Type)
 			if err != nil {
 				return nil, err
 			}
 		}
 		return values, nil
 	}
+}
+
+// castArray returns the array under a key, of any shape, with its numbers cast to an element type.
+func castArray(in record.Record, key string, dtype tensor.DType) (tensor.Tensor, error) {
+	value, isArray := in.Value(key).(tensor.Tensor)
+	if !isArray || value.DType().IsText() || dtype.IsText() {
+		return arrayAt(in, key, tensor.AnyShape(dtype))
+	}
+	if value.DType() == dtype {
+		return value, nil
+	}
+	value, err := fromNumbers(value, dtype)
+	return value, inKey(key, err)
+}
+
+// flatten reshapes an array of the unflattened shape to rows of the input's width. It returns any other array as it is.
+func flatten(value tensor.Tensor, unflattened []int, input tensor.Type) (tensor.Tensor, error) {
+	if unflattened == nil || !tensor.TypeOf(input.DType, unflattened...).Holds(value) {
+		return value, nil
+	}
+	return value.Reshape(value.Dim(0), input.Shape[1])
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/tutti-gateway/tutti/internal/vision/pixels"
 )
 
-// The four grid steps are each a way to find the corners with a use of the grid.
+// Each of the four grid steps pairs a source of corners, the record or the config, with a use: cropping or drawing.
 type (
 	cropGrid struct {
 		sentCorners
@@ -64,6 +64,7 @@ func (c *drawFixedGrid) Check(context.Context, *dag.Site) (dag.Signature, error)
 // cornerFinder returns the corners for a record.
 type cornerFinder func(in record.Record) ([4]boxes.Point, error)
 
+// sentCorners finds the corners in each record.
 type sentCorners struct {
 	PointsName string `key:"pointsName" doc:"The list of four corners. Left out, the only list of points."`
 }
@@ -80,6 +81,7 @@ func (c *sentCorners) corners(in record.Record) (corners [4]boxes.Point, _ error
 	return corners, nil
 }
 
+// fixedCorners has the corners in the config.
 type fixedCorners struct {
 	Points []struct {
 		Coords      []float64 `key:"coords,required" doc:"x and y."`
@@ -111,9 +113,9 @@ func cornersOf(points []record.Point) (corners [4]boxes.Point, _ error) {
 	if len(points) != len(corners) {
 		return corners, fmt.Errorf("expected 4 points (top left, top right, bottom left, bottom right), but got %d", len(points))
 	}
-	near := func(coordinate float64) bool { return -maxCoordinate <= coordinate && coordinate <= maxCoordinate }
+	inRange := func(coordinate float64) bool { return -maxCoordinate <= coordinate && coordinate <= maxCoordinate }
 	for i, point := range points {
-		if len(point.Coords) < 2 || !near(point.Coords[0]) || !near(point.Coords[1]) {
+		if len(point.Coords) < 2 || !inRange(point.Coords[0]) || !inRange(point.Coords[1]) {
 			return corners, fmt.Errorf("point %d needs an x and a y from -%d to %[2]d", i, int(maxCoordinate))
 		}
 		corners[i] = boxes.Point{X: point.Coords[0], Y: point.Coords[1]}
@@ -121,30 +123,35 @@ func cornersOf(points []record.Point) (corners [4]boxes.Point, _ error) {
 	return corners, nil
 }
 
-// gridded has the keys of all grid steps.
-type gridded struct {
+// gridKeys has the keys of all grid steps.
+type gridKeys struct {
 	ImageName string `key:"imageName" doc:"The image. Left out, the only one."`
 	Columns   int    `key:"gridX,required" min:"1" max:"4096" doc:"The number of columns."`
 	Rows      int    `key:"gridY,required" min:"1" max:"4096" doc:"The number of rows."`
 	InPixels  bool   `key:"coordsArePixels" doc:"The corners are in pixels, not in fractions of the image."`
 }
 
-// read returns a record's image, the key of that, and the grid in its pixels.
-func (c *gridded) read(ctx context.Context, in record.Record, find cornerFinder) (m pixels.Image, key string, grid boxes.Grid, err error) {
-	grid = boxes.Grid{Columns: c.Columns, Rows: c.Rows}
-	grid.Corners, err = find(in)
+// read returns a record's image, the image's key, and the grid in the image's pixels.
+func (c *gridKeys) read(ctx context.Context, in record.Record, find cornerFinder) (pixels.Image, string, boxes.Grid, error) {
+	corners, err := find(in)
 	if err != nil {
-		return m, key, grid, err
+		return pixels.Image{}, "", boxes.Grid{}, err
 	}
-	m, key, err = imageAt(ctx, in, c.ImageName)
+	m, key, err := imageAt(ctx, in, c.ImageName)
+	if err != nil {
+		return pixels.Image{}, "", boxes.Grid{}, err
+	}
+
+	grid := boxes.Grid{Columns: c.Columns, Rows: c.Rows, Corners: corners}
 	if !c.InPixels {
 		grid = grid.Pixels(m.Width, m.Height)
 	}
-	return m, key, grid, err
+	return m, key, grid, nil
 }
 
+// cropping cuts out a grid's cells.
 type cropping struct {
-	gridded
+	gridKeys
 	BoxName     string  `key:"boundingBoxName" doc:"A key for the cells' boxes, if they are wanted."`
 	Coordinates bool    `key:"outputCoordinates" doc:"Not used."`
 	KeepOthers  bool    `key:"keepOtherFields" doc:"Keeps the record's keys."`
@@ -161,16 +168,18 @@ func (c *cropping) check(find cornerFinder) (dag.Signature, error) {
 		if err != nil {
 			return in, err
 		}
+
 		var parts []image.Rectangle
 		var cells []record.Box
 		for _, cell := range grid.Cells(c.Aspect, m.Width, m.Height) {
 			parts = append(parts, cell.Truncate())
 			cells = append(cells, boxOf(cell.Fractions(m.Width, m.Height)))
 		}
-		images, err := cut(ctx, m, parts, image.Point{})
+		images, err := cropAll(ctx, m, parts, image.Point{})
 		if err != nil {
-			return in, under(key, fmt.Errorf("in the grid, %w", err))
+			return in, inKey(key, fmt.Errorf("in the grid, %w", err))
 		}
+
 		if !c.KeepOthers {
 			in = record.Record{}
 		}
@@ -182,8 +191,9 @@ func (c *cropping) check(find cornerFinder) (dag.Signature, error) {
 	}).signature(), nil
 }
 
+// drawing draws a grid's lines.
 type drawing struct {
-	gridded
+	gridKeys
 	BorderColor     string `key:"borderColor" doc:"The colour of the four edges."`
 	GridColor       string `key:"gridColor" doc:"That of the inner lines. Left out, borderColor."`
 	BorderThickness int    `key:"borderThickness" max:"1000" doc:"In pixels."`
@@ -191,14 +201,15 @@ type drawing struct {
 }
 
 func (c *drawing) check(find cornerFinder) (dag.Signature, error) {
-	outer, err := boxes.ColorOf("borderColor", c.BorderColor)
+	outer, outerErr := boxes.ColorOf("borderColor", c.BorderColor)
 	inner := outer
-	innerErr := error(nil)
+	var innerErr error
 	if c.GridColor != "" {
 		inner, innerErr = boxes.ColorOf("gridColor", c.GridColor)
 	}
 	border := penOf(outer, c.BorderThickness)
 	lines := penOf(inner, *cmp.Or(c.GridThickness, &c.BorderThickness))
+
 	return perRecord(func(ctx context.Context, _ *dag.Request, in record.Record) (record.Record, error) {
 		m, key, grid, err := c.read(ctx, in, find)
 		if err != nil {
@@ -206,9 +217,9 @@ func (c *drawing) check(find cornerFinder) (dag.Signature, error) {
 		}
 		canvas, err := canvasOf(ctx, in.Value(key), m, m.Bounds().Max)
 		if err != nil {
-			return in, under(key, err)
+			return in, inKey(key, err)
 		}
 		canvas.Grid(grid, border, lines)
 		return in.With(key, imageOf(canvas.Image)), nil
-	}).signature(), errors.Join(err, innerErr)
+	}).signature(), errors.Join(outerErr, innerErr)
 }

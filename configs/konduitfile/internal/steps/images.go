@@ -12,8 +12,8 @@ import (
 	"github.com/tutti-gateway/tutti/internal/vision/pixels"
 )
 
-// decode returns an image as RGB.
-func decode(ctx context.Context, given record.Image) (pixels.Image, error) {
+// decodeRGB returns an image as RGB.
+func decodeRGB(ctx context.Context, given record.Image) (pixels.Image, error) {
 	if err := ctx.Err(); err != nil {
 		return pixels.Image{}, err
 	}
@@ -24,14 +24,14 @@ func decode(ctx context.Context, given record.Image) (pixels.Image, error) {
 	return m.RGB(), nil
 }
 
-// imageAt decodes the image under a key or, if that is empty, the only one. It returns its key.
+// imageAt decodes the image under a key, and returns the key too. An empty key stands for the only image.
 func imageAt(ctx context.Context, in record.Record, key string) (pixels.Image, string, error) {
 	given, key, err := record.Get[record.Image](in, key)
 	if err != nil {
 		return pixels.Image{}, key, err
 	}
-	m, err := decode(ctx, given)
-	return m, key, under(key, err)
+	m, err := decodeRGB(ctx, given)
+	return m, key, inKey(key, err)
 }
 
 func imageOf(m pixels.Image) record.Image { return record.Image{Pixels: m.Tensor()} }
@@ -42,31 +42,32 @@ func penOf(color boxes.Color, thickness int) boxes.Pen {
 	return boxes.Pen{Color: color, Thickness: max(1, thickness)}
 }
 
-// maxMade bounds the images and arrays that one step makes of one record, since a few numbers can ask for a great many.
-const maxMade = 512 << 20
+// maxOutputBytes bounds the images and arrays that one step makes of one record, since a few numbers can ask for a great many.
+const maxOutputBytes = 512 << 20
 
-// made counts their bytes.
-type made int
+// outputBudget counts bytes against maxOutputBytes.
+type outputBudget int
 
-func (m *made) add(bytes int) error {
-	*m += made(bytes)
-	if *m > maxMade {
-		return dag.Errorf(dag.TooLarge, "the step would make more than the limit of %d MiB", maxMade>>20)
+func (m *outputBudget) add(bytes int) error {
+	*m += outputBudget(bytes)
+	if *m > maxOutputBytes {
+		return dag.Errorf(dag.TooLarge, "the step would make more than the limit of %d MiB", maxOutputBytes>>20)
 	}
 	return nil
 }
 
-// canvasOf returns an image to draw on, at a size. m is what was decoded from given, which is a record's value.
-// Like all that the steps make, a copy counts in pixels.Hold.
+// canvasOf returns an image to draw on, at a size. given is a record's value, and m is what was decoded from it.
+// A copy counts in pixels.Hold, like everything that the steps make.
 func canvasOf(ctx context.Context, given any, m pixels.Image, size image.Point) (canvas boxes.Canvas, _ error) {
-	if file, ok := given.(record.Image); ok && file.Pixels.Absent() && size == m.Bounds().Max {
+	sameSize := size == m.Bounds().Max
+	if file, ok := given.(record.Image); ok && file.Pixels.Absent() && sameSize {
 		return boxes.Canvas{Image: m}, nil // nothing else has these pixels
 	}
 	if err := pixels.CheckSize(size.X, size.Y); err != nil {
 		return canvas, err
 	}
 	err := pixels.Hold(ctx, 3*size.X*size.Y, func() (_ []byte, err error) {
-		if size == m.Bounds().Max {
+		if sameSize {
 			canvas = boxes.NewCanvas(m)
 		} else {
 			canvas.Image, err = m.Resize(size.X, size.Y, pixels.OpenCVLinear)
@@ -76,35 +77,55 @@ func canvasOf(ctx context.Context, given any, m pixels.Image, size image.Point) 
 	return canvas, err
 }
 
-// cut returns parts of an image, each resized unless size is zero. They share one block, so that small ones count too.
-func cut(ctx context.Context, m pixels.Image, parts []image.Rectangle, size image.Point) (images []record.Image, _ error) {
-	var work, result made
-	for i, part := range parts {
-		part = part.Intersect(m.Bounds())
-		if part.Empty() {
-			return nil, invalidf("box %d holds no pixel of a %dx%d image", i, m.Width, m.Height)
-		}
-		if err := work.add(max(part.Dx()*part.Dy(), size.X*size.Y) * m.Channels); err != nil {
-			return nil, err
-		}
-		result += made(cmp.Or(size.X*size.Y, part.Dx()*part.Dy()) * m.Channels)
+// cropAll returns parts of an image, each resized unless size is zero.
+// The parts share one block of memory, so that pixels.Hold counts small ones too.
+func cropAll(ctx context.Context, m pixels.Image, parts []image.Rectangle, size image.Point) ([]record.Image, error) {
+	blockSize, err := cropAllSize(m, parts, size)
+	if err != nil {
+		return nil, err
 	}
-	err := pixels.Hold(ctx, int(result), func() ([]byte, error) {
-		block := make([]byte, 0, result)
+
+	var images []record.Image
+	err = pixels.Hold(ctx, blockSize, func() ([]byte, error) {
+		block := make([]byte, 0, blockSize)
 		for _, part := range parts {
-			piece, err := m.Crop(part)
-			if err == nil && size != (image.Point{}) {
-				piece, err = piece.Resize(size.X, size.Y, pixels.OpenCVLinear)
-			}
+			cropped, err := cropAndResize(m, part, size)
 			if err := cmp.Or(err, ctx.Err()); err != nil {
 				return nil, err
 			}
 			start := len(block)
-			block = append(block, piece.Pix...)
-			piece.Pix = slices.Clip(block[start:])
-			images = append(images, imageOf(piece))
+			block = append(block, cropped.Pix...)
+			cropped.Pix = slices.Clip(block[start:])
+			images = append(images, imageOf(cropped))
 		}
 		return block, nil
 	})
 	return images, err
+}
+
+// cropAllSize returns the bytes of cropAll's result. It refuses an empty part, and more work than maxOutputBytes.
+func cropAllSize(m pixels.Image, parts []image.Rectangle, size image.Point) (int, error) {
+	var work outputBudget
+	total := 0
+	resizedArea := size.X * size.Y
+	for i, part := range parts {
+		part = part.Intersect(m.Bounds())
+		if part.Empty() {
+			return 0, invalidf("box %d holds no pixel of a %dx%d image", i, m.Width, m.Height)
+		}
+		area := part.Dx() * part.Dy()
+		if err := work.add(max(area, resizedArea) * m.Channels); err != nil {
+			return 0, err
+		}
+		total += cmp.Or(resizedArea, area) * m.Channels
+	}
+	return total, nil
+}
+
+func cropAndResize(m pixels.Image, part image.Rectangle, size image.Point) (pixels.Image, error) {
+	cropped, err := m.Crop(part)
+	if err != nil || size == (image.Point{}) {
+		return cropped, err
+	}
+	return cropped.Resize(size.X, size.Y, pixels.OpenCVLinear)
 }

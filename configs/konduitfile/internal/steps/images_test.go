@@ -41,7 +41,8 @@ func black(width, height int) record.Image {
 func TestDrawingLeavesItsInputAlone(t *testing.T) {
 	in := data(t, `{'b':{'@x1':0.1,'@y1':0.1,'@x2':0.9,'@y2':0.9},'s':[[[1]]]}`).With("i", black(8, 8))
 	for _, step := range []string{
-		`{t: DRAW_BOUNDING_BOX}`, `{t: DRAW_SEGMENTATION, segmentArray: s, image: i}`, `{t: DRAW_FIXED_GRID, gridX: 2, gridY: 2, ` + wholeImage + `}`,
+		`{t: DRAW_BOUNDING_BOX}`, `{t: DRAW_SEGMENTATION, segmentArray: s, image: i}`,
+		`{t: DRAW_FIXED_GRID, gridX: 2, gridY: 2, ` + wholeImage + `}`,
 	} {
 		open(t, step).ask(t, in)
 		same(t, step+": its input", in.Value("i"), black(8, 8), 0)
@@ -62,7 +63,8 @@ func TestCaptionsAreDrawnWhenAskedFor(t *testing.T) {
 }
 
 func TestSSD(t *testing.T) {
-	const in = `{'n':1,'detection_boxes':[[[0.25,0.5,0.75,0.625],[0,0,1,1],[0,0.25,0.5,1.25]]],'detection_scores':[[0.5,0.25,0.75]],'detection_classes':[[2,0,1]]}`
+	const in = `{'n':1,'detection_boxes':[[[0.25,0.5,0.75,0.625],[0,0,1,1],[0,0.25,0.5,1.25]]],` +
+		`'detection_scores':[[0.5,0.25,0.75]],'detection_classes':[[2,0,1]]}`
 	open(t, `{t: SSD_TO_BBOX, classLabels: [cat, dog]}`).expect(t, in, `{'bounding_boxes':[
 		{'@x1':0.5,'@y1':0.25,'@x2':0.625,'@y2':0.75,'label':'dog','probability':0.5},
 		{'@x1':0.25,'@y1':0.0,'@x2':1.25,'@y2':0.5,'label':'cat','probability':0.75}],'n':1,'detection_classes':[[2,0,1]]}`)
@@ -75,7 +77,8 @@ func TestSSD(t *testing.T) {
 // A detector that finds nothing leaves an empty list, which the steps after it must take.
 func TestNoDetections(t *testing.T) {
 	model := testenv.ONNX(t, `g (float[batch,3,2,2] i) => (float[batch,12] y) { y = Flatten(i) }`)
-	p := open(t, `{t: SSD_TO_BBOX}`, `{t: EXTRACT_BOUNDING_BOX}`, `{t: IMAGE_TO_NDARRAY, config: {width: 2, height: 2, listHandling: BATCH}}`,
+	p := open(t, `{t: SSD_TO_BBOX}`, `{t: EXTRACT_BOUNDING_BOX}`,
+		`{t: IMAGE_TO_NDARRAY, config: {width: 2, height: 2, listHandling: BATCH}}`,
 		fmt.Sprintf(`{t: ONNX, modelUri: %q}`, model), `{t: CLASSIFIER_OUTPUT, returnProb: false, returnIndex: false}`)
 	in := data(t, `{'detection_boxes':[[[0,0,1,1]]],'detection_scores':[[0.25]]}`).With("i", black(8, 8))
 	same(t, "the result", p.ask(t, in), record.Of("y", tensor.Zeros(tensor.FP32, 0, 12)).With("label", record.ListOf[string]()), 0)

@@ -22,6 +22,7 @@ const (
 	maxLoggedElements = 16
 )
 
+// logging is the step LOGGING.
 type logging struct {
 	Level  string `key:"logLevel" enum:"ERROR,WARN,INFO,DEBUG,TRACE" doc:"The level of the message. TRACE counts as DEBUG."`
 	Log    string `key:"log" enum:"KEYS,KEYS_AND_VALUES" doc:"What the message holds."`
@@ -30,7 +31,13 @@ type logging struct {
 
 func newLogging() dag.Config { return &logging{Level: "INFO", Log: "KEYS"} }
 
-var logLevels = map[string]slog.Level{"ERROR": slog.LevelError, "WARN": slog.LevelWarn, "INFO": slog.LevelInfo, "DEBUG": slog.LevelDebug, "TRACE": slog.LevelDebug}
+var logLevels = map[string]slog.Level{
+	"ERROR": slog.LevelError,
+	"WARN":  slog.LevelWarn,
+	"INFO":  slog.LevelInfo,
+	"DEBUG": slog.LevelDebug,
+	"TRACE": slog.LevelDebug,
+}
 
 func (c *logging) Check(_ context.Context, site *dag.Site) (dag.Signature, error) {
 	filter, err := regexp.Compile(c.Filter)
@@ -45,17 +52,19 @@ func (c *logging) Check(_ context.Context, site *dag.Site) (dag.Signature, error
 			slog.LogAttrs(ctx, level, "record", append([]slog.Attr{step}, c.describe(in, filter)...)...)
 		}
 		return in, nil
-	}).impure(), nil
+	}).impureSignature(), nil
 }
 
-// describe leaves it to the log's handler to escape keys and values.
+// describe returns the log's attributes for a record. The log's handler escapes the keys and values.
 func (c *logging) describe(in record.Record, filter *regexp.Regexp) (attrs []slog.Attr) {
 	keys := []string{}
 	values := []slog.Attr{}
 	more := 0
 	for _, field := range in.Fields() {
+		if c.Filter != "" && !matchesInFull(filter, field.Key) {
+			continue
+		}
 		switch {
-		case c.Filter != "" && (filter.FindString(field.Key) != field.Key || !filter.MatchString(field.Key)):
 		case len(keys)+len(values) == maxLoggedKeys:
 			more++
 		case c.Log == "KEYS":
@@ -64,6 +73,7 @@ func (c *logging) describe(in record.Record, filter *regexp.Regexp) (attrs []slo
 			values = append(values, slog.String(shortened(field.Key), shortened(string(appendValue(nil, field.Value)))))
 		}
 	}
+
 	attrs = []slog.Attr{slog.GroupAttrs("values", values...)}
 	if c.Log == "KEYS" {
 		attrs[0] = slog.Any("keys", keys)
@@ -72,6 +82,11 @@ func (c *logging) describe(in record.Record, filter *regexp.Regexp) (attrs []slo
 		attrs = append(attrs, slog.Int("more_keys", more))
 	}
 	return attrs
+}
+
+// matchesInFull needs a pattern that prefers the longest match.
+func matchesInFull(pattern *regexp.Regexp, text string) bool {
+	return pattern.FindString(text) == text && pattern.MatchString(text)
 }
 
 func shortened(text string) string {
@@ -100,7 +115,8 @@ func appendValue(text []byte, value any) []byte {
 		x1, y1, x2, y2 := v.Corners()
 		return appendLabel(fmt.Appendf(text, "box (%.4g %.4g) to (%.4g %.4g)", x1, y1, x2, y2), v.Label, v.Probability)
 	case record.Point:
-		return appendLabel(fmt.Appendf(text, "point %.4g", v.Coords[:min(len(v.Coords), maxLoggedElements)]), v.Label, v.Probability)
+		coords := v.Coords[:min(len(v.Coords), maxLoggedElements)]
+		return appendLabel(fmt.Appendf(text, "point %.4g", coords), v.Label, v.Probability)
 	case record.List:
 		return appendItems(text, "[]", v.Len(), func(text []byte, i int) []byte { return appendValue(text, v.At(i)) })
 	case record.Record:

@@ -183,19 +183,23 @@ func same(t testing.TB, where string, got, want any, tolerance float64) {
 		same(t, where+"'s label", got.Label, want.Label, 0)
 		same(t, where+"'s probability", *cmp.Or(got.Probability, new(-1.0)), *cmp.Or(want.Probability, new(-1.0)), 0)
 	case tensor.Tensor:
-		got := got.(tensor.Tensor)
-		if !got.SameShape(want) {
-			t.Fatalf("%s is %s, want %s", where, got, want)
-		}
-		values := got.Float64s()
-		for i, value := range want.Float64s() {
-			if !(math.Abs(values[i]-value) <= tolerance) {
-				t.Fatalf("%s, of %s, has %v at %d, want %v", where, got, values[i], i, value)
-			}
-		}
+		sameArray(t, where, got.(tensor.Tensor), want, tolerance)
 	default:
 		if fmt.Sprint(got) != fmt.Sprint(want) {
 			t.Fatalf("%s is %v, want %v", where, got, want)
+		}
+	}
+}
+
+func sameArray(t testing.TB, where string, got, want tensor.Tensor, tolerance float64) {
+	t.Helper()
+	if !got.SameShape(want) {
+		t.Fatalf("%s is %s, want %s", where, got, want)
+	}
+	values := got.Float64s()
+	for i, value := range want.Float64s() {
+		if !(math.Abs(values[i]-value) <= tolerance) {
+			t.Fatalf("%s, of %s, has %v at %d, want %v", where, got, values[i], i, value)
 		}
 	}
 }

@@ -35,7 +35,8 @@ func TestStepsWaitForRoomAmongAllImages(t *testing.T) {
 			cancel()
 		}
 		// What only shrinks an image needs no room, and so it can give some back.
-		if _, errs := open(t, `{t: IMAGE_TO_NDARRAY, config: {width: 80, height: 65}}`).each(t.Context(), record.Of("i", large)); errs[0] != nil {
+		toArray := open(t, `{t: IMAGE_TO_NDARRAY, config: {width: 80, height: 65}}`)
+		if _, errs := toArray.each(t.Context(), record.Of("i", large)); errs[0] != nil {
 			t.Error(errs[0])
 		}
 		return nil, nil

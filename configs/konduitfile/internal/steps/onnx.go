@@ -11,6 +11,7 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
+// onnxConfig is the step ONNX.
 type onnxConfig struct {
 	ModelURI    string   `key:"modelUri,required" file:"true" doc:"The .onnx file: a path or a URL."`
 	InputNames  []string `key:"inputNames" doc:"Each input of the model is read from the key of its name. One with a default is read only if it is named here."`
@@ -21,7 +22,7 @@ type onnxConfig struct {
 	kinds []dag.Kind
 }
 
-// declarer is the config of the kind onnx.
+// declarer is what this package needs of the config of the kind onnx.
 type declarer interface {
 	Declared(ctx context.Context, files dag.Files) (batch.Model, error)
 }
@@ -43,21 +44,32 @@ func (c *onnxConfig) Check(ctx context.Context, site *dag.Site) (dag.Signature, 
 	if err != nil {
 		return dag.Signature{}, dag.KeyErrorf("modelUri", "%w", err)
 	}
-	a := adapter{config: config, outputs: c.OutputNames, byRows: c.Batch && inRows(model)}
+
+	a := adapter{config: config, outputs: c.OutputNames, byRows: c.Batch && isRowWise(model)}
 	for _, in := range model.Inputs {
-		if !in.Optional || slices.Contains(c.InputNames, in.Name) { // older exporters list every weight as an input with a default
+		// Older exporters list every weight as an input with a default.
+		if !in.Optional || slices.Contains(c.InputNames, in.Name) {
 			a.inputs = append(a.inputs, dag.Port{Name: in.Name, Type: in.Type()})
 		}
 	}
 	return a.check(ctx, site)
 }
 
-// inRows reports whether a model says that it answers each row by itself. A record's arrays are whole, so nothing
+// isRowWise reports whether a model says that it answers each row by itself. A record's arrays are whole, so nothing
 // else shows that their first axis is not, say, time.
-func inRows(model batch.Model) bool {
-	whole := func(t batch.Tensor) bool {
-		return len(t.Axes) == 0 || t.Axes[0].Size != tensor.Variable || !strings.Contains(strings.ToLower(t.Axes[0].Name), "batch") ||
-			slices.ContainsFunc(t.Axes[1:], func(axis batch.Axis) bool { return axis.Name == t.Axes[0].Name })
-	}
-	return !model.MixesRows && !slices.ContainsFunc(slices.Concat(model.Inputs, model.Outputs), whole)
+func isRowWise(model batch.Model) bool {
+	return !model.MixesRows && !slices.ContainsFunc(slices.Concat(model.Inputs, model.Outputs), lacksBatchAxis)
 }
+
+// lacksBatchAxis is false for a tensor whose first axis, and no other, is of any size and is named as a batch.
+func lacksBatchAxis(t batch.Tensor) bool {
+	if hasFixedRows(t) {
+		return true
+	}
+	name := t.Axes[0].Name
+	repeated := slices.ContainsFunc(t.Axes[1:], func(axis batch.Axis) bool { return axis.Name == name })
+	return repeated || !strings.Contains(strings.ToLower(name), "batch")
+}
+
+// hasFixedRows reports whether a tensor has no first axis of variable size.
+func hasFixedRows(t batch.Tensor) bool { return len(t.Axes) == 0 || t.Axes[0].Size != tensor.Variable }

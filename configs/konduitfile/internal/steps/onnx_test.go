@@ -62,7 +62,8 @@ func TestONNXRecordsShareACallAndFailAlone(t *testing.T) {
 	model := testenv.ONNX(t, twoWays)
 	for fields, executed := range map[string]uint64{``: 3, `batch: false`: 2} {
 		p := open(t, onnxStep(model, `outputNames: [product, sum], `+fields))
-		out, errs := p.each(t.Context(), data(t, `{'a':[1,9007199254740993],'b':[3,1]}`), data(t, `{'a':[1]}`), data(t, `{'a':[1.5],'b':[1]}`),
+		out, errs := p.each(t.Context(), data(t, `{'a':[1,9007199254740993],'b':[3,1]}`), data(t, `{'a':[1]}`),
+			data(t, `{'a':[1.5],'b':[1]}`),
 			data(t, `{'a':[[1]],'b':[1]}`), record.Of("a", tensor.Vector([]float32{1})), data(t, `{'a':[5],'b':[2]}`))
 		if want := tensor.Vector([]int64{3, 9007199254740993}); errs[0] != nil || !out[0].Value("product").(tensor.Tensor).Equal(want) {
 			t.Errorf("the first record gives %s, %v", out[0], errs[0])

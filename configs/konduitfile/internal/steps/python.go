@@ -25,6 +25,7 @@ var scriptModel string
 
 const maxScript = 16 << 20
 
+// pythonConfig is the step PYTHON.
 type pythonConfig struct {
 	Script    script `key:"pythonConfig,required" doc:"The script, its variables and its environment."`
 	Instances int    `key:"instances" min:"1" max:"256" doc:"The number of processes, each with its own variables."`
@@ -56,7 +57,15 @@ type variable struct {
 	Items      string `key:"secondaryType" enum:"NONE,BOOLEAN,INT64,DOUBLE,STRING,BYTES,BYTEBUFFER,IMAGE,NDARRAY,BOUNDING_BOX,POINT,DATA,LIST" doc:"The type of a list's items."`
 }
 
-var recordTypes = map[string]string{"bool": "BOOLEAN", "int": "INT64", "float": "DOUBLE", "str": "STRING", "list": "LIST", "numpy.ndarray": "NDARRAY"}
+// recordTypes has the type in a record for each Python type that has only one.
+var recordTypes = map[string]string{
+	"bool":          "BOOLEAN",
+	"int":           "INT64",
+	"float":         "DOUBLE",
+	"str":           "STRING",
+	"list":          "LIST",
+	"numpy.ndarray": "NDARRAY",
+}
 
 // plainType returns the name that a record has for a declared type.
 func plainType(name string) string {
@@ -84,35 +93,44 @@ func (v variable) types() (own, items string) {
 	return cmp.Or(recordTypes[v.PythonType], v.Type), v.Items
 }
 
-// snippet is some code, with the name that it has in a stack.
+// snippet is some code, with the name that it has in a stack trace.
 type snippet struct {
 	Name string `json:"name"`
 	Text string `json:"text"`
 }
 
+// readSnippet returns the code that a key has as text or, failing that, the file that the key with Path after it names.
 func readSnippet(ctx context.Context, site *dag.Site, key, text, path string) (snippet, error) {
 	if text != "" || path == "" {
-		return snippet{key, text}, nil
+		return snippet{Name: key, Text: text}, nil
 	}
 	path, err := locate(ctx, site, key+"Path", path)
 	if err != nil {
 		return snippet{}, err
 	}
-	var data []byte
-	path, err = site.Path(ctx, path)
-	if err == nil {
-		data, err = textfile.Read(path, maxScript)
-	}
-	if err == nil && !utf8.Valid(data) {
-		err = fmt.Errorf("%s is not UTF-8: save it as that", path)
-	}
+	code, err := readScriptFile(ctx, site, path)
 	if err != nil {
 		return snippet{}, dag.KeyErrorf(key+"Path", "%w", err)
 	}
-	return snippet{path, string(data)}, nil
+	return code, nil
 }
 
-// settings returns what the model's parameter script holds.
+func readScriptFile(ctx context.Context, site *dag.Site, ref string) (snippet, error) {
+	path, err := site.Path(ctx, ref)
+	if err != nil {
+		return snippet{}, err
+	}
+	data, err := textfile.Read(path, maxScript)
+	if err != nil {
+		return snippet{}, err
+	}
+	if !utf8.Valid(data) {
+		return snippet{}, fmt.Errorf("%s is not UTF-8: save it as that", path)
+	}
+	return snippet{Name: path, Text: string(data)}, nil
+}
+
+// settings returns the JSON that script/model.py reads from its parameter "script".
 func (s *script) settings(ctx context.Context, site *dag.Site) ([]byte, error) {
 	code, codeErr := readSnippet(ctx, site, "pythonCode", s.Code, s.CodePath)
 	imports, importErr := readSnippet(ctx, site, "importCode", s.Import, s.ImportPath)
@@ -120,11 +138,12 @@ func (s *script) settings(ctx context.Context, site *dag.Site) ([]byte, error) {
 	if s.Code == "" && s.CodePath == "" {
 		errs = append(errs, dag.KeyErrorf("pythonConfig", "there is no script: give pythonCode or pythonCodePath"))
 	}
+
 	inputs := []string{}
-	outputs := [][3]string{}
 	for _, in := range s.Inputs {
 		inputs = append(inputs, in.Key)
 	}
+	outputs := [][3]string{} // each is a name, a type, and the type of a list's items
 	for _, out := range s.Outputs {
 		own, items := out.Value.types()
 		outputs = append(outputs, [3]string{out.Key, own, items})
@@ -140,26 +159,45 @@ func (s *script) settings(ctx context.Context, site *dag.Site) ([]byte, error) {
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
+
 	before, after := s.libraries(ctx, site)
-	return json.Marshal(map[string]any{"code": code, "imports": imports, "inputs": inputs, "outputs": outputs, "before": before, "after": after})
+	return json.Marshal(map[string]any{
+		"code":    code,
+		"imports": imports,
+		"inputs":  inputs,
+		"outputs": outputs,
+		"before":  before,
+		"after":   after,
+	})
 }
 
 func (c *pythonConfig) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
 	settings, settingsErr := c.Script.settings(ctx, site)
 	interpreter, interpreterErr := c.Script.interpreter()
-	if dag.CodeOf(interpreterErr) == dag.Unavailable { // which a check only warns of
-		needs.Note(ctx, needs.Program{Name: "Python", Which: interpreterErr.Error(), Try: func(context.Context) (string, error) { return "", interpreterErr }})
+	if dag.CodeOf(interpreterErr) == dag.Unavailable { // a check only warns of this, so doctor must be told
+		needs.Note(ctx, needs.Program{
+			Name:  "Python",
+			Which: interpreterErr.Error(),
+			Try:   func(context.Context) (string, error) { return "", interpreterErr },
+		})
 	}
 	if err := errors.Join(settingsErr, interpreterErr); err != nil {
 		return dag.Signature{}, err
 	}
+
 	variables := []dag.Port{{Name: "variables", Type: tensor.TypeOf(tensor.Bytes, tensor.Variable)}}
 	model := &worker.Model{
-		Source: scriptModel, Inputs: variables, Outputs: variables, Whole: true, Options: worker.Options{Interpreter: interpreter},
+		Source:  scriptModel,
+		Inputs:  variables,
+		Outputs: variables,
+		Whole:   true,
+		Options: worker.Options{Interpreter: interpreter},
 		Config: &pb.ModelConfig{
-			Name: site.Name, InstanceGroup: []*pb.ModelInstanceGroup{{Count: int32(c.Instances)}},
-			Input: []*pb.ModelInput{{Name: "variables"}}, Output: []*pb.ModelOutput{{Name: "variables"}},
-			Parameters: map[string]*pb.ModelParameter{"script": {StringValue: string(settings)}},
+			Name:          site.Name,
+			InstanceGroup: []*pb.ModelInstanceGroup{{Count: int32(c.Instances)}},
+			Input:         []*pb.ModelInput{{Name: "variables"}},
+			Output:        []*pb.ModelOutput{{Name: "variables"}},
+			Parameters:    map[string]*pb.ModelParameter{"script": {StringValue: string(settings)}},
 		},
 	}
 	return adapter{
@@ -168,6 +206,6 @@ func (c *pythonConfig) Check(ctx context.Context, site *dag.Site) (dag.Signature
 			packed, err := packVariables(ctx, in, c.Script.Inputs)
 			return []tensor.Tensor{packed}, err
 		},
-		give: func(values []tensor.Tensor, _ []dag.Port) (record.Record, error) { return unpackVariables(values[0]) },
+		collect: func(values []tensor.Tensor, _ []dag.Port) (record.Record, error) { return unpackVariables(values[0]) },
 	}.check(ctx, site)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 )
 
-// pythonEnvironment chooses a script's interpreter. Konduit borrows that one's packages for an interpreter of its own.
+// pythonEnvironment chooses a script's interpreter. Konduit itself only borrows that interpreter's packages.
 type pythonEnvironment struct {
 	Kind       string `key:"pythonConfigType" enum:"JAVACPP,PYTHON,CONDA,VENV,CUSTOM" doc:"What pythonPath is. JAVACPP is python3 on PATH."`
 	Path       string `key:"pythonPath" doc:"An interpreter, the folder of a venv, or that of conda. For PYTHON and CONDA, 1 is the one on PATH."`
@@ -20,24 +20,28 @@ type pythonEnvironment struct {
 	AppendType string `key:"appendType" enum:"BEFORE,AFTER,NONE" doc:"With BEFORE, the default, the interpreter's own modules are found before those. Otherwise after."`
 }
 
-// interpreter returns the key of that name of the kind python.
+// interpreter returns the value for the key interpreter of the kind python. An empty one stands for the Python on PATH.
 func (e *pythonEnvironment) interpreter() (string, error) {
 	path := e.Path
-	if _, err := strconv.Atoi(path); e.Kind == "JAVACPP" || path == "1" && e.Kind != "VENV" {
+	firstInstallation := path == "1" && e.Kind != "VENV"
+	if e.Kind == "JAVACPP" || firstInstallation {
 		path = ""
-	} else if err == nil {
-		return "", dag.KeyErrorf("pythonPath", "%s is a number in Konduit's own list of installations: put the path of that one in its place", path)
 	}
-	switch {
-	case e.Kind == "CONDA":
+	if _, err := strconv.Atoi(path); err == nil {
+		return "", dag.KeyErrorf("pythonPath",
+			"%s is a number in Konduit's own list of installations: put the path of that one in its place", path)
+	}
+
+	if e.Kind == "CONDA" {
 		return condaEnvironment(path, cmp.Or(e.Name, "base"))
-	case path == "" && (e.Kind == "VENV" || e.Kind == "CUSTOM"):
+	}
+	if needsPath := e.Kind == "VENV" || e.Kind == "CUSTOM"; needsPath && path == "" {
 		return "", dag.KeyErrorf("pythonPath", "%s needs the path of an environment or an interpreter", e.Kind)
 	}
 	return path, nil
 }
 
-// condaEnvironment takes conda's folder or program, or nothing for the one in use.
+// condaEnvironment returns the folder of an environment. root is conda's folder or program, or empty for the conda in use.
 func condaEnvironment(root, name string) (string, error) {
 	if program, err := exec.LookPath(cmp.Or(root, os.Getenv("CONDA_EXE"), "conda")); err == nil {
 		if target, err := filepath.EvalSymlinks(program); err == nil {
@@ -49,6 +53,7 @@ func condaEnvironment(root, name string) (string, error) {
 	if name == "base" {
 		return root, nil
 	}
+
 	home, _ := os.UserHomeDir() // without one, nothing is found there
 	for _, folder := range []string{filepath.Join(root, "envs", name), filepath.Join(home, ".conda", "envs", name)} {
 		if _, err := os.Stat(folder); err == nil {
@@ -58,7 +63,7 @@ func condaEnvironment(root, name string) (string, error) {
 	return "", dag.KeyErrorf("environmentName", "%w", dag.Errorf(dag.Unavailable, "the conda in %s has no environment %q", root, name))
 }
 
-// libraries returns the folders to search before and after the interpreter's own. As in Python, one may be missing.
+// libraries returns the folders to search before and after the interpreter's own. As in Python, a folder may be missing.
 func (e *pythonEnvironment) libraries(ctx context.Context, site *dag.Site) (before, after []string) {
 	folders := []string{}
 	for _, folder := range filepath.SplitList(e.Libraries) {

@@ -14,18 +14,18 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// outline describes a variable on its way to or from a script. All travel in one tensor of bytes: their outlines as
-// JSON, and then their contents in the same order. Numbers are always the content of an array, so none is rounded.
+// outline describes a variable on its way to or from a script. All variables travel in one tensor of bytes: their
+// outlines as JSON, and then their contents in the same order. Numbers always travel as arrays, so none is rounded.
 type outline struct {
 	Name string `json:"name,omitempty"`
 	Type string `json:"type"`
-	// DType and Shape are those of a content that is an array. One of strings has a part for each.
+	// DType and Shape describe a content that is an array. An array of strings has a part for each string.
 	DType string `json:"dtype,omitempty"`
 	Shape []int  `json:"shape,omitempty"`
 	// Items stand for the content of a list of anything but numbers. Of is the type that a script has declared for them.
 	Items []outline `json:"items,omitempty"`
 	Of    string    `json:"of,omitempty"`
-	// Label and Probable belong to a box or a point. If it is Probable, its last number is its probability.
+	// Label and Probable belong to a box or a point. Probable says that the last number is the probability.
 	Label    string `json:"label,omitempty"`
 	Probable bool   `json:"probable,omitempty"`
 	Centred  bool   `json:"centred,omitempty"`
@@ -34,11 +34,13 @@ type outline struct {
 // contents are the parts of a tensor of variables.
 type contents []string
 
+// packVariables returns a record's keys as a tensor of variables. Each key must be declared.
 func packVariables(ctx context.Context, in record.Record, declared dag.Map[variable]) (tensor.Tensor, error) {
 	var names []string
 	for _, entry := range declared {
 		names = append(names, entry.Key)
 	}
+
 	parts := contents{""}
 	outlines := []outline{}
 	for _, field := range in.Fields() {
@@ -46,8 +48,7 @@ func packVariables(ctx context.Context, in record.Record, declared dag.Map[varia
 		if at < 0 {
 			return tensor.Tensor{}, invalidf("ioInputs: %s", suggest.Unknown("key", field.Key, names))
 		}
-		list, _ := field.Value.(record.List)
-		if own, _ := declared[at].Value.types(); own == "NDARRAY" && (list.Of() == record.ListType || !list.Numbers().Absent()) {
+		if own, _ := declared[at].Value.types(); own == "NDARRAY" && mayBeArray(field.Value) {
 			numbers, _, err := record.Get[tensor.Tensor](in, field.Key)
 			if err != nil {
 				return tensor.Tensor{}, err
@@ -56,16 +57,24 @@ func packVariables(ctx context.Context, in record.Record, declared dag.Map[varia
 		}
 		o, err := parts.add(ctx, field.Value)
 		if err != nil {
-			return tensor.Tensor{}, under(field.Key, err)
+			return tensor.Tensor{}, inKey(field.Key, err)
 		}
 		o.Name = field.Key
 		outlines = append(outlines, o)
 	}
+
 	text, err := json.Marshal(outlines)
 	parts[0] = string(text)
 	return tensor.Vector([]string(parts)).As(tensor.Bytes), err
 }
 
+// mayBeArray reports whether a value is a list of numbers or of lists.
+func mayBeArray(value any) bool {
+	list, _ := value.(record.List)
+	return list.Of() == record.ListType || !list.Numbers().Absent()
+}
+
+// add appends a value's parts, and returns its outline.
 func (c *contents) add(ctx context.Context, value any) (o outline, err error) {
 	switch v := value.(type) {
 	case bool:
@@ -96,17 +105,25 @@ func (c *contents) add(ctx context.Context, value any) (o outline, err error) {
 	case record.Point:
 		o = c.addLabelled(slices.Clip(v.Coords), v.Label, v.Probability)
 	case record.List:
-		if numbers := v.Numbers(); !numbers.Absent() {
-			o = c.addArray(numbers)
-			break
-		}
-		o.Items = make([]outline, v.Len())
-		for i := 0; i < v.Len() && err == nil; i++ {
-			o.Items[i], err = c.add(ctx, v.At(i))
-		}
+		o, err = c.addList(ctx, v)
 	}
 	o.Type = record.TypeOf(value).String()
 	return o, err
+}
+
+func (c *contents) addList(ctx context.Context, list record.List) (outline, error) {
+	if numbers := list.Numbers(); !numbers.Absent() {
+		return c.addArray(numbers), nil
+	}
+	items := make([]outline, list.Len())
+	for i := range items {
+		item, err := c.add(ctx, list.At(i))
+		if err != nil {
+			return outline{}, err
+		}
+		items[i] = item
+	}
+	return outline{Items: items}, nil
 }
 
 func (c *contents) addImage(ctx context.Context, image record.Image) error {
@@ -138,7 +155,7 @@ func (c *contents) addLabelled(numbers []float64, label string, probability *flo
 	return o
 }
 
-// unpackVariables reads what tutti's own model has written.
+// unpackVariables returns the record in a tensor of variables. It trusts the tensor, which script/model.py has written.
 func unpackVariables(packed tensor.Tensor) (record.Record, error) {
 	parts := contents(tensor.Values[string](packed))
 	var outlines []outline
@@ -148,7 +165,7 @@ func unpackVariables(packed tensor.Tensor) (record.Record, error) {
 	var fields []record.Field
 	for _, o := range outlines {
 		value, err := parts.take(o)
-		if err != nil { // it is the script's fault, whatever its code says
+		if err != nil { // the script is at fault, whatever the error's code
 			return record.Record{}, dag.Errorf(dag.Internal, "output %q: %w", o.Name, err)
 		}
 		fields = append(fields, record.Field{Key: o.Name, Value: value})
@@ -156,13 +173,15 @@ func unpackVariables(packed tensor.Tensor) (record.Record, error) {
 	return record.New(fields...), nil
 }
 
+// next removes and returns the first parts.
 func (c *contents) next(count int) (parts []string) {
 	parts = (*c)[:count]
 	*c = (*c)[count:]
 	return parts
 }
 
-func (c *contents) take(o outline) (_ any, err error) {
+// take removes the parts that an outline describes, and returns their value.
+func (c *contents) take(o outline) (any, error) {
 	if o.DType != "" {
 		return c.takeNumbers(o)
 	}
@@ -178,6 +197,10 @@ func (c *contents) take(o outline) (_ any, err error) {
 	case "DATA":
 		return record.FromJSON([]byte(c.next(1)[0]))
 	}
+	return c.takeList(o)
+}
+
+func (c *contents) takeList(o outline) (_ any, err error) {
 	if empty, typed := emptyLists[o.Of]; typed && len(o.Items) == 0 {
 		return empty, nil
 	}
@@ -194,10 +217,14 @@ func (c *contents) take(o outline) (_ any, err error) {
 	return record.ListOf(items...), nil
 }
 
-// emptyLists have the types by which a later step finds or takes a list.
+// emptyLists keep their item type, by which a later step finds or accepts a list.
 var emptyLists = map[string]record.List{
-	"IMAGE": record.ListOf[record.Image](), "BOUNDING_BOX": record.ListOf[record.Box](), "POINT": record.ListOf[record.Point](),
-	"STRING": record.ListOf[string](), "INT64": record.ListOf[int64](), "DOUBLE": record.ListOf[float64](),
+	"IMAGE":        record.ListOf[record.Image](),
+	"BOUNDING_BOX": record.ListOf[record.Box](),
+	"POINT":        record.ListOf[record.Point](),
+	"STRING":       record.ListOf[string](),
+	"INT64":        record.ListOf[int64](),
+	"DOUBLE":       record.ListOf[float64](),
 }
 
 // takeNumbers returns a value whose content is an array.
@@ -211,22 +238,29 @@ func (c *contents) takeNumbers(o outline) (any, error) {
 		return tensor.New(c.next(count), o.Shape...).As(dtype), nil
 	}
 	t, err := tensor.Adopt(dtype, []byte(c.next(1)[0]), o.Shape...)
-	switch {
-	case err != nil || o.Type == "NDARRAY":
-		return t, err
-	case o.Type == "LIST":
+	if err != nil {
+		return nil, err
+	}
+
+	switch o.Type {
+	case "NDARRAY":
+		return t, nil
+	case "LIST":
 		return record.Nested(t), nil
-	case o.Type == "BOOLEAN":
+	case "BOOLEAN":
 		return tensor.Values[bool](t)[0], nil
-	case o.Type == "INT64":
+	case "INT64":
 		return t.Int64s()[0], nil
-	case o.Type == "DOUBLE":
+	case "DOUBLE":
 		return t.Float64s()[0], nil
 	}
+
 	var probability *float64
 	numbers := t.Float64s()
-	if last := len(numbers) - 1; o.Probable {
-		numbers, probability = numbers[:last], &numbers[last]
+	if o.Probable {
+		last := len(numbers) - 1
+		probability = &numbers[last]
+		numbers = numbers[:last]
 	}
 	if o.Type == "POINT" {
 		return record.Point{Coords: numbers, Label: o.Label, Probability: probability}, nil

@@ -86,12 +86,14 @@ func logged(t *testing.T, fields string, in record.Record) string {
 }
 
 func TestLogging(t *testing.T) {
-	in := data(t, `{'a':'x\nlevel=ERROR \u001b','ab':[1.5,2.5],'b\n':{'k':true}}`).With("i", black(4, 3)).With("t", tensor.Vector([]int32{1, 2}))
+	in := data(t, `{'a':'x\nlevel=ERROR \u001b','ab':[1.5,2.5],'b\n':{'k':true}}`).With("i", black(4, 3)).
+		With("t", tensor.Vector([]int32{1, 2}))
 	for fields, want := range map[string]string{
 		`keyFilterRegex: "a|ab"`:            `level=INFO msg=record step=s0 keys="[a ab]"` + "\n",
 		`keyFilterRegex: a, logLevel: WARN`: `level=WARN msg=record step=s0 keys=[a]` + "\n",
 		`logLevel: TRACE`:                   ``,
-		`log: KEYS_AND_VALUES`: `level=INFO msg=record step=s0 values.a="x\nlevel=ERROR \x1b" values.ab="[1.5, 2.5]" "values.b\n"="{k: true}" ` +
+		`log: KEYS_AND_VALUES`: `level=INFO msg=record step=s0 values.a="x\nlevel=ERROR \x1b" values.ab="[1.5, 2.5]" ` +
+			`"values.b\n"="{k: true}" ` +
 			`values.i="image 4x3" values.t="int32[2] [1,2]"` + "\n",
 	} {
 		if got := logged(t, fields, in); got != want {

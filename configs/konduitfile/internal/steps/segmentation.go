@@ -12,6 +12,7 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
+// segmentation is the step DRAW_SEGMENTATION.
 type segmentation struct {
 	ClassColors []string   `key:"classColors" doc:"The colours of the first classes."`
 	ArrayName   string     `key:"segmentArray,required" doc:"The class of each pixel, as [1,H,W]."`
@@ -42,6 +43,8 @@ func (c *segmentation) run(ctx context.Context, _ *dag.Request, in record.Record
 	if err != nil {
 		return in, err
 	}
+
+	// With no image, the colours are painted on black, at the mask's size.
 	region := image.Rect(0, 0, mask.Width, mask.Height)
 	tint := boxes.Tint{Colors: c.colors, Opacity: 1}
 	m := pixels.New(1, 1, 3)
@@ -51,7 +54,8 @@ func (c *segmentation) run(ctx context.Context, _ *dag.Request, in record.Record
 		if err != nil {
 			return in, err
 		}
-		if !c.Conversion.resizes() && m.Width*mask.Height != m.Height*mask.Width {
+		sameProportions := m.Width*mask.Height == m.Height*mask.Width
+		if !c.Conversion.resizes() && !sameProportions {
 			return in, invalidf("key %q is %dx%d and the image %q is %dx%d: imageToNDArrayConfig must say how the one came from the other",
 				c.ArrayName, mask.Width, mask.Height, c.ImageName, m.Width, m.Height)
 		}
@@ -62,6 +66,7 @@ func (c *segmentation) run(ctx context.Context, _ *dag.Request, in record.Record
 		tint.Opacity = c.Opacity
 		tint.Background = c.Background
 	}
+
 	canvas, err := canvasOf(ctx, in.Value(c.ImageName), m, size)
 	if err != nil {
 		return in, err
@@ -72,17 +77,20 @@ func (c *segmentation) run(ctx context.Context, _ *dag.Request, in record.Record
 	return record.Of(c.OutputName, imageOf(canvas.Image)), nil
 }
 
+// mask returns the class of each pixel.
 func (c *segmentation) mask(in record.Record) (boxes.Mask, error) {
 	want := tensor.TypeOf(tensor.AnyInteger, 1, tensor.Variable, tensor.Variable)
 	if record.TypeOf(in.Value(c.ArrayName)) == record.ListType {
 		want.DType = tensor.Int64
 	}
-	classes, err := array(in, c.ArrayName, want)
-	if err == nil {
-		err = under(c.ArrayName, pixels.CheckSize(classes.Dim(2), classes.Dim(1)))
-	}
+	classes, err := arrayAt(in, c.ArrayName, want)
 	if err != nil {
 		return boxes.Mask{}, err
 	}
-	return boxes.Mask{Width: classes.Dim(2), Height: classes.Dim(1), Classes: classes.Int64s()}, nil
+	height := classes.Dim(1)
+	width := classes.Dim(2)
+	if err := pixels.CheckSize(width, height); err != nil {
+		return boxes.Mask{}, inKey(c.ArrayName, err)
+	}
+	return boxes.Mask{Width: width, Height: height, Classes: classes.Int64s()}, nil
 }

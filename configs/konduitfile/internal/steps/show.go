@@ -8,6 +8,7 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
+// show is the step SHOW_IMAGE, which sends its images to the console.
 type show struct {
 	ImageName     string `key:"imageName" doc:"The image or the list of them. Left out, the key image or else the only one."`
 	DisplayName   string `key:"displayName" doc:"Its title."`
@@ -19,7 +20,7 @@ type show struct {
 func newShow() dag.Config { return &show{DisplayName: "Image"} }
 
 func (c *show) Check(context.Context, *dag.Site) (dag.Signature, error) {
-	return perRecord(c.run).impure(), nil
+	return perRecord(c.run).impureSignature(), nil
 }
 
 func (c *show) run(_ context.Context, req *dag.Request, in record.Record) (record.Record, error) {
@@ -34,6 +35,7 @@ func (c *show) run(_ context.Context, req *dag.Request, in record.Record) (recor
 	if len(images) != 1 && !c.AllowMultiple {
 		return in, invalidf("key %q has %d images: set allowMultiple to show other than one", key, len(images))
 	}
+
 	display := dag.Display{Title: c.DisplayName, Width: c.Width, Height: c.Height}
 	for _, image := range images {
 		if image.Pixels.Absent() {

@@ -1,7 +1,6 @@
 package steps
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -18,6 +17,7 @@ const (
 	ssdClasses = "detection_classes"
 )
 
+// ssd is the step SSD_TO_BBOX.
 type ssd struct {
 	Labels     []string `key:"classLabels" doc:"The name of each class, from class 1."`
 	KeepOthers bool     `key:"keepOtherValues" doc:"Keeps all keys but the boxes and the scores."`
@@ -40,21 +40,23 @@ func (c *ssd) run(_ context.Context, _ *dag.Request, in record.Record) (record.R
 	if err != nil {
 		return in, err
 	}
+
 	list := make([]record.Box, len(found))
-	for i, d := range found {
-		list[i] = boxOf(d.WithAspect(c.Aspect).Scaled(c.Scale))
-		list[i].Probability = new(d.Score)
+	for i, detection := range found {
+		list[i] = boxOf(detection.WithAspect(c.Aspect).Scaled(c.Scale))
+		list[i].Probability = new(detection.Score)
 		if len(c.Labels) == 0 {
 			continue
 		}
-		if d.Class < 1 || d.Class > len(c.Labels) {
-			return in, c.unnamed(float64(d.Class))
+		if detection.Class < 1 || detection.Class > len(c.Labels) {
+			return in, c.unlabelledClassError(float64(detection.Class))
 		}
-		list[i].Label = c.Labels[d.Class-1]
+		list[i].Label = c.Labels[detection.Class-1]
 	}
+
 	out := record.Of(c.OutputName, record.ListOf(list...))
 	if c.KeepOthers {
-		out = followedBy(out, in, ssdBoxes, ssdScores)
+		out = withOtherKeys(out, in, ssdBoxes, ssdScores)
 	}
 	return out, nil
 }
@@ -65,36 +67,44 @@ func (c *ssd) detections(in record.Record) ([]boxes.Detection, error) {
 		return nil, err
 	}
 	scores, err := firstRow(in, ssdScores, len(corners)/4)
-	var classes []float64
-	if len(c.Labels) > 0 && err == nil {
-		classes, err = firstRow(in, ssdClasses, len(scores))
-	}
 	if err != nil {
 		return nil, err
 	}
+	var classes []float64
+	if len(c.Labels) > 0 {
+		classes, err = firstRow(in, ssdClasses, len(scores))
+		if err != nil {
+			return nil, err
+		}
+	}
+
 	// Even below the threshold, a class past the last label shows that the labels are those of another model.
 	if at := slices.IndexFunc(classes, func(class float64) bool { return class > float64(len(c.Labels)) }); at >= 0 {
-		return nil, c.unnamed(classes[at])
+		return nil, c.unlabelledClassError(classes[at])
 	}
 	found, err := boxes.SSD(corners, scores, classes, c.Threshold)
 	if err != nil {
 		return nil, invalidf("key %q: %w", ssdClasses, err)
 	}
 	if len(found) > maxRows {
-		return nil, dag.Errorf(dag.TooLarge, "key %q has %d boxes that pass the threshold, and the limit is %d", ssdBoxes, len(found), maxRows)
+		return nil, dag.Errorf(dag.TooLarge, "key %q has %d boxes that pass the threshold, and the limit is %d",
+			ssdBoxes, len(found), maxRows)
 	}
 	return found, nil
 }
 
-func (c *ssd) unnamed(class float64) error {
+func (c *ssd) unlabelledClassError(class float64) error {
 	return invalidf("key %q has the class %g, and classLabels names those from 1 to %d", ssdClasses, class, len(c.Labels))
 }
 
-// firstRow returns the numbers in the first row of an array whose rows have a shape.
+// firstRow returns the numbers in the first row of an array whose rows must have the given shape.
 func firstRow(in record.Record, key string, shape ...int) ([]float64, error) {
-	value, err := array(in, key, tensor.TypeOf(tensor.AnyNumber, append([]int{tensor.Variable}, shape...)...))
-	if err != nil || value.Dim(0) == 0 {
-		return nil, cmp.Or(err, invalidf("key %q has no rows", key))
+	value, err := arrayAt(in, key, tensor.TypeOf(tensor.AnyNumber, append([]int{tensor.Variable}, shape...)...))
+	if err != nil {
+		return nil, err
+	}
+	if value.Dim(0) == 0 {
+		return nil, invalidf("key %q has no rows", key)
 	}
 	return value.Index(0).Float64s(), nil
 }

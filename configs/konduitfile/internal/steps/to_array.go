@@ -11,6 +11,7 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
+// toArray is the step IMAGE_TO_NDARRAY.
 type toArray struct {
 	Config      conversion `key:"config" doc:"How an image becomes an array."`
 	Keys        []string   `key:"keys" doc:"The images to convert. Left out, all."`
@@ -31,7 +32,7 @@ func (c *toArray) Check(context.Context, *dag.Site) (_ dag.Signature, err error)
 	if len(c.Keys) > 0 && len(c.OutputNames) > 0 && len(c.Keys) != len(c.OutputNames) {
 		err = errors.Join(err, dag.KeyErrorf("outputNames", "there are %d for %d keys", len(c.OutputNames), len(c.Keys)))
 	}
-	if len(slices.Compact(slices.Sorted(slices.Values(c.OutputNames)))) != len(c.OutputNames) {
+	if hasDuplicates(c.OutputNames) {
 		err = errors.Join(err, dag.KeyErrorf("outputNames", "a name is there twice"))
 	}
 	if tooLarge := pixels.CheckSize(max(1, c.Config.Width), max(1, c.Config.Height)); tooLarge != nil {
@@ -52,6 +53,7 @@ func (c *toArray) run(ctx context.Context, _ *dag.Request, in record.Record) (re
 	case len(keys) != len(names):
 		return in, invalidf("there are %d images for %d outputNames: the record has %s", len(keys), len(names), in)
 	}
+
 	job := converter{toArray: c}
 	fields := make([]record.Field, len(keys))
 	for i, key := range keys {
@@ -62,12 +64,13 @@ func (c *toArray) run(ctx context.Context, _ *dag.Request, in record.Record) (re
 		fields[i].Key = names[i]
 		fields[i].Value, err = job.convert(ctx, images, isList, key, names[i])
 		if err != nil {
-			return in, under(key, err)
+			return in, inKey(key, err)
 		}
 	}
+
 	out := record.New(fields...)
 	if c.KeepOthers {
-		out = followedBy(out, in, keys...)
+		out = withOtherKeys(out, in, keys...)
 	}
 	if c.Metadata {
 		out = out.WithMetadata(in.Metadata().With(c.MetadataKey, job.metadata()))
@@ -75,14 +78,16 @@ func (c *toArray) run(ctx context.Context, _ *dag.Request, in record.Record) (re
 	return out, nil
 }
 
-// keys returns those to convert, each with a record to find it in. To search a caller's for all its own keys takes quadratic time.
+// keys returns the keys to convert, each with a record in which to look it up. A key that is found here gets a record
+// of its own, since looking up every key of a caller's record in that record takes quadratic time.
 func (c *toArray) keys(in record.Record) (keys []string, sources []record.Record) {
 	if len(c.Keys) > 0 {
 		return c.Keys, slices.Repeat([]record.Record{in}, len(c.Keys))
 	}
 	for _, field := range in.Fields() {
 		list, _ := field.Value.(record.List)
-		if record.TypeOf(field.Value) == record.ImageType || list.Of() == record.ImageType && c.Config.Lists != "NONE" {
+		isWantedList := list.Of() == record.ImageType && c.Config.Lists != "NONE"
+		if record.TypeOf(field.Value) == record.ImageType || isWantedList {
 			keys = append(keys, field.Key)
 			sources = append(sources, record.New(field))
 		}
@@ -93,8 +98,8 @@ func (c *toArray) keys(in record.Record) (keys []string, sources []record.Record
 // converter works on the images of one record.
 type converter struct {
 	*toArray
-	made
-	origins [len(originKeys)][]any
+	outputBudget
+	origins [len(originKeys)][]any // for each key of the metadata, a value for each image
 }
 
 var originKeys = [...]string{"in_name", "out_name", "image_height", "image_width", "crop_region"}
@@ -106,37 +111,48 @@ func (c *converter) convert(ctx context.Context, images []record.Image, isList b
 	case isList && config.Lists == "NONE":
 		return nil, invalidf("it is a list of images, so listHandling must be FIRST, LIST_OUT or BATCH")
 	case len(images) == 0 && config.Lists != "LIST_OUT":
-		return tensor.Zeros(record.ElementType(config.DataType), append([]int{0}, config.shape(config.Width, config.Height)...)...), nil
+		shape := append([]int{0}, config.shape(config.Width, config.Height)...)
+		return tensor.Zeros(record.ElementType(config.DataType), shape...), nil
 	case config.Lists == "FIRST":
 		images = images[:1]
 	}
+
 	batch := isList && config.Lists == "BATCH"
 	arrays := make([]tensor.Tensor, len(images))
 	for i, image := range images {
-		m, err := decode(ctx, image)
+		m, err := decodeRGB(ctx, image)
 		if err != nil {
 			return nil, err
 		}
-		for field, value := range []any{key, name, int64(m.Height), int64(m.Width), boxOf(config.fractions(m))} {
-			c.origins[field] = append(c.origins[field], value)
-		}
+		c.noteOrigin(key, name, m)
 		arrays[i], err = c.array(ctx, m, config.BatchAxis && !batch)
 		if err != nil {
 			return nil, err
 		}
 		if batch && !arrays[i].SameShape(arrays[0]) {
-			return nil, invalidf("image %d gives %s and the first gives %s, so they make no batch: set height and width", i, arrays[i], arrays[0])
+			return nil, invalidf("image %d gives %s and the first gives %s, so they make no batch: set height and width",
+				i, arrays[i], arrays[0])
 		}
 	}
+
 	switch {
 	case batch:
-		return held(ctx, len(arrays)*arrays[0].Size(), func() (tensor.Tensor, error) { return tensor.Stack(arrays...) })
+		return holdArray(ctx, len(arrays)*arrays[0].Size(), func() (tensor.Tensor, error) { return tensor.Stack(arrays...) })
 	case isList && config.Lists == "LIST_OUT":
 		return record.ListOf(arrays...), nil
 	}
 	return arrays[0], nil
 }
 
+// noteOrigin adds an image to the metadata.
+func (c *converter) noteOrigin(key, name string, m pixels.Image) {
+	values := [len(originKeys)]any{key, name, int64(m.Height), int64(m.Width), boxOf(c.Config.fractions(m))}
+	for i, value := range values {
+		c.origins[i] = append(c.origins[i], value)
+	}
+}
+
+// array converts one image, and counts the memory that it takes.
 func (c *converter) array(ctx context.Context, m pixels.Image, batchAxis bool) (tensor.Tensor, error) {
 	width, height := c.Config.size(m)
 	size := width * height * c.Config.channels() * record.ElementType(c.Config.DataType).Size()
@@ -144,14 +160,17 @@ func (c *converter) array(ctx context.Context, m pixels.Image, batchAxis bool) (
 	if err := pixels.CheckSize(shown.Dx(), shown.Dy()); err != nil {
 		return tensor.Tensor{}, err
 	}
-	// A copy of a few times the image is soon gone, and large images would wait for each other's. A thin one pads to far more.
+
+	// The padded copy counts only if it is far larger than the image, as a thin image's is. A copy of a few times the
+	// image is soon gone, and counting it would make large images wait for each other.
 	if padded := shown.Dx() * shown.Dy() * m.Channels; padded > 4*len(m.Pix) {
 		size += padded
 	}
 	if err := c.add(size); err != nil {
 		return tensor.Tensor{}, err
 	}
-	array, err := held(ctx, size, func() (tensor.Tensor, error) {
+
+	array, err := holdArray(ctx, size, func() (tensor.Tensor, error) {
 		fitted, err := c.Config.fit(m)
 		if err != nil {
 			return tensor.Tensor{}, err
@@ -164,8 +183,8 @@ func (c *converter) array(ctx context.Context, m pixels.Image, batchAxis bool) (
 	return array.Reshape(append([]int{1}, array.Shape()...)...)
 }
 
-// held is pixels.Hold for an array.
-func held(ctx context.Context, size int, build func() (tensor.Tensor, error)) (array tensor.Tensor, _ error) {
+// holdArray is pixels.Hold for an array.
+func holdArray(ctx context.Context, size int, build func() (tensor.Tensor, error)) (array tensor.Tensor, _ error) {
 	err := pixels.Hold(ctx, size, func() (_ []byte, err error) {
 		array, err = build()
 		if err != nil {
@@ -176,14 +195,11 @@ func held(ctx context.Context, size int, build func() (tensor.Tensor, error)) (a
 	return array, err
 }
 
-// metadata has a value under each key for a lone image, and otherwise a list.
+// metadata returns where the arrays came from. Each key has one value for a lone image, and otherwise a list.
 func (c *converter) metadata() record.Record {
 	fields := make([]record.Field, len(originKeys))
 	for i, values := range c.origins {
-		fields[i] = (record.Field{Key: originKeys[i], Value: record.ListOf(values...)})
-		if len(values) == 1 {
-			fields[i].Value = values[0]
-		}
+		fields[i] = record.Field{Key: originKeys[i], Value: oneOrList(values)}
 	}
 	return record.New(fields...)
 }

@@ -32,6 +32,7 @@ func Triggers(ensemble string) []Step {
 	}}
 }
 
+// simpleLoop is SIMPLE_LOOP_TRIGGER.
 type simpleLoop struct {
 	Period int64 `key:"frequencyMs" min:"0" max:"31622400000" doc:"The least time from the start of one run to that of the next."`
 	trigger
@@ -41,6 +42,7 @@ func (c *simpleLoop) Check(ctx context.Context, site *dag.Site) (dag.Signature, 
 	return c.check(ctx, site, func(last time.Time) time.Time { return last.Add(time.Duration(c.Period) * time.Millisecond) })
 }
 
+// timeLoop is TIME_LOOP_TRIGGER.
 type timeLoop struct {
 	Period int64 `key:"frequencyMs,required" min:"1" max:"31622400000" doc:"A run starts at each multiple of this since 1970, in UTC."`
 	Offset int64 `key:"offset" doc:"Milliseconds that are added to those times."`
@@ -54,9 +56,10 @@ func (c *timeLoop) Check(ctx context.Context, site *dag.Site) (dag.Signature, er
 	})
 }
 
-// schedule returns when a run is due, from when the last one was. That is the zero Time before the first.
+// schedule returns when the next run is due, given when the last one was. Before the first run, last is the zero Time.
 type schedule func(last time.Time) time.Time
 
+// trigger has the keys of both triggers.
 type trigger struct {
 	Data json.RawMessage `key:"data" doc:"The record that each run is given, in Data JSON. Left out, an empty one."`
 
@@ -72,12 +75,18 @@ func (c *trigger) check(ctx context.Context, site *dag.Site, due schedule) (_ da
 		}
 	}
 	plan, err := site.Ensemble(ctx, c.ensemble)
-	return dag.Signature{Inputs: ports(), Outputs: ports(), Traits: dag.Traits{Impure: true}, Open: func(context.Context) (dag.Step, error) {
-		life, stop := context.WithCancel(context.Background())
-		l := &loop{plan: plan, input: data.Tensor(), stop: stop, first: make(chan struct{}), ended: make(chan struct{})}
-		go l.repeat(life, due)
+	return statefulSignature(func(context.Context) (dag.Step, error) {
+		lifetime, stop := context.WithCancel(context.Background())
+		l := &loop{
+			plan:  plan,
+			input: data.Tensor(),
+			stop:  stop,
+			first: make(chan struct{}),
+			ended: make(chan struct{}),
+		}
+		go l.repeat(lifetime, due)
 		return l, nil
-	}}, err
+	}), err
 }
 
 // loop is an open trigger.
@@ -86,33 +95,35 @@ type loop struct {
 	input  tensor.Tensor
 	stop   context.CancelFunc
 	latest atomic.Pointer[dag.Row]
-	first  chan struct{} // closed once there is a latest
-	ended  chan struct{}
+	first  chan struct{} // closed once latest is set
+	ended  chan struct{} // closed when repeat has returned
 }
 
-func (l *loop) repeat(life context.Context, due schedule) {
+// repeat runs the plan on schedule until ctx ends. Of a series of failures it logs only the first.
+func (l *loop) repeat(ctx context.Context, due schedule) {
 	defer close(l.ended)
-	for start := due(time.Time{}); sleep(life, time.Until(start)); {
+	for start := due(time.Time{}); sleep(ctx, time.Until(start)); {
 		start = later(start, time.Now())
-		row := l.once(life)
-		if life.Err() != nil {
+		row := l.runOnce(ctx)
+		if ctx.Err() != nil {
 			return
 		}
-		before := l.latest.Swap(&row)
-		if before == nil {
+
+		previous := l.latest.Swap(&row)
+		if previous == nil {
 			close(l.first)
 		}
 		if row.Err != nil {
-			if before == nil || before.Err == nil {
+			if previous == nil || previous.Err == nil {
 				slog.Warn("the pipeline's loop failed, and keeps trying", "cause", row.Err)
 			}
-			sleep(life, pauseAfterFailure)
+			sleep(ctx, pauseAfterFailure)
 		}
 		start = due(start)
 	}
 }
 
-func (l *loop) once(ctx context.Context) dag.Row {
+func (l *loop) runOnce(ctx context.Context) dag.Row {
 	rows, err := l.plan.Run(ctx, &dag.Request{Rows: []dag.Row{{Values: []tensor.Tensor{l.input}}}, Partial: true})
 	if err != nil {
 		rows = []dag.Row{{}}
@@ -131,7 +142,7 @@ func later(a, b time.Time) time.Time {
 	return b
 }
 
-// sleep reports whether ctx has lasted.
+// sleep waits for d or for the end of ctx, and reports whether ctx is still live.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
@@ -140,7 +151,7 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-// Run waits for the first result, if there is none yet.
+// Run answers every row with the latest result. If there is none yet, Run waits for the first.
 func (l *loop) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	select {
 	case <-l.first:

@@ -76,7 +76,8 @@ func TestAFailingLoopPausesAndTellsItsCallers(t *testing.T) {
 }
 
 func TestALoopsLimitIsNotItsCallersFault(t *testing.T) {
-	p := open(t, `{t: SIMPLE_LOOP_TRIGGER, data: {y: {"@NDArrayType": UINT8, "@NDArrayShape": [66000, 1], "@NDArrayDataBase64": `+strings.Repeat("A", 88000)+`}}}`, classify)
+	p := open(t, `{t: SIMPLE_LOOP_TRIGGER, data: {y: {"@NDArrayType": UINT8, "@NDArrayShape": [66000, 1], `+
+		`"@NDArrayDataBase64": `+strings.Repeat("A", 88000)+`}}}`, classify)
 	_, err := p.try(t.Context(), record.Record{})
 	dagtest.ExpectError(t, err, "limit")
 	if dag.CodeOf(err) != dag.Internal {
