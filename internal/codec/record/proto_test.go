@@ -32,7 +32,9 @@ func allocatedBy(f func()) uint64 {
 }
 
 func TestProtobufHasKonduitsNumbers(t *testing.T) {
-	const one, two, noProbability = "\x00\x00\x00\x00\x00\x00\xf0\x3f", "\x00\x00\x00\x00\x00\x00\x00\x40", "\x00\x00\x00\x00\x00\x00\xf8\x7f"
+	const one = "\x00\x00\x00\x00\x00\x00\xf0\x3f"
+	const two = "\x00\x00\x00\x00\x00\x00\x00\x40"
+	const noProbability = "\x00\x00\x00\x00\x00\x00\xf8\x7f"
 	const boxTail = "\x4a\x00\x51" + noProbability
 	for text, value := range map[string]string{
 		`""`:                  "\x12\x00\x68\x01",

@@ -224,7 +224,8 @@ func TestLookup(t *testing.T) {
 	if _, key, _ := record.Get[tensor.Tensor](r.With("true", tensor.Scalar(1.0)), ""); key != "true" {
 		t.Errorf("%q was preferred to a true array", key)
 	}
-	if points, _, isList, err := record.GetAll[record.Point](r, "q"); err != nil || isList || !slices.Equal(points[0].Coords, []float64{2}) {
+	points, _, isList, err := record.GetAll[record.Point](r, "q")
+	if err != nil || isList || !slices.Equal(points[0].Coords, []float64{2}) {
 		t.Errorf("got %v, %v, %v", points, isList, err)
 	}
 	_, _, _, several := record.GetAll[record.Point](r, "")

@@ -26,15 +26,15 @@ var pom []byte
 // ErrMissing marks the lack of a JDK or of the jars.
 var ErrMissing = errors.New("the JVM worker cannot be built")
 
-// Worker is the compiled program.
+// Worker is the compiled program of a JVM worker.
 type Worker struct {
 	// Java is the path of the JVM.
 	Java      string
 	classpath string
 }
 
-// Prepare finds the JVM of JAVA_HOME or else on PATH, and compiles the worker into the folder cache unless it is there.
-// A folder of the classpath stands for its classes and its jars.
+// Prepare finds the JVM of JAVA_HOME or else on PATH, and compiles the worker into the folder cache unless it is
+// there already. A folder of the classpath stands for its classes and its jars.
 func Prepare(ctx context.Context, classpath []string, cache string) (w Worker, err error) {
 	name := "java"
 	if home := os.Getenv("JAVA_HOME"); home != "" {
@@ -48,18 +48,9 @@ func Prepare(ctx context.Context, classpath []string, cache string) (w Worker, e
 	if len(entries) == 0 {
 		return w, fmt.Errorf("%w, as there are no jars in %s", ErrMissing, strings.Join(classpath, " or "))
 	}
-	sum := sha256.New()
-	for _, path := range append([]string{w.Java}, Code(classpath)...) {
-		if info, err := os.Stat(path); err == nil {
-			_, _ = fmt.Fprintln(sum, path, filestamp.Of(info))
-		}
-	}
+
 	files, _ := fs.Glob(sources, "*") // what is embedded can be read
-	for _, file := range files {
-		source, _ := sources.ReadFile(file)
-		sum.Write(source)
-	}
-	classes := filepath.Join(cache, fmt.Sprintf("worker-%x", sum.Sum(nil)[:12]))
+	classes := filepath.Join(cache, fmt.Sprintf("worker-%x", buildDigest(w.Java, classpath, files)))
 	w.classpath = strings.Join(append([]string{classes}, entries...), string(filepath.ListSeparator))
 	if _, err := os.Stat(classes); err == nil {
 		return w, nil
@@ -67,44 +58,22 @@ func Prepare(ctx context.Context, classpath []string, cache string) (w Worker, e
 	return w, w.compile(ctx, files, classes)
 }
 
-// expand returns the entries that exist, with the jars in each folder. It takes Java's FOLDER/* too.
-func expand(classpath []string) (entries []string) {
-	for _, path := range classpath {
-		path, _ = filepath.Abs(strings.TrimSuffix(path, "*")) // without a working directory, it is not found below
-		if _, err := os.Stat(path); err != nil {
-			continue
-		}
-		entries = append(entries, path)
-		inside, _ := os.ReadDir(path) // a jar has none
-		for _, entry := range inside {
-			if strings.EqualFold(filepath.Ext(entry.Name()), ".jar") {
-				entries = append(entries, filepath.Join(path, entry.Name()))
-			}
+// buildDigest changes whenever the worker must be compiled again: with the JVM, the user's code or the worker's source.
+func buildDigest(java string, classpath, sourceFiles []string) []byte {
+	sum := sha256.New()
+	for _, path := range append([]string{java}, Code(classpath)...) {
+		if info, err := os.Stat(path); err == nil {
+			_, _ = fmt.Fprintln(sum, path, filestamp.Of(info))
 		}
 	}
-	return entries
-}
-
-// Code returns the jars and the files of classes that a classpath stands for.
-func Code(classpath []string) (files []string) {
-	for _, entry := range expand(classpath) {
-		if info, err := os.Stat(entry); err == nil && !info.IsDir() {
-			files = append(files, entry)
-			continue
-		}
-		_ = fs.WalkDir(os.DirFS(entry), ".", func(path string, found fs.DirEntry, _ error) error { // Java cannot read what this cannot
-			switch {
-			case path != "." && found.IsDir() && found.Name()[0] == '.': // no package is named so, and the worker's own cache may lie there
-				return fs.SkipDir
-			case filepath.Ext(path) == ".class":
-				files = append(files, filepath.Join(entry, path))
-			}
-			return nil
-		})
+	for _, file := range sourceFiles {
+		source, _ := sources.ReadFile(file) // what is embedded can be read
+		sum.Write(source)
 	}
-	return files
+	return sum.Sum(nil)[:12]
 }
 
+// compile builds the source files into the folder classes, which appears only when it is whole.
 func (w Worker) compile(ctx context.Context, files []string, classes string) error {
 	if err := os.MkdirAll(filepath.Dir(classes), 0o700); err != nil {
 		return err
@@ -117,13 +86,19 @@ func (w Worker) compile(ctx context.Context, files []string, classes string) err
 	if err := os.CopyFS(partial, sources); err != nil {
 		return err
 	}
-	args := []string{"-XX:TieredStopAtLevel=1", "-m", "jdk.compiler/com.sun.tools.javac.Main", "-nowarn", "-proc:none", "-implicit:none", "-cp", w.classpath, "-d", "."}
+
+	args := []string{
+		"-XX:TieredStopAtLevel=1", "-m", "jdk.compiler/com.sun.tools.javac.Main",
+		"-nowarn", "-proc:none", "-implicit:none", "-cp", w.classpath, "-d", ".",
+	}
 	cmd := exec.CommandContext(ctx, w.Java, append(args, files...)...)
 	cmd.Dir = partial
-	if output, err := cmd.CombinedOutput(); ctx.Err() != nil {
+	output, err := cmd.CombinedOutput()
+	if ctx.Err() != nil {
 		return ctx.Err()
-	} else if err != nil {
-		return fmt.Errorf("%w (%s: %s)", ErrMissing, w.Java, firstFault(string(output), err))
+	}
+	if err != nil {
+		return fmt.Errorf("%w (%s: %s)", ErrMissing, w.Java, firstError(string(output), err))
 	}
 	if err := os.Rename(partial, classes); err != nil && !errors.Is(err, os.ErrExist) { // another model may have been faster
 		return err
@@ -131,7 +106,8 @@ func (w Worker) compile(ctx context.Context, files []string, classes string) err
 	return nil
 }
 
-func firstFault(output string, exit error) string {
+// firstError returns the first error in the compiler's output, or else how the compiler exited.
+func firstError(output string, exit error) string {
 	for line := range strings.Lines(output) {
 		for _, mark := range []string{"error: ", "Exception: ", "Unrecognized "} {
 			if _, fault, found := strings.Cut(line, mark); found {
@@ -142,7 +118,7 @@ func firstFault(output string, exit error) string {
 	return exit.Error()
 }
 
-// Command returns the command of a worker. The name is only for those who list processes.
+// Command returns the command of a worker. The name only shows in lists of processes.
 func (w Worker) Command(name string) *exec.Cmd {
 	return exec.Command(w.Java,
 		"--add-opens=java.base/java.io=ALL-UNNAMED", // Java has no other way to use an inherited socket

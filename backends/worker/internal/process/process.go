@@ -1,4 +1,4 @@
-// Package process starts a worker that cannot outlive this program, and connects to it. It knows no language.
+// Package process starts a worker that cannot outlive this program, and connects to it. The worker may be in any language.
 package process
 
 import (
@@ -18,11 +18,12 @@ type Process struct {
 	cmd    *exec.Cmd
 	exited chan struct{}
 	mu     sync.Mutex
-	system system // guarded, once the process has started
+	system system // guarded by mu, once the process has started
 }
 
 // Start runs a command with three more arguments: the descriptors, or on Windows the handles, of its ends of Work,
-// Side and Out. What it prints goes to standard error, since standard output may hold results. Close is owed.
+// Side and Out. What the worker prints goes to standard error, since standard output may hold results.
+// The caller must Close the process.
 func Start(cmd *exec.Cmd) (*Process, error) {
 	cmd.Stdout = os.Stderr
 	cmd.Stderr = os.Stderr
@@ -34,7 +35,7 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 		return nil, err
 	}
 	go func() {
-		_ = cmd.Wait() // Status reports it
+		_ = cmd.Wait() // Status reports the result
 		p.Kill()
 		close(p.exited)
 	}()
@@ -44,7 +45,7 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 // ID returns the worker's process id.
 func (p *Process) ID() int { return p.cmd.Process.Pid }
 
-// Exited is closed when the worker has ended.
+// Exited returns a channel that is closed when the worker has ended.
 func (p *Process) Exited() <-chan struct{} { return p.exited }
 
 // Status waits for the worker to end, and says how it did.
@@ -53,7 +54,7 @@ func (p *Process) Status() string {
 	return p.cmd.ProcessState.String()
 }
 
-// Kill ends the worker and all that it started. What it has written can still be read.
+// Kill ends the worker and every process that it started. What the worker has written can still be read.
 func (p *Process) Kill() {
 	_ = p.cmd.Process.Kill() // it may have ended
 	p.mu.Lock()

@@ -14,9 +14,10 @@ import (
 // The worker could not do that for itself while it hangs, nor for the processes that it has started.
 const guardScript = `trap '' HUP INT TERM; read -r _; kill -KILL 0`
 
+// system is the part of a Process that differs between operating systems.
 type system struct {
-	guard *exec.Cmd
-	group int
+	guard *exec.Cmd // nil if there is no shell
+	group int       // the process group, or 0 once it has been killed
 	conns []*net.UnixConn
 }
 
@@ -28,7 +29,7 @@ func (p *Process) start() error {
 		}
 	}()
 	for range 2 {
-		ours, theirs, err := pair()
+		ours, theirs, err := socketPair()
 		if err != nil {
 			return err
 		}
@@ -40,15 +41,7 @@ func (p *Process) start() error {
 	p.Side = s.conns[1]
 	p.cmd.Args = append(p.cmd.Args, "3", "4", "3")
 
-	guard := exec.Command("/bin/sh", "-c", guardScript)
-	guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if _, err := guard.StdinPipe(); err != nil { // open until Wait returns
-		return err
-	}
-	// An image with no shell is left with a worker that ends itself when Side does.
-	if err := guard.Start(); err == nil {
-		s.guard, s.group = guard, guard.Process.Pid
-	} else if !errors.Is(err, os.ErrNotExist) {
+	if err := s.startGuard(); err != nil {
 		return err
 	}
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: s.group}
@@ -61,13 +54,33 @@ func (p *Process) start() error {
 	return nil
 }
 
-func pair() (*net.UnixConn, *os.File, error) {
+// startGuard starts guardScript as the leader of a new process group, which the worker then joins.
+func (s *system) startGuard() error {
+	guard := exec.Command("/bin/sh", "-c", guardScript)
+	guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if _, err := guard.StdinPipe(); err != nil { // open until Wait returns
+		return err
+	}
+	err := guard.Start()
+	if errors.Is(err, os.ErrNotExist) {
+		return nil // an image with no shell is left with a worker that ends itself when Side does
+	}
+	if err != nil {
+		return err
+	}
+	s.guard = guard
+	s.group = guard.Process.Pid
+	return nil
+}
+
+// socketPair returns this program's end of a new connection, and the worker's.
+func socketPair() (*net.UnixConn, *os.File, error) {
 	syscall.ForkLock.RLock()
 	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
 	if err == nil {
 		for _, end := range ends {
 			syscall.CloseOnExec(end)
-			// A large tensor then crosses in few turns. The system may grant less.
+			// A large tensor then crosses in few writes. The system may grant less.
 			_ = syscall.SetsockoptInt(end, syscall.SOL_SOCKET, syscall.SO_SNDBUF, 1<<20)
 		}
 	}
@@ -75,6 +88,7 @@ func pair() (*net.UnixConn, *os.File, error) {
 	if err != nil {
 		return nil, nil, os.NewSyscallError("socketpair", err)
 	}
+
 	ours := os.NewFile(uintptr(ends[0]), "worker")
 	theirs := os.NewFile(uintptr(ends[1]), "worker")
 	conn, err := net.FileConn(ours)

@@ -9,22 +9,23 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// system holds the only handle of a job, whose processes Windows ends when that closes, however this program dies.
+// system holds the only handle of a job, and Windows ends the job's processes when the handle closes,
+// however this program dies.
 type system struct {
 	job   windows.Handle
 	pipes []*os.File
 }
 
-func (p *Process) start() (err error) {
+func (p *Process) start() error {
 	s := &p.system
 	// In a group of its own, the worker does not get the console's Ctrl-C.
 	attributes := &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP}
-	for _, outward := range []bool{false, false, true} {
+	for _, fromWorker := range []bool{false, false, true} { // Work, Side and Out
 		theirs, ours, err := os.Pipe()
 		if err != nil {
 			return err
 		}
-		if outward {
+		if fromWorker {
 			ours, theirs = theirs, ours
 		}
 		defer theirs.Close() //nolint:errcheck // the worker has a copy
@@ -36,29 +37,44 @@ func (p *Process) start() (err error) {
 		attributes.AdditionalInheritedHandles = append(attributes.AdditionalInheritedHandles, handle)
 		p.cmd.Args = append(p.cmd.Args, strconv.FormatUint(uint64(handle), 10))
 	}
-	p.Work, p.Side, p.Out, p.cmd.SysProcAttr = s.pipes[0], s.pipes[1], s.pipes[2], attributes
+	p.Work = s.pipes[0]
+	p.Side = s.pipes[1]
+	p.Out = s.pipes[2]
+	p.cmd.SysProcAttr = attributes
 
-	if s.job, err = windows.CreateJobObject(nil, nil); err != nil {
-		return err
-	}
-	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
-	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
-	if _, err := windows.SetInformationJobObject(s.job, windows.JobObjectExtendedLimitInformation,
-		uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits))); err != nil {
+	if err := s.createJob(); err != nil {
 		return err
 	}
 	if err := p.cmd.Start(); err != nil {
 		return err
 	}
-	worker, err := windows.OpenProcess(windows.PROCESS_SET_QUOTA|windows.PROCESS_TERMINATE, false, uint32(p.cmd.Process.Pid))
-	if err == nil {
-		err = windows.AssignProcessToJobObject(s.job, worker)
-		_ = windows.CloseHandle(worker)
+	if err := s.addToJob(p.cmd.Process.Pid); err != nil {
+		_ = p.cmd.Process.Kill()
+		_ = p.cmd.Wait()
+		return err
 	}
+	return nil
+}
+
+func (s *system) createJob() (err error) {
+	s.job, err = windows.CreateJobObject(nil, nil)
 	if err != nil {
-		_, _ = p.cmd.Process.Kill(), p.cmd.Wait()
+		return err
 	}
+	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
+	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
+	_, err = windows.SetInformationJobObject(s.job, windows.JobObjectExtendedLimitInformation,
+		uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
 	return err
+}
+
+func (s *system) addToJob(pid int) error {
+	worker, err := windows.OpenProcess(windows.PROCESS_SET_QUOTA|windows.PROCESS_TERMINATE, false, uint32(pid))
+	if err != nil {
+		return err
+	}
+	defer windows.CloseHandle(worker) //nolint:errcheck // the job keeps the process
+	return windows.AssignProcessToJobObject(s.job, worker)
 }
 
 func (s *system) kill() {

@@ -32,7 +32,7 @@ var program = sync.OnceValue(func() string {
 	return boot + "\nboot({" + modules + "})\n"
 })
 
-// Command returns the command of a worker. The name is only for those who list processes.
+// Command returns the command of a worker. The name only shows in lists of processes.
 func Command(interpreter, name string) *exec.Cmd {
 	cmd := exec.Command(interpreter, "-c", "import sys; exec(sys.stdin.buffer.read())", "tutti-worker", name)
 	cmd.Stdin = strings.NewReader(program())
@@ -54,6 +54,7 @@ func Find(name string) (string, error) {
 			candidates = append(candidates, filepath.Join(name, inside))
 		}
 	}
+
 	for _, candidate := range candidates {
 		if path, err := exec.LookPath(candidate); err == nil {
 			return path, nil

@@ -10,10 +10,12 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+
+	"github.com/tutti-gateway/tutti/internal/fetch/filestamp"
 )
 
-// Unpack returns the folder of an environment. One that is packed, as conda-pack does it, is unpacked once into a
-// folder of the cache.
+// Unpack returns the folder of an environment. An environment in an archive, as conda-pack makes them, is unpacked
+// once into a folder of the cache.
 func Unpack(ctx context.Context, path string, cacheFolder func(name string) (string, error)) (string, error) {
 	info, err := os.Stat(path)
 	if err != nil || info.IsDir() {
@@ -23,11 +25,12 @@ func Unpack(ctx context.Context, path string, cacheFolder func(name string) (str
 	if err != nil {
 		return "", err
 	}
-	sum := sha256.Sum256(fmt.Appendln(nil, path, info.Size(), info.ModTime().UnixNano()))
+	sum := sha256.Sum256(fmt.Appendln(nil, path, filestamp.Of(info)))
 	dir := filepath.Join(cache, fmt.Sprintf("%x", sum[:12]))
 	if _, err := os.Stat(dir); err == nil {
 		return dir, nil
 	}
+
 	if err := os.MkdirAll(cache, 0o700); err != nil {
 		return "", err
 	}
@@ -45,6 +48,7 @@ func Unpack(ctx context.Context, path string, cacheFolder func(name string) (str
 	return dir, nil
 }
 
+// extract unpacks a .tar.gz into dir. No entry can write outside dir.
 func extract(ctx context.Context, archive, dir string) error {
 	file, err := os.Open(archive)
 	if err != nil {
@@ -60,22 +64,23 @@ func extract(ctx context.Context, archive, dir string) error {
 		return err
 	}
 	defer root.Close() //nolint:errcheck // it holds no data
+
 	for entries := tar.NewReader(plain); ctx.Err() == nil; {
 		entry, err := entries.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		if err == nil {
-			err = create(root, entry, entries)
-		}
 		if err != nil {
+			return err
+		}
+		if err := extractEntry(root, entry, entries); err != nil {
 			return err
 		}
 	}
 	return ctx.Err()
 }
 
-func create(root *os.Root, entry *tar.Header, content io.Reader) error {
+func extractEntry(root *os.Root, entry *tar.Header, content io.Reader) error {
 	if err := root.MkdirAll(filepath.Dir(entry.Name), 0o755); err != nil {
 		return err
 	}

@@ -11,12 +11,13 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// ErrMalformed marks what is not a message, or one past the limit. The stream cannot be read further.
+// ErrMalformed marks bytes that are no message, or a message past the limit. The stream cannot be read further.
 var ErrMalformed = errors.New("the worker sent a message that cannot be read")
 
+// noMeta is the Meta of every message that was read with none.
 var noMeta Meta
 
-// Reader reads messages.
+// Reader reads messages. After an error, every Read fails.
 type Reader struct {
 	in    *bufio.Reader
 	limit int
@@ -32,7 +33,7 @@ func NewReader(r io.Reader, limit int) *Reader {
 // Read returns the next message.
 func (r *Reader) Read() (Message, error) {
 	r.left = r.limit
-	head := r.peek(16)
+	head := r.borrow(messageHeadSize)
 	if r.err != nil {
 		return Message{}, r.err
 	}
@@ -43,57 +44,66 @@ func (r *Reader) Read() (Message, error) {
 		r.refuse(json.Unmarshal(meta, m.Meta))
 	}
 	for i := 0; i < tensors && r.err == nil; i++ {
-		m.Tensors = append(m.Tensors, r.tensor())
+		m.Tensors = append(m.Tensors, r.readTensor())
 	}
 	m.Size = r.limit - r.left
 	return m, r.err
 }
 
-func (r *Reader) tensor() (t Tensor) {
-	head := r.peek(4)
+func (r *Reader) readTensor() Tensor {
+	head := r.borrow(tensorHeadSize)
 	if r.err != nil {
-		return t
+		return Tensor{}
 	}
 	number := int(head[0])
 	rank := int(head[1])
 	nameSize := le.Uint16(head[2:])
 	if number == 0 || number >= len(dtypes) || rank > tensor.MaxRank {
 		r.refuse(fmt.Errorf("a tensor has type %d and %d axes", number, rank))
-		return t
+		return Tensor{}
 	}
-	var room [tensor.MaxRank]int
-	shape := room[:rank]
-	sizes := r.peek(8 * rank)
+
+	sizes := r.borrow(8 * rank)
 	if r.err != nil {
-		return t
+		return Tensor{}
 	}
+	var axes [tensor.MaxRank]int
+	shape := axes[:rank]
 	for axis := range shape {
 		shape[axis] = int(le.Uint64(sizes[8*axis:]))
 	}
 	count, err := tensor.Count(shape)
 	r.refuse(err)
-	t.Name = view(r.take(uint64(nameSize)))
-	if dtype := dtypes[number]; dtype == tensor.Bytes {
-		t.Value = r.texts(count, shape)
-	} else if raw := r.take(uint64(count * dtype.Size())); r.err == nil {
-		if dtype == tensor.Bool { // NumPy takes any byte but 0 for true
-			for i := range raw {
-				raw[i] = min(raw[i], 1)
-			}
-		}
-		t.Value, err = tensor.Adopt(dtype, raw, shape...)
-		r.refuse(err)
+
+	name := asString(r.take(uint64(nameSize)))
+	if dtypes[number] == tensor.Bytes {
+		return Tensor{Name: name, Value: r.readTexts(count, shape)}
 	}
-	return t
+	return Tensor{Name: name, Value: r.readNumbers(dtypes[number], count, shape)}
 }
 
-func (r *Reader) texts(count int, shape []int) tensor.Tensor {
+func (r *Reader) readNumbers(dtype tensor.DType, count int, shape []int) tensor.Tensor {
+	raw := r.take(uint64(count * dtype.Size()))
+	if r.err != nil {
+		return tensor.Tensor{}
+	}
+	if dtype == tensor.Bool { // NumPy takes any byte but 0 for true
+		for i := range raw {
+			raw[i] = min(raw[i], 1)
+		}
+	}
+	value, err := tensor.Adopt(dtype, raw, shape...)
+	r.refuse(err)
+	return value
+}
+
+func (r *Reader) readTexts(count int, shape []int) tensor.Tensor {
 	lengths := r.take(4 * uint64(count))
 	total := uint64(0)
 	for at := 0; at < len(lengths); at += 4 {
 		total += uint64(le.Uint32(lengths[at:]))
 	}
-	data := view(r.take(total))
+	data := asString(r.take(total))
 	if r.err != nil {
 		return tensor.Tensor{}
 	}
@@ -106,9 +116,9 @@ func (r *Reader) texts(count int, shape []int) tensor.Tensor {
 	return tensor.New(texts, shape...).As(tensor.Bytes)
 }
 
-// peek returns a few bytes that are valid until the next read.
-func (r *Reader) peek(size int) (data []byte) {
-	if r.spend(uint64(size)) {
+// borrow consumes a few bytes, which stay valid only until the next read.
+func (r *Reader) borrow(size int) (data []byte) {
+	if r.reserve(uint64(size)) {
 		data, r.err = r.in.Peek(size)
 		if r.err == nil {
 			_, r.err = r.in.Discard(size)
@@ -117,9 +127,9 @@ func (r *Reader) peek(size int) (data []byte) {
 	return data
 }
 
-// take returns bytes of the caller's own, or nil after an error.
+// take consumes bytes into new memory. It returns nil after an error.
 func (r *Reader) take(size uint64) []byte {
-	if !r.spend(size) {
+	if !r.reserve(size) {
 		return nil
 	}
 	data := make([]byte, size)
@@ -130,7 +140,8 @@ func (r *Reader) take(size uint64) []byte {
 	return data
 }
 
-func (r *Reader) spend(size uint64) bool {
+// reserve counts bytes against the message's limit, and reports whether they may be read.
+func (r *Reader) reserve(size uint64) bool {
 	if size > uint64(r.left) {
 		r.refuse(fmt.Errorf("it passes the limit of %d bytes", r.limit))
 	} else {
@@ -139,10 +150,11 @@ func (r *Reader) spend(size uint64) bool {
 	return r.err == nil
 }
 
+// refuse keeps the first cause that is not nil, as ErrMalformed.
 func (r *Reader) refuse(cause error) {
 	if r.err == nil && cause != nil {
 		r.err = fmt.Errorf("%w: %w", ErrMalformed, cause)
 	}
 }
 
-func view(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
+func asString(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }

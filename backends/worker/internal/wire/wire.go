@@ -17,7 +17,7 @@ import (
 // Kind is the kind of a message.
 type Kind uint8
 
-// The kinds. A request's id is tutti's, and that of a call is the worker's.
+// The kinds. A request's id is tutti's, and a call's id is the worker's.
 const (
 	// On the stream that the worker reads between executions.
 	Start   Kind = iota + 1 // load the model
@@ -36,7 +36,7 @@ const (
 	Abandon
 	Log
 	Metric
-	File // one that the model depends on
+	File // names a file that the model depends on
 )
 
 // Flags qualify a message.
@@ -45,8 +45,8 @@ type Flags uint8
 // The flags.
 const (
 	Final  Flags = 1 << iota
-	Empty        // it only carries Final
-	Failed       // its meta has an error
+	Empty        // the message only carries Final
+	Failed       // the message's meta has an error
 )
 
 // Message is one message.
@@ -64,7 +64,8 @@ type Message struct {
 type Tensor struct {
 	Name  string
 	Value tensor.Tensor
-	// Rows, in a message to be written, stand for the Value that stacking them would make, with Shape.
+	// Rows and Shape may replace Value in a message to be written. The rows are then sent as one tensor of that shape,
+	// with no need to stack them first.
 	Rows  []tensor.Tensor
 	Shape []int
 }
@@ -120,8 +121,14 @@ func (m Micros) Duration() time.Duration {
 	return time.Duration(min(m, Micros(century/time.Microsecond))) * time.Microsecond
 }
 
-// dtypes are by Triton's number.
+// dtypes has the element types by Triton's number.
 var dtypes = [...]tensor.DType{
 	1: tensor.Bool, tensor.Uint8, tensor.Uint16, tensor.Uint32, tensor.Uint64, tensor.Int8, tensor.Int16, tensor.Int32,
 	tensor.Int64, tensor.FP16, tensor.FP32, tensor.FP64, tensor.Bytes, tensor.BF16,
 }
+
+// The sizes of the fixed parts of a message and of a tensor.
+const (
+	messageHeadSize = 16
+	tensorHeadSize  = 4
+)

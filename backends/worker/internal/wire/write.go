@@ -10,29 +10,33 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// borrowed is the size from which data is written from where it lies, and not copied first.
-const borrowed = 4 << 10
+// minUncopied is the size from which data is written from where it lies, and not copied first.
+const minUncopied = 4 << 10
 
 var le = binary.LittleEndian
 
 // Buffer gathers messages for one write.
 type Buffer struct {
-	parts net.Buffers
-	own   []byte // what follows parts
-	size  int    // of parts
+	parts     net.Buffers // large tensors' own memory, and the bytes before each
+	partsSize int
+	tail      []byte // the bytes after parts
 }
 
-// Len returns the number of bytes.
-func (b *Buffer) Len() int { return b.size + len(b.own) }
+// Len returns the number of bytes that Flush would write.
+func (b *Buffer) Len() int { return b.partsSize + len(b.tail) }
 
-// Add appends a message.
+// Add appends a message. The message's tensors must not change before Flush.
 func (b *Buffer) Add(m Message) {
 	var meta []byte
 	if m.Meta != nil {
 		meta, _ = json.Marshal(m.Meta) // only a Value that is not finite could fail, and none is sent
 	}
-	b.own = le.AppendUint16(append(b.own, byte(m.Kind), byte(m.Flags)), uint16(len(m.Tensors)))
-	b.own = append(le.AppendUint64(le.AppendUint32(b.own, uint32(len(meta))), m.ID), meta...)
+	b.tail = append(b.tail, byte(m.Kind), byte(m.Flags))
+	b.tail = le.AppendUint16(b.tail, uint16(len(m.Tensors)))
+	b.tail = le.AppendUint32(b.tail, uint32(len(meta)))
+	b.tail = le.AppendUint64(b.tail, m.ID)
+	b.tail = append(b.tail, meta...)
+
 	for _, t := range m.Tensors {
 		if t.Rows == nil {
 			b.addTensor(t.Name, t.Value.Shape(), []tensor.Tensor{t.Value})
@@ -47,51 +51,58 @@ func (b *Buffer) addTensor(name string, shape []int, rows []tensor.Tensor) {
 	if dtype.IsText() {
 		dtype = tensor.Bytes
 	}
-	b.own = le.AppendUint16(append(b.own, byte(slices.Index(dtypes[:], dtype)), byte(len(shape))), uint16(len(name)))
+	b.tail = append(b.tail, byte(slices.Index(dtypes[:], dtype)), byte(len(shape)))
+	b.tail = le.AppendUint16(b.tail, uint16(len(name)))
 	for _, size := range shape {
-		b.own = le.AppendUint64(b.own, uint64(size))
+		b.tail = le.AppendUint64(b.tail, uint64(size))
 	}
-	b.own = append(b.own, name...)
-	if dtype != tensor.Bytes {
-		for _, row := range rows {
-			b.addRaw(row.Raw())
-		}
+	b.tail = append(b.tail, name...)
+
+	if dtype == tensor.Bytes {
+		b.addTexts(rows)
 		return
 	}
+	for _, row := range rows {
+		b.addRaw(row.Raw())
+	}
+}
+
+// addTexts writes every element's length, and then every element.
+func (b *Buffer) addTexts(rows []tensor.Tensor) {
 	total := 0
 	for _, row := range rows {
 		for _, text := range tensor.Values[string](row) {
-			b.own = le.AppendUint32(b.own, uint32(len(text)))
-			total = total + len(text)
+			b.tail = le.AppendUint32(b.tail, uint32(len(text)))
+			total += len(text)
 		}
 	}
-	b.own = slices.Grow(b.own, total)
+	b.tail = slices.Grow(b.tail, total)
 	for _, row := range rows {
 		for _, text := range tensor.Values[string](row) {
-			b.own = append(b.own, text...)
+			b.tail = append(b.tail, text...)
 		}
 	}
 }
 
 func (b *Buffer) addRaw(raw []byte) {
-	if len(raw) < borrowed {
-		b.own = append(b.own, raw...)
+	if len(raw) < minUncopied {
+		b.tail = append(b.tail, raw...)
 		return
 	}
-	if len(b.own) > 0 {
-		b.parts = append(b.parts, b.own)
+	if len(b.tail) > 0 {
+		b.parts = append(b.parts, b.tail)
 	}
 	b.parts = append(b.parts, raw)
-	b.size = b.size + len(b.own) + len(raw)
-	b.own = b.own[len(b.own):]
+	b.partsSize += len(b.tail) + len(raw)
+	b.tail = b.tail[len(b.tail):]
 }
 
 // Flush writes the messages, and empties the buffer.
 func (b *Buffer) Flush(w io.Writer) (err error) {
 	if len(b.parts) == 0 {
-		_, err = w.Write(b.own)
+		_, err = w.Write(b.tail)
 	} else {
-		b.parts = append(b.parts, b.own)
+		b.parts = append(b.parts, b.tail)
 		_, err = b.parts.WriteTo(w)
 	}
 	*b = Buffer{}
