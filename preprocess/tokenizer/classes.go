@@ -243,8 +243,12 @@ func llama(s *settings, _ *file) *class {
 
 func gemma(s *settings, _ *file) *class {
 	return &class{
-		model: &model.Config{Type: "BPE", FuseUnknown: true, ByteFallback: true,
-			Unknown: new(cmp.Or(s.content("unk_token"), "<unk>"))},
+		model: &model.Config{
+			Type:         "BPE",
+			FuseUnknown:  true,
+			ByteFallback: true,
+			Unknown:      new(cmp.Or(s.content("unk_token"), "<unk>")),
+		},
 		normalizers: list(replace("String", " ", wordStart)),
 		decoders:    byteFallbackDecoders(),
 		tokens: map[string]string{
