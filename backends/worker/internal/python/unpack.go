@@ -10,8 +10,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-
-	"github.com/tutti-gateway/tutti/internal/fetch/filestamp"
 )
 
 // Unpack returns the folder of an environment. An environment in an archive, as conda-pack makes them, is unpacked
@@ -25,7 +23,9 @@ func Unpack(ctx context.Context, path string, cacheFolder func(name string) (str
 	if err != nil {
 		return "", err
 	}
-	sum := sha256.Sum256(fmt.Appendln(nil, path, filestamp.Of(info)))
+	// The folder outlives this process, so its name leaves out the device and inode that filestamp.Of has. Those differ
+	// from one container to the next, and each would unpack a copy of its own.
+	sum := sha256.Sum256(fmt.Appendln(nil, path, info.Size(), info.ModTime().UnixNano()))
 	dir := filepath.Join(cache, fmt.Sprintf("%x", sum[:12]))
 	if _, err := os.Stat(dir); err == nil {
 		return dir, nil
