@@ -1,89 +1,98 @@
 package generate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"slices"
-	"strings"
 
-	"github.com/tutti-gateway/tutti/backends/generate/internal/decode"
-	"github.com/tutti-gateway/tutti/backends/generate/internal/t5"
 	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
-	"github.com/tutti-gateway/tutti/backends/internal/engine"
+	"github.com/tutti-gateway/tutti/backends/internal/models"
 	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 )
 
-// An architecture is a model's config.json, checked.
-type architecture interface {
-	Vocabulary() int
-	// Keys sorts the keys of the file, apart from those for generation.
-	Keys() modelconfig.Keys
-	Open(context.Context, *engine.Runtime, checkpoint.Folder, decode.Setup) (decode.Model, error)
-}
-
-// architectures read a config.json, by its model_type.
-var architectures = map[string]func(path string) (architecture, error){
-	"t5":  readT5,
-	"mt5": readT5,
-}
-
-func readT5(path string) (architecture, error) { return t5.ReadConfig(path) }
-
-// A description is what a model's small files say.
+// A description is what a model's config.json and generation_config.json say.
 type description struct {
-	architecture
-	start int32
-	ends  []int32
+	*models.Generator
+	startToken int32
+	endTokens  []int32
 }
 
+// describe reads those two files. ignoreRules lets them ask for rules of generation that are not implemented.
 func describe(ctx context.Context, folder checkpoint.Folder, ignoreRules bool) (*description, error) {
-	var (
-		d      description
-		common modelconfig.Common
-		model  map[string]any
-	)
+	var d description
+	var model map[string]any
 	err := folder.ReadConfig(ctx, func(path string) (err error) {
-		if err := cmp.Or(modelconfig.Read(path, &common), modelconfig.Read(path, &model)); err != nil {
-			return err
-		}
-		read := architectures[common.ModelType]
-		if read == nil {
-			return fmt.Errorf("the architecture %.80q (model_type %.40q) is not implemented: the generate kind runs %s. "+
-				"Serve other models on Triton, and call them from a step of kind triton",
-				common.Class(), common.ModelType, strings.Join(slices.Sorted(maps.Keys(architectures)), ", "))
-		}
-		d.architecture, err = read(path)
+		d.Generator, err = models.ReadGenerator(path)
 		if err != nil {
 			return err
 		}
-		return d.Keys().With(leftToGeneration).Check(modelconfig.File, model)
+		if err := modelconfig.Read(path, &model); err != nil {
+			return err
+		}
+		return d.Keys.With(leftToGeneration).Check(modelconfig.File, model)
 	})
 	if err != nil {
 		return nil, err
 	}
 
-	// As in transformers, config.json has a say in generation only where there is no file for that.
-	var (
-		generation map[string]any
-		others     modelconfig.Keys
-	)
+	var generation map[string]any
+	var otherKeys modelconfig.Keys
 	file := generationFile
 	err = folder.Read(ctx, file, func(path string) error { return modelconfig.Read(path, &generation) })
-	if errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist): // as in transformers, only then does config.json have a say in generation
 		file = modelconfig.File
 		generation = model
-		others = d.Keys()
-	} else if err != nil {
+		otherKeys = d.Keys
+	case err != nil:
 		return nil, err
 	}
+
 	if !ignoreRules {
-		if err := checkRules(file, generation, others); err != nil {
+		if err := checkRules(file, generation, otherKeys); err != nil {
 			return nil, err
 		}
 	}
 	return &d, d.readTokens(generation, model)
+}
+
+// readTokens finds the tokens that start and end an answer. generation is the file that has the settings for generation.
+func (d *description) readTokens(generation, model map[string]any) error {
+	startKey := "decoder_start_token_id"
+	if generation[startKey] == nil && generation["bos_token_id"] != nil {
+		startKey = "bos_token_id"
+	}
+	starts, err := d.tokenIDs(startKey, 0, generation, model)
+	if err != nil {
+		return err
+	}
+	if len(starts) > 1 { // which transformers takes as one for each row of a batch
+		return fmt.Errorf("%s has %d tokens, expected one", startKey, len(starts))
+	}
+	d.startToken = starts[0]
+
+	d.endTokens, err = d.tokenIDs("eos_token_id", 1, generation, model)
+	return err
+}
+
+// tokenIDs reads a token's id, or a list of them, from the first file that has the key.
+func (d *description) tokenIDs(key string, otherwise int32, files ...map[string]any) (ids []int32, err error) {
+	at := slices.IndexFunc(files, func(file map[string]any) bool { return file[key] != nil })
+	if at < 0 {
+		return []int32{otherwise}, nil
+	}
+	items, _ := files[at][key].([]any)
+	if len(items) == 0 {
+		items = []any{files[at][key]}
+	}
+	for _, item := range items {
+		id, err := parseInteger(item, 0, d.Vocabulary-1)
+		if err != nil {
+			return nil, fmt.Errorf("%s %w", key, err)
+		}
+		ids = append(ids, int32(id))
+	}
+	return ids, nil
 }

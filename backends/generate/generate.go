@@ -1,7 +1,8 @@
 // Package generate is the step kind that writes an answer to a prompt, a token at a time.
 //
-// This package has the keys and parameters. internal/decode has the loop, the scheduler and the sampler, and knows
-// no architecture. Each of those is a package beside it, and an entry in architectures.
+// This package has the keys, the parameters and the step: start at config.Check and step.Run. internal/decode has the
+// scheduler, the loop and the sampler, and knows no architecture. internal/seq2seq gives it a model's sessions and
+// caches. The families are in backends/internal/models.
 package generate
 
 import (
@@ -10,6 +11,7 @@ import (
 	"log/slog"
 
 	"github.com/tutti-gateway/tutti/backends/generate/internal/decode"
+	"github.com/tutti-gateway/tutti/backends/generate/internal/seq2seq"
 	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
 	"github.com/tutti-gateway/tutti/backends/internal/engine"
 	"github.com/tutti-gateway/tutti/backends/onnx"
@@ -31,11 +33,18 @@ func Kind(rt *onnx.Runtime) dag.Kind {
 		Doc: "Writes an answer with a T5, Flan-T5 or mT5 model, from its `config.json` and safetensors. It takes `input_ids` and, " +
 			"optionally, `attention_mask`. It streams the new `ids`, and gives a `finish_reason`: `eos`, `stop` or `length`. " +
 			"An answer that is cut at `max_new_tokens` has a note under `_rows`. " +
-			"A request may set `max_new_tokens`, `temperature`, `top_k`, `top_p`, `seed` and `stop`. [Generation](generate.md) has the details.",
+			"A request may set `max_new_tokens`, `temperature`, `top_k`, `top_p`, `seed` and `stop`. " +
+			"[Generation](generate.md) has the details.",
 		New: func() dag.Config {
 			return &config{
-				settings: settings{MaxNewTokens: 256}, Precision: "auto", Device: "auto",
-				MaxInputTokens: 512, MaxBatchSize: 32, MaxQueue: 4096, Spread: true, rt: rt.Engine(),
+				settings:       settings{MaxNewTokens: 256},
+				Precision:      "auto",
+				Device:         "auto",
+				MaxInputTokens: 512,
+				MaxBatchSize:   32,
+				MaxQueue:       4096,
+				Spread:         true,
+				rt:             rt.Engine(),
 			}
 		},
 	}
@@ -58,8 +67,8 @@ type config struct {
 
 func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
 	folder := checkpoint.Folder{Files: site, Ref: c.Model}
-	site.Weights(folder.Weights)
-	d, err := describe(ctx, folder, c.IgnoreRules)
+	site.Weights(folder.WeightList)
+	model, err := describe(ctx, folder, c.IgnoreRules)
 	if err != nil {
 		err = dag.KeyErrorf("model", "%w", err)
 	}
@@ -68,7 +77,8 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	if err := errors.Join(err, deviceErr, c.check(), c.CheckCards()); err != nil {
 		return dag.Signature{}, err
 	}
-	s := &step{config: c, description: d}
+
+	s := &step{config: c, model: model}
 	// Only stop strings need the tokenizer, so a model may do without one.
 	loaded, err := tokenizerfile.Load(ctx, site, c.Model)
 	if err != nil && (len(c.Stop) > 0 || dag.CodeOf(err) == dag.Unavailable) {
@@ -79,6 +89,7 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 		s.tokenizer = loaded.Tokenizer
 		salt += loaded.Salt(ctx, loaded.Overrides().Decoding)
 	}
+
 	c.rt.Expect(device)
 	ids := tensor.TypeOf(tensor.AnyInteger, tensor.Variable)
 	return dag.Signature{
@@ -88,11 +99,10 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 			{Name: "finish_reason", Type: tensor.TypeOf(tensor.String)},
 		},
 		Caching: dag.Caching{Salt: salt},
-		Traits:  dag.Traits{Streams: true, Parameters: parameterNames, IsRandom: c.samples},
-
+		Traits:  dag.Traits{Streams: true, Parameters: parameterNames, IsRandom: c.isRandom},
 		Open: func(ctx context.Context) (_ dag.Step, err error) {
 			s.replicas, err = engine.OpenReplicas(ctx, c.rt, device, c.GPU, func(device string, card engine.Card) (replica, error) {
-				r, err := c.open(ctx, folder, d, device, card)
+				r, err := c.openReplica(ctx, folder, model, device, card)
 				if err == nil {
 					slog.Info("model loaded", "step", site.Name, "device", device)
 				}
@@ -112,15 +122,27 @@ type replica struct {
 	scheduler *decode.Scheduler
 }
 
-func (c *config) open(ctx context.Context, folder checkpoint.Folder, d *description, device string, card engine.Card) (replica, error) {
-	open := func(setup decode.Setup) (decode.Model, error) { return d.Open(ctx, c.rt, folder, setup) }
-	model, err := openChecked(ctx, open, decode.Setup{
-		Precision: c.Precision, Device: device, DeviceID: card.ID, MaxDeviceBytes: card.MaxBytes,
-		Spread: c.Spread, StartToken: d.start,
-		MaxRows: c.MaxBatchSize, MaxPrompt: c.MaxInputTokens, MaxAnswer: c.MaxNewTokens,
-	}, d.Vocabulary())
+func (c *config) openReplica(
+	ctx context.Context, folder checkpoint.Folder, described *description, device string, card engine.Card,
+) (replica, error) {
+	open := func(setup decode.Setup) (decode.Model, error) {
+		return seq2seq.Open(ctx, c.rt, described.Seq2Seq, folder, setup)
+	}
+	setup := decode.Setup{
+		Precision:      c.Precision,
+		Device:         device,
+		DeviceID:       card.ID,
+		MaxDeviceBytes: card.MaxBytes,
+		Spread:         c.Spread,
+		StartToken:     described.startToken,
+		MaxRows:        c.MaxBatchSize,
+		MaxPrompt:      c.MaxInputTokens,
+		MaxAnswer:      c.MaxNewTokens,
+	}
+	model, err := openChecked(ctx, open, setup, described.Vocabulary)
 	if err != nil {
 		return replica{}, err
 	}
-	return replica{model, decode.NewScheduler(model, c.rt.Cores(), decode.Limits{MaxActive: c.MaxBatchSize, MaxQueue: c.MaxQueue})}, nil
+	limits := decode.Limits{MaxActive: c.MaxBatchSize, MaxQueue: c.MaxQueue}
+	return replica{model: model, scheduler: decode.NewScheduler(model, c.rt.Cores(), limits)}, nil
 }

@@ -32,7 +32,7 @@ type settings struct {
 
 var parameterNames = []string{"max_new_tokens", "temperature", "top_k", "top_p", "seed", "stop"}
 
-// check reports what the tags cannot.
+// check reports the faults that the keys' tags cannot express.
 func (s settings) check() error {
 	if err := checkStops(s.Stop); err != nil {
 		return dag.KeyErrorf("stop", "it %w", err)
@@ -40,8 +40,8 @@ func (s settings) check() error {
 	return nil
 }
 
-// with returns the settings of a request. A parameter that is null counts as left out.
-func (s settings) with(parameters map[string]any) (settings, error) {
+// withParameters returns the settings of a request. A parameter that is null counts as left out.
+func (s settings) withParameters(parameters map[string]any) (settings, error) {
 	for _, name := range parameterNames {
 		if value := parameters[name]; value != nil {
 			if err := s.set(name, value); err != nil {
@@ -52,42 +52,43 @@ func (s settings) with(parameters map[string]any) (settings, error) {
 	return s, nil
 }
 
+// set changes the setting that a parameter names. Its error continues a sentence that begins with that name.
 func (s *settings) set(name string, value any) (err error) {
 	switch name {
 	case "max_new_tokens":
-		s.MaxNewTokens, err = integer(value, 1, s.MaxNewTokens)
+		s.MaxNewTokens, err = parseInteger(value, 1, s.MaxNewTokens)
 	case "temperature":
-		s.Temperature, err = number(value, maxTemperature)
+		s.Temperature, err = parseNumber(value, maxTemperature)
 	case "top_k":
-		s.TopK, err = integer(value, 0, maxTopK)
+		s.TopK, err = parseInteger(value, 0, maxTopK)
 	case "top_p":
-		s.TopP, err = number(value, 1)
+		s.TopP, err = parseNumber(value, 1)
 	case "seed":
 		s.Seed = new(int64)
-		*s.Seed, err = integer[int64](value, 0, maxSeed)
+		*s.Seed, err = parseInteger[int64](value, 0, maxSeed)
 	case "stop":
-		s.Stop, err = stops(value)
+		s.Stop, err = parseStops(value)
 	}
 	return err
 }
 
-func integer[T int | int64](value any, least, most T) (T, error) {
+func parseInteger[T int | int64](value any, least, most T) (T, error) {
 	n, ok := value.(float64)
 	if !ok || n != math.Trunc(n) || n < float64(least) || n > float64(most) {
-		return 0, fmt.Errorf("is %s, expected an integer from %d to %d", spell(value), least, most)
+		return 0, fmt.Errorf("is %s, expected an integer from %d to %d", describeJSON(value), least, most)
 	}
 	return T(n), nil
 }
 
-func number(value any, most float64) (*float64, error) {
+func parseNumber(value any, most float64) (*float64, error) {
 	if n, ok := value.(float64); ok && n >= 0 && n <= most {
 		return &n, nil
 	}
-	return nil, fmt.Errorf("is %s, expected a number from 0 to %v", spell(value), most)
+	return nil, fmt.Errorf("is %s, expected a number from 0 to %v", describeJSON(value), most)
 }
 
-// stops takes a lone string too, since a KServe parameter cannot be a list.
-func stops(value any) (texts []string, err error) {
+// parseStops takes a lone string too, since a KServe parameter cannot be a list.
+func parseStops(value any) (texts []string, err error) {
 	items, isList := value.([]any)
 	if !isList {
 		items = []any{value}
@@ -95,7 +96,7 @@ func stops(value any) (texts []string, err error) {
 	for _, item := range items {
 		text, ok := item.(string)
 		if !ok {
-			return nil, fmt.Errorf("has %s, expected a string or a list of strings", spell(item))
+			return nil, fmt.Errorf("has %s, expected a string or a list of strings", describeJSON(item))
 		}
 		texts = append(texts, text)
 	}
@@ -117,8 +118,8 @@ func checkStops(texts []string) error {
 	return nil
 }
 
-// spell describes a JSON value without quoting a user's text.
-func spell(value any) string {
+// describeJSON describes a JSON value without quoting a user's text.
+func describeJSON(value any) string {
 	switch value.(type) {
 	case nil:
 		return "null"
@@ -144,13 +145,16 @@ func (s settings) temperature() float64 {
 	}
 }
 
-// samples reports whether a request's answer is left to chance.
-func (s settings) samples(parameters map[string]any) bool {
-	s, err := s.with(parameters)
-	return err != nil || s.temperature() > 0 && s.Seed == nil
+// isRandom reports whether a request's answer is left to chance.
+func (s settings) isRandom(parameters map[string]any) bool {
+	s, err := s.withParameters(parameters)
+	if err != nil {
+		return true
+	}
+	return s.temperature() > 0 && s.Seed == nil
 }
 
-// sampling returns that of one row.
+// sampling returns how one row's tokens are chosen. Without a seed, each call draws a new one.
 func (s settings) sampling() decode.Sampling {
 	seed := rand.Uint64()
 	if s.Seed != nil {

@@ -15,38 +15,38 @@ import (
 )
 
 type step struct {
-	config      *config
-	description *description
-	tokenizer   *tokenizer.Tokenizer // nil if the model has none that loads
+	config    *config
+	model     *description
+	tokenizer *tokenizer.Tokenizer // nil if the model has none that loads
 
 	replicas *engine.Replicas[replica]
 }
 
 func (s *step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	began := time.Now()
-	settings, err := s.config.with(req.Parameters)
+	settings, err := s.config.withParameters(req.Parameters)
 	if err != nil {
 		return nil, err
 	}
 	if len(settings.Stop) > 0 && s.tokenizer == nil {
 		return nil, dag.Errorf(dag.Invalid, `parameter "stop" needs a tokenizer beside the model, and there is none that loads`)
 	}
+
+	// Each valid row becomes a job.
 	rows := make([]dag.Row, len(req.Rows))
-	var (
-		jobs    []decode.Job
-		origins []int
-	)
-	for i, in := range req.Rows {
-		switch prompt, err := s.prompt(in.Values[0], in.Values[1]); {
-		case err == nil:
-			jobs = append(jobs, s.job(prompt, settings))
-			origins = append(origins, i)
-		case req.Partial:
-			rows[i].Err = err
-		default:
-			return nil, &dag.RowError{Row: i, Err: err}
+	var jobs []decode.Job
+	valid, err := req.Convert(rows, 0, func(values, _ []tensor.Tensor) error {
+		prompt, err := s.readPrompt(values[0], values[1])
+		if err != nil {
+			return err
 		}
+		jobs = append(jobs, s.newJob(prompt, settings))
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
+
 	replica, done := s.replicas.Pick(len(jobs))
 	defer done()
 	call, err := replica.scheduler.Submit(ctx, req, jobs)
@@ -54,15 +54,16 @@ func (s *step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 		return nil, err
 	}
 	defer call.Close()
+
 	answers := make([]decode.Progress, len(jobs))
-	err = follow(ctx, req, call, answers, origins)
+	err = streamAnswers(ctx, valid, call, answers)
 	call.Progress(answers) // which may have gone on while the caller was slow
-	record(ctx, req.Scope.Metrics, began, answers)
+	recordAnswers(ctx, req.Scope.Metrics, began, answers)
 	if err != nil {
 		return nil, err
 	}
 	for i, answer := range answers {
-		rows[origins[i]] = rowOf(answer)
+		rows[valid.Origin(i)] = rowOf(answer)
 	}
 	return rows, nil
 }
@@ -79,9 +80,9 @@ func rowOf(answer decode.Progress) dag.Row {
 	return row
 }
 
-// follow passes on new tokens until every answer has ended. The batch does not wait for it: a slow reader gets
-// larger pieces, and its tokens are all the memory that it holds.
-func follow(ctx context.Context, req *dag.Request, call *decode.Call, answers []decode.Progress, origins []int) error {
+// streamAnswers passes on new tokens until every answer has ended. The batch does not wait for a slow reader, who gets
+// larger chunks and holds no memory but the tokens.
+func streamAnswers(ctx context.Context, req *dag.Subset, call *decode.Call, answers []decode.Progress) error {
 	sent := make([]int, len(answers))
 	for slices.ContainsFunc(answers, func(answer decode.Progress) bool { return !answer.Ended() }) {
 		select {
@@ -93,15 +94,16 @@ func follow(ctx context.Context, req *dag.Request, call *decode.Call, answers []
 		if err := ctx.Err(); err != nil {
 			return err
 		}
+
 		for i, answer := range answers {
 			if req.Emit != nil && len(answer.IDs) > sent[i] {
-				if err := req.Emit(origins[i], []tensor.Tensor{idsOf(answer.IDs[sent[i]:]), {}}); err != nil {
+				if err := req.Emit(i, []tensor.Tensor{idsOf(answer.IDs[sent[i]:]), {}}); err != nil {
 					return err
 				}
 				sent[i] = len(answer.IDs)
 			}
 			if answer.Err != nil && !req.Partial {
-				return &dag.RowError{Row: origins[i], Err: answer.Err}
+				return &dag.RowError{Row: req.Origin(i), Err: answer.Err}
 			}
 		}
 	}
@@ -116,48 +118,10 @@ func idsOf(ids []int32) tensor.Tensor {
 	return tensor.Vector(wide)
 }
 
-// prompt checks a row, and returns its tokens without their padding.
-func (s *step) prompt(ids, mask tensor.Tensor) ([]int32, error) {
-	from := 0
-	to := ids.Len()
-	if !mask.Absent() {
-		if mask.Len() != ids.Len() {
-			return nil, dag.Errorf(dag.Invalid, "input %q has %d tokens, and %q has %d: they must be the same", attentionMask, mask.Len(), inputIDs, ids.Len())
-		}
-		bits := mask.Int64s()
-		for from < to && bits[from] == 0 {
-			from++
-		}
-		for from < to && bits[to-1] == 0 {
-			to--
-		}
-		if at := slices.IndexFunc(bits[from:to], func(bit int64) bool { return bit != 1 }); at >= 0 {
-			return nil, dag.Errorf(dag.Invalid, "input %q has %d at token %d, expected 1 for the prompt and 0 only before or after it",
-				attentionMask, bits[from+at], from+at)
-		}
-	}
-	switch {
-	case from == to:
-		return nil, dag.Errorf(dag.Invalid, "input %q has no tokens", inputIDs)
-	case to-from > s.config.MaxInputTokens:
-		return nil, dag.Errorf(dag.Invalid, "input %q has %d tokens, and the step's max_input_tokens is %d", inputIDs, to-from, s.config.MaxInputTokens)
-	}
-	prompt := make([]int32, to-from)
-	limit := s.description.Vocabulary()
-	for i, id := range ids.Int64s()[from:to] {
-		if id < 0 || id >= int64(limit) {
-			return nil, dag.Errorf(dag.Invalid, "input %q has %d at token %d, and the model takes 0 to %d: use the model's own tokenizer",
-				inputIDs, id, from+i, limit-1)
-		}
-		prompt[i] = int32(id)
-	}
-	return prompt, nil
-}
-
-func (s *step) job(prompt []int32, settings settings) decode.Job {
-	end := &ending{ends: s.description.ends, left: settings.MaxNewTokens, stops: settings.Stop}
+func (s *step) newJob(prompt []int32, settings settings) decode.Job {
+	end := &endDetector{endTokens: s.model.endTokens, tokensLeft: settings.MaxNewTokens, stops: settings.Stop}
 	if len(settings.Stop) > 0 {
-		end.text = s.tokenizer.NewRawDecoder(false)
+		end.decoder = s.tokenizer.NewRawDecoder(false)
 	}
 	return decode.Job{Prompt: prompt, Sampling: settings.sampling(), Ends: end.next}
 }

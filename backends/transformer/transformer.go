@@ -1,5 +1,7 @@
 // Package transformer is the step kind that runs a Hugging Face encoder from its safetensors.
-// It writes the model's ONNX graph when the step opens, and backends/internal/engine runs it.
+//
+// This package has the kind's keys, and checks each row. backends/internal/models reads the model's config.json,
+// backends/internal/nn writes its ONNX graph when the step opens, and backends/internal/engine runs that.
 package transformer
 
 import (
@@ -9,29 +11,20 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
 	"github.com/tutti-gateway/tutti/backends/internal/engine"
+	"github.com/tutti-gateway/tutti/backends/internal/models"
+	"github.com/tutti-gateway/tutti/backends/internal/nn"
 	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 	"github.com/tutti-gateway/tutti/tensor"
-)
-
-// The names of the graph's inputs and outputs.
-const (
-	inputIDs      = "input_ids"
-	attentionMask = "attention_mask"
-	tokenTypeIDs  = "token_type_ids"
-	hiddenState   = "last_hidden_state"
-	logits        = "logits"
-	startLogits   = "start_logits"
-	endLogits     = "end_logits"
 )
 
 // Kind returns the step kind transformer.
 func Kind(rt *onnx.Runtime) dag.Kind {
 	return dag.Kind{
 		Name: "transformer",
-		Doc: "Runs a BERT, DistilBERT, RoBERTa, XLM-R, MPNet, ModernBERT or ViT model from its `config.json` and safetensors, with no export. " +
+		Doc: "Runs a BERT, DistilBERT, RoBERTa, XLM-R, MPNet, ModernBERT or ViT model " +
+			"from its `config.json` and safetensors, with no export. " +
 			"It takes `input_ids`, `attention_mask` and, where the model has them, `token_type_ids` (zero when absent). " +
 			"ViT takes `pixel_values` instead. " +
 			"By its head, it gives `last_hidden_state`, `logits`, or `start_logits` and `end_logits`, all fp32. " +
@@ -53,68 +46,80 @@ type config struct {
 
 func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
 	folder := checkpoint.Folder{Files: site, Ref: c.Model}
-	site.Weights(folder.Weights)
-	var a *architecture
+	site.Weights(folder.WeightList)
+	var model *nn.Encoder
 	err := folder.ReadConfig(ctx, func(path string) (err error) {
-		a, err = readArchitecture(path, c.Model, c.Head, c.IgnoreKeys)
+		model, err = models.ReadEncoder(path, models.EncoderOptions{Name: c.Model, Head: c.Head, IgnoreKeys: c.IgnoreKeys})
 		return err
 	})
 	if err != nil {
 		return dag.Signature{}, dag.KeyErrorf("model", "%w", err)
 	}
+
 	c.Device, c.Precision, err = engine.Resolve(c.Device, c.Precision)
 	if err != nil {
 		return dag.Signature{}, err
 	}
-	if c.Device == "tensorrt" && a.family.rotary {
-		return dag.Signature{}, dag.KeyErrorf("device", "ModernBERT has no graph for TensorRT: use cuda")
+	if c.Device == "tensorrt" && !model.RunsOnTensorRT() {
+		return dag.Signature{}, dag.KeyErrorf("device", "%s has no graph for TensorRT: use cuda", model.Title)
 	}
-	if a.family.takesImages {
-		return c.imageSignature(site, folder, a), nil
+
+	if model.Image != nil {
+		return c.engineSignature(site, folder, model), nil
 	}
-	pooling, err := c.ownPooling(ctx, site)
+	ownPooling, err := c.ownPooling(ctx, site)
 	if err != nil {
 		return dag.Signature{}, err
 	}
-	inner := c.rt.Signature(site, c.Options, a.declare(), func(ctx context.Context) (engine.Source, error) {
-		return c.source(ctx, folder, a)
-	})
+	return textSignature(c.engineSignature(site, folder, model), model, ownPooling), nil
+}
 
-	// The graph reads int64, and the step widens any other integers.
-	signature := inner
-	signature.Inputs = withDType(inner.Inputs, tensor.AnyInteger)
+// engineSignature returns the signature of the engine's step, which batches rows and runs the model.
+func (c *config) engineSignature(site *dag.Site, folder checkpoint.Folder, model *nn.Encoder) dag.Signature {
+	target := nn.Target{Precision: c.Precision, PackedAttention: c.PackedAttention, Options: c.Options}
+	return c.rt.Signature(site, c.Options, model.Declare(), func(ctx context.Context) (engine.Source, error) {
+		return model.Source(ctx, folder, target)
+	})
+}
+
+// textSignature adapts the engine's step for a model that takes text. The graph reads int64, and the adapter takes any
+// integers, which it checks and widens. It also tells the model what a pool step after it reads.
+func textSignature(inner dag.Signature, model *nn.Encoder, ownPooling nn.Pooling) dag.Signature {
 	var poolingFault error
-	signature.Bind = func(given []dag.Port) ([]dag.Port, error) {
-		outputs, err := inner.Bind(withDType(given, tensor.Int64))
-		return outputs, errors.Join(err, poolingFault)
-	}
+	signature := dag.Adapt(inner, dag.Adapter{
+		Bind: func(given []dag.Port) ([]dag.Port, error) {
+			outputs, err := inner.Bind(withDType(given, tensor.Int64))
+			return outputs, errors.Join(err, poolingFault)
+		},
+		Wrap: func(_ context.Context, inner dag.Step) (dag.Step, error) {
+			return &textStep{inputs: model.Text.Inputs(), model: inner}, nil
+		},
+	})
+	signature.Inputs = withDType(inner.Inputs, tensor.AnyInteger)
+
 	signature.Hooks.Summarize = func(want dag.Summary) bool {
+		pooling := nn.Pooling(want.Mode)
 		// The mean is what a pool step takes when nobody has chosen. Any other mode is the user's choice.
-		if reading(want.Mode) == meanToken && pooling != "" && pooling != want.Mode {
+		if pooling == nn.Mean && ownPooling != "" && ownPooling != nn.Mean {
 			poolingFault = dag.KeyErrorf("model", "the model's Pooling module has the mode %s, and its pool step takes the mean: "+
-				"give that step mode: %[1]s, or %s", pooling, useEncoderAlone)
+				"give that step mode: %[1]s, or %s", ownPooling, useEncoderAlone)
 		}
+
 		agreed := inner.Hooks.Summarize(want)
-		if mode := reading(want.Mode); agreed && want.Tensor == hiddenState && (mode == firstToken || mode == meanToken) {
-			a.reads = mode
+		savesWork := pooling == nn.FirstToken || pooling == nn.Mean
+		if agreed && savesWork && want.Tensor == nn.HiddenState {
+			model.Pooling = pooling
 		}
 		return agreed
 	}
-	signature.Open = func(ctx context.Context) (dag.Step, error) {
-		model, err := inner.Open(ctx)
-		if err != nil {
-			return nil, err
-		}
-		return &step{a, model}, nil
-	}
-	return signature, nil
+	return signature
 }
 
 const useEncoderAlone = "set this step's head to use the encoder without the model's modules"
 
 // ownPooling returns the mode of the model's Pooling module, or "". It refuses the modules and settings of
 // sentence-transformers that are not implemented, unless the step names a head and so asks for the encoder alone.
-func (c *config) ownPooling(ctx context.Context, site *dag.Site) (string, error) {
+func (c *config) ownPooling(ctx context.Context, site *dag.Site) (nn.Pooling, error) {
 	if c.Head != "" {
 		return "", nil
 	}
@@ -122,9 +127,10 @@ func (c *config) ownPooling(ctx context.Context, site *dag.Site) (string, error)
 	if err != nil {
 		return "", dag.KeyErrorf("model", "%s: %w; or %s", c.Model, err, useEncoderAlone)
 	}
-	return sentence.Pooling, nil
+	return nn.Pooling(sentence.Pooling), nil
 }
 
+// withDType returns a copy of ports in which every known type has that element type.
 func withDType(ports []dag.Port, dtype tensor.DType) []dag.Port {
 	ports = slices.Clone(ports)
 	for i := range ports {
@@ -133,43 +139,4 @@ func withDType(ports []dag.Port, dtype tensor.DType) []dag.Port {
 		}
 	}
 	return ports
-}
-
-// declare returns the tensors of the graph that writeGraph makes.
-func (a *architecture) declare() batch.Model {
-	rows := batch.Axis{Size: tensor.Variable, Name: batchAxis.Name}
-	tokens := batch.Axis{Size: tensor.Variable, Name: tokenAxis.Name, Max: a.MaxTokens()}
-	var m batch.Model
-	for _, in := range a.inputs() {
-		m.Inputs = append(m.Inputs, batch.Tensor{Name: in.name, DType: tensor.Int64, Axes: []batch.Axis{rows, tokens}})
-	}
-	output := func(name string, axes ...batch.Axis) {
-		m.Outputs = append(m.Outputs, batch.Tensor{Name: name, DType: tensor.FP32, Axes: append([]batch.Axis{rows}, axes...)})
-	}
-	switch a.head {
-	case modelconfig.Embedding:
-		output(hiddenState, tokens, batch.Axis{Size: a.Width})
-	case modelconfig.SequenceClassification:
-		output(logits, batch.Axis{Size: a.labels})
-	case modelconfig.TokenClassification:
-		output(logits, tokens, batch.Axis{Size: a.labels})
-	case modelconfig.QuestionAnswering:
-		output(startLogits, tokens)
-		output(endLogits, tokens)
-	}
-	return m
-}
-
-// An input has values from 0 to below its limit.
-type input struct {
-	name  string
-	limit int
-}
-
-func (a *architecture) inputs() []input {
-	inputs := []input{{inputIDs, a.Vocabulary}, {attentionMask, 2}}
-	if a.family.hasTokenTypes {
-		inputs = append(inputs, input{tokenTypeIDs, a.TokenTypes})
-	}
-	return inputs
 }

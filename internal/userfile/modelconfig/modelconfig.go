@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -128,19 +129,21 @@ func (c Common) Positions() int {
 	return 512
 }
 
-// FirstPosition returns the row of that table that the first token takes.
-// Models that descend from fairseq count on from the id of their padding token.
+// CountsFromPad reports whether positions count on from the id of the padding token, and skip that token.
+// They do in the models that descend from fairseq.
+func (c Common) CountsFromPad() bool {
+	return slices.Contains([]string{"roberta", "xlm-roberta", "camembert", "mpnet"}, c.ModelType)
+}
+
+// FirstPosition returns the row of the table of position embeddings that the first token takes.
 func (c Common) FirstPosition() int {
-	switch c.ModelType {
-	case "roberta", "xlm-roberta", "camembert":
-		if c.PadTokenID != nil {
-			return *c.PadTokenID + 1
-		}
-		return 2
-	case "mpnet":
+	switch {
+	case !c.CountsFromPad():
+		return 0
+	case c.PadTokenID == nil || c.ModelType == "mpnet": // MPNet's class takes 1 as that id, whatever the file says
 		return 2
 	}
-	return 0
+	return *c.PadTokenID + 1
 }
 
 // MaxTokens returns the length of the longest row that the model takes.

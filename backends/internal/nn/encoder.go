@@ -1,0 +1,139 @@
+package nn
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
+	"github.com/tutti-gateway/tutti/backends/internal/engine"
+	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
+	"github.com/tutti-gateway/tutti/dag/batch"
+	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
+)
+
+// An EncoderNetwork is a family's layers. Its methods are called once for each graph, and may not keep any state.
+type EncoderNetwork interface {
+	// Encode returns the last states of the input's tokens.
+	Encode(root Module) Value
+	// Classify takes those states, pooled if the head asks for that, to the head's logits.
+	// It is not called for the embedding head.
+	Classify(root Module, x Value) Value
+}
+
+// An Encoder is a model that answers each row in one pass. It decides the graphs, short of the weights' values.
+type Encoder struct {
+	Network EncoderNetwork
+	Naming  checkpoint.Naming
+	// Identity is the same for two models only if their configs are.
+	Identity string
+	// Title is the family's name in a message, such as ModernBERT.
+	Title string
+
+	// Exactly one of Text and Image is set.
+	Text  *Text
+	Image *Image
+
+	// Width is the size of a token's state.
+	Width int
+	Head  modelconfig.Head
+	// Labels is the number of logits that Classify gives for a row or a token.
+	Labels int
+	// Pooling may be changed until Source is called. With the embedding head, it is what the next step reads.
+	Pooling Pooling
+}
+
+// Declare returns the model's inputs and outputs.
+func (e *Encoder) Declare() batch.Model {
+	return batch.Model{Inputs: e.declareInputs(), Outputs: e.declareOutputs()}
+}
+
+// RunsOnTensorRT reports whether the model can be written with the standard operators that TensorRT needs.
+func (e *Encoder) RunsOnTensorRT() bool { return !e.outline(plainForm).rotates }
+
+// Source downloads the weights if need be, and returns the model for the engine to load.
+// For a GPU, that includes a faster form, and probes by which the engine checks it against the CPU.
+func (e *Encoder) Source(ctx context.Context, folder checkpoint.Folder, target Target) (engine.Source, error) {
+	weights, err := folder.Locate(ctx)
+	if err != nil {
+		return engine.Source{}, err
+	}
+	plain := e.inForm(weights, target.Precision, plainForm)
+	source := engine.Source{
+		Key:    fmt.Sprintln(e.Head, e.Pooling, e.Identity, target.Precision, weights.Version),
+		Build:  plain.Build,
+		Host:   plain.Host,
+		Packed: e.Text != nil,
+		Tuning: engine.TuningFor(target.Precision),
+	}
+	if target.Options.Device == "cpu" {
+		return source, nil
+	}
+
+	source.Probes = e.probes(target.Options)
+	if device, f := e.chooseForm(target); f != plainForm {
+		source.Forms = map[string]engine.Form{device: e.inForm(weights, target.Precision, f)}
+	}
+	return source, nil
+}
+
+func (e *Encoder) inForm(weights *checkpoint.Weights, precision string, f form) engine.Form {
+	return engine.Form{
+		Name: string(f),
+		Build: weights.Builder(e.Naming, func(tensors *checkpoint.Tensors) *onnxir.Graph {
+			return &e.write(tensors, precision, f).Graph
+		}),
+		Host:   e.host(f),
+		Pools:  e.averages(f),
+		Ragged: e.isRagged(f),
+	}
+}
+
+// write returns the model's graph in a form.
+func (e *Encoder) write(tensors *checkpoint.Tensors, precision string, f form) *graph {
+	g := newGraph(tensors, precision, f)
+	g.pooling = e.Pooling
+	for _, input := range e.declareInputs() {
+		g.addInput(input)
+	}
+	if e.Image != nil {
+		g.layout = imageLayout
+		g.image = e.Image
+	} else {
+		g.layout = textLayout
+		g.text = e.Text
+		g.tokenIDs = g.index(packedIDs)
+	}
+	e.writeHead(g, e.Network.Encode(g.root()))
+	return g
+}
+
+// outline writes a graph with no weights, to learn what its layers need. That reads no file.
+func (e *Encoder) outline(f form) *graph { return e.write(new(checkpoint.Tensors), "fp32", f) }
+
+// host returns the work that the graph leaves to Go.
+func (e *Encoder) host(f form) engine.Host {
+	if e.Text == nil {
+		return engine.Host{}
+	}
+	p := &packer{text: e.Text, form: f, addsFillers: e.isRagged(f), indices: e.outline(f).indices}
+	host := engine.Host{Feed: p.feed}
+	for _, index := range p.indices {
+		host.Inputs = append(host.Inputs, index.declare(e.Text, f))
+	}
+	if e.averages(f) {
+		host.Check = requireFiniteAverages
+	}
+	return host
+}
+
+// averages reports whether the graph takes the mean of each row's tokens itself. An embedding model leaves that to the
+// engine, unless its form is for CUDA.
+func (e *Encoder) averages(f form) bool {
+	return e.Pooling == Mean && (f.fuses() || e.Head != modelconfig.Embedding)
+}
+
+// pools reports whether the graph has one output for each row, and not for each token.
+func (e *Encoder) pools(f form) bool { return e.Pooling == FirstToken || e.averages(f) }
+
+// isRagged reports whether nothing in the graph has the rectangle's shape, so that rows can be joined end to end.
+func (e *Encoder) isRagged(f form) bool { return f == packedForm && e.pools(f) }

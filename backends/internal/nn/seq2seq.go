@@ -1,0 +1,108 @@
+package nn
+
+import (
+	"fmt"
+
+	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
+	"github.com/tutti-gateway/tutti/backends/internal/engine"
+	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
+)
+
+// The names of a Seq2Seq's tensors, but for its caches and Logits.
+const (
+	idsName    = "ids"
+	memoryName = "memory"
+)
+
+var rowAxis = onnxir.Axis{Name: "rows"}
+
+// A Seq2SeqNetwork is a family's layers. Its methods are called once for each graph, and may not keep any state.
+type Seq2SeqNetwork interface {
+	// Encode takes a prompt to what the decoder's CrossAttention reads: for each token, the key and then the value of
+	// each of the decoder's layers, side by side.
+	Encode(root Module) Value
+	// Decode takes the latest token of each answer to the logits of its next.
+	Decode(root Module) Value
+}
+
+// A Seq2Seq is a model whose encoder reads a prompt, and whose decoder writes an answer a token at a time.
+// It decides the two graphs, short of the weights' values.
+type Seq2Seq struct {
+	Network Seq2SeqNetwork
+	Naming  checkpoint.Naming
+	// Identity is the same for two models only if their configs are.
+	Identity string
+
+	Vocabulary int
+	// DecoderLayers, Heads and HeadSize give the shape of the decoder's caches.
+	DecoderLayers, Heads, HeadSize int
+}
+
+// A Program is a graph, with its inputs and outputs in the order in which a call passes them.
+type Program struct {
+	Source          engine.Source
+	Inputs, Outputs []string
+}
+
+// Planes returns the number of planes in each of the decoder's two caches: the keys and then the values of each layer.
+func (s *Seq2Seq) Planes() int { return 2 * s.DecoderLayers }
+
+// Encoder returns the graph that takes one prompt's int32 ids to the entries of its cache, as
+// [planes × heads, tokens, head size].
+func (s *Seq2Seq) Encoder(weights *checkpoint.Weights, precision, device string) Program {
+	source := s.source(weights, precision, device, promptLayout, func(g *graph) {
+		memory := s.Network.Encode(g.root())
+		memory = g.transpose(g.Reshape(memory, 0, -1, s.HeadSize), 1, 0, 2)
+		g.Output(memoryName, memory, onnxir.Float32, onnxir.Axis{Size: s.Planes() * s.Heads}, rowAxis, onnxir.Axis{Size: s.HeadSize})
+	})
+	return Program{Source: source, Inputs: []string{idsName}, Outputs: []string{memoryName}}
+}
+
+// Decoder returns the graph of one step.
+//
+// Its inputs are each row's int32 token, then the int32 lengths and the planes of the answers' cache, and then the same
+// of the prompts' cache. Its outputs are the logits, the planes of the answers' cache, and those of the prompts' if
+// WritesPromptCache. An output plane must be given the memory of its input.
+func (s *Seq2Seq) Decoder(weights *checkpoint.Weights, precision, device string) Program {
+	source := s.source(weights, precision, device, decodingLayout, func(g *graph) {
+		g.Output(Logits, s.Network.Decode(g.root()), onnxir.Float32, rowAxis, onnxir.Axis{Size: s.Vocabulary})
+	})
+	program := Program{Source: source, Inputs: []string{idsName}, Outputs: []string{Logits}}
+	for _, cache := range []kvCache{answerCache, promptCache} {
+		program.Inputs = append(program.Inputs, cache.lengths())
+		for plane := range s.Planes() {
+			program.Inputs = append(program.Inputs, cache.planeInput(plane))
+			if cache == answerCache || WritesPromptCache(device) {
+				program.Outputs = append(program.Outputs, cache.planeOutput(plane))
+			}
+		}
+	}
+	return program
+}
+
+// WritesPromptCache reports whether a device's decoder writes a dummy entry after each row of the prompts' cache.
+func WritesPromptCache(device string) bool { return seq2seqForm(device) != maskedForm }
+
+func seq2seqForm(device string) form {
+	if device == "cpu" {
+		return plainForm
+	}
+	return maskedForm
+}
+
+func (s *Seq2Seq) source(weights *checkpoint.Weights, precision, device string, l layout, write func(*graph)) engine.Source {
+	f := seq2seqForm(device)
+	build := func(tensors *checkpoint.Tensors) *onnxir.Graph {
+		g := newGraph(tensors, precision, f)
+		g.layout = l
+		g.stateType = onnxir.Float32 // at any precision, since the states of T5 outgrow fp16
+		g.tokenIDs = g.Input(idsName, onnxir.Int32, rowAxis)
+		write(g)
+		return &g.Graph
+	}
+	return engine.Source{
+		Key:    fmt.Sprintln(l, f, s.Identity, precision, weights.Version),
+		Build:  weights.Builder(s.Naming, build),
+		Tuning: engine.TuningFor(precision),
+	}
+}
