@@ -14,7 +14,7 @@ type Class struct {
 	Label string // empty if the model has none
 }
 
-// Classes reads such an output, with a list for each row.
+// Classes reads an output that was asked for with Output.Classes, and returns a list for each row.
 func Classes(t tensor.Tensor) ([][]Class, error) {
 	if !t.DType().IsText() || t.Rank() < 1 || t.Rank() > 2 {
 		return nil, invalidf("classes are BYTES with one or two axes, but got %s", t)
@@ -26,15 +26,20 @@ func Classes(t tensor.Tensor) ([][]Class, error) {
 	rows := make([][]Class, len(parts))
 	for r, part := range parts {
 		for i, text := range tensor.Values[string](part) {
-			score, rest, _ := strings.Cut(text, ":")
-			index, label, _ := strings.Cut(rest, ":")
-			f, badScore := strconv.ParseFloat(strings.Replace(score, "-nan", "nan", 1), 64)
-			n, badIndex := strconv.Atoi(index)
-			if badScore != nil || badIndex != nil || n < 0 {
+			class, ok := parseClass(text)
+			if !ok {
 				return nil, invalidf("element %d of row %d is not SCORE:INDEX or SCORE:INDEX:LABEL", i, r)
 			}
-			rows[r] = append(rows[r], Class{Score: f, Index: n, Label: label})
+			rows[r] = append(rows[r], class)
 		}
 	}
 	return rows, nil
+}
+
+func parseClass(text string) (_ Class, ok bool) {
+	scoreText, rest, _ := strings.Cut(text, ":")
+	indexText, label, _ := strings.Cut(rest, ":")
+	score, scoreErr := strconv.ParseFloat(strings.Replace(scoreText, "-nan", "nan", 1), 64) // C writes a sign that Go refuses
+	index, indexErr := strconv.Atoi(indexText)
+	return Class{Score: score, Index: index, Label: label}, scoreErr == nil && indexErr == nil && index >= 0
 }

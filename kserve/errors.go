@@ -28,6 +28,7 @@ const (
 	BadReply           // the server's reply breaks the protocol
 )
 
+// String returns the code's name, in lower case.
 func (c Code) String() string {
 	return [...]string{"ok", "unknown", "invalid", "too large", "not found", "not ready", "overloaded", "unreachable", "timeout",
 		"canceled", "unsupported", "already exists", "denied", "internal", "bad reply"}[c]
@@ -36,7 +37,7 @@ func (c Code) String() string {
 // An Error is a failure with its Code.
 type Error struct {
 	Code Code
-	// Message is the server's text or our own. Ours names no address and quotes no element of a tensor.
+	// Message is the server's text or our own. Our own text names no address and quotes no element of a tensor.
 	Message string
 	// Cause is the error of the connection or the context, if any. It may name an address.
 	Cause error

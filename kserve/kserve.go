@@ -35,7 +35,7 @@ type Request struct {
 	Parameters Parameters
 	Inputs     []Tensor
 	Outputs    []Output // empty for all
-	// Binary asks for all outputs in the binary extension, over HTTP. It counts only where Outputs is empty.
+	// Binary asks for all outputs in the binary extension, over HTTP. Binary counts only where Outputs is empty.
 	Binary bool
 }
 
@@ -59,7 +59,7 @@ type Tensor struct {
 	Shared *Shared
 }
 
-// An Output is one that a request asks for.
+// An Output names an output that a request asks for, and says in what form.
 type Output struct {
 	Name       string
 	Parameters Parameters

@@ -15,14 +15,14 @@ import (
 // BatchOptions say how a Batch uses its model.
 type BatchOptions struct {
 	Version string
-	// Outputs are those to fetch. Empty is all.
+	// Outputs names the outputs to fetch. It defaults to all.
 	Outputs []string
 	// SharedMemory sends the inputs, and fetches the outputs of a fixed size, through a Region that grows as needed.
 	SharedMemory bool
 }
 
 // A Batch holds the typed tensors of one model, and checks rows against them before any is sent. Its cycle is: say how
-// many rows there are, set the variable axes, Set each input, Infer, read the Rows, Reset. It is for one goroutine.
+// many rows there are, set the variable axes, Set each input, Infer, read the Rows, Reset. A Batch is for one goroutine.
 //
 // Its types and shapes describe one row, so they leave out the batch axis. A model that has none takes one row.
 type Batch struct {
@@ -32,7 +32,7 @@ type Batch struct {
 	batched bool
 	maxRows int
 	inputs  []*Input
-	outputs []signature
+	outputs []rowSpec
 	region  *Region
 	retired []*Region // no longer used, but maybe still registered
 
@@ -41,7 +41,8 @@ type Batch struct {
 	results map[string][]tensor.Tensor // by output and row, once Infer has succeeded
 }
 
-type signature struct {
+// rowSpec is the name of an input or an output, and the type of one of its rows.
+type rowSpec struct {
 	name string
 	row  tensor.Type
 }
@@ -53,22 +54,28 @@ func (c *Client) NewBatch(ctx context.Context, model string, options BatchOption
 		return nil, err
 	}
 	config, err := c.ModelConfig(ctx, model, options.Version)
-	if code := kserve.CodeOf(err); err != nil && code != kserve.Unsupported && code != kserve.NotFound { // it is an extension
+	code := kserve.CodeOf(err)
+	hasNoConfigs := code == kserve.Unsupported || code == kserve.NotFound // a model's config is an extension of the protocol
+	if err != nil && !hasNoConfigs {
 		return nil, err
 	}
+
 	limit := int(config.GetMaxBatchSize())
 	b := &Batch{client: c, model: model, options: options, batched: limit > 0, maxRows: max(limit, 1), rows: 1}
-	inputs, badInput := b.signatures(metadata.GetInputs())
-	outputs, badOutput := b.signatures(metadata.GetOutputs())
+	inputs, badInput := b.rowSpecs(metadata.GetInputs())
+	outputs, badOutput := b.rowSpecs(metadata.GetOutputs())
 	if err := errors.Join(badInput, badOutput); err != nil {
 		return nil, err
 	}
 	if len(inputs) == 0 || len(outputs) == 0 {
 		return nil, kserve.Errorf(kserve.Unsupported, "model %q must declare its inputs and outputs for a Batch", model)
 	}
+
 	for _, s := range inputs {
-		optional := slices.ContainsFunc(config.GetInput(), func(in *pb.ModelInput) bool { return in.GetName() == s.name && in.GetOptional() })
-		b.inputs = append(b.inputs, &Input{signature: s, batch: b, optional: optional})
+		optional := slices.ContainsFunc(config.GetInput(), func(in *pb.ModelInput) bool {
+			return in.GetName() == s.name && in.GetOptional()
+		})
+		b.inputs = append(b.inputs, &Input{rowSpec: s, batch: b, optional: optional})
 	}
 	if len(options.Outputs) == 0 {
 		b.outputs = outputs
@@ -84,7 +91,7 @@ func (c *Client) NewBatch(ctx context.Context, model string, options BatchOption
 	return b, nil
 }
 
-func (b *Batch) signatures(entries []*pb.ModelMetadataResponse_TensorMetadata) (list []signature, err error) {
+func (b *Batch) rowSpecs(entries []*pb.ModelMetadataResponse_TensorMetadata) (list []rowSpec, err error) {
 	for _, entry := range entries {
 		row, err := v2codec.TypeOf(entry)
 		if err != nil {
@@ -96,12 +103,13 @@ func (b *Batch) signatures(entries []*pb.ModelMetadataResponse_TensorMetadata) (
 			}
 			row.Shape = row.Shape[1:]
 		}
-		list = append(list, signature{entry.GetName(), row})
+		list = append(list, rowSpec{name: entry.GetName(), row: row})
 	}
 	return list, nil
 }
 
-func (b *Batch) find(role string, list []signature, name string) (int, error) {
+// find returns the position of a name in a list of inputs or outputs.
+func (b *Batch) find(role string, list []rowSpec, name string) (int, error) {
 	var names []string
 	for i, s := range list {
 		if s.name == name {
@@ -131,7 +139,8 @@ func (b *Batch) resize(rows int, ragged bool) error {
 	if rows < 0 {
 		return invalidf("a batch cannot have %d rows", rows)
 	}
-	if b.results != nil || slices.ContainsFunc(b.inputs, func(in *Input) bool { return in.values != nil || len(in.rowShapes) > 0 }) {
+	hasRows := func(in *Input) bool { return in.values != nil || len(in.rowShapes) > 0 }
+	if b.results != nil || slices.ContainsFunc(b.inputs, hasRows) {
 		return invalidf("the number of rows must be set before any row is: call Reset first")
 	}
 	b.rows = rows
@@ -141,9 +150,9 @@ func (b *Batch) resize(rows int, ragged bool) error {
 
 // Input returns one of the model's inputs, which stays valid across Reset.
 func (b *Batch) Input(name string) (*Input, error) {
-	list := make([]signature, len(b.inputs))
+	list := make([]rowSpec, len(b.inputs))
 	for i, in := range b.inputs {
-		list[i] = in.signature
+		list[i] = in.rowSpec
 	}
 	i, err := b.find("input", list, name)
 	if err != nil {
@@ -165,25 +174,6 @@ func (b *Batch) Reset() {
 	}
 }
 
-// Close frees the shared memory, if the batch has any.
-func (b *Batch) Close(ctx context.Context) error {
-	b.retire()
-	var failures []error
-	b.retired = slices.DeleteFunc(b.retired, func(r *Region) bool {
-		err := r.Close(ctx)
-		failures = append(failures, err)
-		return err == nil
-	})
-	return errors.Join(failures...)
-}
-
-func (b *Batch) retire() {
-	if b.region != nil {
-		b.retired = append(b.retired, b.region)
-		b.region = nil
-	}
-}
-
 // Infer sends the rows, with parameters that may be nil. If one request fails, all do, and Infer may be called again.
 func (b *Batch) Infer(ctx context.Context, parameters kserve.Parameters) (err error) {
 	if b.results != nil {
@@ -199,10 +189,11 @@ func (b *Batch) Infer(ctx context.Context, parameters kserve.Parameters) (err er
 				b.retire()
 			}
 		}()
-		if err := b.share(ctx, requests); err != nil {
+		if err := b.moveToRegion(ctx, requests); err != nil {
 			return err
 		}
 	}
+
 	responses, err := b.client.InferAll(ctx, requests...)
 	if err != nil {
 		return err
@@ -228,76 +219,44 @@ func (b *Batch) perRequest() int {
 	return b.rows
 }
 
-func (b *Batch) requests(parameters kserve.Parameters) (requests []*kserve.Request, err error) {
+func (b *Batch) requests(parameters kserve.Parameters) ([]*kserve.Request, error) {
+	var requests []*kserve.Request
 	for row := 0; row < b.rows; row += b.perRequest() {
-		r := &kserve.Request{Model: b.model, Version: b.options.Version, Parameters: parameters}
-		for _, in := range b.inputs {
-			if in.values == nil && in.optional {
-				continue
-			}
-			if in.values == nil {
-				return nil, invalidf("input %q has no rows: call Set", in.name)
-			}
-			value := in.values[row]
-			if b.batched {
-				value, err = tensor.Stack(in.values[row : row+b.perRequest()]...)
-				if err != nil {
-					return nil, invalidf("input %q: %v", in.name, err)
-				}
-			}
-			r.Inputs = append(r.Inputs, kserve.Tensor{Name: in.name, Value: value})
+		inputs, err := b.inputsFrom(row)
+		if err != nil {
+			return nil, err
 		}
+		request := &kserve.Request{Model: b.model, Version: b.options.Version, Parameters: parameters, Inputs: inputs}
 		for _, out := range b.outputs {
-			r.Outputs = append(r.Outputs, kserve.Output{Name: out.name})
+			request.Outputs = append(request.Outputs, kserve.Output{Name: out.name})
 		}
-		requests = append(requests, r)
+		requests = append(requests, request)
 	}
 	return requests, nil
 }
 
-// share moves the requests' tensors to the region, one after another.
-func (b *Batch) share(ctx context.Context, requests []*kserve.Request) (err error) {
-	aligned := func(size int) int { return (size + 63) &^ 63 }
-	sizes := make([]int, len(b.outputs))
-	total := 0
-	for i, out := range b.outputs {
-		count, _ := tensor.Count(out.row.Shape) // 0 where an axis is variable
-		sizes[i] = b.perRequest() * count * out.row.DType.Size()
-		total += len(requests) * aligned(sizes[i])
-	}
-	for _, r := range requests {
-		for _, in := range r.Inputs {
-			total += aligned(kserve.RawSize(in.Value))
+// inputsFrom returns the inputs of the request that begins with a row.
+func (b *Batch) inputsFrom(row int) (inputs []kserve.Tensor, err error) {
+	for _, in := range b.inputs {
+		if in.values == nil && in.optional {
+			continue
 		}
-	}
-	if b.region == nil || b.region.Size() < total {
-		brief, cancel := cleanup(ctx)
-		defer cancel()
-		_ = b.Close(brief) // what stays registered is tried again the next time
-		b.region, err = b.client.NewRegion(ctx, max(total+total/4, 4<<10))
-		if err != nil {
-			return err
+		if in.values == nil {
+			return nil, invalidf("input %q has no rows: call Set", in.name)
 		}
-	}
-	offset := 0
-	for _, r := range requests {
-		for i, in := range r.Inputs {
-			r.Inputs[i], err = b.region.Input(in.Name, offset, in.Value)
+		value := in.values[row]
+		if b.batched {
+			value, err = tensor.Stack(in.values[row : row+b.perRequest()]...)
 			if err != nil {
-				return err
-			}
-			offset += aligned(kserve.RawSize(in.Value))
-		}
-		for i, size := range sizes {
-			if size > 0 {
-				r.Outputs[i] = b.region.Output(r.Outputs[i].Name, offset, size)
-				offset += aligned(size)
+				return nil, invalidf("input %q: %v", in.name, err)
 			}
 		}
+		inputs = append(inputs, kserve.Tensor{Name: in.name, Value: value})
 	}
-	return nil
+	return inputs, nil
 }
 
+// appendRows checks an output of one response, and appends its rows.
 func (b *Batch) appendRows(rows []tensor.Tensor, out kserve.Tensor) ([]tensor.Tensor, error) {
 	i, err := b.find("output", b.outputs, out.Name)
 	if err != nil {
@@ -354,7 +313,7 @@ func Rows[T tensor.Element](b *Batch, output string) ([][]T, error) {
 	return rows, nil
 }
 
-func checkElement[T tensor.Element](role string, s signature) error {
+func checkElement[T tensor.Element](role string, s rowSpec) error {
 	if given := tensor.Vector[T](nil).DType(); !s.row.DType.Accepts(given) {
 		return invalidf("%s %q is %s, but the rows are of %T", role, s.name, kserve.Datatype(s.row.DType), *new(T))
 	}

@@ -8,12 +8,9 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"maps"
 	"net"
 	"net/http"
 	"net/url"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -41,7 +38,7 @@ type Options struct {
 	// ConnectTimeout bounds the making of a connection. The default is 5 seconds.
 	ConnectTimeout time.Duration
 	// Retries is how often an inference is tried again, where the server is unreachable, not ready or overloaded.
-	// One in a sequence never is.
+	// An inference in a sequence is never tried again.
 	Retries int
 	// Replicas are the addresses of more servers with the same models. Inferences and their retries go to each
 	// server in turn. Sequences, streams, requests in shared memory and all other calls go to the first.
@@ -51,7 +48,7 @@ type Options struct {
 	MaxConnections int
 	// IdleTimeout closes an HTTP connection that is unused for so long. The default is 90 seconds.
 	IdleTimeout time.Duration
-	// Dial makes the connections, to the host and port of the address. It replaces any proxy of the environment.
+	// Dial makes the connections, to the host and port of the address. With Dial, no proxy of the environment is used.
 	Dial func(ctx context.Context, address string) (net.Conn, error)
 	// WrapHTTP and GRPC add to the client's own settings for each protocol, as tracing needs.
 	WrapHTTP func(http.RoundTripper) http.RoundTripper
@@ -60,10 +57,10 @@ type Options struct {
 
 // A Client is safe for concurrent use. It connects when it is first called, and again after a connection is lost.
 type Client struct {
-	options Options
-	servers []transport
-	turn    atomic.Uint64
-	closed  atomic.Bool
+	options    Options
+	servers    []transport
+	roundRobin atomic.Uint64 // counts inferences, which go to the servers round-robin
+	closed     atomic.Bool
 }
 
 // A transport is one server over one protocol.
@@ -81,7 +78,9 @@ func New(address string, options Options) (*Client, error) {
 	if c := options.Compression; c != "" && c != kserve.Gzip && c != kserve.Deflate {
 		return nil, invalidf("compression %q is unknown: expected gzip or deflate", c)
 	}
-	if min(options.MaxReplyBytes, options.Retries, options.MaxConnections) < 0 || min(options.Timeout, options.ConnectTimeout, options.IdleTimeout) < 0 {
+	leastCount := min(options.MaxReplyBytes, options.Retries, options.MaxConnections)
+	leastTimeout := min(options.Timeout, options.ConnectTimeout, options.IdleTimeout)
+	if leastCount < 0 || leastTimeout < 0 {
 		return nil, invalidf("no limit, count or timeout in the options may be negative")
 	}
 	options.MaxReplyBytes = cmp.Or(options.MaxReplyBytes, kserve.DefaultMaxBytes)
@@ -91,6 +90,7 @@ func New(address string, options Options) (*Client, error) {
 	if err := checkHeader(options.Header); err != nil {
 		return nil, err
 	}
+
 	c := &Client{options: options}
 	for _, address := range append([]string{address}, options.Replicas...) {
 		server, err := connect(address, &c.options)
@@ -146,8 +146,8 @@ func (c *Client) Close() error {
 
 func errClosed() error { return kserve.Errorf(kserve.Canceled, "the client is closed") }
 
-// usable refuses a call before it begins.
-func (c *Client) usable(ctx context.Context) error {
+// checkUsable returns an error if the client is closed, or the context has a header that cannot be sent.
+func (c *Client) checkUsable(ctx context.Context) error {
 	if c.closed.Load() {
 		return errClosed()
 	}
@@ -155,23 +155,9 @@ func (c *Client) usable(ctx context.Context) error {
 	return checkHeader(added)
 }
 
-// checkHeader holds both protocols to what gRPC takes, which would otherwise show as a failure of the server.
-func checkHeader(header http.Header) error {
-	unprintable := func(c rune) bool { return c < ' ' || c > '~' }
-	for key, values := range header {
-		if key == "" || strings.Trim(strings.ToLower(key), "abcdefghijklmnopqrstuvwxyz0123456789-_.") != "" {
-			return invalidf("header %.80q: a name may hold only letters, digits and -_.", key)
-		}
-		if slices.ContainsFunc(values, func(v string) bool { return strings.ContainsFunc(v, unprintable) }) {
-			return invalidf("header %.80q: a value may hold only printable ASCII, and no line break", key)
-		}
-	}
-	return nil
-}
-
 // attempt runs one call under the client's timeout.
 func (c *Client) attempt(ctx context.Context, call func(context.Context) error) error {
-	if err := c.usable(ctx); err != nil {
+	if err := c.checkUsable(ctx); err != nil {
 		return err
 	}
 	if c.options.Timeout > 0 {
@@ -180,29 +166,6 @@ func (c *Client) attempt(ctx context.Context, call func(context.Context) error) 
 		defer cancel()
 	}
 	return call(ctx)
-}
-
-type headerKey struct{}
-
-// WithHeader returns a context whose calls carry more headers. Each replaces any other of its name.
-func WithHeader(ctx context.Context, header http.Header) context.Context {
-	outer, _ := ctx.Value(headerKey{}).(http.Header)
-	return context.WithValue(ctx, headerKey{}, mergeHeaders(outer, header))
-}
-
-// header returns a new set of the headers for one call.
-func (o *Options) header(ctx context.Context) http.Header {
-	added, _ := ctx.Value(headerKey{}).(http.Header)
-	return mergeHeaders(o.Header, added)
-}
-
-func mergeHeaders(base, more http.Header) http.Header {
-	merged := make(http.Header, len(base)+len(more))
-	maps.Copy(merged, base)
-	for key, values := range more.Clone() {
-		merged[http.CanonicalHeaderKey(key)] = values
-	}
-	return merged
 }
 
 func invalidf(format string, args ...any) error {

@@ -13,11 +13,18 @@ import (
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
-// call makes the call that takes the message in, whose name is that of the message.
-func call[Out any, P interface {
-	*Out
+// cudaHandleBytes is the size of a cudaIpcMemHandle_t.
+const cudaHandleBytes = 64
+
+// messagePointer is a *T that is a protobuf message.
+type messagePointer[T any] interface {
+	*T
 	proto.Message
-}](ctx context.Context, c *Client, in proto.Message) (P, error) {
+}
+
+// call makes a call other than an inference, on the first server. The request names the method: a
+// ModelReadyRequest goes to ModelReady.
+func call[Out any, P messagePointer[Out]](ctx context.Context, c *Client, in proto.Message) (P, error) {
 	method := strings.TrimSuffix(string(in.ProtoReflect().Descriptor().Name()), "Request")
 	out := P(new(Out))
 	if err := c.attempt(ctx, func(ctx context.Context) error { return c.servers[0].call(ctx, method, in, out) }); err != nil {
@@ -55,7 +62,7 @@ func (c *Client) Ready(ctx context.Context) (bool, error) {
 	return out.GetReady(), err
 }
 
-// ModelReady reports whether a model takes inferences, which one that is unknown does not.
+// ModelReady reports whether a model takes inferences. For an unknown model it returns false, and no error.
 // Here and elsewhere, an empty version is the one that the server chooses.
 func (c *Client) ModelReady(ctx context.Context, model, version string) (bool, error) {
 	if err := checkModel(model, version); err != nil {
@@ -95,7 +102,8 @@ func (c *Client) ModelConfig(ctx context.Context, model, version string) (*pb.Mo
 
 // Statistics returns the totals of each version of a model, or of all models if model is empty.
 func (c *Client) Statistics(ctx context.Context, model, version string) ([]*pb.ModelStatistics, error) {
-	if err := checkModel(model, version); err != nil && model+version != "" {
+	allModels := model == "" && version == ""
+	if err := checkModel(model, version); err != nil && !allModels {
 		return nil, err
 	}
 	out, err := call[pb.ModelStatisticsResponse](ctx, c, &pb.ModelStatisticsRequest{Name: model, Version: version})
@@ -129,10 +137,14 @@ func (c *Client) Load(ctx context.Context, model string, override Override) erro
 		if err != nil {
 			return err
 		}
-		parameters["config"] = &pb.ModelRepositoryParameter{ParameterChoice: &pb.ModelRepositoryParameter_StringParam{StringParam: string(text)}}
+		parameters["config"] = &pb.ModelRepositoryParameter{
+			ParameterChoice: &pb.ModelRepositoryParameter_StringParam{StringParam: string(text)},
+		}
 	}
 	for path, content := range override.Files {
-		parameters["file:"+path] = &pb.ModelRepositoryParameter{ParameterChoice: &pb.ModelRepositoryParameter_BytesParam{BytesParam: append([]byte{}, content...)}}
+		parameters["file:"+path] = &pb.ModelRepositoryParameter{
+			ParameterChoice: &pb.ModelRepositoryParameter_BytesParam{BytesParam: append([]byte{}, content...)},
+		}
 	}
 	_, err := call[pb.RepositoryModelLoadResponse](ctx, c, &pb.RepositoryModelLoadRequest{ModelName: model, Parameters: parameters})
 	return err
@@ -156,7 +168,8 @@ func (c *Client) RegisterSystemMemory(ctx context.Context, name, key string, siz
 	if err := checkName("region", name); err != nil {
 		return err
 	}
-	_, err := call[pb.SystemSharedMemoryRegisterResponse](ctx, c, &pb.SystemSharedMemoryRegisterRequest{Name: name, Key: key, ByteSize: size})
+	request := &pb.SystemSharedMemoryRegisterRequest{Name: name, Key: key, ByteSize: size}
+	_, err := call[pb.SystemSharedMemoryRegisterResponse](ctx, c, request)
 	return err
 }
 
@@ -172,7 +185,7 @@ func (c *Client) UnregisterSystemMemory(ctx context.Context, name string) error 
 // SystemMemory lists the regions of system memory that the server knows, by name.
 func (c *Client) SystemMemory(ctx context.Context) ([]*pb.SystemSharedMemoryStatusResponse_RegionStatus, error) {
 	out, err := call[pb.SystemSharedMemoryStatusResponse](ctx, c, &pb.SystemSharedMemoryStatusRequest{})
-	return byKey(out.GetRegions()), err
+	return sortedValues(out.GetRegions()), err
 }
 
 // RegisterCUDAMemory names GPU memory by the bytes of its cudaIpcMemHandle_t. NewCUDARegion allocates that too.
@@ -180,10 +193,11 @@ func (c *Client) RegisterCUDAMemory(ctx context.Context, name string, handle []b
 	if err := checkName("region", name); err != nil {
 		return err
 	}
-	if len(handle) != 64 {
-		return invalidf("a CUDA IPC handle has 64 bytes, but got %d", len(handle))
+	if len(handle) != cudaHandleBytes {
+		return invalidf("a CUDA IPC handle has %d bytes, but got %d", cudaHandleBytes, len(handle))
 	}
-	_, err := call[pb.CudaSharedMemoryRegisterResponse](ctx, c, &pb.CudaSharedMemoryRegisterRequest{Name: name, RawHandle: handle, DeviceId: int64(device), ByteSize: size})
+	request := &pb.CudaSharedMemoryRegisterRequest{Name: name, RawHandle: handle, DeviceId: int64(device), ByteSize: size}
+	_, err := call[pb.CudaSharedMemoryRegisterResponse](ctx, c, request)
 	return err
 }
 
@@ -199,10 +213,11 @@ func (c *Client) UnregisterCUDAMemory(ctx context.Context, name string) error {
 // CUDAMemory is as SystemMemory, for GPU memory.
 func (c *Client) CUDAMemory(ctx context.Context) ([]*pb.CudaSharedMemoryStatusResponse_RegionStatus, error) {
 	out, err := call[pb.CudaSharedMemoryStatusResponse](ctx, c, &pb.CudaSharedMemoryStatusRequest{})
-	return byKey(out.GetRegions()), err
+	return sortedValues(out.GetRegions()), err
 }
 
-func byKey[T any](m map[string]T) (values []T) {
+// sortedValues returns a map's values, sorted by their keys.
+func sortedValues[T any](m map[string]T) (values []T) {
 	for _, key := range slices.Sorted(maps.Keys(m)) {
 		values = append(values, m[key])
 	}

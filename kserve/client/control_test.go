@@ -34,7 +34,8 @@ func TestHealthAndMetadata(t *testing.T) {
 		ctx := t.Context()
 		wantEqual(t, []bool{must(c.Live(ctx)), must(c.Ready(ctx)), must(c.ModelReady(ctx, "echo", "1"))}, []bool{true, true, true})
 		wantEqual(t, []bool{must(c.ModelReady(ctx, "echo", "2")), must(c.ModelReady(ctx, "nope", ""))}, []bool{false, false})
-		if server := must(c.ServerMetadata(ctx)); server.GetName() != "triton" || !slices.Contains(server.GetExtensions(), "binary_tensor_data") {
+		if server := must(c.ServerMetadata(ctx)); server.GetName() != "triton" ||
+			!slices.Contains(server.GetExtensions(), "binary_tensor_data") {
 			t.Errorf("got %v", server)
 		}
 		wantEqual(t, must(v2codec.TypeOf(must(c.ModelMetadata(ctx, "image", "")).GetInputs()[0])).String(), "fp32[-1,3,640,640]")
@@ -101,7 +102,8 @@ func TestRegion(t *testing.T) {
 		wantEqual(t, must(filepath.Glob("/dev/shm/tutti-"+strconv.Itoa(os.Getpid())+"-*")), []string(nil))
 		through := func(model, input, output string, value tensor.Tensor, room int) (*kserve.Request, error) {
 			in, err := region.Input(input, 0, value)
-			return &kserve.Request{Model: model, ID: "r", Inputs: []kserve.Tensor{in}, Outputs: []kserve.Output{region.Output(output, size, room)}}, err
+			return &kserve.Request{Model: model, ID: "r", Inputs: []kserve.Tensor{in},
+				Outputs: []kserve.Output{region.Output(output, size, room)}}, err
 		}
 		response := must(c.Infer(ctx, must(through("image", "image", "same", pixels, size))))
 		wantEqual(t, response.Output("same").Absent(), true)
@@ -151,7 +153,8 @@ func TestRegisteringMemory(t *testing.T) {
 }
 
 func TestARestrictedCallIsDenied(t *testing.T) {
-	server := testenv.Triton(t, t.TempDir(), "--http-restricted-api=metadata:admin=secret", "--grpc-restricted-protocol=metadata:admin=secret")
+	server := testenv.Triton(t, t.TempDir(), "--http-restricted-api=metadata:admin=secret",
+		"--grpc-restricted-protocol=metadata:admin=secret")
 	for _, address := range server.URLs() {
 		wantError(t, failure(open(t, address, client.Options{}).ServerMetadata(t.Context())), kserve.Denied, "restricted")
 	}

@@ -74,21 +74,24 @@ var phrases = []struct {
 	{"exceeds the maximum allowed", kserve.TooLarge},
 }
 
-// mistakes are Triton's words for a request that does not fit its model. They count only where there is no status.
-var mistakes = []string{
+// invalidRequestPhrases are Triton's words for a request that does not fit its model. They count only where there is no status.
+var invalidRequestPhrases = []string{
 	"unexpected shape for input", "unexpected inference input", "unexpected inference output", "inputs but got", "data-type is",
 	"batch-size must be", "batch size does not match", "must specify the START flag", "must specify a non-zero or non-empty correlation ID",
 }
 
-// relayed are Triton's words around the error of a model that another has called. That other one has run.
-var relayed = []string{"in ensemble '", "Failed to process the request", "Error when running inference", "Failed for execute the inference"}
+// nestedModelPhrases are Triton's words around the error of a model that another has called, which means that the caller has run.
+var nestedModelPhrases = []string{
+	"in ensemble '", "Failed to process the request", "Error when running inference", "Failed for execute the inference",
+}
 
 func containsAny(message string, texts []string) bool {
 	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(message, text) })
 }
 
-// refused returns the error for a server's answer. Code is 0 for a status that the tables lack.
-func refused(code kserve.Code, message string) error {
+// serverError returns the error for a failure that a server reported. code is the one for its status, or OK for a status
+// that the tables lack.
+func serverError(code kserve.Code, message string) error {
 	const longest = 4 << 10
 	if len(message) > longest {
 		message = message[:longest] + "..."
@@ -97,25 +100,36 @@ func refused(code kserve.Code, message string) error {
 		code = kserve.Unknown
 	}
 	notRun := false
-	for _, phrase := range phrases {
-		// An internal error is in a model's own words, which may quote anything.
-		if code != kserve.Internal && strings.Contains(message, phrase.text) &&
-			(phrase.code != kserve.AlreadyExists || strings.HasSuffix(message, "already in manager")) {
-			code = phrase.code
-			notRun = code != kserve.TooLarge && !containsAny(message, relayed) // it may be the reply that is too large
-			break
+	if code != kserve.Internal { // an internal error is in a model's own words, which may quote anything
+		if known, found := codeOfPhrase(message); found {
+			code = known
+			// With TooLarge, it may be the reply that is too large.
+			notRun = code != kserve.TooLarge && !containsAny(message, nestedModelPhrases)
 		}
 	}
-	if code == kserve.Unknown && containsAny(message, mistakes) {
+	if code == kserve.Unknown && containsAny(message, invalidRequestPhrases) {
 		code = kserve.Invalid
 	}
 	return &kserve.Error{Code: code, Message: strings.ToValidUTF8(message, "?"), NotRun: notRun}
 }
 
-// lost returns the error for a call that got no answer, or only part of one.
-func lost(ctx context.Context, cause error) error {
+// codeOfPhrase returns the code of the first of the phrases that a message has.
+func codeOfPhrase(message string) (_ kserve.Code, found bool) {
+	for _, phrase := range phrases {
+		if phrase.code == kserve.AlreadyExists && !strings.HasSuffix(message, "already in manager") {
+			continue // other messages name a region too
+		}
+		if strings.Contains(message, phrase.text) {
+			return phrase.code, true
+		}
+	}
+	return kserve.OK, false
+}
+
+// connectionError returns the error for a call that got no answer, or only part of one.
+func connectionError(ctx context.Context, cause error) error {
 	if ctx.Err() != nil {
-		return ended(ctx.Err())
+		return contextError(ctx.Err())
 	}
 	return &kserve.Error{Code: kserve.Unreachable, Message: "the connection failed", Cause: cause, NotRun: neverConnected(cause)}
 }
@@ -127,8 +141,8 @@ func neverConnected(cause error) bool {
 	return cause != nil && strings.Contains(cause.Error(), "transport: Error while dialing") // gRPC keeps only the words
 }
 
-// ended returns the error for a context's.
-func ended(err error) error {
+// contextError returns the error for a call whose context ended with err.
+func contextError(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return &kserve.Error{Code: kserve.Timeout, Message: "the server did not answer in time", Cause: err}
 	}

@@ -102,7 +102,8 @@ func TestBadAddressesAndOptions(t *testing.T) {
 	}
 	wantError(t, failure(client.New("http://localhost", client.Options{Compression: "br"})), kserve.Invalid, "gzip or deflate")
 	wantError(t, failure(client.New("http://localhost", client.Options{Retries: -1})), kserve.Invalid, "negative")
-	wantError(t, failure(client.New("grpc://localhost:1", client.Options{TLS: must(client.LoadTLS("", "", ""))})), kserve.Invalid, "write grpcs://")
+	wantError(t, failure(client.New("grpc://localhost:1", client.Options{TLS: must(client.LoadTLS("", "", ""))})), kserve.Invalid,
+		"write grpcs://")
 	both(t, client.Options{}, func(t *testing.T, c *client.Client) {
 		for _, header := range []http.Header{{"X-A": {"b\r\nX-C: d"}}, {"X A": {"b"}}} {
 			wantError(t, failure(c.Live(client.WithHeader(t.Context(), header))), kserve.Invalid, "header")

@@ -30,7 +30,8 @@ type grpcTransport struct {
 	pairs   []string // the client's own headers, as metadata
 }
 
-// newGRPC sets no keepalive, since Triton drops a client that pings more often than every five minutes.
+// newGRPC returns a transport that connects at its first call. It sets no keepalive, since Triton drops a client
+// that pings more often than every five minutes.
 func newGRPC(u *url.URL, options *Options) (transport, error) {
 	security := insecure.NewCredentials()
 	if u.Scheme == "grpcs" {
@@ -58,11 +59,12 @@ func newGRPC(u *url.URL, options *Options) (transport, error) {
 	if err != nil {
 		return nil, invalidf("%v", err)
 	}
-	return &grpcTransport{options, conn, pairsOf(options.Header)}, nil
+	return &grpcTransport{options: options, conn: conn, pairs: pairsOf(options.Header)}, nil
 }
 
 func (g *grpcTransport) close() error { return g.conn.Close() }
 
+// outgoing returns a context that has a call's headers as gRPC metadata.
 func (g *grpcTransport) outgoing(ctx context.Context) context.Context {
 	pairs := g.pairs
 	if ctx.Value(headerKey{}) != nil {
@@ -74,6 +76,7 @@ func (g *grpcTransport) outgoing(ctx context.Context) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, pairs...)
 }
 
+// pairsOf returns headers as alternating keys and values. Host is left out, since it is the connection's authority.
 func pairsOf(header http.Header) (pairs []string) {
 	for key, values := range header {
 		for _, value := range values {
@@ -116,25 +119,28 @@ func (g *grpcTransport) infer(ctx context.Context, r *kserve.Request) (*kserve.R
 	return v2codec.ResponseFromProto(&out, g.options.MaxReplyBytes, r)
 }
 
-// grpcError tells a server's UNAVAILABLE from the connection's by the trailer, which only a server sends.
+// grpcError converts the error of a gRPC call. The trailer, which only a server sends, tells a server's UNAVAILABLE
+// from a lost connection.
 func grpcError(ctx context.Context, err error, trailer metadata.MD) error {
 	s := status.Convert(err)
-	switch code := s.Code(); {
-	case ctx.Err() != nil:
-		return ended(ctx.Err())
-	case code == codes.DeadlineExceeded || code == codes.Canceled && isPast(ctx):
-		return ended(context.DeadlineExceeded) // the server may notice first
-	case len(trailer) > 0:
-	case code == codes.Unavailable || strings.Contains(s.Message(), "RST_STREAM"):
-		return lost(ctx, errors.New(s.Message()))
+	if ctx.Err() != nil {
+		return contextError(ctx.Err())
+	}
+	canceledAtDeadline := s.Code() == codes.Canceled && isPastDeadline(ctx)
+	if s.Code() == codes.DeadlineExceeded || canceledAtDeadline { // the server may notice before the context does
+		return contextError(context.DeadlineExceeded)
+	}
+	broken := s.Code() == codes.Unavailable || strings.Contains(s.Message(), "RST_STREAM")
+	if broken && len(trailer) == 0 {
+		return connectionError(ctx, errors.New(s.Message()))
 	}
 	if reason, ok := strings.CutPrefix(s.Message(), "grpc: failed to unmarshal the received message: "); ok {
 		return badReply("%s", reason)
 	}
-	return refused(grpcCodes[s.Code()], s.Message())
+	return serverError(grpcCodes[s.Code()], s.Message())
 }
 
-func isPast(ctx context.Context) bool {
+func isPastDeadline(ctx context.Context) bool {
 	deadline, ok := ctx.Deadline()
 	return ok && !time.Now().Before(deadline)
 }
@@ -160,7 +166,7 @@ func (s *grpcStream) send(r *kserve.Request) error {
 		return err
 	}
 	if sharesOutputs(r) {
-		asked := detach(&kserve.Request{Outputs: r.Outputs})
+		asked := cloneRequest(&kserve.Request{Outputs: r.Outputs})
 		if r.ID == "" {
 			return invalidf("on a stream, a request with an output in shared memory needs an ID")
 		}
@@ -170,14 +176,14 @@ func (s *grpcStream) send(r *kserve.Request) error {
 	}
 	switch err := s.calls.Send(m); {
 	case errors.Is(err, io.EOF):
-		return lost(s.ctx, errors.New("the stream has ended, and Recv says why"))
+		return connectionError(s.ctx, errors.New("the stream has ended, and Recv says why"))
 	case err != nil:
 		return grpcError(s.ctx, err, nil)
 	}
 	return nil
 }
 
-func (s *grpcStream) closeSend() { _ = s.calls.CloseSend() } // it never fails
+func (s *grpcStream) closeSend() { _ = s.calls.CloseSend() } // CloseSend never fails
 
 func (s *grpcStream) recv() (*kserve.Response, error) {
 	m, err := s.calls.Recv()
@@ -187,13 +193,14 @@ func (s *grpcStream) recv() (*kserve.Response, error) {
 	if err != nil {
 		return nil, grpcError(s.ctx, err, s.calls.Trailer())
 	}
+
 	answer := m.GetInferResponse()
 	entry, _ := s.shared.Load(answer.GetId())
 	asked, _ := entry.(*kserve.Request)
 	var response *kserve.Response
 	switch {
 	case m.GetErrorMessage() != "":
-		err = refused(kserve.Unknown, m.GetErrorMessage())
+		err = serverError(kserve.Unknown, m.GetErrorMessage())
 	case answer == nil:
 		err = badReply("it holds neither a response nor an error")
 	default:
@@ -202,7 +209,8 @@ func (s *grpcStream) recv() (*kserve.Response, error) {
 	if err != nil {
 		response = &kserve.Response{Model: answer.GetModelName(), ID: answer.GetId()}
 	}
-	if asked != nil && response.Parameters[kserve.FinalResponse] != false {
+	moreToCome := response.Parameters[kserve.FinalResponse] == false
+	if asked != nil && !moreToCome {
 		s.shared.Delete(answer.GetId())
 	}
 	return response, err

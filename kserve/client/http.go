@@ -19,9 +19,10 @@ import (
 
 type httpTransport struct {
 	options     *Options
-	base, query string
+	base        string // the URL up to and with /v2
+	query       string // with its ?, or empty
 	connections *http.Transport
-	sender      http.RoundTripper // and no http.Client, so that no redirect takes the headers elsewhere
+	sender      http.RoundTripper // not an http.Client, so that no redirect takes the headers elsewhere
 }
 
 func newHTTP(u *url.URL, options *Options) *httpTransport {
@@ -90,9 +91,10 @@ func (h *httpTransport) infer(ctx context.Context, r *kserve.Request) (*kserve.R
 	if h.options.Compression != "" {
 		request.Header.Set("Accept-Encoding", h.options.Compression)
 	}
+
 	reply, err := h.sender.RoundTrip(request)
 	if err != nil {
-		return nil, lost(ctx, err)
+		return nil, connectionError(ctx, err)
 	}
 	defer reply.Body.Close() //nolint:errcheck // nothing is written to it
 	if reply.StatusCode != http.StatusOK {
@@ -102,6 +104,7 @@ func (h *httpTransport) infer(ctx context.Context, r *kserve.Request) (*kserve.R
 	return response, readError(ctx, err)
 }
 
+// allBinary returns a copy of a request in which every tensor is binary.
 func allBinary(r kserve.Request) *kserve.Request {
 	r.Binary = true
 	r.Inputs = slices.Clone(r.Inputs)
@@ -126,7 +129,7 @@ func (h *httpTransport) exchange(ctx context.Context, method, path string, body 
 	}
 	reply, err := h.sender.RoundTrip(request)
 	if err != nil {
-		return 0, nil, lost(ctx, err)
+		return 0, nil, connectionError(ctx, err)
 	}
 	defer reply.Body.Close() //nolint:errcheck // nothing is written to it
 	if reply.StatusCode != http.StatusOK {
@@ -139,88 +142,18 @@ func (h *httpTransport) exchange(ctx context.Context, method, path string, body 
 func httpError(reply *http.Response) error {
 	text, _ := v2codec.ReadBody(reply.Header, reply.Body, reply.ContentLength, 1<<20) // the status says enough without it
 	message := cmp.Or(v2codec.ParseErrorJSON(text), fmt.Sprintf("HTTP status %d %s", reply.StatusCode, http.StatusText(reply.StatusCode)))
-	return refused(httpCodes[reply.StatusCode], message)
+	return serverError(httpCodes[reply.StatusCode], message)
 }
 
 // readError blames a failure to read a reply on the context, the connection or the server.
 func readError(ctx context.Context, err error) error {
 	switch kserve.CodeOf(err) {
 	case kserve.Unreachable, kserve.Timeout:
-		return lost(ctx, errors.Unwrap(err))
+		return connectionError(ctx, errors.Unwrap(err))
 	case kserve.Invalid, kserve.Unsupported:
 		return badReply("%v", err)
 	case kserve.TooLarge:
 		return kserve.Errorf(kserve.TooLarge, "the server's reply: %v", err)
 	}
 	return err
-}
-
-// An httpStream makes one call after another, which keeps their order as a gRPC stream does.
-type httpStream struct {
-	ctx      context.Context
-	requests chan *kserve.Request
-	answers  chan answer
-}
-
-type answer struct {
-	response *kserve.Response
-	err      error
-}
-
-// streamDepth is how many requests, and how many responses, may wait in an HTTP stream.
-const streamDepth = 1024
-
-func (h *httpTransport) stream(ctx context.Context) (stream, error) {
-	s := &httpStream{ctx, make(chan *kserve.Request, streamDepth), make(chan answer, streamDepth)}
-	go s.run(h)
-	return s, nil
-}
-
-func (s *httpStream) run(h *httpTransport) {
-	defer close(s.answers)
-	for {
-		next := answer{err: io.EOF}
-		select {
-		case r, open := <-s.requests:
-			if open {
-				next.response, next.err = h.infer(s.ctx, r)
-				// A lost connection ends the stream, since the requests after it would skip one.
-				if next.err != nil && kserve.CodeOf(next.err) != kserve.Unreachable && s.ctx.Err() == nil {
-					next.response = &kserve.Response{Model: r.Model, ID: r.ID}
-				}
-			}
-		case <-s.ctx.Done():
-			return
-		}
-		select {
-		case s.answers <- next:
-		case <-s.ctx.Done():
-			return
-		}
-		if next.response == nil {
-			return
-		}
-	}
-}
-
-func (s *httpStream) send(r *kserve.Request) error {
-	if s.ctx.Err() != nil {
-		return ended(s.ctx.Err())
-	}
-	select {
-	case s.requests <- detach(r):
-		return nil
-	case <-s.ctx.Done():
-		return ended(s.ctx.Err())
-	}
-}
-
-func (s *httpStream) closeSend() { close(s.requests) }
-
-func (s *httpStream) recv() (*kserve.Response, error) {
-	next, open := <-s.answers
-	if !open {
-		return nil, ended(s.ctx.Err())
-	}
-	return next.response, next.err
 }

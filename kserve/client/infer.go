@@ -6,7 +6,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -25,29 +24,32 @@ func (c *Client) Infer(ctx context.Context, r *kserve.Request) (response *kserve
 	if inSequence(r) {
 		retries = 0
 		servers = servers[:1]
-	} else if sharesOutputs(r) || slices.ContainsFunc(r.Inputs, func(t kserve.Tensor) bool { return t.Shared != nil }) {
+	} else if sharesInputs(r) || sharesOutputs(r) {
 		servers = servers[:1]
 	}
-	first := int((c.turn.Add(1) - 1) % uint64(len(servers)))
+
+	first := int((c.roundRobin.Add(1) - 1) % uint64(len(servers)))
 	for try := 0; ; try++ {
-		err = c.attempt(ctx, func(ctx context.Context) (err error) {
-			response, err = servers[(first+try)%len(servers)].infer(ctx, r)
-			return err
-		})
-		if err == nil {
-			break
+		response, err = c.inferOn(ctx, servers[(first+try)%len(servers)], r)
+		if err == nil || try == retries || !isRetryable(err) {
+			return response, err
 		}
-		if code := kserve.CodeOf(err); try == retries || code != kserve.Unreachable && code != kserve.NotReady && code != kserve.Overloaded {
-			return nil, err
-		}
-		if rounds := (try + 1) / len(servers); (try+1)%len(servers) == 0 { // each has had its turn
-			pause := 25 * time.Millisecond << min(rounds-1, 5)
-			select {
-			case <-time.After(pause + rand.N(pause)):
-			case <-ctx.Done():
-				return nil, ended(ctx.Err())
+		if tries := try + 1; tries%len(servers) == 0 { // every server has been tried
+			if err := backOff(ctx, tries/len(servers)); err != nil {
+				return nil, err
 			}
 		}
+	}
+}
+
+// inferOn makes one attempt on one server.
+func (c *Client) inferOn(ctx context.Context, server transport, r *kserve.Request) (response *kserve.Response, err error) {
+	err = c.attempt(ctx, func(ctx context.Context) (err error) {
+		response, err = server.infer(ctx, r)
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
 	if response.ID != r.ID && response.ID != "" && r.ID != "" {
 		return nil, badReply("it answers request %.80q, and not %.80q", response.ID, r.ID)
@@ -55,7 +57,23 @@ func (c *Client) Infer(ctx context.Context, r *kserve.Request) (response *kserve
 	return response, nil
 }
 
-// inSequence follows Triton, where an id of 0 or "" is none.
+func isRetryable(err error) bool {
+	code := kserve.CodeOf(err)
+	return code == kserve.Unreachable || code == kserve.NotReady || code == kserve.Overloaded
+}
+
+// backOff waits after some rounds of failed attempts: from 25 ms, doubling up to 800 ms, plus as much again at random.
+func backOff(ctx context.Context, rounds int) error {
+	pause := 25 * time.Millisecond << min(rounds-1, 5)
+	select {
+	case <-time.After(pause + rand.N(pause)):
+		return nil
+	case <-ctx.Done():
+		return contextError(ctx.Err())
+	}
+}
+
+// inSequence reports whether a request has a sequence id. As in Triton, an id of 0 or "" is none.
 func inSequence(r *kserve.Request) bool {
 	id, given := r.Parameters[kserve.SequenceID]
 	if text, ok := id.(string); ok || !given {
@@ -64,12 +82,16 @@ func inSequence(r *kserve.Request) bool {
 	return fmt.Sprint(id) != "0"
 }
 
+func sharesInputs(r *kserve.Request) bool {
+	return slices.ContainsFunc(r.Inputs, func(in kserve.Tensor) bool { return in.Shared != nil })
+}
+
 func sharesOutputs(r *kserve.Request) bool {
 	return slices.ContainsFunc(r.Outputs, func(out kserve.Output) bool { return out.Shared != nil })
 }
 
-// detach returns a copy that later changes to the request's fields, lists, parameters and spans do not reach.
-func detach(r *kserve.Request) *kserve.Request {
+// cloneRequest returns a copy that later changes to the request's fields, lists, parameters and spans do not reach.
+func cloneRequest(r *kserve.Request) *kserve.Request {
 	own := *r
 	own.Parameters = maps.Clone(r.Parameters)
 	own.Inputs = slices.Clone(r.Inputs)
@@ -105,7 +127,7 @@ type Call struct {
 // InferAsync starts an inference and returns at once. The request may then be changed and used again.
 func (c *Client) InferAsync(ctx context.Context, r *kserve.Request) *Call {
 	call := &Call{done: make(chan struct{})}
-	own := detach(r)
+	own := cloneRequest(r)
 	go func() {
 		defer close(call.done)
 		call.response, call.err = c.Infer(ctx, own)
@@ -145,82 +167,3 @@ func (c *Client) InferAll(ctx context.Context, requests ...*kserve.Request) ([]*
 	}
 	return responses, nil
 }
-
-// A Stream carries requests to one server in order, and brings back the responses. One goroutine may send while
-// another receives.
-//
-// Over gRPC the requests run concurrently, and a decoupled model may give any number of responses to each. Over HTTP
-// they run one at a time, and a decoupled model refuses them.
-type Stream struct {
-	client *Client
-	cancel context.CancelFunc
-	inner  stream
-
-	sending sync.Mutex
-	closed  bool
-	end     error // what Recv returns from now on
-}
-
-type stream interface {
-	send(*kserve.Request) error
-	closeSend()
-	// recv returns no response once the stream has ended.
-	recv() (*kserve.Response, error)
-}
-
-// Stream opens a stream, which lasts until the context ends, Close is called or Recv returns no response.
-func (c *Client) Stream(ctx context.Context) (*Stream, error) {
-	if err := c.usable(ctx); err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	inner, err := c.servers[0].stream(ctx)
-	if err != nil {
-		cancel()
-		return nil, err
-	}
-	return &Stream{client: c, cancel: cancel, inner: inner}, nil
-}
-
-// Send queues a request, which may then be changed and used again. It blocks while too many wait.
-func (s *Stream) Send(r *kserve.Request) error {
-	if err := checkModel(r.Model, r.Version); err != nil {
-		return err
-	}
-	if s.client.closed.Load() {
-		return errClosed()
-	}
-	s.sending.Lock()
-	defer s.sending.Unlock()
-	if s.closed {
-		return invalidf("the stream takes no request after CloseSend")
-	}
-	return s.inner.send(r)
-}
-
-// CloseSend says that no more requests will come. Recv returns io.EOF after the last response.
-func (s *Stream) CloseSend() {
-	s.sending.Lock()
-	defer s.sending.Unlock()
-	if !s.closed {
-		s.closed = true
-		s.inner.closeSend()
-	}
-}
-
-// Recv returns the next response. Where one request failed, it returns the error along with a response that has only
-// that request's ID, and the stream goes on. An error with no response is the stream's end.
-func (s *Stream) Recv() (*kserve.Response, error) {
-	if s.end != nil {
-		return nil, s.end
-	}
-	response, err := s.inner.recv()
-	if response == nil {
-		s.end = err
-		s.cancel()
-	}
-	return response, err
-}
-
-// Close ends the stream, and cancels the requests that are still open.
-func (s *Stream) Close() { s.cancel() }

@@ -121,7 +121,8 @@ func TestClassificationIsAsTritons(t *testing.T) {
 			response := must(c.Infer(t.Context(), r))
 			wantTensor(t, must(v2codec.Classify(scores, k, true, []string{"cat", "dog", "bird: small"})), response.Output("y"))
 			classes := must(kserve.Classes(response.Output("y")))
-			if len(response.Outputs) != 1 || classes[0][0] != (kserve.Class{Score: 6, Index: 2, Label: "bird: small"}) || classes[1][0] != (kserve.Class{Score: 18, Index: 3}) {
+			if len(response.Outputs) != 1 || classes[0][0] != (kserve.Class{Score: 6, Index: 2, Label: "bird: small"}) ||
+				classes[1][0] != (kserve.Class{Score: 18, Index: 3}) {
 				t.Errorf("got %v", classes)
 			}
 		}

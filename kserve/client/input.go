@@ -8,11 +8,11 @@ import (
 
 // An Input is one input of a Batch.
 type Input struct {
-	signature
+	rowSpec
 	batch    *Batch
 	optional bool
 
-	shape     []int           // of every row but those below
+	shape     []int           // of every row that is not in rowShapes
 	rowShapes map[int][]int   // by row
 	values    []tensor.Tensor // by row, and nil until Set
 }
@@ -65,7 +65,10 @@ func (in *Input) checkDim(axis, size int) error {
 		return in.alreadySet()
 	case axis < 0 || axis >= in.row.Rank():
 		return invalidf("input %q is %s for each row, which has no axis %d", in.name, in.row, axis)
-	case size < 0 || in.row.Shape[axis] != tensor.Variable && in.row.Shape[axis] != size:
+	}
+	declared := in.row.Shape[axis]
+	allowed := declared == tensor.Variable || declared == size
+	if size < 0 || !allowed {
 		return invalidf("input %q is %s for each row, so axis %d cannot be %d", in.name, in.row, axis, size)
 	}
 	return nil
@@ -101,7 +104,7 @@ func Allocate[T tensor.Element](in *Input) [][]T {
 // Set gives an input its rows, once between resets. Each is flat and holds exactly its shape, and T is the input's own
 // type, which is string for BYTES. The rows must not change until Infer has succeeded.
 func Set[T tensor.Element](in *Input, rows [][]T) error {
-	if err := checkElement[T]("input", in.signature); err != nil {
+	if err := checkElement[T]("input", in.rowSpec); err != nil {
 		return err
 	}
 	if in.values != nil {

@@ -33,7 +33,7 @@ type Region struct {
 	size   int
 }
 
-// sharedMemory is given only spans that lie within it. Read returns a copy.
+// sharedMemory is the memory of a region. Its methods are given only spans that lie within it, and Read returns a copy.
 type sharedMemory interface {
 	Write(offset int, data []byte) error
 	Read(offset, size int) ([]byte, error)
@@ -54,7 +54,7 @@ func (m mapping) Free() error { return unmapShared(m) }
 
 // NewRegion makes a region and registers it. The server must run as the same user or as root, share this host's
 // /dev/shm, and allow it: Triton does by default only before 2.68, and then with --allow-client-shm=true.
-// It is Unsupported other than on Linux.
+// Other than on Linux, the error is Unsupported.
 func (c *Client) NewRegion(ctx context.Context, size int) (*Region, error) {
 	r, err := c.newRegion(size)
 	if err != nil {
@@ -64,14 +64,14 @@ func (c *Client) NewRegion(ctx context.Context, size int) (*Region, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Both sides hold the memory once it is registered. With no name, it cannot outlive them after a crash.
+	// Both sides hold the memory once it is registered. Once its name is removed, it cannot outlive them after a crash.
 	defer remove()
 	r.memory = mapping(memory)
-	return r.registered(ctx, c.RegisterSystemMemory(ctx, r.name, "/"+r.name, uint64(size)))
+	return r.finishRegistration(ctx, c.RegisterSystemMemory(ctx, r.name, "/"+r.name, uint64(size)))
 }
 
 // NewCUDARegion makes a region in the memory of a GPU and registers it. The server must share this host's IPC namespace,
-// and know that GPU by the same number. It is Unsupported without NVIDIA's driver, and in a program built without cgo.
+// and know that GPU by the same number. The error is Unsupported without NVIDIA's driver, or without cgo.
 func (c *Client) NewCUDARegion(ctx context.Context, size, device int) (*Region, error) {
 	r, err := c.newRegion(size)
 	if err != nil {
@@ -87,7 +87,7 @@ func (c *Client) NewCUDARegion(ctx context.Context, size, device int) (*Region, 
 	}
 	r.memory = memory
 	r.onGPU = true
-	return r.registered(ctx, c.RegisterCUDAMemory(ctx, r.name, memory.Handle[:], device, uint64(size)))
+	return r.finishRegistration(ctx, c.RegisterCUDAMemory(ctx, r.name, memory.Handle[:], device, uint64(size)))
 }
 
 func (c *Client) newRegion(size int) (*Region, error) {
@@ -97,13 +97,13 @@ func (c *Client) newRegion(size int) (*Region, error) {
 	return &Region{client: c, name: fmt.Sprintf("tutti-%d-%s", os.Getpid(), rand.Text()[:16]), size: size}, nil
 }
 
-// registered returns a new region or, if registering it gave an error, frees it.
-func (r *Region) registered(ctx context.Context, err error) (*Region, error) {
+// finishRegistration returns a new region or, if registering it gave an error, frees it.
+func (r *Region) finishRegistration(ctx context.Context, err error) (*Region, error) {
 	if err == nil {
 		return r, nil
 	}
-	if code := kserve.CodeOf(err); code == kserve.Timeout || code == kserve.Canceled { // it may have gone through
-		ctx, cancel := cleanup(ctx)
+	if code := kserve.CodeOf(err); code == kserve.Timeout || code == kserve.Canceled { // the server may have registered it
+		ctx, cancel := cleanupContext(ctx)
 		defer cancel()
 		_ = r.unregister(ctx)
 	}
@@ -130,8 +130,8 @@ func (r *Region) free() error {
 	return memory.Free()
 }
 
-// cleanup returns a context for tidying up after a failure, which must not hold up the caller for long.
-func cleanup(ctx context.Context) (context.Context, context.CancelFunc) {
+// cleanupContext returns a context for tidying up after a failure, which must not hold up the caller for long.
+func cleanupContext(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(context.WithoutCancel(ctx), 250*time.Millisecond)
 }
 
@@ -148,7 +148,7 @@ func (r *Region) Size() int {
 // Close frees this side of the region and unregisters it. Triton 2.51 refuses that while a request uses the region, and
 // for a moment after its response, so Close waits up to two seconds. If it fails, it may be called again.
 func (r *Region) Close(ctx context.Context) error {
-	if !r.onGPU { // whose memory must outlive the server's use of it
+	if !r.onGPU { // a GPU's memory must outlive the server's use of it
 		if err := r.free(); err != nil {
 			return err
 		}
@@ -165,13 +165,13 @@ func (r *Region) Close(ctx context.Context) error {
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
-			return ended(ctx.Err())
+			return contextError(ctx.Err())
 		}
 	}
 	return r.free()
 }
 
-// checkSpan needs the lock held.
+// checkSpan refuses a span that is not within the region. The caller holds r.mu.
 func (r *Region) checkSpan(name string, offset, size int) error {
 	if r.memory == nil {
 		return invalidf("the region is closed")
@@ -205,8 +205,8 @@ func (r *Region) Output(name string, offset, size int) kserve.Output {
 	return kserve.Output{Name: name, Shared: &kserve.Shared{Region: r.name, Offset: offset, Size: size}}
 }
 
-// Read returns a copy of an output that the server wrote to the region. One that came in the response is returned as
-// it is.
+// Read returns a copy of an output that the server wrote to the region. An output that came in the response is
+// returned as it is.
 func (r *Region) Read(out kserve.Tensor) (tensor.Tensor, error) {
 	if out.Shared == nil {
 		return out.Value, nil
@@ -231,7 +231,8 @@ func (r *Region) Read(out kserve.Tensor) (tensor.Tensor, error) {
 	return value, nil
 }
 
-// readUsed copies as much of a span as its tensor takes, which a response does not say. That is all where it is too short.
+// readUsed copies as much of a span as its tensor takes, which a response does not say.
+// If the span is too short for the tensor, it copies the whole span.
 func (r *Region) readUsed(span *kserve.Shared) ([]byte, error) {
 	count, _ := tensor.Count(span.Type.Shape)
 	if !span.Type.DType.IsText() {

@@ -7,7 +7,7 @@ import (
 	"github.com/tutti-gateway/tutti/kserve"
 )
 
-// mapShared makes a POSIX shared-memory object and maps it. Remove takes away its name.
+// mapShared makes a POSIX shared-memory object and maps it. Calling remove takes away its name.
 func mapShared(name string, size int) (memory []byte, remove func(), err error) {
 	path := "/dev/shm/" + name
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)

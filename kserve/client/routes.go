@@ -65,14 +65,16 @@ func (h *httpTransport) call(ctx context.Context, method string, in, out proto.M
 	case *pb.RepositoryModelUnloadRequest:
 		err = h.post(ctx, "/repository"+modelPath(in.GetModelName(), "")+"/unload", controlBody(in.GetParameters()), nil)
 	case *pb.SystemSharedMemoryStatusRequest:
-		out.(*pb.SystemSharedMemoryStatusResponse).Regions, err = regions[pb.SystemSharedMemoryStatusResponse_RegionStatus](ctx, h, systemPath)
+		status := out.(*pb.SystemSharedMemoryStatusResponse)
+		status.Regions, err = regions[pb.SystemSharedMemoryStatusResponse_RegionStatus](ctx, h, systemPath)
 	case *pb.SystemSharedMemoryRegisterRequest:
 		body := object{"key": in.GetKey(), "offset": in.GetOffset(), "byte_size": in.GetByteSize()}
 		err = h.post(ctx, regionPath(systemPath, in.GetName())+"/register", body, nil)
 	case *pb.SystemSharedMemoryUnregisterRequest:
 		err = h.post(ctx, regionPath(systemPath, in.GetName())+"/unregister", object{}, nil)
 	case *pb.CudaSharedMemoryStatusRequest:
-		out.(*pb.CudaSharedMemoryStatusResponse).Regions, err = regions[pb.CudaSharedMemoryStatusResponse_RegionStatus](ctx, h, cudaPath)
+		status := out.(*pb.CudaSharedMemoryStatusResponse)
+		status.Regions, err = regions[pb.CudaSharedMemoryStatusResponse_RegionStatus](ctx, h, cudaPath)
 	case *pb.CudaSharedMemoryRegisterRequest:
 		body := object{"raw_handle": object{"b64": in.GetRawHandle()}, "device_id": in.GetDeviceId(), "byte_size": in.GetByteSize()}
 		err = h.post(ctx, regionPath(cudaPath, in.GetName())+"/register", body, nil)
@@ -90,8 +92,8 @@ func (h *httpTransport) probe(ctx context.Context, path string) (bool, error) {
 	if status == http.StatusBadRequest || status == http.StatusNotFound || status == http.StatusServiceUnavailable {
 		return false, nil
 	}
-	body := struct{ Live, Ready bool }{true, true}
-	_ = json.Unmarshal(text, &body) // Triton sends none
+	body := struct{ Live, Ready bool }{Live: true, Ready: true}
+	_ = json.Unmarshal(text, &body) // Triton sends no body
 	return err == nil && body.Live && body.Ready, err
 }
 
@@ -115,6 +117,7 @@ func (h *httpTransport) post(ctx context.Context, path string, body object, out 
 	return readError(ctx, v2codec.UnmarshalJSON(text, out))
 }
 
+// controlBody returns the JSON of a load or an unload, whose parameters are bare values.
 func controlBody(parameters map[string]*pb.ModelRepositoryParameter) object {
 	plain := object{}
 	for key, parameter := range parameters {
@@ -130,13 +133,13 @@ type regionStatus[T any] interface {
 	GetName() string
 }
 
-// regions reads a list that gRPC has as a map.
+// regions returns the server's regions by name, as gRPC has them. Over HTTP they come as a list.
 func regions[T any, P regionStatus[T]](ctx context.Context, h *httpTransport, kind string) (map[string]P, error) {
 	_, text, err := h.exchange(ctx, http.MethodGet, kind+"/status", nil)
 	if err != nil {
 		return nil, err
 	}
-	// As the entries of an index, the list is held to the limits of any message.
+	// Reading the list as an index first holds it to the limits of any message.
 	if err := v2codec.UnmarshalJSON(text, &pb.RepositoryIndexResponse{}); err != nil {
 		return nil, readError(ctx, err)
 	}

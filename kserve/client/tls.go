@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -14,33 +15,41 @@ func LoadTLS(caFile, certFile, keyFile string) (*tls.Config, error) {
 	if (certFile == "") != (keyFile == "") {
 		return nil, invalidf("mutual TLS needs both a certificate and its key")
 	}
-	var contents [3][]byte
-	for i, path := range []string{caFile, certFile, keyFile} {
-		if path == "" {
-			continue
-		}
-		var err error
-		contents[i], err = textfile.Read(path, 16<<20)
-		if err != nil {
-			return nil, invalidf("%v", err)
-		}
-		if block, _ := pem.Decode(contents[i]); block == nil {
-			return nil, invalidf("%s is not in PEM form, which begins with -----BEGIN", path)
-		}
+	ca, caErr := readPEM(caFile)
+	cert, certErr := readPEM(certFile)
+	key, keyErr := readPEM(keyFile)
+	if err := cmp.Or(caErr, certErr, keyErr); err != nil {
+		return nil, err
 	}
+
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if caFile != "" {
 		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(contents[0]) {
+		if !config.RootCAs.AppendCertsFromPEM(ca) {
 			return nil, invalidf("%s holds no certificate", caFile)
 		}
 	}
 	if certFile != "" {
-		pair, err := tls.X509KeyPair(contents[1], contents[2])
+		pair, err := tls.X509KeyPair(cert, key)
 		if err != nil {
 			return nil, invalidf("%s with %s: %v", certFile, keyFile, err)
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return config, nil
+}
+
+// readPEM returns the content of a PEM file, or nil for an empty path.
+func readPEM(path string) ([]byte, error) {
+	if path == "" {
+		return nil, nil
+	}
+	content, err := textfile.Read(path, 16<<20)
+	if err != nil {
+		return nil, invalidf("%v", err)
+	}
+	if block, _ := pem.Decode(content); block == nil {
+		return nil, invalidf("%s is not in PEM form, which begins with -----BEGIN", path)
+	}
+	return content, nil
 }

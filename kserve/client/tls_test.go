@@ -47,7 +47,8 @@ func TestTLS(t *testing.T) {
 	for name, mutual := range map[string]bool{"one way": false, "mutual": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			flags := append(testenv.Load("echo"), "--grpc-use-ssl=true", "--grpc-server-cert="+serverCert, "--grpc-server-key="+serverKey, "--grpc-root-cert="+clientCert)
+			flags := append(testenv.Load("echo"), "--grpc-use-ssl=true", "--grpc-server-cert="+serverCert,
+				"--grpc-server-key="+serverKey, "--grpc-root-cert="+clientCert)
 			front := must(client.LoadTLS(clientCert, serverCert, serverKey))
 			if mutual {
 				flags = append(flags, "--grpc-use-ssl-mutual=true")

@@ -11,7 +11,8 @@ import (
 // Classify returns the k highest elements of t as "SCORE:INDEX" or "SCORE:INDEX:LABEL", highest first, with NaN last.
 // If batched, each row of the first axis is ranked alone and the shape is [rows, k]. Otherwise it is [k].
 func Classify(t tensor.Tensor, k int, batched bool, labels []string) (tensor.Tensor, error) {
-	if !tensor.AnyNumber.Accepts(t.DType()) || k < 1 || batched && t.Rank() == 0 {
+	lacksRows := batched && t.Rank() == 0
+	if !tensor.AnyNumber.Accepts(t.DType()) || k < 1 || lacksRows {
 		return tensor.Tensor{}, invalidf("classification needs rows of numbers and a count above 0, but got %s and %d", t, k)
 	}
 	rows := 1
@@ -23,14 +24,15 @@ func Classify(t tensor.Tensor, k int, batched bool, labels []string) (tensor.Ten
 	if err := newBudget(0).spend(tensor.Bytes, 2*rows*k); err != nil {
 		return tensor.Tensor{}, err
 	}
+
 	var texts []string
 	switch {
 	case t.DType().IsFloat():
-		texts = rank(t.Float64s(), width, k, labels, func(f float64) string { return strconv.FormatFloat(f, 'f', 6, 64) })
+		texts = topClasses(t.Float64s(), width, k, labels, func(f float64) string { return strconv.FormatFloat(f, 'f', 6, 64) })
 	case t.DType() == tensor.Uint64:
-		texts = rank(tensor.Values[uint64](t), width, k, labels, func(n uint64) string { return strconv.FormatUint(n, 10) })
+		texts = topClasses(tensor.Values[uint64](t), width, k, labels, func(n uint64) string { return strconv.FormatUint(n, 10) })
 	default:
-		texts = rank(t.Int64s(), width, k, labels, func(n int64) string { return strconv.FormatInt(n, 10) })
+		texts = topClasses(t.Int64s(), width, k, labels, func(n int64) string { return strconv.FormatInt(n, 10) })
 	}
 	if batched {
 		return tensor.New(texts, rows, k).As(tensor.Bytes), nil
@@ -38,7 +40,8 @@ func Classify(t tensor.Tensor, k int, batched bool, labels []string) (tensor.Ten
 	return tensor.Vector(texts).As(tensor.Bytes), nil
 }
 
-func rank[T cmp.Ordered](scores []T, width, k int, labels []string, format func(T) string) (texts []string) {
+// topClasses returns the k highest of each row of width scores, as Classify writes them. A tie goes to the lower index.
+func topClasses[T cmp.Ordered](scores []T, width, k int, labels []string, format func(T) string) (texts []string) {
 	order := make([]int, width)
 	for row := range slices.Chunk(scores, max(width, 1)) {
 		for i := range order {

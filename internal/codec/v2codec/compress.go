@@ -35,26 +35,32 @@ type compressor interface {
 	Reset(io.Writer)
 }
 
-// compressors are kept, since each holds a megabyte of tables.
+// compressors pools the writers of each encoding, since each holds a megabyte of tables.
 var compressors = map[string]*sync.Pool{
-	kserve.Gzip:    {New: func() any { w, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed); return w }},
-	kserve.Deflate: {New: func() any { w, _ := zlib.NewWriterLevel(nil, zlib.BestSpeed); return w }},
+	kserve.Gzip: {New: func() any {
+		w, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed) // only a bad level fails
+		return w
+	}},
+	kserve.Deflate: {New: func() any {
+		w, _ := zlib.NewWriterLevel(nil, zlib.BestSpeed)
+		return w
+	}},
 }
 
-// pooled is a compressor that Close gives back.
-type pooled struct {
+// pooledCompressor is a compressor that goes back to its pool on Close.
+type pooledCompressor struct {
 	compressor
 	pool *sync.Pool
 }
 
-func newPooled(encoding string, w io.Writer) *pooled {
+func newPooled(encoding string, w io.Writer) *pooledCompressor {
 	pool := compressors[encoding]
-	p := &pooled{pool.Get().(compressor), pool}
+	p := &pooledCompressor{compressor: pool.Get().(compressor), pool: pool}
 	p.Reset(w)
 	return p
 }
 
-func (p *pooled) Close() error {
+func (p *pooledCompressor) Close() error {
 	err := p.compressor.Close()
 	p.Reset(nil)
 	p.pool.Put(p.compressor)

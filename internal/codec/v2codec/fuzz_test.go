@@ -95,7 +95,8 @@ func FuzzGRPC(f *testing.F) {
 			reference := &pb.ModelInferRequest{}
 			r, err := v2codec.RequestFromProto(m, fuzzLimit)
 			settle(t, r, err)
-			if (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, reference) == nil && err == nil && !proto.Equal(m, reference) {
+			if (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, reference) == nil && err == nil &&
+				!proto.Equal(m, reference) {
 				t.Fatalf("the codec reads %v, and protobuf %v", m, reference)
 			}
 			_, _ = v2codec.ResponseFromProto(unmarshal(codec, data, &pb.ModelInferResponse{}), fuzzLimit, nil)

@@ -12,97 +12,115 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// ReadGenerate decodes a request of Triton's generate extension, under the same limit as ReadRequest. It is one flat
-// object, in which a key that names one of the model's inputs is that tensor and any other is a parameter.
+// ReadGenerate decodes a request of Triton's generate extension, under the same limit as ReadRequest. The request is
+// one flat object, in which a key that names one of the model's inputs is that tensor and any other is a parameter.
 func ReadGenerate(r *http.Request, maxBytes int, inputs []*pb.ModelMetadataResponse_TensorMetadata) (*kserve.Request, error) {
 	text, err := ReadBody(r.Header, r.Body, r.ContentLength, maxBytes)
 	if err != nil {
 		return nil, err
 	}
-	request := &kserve.Request{}
-	s := newScanner(text)
-	b := newBudget(maxBytes)
-	var member func(key []byte)
-	member = func(key []byte) {
-		name := string(key)
-		input := slices.IndexFunc(inputs, func(in *pb.ModelMetadataResponse_TensorMetadata) bool { return in.GetName() == name })
-		_, repeated := request.Parameters[name]
-		switch {
-		case repeated || !request.Input(name).Absent():
-			s.fail(invalidf("the key %.80q comes twice", name))
-		case input >= 0:
-			value, err := s.flatInput(inputs[input], b)
-			s.fail(within("input", name, err))
-			request.Inputs = append(request.Inputs, kserve.Tensor{Name: name, Value: value})
-		case name == "parameters" && s.depth == 1:
-			s.object(member)
-		case name == "id" && s.depth == 1:
-			request.ID = s.string()
-		case !utf8.ValidString(name):
-			s.expected("valid UTF-8 in the key that ends")
-		case s.peek() == '[' || s.peek() == '{':
-			s.fail(invalidf("the key %.80q is no input of the model, and a parameter must be a bool, a string or a number", name))
-		default:
-			s.fail(put(&request.Parameters, name, s.scalar(name)))
-		}
+	reader := &generateReader{scanner: newScanner(text), inputs: inputs, budget: newBudget(maxBytes), request: &kserve.Request{}}
+	reader.object(reader.member)
+	if err := reader.end(); err != nil {
+		return nil, err
 	}
-	s.object(member)
-	if s.end() != nil {
-		return nil, s.err
-	}
-	drop(&request.Parameters, keyBinaryOutputs)
-	return request, checkRequest(request)
+	dropParameters(&reader.request.Parameters, keyBinaryOutputs)
+	return reader.request, checkRequest(reader.request)
 }
 
-// flatInput reads a value or a flat list. The last variable axis takes what the fixed ones leave, and others are 1.
-func (s *scanner) flatInput(in *pb.ModelMetadataResponse_TensorMetadata, b *budget) (tensor.Tensor, error) {
-	start := s.at
+// generateReader fills a request from the flat object of the generate extension.
+type generateReader struct {
+	*scanner
+	inputs  []*pb.ModelMetadataResponse_TensorMetadata
+	budget  *budget
+	request *kserve.Request
+}
+
+// member reads the value of one key, of the object itself or of its "parameters".
+func (g *generateReader) member(key []byte) {
+	name := string(key)
+	input := slices.IndexFunc(g.inputs, func(in *pb.ModelMetadataResponse_TensorMetadata) bool { return in.GetName() == name })
+	_, isParameter := g.request.Parameters[name]
+	topLevel := g.depth == 1
+	switch {
+	case isParameter || !g.request.Input(name).Absent():
+		g.fail(invalidf("the key %.80q comes twice", name))
+	case input >= 0:
+		value, err := g.flatInput(g.inputs[input])
+		g.fail(aboutTensor("input", name, err))
+		g.request.Inputs = append(g.request.Inputs, kserve.Tensor{Name: name, Value: value})
+	case name == "parameters" && topLevel:
+		g.object(g.member)
+	case name == "id" && topLevel:
+		g.request.ID = g.string()
+	case !utf8.ValidString(name):
+		g.expected("valid UTF-8 in the key that ends")
+	case g.peek() == '[' || g.peek() == '{':
+		g.fail(invalidf("the key %.80q is no input of the model, and a parameter must be a bool, a string or a number", name))
+	default:
+		g.fail(putParameter(&g.request.Parameters, name, g.scalar(name)))
+	}
+}
+
+// flatInput reads an input that is one value or a flat list.
+func (g *generateReader) flatInput(declared *pb.ModelMetadataResponse_TensorMetadata) (tensor.Tensor, error) {
+	start := g.at
 	items := 0
 	leaves := 0
-	item := func() {
-		items = items + 1
-		leaves = leaves + s.skip()
+	readItem := func() {
+		items++
+		leaves += g.skip()
 	}
-	if s.peek() == '[' {
-		s.list(item)
+	if g.peek() == '[' {
+		g.list(readItem)
 	} else {
-		item()
+		readItem()
 	}
-	if s.err != nil {
-		return tensor.Tensor{}, s.err
+	if g.err != nil {
+		return tensor.Tensor{}, g.err
 	}
 	if items != leaves {
 		return tensor.Tensor{}, invalidf("it must be one value or a flat list: use the infer route to give it a shape")
 	}
-	shape := slices.Clone(in.GetShape())
-	open := -1
+
+	shape, err := fillShape(declared.GetShape(), int64(items))
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	l, err := newLayout(declared.GetDatatype(), shape)
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	return l.fromJSON(g.text[start:g.at], items, g.budget)
+}
+
+// fillShape returns a shape of count elements. The last variable axis takes what the fixed ones leave, and any other is 1.
+func fillShape(declared []int64, count int64) ([]int64, error) {
+	shape := slices.Clone(declared)
+	lastVariable := -1
 	fixed := int64(1)
 	for axis, size := range shape {
 		if size < 0 {
 			shape[axis] = 1
-			open = axis
+			lastVariable = axis
 		}
 		fixed *= shape[axis]
 	}
-	if open >= 0 && fixed > 0 && int64(items)%fixed == 0 {
-		shape[open] = int64(items) / fixed
-	} else if int64(items) != fixed {
-		return tensor.Tensor{}, invalidf("%d elements do not fill its shape %v", items, in.GetShape())
+	if lastVariable >= 0 && fixed > 0 && count%fixed == 0 {
+		shape[lastVariable] = count / fixed
+	} else if count != fixed {
+		return nil, invalidf("%d elements do not fill its shape %v", count, declared)
 	}
-	l, err := newLayout(in.GetDatatype(), shape)
-	if err != nil {
-		return tensor.Tensor{}, err
-	}
-	return l.fromJSON(s.text[start:s.at], items, b)
+	return shape, nil
 }
 
 // Generated encodes a response for the generate extension: one flat object on one line, with its parameters and a key
-// for each output. That is a flat list, or a value if it has one element. An output's own parameter is OUTPUT.KEY.
+// for each output. An output is a flat list, or a value if it has one element. Its own parameters are named OUTPUT.KEY.
 func Generated(r *kserve.Response) ([]byte, error) {
 	if err := checkResponse(r); err != nil {
 		return nil, err
 	}
-	fields := with(r.Parameters, "model_name", r.Model)
+	fields := withParameter(r.Parameters, "model_name", r.Model)
 	fields["model_version"] = r.Version
 	if r.ID != "" {
 		fields["id"] = r.ID
@@ -112,6 +130,7 @@ func Generated(r *kserve.Response) ([]byte, error) {
 			fields[out.Name+"."+key] = value
 		}
 	}
+
 	w := newWriter()
 	for _, out := range r.Outputs {
 		delete(fields, out.Name)

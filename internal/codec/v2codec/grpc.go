@@ -18,14 +18,20 @@ func RequestProto(r *kserve.Request) (*pb.ModelInferRequest, error) {
 	for _, in := range r.Inputs {
 		datatype, shape := e.layout("input", in)
 		m.Inputs = append(m.Inputs, &pb.ModelInferRequest_InferInputTensor{
-			Name: in.Name, Datatype: datatype, Shape: shape, Parameters: e.parameters(withShared(in.Parameters, in.Shared)),
+			Name:       in.Name,
+			Datatype:   datatype,
+			Shape:      shape,
+			Parameters: e.parameters(withShared(in.Parameters, in.Shared)),
 		})
 		if in.Shared == nil {
 			m.RawInputContents = append(m.RawInputContents, Raw(in.Value))
 		}
 	}
 	for _, out := range r.Outputs {
-		m.Outputs = append(m.Outputs, &pb.ModelInferRequest_InferRequestedOutputTensor{Name: out.Name, Parameters: e.parameters(outputParameters(out))})
+		m.Outputs = append(m.Outputs, &pb.ModelInferRequest_InferRequestedOutputTensor{
+			Name:       out.Name,
+			Parameters: e.parameters(outputParameters(out)),
+		})
 	}
 	if e.err != nil {
 		return nil, e.err
@@ -40,7 +46,10 @@ func ResponseProto(r *kserve.Response) (*pb.ModelInferResponse, error) {
 	for _, out := range r.Outputs {
 		datatype, shape := e.layout("output", out)
 		m.Outputs = append(m.Outputs, &pb.ModelInferResponse_InferOutputTensor{
-			Name: out.Name, Datatype: datatype, Shape: shape, Parameters: e.parameters(out.Parameters),
+			Name:       out.Name,
+			Datatype:   datatype,
+			Shape:      shape,
+			Parameters: e.parameters(out.Parameters),
 		})
 		m.RawOutputContents = append(m.RawOutputContents, Raw(out.Value))
 	}
@@ -50,13 +59,13 @@ func ResponseProto(r *kserve.Response) (*pb.ModelInferResponse, error) {
 	return m, nil
 }
 
-// A protoEncoder keeps its first error.
+// A protoEncoder encodes the parts of a message, and keeps the first error.
 type protoEncoder struct{ err error }
 
 func (e *protoEncoder) layout(role string, t kserve.Tensor) (datatype string, shape []int64) {
-	wire, err := announced(t)
-	e.err = cmp.Or(e.err, within(role, t.Name, err))
-	return kserve.Datatype(wire.DType), convert[int, int64](wire.Shape)
+	wire, err := wireTypeOf(t)
+	e.err = cmp.Or(e.err, aboutTensor(role, t.Name, err))
+	return kserve.Datatype(wire.DType), convertShape[int, int64](wire.Shape)
 }
 
 func (e *protoEncoder) parameters(p kserve.Parameters) map[string]*pb.InferParameter {
@@ -104,25 +113,32 @@ func RequestFromProto(m *pb.ModelInferRequest, maxBytes int) (*kserve.Request, e
 		return nil, err
 	}
 	for _, asked := range m.GetOutputs() {
-		p, badParameter := protoParameters(asked.GetParameters())
-		out, err := decodedOutput(asked.GetName(), p)
-		err = cmp.Or(badParameter, err)
+		out, err := outputFromProto(asked)
 		if err != nil {
-			return nil, within("output", asked.GetName(), err)
+			return nil, aboutTensor("output", asked.GetName(), err)
 		}
 		r.Outputs = append(r.Outputs, out)
 	}
 	r.Inputs, err = protoTensors("input", m.GetInputs(), m.GetRawInputContents(), nil, maxBytes)
-	if err == nil {
-		err = checkRequest(r)
-	}
 	if err != nil {
+		return nil, err
+	}
+	if err := checkRequest(r); err != nil {
 		return nil, err
 	}
 	return r, nil
 }
 
-// ResponseFromProto is to gRPC what ReadResponse is to HTTP.
+func outputFromProto(m *pb.ModelInferRequest_InferRequestedOutputTensor) (kserve.Output, error) {
+	parameters, err := protoParameters(m.GetParameters())
+	if err != nil {
+		return kserve.Output{}, err
+	}
+	return decodedOutput(m.GetName(), parameters)
+}
+
+// ResponseFromProto decodes a response, under the same limit as RequestFromProto. The request that it answers says
+// which outputs are in shared memory, and may be nil.
 func ResponseFromProto(m *pb.ModelInferResponse, maxBytes int, asked *kserve.Request) (*kserve.Response, error) {
 	r := &kserve.Response{Model: m.GetModelName(), Version: m.GetModelVersion(), ID: m.GetId()}
 	var err error
@@ -132,7 +148,7 @@ func ResponseFromProto(m *pb.ModelInferResponse, maxBytes int, asked *kserve.Req
 	}
 	err = cmp.Or(refusal(m), err, checkResponse(r))
 	if err != nil {
-		return nil, inReply(err)
+		return nil, blameServer(err)
 	}
 	return r, nil
 }
@@ -154,7 +170,7 @@ func protoParameters(encoded map[string]*pb.InferParameter) (p kserve.Parameters
 		default:
 			return nil, invalidf("parameter %.80q has no value", key)
 		}
-		if err := put(&p, key, value); err != nil {
+		if err := putParameter(&p, key, value); err != nil {
 			return nil, err
 		}
 	}
@@ -170,41 +186,60 @@ type protoTensor interface {
 	GetContents() *pb.InferTensorContents
 }
 
+// protoTensors decodes the inputs or the outputs of a message. raws is empty, or has the raw contents of each.
 func protoTensors[T protoTensor](role string, list []T, raws [][]byte, asked *kserve.Request, maxBytes int) ([]kserve.Tensor, error) {
 	if len(list) > kserve.MaxTensors {
 		return nil, tooMany(role + "s")
 	}
+	countMismatch := func() error { return invalidf("there are %d %ss, but raw contents for %d", len(list), role, len(raws)) }
+
 	tensors := make([]kserve.Tensor, len(list))
 	b := newBudget(maxBytes)
 	for i, m := range list {
-		l, badLayout := newLayout(m.GetDatatype(), m.GetShape())
-		p, err := protoParameters(m.GetParameters())
-		drop(&p, keyBinarySize)
-		tensors[i] = kserve.Tensor{Name: m.GetName(), Parameters: p}
-		switch span := spanOf(asked, m.GetName()); {
-		case badLayout != nil || err != nil:
-			err = cmp.Or(badLayout, err)
-		case span != nil && (i >= len(raws) || len(raws[i]) == 0) && countContents(m.GetContents()) == 0:
-			tensors[i], err = l.inShared(m.GetName(), p, *span)
-		case refuseSharedMemory(p) != nil:
-			err = refuseSharedMemory(p)
+		name := m.GetName()
+		l, parameters, err := protoHeader(m)
+		if err != nil {
+			return nil, aboutTensor(role, name, err)
+		}
+		tensors[i] = kserve.Tensor{Name: name, Parameters: parameters}
+
+		span := spanOf(asked, name)
+		hasRaw := i < len(raws) && len(raws[i]) > 0
+		hasTyped := countContents(m.GetContents()) > 0
+		sharedErr := refuseSharedMemory(parameters)
+		switch {
+		case span != nil && !hasRaw && !hasTyped:
+			tensors[i], err = l.inShared(name, parameters, *span)
+		case sharedErr != nil:
+			err = sharedErr
 		case len(raws) == 0:
 			tensors[i].Value, err = l.fromContents(m.GetContents(), b)
 		case len(raws) != len(list):
-			return nil, invalidf("there are %d %ss, but raw contents for %d", len(list), role, len(raws))
-		case countContents(m.GetContents()) > 0:
+			return nil, countMismatch()
+		case hasTyped:
 			err = invalidf("it has typed contents, which cannot be mixed with raw contents")
 		default:
 			tensors[i].Value, err = l.fromRaw(raws[i], b)
 		}
 		if err != nil {
-			return nil, within(role, m.GetName(), err)
+			return nil, aboutTensor(role, name, err)
 		}
 	}
 	if len(raws) > len(list) {
-		return nil, invalidf("there are %d %ss, but raw contents for %d", len(list), role, len(raws))
+		return nil, countMismatch()
 	}
 	return tensors, nil
+}
+
+// protoHeader decodes all of a tensor but its elements.
+func protoHeader(m protoTensor) (layout, kserve.Parameters, error) {
+	l, err := newLayout(m.GetDatatype(), m.GetShape())
+	if err != nil {
+		return layout{}, nil, err
+	}
+	parameters, err := protoParameters(m.GetParameters())
+	dropParameters(&parameters, keyBinarySize)
+	return l, parameters, err
 }
 
 func countContents(c *pb.InferTensorContents) int {
@@ -212,6 +247,7 @@ func countContents(c *pb.InferTensorContents) int {
 		len(c.GetUint64Contents()) + len(c.GetFp32Contents()) + len(c.GetFp64Contents()) + len(c.GetBytesContents())
 }
 
+// fromContents decodes typed contents, where each datatype has its own field.
 func (l layout) fromContents(c *pb.InferTensorContents, b *budget) (tensor.Tensor, error) {
 	if count := countContents(c); count != l.count {
 		return tensor.Tensor{}, l.mismatch(count)
@@ -220,7 +256,7 @@ func (l layout) fromContents(c *pb.InferTensorContents, b *budget) (tensor.Tenso
 		return tensor.Tensor{}, err
 	}
 	flat := tensor.Zeros(l.DType, 0)
-	field := "raw contents"
+	field := "raw contents" // for FP16 and BF16, which have no field
 	switch l.DType {
 	case tensor.Bool:
 		flat = tensor.Vector(c.GetBoolContents())
@@ -246,11 +282,12 @@ func (l layout) fromContents(c *pb.InferTensorContents, b *budget) (tensor.Tenso
 	case tensor.Bytes:
 		texts := make([]string, len(c.GetBytesContents()))
 		for i, element := range c.GetBytesContents() {
-			texts[i] = view(element)
+			texts[i] = unsafeString(element)
 		}
 		flat = tensor.Vector(texts).As(tensor.Bytes)
 		field = "bytes_contents"
 	}
+
 	if flat.Len() != l.count {
 		return tensor.Tensor{}, invalidf("the elements of %s belong in %s", kserve.Datatype(l.DType), field)
 	}

@@ -9,15 +9,21 @@ import (
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/tutti-gateway/tutti/internal/codec/protosize"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
 // GRPC stands in for gRPC's protobuf codec, through grpc.ForceServerCodecV2 or grpc.ForceCodecV2. The bytes on the
-// wire are the same. It sends raw contents with no copy and receives them with one, and it refuses a message that
-// would swell past MaxBytes when parsed, as a million empty inputs do.
+// wire are the same, and generated code still parses every field but the raw contents. There are two reasons for it.
+//
+// The first is hostile input. Generated code allocates whatever a message asks for, and a million empty inputs swell
+// to many times their size. GRPC measures a message first, and refuses one that would take more than MaxBytes.
+//
+// The second is large tensors. GRPC sends raw contents with no copy, and receives them with one. For a 5 MB image that
+// saves two thirds of the memory of a call and about a third of its CPU time. Under 1 MB, where gRPC reuses its
+// buffers, it saves neither. BenchmarkGRPCCodec compares the two.
 //
 // gRPC reports any error of a codec as INTERNAL. So an inference that is refused, or is no protobuf, arrives empty,
 // and RequestFromProto or ResponseFromProto gives the reason.
@@ -28,16 +34,17 @@ type GRPC struct {
 const (
 	rawInputsField  protowire.Number = 7
 	rawOutputsField protowire.Number = 6
-	refusalField                     = protowire.MaxValidNumber
+	// refusalField is the unknown field in which Unmarshal leaves its error: a byte of kserve.Code, and the message.
+	refusalField = protowire.MaxValidNumber
 
-	// A message under this size is not worth the care: it is quick to copy, and cannot swell to much.
+	// smallMessage is the size under which a message is quick to copy, and cannot swell to much.
 	smallMessage = 8 << 10
 )
 
 // Name returns the content subtype, which is protobuf's.
 func (GRPC) Name() string { return "proto" }
 
-// Marshal encodes any protobuf message. A []byte is one that is encoded already.
+// Marshal encodes any protobuf message. A []byte is taken for a message that is encoded already.
 func (GRPC) Marshal(v any) (mem.BufferSlice, error) {
 	if encoded, ok := v.([]byte); ok {
 		return mem.BufferSlice{mem.SliceBuffer(encoded)}, nil
@@ -46,6 +53,8 @@ func (GRPC) Marshal(v any) (mem.BufferSlice, error) {
 	if !ok {
 		return nil, fmt.Errorf("%T is no protobuf message", v)
 	}
+
+	// An inference is encoded without its raw contents, which are then appended by reference.
 	var raws [][]byte
 	var field protowire.Number
 	switch full := m.(type) {
@@ -53,17 +62,25 @@ func (GRPC) Marshal(v any) (mem.BufferSlice, error) {
 		raws = full.GetRawInputContents()
 		field = rawInputsField
 		m = &pb.ModelInferRequest{
-			ModelName: full.GetModelName(), ModelVersion: full.GetModelVersion(), Id: full.GetId(),
-			Parameters: full.GetParameters(), Inputs: full.GetInputs(), Outputs: full.GetOutputs(),
+			ModelName:    full.GetModelName(),
+			ModelVersion: full.GetModelVersion(),
+			Id:           full.GetId(),
+			Parameters:   full.GetParameters(),
+			Inputs:       full.GetInputs(),
+			Outputs:      full.GetOutputs(),
 		}
 	case *pb.ModelInferResponse:
 		raws = full.GetRawOutputContents()
 		field = rawOutputsField
 		m = &pb.ModelInferResponse{
-			ModelName: full.GetModelName(), ModelVersion: full.GetModelVersion(), Id: full.GetId(),
-			Parameters: full.GetParameters(), Outputs: full.GetOutputs(),
+			ModelName:    full.GetModelName(),
+			ModelVersion: full.GetModelVersion(),
+			Id:           full.GetId(),
+			Parameters:   full.GetParameters(),
+			Outputs:      full.GetOutputs(),
 		}
 	}
+
 	head, err := proto.Marshal(m)
 	var parts mem.BufferSlice
 	for _, raw := range raws {
@@ -78,7 +95,7 @@ func (GRPC) Marshal(v any) (mem.BufferSlice, error) {
 	return append(parts, mem.SliceBuffer(head)), err
 }
 
-// Unmarshal decodes any protobuf message. A *[]byte gets it as it is.
+// Unmarshal decodes any protobuf message. A *[]byte gets the bytes as they are.
 func (c GRPC) Unmarshal(data mem.BufferSlice, v any) error {
 	if encoded, ok := v.(*[]byte); ok {
 		*encoded = data.Materialize()
@@ -100,141 +117,121 @@ func (c GRPC) Unmarshal(data mem.BufferSlice, v any) error {
 	}
 	err := c.unmarshal(data, m, raws, field)
 	if err != nil && raws != nil {
-		proto.Reset(m)
-		reason := protowire.AppendTag(nil, refusalField, protowire.BytesType)
-		m.ProtoReflect().SetUnknown(protowire.AppendString(reason, string(byte(kserve.CodeOf(err)))+err.Error()))
+		setRefusal(m, err)
 		return nil
 	}
 	return err
 }
 
-// refusal returns the reason that Unmarshal left in a message.
-func refusal(m proto.Message) error {
-	unknown := m.ProtoReflect().GetUnknown()
-	if field, _, n := protowire.ConsumeTag(unknown); n > 0 && field == refusalField {
-		if reason, _ := protowire.ConsumeBytes(unknown[n:]); len(reason) > 0 {
-			if kserve.Code(reason[0]) == kserve.TooLarge {
-				return kserve.Errorf(kserve.TooLarge, "%.200s", reason[1:])
-			}
-			return invalidf("%.200s", reason[1:])
-		}
-	}
-	return nil
+// setRefusal empties a message, and leaves an error in it for refusal to find.
+func setRefusal(m proto.Message, err error) {
+	proto.Reset(m)
+	reason := string(byte(kserve.CodeOf(err))) + err.Error()
+	tag := protowire.AppendTag(nil, refusalField, protowire.BytesType)
+	m.ProtoReflect().SetUnknown(protowire.AppendString(tag, reason))
 }
 
-func (c GRPC) unmarshal(data mem.BufferSlice, m proto.Message, raws *[][]byte, field protowire.Number) error {
+// refusal returns the error that setRefusal left in a message, or nil.
+// Under another codec a peer could have sent that field, so it yields only two codes and a short text.
+func refusal(m proto.Message) error {
+	unknown := m.ProtoReflect().GetUnknown()
+	field, _, tagLength := protowire.ConsumeTag(unknown)
+	if tagLength <= 0 || field != refusalField {
+		return nil
+	}
+	reason, _ := protowire.ConsumeBytes(unknown[tagLength:])
+	if len(reason) == 0 {
+		return nil
+	}
+	if kserve.Code(reason[0]) == kserve.TooLarge {
+		return kserve.Errorf(kserve.TooLarge, "%.200s", reason[1:])
+	}
+	return invalidf("%.200s", reason[1:])
+}
+
+// unmarshal decodes m within the limit. For an inference, raws points to its raw contents, whose number is rawField.
+func (c GRPC) unmarshal(data mem.BufferSlice, m proto.Message, raws *[][]byte, rawField protowire.Number) (err error) {
 	var rest []byte
-	var cut [][]byte
-	var err error
+	var contents [][]byte
 	if raws == nil || data.Len() < smallMessage {
 		rest = data.Materialize()
 	} else {
-		rest, cut, err = cutField(data, field)
+		rest, contents, err = cutField(data, rawField)
 		if err != nil {
 			return err
 		}
 	}
-	if limit := cmp.Or(c.MaxBytes, kserve.DefaultMaxBytes); len(rest) >= smallMessage && swelling(rest, m.ProtoReflect().Descriptor(), limit) > limit {
+
+	schema := m.ProtoReflect().Descriptor()
+	limit := cmp.Or(c.MaxBytes, kserve.DefaultMaxBytes)
+	if len(rest) >= smallMessage && protosize.Estimate(rest, schema, limit) > limit {
 		return kserve.Errorf(kserve.TooLarge, "once parsed, the message is larger than the limit of %d bytes", limit)
 	}
 	if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(rest, m); err != nil {
-		return invalidf("the message is no %s: %v", m.ProtoReflect().Descriptor().Name(), err)
+		return invalidf("the message is no %s: %v", schema.Name(), err)
 	}
-	if cut != nil {
-		*raws = cut
+	if contents != nil {
+		*raws = contents
 	}
 	return nil
 }
 
-// cutField copies each value of one repeated field of bytes to memory of its own, and returns the other fields.
+// cutField copies each value of one repeated field of bytes to memory of its own, and returns the other fields as a
+// message. It drops the fields that are not length-delimited, of which an inference has none.
 func cutField(data mem.BufferSlice, field protowire.Number) (rest []byte, values [][]byte, err error) {
-	broken := invalidf("the message is no valid protobuf")
 	r := data.Reader()
 	defer r.Close() //nolint:errcheck // it only releases the buffers
 	for r.Remaining() > 0 {
-		tag, err := binary.ReadUvarint(r)
-		number, kind := protowire.DecodeTag(tag)
-		var n uint64 // a varint's value, or the length of what follows
-		switch {
-		case err != nil:
-		case kind == protowire.VarintType || kind == protowire.BytesType:
-			n, err = binary.ReadUvarint(r)
-		case kind == protowire.Fixed32Type:
-			n = 4
-		case kind == protowire.Fixed64Type:
-			n = 8
-		default:
-			err = broken
+		tag, length, ok := readFieldHeader(r)
+		if !ok {
+			return nil, nil, errNotProtobuf()
 		}
-		if err != nil || kind != protowire.VarintType && n > uint64(r.Remaining()) {
-			return nil, nil, broken
-		}
-		if kind != protowire.BytesType { // an inference has no such field of its own
-			if kind != protowire.VarintType {
-				_, _ = r.Discard(int(n))
-			}
+		number, wireType := protowire.DecodeTag(tag)
+		if wireType != protowire.BytesType {
+			_, _ = r.Discard(length) // readFieldHeader has checked that there is so much
 			continue
 		}
+
 		var into []byte
-		if number != field {
-			rest = append(protowire.AppendVarint(protowire.AppendVarint(rest, tag), n), make([]byte, n)...)
-			into = rest[len(rest)-int(n):]
-		} else {
+		if number == field {
 			if len(values) == kserve.MaxTensors {
 				return nil, nil, tooMany("raw contents")
 			}
-			into = make([]byte, n)
+			into = make([]byte, length)
 			values = append(values, into)
+		} else {
+			rest = protowire.AppendVarint(protowire.AppendVarint(rest, tag), uint64(length))
+			rest = append(rest, make([]byte, length)...)
+			into = rest[len(rest)-length:]
 		}
 		if _, err := io.ReadFull(r, into); err != nil {
-			return nil, nil, broken
+			return nil, nil, errNotProtobuf()
 		}
 	}
 	return rest, values, nil
 }
 
-// swelling estimates the memory that a message takes when parsed, other than for its strings and bytes. It stops once
-// that is past the limit, and where the message is broken, since parsing stops there too.
-func swelling(data []byte, message protoreflect.MessageDescriptor, limit int) (size int) {
-	const perMessage, perString = 192, 24
-	for len(data) > 0 && size <= limit {
-		number, kind, n := protowire.ConsumeField(data)
-		if n < 0 {
-			break
-		}
-		_, _, tagLength := protowire.ConsumeTag(data)
-		value := data[tagLength:n]
-		field := message.Fields().ByNumber(number)
-		data = data[n:]
-		if field == nil {
-			continue
-		}
-		if kind != protowire.BytesType {
-			size += 8
-			continue
-		}
-		value, _ = protowire.ConsumeBytes(value)
-		switch field.Kind() {
-		case protoreflect.MessageKind:
-			size += perMessage + swelling(value, field.Message(), limit-size)
-		case protoreflect.StringKind, protoreflect.BytesKind:
-			size += perString
-		case protoreflect.FloatKind, protoreflect.DoubleKind, protoreflect.BoolKind:
-			size += len(value)
-		case protoreflect.Int32Kind, protoreflect.Uint32Kind:
-			size += 4 * countVarints(value)
-		default:
-			size += 8 * countVarints(value)
-		}
+// readFieldHeader reads a field up to its payload, and returns the payload's length. A varint is read whole, and leaves
+// no payload. It reports false for a group, and for a field that the rest of the message cannot hold.
+func readFieldHeader(r *mem.Reader) (tag uint64, length int, ok bool) {
+	tag, err := binary.ReadUvarint(r)
+	if err != nil {
+		return 0, 0, false
 	}
-	return size
+	var size uint64
+	switch _, wireType := protowire.DecodeTag(tag); wireType {
+	case protowire.VarintType:
+		_, err = binary.ReadUvarint(r)
+	case protowire.BytesType:
+		size, err = binary.ReadUvarint(r)
+	case protowire.Fixed32Type:
+		size = 4
+	case protowire.Fixed64Type:
+		size = 8
+	default:
+		return 0, 0, false
+	}
+	return tag, int(size), err == nil && size <= uint64(r.Remaining())
 }
 
-func countVarints(packed []byte) (count int) {
-	for _, b := range packed {
-		if b < 0x80 {
-			count++
-		}
-	}
-	return count
-}
+func errNotProtobuf() error { return invalidf("the message is no valid protobuf") }

@@ -21,29 +21,29 @@ func (l layout) fromJSON(data []byte, items int, b *budget) (tensor.Tensor, erro
 	var t tensor.Tensor
 	switch l.DType {
 	case tensor.Bool:
-		t = elements(s, l, readBool)
+		t = readElements(s, l, readBool)
 	case tensor.Uint8:
-		t = elements(s, l, readUnsigned[uint8])
+		t = readElements(s, l, readUnsigned[uint8])
 	case tensor.Uint16:
-		t = elements(s, l, readUnsigned[uint16])
+		t = readElements(s, l, readUnsigned[uint16])
 	case tensor.Uint32:
-		t = elements(s, l, readUnsigned[uint32])
+		t = readElements(s, l, readUnsigned[uint32])
 	case tensor.Uint64:
-		t = elements(s, l, readUnsigned[uint64])
+		t = readElements(s, l, readUnsigned[uint64])
 	case tensor.Int8:
-		t = elements(s, l, readSigned[int8])
+		t = readElements(s, l, readSigned[int8])
 	case tensor.Int16:
-		t = elements(s, l, readSigned[int16])
+		t = readElements(s, l, readSigned[int16])
 	case tensor.Int32:
-		t = elements(s, l, readSigned[int32])
+		t = readElements(s, l, readSigned[int32])
 	case tensor.Int64:
-		t = elements(s, l, readSigned[int64])
+		t = readElements(s, l, readSigned[int64])
 	case tensor.FP64:
-		t = elements(s, l, func(s *scanner) (float64, bool) { return readFloat(s, 64) })
+		t = readElements(s, l, func(s *scanner) (float64, bool) { return readFloat(s, 64) })
 	case tensor.Bytes:
-		t = elements(s, l, readBytes).As(tensor.Bytes)
+		t = readElements(s, l, readBytes).As(tensor.Bytes)
 	default:
-		t = elements(s, l, func(s *scanner) (float32, bool) {
+		t = readElements(s, l, func(s *scanner) (float32, bool) {
 			f, ok := readFloat(s, 32)
 			return float32(f), ok
 		})
@@ -58,9 +58,9 @@ func (l layout) fromJSON(data []byte, items int, b *budget) (tensor.Tensor, erro
 	return t, nil
 }
 
-// elements takes the data flat, nested as the shape is, or anything between. It refuses lists that cut across the
+// readElements reads data that is flat, nested as the shape is, or anything between. It refuses lists that cut across the
 // axes, such as those of a transposed or ragged matrix.
-func elements[T tensor.Element](s *scanner, l layout, read func(*scanner) (T, bool)) tensor.Tensor {
+func readElements[T tensor.Element](s *scanner, l layout, read func(*scanner) (T, bool)) tensor.Tensor {
 	values := make([]T, l.count)
 	at := 0
 	var item func()
@@ -69,7 +69,8 @@ func elements[T tensor.Element](s *scanner, l layout, read func(*scanner) (T, bo
 			start := at
 			s.list(item)
 			if !l.isBlock(start, at-start) {
-				s.fail(invalidf("the data has a list of %d elements, from element %d, that does not follow shape %v", at-start, start, l.Shape))
+				s.fail(invalidf("the data has a list of %d elements, from element %d, that does not follow shape %v",
+					at-start, start, l.Shape))
 			}
 			return
 		}
@@ -84,7 +85,7 @@ func elements[T tensor.Element](s *scanner, l layout, read func(*scanner) (T, bo
 	return tensor.New(values, l.Shape...)
 }
 
-// isBlock reports whether a run of elements is what fixing the first few indices leaves.
+// isBlock reports whether a run of elements is a whole sub-tensor: what is left when the first few indices are fixed.
 func (l layout) isBlock(start, length int) bool {
 	block := 1
 	for axis := len(l.Shape) - 1; axis >= 0 && block != length; axis-- {
@@ -93,6 +94,7 @@ func (l layout) isBlock(start, length int) bool {
 	return block == length && start%max(length, 1) == 0
 }
 
+// expectation says what an element of a datatype must be.
 func expectation(dtype tensor.DType) string {
 	switch {
 	case dtype == tensor.Bool:
@@ -105,8 +107,8 @@ func expectation(dtype tensor.DType) string {
 	return "a number in the range of " + kserve.Datatype(dtype)
 }
 
-// bare returns the next number or word, or "" if something else comes.
-func bare(s *scanner) string {
+// readBareWord returns the next number or word, or "" if something else comes.
+func readBareWord(s *scanner) string {
 	if c := s.peek(); c == '"' || c == '{' {
 		return ""
 	}
@@ -114,12 +116,12 @@ func bare(s *scanner) string {
 }
 
 func readBool(s *scanner) (value, ok bool) {
-	word := bare(s)
+	word := readBareWord(s)
 	return word == "true", word == "true" || word == "false"
 }
 
-// whole drops a fraction of zeros, with which data frames write whole numbers.
-func whole(word string) string {
+// trimZeroFraction drops a fraction of zeros, with which data frames write whole numbers.
+func trimZeroFraction(word string) string {
 	if digits, fraction, ok := strings.Cut(word, "."); ok && strings.Trim(fraction, "0") == "" {
 		return digits
 	}
@@ -127,20 +129,21 @@ func whole(word string) string {
 }
 
 func readSigned[T int8 | int16 | int32 | int64](s *scanner) (T, bool) {
-	n, err := strconv.ParseInt(whole(bare(s)), 10, 64)
+	n, err := strconv.ParseInt(trimZeroFraction(readBareWord(s)), 10, 64)
 	return T(n), err == nil && int64(T(n)) == n
 }
 
 func readUnsigned[T uint8 | uint16 | uint32 | uint64](s *scanner) (T, bool) {
-	n, err := strconv.ParseUint(whole(bare(s)), 10, 64)
+	n, err := strconv.ParseUint(trimZeroFraction(readBareWord(s)), 10, 64)
 	return T(n), err == nil && uint64(T(n)) == n
 }
 
+// readFloat reads a number, or one of the values that JSON lacks, bare or as a string.
 func readFloat(s *scanner, bits int) (float64, bool) {
 	if s.peek() != '"' {
-		return parseFloat(bare(s), bits)
+		return parseFloat(readBareWord(s), bits)
 	}
-	word := view(s.unquoted())
+	word := unsafeString(s.unquoted())
 	f, ok := parseFloat(word, bits)
 	return f, ok && (word == "NaN" || word == "Infinity" || word == "-Infinity")
 }
@@ -157,5 +160,5 @@ func readBytes(s *scanner) (string, bool) {
 	if s.peek() != '"' {
 		return "", false
 	}
-	return view(s.unquoted()), true
+	return unsafeString(s.unquoted()), true
 }

@@ -13,21 +13,13 @@ import (
 )
 
 // RequestBody encodes a request for HTTP. Its model and version go in the path, and not here.
-// An input that a server could not read from JSON is binary whatever it says: FP16, BF16, NaN, an infinity, or
+// An input that a server could not read from JSON is binary whatever its Binary field says: FP16, BF16, NaN, an infinity, or
 // BYTES that are not UTF-8.
 func RequestBody(r *kserve.Request) (Body, error) {
 	if err := checkRequest(r); err != nil {
 		return Body{}, err
 	}
 	w := newWriter()
-	p := r.Parameters
-	if _, ok := p[kserve.EmptyFinalResponse]; ok {
-		p = maps.Clone(p)
-		delete(p, kserve.EmptyFinalResponse)
-	}
-	if r.Binary && len(r.Outputs) == 0 {
-		p = with(p, keyBinaryOutputs, true)
-	}
 	w.text(`"inputs":[`)
 	for _, in := range r.Inputs {
 		in.Binary = in.Binary || !fitsJSON(in.Value)
@@ -39,13 +31,26 @@ func RequestBody(r *kserve.Request) (Body, error) {
 	for _, out := range r.Outputs {
 		p := outputParameters(out)
 		if out.Binary && out.Shared == nil {
-			p = with(p, keyBinary, true)
+			p = withParameter(p, keyBinary, true)
 		}
-		w.item(out.Name)
+		w.beginTensor(out.Name)
 		w.parameters(p)
 		w.text("}")
 	}
-	return w.finish(r.ID, p)
+	return w.finish(r.ID, httpParameters(r))
+}
+
+// httpParameters returns a request's parameters as they are sent over HTTP.
+func httpParameters(r *kserve.Request) kserve.Parameters {
+	p := r.Parameters
+	if _, ok := p[kserve.EmptyFinalResponse]; ok { // which Triton refuses over HTTP
+		p = maps.Clone(p)
+		delete(p, kserve.EmptyFinalResponse)
+	}
+	if r.Binary && len(r.Outputs) == 0 {
+		p = withParameter(p, keyBinaryOutputs, true)
+	}
+	return p
 }
 
 // ResponseBody encodes a response for HTTP. It refuses BYTES that are not UTF-8 unless they are binary.
@@ -65,6 +70,7 @@ func ResponseBody(r *kserve.Response) (Body, error) {
 	return w.finish(r.ID, r.Parameters)
 }
 
+// fitsJSON reports whether any server can read a tensor from JSON.
 func fitsJSON(t tensor.Tensor) bool {
 	switch t.DType() {
 	case tensor.FP16, tensor.BF16:
@@ -78,10 +84,12 @@ func fitsJSON(t tensor.Tensor) bool {
 }
 
 func allFinite[T float32 | float64](values []T) bool {
-	return !slices.ContainsFunc(values, func(f T) bool { return !(math.Abs(float64(f)) <= math.MaxFloat64) })
+	return !slices.ContainsFunc(values, func(f T) bool { return !isFinite(float64(f)) })
 }
 
-// A writer builds a Body. Its first error sticks.
+func isFinite(f float64) bool { return math.Abs(f) <= math.MaxFloat64 }
+
+// A writer builds a Body, and keeps the first error.
 type writer struct {
 	Body
 	err error
@@ -91,17 +99,20 @@ func newWriter() *writer { return &writer{Body: Body{json: append(make([]byte, 0
 
 func (w *writer) text(s string) { w.json = append(w.json, s...) }
 
-func (w *writer) field(key, value string) {
-	w.json = tensorjson.AppendString(append(w.json, key...), value)
+// field writes a prefix as it is, and then a value as a JSON string.
+func (w *writer) field(prefix, value string) {
+	w.json = tensorjson.AppendString(append(w.json, prefix...), value)
 }
 
+// comma writes a comma, unless a list or an object has just been opened.
 func (w *writer) comma() {
 	if last := w.json[len(w.json)-1]; last != '[' && last != '{' {
 		w.text(",")
 	}
 }
 
-func (w *writer) item(name string) {
+// beginTensor opens the object of an input or an output.
+func (w *writer) beginTensor(name string) {
 	w.comma()
 	w.field(`{"name":`, name)
 }
@@ -112,6 +123,7 @@ func (w *writer) fail(err error) {
 	}
 }
 
+// finish closes the open list of tensors, and ends the message.
 func (w *writer) finish(id string, p kserve.Parameters) (Body, error) {
 	w.text("]")
 	if id != "" {
@@ -126,12 +138,12 @@ func (w *writer) finish(id string, p kserve.Parameters) (Body, error) {
 }
 
 func (w *writer) tensor(role string, t kserve.Tensor) {
-	wire, err := announced(t)
+	wire, err := wireTypeOf(t)
 	if err != nil {
-		w.fail(within(role, t.Name, err))
+		w.fail(aboutTensor(role, t.Name, err))
 		return
 	}
-	w.item(t.Name)
+	w.beginTensor(t.Name)
 	w.field(`,"datatype":`, kserve.Datatype(wire.DType))
 	w.text(`,"shape":[`)
 	for _, size := range wire.Shape {
@@ -145,10 +157,10 @@ func (w *writer) tensor(role string, t kserve.Tensor) {
 	case t.Binary:
 		raw := Raw(t.Value)
 		w.tail = append(w.tail, raw)
-		w.parameters(with(t.Parameters, keyBinarySize, len(raw)))
+		w.parameters(withParameter(t.Parameters, keyBinarySize, len(raw)))
 	default:
 		w.parameters(t.Parameters)
-		w.fail(within(role, t.Name, w.data(t.Value)))
+		w.fail(aboutTensor(role, t.Name, w.data(t.Value)))
 	}
 	w.text("}")
 }
@@ -197,7 +209,7 @@ func (w *writer) parameter(key string, given any) {
 	case string:
 		w.field("", v)
 	case float64:
-		if !allFinite([]float64{v}) {
+		if !isFinite(v) {
 			w.fail(invalidf("parameter %.80q is not finite, which JSON needs", key))
 		}
 		start := len(w.json)

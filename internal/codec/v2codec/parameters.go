@@ -9,6 +9,7 @@ import (
 	"github.com/tutti-gateway/tutti/kserve"
 )
 
+// The parameters that say how a tensor travels. Package kserve has them as fields.
 const (
 	keyBinarySize    = "binary_data_size"
 	keyBinary        = "binary_data"
@@ -19,7 +20,8 @@ const (
 	keyRegionSize    = "shared_memory_byte_size"
 )
 
-// canonical returns a value as it would be decoded.
+// canonical returns a parameter's value as it would be decoded: a bool, a string, a float64, an int64, or a uint64
+// that is too large for an int64.
 func canonical(key string, value any) (any, error) {
 	switch v := value.(type) {
 	case bool, int64, float64:
@@ -56,30 +58,51 @@ func canonical(key string, value any) (any, error) {
 	return nil, invalidf("parameter %.80q is a %T: expected a bool, a number or a string", key, value)
 }
 
-// checkReserved checks the parameters of a request that have a meaning.
+// checkReserved checks the parameters of a request that the protocol gives a meaning.
 func checkReserved(p kserve.Parameters) error {
 	for key, given := range p {
 		value, err := canonical(key, given)
 		if err != nil {
 			return err
 		}
-		signed, natural := value.(int64)
-		_, large := value.(uint64)
-		_, isBool := value.(bool)
-		_, isString := value.(string)
-		natural = natural && signed >= 0 || large
-		switch {
-		case key == kserve.SequenceID && !natural && !isString:
-			return invalidf("parameter %s must be a string or an integer from 0", key)
-		case (key == kserve.Priority || key == kserve.QueueTimeout) && !natural:
-			return invalidf("parameter %s must be an integer from 0", key)
-		case (key == kserve.SequenceStart || key == kserve.SequenceEnd || key == kserve.EmptyFinalResponse) && !isBool:
-			return invalidf("parameter %s must be true or false", key)
-		case strings.HasPrefix(key, "triton_") && key != kserve.EmptyFinalResponse:
-			return invalidf("parameter %.80q: keys that begin with triton_ are reserved", key)
+		if err := checkReservedValue(key, value); err != nil {
+			return err
 		}
 	}
 	return refuseSharedMemory(p)
+}
+
+func checkReservedValue(key string, value any) error {
+	switch key {
+	case kserve.SequenceID:
+		if _, isString := value.(string); !isString && !isNatural(value) {
+			return invalidf("parameter %s must be a string or an integer from 0", key)
+		}
+	case kserve.Priority, kserve.QueueTimeout:
+		if !isNatural(value) {
+			return invalidf("parameter %s must be an integer from 0", key)
+		}
+	case kserve.SequenceStart, kserve.SequenceEnd, kserve.EmptyFinalResponse:
+		if _, isBool := value.(bool); !isBool {
+			return invalidf("parameter %s must be true or false", key)
+		}
+	default:
+		if strings.HasPrefix(key, "triton_") {
+			return invalidf("parameter %.80q: keys that begin with triton_ are reserved", key)
+		}
+	}
+	return nil
+}
+
+// isNatural reports whether a canonical value is an integer from 0.
+func isNatural(value any) bool {
+	switch number := value.(type) {
+	case int64:
+		return number >= 0
+	case uint64:
+		return true
+	}
+	return false
 }
 
 func refuseSharedMemory(p kserve.Parameters) error {
@@ -91,8 +114,8 @@ func refuseSharedMemory(p kserve.Parameters) error {
 	return nil
 }
 
-// put adds a decoded parameter.
-func put(p *kserve.Parameters, key string, value any) (err error) {
+// putParameter adds a decoded parameter, within the limits. It makes the map if that is nil.
+func putParameter(p *kserve.Parameters, key string, value any) (err error) {
 	if len(*p) >= kserve.MaxParameters || len(key) > maxNameBytes {
 		return invalidf("the limit is %d parameters, with keys of %d bytes", kserve.MaxParameters, maxNameBytes)
 	}
@@ -103,8 +126,8 @@ func put(p *kserve.Parameters, key string, value any) (err error) {
 	return err
 }
 
-// drop removes a decoded parameter.
-func drop(p *kserve.Parameters, keys ...string) {
+// dropParameters removes decoded parameters, and leaves nil in place of an empty map.
+func dropParameters(p *kserve.Parameters, keys ...string) {
 	for _, key := range keys {
 		delete(*p, key)
 	}
@@ -113,43 +136,45 @@ func drop(p *kserve.Parameters, keys ...string) {
 	}
 }
 
+// takeBool removes a parameter and returns its value, or false if it is not there.
 func takeBool(p *kserve.Parameters, key string) (bool, error) {
 	value, given := (*p)[key]
 	b, ok := value.(bool)
-	drop(p, key)
+	dropParameters(p, key)
 	if given && !ok {
 		return false, invalidf("parameter %s must be true or false", key)
 	}
 	return b, nil
 }
 
-// takeCount returns -1 for a parameter that is not there.
+// takeCount removes a parameter and returns its value, or -1 if it is not there.
 func takeCount(p *kserve.Parameters, key string) (int, error) {
 	value, given := (*p)[key]
 	if !given {
 		return -1, nil
 	}
 	n, ok := value.(int64)
-	drop(p, key)
+	dropParameters(p, key)
 	if !ok || n < 0 || n > math.MaxInt {
 		return 0, invalidf("parameter %s must be an integer from 0", key)
 	}
 	return int(n), nil
 }
 
-// with returns a copy that has one more parameter.
-func with(p kserve.Parameters, key string, value any) kserve.Parameters {
+// withParameter returns a copy of p that has one more parameter.
+func withParameter(p kserve.Parameters, key string, value any) kserve.Parameters {
 	more := make(kserve.Parameters, len(p)+1)
 	maps.Copy(more, p)
 	more[key] = value
 	return more
 }
 
+// withShared returns p with the parameters that name a span of shared memory, if s is not nil.
 func withShared(p kserve.Parameters, s *kserve.Shared) kserve.Parameters {
 	if s == nil {
 		return p
 	}
-	p = with(p, keyRegion, s.Region)
+	p = withParameter(p, keyRegion, s.Region)
 	p[keyRegionOffset] = s.Offset
 	p[keyRegionSize] = s.Size
 	return p
@@ -158,12 +183,12 @@ func withShared(p kserve.Parameters, s *kserve.Shared) kserve.Parameters {
 // outputParameters returns the parameters of an output that both protocols share.
 func outputParameters(o kserve.Output) kserve.Parameters {
 	if o.Classes > 0 {
-		return with(o.Parameters, keyClasses, o.Classes)
+		return withParameter(o.Parameters, keyClasses, o.Classes)
 	}
 	return withShared(o.Parameters, o.Shared)
 }
 
-// decodedOutput moves the parameters that have a field into it.
+// decodedOutput returns a requested output, with the parameters that kserve.Output has fields for moved into those.
 func decodedOutput(name string, p kserve.Parameters) (out kserve.Output, err error) {
 	out = kserve.Output{Name: name}
 	out.Binary, err = takeBool(&p, keyBinary)

@@ -141,7 +141,8 @@ func TestFramingAndLimits(t *testing.T) {
 		{post("", "Content-Encoding", "gzip"), kserve.Invalid, "not valid gzip", 0},
 		{post(packed[:len(packed)-3], "Content-Encoding", "gzip"), kserve.Invalid, "not valid gzip", 0},
 		{post(packed[:len(packed)-8]+"12345678", "Content-Encoding", "gzip"), kserve.Invalid, "checksum", 0},
-		{post(bomb.String(), "Content-Encoding", "gzip"), kserve.TooLarge, "once decompressed, the body is larger than the limit of 4194304", 0},
+		{post(bomb.String(), "Content-Encoding", "gzip"), kserve.TooLarge,
+			"once decompressed, the body is larger than the limit of 4194304", 0},
 		{claiming(limit+1, sound), kserve.TooLarge, "limit of 4194304", 0},
 		{claiming(limit, "{"), kserve.Invalid, "expected a string", 0},
 		{claiming(-1, strings.Repeat(" ", 2*limit)), kserve.TooLarge, "limit of 4194304", 3 * limit},
@@ -205,7 +206,8 @@ func TestBadProtos(t *testing.T) {
 		"1 inputs, but raw contents for": typed("INT8", 1, nil, []byte{1}, []byte{1}),
 		"2 inputs, but raw contents for": two,
 		"has no value":                   {Parameters: map[string]*pb.InferParameter{"a": {}}},
-		"shared memory is not offered":   must(v2codec.RequestProto(&kserve.Request{Inputs: []kserve.Tensor{{Name: "x", Shared: &kserve.Shared{Region: "r", Size: 4, Type: tensor.TypeOf(tensor.FP32, 1)}}}})),
+		"shared memory is not offered": must(v2codec.RequestProto(&kserve.Request{Inputs: []kserve.Tensor{{Name: "x",
+			Shared: &kserve.Shared{Region: "r", Size: 4, Type: tensor.TypeOf(tensor.FP32, 1)}}}})),
 	} {
 		wantError(t, failure(v2codec.RequestFromProto(m, 0)), kserve.Invalid, phrase)
 	}
@@ -227,7 +229,8 @@ func TestCodecRefusesWhatWouldSwell(t *testing.T) {
 		{[]byte("GET /"), kserve.Invalid, "no ModelInferRequest"},
 	} {
 		size := allocated(func() {
-			wantError(t, failure(v2codec.RequestFromProto(unmarshal(codec, test.data, &pb.ModelInferRequest{}), limit)), test.code, test.phrase)
+			wantError(t, failure(v2codec.RequestFromProto(unmarshal(codec, test.data, &pb.ModelInferRequest{}), limit)), test.code,
+				test.phrase)
 		})
 		if size > 3*limit {
 			t.Errorf("%s: the refusal took %d bytes", test.phrase, size)

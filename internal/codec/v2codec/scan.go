@@ -20,7 +20,7 @@ type scanner struct {
 	err   error
 }
 
-// newScanner returns one for a whole body, which may come from a file that an editor began with a byte-order mark.
+// newScanner returns a scanner for a whole body, which may come from a file that an editor began with a byte-order mark.
 func newScanner(text []byte) *scanner {
 	s := &scanner{text: textfile.TrimBOM(text)}
 	if bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff")) {
@@ -29,6 +29,7 @@ func newScanner(text []byte) *scanner {
 	return s
 }
 
+// fail keeps the first error that is not nil, and skips the rest of the text.
 func (s *scanner) fail(err error) {
 	if s.err == nil && err != nil {
 		s.err = err
@@ -45,13 +46,16 @@ func (s *scanner) expected(what string) {
 // peek returns the first byte of the next token, or 0 at the end.
 func (s *scanner) peek() byte {
 	for ; s.at < len(s.text); s.at++ {
-		if c := s.text[s.at]; c > ' ' || c != ' ' && c != '\n' && c != '\r' && c != '\t' {
+		if c := s.text[s.at]; c > ' ' || !isSpace(c) { // the first test is the quick one
 			return c
 		}
 	}
 	return 0
 }
 
+func isSpace(c byte) bool { return c == ' ' || c == '\n' || c == '\r' || c == '\t' }
+
+// accept reads c if that comes next, and reports whether it did.
 func (s *scanner) accept(c byte) bool {
 	if s.peek() != c {
 		return false
@@ -60,6 +64,7 @@ func (s *scanner) accept(c byte) bool {
 	return true
 }
 
+// end checks that nothing is left, and returns the scanner's error.
 func (s *scanner) end() error {
 	s.peek()
 	if s.at < len(s.text) {
@@ -68,6 +73,7 @@ func (s *scanner) end() error {
 	return s.err
 }
 
+// null reads a null if that comes next, and reports whether it did.
 func (s *scanner) null() bool {
 	if s.peek() != 'n' || !bytes.HasPrefix(s.text[s.at:], []byte("null")) {
 		return false
@@ -76,20 +82,21 @@ func (s *scanner) null() bool {
 	return true
 }
 
-func (s *scanner) sequence(open, shut byte, item func()) {
-	if !s.accept(open) {
-		s.expected(string(open))
+// sequence reads items between two brackets, with commas between them.
+func (s *scanner) sequence(opener, closer byte, item func()) {
+	if !s.accept(opener) {
+		s.expected(string(opener))
 		return
 	}
 	s.depth++
 	if s.depth > maxDepth {
 		s.fail(invalidf("the JSON nests deeper than the limit of %d", maxDepth))
 	}
-	for first := true; s.err == nil && !s.accept(shut); first = false {
+	for first := true; s.err == nil && !s.accept(closer); first = false {
 		if first || s.accept(',') {
 			item()
 		} else {
-			s.expected(", or " + string(shut))
+			s.expected(", or " + string(closer))
 		}
 	}
 	s.depth--
@@ -111,9 +118,9 @@ func (s *scanner) object(member func(key []byte)) {
 	})
 }
 
-// fields is as object for the given keys, each of which may come once. It skips others.
+// fields reads an object, and calls member for the given keys, each of which may come once. It skips other keys.
 func (s *scanner) fields(keys []string, member func(key string)) {
-	var seen uint
+	var seen uint // a bit for each of keys
 	s.object(func(key []byte) {
 		for i, known := range keys {
 			if string(key) != known {
@@ -207,7 +214,7 @@ func (s *scanner) word() string {
 		return ""
 	}
 	s.at += n
-	return view(rest[:n])
+	return unsafeString(rest[:n])
 }
 
 // numberLength returns the length of the JSON number that text starts with, or 0.
@@ -228,7 +235,10 @@ func numberLength(text []byte) int {
 		return i > start
 	}
 	take('-', '-')
-	if !take('0', '0') && !digits() || take('.', '.') && !digits() {
+	if !take('0', '0') && !digits() {
+		return 0
+	}
+	if take('.', '.') && !digits() {
 		return 0
 	}
 	if take('e', 'E') {
@@ -240,36 +250,42 @@ func numberLength(text []byte) int {
 	return i
 }
 
-// scalar returns the value of a parameter.
+// scalar reads the value of a parameter.
 func (s *scanner) scalar(key string) any {
-	if c := s.peek(); c == '"' {
+	next := s.peek()
+	if next == '"' {
 		return s.string()
-	} else if c != '[' && c != '{' {
-		word := s.word()
-		if word == "true" || word == "false" {
-			return word == "true"
-		}
-		if n, err := strconv.ParseInt(word, 10, 64); err == nil {
-			return n
-		}
-		if n, err := strconv.ParseUint(word, 10, 64); err == nil {
-			return n
-		}
-		if f, ok := parseFloat(word, 64); ok {
-			return f
+	}
+	if next != '[' && next != '{' {
+		if value, ok := parseScalar(s.word()); ok {
+			return value
 		}
 	}
 	s.fail(invalidf("parameter %.80q must be a bool, a string or a number in the range of FP64", key))
 	return false
 }
 
-// parameters lets a key come twice, as it does in the responses of Triton's ensembles.
+// parseScalar returns a bare word as the first of bool, int64, uint64 and float64 that holds it.
+func parseScalar(word string) (value any, ok bool) {
+	if word == "true" || word == "false" {
+		return word == "true", true
+	}
+	if n, err := strconv.ParseInt(word, 10, 64); err == nil {
+		return n, true
+	}
+	if n, err := strconv.ParseUint(word, 10, 64); err == nil {
+		return n, true
+	}
+	return parseFloat(word, 64)
+}
+
+// parameters reads an object of parameters. A key may come twice, as it does in the responses of Triton's ensembles.
 func (s *scanner) parameters() (p kserve.Parameters) {
 	s.object(func(key []byte) {
 		if !utf8.Valid(key) {
 			s.expected("valid UTF-8 in the key that ends")
 		}
-		s.fail(put(&p, string(key), s.scalar(view(key))))
+		s.fail(putParameter(&p, string(key), s.scalar(unsafeString(key))))
 	})
 	return p
 }

@@ -108,7 +108,8 @@ func TestMessagesAreWrittenAsTritonWritesThem(t *testing.T) {
 		"/repository/index":    &pb.RepositoryIndexResponse{},
 	} {
 		method := map[bool]string{false: http.MethodGet, true: http.MethodPost}[path == "/repository/index"]
-		reply := must(http.DefaultClient.Do(must(http.NewRequestWithContext(t.Context(), method, "http://"+server.HTTP+"/v2"+path, nil)))) //nolint:bodyclose // closed below
+		request := must(http.NewRequestWithContext(t.Context(), method, "http://"+server.HTTP+"/v2"+path, nil))
+		reply := must(http.DefaultClient.Do(request)) //nolint:bodyclose // closed below
 		text := must(io.ReadAll(reply.Body))
 		must(0, reply.Body.Close())
 		must(0, v2codec.UnmarshalJSON(text, m))

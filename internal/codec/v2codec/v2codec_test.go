@@ -130,7 +130,8 @@ func anyTensors(t *rapid.T) (tensors []kserve.Tensor) {
 		if isBinary && count > 0 && rapid.IntRange(0, 9).Draw(t, "large") == 0 {
 			value = must(tensor.Stack(slices.Repeat([]tensor.Tensor{value}, 9000/count)...))
 		}
-		tensors = append(tensors, kserve.Tensor{Name: "ž\"" + strconv.Itoa(i), Value: value, Binary: isBinary, Parameters: anyParameters(t)})
+		tensors = append(tensors,
+			kserve.Tensor{Name: "ž\"" + strconv.Itoa(i), Value: value, Binary: isBinary, Parameters: anyParameters(t)})
 	}
 	return tensors
 }
@@ -154,7 +155,8 @@ func TestAnyMessageSurvivesEveryEncoding(t *testing.T) {
 		}
 		response := &kserve.Response{Model: "m", Version: "1", ID: request.ID, Parameters: request.Parameters, Outputs: request.Inputs}
 		for _, got := range []*kserve.Response{
-			must(v2codec.ReadResponse(received(must(v2codec.ResponseBody(response)).Compress(encoding)), 0, nil)), //nolint:bodyclose // a recorder's
+			//nolint:bodyclose // a recorder's
+			must(v2codec.ReadResponse(received(must(v2codec.ResponseBody(response)).Compress(encoding)), 0, nil)),
 			must(v2codec.ResponseFromProto(wire(must(v2codec.ResponseProto(response)), &pb.ModelInferResponse{}), 0, nil)),
 		} {
 			if got.Model+got.Version != "m1" || got.ID != response.ID || !reflect.DeepEqual(got.Parameters, response.Parameters) ||
@@ -168,7 +170,8 @@ func TestAnyMessageSurvivesEveryEncoding(t *testing.T) {
 func TestRawBytes(t *testing.T) {
 	const raw = "\x01\x00\x00\x00a\x00\x00\x00\x00\x03\x00\x00\x00xyz"
 	value := texts("a", "", "xyz")
-	if got := v2codec.Raw(value); string(got) != raw || kserve.RawSize(value) != 16 || !must(v2codec.ParseRaw(value.Type(), got)).Equal(value) {
+	if got := v2codec.Raw(value); string(got) != raw || kserve.RawSize(value) != 16 ||
+		!must(v2codec.ParseRaw(value.Type(), got)).Equal(value) {
 		t.Errorf("got %q", got)
 	}
 	if must(v2codec.Text(value)).DType() != tensor.String {
@@ -186,12 +189,13 @@ func TestJSONAsClientsWriteIt(t *testing.T) {
 		"\ufeff" + input("INT32", "[2,3]", `"data":[1,2,3,4,5,6]`):                                                         matrix,
 		`{"id":null,"other":[{"a":1}],"inputs":[{"data":[1,2,3,4,5,6],"shape":[2,3],"datatype":"INT32","name":"\u0078"}]}`: matrix,
 
-		input("INT32", "[1,2,3]", `"data":[[1,2,3],[4,5,6]]`):               must(matrix.Reshape(1, 2, 3)),
-		input("FP32", "[2,0]", `"data":[[],[]]`):                            tensor.Zeros(tensor.FP32, 2, 0),
-		input("INT64", "[]", `"data":[9007199254740993]`):                   tensor.Scalar[int64](1<<53 + 1),
-		input("FP16", "[2]", `"data":[1,-2.5E0]`):                           tensor.Vector([]tensor.Float16{0x3c00, 0xc100}),
-		input("FP32", "[1]", `"data":[3.4028234663852886e38]`):              tensor.Vector([]float32{math.MaxFloat32}),
-		input("FP64", "[3]", `"data":[Infinity,"-Infinity",-Inf]`):          tensor.Vector([]float64{math.Inf(1), math.Inf(-1), math.Inf(-1)}),
+		input("INT32", "[1,2,3]", `"data":[[1,2,3],[4,5,6]]`):  must(matrix.Reshape(1, 2, 3)),
+		input("FP32", "[2,0]", `"data":[[],[]]`):               tensor.Zeros(tensor.FP32, 2, 0),
+		input("INT64", "[]", `"data":[9007199254740993]`):      tensor.Scalar[int64](1<<53 + 1),
+		input("FP16", "[2]", `"data":[1,-2.5E0]`):              tensor.Vector([]tensor.Float16{0x3c00, 0xc100}),
+		input("FP32", "[1]", `"data":[3.4028234663852886e38]`): tensor.Vector([]float32{math.MaxFloat32}),
+		input("FP64", "[3]",
+			`"data":[Infinity,"-Infinity",-Inf]`): tensor.Vector([]float64{math.Inf(1), math.Inf(-1), math.Inf(-1)}),
 		input("BYTES", "[3]", `"data":["\ud83d\ude00\n","]\\","`+"\xff\"]"): texts("😀\n", `]\`, "\xff"),
 	} {
 		if r, err := v2codec.ReadRequest(post(body), 0, nil); err != nil || !r.Input("x").Equal(want) {
@@ -216,9 +220,12 @@ func TestOneJSONFormForNaNAndInfinities(t *testing.T) {
 
 func TestBodyWithNoJSON(t *testing.T) {
 	read := func(body, typ string) (*kserve.Request, error) {
-		return v2codec.ReadRequest(binary("", body), 0, func() (string, tensor.Type, error) { return "x", must(tensor.ParseType(typ)), nil })
+		return v2codec.ReadRequest(binary("", body), 0, func() (string, tensor.Type, error) {
+			return "x", must(tensor.ParseType(typ)), nil
+		})
 	}
-	if r := must(read("\x01\x00\x02\x00\x03\x00\x04\x00", "int16[1,-1,2]")); !r.Binary || !r.Input("x").Equal(tensor.New([]int16{1, 2, 3, 4}, 1, 2, 2)) {
+	if r := must(read("\x01\x00\x02\x00\x03\x00\x04\x00", "int16[1,-1,2]")); !r.Binary ||
+		!r.Input("x").Equal(tensor.New([]int16{1, 2, 3, 4}, 1, 2, 2)) {
 		t.Errorf("got %+v", r)
 	}
 	if r := must(read("\xffPNG", "bytes[1,1]")); !r.Input("x").Equal(must(texts("\xffPNG").Reshape(1, 1))) {
@@ -231,7 +238,8 @@ func TestBodyWithNoJSON(t *testing.T) {
 
 func TestAnswer(t *testing.T) {
 	outputs := []kserve.Tensor{{Name: "a", Value: texts("a")}, {Name: "b", Value: tensor.Vector([]float32{1, float32(math.NaN()), 3, 1})}}
-	if all := must(v2codec.Answer(&kserve.Request{ID: "7", Binary: true}, outputs, false, nil)); all.ID != "7" || !sameTensors(all.Outputs, outputs) || !all.Outputs[1].Binary {
+	if all := must(v2codec.Answer(&kserve.Request{ID: "7", Binary: true}, outputs, false, nil)); all.ID != "7" ||
+		!sameTensors(all.Outputs, outputs) || !all.Outputs[1].Binary {
 		t.Errorf("got %+v", all)
 	}
 	answer := func(out kserve.Output) (*kserve.Response, error) {
@@ -248,7 +256,8 @@ func TestAnswer(t *testing.T) {
 
 func TestAcceptedEncoding(t *testing.T) {
 	for header, want := range map[string]string{
-		"": "", "br, *": "", "GZIP": "gzip", "deflate, gzip": "deflate", "gzip;q=0": "", "gzip; q=0.2, deflate;q=0.5": "deflate", "identity, gzip;q=0.5": "",
+		"": "", "br, *": "", "GZIP": "gzip", "deflate, gzip": "deflate", "gzip;q=0": "", "gzip; q=0.2, deflate;q=0.5": "deflate",
+		"identity, gzip;q=0.5": "",
 	} {
 		if got := v2codec.AcceptedEncoding(http.Header{"Accept-Encoding": {header}}); got != want {
 			t.Errorf("%q: got %q, want %q", header, got, want)
@@ -274,7 +283,8 @@ func TestLargeTensorsAreNotCopiedNeedlessly(t *testing.T) {
 			t.Errorf("%s: %.2f copies", name, copies)
 		}
 	}
-	if odd := bytes.Repeat([]byte{1}, 17)[1:]; must(v2codec.ParseRaw(tensor.TypeOf(tensor.Int64, 2), odd)).Int64s()[1] != 0x0101010101010101 {
+	odd := bytes.Repeat([]byte{1}, 17)[1:]
+	if must(v2codec.ParseRaw(tensor.TypeOf(tensor.Int64, 2), odd)).Int64s()[1] != 0x0101010101010101 {
 		t.Error("bytes that are not aligned were misread")
 	}
 }

@@ -37,6 +37,25 @@ func MarshalJSON(m proto.Message) ([]byte, error) {
 
 // UnmarshalJSON undoes MarshalJSON. It skips fields that it does not know, which a newer server may send.
 func UnmarshalJSON(text []byte, m proto.Message) error {
+	if err := checkJSONLimits(text); err != nil {
+		return err
+	}
+	switch m := m.(type) {
+	case *pb.RepositoryIndexResponse:
+		text = slices.Concat([]byte(`{"models":`), text, []byte("}"))
+	case *pb.RepositoryModelLoadRequest:
+		return unmarshalControl(text, &m.Parameters)
+	case *pb.RepositoryModelUnloadRequest:
+		return unmarshalControl(text, &m.Parameters)
+	}
+	if err := (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(text, m); err != nil {
+		return invalidf("the JSON is no %s: %.200s", m.ProtoReflect().Descriptor().Name(), err.Error())
+	}
+	return nil
+}
+
+// checkJSONLimits refuses JSON that is malformed, nests too deeply or has too many values, before a library parses it.
+func checkJSONLimits(text []byte) error {
 	s := &scanner{text: text}
 	values := 0
 	var walk func()
@@ -55,21 +74,7 @@ func UnmarshalJSON(text []byte, m proto.Message) error {
 		}
 	}
 	walk()
-	if s.end() != nil {
-		return s.err
-	}
-	switch m := m.(type) {
-	case *pb.RepositoryIndexResponse:
-		text = slices.Concat([]byte(`{"models":`), text, []byte("}"))
-	case *pb.RepositoryModelLoadRequest:
-		return unmarshalControl(text, &m.Parameters)
-	case *pb.RepositoryModelUnloadRequest:
-		return unmarshalControl(text, &m.Parameters)
-	}
-	if err := (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(text, m); err != nil {
-		return invalidf("the JSON is no %s: %.200s", m.ProtoReflect().Descriptor().Name(), err.Error())
-	}
-	return nil
+	return s.end()
 }
 
 // unmarshalControl reads the body of a load or an unload, whose parameters are bare values.
@@ -107,6 +112,7 @@ func ParseErrorJSON(body []byte) (message string) {
 	return message
 }
 
+// plainMessage returns a message as maps, slices and scalars, which package json writes in Triton's form.
 func plainMessage(m protoreflect.Message) map[string]any {
 	object := map[string]any{}
 	fields := m.Descriptor().Fields()
