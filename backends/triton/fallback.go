@@ -3,6 +3,7 @@ package triton
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/userfile/document"
@@ -87,9 +88,14 @@ func canFailOver(err error) bool {
 	return !begun && dag.CodeOf(err) == dag.Unavailable
 }
 
-// failOver has next answer the rows that no server could take so far, and puts its answers in their place in rows.
-// If next is a fallback, each of its answers gets a note that says so.
-func failOver(ctx context.Context, req *dag.Request, rows []dag.Row, next dag.Step, isFallback bool) error {
+// failOver takes the result of a request so far, and returns it with next's answers for the rows that no server could
+// take. If next is a fallback, each of its answers gets a note that says so.
+func failOver(ctx context.Context, req *dag.Request, rows []dag.Row, err error, next dag.Step, isFallback bool) ([]dag.Row, error) {
+	if canFailOver(err) {
+		rows = slices.Repeat([]dag.Row{{Err: err}}, len(req.Rows))
+	} else if err != nil {
+		return nil, err
+	}
 	var unanswered []int
 	for i, row := range rows {
 		if canFailOver(row.Err) {
@@ -97,7 +103,7 @@ func failOver(ctx context.Context, req *dag.Request, rows []dag.Row, next dag.St
 		}
 	}
 	if len(unanswered) == 0 {
-		return nil
+		return rows, nil
 	}
 
 	subset := req.Pick(unanswered)
@@ -112,9 +118,9 @@ func failOver(ctx context.Context, req *dag.Request, rows []dag.Row, next dag.St
 	if err != nil {
 		_, ofOneRow := errors.AsType[*dag.RowError](err)
 		if !ofOneRow && !emitted && canFailOver(err) {
-			return nil // the rows keep their first error, and may go further
+			return rows, nil // the rows keep their first error, and may go further
 		}
-		return err
+		return nil, err
 	}
 
 	for i := range answers {
@@ -124,5 +130,5 @@ func failOver(ctx context.Context, req *dag.Request, rows []dag.Row, next dag.St
 		}
 	}
 	subset.PutBack(rows, answers)
-	return nil
+	return rows, nil
 }

@@ -39,27 +39,15 @@ func (s *step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 
 	first := s.routeAt(rand.Float64())
 	rows, err := first.Run(ctx, req)
-	hasAlternative := len(s.routes) > 1 || s.fallback != nil
-	if hasAlternative && canFailOver(err) {
-		rows = slices.Repeat([]dag.Row{{Err: err}}, len(req.Rows))
-	} else if err != nil {
-		return nil, err
-	}
-
 	for _, r := range s.routes {
-		if r == first {
-			continue
-		}
-		if err := failOver(ctx, req, rows, r, r.isFallback()); err != nil {
-			return nil, err
+		if r != first {
+			rows, err = failOver(ctx, req, rows, err, r, r.isFallback())
 		}
 	}
 	if s.fallback != nil {
-		if err := failOver(ctx, req, rows, s.fallback, true); err != nil {
-			return nil, err
-		}
+		rows, err = failOver(ctx, req, rows, err, s.fallback, true)
 	}
-	return rows, nil
+	return rows, err
 }
 
 // routeAt divides the numbers from 0 up to 1 among the routes by weight, and returns the route that has one of them.

@@ -218,6 +218,7 @@ func TestLargeTensors(t *testing.T) {
 	}
 	plan := open(t,
 		config(on("grpc://"+server.GRPC)+", max_reply_bytes: 1000000", `image: "fp32[3,640,640]"`, "model: image", "same: m.same"))
-	_, err := plan.Run(t.Context(), &dag.Request{Rows: []dag.Row{{Values: []tensor.Tensor{tensor.New(make([]float32, 3*640*640), 3, 640, 640)}}}})
+	image := tensor.Zeros(tensor.FP32, 3, 640, 640)
+	_, err := plan.Run(t.Context(), &dag.Request{Rows: []dag.Row{{Values: []tensor.Tensor{image}}}})
 	expectCode(t, err, dag.TooLarge, "1000000")
 }
