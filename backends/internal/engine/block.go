@@ -34,28 +34,28 @@ type Runs struct {
 
 // CopyFrom fills count runs of size floats from those of a block on the same device. The two must not overlap.
 func (r Runs) CopyFrom(from Runs, size, count int) error {
-	switch {
-	case size == 0 || count == 0:
-	case r.card != nil:
+	if size == 0 || count == 0 {
+		return nil
+	}
+	if r.card != nil {
 		return r.card.copier.Copy(r.onCard(size, count), from.onCard(size, count), size*floatBytes, count)
-	default:
-		for i := range count {
-			copy(r.onHost(i, size), from.onHost(i, size))
-		}
+	}
+	for i := range count {
+		copy(r.onHost(i, size), from.onHost(i, size))
 	}
 	return nil
 }
 
 // Zero clears count runs of size floats.
 func (r Runs) Zero(size, count int) error {
-	switch {
-	case size == 0 || count == 0:
-	case r.card != nil:
+	if size == 0 || count == 0 {
+		return nil
+	}
+	if r.card != nil {
 		return r.card.copier.Zero(r.onCard(size, count), size*floatBytes, count)
-	default:
-		for i := range count {
-			clear(r.onHost(i, size))
-		}
+	}
+	for i := range count {
+		clear(r.onHost(i, size))
 	}
 	return nil
 }

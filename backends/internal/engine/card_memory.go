@@ -12,7 +12,7 @@ import (
 )
 
 // The binding makes tensors only in the host's memory. This file makes them in a GPU's, through ONNX Runtime's C API.
-// It relies on two types of the binding, Allocator and ValueInternalData, being nothing but a C pointer.
+// The code relies on two types of the binding, Allocator and ValueInternalData, being nothing but a C pointer.
 var (
 	_ [unsafe.Sizeof(uintptr(0))]byte = [unsafe.Sizeof(ort.Allocator{})]byte{}
 	_ [unsafe.Sizeof(uintptr(0))]byte = [unsafe.Sizeof(ort.ValueInternalData{})]byte{}
@@ -75,7 +75,7 @@ type copier interface {
 }
 
 // openCard returns ONNX Runtime's name for a GPU's memory, and what copies within that.
-// It is a variable so that tests can have the CPU stand in for a GPU.
+// openCard is a variable so that tests can have the CPU stand in for a GPU.
 var openCard = func(id int) (*ort.MemoryInfo, copier, error) {
 	card, err := cuda.Open(id)
 	if err != nil {
@@ -133,12 +133,13 @@ func (c *cardMemory) free(b Block) {
 	_ = c.api.check(c.api.free(c.handle(), b.address)) // which fails only for what is already freed
 }
 
-// lend returns a tensor at the start of a block.
-func (c *cardMemory) lend(b Block, shape []int64) (ort.Value, error) {
+// toValue returns a tensor at the start of a block.
+func (c *cardMemory) toValue(b Block, shape []int64) (ort.Value, error) {
 	v := &cardValue{api: c.api}
 	bytes := uintptr(b.length * floatBytes)
 	rank := uintptr(len(shape))
-	if err := c.api.check(c.api.createTensor(c.info, b.address, bytes, &shape[0], rank, ort.TensorElementDataTypeFloat, &v.handle)); err != nil {
+	status := c.api.createTensor(c.info, b.address, bytes, &shape[0], rank, ort.TensorElementDataTypeFloat, &v.handle)
+	if err := c.api.check(status); err != nil {
 		return nil, err
 	}
 	return v, nil

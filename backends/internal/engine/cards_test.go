@@ -20,7 +20,7 @@ func TestAStepRunsOnEachOfItsCards(t *testing.T) {
 	s := newStandIn(t)
 	model := testenv.ONNX(t, negate)
 	load := func(keys string) (*dag.Plan, error) {
-		return dagtest.Load(t, config(model, "x: fp32", keys, "y: m.y"), engine.Kind(engine.NewRuntime(1, nil)))
+		return dagtest.Load(t, config(model, "x: fp32", keys, "y: m.y"), onnx.Kind(onnx.NewRuntime(1, nil)))
 	}
 	expectRuns := func(keys string, log ...string) {
 		t.Helper()
@@ -54,7 +54,7 @@ func TestAStepRunsOnEachOfItsCards(t *testing.T) {
 
 func TestWorkGoesToTheLeastBusyCard(t *testing.T) {
 	open := func(_ string, card engine.Card) (int, error) { return card.ID, nil }
-	replicas, err := engine.OpenReplicas(t.Context(), newStandIn(t).rt, "cuda", engine.GPU{DeviceIDs: []int{4, 7}}, open)
+	replicas, err := engine.OpenReplicas(t.Context(), newStandIn(t).rt.Engine(), "cuda", engine.GPU{DeviceIDs: []int{4, 7}}, open)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -77,8 +77,9 @@ func builtConfig(kind, model, keys, output string) string {
 
 func TestOnlyATransformerIsRoundedToTF32(t *testing.T) {
 	s := newStandIn(t)
-	exported := testenv.ONNX(t, "g (int64[N,T] input_ids, int64[N,T] attention_mask) => (int64[N,T] y) { y = Mul(input_ids, attention_mask) }")
-	kinds := []dag.Kind{engine.Kind(s.rt), transformer.Kind((*onnx.Runtime)(s.rt)), generate.Kind((*onnx.Runtime)(s.rt))}
+	exported := testenv.ONNX(t,
+		"g (int64[N,T] input_ids, int64[N,T] attention_mask) => (int64[N,T] y) { y = Mul(input_ids, attention_mask) }")
+	kinds := []dag.Kind{onnx.Kind(s.rt), transformer.Kind(s.rt), generate.Kind(s.rt)}
 	for text, want := range map[string]string{
 		config(testenv.ONNX(t, negate), "x: fp32", "", "y: m.y"):                 "0",
 		config(exported, tokenInputs, "", "y: m.y"):                              "1",
@@ -117,7 +118,7 @@ func TestCuDNNIsNeededOnlyForItsOperators(t *testing.T) {
 		"y = Conv(x, x)":                     "Conv",
 	} {
 		model := testenv.ONNX(t, `<ir_version: 9, opset_import: ["": 13]> g (float[N,1,1] x) => (float[N,?,?] y) { `+body+" }")
-		_, err := dagtest.Load(t, config(model, `x: "fp32[1,1]"`, "device: cuda", "y: m.y"), engine.Kind(s.rt))
+		_, err := dagtest.Load(t, config(model, `x: "fp32[1,1]"`, "device: cuda", "y: m.y"), onnx.Kind(s.rt))
 		if needs != "" {
 			dagtest.ExpectError(t, err, "its operator "+needs+" needs cuDNN", "libcudnn.so.9")
 		} else if err != nil {
@@ -134,7 +135,7 @@ func TestCuDNNIsLoadedBeforeTheFirstSession(t *testing.T) {
 		s.fault = func() error { return nil }
 		return nil
 	})
-	dagtest.Open(t, config(testenv.ONNX(t, negate), "x: fp32", "device: cuda", "y: m.y"), engine.Kind(s.rt))
+	dagtest.Open(t, config(testenv.ONNX(t, negate), "x: fp32", "device: cuda", "y: m.y"), onnx.Kind(s.rt))
 }
 
 func TestTensorRTsProfileKeepsToTheTokenBudget(t *testing.T) {
@@ -146,44 +147,46 @@ func TestTensorRTsProfileKeepsToTheTokenBudget(t *testing.T) {
 		"tensorrt_max_axes: {length: 512}, max_batch_tokens: 100": "x:1x512",
 		"tensorrt_max_axes: {length: 512, batch: 50}":             "x:50x512",
 	} {
-		dagtest.Open(t, config(model, `x: "int64[-1]"`, "device: tensorrt, "+keys, "y: m.y"), engine.Kind(s.rt))
+		dagtest.Open(t, config(model, `x: "int64[-1]"`, "device: tensorrt, "+keys, "y: m.y"), onnx.Kind(s.rt))
 		if got := s.tensorRT["trt_profile_max_shapes"]; got != want {
 			t.Errorf("%s gave %s, want %s", keys, got, want)
 		}
 	}
 
 	// The model answers with the rows of its batch, which must be no more than the engine takes.
-	counter := testenv.ONNX(t, "g (int64[batch,length] x) => (int64[batch,length] y) { s = Shape(x)  rows = Shape<end=1>(x)  y = Expand(rows, s) }")
+	counter := testenv.ONNX(t,
+		"g (int64[batch,length] x) => (int64[batch,length] y) { s = Shape(x)  rows = Shape<end=1>(x)  y = Expand(rows, s) }")
 	keys := "device: tensorrt, tensorrt_max_axes: {length: 4}, max_batch_tokens: 8"
-	plan := dagtest.Open(t, config(counter, `x: "int64[-1]"`, keys, "y: m.y"), engine.Kind(s.rt))
+	plan := dagtest.Open(t, config(counter, `x: "int64[-1]"`, keys, "y: m.y"), onnx.Kind(s.rt))
 	dagtest.Expect(t, plan, `{"x": [[1], [1], [1], [1]]}`, `{"y": [[2], [2], [2], [2]]}`)
 }
 
 func TestGenerateKeepsItsCacheInTheSessionsMemoryAndFreesIt(t *testing.T) {
 	s := newStandIn(t)
 	const prompts = `{"input_ids": [[3,4,5], [6], [7,8,9,3,4,5,6], [4,4]], "attention_mask": [[1,1,1], [1], [1,1,1,1,1,1,1], [1,1]]}`
-	open := func(rt *engine.Runtime, keys string) *dag.Plan {
+	open := func(rt *onnx.Runtime, keys string) *dag.Plan {
 		text := builtConfig("generate", "flan", "max_new_tokens: 40, max_batch_size: 3, "+keys, "ids")
-		return dagtest.Open(t, text, generate.Kind((*onnx.Runtime)(rt)))
+		return dagtest.Open(t, text, generate.Kind(rt))
 	}
-	want, err := dagtest.Ask(t, open(engine.NewRuntime(1, nil), "device: cpu"), prompts)
+	want, err := dagtest.Ask(t, open(onnx.NewRuntime(1, nil), "device: cpu"), prompts)
 	if err != nil {
 		t.Fatal(err)
 	}
 	plan := open(s.rt, "device: cuda, device_ids: [0, 1]")
-	before := engine.BytesInUse(t, s.rt)
+	before := engine.BytesInUse(t, s.rt.Engine())
 	dagtest.Expect(t, plan, prompts, want)
-	for deadline := time.Now().Add(time.Minute); engine.BytesInUse(t, s.rt) != before; time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); engine.BytesInUse(t, s.rt.Engine()) != before; time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("%d bytes are in use, and %d were before the request", engine.BytesInUse(t, s.rt), before)
+			t.Fatalf("%d bytes are in use, and %d were before the request", engine.BytesInUse(t, s.rt.Engine()), before)
 		}
 	}
 }
 
 func TestLookupsAreCheckedOnAGPU(t *testing.T) {
-	model := testenv.ONNX(t, `g (int64[N] x) => (float[N] y) <float[3] words = {1, 2, 3}, float[4] places = {10, 20, 30, 40}, int64 one = {1}>
+	model := testenv.ONNX(t, `g (int64[N] x) => (float[N] y)
+		<float[3] words = {1, 2, 3}, float[4] places = {10, 20, 30, 40}, int64 one = {1}>
 		{ a = Gather(words, x)  next = Add(x, one)  b = Gather(places, next)  y = Add(a, b) }`)
-	plan := dagtest.Open(t, config(model, "x: int64", "device: cuda", "y: m.y"), engine.Kind(newStandIn(t).rt))
+	plan := dagtest.Open(t, config(model, "x: int64", "device: cuda", "y: m.y"), onnx.Kind(newStandIn(t).rt))
 	dagtest.Expect(t, plan, `{"x": [0, 2]}`, `{"y": [21, 43]}`)
 	_, err := dagtest.Ask(t, plan, `{"x": [0, 3]}`)
 	dagtest.ExpectError(t, err, "row 1", "out of range for the model's table of 3")
@@ -193,16 +196,17 @@ func TestLookupsInASubgraphAreCheckedOrKeptOffTheGPU(t *testing.T) {
 	s := newStandIn(t)
 	branching := func(lookup string) string {
 		return testenv.ONNX(t, `g (int64[N] x) => (float[N] y) <float[3] table = {1, 2, 3}, bool yes = {1}> {
-			y = If(yes) <then_branch = a () => (float[N] found) { `+lookup+` }, else_branch = b () => (float[N] same) { same = Cast<to=1>(x) }> }`)
+			y = If(yes) <then_branch = a () => (float[N] found) { `+lookup+` },
+				else_branch = b () => (float[N] same) { same = Cast<to=1>(x) }> }`)
 	}
-	plan := dagtest.Open(t, config(branching("found = Gather(table, x)"), "x: int64", "device: cuda", "y: m.y"), engine.Kind(s.rt))
+	plan := dagtest.Open(t, config(branching("found = Gather(table, x)"), "x: int64", "device: cuda", "y: m.y"), onnx.Kind(s.rt))
 	dagtest.Expect(t, plan, `{"x": 2}`, `{"y": 3}`)
 	_, err := dagtest.Ask(t, plan, `{"x": 3}`)
 	dagtest.ExpectError(t, err, "out of range for the model's table of 3")
 
 	computed := branching("twice = Add(x, x)  found = Gather(table, twice)")
-	_, err = dagtest.Load(t, config(computed, "x: int64", "device: cuda", "y: m.y"), engine.Kind(s.rt))
+	_, err = dagtest.Load(t, config(computed, "x: int64", "device: cuda", "y: m.y"), onnx.Kind(s.rt))
 	dagtest.ExpectError(t, err, `computes the indices "twice"`)
-	dagtest.Expect(t, dagtest.Open(t, config(computed, "x: int64", "", "y: m.y"), engine.Kind(s.rt)), `{"x": 1}`, `{"y": 3}`)
+	dagtest.Expect(t, dagtest.Open(t, config(computed, "x: int64", "", "y: m.y"), onnx.Kind(s.rt)), `{"x": 1}`, `{"y": 3}`)
 	s.expectLog(t, "the model runs on the CPU", "device=cpu")
 }

@@ -1,13 +1,17 @@
-package engine
+package engine_test
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"strings"
 	"testing"
 
+	"github.com/tutti-gateway/tutti/backends/internal/engine"
+	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
 	"github.com/tutti-gateway/tutti/internal/testenv"
 	"github.com/tutti-gateway/tutti/preprocess/tokenize"
@@ -15,34 +19,32 @@ import (
 
 const miniLM = "hf://Xenova/all-MiniLM-L6-v2/"
 
-// answer gives a model texts of similar lengths, which are padded to share a batch. It also returns the loaded model.
-func answer(t *testing.T, cores int, file, output, keys string) (string, *model) {
+// answer gives a model texts of similar lengths, which are padded to share a batch. It also reports whether the model was unpadded.
+func answer(t *testing.T, cores int, file, output, keys string) (string, bool) {
 	t.Helper()
-	rt := NewRuntime(cores, nil)
+	rt := onnx.NewRuntime(cores, nil)
 	plan := dagtest.Open(t, fmt.Sprintf(`{version: 1, ensembles: {e: {inputs: {text: string}, outputs: {y: m.%s},
 		steps: [{name: tokens, kind: tokenize, tokenizer: %q}, {name: m, kind: onnx, device: cpu, model: %q, %s}]}}}`,
-		output, testenv.Hub(t, miniLM+"tokenizer.json"), file, keys), Kind(rt), tokenize.Kind)
-	reply, err := dagtest.Ask(t, plan, `{"text": ["one two three four five six seven", "a b c d e f g h", "the cat sat on the mat", "b c d e f g h i", ""]}`)
+		output, testenv.Hub(t, miniLM+"tokenizer.json"), file, keys), onnx.Kind(rt), tokenize.Kind)
+	reply, err := dagtest.Ask(t, plan,
+		`{"text": ["one two three four five six seven", "a b c d e f g h", "the cat sat on the mat", "b c d e f g h i", ""]}`)
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, m := range rt.models {
-		return reply, m
-	}
-	panic("no model is loaded")
+	return reply, engine.IsUnpadded(rt.Engine())
 }
 
 func TestAnExportedTransformerIsTunedAndAnswersAsBefore(t *testing.T) {
 	file := testenv.Hub(t, miniLM+"onnx/model.onnx")
 	scratch := t.TempDir()
 	want, plain := answer(t, 1, file, "last_hidden_state", "rewrite: false, batch: false")
-	if _, verbatim := answer(t, 1, file, "last_hidden_state", "rewrite: false"); plain.unpads || verbatim.unpads {
+	if _, verbatim := answer(t, 1, file, "last_hidden_state", "rewrite: false"); plain || verbatim {
 		t.Error("rewrite: false had no effect")
 	}
 	for _, folder := range []string{scratch, filepath.Join(scratch, "missing")} {
 		t.Setenv("TMPDIR", folder)
-		if got, m := answer(t, 2, file, "last_hidden_state", ""); !m.unpads || !dagtest.Similar(got, want, 2e-5) {
-			t.Errorf("TMPDIR %s: rewritten: %t; answers as before: %t", folder, m.unpads, dagtest.Similar(got, want, 2e-5))
+		if got, unpadded := answer(t, 2, file, "last_hidden_state", ""); !unpadded || !dagtest.Similar(got, want, 2e-5) {
+			t.Errorf("TMPDIR %s: rewritten: %t; answers as before: %t", folder, unpadded, dagtest.Similar(got, want, 2e-5))
 		}
 	}
 	if left, _ := os.ReadDir(scratch); len(left) > 0 && runtime.GOOS != "windows" {
@@ -75,21 +77,47 @@ const block = `g (int64[batch,T] input_ids, int64[batch,T] attention_mask) => (f
 
 func TestWhatFollowsAttentionAnswersAsBefore(t *testing.T) {
 	for name, c := range map[string]struct{ shape, tail string }{
-		"every token":                       {"[batch,T,2]", "p = MatMul(h, w)  y = Tanh(p)"},
-		"the first token":                   {"[batch,2]", "p = Add(h, sum)  y = Gather<axis=1>(p, zero)"},
-		"the first token, and all":          {"[batch,T,2]", "n = Neg(h)  f = Gather<axis=1>(n, zero)  u = Unsqueeze(f, second)  y = Add(h, u)"},
-		"all, and the first token":          {"[batch,T,2]", "n = Neg(h)  f = Gather<axis=1>(n, zero)  u = Unsqueeze(f, second)  y = Add(u, h)"},
-		"the second token":                  {"[batch,1,2]", "y = Gather<axis=1>(h, second)"},
-		"a sum of what the mask clears":     {"[batch,1,2]", "c = Mul(h, column)  p = MatMul(c, w)  y = ReduceSum(p, second)"},
-		"a maximum of what the mask lowers": {"[batch,1,2]", "low = Transpose<perm=[0,2,1]>(bias)  c = Add(h, low)  y = ReduceMax(c, second)"},
+		"every token":     {"[batch,T,2]", "p = MatMul(h, w)  y = Tanh(p)"},
+		"the first token": {"[batch,2]", "p = Add(h, sum)  y = Gather<axis=1>(p, zero)"},
+		"the first token, and all": {
+			"[batch,T,2]", "n = Neg(h)  f = Gather<axis=1>(n, zero)  u = Unsqueeze(f, second)  y = Add(h, u)",
+		},
+		"all, and the first token": {
+			"[batch,T,2]", "n = Neg(h)  f = Gather<axis=1>(n, zero)  u = Unsqueeze(f, second)  y = Add(u, h)",
+		},
+		"the second token":              {"[batch,1,2]", "y = Gather<axis=1>(h, second)"},
+		"a sum of what the mask clears": {"[batch,1,2]", "c = Mul(h, column)  p = MatMul(c, w)  y = ReduceSum(p, second)"},
+		"a maximum of what the mask lowers": {
+			"[batch,1,2]", "low = Transpose<perm=[0,2,1]>(bias)  c = Add(h, low)  y = ReduceMax(c, second)",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			file := testenv.ONNX(t, fmt.Sprintf(block, c.shape, c.tail))
 			want, _ := answer(t, 1, file, "y", "rewrite: false, batch: false")
-			if got, m := answer(t, 1, file, "y", ""); !m.unpads || !dagtest.Similar(got, want, 1e-5) {
-				t.Errorf("rewritten: %t\n got %s\nwant %s", m.unpads, got, want)
+			if got, unpadded := answer(t, 1, file, "y", ""); !unpadded || !dagtest.Similar(got, want, 1e-5) {
+				t.Errorf("rewritten: %t\n got %s\nwant %s", unpadded, got, want)
 			}
 		})
+	}
+}
+
+func TestARewriteThatGivesUpSaysSoOnce(t *testing.T) {
+	var log strings.Builder
+	before := slog.Default()
+	t.Cleanup(func() { slog.SetDefault(before) })
+	slog.SetDefault(slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn})))
+
+	plain := testenv.ONNX(t, fmt.Sprintf(block, "[batch,T,2]", "y = Neg(h)"))
+	want, _ := answer(t, 2, plain, "y", "")
+	if log.Len() > 0 {
+		t.Errorf("a model that is rewritten logs:\n%s", &log)
+	}
+	branching := testenv.ONNX(t, fmt.Sprintf(block, "[batch,T,2]", `yes = Cast<to=9>(one)
+		y = If(yes) <then_branch = a () => (float[] i) { i = Neg(h) }, else_branch = b () => (float[] j) { j = Abs(h) }>`))
+	got, unpadded := answer(t, 2, branching, "y", "")
+	const warning = `step=m cause="the model computes its padding, since its operator If has a subgraph"`
+	if unpadded || !dagtest.Similar(got, want, 1e-5) || strings.Count(log.String(), warning) != 1 {
+		t.Errorf("rewritten: %t\n got %s\nwant %s\n%s", unpadded, got, want, &log)
 	}
 }

@@ -4,49 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"math"
 	"slices"
 
-	"github.com/tutti-gateway/tutti/backends/internal/onnxheader"
-	"github.com/tutti-gateway/tutti/dag/batch"
+	ort "github.com/yalue/onnxruntime_go"
+
+	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
+	"github.com/tutti-gateway/tutti/backends/internal/passes"
 	"github.com/tutti-gateway/tutti/tensor"
 )
-
-// Tuning is what a model adds to its Source for a GPU.
-type Tuning struct {
-	// Half says that the model computes in fp16.
-	Half bool
-	// TF32 lets CUDA round the operands of fp32 products to TF32, which keeps 10 bits of their 23.
-	TF32 bool
-	// Probes are inputs by name. A GPU is used only if it answers them as the CPU does.
-	Probes []map[string]tensor.Tensor
-	// Forms, by device, are tried before the plain model.
-	Forms map[string]Form
-}
-
-// TuningFor returns that of a built model of a precision.
-func TuningFor(precision string) Tuning {
-	return Tuning{Half: precision == "fp16", TF32: precision != "fp32"}
-}
-
-// A Form is another graph with the inputs, outputs and answers of the plain one.
-type Form struct {
-	Name  string
-	Build func(write func(Graph) error) error
-	Host  Host
-	// Pools says that the graph's outputs are already the summaries that the step asks for.
-	Pools bool
-	// Ragged says that the graph computes no padding, and that Host takes rows that are joined end to end.
-	Ragged bool
-}
-
-// placement is what a step's keys say of one GPU.
-type placement struct {
-	card     Card
-	tensorRT tensorRTKeys
-}
 
 // An attempt is one way to run a model on a GPU.
 type attempt struct {
@@ -55,43 +22,42 @@ type attempt struct {
 	profile profile
 }
 
-// attempts are in the order of their speed.
-func (spec *modelSpec) attempts() (all []attempt) {
+// attempts returns the ways to run the model, the fastest first.
+func (spec *modelSpec) attempts() []attempt {
 	plain := Form{Name: "plain", Build: spec.Build, Host: spec.Host}
 	form, tuned := spec.Forms[spec.device]
 	if !tuned {
 		form = plain
 	}
 	shapes := spec.tensorRT.profile(form.Host.Inputs)
-	all = append(all, attempt{form, spec.device, shapes})
+	attempts := []attempt{{Form: form, device: spec.device, profile: shapes}}
 	if shapes != (profile{}) { // which is refused if TensorRT takes only parts of the graph
 		form.Name += ", without a shape profile"
-		all = append(all, attempt{Form: form, device: spec.device})
+		attempts = append(attempts, attempt{Form: form, device: spec.device})
 	}
 	if tuned {
-		all = append(all, attempt{Form: plain, device: "cuda"})
+		attempts = append(attempts, attempt{Form: plain, device: "cuda"})
 	}
-	return all
+	return attempts
 }
 
+// loadOnGPU loads the first of the model's attempts that works, and that answers the probes as the CPU does.
 func (spec *modelSpec) loadOnGPU(ctx context.Context) (m *model, err error) {
-	if spec.Path != "" {
-		err := spec.scan(func(file *io.SectionReader) (err error) {
-			spec.survey, err = onnxheader.ReadSurvey(file)
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	if indices := spec.survey.Unchecked; indices != "" {
-		return nil, fmt.Errorf("the model computes the indices %q from its inputs within an If, a Loop or a function, "+
-			"where a GPU would answer with zeros for one that is out of range", indices)
-	}
-	if err := spec.card.works(ctx, spec.library, spec.device, spec.survey.NeedsCuDNN); err != nil {
+	survey, err := spec.survey()
+	if err != nil {
 		return nil, err
 	}
-	want, err := spec.answersOfCPU(ctx)
+	if survey.Unchecked != "" {
+		return nil, fmt.Errorf("the model computes the indices %q from its inputs within an If, a Loop or a function, "+
+			"where a GPU would answer with zeros for one that is out of range", survey.Unchecked)
+	}
+	if err := spec.card.Check(ctx, spec.library, spec.device, survey.NeedsCuDNN); err != nil {
+		return nil, err
+	}
+	surveyed := *spec
+	surveyed.lookups = survey.Lookups
+
+	want, err := surveyed.answersOfCPU(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +65,7 @@ func (spec *modelSpec) loadOnGPU(ctx context.Context) (m *model, err error) {
 		if err != nil {
 			slog.Warn("a faster form of the model does not work on this GPU", "trying", a.Name, "device", a.device, "cause", err)
 		}
-		m, err = spec.try(ctx, a, want)
+		m, err = surveyed.loadAttempt(ctx, a, want)
 		if err == nil || ctx.Err() != nil {
 			break
 		}
@@ -107,6 +73,19 @@ func (spec *modelSpec) loadOnGPU(ctx context.Context) (m *model, err error) {
 	return m, err
 }
 
+// survey surveys a user's file. It is empty for a built model, whose kind answers for its operators.
+func (spec *modelSpec) survey() (survey passes.Survey, err error) {
+	if spec.Build != nil {
+		return survey, nil
+	}
+	err = spec.withGraph(func(g *onnxir.Graph) error {
+		survey = passes.SurveyOf(g)
+		return nil
+	})
+	return survey, err
+}
+
+// answersOfCPU returns what the plain model answers to the probes on the CPU.
 func (spec *modelSpec) answersOfCPU(ctx context.Context) ([]tensor.Tensor, error) {
 	if len(spec.Probes) == 0 {
 		return nil, nil
@@ -120,20 +99,21 @@ func (spec *modelSpec) answersOfCPU(ctx context.Context) ([]tensor.Tensor, error
 	if err != nil {
 		return nil, err
 	}
-	answers, err := m.answer(ctx, spec.Probes)
+	answers, err := m.answerProbes(ctx, spec.Probes)
 	return answers, errors.Join(err, m.close())
 }
 
-func (spec *modelSpec) try(ctx context.Context, a attempt, want []tensor.Tensor) (*model, error) {
-	tried := *spec // since loading fills it in
-	tried.Build = a.Build
-	tried.Host = a.Host
-	tried.device = a.device
-	tried.profile = a.profile
+// loadAttempt loads the model in one way, and refuses it unless its answers to the probes are those wanted.
+func (spec *modelSpec) loadAttempt(ctx context.Context, a attempt, want []tensor.Tensor) (*model, error) {
+	variant := *spec
+	variant.Build = a.Build
+	variant.Host = a.Host
+	variant.device = a.device
+	variant.profile = a.profile
 	if a.Pools {
-		tried.summaries = nil
+		variant.summaries = nil
 	}
-	m, err := tried.load()
+	m, err := variant.load()
 	if err != nil {
 		return nil, err
 	}
@@ -141,29 +121,44 @@ func (spec *modelSpec) try(ctx context.Context, a attempt, want []tensor.Tensor)
 	m.ragged = a.Ragged
 	m.maxRows = a.profile.rows
 	m.memory = new(gpuMemory)
+
 	coarse := spec.Half || spec.TF32 || a.device == "tensorrt" // which rounds to TF32 by itself
-	got, err := m.answer(ctx, spec.Probes)
-	for i := 0; i < len(got) && err == nil; i++ {
-		if !slices.Equal(got[i].Shape(), want[i].Shape()) {
-			err = fmt.Errorf("it answers a test input with %s, and the CPU with %s", got[i], want[i])
-		} else {
-			err = Agree(got[i].Float32s(), want[i].Float32s(), coarse)
-		}
-	}
-	if err != nil {
+	if err := m.checkProbes(ctx, spec.Probes, want, coarse); err != nil {
 		return nil, errors.Join(err, m.close())
 	}
 	return m, nil
 }
 
-// answer returns all outputs for each probe, in one list.
-func (m *model) answer(ctx context.Context, probes []map[string]tensor.Tensor) (answers []tensor.Tensor, err error) {
-	for _, probe := range probes {
-		b := batch.Batch{Outputs: slices.Repeat([]bool{true}, len(m.outputs))}
-		for _, name := range m.inputs {
-			b.Inputs = append(b.Inputs, probe[name])
+// avoidUnsafeGPUFusions turns off two fusions. The first one's CUDA kernel would read past a table before a lookup's
+// check could refuse the text. The second one's needs cuDNN.
+func avoidUnsafeGPUFusions(options *ort.SessionOptions) error {
+	return disableFusions(options, "EmbedLayerNormFusion;BiasSoftmaxFusion")
+}
+
+func (m *model) checkProbes(ctx context.Context, probes []map[string]tensor.Tensor, want []tensor.Tensor, coarse bool) error {
+	answers, err := m.answerProbes(ctx, probes)
+	if err != nil {
+		return err
+	}
+	for i, got := range answers {
+		if !slices.Equal(got.Shape(), want[i].Shape()) {
+			return fmt.Errorf("it answers a test input with %s, and the CPU with %s", got, want[i])
 		}
-		outputs, err := m.run(ctx, b)
+		if err := Agree(got.Float32s(), want[i].Float32s(), coarse); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// answerProbes returns all outputs for each probe, in one list.
+func (m *model) answerProbes(ctx context.Context, probes []map[string]tensor.Tensor) (answers []tensor.Tensor, _ error) {
+	for _, probe := range probes {
+		var inputs []tensor.Tensor
+		for _, name := range m.inputs {
+			inputs = append(inputs, probe[name])
+		}
+		outputs, err := m.runAll(ctx, inputs)
 		if err != nil {
 			return nil, err
 		}

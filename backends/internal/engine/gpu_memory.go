@@ -1,14 +1,11 @@
 package engine
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
 	"sync"
-
-	ort "github.com/yalue/onnxruntime_go"
 )
 
 // gpuMemory is shared by the calls of a model on a GPU, and held alone by one that has run out of it.
@@ -28,30 +25,23 @@ func isOutOfMemory(err error) bool {
 	return err != nil && slices.ContainsFunc(outOfMemory, func(words string) bool { return strings.Contains(err.Error(), words) })
 }
 
-// call runs a session of the model. A call that finds a GPU's memory full is repeated with no other beside it, so it
-// fails only if it is itself too large. The batcher then tries each half.
-func (m *model) call(ctx context.Context, wide bool, inputs, outputs []ort.Value) error {
-	run := func() error { return runUntil(ctx, m.session(wide), inputs, outputs) }
-	if m.memory == nil {
-		return run()
-	}
-	return m.memory.share(run)
-}
-
-func (g *gpuMemory) share(run func() error) error {
-	holding := func(lock sync.Locker) error {
+// run makes a call of the model. A call that finds the GPU's memory full is repeated with no other beside it, so it fails
+// only if it is itself too large. The batcher then tries each half.
+func (g *gpuMemory) run(call func() error) error {
+	callWith := func(lock sync.Locker) error {
 		lock.Lock()
 		defer lock.Unlock()
-		return run()
+		return call()
 	}
-	err := holding(g.lock.RLocker())
+	err := callWith(g.lock.RLocker())
 	if !isOutOfMemory(err) {
 		return err
 	}
 	g.warn.Do(func() {
-		slog.Warn("a batch ran out of GPU memory, which costs time: lower max_batch_tokens, max_batch_size or instances, or raise max_device_bytes")
+		slog.Warn("a batch ran out of GPU memory, which costs time: " +
+			"lower max_batch_tokens, max_batch_size or instances, or raise max_device_bytes")
 	})
-	return explainMemory(holding(&g.lock))
+	return explainMemory(callWith(&g.lock))
 }
 
 func explainMemory(err error) error {

@@ -25,9 +25,17 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
+var kind = onnx.Kind(onnx.NewRuntime(2, nil))
+
+func config(model, inputs, keys, outputs string) string {
+	return fmt.Sprintf("version: 1\nensembles:\n  e:\n    inputs: {%s}\n"+
+		"    steps: [{name: m, kind: onnx, model: %q, %s}]\n    outputs: {%s}",
+		inputs, model, keys, outputs)
+}
+
 // A standIn is a GPU that the CPU plays. It has the log, and the options of the latest session.
 type standIn struct {
-	rt             *engine.Runtime
+	rt             *onnx.Runtime
 	log            bytes.Buffer
 	cuda, tensorRT map[string]string
 	fault          func() error
@@ -35,9 +43,9 @@ type standIn struct {
 
 func newStandIn(t *testing.T) *standIn {
 	t.Helper()
-	s := &standIn{rt: engine.NewRuntime(1, nil), fault: func() error { return nil }}
+	s := &standIn{rt: onnx.NewRuntime(1, nil), fault: func() error { return nil }}
 	dagtest.Open(t, config(testenv.ONNX(t, negate), "x: fp32", "device: cpu", "y: m.y"), kind) // which skips if there is no library
-	engine.StandIn(t, s.rt, func(cuda, tensorRT map[string]string) error {
+	engine.StandIn(t, s.rt.Engine(), func(cuda, tensorRT map[string]string) error {
 		s.cuda = cuda
 		s.tensorRT = tensorRT
 		return s.fault()
@@ -65,7 +73,7 @@ func TestKeysReachTheProviders(t *testing.T) {
 	s := newStandIn(t)
 	model := testenv.ONNX(t, "g (float[batch,length,3] x, float[1] k = {2}) => (float[batch,length,3] y) { y = Mul(x, k) }")
 	load := func(keys string) error {
-		_, err := dagtest.Load(t, config(model, `x: "fp32[-1,3]"`, keys, "y: m.y"), engine.Kind(s.rt))
+		_, err := dagtest.Load(t, config(model, `x: "fp32[-1,3]"`, keys, "y: m.y"), onnx.Kind(s.rt))
 		return err
 	}
 	expect := func(keys string, got *map[string]string, want map[string]string) {
@@ -94,7 +102,8 @@ func TestKeysReachTheProviders(t *testing.T) {
 		}
 		return nil
 	}
-	expect("device: tensorrt, tensorrt_max_axes: {length: 9}", &s.tensorRT, map[string]string{"device_id": "0", "trt_engine_cache_enable": "1"})
+	expect("device: tensorrt, tensorrt_max_axes: {length: 9}", &s.tensorRT,
+		map[string]string{"device_id": "0", "trt_engine_cache_enable": "1"})
 	s.expectLog(t, "without a shape profile", "no associated shape profiles")
 
 	s.fault = func() error { return errors.New("Invalid device ID") }
@@ -112,7 +121,7 @@ func TestEachVersionOfAModelHasItsOwnEngines(t *testing.T) {
 	}
 	model := scaling(2)
 	folder := func(keys string) string {
-		dagtest.Open(t, config(model, "x: fp32", "device: tensorrt, "+keys, "y: m.y"), engine.Kind(engine.NewRuntime(1, nil)))
+		dagtest.Open(t, config(model, "x: fp32", "device: tensorrt, "+keys, "y: m.y"), onnx.Kind(onnx.NewRuntime(1, nil)))
 		return s.tensorRT["trt_engine_cache_path"]
 	}
 	first := folder("")
@@ -128,8 +137,8 @@ func TestEachVersionOfAModelHasItsOwnEngines(t *testing.T) {
 
 func TestAFormIsUsedOnlyIfItAnswersAsTheCPUDoes(t *testing.T) {
 	s := newStandIn(t)
-	graph := func(operator string, by float32) func(func(engine.Graph) error) error {
-		return func(write func(engine.Graph) error) error {
+	graph := func(operator string, by float32) func(func(*onnxir.Graph) error) error {
+		return func(write func(*onnxir.Graph) error) error {
 			var g onnxir.Graph
 			x := g.Input("x", onnxir.Float32, onnxir.Axis{Size: 1})
 			g.Output("y", g.Op(operator, x, g.Real(onnxir.Float32, by)), onnxir.Float32, onnxir.Axis{Size: 1})
@@ -147,7 +156,7 @@ func TestAFormIsUsedOnlyIfItAnswersAsTheCPUDoes(t *testing.T) {
 		{"Mul", float32(math.Inf(1)), 2, "from the CPU's"},
 		{"com.microsoft.Unheard", 2, 2, "Unheard"},
 	} {
-		session, err := s.rt.Open(t.Context(), engine.Source{Build: graph("Mul", 2), Tuning: engine.Tuning{
+		session, err := s.rt.Engine().Open(t.Context(), engine.Source{Build: graph("Mul", 2), Tuning: engine.Tuning{
 			Probes: []map[string]tensor.Tensor{{"x": tensor.Vector([]float32{3})}},
 			Forms:  map[string]engine.Form{"cuda": {Build: graph(c.operator, c.by)}},
 		}}, engine.SessionOptions{Inputs: []string{"x"}, Outputs: []string{"y"}, Device: "cuda"})
@@ -170,7 +179,8 @@ func TestBuiltModelsOnAGPU(t *testing.T) {
 	load := func(kind, model, keys, output string) (*dag.Plan, error) {
 		return dagtest.Load(t, fmt.Sprintf(`{version: 1, ensembles: {e: {inputs: {input_ids: "int64[-1]", attention_mask: "int64[-1]"},
 			steps: [{name: m, kind: %s, model: %q, %s}], outputs: {y: m.%s}}}}`,
-			kind, filepath.Join(testenv.Root(), "backends", kind, "testdata", model), keys, output), transformer.Kind((*onnx.Runtime)(s.rt)), generate.Kind((*onnx.Runtime)(s.rt)))
+			kind, filepath.Join(testenv.Root(), "backends", kind, "testdata", model), keys, output),
+			transformer.Kind(s.rt), generate.Kind(s.rt))
 	}
 	for _, c := range []struct{ kind, model, keys, log string }{
 		{"transformer", "bert-sequence", "device: cuda", "device=cuda form=fused"},
@@ -211,7 +221,7 @@ func TestABatchThatRunsOutOfMemoryIsSplit(t *testing.T) {
 	model := testenv.ONNX(t, `g (int64[N] x) => (int64[N] y) <int64[1] most = {4}, int64[1] few = {1}, int64[1] many = {281474976710656}> {
 		total = ReduceSum(x)  over = Greater(total, most)  size = Where(over, many, few)
 		room = ConstantOfShape(size)  top = ReduceMax(room)  zero = Cast<to=7>(top)  y = Add(x, zero) }`)
-	plan := dagtest.Open(t, config(model, "x: int64", "device: cuda", "y: m.y"), engine.Kind(s.rt))
+	plan := dagtest.Open(t, config(model, "x: int64", "device: cuda", "y: m.y"), onnx.Kind(s.rt))
 	request := &dag.Request{Partial: true}
 	for _, x := range []int64{1, 2, 3, 5, 4, 1, 2, 3} {
 		request.Rows = append(request.Rows, dag.Row{Values: []tensor.Tensor{tensor.Scalar(x)}})

@@ -3,7 +3,7 @@ package engine
 import (
 	"slices"
 
-	"github.com/tutti-gateway/tutti/backends/internal/onnxheader"
+	"github.com/tutti-gateway/tutti/backends/internal/passes"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -11,30 +11,26 @@ import (
 // lookups refuse an index that is out of range, as the CPU's kernels do. A GPU's would read zeros, or another tensor.
 type lookups struct {
 	// before are checked on the model's inputs.
-	before []onnxheader.Lookup
+	before []passes.Lookup
 	// after are checked on two more outputs each: the indices, and the shape of the table.
-	after []onnxheader.Lookup
+	after []passes.Lookup
 }
 
-// planLookups returns the checks of a model's lookups, and the names of the outputs that it has added for them.
-func (p *patch) planLookups(all []onnxheader.Lookup) (l lookups, names []string) {
+func sortLookups(all []passes.Lookup) (l lookups) {
 	for _, lookup := range all {
 		if lookup.Input != "" {
 			l.before = append(l.before, lookup)
-			continue
+		} else {
+			l.after = append(l.after, lookup)
 		}
-		l.after = append(l.after, lookup)
-		indices := p.reshape(p.cast(lookup.Indices, tensor.Int64), -1)
-		shape := p.add("Shape", []string{lookup.Table})
-		names = append(names, p.output(indices, tensor.Int64), p.output(shape, tensor.Int64))
 	}
-	return l, names
+	return l
 }
 
 func (l lookups) checkInputs(names []string, inputs []tensor.Tensor) error {
 	for _, lookup := range l.before {
 		at := slices.Index(names, lookup.Input)
-		if at < 0 { // it keeps the value that the file gives it
+		if at < 0 { // the input keeps the value that the file gives it
 			continue
 		}
 		indices := inputs[at].Int64s()
@@ -48,6 +44,7 @@ func (l lookups) checkInputs(names []string, inputs []tensor.Tensor) error {
 	return nil
 }
 
+// checkOutputs takes the outputs that passes.ExposeLookup has added.
 func (l lookups) checkOutputs(outputs []tensor.Tensor) error {
 	for i, lookup := range l.after {
 		indices := outputs[2*i].Int64s()

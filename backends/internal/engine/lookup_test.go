@@ -5,20 +5,22 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tutti-gateway/tutti/backends/internal/onnxheader"
+	"github.com/tutti-gateway/tutti/backends/internal/passes"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
 // The CPU's kernels refuse such an index themselves, so the checks are tried here without a model.
 func TestAnIndexPastItsTableIsRefused(t *testing.T) {
 	ids := func(values ...int64) tensor.Tensor { return tensor.New(values, 1, len(values)) }
-	var p patch
-	checks, added := p.planLookups([]onnxheader.Lookup{
+	m := newLoader(&modelSpec{declared: []batch.Tensor{}, lookups: []passes.Lookup{
 		{Input: "ids", Size: 5},
 		{Input: "ids", Size: 3, ByPosition: true},
 		{Table: "table", Indices: "positions", Axis: -1},
-	})
+	}}).model
+	checks := m.lookups
+	added := m.fetched
 	if len(added) != 2 {
 		t.Fatalf("the outputs %q were added, want the last lookup's indices and shape", added)
 	}

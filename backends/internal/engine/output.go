@@ -1,12 +1,11 @@
 package engine
 
 import (
-	"cmp"
 	"slices"
 
 	ort "github.com/yalue/onnxruntime_go"
 
-	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
+	"github.com/tutti-gateway/tutti/backends/internal/passes"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -19,44 +18,54 @@ type output struct {
 	names []string
 }
 
-// planOutputs decides what the session is asked for, and makes the patch that adds what the model lacks of that.
-//
-// The binding fails on an output that has no axes, or whose elements are half floats. For each that might, the
-// patch adds operators that give its elements as a matrix that the binding can read, and its shape beside them.
-func (spec *modelSpec) planOutputs(m *model) {
-	if spec.declared == nil { // a Session takes its outputs as they are
-		for _, name := range spec.fetched {
+// planOutputs decides what the sessions are asked for, and which passes add what the model lacks of that.
+func (l *loader) planOutputs() {
+	m := l.model
+	if l.declared == nil { // a Session takes its outputs as they are
+		for _, name := range l.sessionOutputs {
 			m.outputs = append(m.outputs, output{names: []string{name}})
 		}
-		m.fetches = len(spec.fetched)
+		m.fetched = l.sessionOutputs
 		return
 	}
-	p := patch{opset: cmp.Or(spec.opset, onnxir.Opset), onGPU: spec.device != "cpu"}
-	for _, t := range spec.declared {
-		names := []string{t.Name}
-		half := t.DType == tensor.FP16 || t.DType == tensor.BF16
-		switch at := slices.IndexFunc(spec.summaries, func(s dag.Summary) bool { return s.Tensor == t.Name }); {
-		case at >= 0:
-			names[0] = p.addSummary(spec.summaries[at])
-		case t.DType != tensor.JSON && (half || len(t.Axes) == 0):
-			source := t.Name
-			dtype := t.DType
-			if half {
-				source = p.cast(source, tensor.FP32)
-				dtype = tensor.FP32
-			}
-			elements := p.add("Flatten", []string{source}, onnxir.Int("axis", 0))
-			shape := p.add("Shape", []string{source})
-			names = []string{p.output(elements, dtype), p.output(shape, tensor.Int64)}
-		}
-		m.outputs = append(m.outputs, output{t, names})
-		spec.fetched = append(spec.fetched, names...)
+	for _, declared := range l.declared {
+		names := l.planOutput(declared)
+		m.outputs = append(m.outputs, output{Tensor: declared, names: names})
+		m.fetched = append(m.fetched, names...)
 	}
-	var indices []string
-	m.lookups, indices = p.planLookups(spec.survey.Lookups)
-	spec.fetched = append(spec.fetched, indices...)
-	spec.patch = p.encode()
-	m.fetches = len(spec.fetched)
+
+	m.lookups = sortLookups(l.lookups)
+	for i, lookup := range m.lookups.after {
+		pass, names := passes.ExposeLookup(lookup, i)
+		l.outputPasses = append(l.outputPasses, pass)
+		m.fetched = append(m.fetched, names...)
+	}
+}
+
+// planOutput returns the names that are fetched for one output.
+func (l *loader) planOutput(declared batch.Tensor) []string {
+	if at := slices.IndexFunc(l.summaries, func(s dag.Summary) bool { return s.Tensor == declared.Name }); at >= 0 {
+		pass, name := passes.Pool(l.summaries[at], l.onGPU())
+		l.outputPasses = append(l.outputPasses, pass)
+		return []string{name}
+	}
+	if mayFailInBinding(declared) {
+		pass, names := passes.FlattenOutput(declared.Name, declared.DType)
+		l.outputPasses = append(l.outputPasses, pass)
+		return names
+	}
+	return []string{declared.Name}
+}
+
+// mayFailInBinding reports whether an output has half floats, or may have no axes. The binding can read neither.
+func mayFailInBinding(declared batch.Tensor) bool {
+	switch declared.DType {
+	case tensor.JSON:
+		return false
+	case tensor.FP16, tensor.BF16:
+		return true
+	}
+	return len(declared.Axes) == 0
 }
 
 // read converts the values that were fetched for the output, which come first in results.
@@ -64,21 +73,22 @@ func (o output) read(results []ort.Value) (tensor.Tensor, error) {
 	if o.DType == tensor.JSON && len(o.Axes) == 1 {
 		return fromMaps(results[0])
 	}
-	t, err := fromValue(results[0])
+	elements, err := fromValue(results[0])
 	if err != nil || len(o.names) == 1 {
-		return t, err
+		return elements, err
 	}
-	shape, err := fromValue(results[1])
+
+	fetchedShape, err := fromValue(results[1])
 	if err != nil {
-		return t, err
+		return elements, err
 	}
-	if o.AnyRank || shape.Len() == len(o.Axes) {
-		t, err = t.Reshape(toInts(shape.Int64s())...)
-	} else { // a scalar that went in as a list of one
-		t, err = t.Reshape(o.Type().Shape...)
+	shape := toInts(fetchedShape.Int64s())
+	if !o.AnyRank && len(shape) != len(o.Axes) { // a scalar that went in as a list of one
+		shape = o.Type().Shape
 	}
+	elements, err = elements.Reshape(shape...)
 	if err != nil {
-		return t, err
+		return elements, err
 	}
-	return t.Cast(o.DType)
+	return elements.Cast(o.DType)
 }

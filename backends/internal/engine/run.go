@@ -15,18 +15,7 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// Host is the work around a call that a graph leaves to Go, where it would make a GPU wait for the host.
-// The zero value does nothing.
-type Host struct {
-	// Inputs are those that the graph takes after the step's own.
-	Inputs []batch.Tensor
-	// Feed computes them, or refuses a batch that the graph would get wrong.
-	Feed func(batch.Batch) ([]tensor.Tensor, error)
-	// Check, if not nil, may refuse a batch's outputs.
-	Check func(outputs []tensor.Tensor) error
-}
-
-// run calls the model on a batch that has its inputs in order. What it returns is Go's memory: none of ONNX Runtime's
+// run calls the model on a batch that has its inputs in order. The outputs are in Go's memory: none of ONNX Runtime's
 // outlives the call.
 func (m *model) run(ctx context.Context, b batch.Batch) ([]tensor.Tensor, error) {
 	if err := m.lookups.checkInputs(m.inputs, b.Inputs); err != nil {
@@ -40,7 +29,8 @@ func (m *model) run(ctx context.Context, b batch.Batch) ([]tensor.Tensor, error)
 		}
 		inputs = slices.Concat(inputs, added)
 	}
-	values := make([]ort.Value, len(inputs)+m.fetches)
+
+	values := make([]ort.Value, len(inputs)+len(m.fetched))
 	defer destroyAll(values)
 	for i, in := range inputs {
 		value, err := toValue(in)
@@ -51,17 +41,31 @@ func (m *model) run(ctx context.Context, b batch.Batch) ([]tensor.Tensor, error)
 	}
 	results := values[len(inputs):]
 	if err := m.call(ctx, b.Wide, values[:len(inputs)], results); err != nil {
-		return nil, m.explain(ctx, inputs, err)
+		return nil, m.explainFailure(ctx, inputs, err)
 	}
-	outputs, err := m.read(results, b.Outputs)
-	if err == nil && m.host.Check != nil {
-		err = m.host.Check(outputs)
+	outputs, err := m.readResults(results, b.Outputs)
+	if err != nil || m.host.Check == nil {
+		return outputs, err
 	}
-	return outputs, err
+	return outputs, m.host.Check(outputs)
 }
 
-// read converts the results of a call: the wanted outputs, and after them what the lookups need.
-func (m *model) read(results []ort.Value, wanted []bool) (_ []tensor.Tensor, err error) {
+// runAll calls the model outside of any batch, and returns all of its outputs.
+func (m *model) runAll(ctx context.Context, inputs []tensor.Tensor) ([]tensor.Tensor, error) {
+	return m.run(ctx, batch.Batch{Inputs: inputs, Outputs: slices.Repeat([]bool{true}, len(m.outputs))})
+}
+
+// call runs one of the model's sessions.
+func (m *model) call(ctx context.Context, wide bool, inputs, outputs []ort.Value) error {
+	run := func() error { return runUntil(ctx, m.session(wide), inputs, outputs) }
+	if m.memory == nil {
+		return run()
+	}
+	return m.memory.run(run)
+}
+
+// readResults converts the results of a call: the wanted outputs, and after them what the lookups need.
+func (m *model) readResults(results []ort.Value, wanted []bool) (_ []tensor.Tensor, err error) {
 	outputs := make([]tensor.Tensor, len(m.outputs))
 	for i, out := range m.outputs {
 		if wanted[i] {
@@ -80,13 +84,6 @@ func (m *model) read(results []ort.Value, wanted []bool) (_ []tensor.Tensor, err
 		}
 	}
 	return outputs, m.lookups.checkOutputs(indices)
-}
-
-func namesOf(tensors []batch.Tensor) (names []string) {
-	for _, t := range tensors {
-		names = append(names, t.Name)
-	}
-	return names
 }
 
 // runUntil stops the model between two of its operators if ctx ends.
@@ -109,7 +106,8 @@ func runUntil(ctx context.Context, session *ort.DynamicAdvancedSession, inputs, 
 var callersFaults = regexp.MustCompile(`(?i)out of (data )?bounds|out of range|invalid (index|indice|sequence index|dimensions)|` +
 	`integer (division|modulo) by zero`)
 
-func (m *model) explain(ctx context.Context, inputs []tensor.Tensor, err error) error {
+// explainFailure names the inputs of a failed call, and says whether the fault is the caller's.
+func (m *model) explainFailure(ctx context.Context, inputs []tensor.Tensor, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -122,5 +120,6 @@ func (m *model) explain(ctx context.Context, inputs []tensor.Tensor, err error) 
 	if callersFaults.MatchString(cause) {
 		code = dag.Invalid
 	}
-	return dag.Errorf(code, "the model failed on %s: %s", strings.Join(given, ", "), strings.Replace(cause, "Error running network: ", "", 1))
+	cause = strings.Replace(cause, "Error running network: ", "", 1)
+	return dag.Errorf(code, "the model failed on %s: %s", strings.Join(given, ", "), cause)
 }

@@ -1,5 +1,9 @@
 // Package engine runs graphs on ONNX Runtime, on the CPU or a GPU, for the kinds onnx, transformer and generate.
 // It is the only package that uses cgo.
+//
+// A kind describes its model as a Source. Runtime.Signature (step.go) makes a batching step of that, and Runtime.Open
+// (session.go) makes a Session for a step that batches by itself. Either way the model is loaded by load.go, which has
+// rewrite.go apply the passes and then cpu.go or gpu.go make the sessions. run.go makes a call.
 package engine
 
 import (
@@ -9,10 +13,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	ort "github.com/yalue/onnxruntime_go"
-
-	"github.com/tutti-gateway/tutti/backends/internal/engine/internal/library"
-	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
 )
 
@@ -20,13 +20,14 @@ import (
 type Runtime struct {
 	cores    *batch.Pool
 	progress io.Writer
-	// gpuAsked is set while a config is checked. A process loads one build of the library, at its first model,
+
+	// These are set while a config is checked. A process loads one build of the library, at its first model,
 	// and that must be the GPU build if any later model needs it.
-	gpuAsked atomic.Bool
-	expected atomic.Bool
+	expectsModel atomic.Bool
+	expectsGPU   atomic.Bool
 
 	mu     sync.Mutex
-	models map[string]*model
+	models map[string]*model // by modelSpec.key
 }
 
 // NewRuntime returns a runtime whose models share the given number of cores. It loads nothing yet.
@@ -38,42 +39,24 @@ func NewRuntime(cores int, progress io.Writer) *Runtime {
 // Cores returns the pool in which all local models wait for a core.
 func (rt *Runtime) Cores() *batch.Pool { return rt.cores }
 
-// loaded is the library of this process. ONNX Runtime allows one, and cannot be unloaded safely.
-var loaded struct {
-	sync.Mutex
-	library.Library
-}
-
-func (rt *Runtime) library(ctx context.Context) (library.Library, error) {
-	loaded.Lock()
-	defer loaded.Unlock()
-	if loaded.Path != "" {
-		return loaded.Library, nil
-	}
-	found, err := library.Find(ctx, library.Options{GPU: rt.gpuAsked.Load() || library.HasNVIDIADriver(), Progress: rt.progress})
-	if err != nil {
-		return found, dag.Errorf(dag.Unavailable, "%w", err)
-	}
-	ort.SetSharedLibraryPath(found.Path)
-	// Its log repeats the errors that we return, and those may quote a user's values.
-	if err := ort.InitializeEnvironment(ort.WithLogLevelFatal()); err != nil {
-		return found, fmt.Errorf("%s could not be loaded as ONNX Runtime 1.31 or later: %w", found.Path, err)
-	}
-	loaded.Library = found
-	return found, nil
-}
-
-// Expect is told, while a config is checked, of the device that a model will ask for.
+// Expect records, while a config is checked, the device that a model will ask for.
 func (rt *Runtime) Expect(device string) {
-	rt.expected.Store(true)
+	rt.expectsModel.Store(true)
 	if asksForGPU(device) {
-		rt.gpuAsked.Store(true)
+		rt.expectsGPU.Store(true)
 	}
 }
 
-// acquire returns a model on the device cpu, cuda or tensorrt. It loads the model if no other step has.
+// ExpectsModel reports whether a config that has been checked has a local model.
+func (rt *Runtime) ExpectsModel() bool { return rt.expectsModel.Load() }
+
+// ExpectsGPU reports whether a config that has been checked asks for a GPU by name.
+func (rt *Runtime) ExpectsGPU() bool { return rt.expectsGPU.Load() }
+
+// acquire returns a model on the device cpu, cuda or tensorrt, which must be released. It loads the model if no other
+// step has. spread lets a lone call use every core.
 func (rt *Runtime) acquire(ctx context.Context, spec modelSpec, spread bool) (_ *model, err error) {
-	spec.library, err = rt.library(ctx)
+	spec.library, err = rt.LoadLibrary(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -81,29 +64,38 @@ func (rt *Runtime) acquire(ctx context.Context, spec modelSpec, spread bool) (_ 
 	if spread {
 		spec.threads = rt.cores.Slots()
 	}
-	key := fmt.Sprintf("%q %q %q %t %s %d", spec.Key, spec.inputs, spec.padded, spec.Verbatim, spec.device, spec.threads)
-	key += fmt.Sprint(spec.summaries, spec.placement)
-	if spec.device != "cpu" {
-		key += fmt.Sprint(spec.TF32, spec.Forms[spec.device].Name)
-	}
+	key := spec.key()
+
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
 	m := rt.models[key]
 	if m == nil {
-		if spec.device == "cpu" {
-			m, err = spec.load()
-		} else {
+		if spec.onGPU() {
 			m, err = spec.loadOnGPU(ctx)
+		} else {
+			m, err = spec.load()
 		}
 		if err != nil {
 			return nil, err
 		}
-		m.key, rt.models[key] = key, m
+		m.key = key
+		rt.models[key] = m
 	}
 	m.users++
 	return m, nil
 }
 
+// key is the same for specs that can share one loaded model.
+func (spec *modelSpec) key() string {
+	key := fmt.Sprintf("%q %q %q %t %s %d", spec.Key, spec.inputs, spec.padded, spec.Verbatim, spec.device, spec.threads)
+	key += fmt.Sprint(spec.summaries, spec.card, spec.tensorRT)
+	if spec.onGPU() {
+		key += fmt.Sprint(spec.TF32, spec.Forms[spec.device].Name)
+	}
+	return key
+}
+
+// release closes a model when its last user has released it.
 func (rt *Runtime) release(m *model) error {
 	rt.mu.Lock()
 	defer rt.mu.Unlock()

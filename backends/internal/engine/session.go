@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	ort "github.com/yalue/onnxruntime_go"
-
-	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/dag/batch"
-	"github.com/tutti-gateway/tutti/tensor"
 )
 
 // A Session is a loaded model for a step that makes its own batches, and keeps state between calls in Blocks.
@@ -29,7 +26,7 @@ type SessionOptions struct {
 	Spread bool
 }
 
-// A Buffer is memory that a model reads or writes in place. It holds Ints if those are not nil.
+// A Buffer is memory that a model reads or writes in place. Its elements are Ints if those are not nil, and else Floats.
 // What lies past the size of its shape is left alone.
 type Buffer struct {
 	Shape  []int64
@@ -39,8 +36,13 @@ type Buffer struct {
 
 // Open loads a model, or shares one that is loaded. The session must be closed.
 func (rt *Runtime) Open(ctx context.Context, source Source, options SessionOptions) (*Session, error) {
-	spec := modelSpec{Source: source, device: options.Device, inputs: options.Inputs, fetched: options.Outputs}
-	spec.card = options.Card
+	spec := modelSpec{
+		Source:         source,
+		inputs:         options.Inputs,
+		sessionOutputs: options.Outputs,
+		device:         options.Device,
+		card:           options.Card,
+	}
 	m, err := rt.acquire(ctx, spec, options.Spread)
 	if err != nil {
 		return nil, err
@@ -63,13 +65,13 @@ func (s *Session) Allocate(floats int) (Block, error) {
 	return s.memory.allocate(floats)
 }
 
-// Run calls the model, from within a Turn. Each output must have the shape that the model gives it.
-// It may be an input too, where its operator works in place.
+// Run calls the model. On the CPU its caller holds one of Runtime.Cores, which says whether the call is wide.
+// Each output must have the shape that the model gives it. An output may be an input too, where its operator works in place.
 func (s *Session) Run(ctx context.Context, inputs, outputs []Buffer, wide bool) error {
 	values := make([]ort.Value, len(inputs)+len(outputs))
 	defer destroyAll(values)
-	for i, b := range append(inputs[:len(inputs):len(inputs)], outputs...) {
-		value, err := b.lend()
+	for i, b := range slices.Concat(inputs, outputs) {
+		value, err := b.toValue()
 		if err != nil {
 			return err
 		}
@@ -81,12 +83,13 @@ func (s *Session) Run(ctx context.Context, inputs, outputs []Buffer, wide bool) 
 	return nil
 }
 
-func (b Buffer) lend() (ort.Value, error) {
+// toValue lends the buffer's memory to ONNX Runtime.
+func (b Buffer) toValue() (ort.Value, error) {
 	switch {
 	case b.Ints != nil:
 		return ort.NewTensor(b.Shape, b.Ints)
 	case b.Floats.card != nil:
-		return b.Floats.card.lend(b.Floats, b.Shape)
+		return b.Floats.card.toValue(b.Floats, b.Shape)
 	}
 	return ort.NewTensor(b.Shape, b.Floats.host)
 }
@@ -98,25 +101,3 @@ func (s *Session) Close() error {
 	}
 	return s.rt.release(s.model)
 }
-
-// Turn waits for a core, in one line with the batches of all other models, and runs work on it. wide says that
-// nothing else runs or waits, so that work may use every core. Turn does not return while work runs.
-func (rt *Runtime) Turn(ctx context.Context, work func(ctx context.Context, wide bool) error) error {
-	// To the pool, a turn is a step of its own that gets one row.
-	ticket := tensor.Scalar(true)
-	layout, _, err := batch.Model{Inputs: []batch.Tensor{{DType: ticket.DType()}}}.Bind([]dag.Port{{Type: ticket.Type()}}, false)
-	if err != nil {
-		return err
-	}
-	step := batch.New(rt.cores, layout, batch.Options{Spread: true}, func(ctx context.Context, b batch.Batch) ([]tensor.Tensor, error) {
-		return nil, work(ctx, b.Wide)
-	})
-	rows, err := step.Run(ctx, &dag.Request{Rows: []dag.Row{{Values: []tensor.Tensor{ticket}}}})
-	if err := errors.Join(err, step.Close()); err != nil {
-		return err
-	}
-	return rows[0].Err
-}
-
-// Contended reports whether anything waits for a core.
-func (rt *Runtime) Contended() bool { return rt.cores.Contended() }

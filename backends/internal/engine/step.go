@@ -7,87 +7,28 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// Options are the keys of every step that runs on ONNX Runtime. The zero value has the defaults.
-type Options struct {
-	Device         string `key:"device" enum:"auto,cpu,cuda,tensorrt" doc:"Where the model runs. auto, the default, takes CUDA if it works and otherwise the CPU."`
-	MaxBatchSize   int    `key:"max_batch_size" min:"1" doc:"The most rows in one call of the model. The default is 64 on the CPU and 256 on a GPU."`
-	MaxBatchTokens int    `key:"max_batch_tokens" min:"1" doc:"The most tokens in one call, with padding. A longer row runs alone. The default is 384 on the CPU and 16384 on a GPU."`
-	MaxQueue       int    `key:"max_queue" min:"1" doc:"The number of waiting rows at which a new request gets a 429. The default is 4096."`
-	Instances      int    `key:"instances" min:"1" max:"1024" doc:"The most calls of the model at once, on the CPU or on each GPU. The default is one for each core, and 2 for each GPU, or 4 for a packed model that pads nothing."`
-	Batch          *bool  `key:"batch" doc:"Left out, rows share a call where the model's file shows that to be safe. false gives the model one row at a time. true also merges rows for a dynamically quantized model, and on first axes that are not named alike."`
-	Spread         *bool  `key:"spread" doc:"false keeps a lone request on one core, with one session of the model instead of two."`
-	GPU
-	TensorRT
-}
-
-// On the CPU, batching gains little and padding costs in full, so batches are small and even. A GPU is the opposite.
-var (
-	cpuDefaults = batch.Options{MaxRows: 64, MaxTokens: 384, MaxPadding: 0.08, MaxQueue: 4096, Spread: true}
-	// Where only attention computes the padding, more of it buys larger batches.
-	packedDefaults = batch.Options{MaxRows: 64, MaxTokens: 384, MaxPadding: 0.15, MaxQueue: 4096, Spread: true}
-	gpuDefaults    = batch.Options{MaxRows: 256, MaxTokens: 16384, MaxPadding: 0.5, MaxQueue: 4096, Instances: 2}
-	// These batches take the card so little time that the host needs longer to launch them.
-	raggedDefaults = batch.Options{MaxRows: 256, MaxTokens: 16384, Ragged: true, MaxQueue: 4096, Instances: 4}
-)
-
-// Source is a model that is ready to be loaded.
-type Source struct {
-	// Key is the same for steps that may share one loaded copy, and differs otherwise.
-	Key string
-	// Path is the model's file, or empty if Build makes the model.
-	Path string
-	// Build passes the model to write. It is not called if the model is already loaded.
-	Build func(write func(Graph) error) error
-	// Host is the work that the graph leaves to Go.
-	Host Host
-	// Packed says that the graph computes padding only in attention.
-	Packed bool
-	// Verbatim has the model loaded with no change for speed or memory.
-	Verbatim bool
-	// Failed, if not nil, may add to the error of a model that ONNX Runtime refuses.
-	Failed func(error) error
-	// selfContained says that the file at Path holds all the weights.
-	selfContained bool
-	// weights are those that the file at Path does not hold.
-	weights externalWeights
-	// initialized names the inputs for which that file has an initializer.
-	initialized []string
-	// opset is that of the file at Path.
-	opset int
-	Tuning
-}
-
-// Graph stays until its users spell it *onnxir.Graph.
-type Graph = *onnxir.Graph
-
-// tokenTypes is zero when nothing is wired to it, which is what a single text has.
+// tokenTypes is the input that is zero when nothing is wired to it, which is what a single text has.
 const tokenTypes = "token_type_ids"
 
-// Signature returns that of a step that runs a model with the declared tensors. find is called when the step opens.
-func (rt *Runtime) Signature(site *dag.Site, options Options, declared batch.Model, find func(context.Context) (Source, error)) dag.Signature {
+// Signature returns the signature of a step that runs a model with the declared tensors. find is called when the step opens.
+func (rt *Runtime) Signature(
+	site *dag.Site, options Options, declared batch.Model, find func(context.Context) (Source, error),
+) dag.Signature {
 	rt.Expect(options.Device)
-	s := &step{rt: rt, name: site.Name, options: options, declared: declared, zerosLike: -1}
-	s.declared.Inputs = slices.Clone(declared.Inputs)
-	s.declared.Outputs = slices.Clone(declared.Outputs)
-	s.declared.RowsFirst = options.Batch != nil && *options.Batch
-	if types := named(declared.Inputs, tokenTypes); types >= 0 {
-		s.zerosLike = max(named(declared.Inputs, "input_ids"), named(declared.Inputs, "attention_mask"))
-		if s.zerosLike >= 0 {
-			s.declared.Inputs[types].Optional = true
-		}
-	}
+	s := newStep(rt, site.Name, options, declared)
 	inputs, outputs := s.declared.Ports()
 	return dag.Signature{
-		Inputs: inputs, Outputs: outputs, Hooks: dag.Hooks{Summarize: s.summarize},
+		Inputs:  inputs,
+		Outputs: outputs,
+		Hooks:   dag.Hooks{Summarize: s.summarize},
 		Bind: func(given []dag.Port) (outputs []dag.Port, err error) {
 			s.layout, outputs, err = s.declared.Bind(given, options.Batch == nil || *options.Batch)
-			return outputs, errors.Join(err, options.check(declared.Inputs), options.CheckCards())
+			return outputs, errors.Join(err, options.checkMaxAxes(declared.Inputs), options.CheckCards())
 		},
 		Open: func(ctx context.Context) (dag.Step, error) {
 			source, err := find(ctx)
@@ -99,6 +40,7 @@ func (rt *Runtime) Signature(site *dag.Site, options Options, declared batch.Mod
 	}
 }
 
+// A step batches rows for a model, on the CPU or on each of its GPUs.
 type step struct {
 	*batch.Step
 	rt        *Runtime
@@ -113,49 +55,76 @@ type step struct {
 	replicas  *Replicas[*model]
 }
 
-func (s *step) open(ctx context.Context, source Source) (err error) {
-	spec := modelSpec{Source: source, declared: s.declared.Outputs, summaries: s.summaries}
-	var given []batch.Tensor
-	for i, in := range s.declared.Inputs {
-		if s.layout.Wired(i) || s.isZeroByDefault(in) {
-			s.fed = append(s.fed, i)
-			given = append(given, in)
+func newStep(rt *Runtime, name string, options Options, declared batch.Model) *step {
+	declared.Inputs = slices.Clone(declared.Inputs)
+	declared.Outputs = slices.Clone(declared.Outputs)
+	declared.RowsFirst = options.Batch != nil && *options.Batch
+
+	zerosLike := -1
+	if types := indexOf(declared.Inputs, tokenTypes); types >= 0 {
+		zerosLike = max(indexOf(declared.Inputs, "input_ids"), indexOf(declared.Inputs, "attention_mask"))
+		if zerosLike >= 0 {
+			declared.Inputs[types].Optional = true
 		}
-		if s.layout.Padded(i) && len(in.Axes) == 2 {
-			spec.padded = append(spec.padded, in.Name)
+	}
+	return &step{rt: rt, name: name, options: options, declared: declared, zerosLike: zerosLike}
+}
+
+func (s *step) open(ctx context.Context, source Source) (err error) {
+	spec := modelSpec{Source: source, step: s.name, declared: s.declared.Outputs, summaries: s.summaries}
+	var given []batch.Tensor
+	for i, input := range s.declared.Inputs {
+		if s.layout.Wired(i) || s.isZeroByDefault(input) {
+			s.fed = append(s.fed, i)
+			given = append(given, input)
+		}
+		if s.layout.Padded(i) && len(input.Axes) == 2 {
+			spec.padded = append(spec.padded, input.Name)
 		}
 	}
 	if len(given) == 0 {
 		return errors.New("none of the model's inputs is wired")
 	}
 	spec.inputs = namesOf(given)
+	if s.options.Device == "tensorrt" {
+		limits := s.options.override(gpuDefaults)
+		spec.tensorRT = tensorRTKeys{
+			TensorRT:  s.options.TensorRT,
+			inputs:    given,
+			maxRows:   limits.MaxRows,
+			maxTokens: limits.MaxTokens,
+		}
+	}
+
 	s.defaults, err = s.rt.readDefaults(ctx, source, given)
 	if err != nil {
 		return err
 	}
-	if s.options.Device == "tensorrt" {
-		limits := s.options.override(gpuDefaults)
-		spec.tensorRT = tensorRTKeys{s.options.TensorRT, given, limits.MaxRows, limits.MaxTokens}
+	if err := s.openReplicas(ctx, spec); err != nil {
+		return errors.Join(err, s.releaseReplicas())
 	}
-	s.replicas, err = OpenReplicas(ctx, s.rt, s.options.Device, s.options.GPU, func(device string, card Card) (*model, error) {
-		spec.device = device
-		spec.card = card
-		m, err := s.rt.acquire(ctx, spec, s.options.Spread == nil || *s.options.Spread)
-		if err == nil {
-			s.logLoaded(m, card)
-		}
-		return m, err
-	})
-	if err != nil {
-		return errors.Join(err, s.release())
-	}
-	pool, limits := s.limits(source)
+	pool, limits := s.poolAndLimits(source)
 	s.Step = batch.New(pool, s.layout, limits, s.call)
 	return nil
 }
 
-func (s *step) isZeroByDefault(in batch.Tensor) bool {
-	return in.Name == tokenTypes && s.zerosLike >= 0
+func (s *step) openReplicas(ctx context.Context, spec modelSpec) (err error) {
+	spread := s.options.Spread == nil || *s.options.Spread
+	s.replicas, err = OpenReplicas(ctx, s.rt, s.options.Device, s.options.GPU, func(device string, card Card) (*model, error) {
+		spec.device = device
+		spec.card = card
+		m, err := s.rt.acquire(ctx, spec, spread)
+		if err != nil {
+			return nil, err
+		}
+		s.logLoaded(m, card)
+		return m, nil
+	})
+	return err
+}
+
+func (s *step) isZeroByDefault(input batch.Tensor) bool {
+	return input.Name == tokenTypes && s.zerosLike >= 0
 }
 
 func (s *step) logLoaded(m *model, card Card) {
@@ -172,16 +141,16 @@ func (s *step) logLoaded(m *model, card Card) {
 	slog.Info("model loaded", facts...)
 }
 
-// limits returns where the step's batches run, and what bounds them.
-func (s *step) limits(source Source) (*batch.Pool, batch.Options) {
+// poolAndLimits returns where the step's batches run, and what bounds them.
+func (s *step) poolAndLimits(source Source) (*batch.Pool, batch.Options) {
 	models := s.replicas.All
-	switch {
-	case models[0].device != "cpu":
-	case source.Packed || models[0].unpads:
-		return s.rt.cores, s.options.override(packedDefaults)
-	default:
+	if models[0].device == "cpu" {
+		if source.Packed || models[0].form == unpaddedForm {
+			return s.rt.cores, s.options.override(packedDefaults)
+		}
 		return s.rt.cores, s.options.override(cpuDefaults)
 	}
+
 	limits := s.options.override(raggedDefaults)
 	if slices.ContainsFunc(models, func(m *model) bool { return !m.ragged }) { // each may have fallen back to another form
 		limits = s.options.override(gpuDefaults)
@@ -193,46 +162,52 @@ func (s *step) limits(source Source) (*batch.Pool, batch.Options) {
 	return batch.NewPool(limits.Instances), limits
 }
 
-// override returns limits in which the keys that are given replace the defaults.
-func (o Options) override(limits batch.Options) batch.Options {
-	limits.MaxRows = cmp.Or(o.MaxBatchSize, limits.MaxRows)
-	limits.MaxTokens = cmp.Or(o.MaxBatchTokens, limits.MaxTokens)
-	limits.MaxQueue = cmp.Or(o.MaxQueue, limits.MaxQueue)
-	limits.Instances = cmp.Or(o.Instances, limits.Instances)
-	return limits
-}
-
+// call runs one batch, whose inputs are in the declared order, on the least busy replica.
 func (s *step) call(ctx context.Context, b batch.Batch) ([]tensor.Tensor, error) {
 	for _, summary := range s.summaries {
-		if mask := b.Inputs[named(s.declared.Inputs, summary.Mask)]; mask.Absent() || mask.Len() == 0 {
+		if mask := b.Inputs[indexOf(s.declared.Inputs, summary.Mask)]; mask.Absent() || mask.Len() == 0 {
 			return nil, dag.Errorf(dag.Invalid, "there are no tokens to pool")
 		}
 	}
 	inputs := make([]tensor.Tensor, len(s.fed))
 	for i, port := range s.fed {
-		switch in := s.declared.Inputs[port]; {
+		switch declared := s.declared.Inputs[port]; {
 		case !b.Inputs[port].Absent():
 			inputs[i] = b.Inputs[port]
-		case s.isZeroByDefault(in):
-			inputs[i] = tensor.Zeros(in.DType, b.Inputs[s.zerosLike].Shape()...)
-		case !s.defaults[in.Name].Absent():
-			inputs[i] = s.defaults[in.Name]
+		case s.isZeroByDefault(declared):
+			inputs[i] = tensor.Zeros(declared.DType, b.Inputs[s.zerosLike].Shape()...)
+		case !s.defaults[declared.Name].Absent():
+			inputs[i] = s.defaults[declared.Name]
 		default:
-			return nil, dag.Errorf(dag.Invalid, "input %q is wired, but this row has no value for it: give what it is wired to a default", in.Name)
+			return nil, dag.Errorf(dag.Invalid,
+				"input %q is wired, but this row has no value for it: give what it is wired to a default", declared.Name)
 		}
 	}
 	b.Inputs = inputs
+
 	m, done := s.replicas.Pick(1)
 	defer done()
 	return m.run(ctx, b)
 }
 
-func (s *step) Close() error { return errors.Join(s.Step.Close(), s.release()) }
+func (s *step) Close() error { return errors.Join(s.Step.Close(), s.releaseReplicas()) }
 
-func (s *step) release() error {
+func (s *step) releaseReplicas() error {
 	var errs []error
 	for _, m := range s.replicas.All {
 		errs = append(errs, s.rt.release(m))
 	}
 	return errors.Join(errs...)
+}
+
+// indexOf returns the place of the tensor with a name, or -1.
+func indexOf(tensors []batch.Tensor, name string) int {
+	return slices.IndexFunc(tensors, func(t batch.Tensor) bool { return t.Name == name })
+}
+
+func namesOf(tensors []batch.Tensor) (names []string) {
+	for _, t := range tensors {
+		names = append(names, t.Name)
+	}
+	return names
 }

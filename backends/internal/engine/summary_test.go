@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tutti-gateway/tutti/backends/internal/engine"
 	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/backends/transformer"
 	"github.com/tutti-gateway/tutti/configs/tuttifile"
@@ -27,11 +26,12 @@ const letters = `{"version": "1.0", "pre_tokenizer": {"type": "WhitespaceSplit"}
 // The rows are padded to share a batch.
 const texts = `{"text": ["a b c a b c a b c a", "c c b a c c b a b", "b a a c b a a c b b", "b"]}`
 
-func pooled(t *testing.T, rt *engine.Runtime, tokenizer, model, mode, more string) *dag.Plan {
+func pooled(t *testing.T, rt *onnx.Runtime, tokenizer, model, mode, more string) *dag.Plan {
 	t.Helper()
 	return dagtest.Open(t, fmt.Sprintf(`{version: 1, ensembles: {e: {inputs: {text: string}, outputs: {y: p.embedding}, %s
-		steps: [{name: t, kind: tokenize, tokenizer: %q}, {name: m, %s}, {name: p, kind: pool, mode: %s}]}}}`, more, tokenizer, model, mode),
-		engine.Kind(rt), transformer.Kind((*onnx.Runtime)(rt)), tokenize.Kind, pool.Kind)
+		steps: [{name: t, kind: tokenize, tokenizer: %q}, {name: m, %s}, {name: p, kind: pool, mode: %s}]}}}`,
+		more, tokenizer, model, mode),
+		onnx.Kind(rt), transformer.Kind(rt), tokenize.Kind, pool.Kind)
 }
 
 func summary(plan *dag.Plan) string {
@@ -40,7 +40,7 @@ func summary(plan *dag.Plan) string {
 }
 
 // expectSameWhenPooled compares a model that pools with one that cannot, since its states are exposed.
-func expectSameWhenPooled(t *testing.T, rt *engine.Runtime, tokenizer, model, mode string) *dag.Plan {
+func expectSameWhenPooled(t *testing.T, rt *onnx.Runtime, tokenizer, model, mode string) *dag.Plan {
 	t.Helper()
 	whole := pooled(t, rt, tokenizer, model, mode, "expose: true,")
 	short := pooled(t, rt, tokenizer, model, mode, "")
@@ -65,7 +65,7 @@ func states(t *testing.T, opset int, element string) string {
 }
 
 func TestAModelPoolsAsThePoolStepDoes(t *testing.T) {
-	rt := engine.NewRuntime(1, nil)
+	rt := onnx.NewRuntime(1, nil)
 	tokenizer := testenv.File(t, "tokenizer.json", letters)
 	tiny := func(name string) string {
 		return fmt.Sprintf("kind: transformer, model: %q", filepath.Join(testenv.Root(), "backends", "transformer", "testdata", name))
@@ -87,18 +87,21 @@ func TestAModelPoolsAsThePoolStepDoes(t *testing.T) {
 }
 
 func TestPoolingWithPaddingConditionsAndEmptyTexts(t *testing.T) {
-	rt := engine.NewRuntime(1, nil)
+	rt := onnx.NewRuntime(1, nil)
 	tokenizer := testenv.File(t, "tokenizer.json", letters)
-	bert := fmt.Sprintf("kind: transformer, model: %q", filepath.Join(testenv.Root(), "backends", "transformer", "testdata", "bert-embedding"))
+	bert := fmt.Sprintf("kind: transformer, model: %q",
+		filepath.Join(testenv.Root(), "backends", "transformer", "testdata", "bert-embedding"))
 	rows := `{"text": ["c", ` + strings.Repeat(`"a b", "b c", `, 15) + `"", "c a"]}` // enough for the empty one to share a batch
 	for _, model := range []string{states(t, 13, "float"), bert} {
 		for _, mode := range modes {
 			for _, keys := range [][3]string{{}, {"pad_to: 5,"}, {1: `when: 'text != "c"',`}, {2: `when: 'text != "b c"',`}} {
 				open := func(expose bool, onError string) *dag.Plan {
-					return dagtest.Open(t, fmt.Sprintf(`{version: 1, ensembles: {e: {inputs: {text: string}, outputs: {y: p.embedding}, expose: %t,
-						steps: [{name: t, %s kind: tokenize, tokenizer: %q}, {name: m, on_error: %s, %s %s}, {name: p, on_error: %[4]s, %[7]s kind: pool, mode: %s}]}}}`,
+					return dagtest.Open(t, fmt.Sprintf(`{version: 1, ensembles: {e: {inputs: {text: string}, outputs: {y: p.embedding},
+						expose: %t,
+						steps: [{name: t, %s kind: tokenize, tokenizer: %q}, {name: m, on_error: %s, %s %s},
+						{name: p, on_error: %[4]s, %[7]s kind: pool, mode: %s}]}}}`,
 						expose, keys[0], tokenizer, onError, keys[1], model, keys[2], mode),
-						engine.Kind(rt), transformer.Kind((*onnx.Runtime)(rt)), tokenize.Kind, pool.Kind)
+						onnx.Kind(rt), transformer.Kind(rt), tokenize.Kind, pool.Kind)
 				}
 				vectors := func(plan *dag.Plan) string {
 					reply, err := dagtest.Ask(t, plan, rows)
@@ -121,7 +124,7 @@ func TestPoolingWithPaddingConditionsAndEmptyTexts(t *testing.T) {
 
 func TestAnExportedTransformerPools(t *testing.T) {
 	const miniLM = "hf://Xenova/all-MiniLM-L6-v2/"
-	rt := engine.NewRuntime(1, nil)
+	rt := onnx.NewRuntime(1, nil)
 	model := fmt.Sprintf("kind: onnx, model: %q", testenv.Hub(t, miniLM+"onnx/model.onnx"))
 	for _, mode := range modes[:2] {
 		expectSameWhenPooled(t, rt, testenv.Hub(t, miniLM+"tokenizer.json"), model, mode)
@@ -131,20 +134,24 @@ func TestAnExportedTransformerPools(t *testing.T) {
 func TestPoolingOnAGPU(t *testing.T) {
 	s := newStandIn(t)
 	tokenizer := testenv.File(t, "tokenizer.json", letters)
-	bert := fmt.Sprintf("kind: transformer, model: %q", filepath.Join(testenv.Root(), "backends", "transformer", "testdata", "bert-embedding"))
+	bert := fmt.Sprintf("kind: transformer, model: %q",
+		filepath.Join(testenv.Root(), "backends", "transformer", "testdata", "bert-embedding"))
 	for _, mode := range modes {
 		for _, model := range []string{states(t, 13, "float") + ", device: cuda", bert + ", device: cuda", bert + ", device: tensorrt"} {
 			expectSameWhenPooled(t, s.rt, tokenizer, model, mode)
 		}
-		s.expectLog(t, "device=cuda form=plain pools="+mode, "device=cuda form=fused pools="+mode, "device=tensorrt form=padded pools="+mode)
+		s.expectLog(t,
+			"device=cuda form=plain pools="+mode, "device=cuda form=fused pools="+mode, "device=tensorrt form=padded pools="+mode)
 	}
 }
 
 func TestWhatKeepsAModelFromPooling(t *testing.T) {
-	rt := engine.NewRuntime(1, nil)
+	rt := onnx.NewRuntime(1, nil)
 	model := states(t, 13, "float")
-	config := fmt.Sprintf(`{version: 1, ensembles: {e: {inputs: {text: string, own: {type: "int64[-1]", optional: true}}, outputs: {y: p.embedding},
-		steps: [{name: t, kind: tokenize, tokenizer: %q}, {name: m, %s}, {name: p, kind: pool}]}}}`, testenv.File(t, "tokenizer.json", letters), model)
+	config := fmt.Sprintf(`{version: 1, ensembles: {e: {inputs: {text: string, own: {type: "int64[-1]", optional: true}},
+		outputs: {y: p.embedding},
+		steps: [{name: t, kind: tokenize, tokenizer: %q}, {name: m, %s}, {name: p, kind: pool}]}}}`,
+		testenv.File(t, "tokenizer.json", letters), model)
 	for name, change := range map[string][2]string{
 		"":                    {"", ""},
 		"an output":           {"y: p.embedding", "y: p.embedding, z: m.last_hidden_state"},
@@ -156,7 +163,7 @@ func TestWhatKeepsAModelFromPooling(t *testing.T) {
 		"rewrite: false":      {"name: m,", "name: m, rewrite: false,"},
 		"an old opset":        {model, states(t, 10, "float")},
 	} {
-		plan := dagtest.Open(t, strings.Replace(config, change[0], change[1], 1), engine.Kind(rt), tokenize.Kind, pool.Kind)
+		plan := dagtest.Open(t, strings.Replace(config, change[0], change[1], 1), onnx.Kind(rt), tokenize.Kind, pool.Kind)
 		if got := summary(plan); (got != "") != (name == "") {
 			t.Errorf("with %q the model pools by %q", name, got)
 		}
@@ -164,17 +171,20 @@ func TestWhatKeepsAModelFromPooling(t *testing.T) {
 }
 
 func TestReloadsAndCachesTellSummariesApart(t *testing.T) {
-	rt := engine.NewRuntime(1, nil)
+	rt := onnx.NewRuntime(1, nil)
 	tokenizer := testenv.File(t, "tokenizer.json", letters)
 	model := states(t, 13, "float")
 	var previous *dag.Set
 	for _, c := range []struct{ mode, expose, want string }{
-		{"mean", "false", "[-3,-2.5]"}, {"cls", "false", "[-5,-7]"}, {"cls", "true", "[-5,-7]"}, {"max", "false", "[-1,2]"}, {"mean", "true", "[-3,-2.5]"},
+		{"mean", "false", "[-3,-2.5]"}, {"cls", "false", "[-5,-7]"}, {"cls", "true", "[-5,-7]"},
+		{"max", "false", "[-1,2]"}, {"mean", "true", "[-3,-2.5]"},
 	} {
 		config := fmt.Sprintf(`{version: 1, ensembles: {e: {inputs: {text: string}, outputs: {y: p.embedding}, expose: %s, steps: [
-			{name: t, kind: tokenize, tokenizer: %q}, {name: m, cache: true, %s}, {name: p, cache: true, kind: pool, mode: %s}]}}}`, c.expose, tokenizer, model, c.mode)
-		kinds := []dag.Kind{engine.Kind(rt), tokenize.Kind, pool.Kind}
-		set, _, faults := tuttifile.Compile(t.Context(), "test.yaml", []byte(config), kinds, dag.Options{Files: &files.Finder{}, Previous: previous})
+			{name: t, kind: tokenize, tokenizer: %q}, {name: m, cache: true, %s}, {name: p, cache: true, kind: pool, mode: %s}]}}}`,
+			c.expose, tokenizer, model, c.mode)
+		kinds := []dag.Kind{onnx.Kind(rt), tokenize.Kind, pool.Kind}
+		set, _, faults := tuttifile.Compile(t.Context(), "test.yaml", []byte(config), kinds,
+			dag.Options{Files: &files.Finder{}, Previous: previous})
 		if err := faults.Err(); err != nil {
 			t.Fatal(err)
 		}

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -11,13 +10,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 
 	ort "github.com/yalue/onnxruntime_go"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
-	"github.com/tutti-gateway/tutti/tensor"
 )
 
 // TensorRT has the keys that only device tensorrt reads.
@@ -36,11 +33,12 @@ func (t TensorRT) MaxAxis(name string) int {
 	return 0
 }
 
-func (t TensorRT) check(inputs []batch.Tensor) error {
+// checkMaxAxes refuses a bound that is not positive, or that is on no variable axis of the inputs.
+func (t TensorRT) checkMaxAxes(inputs []batch.Tensor) error {
 	var names []string
-	for _, in := range inputs {
-		for _, axis := range in.Axes {
-			if axis.Size == tensor.Variable && axis.Name != "" && !slices.Contains(names, axis.Name) {
+	for _, input := range inputs {
+		for _, axis := range input.Axes {
+			if isVariable(axis) && axis.Name != "" && !slices.Contains(names, axis.Name) {
 				names = append(names, axis.Name)
 			}
 		}
@@ -56,81 +54,7 @@ func (t TensorRT) check(inputs []batch.Tensor) error {
 	return nil
 }
 
-// tensorRTKeys are all that a step tells TensorRT. They are zero for any other device.
-type tensorRTKeys struct {
-	TensorRT
-	inputs             []batch.Tensor // those that the model is given
-	maxRows, maxTokens int
-}
-
-// A profile is the shapes that an engine takes and the one that it is tuned for, each spelled "a:1x8,b:1".
-// Without one, ONNX Runtime builds an engine at the first call, and again at each shape outside those so far.
-type profile struct {
-	least, usual, most string
-	rows               int // the most in a batch, or 0 if no axis counts them
-}
-
-func isBatchAxis(at int, axis batch.Axis) bool {
-	return at == 0 && axis.Size == tensor.Variable && strings.Contains(strings.ToLower(axis.Name), "batch")
-}
-
-// rowLimit returns how many of the longest rows of tokens fit a batch. An engine takes the memory for its most rows at
-// their greatest length, so a profile with more rows would go far past the token budget.
-func (k tensorRTKeys) rowLimit() int {
-	rows := k.maxRows
-	for _, in := range k.inputs {
-		if len(in.Axes) != 2 || !in.DType.IsInteger() || !isBatchAxis(0, in.Axes[0]) {
-			continue
-		}
-		tokens := in.Axes[1]
-		longest := max(1, tokens.Size, cmp.Or(k.MaxAxis(tokens.Name), tokens.Max))
-		rows = min(rows, max(1, k.maxTokens/longest))
-	}
-	return rows
-}
-
-// profile returns none unless every variable axis has a bound, in the step's inputs and in those that Go adds.
-func (k tensorRTKeys) profile(added []batch.Tensor) profile {
-	const usualRows, usualSize = 32, 128
-	if k.inputs == nil {
-		return profile{}
-	}
-	var lists [3][]string
-	rows := 0
-	for _, in := range slices.Concat(k.inputs, added) {
-		var shapes [3][]string
-		varies := false
-		for i, axis := range in.Axes {
-			sizes := [3]int{axis.Size, axis.Size, axis.Size}
-			if axis.Size == tensor.Variable {
-				most := cmp.Or(k.MaxAxis(axis.Name), axis.Max)
-				usual := usualSize
-				if isBatchAxis(i, axis) {
-					rows = cmp.Or(most, k.rowLimit())
-					most = rows
-					usual = usualRows
-				}
-				sizes = [3]int{1, min(usual, most), most}
-				varies = true
-			}
-			if sizes[2] == 0 {
-				return profile{}
-			}
-			for j, size := range sizes {
-				shapes[j] = append(shapes[j], strconv.Itoa(size))
-			}
-		}
-		if in.AnyRank || varies && strings.ContainsAny(in.Name, ":,") {
-			return profile{}
-		}
-		for j := 0; varies && j < len(lists); j++ {
-			lists[j] = append(lists[j], in.Name+":"+strings.Join(shapes[j], "x"))
-		}
-	}
-	return profile{strings.Join(lists[0], ","), strings.Join(lists[1], ","), strings.Join(lists[2], ","), rows}
-}
-
-func (spec *modelSpec) tensorRTOptions() map[string]string {
+func (spec *modelSpec) tensorRTOptions(file modelFile) map[string]string {
 	options := map[string]string{"device_id": strconv.Itoa(spec.card.ID)}
 	if spec.card.MaxBytes > 0 {
 		options["trt_max_workspace_size"] = strconv.Itoa(spec.card.MaxBytes)
@@ -143,7 +67,7 @@ func (spec *modelSpec) tensorRTOptions() map[string]string {
 		options["trt_profile_opt_shapes"] = p.usual
 		options["trt_profile_max_shapes"] = p.most
 	}
-	folder, err := spec.engineFolder(options)
+	folder, err := spec.engineFolder(file, options)
 	if err != nil {
 		slog.Warn("TensorRT's engines cannot be kept, so each start builds them anew", "cause", err)
 		return options
@@ -155,16 +79,16 @@ func (spec *modelSpec) tensorRTOptions() map[string]string {
 
 // engineFolder makes a folder for one model with one set of options. ONNX Runtime knows an engine by the names in its
 // graph and not by its weights, so in a shared folder a retrained model would answer with the engine of the old one.
-func (spec *modelSpec) engineFolder(options map[string]string) (string, error) {
+func (spec *modelSpec) engineFolder(file modelFile, options map[string]string) (string, error) {
 	digest := sha256.New()
-	_, _ = fmt.Fprintln(digest, ort.GetVersion(), spec.Key, options, sha256.Sum256(spec.data))
-	if spec.data == nil {
-		file, err := os.Open(spec.Path)
+	_, _ = fmt.Fprintln(digest, ort.GetVersion(), spec.Key, options, sha256.Sum256(file.data))
+	if file.data == nil {
+		opened, err := os.Open(file.path)
 		if err != nil {
 			return "", err
 		}
-		_, err = io.Copy(digest, file)
-		if err := errors.Join(err, file.Close()); err != nil {
+		_, err = io.Copy(digest, opened)
+		if err := errors.Join(err, opened.Close()); err != nil {
 			return "", err
 		}
 	}

@@ -1,207 +1,179 @@
-// Package onnxir writes ONNX models: a Graph collects operators and weights, and Encode or Save writes them out.
+// Package onnxir holds an ONNX model as a Graph, which is read or built once, changed by passes, and written once.
 //
-// A weight is a function that produces its bytes, so a Graph holds no copy of it.
+// A Graph never holds a large weight. It holds where the weight lies in its file, or the function that produces it,
+// and copies the bytes straight to the output when it is written.
+//
+// Start with graph.go. build.go adds operators and weights, read.go reads a file, and write.go writes one.
+// signature.go uses the same reader to learn a model's inputs and outputs without keeping its graph.
 package onnxir
 
 import (
-	"encoding/binary"
-	"fmt"
+	"cmp"
 	"io"
-	"strconv"
-	"strings"
 
-	"github.com/x448/float16"
+	"google.golang.org/protobuf/proto"
 
-	"github.com/tutti-gateway/tutti/tensor"
+	"github.com/tutti-gateway/tutti/backends/internal/onnxir/pb"
 )
 
-// A Type is an element type, numbered as in ONNX's TensorProto.
-type Type int
+// Opset is the version of ONNX's operators in a Graph that is built, rather than read.
+const Opset = 20
 
-// The element types that graphs here need.
 const (
-	Float32 Type = 1
-	Uint8   Type = 2
-	Int8    Type = 3
-	Int32   Type = 6
-	Int64   Type = 7
-	Bool    Type = 9
-	Float16 Type = 10
+	irVersion     = 9
+	runtimeDomain = "com.microsoft"
+
+	// maxInline is the size in bytes up to which data is held in its message. Shapes are inferred from small constants,
+	// which must therefore be in the model itself.
+	maxInline = 16 << 10
 )
 
-var widths = map[Type]int{Float32: 4, Uint8: 1, Int8: 1, Int32: 4, Int64: 8, Bool: 1, Float16: 2}
-
-// A Value names a tensor of a graph. The empty one leaves out an optional input.
-type Value string
-
-// An Axis of an input or output has a fixed size, or a name if its size varies.
-type Axis struct {
-	Size int
-	Name string
-}
-
-// A Graph is a model in the making. The zero value is an empty one.
+// A Graph is a model. The zero value is an empty one, to build on.
 type Graph struct {
-	fields  []byte // the GraphProto, less its initializers
-	weights []weight
-	small   map[string]Value
-	values  int
+	// WeightsFolder is the folder in which the locations of external weights are resolved.
+	WeightsFolder string
+
+	model    *pb.Model
+	fromFile bool
+	changed  bool
+
+	// rawData stands for the raw_data of the tensors that do not hold theirs.
+	rawData map[*pb.Tensor]blob
+	// skipped has the encoded fields that the reader left in the file, such as long lists of numbers.
+	skipped map[proto.Message][]blob
+
+	constants map[string]Value // by type, shape and data
+	values    int              // how many have been named
 }
 
-type weight struct {
-	name  Value
-	typ   Type
-	shape []int
+// A blob is bytes that are produced only when the model is written.
+type blob struct {
 	size  int
 	write func(io.Writer) error
 }
 
-// Input declares an input.
-func (g *Graph) Input(name string, typ Type, shape ...Axis) Value {
-	g.fields = appendBytes(g.fields, graphInput, valueInfo(name, typ, shape))
-	return Value(name)
-}
-
-// Output declares v as an output.
-func (g *Graph) Output(name string, v Value, typ Type, shape ...Axis) {
-	g.node("Identity", []Value{v}, []Value{Value(name)}, nil)
-	g.Expose(Value(name), typ, shape...)
-}
-
-// Expose declares v as an output under its own name, so that its operator writes straight into the caller's memory.
-func (g *Graph) Expose(v Value, typ Type, shape ...Axis) {
-	g.fields = appendBytes(g.fields, graphOutput, valueInfo(string(v), typ, shape))
-}
-
-// Op adds an operator of opset 20 and returns its first output.
-// One of ONNX Runtime's own is spelled with its domain: com.microsoft.FusedMatMul.
-func (g *Graph) Op(operator string, inputs ...Value) Value {
-	return g.With().Op(operator, inputs...)
-}
-
-// With gives attributes to the next operator: g.With(Int("axis", 1)).Op("Gather", x, i).
-func (g *Graph) With(attributes ...Attribute) Pending {
-	return Pending{g, attributes}
-}
-
-// Pending holds the attributes of an operator that is about to be added.
-type Pending struct {
-	graph      *Graph
-	attributes []Attribute
-}
-
-// Op adds the operator, as Graph.Op does.
-func (p Pending) Op(operator string, inputs ...Value) Value {
-	return p.OpInto(nil, operator, inputs...)
-}
-
-// OpInto is Op for an operator that has more outputs, which get the names given.
-func (p Pending) OpInto(more []Value, operator string, inputs ...Value) Value {
-	output := p.graph.newValue(operator)
-	p.graph.node(operator, inputs, append([]Value{output}, more...), p.attributes)
-	return output
-}
-
-// OpAs is Op for an output whose name is given.
-func (p Pending) OpAs(output Value, operator string, inputs ...Value) {
-	p.graph.node(operator, inputs, []Value{output}, p.attributes)
-}
-
-// Cast converts v to another element type.
-func (g *Graph) Cast(v Value, to Type) Value {
-	return g.With(Int("to", int(to))).Op("Cast", v)
-}
-
-// Reshape gives v a shape, in which 0 keeps an axis and -1 takes what remains.
-func (g *Graph) Reshape(v Value, shape ...int) Value {
-	return g.Op("Reshape", v, g.Ints(shape...))
-}
-
-// Weight adds a constant. Each write is called in the order of adding, for exactly its little-endian bytes.
-// The caller vouches that the shape's size fits an int.
-func (g *Graph) Weight(typ Type, shape []int, write func(io.Writer) error) Value {
-	size := widths[typ]
-	for _, n := range shape {
-		size *= n
+// Proto returns the model's messages. Whoever changes them must call Edit. Large data is absent from them: see IsInline.
+func (g *Graph) Proto() *pb.Model {
+	if g.model == nil {
+		g.model = newModel(&pb.Graph{Name: new("tutti")})
 	}
-	w := weight{g.newValue("weight"), typ, shape, size, write}
-	g.weights = append(g.weights, w)
-	return w.name
+	return g.model
 }
 
-// Constant adds a small constant from its bytes. Equal ones are stored once.
-func (g *Graph) Constant(typ Type, shape []int, data []byte) Value {
-	key := fmt.Sprint(typ, shape, string(data))
-	if g.small[key] == "" {
-		if g.small == nil {
-			g.small = map[string]Value{}
+// Edit marks the graph as changed, and returns the model's messages. Large data belongs to its message by address, so a message may be
+// moved, and must not be cloned.
+func (g *Graph) Edit() *pb.Model {
+	g.changed = true
+	return g.Proto()
+}
+
+// Changed reports whether the graph may differ from the file that it was read from.
+func (g *Graph) Changed() bool { return g.changed }
+
+// Replace puts a new model, with the given main graph and the builder's versions, in place of the whole model.
+func (g *Graph) Replace(main *pb.Graph) {
+	g.model = newModel(main)
+	g.changed = true
+}
+
+func newModel(graph *pb.Graph) *pb.Model {
+	return &pb.Model{
+		IrVersion: new(int64(irVersion)),
+		Graph:     graph,
+		OpsetImport: []*pb.OperatorSet{
+			{Version: new(int64(Opset))},
+			{Domain: new(runtimeDomain), Version: new(int64(1))},
+		},
+	}
+}
+
+// Opset returns the version of ONNX's own operators in the model, or 0 if it imports none.
+func (g *Graph) Opset() int {
+	version := 0
+	for _, set := range g.Proto().GetOpsetImport() {
+		version = cmp.Or(standardVersion(set), version)
+	}
+	return version
+}
+
+// standardVersion returns the version of a set of ONNX's own operators, and 0 for any other set.
+func standardVersion(set *pb.OperatorSet) int {
+	if !IsStandard(set.GetDomain()) {
+		return 0
+	}
+	return int(set.GetVersion())
+}
+
+// IsStandard reports whether a domain is that of ONNX's own operators.
+func IsStandard(domain string) bool { return domain == "" || domain == "ai.onnx" }
+
+// IsInline reports whether one of the graph's messages, and each message within it, holds all of its own bytes.
+func (g *Graph) IsInline(message proto.Message) bool {
+	for inner := range walk(message) {
+		if len(g.skipped[inner]) > 0 {
+			return false
 		}
-		g.small[key] = g.Weight(typ, shape, func(w io.Writer) error {
-			_, err := w.Write(data)
-			return err
-		})
-	}
-	return g.small[key]
-}
-
-// Ints adds a constant vector of int64.
-func (g *Graph) Ints(values ...int) Value {
-	return g.Constant(Int64, []int{len(values)}, appendInts(nil, values...))
-}
-
-// Scalar adds a constant int64 with no axes.
-func (g *Graph) Scalar(value int) Value {
-	return g.Constant(Int64, nil, appendInts(nil, value))
-}
-
-// Real adds a constant Float32 or Float16 with no axes.
-func (g *Graph) Real(typ Type, value float32) Value {
-	return g.Constant(typ, nil, AppendFloats(nil, typ, value))
-}
-
-// AppendFloats appends values as the bytes of a Float32 or Float16 tensor.
-func AppendFloats(dst []byte, typ Type, values ...float32) []byte {
-	if typ == Float16 {
-		for _, v := range values {
-			dst = binary.LittleEndian.AppendUint16(dst, float16.Fromfloat32(v).Bits())
+		if tensor, ok := inner.(*pb.Tensor); ok && g.hasBlob(tensor) {
+			return false
 		}
-		return dst
 	}
-	return append(dst, tensor.Vector(values).Raw()...)
+	return true
 }
 
-func appendInts(dst []byte, values ...int) []byte {
-	for _, v := range values {
-		dst = binary.LittleEndian.AppendUint64(dst, uint64(v))
-	}
-	return dst
+func (g *Graph) hasBlob(tensor *pb.Tensor) bool {
+	_, ok := g.rawData[tensor]
+	return ok
 }
 
-func (g *Graph) newValue(hint string) Value {
-	g.values++
-	return Value(hint + "_" + strconv.Itoa(g.values))
+// ExternalTensors returns the tensors whose data is in another file, be they initializers or attributes, in the main
+// graph, a subgraph or a function.
+func (g *Graph) ExternalTensors() (tensors []*pb.Tensor) {
+	for message := range walk(g.Proto()) {
+		if tensor, ok := message.(*pb.Tensor); ok && isExternal(tensor) {
+			tensors = append(tensors, tensor)
+		}
+	}
+	return tensors
 }
 
-func (g *Graph) node(operator string, inputs, outputs []Value, attributes []Attribute) {
-	// Some of ONNX Runtime's fusions count a node's inputs, and crash on one that is there but empty.
-	for len(inputs) > 0 && inputs[len(inputs)-1] == "" {
-		inputs = inputs[:len(inputs)-1]
+// LocationKey is the key, among a tensor's external data, of the path of its file.
+const LocationKey = "location"
+
+// externalLocation is the data_location of a tensor whose data is in another file.
+const externalLocation = 1
+
+func isExternal(tensor *pb.Tensor) bool { return tensor.GetDataLocation() == externalLocation }
+
+// Subgraphs returns the graphs among a node's attributes, such as the branches of an If.
+func Subgraphs(node *pb.Node) (graphs []*pb.Graph) {
+	for _, attribute := range node.GetAttribute() {
+		if attribute.G != nil {
+			graphs = append(graphs, attribute.G)
+		}
+		graphs = append(graphs, attribute.Graphs...)
 	}
-	var node []byte
-	for _, input := range inputs {
-		node = appendBytes(node, nodeInput, input)
+	return graphs
+}
+
+// InputOf returns the name of a node's input, which is empty if the input is left out.
+func InputOf(node *pb.Node, index int) string {
+	if index >= len(node.Input) {
+		return ""
 	}
-	for _, output := range outputs {
-		node = appendBytes(node, nodeOutput, output)
+	return node.Input[index]
+}
+
+// IntsOf returns the integer or the integers of a node's attribute, or nil if the node has no such attribute.
+func IntsOf(node *pb.Node, name string) []int64 {
+	for _, attribute := range node.GetAttribute() {
+		if attribute.GetName() != name {
+			continue
+		}
+		// Some writers leave out an integer that is 0.
+		if attribute.I != nil || attribute.GetType() == intAttribute {
+			return []int64{attribute.GetI()}
+		}
+		return attribute.Ints
 	}
-	node = appendBytes(node, nodeName, outputs[0])
-	if name, ok := strings.CutPrefix(operator, runtimeDomain+"."); ok {
-		node = appendBytes(node, nodeDomain, runtimeDomain)
-		operator = name
-	}
-	node = appendBytes(node, nodeOperator, operator)
-	for _, attribute := range attributes {
-		node = appendBytes(node, nodeAttribute, attribute)
-	}
-	g.fields = appendBytes(g.fields, graphNode, node)
+	return nil
 }

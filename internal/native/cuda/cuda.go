@@ -73,7 +73,7 @@ func (d *driver) check(code status) error {
 	return fmt.Errorf("CUDA error %d: %s", code, cmp.Or(sharedlib.Text(text), "unknown"))
 }
 
-// Count returns how many GPUs CUDA_VISIBLE_DEVICES shows. That is 0 where there is no working driver.
+// Count returns how many GPUs CUDA_VISIBLE_DEVICES shows, or 0 where there is no working driver.
 func Count() int {
 	var count int32
 	if d, err := loadDriver(); err != nil || d.deviceCount(&count) != 0 {

@@ -51,18 +51,18 @@ func (r Runs) side() copySide {
 // Copy copies count runs of size bytes each.
 func (c *Card) Copy(to, from Runs, size, count int) error {
 	request := &copyRequest{from: from.side(), to: to.side(), width: uintptr(size), height: uintptr(count)}
-	return c.do(func() status { return c.driver.copy2D(request) })
+	return c.runAndWait(func() status { return c.driver.copy2D(request) })
 }
 
 // Zero clears count runs of size bytes each.
 func (c *Card) Zero(runs Runs, size, count int) error {
-	return c.do(func() status {
+	return c.runAndWait(func() status {
 		return c.driver.set2D(runs.Address, uintptr(runs.Stride), 0, uintptr(size), uintptr(count))
 	})
 }
 
-// do queues work on the default stream and waits for it, since ONNX Runtime's own streams would not.
-func (c *Card) do(work func() status) error {
+// runAndWait queues work on the default stream and waits for it, since ONNX Runtime's own streams would not.
+func (c *Card) runAndWait(work func() status) error {
 	runtime.LockOSThread() // the current context belongs to a thread
 	defer runtime.UnlockOSThread()
 	if err := c.driver.check(c.driver.setContext(c.context)); err != nil {

@@ -15,7 +15,7 @@ type Library struct {
 // Open loads the library at a path. Given a bare file name, it looks where the system's loader does.
 func Open(name string) (Library, error) {
 	handle, err := open(name)
-	return Library{name, handle}, err
+	return Library{name: name, handle: handle}, err
 }
 
 // Bind points each Go function variable at the library's C function of that name.

@@ -1,0 +1,95 @@
+package onnx
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tutti-gateway/tutti/backends/internal/engine"
+	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
+	"github.com/tutti-gateway/tutti/backends/internal/passes"
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/batch"
+)
+
+// Kind returns the step kind onnx.
+func Kind(rt *Runtime) dag.Kind {
+	return dag.Kind{
+		Name: "onnx",
+		Doc: "Runs an ONNX model. Its inputs and outputs are the model's, read from the file. `token_type_ids` is zero " +
+			"when it is not wired. An input that has an initializer may be left out, by the config or by a row. " +
+			"An output that is a sequence or a map comes as JSON, and that of a `ZipMap` as one object for each row. " +
+			"[Batching](batching.md) says how rows meet the model's axes, and when they share a call.",
+		New: func() dag.Config { return &config{Rewrite: true, Precision: "auto", rt: rt} },
+	}
+}
+
+type config struct {
+	Model     string `key:"model,required" file:"true" doc:"The .onnx file. Files of external weights are found beside it."`
+	Rewrite   bool   `key:"rewrite" doc:"false makes no change to the model for speed or memory. Otherwise a transformer on the CPU is rewritten in memory to compute no padding, a model pools where a pool step alone reads it, and the weights are mapped from a temporary file. Answers differ only by the rounding of floats."`
+	Precision string `key:"precision" enum:"auto,fp32" doc:"auto lets CUDA round the products of a model that takes input_ids and attention_mask to TF32. fp32 does not. Otherwise the file's own types hold."`
+	engine.Options
+
+	rt *Runtime
+}
+
+func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
+	file, err := c.readSignature(ctx, site)
+	if err != nil {
+		return dag.Signature{}, dag.KeyErrorf("model", "%w", err)
+	}
+	var (
+		declared batch.Model
+		errs     []error
+	)
+	for _, input := range file.Inputs {
+		t, err := declareInput(input)
+		declared.Inputs = append(declared.Inputs, t)
+		errs = append(errs, err)
+	}
+	for _, output := range file.Outputs {
+		t, err := declareOutput(file, output)
+		declared.Outputs = append(declared.Outputs, t)
+		errs = append(errs, err)
+	}
+
+	// Only a transformer is known to bear TF32. The key is kept only where it changes the arithmetic, and so the cache's keys.
+	isTransformer := hasInput(file, "input_ids") && hasInput(file, "attention_mask")
+	if c.Precision != "auto" || !isTransformer || !engine.MayUseGPU(c.Device) {
+		c.Precision = ""
+	}
+	options := c.Options
+	if file.MixesRows != "" && options.Batch == nil {
+		options.Batch = new(false)
+	}
+
+	site.Weights(func(context.Context) ([]string, error) { return c.refs(file), nil })
+	signature := c.rt.engine.Signature(site, options, declared, func(ctx context.Context) (engine.Source, error) {
+		return c.source(ctx, site, file)
+	})
+	if slices.ContainsFunc(file.Outputs, func(output onnxir.Declaration) bool { return output.OfMaps }) {
+		signature.Caching.Salt = "a map for each row" // cache entries without this mark have a list of one map
+	}
+	if !c.Rewrite || file.Opset < passes.PoolOpset {
+		signature.Hooks.Summarize = nil
+	}
+	return signature, errors.Join(errs...)
+}
+
+// readSignature reads what the model takes and gives, without downloading its weights.
+func (c *config) readSignature(ctx context.Context, site *dag.Site) (*onnxir.Signature, error) {
+	reader, closer, err := site.Peek(ctx, c.Model)
+	if err != nil {
+		return nil, err
+	}
+	file, err := onnxir.ReadSignature(reader)
+	if err := errors.Join(err, closer.Close()); err != nil {
+		return nil, dag.EvictDamaged(site, fmt.Errorf("%s: %w", c.Model, err), c.Model)
+	}
+	return file, nil
+}
+
+func hasInput(file *onnxir.Signature, name string) bool {
+	return slices.ContainsFunc(file.Inputs, func(input onnxir.Declaration) bool { return input.Name == name })
+}
