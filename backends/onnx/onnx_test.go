@@ -237,7 +237,8 @@ func TestRefusalsAtLoad(t *testing.T) {
 		{model, "ids: int64[4]", `test.yaml:5: step "m": input "mask" (int64[...]) is not wired`},
 		{model, "ids: int32[4], mask: int64[4]", `input "ids" needs int64[...], but ids is int32[4]`},
 		{
-			model, "ids: int64[3], mask: int64[4]", `"ids" needs int64[4] for each row (the model takes int64[-1,4]), but is wired to int64[3]`,
+			model, "ids: int64[3], mask: int64[4]",
+			`"ids" needs int64[4] for each row (the model takes int64[-1,4]), but is wired to int64[3]`,
 		},
 		{
 			testenv.ONNX(t, "g (float[steps,batch,1] x) => (float[steps,batch,1] y) { y = Neg(x) }"), "x: fp32[-1,1]",
