@@ -75,6 +75,3 @@ type Form struct {
 	// Ragged says that the graph computes no padding, and that Host takes rows that are joined end to end.
 	Ragged bool
 }
-
-// Graph stays until its users spell it *onnxir.Graph.
-type Graph = *onnxir.Graph
