@@ -149,7 +149,11 @@ func TestContract(t *testing.T) {
 		list(r.IDs[:3]))
 	dagtest.Run(t, dagtest.Case{Config: config(tiny("flan"), "max_new_tokens: 3, max_input_tokens: 6"), Rows: []dagtest.Example{
 		{In: fmt.Sprintf(`{"input_ids": %s, "attention_mask": null}`, list(r.Prompt)), Out: want},
-		{In: fmt.Sprintf(`{"input_ids": %s, "attention_mask": [0,1,1,1,1,1,0,0]}`, list(slices.Concat([]int64{9}, r.Prompt, []int64{-1, 9}))), Out: want},
+		{
+			In: fmt.Sprintf(`{"input_ids": %s, "attention_mask": [0,1,1,1,1,1,0,0]}`,
+				list(slices.Concat([]int64{9}, r.Prompt, []int64{-1, 9}))),
+			Out: want,
+		},
 		{In: `{"input_ids": [3], "attention_mask": [1]}`},
 		{In: `{"input_ids": [], "attention_mask": []}`, Err: "has no tokens"},
 		{In: `{"input_ids": [3], "attention_mask": [0]}`, Err: "has no tokens"},

@@ -44,7 +44,8 @@ func TestAGPUThatAnswersWronglyIsNotUsed(t *testing.T) {
 			}
 			return &skewed{device: "cuda", by: c.by, open: &loaded}, nil
 		}
-		model, err := openChecked(t.Context(), open, decode.Setup{Device: "cuda", Precision: "fp32", MaxRows: 2, MaxPrompt: 8, MaxAnswer: 8}, 2)
+		setup := decode.Setup{Device: "cuda", Precision: "fp32", MaxRows: 2, MaxPrompt: 8, MaxAnswer: 8}
+		model, err := openChecked(t.Context(), open, setup, 2)
 		if c.used && (err != nil || model.(*skewed).device != "cuda" || model.Close() != nil) ||
 			!c.used && (err == nil || !strings.Contains(err.Error(), "from the CPU's")) {
 			t.Errorf("%v gave %v, %v", c, model, err)

@@ -84,7 +84,8 @@ func TestKeysThatAreRefused(t *testing.T) {
 
 func TestRulesThatAreOffOrIgnoredChangeNothing(t *testing.T) {
 	for keys, generation := range map[string]string{
-		"":                               `{"repetition_penalty": 1.0, "min_length": 0, "bad_words_ids": null, "max_length": 3, "top_k": 4}`,
+		"": `{"repetition_penalty": 1.0, "min_length": 0, "bad_words_ids": null,
+			"max_length": 3, "top_k": 4}`,
 		"ignore_generation_config: true": `{"repetition_penalty": 2.5, "num_beams": 4, "a_new_rule": 1}`,
 	} {
 		plan := dagtest.Open(t, config(altered(t, map[string]string{generationFile: generation}), keys), kind)

@@ -18,7 +18,8 @@ import (
 
 // The global instruments follow only the first provider that is set.
 var reader = sync.OnceValue(func() *metric.ManualReader {
-	r := metric.NewManualReader(metric.WithTemporalitySelector(func(metric.InstrumentKind) metricdata.Temporality { return metricdata.DeltaTemporality }))
+	delta := func(metric.InstrumentKind) metricdata.Temporality { return metricdata.DeltaTemporality }
+	r := metric.NewManualReader(metric.WithTemporalitySelector(delta))
 	otel.SetMeterProvider(metric.NewMeterProvider(metric.WithReader(r)))
 	return r
 })
@@ -65,7 +66,10 @@ func TestMetricsAndSpans(t *testing.T) {
 	}
 	got := measured(t)
 	for name, want := range map[string]int{
-		"tutti.generate.tokens": 40, "tutti.generate.first_token.duration": 2, "tutti.generate.token_rate": 2, "tutti.step.queue.duration": 1,
+		"tutti.generate.tokens":               40,
+		"tutti.generate.first_token.duration": 2,
+		"tutti.generate.token_rate":           2,
+		"tutti.step.queue.duration":           1,
 	} {
 		if got[name] != want {
 			t.Errorf("%s is %d, want %d", name, got[name], want)

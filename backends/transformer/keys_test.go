@@ -51,7 +51,8 @@ func TestAnAdapterIsRefused(t *testing.T) {
 }
 
 func TestAModelsModulesAreNotLeftOutByAccident(t *testing.T) {
-	const modules = `[{"type": "sentence_transformers.models.Transformer"}, {"type": "sentence_transformers.models.Pooling", "path": "p"}%s]`
+	const modules = `[{"type": "sentence_transformers.models.Transformer"},
+		{"type": "sentence_transformers.models.Pooling", "path": "p"}%s]`
 	folder := altered(t, "bert-embedding", "{}")
 	if err := os.Mkdir(filepath.Join(folder, "p"), 0o700); err != nil {
 		t.Fatal(err)

@@ -98,7 +98,8 @@ func TestWeightsThatAreRefused(t *testing.T) {
 }
 
 func TestCheckNeedsOnlyTheConfigFile(t *testing.T) {
-	folder := filepath.Dir(testenv.File(t, "config.json", "\uFEFF"+string(testenv.Read(t, filepath.Join(tiny("mpnet-token"), "config.json")))))
+	settings := testenv.Read(t, filepath.Join(tiny("mpnet-token"), "config.json"))
+	folder := filepath.Dir(testenv.File(t, "config.json", "\uFEFF"+string(settings)))
 	text := config(folder, "", "logits")
 	checked, err := configs.Load(t.Context(), testenv.File(t, "m.yaml", text), configs.Options{Kinds: []dag.Kind{kind}, CheckOnly: true})
 	if err != nil {

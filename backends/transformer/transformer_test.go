@@ -54,6 +54,25 @@ ensembles:
     outputs: {%s}`, model, keys, strings.Join(wires, ", "))
 }
 
+// runPadded runs rows in one request, each padded to a length.
+func runPadded(t *testing.T, plan *dag.Plan, length int, rows ...reference) []dag.Row {
+	t.Helper()
+	request := &dag.Request{Rows: dag.NewRows(len(rows), 3)}
+	for i, row := range rows {
+		for port, name := range []string{"input_ids", "attention_mask", "token_type_ids"} {
+			if ids := row.Inputs[name]; ids != nil {
+				request.Rows[i].Values[port] = tensor.Vector(slices.Concat(ids, make([]int64, length-len(ids))))
+			}
+		}
+		request.Rows[i].Values[1], _ = request.Rows[i].Values[1].Cast(tensor.Int32)
+	}
+	answers, err := plan.Run(t.Context(), request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return answers
+}
+
 // distance runs a model's reference rows alone and padded into one batch. It returns how far a real token's output
 // is from PyTorch's at worst, and how far from itself alone.
 func distance(t *testing.T, model, keys string) (fromPyTorch, fromAlone float64) {
@@ -61,26 +80,10 @@ func distance(t *testing.T, model, keys string) (fromPyTorch, fromAlone float64)
 	rows := references(t, model)
 	outputs := slices.Sorted(maps.Keys(rows[0].Outputs))
 	plan := dagtest.Open(t, config(tiny(model), keys, outputs...), kind)
-	run := func(length int, rows ...reference) []dag.Row {
-		request := &dag.Request{Rows: dag.NewRows(len(rows), 3)}
-		for i, row := range rows {
-			for port, name := range []string{"input_ids", "attention_mask", "token_type_ids"} {
-				if ids := row.Inputs[name]; ids != nil {
-					request.Rows[i].Values[port] = tensor.Vector(slices.Concat(ids, make([]int64, length-len(ids))))
-				}
-			}
-			request.Rows[i].Values[1], _ = request.Rows[i].Values[1].Cast(tensor.Int32)
-		}
-		answers, err := plan.Run(t.Context(), request)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return answers
-	}
-	padded := run(len(rows[0].Inputs["input_ids"]), rows...)
+	padded := runPadded(t, plan, len(rows[0].Inputs["input_ids"]), rows...)
 	for i, row := range rows {
 		mask := row.Inputs["attention_mask"]
-		for port, alone := range run(len(mask), row)[0].Values {
+		for port, alone := range runPadded(t, plan, len(mask), row)[0].Values {
 			want := row.Outputs[outputs[port]]
 			got := alone.Float32s()
 			batched := padded[i].Values[port].Float32s()
@@ -131,7 +134,10 @@ func TestContract(t *testing.T) {
 				{In: row("9,8,7", "0,0,0", "")},
 				{In: row("7,1,6", "0,1,0", `, "token_type_ids": [0,1,1]`)},
 				{In: row("2", "1", "")},
-				{In: row(strings.Repeat("2,", 12)+"2", strings.Repeat("1,", 12)+"1", ""), Err: `"input_ids" has 13 tokens, and the model takes at most 12`},
+				{
+					In:  row(strings.Repeat("2,", 12)+"2", strings.Repeat("1,", 12)+"1", ""),
+					Err: `"input_ids" has 13 tokens, and the model takes at most 12`,
+				},
 				{In: row("3,16", "1,1", ""), Err: `"input_ids" has 16 at token 1, and the model takes 0 to 15`},
 				{In: row("-1", "1", ""), Err: `"input_ids" has -1 at token 0`},
 				{In: row("3", "2", ""), Err: `"attention_mask" has 2`},

@@ -46,7 +46,7 @@ type encoderConfig struct {
 	Activation string  `json:"hidden_act"`
 	Epsilon    float32 `json:"layer_norm_eps"`
 
-	// A family's read sets these three.
+	// A family's read may change these three.
 	hasTokenTypes bool
 	image         *nn.Image  // nil in a model that takes text
 	pooling       nn.Pooling // what a classifier of whole rows reads
@@ -100,8 +100,8 @@ func ReadEncoder(path string, options EncoderOptions) (*nn.Encoder, error) {
 	}
 	family, err := findEncoderFamily(file, options.IgnoreKeys)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w. Export the model with `optimum-cli export onnx --model %s FOLDER` and run it in a step of kind onnx",
-			options.Name, err, strings.TrimPrefix(options.Name, "hf://"))
+		return nil, fmt.Errorf("%s: %w. Export the model with `optimum-cli export onnx --model %s FOLDER` "+
+			"and run it in a step of kind onnx", options.Name, err, strings.TrimPrefix(options.Name, "hf://"))
 	}
 	network, err := family.read(file)
 	if err != nil {
@@ -131,7 +131,8 @@ func findEncoderFamily(file configFile, ignoreKeys []string) (encoderFamily, err
 	for _, key := range family.activationKeys {
 		name, given := file.values[key].(string)
 		if _, implemented := activations[name]; given && !implemented {
-			return family, fmt.Errorf("%s sets %s to %.40q, and only %s are implemented", modelconfig.File, key, name, listNames(activations))
+			return family, fmt.Errorf("%s sets %s to %.40q, and only %s are implemented",
+				modelconfig.File, key, name, listNames(activations))
 		}
 	}
 	return family, nil
@@ -212,9 +213,10 @@ func (c *encoderConfig) padID() int {
 // encoder describes a complete network to nn.
 func (f encoderFamily) encoder(network encoderNetwork) *nn.Encoder {
 	c := network.config()
+	description := fmt.Sprintf("a %s model with the %s head", c.ModelType, c.head)
 	encoder := &nn.Encoder{
 		Network:  network,
-		Naming:   checkpoint.Naming{Spellings: f.spellings, Model: fmt.Sprintf("a %s model with the %s head", c.ModelType, c.head)},
+		Naming:   checkpoint.Naming{Spellings: f.spellings, Model: description},
 		Identity: identityOf(network),
 		Title:    f.title,
 		Image:    c.image,
@@ -226,17 +228,23 @@ func (f encoderFamily) encoder(network encoderNetwork) *nn.Encoder {
 		encoder.Pooling = c.pooling
 	}
 	if c.image == nil {
-		encoder.Text = &nn.Text{Vocabulary: c.Vocabulary, MaxTokens: c.MaxTokens(), CountsFromPad: c.CountsFromPad(), PadID: c.padID()}
-	}
-	if c.hasTokenTypes {
-		encoder.Text.TokenTypes = c.TokenTypes
+		encoder.Text = c.text()
 	}
 	return encoder
+}
+
+func (c *encoderConfig) text() *nn.Text {
+	text := &nn.Text{Vocabulary: c.Vocabulary, MaxTokens: c.MaxTokens(), CountsFromPad: c.CountsFromPad(), PadID: c.padID()}
+	if c.hasTokenTypes {
+		text.TokenTypes = c.TokenTypes
+	}
+	return text
 }
 
 // tensorFlowNames gives a norm's weight and bias the names that they have in checkpoints that came from TensorFlow.
 var tensorFlowNames = strings.NewReplacer("LayerNorm.weight", "LayerNorm.gamma", "LayerNorm.bias", "LayerNorm.beta")
 
+// spellings returns the names that a weight may have in the family's checkpoints.
 func (f encoderFamily) spellings(name string) []string {
 	old := tensorFlowNames.Replace(name)
 	return []string{f.prefix + name, name, f.prefix + old, old}

@@ -65,7 +65,7 @@ func (t *t5) attention(layers int) nn.AttentionConfig {
 	return nn.AttentionConfig{Layers: layers, Heads: t.Heads, HeadSize: t.HeadSize, Unscaled: true}
 }
 
-// selfAttention returns that of the encoder or the decoder. All its layers use the first one's relative bias.
+// selfAttention returns the self-attention of the encoder or the decoder. All its layers use the first one's relative bias.
 func (t *t5) selfAttention(stack nn.Module, layers int, bidirectional bool) nn.Attention {
 	buckets := nn.Buckets{Count: t.Buckets, MaxDistance: t.MaxDistance, Bidirectional: bidirectional}
 	config := t.attention(layers)

@@ -8,7 +8,8 @@ import (
 )
 
 func FuzzReadConfig(f *testing.F) {
-	f.Add(`{"model_type": "t5", "feed_forward_proj": "gated-gelu", "relative_attention_num_buckets": 4, "relative_attention_max_distance": 3}`)
+	f.Add(`{"model_type": "t5", "feed_forward_proj": "gated-gelu",
+		"relative_attention_num_buckets": 4, "relative_attention_max_distance": 3}`)
 	f.Add(`{"model_type": "mt5", "d_kv": null, "scale_decoder_outputs": null, "is_gated_act": null}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		generator, err := ReadGenerator(testenv.File(t, "config.json", text))

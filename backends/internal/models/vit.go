@@ -66,7 +66,8 @@ func (v *vit) check() error {
 	const maxSide = 1 << 12
 	for axis, size := range v.Size {
 		if patch := v.Patch[axis]; patch < 1 || patch > size || size > maxSide {
-			return fmt.Errorf("image_size is %v and patch_size is %v, expected a patch within an image of at most %d", v.Size, v.Patch, maxSide)
+			return fmt.Errorf("image_size is %v and patch_size is %v, expected a patch within an image of at most %d",
+				v.Size, v.Patch, maxSide)
 		}
 	}
 	return checkSizes([]sizeLimit{{"num_channels", v.Channels, 1, 1 << 8}})

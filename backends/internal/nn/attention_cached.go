@@ -58,14 +58,17 @@ func (a attentionBuilder) decodingKernel(mix cacheMixer) kernel {
 //
 // The function that is returned appends entry to a layer's cache, as both key and value, and attends to that cache.
 // If entry is empty, the query has the key and the value beside it.
-func (a attentionBuilder) groupQueryMixer(cache kvCache, biasOf func(distances Value) Value) func(layer int, query, entry Value) Value {
+func (a attentionBuilder) groupQueryMixer(
+	cache kvCache, biasOf func(distances Value) Value,
+) func(layer int, query, entry Value) Value {
 	lengths := a.Input(cache.lengths(), onnxir.Int32, rowAxis)
 	ends := a.Cast(lengths, onnxir.Int64)
 	total := a.Op("Add", a.With(onnxir.Int("keepdims", 0)).Op("ReduceMax", ends), a.Scalar(1))
 	bias := biasOf(a.distancesFromEnds(ends, total))
 	total = a.Cast(total, onnxir.Int32)
 	planes := a.declarePlanes(cache)
-	operator := a.With(onnxir.Int("num_heads", a.Heads), onnxir.Int("kv_num_heads", a.Heads), onnxir.Float("scale", a.scoreScale()))
+	operator := a.With(
+		onnxir.Int("num_heads", a.Heads), onnxir.Int("kv_num_heads", a.Heads), onnxir.Float("scale", a.scoreScale()))
 
 	return func(layer int, query, entry Value) Value {
 		after := []Value{a.exposePlane(cache, 2*layer), a.exposePlane(cache, 2*layer+1)}

@@ -26,7 +26,7 @@ const (
 	// paddedForm is for TensorRT, which wants standard operators, and shapes that do not depend on values.
 	// Its packed tokens are all the places of the rectangle.
 	paddedForm form = "padded"
-	// maskedForm is that of a Seq2Seq on a GPU, whose attention reads all the room of a cache through a mask.
+	// maskedForm is for a Seq2Seq on a GPU, whose attention reads all the room of a cache through a mask.
 	maskedForm form = "masked"
 )
 

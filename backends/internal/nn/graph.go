@@ -50,7 +50,7 @@ type graph struct {
 	// indices are the inputs that the layers have asked Go to compute, and indexValues has their values by name.
 	indices     []index
 	indexValues map[string]Value
-	// windowReach is that of the attention which the indices for windows serve, or 0.
+	// windowReach is the Reach for which the indices of windows are computed, or 0.
 	windowReach int
 	// rotates says that some attention has rotary positions.
 	rotates bool

@@ -53,7 +53,8 @@ func (s *Seq2Seq) Encoder(weights *checkpoint.Weights, precision, device string)
 	source := s.source(weights, precision, device, promptLayout, func(g *graph) {
 		memory := s.Network.Encode(g.root())
 		memory = g.transpose(g.Reshape(memory, 0, -1, s.HeadSize), 1, 0, 2)
-		g.Output(memoryName, memory, onnxir.Float32, onnxir.Axis{Size: s.Planes() * s.Heads}, rowAxis, onnxir.Axis{Size: s.HeadSize})
+		shape := []onnxir.Axis{{Size: s.Planes() * s.Heads}, rowAxis, {Size: s.HeadSize}}
+		g.Output(memoryName, memory, onnxir.Float32, shape...)
 	})
 	return Program{Source: source, Inputs: []string{idsName}, Outputs: []string{memoryName}}
 }

@@ -55,7 +55,8 @@ func TestScanPassesWholeRows(t *testing.T) {
 	for i := range 3000 * 7 {
 		data = binary.LittleEndian.AppendUint32(data, math.Float32bits(float32(i)))
 	}
-	weights, err := Open(testenv.File(t, SingleFile, content(`{"w": {"dtype": "F32", "shape": [3000, 7], "data_offsets": [0, 84000]}}`, string(data))))
+	const header = `{"w": {"dtype": "F32", "shape": [3000, 7], "data_offsets": [0, 84000]}}`
+	weights, err := Open(testenv.File(t, SingleFile, content(header, string(data))))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -28,7 +28,7 @@ var formats = map[string]struct {
 	decode func(dst []float32, src []byte)
 }{
 	"F32": {4, func(dst []float32, src []byte) {
-		view, _ := tensor.Adopt(tensor.FP32, src, len(dst)) // whose size is right
+		view, _ := tensor.Adopt(tensor.FP32, src, len(dst)) // which fails only for a wrong size
 		copy(dst, tensor.Values[float32](view))
 	}},
 	"F16": {2, func(dst []float32, src []byte) {
@@ -70,13 +70,15 @@ func (t Tensor) Scan(visit func(values []float32) error) error {
 		return err
 	}
 	format := formats[t.Type]
-	run := 1
+	lastAxis := 1
 	if len(t.Shape) > 0 {
-		run = t.Shape[len(t.Shape)-1]
+		lastAxis = t.Shape[len(t.Shape)-1]
 	}
-	chunk := min(int64(max(1, 8192/run)*run*format.width), t.size)
+	chunkValues := max(1, 8192/lastAxis) * lastAxis
+	chunk := min(int64(chunkValues*format.width), t.size)
 	raw := make([]byte, chunk)
 	values := make([]float32, int(chunk)/format.width)
+
 	for done := int64(0); done < t.size; done += chunk {
 		raw = raw[:min(chunk, t.size-done)]
 		if _, err := t.file.ReadAt(raw, t.start+done); err != nil {
@@ -85,7 +87,7 @@ func (t Tensor) Scan(visit func(values []float32) error) error {
 		values = values[:len(raw)/format.width]
 		format.decode(values, raw)
 		for _, v := range values {
-			if v-v != 0 {
+			if v-v != 0 { // which holds for infinity and NaN
 				return fmt.Errorf("%s is %w: tensor %q holds %v", t.file.Name(), ErrDamaged, t.Name, v)
 			}
 		}

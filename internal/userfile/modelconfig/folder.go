@@ -31,6 +31,7 @@ func (f Folder) Checked() Folder {
 	return f
 }
 
+// checkedFiles gets files from a site without making them part of the step's cache keys.
 type checkedFiles struct{ *dag.Site }
 
 func (c checkedFiles) Path(ctx context.Context, ref string) (string, error) {
@@ -62,8 +63,8 @@ func (f Folder) Read(ctx context.Context, name string, targets ...any) (bool, er
 	return true, nil
 }
 
-// readKeys is Read for a file whose keys are checked.
-func (f Folder) readKeys(ctx context.Context, name string, keys Keys, targets ...any) (bool, error) {
+// readChecked is Read for a file that keys must accept.
+func (f Folder) readChecked(ctx context.Context, name string, keys Keys, targets ...any) (bool, error) {
 	var object map[string]any
 	found, err := f.Read(ctx, name, append(targets, &object)...)
 	if err != nil {

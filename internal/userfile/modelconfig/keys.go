@@ -58,16 +58,19 @@ func (k Keys) Check(where string, object map[string]any) error {
 	var unknown []string
 	for _, key := range slices.Sorted(maps.Keys(object)) {
 		value := object[key]
+		if value == nil {
+			continue
+		}
 		only, fixed := k.Fixed[key]
-		switch {
-		case value == nil:
-		case fixed && !equalsJSON(value, only):
+		if fixed && !equalsJSON(value, only) {
 			text, _ := json.Marshal(value) // it came from JSON
 			return fmt.Errorf("%s sets %s to %.120s, and only %s is implemented", where, key, text, only)
-		case !fixed && !matches(k.Followed, key) && !matches(k.Harmless, key):
+		}
+		if !fixed && !matches(k.Followed, key) && !matches(k.Harmless, key) {
 			unknown = append(unknown, fmt.Sprintf("%.60q", key))
 		}
 	}
+
 	if len(unknown) == 0 {
 		return nil
 	}

@@ -1,12 +1,13 @@
 // Package modelconfig reads the settings that transformers and sentence-transformers save with a model.
+//
+// Common has the keys of config.json that every architecture shares. Keys refuses a file with a key that its reader
+// would ignore. ReadSentence reads the files of sentence-transformers, and Folder finds any of them.
 package modelconfig
 
 import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/tutti-gateway/tutti/internal/userfile/textfile"
@@ -15,43 +16,7 @@ import (
 // File is the name of the file in a model's folder.
 const File = "config.json"
 
-const (
-	maxFileBytes = 32 << 20
-	maxLabels    = 1 << 20
-)
-
-// A Head is what a model computes from its encoder's states.
-type Head string
-
-// The heads, spelled as the transformer kind's head key takes them.
-const (
-	Embedding              Head = "embedding"
-	SequenceClassification Head = "sequence_classification"
-	TokenClassification    Head = "token_classification"
-	QuestionAnswering      Head = "question_answering"
-	ImageClassification    Head = "image_classification"
-)
-
-// heads go by how the name of a class ends. A language-model head is dropped, as AutoModel drops it.
-var heads = map[string]Head{
-	"Model":                     Embedding,
-	"ForMaskedLM":               Embedding,
-	"ForPreTraining":            Embedding,
-	"ForSequenceClassification": SequenceClassification,
-	"ForTokenClassification":    TokenClassification,
-	"ForQuestionAnswering":      QuestionAnswering,
-	"ForImageClassification":    ImageClassification,
-}
-
-// Common holds the keys that mean the same in every architecture. Embed it to read others with it.
-type Common struct {
-	ModelType     string            `json:"model_type"`
-	Architectures []string          `json:"architectures"`
-	MaxPositions  *int              `json:"max_position_embeddings"`
-	PadTokenID    *int              `json:"pad_token_id"`
-	LabelNames    map[string]string `json:"id2label"`
-	LabelCount    *int              `json:"num_labels"`
-}
+const maxFileBytes = 32 << 20
 
 // Read decodes one of a model's JSON files into v, whose fields keep their values where the file is silent.
 func Read(path string, v any) error {
@@ -60,7 +25,7 @@ func Read(path string, v any) error {
 		return err
 	}
 	err = json.Unmarshal(data, v)
-	if mismatch := new(json.UnmarshalTypeError); errors.As(err, &mismatch) && mismatch.Field != "" {
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mismatch.Field != "" {
 		key := mismatch.Field[strings.LastIndex(mismatch.Field, ".")+1:]
 		return fmt.Errorf("%s: %s is a JSON %.60s, expected %s", path, key, mismatch.Value, mismatch.Type)
 	}
@@ -68,85 +33,4 @@ func Read(path string, v any) error {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
-}
-
-// Class returns the name of the class that the model was saved from, or "" if the file gives none.
-func (c Common) Class() string {
-	if len(c.Architectures) == 0 {
-		return ""
-	}
-	return c.Architectures[0]
-}
-
-// Head returns the head of the model's class and the part of its name before the head, such as Bert.
-// The head is "" if it is none of ours.
-func (c Common) Head() (head Head, family string) {
-	class := c.Class()
-	if class == "" {
-		return Embedding, ""
-	}
-	for suffix, head := range heads {
-		if family, ok := strings.CutSuffix(class, suffix); ok && !strings.HasSuffix(family, "Head") {
-			return head, family
-		}
-	}
-	return "", ""
-}
-
-// Labels returns the names of a classifier's classes in the order of its logits.
-func (c Common) Labels() ([]string, error) {
-	count := len(c.LabelNames)
-	if c.LabelCount != nil {
-		count = *c.LabelCount
-	} else if count == 0 {
-		count = 2
-	}
-	if count < 1 || count > maxLabels {
-		return nil, fmt.Errorf("num_labels is %d, expected 1 to %d", count, maxLabels)
-	}
-	labels := make([]string, count)
-	for i := range labels {
-		name, ok := c.LabelNames[strconv.Itoa(i)]
-		switch {
-		case len(c.LabelNames) == 0:
-			name = "LABEL_" + strconv.Itoa(i)
-		case !ok || len(c.LabelNames) != count:
-			return nil, fmt.Errorf("id2label must name each class from 0 to %d, and no other", count-1)
-		}
-		labels[i] = name
-	}
-	return labels, nil
-}
-
-// Positions returns the number of rows in the table of position embeddings.
-func (c Common) Positions() int {
-	switch {
-	case c.MaxPositions != nil:
-		return *c.MaxPositions
-	case c.ModelType == "modernbert":
-		return 8192
-	}
-	return 512
-}
-
-// CountsFromPad reports whether positions count on from the id of the padding token, and skip that token.
-// They do in the models that descend from fairseq.
-func (c Common) CountsFromPad() bool {
-	return slices.Contains([]string{"roberta", "xlm-roberta", "camembert", "mpnet"}, c.ModelType)
-}
-
-// FirstPosition returns the row of the table of position embeddings that the first token takes.
-func (c Common) FirstPosition() int {
-	switch {
-	case !c.CountsFromPad():
-		return 0
-	case c.PadTokenID == nil || c.ModelType == "mpnet": // MPNet's class takes 1 as that id, whatever the file says
-		return 2
-	}
-	return *c.PadTokenID + 1
-}
-
-// MaxTokens returns the length of the longest row that the model takes.
-func (c Common) MaxTokens() int {
-	return c.Positions() - c.FirstPosition()
 }

@@ -1,12 +1,14 @@
 package modelconfig
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -39,6 +41,7 @@ type Sentence struct {
 	// Activation is the PyTorch class that turns a cross-encoder's logits into scores, or empty.
 	Activation string
 
+	// masksPrompts says that the Pooling module leaves out the tokens of a prompt.
 	masksPrompts bool
 }
 
@@ -63,56 +66,73 @@ var (
 // ReadSentence reads the files that sentence-transformers saved in a folder, and refuses what is not implemented.
 func ReadSentence(ctx context.Context, root Folder) (Sentence, error) {
 	var s Sentence
-	err := s.readModules(ctx, root)
-	if err == nil && s.Found {
-		err = s.readSettings(ctx, root)
+	if err := s.readModules(ctx, root); err != nil || !s.Found {
+		return s, err
 	}
+	err := s.readSettings(ctx, root)
 	return s, err
+}
+
+// A module is an entry of modules.json.
+type module struct {
+	Path string `json:"path"`
+	// Type is the full name of the module's class in Python.
+	Type string `json:"type"`
+}
+
+func (m module) class() string { return strings.TrimPrefix(path.Ext(m.Type), ".") }
+
+// check refuses a module that is not implemented at its index in the list.
+func (m module) check(index int) error {
+	isExpected := index < len(implementedModules) && m.class() == implementedModules[index]
+	if !isExpected || !strings.HasPrefix(m.Type, "sentence_transformers.") {
+		return fmt.Errorf("%s has the module %.100q in place %d, and only %s, in that order, are implemented",
+			modulesFile, m.Type, index+1, strings.Join(implementedModules, ", "))
+	}
+	if m.Path != "" && !filepath.IsLocal(m.Path) {
+		return fmt.Errorf("%s has the path %.100q, which is outside the model's folder", modulesFile, m.Path)
+	}
+	return nil
 }
 
 func (s *Sentence) readModules(ctx context.Context, root Folder) (err error) {
 	var objects []map[string]any
-	var modules []struct {
-		Path string `json:"path"`
-		Type string `json:"type"`
-	}
+	var modules []module
 	s.Found, err = root.Read(ctx, modulesFile, &objects, &modules)
 	if err != nil {
 		return err
 	}
 	for i, module := range modules {
-		class := strings.TrimPrefix(path.Ext(module.Type), ".")
-		if i >= len(implementedModules) || class != implementedModules[i] || !strings.HasPrefix(module.Type, "sentence_transformers.") {
-			return fmt.Errorf("%s has the module %.100q in place %d, and only %s, in that order, are implemented",
-				modulesFile, module.Type, i+1, strings.Join(implementedModules, ", "))
-		}
-		if module.Path != "" && !filepath.IsLocal(module.Path) {
-			return fmt.Errorf("%s has the path %.100q, which is outside the model's folder", modulesFile, module.Path)
-		}
-		if err := moduleKeys.Check(modulesFile, objects[i]); err != nil {
+		if err := cmp.Or(module.check(i), moduleKeys.Check(modulesFile, objects[i])); err != nil {
 			return err
 		}
-		switch class {
-		case "Transformer":
-			s.EncoderPath = module.Path
-			// The release that stopped trimming also moved this class. A version in sentenceFile overrides the clue.
-			s.Trims = strings.HasPrefix(module.Type, "sentence_transformers.models.")
-			s.SentenceEncoder, err = readEncoder(ctx, root.In(module.Path))
-		case "Pooling":
-			err = s.readPooling(ctx, root, path.Join(module.Path, File))
-		case "Normalize":
-			s.Normalize = true
-			if module.Path != "" {
-				_, err = root.readKeys(ctx, path.Join(module.Path, File), normalizeKeys)
-			}
-		}
-		if err != nil {
+		if err := s.readModule(ctx, root, module); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// readModule reads the settings of one of the implementedModules.
+func (s *Sentence) readModule(ctx context.Context, root Folder, m module) (err error) {
+	switch m.class() {
+	case "Transformer":
+		s.EncoderPath = m.Path
+		// The release that stopped trimming also moved this class. A version in sentenceFile overrides the clue.
+		s.Trims = strings.HasPrefix(m.Type, "sentence_transformers.models.")
+		s.SentenceEncoder, err = readEncoder(ctx, root.In(m.Path))
+	case "Pooling":
+		err = s.readPooling(ctx, root, path.Join(m.Path, File))
+	case "Normalize":
+		s.Normalize = true
+		if m.Path != "" {
+			_, err = root.readChecked(ctx, path.Join(m.Path, File), normalizeKeys)
+		}
+	}
+	return err
+}
+
+// readSettings reads sentenceFile, after the modules.
 func (s *Sentence) readSettings(ctx context.Context, root Folder) error {
 	var settings struct {
 		Type       string            `json:"model_type"`
@@ -123,12 +143,13 @@ func (s *Sentence) readSettings(ctx context.Context, root Folder) error {
 			Library string `json:"sentence_transformers"`
 		} `json:"__version__"`
 	}
-	if _, err := root.readKeys(ctx, sentenceFile, sentenceKeys, &settings); err != nil {
+	if _, err := root.readChecked(ctx, sentenceFile, sentenceKeys, &settings); err != nil {
 		return err
 	}
+
 	var major, minor int
 	if _, err := fmt.Sscanf(settings.Versions.Library, "%d.%d", &major, &minor); err == nil {
-		s.Trims = major < 5 || major == 5 && minor < 4
+		s.Trims = slices.Compare([]int{major, minor}, []int{5, 4}) < 0 // before version 5.4
 	}
 	s.CrossEncoder = settings.Type == "CrossEncoder" || s.classifies
 	s.Activation = settings.Activation

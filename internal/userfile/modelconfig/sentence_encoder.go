@@ -17,10 +17,11 @@ type SentenceEncoder struct {
 	// LowerCase says that a text is put in lower case before it is tokenized.
 	LowerCase bool
 
+	// classifies says that the module gives a classifier's logits, and not the tokens' states.
 	classifies bool
 }
 
-// encoderFiles are the names that the file has had. The first that is not empty counts.
+// encoderFiles are the names that the encoder's settings have had. The first file that is not empty counts.
 var encoderFiles = []string{
 	"sentence_bert_config.json", "sentence_roberta_config.json", "sentence_distilbert_config.json", "sentence_camembert_config.json",
 	"sentence_albert_config.json", "sentence_xlm-roberta_config.json", "sentence_xlnet_config.json",
@@ -53,8 +54,10 @@ var taskKeys = map[string]Keys{
 
 var (
 	// The library drops trust_remote_code wherever a file has it.
-	configArguments    = Keys{Harmless: []string{"trust_remote_code"}}
-	modelArguments     = configArguments.With(Keys{Harmless: []string{"dtype", "torch_dtype", "attn_implementation", "add_pooling_layer"}})
+	configArguments = Keys{Harmless: []string{"trust_remote_code"}}
+	modelArguments  = configArguments.With(Keys{
+		Harmless: []string{"dtype", "torch_dtype", "attn_implementation", "add_pooling_layer"},
+	})
 	tokenizerArguments = configArguments.With(Keys{Followed: []string{"model_max_length"}})
 	callArguments      = Keys{
 		Followed: []string{"max_length", "truncation"},
@@ -136,7 +139,7 @@ func (s encoderSettings) maxLength() int {
 	return cmp.Or(s.Calls.Common.MaxLength, s.Calls.Text.MaxLength, tokenizer.MaxLength, s.MaxLength)
 }
 
-// check is given the same file as an object.
+// check refuses settings that are not implemented. object has all the keys of the file that s was read from.
 func (s encoderSettings) check(file string, object map[string]any) error {
 	task, ok := taskKeys[cmp.Or(s.Task, featureExtraction)]
 	if !ok {
@@ -146,6 +149,7 @@ func (s encoderSettings) check(file string, object map[string]any) error {
 	if err := encoderKeys.With(task).Check(file, object); err != nil {
 		return err
 	}
+
 	for _, keyPath := range slices.Sorted(maps.Keys(nestedKeys)) {
 		nested := object
 		for key := range strings.SplitSeq(keyPath, ".") {
@@ -155,6 +159,7 @@ func (s encoderSettings) check(file string, object map[string]any) error {
 			return err
 		}
 	}
+
 	for _, truncation := range []any{s.Calls.Common.Truncation, s.Calls.Text.Truncation} {
 		if truncation != nil && truncation != true && truncation != "longest_first" {
 			return fmt.Errorf("processing_kwargs in %s sets truncation to %.40v, and only longest_first is implemented", file, truncation)

@@ -26,9 +26,10 @@ var poolingKeys = Keys{
 	Harmless: []string{"embedding_dimension", "word_embedding_dimension"},
 }
 
+// readPooling reads the file of a Pooling module.
 func (s *Sentence) readPooling(ctx context.Context, root Folder, file string) error {
 	var settings map[string]any
-	found, err := root.readKeys(ctx, file, poolingKeys, &settings)
+	found, err := root.readChecked(ctx, file, poolingKeys, &settings)
 	if err != nil {
 		return err
 	}
@@ -36,22 +37,9 @@ func (s *Sentence) readPooling(ctx context.Context, root Folder, file string) er
 		return fmt.Errorf("%s has a Pooling module, but %s is missing", modulesFile, root.Join(file))
 	}
 
-	// A flag that is missing is off, and a module with no flag on takes the mean.
-	var modes []string
-	for _, flag := range slices.Sorted(maps.Keys(poolingFlags)) {
-		on, isBool := settings[flag].(bool)
-		if !isBool && settings[flag] != nil {
-			return fmt.Errorf("%s sets %s to %.40v, expected true or false", file, flag, settings[flag])
-		}
-		if on {
-			modes = append(modes, poolingFlags[flag])
-		}
-	}
-	if len(modes) == 0 {
-		modes = []string{"mean"}
-	}
-	if mode := settings["pooling_mode"]; mode != nil { // a name or a list of names, which overrides the flags
-		modes = strings.Fields(strings.Trim(fmt.Sprint(mode), "[]"))
+	modes, err := poolingModesOf(file, settings)
+	if err != nil {
+		return err
 	}
 	if len(modes) != 1 || poolingModes[modes[0]] == "" {
 		return fmt.Errorf("%s has the pooling modes %.100q, and only one of mean, cls, max and lasttoken is implemented", file, modes)
@@ -59,4 +47,26 @@ func (s *Sentence) readPooling(ctx context.Context, root Folder, file string) er
 	s.Pooling = poolingModes[modes[0]]
 	s.masksPrompts = settings["include_prompt"] != nil && settings["include_prompt"] != true
 	return nil
+}
+
+// poolingModesOf returns the modes that a Pooling module's settings turn on.
+func poolingModesOf(file string, settings map[string]any) ([]string, error) {
+	var flagged []string
+	for _, flag := range slices.Sorted(maps.Keys(poolingFlags)) {
+		on, isBool := settings[flag].(bool)
+		if !isBool && settings[flag] != nil { // a flag that is missing is off
+			return nil, fmt.Errorf("%s sets %s to %.40v, expected true or false", file, flag, settings[flag])
+		}
+		if on {
+			flagged = append(flagged, poolingFlags[flag])
+		}
+	}
+
+	if mode := settings["pooling_mode"]; mode != nil { // a name or a list of names, which overrides the flags
+		return strings.Fields(strings.Trim(fmt.Sprint(mode), "[]")), nil
+	}
+	if len(flagged) == 0 {
+		return []string{"mean"}, nil
+	}
+	return flagged, nil
 }

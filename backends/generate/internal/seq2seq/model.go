@@ -21,7 +21,9 @@ type model struct {
 }
 
 // Open loads a model from its folder.
-func Open(ctx context.Context, rt *engine.Runtime, network *nn.Seq2Seq, folder checkpoint.Folder, setup decode.Setup) (decode.Model, error) {
+func Open(
+	ctx context.Context, rt *engine.Runtime, network *nn.Seq2Seq, folder checkpoint.Folder, setup decode.Setup,
+) (decode.Model, error) {
 	m := &model{network: network, setup: setup, graphDevice: setup.Device}
 	if err := m.open(ctx, rt, folder); err != nil {
 		return nil, err
