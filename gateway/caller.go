@@ -9,37 +9,38 @@ import (
 	"google.golang.org/grpc/metadata"
 )
 
-// Caller is how the service hears from whoever sent a request, and speaks back, whatever the door.
+// Caller is whoever sent a request. It gives the service the headers of the request and of the reply, whatever the door.
 // A nil Caller is the program itself, which has every right.
 type Caller interface {
 	// Door names the way in, for metrics.
 	Door() string
-	// Header returns the values of a request header, joined with commas. Its name is in canonical form.
+	// Header returns the values of a request header, joined with commas. The name must be in canonical form.
 	Header(name string) string
-	// SetHeader sets a header of the reply, if that has not begun.
+	// SetHeader sets a header of the reply. It does nothing once the reply has begun.
 	SetHeader(name, value string)
 }
 
 // OverHTTP returns the caller of an HTTP request.
 func OverHTTP(door string, w http.ResponseWriter, r *http.Request) Caller {
-	return &httpCaller{door, w, r}
+	return &httpCaller{door: door, writer: w, request: r}
 }
 
 type httpCaller struct {
-	door string
-	w    http.ResponseWriter
-	r    *http.Request
+	door    string
+	writer  http.ResponseWriter
+	request *http.Request
 }
 
-func (c *httpCaller) Door() string                 { return c.door }
-func (c *httpCaller) SetHeader(name, value string) { c.w.Header()[name] = []string{value} }
+func (c *httpCaller) Door() string { return c.door }
 
 func (c *httpCaller) Header(name string) string {
-	if name == "Host" {
-		return c.r.Host
+	if name == "Host" { // net/http moves it out of the headers
+		return c.request.Host
 	}
-	return strings.Join(c.r.Header[name], ",")
+	return strings.Join(c.request.Header[name], ",")
 }
+
+func (c *httpCaller) SetHeader(name, value string) { c.writer.Header()[name] = []string{value} }
 
 // OverGRPC returns the caller of a gRPC call or stream.
 func OverGRPC(ctx context.Context) Caller { return grpcCaller{ctx} }
@@ -59,10 +60,10 @@ func (c grpcCaller) SetHeader(name, value string) {
 	}
 }
 
-// OverBroker returns the caller of a message that a broker has let in. It needs no key, may use every ensemble,
-// and has no other right.
+// OverBroker returns the caller of a message that a broker has let in. Such a caller needs no key, may use every
+// ensemble, and has no right beyond that.
 func OverBroker(door string, header func(name string) string) Caller {
-	return brokerCaller{door, header}
+	return brokerCaller{door: door, header: header}
 }
 
 type brokerCaller struct {

@@ -6,40 +6,41 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 )
 
-// Explain returns an error as this caller may read it. With the right Debug, that has the cause that dag.Conceal hid.
-// Without it, the paths and tracebacks are taken out that a model, a library or a remote server put in its message.
+// Explain returns an error as this caller may read it. A caller with the right Debug also gets the cause that
+// dag.Conceal hid. For any other, Explain takes out the paths and tracebacks that a model, a library or a remote server
+// put in the message.
 //
-// Admit, Run and Forward do this themselves. A door calls it for an error that it takes from a plan or a model.
+// Admit, Run and Forward explain their own errors. A door calls Explain for one that it takes from a plan or a model.
 func (g Grant) Explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	if g.debugs() {
+	if g.mayDebug() {
 		return dag.Reveal(err)
 	}
 	text := err.Error()
 	if redacted := redact(text); redacted != text {
-		return &redactedError{redacted, err}
+		return &redactedError{text: redacted, err: err}
 	}
 	return err
 }
 
-// Redact returns a text as this caller may read it, which is without paths and tracebacks unless it has the right Debug.
+// Redact returns a text without its paths and tracebacks, or unchanged if the caller has the right Debug.
 func (g Grant) Redact(text string) string {
-	if g.debugs() {
+	if g.mayDebug() {
 		return text
 	}
 	return redact(text)
 }
 
-func (g Grant) debugs() bool { return slices.Contains(g.Rights, Debug) }
+func (g Grant) mayDebug() bool { return slices.Contains(g.Rights, Debug) }
 
 // explainRows applies Explain to the errors of rows, and to the notes that may quote one.
 func (g Grant) explainRows(rows []dag.Row) {
 	for i := range rows {
 		row := &rows[i]
 		row.Err = g.Explain(row.Err)
-		if !slices.ContainsFunc(row.Notes, mayQuoteError) || g.debugs() {
+		if !slices.ContainsFunc(row.Notes, mayQuoteError) || g.mayDebug() {
 			continue
 		}
 		row.Notes = slices.Clone(row.Notes) // other requests may share them

@@ -9,13 +9,17 @@ import (
 
 // Limits bound what callers may ask.
 type Limits struct {
-	// BodyBytes bounds a request as it arrives. Its inputs may be twice that once a lone value is repeated for each row.
+	// BodyBytes bounds a request as it arrives. The decoded inputs may be twice as large, since a lone value is
+	// repeated for each row.
 	BodyBytes int
 	// TextBytes bounds each string.
 	TextBytes int
-	Rows      int
-	// Requests is how many may be under way at once, and ActiveRows and ActiveBytes are what they may have together.
-	Requests, ActiveRows, ActiveBytes int
+	// Rows bounds the rows of one request.
+	Rows int
+	// Requests bounds the requests that are under way at once.
+	Requests int
+	// ActiveRows and ActiveBytes bound the rows and the bodies of those requests together.
+	ActiveRows, ActiveBytes int
 	// Timeout ends a request that has not set a shorter one.
 	Timeout time.Duration
 }
@@ -23,29 +27,37 @@ type Limits struct {
 // DefaultLimits returns the limits of a server with no flags.
 func DefaultLimits() Limits {
 	return Limits{
-		BodyBytes: 32 << 20, TextBytes: 1 << 20, Rows: 4096, Timeout: 5 * time.Minute,
-		Requests: 1024, ActiveRows: 65536, ActiveBytes: 256 << 20,
+		BodyBytes:   32 << 20,
+		TextBytes:   1 << 20,
+		Rows:        4096,
+		Requests:    1024,
+		ActiveRows:  65536,
+		ActiveBytes: 256 << 20,
+		Timeout:     5 * time.Minute,
 	}
 }
 
-// Check refuses rows that are past the limits.
+// Check refuses a request that has no rows, or whose rows are past the limits on one request.
 func (l Limits) Check(e *endpoint.Endpoint, rows []dag.Row) error {
-	switch {
-	case len(rows) == 0:
+	if len(rows) == 0 {
 		return dag.Errorf(dag.Invalid, "the request has no rows")
-	case len(rows) > l.Rows:
+	}
+	if len(rows) > l.Rows {
 		return dag.Errorf(dag.TooLarge, "the request has %d rows, and the limit is %d", len(rows), l.Rows)
 	}
-	total := 0
+
+	maxBytes := 2 * l.BodyBytes
+	totalBytes := 0
 	for i, row := range rows {
 		for port, value := range row.Values {
-			total += value.Size()
-			if total > 2*l.BodyBytes {
-				return dag.Errorf(dag.TooLarge, "the inputs of all rows together pass the limit of %d bytes", 2*l.BodyBytes)
+			totalBytes += value.Size()
+			if totalBytes > maxBytes {
+				return dag.Errorf(dag.TooLarge, "the inputs of all rows together pass the limit of %d bytes", maxBytes)
 			}
 			if longest := e.Codec.LongestText(value); longest > l.TextBytes {
-				return &dag.RowError{Row: i, Err: dag.Errorf(dag.TooLarge,
-					"input %q has a text of %d bytes, and the limit is %d", e.Plan.Inputs()[port].Name, longest, l.TextBytes)}
+				name := e.Plan.Inputs()[port].Name
+				err := dag.Errorf(dag.TooLarge, "input %q has a text of %d bytes, and the limit is %d", name, longest, l.TextBytes)
+				return &dag.RowError{Row: i, Err: err}
 			}
 		}
 	}

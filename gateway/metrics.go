@@ -13,8 +13,9 @@ import (
 var (
 	requestDuration = instrument.Seconds("tutti.request.duration", "The time that a request took in its ensemble.")
 	requestRows     = instrument.Counter("tutti.request.rows", "{row}", "The rows of the requests that succeeded.")
-	refusals        = instrument.Counter("tutti.request.refusals", "{request}", "The requests that were refused before their ensemble ran.")
-	reloads         = instrument.Counter("tutti.reloads", "{reload}", "The reloads of the config, by outcome.")
+	refusals        = instrument.Counter("tutti.request.refusals", "{request}",
+		"The requests that were refused before their ensemble ran.")
+	reloads = instrument.Counter("tutti.reloads", "{reload}", "The reloads of the config, by outcome.")
 )
 
 func doorOf(caller Caller) string {
@@ -24,8 +25,11 @@ func doorOf(caller Caller) string {
 	return caller.Door()
 }
 
+// countRefusal counts a request that was refused before its ensemble ran.
 func countRefusal(caller Caller, err error) {
-	refusals.Add(context.Background(), 1, metric.WithAttributes(instrument.Door.String(doorOf(caller)), instrument.Error.String(dag.CodeOf(err).String())))
+	door := instrument.Door.String(doorOf(caller))
+	code := instrument.Error.String(dag.CodeOf(err).String())
+	refusals.Add(context.Background(), 1, metric.WithAttributes(door, code))
 }
 
 func countReload(ctx context.Context, err error) {
@@ -42,13 +46,16 @@ type series struct {
 	add    []metric.AddOption
 }
 
-type seriesKey struct{ door, fault string }
+type seriesKey struct {
+	door      string
+	errorCode string // empty for a success
+}
 
 func newSeries(ensemble string, key seriesKey) series {
 	attributes := []attribute.KeyValue{instrument.Ensemble.String(ensemble), instrument.Door.String(key.door)}
-	if key.fault != "" {
-		attributes = append(attributes, instrument.Error.String(key.fault))
+	if key.errorCode != "" {
+		attributes = append(attributes, instrument.Error.String(key.errorCode))
 	}
 	option := metric.WithAttributeSet(attribute.NewSet(attributes...))
-	return series{[]metric.RecordOption{option}, []metric.AddOption{option}}
+	return series{record: []metric.RecordOption{option}, add: []metric.AddOption{option}}
 }

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -17,89 +15,57 @@ import (
 )
 
 // Run answers a request within the limits and the caller's rights, and counts it in the ensemble's statistics.
-// If the request has an Emit, that gets the whole answer, as dag.Stream gives it.
-// Its errors and notes are as Grant.Explain leaves them.
+// If the request has an Emit, Emit gets the whole answer in chunks, as dag.Stream gives it.
+// The errors and notes that Run returns have been through Grant.Explain.
 func (l Lease) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	start := time.Now()
-	rows, err := l.run(ctx, req)
-	l.count(ctx, l.of.tallies[l.Plan], start, len(req.Rows), err)
+	rows, err := l.checkAndRun(ctx, req)
+	if len(req.Rows) == 1 {
+		err = withoutRowNumber(err)
+	}
+	l.record(ctx, l.generation.recorders[l.Plan], start, len(req.Rows), err)
+
 	l.grant.explainRows(rows)
 	return rows, l.grant.Explain(err)
 }
 
-// Forward is Run for a request that call hands whole to a model of another server. It takes the gateway's own
-// parameters out of the map. Each name gets its series of metrics, so a caller must not be able to make names up.
-func (l Lease) Forward(ctx context.Context, model string, parameters map[string]any, call func(context.Context) error) error {
-	start := time.Now()
-	l.grant.capLevelIn(parameters)
-	timeout, err := l.timeout(parameters)
-	delete(parameters, dag.TimeoutParameter)
-	if err == nil {
-		err = l.take(1, 0, l.priority)
+func (l Lease) checkAndRun(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
+	if err := l.checkRights(ctx, req); err != nil {
+		return nil, err
 	}
-	if err == nil {
-		defer l.take(-1, 0, 0) //nolint:errcheck // giving back never fails
-		limited, cancel := context.WithTimeout(l.grant.own(ctx), timeout)
-		defer cancel()
-		err = explainTimeout(ctx, limited, timeout, call(limited))
+	if err := checkParameters(l.Plan, req.Parameters); err != nil {
+		return nil, err
 	}
-	l.count(ctx, l.service.tallyOf(model), start, 1, err)
-	return l.grant.Explain(err)
-}
-
-func (l Lease) count(ctx context.Context, t *tally, start time.Time, rows int, err error) {
-	if l.grant.Name != "" {
-		trace.SpanFromContext(ctx).SetAttributes(attribute.String("tutti.caller", l.grant.Name))
-	}
-	t.add(ctx, l.caller, start, cmp.Or(l.Batch, rows), err)
-}
-
-func (l Lease) run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
-	timeout, err := l.check(ctx, req)
-	var rows []dag.Row
-	if err == nil {
-		rows, err = l.runChecked(ctx, req, timeout)
-	}
-	if lone, ok := errors.AsType[*dag.RowError](err); ok && len(req.Rows) == 1 && dag.CodeOf(err) == dag.CodeOf(lone.Err) {
-		err = lone.Err
-	}
-	return rows, err
-}
-
-func (l Lease) check(ctx context.Context, req *dag.Request) (time.Duration, error) {
-	if err := l.permits(ctx, req); err != nil {
-		return 0, err
-	}
-	for name := range req.Parameters {
-		if known := l.Plan.Parameters(); name != dag.TimeoutParameter && !slices.Contains(known, name) && !l.Plan.AnyParameters() {
-			return 0, dag.Errorf(dag.Invalid, "%s", suggest.Unknown("parameter", name, append(slices.Clone(known), dag.TimeoutParameter)))
-		}
-	}
-	timeout, err := l.timeout(req.Parameters)
+	timeout, err := l.service.limits.timeoutFor(req.Parameters)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	return timeout, l.service.limits.Check(l.Endpoint(), req.Rows)
+	if err := l.service.limits.Check(l.Endpoint(), req.Rows); err != nil {
+		return nil, err
+	}
+
+	// The program's own requests bring their priority and cache directives along, and their rows are not counted.
+	if l.caller == nil {
+		return l.runPlan(ctx, req, timeout)
+	}
+
+	l.applyPriority(req)
+	rowCount := len(req.Rows)
+	if err := l.acquire(rowCount, 0, req.Caller.Priority); err != nil {
+		return nil, err
+	}
+	defer l.releaseRows(rowCount)
+
+	if l.Plan.Caches() {
+		req.Caller.Cache = parseCacheControl(l.caller.Header("Cache-Control"))
+		defer setCacheStatus(l.caller, req.Caller.Cache)
+	}
+	return l.runPlan(ctx, req, timeout)
 }
 
-func (l Lease) runChecked(ctx context.Context, req *dag.Request, timeout time.Duration) (rows []dag.Row, err error) {
-	if l.caller != nil {
-		req.Caller.PriorityLevel = l.grant.capLevel(req.Caller.PriorityLevel)
-		l.grant.capLevelIn(req.Parameters)
-		req.Caller.Priority = l.priority
-		if !l.named && len(req.Rows) > bulkRows {
-			req.Caller.Priority = Low
-		}
-		if err := l.take(len(req.Rows), 0, req.Caller.Priority); err != nil {
-			return nil, err
-		}
-		defer l.take(-len(req.Rows), 0, 0) //nolint:errcheck // giving back never fails
-		if l.Plan.Caches() {
-			req.Caller.Cache = cacheUse(l.caller.Header("Cache-Control"))
-			defer l.setCacheStatus(req)
-		}
-	}
-	limited, cancel := context.WithTimeout(l.grant.own(ctx), timeout)
+// runPlan is where a request leaves this package for package dag.
+func (l Lease) runPlan(ctx context.Context, req *dag.Request, timeout time.Duration) (rows []dag.Row, err error) {
+	limited, cancel := context.WithTimeout(l.grant.withOwner(ctx), timeout)
 	defer cancel()
 	if req.Emit != nil {
 		req.ChunksOnly = l.Plan.Decoupled()
@@ -110,50 +76,81 @@ func (l Lease) runChecked(ctx context.Context, req *dag.Request, timeout time.Du
 	return rows, explainTimeout(ctx, limited, timeout, err)
 }
 
-// timeout returns how long a request with some parameters may take.
-func (l Lease) timeout(parameters map[string]any) (time.Duration, error) {
-	timeout := l.service.limits.Timeout
-	if value, given := parameters[dag.TimeoutParameter]; given {
-		millis, _ := value.(float64)
-		if !(millis > 0) {
-			return 0, dag.Errorf(dag.Invalid, "parameter %s must be a number above 0", dag.TimeoutParameter)
-		}
-		if nanos := millis * float64(time.Millisecond); nanos < float64(timeout) {
-			timeout = time.Duration(nanos)
-		}
+// checkRights refuses a caller who may not use the ensemble, or who asks without the right Debug for the tensors
+// between its steps.
+func (l Lease) checkRights(ctx context.Context, req *dag.Request) error {
+	if err := l.grant.Allows(l.Endpoint().Name); err != nil {
+		return err
 	}
-	return timeout, nil
+	tracesOutputs := dag.TraceOf(ctx).StepOutput != nil
+	if tracesOutputs || wantsHiddenOutput(l.Plan, req.Outputs) {
+		return l.grant.Has(Debug)
+	}
+	return nil
 }
 
-// cacheUse reads a Cache-Control header. no-cache computes afresh and keeps the answer; no-store keeps out altogether.
-func cacheUse(header string) *dag.CacheUse {
-	use := new(dag.CacheUse)
-	for directive := range strings.SplitSeq(strings.ToLower(header), ",") {
-		switch strings.TrimSpace(directive) {
-		case "no-cache", "max-age=0":
-			use.NoRead = true
-		case "no-store":
-			use.NoRead = true
-			use.NoWrite = true
+func wantsHiddenOutput(plan *dag.Plan, wanted []bool) bool {
+	for i, port := range plan.Outputs() {
+		if port.Hidden && i < len(wanted) && wanted[i] {
+			return true
 		}
 	}
-	return use
+	return false
 }
 
-// setCacheStatus sets the Cache-Status header of RFC 9211.
-func (l Lease) setCacheStatus(req *dag.Request) {
-	hits := req.Caller.Cache.Hits.Load()
-	misses := req.Caller.Cache.Misses.Load()
-	status := "tutti; hit"
-	switch {
-	case req.Caller.Cache.NoRead:
-		status = "tutti; fwd=request"
-	case hits == 0 && misses == 0:
-		status = "tutti; fwd=bypass"
-	case hits == 0:
-		status = "tutti; fwd=miss"
-	case misses > 0:
-		status = "tutti; fwd=partial; hits=" + strconv.FormatInt(hits, 10) + "; misses=" + strconv.FormatInt(misses, 10)
+// checkParameters refuses a parameter that neither the gateway nor a step of the plan reads.
+func checkParameters(plan *dag.Plan, parameters map[string]any) error {
+	for name := range parameters {
+		if name == dag.TimeoutParameter || plan.AnyParameters() || slices.Contains(plan.Parameters(), name) {
+			continue
+		}
+		known := append(slices.Clone(plan.Parameters()), dag.TimeoutParameter)
+		return dag.Errorf(dag.Invalid, "%s", suggest.Unknown("parameter", name, known))
 	}
-	l.caller.SetHeader("Cache-Status", status)
+	return nil
+}
+
+// withoutRowNumber unwraps a dag.RowError, unless that would change the error's code.
+func withoutRowNumber(err error) error {
+	rowErr, ok := errors.AsType[*dag.RowError](err)
+	if ok && dag.CodeOf(err) == dag.CodeOf(rowErr.Err) {
+		return rowErr.Err
+	}
+	return err
+}
+
+// Forward is Run for a request that has no plan, since call hands it whole to a model on another server.
+// Forward takes the gateway's own parameters out of the map. Each model name gets its own series of metrics, so the
+// door must not let a caller make names up.
+func (l Lease) Forward(ctx context.Context, model string, parameters map[string]any, call func(context.Context) error) error {
+	start := time.Now()
+	err := l.forward(ctx, parameters, call)
+	l.record(ctx, l.service.recorderOf(model), start, 1, err)
+	return l.grant.Explain(err)
+}
+
+func (l Lease) forward(ctx context.Context, parameters map[string]any, call func(context.Context) error) error {
+	l.grant.capLevelParameter(parameters)
+	timeout, err := l.service.limits.timeoutFor(parameters)
+	delete(parameters, dag.TimeoutParameter)
+	if err != nil {
+		return err
+	}
+
+	if err := l.acquire(1, 0, l.priority); err != nil {
+		return err
+	}
+	defer l.releaseRows(1)
+
+	limited, cancel := context.WithTimeout(l.grant.withOwner(ctx), timeout)
+	defer cancel()
+	return explainTimeout(ctx, limited, timeout, call(limited))
+}
+
+// record adds a finished request to the statistics, the metrics and the current span.
+func (l Lease) record(ctx context.Context, to *recorder, start time.Time, rows int, err error) {
+	if l.grant.Name != "" {
+		trace.SpanFromContext(ctx).SetAttributes(attribute.String("tutti.caller", l.grant.Name))
+	}
+	to.record(ctx, l.caller, start, cmp.Or(l.Batch, rows), err)
 }

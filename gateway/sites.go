@@ -26,23 +26,28 @@ type Sites struct {
 	AllowsOrigin func(*http.Request) bool
 }
 
-// Trust sets the sites whose requests need no key, from now on.
+// Trust sets the sites that later requests may come from without a key.
 func (s *Service) Trust(sites Sites) { s.sites.Store(&sites) }
 
-// Check refuses a request for a foreign host, or from a page of another site.
+// Check refuses a request that names a foreign host, or comes from a page of another site.
 func (s Sites) Check(r *http.Request) error {
-	if name := (&url.URL{Host: r.Host}).Hostname(); !s.allowsHost(r, name) {
-		return dag.Errorf(dag.Forbidden, "a request with no key may not name the host %.100q: list it with --allow-host", name)
+	host := (&url.URL{Host: r.Host}).Hostname()
+	if !s.allowsHost(r, host) {
+		return dag.Errorf(dag.Forbidden, "a request with no key may not name the host %.100q: list it with --allow-host", host)
 	}
-	if !fromAnotherSite(r) || followsLink(r) || s.AllowsOrigin != nil && s.AllowsOrigin(r) {
+	if !fromAnotherSite(r) || followsLink(r) {
 		return nil
 	}
-	return dag.Errorf(dag.Forbidden, "a request with no key may not come from a page of another site: list its origin %.100q with --cors-origin",
+	if s.AllowsOrigin != nil && s.AllowsOrigin(r) {
+		return nil
+	}
+	return dag.Errorf(dag.Forbidden,
+		"a request with no key may not come from a page of another site: list its origin %.100q with --cors-origin",
 		r.Header.Get("Origin"))
 }
 
 func (s Sites) allowsHost(r *http.Request, name string) bool {
-	if _, err := netip.ParseAddr(name); err == nil || name == "" { // no page can make an address resolve to another
+	if _, err := netip.ParseAddr(name); err == nil || name == "" { // only a name can be made to resolve elsewhere
 		return true
 	}
 	name = strings.ToLower(strings.TrimSuffix(name, "."))
@@ -50,17 +55,20 @@ func (s Sites) allowsHost(r *http.Request, name string) bool {
 		return true
 	}
 	if len(s.Hosts) == 0 {
-		arrival, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-		return !ok || !arrival.IP.IsLoopback()
+		local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+		return !ok || !local.IP.IsLoopback()
 	}
-	return slices.ContainsFunc(s.Hosts, func(listed string) bool { return listed == AnyHost || strings.EqualFold(listed, name) })
+	return slices.ContainsFunc(s.Hosts, func(listed string) bool {
+		return listed == AnyHost || strings.EqualFold(listed, name)
+	})
 }
 
+// fromAnotherSite reports whether a browser sent the request for a page of another origin.
 func fromAnotherSite(r *http.Request) bool {
 	if site := r.Header.Get("Sec-Fetch-Site"); site != "" {
 		return site == "cross-site" || site == "same-site"
 	}
-	// A browser leaves that header out of a WebSocket's handshake, and out of plain HTTP to any host but loopback.
+	// A browser leaves Sec-Fetch-Site out of a WebSocket's handshake, and out of plain HTTP to any host but loopback.
 	origin := r.Header.Get("Origin")
 	return origin != "" && !strings.HasSuffix(origin, "://"+r.Host)
 }

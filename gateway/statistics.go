@@ -17,7 +17,7 @@ import (
 // A request that a door refuses before it runs is not counted.
 type Statistics struct {
 	Succeeded, Failed Total
-	// Rows counts those of the requests that succeeded.
+	// Rows counts the rows of the requests that succeeded.
 	Rows uint64
 	// Last is when the latest request began, or zero.
 	Last time.Time
@@ -29,85 +29,93 @@ type Total struct {
 	Took  time.Duration
 }
 
-// Statistics returns those of an ensemble.
+// Statistics returns the totals of an ensemble, which are zero for an unknown name.
 func (s *Service) Statistics(ensemble string) Statistics {
 	s.mu.Lock()
-	t := s.tallies[ensemble]
+	r := s.recorders[ensemble]
 	s.mu.Unlock()
-	if t == nil {
+	if r == nil {
 		return Statistics{}
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.Statistics
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.totals
 }
 
-// tally has a lock and not atomics, since callers divide one total by another.
-type tally struct {
-	name   string
+// recorder keeps the statistics and the metrics of one ensemble.
+type recorder struct {
+	ensemble string
+
+	// mu is a lock and not atomics, since readers divide one total by another.
 	mu     sync.Mutex
+	totals Statistics
 	series map[seriesKey]series
-	Statistics
 }
 
-// talliesOf returns a tally for each plan, which goes on from that of an earlier plan of its name. s.mu is held.
-func (s *Service) talliesOf(config *configs.Config) map[*dag.Plan]*tally {
-	tallies := map[*dag.Plan]*tally{}
+// planRecordersLocked returns the recorder of each plan in a config. A plan takes over the recorder of any earlier
+// plan with its name, so the totals survive a reload. s.mu must be held.
+func (s *Service) planRecordersLocked(config *configs.Config) map[*dag.Plan]*recorder {
+	recorders := map[*dag.Plan]*recorder{}
 	for _, plan := range config.AllPlans() {
-		tallies[plan] = s.unsyncedTally(plan.Name())
+		recorders[plan] = s.recorderLocked(plan.Name())
 	}
-	return tallies
+	return recorders
 }
 
-func (s *Service) tallyOf(name string) *tally {
+// recorderOf returns the recorder of a name, and makes it if there is none.
+func (s *Service) recorderOf(name string) *recorder {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.unsyncedTally(name)
+	return s.recorderLocked(name)
 }
 
-func (s *Service) unsyncedTally(name string) *tally {
-	if s.tallies[name] == nil {
-		s.tallies[name] = &tally{name: name, series: map[seriesKey]series{}}
+func (s *Service) recorderLocked(name string) *recorder {
+	if s.recorders[name] == nil {
+		s.recorders[name] = &recorder{ensemble: name, series: map[seriesKey]series{}}
 	}
-	return s.tallies[name]
+	return s.recorders[name]
 }
 
-func (t *tally) add(ctx context.Context, caller Caller, start time.Time, rows int, err error) {
+// record counts a request that has just ended.
+func (r *recorder) record(ctx context.Context, caller Caller, start time.Time, rows int, err error) {
 	took := time.Since(start)
 	key := seriesKey{door: doorOf(caller)}
 	if err != nil {
-		key.fault = dag.CodeOf(err).String()
+		key.errorCode = dag.CodeOf(err).String()
 	}
+
 	if span := trace.SpanFromContext(ctx); span.IsRecording() {
-		span.SetAttributes(instrument.Ensemble.String(t.name), attribute.Int("tutti.rows", rows))
+		span.SetAttributes(instrument.Ensemble.String(r.ensemble), attribute.Int("tutti.rows", rows))
 		if err != nil {
-			span.SetAttributes(instrument.Error.String(key.fault))
+			span.SetAttributes(instrument.Error.String(key.errorCode))
 		}
 	}
-	series := t.count(key, start, took, rows)
-	requestDuration.Record(ctx, took.Seconds(), series.record...)
+
+	r.mu.Lock()
+	r.totals.add(start, took, rows, err == nil)
+	options, known := r.series[key]
+	if !known {
+		options = newSeries(r.ensemble, key)
+		r.series[key] = options
+	}
+	r.mu.Unlock()
+
+	requestDuration.Record(ctx, took.Seconds(), options.record...)
 	if err == nil {
-		requestRows.Add(ctx, int64(rows), series.add...)
+		requestRows.Add(ctx, int64(rows), options.add...)
 	}
 }
 
-func (t *tally) count(key seriesKey, start time.Time, took time.Duration, rows int) series {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	total := &t.Failed
-	if key.fault == "" {
-		total = &t.Succeeded
-		t.Rows += uint64(rows)
+func (s *Statistics) add(start time.Time, took time.Duration, rows int, succeeded bool) {
+	total := &s.Failed
+	if succeeded {
+		total = &s.Succeeded
+		s.Rows += uint64(rows)
 	}
 	total.Count++
 	total.Took += took
-	if start.After(t.Last) {
-		t.Last = start
+	if start.After(s.Last) {
+		s.Last = start
 	}
-	found, ok := t.series[key]
-	if !ok {
-		found = newSeries(t.name, key)
-		t.series[key] = found
-	}
-	return found
 }

@@ -8,10 +8,10 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 )
 
-// statusClientClosed is nginx's status for a caller who has left. Nobody reads it but a log.
+// statusClientClosed is nginx's status for a caller who has left. Only a log ever shows it.
 const statusClientClosed = 499
 
-// statuses is the one table from the kinds of error to what each protocol answers.
+// statuses is the one table from a dag.Code to what each protocol answers.
 var statuses = [...]struct {
 	http int
 	grpc codes.Code
@@ -29,8 +29,8 @@ var statuses = [...]struct {
 	dag.Unsupported:     {http.StatusNotImplemented, codes.Unimplemented},
 }
 
-// HTTPStatus returns the status that answers an error.
+// HTTPStatus returns the HTTP status that answers an error.
 func HTTPStatus(err error) int { return statuses[dag.CodeOf(err)].http }
 
-// GRPCCode returns the code that answers an error.
+// GRPCCode returns the gRPC code that answers an error.
 func GRPCCode(err error) codes.Code { return statuses[dag.CodeOf(err)].grpc }

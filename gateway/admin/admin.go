@@ -43,7 +43,7 @@ func answerReload(c *gin.Context, service *gateway.Service, reload func(context.
 	if err := cmp.Or(err, grant.Has(gateway.Admin)); err != nil {
 		return err
 	}
-	web.TakeTime(c)
+	web.LiftWriteDeadline(c)
 	// A caller who stops waiting for a large model should not leave the old config serving.
 	err = reload(context.WithoutCancel(c.Request.Context()))
 	switch {

@@ -39,7 +39,7 @@ type sageMaker struct {
 }
 
 func addSageMaker(router gin.IRouter, service *gateway.Service) {
-	doors := rest.New(service, web.Behind(sageMakerDoor))
+	doors := rest.New(service, web.CountAs(sageMakerDoor))
 	kserve.AddRoutes(doors, service)
 	doors.POST("/v1/models/*path", web.Handle(door{service}.predict))
 	s := sageMaker{service, os.Getenv("SAGEMAKER_TRITON_DEFAULT_MODEL_NAME"), doors}

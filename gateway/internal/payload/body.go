@@ -1,4 +1,5 @@
-// Package payload reads the body of a request as /predict, Kafka and MQTT take it.
+// Package payload reads the body of a request as /predict, Kafka and MQTT take it. Start at Decode, which chooses
+// the decoder by the Content-Type.
 package payload
 
 import (
@@ -20,83 +21,106 @@ import (
 	"github.com/tutti-gateway/tutti/internal/userfile/textfile"
 )
 
-// Decode reads a body as JSON, a form, or the one input as it is. It reports whether the reply is JSON, as for the first two.
-func Decode(contentType string, body []byte, e *endpoint.Endpoint, maxRows int) (_ *rowjson.Query, isJSON bool, err error) {
+const jsonType = "application/json"
+
+// Decode reads a body as JSON, as a form, or as the value of the endpoint's one input. wantsJSON reports whether the
+// reply should be JSON, as it should for the first two.
+func Decode(contentType string, body []byte, e *endpoint.Endpoint, maxRows int) (query *rowjson.Query, wantsJSON bool, err error) {
 	if len(body) == 0 {
-		return nil, false, dag.Errorf(dag.Invalid, "the body is empty: send a text, or JSON such as {%q: ...}", e.Plan.Inputs()[0].Name)
+		return nil, false, dag.Errorf(dag.Invalid,
+			"the body is empty: send a text, or JSON such as {%q: ...}", e.Plan.Inputs()[0].Name)
 	}
-	media := contentType
-	charset := ""
-	if media != "application/json" && media != "" {
-		var parameters map[string]string
-		media, parameters, err = mime.ParseMediaType(media)
-		if err != nil {
-			return nil, false, fmt.Errorf("the Content-Type cannot be read: %w", web.ErrMediaType)
-		}
-		charset = parameters["charset"]
-		if media == "multipart/form-data" {
-			query, err := decodeForm(body, parameters["boundary"], e, maxRows)
-			return query, true, err
-		}
+	mediaType, parameters, err := parseContentType(contentType)
+	if err != nil {
+		return nil, false, err
 	}
+
 	text := textfile.TrimBOM(body)
-	guessed := false
+	untyped := mediaType == "" || mediaType == "application/x-www-form-urlencoded" // what curl -d says of anything
 	switch {
-	case media == "application/json" || strings.HasSuffix(media, "+json"):
-		isJSON = true
-	case media == "" || media == "application/x-www-form-urlencoded": // what curl -d says of anything
-		guessed = true
-		isJSON = jsontext.Value(text).Kind() == '{' || datafile.IsList(text)
-	case media != "text/plain" && (!e.TakesBytes() || strings.HasPrefix(media, "multipart/")):
-		return nil, false, fmt.Errorf("the body has the Content-Type %.80q: %w", media, web.ErrMediaType)
-	}
-	switch {
-	case isJSON:
-		query, err := e.Codec.DecodeJSON(text, maxRows)
-		if err != nil && isJSONLines(text) {
-			err = dag.Errorf(dag.Invalid, "the body is JSON Lines: send its records as one JSON list")
-		} else if err != nil && guessed && e.TakesText() && !jsontext.Value(text).IsValid() {
-			err = fmt.Errorf("%w (for text that starts with a brace or a bracket, send the Content-Type text/plain)", err)
-		}
+	case mediaType == "multipart/form-data":
+		query, err = decodeForm(body, parameters["boundary"], e, maxRows)
 		return query, true, err
-	case e.TakesBytes():
-		query, err := e.DecodeText(body)
+	case mediaType == jsonType, strings.HasSuffix(mediaType, "+json"), untyped && looksLikeJSON(text):
+		query, err = decodeJSON(text, e, maxRows, untyped)
+		return query, true, err
+	case e.TakesBytes() && !strings.HasPrefix(mediaType, "multipart/"):
+		query, err = e.DecodeText(body)
 		return query, false, err
-	case charset != "":
+	case mediaType == "text/plain", untyped:
+		query, err = decodeText(text, parameters["charset"], e, untyped)
+		return query, false, err
+	default:
+		return nil, false, fmt.Errorf("the body has the Content-Type %.80q: %w", mediaType, web.ErrMediaType)
+	}
+}
+
+func parseContentType(header string) (mediaType string, parameters map[string]string, err error) {
+	if header == jsonType || header == "" { // parsing would allocate a map for the commonest requests
+		return header, nil, nil
+	}
+	mediaType, parameters, err = mime.ParseMediaType(header)
+	if err != nil {
+		return "", nil, fmt.Errorf("the Content-Type cannot be read: %w", web.ErrMediaType)
+	}
+	return mediaType, parameters, nil
+}
+
+func looksLikeJSON(text []byte) bool {
+	return jsontext.Value(text).Kind() == '{' || datafile.IsList(text)
+}
+
+// decodeJSON adds advice to the error for the two usual mistakes. untyped says that the caller did not call it JSON.
+func decodeJSON(text []byte, e *endpoint.Endpoint, maxRows int, untyped bool) (*rowjson.Query, error) {
+	query, err := e.Codec.DecodeJSON(text, maxRows)
+	switch {
+	case err == nil:
+		return query, nil
+	case isJSONLines(text):
+		return nil, dag.Errorf(dag.Invalid, "the body is JSON Lines: send its records as one JSON list")
+	case untyped && e.TakesText() && !jsontext.Value(text).IsValid():
+		return nil, fmt.Errorf("%w (for text that starts with a brace or a bracket, send the Content-Type text/plain)", err)
+	default:
+		return nil, err
+	}
+}
+
+func decodeText(text []byte, charset string, e *endpoint.Endpoint, untyped bool) (_ *rowjson.Query, err error) {
+	if charset != "" {
 		text, err = toUTF8(text, charset)
 		if err != nil {
-			return nil, false, err
+			return nil, err
 		}
 	}
-	if err := checkText(text, e.Plan, guessed); err != nil {
-		return nil, false, dag.Errorf(dag.Invalid, "%w", err)
+	if err := checkText(text, e.Plan, untyped); err != nil {
+		return nil, dag.Errorf(dag.Invalid, "%w", err)
 	}
-	query, err := e.DecodeText(text)
-	return query, false, err
+	return e.DecodeText(text)
 }
 
 // maxHead bounds the part of a body that is looked at as the top of a table.
 const maxHead = 4 << 10
 
-// checkText refuses a file that would be misread as one text. A table is a text if the caller has said so.
-func checkText(text []byte, plan *dag.Plan, guessed bool) error {
+// checkText refuses a file that would be misread as one text. A table passes if the caller called it text/plain.
+func checkText(text []byte, plan *dag.Plan, untyped bool) error {
 	if !utf8.Valid(text) {
 		return datafile.CheckFormat(text)
 	}
-	end := bytes.IndexAny(text, "\r\n")
-	if end < 0 {
+	lineEnd := bytes.IndexAny(text, "\r\n")
+	if lineEnd < 0 {
 		return nil
 	}
-	if guessed && end < maxHead && isTable(text, string(text[:end]), plan) {
-		return errors.New("the body is a table: send its rows as a JSON list of records, or the Content-Type text/plain if it is one text")
+	if untyped && lineEnd < maxHead && isTable(text, string(text[:lineEnd]), plan) {
+		return errors.New("the body is a table: send its rows as a JSON list of records, " +
+			"or the Content-Type text/plain if it is one text")
 	}
 	return datafile.CheckMail(text)
 }
 
 // isTable is true only for rows under a header that names an input, as a text may well hold rows of its own.
 func isTable(text []byte, firstLine string, plan *dag.Plan) bool {
-	const longestTyped = 200
-	isParagraph := len(firstLine) > longestTyped && strings.Contains(firstLine, ", ")
+	const longestHeaderWithSpaces = 200
+	isParagraph := len(firstLine) > longestHeaderWithSpaces && strings.Contains(firstLine, ", ")
 	if isParagraph || !strings.ContainsAny(firstLine, ",;\t|") {
 		return false
 	}
@@ -119,7 +143,7 @@ func toUTF8(text []byte, charset string) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the charset %.40q is not known: %w", charset, web.ErrMediaType)
 	}
-	if name, _ := htmlindex.Name(encoding); name == "utf-8" { // its decoder would hide bad bytes
+	if name, _ := htmlindex.Name(encoding); name == "utf-8" { // the UTF-8 decoder would hide bad bytes
 		return text, nil
 	}
 	return textfile.Decode(text, encoding)

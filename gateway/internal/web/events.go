@@ -24,32 +24,41 @@ func WantsEvents(r *http.Request) bool {
 	return false
 }
 
-// Event sends one server-sent event, whose name may be empty. The first begins the reply, which c.Writer.Written
+// Event sends one server-sent event, whose name may be empty. The first event begins the reply, which c.Writer.Written
 // reports: until then an error can still have its own status.
 func Event(c *gin.Context, name string, data []byte) error {
-	if header := c.Writer.Header(); !c.Writer.Written() {
+	if !c.Writer.Written() {
+		header := c.Writer.Header()
 		header.Set("Content-Type", eventStream+"; charset=utf-8")
 		header.Set("Cache-Control", "no-store")
-		header.Set("X-Accel-Buffering", "no") // nginx would hold the pieces back
+		header.Set("X-Accel-Buffering", "no") // nginx would hold the chunks back
 	}
-	var event []byte
-	if name != "" {
-		event = append(append(append(event, "event: "...), name...), '\n')
-	}
-	// Every line is marked as data, so that none can pass for a field or end the event.
-	for line := range bytes.FieldsFuncSeq(data, func(r rune) bool { return r == '\n' || r == '\r' }) {
-		event = append(append(append(event, "data: "...), line...), '\n')
-	}
-	control := http.NewResponseController(c.Writer)
-	_ = control.SetWriteDeadline(time.Now().Add(gateway.WriteTimeout)) // a writer with no deadlines is no connection
+
+	setWriteDeadline(c, time.Now().Add(gateway.WriteTimeout))
 	// Over HTTP/2 a deadline ends the stream even with nothing to write, and the next event may be long in coming.
-	defer func() { _ = control.SetWriteDeadline(time.Time{}) }()
-	_, err := c.Writer.Write(append(event, '\n'))
+	defer LiftWriteDeadline(c)
+
+	_, err := c.Writer.Write(encodeEvent(name, data))
 	if err == nil {
-		err = control.Flush()
+		err = http.NewResponseController(c.Writer).Flush()
 	}
 	if err != nil {
 		return dag.Errorf(dag.Canceled, "the caller has left, or reads too slowly")
 	}
 	return nil
+}
+
+func encodeEvent(name string, data []byte) (event []byte) {
+	if name != "" {
+		event = append(event, "event: "...)
+		event = append(event, name...)
+		event = append(event, '\n')
+	}
+	// Every line is marked as data, so that none can pass for a field or end the event.
+	for line := range bytes.FieldsFuncSeq(data, func(r rune) bool { return r == '\n' || r == '\r' }) {
+		event = append(event, "data: "...)
+		event = append(event, line...)
+		event = append(event, '\n')
+	}
+	return append(event, '\n')
 }
