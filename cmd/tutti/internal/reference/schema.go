@@ -16,77 +16,95 @@ type schema = map[string]any
 // Schema returns the JSON Schema of a config, for editors. It is draft 7, which most of them read. It describes the
 // plain spelling of each value, or a ${VAR} in its place; tutti check has the last word.
 func Schema(kinds []dag.Kind) ([]byte, error) {
-	text := schema{"type": []string{"string", "number", "boolean"}}
-	wires := described(mappingOf(oneOrMany(text)), "Each name takes INPUT or STEP.OUTPUT, or per row the first of a list that is there.")
-	flag := valueOf(document.Field{}, reflect.TypeFor[bool]())
-	common := schema{
-		"inputs":  wires,
-		"when":    described(text, "A condition on earlier tensors. The step skips the rows for which it is false."),
-		"timeout": described(valueOf(document.Field{}, reflect.TypeFor[time.Duration]()), "The longest that a call of the step may take."),
-		"cache":   described(flag, "Keep the step's answers."),
-		"pure":    described(flag, "Whether the same input always gets the same answer."),
-		"on_error": described(anyOf(schema{"enum": []string{"fail", "skip"}}, object(schema{"fallback": schema{"type": "object"}}, "fallback")),
-			"What a row gets when the step fails on it."),
-	}
-	definitions := schema{
-		"variable": schema{"type": "string", "pattern": `\$\{`},
-		"step":     byKind(kinds, common, schema{"name": text}, "name"),
-		"rebound":  byKind(kinds, common, schema{"outputs": wires, "rows": flag}),
-	}
-	input := anyOf(text, object(schema{"type": text, "optional": flag, "default": true}, "type"))
-	top := schema{
-		"version": schema{"const": 1},
-		"default": described(text, "The ensemble that answers POST /predict."),
-		"ensembles": mappingOf(object(schema{
-			"inputs":  described(mappingOf(input), "The type of one row of each, such as string or fp32[-1,384]."),
-			"steps":   schema{"type": "array", "items": ref("step")},
-			"outputs": wires,
-			"cache":   described(flag, "Keep the ensemble's answers."),
-			"expose":  described(flag, "Let a request ask for any STEP.OUTPUT."),
-		})),
-		"repository": described(anyOf(text, schema{"type": "object", "required": []string{"path"}, "properties": schema{
-			"path": text, "models": mappingOf(ref("rebound")), "others": schema{"type": "object"},
-		}}), "A Triton model repository, and the models of it to rebind."),
+	keys := schema{
+		"version":        schema{"const": 1},
+		"default":        described(scalar(), "The ensemble that answers POST /predict."),
+		"ensembles":      mappingOf(ensembleSchema()),
+		"repository":     repositorySchema(),
 		dag.CacheSection: sectionOf(cache.New()),
 	}
 	for _, kind := range kinds {
 		if kind.Section != nil {
-			top[kind.Name] = sectionOf(kind.Section())
+			keys[kind.Name] = sectionOf(kind.Section())
 		}
 	}
-	root := object(top, "version")
+	root := object(keys, "version")
 	root["$schema"] = "http://json-schema.org/draft-07/schema#"
 	root["title"] = "tutti config"
-	root["definitions"] = definitions
+	root["definitions"] = schema{
+		"variable": schema{"type": "string", "pattern": `\$\{`},
+		"step":     stepSchema(kinds, schema{"name": scalar()}, "name"),
+		"rebound":  stepSchema(kinds, schema{"outputs": wires(), "rows": boolean()}),
+	}
 	return json.MarshalIndent(root, "", "  ")
 }
 
-// byKind returns a step whose keys are those of its kind, and some more. The required ones are a step's own, or none.
-func byKind(kinds []dag.Kind, common, more schema, required ...string) schema {
+func ensembleSchema() schema {
+	input := anyOf(scalar(), object(schema{"type": scalar(), "optional": boolean(), "default": true}, "type"))
+	return object(schema{
+		"inputs":  described(mappingOf(input), "The type of one row of each, such as string or fp32[-1,384]."),
+		"steps":   schema{"type": "array", "items": ref("step")},
+		"outputs": wires(),
+		"cache":   described(boolean(), "Keep the ensemble's answers."),
+		"expose":  described(boolean(), "Let a request ask for any STEP.OUTPUT."),
+	})
+}
+
+func repositorySchema() schema {
+	longForm := schema{
+		"type":     "object",
+		"required": []string{"path"},
+		"properties": schema{
+			"path":   scalar(),
+			"models": mappingOf(ref("rebound")),
+			"others": schema{"type": "object"},
+		},
+	}
+	return described(anyOf(scalar(), longForm), "A Triton model repository, and the models of it to rebind.")
+}
+
+// commonStepKeys returns the keys that a step of any kind may have.
+func commonStepKeys() schema {
+	duration := valueOf(document.Field{}, reflect.TypeFor[time.Duration]())
+	fallback := object(schema{"fallback": schema{"type": "object"}}, "fallback")
+	onError := anyOf(schema{"enum": []string{"fail", "skip"}}, fallback)
+	return schema{
+		"inputs":   wires(),
+		"when":     described(scalar(), "A condition on earlier tensors. The step skips the rows for which it is false."),
+		"timeout":  described(duration, "The longest that a call of the step may take."),
+		"cache":    described(boolean(), "Keep the step's answers."),
+		"pure":     described(boolean(), "Whether the same input always gets the same answer."),
+		"on_error": described(onError, "What a row gets when the step fails on it."),
+	}
+}
+
+// stepSchema returns the schema of a step with the common keys, the extra ones, and the keys of its kind.
+// If none of the extra keys is required, neither are the kind's, since a repository's model supplies some of those.
+func stepSchema(kinds []dag.Kind, extra schema, required ...string) schema {
+	shared := commonStepKeys()
+	maps.Copy(shared, extra)
+
 	var names []string
 	var cases []schema
 	for _, kind := range kinds {
 		own := fieldsOf(document.Fields(kind.New()))
-		keys, _ := own["properties"].(schema)
-		for key := range common {
-			keys[key] = true
+		ownKeys, _ := own["properties"].(schema)
+		for key := range shared {
+			ownKeys[key] = true // allowed here, and described once for all kinds
 		}
-		for key := range more {
-			keys[key] = true
-		}
-		keys["kind"] = described(schema{}, summary(kind))
+		ownKeys["kind"] = described(schema{}, summary(kind))
 		if required == nil {
-			delete(own, "required") // a repository's model supplies some
+			delete(own, "required")
 		}
+		isKind := schema{"required": []string{"kind"}, "properties": schema{"kind": schema{"const": kind.Name}}}
 		names = append(names, kind.Name)
-		cases = append(cases, schema{"if": schema{"required": []string{"kind"}, "properties": schema{"kind": schema{"const": kind.Name}}}, "then": own})
+		cases = append(cases, schema{"if": isKind, "then": own})
 	}
-	keys := schema{"kind": schema{"enum": names}}
-	maps.Copy(keys, common)
-	maps.Copy(keys, more)
-	return schema{"type": "object", "required": append(required, "kind"), "properties": keys, "allOf": cases}
+	shared["kind"] = schema{"enum": names}
+	return schema{"type": "object", "required": append(required, "kind"), "properties": shared, "allOf": cases}
 }
 
+// sectionOf returns the schema of a kind's top-level section.
 func sectionOf(section any) schema {
 	if wrapper, ok := section.(interface{ Unwrap() any }); ok {
 		section = wrapper.Unwrap()
@@ -97,6 +115,7 @@ func sectionOf(section any) schema {
 	return valueOf(document.Field{}, reflect.TypeOf(section))
 }
 
+// fieldsOf returns the schema of a config struct, whose fields' values are the defaults.
 func fieldsOf(fields []document.Field) schema {
 	keys := schema{}
 	var required []string
@@ -107,14 +126,15 @@ func fieldsOf(fields []document.Field) schema {
 			required = append(required, field.Key)
 		} else if !field.Value.IsZero() {
 			value["default"] = field.Value.Interface()
-			if d, ok := value["default"].(time.Duration); ok {
-				value["default"] = d.String()
+			if duration, ok := value["default"].(time.Duration); ok {
+				value["default"] = duration.String()
 			}
 		}
 	}
 	return object(keys, required...)
 }
 
+// valueOf returns the schema of a value of type t, within the bounds and choices of field.
 func valueOf(field document.Field, t reflect.Type) schema {
 	value := schema{}
 	switch zero := reflect.Zero(t); {
@@ -140,7 +160,7 @@ func valueOf(field document.Field, t reflect.Type) schema {
 	case t.Kind() == reflect.Bool:
 		value["type"] = "boolean"
 	default:
-		return schema{"type": []string{"string", "number", "boolean"}}
+		return scalar()
 	}
 	for keyword, bound := range map[string]string{"minimum": field.Min, "maximum": field.Max} {
 		if bound != "" {
@@ -150,6 +170,18 @@ func valueOf(field document.Field, t reflect.Type) schema {
 	return anyOf(value, ref("variable"))
 }
 
+// scalar returns the schema of a value that is read as text.
+func scalar() schema { return schema{"type": []string{"string", "number", "boolean"}} }
+
+func boolean() schema { return valueOf(document.Field{}, reflect.TypeFor[bool]()) }
+
+// wires returns the schema of a mapping from names to the tensors that they take.
+func wires() schema {
+	const doc = "Each name takes INPUT or STEP.OUTPUT, or per row the first of a list that is there."
+	return described(mappingOf(oneOrMany(scalar())), doc)
+}
+
+// object returns the schema of a mapping that has no keys but these.
 func object(keys schema, required ...string) schema {
 	s := schema{"type": "object", "properties": keys, "additionalProperties": false}
 	if required != nil {
@@ -158,6 +190,7 @@ func object(keys schema, required ...string) schema {
 	return s
 }
 
+// described returns a copy of a schema, with a description.
 func described(s schema, doc string) schema {
 	s = maps.Clone(s)
 	if doc != "" {

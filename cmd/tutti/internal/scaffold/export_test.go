@@ -106,17 +106,19 @@ func TestEachHeadFindsItsOutputsInAnExport(t *testing.T) {
 }
 
 func TestAnExportedImageClassifierIsWiredByItsSignature(t *testing.T) {
-	const graph = `g (float[n,3,6,6] photo) => (float[n,3] out) <int64[2] sides = {2, 3}> { out = ReduceMean <keepdims = 0> (photo, sides) }`
+	const graph = `g (float[n,3,6,6] photo) => (float[n,3] out) <int64[2] sides = {2, 3}> ` +
+		`{ out = ReduceMean <keepdims = 0> (photo, sides) }`
 	config := written(t, exported(t, vit, graph, edits{"preprocessor_config.json": `{"size": 6}`}), scaffold.Options{})
 	expectIn(t, config, "{photo: pixels.pixel_values}", "{logits: model.out}")
 }
 
 func TestAnExportThatLeavesADoubtIsRefused(t *testing.T) {
 	for want, graph := range map[string]string{
-		`"a" (fp32[-1,8]), "b"`: `g (int64[n,t] input_ids) => (float[n,t,8] a, float[n,t,8] b) ` + statesOf("input_ids", "a", "b = Neg (a)"),
-		`"logits"`:              `g (int64[n,t] input_ids) => (float[n,t,8] logits) ` + statesOf("input_ids", "logits"),
-		`"task_id"`:             `g (int64[n,t] input_ids, int64[n,t] task_id) => (float[n,t,8] a) ` + statesOf("input_ids", "a"),
-		"none is named":         `g (int64[n,t] x) => (float[n,t,8] a) ` + statesOf("x", "a"),
+		`"a" (fp32[-1,8]), "b"`: `g (int64[n,t] input_ids) => (float[n,t,8] a, float[n,t,8] b) ` +
+			statesOf("input_ids", "a", "b = Neg (a)"),
+		`"logits"`:      `g (int64[n,t] input_ids) => (float[n,t,8] logits) ` + statesOf("input_ids", "logits"),
+		`"task_id"`:     `g (int64[n,t] input_ids, int64[n,t] task_id) => (float[n,t,8] a) ` + statesOf("input_ids", "a"),
+		"none is named": `g (int64[n,t] x) => (float[n,t,8] a) ` + statesOf("x", "a"),
 	} {
 		_, err := scaffold.ForModel(t.Context(), exported(t, "st6-embedder", graph, nil), scaffold.Options{Kinds: kinds})
 		dagtest.ExpectError(t, err, "model.onnx", want)

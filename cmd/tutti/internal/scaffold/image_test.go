@@ -13,8 +13,10 @@ const vit = "../../../backends/transformer/testdata/vit-classifier"
 
 func TestImageStepsFollowThePreprocessorConfig(t *testing.T) {
 	for processor, want := range map[string][]string{
-		`{"size": 6}`: {"{image: bytes}", "width: 6\n", "filter: bilinear", "mean: [0.5]", "activation: softmax", "{label: best.label, score: best.score}"},
-		`{"size": [6, 6], "do_rescale": false, "do_normalize": false, "image_mean": null, "feature_extractor_type": "ViTFeatureExtractor"}`: {
+		`{"size": 6}`: {"{image: bytes}", "width: 6\n", "filter: bilinear", "mean: [0.5]",
+			"activation: softmax", "{label: best.label, score: best.score}"},
+		`{"size": [6, 6], "do_rescale": false, "do_normalize": false, ` +
+			`"image_mean": null, "feature_extractor_type": "ViTFeatureExtractor"}`: {
 			"kind: normalize_image\n        scale: 1\n      - name: model",
 		},
 		`{"size": {"shortest_edge": 8, "height": null}, "resample": 3, "do_center_crop": true, "crop_size": 6, "rescale_factor": 1e-7,
@@ -23,7 +25,8 @@ func TestImageStepsFollowThePreprocessorConfig(t *testing.T) {
 		},
 		`{"do_resize": false}`: {"kind: decode_image\n      - name: pixels"},
 	} {
-		config, err := scaffold.ForModel(t.Context(), model(t, vit, edits{"preprocessor_config.json": processor}), scaffold.Options{Kinds: kinds})
+		config, err := scaffold.ForModel(t.Context(),
+			model(t, vit, edits{"preprocessor_config.json": processor}), scaffold.Options{Kinds: kinds})
 		if err != nil {
 			t.Fatal(processor, err)
 		}
@@ -61,7 +64,8 @@ func TestOtherImageProcessorsAreRefused(t *testing.T) {
 		`{"size": 6, "auto_map": {"AutoImageProcessor": "a.B"}}`:  `"auto_map"`,
 		`{"size": {"height": 6, "width": 6, "shortest_edge": 8}}`: "size is implemented only as",
 	} {
-		_, err := scaffold.ForModel(t.Context(), model(t, vit, edits{"preprocessor_config.json": processor}), scaffold.Options{Kinds: kinds})
+		_, err := scaffold.ForModel(t.Context(),
+			model(t, vit, edits{"preprocessor_config.json": processor}), scaffold.Options{Kinds: kinds})
 		dagtest.ExpectError(t, err, want)
 	}
 	_, err := scaffold.ForModel(t.Context(), model(t, vit, nil), scaffold.Options{Kinds: kinds})

@@ -1,4 +1,8 @@
 // Package scaffold writes configs: a working one for a model, or a skeleton for a list of kinds.
+//
+// Start at ForModel. It has describe read the model's small files into a description (describe*.go), has a builder
+// turn that into ensembles (build*.go), and compiles the result to check it. Skeleton needs only the kinds.
+// Both give a Config, which is an ordered tree with comments (tree.go) that prints as YAML or JSON.
 package scaffold
 
 import (
@@ -8,6 +12,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/tutti-gateway/tutti/configs/tuttifile"
@@ -19,12 +24,12 @@ import (
 
 // Config is a config that is ready to be written.
 type Config struct {
-	// Notes say what was chosen for the user, or is left to them. YAML starts with them.
+	// Notes say what was chosen for the user, or is left to them. The YAML starts with them, as comments.
 	Notes []string
 	root  mapping
 }
 
-// Options are the surroundings of ForModel.
+// Options are what ForModel needs besides the model.
 type Options struct {
 	// Kinds are the kinds of step that the config is checked against.
 	Kinds []dag.Kind
@@ -43,7 +48,7 @@ type Options struct {
 // ForModel returns a checked config that answers as transformers or sentence-transformers does with a model,
 // which is hf://OWNER/NAME or a folder. It downloads no weights, and refuses a model that it cannot reproduce.
 func ForModel(ctx context.Context, model string, options Options) (*Config, error) {
-	ref, err := reference(model, options.Dir)
+	ref, err := modelRef(model, options.Dir)
 	if err != nil {
 		return nil, err
 	}
@@ -55,14 +60,16 @@ func ForModel(ctx context.Context, model string, options Options) (*Config, erro
 			return nil, err
 		}
 	}
+
 	root := modelconfig.Folder{Files: finder, Ref: ref}
-	d, err := describe(ctx, root, options)
+	described, err := describe(ctx, root, options)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", model, err)
 	}
-	config := writer{description: d, encoder: root.In(d.EncoderPath), options: options}.config()
+	config := builder{description: described, encoder: root.In(described.EncoderPath), options: options}.config()
+
 	err = config.check(ctx, options.Kinds, finder)
-	if err != nil && d.head == textToText && strings.Contains(err.Error(), "ignore_generation_config") {
+	if err != nil && described.head == textToText && strings.Contains(err.Error(), "ignore_generation_config") {
 		return nil, fmt.Errorf("%w (--ignore-generation-config writes that key)", err)
 	}
 	if err != nil {
@@ -71,6 +78,7 @@ func ForModel(ctx context.Context, model string, options Options) (*Config, erro
 	return config, nil
 }
 
+// check compiles the config, and returns its faults.
 func (c *Config) check(ctx context.Context, kinds []dag.Kind, finder dag.Files) error {
 	set, _, faults := tuttifile.Compile(ctx, "config.json", c.JSON(), kinds, dag.Options{Files: finder})
 	if set != nil {
@@ -83,17 +91,22 @@ func (c *Config) check(ctx context.Context, kinds []dag.Kind, finder dag.Files) 
 	return errors.Join(errs...)
 }
 
-// reference returns what a config in dir calls a model.
-func reference(model, dir string) (string, error) {
+// repositoryName matches OWNER/NAME.
+var repositoryName = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*$`)
+
+// modelRef returns the reference by which a config in dir names a model.
+func modelRef(model, dir string) (string, error) {
 	if hub.IsRef(model) {
 		return model, nil
 	}
-	if info, err := os.Stat(model); err != nil || !info.IsDir() {
-		if err != nil && repositoryName.MatchString(model) {
-			return "", fmt.Errorf("there is no folder %s: for the model on the hub, write hf://%[1]s", model)
-		}
+	info, err := os.Stat(model)
+	if err != nil && repositoryName.MatchString(model) {
+		return "", fmt.Errorf("there is no folder %s: for the model on the hub, write hf://%[1]s", model)
+	}
+	if err != nil || !info.IsDir() {
 		return "", fmt.Errorf("%q is not a folder: expected a model's folder or hf://OWNER/NAME", model)
 	}
+
 	target, err := filepath.Abs(model)
 	if err != nil || dir == "" {
 		return target, err
@@ -102,14 +115,22 @@ func reference(model, dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	return pathFrom(base, target), nil
+}
+
+// pathFrom returns target relative to base where that is unambiguous, and otherwise as it is. Both are absolute.
+func pathFrom(base, target string) string {
+	relative, err := filepath.Rel(base, target)
+	if err != nil {
+		return target
+	}
+	if filepath.IsLocal(relative) {
+		return "./" + filepath.ToSlash(relative)
+	}
 	// Out of a folder that is a link, .. leads to two places, depending on how the config is reached.
 	realBase, _ := filepath.EvalSymlinks(base) // a missing folder is reported when the file is written
-	switch relative, err := filepath.Rel(base, target); {
-	case err == nil && filepath.IsLocal(relative):
-		return "./" + filepath.ToSlash(relative), nil
-	case err == nil && realBase == base:
-		return filepath.ToSlash(relative), nil
-	default:
-		return target, nil
+	if realBase != base {
+		return target
 	}
+	return filepath.ToSlash(relative)
 }

@@ -76,7 +76,8 @@ func edit(path string, content []byte) error {
 func modules(types ...string) string {
 	var list []map[string]string
 	for _, name := range types {
-		list = append(list, map[string]string{"type": "sentence_transformers.models." + name, "path": map[string]string{"Pooling": "1_Pooling"}[name]})
+		list = append(list,
+			map[string]string{"type": "sentence_transformers.models." + name, "path": map[string]string{"Pooling": "1_Pooling"}[name]})
 	}
 	content, _ := json.Marshal(list)
 	return string(content)
@@ -108,9 +109,11 @@ func TestSettingsComeFromTheModelsFiles(t *testing.T) {
 		{"prompted", edits{"config.json": `{"architectures": ["RobertaForSequenceClassification"]}`}, []string{"head: embedding"}},
 		{"prompted", edits{"model.safetensors": "", "model.onnx": string(onnxFile), "config.json": `{"model_type": "modernbert"}`},
 			[]string{"kind: onnx", "/model.onnx", "last_hidden_state: model.token_embeddings"}},
-		{"multi-label", edits{"config.json": `{"problem_type": null}`, "tokenizer_config.json": `{"model_max_length": 20, "truncation_side": "left"}`},
+		{"multi-label", edits{"config.json": `{"problem_type": null}`,
+			"tokenizer_config.json": `{"model_max_length": 20, "truncation_side": "left"}`},
 			[]string{"activation: softmax", "max_length: 20", "keep: end"}},
-		{"multi-label", edits{"config.json": `{"problem_type": "regression", "sentence_transformers": {}, "id2label": null, "num_labels": 3}`},
+		{"multi-label",
+			edits{"config.json": `{"problem_type": "regression", "sentence_transformers": {}, "id2label": null, "num_labels": 3}`},
 			[]string{"activation: none", "{query: string, text: string}", "[LABEL_0, LABEL_1, LABEL_2]"}},
 		{"multi-label", edits{"config.json": t5, "tokenizer_config.json": `{"model_max_length": 1e30}`},
 			[]string{"max_length: 512", "kind: generate", "max_new_tokens: 256", "kind: detokenize", "text: answer.text"}},
@@ -135,22 +138,30 @@ func TestWhatCannotBeReproducedIsRefused(t *testing.T) {
 	for want, changes := range map[string]edits{
 		`"sentence_transformers.models.Dense"`:           {"modules.json": modules("Transformer", "Pooling", "Dense")},
 		`"sentence_transformers.models.StaticEmbedding"`: {"modules.json": modules("StaticEmbedding")},
-		"outside the model's folder":                     {"modules.json": `[{"type": "sentence_transformers.models.Transformer", "path": ".."}]`},
-		`["cls" "max"]`:                                  {pooling: `{"pooling_mode_max_tokens": true}`},
-		`["weightedmean"]`:                               {pooling: `{"pooling_mode": ["weightedmean"]}`},
-		"include_prompt":                                 {pooling: `{"include_prompt": false}`},
-		"1_Pooling/config.json is missing":               {pooling: ""},
-		"no such prompt":                                 {prompts: `{"default_prompt_name": "other"}`},
-		"truncate_dim":                                   {prompts: `{"truncate_dim": 4}`},
-		"tokenizer_args":                                 {"sentence_bert_config.json": `{"tokenizer_args": {"add_prefix_space": true}}`},
-		`(model_type "bart") is not implemented`:         {"config.json": `{"model_type": "bart", "is_encoder_decoder": true}`, "modules.json": ""},
-		`"T5Model" does not generate text`:               {"config.json": ` {"model_type": "t5", "architectures": ["T5Model"], "is_encoder_decoder": true}`, "modules.json": ""},
-		`"ViTModel" is an image model`:                   {"config.json": `{"architectures": ["ViTModel"], "vocab_size": null}`},
-		`"GPT2LMHeadModel" is not an embedding model`:    {"config.json": `{"architectures": ["GPT2LMHeadModel"]}`, "modules.json": ""},
-		`(model_type "deberta") is not implemented`:      {"config.json": `{"model_type": "deberta"}`},
-		"neither model.safetensors nor model.onnx":       {"model.safetensors": ""},
-		"found no config.json":                           {"config.json": ""},
-		"config.json: invalid character":                 {"config.json": "<html>"},
+		"outside the model's folder": {
+			"modules.json": `[{"type": "sentence_transformers.models.Transformer", "path": ".."}]`,
+		},
+		`["cls" "max"]`:                    {pooling: `{"pooling_mode_max_tokens": true}`},
+		`["weightedmean"]`:                 {pooling: `{"pooling_mode": ["weightedmean"]}`},
+		"include_prompt":                   {pooling: `{"include_prompt": false}`},
+		"1_Pooling/config.json is missing": {pooling: ""},
+		"no such prompt":                   {prompts: `{"default_prompt_name": "other"}`},
+		"truncate_dim":                     {prompts: `{"truncate_dim": 4}`},
+		"tokenizer_args":                   {"sentence_bert_config.json": `{"tokenizer_args": {"add_prefix_space": true}}`},
+		`(model_type "bart") is not implemented`: {
+			"config.json":  `{"model_type": "bart", "is_encoder_decoder": true}`,
+			"modules.json": "",
+		},
+		`"T5Model" does not generate text`: {
+			"config.json":  ` {"model_type": "t5", "architectures": ["T5Model"], "is_encoder_decoder": true}`,
+			"modules.json": "",
+		},
+		`"ViTModel" is an image model`:                {"config.json": `{"architectures": ["ViTModel"], "vocab_size": null}`},
+		`"GPT2LMHeadModel" is not an embedding model`: {"config.json": `{"architectures": ["GPT2LMHeadModel"]}`, "modules.json": ""},
+		`(model_type "deberta") is not implemented`:   {"config.json": `{"model_type": "deberta"}`},
+		"neither model.safetensors nor model.onnx":    {"model.safetensors": ""},
+		"found no config.json":                        {"config.json": ""},
+		"config.json: invalid character":              {"config.json": "<html>"},
 	} {
 		t.Run(want, func(t *testing.T) {
 			_, err := scaffold.ForModel(t.Context(), model(t, "prompted", changes), scaffold.Options{Kinds: kinds})
@@ -178,7 +189,8 @@ func TestALocalPathResolvesFromTheConfig(t *testing.T) {
 
 func TestAnyLabelIsReadBackAsItWas(t *testing.T) {
 	folder := model(t, "multi-label", nil)
-	fragments := rapid.SampledFrom([]string{"$", "{", "}", "${A}", "no", "1", "~", " ", "#", ":", `"`, `\`, "\n", "\x00", "\x7f", "\u0085", "\uFEFF", "é", "🙂", "fp32[1,2]"})
+	fragments := rapid.SampledFrom([]string{"$", "{", "}", "${A}", "no", "1", "~", " ", "#",
+		":", `"`, `\`, "\n", "\x00", "\x7f", "\u0085", "\uFEFF", "é", "🙂", "fp32[1,2]"})
 	rapid.Check(t, func(t *rapid.T) {
 		want := []string{strings.Join(rapid.SliceOfN(fragments, 0, 5).Draw(t, "label"), ""), "b"}
 		keys, _ := json.Marshal(map[string]any{"id2label": map[int]string{0: want[0], 1: want[1]}})
@@ -235,7 +247,8 @@ func TestSkeletonShowsAPool(t *testing.T) {
 	}
 	for isJSON, file := range map[bool][]byte{true: config.JSON(), false: config.YAML()} {
 		reader := document.Reader{Report: func(_ int, fault string) { t.Errorf("%s in:\n%s", fault, file) }}
-		if servers := reader.Parse(file, isJSON).Get("triton").Get("main").Get("servers"); servers == nil || !strings.HasPrefix(servers.Text, "REQUIRED") {
+		servers := reader.Parse(file, isJSON).Get("triton").Get("main").Get("servers")
+		if servers == nil || !strings.HasPrefix(servers.Text, "REQUIRED") {
 			t.Errorf("there are no servers to fill in:\n%s", file)
 		}
 	}
@@ -249,5 +262,6 @@ func TestASkeletonGeneratesOnceItIsFilledIn(t *testing.T) {
 		t.Fatal(err)
 	}
 	text := strings.NewReplacer("REQUIRED: a string", flan, "REQUIRED: detokenize.OUTPUT", "detokenize.text").Replace(string(config.YAML()))
-	dagtest.Expect(t, dagtest.Open(t, text, kinds...), `{"text": "Answer the question. What colour is a ripe banana?"}`, `{"result": "yellow"}`)
+	dagtest.Expect(t, dagtest.Open(t, text, kinds...),
+		`{"text": "Answer the question. What colour is a ripe banana?"}`, `{"result": "yellow"}`)
 }

@@ -1,4 +1,7 @@
 // Package telemetry sets OpenTelemetry up from the standard OTEL_* variables.
+//
+// Begin at Start. variables.go says which values each variable may have, environment.go hides the others from the SDK,
+// and exporters.go decides where each signal goes. middleware.go gives requests their spans.
 package telemetry
 
 import (
@@ -35,13 +38,14 @@ const (
 	maxAttributeLength = 512
 )
 
-// Telemetry is the providers of a process.
+// Telemetry holds the providers of a process.
 type Telemetry struct {
 	// Registry has what Metrics serves.
 	Registry *prometheus.Registry
 
-	disabled, tracing bool
-	stops             []func(context.Context) error
+	disabled  bool // by OTEL_SDK_DISABLED
+	tracing   bool // spans are exported
+	shutdowns []func(context.Context) error
 }
 
 // Start installs the providers. It exports a signal only if a variable asks for that, and connects to nothing yet.
@@ -54,35 +58,44 @@ func Start(ctx context.Context, version string) (*Telemetry, error) {
 	if t.disabled {
 		return t, nil
 	}
-	// Straight to the console, since the exporter of logs may be what fails.
+
+	// The SDK's errors go straight to the console, since the exporter of logs may be what fails.
 	console := slog.Default()
-	complain := func(cause any) { console.Warn("a telemetry setting cannot be used", "cause", cause) }
-	reportTo(complain)
+	warn := func(cause any) { console.Warn("a telemetry setting cannot be used", "cause", cause) }
+	onSDKError(warn)
 
 	otel.SetTextMapPropagator(autoprop.NewTextMapPropagator())
-	identity, err := resource.New(ctx, resource.WithTelemetrySDK(), resource.WithHost(), resource.WithAttributes(
-		attribute.String("service.name", "tutti"), attribute.String("service.version", version),
-		attribute.String("service.instance.id", uuid.NewString())), resource.WithFromEnv())
+	identity, err := newResource(ctx, version)
 	if err != nil {
-		complain(err) // identity has the attributes that could be found
+		warn(err) // identity has the attributes that could be found
 	}
-	t.traces(ctx, env, identity)
-	if err := t.metrics(ctx, env, identity); err != nil {
+	t.startTraces(ctx, env, identity)
+	if err := t.startMetrics(ctx, env, identity); err != nil {
 		t.Stop()
 		return nil, err
 	}
-	t.logs(ctx, env, identity)
+	t.startLogs(ctx, env, identity)
 
 	sometimes := &rate.Sometimes{Interval: time.Minute}
-	reportTo(func(cause any) {
+	onSDKError(func(cause any) {
 		sometimes.Do(func() { console.Warn("telemetry is being dropped", "cause", cause) })
 	})
 	return t, nil
 }
 
-func (t *Telemetry) traces(ctx context.Context, env *environment, identity *resource.Resource) {
-	all := exporters(env, "TRACES", func() (sdktrace.SpanExporter, error) { return autoexport.NewSpanExporter(ctx) })
-	if all == nil {
+// newResource returns the attributes that identify this process. Those in the variables take precedence.
+func newResource(ctx context.Context, version string) (*resource.Resource, error) {
+	service := resource.WithAttributes(
+		attribute.String("service.name", "tutti"),
+		attribute.String("service.version", version),
+		attribute.String("service.instance.id", uuid.NewString()),
+	)
+	return resource.New(ctx, resource.WithTelemetrySDK(), resource.WithHost(), service, resource.WithFromEnv())
+}
+
+func (t *Telemetry) startTraces(ctx context.Context, env *environment, identity *resource.Resource) {
+	exporters := newExporters(env, "TRACES", func() (sdktrace.SpanExporter, error) { return autoexport.NewSpanExporter(ctx) })
+	if exporters == nil {
 		return
 	}
 	limits := sdktrace.NewSpanLimits()
@@ -90,52 +103,57 @@ func (t *Telemetry) traces(ctx context.Context, env *environment, identity *reso
 		limits.AttributeValueLengthLimit = maxAttributeLength
 	}
 	options := []sdktrace.TracerProviderOption{sdktrace.WithResource(identity), sdktrace.WithRawSpanLimits(limits)}
-	for _, exporter := range all {
+	for _, exporter := range exporters {
 		options = append(options, sdktrace.WithBatcher(exporter))
 	}
 	provider := sdktrace.NewTracerProvider(options...)
 	otel.SetTracerProvider(provider)
 	t.tracing = true
-	t.stops = append(t.stops, provider.Shutdown)
+	t.shutdowns = append(t.shutdowns, provider.Shutdown)
 }
 
-func (t *Telemetry) metrics(ctx context.Context, env *environment, identity *resource.Resource) error {
+func (t *Telemetry) startMetrics(ctx context.Context, env *environment, identity *resource.Resource) error {
 	scraped, err := otelprometheus.New(otelprometheus.WithRegisterer(t.Registry), otelprometheus.WithoutScopeInfo())
 	if err != nil {
 		return err
 	}
-	// Labels come from the config and never from a caller. Past 2,000 series the SDK would lump steps together.
-	options := []sdkmetric.Option{sdkmetric.WithResource(identity), sdkmetric.WithReader(scraped), sdkmetric.WithCardinalityLimit(0)}
+	options := []sdkmetric.Option{
+		sdkmetric.WithResource(identity),
+		sdkmetric.WithReader(scraped),
+		// Labels come from the config and never from a caller. Past 2,000 series the SDK would lump steps together.
+		sdkmetric.WithCardinalityLimit(0),
+	}
 	if !t.tracing {
 		options = append(options, sdkmetric.WithExemplarFilter(exemplar.AlwaysOffFilter))
 	}
-	for _, pushed := range exporters(env, "METRICS", func() (sdkmetric.Reader, error) { return autoexport.NewMetricReader(ctx) }) {
+	newReader := func() (sdkmetric.Reader, error) { return autoexport.NewMetricReader(ctx) }
+	for _, pushed := range newExporters(env, "METRICS", newReader) {
 		options = append(options, sdkmetric.WithReader(pushed))
 	}
 	provider := sdkmetric.NewMeterProvider(options...)
 	otel.SetMeterProvider(provider)
-	t.stops = append(t.stops, provider.Shutdown)
+	t.shutdowns = append(t.shutdowns, provider.Shutdown)
 	return nil
 }
 
-func (t *Telemetry) logs(ctx context.Context, env *environment, identity *resource.Resource) {
-	all := exporters(env, "LOGS", func() (sdklog.Exporter, error) { return autoexport.NewLogExporter(ctx) })
-	if all == nil {
+func (t *Telemetry) startLogs(ctx context.Context, env *environment, identity *resource.Resource) {
+	exporters := newExporters(env, "LOGS", func() (sdklog.Exporter, error) { return autoexport.NewLogExporter(ctx) })
+	if exporters == nil {
 		return
 	}
 	options := []sdklog.LoggerProviderOption{sdklog.WithResource(identity)}
-	for _, exporter := range all {
+	for _, exporter := range exporters {
 		options = append(options, sdklog.WithProcessor(sdklog.NewBatchProcessor(exporter)))
 	}
 	provider := sdklog.NewLoggerProvider(options...)
 	console := slog.Default().Handler()
 	exported := otelslog.NewHandler("tutti", otelslog.WithLoggerProvider(provider))
-	slog.SetDefault(slog.New(leveled{slog.NewMultiHandler(console, exported), console}))
-	t.stops = append(t.stops, provider.Shutdown)
+	slog.SetDefault(slog.New(levelHandler{Handler: slog.NewMultiHandler(console, exported), levelOf: console}))
+	t.shutdowns = append(t.shutdowns, provider.Shutdown)
 }
 
-// reportTo gives a function the SDK's errors, of which it would otherwise print some past the log.
-func reportTo(report func(cause any)) {
+// onSDKError sends the SDK's errors to report. The SDK would otherwise print some of them outside the log.
+func onSDKError(report func(cause any)) {
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { report(err) }))
 	otel.SetLogger(funcr.New(func(_, line string) { report(line) }, funcr.Options{}))
 }
@@ -145,12 +163,12 @@ func (t *Telemetry) Metrics() http.Handler {
 	return promhttp.HandlerFor(t.Registry, promhttp.HandlerOpts{EnableOpenMetrics: true})
 }
 
-// Stop sends what is left, for a short while.
+// Stop exports what is still buffered, and gives up after flushTimeout.
 func (t *Telemetry) Stop() {
 	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
 	defer cancel()
-	for _, stop := range t.stops {
-		if err := stop(ctx); err != nil {
+	for _, shutdown := range t.shutdowns {
+		if err := shutdown(ctx); err != nil {
 			otel.Handle(err)
 		}
 	}

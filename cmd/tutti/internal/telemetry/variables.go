@@ -23,8 +23,8 @@ const (
 	maxQueueSize = 1 << 20
 )
 
-// parsers returns the variables that the SDK reads, except for the endpoints and the sampler's argument, whose
-// meanings depend on other variables.
+// parsers returns the parser of each variable that the SDK reads, except for the endpoints and the sampler's
+// argument, whose meanings depend on other variables.
 func parsers() map[string]parser {
 	count := integer(0, math.MaxInt32)
 	delay := integer(1, math.MaxInt32) // with 0, a processor would spin
@@ -78,6 +78,7 @@ func parsers() map[string]parser {
 	return all
 }
 
+// oneOf accepts one of the known words, in any case.
 func oneOf(known ...string) parser {
 	return func(value string) (string, error) {
 		if word := strings.ToLower(value); slices.Contains(known, word) {
@@ -92,7 +93,7 @@ func listOf(known ...string) parser {
 	return func(value string) (string, error) {
 		var words []string
 		var faults []error
-		for _, item := range items(value) {
+		for _, item := range splitList(value) {
 			word, err := oneOf(known...)(item)
 			if err != nil {
 				faults = append(faults, err)
@@ -107,14 +108,14 @@ func listOf(known ...string) parser {
 	}
 }
 
-// items splits a list at its commas, and leaves out white space and empty items.
-func items(list string) (all []string) {
+// splitList splits a list at its commas, and leaves out white space and empty items.
+func splitList(list string) (items []string) {
 	for item := range strings.SplitSeq(list, ",") {
 		if trimmed := strings.TrimSpace(item); trimmed != "" {
-			all = append(all, trimmed)
+			items = append(items, trimmed)
 		}
 	}
-	return all
+	return items
 }
 
 func protocol(value string) (string, error) {
@@ -143,6 +144,7 @@ func timeout(value string) (string, error) {
 	return milliseconds, err
 }
 
+// ratio accepts a number from 0 to 1.
 func ratio(value string) (string, error) {
 	if number, err := strconv.ParseFloat(value, 64); err == nil && number >= 0 && number <= 1 {
 		return value, nil
@@ -162,30 +164,32 @@ func configFile(string) (string, error) {
 	return "", errors.New("it is ignored: tutti reads only the other OTEL_* variables")
 }
 
-// pair splits KEY=VALUE, and decodes the value.
-func pair(item string) (key, value string, ok bool) {
+// splitPair splits KEY=VALUE, and decodes the value.
+func splitPair(item string) (key, value string, ok bool) {
 	key, encoded, found := strings.Cut(item, "=")
 	key = strings.TrimSpace(key)
 	value, err := url.PathUnescape(strings.TrimSpace(encoded))
-	return key, value, found && key != "" && err == nil && utf8.ValidString(key) && utf8.ValidString(value)
+	wellFormed := found && key != "" && err == nil
+	return key, value, wellFormed && utf8.ValidString(key) && utf8.ValidString(value)
 }
 
 // resourceAttributes drops the whole list for one bad item, as the standard asks.
 func resourceAttributes(list string) (string, error) {
-	pairs := items(list)
+	pairs := splitList(list)
 	for i, item := range pairs {
-		if _, _, ok := pair(item); !ok {
+		if _, _, ok := splitPair(item); !ok {
 			return "", fmt.Errorf("the list is ignored: item %d is not KEY=VALUE with a percent-encoded value", i+1)
 		}
 	}
 	return strings.Join(pairs, ","), nil
 }
 
+// headers keeps the valid items of a list of headers.
 func headers(list string) (string, error) {
 	var usable []string
 	var faults []error
-	for i, item := range items(list) {
-		name, value, ok := pair(item)
+	for i, item := range splitList(list) {
+		name, value, ok := splitPair(item)
 		if ok && httpguts.ValidHeaderFieldName(name) && httpguts.ValidHeaderFieldValue(value) {
 			usable = append(usable, item)
 		} else {

@@ -42,18 +42,18 @@ type export struct {
 	inputs, outputs []dag.Port
 
 	tokenType tensor.DType      // of the tokenizer's outputs
-	before    steps             // make the inputs that the tokenizer does not give
-	wires     mapping           // the inputs that their names do not wire
+	before    steps             // the steps that make the inputs that the tokenizer does not give
+	wires     mapping           // the sources of the inputs that are not wired by name
 	renamed   map[string]string // the file's names for its outputs, by the usual names
 }
 
 // readExport asks the onnx kind for the file's signature. rowShape is that of one row of each input.
 func readExport(ctx context.Context, encoder modelconfig.Folder, file string, rowShape []int, kinds []dag.Kind) (*export, error) {
-	at := slices.IndexFunc(kinds, func(kind dag.Kind) bool { return kind.Name == "onnx" })
-	if at < 0 {
+	index := slices.IndexFunc(kinds, func(kind dag.Kind) bool { return kind.Name == "onnx" })
+	if index < 0 {
 		return nil, fmt.Errorf("%s needs the kind onnx, which this program lacks", file)
 	}
-	config := kinds[at].New()
+	config := kinds[index].New()
 	for _, field := range document.Fields(config) {
 		if field.Key == "model" {
 			field.Value.SetString(encoder.Join(file))
@@ -99,19 +99,7 @@ func (d *description) wireExport() error {
 
 	switch d.head {
 	case modelconfig.Embedding:
-		if d.Pooling == "" {
-			return nil
-		}
-		if hasPort(e.outputs, "token_embeddings") && !hasPort(e.outputs, hiddenState) {
-			e.renamed[hiddenState] = "token_embeddings"
-			return nil
-		}
-		err := e.findOutputs([]string{hiddenState}, tensor.Variable, cmp.Or(d.Width, tensor.Variable))
-		if err != nil && e.pools() && d.Found {
-			d.Pooling = ""
-			return nil
-		}
-		return err
+		return d.wireEmbedding()
 	case modelconfig.TokenClassification:
 		return e.findOutputs([]string{logits}, tensor.Variable, len(d.labels))
 	case modelconfig.QuestionAnswering:
@@ -121,23 +109,44 @@ func (d *description) wireExport() error {
 	}
 }
 
+// wireEmbedding finds the output to pool. If the export has none but pools by itself, its own vector is used.
+func (d *description) wireEmbedding() error {
+	e := d.export
+	if d.Pooling == "" {
+		return nil
+	}
+	if hasPort(e.outputs, "token_embeddings") && !hasPort(e.outputs, hiddenState) {
+		e.renamed[hiddenState] = "token_embeddings"
+		return nil
+	}
+	err := e.findOutputs([]string{hiddenState}, tensor.Variable, cmp.Or(d.Width, tensor.Variable))
+	if err != nil && e.pools() && d.Found {
+		d.Pooling = ""
+		return nil
+	}
+	return err
+}
+
+// wireTokens gives each of the export's inputs its source, and adds the steps that cast or compute some of them.
 func (e *export) wireTokens(model modelconfig.Common) error {
-	at := slices.IndexFunc(e.inputs, func(port dag.Port) bool { return tokenInputs[port.Name] == inputIDs })
-	if at < 0 {
+	index := slices.IndexFunc(e.inputs, func(port dag.Port) bool { return tokenInputs[port.Name] == inputIDs })
+	if index < 0 {
 		return fmt.Errorf("its inputs are %s, and none is named %s", describePorts(e.inputs), inputIDs)
 	}
 	e.tokenType = tensor.Int64
-	if e.inputs[at].Type.DType == tensor.Int32 {
+	if e.inputs[index].Type.DType == tensor.Int32 {
 		e.tokenType = tensor.Int32
 	}
+
 	for _, port := range e.inputs {
 		role := tokenInputs[port.Name]
 		dtype := port.Type.DType
 		switch {
 		case port.Name == positionIDs:
-			e.before = append(e.before, step("positions", "expr", "expr", positions(model), "type", dtype.String()+"[-1]"))
+			e.before = append(e.before, step("positions", "expr", "expr", positionsExpr(model), "type", dtype.String()+"[-1]"))
 			e.wires = e.wires.with(port.Name, "positions.output", "")
 		case role == "" && port.Optional:
+			continue
 		case role == "":
 			return fmt.Errorf("its input %.80q is none of input_ids, attention_mask, token_type_ids and position_ids", port.Name)
 		case dtype != e.tokenType:
@@ -151,8 +160,8 @@ func (e *export) wireTokens(model modelconfig.Common) error {
 	return nil
 }
 
-// positions returns an expression for the positions that transformers gives to a row's tokens.
-func positions(model modelconfig.Common) string {
+// positionsExpr returns an expression for the positions that transformers gives to a row's tokens.
+func positionsExpr(model modelconfig.Common) string {
 	first := model.FirstPosition()
 	if first == 0 {
 		return "0..len(tokens.input_ids) - 1"
@@ -164,13 +173,18 @@ func positions(model modelconfig.Common) string {
 
 // findOutputs finds the outputs that are usually called names. Under other names, they must be the only ones of their shape.
 func (e *export) findOutputs(names []string, shape ...int) error {
-	if !slices.ContainsFunc(names, func(name string) bool { return !hasPort(e.outputs, name) }) {
+	isMissing := func(name string) bool { return !hasPort(e.outputs, name) }
+	if !slices.ContainsFunc(names, isMissing) {
 		return nil
 	}
+
 	var fitting []string
 	for _, port := range e.outputs {
-		// The logits of a language model have an axis of tokens too.
-		if fits(port.Type, shape) && (port.Name != logits || names[0] != hiddenState) {
+		// The logits of a language model have an axis of tokens too, and must not be taken for its hidden state.
+		if port.Name == logits && names[0] == hiddenState {
+			continue
+		}
+		if isFloatOfShape(port.Type, shape) {
 			fitting = append(fitting, port.Name)
 		}
 	}
@@ -178,6 +192,7 @@ func (e *export) findOutputs(names []string, shape ...int) error {
 		return fmt.Errorf("its outputs are %s, expected %s, or else exactly %d of the type %s",
 			describePorts(e.outputs), strings.Join(names, " and "), len(names), tensor.TypeOf(tensor.FP32, shape...))
 	}
+
 	// transformers returns the start before the end, which holds unless the names say otherwise.
 	if len(fitting) == 2 && strings.Contains(strings.ToLower(fitting[1]), "start") {
 		slices.Reverse(fitting)
@@ -188,15 +203,19 @@ func (e *export) findOutputs(names []string, shape ...int) error {
 	return nil
 }
 
-func fits(t tensor.Type, shape []int) bool {
+// isFloatOfShape reports whether a type holds floats and may have the given shape.
+func isFloatOfShape(t tensor.Type, shape []int) bool {
 	sameSize := func(a, b int) bool { return a == b || a == tensor.Variable || b == tensor.Variable }
-	return t.DType.IsFloat() && (t.AnyRank || slices.EqualFunc(t.Shape, shape, sameSize))
+	if !t.DType.IsFloat() {
+		return false
+	}
+	return t.AnyRank || slices.EqualFunc(t.Shape, shape, sameSize)
 }
 
 func describePorts(ports []dag.Port) string {
-	var list []string
+	var texts []string
 	for _, port := range ports {
-		list = append(list, fmt.Sprintf("%.80q (%s)", port.Name, port.Type))
+		texts = append(texts, fmt.Sprintf("%.80q (%s)", port.Name, port.Type))
 	}
-	return fmt.Sprintf("%.600s", strings.Join(list, ", "))
+	return fmt.Sprintf("%.600s", strings.Join(texts, ", "))
 }

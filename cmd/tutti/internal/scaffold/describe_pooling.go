@@ -6,56 +6,61 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/fetch/hub"
 	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 )
 
-var repositoryName = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*$`)
-
 const askForPooling = "see the model's card, and pass --pooling mean, cls, max or last"
 
-// settlePooling decides how an embedding model pools where its own files do not say. chosen is the user's mode, or empty.
-func (d *description) settlePooling(ctx context.Context, root modelconfig.Folder, chosen string) error {
-	switch open := d.head == modelconfig.Embedding && d.Pooling == ""; {
-	case !open && chosen != "":
-		return errors.New("--pooling is only for an embedding model whose files name no pooling")
-	case !open:
-		return nil
-	case chosen != "":
+// choosePooling decides how an embedding model pools where its own files do not say. chosen is the user's mode, or empty.
+func (d *description) choosePooling(ctx context.Context, root modelconfig.Folder, chosen string) error {
+	undecided := d.head == modelconfig.Embedding && d.Pooling == ""
+	if chosen != "" {
+		if !undecided {
+			return errors.New("--pooling is only for an embedding model whose files name no pooling")
+		}
 		d.Pooling = chosen
 		d.notes = append(d.notes, "The vector is not normalized. See whether the model's card agrees.")
 		return nil
 	}
+	if !undecided {
+		return nil
+	}
 
 	// An export, like save_pretrained, leaves the files of sentence-transformers behind, but may name the model that had them.
-	source, reached, err := d.readSource(ctx, root)
-	switch {
-	case err != nil:
+	source, found, err := d.readSource(ctx, root)
+	if err != nil {
 		return fmt.Errorf("the model's files name no pooling, and it was made from %s: %w; to do without that model's files, %s",
 			d.Source, err, askForPooling)
-	case source.Pooling != "":
+	}
+
+	exportPools := d.export != nil && d.export.pools()
+	if source.Pooling != "" {
 		source.EncoderPath = d.EncoderPath
 		d.Sentence = source
-		if d.export != nil && d.export.pools() {
-			d.Pooling = "" // the export pools by itself
+		if exportPools {
+			d.Pooling = ""
 		}
 		d.notes = append(d.notes, "Pooling, length limit and prompts are those of "+d.Source+", from which this model was made.")
-	case d.export != nil && d.export.pools(): // wireExport takes the export's own vector
-	case d.export != nil && !reached:
-		return errors.New("the export's files name no pooling, and its _name_or_path leads to no model that does: " + askForPooling)
-	default:
-		d.Pooling = "mean"
-		d.notes = append(d.notes, "The model's files name no pooling, so it is the mean, not normalized, as in sentence-transformers. "+
-			"If the model's card says otherwise, pass --pooling.")
+		return nil
 	}
+	if exportPools {
+		return nil // the export's own vector is used
+	}
+	if d.export != nil && !found {
+		return errors.New("the export's files name no pooling, and its _name_or_path leads to no model that does: " + askForPooling)
+	}
+	d.Pooling = "mean"
+	d.notes = append(d.notes, "The model's files name no pooling, so it is the mean, not normalized, as in sentence-transformers. "+
+		"If the model's card says otherwise, pass --pooling.")
 	return nil
 }
 
-// readSource reads the model that _name_or_path names, and reports whether there is one.
-func (d *description) readSource(ctx context.Context, root modelconfig.Folder) (_ modelconfig.Sentence, reached bool, _ error) {
+// readSource reads the sentence-transformers files of the model that _name_or_path names,
+// and reports whether that model exists.
+func (d *description) readSource(ctx context.Context, root modelconfig.Folder) (_ modelconfig.Sentence, found bool, _ error) {
 	folder := modelconfig.Folder{Files: root.Files, Ref: d.sourceRef(ctx, root)}
 	if folder.Ref == "" {
 		return modelconfig.Sentence{}, false, nil
@@ -65,12 +70,12 @@ func (d *description) readSource(ctx context.Context, root modelconfig.Folder) (
 		return source, true, err
 	}
 	if err == nil {
-		reached, err = folder.Read(ctx, modelconfig.File)
+		found, err = folder.Read(ctx, modelconfig.File)
 	}
 	if err != nil && dag.CodeOf(err) == dag.Unavailable {
 		return source, false, err
 	}
-	return source, reached, nil // a path on the author's machine may well look like a repository's name
+	return source, found, nil // a path on the author's machine may well look like a repository's name
 }
 
 // sourceRef resolves _name_or_path as transformers does: to a folder if there is one, and otherwise to the hub.

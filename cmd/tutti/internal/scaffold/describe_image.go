@@ -5,19 +5,20 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 
 	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 )
 
-// The image_processor inside the first of these files counts before the second file.
+// The files that describe an image processor. An image_processor inside the first takes precedence over the second.
 const (
 	wholeProcessorFile = "processor_config.json"
 	imageProcessorFile = "preprocessor_config.json"
 )
 
+// processorKeys says which of a processor's keys are implemented, and which may be ignored.
 var processorKeys = modelconfig.Keys{
 	Followed: []string{
 		"image_processor_type", "feature_extractor_type", "do_resize", "size", "resample", "do_center_crop", "crop_size",
@@ -49,9 +50,10 @@ type processor struct {
 	Pads      bool       `json:"do_pad"`
 }
 
-// pillowFilters go by Pillow's numbers.
+// pillowFilters are the filters of resize_image, indexed by Pillow's numbers for them.
 var pillowFilters = []string{"nearest", "lanczos", "bilinear", "bicubic", "area", "hamming"}
 
+// processorSuffix matches what follows the model's name in the class of a processor.
 var processorSuffix = regexp.MustCompile(`(ImageProcessor(Fast|Pil)?|FeatureExtractor)$`)
 
 // imageSize has keys such as height and width. A file may also give those two as a list, or as one number.
@@ -91,47 +93,70 @@ type perChannel []float64
 
 func (p *perChannel) UnmarshalJSON(data []byte) error {
 	*p = nil
-	if bytes.Contains(data, []byte("null")) { // which would become 0
+	if bytes.Contains(data, []byte("null")) { // a null would be decoded as 0
 		return nil
 	}
-	*p = (perChannel{0})
+	*p = perChannel{0}
 	if json.Unmarshal(data, &(*p)[0]) == nil {
 		return nil
 	}
 	return json.Unmarshal(data, (*[]float64)(p))
 }
 
-// readProcessor takes only ViT's class, since each other has defaults and steps that its file does not show.
-func (d *description) readProcessor(ctx context.Context, encoder modelconfig.Folder) error {
-	p := &d.processor
-	*p = processor{
-		Resizes: true, Size: imageSize{"height": 224, "width": 224}, Filter: 2,
-		Rescales: true, Scale: 1.0 / 255, Normalize: true, Mean: perChannel{0.5}, Std: perChannel{0.5},
+// vitDefaults returns the settings that ViT's processor has where its file says nothing.
+func vitDefaults() processor {
+	return processor{
+		Resizes:   true,
+		Size:      imageSize{"height": 224, "width": 224},
+		Filter:    2,
+		Rescales:  true,
+		Scale:     1.0 / 255,
+		Normalize: true,
+		Mean:      perChannel{0.5},
+		Std:       perChannel{0.5},
 	}
-	file, keys, err := p.read(ctx, encoder)
+}
+
+// readProcessor reads how the model's images are prepared, and refuses what the image kinds cannot reproduce.
+func (d *description) readProcessor(ctx context.Context, encoder modelconfig.Folder) error {
+	d.processor = vitDefaults()
+	file, keys, err := d.processor.read(ctx, encoder)
 	if err != nil {
 		return err
 	}
-	class := cmp.Or(p.Class, p.OldClass)
-	var fault string
-	switch {
-	case processorSuffix.ReplaceAllString(class, "") != "ViT" && (class != "" || d.ModelType != "vit"):
-		fault = fmt.Sprintf("the image processor of %.80q is not implemented, and only ViT's is", cmp.Or(class, d.Class()))
-	case p.Resizes && p.Size.keys() == nil:
-		fault = "size is implemented only as height and width, or as shortest_edge"
-	case p.Filter < 0 || p.Filter >= len(pillowFilters):
-		fault = fmt.Sprintf("resample is %d, expected 0 to %d", p.Filter, len(pillowFilters)-1)
-	case p.Crops && (p.CropSize["height"] == 0 || p.CropSize["width"] == 0):
-		fault = "do_center_crop needs a crop_size with height and width"
-	case p.Normalize && (len(p.Mean) == 0 || len(p.Std) == 0):
-		fault = "do_normalize needs image_mean and image_std, as numbers"
-	case p.Pads:
-		fault = "do_pad is not implemented"
-	default:
-		return processorKeys.Check(file, keys)
+	if err := d.checkProcessor(); err != nil {
+		const kinds = "decode_image,resize_image,normalize_image,onnx,classify"
+		return fmt.Errorf("%s: %w: write the steps by hand, from `tutti config -p %s`", file, err, kinds)
 	}
-	return fmt.Errorf("%s: %s: write the steps by hand, from `tutti config -p decode_image,resize_image,normalize_image,onnx,classify`",
-		file, fault)
+	return processorKeys.Check(file, keys)
+}
+
+// checkProcessor accepts only ViT's class, since each other has defaults and steps that its file does not show.
+func (d *description) checkProcessor() error {
+	p := d.processor
+	class := cmp.Or(p.Class, p.OldClass)
+	isViT := processorSuffix.ReplaceAllString(class, "") == "ViT"
+	if class == "" {
+		isViT = d.ModelType == "vit"
+	}
+	lacksCropSize := p.CropSize["height"] == 0 || p.CropSize["width"] == 0
+	lacksStatistics := len(p.Mean) == 0 || len(p.Std) == 0
+
+	switch {
+	case !isViT:
+		return fmt.Errorf("the image processor of %.80q is not implemented, and only ViT's is", cmp.Or(class, d.Class()))
+	case p.Resizes && p.Size.keys() == nil:
+		return errors.New("size is implemented only as height and width, or as shortest_edge")
+	case p.Filter < 0 || p.Filter >= len(pillowFilters):
+		return fmt.Errorf("resample is %d, expected 0 to %d", p.Filter, len(pillowFilters)-1)
+	case p.Crops && lacksCropSize:
+		return errors.New("do_center_crop needs a crop_size with height and width")
+	case p.Normalize && lacksStatistics:
+		return errors.New("do_normalize needs image_mean and image_std, as numbers")
+	case p.Pads:
+		return errors.New("do_pad is not implemented")
+	}
+	return nil
 }
 
 // read decodes the processor from the file that has it, and returns that file's name and the processor's keys.
@@ -141,7 +166,7 @@ func (p *processor) read(ctx context.Context, encoder modelconfig.Folder) (file 
 	}
 	settings := struct {
 		Processor *processor `json:"image_processor"`
-	}{p}
+	}{Processor: p}
 	if _, err := encoder.Read(ctx, wholeProcessorFile, &nested, &settings); err != nil {
 		return "", nil, err
 	}
@@ -154,36 +179,4 @@ func (p *processor) read(ctx context.Context, encoder modelconfig.Folder) (file 
 			imageProcessorFile)
 	}
 	return imageProcessorFile, keys, err
-}
-
-func (w writer) imageClassifier() mapping {
-	p := w.processor
-	s := steps{step("photo", "decode_image")}
-	if w.Channels == 1 {
-		s[0] = s[0].with("color", "gray", "")
-	}
-	if p.Resizes {
-		s = append(s, step("resized", "resize_image", append(p.Size.keys(), "filter", pillowFilters[p.Filter], "like", "pillow")...))
-	}
-	if p.Crops {
-		s = append(s, step("middle", "crop_image", p.CropSize.keys()...))
-	}
-	numbers := step("pixels", "normalize_image")
-	if !p.Rescales {
-		numbers = numbers.with("scale", 1, "")
-	} else if p.Scale != 1.0/255 {
-		numbers = numbers.with("scale", p.Scale, "")
-	}
-	if p.Normalize {
-		numbers = append(numbers, pairs("mean", listOf(p.Mean), "std", listOf(p.Std))...)
-	}
-
-	var labels any = listOf(w.labels)
-	if len(w.LabelNames) > 0 { // there are often a thousand
-		labels = w.encoder.Join(modelconfig.File)
-	}
-	best := w.reading(step("best", "classify", "labels", labels, "activation", w.pipelineActivation()), logits)
-	best = append(best, entry{key: "top_k", value: 5, off: true})
-	s = slices.Concat(s, steps{numbers}, w.model(), steps{best})
-	return ensemble(pairs("image", "bytes"), s, pairs("label", "best.label", "score", "best.score"))
 }
