@@ -14,8 +14,8 @@ import (
 // daemon is a server that says when it is ready, and that ends with this process at the latest.
 type daemon struct {
 	command []string
-	ready   string
-	group   int // the id of its process group, or 0 while it is down
+	ready   string // what the server prints once it takes connections
+	group   int    // the id of its process group, or 0 while it is down
 	exited  chan struct{}
 }
 
@@ -48,17 +48,15 @@ func (d *daemon) start() error {
 	}
 	d.group = cmd.Process.Pid
 	d.exited = exited
-	for deadline := time.Now().Add(3 * time.Minute); time.Now().Before(deadline); {
-		select {
-		case <-exited:
-			d.group = 0
-			deadline = time.Time{}
-		case <-time.After(10 * time.Millisecond):
-			if strings.Contains(log.String(), d.ready) {
-				return nil
-			}
-		}
+
+	if awaitReady(exited, 10*time.Millisecond, func() bool { return strings.Contains(log.String(), d.ready) }) {
+		return nil
 	}
-	d.Kill()
+	select {
+	case <-exited:
+		d.group = 0 // the id is free for another process, which must get no signal
+	default:
+		d.Kill()
+	}
 	return fmt.Errorf("%s did not start:\n%s", d.command[0], log.String())
 }

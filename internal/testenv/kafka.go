@@ -57,49 +57,53 @@ listener.name.secure.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.secu
 func Kafka(t testing.TB) *KafkaServer {
 	t.Helper()
 	cert, key := selfSigned(t)
-	certText, certErr := os.ReadFile(cert)
-	keyText, keyErr := os.ReadFile(key)
-	if err := errors.Join(certErr, keyErr); err != nil {
-		t.Fatal(err)
-	}
+	keystore := File(t, "keystore.pem", string(Read(t, key))+string(Read(t, cert)))
 	s := &KafkaServer{Addr: freeAddress(t), Secure: freeAddress(t), Cert: cert}
 	folder := t.TempDir()
 	t.Cleanup(s.Kill)
-	err := s.launch(folder, freeAddress(t), fmt.Sprintf(kafkaSecurity, File(t, "keystore.pem", string(keyText)+string(certText))))
+	err := s.launch(folder, freeAddress(t), fmt.Sprintf(kafkaSecurity, keystore))
 	if errors.Is(err, errNoKafka) {
 		Missing(t, "%v", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		t.Fatal(err)
 	}
 	return s
 }
 
-// StartKafka is Kafka for a benchmark, which gives it a folder and two free addresses, and kills it. It has no Secure.
+// StartKafka starts a broker for a benchmark, which has no test. The caller gives a folder and two free addresses,
+// and must call Kill. The broker has no Secure address.
 func StartKafka(folder, address, controller string) (*KafkaServer, error) {
 	s := &KafkaServer{Addr: address}
 	return s, s.launch(folder, controller, "")
 }
 
+// launch writes the broker's config, formats its storage and starts it. security has more lines for the config.
 func (s *KafkaServer) launch(folder, controller, security string) error {
 	home := filepath.Join(Root(), ".cache", "kafka")
 	if _, err := os.Stat(filepath.Join(home, "installed")); err != nil {
 		return errNoKafka
 	}
+
 	listeners := "PLAINTEXT://" + s.Addr
 	config := filepath.Join(folder, "server.properties")
 	if s.Secure != "" {
 		listeners += ",SECURE://" + s.Secure
 	}
-	if err := os.WriteFile(config, []byte(fmt.Sprintf(kafkaConfig, controller, listeners, filepath.Join(folder, "data"))+security), 0o600); err != nil {
+	text := fmt.Sprintf(kafkaConfig, controller, listeners, filepath.Join(folder, "data")) + security
+	if err := os.WriteFile(config, []byte(text), 0o600); err != nil {
 		return err
 	}
-	java := append(strings.Fields("java -Xmx256m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -cp"), filepath.Join(home, "lib", "*"))
+
+	java := strings.Fields("java -Xmx256m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData")
+	java = append(java, "-cp", filepath.Join(home, "lib", "*"))
 	format := exec.Command(java[0], slices.Concat(java[1:], []string{
 		"kafka.tools.StorageTool", "format", "-t", "dHV0dGktdGVzdC1rYWZrYQ", "-c", config,
-		"--add-scram", "SCRAM-SHA-256=[name=tutti,password=secret]", "--add-scram", "SCRAM-SHA-512=[name=tutti,password=secret]",
+		"--add-scram", "SCRAM-SHA-256=[name=tutti,password=secret]",
+		"--add-scram", "SCRAM-SHA-512=[name=tutti,password=secret]",
 	})...)
-	if said, err := format.CombinedOutput(); err != nil {
-		return fmt.Errorf("formatting Kafka's storage: %w\n%s", err, said)
+	if output, err := format.CombinedOutput(); err != nil {
+		return fmt.Errorf("formatting Kafka's storage: %w\n%s", err, output)
 	}
 	s.daemon = daemon{command: append(java, "kafka.Kafka", config), ready: "Kafka Server started"}
 	return s.start()

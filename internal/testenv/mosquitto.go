@@ -24,19 +24,20 @@ func Mosquitto(t testing.TB, lines ...string) *MosquittoServer {
 	t.Helper()
 	program, err := exec.LookPath("mosquitto")
 	if err != nil {
-		program, err = exec.LookPath("/usr/sbin/mosquitto")
-		if err != nil { // where Debian has it, off a user's PATH
-			Missing(t, "mosquitto is not installed")
-		}
+		program, err = exec.LookPath("/usr/sbin/mosquitto") // where Debian has it, off a user's PATH
 	}
-	me, err := user.Current() // started by root, it would become a user who cannot read its files
+	if err != nil {
+		Missing(t, "mosquitto is not installed")
+	}
+	account, err := user.Current() // started by root, the broker would become a user who cannot read its files
 	if err != nil {
 		t.Fatal(err)
 	}
 	passwords := File(t, "passwords", "tutti:secret\n")
-	if said, err := exec.Command("mosquitto_passwd", "-U", passwords).CombinedOutput(); err != nil {
-		t.Fatalf("mosquitto_passwd: %v\n%s", err, said)
+	if output, err := exec.Command("mosquitto_passwd", "-U", passwords).CombinedOutput(); err != nil {
+		t.Fatalf("mosquitto_passwd: %v\n%s", err, output)
 	}
+
 	s := &MosquittoServer{Addr: freeAddress(t), Secure: freeAddress(t)}
 	s.Cert, s.Key = selfSigned(t)
 	config := fmt.Sprintf(`per_listener_settings true
@@ -50,7 +51,7 @@ password_file %s
 listener %s 127.0.0.1
 allow_anonymous true
 %s
-`, me.Username, port(s.Secure), s.Cert, s.Key, passwords, port(s.Addr), strings.Join(lines, "\n"))
+`, account.Username, port(s.Secure), s.Cert, s.Key, passwords, port(s.Addr), strings.Join(lines, "\n"))
 	s.daemon = daemon{command: []string{program, "-c", File(t, "mosquitto.conf", config)}, ready: " running"}
 	t.Cleanup(s.Kill)
 	s.Restart(t)

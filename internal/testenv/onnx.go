@@ -9,6 +9,7 @@ import (
 	"testing"
 )
 
+// assemble is a Python program that answers each line, a graph as a JSON string, with a model or a fault.
 const assemble = `
 import base64, json, sys, onnx.parser
 for line in sys.stdin:
@@ -19,7 +20,8 @@ for line in sys.stdin:
     print(json.dumps(reply), flush=True)
 `
 
-// assembler is one Python for all models, since each start takes most of a second. It ends with its input, and so with the tests.
+// assembler is one Python for all models, since each start takes most of a second.
+// The process ends when its input closes, and so with the tests.
 var assembler struct {
 	sync.Mutex
 	graphs *json.Encoder
@@ -44,11 +46,13 @@ func ONNX(t testing.TB, graph string) string {
 		assembler.graphs = json.NewEncoder(in)
 		assembler.models = json.NewDecoder(out)
 	}
+
 	var reply struct {
 		Model []byte
 		Fault string
 	}
-	if err := errors.Join(assembler.graphs.Encode(graph), assembler.models.Decode(&reply)); err != nil || reply.Fault != "" {
+	err := errors.Join(assembler.graphs.Encode(graph), assembler.models.Decode(&reply))
+	if err != nil || reply.Fault != "" {
 		t.Fatalf("onnx.parser: %v %s", err, reply.Fault)
 	}
 	return File(t, "model.onnx", string(reply.Model))

@@ -3,7 +3,6 @@
 package testenv
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -56,14 +54,14 @@ func Triton(t testing.TB, repository string, flags ...string) *TritonServer {
 	return shared.Get(t)
 }
 
-// SharedTriton is one server for the tests of a package. Keep it in a variable, and close it in TestMain.
+// SharedTriton is one server for the tests of a package. Keep one in a variable, and close it in TestMain.
 type SharedTriton struct {
 	once   sync.Once
 	server *TritonServer
 	err    error
 }
 
-// ShareTriton describes a server as Triton does. The first Get starts it.
+// ShareTriton takes the arguments of the function Triton, and returns a server that the first Get starts.
 func ShareTriton(repository string, flags ...string) *SharedTriton {
 	if !strings.Contains(strings.Join(flags, " "), "--load-model") {
 		flags = append(Load("*"), flags...)
@@ -79,7 +77,7 @@ func (s *SharedTriton) Start() (*TritonServer, error) {
 			if s.err == nil {
 				s.err = s.server.start()
 			}
-			if s.err == nil || !strings.Contains(s.err.Error(), "already in use") {
+			if !isPortTaken(s.err) {
 				return
 			}
 		}
@@ -124,30 +122,7 @@ func (s *TritonServer) Crashed() bool {
 }
 
 // Freeze stops the server's processes and leaves its connections open.
-func (s *TritonServer) Freeze() {
-	// A signal takes effect a moment after it is sent, in which the server could still answer.
-	for group := s.signal(syscall.SIGSTOP); group != 0 && runs(group); {
-		time.Sleep(time.Millisecond)
-	}
-}
-
-// runs reports whether a process, or any below it, has a thread that is not stopped.
-func runs(pid int) bool {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", pid))
-	for _, thread := range threads {
-		stat, _ := os.ReadFile(thread + "/stat")
-		if bytes.Contains(stat, []byte(") R ")) || bytes.Contains(stat, []byte(") S ")) {
-			return true
-		}
-		children, _ := os.ReadFile(thread + "/children")
-		for child := range strings.FieldsSeq(string(children)) {
-			if pid, err := strconv.Atoi(child); err == nil && runs(pid) {
-				return true
-			}
-		}
-	}
-	return false
-}
+func (s *TritonServer) Freeze() { awaitStopped(s.signal(syscall.SIGSTOP)) }
 
 // Thaw undoes Freeze.
 func (s *TritonServer) Thaw() { s.signal(syscall.SIGCONT) }
@@ -177,6 +152,7 @@ func (s *TritonServer) Restart(t testing.TB) {
 	}
 }
 
+// signal sends a signal to the server's process group, and returns the group's id, or 0 if the server is down.
 func (s *TritonServer) signal(signal syscall.Signal) (group int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -199,18 +175,13 @@ func (s *TritonServer) choosePorts() error {
 	return nil
 }
 
-func port(address string) string { return address[strings.LastIndex(address, ":")+1:] }
-
-// supervisor runs its arguments, and kills its own process group when they end or its standard input closes.
-// A test binary that panics or times out thus leaves no server behind.
-const supervisor = `exec 3<&0; (read -r _ <&3; rm -f "/dev/shm/$0"*; kill -KILL 0) & "$@"; kill -KILL 0`
-
 func (s *TritonServer) start() error {
 	venv := filepath.Join(Root(), ".venv-triton")
 	sites, _ := filepath.Glob(filepath.Join(venv, "lib", "python3*", "site-packages"))
 	if _, err := os.Stat(filepath.Join(venv, "installed")); err != nil || len(sites) == 0 {
 		return errNoTriton
 	}
+
 	home := filepath.Join(sites[0], "pytriton", "tritonserver")
 	cmd := exec.Command("sh", append([]string{
 		"-c", supervisor, s.prefix, filepath.Join(home, "bin", "tritonserver"),
@@ -224,6 +195,7 @@ func (s *TritonServer) start() error {
 		"LD_LIBRARY_PATH="+filepath.Join(sites[0], "nvidia_pytriton.libs"),
 		"PATH="+filepath.Join(venv, "bin")+":"+os.Getenv("PATH"),
 		"PYTHONDONTWRITEBYTECODE=1", "OPENBLAS_NUM_THREADS=1", "ORT_DISABLE_TELEMETRY=1")
+
 	cmd.Stdout = &s.log
 	cmd.Stderr = &s.log
 	exited, err := startGroup(cmd)
@@ -235,21 +207,14 @@ func (s *TritonServer) start() error {
 	s.exited = exited
 	s.mu.Unlock()
 
-	for deadline := time.Now().Add(3 * time.Minute); time.Now().Before(deadline); {
-		select {
-		case <-exited:
-			deadline = time.Time{}
-		case <-time.After(25 * time.Millisecond):
-			if s.ready() {
-				return nil
-			}
-		}
+	if awaitReady(exited, 25*time.Millisecond, s.ready) {
+		return nil
 	}
 	s.Kill()
 	return fmt.Errorf("the Triton server did not start:\n%s", s.Log())
 }
 
-// ready relies on Triton starting its HTTP service after its gRPC service.
+// ready reports whether both protocols are served. It relies on Triton starting its HTTP service after its gRPC service.
 func (s *TritonServer) ready() bool {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
@@ -262,7 +227,7 @@ func (s *TritonServer) ready() bool {
 	return strings.Contains(s.Log(), "Started HTTPService at "+s.HTTP)
 }
 
-// TritonPython is as Python, with the packages of requirements-triton.txt: tritonclient among them.
+// TritonPython is like Python, but with the packages of requirements-triton.txt: tritonclient among them.
 func TritonPython(t testing.TB, stdin []byte, args ...string) []byte {
 	t.Helper()
 	venv := filepath.Join(Root(), ".venv-triton")
@@ -270,21 +235,4 @@ func TritonPython(t testing.TB, stdin []byte, args ...string) []byte {
 		Missing(t, "%v", errNoTriton)
 	}
 	return runPython(t, filepath.Join(venv, "bin", "python"), stdin, args)
-}
-
-type lockedBuffer struct {
-	mu     sync.Mutex
-	buffer bytes.Buffer
-}
-
-func (b *lockedBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.buffer.Write(p)
-}
-
-func (b *lockedBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.buffer.String()
 }

@@ -1,7 +1,7 @@
 //go:build linux
 
-// Client is the Go side of compare.py. It starts Triton, prints its addresses, and then runs each order that comes on
-// standard input, as a line of JSON, until that ends.
+// Command client is the Go side of compare.py. It starts Triton, prints its addresses, and then runs each job that
+// comes on standard input, as a line of JSON, until the input ends.
 package main
 
 import (
@@ -23,10 +23,11 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-type order struct {
+// A job is one measurement that compare.py asks for.
+type job struct {
 	URL     string
 	Text    string // for the echo model. Without it, an image goes to the image model.
-	Shared  bool
+	Shared  bool   // pass the tensors in shared memory
 	Callers int
 	Seconds float64
 }
@@ -50,84 +51,99 @@ func serve() error {
 	if err != nil {
 		return err
 	}
+
 	in := json.NewDecoder(os.Stdin)
 	out := json.NewEncoder(os.Stdout)
-	for err = out.Encode(server.URLs()); err == nil; {
-		var o order
-		var r result
-		err = in.Decode(&o)
+	if err := out.Encode(server.URLs()); err != nil {
+		return err
+	}
+	for {
+		var next job
+		err := in.Decode(&next)
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		if err == nil {
-			r, err = o.run(context.Background())
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			err = out.Encode(r)
+		measured, err := next.run(context.Background())
+		if err != nil {
+			return err
+		}
+		if err := out.Encode(measured); err != nil {
+			return err
 		}
 	}
-	return err
 }
 
-func (o order) run(ctx context.Context) (r result, err error) {
-	c, err := client.New(o.URL, client.Options{})
+func (j job) run(ctx context.Context) (_ result, err error) {
+	triton, err := client.New(j.URL, client.Options{})
 	if err != nil {
-		return r, err
+		return result{}, err
 	}
-	defer func() { err = errors.Join(err, c.Close()) }()
-	model := "echo"
-	input := "text"
-	output := "echo"
-	value := tensor.New([]string{o.Text}, 1, 1).As(tensor.Bytes)
-	if o.Text == "" {
-		pixels := make([]float32, 3*640*640)
-		for i := range pixels {
-			pixels[i] = float32(i)
-		}
-		model = "image"
-		input = "image"
-		output = "same"
-		value = tensor.New(pixels, 1, 3, 640, 640)
+	defer func() { err = errors.Join(err, triton.Close()) }()
+
+	c := j.call()
+	if !j.Shared {
+		return j.measure(func() (tensor.Tensor, error) { return c.infer(ctx, triton) }, c.value)
 	}
-	infer := func() (tensor.Tensor, error) {
-		response, err := c.Infer(ctx, &kserve.Request{Model: model, Inputs: []kserve.Tensor{{Name: input, Value: value}}})
-		if err != nil {
-			return tensor.Tensor{}, err
-		}
-		return response.Output(output), nil
+	region, err := triton.NewRegion(ctx, 2*c.value.Size())
+	if err != nil {
+		return result{}, err
 	}
-	if o.Shared {
-		var region *client.Region
-		region, err = c.NewRegion(ctx, 2*value.Size())
-		if err != nil {
-			return r, err
-		}
-		defer func() { err = errors.Join(err, region.Close(ctx)) }()
-		// Each call copies its input in and its output out, as a real caller would.
-		infer = func() (tensor.Tensor, error) {
-			in, err := region.Input(input, 0, value)
-			if err != nil {
-				return tensor.Tensor{}, err
-			}
-			out := region.Output(output, value.Size(), value.Size())
-			response, err := c.Infer(ctx, &kserve.Request{Model: model, Inputs: []kserve.Tensor{in}, Outputs: []kserve.Output{out}})
-			if err != nil {
-				return tensor.Tensor{}, err
-			}
-			return region.Read(response.Outputs[0])
-		}
-	}
-	return o.measure(infer, value)
+	defer func() { err = errors.Join(err, region.Close(ctx)) }()
+	return j.measure(func() (tensor.Tensor, error) { return c.inferShared(ctx, triton, region) }, c.value)
 }
 
-func (o order) measure(infer func() (tensor.Tensor, error), want tensor.Tensor) (result, error) {
+// A call sends a value to a model that returns its input.
+type call struct {
+	model, input, output string
+	value                tensor.Tensor
+}
+
+func (j job) call() call {
+	if j.Text != "" {
+		text := tensor.New([]string{j.Text}, 1, 1).As(tensor.Bytes)
+		return call{model: "echo", input: "text", output: "echo", value: text}
+	}
+	pixels := make([]float32, 3*640*640)
+	for i := range pixels {
+		pixels[i] = float32(i)
+	}
+	return call{model: "image", input: "image", output: "same", value: tensor.New(pixels, 1, 3, 640, 640)}
+}
+
+func (c *call) infer(ctx context.Context, triton *client.Client) (tensor.Tensor, error) {
+	response, err := triton.Infer(ctx, &kserve.Request{Model: c.model, Inputs: []kserve.Tensor{{Name: c.input, Value: c.value}}})
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	return response.Output(c.output), nil
+}
+
+// inferShared copies the input into shared memory and the output out of it, as a real caller would on each call.
+func (c *call) inferShared(ctx context.Context, triton *client.Client, region *client.Region) (tensor.Tensor, error) {
+	in, err := region.Input(c.input, 0, c.value)
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	out := region.Output(c.output, c.value.Size(), c.value.Size())
+	response, err := triton.Infer(ctx, &kserve.Request{Model: c.model, Inputs: []kserve.Tensor{in}, Outputs: []kserve.Output{out}})
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	return region.Read(response.Outputs[0])
+}
+
+// measure has the job's callers repeat infer for the job's time, and checks each answer.
+func (j job) measure(infer func() (tensor.Tensor, error), want tensor.Tensor) (result, error) {
 	var calls atomic.Int64
 	var callers errgroup.Group
 	start := time.Now()
-	spent := cpu.Seconds()
-	for range o.Callers {
+	cpuBefore := cpu.Seconds()
+	for range j.Callers {
 		callers.Go(func() error {
-			for ; time.Since(start).Seconds() < o.Seconds; calls.Add(1) {
+			for time.Since(start).Seconds() < j.Seconds {
 				got, err := infer()
 				if err != nil {
 					return err
@@ -135,10 +151,11 @@ func (o order) measure(infer func() (tensor.Tensor, error), want tensor.Tensor) 
 				if !got.Equal(want) {
 					return errors.New("an answer differs from what was sent")
 				}
+				calls.Add(1)
 			}
 			return nil
 		})
 	}
 	err := callers.Wait()
-	return result{calls.Load(), time.Since(start).Seconds(), cpu.Seconds() - spent}, err
+	return result{Calls: calls.Load(), Seconds: time.Since(start).Seconds(), CPU: cpu.Seconds() - cpuBefore}, err
 }

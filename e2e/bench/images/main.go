@@ -50,11 +50,15 @@ func run(ctx context.Context, args []string) error {
 		return errors.New("usage: images ENSEMBLE PASSES FILE [FILE ...]")
 	}
 	plan, err := open(ctx, args[0])
-	passes, notNumber := strconv.Atoi(args[1])
-	err = errors.Join(err, notNumber)
 	if err != nil {
 		return err
 	}
+	passes, err := strconv.Atoi(args[1])
+	if err != nil {
+		return err
+	}
+
+	// An untimed pass gives the digest of each image's tensor.
 	var rows []dag.Row
 	var digests []string
 	for _, path := range args[2:] {
@@ -62,24 +66,38 @@ func run(ctx context.Context, args []string) error {
 		if err != nil {
 			return err
 		}
-		rows = append(rows, dag.Row{Values: []tensor.Tensor{tensor.Scalar(string(file)).As(tensor.Bytes)}})
-		out, err := plan.Run(ctx, &dag.Request{Rows: rows[len(rows)-1:]})
+		row := dag.Row{Values: []tensor.Tensor{tensor.Scalar(string(file)).As(tensor.Bytes)}}
+		rows = append(rows, row)
+		out, err := plan.Run(ctx, &dag.Request{Rows: []dag.Row{row}})
 		if err != nil {
 			return err
 		}
 		digests = append(digests, fmt.Sprintf("%x", sha256.Sum256(out[0].Values[0].Raw())))
 	}
-	seconds := map[string]float64{}
-	last := cpu.Seconds()
-	lap := func(step string, _ time.Duration) {
-		now := cpu.Seconds()
-		seconds[step] = seconds[step] + now - last
-		last = now
-	}
-	for i := range passes * len(rows) {
-		if _, err := plan.Run(dag.WithTrace(ctx, dag.Trace{StepDone: lap}), &dag.Request{Rows: rows[i%len(rows):][:1]}); err != nil {
-			return err
-		}
+
+	seconds, err := timeSteps(ctx, plan, rows, passes)
+	if err != nil {
+		return err
 	}
 	return json.NewEncoder(os.Stdout).Encode(map[string]any{"seconds": seconds, "digests": digests})
+}
+
+// timeSteps runs the rows one at a time, and returns the processor time of each step over all passes.
+func timeSteps(ctx context.Context, plan *dag.Plan, rows []dag.Row, passes int) (map[string]float64, error) {
+	seconds := map[string]float64{}
+	last := cpu.Seconds()
+	stepDone := func(step string, _ time.Duration) {
+		now := cpu.Seconds()
+		seconds[step] += now - last
+		last = now
+	}
+	for range passes {
+		for i := range rows {
+			traced := dag.WithTrace(ctx, dag.Trace{StepDone: stepDone})
+			if _, err := plan.Run(traced, &dag.Request{Rows: rows[i : i+1]}); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return seconds, nil
 }

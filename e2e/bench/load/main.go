@@ -18,10 +18,11 @@ import (
 	"time"
 )
 
-type tally struct {
+// recorder collects the outcome of each request.
+type recorder struct {
 	sync.Mutex
-	millis []float64
-	failed map[string]int
+	millis []float64      // the latency of each success
+	failed map[string]int // the count of each kind of failure
 }
 
 func main() {
@@ -34,14 +35,18 @@ func main() {
 	flag.Parse()
 
 	requests := readRequests(*file, *path)
-	results := tally{failed: map[string]int{}}
+	results := recorder{failed: map[string]int{}}
 	var next atomic.Int64
 	var callers sync.WaitGroup
 	start := time.Now()
 	for range *conns {
 		callers.Go(func() {
 			c := caller{addr: fmt.Sprint("127.0.0.1:", *port)}
-			for i := next.Add(1) - 1; i < *count && time.Since(start) < *limit; i = next.Add(1) - 1 {
+			for {
+				i := next.Add(1) - 1
+				if i >= *count || time.Since(start) >= *limit {
+					return
+				}
 				sent := time.Now()
 				results.add(sent, c.post(requests[i%int64(len(requests))]))
 			}
@@ -51,6 +56,7 @@ func main() {
 	results.print(time.Since(start))
 }
 
+// readRequests returns a whole HTTP request for each line of a file.
 func readRequests(file, path string) (requests [][]byte) {
 	data, err := os.ReadFile(file)
 	if err != nil {
@@ -63,6 +69,7 @@ func readRequests(file, path string) (requests [][]byte) {
 	return requests
 }
 
+// A caller sends one request at a time, and connects again when its connection breaks.
 type caller struct {
 	addr    string
 	conn    net.Conn
@@ -77,8 +84,10 @@ func (c *caller) post(request []byte) string {
 			time.Sleep(10 * time.Millisecond)
 			return "refused"
 		}
-		c.conn, c.replies = conn, bufio.NewReaderSize(conn, 1<<16)
+		c.conn = conn
+		c.replies = bufio.NewReaderSize(conn, 1<<16)
 	}
+
 	// If either fails, so does the read.
 	_ = c.conn.SetDeadline(time.Now().Add(time.Minute))
 	_, _ = c.conn.Write(request)
@@ -100,23 +109,23 @@ func (c *caller) post(request []byte) string {
 	return ""
 }
 
-func (t *tally) add(sent time.Time, fault string) {
+func (r *recorder) add(sent time.Time, fault string) {
 	took := time.Since(sent)
-	t.Lock()
-	defer t.Unlock()
+	r.Lock()
+	defer r.Unlock()
 	if fault != "" {
-		t.failed[fault]++
+		r.failed[fault]++
 		return
 	}
-	t.millis = append(t.millis, took.Seconds()*1000)
+	r.millis = append(r.millis, took.Seconds()*1000)
 }
 
-func (t *tally) print(took time.Duration) {
-	slices.Sort(t.millis)
-	summary := map[string]any{"ok": len(t.millis), "failed": t.failed, "rate": float64(len(t.millis)) / took.Seconds()}
-	if n := len(t.millis); n > 0 {
-		summary["p50"] = t.millis[n/2]
-		summary["p99"] = t.millis[n*99/100]
+func (r *recorder) print(took time.Duration) {
+	slices.Sort(r.millis)
+	summary := map[string]any{"ok": len(r.millis), "failed": r.failed, "rate": float64(len(r.millis)) / took.Seconds()}
+	if n := len(r.millis); n > 0 {
+		summary["p50"] = r.millis[n/2]
+		summary["p99"] = r.millis[n*99/100]
 	}
 	if err := json.NewEncoder(os.Stdout).Encode(summary); err != nil {
 		log.Fatal(err)

@@ -1,7 +1,8 @@
 //go:build unix
 
-// Command records is the Kafka side of a race. It starts a broker on loopback, with the topics texts and texts-out.
-// Each line of its input is a JSON list of texts: it writes those as records, reads their answers, and prints one JSON summary.
+// Command records is the Kafka side of a benchmark. It starts a broker on loopback, with the topics texts and texts-out.
+// Each line of its input is a JSON list of texts. The command writes those as records, reads their answers,
+// and prints one JSON summary.
 package main
 
 import (
@@ -37,11 +38,17 @@ func run(folder, address, controller string) error {
 		return err
 	}
 	defer broker.Kill()
-	client, err := kgo.NewClient(kgo.SeedBrokers(address), kgo.DefaultProduceTopic("texts"), kgo.ConsumeTopics("texts-out"), kgo.MetadataMinAge(time.Second))
+	client, err := kgo.NewClient(
+		kgo.SeedBrokers(address),
+		kgo.DefaultProduceTopic("texts"),
+		kgo.ConsumeTopics("texts-out"),
+		kgo.MetadataMinAge(time.Second),
+	)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
+
 	in := json.NewDecoder(os.Stdin)
 	out := json.NewEncoder(os.Stdout)
 	if err := errors.Join(createTopics(client), out.Encode("ready")); err != nil {
@@ -49,12 +56,14 @@ func run(folder, address, controller string) error {
 	}
 	for {
 		var texts []string
-		if err := in.Decode(&texts); errors.Is(err, io.EOF) {
+		err := in.Decode(&texts)
+		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
-		summary, err := turn(client, texts)
+		summary, err := measure(client, texts)
 		if err := errors.Join(err, out.Encode(summary)); err != nil {
 			return err
 		}
@@ -67,20 +76,27 @@ func createTopics(client *kgo.Client) error {
 		request.Topics = append(request.Topics, kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: 1, ReplicationFactor: 1})
 	}
 	response, err := request.RequestWith(context.Background(), client)
-	for i := 0; err == nil && i < len(response.Topics); i++ {
-		err = kerr.ErrorForCode(response.Topics[i].ErrorCode)
+	if err != nil {
+		return err
 	}
-	return err
+	for _, topic := range response.Topics {
+		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// turn is timed from the first record's writing to the last answer's reading.
-func turn(client *kgo.Client, texts []string) (map[string]any, error) {
+// measure returns the answers to some texts, and their rate from writing the first record to reading the last answer.
+func measure(client *kgo.Client, texts []string) (map[string]any, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	defer cancel()
 	var records []*kgo.Record
 	for _, text := range texts {
-		records = append(records, &kgo.Record{Value: []byte(text), Headers: []kgo.RecordHeader{{Key: "content-type", Value: []byte("text/plain")}}})
+		headers := []kgo.RecordHeader{{Key: "content-type", Value: []byte("text/plain")}}
+		records = append(records, &kgo.Record{Value: []byte(text), Headers: headers})
 	}
+
 	start := time.Now()
 	if err := client.ProduceSync(ctx, records...).FirstErr(); err != nil {
 		return nil, err

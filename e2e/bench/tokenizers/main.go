@@ -2,7 +2,7 @@
 
 // Command tokenizers makes one timed pass over some texts with tutti's tokenizer, for compare.py.
 //
-// Its arguments are a tokenizer.json and a JSON list of texts. It has as many threads as GOMAXPROCS says.
+// Its arguments are a tokenizer.json and a JSON list of texts. The pass has as many threads as GOMAXPROCS says.
 package main
 
 import (
@@ -40,30 +40,24 @@ func run(args []string) error {
 	if err := json.Unmarshal(data, &texts); err != nil {
 		return err
 	}
+
 	start := cpu.Seconds()
 	tok, err := tokenizer.Load(args[0])
 	if err != nil {
 		return err
 	}
 	load := cpu.Seconds() - start
+
 	ids := make([][]int32, len(texts))
 	runtime.GC()
 	start = cpu.Seconds()
 	began := time.Now()
-	var threads errgroup.Group
-	for thread, count := 0, runtime.GOMAXPROCS(0); thread < count; thread++ {
-		threads.Go(func() (err error) {
-			for i := thread * len(texts) / count; i < (thread+1)*len(texts)/count && err == nil; i++ {
-				ids[i], err = tok.IDs(texts[i])
-			}
-			return err
-		})
-	}
-	if err := threads.Wait(); err != nil {
+	if err := tokenizeAll(tok, texts, ids); err != nil {
 		return err
 	}
 	seconds := cpu.Seconds() - start
 	wall := time.Since(began).Seconds()
+
 	digests := make([]uint32, len(ids))
 	for i := range ids {
 		data, err = binary.Append(data[:0], binary.NativeEndian, ids[i])
@@ -73,4 +67,24 @@ func run(args []string) error {
 		digests[i] = crc32.ChecksumIEEE(data)
 	}
 	return json.NewEncoder(os.Stdout).Encode(map[string]any{"load": load, "seconds": seconds, "wall": wall, "digests": digests})
+}
+
+// tokenizeAll fills ids with the tokens of each text. Every thread takes an equal share of the texts.
+func tokenizeAll(tok *tokenizer.Tokenizer, texts []string, ids [][]int32) error {
+	var group errgroup.Group
+	threads := runtime.GOMAXPROCS(0)
+	for thread := range threads {
+		first := thread * len(texts) / threads
+		end := (thread + 1) * len(texts) / threads
+		group.Go(func() (err error) {
+			for i := first; i < end; i++ {
+				ids[i], err = tok.IDs(texts[i])
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return group.Wait()
 }

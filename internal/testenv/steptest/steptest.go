@@ -15,12 +15,14 @@ type Step struct {
 	Kind dag.Kind
 	// Inputs are the ensemble's and Keys the step's, both as the inside of a YAML mapping.
 	Inputs, Keys string
-	// Outputs has the step's outputs as NAME:TYPE, parted by spaces.
+	// Outputs has the step's outputs as NAME:TYPE, separated by spaces.
 	Outputs string
 }
 
 // Of returns the step with these fields.
-func Of(kind dag.Kind, inputs, keys, outputs string) Step { return Step{kind, inputs, keys, outputs} }
+func Of(kind dag.Kind, inputs, keys, outputs string) Step {
+	return Step{Kind: kind, Inputs: inputs, Keys: keys, Outputs: outputs}
+}
 
 // Config returns the tutti file.
 func (s Step) Config() string {
@@ -33,8 +35,8 @@ func (s Step) Config() string {
 		s.Inputs, s.Kind.Name, s.Keys, strings.Join(outputs, ", "))
 }
 
-// Run checks the outputs' types at load, and runs dagtest's suite. Each request is followed by its reply or, if
-// that does not start with {, by a part of its error.
+// Run checks the outputs' types at load, and runs dagtest's suite. In pairs, each request is followed by its reply,
+// which starts with {, or else by a part of its error.
 func (s Step) Run(t *testing.T, pairs ...string) {
 	t.Helper()
 	t.Run(s.Keys, func(t *testing.T) {
@@ -45,24 +47,25 @@ func (s Step) Run(t *testing.T, pairs ...string) {
 		if got := strings.Join(types, " "); got != s.Outputs {
 			t.Errorf("the outputs are %s, and should be %s", got, s.Outputs)
 		}
-		c := dagtest.Case{Config: s.Config()}
+
+		suite := dagtest.Case{Config: s.Config()}
 		for i := 0; i < len(pairs); i += 2 {
 			if strings.HasPrefix(pairs[i+1], "{") {
-				c.Rows = append(c.Rows, dagtest.Example{In: pairs[i], Out: pairs[i+1]})
+				suite.Rows = append(suite.Rows, dagtest.Example{In: pairs[i], Out: pairs[i+1]})
 			} else {
-				c.Rows = append(c.Rows, dagtest.Example{In: pairs[i], Err: pairs[i+1]})
+				suite.Rows = append(suite.Rows, dagtest.Example{In: pairs[i], Err: pairs[i+1]})
 			}
 		}
-		if len(c.Rows) == 1 {
-			c.Rows = append(c.Rows, c.Rows[0])
+		if len(suite.Rows) == 1 {
+			suite.Rows = append(suite.Rows, suite.Rows[0])
 		}
-		dagtest.Run(t, c, s.Kind)
+		dagtest.Run(t, suite, s.Kind)
 	})
 }
 
 // Refused checks that a step with these inputs and keys does not load, and that the error has each of the parts.
 func Refused(t *testing.T, kind dag.Kind, inputs, keys string, parts ...string) {
 	t.Helper()
-	_, err := dagtest.Load(t, Step{kind, inputs, keys, "output"}.Config(), kind)
+	_, err := dagtest.Load(t, Of(kind, inputs, keys, "output").Config(), kind)
 	dagtest.ExpectError(t, err, parts...)
 }

@@ -38,13 +38,13 @@ type Model struct {
 	// Held counts the calls that have met a server's fault or have waited, and Left those that gave up waiting.
 	Held, Left atomic.Int64
 	released   atomic.Bool
-	seen       sync.Map
+	seen       sync.Map // the flaky texts that have failed once
 }
 
-// Release ends the faults that pass.
+// Release ends the temporary faults: away, busy and slow.
 func (m *Model) Release() { m.released.Store(true) }
 
-// Kinds returns those that Config needs.
+// Kinds returns the kinds that Config needs.
 func (m *Model) Kinds() []dag.Kind {
 	return []dag.Kind{{Name: "shout", New: func() dag.Config { return &config{model: m} }}}
 }
@@ -53,7 +53,8 @@ type config struct{ model *Model }
 
 func (c config) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	ports := []dag.Port{{Name: "text", Type: tensor.TypeOf(tensor.String)}}
-	return dag.Signature{Inputs: ports, Outputs: ports, Open: func(context.Context) (dag.Step, error) { return c.model, nil }}, nil
+	open := func(context.Context) (dag.Step, error) { return c.model, nil }
+	return dag.Signature{Inputs: ports, Outputs: ports, Open: open}, nil
 }
 
 // Run implements dag.Step.
@@ -75,6 +76,7 @@ func (m *Model) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	}).Run(ctx, req)
 }
 
+// fault returns the error that a text's first word asks for, if any.
 func (m *Model) fault(ctx context.Context, word, text string) error {
 	switch word {
 	case "bad":
@@ -93,11 +95,13 @@ func (m *Model) fault(ctx context.Context, word, text string) error {
 			return dag.Errorf(map[string]dag.Code{"away": dag.Unavailable, "busy": dag.Overloaded}[word], "try again")
 		}
 	case "slow":
-		for m.Held.Add(1); !m.released.Load(); time.Sleep(5 * time.Millisecond) {
+		m.Held.Add(1)
+		for !m.released.Load() {
 			if ctx.Err() != nil {
 				m.Left.Add(1)
 				return ctx.Err()
 			}
+			time.Sleep(5 * time.Millisecond)
 		}
 	}
 	return nil

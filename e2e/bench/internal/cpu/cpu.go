@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Seconds counts all threads of the process, the garbage collector's too.
+// Seconds returns the processor time that the process has used. It counts all threads, the garbage collector's too.
 func Seconds() float64 {
 	var usage syscall.Rusage
 	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only on bad arguments
