@@ -97,21 +97,30 @@ func waysInto(t *testing.T, s *server) (ways []way) {
 		ways = append(ways, way{strings.Join(route, " "), route[0] == "POST", func(ensemble, authorization string) int {
 			parts := strings.Split(strings.ReplaceAll(strings.Join(route, "\n"), "NAME", ensemble), "\n")
 			got := s.ask(t, parts[0], parts[1], parts[2], append(parts[3:], "Authorization", authorization)...)
-			if header := map[int]string{401: "Www-Authenticate", 429: "Retry-After"}[got.status]; header != "" && got.header.Get(header) == "" {
+			header := map[int]string{401: "Www-Authenticate", 429: "Retry-After"}[got.status]
+			if header != "" && got.header.Get(header) == "" {
 				t.Errorf("%s: a %d has no %s", route, got.status, header)
 			}
 			return got.status
 		}})
 	}
 	client := dialGRPC(t, s.grpc)
-	statuses := map[codes.Code]int{codes.OK: 200, codes.Unauthenticated: 401, codes.PermissionDenied: 403, codes.NotFound: 404, codes.ResourceExhausted: 429}
+	statuses := map[codes.Code]int{
+		codes.OK:                200,
+		codes.Unauthenticated:   401,
+		codes.PermissionDenied:  403,
+		codes.NotFound:          404,
+		codes.ResourceExhausted: 429,
+	}
 	return append(ways,
 		way{"ModelInfer", true, func(ensemble, authorization string) int {
-			_, err := client.ModelInfer(metadata.AppendToOutgoingContext(t.Context(), "authorization", authorization), inferText(ensemble, "a"))
+			_, err := client.ModelInfer(metadata.AppendToOutgoingContext(t.Context(), "authorization", authorization),
+				inferText(ensemble, "a"))
 			return statuses[status.Code(err)]
 		}},
 		way{"ModelMetadata", false, func(ensemble, authorization string) int {
-			_, err := client.ModelMetadata(metadata.AppendToOutgoingContext(t.Context(), "authorization", authorization), &pb.ModelMetadataRequest{Name: ensemble})
+			_, err := client.ModelMetadata(metadata.AppendToOutgoingContext(t.Context(), "authorization", authorization),
+				&pb.ModelMetadataRequest{Name: ensemble})
 			return statuses[status.Code(err)]
 		}},
 		way{"ModelStreamInfer", true, func(ensemble, authorization string) int {
@@ -154,57 +163,77 @@ func TestAccessIsTheSameThroughEveryDoor(t *testing.T) {
 	}
 
 	t.Run("rights", func(t *testing.T) {
-		for _, route := range privileged {
-			for key, want := range map[string]int{"": 401, "team": 403, "root": 200} {
-				if got := s.ask(t, route[0], route[1], route[2], "Authorization", bearer(key)); got.status != want {
-					t.Errorf("%s: key %q got %d %.200s, want %d", route, key, got.status, got.body, want)
-				}
-			}
-		}
+		checkRights(t, s)
 	})
 	t.Run("a key learns nothing of the others' ensembles", func(t *testing.T) {
-		for _, route := range [][2]string{
-			{"POST", "/v2/repository/index"}, {"GET", "/v2/models/stats"}, {"GET", "/v1/models"}, {"GET", "/openapi.json"},
-			{"POST", "/predict"}, {"POST", "/invocations"}, {"GET", "/metrics"},
-		} {
-			if got := s.ask(t, route[0], route[1], "", "X-Api-Key", "team-0123456789abcdef"); strings.Contains(got.body, "theirs") || got.status == 401 || got.status == 404 {
-				t.Errorf("%s: %d %.300s", route, got.status, got.body)
-			}
-		}
+		checkOthersAreHidden(t, s)
 	})
 	t.Run("probes and preflights need no key", func(t *testing.T) {
-		for path, want := range map[string]int{"/v2/health/live": 200, "/v2/health/ready": 200, "/ping": 200, "/metrics": 401} {
-			if got := s.ask(t, "GET", path, ""); got.status != want {
-				t.Errorf("%s: %d", path, got.status)
-			}
-		}
-		for origin, want := range map[string]string{"https://app.example": "https://app.example", "https://other.example": ""} {
-			got := s.ask(t, "OPTIONS", "/predict", "", "Origin", origin, "Access-Control-Request-Method", "POST", "Access-Control-Request-Headers", "authorization")
-			if allowed := got.header.Get("Access-Control-Allow-Origin"); allowed != want || got.status != http.StatusNoContent {
-				t.Errorf("%s: %d, and %q is allowed", origin, got.status, allowed)
-			}
-		}
+		checkKeylessRoutes(t, s)
 	})
 	t.Run("a reload withdraws a key, and a broken file changes nothing", func(t *testing.T) {
-		for _, c := range []struct {
-			file         string
-			reload, team int
-		}{{accessFile + "  - {name: new}", 400, 200}, {strings.ReplaceAll(accessFile, "team-", "crew-"), 200, 401}} {
-			replace(t, keys, c.file)
-			reload := s.ask(t, "POST", "/admin/reload", "", "Authorization", bearer("root"))
-			if team := s.ask(t, "POST", "/predict/ours", "a", "Authorization", bearer("team")); reload.status != c.reload || team.status != c.team {
-				t.Errorf("the reload got %d %s, and then the key %d", reload.status, reload.body, team.status)
-			}
-		}
+		checkAccessReload(t, s, keys)
 	})
 	if strings.Contains(s.log(), "0123456789abcdef") {
 		t.Errorf("a key is in the log:\n%s", s.log())
 	}
 }
 
+func checkRights(t *testing.T, s *server) {
+	for _, route := range privileged {
+		for key, want := range map[string]int{"": 401, "team": 403, "root": 200} {
+			if got := s.ask(t, route[0], route[1], route[2], "Authorization", bearer(key)); got.status != want {
+				t.Errorf("%s: key %q got %d %.200s, want %d", route, key, got.status, got.body, want)
+			}
+		}
+	}
+}
+
+func checkOthersAreHidden(t *testing.T, s *server) {
+	for _, route := range [][2]string{
+		{"POST", "/v2/repository/index"}, {"GET", "/v2/models/stats"}, {"GET", "/v1/models"}, {"GET", "/openapi.json"},
+		{"POST", "/predict"}, {"POST", "/invocations"}, {"GET", "/metrics"},
+	} {
+		got := s.ask(t, route[0], route[1], "", "X-Api-Key", "team-0123456789abcdef")
+		if strings.Contains(got.body, "theirs") || got.status == 401 || got.status == 404 {
+			t.Errorf("%s: %d %.300s", route, got.status, got.body)
+		}
+	}
+}
+
+func checkKeylessRoutes(t *testing.T, s *server) {
+	for path, want := range map[string]int{"/v2/health/live": 200, "/v2/health/ready": 200, "/ping": 200, "/metrics": 401} {
+		if got := s.ask(t, "GET", path, ""); got.status != want {
+			t.Errorf("%s: %d", path, got.status)
+		}
+	}
+	for origin, want := range map[string]string{"https://app.example": "https://app.example", "https://other.example": ""} {
+		got := s.ask(t, "OPTIONS", "/predict", "", "Origin", origin,
+			"Access-Control-Request-Method", "POST", "Access-Control-Request-Headers", "authorization")
+		if allowed := got.header.Get("Access-Control-Allow-Origin"); allowed != want || got.status != http.StatusNoContent {
+			t.Errorf("%s: %d, and %q is allowed", origin, got.status, allowed)
+		}
+	}
+}
+
+func checkAccessReload(t *testing.T, s *server, keys string) {
+	for _, c := range []struct {
+		file         string
+		reload, team int
+	}{{accessFile + "  - {name: new}", 400, 200}, {strings.ReplaceAll(accessFile, "team-", "crew-"), 200, 401}} {
+		replace(t, keys, c.file)
+		reload := s.ask(t, "POST", "/admin/reload", "", "Authorization", bearer("root"))
+		team := s.ask(t, "POST", "/predict/ours", "a", "Authorization", bearer("team"))
+		if reload.status != c.reload || team.status != c.team {
+			t.Errorf("the reload got %d %s, and then the key %d", reload.status, reload.body, team.status)
+		}
+	}
+}
+
 func TestAccessIsTheSameThroughKonduitsDoors(t *testing.T) {
 	site := filepath.Dir(testenv.File(t, "index.html", "hello"))
-	s := serve(t, "-c", fmt.Sprintf("{staticContentRoot: %q, pipeline: {steps: []}}", site), "--access", testenv.File(t, "access.yaml", accessFile))
+	s := serve(t, "-c", fmt.Sprintf("{staticContentRoot: %q, pipeline: {steps: []}}", site),
+		"--access", testenv.File(t, "access.yaml", accessFile))
 	s.ask(t, "POST", "/predict", "{}", "Authorization", bearer("slow")) // which spends its one request
 	for _, c := range []struct {
 		key          string
@@ -232,7 +261,8 @@ var privileged = [][3]string{
 	{"GET", "/console/api/ensemble?name=ours", ""},
 	{"POST", "/console/api/try?name=ours", `{"text": "a"}`},
 	{"POST", "/predict/ours", `{"text": "a", "_outputs": ["words.text"]}`},
-	{"POST", "/v2/models/ours/infer", `{"inputs": [{"name": "text", "datatype": "BYTES", "shape": [1, 1], "data": ["a"]}], "outputs": [{"name": "words.text"}]}`},
+	{"POST", "/v2/models/ours/infer",
+		`{"inputs": [{"name": "text", "datatype": "BYTES", "shape": [1, 1], "data": ["a"]}], "outputs": [{"name": "words.text"}]}`},
 }
 
 func TestAnEmptyPathTurnsNoGuardOff(t *testing.T) {
@@ -246,7 +276,9 @@ func TestCacheEntriesBelongToTheirCaller(t *testing.T) {
 	config := testenv.File(t, "c.yaml", strings.Replace(guardedConfig, "expose: true", "cache: true", 1))
 	for share, others := range map[string]string{"": "tutti; fwd=miss", "callers_share: true": "tutti; hit"} {
 		s := serve(t, config, "--access", testenv.File(t, "access.yaml", accessFile+"anonymous: {ensembles: ours}\n"+share))
-		for i, c := range [][2]string{{"team", "tutti; fwd=miss"}, {"team", "tutti; hit"}, {"root", others}, {"", others}, {"", "tutti; hit"}} {
+		for i, c := range [][2]string{
+			{"team", "tutti; fwd=miss"}, {"team", "tutti; hit"}, {"root", others}, {"", others}, {"", "tutti; hit"},
+		} {
 			if got := s.ask(t, "POST", "/predict/ours", "a", "Authorization", bearer(c[0])).header.Get("Cache-Status"); got != c[1] {
 				t.Errorf("with %q, request %d by %q: %q, want %q", share, i, c[0], got, c[1])
 			}

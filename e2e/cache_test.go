@@ -59,7 +59,8 @@ func TestGatewaysShareACache(t *testing.T) {
 			t.Errorf("a hit is %.200s, and the answer was %.200s", got, computed)
 		}
 	}
-	expectCache(t, b, "/v2/models/em:bed*/infer", `{"inputs": [{"name": "text", "datatype": "BYTES", "shape": [1], "data": ["a short one"]}]}`, "hit")
+	expectCache(t, b, "/v2/models/em:bed*/infer",
+		`{"inputs": [{"name": "text", "datatype": "BYTES", "shape": [1], "data": ["a short one"]}]}`, "hit")
 	expectCache(t, b, "/predict", "unseen", "fwd=request", "Cache-Control", "no-store")
 	expectCache(t, b, "/predict", `{"text": ["a short one", "unseen"]}`, "fwd=partial; hits=1; misses=2")
 	expectCache(t, b, "/predict", "fresh", "fwd=request", "Cache-Control", "no-cache")
@@ -111,11 +112,11 @@ func TestCachedGeneration(t *testing.T) {
 	body := func(parameters string) string {
 		return `{"text": "Translate to German: The house is small.", "_parameters": {"max_new_tokens": 8` + parameters + `}}`
 	}
-	pieces := generatedPieces(t, s, body(""))
-	if again := generatedPieces(t, s, body("")); len(pieces) < 2 || len(again) != 1 || again[0] != strings.Join(pieces, "") {
-		t.Errorf("it streamed %q, and then %q", pieces, again)
+	chunks := generatedChunks(t, s, body(""))
+	if again := generatedChunks(t, s, body("")); len(chunks) < 2 || len(again) != 1 || again[0] != strings.Join(chunks, "") {
+		t.Errorf("it streamed %q, and then %q", chunks, again)
 	}
-	expectParts(t, expectCache(t, s, "/predict", body(""), "hit"), strings.Join(pieces, ""))
+	expectParts(t, expectCache(t, s, "/predict", body(""), "hit"), strings.Join(chunks, ""))
 	seeded := body(`, "temperature": 1.5, "seed": 1`)
 	if first := expectCache(t, s, "/predict", seeded, "fwd=miss"); expectCache(t, s, "/predict", seeded, "hit") != first {
 		t.Error("a seeded answer has changed")
@@ -144,7 +145,9 @@ func TestCacheFollowsATritonModel(t *testing.T) {
 		}
 		replace(t, path, content)
 	}
-	write("config.pbtxt", `backend: "python" max_batch_size: 1 input {name: "x" data_type: TYPE_INT64 dims: 1} output {name: "y" data_type: TYPE_INT64 dims: 1}`)
+	write("config.pbtxt",
+		`backend: "python" max_batch_size: 1 input {name: "x" data_type: TYPE_INT64 dims: 1} `+
+			`output {name: "y" data_type: TYPE_INT64 dims: 1}`)
 	write("1/model.py", fmt.Sprintf(versionedModel, 1))
 	triton := testenv.Triton(t, repository)
 	s := serve(t, testenv.File(t, "tutti.yaml", fmt.Sprintf(`version: 1

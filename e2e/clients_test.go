@@ -107,10 +107,13 @@ class TritonPythonModel:
 		config   string
 		versions []string
 	}{
-		"batched": {"max_batch_size: 2 version_policy {all {}} input " + fmt.Sprintf(text, "IN", 1) + ` output {name: "OUT" data_type: TYPE_FP32 dims: 2}`,
+		"batched": {"max_batch_size: 2 version_policy {all {}} input " +
+			fmt.Sprintf(text, "IN", 1) + ` output {name: "OUT" data_type: TYPE_FP32 dims: 2}`,
 			[]string{"np.hstack([n, -n])", "np.hstack([n, n])"}},
-		"whole": {"input " + fmt.Sprintf(text, "IN", -1) + ` output {name: "OUT" data_type: TYPE_FP32 dims: [-1, 2]}`, []string{"np.stack([n, n], 1)"}},
-		"pairs": {"max_batch_size: 2 input " + fmt.Sprintf(text, "Q", 1) + " input " + fmt.Sprintf(text, "D", 1) + ` output {name: "OUT" data_type: TYPE_FP32 dims: 1}`,
+		"whole": {"input " + fmt.Sprintf(text, "IN", -1) + ` output {name: "OUT" data_type: TYPE_FP32 dims: [-1, 2]}`,
+			[]string{"np.stack([n, n], 1)"}},
+		"pairs": {"max_batch_size: 2 input " + fmt.Sprintf(text, "Q", 1) + " input " +
+			fmt.Sprintf(text, "D", 1) + ` output {name: "OUT" data_type: TYPE_FP32 dims: 1}`,
 			[]string{"n"}},
 	} {
 		files := map[string]string{"config.pbtxt": `backend: "python" ` + model.config}
@@ -136,8 +139,10 @@ class TritonPythonModel:
 		{"/v1/models/pairs:predict", `{"instances": [{"Q": "q", "D": "ddd"}]}`, `{"predictions":[[3.0]]}`},
 		{"/v1/embeddings", `{"model": "batched", "input": ["a", "bb", "ccc"]}`, `"index":2,"embedding":[3,3]`},
 		{"/v1/embeddings", `{"model": "whole", "input": ["a", "bb"]}`, `"index":1,"embedding":[2,2]`},
-		{"/rerank", `{"query": "q", "texts": ["a", "ccc", "bb"], "raw_scores": true}`, `[{"index":1,"score":3},{"index":2,"score":2},{"index":0,"score":1}]`},
-		{"/invocations", `{"inputs": [{"name": "IN", "datatype": "BYTES", "shape": [1, 1], "data": ["bb"]}]}`, `"shape":[1,2],"data":[2,2]`},
+		{"/rerank", `{"query": "q", "texts": ["a", "ccc", "bb"], "raw_scores": true}`,
+			`[{"index":1,"score":3},{"index":2,"score":2},{"index":0,"score":1}]`},
+		{"/invocations", `{"inputs": [{"name": "IN", "datatype": "BYTES", "shape": [1, 1], "data": ["bb"]}]}`,
+			`"shape":[1,2],"data":[2,2]`},
 		{"/invocations", "ccc", `[3,3]`},
 		{"/console/api/try?name=batched", `{"IN": "a"}`, `"text":"[1, 1]"`},
 		{"/console/api/try?name=batched", `{"IN": "a"}`, `"name":"batched","notes"`}, // as the graph names its step
@@ -150,7 +155,8 @@ class TritonPythonModel:
 		if c[1] == "" {
 			method = http.MethodGet
 		}
-		if r, err := s.send(t.Context(), method, c[0], c[1]); err != nil || !strings.Contains(r.body, c[2]) || strings.Contains(r.body, "batched/1") {
+		r, err := s.send(t.Context(), method, c[0], c[1])
+		if err != nil || !strings.Contains(r.body, c[2]) || strings.Contains(r.body, "batched/1") {
 			t.Errorf("%s %s: %v\n got %.600s\nwant %s", c[0], c[1], err, r.body, c[2])
 		}
 	}

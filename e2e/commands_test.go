@@ -24,8 +24,10 @@ func TestRun(t *testing.T) {
 	needMiniLM(t)
 	expectParts(t, succeed(t, "", "run", "--text", "I was charged twice"), `{"label":"billing","score":`)
 	expectParts(t, succeed(t, "hi\n", "run", "-e", "embed"), `{"embedding":[`)
-	got := tutti(t, "", "run", "--input", testenv.File(t, "rows.csv", "id;text\r\n1;I forgot my password\r\n2;caf\xe9\r\n3;\"Where is\nmy parcel?\"\r\n"))
-	if !regexp.MustCompile(`^{"label":"login".*\n{"error":"line 3: .*UTF-8.*\n{"label":"delivery".*\n$`).MatchString(got.stdout) || got.code != 1 {
+	got := tutti(t, "", "run", "--input",
+		testenv.File(t, "rows.csv", "id;text\r\n1;I forgot my password\r\n2;caf\xe9\r\n3;\"Where is\nmy parcel?\"\r\n"))
+	if !regexp.MustCompile(`^{"label":"login".*\n{"error":"line 3: .*UTF-8.*\n{"label":"delivery".*\n$`).MatchString(got.stdout) ||
+		got.code != 1 {
 		t.Errorf("exit %d:\n%s", got.code, got.stdout)
 	}
 	expectParts(t, got.stderr, "1 of 3 rows failed")
@@ -34,7 +36,8 @@ func TestRun(t *testing.T) {
 func TestRunShowsProgressOnATerminal(t *testing.T) {
 	config := testenv.File(t, "c.yaml", "{version: 1, ensembles: {e: {inputs: {text: string}, outputs: {text: text}}}}")
 	rows := testenv.File(t, "rows.txt", strings.Repeat("a row\n", 5000))
-	screen := testenv.Python(t, nil, "-c", "import pty, sys; pty.spawn(['sh', '-c', '\"$@\" >/dev/null', 'sh', *sys.argv[1:]])", binary, "run", config, "--input", rows)
+	screen := testenv.Python(t, nil, "-c", "import pty, sys; pty.spawn(['sh', '-c', '\"$@\" >/dev/null', 'sh', *sys.argv[1:]])",
+		binary, "run", config, "--input", rows)
 	expectParts(t, string(screen), " rows ", "%")
 	if got := tutti(t, "", "run", config, "--input", rows); got.stderr != "" {
 		t.Errorf("with no terminal it wrote %q", got.stderr)
@@ -95,8 +98,10 @@ func TestADamagedModelIsRemovedFromTheCache(t *testing.T) {
 func TestGraph(t *testing.T) {
 	config := testenv.File(t, "c.yaml", `{version: 1, ensembles: {'<e> & "f"': {inputs: {last_hidden_state: "fp32[-1,4]", n: int64},
 		steps: [{name: 'a"]<b>', kind: pool, when: 'n < 3'}], outputs: {v: 'a"]<b>.embedding', n: n}}}}`)
-	expectParts(t, succeed(t, "", "graph", config), `a"]<b> (pool), when n < 3`, "last_hidden_state <- last_hidden_state: fp32[-1,4]", "-> embedding: fp32[4]")
-	expectParts(t, succeed(t, "", "graph", config, "--format", "mermaid"), "flowchart TD", `n0_2["a#34;]#60;b#62; (pool)<br>when n #60; 3"]`,
+	expectParts(t, succeed(t, "", "graph", config), `a"]<b> (pool), when n < 3`,
+		"last_hidden_state <- last_hidden_state: fp32[-1,4]", "-> embedding: fp32[4]")
+	expectParts(t, succeed(t, "", "graph", config, "--format", "mermaid"),
+		"flowchart TD", `n0_2["a#34;]#60;b#62; (pool)<br>when n #60; 3"]`,
 		`n0_2 -->|"embedding: fp32[4]"| n0_3`)
 	var picture struct {
 		Text []string `xml:"text"`
@@ -126,7 +131,9 @@ func TestTheReferenceIsCurrent(t *testing.T) {
 
 func TestFilesThatAreThereCostNoNetworkCall(t *testing.T) {
 	needMiniLM(t)
-	hub := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("the hub was asked for %s", r.URL) }))
+	hub := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		t.Errorf("the hub was asked for %s", r.URL)
+	}))
 	defer hub.Close()
 	// A cache with only the two files that the config names, as Python's hf_hub_download leaves it.
 	cache := t.TempDir()

@@ -55,8 +55,10 @@ func inferenceCases() []kserve.Request {
 		v2Request("chain", "x", x, kserve.Output{Name: "y", Classes: 1}),
 		v2With(v2Request("total", "x", one), kserve.Parameters{kserve.SequenceID: 7, kserve.SequenceStart: true}),
 		v2With(v2Request("total", "x", one), kserve.Parameters{kserve.SequenceID: 7, kserve.SequenceEnd: true}),
-		v2Request("types", "FP64", tensor.New([]float64{math.Inf(-1), math.MaxFloat64}, 1, 2), kserve.Output{Name: "FP64_OUT", Binary: true}),
-		v2Request("types", "BYTES", tensor.New([]string{"\xff\x00", ""}, 2, 1).As(tensor.Bytes), kserve.Output{Name: "BYTES_OUT", Binary: true}),
+		v2Request("types", "FP64", tensor.New([]float64{math.Inf(-1), math.MaxFloat64}, 1, 2),
+			kserve.Output{Name: "FP64_OUT", Binary: true}),
+		v2Request("types", "BYTES", tensor.New([]string{"\xff\x00", ""}, 2, 1).As(tensor.Bytes),
+			kserve.Output{Name: "BYTES_OUT", Binary: true}),
 
 		v2Request("nope", "x", x),
 		v2Request("queue", "ms", one),
@@ -92,7 +94,8 @@ func spellResponse(r *kserve.Response, err error) string {
 	}
 	parts := []string{}
 	for _, out := range r.Outputs {
-		parts = append(parts, fmt.Sprintf("%s %s%v %t %q", out.Name, kserve.Datatype(out.Value.DType()), out.Value.Shape(), out.Binary, v2codec.Raw(out.Value)))
+		parts = append(parts, fmt.Sprintf("%s %s%v %t %q", out.Name,
+			kserve.Datatype(out.Value.DType()), out.Value.Shape(), out.Binary, v2codec.Raw(out.Value)))
 	}
 	slices.Sort(parts)
 	return fmt.Sprint(r.Model, " ", r.Version, " ", r.ID, " final=", r.Parameters[kserve.FinalResponse], " ", parts)
@@ -191,7 +194,9 @@ func compareStreams(t *testing.T, triton, tutti rival) {
 	} {
 		for _, empty := range []bool{false, true} {
 			request.Parameters = kserve.Parameters{kserve.EmptyFinalResponse: empty}
-			if theirs, ours := triton.overStream(t, request), tutti.overStream(t, request); theirs != ours || strings.Contains(ours, "malformed") {
+			theirs := triton.overStream(t, request)
+			ours := tutti.overStream(t, request)
+			if theirs != ours || strings.Contains(ours, "malformed") {
 				t.Errorf("%s, with an empty final response: %t\nTriton: %s\n tutti: %s", request.Model, empty, theirs, ours)
 			}
 		}
@@ -210,7 +215,8 @@ func compareStatistics(t *testing.T, rivals ...rival) {
 				s := got.GetModelStats()[0]
 				times := s.GetInferenceStats()
 				all = append(all, s.GetInferenceCount(), s.GetExecutionCount(),
-					times.GetSuccess().GetCount(), times.GetQueue().GetCount(), times.GetComputeInfer().GetCount(), times.GetFail().GetCount())
+					times.GetSuccess().GetCount(), times.GetQueue().GetCount(),
+					times.GetComputeInfer().GetCount(), times.GetFail().GetCount())
 			}
 			return all
 		}

@@ -67,7 +67,8 @@ func TestConformance(t *testing.T) {
 	t.Run("inference", func(t *testing.T) { compareInference(t, triton, tutti) })
 	t.Run("streams", func(t *testing.T) { compareStreams(t, triton, tutti) })
 	t.Run("streams of the fleet", func(t *testing.T) {
-		front := serve(t, testenv.File(t, "tutti.yaml", "version: 1\ntriton: {all: {servers: [\"grpc://"+theirs.GRPC+"\"], expose: true}}\n"))
+		front := serve(t,
+			testenv.File(t, "tutti.yaml", "version: 1\ntriton: {all: {servers: [\"grpc://"+theirs.GRPC+"\"], expose: true}}\n"))
 		fleet := newRival(t, front.url, front.grpc)
 		compareStreams(t, triton, fleet)
 		compareRoutes(t, triton, fleet, slices.DeleteFunc(slices.Clone(routeCases), func(c routeCase) bool {
@@ -91,7 +92,8 @@ type routeCase struct {
 }
 
 func inferBody(model, name, datatype, shape, rest string) string {
-	return `POST /v2/models/` + model + `/infer {"inputs":[{"name":"` + name + `","datatype":"` + datatype + `","shape":` + shape + `,` + rest + `}]}`
+	return `POST /v2/models/` + model + `/infer {"inputs":[{"name":"` + name +
+		`","datatype":"` + datatype + `","shape":` + shape + `,` + rest + `}]}`
 }
 
 var routeCases = []routeCase{

@@ -62,7 +62,9 @@ func TestTheConsoleInChromium(t *testing.T) {
 	triton := testenv.Triton(t, testenv.TritonModels(), testenv.Load("count")...)
 	config := testenv.File(t, "tutti.yaml", fmt.Sprintf(consoleConfig, triton.URLs()["grpc"]))
 	s := serve(t, config, "--access", testenv.File(t, "access.yaml", consoleAccess))
-	if passed := strings.Fields(string(testenv.Python(t, nil, "testdata/console.py", chromium, s.url, config, markup, testenv.Photo(t, "chelsea.png")))); len(passed) != 11 {
+	passed := strings.Fields(string(testenv.Python(t, nil, "testdata/console.py",
+		chromium, s.url, config, markup, testenv.Photo(t, "chelsea.png"))))
+	if len(passed) != 11 {
 		t.Errorf("these checks ran: %v", passed)
 	}
 }

@@ -64,7 +64,8 @@ func TestThePodAsAProcessAnswersItsProbesAndFeedsItsAutoscalers(t *testing.T) {
 	pod := deployYAML[deployment](t, manifest).Spec.Template.Spec.Containers[0]
 	config := standIns{"tutti-redis:6379", testenv.Redis(t).Addr}.in(t, deployFile(t, "deploy/kubernetes/tutti.yaml"))[0]
 	local := standIns{
-		"/etc/tutti/tutti.yaml", testenv.File(t, "tutti.yaml", config), "=:8000", "=127.0.0.1:0", "=:8001", "=127.0.0.1:0", "=:9464", "=127.0.0.1:0",
+		"/etc/tutti/tutti.yaml", testenv.File(t, "tutti.yaml", config),
+		"=:8000", "=127.0.0.1:0", "=:8001", "=127.0.0.1:0", "=:9464", "=127.0.0.1:0",
 	}
 	s := serve(t, append(local.in(t, pod.Args[1:]...), "--log-format=text", "--drain-delay=0s")...)
 	for _, probe := range []podProbe{pod.Startup, pod.Readiness, pod.Liveness} {
@@ -94,5 +95,6 @@ func TestThePodAsAProcessAnswersItsProbesAndFeedsItsAutoscalers(t *testing.T) {
 		p.await(t, strings.NewReplacer("<<.LabelMatchers>>", matchers, "<<.GroupBy>>", by).Replace(rule.Query), by, traffic)
 	}
 	check(rules["custom"][0], deployYAML[autoscaler](t, deployFile(t, "deploy/kubernetes/autoscaler.yaml")).Spec.Metrics[0].Pods, "pod")
-	check(rules["external"][0], deployYAML[autoscaler](t, deployFile(t, "deploy/kubernetes/triton-autoscaler.yaml")).Spec.Metrics[0].External, "")
+	check(rules["external"][0],
+		deployYAML[autoscaler](t, deployFile(t, "deploy/kubernetes/triton-autoscaler.yaml")).Spec.Metrics[0].External, "")
 }

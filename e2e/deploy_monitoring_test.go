@@ -79,13 +79,18 @@ func newTexts(t *testing.T, s *server) func() {
 	return func() {
 		n++
 		for range 2 {
-			s.post(t, "/predict", fmt.Sprintf(`{"text": ["order %d", "an order %[1]d", "my last order %[1]d", "where is my order %[1]d"]}`, n))
+			s.post(t, "/predict",
+				fmt.Sprintf(`{"text": ["order %d", "an order %[1]d", "my last order %[1]d", "where is my order %[1]d"]}`, n))
 		}
 	}
 }
 
 func checkDashboard(t *testing.T, d demo) {
-	local := standIns{"tutti-a:8000", d.a.url[len("http://"):], "tutti-b:8000", d.b.url[len("http://"):], "scrape_interval: 5s", "scrape_interval: 500ms"}
+	local := standIns{
+		"tutti-a:8000", d.a.url[len("http://"):],
+		"tutti-b:8000", d.b.url[len("http://"):],
+		"scrape_interval: 5s", "scrape_interval: 500ms",
+	}
 	p := startPrometheus(t, local.in(t, deployFile(t, "deploy/monitoring/prometheus.yml"))[0])
 	type target struct{ Expr, LegendFormat string }
 	type dashboard struct{ Panels []struct{ Targets []target } }

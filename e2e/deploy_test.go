@@ -160,7 +160,8 @@ func startDemo(t *testing.T) demo {
 	}
 	fill := local.in(t, services["models"].Entrypoint...)
 	for range 2 { // as on a second docker compose up
-		commandIn(t, volume, append(os.Environ(), "HF_HOME="+volume, "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH")), fill[0], fill[1:]...)
+		commandIn(t, volume, append(os.Environ(), "HF_HOME="+volume, "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH")),
+			fill[0], fill[1:]...)
 	}
 
 	triton := func(name string) *testenv.TritonServer {
@@ -169,7 +170,8 @@ func startDemo(t *testing.T) demo {
 		local = append(local, name+":8000", s.HTTP, name+":8001", s.GRPC)
 		return s
 	}
-	d.tritonA, d.tritonB = triton("triton-a"), triton("triton-b")
+	d.tritonA = triton("triton-a")
+	d.tritonB = triton("triton-b")
 
 	gateway := func(name string) *server {
 		for variable, value := range services[name].Environment {
@@ -179,7 +181,8 @@ func startDemo(t *testing.T) demo {
 		succeed(t, "", append(services[name].Healthcheck.Test[2:], s.url)...)
 		return s
 	}
-	d.a, d.b = gateway("tutti-a"), gateway("tutti-b")
+	d.a = gateway("tutti-a")
+	d.b = gateway("tutti-b")
 	return d
 }
 

@@ -32,7 +32,8 @@ func fromJSON[T any](t *testing.T, text string) (value T) {
 func TestCascadeExample(t *testing.T) {
 	testenv.Hub(t, "hf://sentence-transformers/all-mpnet-base-v2/config.json")
 	s := serve(t, examples+"cascade.yaml")
-	if plain := s.post(t, "/predict", "I forgot my password again"); plain.body != "login" || strings.Contains(plain.header.Get("Server-Timing"), "study") {
+	plain := s.post(t, "/predict", "I forgot my password again")
+	if plain.body != "login" || strings.Contains(plain.header.Get("Server-Timing"), "study") {
 		t.Errorf("a clear case got %q, by way of %s", plain.body, plain.header.Get("Server-Timing"))
 	}
 	mixed := s.post(t, "/predict", `{"text": ["You charged me twice", "The courier never showed up", "My account is locked"]}`)
@@ -63,7 +64,8 @@ func TestDocumentsExample(t *testing.T) {
 		Starts, Ends [][]int
 	}](t, serve(t, examples+"documents.yaml").post(t, "/predict", toJSON(t, map[string]any{"text": []string{document.String(), ""}})).body)
 	want := fromJSON[reference](t, askPython(t, "windows", document.String()))
-	if len(want.Starts) < 5 || !slices.Equal(got.Starts[0], want.Starts) || !slices.Equal(got.Ends[0], want.Ends) || len(got.Embeddings[1]) != 0 {
+	if len(want.Starts) < 5 || !slices.Equal(got.Starts[0], want.Starts) ||
+		!slices.Equal(got.Ends[0], want.Ends) || len(got.Embeddings[1]) != 0 {
 		t.Fatalf("the windows are %v to %v, want %v to %v", got.Starts, got.Ends, want.Starts, want.Ends)
 	}
 	expectEmbeddings(t, "of the windows", got.Embeddings[0], want.Embeddings)

@@ -32,8 +32,8 @@ func generations(t *testing.T, model string) (all []generation) {
 	return all
 }
 
-// generatedPieces asks for events, and returns the pieces of text in them.
-func generatedPieces(t *testing.T, s *server, body string) (pieces []string) {
+// generatedChunks asks for events, and returns the chunks of text in them.
+func generatedChunks(t *testing.T, s *server, body string) (chunks []string) {
 	t.Helper()
 	req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, s.url+"/predict", strings.NewReader(body))
 	if err != nil {
@@ -53,10 +53,10 @@ func generatedPieces(t *testing.T, s *server, body string) (pieces []string) {
 	}
 	for line := range strings.Lines(events) {
 		if data, ok := strings.CutPrefix(line, "data: "); ok {
-			pieces = append(pieces, fromJSON[struct{ Text string }](t, data).Text)
+			chunks = append(chunks, fromJSON[struct{ Text string }](t, data).Text)
 		}
 	}
-	return pieces
+	return chunks
 }
 
 func TestTextToText(t *testing.T) {
@@ -81,8 +81,8 @@ func TestTextToText(t *testing.T) {
 	callers.Wait()
 
 	long := all[2]
-	if pieces := generatedPieces(t, s, body(long)); len(pieces) < 2 || strings.Join(pieces, "") != long.Answer {
-		t.Errorf("the pieces are %q, want those of %q", pieces, long.Answer)
+	if chunks := generatedChunks(t, s, body(long)); len(chunks) < 2 || strings.Join(chunks, "") != long.Answer {
+		t.Errorf("the chunks are %q, want those of %q", chunks, long.Answer)
 	}
 	refused := s.post(t, "/predict", `{"text": "Hello", "_parameters": {"max_new_tokens": 257}}`)
 	expectParts(t, refused.body, "max_new_tokens", "257", "1 to 256")
@@ -126,7 +126,8 @@ func TestTranslateExample(t *testing.T) {
 		t.Errorf("got %q, want %q", got.body, german.Answer)
 	}
 	expectParts(t, s.post(t, "/predict", `{"text": "The house is small.", "language": "French"}`).body, `"La maison est petite."`, `"eos"`)
-	if got := s.post(t, "/predict", strings.Repeat("The house is small. ", 100)); got.status/100 != 4 || !strings.Contains(got.body, "256") {
+	if got := s.post(t, "/predict", strings.Repeat("The house is small. ", 100)); got.status/100 != 4 ||
+		!strings.Contains(got.body, "256") {
 		t.Errorf("a text that is too long got %d %s", got.status, got.body)
 	}
 }
@@ -136,7 +137,8 @@ func TestAnswerExample(t *testing.T) {
 	passages := []string{"A loaf of bread costs two euros.", "The ferry leaves at noon.", "The old bridge was built by Marta Novak."}
 	request := toJSON(t, map[string]any{"question": []string{"Who built the bridge?", "When does the boat go?"}, "passages": passages})
 	got := fromJSON[struct{ Answer, Passage []string }](t, serve(t, examples+"answer.yaml").post(t, "/predict", request).body)
-	if len(got.Answer) != 2 || got.Answer[0] != "Marta Novak" || got.Passage[0] != passages[2] || !strings.Contains(got.Answer[1], "noon") || got.Passage[1] != passages[1] {
+	if len(got.Answer) != 2 || got.Answer[0] != "Marta Novak" || got.Passage[0] != passages[2] ||
+		!strings.Contains(got.Answer[1], "noon") || got.Passage[1] != passages[1] {
 		t.Errorf("got %q", got)
 	}
 }

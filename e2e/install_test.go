@@ -88,7 +88,8 @@ func TestThePackagesCompileForMacOSAndWindows(t *testing.T) {
 	commandIn(t, testenv.Root(), nil, checker, "darwin/arm64", "windows/amd64")
 
 	module := filepath.Dir(testenv.File(t, "go.mod", "module unixonly\n"))
-	if err := os.WriteFile(filepath.Join(module, "a.go"), []byte(`package a; import "syscall"; func f() { syscall.Kill(0, 0) }`), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(module, "a.go"),
+		[]byte(`package a; import "syscall"; func f() { syscall.Kill(0, 0) }`), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	cmd := exec.CommandContext(t.Context(), checker, "windows/amd64")

@@ -74,8 +74,10 @@ func TestAKonduitUserGoesFromATemplateToAPhotosLabel(t *testing.T) {
 	replace(t, path, template)
 	expectParts(t, tutti(t, "", "check", path).stderr, "config.json:1:", "<path_to_model> is a placeholder")
 
-	model := testenv.ONNX(t, "g (float[N,3,100,100] pixels) => (float[N,3] means) { planes = GlobalAveragePool(pixels) means = Flatten(planes) }")
-	filled := strings.NewReplacer(`"key1","key2"`, `"image"`, `"output1","output2"`, `"pixels"`, "<path_to_model>", model, `["1","2"]`, `["pixels"]`,
+	model := testenv.ONNX(t,
+		"g (float[N,3,100,100] pixels) => (float[N,3] means) { planes = GlobalAveragePool(pixels) means = Flatten(planes) }")
+	filled := strings.NewReplacer(`"key1","key2"`, `"image"`, `"output1","output2"`, `"pixels"`,
+		"<path_to_model>", model, `["1","2"]`, `["pixels"]`,
 		`"11","22"`, `"means"`, `"0","1","2","3","4","5","6","7","8","9"`, `"red","green","blue"`).Replace(template)
 	replace(t, path, filled)
 	s, url := serveKonduit(t, "url", "-id", "photos", "--config="+path, "-cp", "a.jar", "-rwm", "-h", "127.0.0.1")
@@ -97,7 +99,8 @@ func TestAKonduitUserGoesFromATemplateToAPhotosLabel(t *testing.T) {
 		Prob  float64
 	}
 	reply := post()
-	if err := json.Unmarshal([]byte(reply), &got); err != nil || got.Label != "green" || got.Index != 1 || math.Abs(got.Prob-(191/127.5-1)) > 0.02 {
+	if err := json.Unmarshal([]byte(reply), &got); err != nil || got.Label != "green" ||
+		got.Index != 1 || math.Abs(got.Prob-(191/127.5-1)) > 0.02 {
 		t.Errorf("got %s", reply)
 	}
 	expectParts(t, reply, `{"means":{"@NDArrayType":"FLOAT","@NDArrayShape":[1,3],`)
@@ -132,7 +135,8 @@ func TestKonduitsCommands(t *testing.T) {
 	// A kind of tutti's own with one of these names would change what config writes for it.
 	kinds := succeed(t, "", "kinds", "--markdown")
 	expectParts(t, kinds, "# onnx\n")
-	for name := range strings.FieldsSeq("crop_grid crop_fixed_grid dl4j keras draw_bounding_box draw_fixed_grid draw_grid draw_segmentation " +
+	for name := range strings.FieldsSeq("crop_grid crop_fixed_grid dl4j " +
+		"keras draw_bounding_box draw_fixed_grid draw_grid draw_segmentation " +
 		"extract_bounding_box camera_frame_capture video_frame_capture image_to_ndarray logging ssd_to_bounding_box samediff show_image " +
 		"nd4jtensorflow classifier_output") {
 		if strings.Contains(kinds, "# "+name+"\n") {
@@ -150,10 +154,14 @@ func TestKonduitsSSL(t *testing.T) {
 	id := newIdentity(t)
 	cert := testenv.File(t, "a.crt", id.cert)
 	key := testenv.File(t, "a.key", id.key)
-	for files, trust := range map[string][]string{"": {"--insecure"}, fmt.Sprintf("ssl_key_path: %q\nssl_certificate_path: %q\n", key, cert): {"--cacert", cert}} {
+	for files, trust := range map[string][]string{
+		"": {"--insecure"},
+		fmt.Sprintf("ssl_key_path: %q\nssl_certificate_path: %q\n", key, cert): {"--cacert", cert},
+	} {
 		s, url := serveKonduit(t, "url", "-c", "host: 127.0.0.1\nuse_ssl: true\n"+files+bestOfTwo)
 		got := output(t, "curl", append(trust, "-sS", "-H", "Content-Type: application/json", "-d", `{"x":[0,1]}`, url)...)
-		if !strings.HasPrefix(url, "https:") || got != `{"x":[0,1],"label":"yes"}` || strings.Contains(s.log(), "self-signed") != (files == "") {
+		if !strings.HasPrefix(url, "https:") || got != `{"x":[0,1],"label":"yes"}` ||
+			strings.Contains(s.log(), "self-signed") != (files == "") {
 			t.Errorf("%s gives %s:\n%s", url, got, s.log())
 		}
 	}
@@ -169,14 +177,18 @@ func TestKonduitOverGRPC(t *testing.T) {
 func TestALongErrorFitsTheTrailersOfKonduitsGRPC(t *testing.T) {
 	_, address := serveKonduit(t, "grpc", "-h", "127.0.0.1", "-c", `{protocol: GRPC, pipeline: {steps: [{"@type": PYTHON, pythonConfig: {
 		pythonConfigType: CUSTOM, pythonPath: `+strconv.Quote(venvPython(t))+`, pythonCode: "raise ValueError('x' * 20000)"}}]}}`)
-	if _, err := callKonduit(t.Context(), address, []byte{}); err == nil || !strings.Contains(err.Error(), "xxx") || len(err.Error()) > 8<<10 {
+	_, err := callKonduit(t.Context(), address, []byte{})
+	if err == nil || !strings.Contains(err.Error(), "xxx") || len(err.Error()) > 8<<10 {
 		t.Errorf("got %.200v, of %d bytes", err, len(fmt.Sprint(err)))
 	}
 }
 
 func TestKonduitOverMQTT(t *testing.T) {
 	_, address := serveKonduit(t, "mqtt", "-c", "protocol: MQTT\n"+bestOfTwo)
-	for data, want := range map[string]string{`{"x":[0,1]}`: `2 {"x":[0,1],"label":"yes"}`, `{`: `2 {"errorMessage":"the JSON is not valid`} {
+	for data, want := range map[string]string{
+		`{"x":[0,1]}`: `2 {"x":[0,1],"label":"yes"}`,
+		`{`:           `2 {"errorMessage":"the JSON is not valid`,
+	} {
 		if got, err := askMQTT(t, address, "inference", data, "-V", "311", "-F", "%q %p"); err != nil || !strings.HasPrefix(got, want) {
 			t.Errorf("%s gives %s, %v", data, got, err)
 		}
@@ -190,8 +202,11 @@ func kafkaKonduit(c *cluster) {
 	c.produce(&kgo.Record{Topic: "-in", Value: []byte("{")}, &kgo.Record{Topic: "-in", Key: []byte("k"), Value: []byte(`{"a":true}`)})
 	host, port, _ := net.SplitHostPort(c.broker.Addr)
 	s, _ := serveKonduit(c.T, "health", "-c", fmt.Sprintf("protocol: KAFKA\nhost: %s\nport: %s\npipeline: {steps: []}\n", host, port)+
-		"kafka_configuration: {consumer_group_id: job, producer_value_serializer_class: io.vertx.kafka.client.serialization.BufferSerializer}")
-	if health, other := s.ask(c.T, "GET", "/health", ""), s.ask(c.T, "POST", "/predict", "{}"); health.status != 200 || other.status != 404 {
+		"kafka_configuration: {consumer_group_id: job, "+
+		"producer_value_serializer_class: io.vertx.kafka.client.serialization.BufferSerializer}")
+	health := s.ask(c.T, "GET", "/health", "")
+	other := s.ask(c.T, "POST", "/predict", "{}")
+	if health.status != 200 || other.status != 404 {
 		c.Errorf("/health gives %d, and /predict %d", health.status, other.status)
 	}
 	if answer := c.expect("-out", flagMap)[0]; string(answer.Key) != "k" {

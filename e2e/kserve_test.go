@@ -79,11 +79,13 @@ func TestTritonClientsCallTheFleet(t *testing.T) {
 		s := serve(t, "--access", access, testenv.File(t, "tutti.yaml", fmt.Sprintf(fleetConfig, "grpc://"+triton.GRPC)))
 		for call, status := range map[string]int{
 			"POST repository/index": 200, "GET models/stats": 200, "GET models/echo": 200,
-			"GET models/double": 403, "GET models/double/stats": 403, "POST models/double/infer": 403, "POST models/double/generate_stream": 403,
+			"GET models/double": 403, "GET models/double/stats": 403,
+			"POST models/double/infer": 403, "POST models/double/generate_stream": 403,
 		} {
 			method, path, _ := strings.Cut(call, " ")
 			r, err := s.send(t.Context(), method, "/v2/"+path, "")
-			if err != nil || r.status != status || status == 200 && (strings.Contains(r.body, "double") || !strings.Contains(r.body, "echo")) {
+			if err != nil || r.status != status ||
+				status == 200 && (strings.Contains(r.body, "double") || !strings.Contains(r.body, "echo")) {
 				t.Errorf("%s: %d %s, %v", call, r.status, r.body, err)
 			}
 		}
@@ -147,7 +149,8 @@ func TestCallersCannotMakeUpSeriesWhileTheFleetIsAway(t *testing.T) {
 	for _, name := range []string{"a", "b"} {
 		s.post(t, "/v2/models/"+name+"/infer", `{"inputs":[{"name":"x","datatype":"FP32","shape":[1],"data":[3]}]}`)
 	}
-	expectParts(t, s.ask(t, "GET", "/metrics", "").body, `tutti_request_duration_seconds_count{error_type="unavailable",tutti_door="kserve",tutti_ensemble=""} 2`)
+	expectParts(t, s.ask(t, "GET", "/metrics", "").body,
+		`tutti_request_duration_seconds_count{error_type="unavailable",tutti_door="kserve",tutti_ensemble=""} 2`)
 }
 
 func TestTakenGRPCPort(t *testing.T) {

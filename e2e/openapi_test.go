@@ -15,7 +15,8 @@ func TestOpenAPIDescribesTheServer(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	expectParts(t, document.body, `"/predict"`, `"/predict/two%20words"`, `"/v1/models/mixed:predict"`, `"/v1/embeddings"`, `"/rerank"`, `"/v2/models/{model}/infer"`)
+	expectParts(t, document.body, `"/predict"`, `"/predict/two%20words"`,
+		`"/v1/models/mixed:predict"`, `"/v1/embeddings"`, `"/rerank"`, `"/v2/models/{model}/infer"`)
 	report := testenv.Python(t, nil, "testdata/schema_check.py", s.url, t.TempDir())
 	expectParts(t, string(report), " passed")
 	if strings.Contains(s.log(), "ERROR") {

@@ -23,9 +23,11 @@ func TestDoctorNamesWhatDoesNotWork(t *testing.T) {
 	model := testenv.ONNX(t, "g (float[N] x) => (float[N] y) { y = Neg(x) }")
 	config := fmt.Sprintf(`{version: 1, cache: {redis: %q}, POOL ensembles: {e: {cache: true, inputs: {x: fp32},
 		steps: [{name: m, kind: onnx, model: %q}], outputs: {y: m.y}}}}`, redis.URL, model)
-	expectParts(t, succeed(t, "", "doctor", testenv.File(t, "c.yaml", strings.Replace(config, "POOL", "", 1))), "ok    ONNX Runtime  1.", "ok    GPU", "ok    cache")
+	expectParts(t, succeed(t, "", "doctor", testenv.File(t, "c.yaml", strings.Replace(config, "POOL", "", 1))),
+		"ok    ONNX Runtime  1.", "ok    GPU", "ok    cache")
 	redis.Kill()
-	got := tutti(t, "", "doctor", testenv.File(t, "c.yaml", strings.Replace(config, "POOL", `triton: {gpu: {servers: ["http://`+redis.Addr+`"]}},`, 1)))
+	got := tutti(t, "", "doctor",
+		testenv.File(t, "c.yaml", strings.Replace(config, "POOL", `triton: {gpu: {servers: ["http://`+redis.Addr+`"]}},`, 1)))
 	expectParts(t, got.stdout, "FAIL  cache", "FAIL  pool gpu", redis.Addr, "ok    ONNX Runtime")
 	if got.code != 1 {
 		t.Errorf("exit %d", got.code)
@@ -40,7 +42,8 @@ func TestDoctorTriesThePrograms(t *testing.T) {
 	}
 	framework := func(keys string) string {
 		return `{version: 1, ensembles: {e: {inputs: {x: fp32}, outputs: {y: m.y},
-			steps: [{name: m, input_types: {x: fp32}, output_types: {y: fp32}, model: "` + testenv.File(t, "m.bin", "") + `", ` + keys + `}]}}}`
+			steps: [{name: m, input_types: {x: fp32}, output_types: {y: fp32}, model: "` +
+			testenv.File(t, "m.bin", "") + `", ` + keys + `}]}}}`
 	}
 	const camera = `{pipeline: {steps: [{"@type": FRAME_CAPTURE}]}}`
 	interpreter := venvPython(t)
@@ -100,7 +103,8 @@ func kafkaDoctor(c *cluster) {
 		expectParts(c.T, refused.stdout+refused.stderr, "Konduit's default", "--kafka-group konduit-serving-consumer-group")
 	}
 	expectParts(c.T, succeed(c.T, "", "doctor", konduit, "--kafka-group", "konduit-serving-consumer-group"), c.broker.Addr+" answers")
-	untrusted := tutti(c.T, "", "doctor", config, "--kafka-broker", c.broker.Secure, "--kafka-topic", "a", "--kafka-group", "a", "--kafka-tls")
+	untrusted := tutti(c.T, "", "doctor", config,
+		"--kafka-broker", c.broker.Secure, "--kafka-topic", "a", "--kafka-group", "a", "--kafka-tls")
 	expectParts(c.T, untrusted.stdout, "FAIL  Kafka", "certificate")
 }
 
@@ -116,7 +120,8 @@ func TestAfterPullAStartNeedsNoNetwork(t *testing.T) {
 
 func TestBenchRunsAUsersRows(t *testing.T) {
 	config := testenv.File(t, "c.yaml", adding(1))
-	table := succeed(t, "", "bench", config, "--input", testenv.File(t, "rows.csv", "x\r\n1\r\n2\r\n"), "--callers", "1,4", "--rows", "3", "--duration", "50ms")
+	table := succeed(t, "", "bench", config, "--input", testenv.File(t, "rows.csv", "x\r\n1\r\n2\r\n"),
+		"--callers", "1,4", "--rows", "3", "--duration", "50ms")
 	if !regexp.MustCompile(`^callers .*\n +1( +[0-9.]+){4}  a [0-9.]+, b [0-9.]+\n +4 `).MatchString(table) {
 		t.Errorf("the table is:\n%s", table)
 	}
@@ -134,7 +139,8 @@ const validate = `
 import json, sys, jsonschema
 schema, configs = json.load(sys.stdin)
 jsonschema.Draft7Validator.check_schema(schema)
-json.dump({name: [fault.message for fault in jsonschema.Draft7Validator(schema).iter_errors(config)] for name, config in configs.items()}, sys.stdout)
+json.dump({name: [fault.message for fault in jsonschema.Draft7Validator(schema).iter_errors(config)] ` +
+	`for name, config in configs.items()}, sys.stdout)
 `
 
 func TestTheSchemaTakesTheExamplesAndNoMistake(t *testing.T) {
@@ -151,7 +157,8 @@ func TestTheSchemaTakesTheExamplesAndNoMistake(t *testing.T) {
 		text, _ := os.ReadFile(path)
 		add(path, text)
 	}
-	for _, edit := range [][2]string{{"kind: expr", "kind: exrp"}, {"expr: x", "exrp: x"}, {"cache: true", "cache: 3"}, {"outputs", "output"}, {"version: 1,", ""}} {
+	for _, edit := range [][2]string{{"kind: expr", "kind: exrp"}, {"expr: x", "exrp: x"},
+		{"cache: true", "cache: 3"}, {"outputs", "output"}, {"version: 1,", ""}} {
 		add("wrong "+edit[0], []byte(strings.Replace(adding(1), edit[0], edit[1], 1)))
 	}
 	verdicts := testenv.Python(t, []byte("["+succeed(t, "", "schema")+","+toJSON(t, configs)+"]"), "-c", validate)
@@ -164,7 +171,8 @@ func TestTheSchemaTakesTheExamplesAndNoMistake(t *testing.T) {
 
 func TestTritonserversFlags(t *testing.T) {
 	config := testenv.File(t, "c.yaml", adding(1))
-	s := serve(t, "--model-repository", config, "--metrics-port", "0", "--allow-metrics", "true", "--log-verbose=1", "--exit-on-error=false")
+	s := serve(t, "--model-repository", config, "--metrics-port", "0",
+		"--allow-metrics", "true", "--log-verbose=1", "--exit-on-error=false")
 	expectParts(t, s.log(), "metrics=127.0.0.1:", "flag=--exit-on-error")
 	expectParts(t, tutti(t, "", "serve", config, "--http", "127.0.0.1:0", "--http-port", "0").stderr, "not both")
 	expectParts(t, tutti(t, "", "serve", config, "--model-repository", config).stderr, "one repository")
@@ -185,7 +193,9 @@ func TestTheLibraryExample(t *testing.T) {
 	go func() { _, _ = io.Copy(io.Discard, log) }()
 	_, url, _ := strings.Cut(strings.TrimSpace(line), "serving on ")
 	s := &server{url: url}
-	if own, plain := s.ask(t, http.MethodGet, "/greet/world", ""), s.post(t, "/predict", "world"); own.body != "HELLO, WORLD!!" || plain.body != own.body {
+	own := s.ask(t, http.MethodGet, "/greet/world", "")
+	plain := s.post(t, "/predict", "world")
+	if own.body != "HELLO, WORLD!!" || plain.body != own.body {
 		t.Errorf("%s: its own route gave %q, and /predict %q", line, own.body, plain.body)
 	}
 }

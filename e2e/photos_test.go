@@ -59,7 +59,8 @@ func TestPhotosGetTheTopFiveOfTransformers(t *testing.T) {
 		t.Fatal(reply.body)
 	}
 	for i := range want {
-		if row := toJSON(t, map[string]any{"label": got.Labels[i], "score": got.Scores[i]}); !dagtest.Similar(row, toJSON(t, want[i]), 1e-4) {
+		row := toJSON(t, map[string]any{"label": got.Labels[i], "score": got.Scores[i]})
+		if !dagtest.Similar(row, toJSON(t, want[i]), 1e-4) {
 			t.Errorf("%s: got %s, want %v", paths[i], row, want[i])
 		}
 	}

@@ -74,7 +74,8 @@ func TestPythonFailuresCostOneRequest(t *testing.T) {
 			t.Errorf("after a %s: %d %s", text, r.status, r.body)
 		}
 	}
-	for deadline := time.Now().Add(time.Minute); !strings.Contains(s.log(), "execute raised ValueError"); time.Sleep(10 * time.Millisecond) {
+	deadline := time.Now().Add(time.Minute)
+	for ; !strings.Contains(s.log(), "execute raised ValueError"); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("the exception is not in the log:\n%s", s.log())
 		}

@@ -26,7 +26,8 @@ func TestThreadsFollowAContainersQuota(t *testing.T) {
 	if os.Geteuid() == 0 {
 		private = "-m"
 	}
-	if out, err := exec.CommandContext(t.Context(), "unshare", private, "sh", "-c", inContainer, "sh", "true").CombinedOutput(); err != nil || runtime.NumCPU() < 2 {
+	if out, err := exec.CommandContext(t.Context(), "unshare", private, "sh", "-c",
+		inContainer, "sh", "true").CombinedOutput(); err != nil || runtime.NumCPU() < 2 {
 		testenv.Missing(t, "this needs two cores, and unshare with the right to mount: %v %s", err, out)
 	}
 	t.Setenv("GOMAXPROCS", "")
@@ -34,7 +35,8 @@ func TestThreadsFollowAContainersQuota(t *testing.T) {
 		t.Fatal(err)
 	}
 	config := testenv.File(t, "c.yaml", adding(1))
-	out, err := exec.CommandContext(t.Context(), "unshare", private, "sh", "-c", inContainer, "sh", binary, "doctor", config).CombinedOutput()
+	out, err := exec.CommandContext(t.Context(), "unshare", private, "sh",
+		"-c", inContainer, "sh", binary, "doctor", config).CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}

@@ -77,8 +77,10 @@ func TestWatchFollowsAConfigMap(t *testing.T) {
 	// As the kubelet does it: the files are links through ..data, and that link is replaced.
 	publish := func(n int) {
 		folder := fmt.Sprint("..", n)
-		if err := errors.Join(os.Mkdir(filepath.Join(dir, folder), 0o700), os.WriteFile(filepath.Join(dir, folder, "c.yaml"), []byte(adding(n)), 0o600),
-			os.Symlink(folder, filepath.Join(dir, "..tmp")), os.Rename(filepath.Join(dir, "..tmp"), filepath.Join(dir, "..data"))); err != nil {
+		if err := errors.Join(os.Mkdir(filepath.Join(dir, folder), 0o700),
+			os.WriteFile(filepath.Join(dir, folder, "c.yaml"), []byte(adding(n)), 0o600),
+			os.Symlink(folder, filepath.Join(dir, "..tmp")),
+			os.Rename(filepath.Join(dir, "..tmp"), filepath.Join(dir, "..data"))); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -80,7 +80,8 @@ func TestOverlayExample(t *testing.T) {
 	texts := []string{"Where is my refund?", "", "The café 🙂 on the square sells nine kinds of bread."}
 	want := fromJSON[reference](t, askPython(t, "texts", texts)).Embeddings
 	s := serve(t, examples+"overlay/tutti.yaml")
-	expectEmbeddings(t, "from /predict", fromJSON[struct{ Embedding [][]float64 }](t, s.post(t, "/predict", toJSON(t, map[string]any{"sentence": texts})).body).Embedding, want)
+	predicted := s.post(t, "/predict", toJSON(t, map[string]any{"sentence": texts}))
+	expectEmbeddings(t, "from /predict", fromJSON[struct{ Embedding [][]float64 }](t, predicted.body).Embedding, want)
 
 	// A client may also call the ensemble, or its models one by one, with the tensors of their configs.
 	as := func(name string, out wireOutput) string {

@@ -92,7 +92,8 @@ func TestEmbeddingsEqualPythonsAloneAndInAnyBatch(t *testing.T) {
 func looping(t *testing.T) string {
 	t.Helper()
 	model := testenv.ONNX(t, `g (int64 turns) => (float[1] y) <float[1] zero = {0}, bool go = {1}> {
-		y = Loop(turns, go, zero) <body = step (int64 i, bool c, float[1] x) => (bool d, float[1] next) { d = Identity(c)  next = Neg(x) }> }`)
+		y = Loop(turns, go, zero) <body = step (int64 i, bool c, float[1] x) => (bool d, float[1] next) `+
+		`{ d = Identity(c)  next = Neg(x) }> }`)
 	return testenv.File(t, "loop.yaml", fmt.Sprintf(`{version: 1, ensembles: {e: {inputs: {turns: int64},
 		steps: [{name: m, kind: onnx, model: %q, instances: 1, max_queue: 1}], outputs: {y: m.y}}}}`, model))
 }

@@ -30,14 +30,15 @@ ensembles:
 		all.Go(func() {
 			random := rand.New(rand.NewPCG(seed, 0))
 			for i := 0; i < requests && !t.Failed(); i++ {
-				patience := time.Minute
+				timeout := time.Minute
 				if random.IntN(2) == 0 {
-					patience = time.Duration(random.IntN(3000)) * time.Microsecond
+					timeout = time.Duration(random.IntN(3000)) * time.Microsecond
 				}
-				ctx, cancel := context.WithTimeout(t.Context(), patience)
+				ctx, cancel := context.WithTimeout(t.Context(), timeout)
 				got, err := s.send(ctx, "POST", "/predict", `{"text": "a"}`)
 				cancel()
-				if (err == nil || patience == time.Minute) && (got.status != http.StatusOK || !dagtest.Similar(got.body, `{"echo": "a"}`, 0)) {
+				if (err == nil || timeout == time.Minute) &&
+					(got.status != http.StatusOK || !dagtest.Similar(got.body, `{"echo": "a"}`, 0)) {
 					t.Errorf("request %d got %d %.200q, %v", i, got.status, got.body, err)
 				}
 				time.Sleep(5 * time.Millisecond)

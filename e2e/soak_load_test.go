@@ -101,15 +101,18 @@ func TestSoakOverload(t *testing.T) {
 	if len(flood) != 2 || len(refusals) == 0 {
 		t.Fatalf("%d statuses, and %d refusals", len(flood), len(refusals))
 	}
-	t.Logf("peak %.0f/s; offered %.0f/s, %.0f/s succeeded (%.2fx) and %.0f/s were refused, in a median of %s and a p99 of %s; %.0f MB, from %.0f",
-		peak, 10*peak, kept, kept/peak, float64(len(refusals))/length.Seconds(), refusals[len(refusals)/2], refusals[len(refusals)*99/100], after.megabytes, before.megabytes)
+	t.Logf("peak %.0f/s; offered %.0f/s, %.0f/s succeeded (%.2fx) and %.0f/s were refused, "+
+		"in a median of %s and a p99 of %s; %.0f MB, from %.0f",
+		peak, 10*peak, kept, kept/peak, float64(len(refusals))/length.Seconds(),
+		refusals[len(refusals)/2], refusals[len(refusals)*99/100], after.megabytes, before.megabytes)
 	if kept < 0.8*peak || after.megabytes > 1.5*before.megabytes {
 		t.Error("the server does not keep its rate in bounded memory")
 	}
 }
 
 func TestSoakSlowAndVanishedCallers(t *testing.T) {
-	config := testenv.File(t, "c.yaml", `{version: 1, ensembles: {e: {inputs: {text: string}, outputs: {a: text, b: text, c: text, d: text, e: text, f: text}}}}`)
+	config := testenv.File(t, "c.yaml",
+		`{version: 1, ensembles: {e: {inputs: {text: string}, outputs: {a: text, b: text, c: text, d: text, e: text, f: text}}}}`)
 	s := serve(t, config, "--body-timeout", "5s")
 	before := s.atRest(t)
 	large := rawRequest("/predict", `{"text": "`+strings.Repeat("x", 1<<20)+`"}`)
@@ -154,9 +157,11 @@ func TestSoakCostGrowsWithTheJob(t *testing.T) {
 		return fmt.Sprintf("{inputs: {text: string}, steps: [%s], outputs: {text: s%d.text}}", strings.Join(list, ", "), steps-1)
 	}
 	tokens := `{name: t, kind: tokenize, tokenizer: "` + minilm + `tokenizer.json", max_length: 1000000}`
-	s := serve(t, testenv.File(t, "c.yaml", fmt.Sprintf(`{version: 1, ensembles: {short: %s, long: %s, ids: {inputs: {text: string}, steps: [%s], outputs: {ids: t.input_ids}},
-		embed: {inputs: {text: string}, steps: [%[3]s, {name: m, kind: onnx, model: "%sonnx/model.onnx"}, {name: p, kind: pool, mode: mean}], outputs: {v: p.embedding}}}}`,
-		chain(100), chain(1000), tokens, minilm)))
+	s := serve(t, testenv.File(t, "c.yaml",
+		fmt.Sprintf(`{version: 1, ensembles: {short: %s, long: %s, ids: {inputs: {text: string}, steps: [%s], outputs: {ids: t.input_ids}},
+		embed: {inputs: {text: string}, steps: [%[3]s, {name: m, kind: onnx, model: "%sonnx/model.onnx"}, `+
+			`{name: p, kind: pool, mode: mean}], outputs: {v: p.embedding}}}}`,
+			chain(100), chain(1000), tokens, minilm)))
 	c := s.dial(t)
 	cost := func(path, body string) float64 {
 		request := rawRequest("/predict/"+path, body)

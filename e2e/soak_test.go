@@ -30,7 +30,8 @@ var soakFor = flag.Duration("soak", 10*time.Minute, "how long the mixed traffic 
 type vitals struct{ megabytes, heap, goroutines, descriptors, cpuSeconds float64 }
 
 func (v vitals) String() string {
-	return fmt.Sprintf("%.0f MB resident, %.0f MB of Go heap, %.0f goroutines, %.0f descriptors", v.megabytes, v.heap, v.goroutines, v.descriptors)
+	return fmt.Sprintf("%.0f MB resident, %.0f MB of Go heap, %.0f goroutines, %.0f descriptors",
+		v.megabytes, v.heap, v.goroutines, v.descriptors)
 }
 
 func (s *server) vitals(t *testing.T) vitals {
@@ -40,7 +41,13 @@ func (s *server) vitals(t *testing.T) vitals {
 		value, _ := strconv.ParseFloat(regexp.MustCompile(`(?m)^` + name + ` (\S+)`).FindStringSubmatch(page)[1], 64)
 		return value
 	}
-	return vitals{read("process_resident_memory_bytes") / 1e6, read("go_memstats_heap_alloc_bytes") / 1e6, read("go_goroutines"), read("process_open_fds"), read("process_cpu_seconds_total")}
+	return vitals{
+		megabytes:   read("process_resident_memory_bytes") / 1e6,
+		heap:        read("go_memstats_heap_alloc_bytes") / 1e6,
+		goroutines:  read("go_goroutines"),
+		descriptors: read("process_open_fds"),
+		cpuSeconds:  read("process_cpu_seconds_total"),
+	}
 }
 
 // atRest returns the vitals once connections have closed and the garbage is collected.
@@ -55,7 +62,8 @@ func expectFlat(t *testing.T, before, after vitals) {
 	t.Helper()
 	t.Logf("before: %v", before)
 	t.Logf("after:  %v", after)
-	if after.megabytes > before.megabytes*1.25 || after.heap > before.heap*1.25+4 || after.goroutines > before.goroutines+8 || after.descriptors > before.descriptors+8 {
+	if after.megabytes > before.megabytes*1.25 || after.heap > before.heap*1.25+4 ||
+		after.goroutines > before.goroutines+8 || after.descriptors > before.descriptors+8 {
 		t.Error("the server has grown")
 	}
 }
@@ -86,7 +94,8 @@ ensembles:
     outputs: {echo: m.echo}
   python:
     inputs: {text: string}
-    steps: [{name: m, kind: python, model: %q, interpreter: %q, instances: 2, hang_timeout: 3s, input_types: {text: string}, output_types: {echo: string}}]
+    steps: [{name: m, kind: python, model: %q, interpreter: %q, instances: 2, ` +
+	`hang_timeout: 3s, input_types: {text: string}, output_types: {echo: string}}]
     outputs: {echo: m.echo}
   embed:` + embedder + `
     outputs: {embedding: vector.embedding}
@@ -103,7 +112,8 @@ func signalWorker(t *testing.T, s *server, folder string, signal syscall.Signal)
 	for _, file := range files {
 		pid, _ := strconv.Atoi(file.Name())
 		_ = os.Remove(filepath.Join(folder, file.Name()))
-		if status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)); strings.Contains(string(status), fmt.Sprintf("PPid:\t%d\n", s.cmd.Process.Pid)) {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+		if strings.Contains(string(status), fmt.Sprintf("PPid:\t%d\n", s.cmd.Process.Pid)) {
 			_ = syscall.Kill(pid, signal)
 			return
 		}
@@ -123,6 +133,49 @@ func expectNoCrash(t *testing.T, servers ...*testenv.TritonServer) {
 	}
 }
 
+// mixedTraffic sends random requests to the ensembles of soakConfig, and counts how they end.
+type mixedTraffic struct {
+	server                   *server
+	embeddings               []string // the right answers, by the number of words
+	answered, lostWithWorker atomic.Int64
+	workerHurt               atomic.Bool
+}
+
+func (m *mixedTraffic) callUntil(t *testing.T, stop *atomic.Bool, ensemble string, random *rand.Rand) {
+	for !stop.Load() && !t.Failed() {
+		m.call(t.Context(), t, ensemble, random)
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
+func (m *mixedTraffic) call(ctx context.Context, t *testing.T, ensemble string, random *rand.Rand) {
+	words := random.IntN(len(m.embeddings))
+	sent := strconv.Itoa(random.IntN(2000))
+	want := `{"echo":"` + sent + `"}`
+	switch ensemble {
+	case "embed":
+		sent = strings.Repeat("parcel ", words)
+		want = m.embeddings[words]
+	case "numbered":
+		want = `{"zero":0}`
+	}
+	timeout := time.Minute
+	if random.IntN(50) == 0 && ensemble != "python" { // a caller who vanishes
+		timeout = time.Duration(random.IntN(3000)) * time.Microsecond
+	}
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	switch got, err := m.server.send(limited, "POST", "/predict/"+ensemble, `{"text": "`+sent+`"}`); {
+	case err != nil && timeout < time.Minute:
+	case got.status == http.StatusOK && dagtest.Similar(got.body, want, 1e-4):
+		m.answered.Add(1)
+	case ensemble == "python" && got.status >= 500 && m.workerHurt.Load():
+		m.lostWithWorker.Add(1)
+	default:
+		t.Errorf("%s got %d %.200s, %v", ensemble, got.status, got.body, err)
+	}
+}
+
 func TestSoakMixedTrafficThroughFaults(t *testing.T) {
 	needMiniLM(t)
 	redis := testenv.Redis(t)
@@ -130,7 +183,8 @@ func TestSoakMixedTrafficThroughFaults(t *testing.T) {
 	a := testenv.Triton(t, testenv.TritonModels(), testenv.Load("echo")...)
 	b := testenv.Triton(t, testenv.TritonModels(), testenv.Load("echo")...)
 	t.Setenv("PIDS", pids)
-	text := fmt.Sprintf(soakConfig, redis.URL, a.GRPC, b.HTTP, testenv.File(t, "echo.py", soakWorker), filepath.Join(testenv.Root(), ".venv"))
+	text := fmt.Sprintf(soakConfig, redis.URL, a.GRPC, b.HTTP,
+		testenv.File(t, "echo.py", soakWorker), filepath.Join(testenv.Root(), ".venv"))
 	config := testenv.File(t, "c.yaml", strings.ReplaceAll(text, "GENERATION", "0"))
 	s := serve(t, config)
 	var embeddings []string
@@ -138,35 +192,8 @@ func TestSoakMixedTrafficThroughFaults(t *testing.T) {
 		embeddings = append(embeddings, s.post(t, "/predict/embed", `{"text": "`+strings.Repeat("parcel ", words)+`"}`).body)
 	}
 
-	var answered, lostWithWorker, reloads atomic.Int64
-	var workerHurt atomic.Bool
-	call := func(ctx context.Context, ensemble string, random *rand.Rand) {
-		words := random.IntN(len(embeddings))
-		sent := strconv.Itoa(random.IntN(2000))
-		want := `{"echo":"` + sent + `"}`
-		switch ensemble {
-		case "embed":
-			sent = strings.Repeat("parcel ", words)
-			want = embeddings[words]
-		case "numbered":
-			want = `{"zero":0}`
-		}
-		patience := time.Minute
-		if random.IntN(50) == 0 && ensemble != "python" { // a caller who vanishes
-			patience = time.Duration(random.IntN(3000)) * time.Microsecond
-		}
-		limited, cancel := context.WithTimeout(ctx, patience)
-		defer cancel()
-		switch got, err := s.send(limited, "POST", "/predict/"+ensemble, `{"text": "`+sent+`"}`); {
-		case err != nil && patience < time.Minute:
-		case got.status == http.StatusOK && dagtest.Similar(got.body, want, 1e-4):
-			answered.Add(1)
-		case ensemble == "python" && got.status >= 500 && workerHurt.Load():
-			lostWithWorker.Add(1)
-		default:
-			t.Errorf("%s got %d %.200s, %v", ensemble, got.status, got.body, err)
-		}
-	}
+	traffic := &mixedTraffic{server: s, embeddings: embeddings}
+	var reloads atomic.Int64
 
 	const hurt, recovery = 4 * time.Second, 3 * time.Second
 	var faults []func()
@@ -176,12 +203,20 @@ func TestSoakMixedTrafficThroughFaults(t *testing.T) {
 		Freeze()
 		Thaw()
 	}{a, redis, b} {
-		faults = append(faults, func() { victim.Kill(); time.Sleep(hurt); victim.Restart(t) }, func() { victim.Freeze(); time.Sleep(hurt); victim.Thaw() })
+		faults = append(faults, func() {
+			victim.Kill()
+			time.Sleep(hurt)
+			victim.Restart(t)
+		}, func() {
+			victim.Freeze()
+			time.Sleep(hurt)
+			victim.Thaw()
+		})
 	}
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGSTOP} {
 		faults = append(faults, func() {
-			workerHurt.Store(true)
-			defer workerHurt.Store(false)
+			traffic.workerHurt.Store(true)
+			defer traffic.workerHurt.Store(false)
 			signalWorker(t, s, pids, signal)
 			time.Sleep(hurt + time.Second)
 		})
@@ -193,11 +228,8 @@ func TestSoakMixedTrafficThroughFaults(t *testing.T) {
 		defer callers.Wait()
 		defer stop.Store(true)
 		for i, ensemble := range slices.Repeat(ensembles, 3) {
-			callers.Go(func() {
-				for random := rand.New(rand.NewPCG(uint64(seed), uint64(i))); !stop.Load() && !t.Failed(); time.Sleep(20 * time.Millisecond) {
-					call(t.Context(), ensemble, random)
-				}
-			})
+			random := rand.New(rand.NewPCG(uint64(seed), uint64(i)))
+			callers.Go(func() { traffic.callUntil(t, &stop, ensemble, random) })
 		}
 		callers.Go(func() {
 			for ; !stop.Load(); time.Sleep(3 * time.Second) {
@@ -223,8 +255,8 @@ func TestSoakMixedTrafficThroughFaults(t *testing.T) {
 	}
 	expectFlat(t, before, s.atRest(t))
 	t.Logf("%d right answers through %d faults and %d reloads; %d requests were lost with the %d workers that ran them",
-		answered.Load(), rounds*len(faults), reloads.Load(), lostWithWorker.Load(), 2*rounds)
-	if lostWithWorker.Load() > int64(2*rounds) {
+		traffic.answered.Load(), rounds*len(faults), reloads.Load(), traffic.lostWithWorker.Load(), 2*rounds)
+	if traffic.lostWithWorker.Load() > int64(2*rounds) {
 		t.Error("a worker took more than its own request with it")
 	}
 }

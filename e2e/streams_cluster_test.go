@@ -32,13 +32,15 @@ type cluster struct {
 func newCluster(t *testing.T, broker *testenv.KafkaServer) *cluster {
 	t.Helper()
 	c := &cluster{T: t, broker: broker, topic: strings.ReplaceAll(t.Name(), "/", ".")}
-	c.client = c.connect(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(8<<20), kgo.ProducerBatchCompression(kgo.NoCompression()))
+	c.client = c.connect(kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchMaxBytes(8<<20), kgo.ProducerBatchCompression(kgo.NoCompression()))
 	return c
 }
 
 func (c *cluster) connect(options ...kgo.Opt) *kgo.Client {
 	c.Helper()
-	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(c.broker.Addr), kgo.MetadataMinAge(100*time.Millisecond), kgo.UnknownTopicRetries(-1))...)
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(c.broker.Addr),
+		kgo.MetadataMinAge(100*time.Millisecond), kgo.UnknownTopicRetries(-1))...)
 	if err != nil {
 		c.Fatal(err)
 	}
@@ -101,7 +103,8 @@ func textRecords(texts ...string) (records []*kgo.Record) {
 // numbered returns records of the form "WORD N", whose N is their key too, dealt out among partitions.
 func numbered(word string, from, to, partitions int) (records []*kgo.Record) {
 	for i := from; i < to; i++ {
-		records = append(records, &kgo.Record{Key: fmt.Append(nil, i), Value: fmt.Append(nil, word, " ", i), Partition: int32(i % partitions)})
+		records = append(records,
+			&kgo.Record{Key: fmt.Append(nil, i), Value: fmt.Append(nil, word, " ", i), Partition: int32(i % partitions)})
 	}
 	return records
 }
@@ -164,7 +167,8 @@ func (c *cluster) written(suffix string, partitions int32) (total int64) {
 	request := kmsg.NewPtrListOffsetsRequest()
 	topic := kmsg.ListOffsetsRequestTopic{Topic: c.topic + suffix}
 	for i := range partitions {
-		topic.Partitions = append(topic.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: i, Timestamp: -1, CurrentLeaderEpoch: -1})
+		topic.Partitions = append(topic.Partitions,
+			kmsg.ListOffsetsRequestTopicPartition{Partition: i, Timestamp: -1, CurrentLeaderEpoch: -1})
 	}
 	request.Topics = append(request.Topics, topic)
 	response, err := request.RequestWith(c.Context(), c.client)

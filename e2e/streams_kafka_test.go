@@ -38,11 +38,14 @@ func TestKafka(t *testing.T) {
 func kafkaPayloads(c *cluster) {
 	c.create(1, "", "-out", "-dead", "-photos", "-seen")
 	options := c.options()
-	options.Routes = append(options.Routes, kafka.Route{Topic: c.topic + "-photos", Ensemble: "blob", Out: c.topic + "-seen", Dead: c.topic + "-dead"})
+	options.Routes = append(options.Routes,
+		kafka.Route{Topic: c.topic + "-photos", Ensemble: "blob", Out: c.topic + "-seen", Dead: c.topic + "-dead"})
 	c.open(new(streamtest.Model), options)
 	header := func(name, value string) kgo.RecordHeader { return kgo.RecordHeader{Key: name, Value: []byte(value)} }
 	c.produce(
-		&kgo.Record{Key: []byte("k"), Value: []byte("é a"), Headers: []kgo.RecordHeader{header("id", "\xff7"), header("tutti-error", "old"), header("id", "8")}},
+		&kgo.Record{Key: []byte("k"), Value: []byte("é a"), Headers: []kgo.RecordHeader{
+			header("id", "\xff7"), header("tutti-error", "old"), header("id", "8"),
+		}},
 		kgo.StringRecord(`{"text": ["a", "b"]}`),
 		&kgo.Record{Value: []byte("{caf\xe9"), Headers: []kgo.RecordHeader{header("Content-Type", "text/plain; charset=latin1")}},
 		&kgo.Record{Key: []byte("gone"), Headers: []kgo.RecordHeader{header("id", "9")}},
@@ -60,7 +63,8 @@ func kafkaPayloads(c *cluster) {
 		}
 	}
 	if string(out[0].Key) != "k" || out[1].Key != nil || string(out[3].Key) != "gone" || out[3].Value != nil || out[4].Value == nil {
-		c.Errorf("the keys are %q, %q and %q, the tombstone is %#v and the empty text %#v", out[0].Key, out[1].Key, out[3].Key, out[3].Value, out[4].Value)
+		c.Errorf("the keys are %q, %q and %q, the tombstone is %#v and the empty text %#v",
+			out[0].Key, out[1].Key, out[3].Key, out[3].Value, out[4].Value)
 	}
 	c.expect("-seen", `{"b64":"Yf9i"}`)
 }
@@ -123,7 +127,8 @@ func kafkaPoison(c *cluster) {
 			expectParts(c.T, recordHeaders(letter), fmt.Sprint("tutti-omitted-bytes=", len(want)))
 			want = ""
 		}
-		expectParts(c.T, recordHeaders(letter), "tutti-error-type="+poison[i].reason, fmt.Sprintf("tutti-topic=%s;tutti-partition=0;tutti-offset=%d;", c.topic, 2*i))
+		expectParts(c.T, recordHeaders(letter), "tutti-error-type="+poison[i].reason,
+			fmt.Sprintf("tutti-topic=%s;tutti-partition=0;tutti-offset=%d;", c.topic, 2*i))
 		if string(letter.Value) != want || string(letter.Key) != "k" || letter.Value == nil {
 			c.Errorf("dead letter %d has the key %q and the value %.60q", i, letter.Key, letter.Value)
 		}
@@ -132,7 +137,8 @@ func kafkaPoison(c *cluster) {
 }
 
 func kafkaRefusedAnswers(c *cluster) {
-	c.create(1, "", "-out max.message.bytes=2000", "-dead", "-b", "-b-out max.message.bytes=3000000", "-c", "-c-out cleanup.policy=compact", "-c-dead")
+	c.create(1, "", "-out max.message.bytes=2000", "-dead", "-b",
+		"-b-out max.message.bytes=3000000", "-c", "-c-out cleanup.policy=compact", "-c-dead")
 	options := c.options()
 	options.Routes = append(options.Routes, kafka.Route{Topic: c.topic + "-b"}, kafka.Route{Topic: c.topic + "-c"})
 	c.produce(textRecords("sleep 50", "big 1500", "big 3000", "big 1400", "b")...)
@@ -208,7 +214,8 @@ func kafkaMissingTopics(c *cluster) {
 	c.create(1, "").produce(textRecords("slow", "bad", "b")...)
 	streamtest.Await(c, &model.Held, 1)
 	model.Release()
-	for until := time.Now().Add(6 * time.Second); time.Now().Before(until); time.Sleep(100 * time.Millisecond) { // past the client's own retries
+	// This lasts past the client's own retries.
+	for until := time.Now().Add(6 * time.Second); time.Now().Before(until); time.Sleep(100 * time.Millisecond) {
 		if c.committed() != 0 {
 			c.Fatal("a record was committed with no topic for its answer")
 		}

@@ -144,7 +144,8 @@ func kafkaTrace(c *cluster) {
 	c.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", sink.listen(c.T, "http/protobuf"))
 	c.create(1)
 	for i, text := range []string{"private", `{"private": 1}`} {
-		c.produce(&kgo.Record{Value: []byte(text), Headers: []kgo.RecordHeader{{Key: "traceparent", Value: []byte(traceparent(i+1, "01"))}}})
+		headers := []kgo.RecordHeader{{Key: "traceparent", Value: []byte(traceparent(i+1, "01"))}}
+		c.produce(&kgo.Record{Value: []byte(text), Headers: headers})
 	}
 	s := serve(c.T, append(c.flags(), testenv.File(c, "c.yaml", guardedConfig))...)
 	answer := c.read("-out", 1)[0]
@@ -164,7 +165,8 @@ func kafkaTrace(c *cluster) {
 		}
 	}
 	slices.Sort(contexts)
-	if len(contexts) != 2 || !strings.HasPrefix(recordHeaders(answer), contexts[0]) || !strings.HasPrefix(recordHeaders(letter), contexts[1]) {
+	if len(contexts) != 2 || !strings.HasPrefix(recordHeaders(answer), contexts[0]) ||
+		!strings.HasPrefix(recordHeaders(letter), contexts[1]) {
 		c.Errorf("the spans are %q, and the headers %q and %q", contexts, recordHeaders(answer), recordHeaders(letter))
 	}
 }
@@ -184,7 +186,8 @@ func kafkaLogin(c *cluster) {
 		"certificate":                {"--kafka-tls", "--kafka-password-file", password},
 		"check TLS and SASL":         {"--kafka-password-file", password},
 	} {
-		got := tutti(c.T, "", slices.Concat([]string{"serve", "--http", "127.0.0.1:0", "--grpc", "", "--kafka-sasl", "plain"}, base, flags)...)
+		got := tutti(c.T, "",
+			slices.Concat([]string{"serve", "--http", "127.0.0.1:0", "--grpc", "", "--kafka-sasl", "plain"}, base, flags)...)
 		expectParts(c.T, got.stderr, want)
 		if got.code != 1 || strings.Contains(got.stderr, "secret") || strings.Contains(got.stderr, "guessed") {
 			c.Errorf("%q: exit %d\n%s", flags, got.code, got.stderr)
@@ -231,7 +234,8 @@ func TestMQTTHasTheKeysAndTheTLSOfTheOtherDoors(t *testing.T) {
 	mosquitto := testenv.Mosquitto(t)
 	t.Setenv("TUTTI_MQTT_PASSWORD", "secret")
 	s := serve(t, testenv.File(t, "c.yaml", guardedConfig), "--access", testenv.File(t, "access.yaml", accessFile), "--log-level", "debug",
-		"--tls-cert", mosquitto.Cert, "--tls-key", mosquitto.Key, "--mqtt", "127.0.0.1:0", "--mqtt-topic", "ours,ensemble=ours", "--mqtt-topic", "theirs",
+		"--tls-cert", mosquitto.Cert, "--tls-key", mosquitto.Key,
+		"--mqtt", "127.0.0.1:0", "--mqtt-topic", "ours,ensemble=ours", "--mqtt-topic", "theirs",
 		"--mqtt-broker", "mqtts://"+mosquitto.Secure, "--mqtt-client-id", "gateway", "--mqtt-user", "tutti",
 		"--mqtt-tls-ca", mosquitto.Cert, "--mqtt-tls-cert", mosquitto.Cert, "--mqtt-tls-key", mosquitto.Key)
 	const answer = "[0.5,0.5]"
@@ -271,7 +275,9 @@ func (s *server) expectOutage(t *testing.T, door string, kill, restart func()) {
 	}
 	before := len(s.log())
 	restart()
-	eventually(t, "the broker is back", func() bool { return up() && strings.Contains(s.log()[before:], `"the broker answers" door=`+door) })
+	eventually(t, "the broker is back", func() bool {
+		return up() && strings.Contains(s.log()[before:], `"the broker answers" door=`+door)
+	})
 }
 
 func TestAnOutageOfTheMQTTBrokerShows(t *testing.T) {
@@ -294,7 +300,8 @@ func TestAnMQTTRequestSentDuringARestartIsAnswered(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			mosquitto := testenv.Mosquitto(t)
 			args := slices.Concat(c.flags, []string{
-				testenv.File(t, "c.yaml", guardedConfig), "--mqtt-broker", "mqtt://" + mosquitto.Addr, "--mqtt-topic", "a", "--mqtt-client-id", "gateway",
+				testenv.File(t, "c.yaml", guardedConfig),
+				"--mqtt-broker", "mqtt://" + mosquitto.Addr, "--mqtt-topic", "a", "--mqtt-client-id", "gateway",
 			})
 			s := serve(t, args...)
 			s.killed = c.signal == syscall.SIGKILL

@@ -121,44 +121,20 @@ func TestTelemetryOverOTLP(t *testing.T) {
 			t.Setenv("OTEL_LOGS_EXPORTER", "otlp")
 			t.Setenv("OTEL_SERVICE_NAME", "front")
 			s := serve(t, config)
-			client := dialGRPC(t, s.grpc)
-			overGRPC := func(trace int) context.Context {
-				return metadata.AppendToOutgoingContext(t.Context(), "traceparent", traceparent(trace, "01"))
-			}
-			s.ask(t, "POST", "/predict", "1", "Traceparent", traceparent(1, "01"), "User-Agent", "\xff"+strings.Repeat("long", 10_000))
-			s.ask(t, "POST", "/predict/%ff", "1", "User-Agent", "\xff") // protobuf refuses a whole batch for one such string
-			s.ask(t, "POST", "/predict", "1", "Traceparent", traceparent(2, "00"))
-			if _, err := client.ModelInfer(overGRPC(3), inferText("e", "-1")); err != nil {
-				t.Error(err)
-			}
-			s.ask(t, "POST", "/predict", "private words", "Traceparent", traceparent(4, "01"))
-			if _, err := client.ModelInfer(overGRPC(5), inferText("e", "private words")); err == nil {
-				t.Error("words were taken for a number")
-			}
-			if got := s.ask(t, "POST", "/predict", "424242424242", "Traceparent", traceparent(6, "01")); got.status != http.StatusInternalServerError {
-				t.Errorf("a failing model: %d %s", got.status, got.body)
-			}
-			if _, err := client.ModelInfer(overGRPC(7), inferText("e", "4242424242420")); err == nil {
-				t.Error("a failing model answers over gRPC")
-			}
+			sendTracedRequests(t, s)
 			metrics := s.ask(t, "GET", "/metrics", "").body
 			expectParts(t, metrics, `tutti_request_duration_seconds_count{tutti_door="rest",tutti_ensemble="e"} 2`,
 				`tutti_request_duration_seconds_count{error_type="internal",tutti_door="rest",tutti_ensemble="e"} 1`,
 				`tutti_cache_rows_total{tutti_ensemble="e",tutti_outcome="hit",tutti_step="number"} 1`,
-				`tutti_batch_size_count{tutti_ensemble="e",tutti_step="m"}`, "tutti_step_queue_duration_seconds_bucket", "tutti_batch_padding",
+				`tutti_batch_size_count{tutti_ensemble="e",tutti_step="m"}`,
+				"tutti_step_queue_duration_seconds_bucket", "tutti_batch_padding",
 				"nv_inference_request_success", "go_goroutines")
 			_ = s.cmd.Process.Signal(syscall.SIGTERM)
 			<-s.exited
 
-			for trace, root := range map[int]string{1: "POST /predict", 3: "inference.GRPCInferenceService/ModelInfer"} {
-				if got := sink.tree(trace); len(got) < 3 || got[0] != root || !slices.Contains(got, root+" > step number") || !slices.Contains(got, root+" > step m") {
-					t.Errorf("trace %d has %q", trace, got)
-				}
-			}
-			if got := sink.tree(2); got != nil {
-				t.Errorf("a trace that is not sampled has %q", got)
-			}
-			expectParts(t, sink.text.String(), `"front"`, "tutti.request.duration", "tutti.queue_ms", "tutti.cache.hits", "a request failed")
+			expectSpans(t, sink)
+			expectParts(t, sink.text.String(), `"front"`, "tutti.request.duration",
+				"tutti.queue_ms", "tutti.cache.hits", "a request failed")
 			expectParts(t, s.log(), fmt.Sprintf("trace_id=%032x", 6), fmt.Sprintf("trace_id=%032x", 7))
 			for _, text := range []string{"private", "424242424242", strings.Repeat("long", 200)} {
 				if strings.Contains(sink.text.String()+s.log()+metrics, text) {
@@ -166,6 +142,46 @@ func TestTelemetryOverOTLP(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// sendTracedRequests sends the traces 1 to 7. Trace 2 is not sampled, 4 and 5 are refused, and 6 and 7 fail.
+func sendTracedRequests(t *testing.T, s *server) {
+	t.Helper()
+	client := dialGRPC(t, s.grpc)
+	overGRPC := func(trace int) context.Context {
+		return metadata.AppendToOutgoingContext(t.Context(), "traceparent", traceparent(trace, "01"))
+	}
+	s.ask(t, "POST", "/predict", "1", "Traceparent", traceparent(1, "01"), "User-Agent", "\xff"+strings.Repeat("long", 10_000))
+	s.ask(t, "POST", "/predict/%ff", "1", "User-Agent", "\xff") // protobuf refuses a whole batch for one such string
+	s.ask(t, "POST", "/predict", "1", "Traceparent", traceparent(2, "00"))
+	if _, err := client.ModelInfer(overGRPC(3), inferText("e", "-1")); err != nil {
+		t.Error(err)
+	}
+	s.ask(t, "POST", "/predict", "private words", "Traceparent", traceparent(4, "01"))
+	if _, err := client.ModelInfer(overGRPC(5), inferText("e", "private words")); err == nil {
+		t.Error("words were taken for a number")
+	}
+	got := s.ask(t, "POST", "/predict", "424242424242", "Traceparent", traceparent(6, "01"))
+	if got.status != http.StatusInternalServerError {
+		t.Errorf("a failing model: %d %s", got.status, got.body)
+	}
+	if _, err := client.ModelInfer(overGRPC(7), inferText("e", "4242424242420")); err == nil {
+		t.Error("a failing model answers over gRPC")
+	}
+}
+
+// expectSpans checks the traces 1 to 3 of sendTracedRequests.
+func expectSpans(t *testing.T, sink *otlpSink) {
+	t.Helper()
+	for trace, root := range map[int]string{1: "POST /predict", 3: "inference.GRPCInferenceService/ModelInfer"} {
+		got := sink.tree(trace)
+		if len(got) < 3 || got[0] != root || !slices.Contains(got, root+" > step number") || !slices.Contains(got, root+" > step m") {
+			t.Errorf("trace %d has %q", trace, got)
+		}
+	}
+	if got := sink.tree(2); got != nil {
+		t.Errorf("a trace that is not sampled has %q", got)
 	}
 }
 
@@ -203,7 +219,8 @@ func TestAFrozenCollectorHarmsNothing(t *testing.T) {
 func TestInvocationsCountAsSageMakers(t *testing.T) {
 	s := serve(t, testenv.File(t, "c.yaml", guardedConfig), "--access", testenv.File(t, "access.yaml", accessFile))
 	const key = "Bearer root-0123456789abcdef"
-	for _, body := range []string{"a", `{"instances": ["a"]}`, `{"inputs": [{"name": "text", "datatype": "BYTES", "shape": [1, 1], "data": ["a"]}]}`} {
+	for _, body := range []string{"a", `{"instances": ["a"]}`,
+		`{"inputs": [{"name": "text", "datatype": "BYTES", "shape": [1, 1], "data": ["a"]}]}`} {
 		s.ask(t, "POST", "/invocations", body, "Authorization", key)
 	}
 	s.post(t, "/invocations", "a")

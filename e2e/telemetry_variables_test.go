@@ -69,10 +69,7 @@ func TestNoTelemetryVariableStopsTheServer(t *testing.T) {
 			}
 			endpoint := sink.listen(t, protocol)
 			t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint)
-			for variable := range strings.FieldsSeq(c.variables) {
-				key, value, _ := strings.Cut(variable, "=")
-				t.Setenv("OTEL_"+key, strings.Replace(value, "SINK", strings.TrimPrefix(endpoint, "http://"), 1))
-			}
+			setTelemetryVariables(t, c.variables, endpoint)
 			s := serve(t, config)
 			answer := s.post(t, "/predict", "a")
 			metrics := s.ask(t, "GET", "/metrics", "")
@@ -95,5 +92,14 @@ func TestNoTelemetryVariableStopsTheServer(t *testing.T) {
 				t.Errorf("the log should have %d warnings and no secret:\n%s", len(c.warnings), s.log())
 			}
 		})
+	}
+}
+
+// setTelemetryVariables sets OTEL_KEY for each KEY=VALUE, with the address of endpoint in the place of SINK.
+func setTelemetryVariables(t *testing.T, variables, endpoint string) {
+	t.Helper()
+	for variable := range strings.FieldsSeq(variables) {
+		key, value, _ := strings.Cut(variable, "=")
+		t.Setenv("OTEL_"+key, strings.Replace(value, "SINK", strings.TrimPrefix(endpoint, "http://"), 1))
 	}
 }

@@ -38,7 +38,8 @@ func newIdentity(t *testing.T) identity {
 	if err := errors.Join(certErr, keyErr); err != nil {
 		t.Fatal(err)
 	}
-	return identity{string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert})), string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: secret}))}
+	return identity{string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert})),
+		string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: secret}))}
 }
 
 // reaches says over which protocols a caller gets an answer.
@@ -56,7 +57,8 @@ func reaches(t *testing.T, s *server, trusted identity, own ...identity) (protoc
 		protocols = got.Proto + " " + got.Status
 		_ = got.Body.Close()
 	}
-	if _, err := dialGRPC(t, s.grpc, grpc.WithTransportCredentials(credentials.NewTLS(config))).ModelInfer(t.Context(), inferText("ours", "a")); err == nil {
+	overGRPC := dialGRPC(t, s.grpc, grpc.WithTransportCredentials(credentials.NewTLS(config)))
+	if _, err := overGRPC.ModelInfer(t.Context(), inferText("ours", "a")); err == nil {
 		protocols += ", gRPC"
 	}
 	return protocols
@@ -73,7 +75,10 @@ func TestMutualTLSFollowsItsFiles(t *testing.T) {
 	replace(t, key, first.key)
 	s := serve(t, testenv.File(t, "c.yaml", guardedConfig), "--tls-cert", cert, "--tls-key", key,
 		"--tls-client-ca", testenv.File(t, "ca.crt", caller.cert), "--metrics", "127.0.0.1:0")
-	if known, stranger, nobody := reaches(t, s, first, caller), reaches(t, s, first, second), reaches(t, s, first); known != both || stranger+nobody != "" {
+	known := reaches(t, s, first, caller)
+	stranger := reaches(t, s, first, second)
+	nobody := reaches(t, s, first)
+	if known != both || stranger+nobody != "" {
 		t.Errorf("a known caller got %q, a stranger %q, and one with no certificate %q", known, stranger, nobody)
 	}
 	succeed(t, "", "probe", regexp.MustCompile(`metrics=(\S+)`).FindStringSubmatch(s.log())[1])

@@ -55,34 +55,7 @@ func TestFederation(t *testing.T) {
 	}
 
 	// Each server is killed once under load, which covers both protocols.
-	underLoad := func(victim *testenv.TritonServer) {
-		var (
-			callers  sync.WaitGroup
-			answered atomic.Int64
-			stop     atomic.Bool
-		)
-		defer callers.Wait()
-		defer stop.Store(true)
-		for i := range 16 {
-			callers.Go(func() {
-				for ; !stop.Load(); answered.Add(1) {
-					if r := s.post(t, "/predict", requests[i%8]); r.status != http.StatusOK || !dagtest.Similar(r.body, answers[i%8], 1e-4) {
-						t.Errorf("not the local answer: %d %.300s", r.status, r.body)
-						return
-					}
-				}
-			})
-		}
-		eventually(t, "the load runs", func() bool { return t.Failed() || answered.Load() > 150 })
-		stats, err := (&server{url: "http://" + victim.HTTP}).send(t.Context(), http.MethodGet, "/v2/models/encoder/stats", "")
-		if err != nil || strings.Contains(stats.body, `"inference_count":0,`) {
-			t.Errorf("the server has had no calls: %v %s", err, stats.body)
-		}
-		victim.Kill()
-		before := answered.Load()
-		eventually(t, "the load goes on", func() bool { return t.Failed() || answered.Load() > before+150 })
-	}
-	underLoad(a)
+	killUnderLoad(t, s, a, requests, answers)
 
 	// With its server down, the example starts, refuses, and answers once that has come.
 	example := serve(t, "../configs/examples/tf-example.yaml")
@@ -101,7 +74,7 @@ func TestFederation(t *testing.T) {
 		stats, _ := (&server{url: "http://" + a.HTTP}).send(t.Context(), http.MethodGet, "/v2/models/encoder/stats", "")
 		return !strings.Contains(stats.body, `"inference_count":0,`)
 	})
-	underLoad(b)
+	killUnderLoad(t, s, b, requests, answers)
 
 	a.Kill()
 	if r := s.post(t, "/predict", requests[0]); r.status != http.StatusServiceUnavailable ||
@@ -117,11 +90,44 @@ func TestFederation(t *testing.T) {
 	// The example with a fallback starts with no server, and uses one when it comes.
 	fallback := serve(t, "../configs/examples/federated.yaml")
 	r := fallback.post(t, "/predict", requests[0])
-	if answer, notes, _ := strings.Cut(r.body, `,"_rows"`); !dagtest.Similar(answer+"}", answers[0], 1e-4) || !strings.Contains(notes, `"note":"fallback"`) {
+	answer, notes, _ := strings.Cut(r.body, `,"_rows"`)
+	if !dagtest.Similar(answer+"}", answers[0], 1e-4) || !strings.Contains(notes, `"note":"fallback"`) {
 		t.Errorf("from the fallback: %d %s", r.status, r.body)
 	}
 	b.Restart(t)
-	eventually(t, "the server answers", func() bool { return dagtest.Similar(fallback.post(t, "/predict", requests[0]).body, answers[0], 1e-4) })
+	eventually(t, "the server answers", func() bool {
+		return dagtest.Similar(fallback.post(t, "/predict", requests[0]).body, answers[0], 1e-4)
+	})
+}
+
+// killUnderLoad kills a Triton server while callers repeat eight requests, each of which must get its answer.
+func killUnderLoad(t *testing.T, s *server, victim *testenv.TritonServer, requests, answers []string) {
+	t.Helper()
+	var (
+		callers  sync.WaitGroup
+		answered atomic.Int64
+		stop     atomic.Bool
+	)
+	defer callers.Wait()
+	defer stop.Store(true)
+	for i := range 16 {
+		callers.Go(func() {
+			for ; !stop.Load(); answered.Add(1) {
+				if r := s.post(t, "/predict", requests[i%8]); r.status != http.StatusOK || !dagtest.Similar(r.body, answers[i%8], 1e-4) {
+					t.Errorf("not the local answer: %d %.300s", r.status, r.body)
+					return
+				}
+			}
+		})
+	}
+	eventually(t, "the load runs", func() bool { return t.Failed() || answered.Load() > 150 })
+	stats, err := (&server{url: "http://" + victim.HTTP}).send(t.Context(), http.MethodGet, "/v2/models/encoder/stats", "")
+	if err != nil || strings.Contains(stats.body, `"inference_count":0,`) {
+		t.Errorf("the server has had no calls: %v %s", err, stats.body)
+	}
+	victim.Kill()
+	before := answered.Load()
+	eventually(t, "the load goes on", func() bool { return t.Failed() || answered.Load() > before+150 })
 }
 
 const remoteModelConfig = `
@@ -132,11 +138,12 @@ ensembles:
   chat:
     inputs: {text: string}
     steps:
-      - {name: llm, kind: triton, model: words, inputs: {text_input: text}, parameters: {stream: true, max_tokens: 3}, forward: [max_tokens, pause, report]}
+      - {name: llm, kind: triton, model: words, inputs: {text_input: text}, ` +
+	`parameters: {stream: true, max_tokens: 3}, forward: [max_tokens, pause, report]}
     outputs: {text: llm.text_output}
 `
 
-// streamingClient prints the pieces that tritonclient gets from an ensemble and from an exposed model.
+// streamingClient prints the chunks that tritonclient gets from an ensemble and from an exposed model.
 const streamingClient = `import queue, sys, numpy as np, tritonclient.grpc as triton
 got = queue.Queue()
 with triton.InferenceServerClient(sys.argv[1]) as client:
@@ -157,8 +164,9 @@ func TestARemoteModelStreams(t *testing.T) {
 	if r := s.post(t, "/predict", "one two three four"); r.body != "one two three" {
 		t.Errorf("unstreamed: %d %q", r.status, r.body)
 	}
-	if got := generatedPieces(t, s, `{"text": "one\n\ndata: two three", "_parameters": {"max_tokens": 2}}`); !slices.Equal(got, []string{"one", "\n\ndata:"}) {
-		t.Errorf("the pieces are %q", got)
+	const twoTokens = `{"text": "one\n\ndata: two three", "_parameters": {"max_tokens": 2}}`
+	if got := generatedChunks(t, s, twoTokens); !slices.Equal(got, []string{"one", "\n\ndata:"}) {
+		t.Errorf("the chunks are %q", got)
 	}
 	if got := string(testenv.TritonPython(t, nil, "-c", streamingClient, s.grpc)); got != "a| b||a| b||" {
 		t.Errorf("tritonclient got %q", got)
@@ -166,7 +174,8 @@ func TestARemoteModelStreams(t *testing.T) {
 
 	// The model pauses after its first word until it is cancelled, so that word must come by itself.
 	begin := func() (*bufio.Reader, io.Closer) {
-		req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, s.url+"/predict", strings.NewReader(`{"text": "a b", "_parameters": {"pause": 600}}`))
+		req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, s.url+"/predict",
+			strings.NewReader(`{"text": "a b", "_parameters": {"pause": 600}}`))
 		req.Header.Set("Accept", "text/event-stream")
 		res, err := http.DefaultClient.Do(req)
 		if err != nil {

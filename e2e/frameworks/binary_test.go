@@ -19,7 +19,8 @@ import (
 // serve starts the binary on a config, and returns its URL. It must end well with the test.
 func serve(t *testing.T, config string) string {
 	t.Helper()
-	cmd := exec.Command(installed(t, "bin/tutti", "test-frameworks"), "serve", testenv.File(t, "config.yaml", config), "--http=127.0.0.1:0", "--grpc=127.0.0.1:0")
+	cmd := exec.Command(installed(t, "bin/tutti", "test-frameworks"), "serve",
+		testenv.File(t, "config.yaml", config), "--http=127.0.0.1:0", "--grpc=127.0.0.1:0")
 	log := bufio.NewReader(must(cmd.StderrPipe()))
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)

@@ -58,7 +58,8 @@ func signalJVM(t *testing.T, step string, signal syscall.Signal) int {
 	for _, folder := range must(filepath.Glob("/proc/[0-9]*")) {
 		command, _ := os.ReadFile(folder + "/cmdline")
 		status, _ := os.ReadFile(folder + "/status")
-		if strings.Contains(string(command), "tutti-worker\x00"+step) && strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", os.Getpid())) {
+		if strings.Contains(string(command), "tutti-worker\x00"+step) &&
+			strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", os.Getpid())) {
 			id := must(strconv.Atoi(filepath.Base(folder)))
 			if err := syscall.Kill(id, signal); err != nil {
 				t.Fatal(err)
@@ -74,7 +75,8 @@ func TestAKilledOrHungJVMIsReplaced(t *testing.T) {
 	t.Parallel()
 	model := onJVM(t, "model", "dense.zip")
 	example := answersOf("dense").examples()[0]
-	plan := open(t, strings.Replace(ensemble(`input: "fp32[4]"`, "kind: jvm, hang_timeout: 15s, "+model, "output: victim.output"), "name: m", "name: victim", 1))
+	plan := open(t, strings.Replace(ensemble(`input: "fp32[4]"`, "kind: jvm, hang_timeout: 15s, "+model, "output: victim.output"),
+		"name: m", "name: victim", 1))
 	first := signalJVM(t, "victim", syscall.SIGTERM)
 	dagtest.Expect(t, plan, example.In, example.Out)
 	if signalJVM(t, "victim", syscall.SIGKILL) != first {
@@ -117,7 +119,8 @@ func TestOtherJarsAreNotEnough(t *testing.T) {
 
 func TestKonduitsDL4JTakesWhatTheLibraryDoes(t *testing.T) {
 	t.Parallel()
-	plan := open(t, pipeline("DEEPLEARNING4J", onJVM(t, "modelUri", "dl4j-flat.json")+", loaderClass: Loader, inputNames: [layer0], outputNames: [layer5]"))
+	plan := open(t, pipeline("DEEPLEARNING4J", onJVM(t, "modelUri", "dl4j-flat.json")+
+		", loaderClass: Loader, inputNames: [layer0], outputNames: [layer5]"))
 	a := answersOf("dl4j-flat")
 	list, _ := a.record().Value("input").(record.List)
 	_, err := run(t, plan, record.Of("image", must(list.Numbers().Reshape(3, 6, 5, 2))))

@@ -26,7 +26,12 @@ var (
 
 func TestMain(m *testing.M) {
 	scratch = must(os.MkdirTemp("", "tutti-frameworks-"))
-	for name, value := range map[string]string{"XDG_CACHE_HOME": scratch, "TUTTI_CLASSPATH": "", "PYTHONDONTWRITEBYTECODE": "1", "OPENBLAS_NUM_THREADS": "1"} {
+	for name, value := range map[string]string{
+		"XDG_CACHE_HOME":          scratch,
+		"TUTTI_CLASSPATH":         "",
+		"PYTHONDONTWRITEBYTECODE": "1",
+		"OPENBLAS_NUM_THREADS":    "1",
+	} {
 		_ = os.Setenv(name, value)
 	}
 	code := m.Run()
@@ -86,7 +91,8 @@ func open(t testing.TB, text string) *dag.Plan {
 
 // ensemble returns a tutti file with one step, called m. Each argument is the inside of a mapping.
 func ensemble(inputs, step, outputs string) string {
-	return fmt.Sprintf("version: 1\nensembles:\n  e:\n    inputs: {%s}\n    steps: [{name: m, %s}]\n    outputs: {%s}", inputs, step, outputs)
+	return fmt.Sprintf("version: 1\nensembles:\n  e:\n    inputs: {%s}\n    steps: [{name: m, %s}]\n    outputs: {%s}",
+		inputs, step, outputs)
 }
 
 // pipeline returns a Konduit file with one step.

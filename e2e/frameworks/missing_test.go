@@ -41,7 +41,8 @@ func TestTheAdviceNamesAMavenProjectThatIsThere(t *testing.T) {
 }
 
 func TestDeclaredTypesLetACheckDoWithoutTheFramework(t *testing.T) {
-	step := fmt.Sprintf(`kind: jvm, model: %q, input_types: {x: "fp32[4]"}, output_types: {y: "fp32[3]"}`, testenv.File(t, "model.zip", "any"))
+	step := fmt.Sprintf(`kind: jvm, model: %q, input_types: {x: "fp32[4]"}, output_types: {y: "fp32[3]"}`,
+		testenv.File(t, "model.zip", "any"))
 	config, err := compile(t, ensemble(`x: "fp32[4]"`, step, "y: m.y"), true)
 	if err != nil || len(config.Warnings) > 0 || config.Plans()[0].Outputs()[0].Type.String() != "fp32[3]" {
 		t.Fatalf("got %v and %v", config, err)
@@ -68,14 +69,16 @@ func TestASavedModelIsCheckedWithoutTensorFlow(t *testing.T) {
 	dagtest.ExpectError(t, err, `:4: step "tensorflow": outputNames: "values" is there twice`)
 
 	whole := string(must(os.ReadFile(filepath.Join(folder, "saved_model.pb"))))
+	truncated := testenv.File(t, "saved_model.pb", whole[:len(whole)/2])
+	keras := testenv.File(t, "a.h5", "any")
 	for step, fault := range map[string]string{
-		step + ", signature: serving-default":                                                               `did you mean "serving_default"`,
-		step + ", input_types: {first: int64}":                                                              `"first" is fp32 in the model, and not int64`,
-		step + ", output_types: {value: fp32}":                                                              `did you mean "values"`,
-		step + ", output_names: [values, values]":                                                           "twice",
-		fmt.Sprintf("kind: tensorflow, model: %q", t.TempDir()):                                             "has no saved_model.pb",
-		fmt.Sprintf("kind: tensorflow, model: %q", testenv.File(t, "saved_model.pb", whole[:len(whole)/2])): "cut short",
-		fmt.Sprintf("kind: tensorflow, signature: a, model: %q", testenv.File(t, "a.h5", "any")):            "only a SavedModel has signatures",
+		step + ", signature: serving-default":                           `did you mean "serving_default"`,
+		step + ", input_types: {first: int64}":                          `"first" is fp32 in the model, and not int64`,
+		step + ", output_types: {value: fp32}":                          `did you mean "values"`,
+		step + ", output_names: [values, values]":                       "twice",
+		fmt.Sprintf("kind: tensorflow, model: %q", t.TempDir()):         "has no saved_model.pb",
+		fmt.Sprintf("kind: tensorflow, model: %q", truncated):           "cut short",
+		fmt.Sprintf("kind: tensorflow, signature: a, model: %q", keras): "only a SavedModel has signatures",
 	} {
 		_, err := compile(t, ensemble(inputs, step, "values: m.values"), true)
 		dagtest.ExpectError(t, err, fault)

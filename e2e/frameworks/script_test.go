@@ -54,7 +54,8 @@ func TestEachTypeReachesAScriptAsKonduitConvertsIt(t *testing.T) {
 	_, err := run(t, plan, parse(`{"arrey": 1}`))
 	expectFailure(t, err, dag.Invalid, `ioInputs: unknown key "arrey": did you mean "array"?`)
 	for list, says := range map[string]string{
-		`[[1, 16777217]]`: "element 1 would be rounded", `[9223372036854775807]`: "would be rounded", `[-9007199254740993]`: "would be rounded",
+		`[[1, 16777217]]`:       "element 1 would be rounded",
+		`[9223372036854775807]`: "would be rounded", `[-9007199254740993]`: "would be rounded",
 		`[1e39]`: "out of the range", `[[1, 2], [3]]`: "of one length",
 	} {
 		_, err = run(t, plan, parse(`{"array": `+list+`}`))
@@ -78,9 +79,11 @@ nested = {"a": np.int64(1)}
 `
 	plan := open(t, script(t, fmt.Sprintf(`importCode: import numpy as np, pythonCode: %q, ioOutputs: {
       flag: {pythonType: bool}, count: {pythonType: int}, share: {pythonType: float}, text: {type: STRING}, raw: {pythonType: bytes},
-      turned: {pythonType: numpy.ndarray}, words: {pythonType: list, secondaryType: STRING}, scores: {pythonType: list, secondaryType: DOUBLE},
+      turned: {pythonType: numpy.ndarray}, words: {pythonType: list, secondaryType: STRING}, `+
+		`scores: {pythonType: list, secondaryType: DOUBLE},
       grid: {pythonType: list, secondaryType: LIST}, box: {pythonType: dict, type: BOUNDING_BOX},
-      points: {pythonType: list, type: LIST, secondaryType: POINT}, nested: {pythonType: dict, type: DATA}, none: {pythonType: list, secondaryType: INT64}}`, code)))
+      points: {pythonType: list, type: LIST, secondaryType: POINT}, `+
+		`nested: {pythonType: dict, type: DATA}, none: {pythonType: list, secondaryType: INT64}}`, code)))
 	expectRecord(t, plan, `{}`, `{"flag": true, "count": 7, "share": 1.0, "text": "né", "raw": {"@BytesBase64": "YWJj"},
 		"turned": {"@NDArrayType": "INT16", "@NDArrayShape": [2, 2], "@NDArrayDataBase64": "AAACAAEAAwA="},
 		"words": ["a", "b"], "scores": [1.0, 2.0], "grid": [[1, 2], [3, 4]],
@@ -112,7 +115,9 @@ func TestImagesAndArraysPassThroughAScript(t *testing.T) {
 	picture := pixels.New(3, 2, 3)
 	texts := tensor.New([]string{"a", "né"}, 2, 1)
 	empty := tensor.Zeros(tensor.FP16, 0, 3)
-	in := record.Of("image", record.Image{Pixels: picture.Tensor()}).With("odd", math.Inf(-1)).With("arrays", record.ListOf(tensor.Vector([]uint8{1, 2}), texts, empty))
+	in := record.Of("image", record.Image{Pixels: picture.Tensor()}).
+		With("odd", math.Inf(-1)).
+		With("arrays", record.ListOf(tensor.Vector([]uint8{1, 2}), texts, empty))
 	out := must(run(t, plan, in))
 	arrays, _, _ := record.GetList[tensor.Tensor](out, "arrays")
 	if image, _ := out.Value("image").(record.Image); image.File != string(must(picture.PNG())) || out.Value("odd") != math.Inf(-1) ||
@@ -132,7 +137,8 @@ func TestAScriptKeepsItsOwnStateAndNoCallers(t *testing.T) {
 	expectRecord(t, plan, `{"do": "out = 1"}`, `{"calls": 2, "out": 1}`)
 	expectRecord(t, plan, `{"do": "out = 5"}`, `{"calls": 4, "out": 5}`)
 	for _, c := range [][2]string{
-		{"pass", `did not set the output "out"`}, {"out = 1.5", `output "out": expected INT64, but got float`}, {"out = 2**70", `output "out"`},
+		{"pass", `did not set the output "out"`},
+		{"out = 1.5", `output "out": expected INT64, but got float`}, {"out = 2**70", `output "out"`},
 		{"fail = 1", "AssertionError:  (run.py, line 3)"}, {"sys.exit(0)", "called exit"}, {"os._exit(3)", "exit status 3"},
 	} {
 		_, err := run(t, plan, record.Of("do", c[0]))
@@ -155,7 +161,8 @@ func TestTheEnvironmentKeysChooseTheInterpreterAndItsModules(t *testing.T) {
 		fmt.Sprintf("pythonConfigType: CUSTOM, pythonPath: %q, appendType: AFTER", plainPython(t)+"/bin/python"): ".venv True",
 	} {
 		plan := open(t, pipeline("PYTHON", fmt.Sprintf(`pythonConfig: {%s, pythonLibrariesPath: %q, importCode: "import colorsys, sys",
-      pythonCode: "out = f'{sys.executable.split(chr(47))[-3]} {colorsys.__doc__ is None}'", ioOutputs: {out: {pythonType: str}}}`, keys, libraries)))
+      pythonCode: "out = f'{sys.executable.split(chr(47))[-3]} {colorsys.__doc__ is None}'", ioOutputs: {out: {pythonType: str}}}`,
+			keys, libraries)))
 		expectRecord(t, plan, `{}`, fmt.Sprintf(`{"out": %q}`, want))
 	}
 }
