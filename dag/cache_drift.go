@@ -9,26 +9,29 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// DefaultRecheck is the Signature.Recheck of a step that drifts and has no period of its own.
+// A step drifts if its answers may change with something that tutti cannot see. Caching.Recheck says so.
+
+// DefaultRecheck is the Caching.Recheck of a step that drifts and has no period of its own.
 const DefaultRecheck = 5 * time.Second
 
 // SketchNote is the kind of note that sketches a drifting step's own answer. With it, a cache sees a change of weights
-// even where the ensemble gives only a label. It never reaches a caller.
+// even where the ensemble gives only a label. The note never reaches a caller.
+// Its value is part of cache keys.
 const SketchNote NoteKind = "witness"
 
-// IsSketch reports whether the note is of that kind.
+// IsSketch reports whether the note is a SketchNote.
 func (n Note) IsSketch() bool { return n.Kind == SketchNote }
 
-// AddSketches gives each answer that has no such note one of its wanted outputs.
+// AddSketches gives each answer that has no SketchNote a sketch of its wanted outputs.
 func AddSketches(called time.Time, rows []Row, wanted []bool) {
 	for i, row := range rows {
 		if row.Err == nil && !slices.ContainsFunc(row.Notes, Note.IsSketch) {
-			rows[i].Notes = append(slices.Clip(row.Notes), witnessOf(called, row, wanted))
+			rows[i].Notes = append(slices.Clip(row.Notes), sketchOf(called, row, wanted))
 		}
 	}
 }
 
-func witnessOf(called time.Time, row Row, wanted []bool) Note {
+func sketchOf(called time.Time, row Row, wanted []bool) Note {
 	var values []tensor.Tensor
 	for _, piece := range append([][]tensor.Tensor{row.Values}, row.Pieces...) {
 		for port, value := range piece {
@@ -40,27 +43,27 @@ func witnessOf(called time.Time, row Row, wanted []bool) Note {
 	return Note{Kind: SketchNote, Message: string(sketch.Of(called, values))}
 }
 
-// witnessed is a step that drifts, or that uses a plan which does.
-type witnessed struct {
+// sketchingStep adds sketches, when a cache asks for them, to the answers of a step that drifts or uses a plan which does.
+type sketchingStep struct {
 	Step
-	// drifts is false if the step only passes on the witnesses of the plans that it uses.
+	// drifts is false if the step only passes on the sketches of the plans that it uses.
 	drifts bool
 }
 
-func (w witnessed) Run(ctx context.Context, req *Request) ([]Row, error) {
+func (s sketchingStep) Run(ctx context.Context, req *Request) ([]Row, error) {
 	if !req.Scope.SketchesWanted {
-		return w.Step.Run(ctx, req)
+		return s.Step.Run(ctx, req)
 	}
 	inner := *req
-	inner.Scope.SketchesWanted = !w.drifts
+	inner.Scope.SketchesWanted = !s.drifts // a step that drifts itself is sketched as a whole
 	called := time.Now()
-	rows, err := w.Step.Run(ctx, &inner)
+	rows, err := s.Step.Run(ctx, &inner)
 	AddSketches(called, rows, req.Outputs)
 	return rows, err
 }
 
-// withoutWitnesses returns rows as a caller may see them, and leaves the given ones as they are.
-func withoutWitnesses(rows []Row) []Row {
+// rowsWithoutSketches returns rows as a caller may see them, and leaves the given ones as they are.
+func rowsWithoutSketches(rows []Row) []Row {
 	rows = slices.Clone(rows)
 	for i := range rows {
 		rows[i].Notes = WithoutSketches(rows[i].Notes)
@@ -78,15 +81,10 @@ func WithoutSketches(notes []Note) (rest []Note) {
 	return rest
 }
 
-// Recheck returns the shortest Signature.Recheck of all that the plan runs, or 0 if nothing drifts.
+// Recheck returns the shortest Caching.Recheck of all that the plan runs, or 0 if nothing drifts.
 func (p *Plan) Recheck() time.Duration { return recheckOf(p.order...) }
 
-// Version returns a function that is as Versioned has it, for all that an open plan runs. It is nil if nothing has a version.
-func (p *Plan) Version() func() (string, bool) { return versionOf(p.order...) }
-
-// SplitsTraffic reports whether chance decides which of several models answers a row.
-func (p *Plan) SplitsTraffic() bool { return p.traits.SplitsTraffic }
-
+// recheckOf returns the shortest Caching.Recheck of some steps and all that they use, or 0 if none has one.
 func recheckOf(nodes ...*node) (shortest time.Duration) {
 	for _, n := range withUsed(nodes) {
 		if n.Caching.Recheck > 0 && (shortest == 0 || n.Caching.Recheck < shortest) {
@@ -96,7 +94,7 @@ func recheckOf(nodes ...*node) (shortest time.Duration) {
 	return shortest
 }
 
-// withUsed returns some steps, and then those of all the plans that they use.
+// withUsed returns some steps, and then the steps of all the plans that they use.
 func withUsed(nodes []*node) []*node {
 	nodes = slices.Clone(nodes)
 	seen := map[*Plan]bool{}

@@ -5,86 +5,106 @@ import (
 	"slices"
 )
 
-// A change is what a nested ensemble does to a tensor that describes one of its outputs, as a crop does to the
-// region of its image. If that is lost at the ensemble's edge, the steps after it are quietly wrong.
-type change struct {
-	last      slot  // of the tensor within the ensemble, with no node if no step there revises it
-	restarted bool  // the first such step is given none
-	lost      error // further in
+// A step revises a describing tensor if it makes an output of that name from an input of that name, as a crop does with
+// the region of its image. If a revision is lost at the edge of a nested ensemble, the steps after it are quietly wrong.
+
+// nestedRevision is what a nested ensemble does to a tensor that describes one of its outputs.
+type nestedRevision struct {
+	last        outputRef // the revised tensor within the ensemble; zero if no step there revises it
+	fromNothing bool      // the first step that revises it is given none
+	lost        error     // at the edge of an ensemble further in
 }
 
-// described is an output of a plan, and the name of a tensor that describes it.
-type described struct {
+// describedOutput is an output of a plan, and the name of a tensor that describes it.
+type describedOutput struct {
 	plan   *Plan
 	output int
 	name   string
 }
 
-// lostOn returns an error if a nested ensemble on a way keeps a revision to itself, or is not told of an earlier one.
-func (c *compiler) lostOn(way []slot, port Port) error {
-	for _, s := range way {
-		r := c.changeOf(s, port)
-		if r.lost != nil {
-			return r.lost
+// checkNotLost returns an error if a nested ensemble that gives one of some tensors keeps a revision to itself, or is
+// not told of an earlier one.
+func (c *compiler) checkNotLost(passed []outputRef, port Port) error {
+	for _, ref := range passed {
+		revised := c.revisionOf(ref, port)
+		if revised.lost != nil {
+			return revised.lost
 		}
-		if r.last.node == nil {
+		if revised.last.node == nil {
 			continue
 		}
-		name := s.node.uses[0].name
-		if own, ok := s.node.outputNamed(port.Name, false); !ok || own.output().Hidden {
-			return fmt.Errorf("ensemble %q changes it and does not give it: add {%s: %s} to its outputs", name, port.Name, r.last)
+		ensemble := ref.node.uses[0].name
+		if _, given := ref.node.visibleOutput(port.Name); !given {
+			return fmt.Errorf("ensemble %q changes it and does not give it: add {%s: %s} to its outputs", ensemble, port.Name, revised.last)
 		}
-		before, _, _ := upstream(s.sources(), port)
-		if at := slices.IndexFunc(before, c.revised(port)); at >= 0 && r.restarted {
-			return fmt.Errorf("ensemble %q changes it without being given %s: add %q to its inputs", name, before[at], port.Name)
+		before, _ := searchUpstream(ref.sources(), port)
+		if earlier, ok := c.firstRevised(before, port); ok && revised.fromNothing {
+			return fmt.Errorf("ensemble %q changes it without being given %s: add %q to its inputs", ensemble, earlier, port.Name)
 		}
 	}
 	return nil
 }
 
-// changeOf is zero unless a step of EnsembleKind gives the tensor.
-func (c *compiler) changeOf(s slot, port Port) change {
-	if s.node.Kind != EnsembleKind.Name || s.node.blind || len(s.node.uses) != 1 {
-		return change{}
+// revisionOf returns what the ensemble behind a tensor does to the describing one. It is zero unless a step of
+// EnsembleKind gives the tensor.
+func (c *compiler) revisionOf(ref outputRef, port Port) nestedRevision {
+	n := ref.node
+	if n.Kind != EnsembleKind.Name || n.portsUnknown || len(n.uses) != 1 {
+		return nestedRevision{}
 	}
-	key := described{s.node.uses[0], s.port, port.Name}
-	r, known := c.changes[key]
+	key := describedOutput{plan: n.uses[0], output: ref.port, name: port.Name}
+	revised, known := c.revisions[key]
 	if known {
-		return r
+		return revised
 	}
-	found, way, _ := upstream(key.plan.links[s.port].from, port)
-	if at := slices.IndexFunc(found, c.revised(port)); at >= 0 {
-		r.last = found[at]
-		r.restarted = c.restarted(found, port)
+	found, passed := searchUpstream(key.plan.links[ref.port].from, port)
+	if last, ok := c.firstRevised(found, port); ok {
+		revised.last = last
+		revised.fromNothing = c.startsFromNothing(found, port)
 	}
-	r.lost = c.lostOn(way, port)
-	c.changes[key] = r
-	return r
+	revised.lost = c.checkNotLost(passed, port)
+	c.revisions[key] = revised
+	return revised
 }
 
-// revised returns a test of whether a step makes its output of a port's name from an input of that name.
-func (c *compiler) revised(port Port) func(slot) bool {
-	return func(s slot) bool {
-		return s.node.id != 0 && portIndex(s.node.Inputs, port.Name) >= 0 || c.changeOf(s, port).last.node != nil
+// isRevised reports whether the step that gives a tensor revises it, itself or in a nested ensemble.
+func (c *compiler) isRevised(ref outputRef, port Port) bool {
+	if !ref.node.isInputs() && portIndex(ref.node.Inputs, port.Name) >= 0 {
+		return true
 	}
+	return c.revisionOf(ref, port).last.node != nil
 }
 
-// restarted reports whether the revisions that end in some tensors start from nothing.
-func (c *compiler) restarted(last []slot, port Port) bool {
-	seen := map[slot]bool{}
+func (c *compiler) firstRevised(refs []outputRef, port Port) (outputRef, bool) {
+	for _, ref := range refs {
+		if c.isRevised(ref, port) {
+			return ref, true
+		}
+	}
+	return outputRef{}, false
+}
+
+// startsFromNothing reports whether the revisions that end in some tensors begin at a step that is given none.
+func (c *compiler) startsFromNothing(last []outputRef, port Port) bool {
+	seen := map[outputRef]bool{}
 	for queue := slices.Clone(last); len(queue) > 0; queue = queue[1:] {
-		s := queue[0]
-		if seen[s] || !c.revised(port)(s) {
+		ref := queue[0]
+		if seen[ref] || !c.isRevised(ref, port) {
 			continue
 		}
-		given := portIndex(s.node.Inputs, port.Name)
-		if c.changeOf(s, port).restarted || given >= 0 && len(s.node.links[given].from) == 0 {
+		seen[ref] = true
+		if c.revisionOf(ref, port).fromNothing {
 			return true
 		}
-		seen[s] = true
-		if given >= 0 {
-			queue = append(queue, s.node.links[given].from...)
+		input := portIndex(ref.node.Inputs, port.Name)
+		if input < 0 {
+			continue
 		}
+		from := ref.node.links[input].from
+		if len(from) == 0 {
+			return true
+		}
+		queue = append(queue, from...)
 	}
 	return false
 }

@@ -12,10 +12,10 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// bind checks the types of a step's inputs, and learns those of its outputs. The steps that it reads are bound.
+// bind checks the types of a step's inputs, and learns those of its outputs. The steps that it reads are already bound.
 func (b *builder) bind(n *node) {
-	if n.blind {
-		b.forget(n)
+	if n.portsUnknown {
+		b.forgetOutputTypes(n)
 		if n.pending != nil {
 			b.bindLevels(n)
 			b.bindCondition(n)
@@ -23,37 +23,51 @@ func (b *builder) bind(n *node) {
 		return
 	}
 	b.wireWindows(n)
-	given := slices.Clone(n.Inputs)
-	known := true
-	for i, port := range n.Inputs {
-		l := &n.links[i]
-		where := fmt.Sprintf("step %q: input %q", n.Name, port.Name)
-		given[i].Type, given[i].Padding = b.join(where, *l)
-		if len(l.from) == 1 {
-			given[i].Summary = l.from[0].output().Summary
-		}
-		if !port.Type.Admits(given[i].Type) {
-			b.faults.Addf(l.at, "%s needs %s, but %s is %s", where, port.Type, l.from[0], given[i].Type)
-			given[i].Type = unknownType
-		}
-		l.recheck = !port.Type.Covers(given[i].Type)
-		known = known && (given[i].Type.Known() || port.Optional && len(l.from) == 0)
-		given[i].Type = narrowed(given[i].Type, port.Type)
-	}
+	given, known := b.bindInputs(n)
 	b.bindLevels(n)
 	b.bindCondition(n)
 	summaries := b.askSummaries(n, given)
-	if n.Bind != nil && (!known || !b.bindOutputsOf(n, given)) {
-		b.forget(n)
+	if n.Bind != nil {
+		if bound := known && b.callBind(n, given); !bound {
+			b.forgetOutputTypes(n)
+		}
 	}
+
 	for i, port := range n.Outputs {
 		n.Outputs[i].Summary = summaries[i]
-		if port.Padding != nil { // the prefix also tells apart two steps that call the same ensemble
-			n.Outputs[i].Padding = &Padding{port.Padding.Value, port.Padding.Mask, n.Name + "." + port.Padding.Source}
+		if port.Padding != nil {
+			padding := *port.Padding
+			padding.Source = n.Name + "." + padding.Source // which also tells apart two steps that call the same ensemble
+			n.Outputs[i].Padding = &padding
 		}
 	}
 	b.bindFallback(n)
-	n.made = digest(n.made, n.Caching.Salt, n.Flow, given, n.Outputs)
+	n.identity = digest(n.identity, n.Caching.Salt, n.Flow, given, n.Outputs)
+}
+
+// bindInputs returns a step's input ports with the types of what is wired to them, and whether all those are known.
+func (b *builder) bindInputs(n *node) (given []Port, known bool) {
+	given = slices.Clone(n.Inputs)
+	known = true
+	for i, port := range n.Inputs {
+		l := &n.links[i]
+		where := fmt.Sprintf("step %q: input %q", n.Name, port.Name)
+		wired, padding := b.commonType(where, *l)
+		if !port.Type.Admits(wired) {
+			b.faults.Addf(l.at, "%s needs %s, but %s is %s", where, port.Type, l.from[0], wired)
+			wired = unknownType
+		}
+		l.checkValues = !port.Type.Covers(wired)
+		leftOut := port.Optional && len(l.from) == 0
+		known = known && (wired.Known() || leftOut)
+
+		given[i].Type = narrowed(wired, port.Type)
+		given[i].Padding = padding
+		if len(l.from) == 1 {
+			given[i].Summary = l.from[0].output().Summary
+		}
+	}
+	return given, known
 }
 
 // narrowed adds to a given type what its port's type says, which the plan checks on each value.
@@ -71,15 +85,16 @@ func narrowed(given, port tensor.Type) tensor.Type {
 	return tensor.TypeOf(given.DType, shape...)
 }
 
-func (b *builder) forget(n *node) {
+func (b *builder) forgetOutputTypes(n *node) {
 	for i := range n.Outputs {
 		n.Outputs[i].Type = unknownType
 	}
 }
 
-func (b *builder) bindOutputsOf(n *node, given []Port) bool {
+// callBind takes a step's output ports from its Bind, and reports whether that worked.
+func (b *builder) callBind(n *node, given []Port) bool {
 	var outputs []Port
-	err := guarded(func() (err error) {
+	err := recovering(func() (err error) {
 		outputs, err = n.Bind(given)
 		return err
 	})
@@ -94,8 +109,8 @@ func (b *builder) bindOutputsOf(n *node, given []Port) bool {
 	return true
 }
 
-// join returns the type that holds every tensor of a link.
-func (b *builder) join(where string, l link) (tensor.Type, *Padding) {
+// commonType returns the type that holds every tensor of a link, and the padding of a link that has just one.
+func (b *builder) commonType(where string, l link) (tensor.Type, *Padding) {
 	if len(l.from) == 0 {
 		return unknownType, nil
 	}
@@ -104,13 +119,15 @@ func (b *builder) join(where string, l link) (tensor.Type, *Padding) {
 		return first.Type, first.Padding
 	}
 	joined := tensor.Type{DType: first.Type.DType, Shape: slices.Clone(first.Type.Shape), AnyRank: first.Type.AnyRank}
-	for _, s := range l.from[1:] {
-		switch other := s.output().Type; {
+	for _, source := range l.from[1:] {
+		other := source.output().Type
+		ranksDiffer := !joined.AnyRank && !other.AnyRank && joined.Rank() != other.Rank()
+		switch {
 		case !joined.Known() || !other.Known():
 			return unknownType, nil
-		case joined.DType != other.DType || !joined.AnyRank && !other.AnyRank && joined.Rank() != other.Rank():
+		case joined.DType != other.DType || ranksDiffer:
 			b.faults.Addf(l.at, "%s joins %s, which is %s, with %s, which is %s: they must be of one type",
-				where, l.from[0], first.Type, s, other)
+				where, l.from[0], first.Type, source, other)
 			return unknownType, nil
 		case joined.AnyRank || other.AnyRank:
 			joined = tensor.AnyShape(joined.DType)
@@ -125,14 +142,14 @@ func (b *builder) join(where string, l link) (tensor.Type, *Padding) {
 	return joined, nil
 }
 
-// level returns the deepest level of some tensors. Those of the levels above it are repeated for each piece.
-func (b *builder) level(where string, links ...link) *node {
+// deepestLevel returns the deepest level of some tensors. Tensors of the levels above it are repeated for each piece.
+func (b *builder) deepestLevel(where string, links ...link) *node {
 	deepest := b.nodes[0]
 	for _, l := range links {
-		for _, s := range l.from {
-			if level := s.node.gives; level.within(deepest) {
+		for _, source := range l.from {
+			if level := source.node.outputLevel; level.isWithin(deepest) {
 				deepest = level
-			} else if !deepest.within(level) {
+			} else if !deepest.isWithin(level) {
 				b.faults.Addf(l.at, "%s mixes the pieces of %q with those of %q: gather one of them first", where, deepest.Name, level.Name)
 			}
 		}
@@ -140,28 +157,30 @@ func (b *builder) level(where string, links ...link) *node {
 	return deepest
 }
 
+// bindLevels finds the rows that a step runs on, and those that its outputs belong to.
 func (b *builder) bindLevels(n *node) {
-	n.reads = b.level(fmt.Sprintf("step %q", n.Name), slices.Concat(n.links, n.tests)...)
+	n.inputLevel = b.deepestLevel(fmt.Sprintf("step %q", n.Name), n.allLinks()...)
 	switch n.Flow {
 	case FanOut:
-		n.gives = n
+		n.outputLevel = n
 	case Gather:
-		n.gives = n.reads.reads
-		if n.reads.id == 0 && b.wiringIsKnown() {
+		n.outputLevel = n.inputLevel.inputLevel
+		if n.inputLevel.isInputs() && b.wiringIsKnown() {
 			b.faults.Addf(n.At, "step %q has nothing to gather: none of its inputs comes in pieces", n.Name)
 		}
 	default:
-		n.gives = n.reads
+		n.outputLevel = n.inputLevel
 	}
 }
 
+// bindCondition compiles a step's when, if the types that it reads are known.
 func (b *builder) bindCondition(n *node) {
 	if n.When == "" {
 		return
 	}
 	var types []tensor.Type
-	for _, l := range n.tests {
-		given, _ := b.join("", l)
+	for _, l := range n.whenLinks {
+		given, _ := b.commonType("", l)
 		if !given.Known() {
 			return
 		}
@@ -174,6 +193,7 @@ func (b *builder) bindCondition(n *node) {
 	}
 }
 
+// bindFallback parses the values of a step's on_error, in the types of its outputs.
 func (b *builder) bindFallback(n *node) {
 	if len(n.Fallback) == 0 {
 		return
@@ -187,27 +207,34 @@ func (b *builder) bindFallback(n *node) {
 		port := portIndex(n.Outputs, entry.Key)
 		if port < 0 {
 			b.report(n, KeyErrorf("on_error", "%s", suggest.Unknown("output", entry.Key, portNames(n.Outputs))))
-		} else if want := n.Outputs[port].Type; want.Known() {
-			var err error
-			n.fallback[port], err = tensorjson.ParseLiteral([]byte(entry.Value), want)
-			if err != nil {
-				b.report(n, KeyErrorf("on_error", "fallback for %q: %w", entry.Key, err))
-			}
+			continue
+		}
+		want := n.Outputs[port].Type
+		if !want.Known() {
+			continue
+		}
+		var err error
+		n.fallback[port], err = tensorjson.ParseLiteral([]byte(entry.Value), want)
+		if err != nil {
+			b.report(n, KeyErrorf("on_error", "fallback for %q: %w", entry.Key, err))
 		}
 	}
 }
 
-func (b *builder) bindOutputs() {
+// bindPlanOutputs gives the plan's outputs their types.
+func (b *builder) bindPlanOutputs() {
 	for i, l := range b.links {
 		port := &b.outputs[i]
 		where := fmt.Sprintf("output %q", port.Name)
-		port.Type, port.Padding = b.join(where, l)
-		switch level := b.level(where, l); {
-		case level.id == 0:
-		case port.Hidden: // pieces may differ in shape, so they are shown as a JSON list
+		port.Type, port.Padding = b.commonType(where, l)
+		level := b.deepestLevel(where, l)
+		if level.isInputs() {
+			continue
+		}
+		if port.Hidden { // pieces may differ in shape, so they are shown as a JSON list
 			port.Type = tensor.TypeOf(tensor.JSON)
 			port.Padding = nil
-		default:
+		} else {
 			b.faults.Addf(l.at, "%s has a value for each piece of %q: collect them with a gather step", where, level.Name)
 		}
 	}

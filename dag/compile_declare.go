@@ -7,9 +7,11 @@ import (
 	"strings"
 )
 
+// declareInputs makes the plan's input ports, and the inputs node that gives them.
 func (b *builder) declareInputs() {
 	source := &node{}
-	source.reads, source.gives = source, source
+	source.inputLevel = source
+	source.outputLevel = source
 	if len(b.graph.Inputs) == 0 {
 		b.faults.Addf(b.graph.At, "ensemble %q has no inputs", b.name)
 	}
@@ -22,6 +24,7 @@ func (b *builder) declareInputs() {
 	b.nodes = []*node{source}
 }
 
+// checkName reports a name of an input, a step or an output that is not allowed, or is already taken.
 func (b *builder) checkName(at Position, what, name string, taken bool) {
 	switch {
 	case name == "" || strings.HasPrefix(name, "_") && !b.graph.AllowUnderscore:
@@ -35,10 +38,16 @@ func (b *builder) checkName(at Position, what, name string, taken bool) {
 
 // declare learns a step's ports from its kind.
 func (b *builder) declare(ctx context.Context, step Node) {
-	n := &node{Node: step, id: len(b.nodes), blind: true, reads: b.nodes[0], gives: b.nodes[0]}
-	n.label = b.labelOf(b.name, step.Name)
-	n.files = &ledger{Files: b.Files}
-	n.made = digest(step.Kind, step.Config)
+	n := &node{
+		Node:         step,
+		id:           len(b.nodes),
+		metrics:      b.metricsFor(b.name, step.Name),
+		portsUnknown: true,
+		inputLevel:   b.nodes[0],
+		outputLevel:  b.nodes[0],
+		files:        &fileTracker{Files: b.Files},
+		identity:     digest(step.Kind, step.Config),
+	}
 	b.nodes = append(b.nodes, n)
 	b.checkName(step.At, "step", step.Name, b.steps[step.Name] != nil)
 	if b.steps[step.Name] == nil {
@@ -47,25 +56,39 @@ func (b *builder) declare(ctx context.Context, step Node) {
 	if step.Config == nil {
 		return
 	}
-	site := &Site{Files: n.files, Name: step.Name, Pure: step.Pure, CheckOnly: b.CheckOnly, Section: b.Plan.set.Section(step.Kind), compiler: b.compiler, step: n}
-	b.sites = append(b.sites, site)
-	for _, wire := range step.Wires {
-		site.Wired = append(site.Wired, wire.Name)
-	}
+
+	site := b.newSite(n)
 	var signature Signature
-	err := guarded(func() (err error) {
+	err := recovering(func() (err error) {
 		signature, err = step.Config.Check(ctx, site)
 		return err
 	})
-	if later, ok := errors.AsType[laterError](err); ok {
-		n.pending = later
-		b.Plan.set.awaited = append(b.Plan.set.awaited, later.known)
+	if deferred, ok := errors.AsType[deferredError](err); ok {
+		n.pending = deferred
+		b.Plan.set.awaited = append(b.Plan.set.awaited, deferred.known)
 	}
 	if err != nil {
 		b.report(n, err)
 		return
 	}
 	n.Signature = signature
-	n.blind = false
-	n.Outputs = slices.Clone(n.Outputs)
+	n.portsUnknown = false
+	n.Outputs = slices.Clone(n.Outputs) // binding changes them
+}
+
+func (b *builder) newSite(n *node) *Site {
+	site := &Site{
+		Files:     n.files,
+		Name:      n.Name,
+		Pure:      n.Pure,
+		CheckOnly: b.CheckOnly,
+		Section:   b.Plan.set.Section(n.Kind),
+		compiler:  b.compiler,
+		step:      n,
+	}
+	for _, wire := range n.Wires {
+		site.Wired = append(site.Wired, wire.Name)
+	}
+	b.sites = append(b.sites, site)
+	return site
 }

@@ -17,7 +17,7 @@ func (s *Site) Loosen(kind Config, outputs []Port) {
 // values in an output of the plan.
 func (b *builder) findLooseReaders() {
 	for _, n := range b.order {
-		for _, l := range slices.Concat(n.links, n.tests) {
+		for _, l := range n.allLinks() {
 			requireDeclaredTypes(l)
 		}
 	}
@@ -31,9 +31,9 @@ func (b *builder) findLooseReaders() {
 }
 
 func requireDeclaredTypes(l link) {
-	for _, s := range l.from {
-		if s.output().Loose && !slices.Contains(s.node.strict, s.port) {
-			s.node.strict = append(s.node.strict, s.port)
+	for _, source := range l.from {
+		if source.output().Loose && !slices.Contains(source.node.castOutputs, source.port) {
+			source.node.castOutputs = append(source.node.castOutputs, source.port)
 		}
 	}
 }

@@ -12,32 +12,37 @@ type Summary struct {
 }
 
 // askSummaries has a step that is about to be bound give less, wherever the one reader of an output needs less.
-// It returns the mode of each output that is so.
+// It returns the mode of each output that will be a summary.
 func (b *builder) askSummaries(n *node, given []Port) map[int]string {
 	if n.Hooks.Summarize == nil || len(n.Fallback) > 0 {
 		return nil
 	}
 	modes := map[int]string{}
 	for port, output := range n.Outputs {
-		reader := b.soleReader(slot{n, port})
-		if reader == nil || reader.Hooks.AcceptsSummary.Mode == "" || reader.source(reader.Hooks.AcceptsSummary.Tensor) != (slot{n, port}) {
+		reader := b.soleReader(outputRef{n, port})
+		if reader == nil {
 			continue
 		}
+		accepted := reader.Hooks.AcceptsSummary
+		if accepted.Mode == "" || reader.soleSource(accepted.Tensor) != (outputRef{n, port}) {
+			continue
+		}
+		// The step must be given the very mask that its reader goes by.
 		mask := slices.IndexFunc(given, func(in Port) bool {
-			return in.Padding != nil && in.Padding.Mask && n.source(in.Name) == reader.source(reader.Hooks.AcceptsSummary.Mask)
+			return in.Padding != nil && in.Padding.Mask && n.soleSource(in.Name) == reader.soleSource(accepted.Mask)
 		})
-		if mask >= 0 && n.Hooks.Summarize(Summary{output.Name, given[mask].Name, reader.Hooks.AcceptsSummary.Mode}) {
-			modes[port] = reader.Hooks.AcceptsSummary.Mode
+		if mask >= 0 && n.Hooks.Summarize(Summary{Tensor: output.Name, Mask: given[mask].Name, Mode: accepted.Mode}) {
+			modes[port] = accepted.Mode
 		}
 	}
 	return modes
 }
 
-// soleReader returns nil unless a tensor goes to one place alone, which is a step.
-func (b *builder) soleReader(s slot) (reader *node) {
+// soleReader returns the step that reads a tensor, if the tensor goes nowhere else, and otherwise nil.
+func (b *builder) soleReader(source outputRef) (reader *node) {
 	uses := func(links []link) (count int) {
 		for _, l := range links {
-			if slices.Contains(l.from, s) {
+			if slices.Contains(l.from, source) {
 				count++
 			}
 		}
@@ -45,21 +50,13 @@ func (b *builder) soleReader(s slot) (reader *node) {
 	}
 	total := uses(b.links)
 	for _, n := range b.nodes {
-		if count := uses(n.links) + uses(n.tests); count > 0 {
+		if count := uses(n.links) + uses(n.whenLinks); count > 0 {
 			reader = n
-			total = total + count
+			total += count
 		}
 	}
 	if total != 1 {
 		return nil
 	}
 	return reader
-}
-
-// source returns the tensor that an input is wired to, if that is exactly one.
-func (n *node) source(input string) slot {
-	if port := portIndex(n.Inputs, input); port >= 0 && len(n.links[port].from) == 1 {
-		return n.links[port].from[0]
-	}
-	return slot{}
 }

@@ -22,8 +22,8 @@ func (b *builder) wireWindows(n *node) {
 		return
 	}
 	text, positions := merger.WindowPorts()
-	windows := n.source(positions).node
-	if windows == nil || windows.blind {
+	windows := n.soleSource(positions).node
+	if windows == nil || windows.portsUnknown {
 		return
 	}
 	windower, ok := windows.Config.(Windower)
@@ -39,31 +39,30 @@ func (b *builder) wireWindows(n *node) {
 // wireWhole wires an input to what a step cuts into windows, unless the config names some other tensor than a window.
 func (n *node) wireWhole(input string, windows *node, windowed string) {
 	l := &n.links[portIndex(n.Inputs, input)]
-	window, _ := windows.outputNamed(windowed, false)
-	named := slices.ContainsFunc(n.Wires, func(w Wire) bool { return w.Name == input })
-	if named && !slices.Equal(l.from, []slot{window}) {
+	window, _ := windows.outputNamed(windowed)
+	if n.namesInput(input) && !slices.Equal(l.from, []outputRef{window}) {
 		return
 	}
 	l.from = windows.links[portIndex(windows.Inputs, windowed)].from
-	n.after = nil
-	n.follow(slices.Concat(n.links, n.tests)...)
+	n.dependencies = nil
+	n.dependOn(n.allLinks()...)
 }
 
 // gatheredLater reports whether the config asks for a merger's answer for each window. It does if the steps after the
 // merger gather every level of pieces, that of the windows too.
 func (b *builder) gatheredLater(merger *node) bool {
 	depths := map[*node]int{} // how many levels of pieces lie above a step's outputs
-	follows := map[*node]bool{merger: true}
+	afterMerger := map[*node]bool{merger: true}
 	var visit func(n *node)
 	visit = func(n *node) {
 		if _, seen := depths[n]; seen {
 			return
 		}
 		depths[n] = 0
-		for _, earlier := range n.after {
+		for _, earlier := range n.dependencies {
 			visit(earlier)
 			depths[n] = max(depths[n], depths[earlier])
-			follows[n] = follows[n] || follows[earlier]
+			afterMerger[n] = afterMerger[n] || afterMerger[earlier]
 		}
 		switch n.Flow {
 		case FanOut:
@@ -74,6 +73,6 @@ func (b *builder) gatheredLater(merger *node) bool {
 	}
 	return slices.ContainsFunc(b.nodes, func(n *node) bool {
 		visit(n)
-		return n.Flow == Gather && follows[n] && depths[n] == 0
+		return n.Flow == Gather && afterMerger[n] && depths[n] == 0
 	})
 }

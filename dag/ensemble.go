@@ -1,8 +1,6 @@
 package dag
 
-import (
-	"context"
-)
+import "context"
 
 // EnsembleKind is the kind that runs another ensemble of the same config.
 var EnsembleKind = Kind{

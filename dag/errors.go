@@ -27,10 +27,22 @@ const (
 	Unsupported                 // the protocol has it, and tutti does not
 )
 
-// String returns the code as metrics and spans have it.
-func (c Code) String() string {
-	return [...]string{"internal", "invalid", "not_found", "too_large", "overloaded", "unavailable", "timeout", "canceled", "unauthenticated", "forbidden", "unsupported"}[c]
+var codeNames = [...]string{
+	Internal:        "internal",
+	Invalid:         "invalid",
+	NotFound:        "not_found",
+	TooLarge:        "too_large",
+	Overloaded:      "overloaded",
+	Unavailable:     "unavailable",
+	Timeout:         "timeout",
+	Canceled:        "canceled",
+	Unauthenticated: "unauthenticated",
+	Forbidden:       "forbidden",
+	Unsupported:     "unsupported",
 }
+
+// String returns the code as metrics and spans have it.
+func (c Code) String() string { return codeNames[c] }
 
 type codedError struct {
 	error
@@ -46,9 +58,10 @@ func Errorf(code Code, format string, args ...any) error {
 
 // CodeOf returns the code of the outermost error in the chain that has one.
 func CodeOf(err error) Code {
-	switch coded, ok := errors.AsType[codedError](err); {
-	case ok:
+	if coded, ok := errors.AsType[codedError](err); ok {
 		return coded.code
+	}
+	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		return Timeout
 	case errors.Is(err, context.Canceled):
@@ -68,6 +81,7 @@ func (e *RowError) Error() string { return fmt.Sprintf("row %d: %v", e.Row, e.Er
 
 func (e *RowError) Unwrap() error { return e.Err }
 
+// stepError is an error under the name of the step that had it.
 type stepError struct {
 	step string
 	err  error
@@ -101,7 +115,8 @@ func Recover(err *error) {
 	*err = Errorf(Internal, "it panicked, which is a bug: the server's log has the stack")
 }
 
-func guarded(f func() error) (err error) {
+// recovering calls f, and returns its error or its panic.
+func recovering(f func() error) (err error) {
 	defer Recover(&err)
 	return f()
 }

@@ -55,7 +55,7 @@ func KindNamed(kinds []Kind, name string) (Kind, error) {
 // Config is the decoded keys of one step.
 type Config interface {
 	// Check says what the step takes and gives. It reads small files and the headers of large ones, and opens
-	// nothing. It reports all its faults at once, through errors.Join and KeyErrorf.
+	// nothing. Check reports all faults at once, through errors.Join and KeyErrorf.
 	Check(ctx context.Context, site *Site) (Signature, error)
 }
 

@@ -17,17 +17,20 @@ var (
 	stepRows        = instrument.Counter("tutti.step.rows", "{row}", "The rows that steps were given.")
 	queueDuration   = instrument.Seconds("tutti.step.queue.duration", "How long a call waited for its first execution.")
 	computeDuration = instrument.Seconds("tutti.batch.duration", "The time of one execution of a model.")
-	batchSize       = instrument.Histogram("tutti.batch.size", "{row}", "The rows of one execution.", 1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
-	batchPadding    = instrument.Histogram("tutti.batch.padding", "1", "The share of an execution's tokens that is padding.", 0, .05, .1, .2, .3, .5, .75)
-	cacheRows       = instrument.Counter("tutti.cache.rows", "{row}", "The rows that a cache was asked for, by outcome.")
+	batchSize       = instrument.Histogram("tutti.batch.size", "{row}", "The rows of one execution.",
+		1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
+	batchPadding = instrument.Histogram("tutti.batch.padding", "1", "The share of an execution's tokens that is padding.",
+		0, .05, .1, .2, .3, .5, .75)
+	cacheRows = instrument.Counter("tutti.cache.rows", "{row}", "The rows that a cache was asked for, by outcome.")
 )
 
 // Metrics names a step, or a whole ensemble, in metrics and spans, and keeps its totals. It outlives a reload.
-// The methods that record accept a nil Label.
+// The methods that record do nothing on a nil *Metrics.
 type Metrics struct {
 	// Step is empty for an ensemble.
 	Ensemble, Step string
 
+	// The attributes, also as ready options, so that recording allocates nothing.
 	attributes   []attribute.KeyValue
 	record       []metric.RecordOption
 	add          []metric.AddOption
@@ -60,110 +63,119 @@ type Execution struct {
 	Took    time.Duration
 }
 
-func newLabel(ensemble, step string) *Metrics {
-	l := &Metrics{Ensemble: ensemble, Step: step, attributes: []attribute.KeyValue{instrument.Ensemble.String(ensemble)}}
+func newMetrics(ensemble, step string) *Metrics {
+	m := &Metrics{Ensemble: ensemble, Step: step, attributes: []attribute.KeyValue{instrument.Ensemble.String(ensemble)}}
 	if step != "" {
-		l.attributes = append(l.attributes, instrument.Step.String(step))
+		m.attributes = append(m.attributes, instrument.Step.String(step))
 	}
-	l.record, l.add = []metric.RecordOption{l.with()}, []metric.AddOption{l.with()}
-	l.hits = []metric.AddOption{l.with(instrument.Outcome.String("hit"))}
-	l.misses = []metric.AddOption{l.with(instrument.Outcome.String("miss"))}
-	return l
+	m.record = []metric.RecordOption{m.attributesWith()}
+	m.add = []metric.AddOption{m.attributesWith()}
+	m.hits = []metric.AddOption{m.attributesWith(instrument.Outcome.String("hit"))}
+	m.misses = []metric.AddOption{m.attributesWith(instrument.Outcome.String("miss"))}
+	return m
 }
 
-func (l *Metrics) with(more ...attribute.KeyValue) metric.MeasurementOption {
-	return metric.WithAttributeSet(attribute.NewSet(append(more, l.attributes...)...))
+func (m *Metrics) attributesWith(more ...attribute.KeyValue) metric.MeasurementOption {
+	return metric.WithAttributeSet(attribute.NewSet(append(more, m.attributes...)...))
 }
 
-// Attributes returns the names, for a kind's own metrics.
-func (l *Metrics) Attributes() metric.MeasurementOption {
-	if l == nil {
+// Attributes returns the names of the ensemble and the step, for a kind's own metrics.
+func (m *Metrics) Attributes() metric.MeasurementOption {
+	if m == nil {
 		return metric.WithAttributes()
 	}
-	return l.with()
+	return m.attributesWith()
 }
 
-// Totals returns those so far.
-func (l *Metrics) Totals() Totals {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.totals
+// Totals returns a snapshot of the totals.
+func (m *Metrics) Totals() Totals {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.totals
 }
 
-func (l *Metrics) called(ctx context.Context, rows int, took time.Duration, err error) {
-	record := l.record
+// recordCall records one call of the step. err is that of the call, or of its first failed row.
+func (m *Metrics) recordCall(ctx context.Context, rows int, took time.Duration, err error) {
+	record := m.record
 	if err != nil {
-		record = []metric.RecordOption{l.with(instrument.Error.String(CodeOf(err).String()))}
+		record = []metric.RecordOption{m.attributesWith(instrument.Error.String(CodeOf(err).String()))}
 	}
 	stepDuration.Record(ctx, took.Seconds(), record...)
-	stepRows.Add(ctx, int64(rows), l.add...)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.totals.Calls++
-	l.totals.Rows += uint64(rows)
-	l.totals.Took += took
+	stepRows.Add(ctx, int64(rows), m.add...)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.totals.Calls++
+	m.totals.Rows += uint64(rows)
+	m.totals.Took += took
 	if err != nil {
-		l.totals.Failures++
+		m.totals.Failures++
 	}
 }
 
 // RecordQueueWait records how long a call waited for its first execution, also on the step's span in ctx.
-func (l *Metrics) RecordQueueWait(ctx context.Context, wait time.Duration) {
-	if l == nil {
+func (m *Metrics) RecordQueueWait(ctx context.Context, wait time.Duration) {
+	if m == nil {
 		return
 	}
 	if span := trace.SpanFromContext(ctx); span.IsRecording() {
 		span.SetAttributes(instrument.Millis("tutti.queue_ms", wait))
 	}
-	queueDuration.Record(ctx, wait.Seconds(), l.record...)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.totals.Waits++
-	l.totals.Queue += wait
+	queueDuration.Record(ctx, wait.Seconds(), m.record...)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.totals.Waits++
+	m.totals.Queue += wait
 }
 
 // RecordExecution records one call of a model, however many callers it served.
-func (l *Metrics) RecordExecution(ctx context.Context, e Execution) {
-	if l == nil {
+func (m *Metrics) RecordExecution(ctx context.Context, e Execution) {
+	if m == nil {
 		return
 	}
-	computeDuration.Record(ctx, e.Took.Seconds(), l.record...)
-	batchSize.Record(ctx, float64(e.Rows), l.record...)
-	batchPadding.Record(ctx, e.Padding, l.record...)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.totals.Executions++
-	l.totals.Executed += uint64(e.Rows)
-	l.totals.Compute += e.Took
+	computeDuration.Record(ctx, e.Took.Seconds(), m.record...)
+	batchSize.Record(ctx, float64(e.Rows), m.record...)
+	batchPadding.Record(ctx, e.Padding, m.record...)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.totals.Executions++
+	m.totals.Executed += uint64(e.Rows)
+	m.totals.Compute += e.Took
 }
 
 // RecordCacheLookup records how many rows of a call a cache had and lacked, also on the span in ctx.
-func (l *Metrics) RecordCacheLookup(ctx context.Context, hits, misses int) {
-	if l == nil {
+func (m *Metrics) RecordCacheLookup(ctx context.Context, hits, misses int) {
+	if m == nil {
 		return
 	}
 	if span := trace.SpanFromContext(ctx); span.IsRecording() {
 		span.SetAttributes(attribute.Int("tutti.cache.hits", hits), attribute.Int("tutti.cache.misses", misses))
 	}
 	if hits > 0 {
-		cacheRows.Add(ctx, int64(hits), l.hits...)
+		cacheRows.Add(ctx, int64(hits), m.hits...)
 	}
 	if misses > 0 {
-		cacheRows.Add(ctx, int64(misses), l.misses...)
+		cacheRows.Add(ctx, int64(misses), m.misses...)
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.totals.Hits += uint64(hits)
-	l.totals.Misses += uint64(misses)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.totals.Hits += uint64(hits)
+	m.totals.Misses += uint64(misses)
 }
 
-// labelOf returns the label of a name, which is that of the set before if it had one.
-func (c *compiler) labelOf(ensemble, step string) *Metrics {
-	key := [2]string{ensemble, step}
-	if c.Previous != nil && c.Previous.labels[key] != nil {
-		c.set.labels[key] = c.Previous.labels[key]
-	} else {
-		c.set.labels[key] = newLabel(ensemble, step)
+// metricsKey names a Metrics across reloads.
+type metricsKey struct{ ensemble, step string }
+
+// metricsFor returns the metrics of a step or, if its name is empty, of an ensemble. They go on from those of the
+// previous set, if that had any of the name.
+func (c *compiler) metricsFor(ensemble, step string) *Metrics {
+	key := metricsKey{ensemble, step}
+	var metrics *Metrics
+	if c.Previous != nil {
+		metrics = c.Previous.metrics[key]
 	}
-	return c.set.labels[key]
+	if metrics == nil {
+		metrics = newMetrics(ensemble, step)
+	}
+	c.set.metrics[key] = metrics
+	return metrics
 }

@@ -2,7 +2,7 @@ package dag
 
 import "github.com/tutti-gateway/tutti/tensor"
 
-// Display is the latest that a step has for an operator to look at. The console shows it.
+// Display is what a step has for an operator to look at. The console shows it.
 type Display struct {
 	Title string
 	// Images are each uint8[H,W,C], or the bytes of an image file.
@@ -14,19 +14,19 @@ type Display struct {
 }
 
 // Show replaces the step's display. It only keeps the tensors, so it costs nothing while nobody looks.
-func (l *Metrics) Show(d Display) {
-	if l == nil {
+func (m *Metrics) Show(d Display) {
+	if m == nil {
 		return
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	d.Serial = l.display.Serial + 1
-	l.display = d
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	d.Serial = m.display.Serial + 1
+	m.display = d
 }
 
-// Display returns the latest one. Its Serial is 0 if there is none.
-func (l *Metrics) Display() Display {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.display
+// Display returns the step's latest display. Its Serial is 0 if there is none.
+func (m *Metrics) Display() Display {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.display
 }

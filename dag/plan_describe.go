@@ -10,10 +10,10 @@ import (
 type Edge struct {
 	// From and To are steps. An empty one is the ensemble itself: its inputs, or its outputs.
 	From, To string
-	// Output is the port of From, and Input that of To. A tensor that a condition reads has the input "when".
+	// Output is a port of From, and Input a port of To. A tensor that a condition reads has the input "when".
 	Output, Input string
 	Type          tensor.Type
-	// Summary is that of the output's port.
+	// Summary is the Port.Summary of the output.
 	Summary string
 }
 
@@ -31,17 +31,32 @@ type StepInfo struct {
 // Describe returns the steps that can run, each after those that it reads, and the tensors between them.
 func (p *Plan) Describe() (steps []StepInfo, edges []Edge) {
 	add := func(l link, to, input string) {
-		for _, s := range l.from {
-			edges = append(edges, Edge{From: s.node.Name, To: to, Output: s.output().Name, Input: input, Type: s.output().Type, Summary: s.output().Summary})
+		for _, source := range l.from {
+			edges = append(edges, Edge{
+				From:    source.node.Name,
+				To:      to,
+				Output:  source.output().Name,
+				Input:   input,
+				Type:    source.output().Type,
+				Summary: source.output().Summary,
+			})
 		}
 	}
 	for _, n := range p.order {
 		outputs := slices.DeleteFunc(slices.Clone(n.Outputs), func(port Port) bool { return port.Hidden })
-		steps = append(steps, StepInfo{Name: n.Name, Kind: n.Kind, When: n.When, Outputs: outputs, PiecesOf: n.gives.Name, Label: n.label, Uses: n.uses})
+		steps = append(steps, StepInfo{
+			Name:     n.Name,
+			Kind:     n.Kind,
+			When:     n.When,
+			Outputs:  outputs,
+			PiecesOf: n.outputLevel.Name,
+			Label:    n.metrics,
+			Uses:     n.uses,
+		})
 		for i, l := range n.links {
 			add(l, n.Name, n.Inputs[i].Name)
 		}
-		for _, l := range n.tests {
+		for _, l := range n.whenLinks {
 			add(l, n.Name, "when")
 		}
 	}

@@ -16,11 +16,12 @@ func WatchEffects(ctx context.Context) (_ context.Context, ran func() bool) {
 	return context.WithValue(ctx, effectsKey{}, effects), effects.Load
 }
 
-// hasEffects reports whether the config says pure: false of the step. One that is impure by its kind may only sample.
+// hasEffects reports whether the config says pure: false of the step. A step that is impure only by its kind
+// has none: it merely samples.
 func (n *node) hasEffects() bool { return n.Pure != nil && !*n.Pure }
 
-// noteEffects tells WatchEffects of a call of the step, which gave rows or err.
-func (n *node) noteEffects(ctx context.Context, rows []Row, err error) {
+// recordEffects tells WatchEffects of a call of the step, which gave rows or err.
+func (n *node) recordEffects(ctx context.Context, rows []Row, err error) {
 	if !n.hasEffects() {
 		return
 	}
@@ -29,16 +30,18 @@ func (n *node) noteEffects(ctx context.Context, rows []Row, err error) {
 	}
 }
 
+// mayHaveRun reports whether a call that gave rows or err may have started on any row.
 func mayHaveRun(rows []Row, err error) bool {
 	if err == nil {
-		return slices.ContainsFunc(rows, func(row Row) bool { return !turnedAway(row.Err) })
+		return slices.ContainsFunc(rows, func(row Row) bool { return !isRefusal(row.Err) })
 	}
 	_, oneOfMany := errors.AsType[*RowError](err)
-	return oneOfMany || !turnedAway(err)
+	return oneOfMany || !isRefusal(err)
 }
 
-// turnedAway reports whether an error is a refusal to start. That of an inner step says nothing of the steps before it.
-func turnedAway(err error) bool {
+// isRefusal reports whether an error is a refusal to start. A refusal by a step of a nested ensemble is none,
+// since the steps before that one have run.
+func isRefusal(err error) bool {
 	code := CodeOf(err)
 	return (code == Unavailable || code == Overloaded) && StepOf(err) == ""
 }

@@ -3,7 +3,6 @@ package dag
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -16,45 +15,58 @@ import (
 func (n *node) Run(ctx context.Context, req *Request) ([]Row, error) {
 	var span trace.Span
 	if instrument.Recording(ctx) {
-		ctx, span = instrument.Start(ctx, "step "+n.Name, trace.WithAttributes(n.label.attributes...),
+		ctx, span = instrument.Start(ctx, "step "+n.Name, trace.WithAttributes(n.metrics.attributes...),
 			trace.WithAttributes(attribute.String("tutti.kind", n.Kind), attribute.Int("tutti.rows", len(req.Rows))))
 		defer span.End()
 	}
+
 	start := time.Now()
-	rows, err := n.runInTime(ctx, req)
+	rows, err := n.runWithTimeout(ctx, req)
 	took := time.Since(start)
-	n.noteEffects(ctx, rows, err)
-	if err == nil && len(rows) != len(req.Rows) {
-		rows, err = nil, fmt.Errorf("it returned %d rows for %d", len(rows), len(req.Rows))
-	}
+	n.recordEffects(ctx, rows, err)
 	if err == nil {
-		n.markLost(req, rows)
-		err = n.castLooseOutputs(req, rows)
+		rows, err = n.postProcess(req, rows)
 	}
-	fault := err
-	if at := slices.IndexFunc(rows, func(row Row) bool { return row.Err != nil }); at >= 0 && err == nil {
-		fault = rows[at].Err
-	}
-	n.label.called(ctx, len(req.Rows), took, fault)
-	if fault != nil && span != nil {
-		instrument.Fail(span, CodeOf(fault).String())
+
+	failure := firstFailure(rows, err)
+	n.metrics.recordCall(ctx, len(req.Rows), took, failure)
+	if failure != nil && span != nil {
+		instrument.Fail(span, CodeOf(failure).String())
 	}
 	observers := TraceOf(ctx)
 	if observers.StepDone != nil {
 		observers.StepDone(n.Name, took)
 	}
 	if observers.StepOutput != nil && err == nil {
-		observers.StepOutput(n.Name, n.Outputs, withoutWitnesses(rows))
+		observers.StepOutput(n.Name, n.Outputs, rowsWithoutSketches(rows))
 	}
 	return rows, err
 }
 
-func (n *node) runInTime(ctx context.Context, req *Request) (rows []Row, err error) {
+// postProcess checks the number of a step's answers, and makes them what later steps rely on.
+func (n *node) postProcess(req *Request, rows []Row) ([]Row, error) {
+	if len(rows) != len(req.Rows) {
+		return nil, fmt.Errorf("it returned %d rows for %d", len(rows), len(req.Rows))
+	}
+	n.markLost(req, rows)
+	return rows, n.castLooseOutputs(req, rows)
+}
+
+// firstFailure returns the error of a call or, if it has none, that of its first failed row.
+func firstFailure(rows []Row, err error) error {
+	for i := 0; err == nil && i < len(rows); i++ {
+		err = rows[i].Err
+	}
+	return err
+}
+
+func (n *node) runWithTimeout(ctx context.Context, req *Request) (rows []Row, err error) {
 	defer Recover(&err)
 	if n.Timeout == 0 {
 		return n.step.Run(ctx, req)
 	}
-	timeout := time.Duration(min(float64(n.Timeout)*float64(max(1, req.Caller.TimeoutScale)), 1<<62))
+	scaled := float64(n.Timeout) * float64(max(1, req.Caller.TimeoutScale))
+	timeout := time.Duration(min(scaled, 1<<62)) // so that it cannot overflow
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	rows, err = n.step.Run(limited, req)
@@ -64,4 +76,5 @@ func (n *node) runInTime(ctx context.Context, req *Request) (rows []Row, err err
 	return rows, err
 }
 
-func (n *node) blame(err error) error { return &stepError{n.Name, err} }
+// wrapError adds the step's name to an error.
+func (n *node) wrapError(err error) error { return &stepError{step: n.Name, err: err} }

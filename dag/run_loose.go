@@ -11,7 +11,7 @@ import (
 // castLooseOutputs gives the Loose outputs that are read further on their declared types, and fails the rows whose
 // values that would change.
 func (n *node) castLooseOutputs(req *Request, rows []Row) error {
-	for _, port := range n.strict {
+	for _, port := range n.castOutputs {
 		out := n.Outputs[port]
 		for i := range rows {
 			row := &rows[i]

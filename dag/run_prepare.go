@@ -10,24 +10,22 @@ import (
 )
 
 // prepare fills a call with the rows that reach its step: those that have not failed, have every required input
-// and meet the condition. It returns the errors of rows that cannot be given to the step, by their place in the call's span.
-func (r *run) prepare(n *node, c *call) (refused map[int]error) {
+// and meet the condition. It returns the errors of rows that cannot be given to the step, by their place in the span.
+func (r *run) prepare(n *node, c *stepCall) (refused map[int]error) {
 	ports := len(n.links)
 	if n.Flow == Gather {
 		ports = 0
 	}
 	c.Rows = NewRows(c.size, ports)
 	kept := 0
-	piece := 0
+	nextPiece := 0
 	for i := range c.size {
-		var (
-			keep bool
-			err  error
-		)
+		var keep bool
+		var err error
 		if n.Flow == Gather {
-			keep, err = r.readPieces(n, i, &piece, &c.Rows[kept])
+			keep, err = r.readPieces(n, i, &nextPiece, &c.Rows[kept])
 		} else {
-			keep, err = r.read(n, c.from+i, c.Rows[kept].Values)
+			keep, err = r.readRow(n, c.from+i, c.Rows[kept].Values)
 		}
 		if err != nil {
 			if refused == nil {
@@ -35,64 +33,73 @@ func (r *run) prepare(n *node, c *call) (refused map[int]error) {
 			}
 			refused[i] = err
 		}
-		if !keep && c.origins == nil {
-			c.origins = make([]int, i, c.size)
-			for earlier := range c.origins {
-				c.origins[earlier] = earlier
-			}
-		}
+		c.recordOrigin(i, keep)
 		if keep {
 			kept++
-			if c.origins != nil {
-				c.origins = append(c.origins, i)
-			}
 		}
 	}
 	c.Rows = c.Rows[:kept]
 	return refused
 }
 
-// read puts the inputs of one row in values, and reports whether the step is to run on it.
-func (r *run) read(n *node, row int, values []tensor.Tensor) (bool, error) {
-	if r.failed(r.root(row, n.reads)) {
+// recordOrigin is told, for each place of the span in order, whether the call has its row. It allocates only once a row
+// is left out.
+func (c *stepCall) recordOrigin(place int, kept bool) {
+	if kept && c.origins != nil {
+		c.origins = append(c.origins, place)
+	} else if !kept && c.origins == nil {
+		c.origins = make([]int, place, c.size)
+		for earlier := range c.origins {
+			c.origins[earlier] = earlier
+		}
+	}
+}
+
+// readRow puts the inputs of one row in values, and reports whether the step is to run on it.
+func (r *run) readRow(n *node, row int, values []tensor.Tensor) (bool, error) {
+	if r.hasFailed(r.sliceRow(row, n.inputLevel)) {
 		return false, nil
 	}
 	for port := range n.links {
-		values[port] = r.value(&n.links[port], n.reads, row)
+		values[port] = r.value(&n.links[port], n.inputLevel, row)
 		if values[port].Absent() && !n.Inputs[port].Optional {
 			return false, nil
 		}
 	}
-	if holds, err := r.holds(n, n.reads, row); !holds {
+	if holds, err := r.conditionHolds(n, n.inputLevel, row); !holds {
 		return false, err
 	}
 	for port, value := range values {
-		if in := &n.Inputs[port]; n.links[port].recheck && !value.Absent() && !in.Type.Holds(value) {
-			return false, Errorf(Invalid, "input %q: expected %s, but got %s", in.Name, in.Type, value)
+		if in := &n.Inputs[port]; n.links[port].checkValues && !value.Absent() && !in.Type.Holds(value) {
+			return false, errWrongType(in, value)
 		}
 	}
 	return true, nil
 }
 
-// readPieces puts the pieces of one row in out. They start at *next, which it moves past them.
+// readPieces is readRow for a Gather step: it puts the pieces of one row in out. They start at *next, which is moved
+// past them.
 // A condition on the pieces chooses among them, and one on the row skips the row.
 func (r *run) readPieces(n *node, row int, next *int, out *Row) (bool, error) {
-	source := &r.steps[n.reads.id]
+	source := &r.results[n.inputLevel.id]
 	first := *next
 	for *next < len(source.parents) && source.parents[*next] == row {
 		*next++
 	}
-	if !source.ran[row] || r.failed(r.root(row, n.gives)) {
+	if !source.ran[row] || r.hasFailed(r.sliceRow(row, n.outputLevel)) {
 		return false, nil
 	}
-	if !slices.ContainsFunc(n.tests, func(l link) bool { return l.from[0].node.gives == n.reads }) {
-		if holds, err := r.holds(n, n.gives, row); !holds {
+	readsPieces := func(l link) bool { return l.from[0].node.outputLevel == n.inputLevel }
+	if !slices.ContainsFunc(n.whenLinks, readsPieces) {
+		if holds, err := r.conditionHolds(n, n.outputLevel, row); !holds {
 			return false, err
 		}
 	}
+
 	*out = Row{}
-	for i, piece := range NewRows(*next-first, len(n.links)) {
-		keep, err := r.read(n, first+i, piece.Values)
+	count := *next - first
+	for i, piece := range NewRows(count, len(n.links)) {
+		keep, err := r.readRow(n, first+i, piece.Values)
 		if err != nil {
 			return false, err
 		}
@@ -100,20 +107,21 @@ func (r *run) readPieces(n *node, row int, next *int, out *Row) (bool, error) {
 			out.Pieces = append(out.Pieces, piece.Values)
 		}
 	}
-	if all := *next - first; n.when == nil && len(out.Pieces) < all {
-		out.Notes = []Note{{Kind: Truncated, Message: fmt.Sprintf("%d of %d pieces have no value, and are left out", all-len(out.Pieces), all)}}
+	if n.when == nil && len(out.Pieces) < count {
+		message := fmt.Sprintf("%d of %d pieces have no value, and are left out", count-len(out.Pieces), count)
+		out.Notes = []Note{{Kind: Truncated, Message: message}}
 	}
 	return true, nil
 }
 
-// holds evaluates a step's condition for one row.
-func (r *run) holds(n *node, level *node, row int) (bool, error) {
+// conditionHolds evaluates a step's condition for one row.
+func (r *run) conditionHolds(n, level *node, row int) (bool, error) {
 	if n.when == nil {
 		return true, nil
 	}
-	values := make([]tensor.Tensor, len(n.tests))
+	values := make([]tensor.Tensor, len(n.whenLinks))
 	for i := range values {
-		values[i] = r.value(&n.tests[i], level, row)
+		values[i] = r.value(&n.whenLinks[i], level, row)
 	}
 	result, err := n.when.Eval(values)
 	if err != nil && !errors.Is(err, formula.ErrAbsent) {

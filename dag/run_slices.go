@@ -1,83 +1,133 @@
 package dag
 
-import (
-	"context"
-	"slices"
+import "context"
 
-	"github.com/tutti-gateway/tutti/tensor"
+const (
+	// sliceRowsPerCore bounds the rows whose intermediate tensors one request holds at a time. It leaves a
+	// batcher enough rows to find some of like length for every core.
+	sliceRowsPerCore = 64
+	// sliceBytes bounds the input of one slice, for rows so long that a few of them make much work.
+	sliceBytes = 1 << 20
+	// sliceUnpackedBytes bounds what that input unpacks to.
+	sliceUnpackedBytes = 128 << 20
 )
 
-// executeInSlices runs a step on many pieces, a slice at a time, along with the steps that only wait for it.
-// Otherwise one row could fill a model's queue, and hold the tensors of all its pieces until they are gathered.
-func (r *run) executeInSlices(ctx context.Context, head *node, size int) error {
-	chain := r.chainFrom(head)
-	kept := r.readBeyond(chain)
-	for _, n := range chain {
-		r.steps[n.id].rows = make([]Row, size)
-		r.steps[n.id].done = true
+// sliceLength returns how many rows, from the start of a list, to run together.
+func (p *Plan) sliceLength(rows []Row) int {
+	if p.acrossRows || len(rows) == 1 {
+		return len(rows)
 	}
-	count := func(from int) int { return min(r.plan.sliceRows, size-from) }
-	return inTurns(ctx, chain, size, count, func(ctx context.Context, t *turn, from, to int) error {
-		for _, n := range chain {
-			if err := r.executeSpan(ctx, n, &call{level: n.reads, from: from, size: to - from, turn: t}); err != nil {
-				return err
-			}
-			t.pass(n)
+	rows = rows[:min(len(rows), p.sliceRows)]
+	var size, unpacked int
+	for i := range rows {
+		if size >= sliceBytes || unpacked >= sliceUnpackedBytes {
+			return i
 		}
-		for _, n := range chain {
-			for _, row := range r.steps[n.id].rows[from:to] {
-				for port := range row.Values {
-					if row.Err == nil && !kept[slot{n, port}] { // a failed row shares the step's fallback
-						row.Values[port] = tensor.Tensor{}
-					}
-				}
+		for _, value := range rows[i].Values {
+			size += value.Size()
+			if p.traits.UnpackedSize != nil {
+				unpacked += p.traits.UnpackedSize(value)
 			}
 		}
+	}
+	return len(rows)
+}
+
+// sliceFunc runs the slice of the rows from one number up to another.
+type sliceFunc func(ctx context.Context, gate *sliceGate, from, to int) error
+
+// runSlices runs a number of rows through some steps in slices, and returns the error of the first slice that has one.
+// lengthAt gives the length of the slice that starts at a row.
+//
+// Two slices are under way at a time, so that the second is prepared while the first is in a model.
+func runSlices(ctx context.Context, steps []*node, rows int, lengthAt func(from int) int, runSlice sliceFunc) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var previous *sliceGate
+	for next := 0; next < rows; {
+		from := next
+		to := next + lengthAt(next)
+		gate := newSliceGate(steps, previous)
+		go func() {
+			defer close(gate.ended)
+			gate.err = recovering(func() error { return runSlice(ctx, gate, from, to) })
+			if gate.err == nil {
+				close(gate.own.finished)
+			}
+		}()
+		if previous != nil {
+			<-previous.ended
+			if previous.err != nil {
+				cancel()
+				<-gate.ended
+				return previous.err
+			}
+		}
+		next = to
+		previous = gate
+	}
+	<-previous.ended
+	return previous.err
+}
+
+// A sliceGate keeps a slice behind the previous one from step to step, so that each step gets its slices singly and in
+// order. Work that is not sliced has a nil gate, which never waits.
+type sliceGate struct {
+	own      *sliceProgress
+	previous *sliceProgress // nil for the first slice
+	ended    chan struct{}  // closed once err is set
+	err      error
+}
+
+// sliceProgress has channels that are closed on success. A slice that fails has the next one cancelled instead.
+type sliceProgress struct {
+	passed   map[*node]chan struct{}
+	finished chan struct{}
+}
+
+func newSliceGate(steps []*node, previous *sliceGate) *sliceGate {
+	own := &sliceProgress{passed: make(map[*node]chan struct{}, len(steps)), finished: make(chan struct{})}
+	for _, n := range steps {
+		own.passed[n] = make(chan struct{})
+	}
+	gate := &sliceGate{own: own, ended: make(chan struct{})}
+	if previous != nil {
+		gate.previous = previous.own
+	}
+	return gate
+}
+
+// enter waits until the previous slice has passed a step or, if the step cannot be undone, has finished altogether.
+func (g *sliceGate) enter(ctx context.Context, n *node, irreversible bool) error {
+	if g == nil || g.previous == nil {
 		return nil
-	})
+	}
+	if irreversible {
+		return await(ctx, g.previous.finished)
+	}
+	return await(ctx, g.previous.passed[n])
 }
 
-// chainFrom returns a step and, in order, those on the same pieces that wait for nothing but it and each other.
-// None of them can start elsewhere before the first has ended.
-func (r *run) chainFrom(head *node) []*node {
-	chain := []*node{head}
-	member := map[*node]bool{head: true}
-	for _, n := range r.plan.order {
-		if n.reads != head.reads || n.Flow != RowWise || r.demand.steps[n.id].outputs == nil {
-			continue
-		}
-		awaited := 0
-		for _, earlier := range n.after {
-			if member[earlier] {
-				awaited++
-			}
-		}
-		if awaited > 0 && awaited+int(r.steps[n.id].arrived.Load()) == len(n.after) {
-			chain = append(chain, n)
-			member[n] = true
-		}
+// awaitPrevious waits until the previous slice has finished.
+func (g *sliceGate) awaitPrevious(ctx context.Context) error {
+	if g == nil || g.previous == nil {
+		return nil
 	}
-	return chain
+	return await(ctx, g.previous.finished)
 }
 
-// readBeyond returns the tensors that a wanted output reads, or a step outside the chain.
-func (r *run) readBeyond(chain []*node) map[slot]bool {
-	var links []link
-	for _, n := range r.plan.order {
-		if r.demand.steps[n.id].outputs != nil && !slices.Contains(chain, n) {
-			links = append(append(links, n.links...), n.tests...)
-		}
+// pass lets the next slice into a step.
+func (g *sliceGate) pass(n *node) {
+	if g != nil {
+		close(g.own.passed[n])
 	}
-	for port, wanted := range r.demand.outputs {
-		if wanted {
-			links = append(links, r.plan.links[port])
-		}
+}
+
+func await(ctx context.Context, event <-chan struct{}) error {
+	select {
+	case <-event:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	read := map[slot]bool{}
-	for _, l := range links {
-		for _, s := range l.from {
-			read[s] = true
-		}
-	}
-	return read
 }

@@ -15,8 +15,8 @@ type Opening struct {
 
 	mu    sync.Mutex // held while a sibling is opened, since a step may ask from several goroutines
 	ended bool
-	// passed has the siblings that Open has opened. Calling one must not wait for another to open, which may call it too.
-	passed sync.Map
+	// opened has the siblings that Open has opened. Calling one must not wait for another to open, which may call it too.
+	opened sync.Map
 }
 
 type openingKey struct{}
@@ -27,8 +27,8 @@ func OpeningOf(ctx context.Context) *Opening {
 	return o
 }
 
-// openReachably is openSteps under an Opening.
-func (s *Set) openReachably(ctx context.Context, p *Plan) error {
+// openWithSiblings is openSteps under an Opening.
+func (s *Set) openWithSiblings(ctx context.Context, p *Plan) error {
 	o := &Opening{plan: p, outer: OpeningOf(ctx)}
 	o.ctx = context.WithValue(ctx, openingKey{}, o)
 	defer func() {
@@ -39,12 +39,12 @@ func (s *Set) openReachably(ctx context.Context, p *Plan) error {
 	return s.openSteps(o.ctx, p)
 }
 
-// Siblings returns the set that is being opened. Only a plan that Open has passed may be run.
+// Siblings returns the set that is being opened. Only a plan for which Open has returned nil may be run.
 func (o *Opening) Siblings() *Set { return o.plan.set }
 
-// Open opens one of the siblings ahead of its turn, and returns why it cannot answer, or nil.
+// Open opens one of the siblings ahead of its place in the order, and returns why it cannot answer, or nil.
 func (o *Opening) Open(sibling *Plan) error {
-	if _, passed := o.passed.Load(sibling); passed {
+	if _, done := o.opened.Load(sibling); done {
 		return sibling.Unavailable()
 	}
 	o.mu.Lock()
@@ -55,7 +55,7 @@ func (o *Opening) Open(sibling *Plan) error {
 	if err := o.plan.set.openPlan(o.ctx, sibling); err != nil {
 		return notLoaded(err)
 	}
-	o.passed.Store(sibling, true)
+	o.opened.Store(sibling, true)
 	return sibling.Unavailable()
 }
 

@@ -35,8 +35,8 @@ type Caching struct {
 // Hooks let the compiler fit a step to its neighbours. All but the two on marks refer to the step's own ports,
 // so Adapt does not pass them on to a step with other ports.
 type Hooks struct {
-	// NewFollower, if not nil, lets the step take a streaming step's chunks as they come. It is called once for each row.
-	// The Follower's chunks must join to the start of what Run gives for the whole row. Run is called all the same.
+	// NewFollower, if not nil, lets the step take a streaming step's chunks as they come. It is called once for each
+	// row. The Follower's chunks must join to the start of what Run gives for the whole row. Run is called all the same.
 	NewFollower func() Follower
 	// MakesMarks says that the step gives its text tensor.Marks when Scope.MarksWanted, as a template does.
 	MakesMarks bool

@@ -31,7 +31,7 @@ func EvictDamaged(files Files, cause error, refs ...string) error {
 // the path of a folder, so that a change in the file is noticed.
 type Site struct {
 	Files
-	// Name is the step's.
+	// Name is the name of the step.
 	Name string
 	// Wired lists the keys of the step's inputs, for a kind that takes whatever it is given.
 	Wired []string
@@ -39,44 +39,19 @@ type Site struct {
 	Pure *bool
 	// CheckOnly says that the step will not be opened, so nothing large should be downloaded for it.
 	CheckOnly bool
-	// Section is that of the step's kind, if it has one.
+	// Section is the section of the step's kind, or nil if the kind has none.
 	Section Section
 
 	compiler *compiler
 	step     *node
 }
 
-// Ensemble returns the plan of another ensemble, for Check to call. It is opened before this step is.
+// Ensemble returns the plan of another ensemble, for Check to call. That plan is opened before this step is.
 func (s *Site) Ensemble(ctx context.Context, name string) (*Plan, error) {
 	plan, err := s.compiler.plan(ctx, name)
-	if err == nil {
-		s.step.uses = append(s.step.uses, plan)
+	if err != nil {
+		return nil, err
 	}
-	return plan, err
-}
-
-type laterError struct {
-	error
-	known <-chan struct{}
-}
-
-func (e laterError) Unwrap() error { return e.error }
-
-// Deferred returns the error of a Check that cannot learn its signature yet, because a server is away.
-// The config still loads. The ensembles that need the step are pending, and refuse rows with err, so that
-// must be fit for a caller to read. Closing known says that compiling the config again is worth a try.
-func Deferred(err error, known <-chan struct{}) error {
-	return laterError{Errorf(Unavailable, "%w", err), known}
-}
-
-type keyError struct {
-	error
-	key string
-}
-
-func (e keyError) Unwrap() error { return e.error }
-
-// KeyErrorf returns an error of Check or Bind that is reported at the line of one of the step's keys.
-func KeyErrorf(key, format string, args ...any) error {
-	return keyError{fmt.Errorf(key+": "+format, args...), key}
+	s.step.uses = append(s.step.uses, plan)
+	return plan, nil
 }

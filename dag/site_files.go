@@ -5,39 +5,40 @@ import "context"
 // CheckedPath is Path for a file that the step reads only to decide whether to refuse its config. A reload notices a
 // change in it, and the cache's keys leave it out, since it shapes no answer.
 func (s *Site) CheckedPath(ctx context.Context, ref string) (string, error) {
-	l, ok := s.Files.(*ledger)
+	tracker, ok := s.Files.(*fileTracker)
 	if !ok {
 		return s.Path(ctx, ref)
 	}
-	path, err := l.Files.Path(ctx, ref)
+	path, err := tracker.Files.Path(ctx, ref)
 	if err == nil {
-		l.note(ref, path, false)
+		tracker.record(ref, path, false)
 	}
 	return path, err
 }
 
-// Corrected changes the step's cache keys, for a step that an earlier release answered wrongly with the same config and files.
+// Corrected changes the step's cache keys, for a step that an earlier release answered wrongly with the same config
+// and files. The text goes into the keys, so it must never change.
 func (s *Site) Corrected(what string) {
-	s.amend(func(l *ledger) { l.corrections = append(l.corrections, what) })
+	s.updateTracker(func(tracker *fileTracker) { tracker.corrections = append(tracker.corrections, what) })
 }
 
 // ReopenIf keeps a reload from taking the open step over once changed reports true. It is for what a step learns only
 // while it runs, such as the files that a Python model reads. It may be called from Open.
 func (s *Site) ReopenIf(changed func() bool) {
-	s.amend(func(l *ledger) { l.outdated = append(l.outdated, changed) })
+	s.updateTracker(func(tracker *fileTracker) { tracker.outdated = append(tracker.outdated, changed) })
 }
 
 // Ignore keeps reloads and the cache's keys from following the step's own products, such as a log in its folder.
 // The function is given absolute paths, and may learn of more while the step runs. Ignore may be called from Open.
 func (s *Site) Ignore(ignored func(path string) bool) {
-	s.amend(func(l *ledger) { l.ignored = ignored })
+	s.updateTracker(func(tracker *fileTracker) { tracker.ignored = ignored })
 }
 
-// amend changes the step's ledger. A site outside a compilation has none.
-func (s *Site) amend(change func(*ledger)) {
-	if l, ok := s.Files.(*ledger); ok {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		change(l)
+// updateTracker changes the step's file tracker. A site outside a compilation has none.
+func (s *Site) updateTracker(change func(*fileTracker)) {
+	if tracker, ok := s.Files.(*fileTracker); ok {
+		tracker.mu.Lock()
+		defer tracker.mu.Unlock()
+		change(tracker)
 	}
 }

@@ -23,19 +23,19 @@ func (s *Site) Weights(list WeightList) {
 func (s *Set) EachWeight(ctx context.Context, visit func(files Files, ref string) error) error {
 	var errs []error
 	for _, p := range s.plans {
-		for _, n := range p.mayRun() {
-			if err := guarded(func() error { return n.eachWeight(ctx, visit) }); err != nil {
+		for _, n := range p.possiblyRunSteps() {
+			if err := recovering(func() error { return n.eachWeight(ctx, visit) }); err != nil {
 				errs = append(errs, fmt.Errorf("%s: step %q: %w", n.At, n.Name, err))
 			}
 		}
 	}
-	// A repository's model is in several plans.
+	// One model may be a step of several plans.
 	return errors.Join(distinct(errs)...)
 }
 
-// mayRun returns the steps that some output needs. While a step's ports are unknown, that may be any.
-func (p *Plan) mayRun() []*node {
-	if slices.ContainsFunc(p.nodes, func(n *node) bool { return n.blind }) {
+// possiblyRunSteps returns the steps that some output needs. While a step's ports are unknown, that may be any.
+func (p *Plan) possiblyRunSteps() []*node {
+	if slices.ContainsFunc(p.nodes, func(n *node) bool { return n.portsUnknown }) {
 		return p.nodes
 	}
 	return p.order
@@ -56,6 +56,7 @@ func (n *node) eachWeight(ctx context.Context, visit func(files Files, ref strin
 	return nil
 }
 
+// distinct drops the errors whose text is that of an earlier one.
 func distinct(errs []error) []error {
 	seen := map[string]bool{}
 	return slices.DeleteFunc(errs, func(err error) bool {

@@ -1,7 +1,3 @@
-// Package dag compiles graphs of steps into plans, and runs them.
-//
-// A config reader makes a Graph for each ensemble. Compile checks their wiring, types and shapes and returns a Set
-// of plans, and Set.Open loads what their steps need. An opened Plan is itself a Step.
 package dag
 
 import (
@@ -13,22 +9,23 @@ import (
 // A Step maps rows of tensors to rows of tensors. One that holds resources is also an io.Closer.
 type Step interface {
 	// Run returns one row for each row of the request, in order. It is called concurrently, must not change the
-	// request or keep it or the rows that it returns, and returns soon after ctx ends. A fault of one row goes in that row's Err.
+	// request or keep it or the rows that it returns, and returns soon after ctx ends.
+	// The failure of one row goes in that row's Err.
 	Run(ctx context.Context, req *Request) ([]Row, error)
 }
 
 // Row is one row's tensors on their way into or out of a step.
 type Row struct {
 	// Values has a tensor for each port, in the signature's order. A step is not given a row that lacks a
-	// required input; an optional one may be absent. It may leave any output absent.
+	// required input; an optional one may be absent. A step may leave any output absent.
 	Values []tensor.Tensor
 	// Pieces stands for Values in what a FanOut step returns and in what a Gather step is given.
 	// Each piece has a tensor for each port.
 	Pieces [][]tensor.Tensor
 	// Err says why this row has no answer.
 	Err error
-	// Notes tell the caller what was done to this row. A Gather step is given one, which it may pass on, if pieces
-	// were left out that no condition of its own chose against.
+	// Notes tell the caller what was done to this row. If some of a row's pieces have no value, a Gather step without
+	// a condition is given a note that says so, which it may pass on.
 	Notes []Note
 	// JSON, if not nil, appends any tensor as JSON, and is quick for those that it has written before. The cache sets
 	// it for the doors, and a step leaves it nil.

@@ -9,223 +9,249 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// planRelay finds the steps that take a streaming step's pieces as they come. Any other waits for the whole.
-// A step that may be passed over on an error streams nothing, since what was sent could not be taken back.
-func (b *builder) planRelay(source *node) {
-	if !source.Traits.Streams || source.ContinueOnError || source.gives.id != 0 || source.follows {
-		return
-	}
-	source.settled = map[*node]bool{b.nodes[0]: true}
-	for queue := slices.Clone(source.after); len(queue) > 0; queue = queue[1:] {
-		if n := queue[0]; !source.settled[n] {
-			source.settled[n] = true
-			queue = append(queue, n.after...)
-		}
-	}
-	flowing := map[*node]bool{source: true}
-	for _, n := range b.order {
-		if !slices.ContainsFunc(n.after, func(earlier *node) bool { return flowing[earlier] }) {
-			continue
-		}
-		waits := slices.ContainsFunc(n.after, func(earlier *node) bool { return !flowing[earlier] && !source.settled[earlier] })
-		chooses := slices.ContainsFunc(n.links, func(l link) bool { return len(l.from) > 1 })
-		judges := slices.ContainsFunc(n.tests, func(l link) bool { return flowing[l.from[0].node] })
-		able := !waits && !chooses && !judges && !n.ContinueOnError && n.gives.id == 0 && n.reads.id == 0
-		switch each := n.EachChunk && source.Traits.Decoupled; {
-		case able && (each || n.Hooks.NewFollower != nil):
-			flowing[n], n.follows, source.followers = true, each, append(source.followers, n)
-		case each:
-			b.faults.Addf(n.At, "step %q runs on each response of %q, so its other inputs must come from steps that %[2]q waits for", n.Name, source.Name)
-		}
-	}
-}
-
-// relay takes the pieces of one call through the step's followers, to the outputs of the plan.
+// relay takes the chunks of one call of a streaming step through the step's followers, to the outputs of the plan.
+//
+// A follower is one of two sorts. One with Hooks.NewFollower turns chunks into chunks, and is later run on the whole as
+// usual. One that runsPerResponse is called for each response of a decoupled step, and its answers are joined.
 type relay struct {
 	*run
 	source    *node
-	call      *call
-	followers []*node
-	states    map[[2]int]Follower  // by node and row
-	kept      map[*node]*Collector // for the followers that run on each response
-	out       []tensor.Tensor      // what the piece under way has given so far
-	unheard   error                // why the plan's own caller takes no more pieces
+	call      *stepCall
+	followers []*node // those that this run has use for
+
+	followerStates map[followerRow]Follower
+	collectors     map[*node]*Collector // for the followers that run per response
+	pendingChunk   []tensor.Tensor      // what the chunk under way has given the plan's outputs so far
+	emitErr        error                // why the plan's own caller takes no more chunks
 }
 
-// newRelay returns nil if nobody has use for a step's pieces. Otherwise it sets the call's PiecesOnly.
-func (r *run) newRelay(n *node, c *call) *relay {
-	if n.settled == nil || r.req.Emit == nil && !n.Traits.Decoupled {
-		return nil
-	}
-	y := &relay{run: r, source: n, call: c, states: map[[2]int]Follower{}, kept: map[*node]*Collector{}}
-	for _, f := range n.followers {
-		if wanted := r.demand.steps[f.id].outputs; wanted != nil && (f.follows || r.req.Emit != nil) {
-			y.followers = append(y.followers, f)
-			if f.follows {
-				y.kept[f] = NewCollector(&Request{Outputs: wanted, ChunksOnly: y.needsNoWhole(f)})
-			}
-		}
-	}
-	if r.req.Emit == nil && len(y.followers) == 0 {
-		return nil
-	}
-	c.ChunksOnly = n.Traits.Decoupled && y.needsNoWhole(n)
-	return y
+type followerRow struct {
+	follower *node
+	row      int
 }
 
-func (y *relay) needsNoWhole(n *node) bool {
-	chosen := func(l link) bool {
-		return len(l.from) > 1 && slices.ContainsFunc(l.from, func(s slot) bool { return s.node == n })
-	}
-	return y.req.ChunksOnly && !slices.ContainsFunc(y.plan.links, chosen) &&
-		!slices.ContainsFunc(y.demand.steps[n.id].readers, func(reader *node) bool { return !reader.follows })
-}
+// chunkValues is what each step has made of one chunk so far.
+type chunkValues map[*node][]tensor.Tensor
 
-// followerError is a follower's fault on its way out through the step that emitted.
+// chunkFunc takes the next chunk of one step and one row.
+type chunkFunc func(values []tensor.Tensor) error
+
+// followerError is a follower's error on its way out through the step that emitted.
 type followerError struct{ error }
 
 func (e followerError) Unwrap() error { return e.error }
 
-// stream runs the step, and files the answers of the followers that ran on each response.
-func (y *relay) stream(ctx context.Context) ([]Row, error) {
-	y.call.Emit = func(i int, values []tensor.Tensor) error {
-		row := y.call.origin(i)
-		if y.failed(row) {
-			return nil
-		}
-		y.give(y.source, row, values)
-		err := y.feed(ctx, y.followers, row, map[*node][]tensor.Tensor{y.source: values})
-		switch fault, ok := errors.AsType[followerError](err); {
-		case err == nil:
-			return y.flush(row)
-		case y.unheard != nil:
-			return y.unheard
-		case ok && ctx.Err() == nil: // it costs only its row, if the caller has use for the others
-			y.out = nil
-			y.fail(row, fault.error)
-			return y.stopped()
-		}
-		return err
+// newRelay returns nil if nobody has use for a step's chunks. Otherwise it also sets the call's ChunksOnly.
+func (r *run) newRelay(n *node, c *stepCall) *relay {
+	callerStreams := r.req.Emit != nil
+	isSource := n.endedBefore != nil
+	if !isSource || !callerStreams && !n.Traits.Decoupled {
+		return nil
 	}
+	y := &relay{
+		run:            r,
+		source:         n,
+		call:           c,
+		followerStates: map[followerRow]Follower{},
+		collectors:     map[*node]*Collector{},
+	}
+	for _, follower := range n.followers {
+		wanted := r.demand.steps[follower.id].outputs
+		if wanted == nil {
+			continue
+		}
+		if follower.runsPerResponse {
+			y.collectors[follower] = NewCollector(&Request{Outputs: wanted, ChunksOnly: y.onlyChunksAreRead(follower)})
+		}
+		if follower.runsPerResponse || callerStreams {
+			y.followers = append(y.followers, follower)
+		}
+	}
+	if !callerStreams && len(y.followers) == 0 {
+		return nil
+	}
+	c.ChunksOnly = n.Traits.Decoupled && y.onlyChunksAreRead(n)
+	return y
+}
+
+// onlyChunksAreRead reports whether nothing needs a step's joined answer: not the caller, no output that chooses among
+// several tensors, and no later step.
+func (y *relay) onlyChunksAreRead(n *node) bool {
+	choosesWithStep := func(l link) bool { return len(l.from) > 1 && l.indexOf(n) >= 0 }
+	readsWhole := func(reader *node) bool { return !reader.runsPerResponse }
+	return y.req.ChunksOnly &&
+		!slices.ContainsFunc(y.plan.links, choosesWithStep) &&
+		!slices.ContainsFunc(y.demand.steps[n.id].readers, readsWhole)
+}
+
+// stream runs the step, and stores the results of the followers that ran per response.
+func (y *relay) stream(ctx context.Context) ([]Row, error) {
+	y.call.Emit = func(i int, values []tensor.Tensor) error { return y.relayChunk(ctx, y.call.origin(i), values) }
 	rows, err := Stream(ctx, y.source, &y.call.Request)
-	for f, kept := range y.kept {
-		step := &y.steps[f.id]
-		step.rows = make([]Row, y.call.size)
-		step.done = true
-		for row := range step.rows {
-			step.rows[row] = kept.Row(row)
-			if step.rows[row].Err != nil && err == nil {
-				y.fail(row, f.blame(step.rows[row].Err))
+
+	for follower, collector := range y.collectors {
+		result := &y.results[follower.id]
+		result.rows = make([]Row, y.call.size)
+		result.done = true
+		for row := range result.rows {
+			result.rows[row] = collector.Row(row)
+			if result.rows[row].Err != nil && err == nil {
+				y.failRow(row, follower.wrapError(result.rows[row].Err))
 			}
 		}
 	}
 	return rows, err
 }
 
-// feed runs the first of some followers on a piece, and the others on each piece that this gives.
-func (y *relay) feed(ctx context.Context, followers []*node, row int, piece map[*node][]tensor.Tensor) error {
+// relayChunk passes on one chunk of the source. Its error ends the source's call.
+func (y *relay) relayChunk(ctx context.Context, row int, values []tensor.Tensor) error {
+	if y.hasFailed(row) {
+		return nil
+	}
+	y.addToChunk(y.source, row, values)
+	err := y.feed(ctx, y.followers, row, chunkValues{y.source: values})
+	if err == nil {
+		return y.flush(row)
+	}
+	if y.emitErr != nil {
+		return y.emitErr
+	}
+	failure, isFollowers := errors.AsType[followerError](err)
+	if !isFollowers || ctx.Err() != nil {
+		return err
+	}
+	// A follower's error costs only its row, if the caller has use for the others.
+	y.pendingChunk = nil
+	y.failRow(row, failure.error)
+	return y.abortErr()
+}
+
+// feed runs the first of some followers on a chunk, and the others on each chunk that this gives.
+func (y *relay) feed(ctx context.Context, followers []*node, row int, chunk chunkValues) error {
 	if len(followers) == 0 {
 		return y.flush(row)
 	}
-	f := followers[0]
-	in, ready := y.inputs(f, row, piece)
+	follower := followers[0]
+	inputs, ready := y.followerInputs(follower, row, chunk)
 	if !ready {
-		return y.feed(ctx, followers[1:], row, piece)
+		return y.feed(ctx, followers[1:], row, chunk)
 	}
-	next := func(_ int, values []tensor.Tensor) error {
-		if f.follows {
-			if err := y.kept[f].Add(row, values); err != nil {
-				return err
-			}
-		}
-		y.give(f, row, values)
-		further := maps.Clone(piece)
-		further[f] = values
-		return y.feed(ctx, followers[1:], row, further)
+	feedRest := func(values []tensor.Tensor) error {
+		y.addToChunk(follower, row, values)
+		extended := maps.Clone(chunk)
+		extended[follower] = values
+		return y.feed(ctx, followers[1:], row, extended)
 	}
-	var err error
-	if f.follows {
-		err = y.runOn(ctx, f, in, next)
-	} else {
-		key := [2]int{f.id, row}
-		if y.states[key] == nil {
-			y.states[key] = f.Hooks.NewFollower()
-		}
-		var values []tensor.Tensor
-		values, err = y.states[key](in)
-		if err == nil {
-			return next(0, values)
-		}
+
+	if follower.runsPerResponse {
+		return asFollowerError(follower, y.runOnResponse(ctx, follower, row, inputs, feedRest))
 	}
-	if _, blamed := errors.AsType[followerError](err); err != nil && !blamed {
-		err = followerError{f.blame(err)}
+	key := followerRow{follower, row}
+	if y.followerStates[key] == nil {
+		y.followerStates[key] = follower.Hooks.NewFollower()
 	}
-	return err
+	values, err := y.followerStates[key](inputs)
+	if err != nil {
+		return asFollowerError(follower, err)
+	}
+	return feedRest(values)
 }
 
-func (y *relay) runOn(ctx context.Context, f *node, in []tensor.Tensor, emit func(int, []tensor.Tensor) error) error {
-	req := y.request(f)
-	req.Rows = []Row{{Values: in}}
+// asFollowerError marks an error as a follower's, unless it is nil or already marked as that of a later one.
+func asFollowerError(follower *node, err error) error {
+	if _, marked := errors.AsType[followerError](err); err == nil || marked {
+		return err
+	}
+	return followerError{follower.wrapError(err)}
+}
+
+// runOnResponse calls a follower with one response. It collects each chunk of the answer, and then gives it to emit.
+func (y *relay) runOnResponse(ctx context.Context, follower *node, row int, inputs []tensor.Tensor, emit chunkFunc) error {
+	req := y.baseRequest(follower)
+	req.Rows = []Row{{Values: inputs}}
 	req.Partial = false
 	req.Caller.Admitted = true
-	req.Emit = emit
-	req.ChunksOnly = f.Traits.Decoupled
-	rows, err := Stream(ctx, f, &req)
-	if inner, ok := errors.AsType[*RowError](err); ok {
-		return inner.Err
-	} else if err != nil {
+	req.ChunksOnly = follower.Traits.Decoupled
+	req.Emit = func(_ int, values []tensor.Tensor) error {
+		if err := y.collectors[follower].Add(row, values); err != nil {
+			return err
+		}
+		return emit(values)
+	}
+	rows, err := Stream(ctx, follower, &req)
+	if failed, ok := errors.AsType[*RowError](err); ok {
+		return failed.Err
+	}
+	if err != nil {
 		return err
 	}
 	return rows[0].Err
 }
 
-// inputs returns a follower's, and reports whether the piece has what it needs.
-func (y *relay) inputs(f *node, row int, piece map[*node][]tensor.Tensor) ([]tensor.Tensor, bool) {
-	if holds, _ := y.holds(f, f.reads, row); !holds { // the step itself reports a fault of its condition
+// followerInputs returns a follower's inputs for a chunk. It reports whether the follower has all that it needs, and
+// something new among that.
+func (y *relay) followerInputs(follower *node, row int, chunk chunkValues) (inputs []tensor.Tensor, ready bool) {
+	// An error of the condition is reported when the step itself runs.
+	if holds, _ := y.conditionHolds(follower, follower.inputLevel, row); !holds {
 		return nil, false
 	}
-	in := make([]tensor.Tensor, len(f.links))
-	fresh := false
-	for port, l := range f.links {
+	inputs = make([]tensor.Tensor, len(follower.links))
+	for port, l := range follower.links {
 		if len(l.from) == 0 {
 			continue
 		}
-		if s := l.from[0]; y.source.settled[s.node] {
-			in[port] = y.value(&l, f.reads, row)
-		} else if values := piece[s.node]; values != nil {
-			in[port] = values[s.port]
-			fresh = fresh || !in[port].Absent()
+		source := l.from[0]
+		if y.source.endedBefore[source.node] {
+			inputs[port] = y.value(&l, follower.inputLevel, row)
+		} else if values := chunk[source.node]; values != nil {
+			inputs[port] = values[source.port]
+			ready = ready || !inputs[port].Absent()
 		}
-		if in[port].Absent() && !f.Inputs[port].Optional {
+		if inputs[port].Absent() && !follower.Inputs[port].Optional {
 			return nil, false
 		}
 	}
-	return in, fresh
+	return inputs, ready
 }
 
-// give notes a step's piece for the outputs that take it. Where an output chooses, the earlier choices must be
-// known to be absent.
-func (y *relay) give(n *node, row int, values []tensor.Tensor) {
+// addToChunk puts a step's chunk in the pending chunk, for the outputs of the plan that take it.
+func (y *relay) addToChunk(n *node, row int, values []tensor.Tensor) {
+	if y.req.Emit == nil {
+		return
+	}
 	for port, l := range y.plan.links {
-		at := slices.IndexFunc(l.from, func(s slot) bool { return s.node == n })
-		if at < 0 || !y.demand.outputs[port] || y.req.Emit == nil || values[l.from[at].port].Absent() ||
-			slices.ContainsFunc(l.from[:at], func(s slot) bool { return !y.source.settled[s.node] }) ||
-			!y.value(&link{from: l.from[:at]}, n.gives, row).Absent() {
+		at := l.indexOf(n)
+		if at < 0 || !y.demand.outputs[port] {
 			continue
 		}
-		if y.out == nil {
-			y.out = make([]tensor.Tensor, len(y.plan.outputs))
+		value := values[l.from[at].port]
+		if value.Absent() || !y.knownAbsent(l.from[:at], n.outputLevel, row) {
+			continue
 		}
-		y.out[port] = values[l.from[at].port]
+		if y.pendingChunk == nil {
+			y.pendingChunk = make([]tensor.Tensor, len(y.plan.outputs))
+		}
+		y.pendingChunk[port] = value
 	}
 }
 
+// knownAbsent reports whether an output's earlier choices come from steps that have ended and left them absent.
+func (y *relay) knownAbsent(choices []outputRef, level *node, row int) bool {
+	for _, choice := range choices {
+		if !y.source.endedBefore[choice.node] {
+			return false
+		}
+	}
+	return y.value(&link{from: choices}, level, row).Absent()
+}
+
+// flush sends the pending chunk, if there is one, to the plan's caller.
 func (y *relay) flush(row int) error {
-	out := y.out
-	y.out = nil
-	if out == nil {
+	chunk := y.pendingChunk
+	if chunk == nil {
 		return nil
 	}
-	y.unheard = y.req.Emit(y.first+row, out)
-	return y.unheard
+	y.pendingChunk = nil
+	y.emitErr = y.req.Emit(y.first+row, chunk)
+	return y.emitErr
 }

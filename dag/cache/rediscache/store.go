@@ -27,7 +27,8 @@ const (
 	backgroundGrace = time.Second
 )
 
-var rowCounter = instrument.Counter("tutti.cache.redis.rows", "{row}", "The rows that were to be read from Redis or written to it, by outcome.")
+var rowCounter = instrument.Counter("tutti.cache.redis.rows", "{row}",
+	"The rows that were to be read from Redis or written to it, by outcome.")
 
 func countRows(ctx context.Context, outcome string, n int) {
 	if n > 0 {
