@@ -19,9 +19,9 @@ var textPort = dag.Port{Name: "text", Type: tensor.TypeOf(tensor.String)}
 
 func textOf(t tensor.Tensor) string { return tensor.Values[string](t)[0] }
 
-// speak streams its text back, cut at each bar, and ends with the number of pieces. Some pieces make it misbehave.
+// speak streams its text back, cut at each bar, and ends with the number of chunks. Some chunks make it misbehave.
 type speak struct {
-	Responses bool `key:"responses" doc:"Each piece is a response."`
+	Responses bool `key:"responses" doc:"Each chunk is a response."`
 }
 
 func (s *speak) Check(context.Context, *dag.Site) (dag.Signature, error) {
@@ -67,7 +67,7 @@ rows:
 
 // upper puts a text in capitals, with an ending. It refuses one that has a question mark.
 type upper struct {
-	Whole bool   `key:"whole" doc:"Cannot work piece by piece."`
+	Whole bool   `key:"whole" doc:"Cannot work chunk by chunk."`
 	End   string `key:"end" doc:"What follows the text."`
 }
 
@@ -113,7 +113,7 @@ default: e`,
 		dag.EnsembleKind, pieces.SplitKind, pieces.GatherKind)
 }
 
-// events streams a request, and returns its pieces as /predict would send them, less their quotes.
+// events streams a request, and returns its chunks as /predict would send them, less their quotes.
 func events(t *testing.T, plan *dag.Plan, request string, partial bool) (string, []dag.Row, error) {
 	t.Helper()
 	query, err := rowjson.Decode([]byte(request), plan, 100)
@@ -234,13 +234,13 @@ func TestAReaderThatFailsOrLeavesEndsTheStream(t *testing.T) {
 		}})
 		leave()
 		if !errors.Is(err, cause) || calls != 1 {
-			t.Errorf("got %v after %d pieces, want %v", err, calls, cause)
+			t.Errorf("got %v after %d chunks, want %v", err, calls, cause)
 		}
 	}
 }
 
 // Two branches stream at once, and there are rows for several slices.
-func TestPiecesJoinToTheUnstreamedAnswer(t *testing.T) {
+func TestChunksJoinToTheUnstreamedAnswer(t *testing.T) {
 	plan := streaming(t, "a: [u.text, s.text], b: n.text, c: w.text, d: s.count, e: [n.raw, text]",
 		speaker, follower+", when: flag, end: .",
 		"name: n, kind: ensemble, ensemble: inner, inputs: {text: text}, when: not flag",
@@ -273,21 +273,21 @@ func TestPiecesJoinToTheUnstreamedAnswer(t *testing.T) {
 	for i, row := range want {
 		for port, whole := range row.Values {
 			if got, err := dag.Join(sent[[2]int{i, port}]...); err != nil || !got.Equal(whole) {
-				t.Fatalf("row %d, output %d: the pieces join to %v (%v), want %v", i, port, got, err, whole)
+				t.Fatalf("row %d, output %d: the chunks join to %v (%v), want %v", i, port, got, err, whole)
 			}
 		}
 	}
 }
 
-// script is a step that emits some pieces, and then returns a whole.
+// script is a step that emits some chunks, and then returns a whole.
 type script struct {
-	pieces []tensor.Tensor
+	chunks []tensor.Tensor
 	whole  tensor.Tensor
 }
 
 func (s script) Run(_ context.Context, req *dag.Request) ([]dag.Row, error) {
-	for _, piece := range s.pieces {
-		if err := req.Emit(0, []tensor.Tensor{piece}); err != nil {
+	for _, chunk := range s.chunks {
+		if err := req.Emit(0, []tensor.Tensor{chunk}); err != nil {
 			return nil, err
 		}
 	}

@@ -5,8 +5,10 @@ package dagtest
 
 import (
 	"encoding/json"
+	"maps"
 	"math"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,9 +20,10 @@ import (
 	"github.com/tutti-gateway/tutti/internal/testenv"
 )
 
-// Load compiles and opens a config, and returns its default ensemble. It is closed when the test ends.
-// If the hub cannot be reached, or a step's Open fails with the code Unavailable, the test is skipped, or with CI set fails.
-// It fails too if a step's Open gets a file that its Check neither got nor declared with Site.Weights.
+// Load compiles and opens a config, and returns its default ensemble, which is closed when the test ends.
+//
+// If the hub cannot be reached, or a step's Open fails with the code Unavailable, the test is skipped, or fails if CI
+// is set. The test also fails if a step's Open gets a file that its Check neither got nor declared with Site.Weights.
 func Load(t testing.TB, config string, kinds ...dag.Kind) (*dag.Plan, error) {
 	t.Helper()
 	pulled := &pulledFiles{Files: &files.Finder{Hub: hub.New(nil)}, t: t}
@@ -45,7 +48,7 @@ func Load(t testing.TB, config string, kinds ...dag.Kind) (*dag.Plan, error) {
 	return set.Plan(main)
 }
 
-// Open is Load for a config that must be sound.
+// Open is Load for a config that must load.
 func Open(t testing.TB, config string, kinds ...dag.Kind) *dag.Plan {
 	t.Helper()
 	plan, err := Load(t, config, kinds...)
@@ -111,28 +114,28 @@ func similar(a, b any, tolerance float64) bool {
 	if reflect.TypeOf(a) != reflect.TypeOf(b) {
 		return false
 	}
-	var same bool
+	similarItems := func(a, b any) bool { return similar(a, b, tolerance) }
 	switch x := a.(type) {
 	case json.Number:
 		y, _ := b.(json.Number)
-		f, _ := x.Float64()
-		g, _ := y.Float64()
-		return x == y || strings.ContainsAny(string(x+y), ".eE-") && math.Abs(f-g) <= tolerance
+		return similarNumbers(x, y, tolerance)
 	case []any:
 		y, _ := b.([]any)
-		same = len(x) == len(y)
-		for i := 0; same && i < len(x); i++ {
-			same = similar(x[i], y[i], tolerance)
-		}
+		return slices.EqualFunc(x, y, similarItems)
 	case map[string]any:
 		y, _ := b.(map[string]any)
-		same = len(x) == len(y)
-		for key, value := range x {
-			other, found := y[key]
-			same = same && found && similar(value, other, tolerance)
-		}
+		return maps.EqualFunc(x, y, similarItems)
 	default:
 		return a == b
 	}
-	return same
+}
+
+func similarNumbers(a, b json.Number, tolerance float64) bool {
+	if a == b {
+		return true
+	}
+	x, _ := a.Float64()
+	y, _ := b.Float64()
+	needNotBeExact := strings.ContainsAny(string(a+b), ".eE-")
+	return needNotBeExact && math.Abs(x-y) <= tolerance
 }
