@@ -57,7 +57,7 @@ func newConfig(kind dag.Kind, keys map[string]string) dag.Config {
 }
 
 // withLocalFallback returns the signature of the step when it has a fallback that runs in tutti, given the signature
-// that it would have without. The step takes on the fallback's flow and all its traits.
+// that it would have without. The step takes on the fallback's flow and traits, except IsRandom and SplitsTraffic.
 func (s *step) withLocalFallback(own dag.Signature) dag.Signature {
 	signature := dag.Adapt(*s.localFallback, dag.Adapter{
 		Inputs:  own.Inputs,
@@ -69,7 +69,11 @@ func (s *step) withLocalFallback(own dag.Signature) dag.Signature {
 			return s, nil
 		},
 	})
-	signature.Caching = own.Caching    // a fallback's answers are never cached
+	// A fallback's answers are never cached, so one that samples must not keep the servers' answers out of the cache.
+	signature.Caching = own.Caching
+	signature.Traits.IsRandom = own.Traits.IsRandom
+	// As with a fallback on a pool, other models are no split while they answer only when no server can.
+	signature.Traits.SplitsTraffic = own.Traits.SplitsTraffic
 	signature.Hooks.MakesMarks = false // a server's answers have none
 	return signature
 }

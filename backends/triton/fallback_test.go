@@ -32,7 +32,10 @@ func TestAFallbackKeepsControlTokensOutOfFilledInText(t *testing.T) {
 }
 
 // unpacker stands in for the kind onnx. It echoes its text, says that each text unpacks to a gigabyte, and notes the size of each call.
-type unpacker struct{ calls *[]int }
+type unpacker struct {
+	calls  *[]int
+	impure bool
+}
 
 func (u *unpacker) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	text := tensor.TypeOf(tensor.String)
@@ -43,7 +46,8 @@ func (u *unpacker) Check(context.Context, *dag.Site) (dag.Signature, error) {
 			UnpackedSize:  func(tensor.Tensor) int { return 1 << 30 },
 			Parameters:    []string{"size"},
 			SplitsTraffic: true,
-			Impure:        true, // so that slices run one after another
+			IsRandom:      func(map[string]any) bool { return true },
+			Impure:        u.impure,
 		},
 		Open: dag.PerRow(func(req *dag.Request, in dag.Row, out *dag.Row) error {
 			*u.calls = append(*u.calls, len(req.Rows))
@@ -55,17 +59,25 @@ func (u *unpacker) Check(context.Context, *dag.Site) (dag.Signature, error) {
 
 func TestAStepTakesOnTheTraitsOfItsFallback(t *testing.T) {
 	var calls []int
-	unpackerKind := dag.Kind{Name: "unpacker", New: func() dag.Config { return &unpacker{calls: &calls} }}
+	// The fallback is impure so that slices run one after another.
+	unpackerKind := dag.Kind{Name: "unpacker", New: func() dag.Config { return &unpacker{calls: &calls, impure: true} }}
 	w := wireTo(t, first.Get(t).GRPC)
 	w.down.Store(true)
 	file := echo(on("grpc://"+w.address), "forward: [n], fallback: {onnx: unread.onnx}")
 	plan := dagtest.Open(t, file, triton.Kind(unpackerKind))
 
-	if got := strings.Join(plan.Parameters(), " "); got != "n size" || !plan.SplitsTraffic() {
+	if got := strings.Join(plan.Parameters(), " "); got != "n size" || plan.SplitsTraffic() {
 		t.Errorf("the plan reads the parameters %q, and SplitsTraffic is %v", got, plan.SplitsTraffic())
 	}
 	// The plan slices its rows by UnpackedSize, so each comes in a call of its own.
 	if _, err := dagtest.Ask(t, plan, `{"text": ["a", "b", "c"]}`); err != nil || !slices.Equal(calls, []int{1, 1, 1}) {
 		t.Fatalf("got %v, and calls of %v rows", err, calls)
 	}
+}
+
+func TestAFallbackThatSamplesLeavesTheServersAnswersCached(t *testing.T) {
+	sampler := dag.Kind{Name: "unpacker", New: func() dag.Config { return &unpacker{calls: new([]int)} }}
+	file := echo(on("grpc://"+first.Get(t).GRPC), "cache: true, fallback: {onnx: unread.onnx}")
+	plan := dagtest.Open(t, file, triton.Kind(sampler))
+	eventually(t, "the answer is cached", func() bool { _, hit := cached(t, plan, "a"); return hit })
 }
