@@ -2,6 +2,7 @@ package steps
 
 import (
 	"context"
+	"errors"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/codec/record"
@@ -112,6 +113,9 @@ func (s *adapted) recordOf(answers []dag.Row) dag.Row {
 		whole, err := dag.Stack(dag.Column(answers, s.outputIndexes[i]), dag.Port{Type: port.Type})
 		if err != nil {
 			return dag.Row{Err: inKey(port.Name, err)}
+		}
+		if whole.Absent() {
+			return dag.Row{Err: inKey(port.Name, errors.New("the model gave no value for this output"))}
 		}
 		values[i] = whole
 	}
