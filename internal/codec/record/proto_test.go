@@ -60,6 +60,13 @@ func TestProtobufHasKonduitsNumbers(t *testing.T) {
 	}
 }
 
+func TestAMessageThatComesTwiceIsMerged(t *testing.T) {
+	twoParts := nest(nest("x", 1, 1)+nest("y", 1, 1), 7)
+	if got, err := record.FromProto([]byte(underA(twoParts))); err != nil || write(t, got) != `{"a":["x","y"]}` {
+		t.Errorf("got %s, %v", write(t, got), err)
+	}
+}
+
 func TestBadProtobufIsRefusedWithItsCause(t *testing.T) {
 	for data, want := range map[string]string{
 		underA(nest(strings.Repeat(nest("\x0a\x01\x07", 2), 100), 7)): "this is not a DataMap", // one list in a hundred runs
