@@ -104,7 +104,9 @@ func (f *feature) encode(value tensor.Tensor) (_ []byte, err error) {
 		}
 	}
 	if !f.sequence {
-		return f.encodeStep(value)
+		var message examplepb.Feature
+		f.setItems(&message, value)
+		return proto.Marshal(&message)
 	}
 
 	if value.Rank() == 0 {
@@ -113,19 +115,22 @@ func (f *feature) encode(value tensor.Tensor) (_ []byte, err error) {
 	if value.Dim(0) > maxSteps {
 		return nil, errTooManySteps
 	}
-	steps := make([][]byte, value.Dim(0))
-	for i := range steps {
-		steps[i], err = f.encodeStep(value.Index(i))
+
+	// Encoded messages that are joined are one message, so each step is written by itself, from the same struct.
+	var encoded []byte
+	step := &examplepb.Steps{Features: []*examplepb.Feature{{}}}
+	for i := range value.Dim(0) {
+		f.setItems(step.GetFeatures()[0], value.Index(i))
+		encoded, err = proto.MarshalOptions{}.MarshalAppend(encoded, step)
 		if err != nil {
 			return nil, err
 		}
 	}
-	return proto.Marshal(&examplepb.Steps{Features: steps})
+	return encoded, nil
 }
 
-// encodeStep returns a Feature message with the value's elements.
-func (f *feature) encodeStep(value tensor.Tensor) ([]byte, error) {
-	var message examplepb.Feature
+// setItems gives a Feature message the value's elements.
+func (f *feature) setItems(message *examplepb.Feature, value tensor.Tensor) {
 	switch f.list {
 	case bytesList:
 		message.Texts = &examplepb.Texts{Items: tensor.Values[string](value)}
@@ -134,5 +139,4 @@ func (f *feature) encodeStep(value tensor.Tensor) ([]byte, error) {
 	case int64List:
 		message.Integers = &examplepb.Integers{Items: value.Int64s()}
 	}
-	return proto.Marshal(&message)
 }

@@ -1,6 +1,7 @@
 // Package tfexample writes and reads TensorFlow's tf.train.Example and SequenceExample.
 //
-// Both kinds declare their features in the same way, which feature.go parses. encode.go and decode.go have a kind each.
+// Both kinds declare their features in the same way, which feature.go parses. encode.go and decode.go have a kind each,
+// and read.go takes an encoded example apart for the latter.
 package tfexample
 
 import (

@@ -91,6 +91,7 @@ func TestReadsEverySpelling(t *testing.T) {
 		fromHex(t, "0a0c0a0a12051a030a01010a0161"), `{"a": [1]}`, // the value before the key
 		fromHex(t, "0a180a0a0a016112051a030a01010a0a0a016112051a030a0102"), `{"a": [2]}`, // the key twice
 		fromHex(t, "0a0c0a0a0a016112051a030a01010a0c0a0a0a016112051a030a0102"), `{"a": [2]}`, // two Examples, joined
+		fromHex(t, "0a130a110a016112051a030a010112051a030a0102"), `{"a": [1,2]}`, // the value in two parts
 		fromHex(t, "78010a0c0a0a0a016112051a030a0101"), `{"a": [1]}`, // an unknown field
 		fromHex(t, "0a070a050a01611200"), `{"a": [9]}`, // no list is missing
 		fromHex(t, "0a090a070a016112021a00"), `{"a": []}`) // an empty list is not
@@ -112,7 +113,8 @@ func TestBadExamplesFailTheirRow(t *testing.T) {
 	}
 	endless := field(2, field(1, append(field(1, []byte("a")), field(2, []byte(strings.Repeat("\x0a\x00", 1<<20+1)))...)))
 	lists := decode(`feature_lists: {a: "int64[-1]"}`, "a:int64[-1,-1]")
-	lists.Run(t, fromHex(t, "12160a140a0161120f0a051a030a01010a061a040a020203"), "step 1 has 2 values, and step 0 has 1")
+	lists.Run(t, fromHex(t, "12160a140a0161120f0a051a030a01010a061a040a020203"), "step 1 has 2 values, and step 0 has 1",
+		fromHex(t, "12170a150a016112100a051a030a01010a000a051a030a0102"), "step 1 has 0 values, and step 0 has 1")
 	_, err := dagtest.Ask(t, dagtest.Open(t, lists.Config(), lists.Kind), examples(base64.StdEncoding.EncodeToString(endless)))
 	dagtest.ExpectError(t, err, "more steps than the limit of 1048576")
 }
@@ -121,17 +123,19 @@ func requestOf(example string) *dag.Request {
 	return &dag.Request{Rows: []dag.Row{{Values: []tensor.Tensor{tensor.Scalar(example).As(tensor.Bytes)}}}}
 }
 
-func TestAnExampleThatWouldSwellIsRefusedUnparsed(t *testing.T) {
+func TestUnwantedFeaturesTakeNoMemory(t *testing.T) {
 	step := decode("features: {a: int64}", "a:int64")
 	plan := dagtest.Open(t, step.Config(), step.Kind)
-	example := protowire.AppendString([]byte{0x0a}, strings.Repeat("\x0a\x00", 1<<20))
+	example := protowire.AppendString([]byte{0x0a}, strings.Repeat("\x0a\x00", 1<<20)+"\x0a\x0a\x0a\x01a\x12\x05\x1a\x03\x0a\x01\x07")
 	req := requestOf(string(example))
 
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	_, err := plan.Run(t.Context(), req)
+	rows, err := plan.Run(t.Context(), req)
 	runtime.ReadMemStats(&after)
-	dagtest.ExpectError(t, err, "more features than the limit of 65536")
+	if err != nil || !rows[0].Values[0].Equal(tensor.Scalar(int64(7))) {
+		t.Fatalf("got %v, %v", rows, err)
+	}
 	if took := after.TotalAlloc - before.TotalAlloc; took > 2*uint64(len(example)) {
 		t.Errorf("%d bytes took %d", len(example), took)
 	}
@@ -149,7 +153,7 @@ func TestALongSequenceTakesMemoryInProportion(t *testing.T) {
 	runtime.ReadMemStats(&before)
 	_, err := plan.Run(t.Context(), req)
 	runtime.ReadMemStats(&after)
-	if took := after.TotalAlloc - before.TotalAlloc; err != nil || took > 1000*steps {
+	if took := after.TotalAlloc - before.TotalAlloc; err != nil || took > 100*steps {
 		t.Errorf("got %v, after allocating %d bytes", err, took)
 	}
 }

@@ -1,8 +1,8 @@
 // Package protosize measures an encoded protobuf message before generated code parses it.
 //
 // Parsing allocates a struct for each nested message, and an empty one takes two bytes on the wire, so a few megabytes
-// from a stranger can cost gigabytes. Estimate gives the cost in bytes, and Walk lets a caller apply limits of its own.
-// Neither allocates for the fields that it passes.
+// from a stranger can cost gigabytes. Estimate gives the cost in bytes, and Walk lets a caller apply limits of its own,
+// or take the few fields that it wants. Neither allocates for the fields that it passes.
 package protosize
 
 import (
@@ -29,7 +29,8 @@ type Field struct {
 	Depth int
 	// Delimited says that the value has a length: it is a message, a string, bytes or packed numbers.
 	Delimited bool
-	// Content is a delimited value's bytes, within the data that is being walked.
+	// Content is the value's bytes without their length, within the data that is being walked.
+	// A number by itself is thus spelt as a packed run of one is.
 	Content []byte
 }
 
@@ -94,7 +95,7 @@ func (w walker) field(descriptor protoreflect.FieldDescriptor, wireType protowir
 	if err := w.visit(Field{Descriptor: descriptor, Depth: depth, Delimited: delimited, Content: content}); err != nil {
 		return err
 	}
-	if kind != protoreflect.MessageKind {
+	if kind != protoreflect.MessageKind || !delimited {
 		return nil
 	}
 	if descriptor.Cardinality() != protoreflect.Repeated {
@@ -108,12 +109,13 @@ func (w walker) field(descriptor protoreflect.FieldDescriptor, wireType protowir
 	return err
 }
 
-// consumeValue returns a value's size on the wire, which is negative if the value is broken, and its content if it is delimited.
+// consumeValue returns a value's content, and its size on the wire, which is negative if the value is broken.
 func consumeValue(data []byte, number protowire.Number, wireType protowire.Type) (content []byte, size int) {
 	if wireType == protowire.BytesType {
 		return protowire.ConsumeBytes(data)
 	}
-	return nil, protowire.ConsumeFieldValue(number, wireType, data)
+	size = protowire.ConsumeFieldValue(number, wireType, data)
+	return data[:max(size, 0)], size
 }
 
 func wireTypeOf(kind protoreflect.Kind) protowire.Type {
