@@ -32,7 +32,7 @@ var example string
 
 // Options say how a config is loaded.
 type Options struct {
-	// Kinds are the kinds of step that it may use.
+	// Kinds are the kinds of step that the config may use.
 	Kinds []dag.Kind
 	// Progress, if not nil, is told of downloads.
 	Progress io.Writer
@@ -57,27 +57,29 @@ type Config struct {
 
 	endpoints map[*dag.Plan]*endpoint.Endpoint
 
-	path, name string
-	data       []byte
-	options    Options
-	// started is the first Konduit among the configs that led to this one. Its listeners are those in use.
-	started *konduitfile.Server
+	path    string // as Load was given it
+	name    string // of the text, in faults
+	data    []byte // the text
+	options Options
+	// firstKonduit is the first Konduit among the configs that led to this one. Its listeners are those in use.
+	firstKonduit *konduitfile.Server
 
-	repository *repository.Repository
-	control    *repository.Control
-	// Until the config is open: the reading that it replaces, and the model that it was made to load.
-	before *repository.Repository
-	asked  string
+	repository *repository.Repository // nil unless the config has one
+	control    *repository.Control    // nil unless its models are under explicit control
+	// previous is the repository of the config that this one replaces. It is kept only until this one is open.
+	previous *repository.Repository
+	// modelToLoad names the model, if any, for which LoadModel made this config.
+	modelToLoad string
 }
 
 // Load compiles the tutti file, Konduit file or Triton repository at a path, or the embedded example if the path is empty.
 // What is wrong in its content comes as one error of type dag.Faults.
 func Load(ctx context.Context, path string, options Options) (*Config, error) {
-	control, err := options.Repository.control()
+	control, err := options.Repository.newControl()
 	if err != nil {
 		return nil, err
 	}
-	name, data, err := read(path, options)
+	name, data, err := readText(path, options)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +89,7 @@ func Load(ctx context.Context, path string, options Options) (*Config, error) {
 // Reload reads the config's files again, as a new config. What has not changed is shared with this one.
 func (c *Config) Reload(ctx context.Context) (_ *Config, err error) {
 	next := *c
-	next.name, next.data, err = read(c.path, c.options)
+	next.name, next.data, err = readText(c.path, c.options)
 	if err != nil {
 		return nil, err
 	}
@@ -117,11 +119,11 @@ func (c *Config) OpenAll(ctx context.Context) error {
 		return err
 	}
 	for control := c.repository.Requested(); control != nil && ctx.Err() == nil; control = c.repository.Requested() {
-		next, compileErr := c.compile(ctx, control, c.asked)
+		next, compileErr := c.compile(ctx, control, c.modelToLoad)
 		if compileErr != nil {
 			return compileErr
 		}
-		next.before = c.before
+		next.previous = c.previous
 		replaced := c.Set
 		*c = *next
 		err = c.Open(ctx, c.AllPlans()...) // which takes over the steps that are open
@@ -133,7 +135,7 @@ func (c *Config) OpenAll(ctx context.Context) error {
 	return c.reportFailures(ctx)
 }
 
-// Recompile compiles the same text again, as a new config. That settles the steps whose servers have come since.
+// Recompile compiles the same text again, as a new config. Doing so settles the steps whose servers have come since.
 func (c *Config) Recompile(ctx context.Context) (*Config, error) {
 	if c.control == nil {
 		return c.compile(ctx, nil, "")
@@ -142,16 +144,16 @@ func (c *Config) Recompile(ctx context.Context) (*Config, error) {
 }
 
 // compile makes the config that follows c, from c's text.
-func (c *Config) compile(ctx context.Context, control *repository.Control, asked string) (*Config, error) {
+func (c *Config) compile(ctx context.Context, control *repository.Control, modelToLoad string) (*Config, error) {
 	next := &Config{
-		path:    c.path,
-		name:    c.name,
-		data:    c.data,
-		options: c.options,
-		started: c.started,
-		control: control,
-		before:  c.repository,
-		asked:   asked,
+		path:         c.path,
+		name:         c.name,
+		data:         c.data,
+		options:      c.options,
+		firstKonduit: c.firstKonduit,
+		control:      control,
+		previous:     c.repository,
+		modelToLoad:  modelToLoad,
 	}
 	r, err := next.readAnyFormat(ctx, c.newFinder())
 	if err != nil {
@@ -180,7 +182,8 @@ func (c *Config) newFinder() *files.Finder {
 	return finder
 }
 
-func read(path string, options Options) (name string, data []byte, err error) {
+// readText returns the text of the config at a path, and its name for faults. A folder gets a tutti file made for it.
+func readText(path string, options Options) (name string, data []byte, err error) {
 	if path == "" && options.Text != "" {
 		return textName, []byte(options.Text), nil
 	}
@@ -191,7 +194,7 @@ func read(path string, options Options) (name string, data []byte, err error) {
 	case err != nil:
 		return "", nil, fmt.Errorf("%s: %w", path, errors.Unwrap(err))
 	case info.IsDir():
-		data, err = options.Repository.file()
+		data, err = options.Repository.tuttiFile()
 		return cacheFlag, data, err
 	}
 	data, err = textfile.Read(path, tuttifile.MaxBytes)

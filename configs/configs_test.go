@@ -54,7 +54,8 @@ func (s *show) Check(ctx context.Context, site *dag.Site) (dag.Signature, error)
 var options = configs.Options{Kinds: []dag.Kind{{Name: "show", New: func() dag.Config { return &show{} }}}}
 
 func withKeys(keys string) string {
-	return "version: 1\nensembles:\n  e:\n    inputs: {x: fp32[-1, 2]}\n    outputs: {keys: s.keys}\n    steps:\n      - name: s\n        kind: show\n        " +
+	return "version: 1\nensembles:\n  e:\n    inputs: {x: fp32[-1, 2]}\n    outputs: {keys: s.keys}\n" +
+		"    steps:\n      - name: s\n        kind: show\n        " +
 		strings.ReplaceAll(keys, "\n", "\n        ") + "\n"
 }
 
@@ -83,14 +84,17 @@ func TestValues(t *testing.T) {
 		"list: one\non: yes\nwait: 2s\nmode:":         `{"List": ["one"], "On": true, "Wait": 2000000000}`,
 		"map: {z: 1, a: 2}":                           `{"Map": [{"Key": "z", "Value": 1}, {"Key": "a", "Value": 2}]}`,
 		"any: {a: [1, .5, '2', ${N}, True, ~, .inf]}": `{"Any": {"a": [1, 0.5, "2", 3, true, null, "Infinity"]}}`,
-		"any: &b {a: 1, b: 2}\nmap: {<<: *b, a: 3}":   `{"Any": {"a": 1, "b": 2}, "Map": [{"Key": "a", "Value": 3}, {"Key": "b", "Value": 2}]}`,
+
+		"any: &b {a: 1, b: 2}\nmap: {<<: *b, a: 3}": `{"Any": {"a": 1, "b": 2}, ` +
+			`"Map": [{"Key": "a", "Value": 3}, {"Key": "b", "Value": 2}]}`,
 	} {
 		expectKeys(t, testenv.File(t, "c.yaml", withKeys(keys)), want)
 	}
 }
 
 func TestFilesAsEditorsSaveThem(t *testing.T) {
-	const inJSON = "{\n\t\"version\": 1,\n\t\"ensembles\": {\"e\": {\"inputs\": {\"x\": \"fp32[-1,2]\"}, \"outputs\": {\"keys\": \"s.keys\"},\n" +
+	const inJSON = "{\n\t\"version\": 1,\n\t\"ensembles\": " +
+		"{\"e\": {\"inputs\": {\"x\": \"fp32[-1,2]\"}, \"outputs\": {\"keys\": \"s.keys\"},\n" +
 		`"steps": [{"name": "s", "kind": "show", "text": "é\ud83d\ude42\n"}]}}}` + "\n"
 	for name, clean := range map[string]string{"c.yaml": withKeys("text: |\n  é🙂"), "c.json": inJSON} {
 		windows := strings.ReplaceAll(clean, "\n", "\r\n")
@@ -182,7 +186,8 @@ func FuzzLoad(f *testing.F) {
 		if strings.Contains(content, "file") {
 			t.Skip("it could name any path or address")
 		}
-		config, err := configs.Load(t.Context(), testenv.File(t, map[bool]string{true: "c.json", false: "c.yaml"}[isJSON], content), options)
+		config, err := configs.Load(t.Context(),
+			testenv.File(t, map[bool]string{true: "c.json", false: "c.yaml"}[isJSON], content), options)
 		if (config == nil) == (err == nil) || strings.Contains(fmt.Sprint(err), "panicked") {
 			t.Errorf("got %v, %v", config, err)
 		}

@@ -8,7 +8,7 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 )
 
-// makeEndpoints gives each plan the endpoint that its format makes, or else that of a plain ensemble.
+// makeEndpoints gives each plan the endpoint that its format makes, or else a plain ensemble's.
 func (c *Config) makeEndpoints(r *reading) {
 	c.endpoints = map[*dag.Plan]*endpoint.Endpoint{}
 	if r.endpoints != nil {

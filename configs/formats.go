@@ -12,7 +12,7 @@ import (
 )
 
 // A reader reads the text of a config in one format, and returns nil if the text is in another.
-// It may note in the config what the format's own doors need.
+// A reader may note in the config what the format's own doors need.
 type reader func(c *Config, ctx context.Context, finder *files.Finder) (*reading, error)
 
 // readers are tried in order. The last takes any text.
@@ -52,15 +52,8 @@ func (c *Config) readTutti(ctx context.Context, finder *files.Finder) (*reading,
 	if r.file.Repository == nil {
 		return r, nil
 	}
-	if err := c.readRepository(ctx, &r.file, finder, c.before, &r.faults); err != nil {
+	if err := c.readRepository(ctx, r); err != nil {
 		return nil, err
-	}
-	if models := c.repository; models != nil {
-		r.directory = models
-		r.endpoints = func(set *dag.Set) ([]*endpoint.Endpoint, dag.Faults) {
-			warnings := models.Attach(set)
-			return models.Endpoints(), warnings
-		}
 	}
 	return r, nil
 }
@@ -72,10 +65,10 @@ func (c *Config) readKonduit(_ context.Context, finder *files.Finder) (*reading,
 		return nil, nil
 	}
 	c.Konduit = &file.Server
-	if c.started == nil {
-		c.started = c.Konduit
+	if c.firstKonduit == nil {
+		c.firstKonduit = c.Konduit
 	}
-	if !reflect.DeepEqual(c.started, c.Konduit) {
+	if !reflect.DeepEqual(c.firstKonduit, c.Konduit) {
 		faults = append(faults, dag.Fault{
 			At:      dag.Position{File: c.name},
 			Message: "only the pipeline is reloaded: the other keys need a restart",

@@ -18,17 +18,22 @@ import (
 
 // FuzzLanguages gives each small language of the kinds a source, as a key or as a file, and then a text.
 func FuzzLanguages(f *testing.F) {
-	kinds := []dag.Kind{text.TemplateKind, text.CleanKind, text.RegexKind, values.JSONKind, values.LookupKind, values.ConstantKind, arrays.ExprKind, classify.Kind}
+	kinds := []dag.Kind{
+		text.TemplateKind, text.CleanKind, text.RegexKind,
+		values.JSONKind, values.LookupKind, values.ConstantKind, arrays.ExprKind, classify.Kind,
+	}
 	file := filepath.Join(f.TempDir(), "source")
 	steps := []struct{ keys, output, source, text string }{
 		{"kind: template, template: SOURCE", "text", `a \{{ {{text}}`, "b"},
-		{"kind: clean, strip_html: true, strip_control: true, normalize: nfkc, case: fold, max_chars: 9", "text", "", "<p>É &amp; <script>x</script></p>"},
+		{"kind: clean, strip_html: true, strip_control: true, normalize: nfkc, case: fold, max_chars: 9",
+			"text", "", "<p>É &amp; <script>x</script></p>"},
 		{"kind: regex, pattern: '(?P<a>.)', mode: replace, with: SOURCE", "text", "$a$$", "b"},
 		{"kind: regex, mode: find_all, pattern: SOURCE", "matches", `(\pL+)`, "a b"},
 		{"kind: json, fields: {f: {type: json, path: SOURCE}}", "f", "a[*].b[-1]", `{"a": [{"b": [1, 2]}]}`},
 		{"kind: expr, expr: SOURCE", "output", `len(text) > 1 ? argmax(softmax(logits * 2)) : 7 % 3`, "ab"},
 		{`kind: constant, value: [[1]], type: SOURCE`, "output", "int32[1,-1]", ""},
-		{"kind: lookup, inputs: {input: text}, file: FILE.csv, key: k, value: [a, b], type: 'fp32[2]'", "output", "k,a,b\r\nx,1,2\r\n", "x"},
+		{"kind: lookup, inputs: {input: text}, file: FILE.csv, key: k, value: [a, b], type: 'fp32[2]'",
+			"output", "k,a,b\r\nx,1,2\r\n", "x"},
 		{"kind: lookup, inputs: {input: text}, file: FILE.json", "output", `{"x": [1, 2]}`, "x"},
 		{"kind: classify, labels: FILE.txt", "label", "no\nyes\n", ""},
 		{"kind: classify, labels: FILE.json", "label", `{"id2label": {"0": "no", "1": "yes"}}`, ""},
@@ -42,7 +47,8 @@ func FuzzLanguages(f *testing.F) {
 			}
 		}
 		keys := strings.NewReplacer("SOURCE", string(quoted), "FILE", file).Replace(steps[i].keys)
-		plan, err := dagtest.Load(t, fmt.Sprintf(`{version: 1, ensembles: {e: {inputs: {text: string, logits: {type: "fp32[2]", default: [1, 2]}},
+		plan, err := dagtest.Load(t, fmt.Sprintf(`{version: 1, ensembles: {e: {
+			inputs: {text: string, logits: {type: "fp32[2]", default: [1, 2]}},
 			steps: [{name: s, %s}], outputs: {o: s.%s}}}}`, keys, steps[i].output), kinds...)
 		if err == nil {
 			_, err = dagtest.Ask(t, plan, `{"text": `+string(asked)+`}`)

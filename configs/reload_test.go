@@ -35,7 +35,8 @@ func TestAConfigDoesNotHoldThoseBeforeIt(t *testing.T) {
 			steps: [{name: a, kind: clinging, number: %d}, {name: b, kind: clinging, number: %d}]}}}`, turn/2, (turn+1)/2)
 	}
 	path := testenv.File(t, "c.yaml", text(0))
-	config, err := configs.Load(t.Context(), path, configs.Options{Kinds: []dag.Kind{{Name: "clinging", New: func() dag.Config { return &clinging{} }}}})
+	config, err := configs.Load(t.Context(), path,
+		configs.Options{Kinds: []dag.Kind{{Name: "clinging", New: func() dag.Config { return &clinging{} }}}})
 	var earlier []weak.Pointer[dag.Plan]
 	for turn := 1; turn <= 6 && err == nil; turn++ {
 		old := config

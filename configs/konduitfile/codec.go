@@ -73,7 +73,7 @@ func (codec) LongestText(value tensor.Tensor) int {
 	return record.LongestText(r)
 }
 
-// appendDataJSON has no error to return, since the last step of a pipeline has made the record writable.
+// appendDataJSON writes a reply. It has no error to return, since the last step of a pipeline has made the record writable.
 func appendDataJSON(dst []byte, rows []dag.Row) []byte {
 	reply, err := DataJSON.AppendReply(context.Background(), dst, rows)
 	if err != nil {

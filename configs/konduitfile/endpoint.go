@@ -22,7 +22,7 @@ var apiJSON []byte
 // in a private packing, so the endpoint has its own way to read, write and show them.
 func Endpoints(set *dag.Set) (endpoints []*endpoint.Endpoint) {
 	api := new(endpoint.API)
-	_ = json.Unmarshal(apiJSON, api) // it is embedded
+	_ = json.Unmarshal(apiJSON, api) // the text is embedded, so it is valid
 	for _, plan := range set.AllPlans() {
 		e := endpoint.New(plan)
 		e.Codec = codec{plan}

@@ -9,7 +9,8 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 )
 
-// locate takes a relative path from the working directory, as Konduit does, unless it is only beside the config.
+// locate resolves a path in a config. A relative one starts from the working directory, as in Konduit, unless the
+// file exists only beside the config.
 func locate(path, config string) string {
 	if _, err := os.Stat(path); err == nil || path == "" || filepath.IsAbs(path) {
 		return path
@@ -21,7 +22,8 @@ func locate(path, config string) string {
 	return beside
 }
 
-// Files finds a config's files through others, whose relative paths start from the working directory.
+// Files finds the files that a config names, as locate does. The embedded Files must take relative paths from the
+// working directory.
 type Files struct {
 	dag.Files
 	// Config is the path of the config.

@@ -20,13 +20,16 @@ var (
 )
 
 func flowStep[C any](name, typeName string) steps.Step {
-	return steps.Step{Kind: dag.Kind{Name: name, New: func() dag.Config { return any(new(C)).(dag.Config) }}, Type: typeName}
+	newConfig := func() dag.Config { return any(new(C)).(dag.Config) }
+	return steps.Step{Kind: dag.Kind{Name: name, New: newConfig}, Type: typeName}
 }
 
+// branchPort is the output in which a SWITCH gives the number of the branch that it chose.
 const branchPort = "branch"
 
 var recordPort = dag.Port{Name: steps.Port, Type: record.TensorType}
 
+// passConfig is the config of a step that passes its record on. For an ANY, the wire does the choosing.
 type passConfig struct{}
 
 func (passConfig) Check(context.Context, *dag.Site) (dag.Signature, error) {
@@ -37,11 +40,13 @@ func (passConfig) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	return dag.Signature{Inputs: []dag.Port{recordPort}, Outputs: []dag.Port{recordPort}, Open: pass.Open}, nil
 }
 
+// branchConfig is the config of a SWITCH_OUTPUT, which passes its record on under a condition.
 type branchConfig struct {
 	passConfig
 	OutputNum int `key:"outputNum" min:"0"`
 }
 
+// mergeConfig is the config of a MERGE, which makes one record of the keys of several.
 type mergeConfig struct{}
 
 func (mergeConfig) Check(_ context.Context, site *dag.Site) (dag.Signature, error) {
@@ -72,6 +77,7 @@ func merge(_ *dag.Request, in dag.Row, out *dag.Row) error {
 	return nil
 }
 
+// switchConfig is the config of a SWITCH, which chooses a branch by the value of one of the record's keys.
 type switchConfig struct {
 	Fn struct {
 		Type       string       `key:"@type,required" enum:"INT_SWITCH,STRING_SWITCH"`
@@ -87,7 +93,8 @@ func (c *switchConfig) Check(context.Context, *dag.Site) (dag.Signature, error) 
 	for _, entry := range c.Fn.Map {
 		branches[entry.Key] = int64(entry.Value)
 		if entry.Value >= c.Fn.NumOutputs {
-			faults = append(faults, dag.KeyErrorf("switchFn", "map: %q leads to %d, and the outputs are 0 to %d", entry.Key, entry.Value, c.Fn.NumOutputs-1))
+			faults = append(faults, dag.KeyErrorf("switchFn",
+				"map: %q leads to %d, and the outputs are 0 to %d", entry.Key, entry.Value, c.Fn.NumOutputs-1))
 		}
 	}
 	if c.Fn.Type == "STRING_SWITCH" && len(branches) == 0 {
@@ -96,6 +103,7 @@ func (c *switchConfig) Check(context.Context, *dag.Site) (dag.Signature, error) 
 	if c.Fn.FieldName == "" {
 		faults = append(faults, dag.KeyErrorf("switchFn", "fieldName is empty"))
 	}
+
 	choose := dag.PerRow(func(_ *dag.Request, in dag.Row, out *dag.Row) error {
 		r, err := record.FromTensor(in.Values[0])
 		if err != nil {
@@ -110,6 +118,7 @@ func (c *switchConfig) Check(context.Context, *dag.Site) (dag.Signature, error) 
 	return dag.Signature{Inputs: []dag.Port{recordPort}, Outputs: outputs, Open: choose.Open}, errors.Join(faults...)
 }
 
+// branch returns the number of a record's branch. branches is the map of a STRING_SWITCH.
 func (c *switchConfig) branch(r record.Record, branches map[string]int64) (int64, error) {
 	if c.Fn.Type == "INT_SWITCH" {
 		branch, key, err := record.Get[int64](r, c.Fn.FieldName)

@@ -10,21 +10,21 @@ import (
 	"github.com/tutti-gateway/tutti/internal/userfile/document"
 )
 
-// fold is the same for a key in camelCase and in snake_case, which Konduit's files mix.
-func fold(key string) string { return strings.ToLower(strings.ReplaceAll(key, "_", "")) }
+// foldCase returns the same text for a key in camelCase and in snake_case, which Konduit's files mix.
+func foldCase(key string) string { return strings.ToLower(strings.ReplaceAll(key, "_", "")) }
 
 // lookup returns the value of a key in either spelling, or nil.
 func lookup(mapping *document.Node, key string) *document.Node {
 	for _, item := range mapping.Items {
-		if mapping.Kind == document.Mapping && fold(item.Key) == fold(key) {
+		if mapping.Kind == document.Mapping && foldCase(item.Key) == foldCase(key) {
 			return item
 		}
 	}
 	return nil
 }
 
-// take removes a key from a mapping, and returns its value or nil.
-func take(mapping *document.Node, key string) *document.Node {
+// removeKey removes a key from a mapping, and returns its value or nil.
+func removeKey(mapping *document.Node, key string) *document.Node {
 	n := lookup(mapping, key)
 	mapping.Items = slices.DeleteFunc(mapping.Items, func(item *document.Node) bool { return item == n })
 	return n
@@ -36,16 +36,18 @@ func (r *reader) decode(n *document.Node, where string, target any) bool {
 	return r.Decode(n, where, target)
 }
 
-// respellFields drops an unknown key as Konduit does, but with a warning.
+// respellFields gives a mapping's keys the spelling of the fields. It drops an unknown key as Konduit does, but with
+// a warning.
 func (r *reader) respellFields(n *document.Node, where string, fields []document.Field) {
 	if n.Kind != document.Mapping {
 		return
 	}
 	seen := map[string]int{}
 	n.Items = slices.DeleteFunc(n.Items, func(item *document.Node) bool {
-		at := slices.IndexFunc(fields, func(field document.Field) bool { return fold(field.Key) == fold(item.Key) })
+		at := slices.IndexFunc(fields, func(field document.Field) bool { return foldCase(field.Key) == foldCase(item.Key) })
 		if at < 0 {
-			r.warnf(item, "%skey %.80q is unknown, and is left out: %s", where, item.Key, suggest.Hint(item.Key, spelledLike(item.Key, fields)))
+			hint := suggest.Hint(item.Key, keysSpelledLike(item.Key, fields))
+			r.warnf(item, "%skey %.80q is unknown, and is left out: %s", where, item.Key, hint)
 			return true
 		}
 		field := fields[at]
@@ -60,10 +62,13 @@ func (r *reader) respellFields(n *document.Node, where string, fields []document
 	})
 }
 
-// respell leaves alone the keys of a user's own mappings.
+// respell applies respellFields to each struct within a value of the type t. It leaves alone the keys of a user's own
+// mappings.
 func (r *reader) respell(n *document.Node, where string, t reflect.Type) {
+	if t == reflect.TypeFor[*document.Node]() { // the value is decoded later
+		return
+	}
 	switch {
-	case t == reflect.TypeFor[*document.Node]():
 	case t.Kind() == reflect.Struct:
 		r.respellFields(n, where, document.Fields(reflect.New(t).Interface()))
 	case document.IsMap(t):
@@ -79,19 +84,30 @@ func (r *reader) respell(n *document.Node, where string, t reflect.Type) {
 	}
 }
 
-func spelledLike(key string, fields []document.Field) (keys []string) {
+// keysSpelledLike returns the fields' keys, in snake_case if the given key is.
+func keysSpelledLike(key string, fields []document.Field) (keys []string) {
 	for _, field := range fields {
 		if strings.Contains(key, "_") {
-			field.Key = snake(field.Key)
+			field.Key = snakeCase(field.Key)
 		}
 		keys = append(keys, field.Key)
 	}
 	return keys
 }
 
-// snake spells a key as Jackson does, for which a run of capitals starts one word: imageToNDArray is image_to_ndarray.
-func snake(key string) string {
+// snakeCase spells a key as Jackson does, for which a run of capitals starts one word: imageToNDArray is image_to_ndarray.
+func snakeCase(key string) string {
 	return strings.ToLower(wordStart.ReplaceAllString(key, "${1}_$2"))
 }
 
 var wordStart = regexp.MustCompile(`([^A-Z_])([A-Z])`)
+
+// nearest follows a path of keys as far as it leads, for the line of a fault.
+func nearest(n *document.Node, path ...string) *document.Node {
+	for _, key := range path {
+		if inner := lookup(n, key); inner != nil {
+			n = inner
+		}
+	}
+	return n
+}

@@ -1,4 +1,7 @@
 // Package konduitfile reads the configs of Konduit Serving into graphs, and writes templates of them.
+//
+// Start at Parse. pipeline.go and graph.go read a pipeline, whose steps are in internal/steps, and server.go reads the
+// other keys. endpoint.go says how doors reach a pipeline. Template writes a new config.
 package konduitfile
 
 import (
@@ -36,9 +39,11 @@ func Parse(name string, data []byte, kinds []dag.Kind) (*File, dag.Faults) {
 	if r.refuseLegacy(root) {
 		return file, r.faults
 	}
+
 	r.table = steps.Table(kinds)
 	pipeline := root
-	if lookup(root, "steps") == nil || lookup(root, "pipeline") != nil {
+	isBarePipeline := lookup(root, "steps") != nil && lookup(root, "pipeline") == nil
+	if !isBarePipeline {
 		keys := struct {
 			*Server
 			Pipeline *document.Node `key:"pipeline,required"`
@@ -48,19 +53,20 @@ func Parse(name string, data []byte, kinds []dag.Kind) (*File, dag.Faults) {
 	}
 	r.completeServer(&file.Server, root)
 	if pipeline != nil && r.Expect(pipeline, "pipeline: ", document.Mapping) {
-		file.Graphs = r.pipeline(pipeline)
+		file.Graphs = r.readPipeline(pipeline)
 	}
 	return file, r.faults
 }
 
+// reader reads one config, and collects its faults. A parameter named where is the prefix of those faults.
 type reader struct {
 	document.Reader
 	name   string
-	table  []steps.Step
+	table  []steps.Step // the steps that a pipeline may have
 	faults dag.Faults
 }
 
-// parse goes by the content, since Konduit writes and reads either format under any name.
+// parse reads JSON or YAML. It goes by the content, since Konduit writes and reads either format under any name.
 func (r *reader) parse(data []byte) *document.Node {
 	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
 		if root := r.Parse(data, true); root != nil || strings.EqualFold(filepath.Ext(r.name), ".json") {
@@ -71,19 +77,27 @@ func (r *reader) parse(data []byte) *document.Node {
 	return r.Parse(data, false)
 }
 
+// isKonduit reports whether a config has a top-level key of Konduit's, and none of a tutti file's.
 func isKonduit(root *document.Node) bool {
 	has := func(key string) bool { return lookup(root, key) != nil }
-	return !slices.ContainsFunc([]string{"version", "ensembles", "repository"}, has) &&
-		slices.ContainsFunc([]string{"pipeline", "steps", "host", "port", "protocol", "pipelineSteps", "servingConfig", "serving"}, has)
+	tuttiKeys := []string{"version", "ensembles", "repository"}
+	konduitKeys := []string{"pipeline", "steps", "host", "port", "protocol", "pipelineSteps", "servingConfig", "serving"}
+	return !slices.ContainsFunc(tuttiKeys, has) && slices.ContainsFunc(konduitKeys, has)
 }
 
+// legacySchemas are the formats of Konduit's early releases: a key that gives one away, and how a fault describes it.
+var legacySchemas = []struct{ key, description string }{
+	{"pipelineSteps", "pipelineSteps and servingConfig"},
+	{"servingConfig", "pipelineSteps and servingConfig"},
+	{"serving", "serving and steps"},
+}
+
+// refuseLegacy reports whether a config has one of the legacySchemas, and adds a fault if so.
 func (r *reader) refuseLegacy(root *document.Node) bool {
-	for _, schema := range [][2]string{
-		{"pipelineSteps", "pipelineSteps and servingConfig"}, {"servingConfig", "pipelineSteps and servingConfig"}, {"serving", "serving and steps"},
-	} {
-		if n := lookup(root, schema[0]); n != nil && lookup(root, "pipeline") == nil {
+	for _, schema := range legacySchemas {
+		if n := lookup(root, schema.key); n != nil && lookup(root, "pipeline") == nil {
 			r.faultf(n, "this is Konduit Serving's legacy schema with %s, which its later releases do not read either: "+
-				"write a new file with tutti config --format konduit --pipeline STEP,STEP", schema[1])
+				"write a new file with tutti config --format konduit --pipeline STEP,STEP", schema.description)
 			return true
 		}
 	}

@@ -53,7 +53,8 @@ func expectAnswers(t *testing.T, config *configs.Config, answers map[string]stri
 
 func TestEverySpellingOfAFileIsRead(t *testing.T) {
 	const step = `{"@type": "CLASSIFIER_OUTPUT", "returnProb": false, "label_name": "${kind}", "labels": ["no", "yes"]}`
-	const asYAML = "use_ssl: false\npipeline:\n  steps:\n  - '@type': CLASSIFIER_OUTPUT\n    return_prob: false\n    labelName: ${kind}\n    labels: [no, yes]\n"
+	const asYAML = "use_ssl: false\npipeline:\n  steps:\n  - '@type': CLASSIFIER_OUTPUT\n" +
+		"    return_prob: false\n    labelName: ${kind}\n    labels: [no, yes]\n"
 	for name, text := range map[string]string{
 		"whole.json": `{"useSsl": false, "pipeline": {"id": "a", "steps": [` + step + `]}}`, "bare.json": `{"steps": [` + step + `]}`,
 		"json.conf": `{"steps": [` + step + `]}`, "flow.yaml": `{steps: [` + step + `]}`, "a.yaml": asYAML, "yaml.json": asYAML,
@@ -115,7 +116,8 @@ outputStep: `
 }
 
 func TestATriggerRunsThePipelineOnItsOwnData(t *testing.T) {
-	config := load(t, testenv.File(t, "a.json", `{"@AsyncTrigger": {"@type": "SIMPLE_LOOP_TRIGGER", "frequencyMs": 1000, "data": {"my_Key": [0, 1]}},
+	config := load(t, testenv.File(t, "a.json", `{"@AsyncTrigger": {"@type": "SIMPLE_LOOP_TRIGGER", "frequencyMs": 1000, `+
+		`"data": {"my_Key": [0, 1]}},
 		"steps": [{"@type": "CLASSIFIER_OUTPUT", "returnProb": false, "returnLabel": false}]}`))
 	expectAnswers(t, config, map[string]string{`{}`: `{"my_Key":[0,1],"index":1}`})
 }
@@ -145,14 +147,16 @@ pipeline:
   - '@type': IMAGE_TO_NDARRAY
     config:
       normalization:
-        mean_rgb: [1, 2, 3] # warning: step "image_to_ndarray_2": meanRgb has no effect: only the types SUBTRACT_MEAN and STANDARDIZE read it
+        mean_rgb: [1, 2, 3] # warning: step "image_to_ndarray_2": meanRgb has no effect: ` +
+		`only the types SUBTRACT_MEAN and STANDARDIZE read it
         stdRgb: [1, 2, 3] # stdRgb has no effect
   - {'@type': IMAGE_TO_NDARRAY, config: {normalization: {type: SUBTRACT_MEAN, meanRgb: [1, 2, 3], maxValue: 1}}} # maxValue has no effect
   - {'@type': IMAGE_TO_NDARRAY, config: {normalization: {type: STANDARDIZE, meanRgb: [1, 2, 3], stdRgb: [1, 2, 3], maxValue: 255}}}
   - {'@type': EXTRACT_BOUNDING_BOX, resizeW: 8} # resizeW has no effect
   - {'@type': EXTRACT_BOUNDING_BOX, resizeH: 8} # resizeH has no effect
   - {'@type': CROP_GRID, gridX: 1, gridY: 1, outputCoordinates: true} # outputCoordinates has no effect
-  - {'@type': PYTHON, pythonConfig: {pythonCode: pass, returnAllInputs: true, setupAndRun: false, pythonOutputs: {}}} # returnAllInputs has no effect
+  - {'@type': PYTHON, pythonConfig: {pythonCode: pass, returnAllInputs: true, setupAndRun: false, pythonOutputs: {}}} ` +
+		`# returnAllInputs has no effect
   - {'@type': PYTHON, pythonConfig: {pythonCode: pass, setupAndRun: true}} # setupAndRun has no effect
   - {'@type': PYTHON, pythonConfig: {pythonCode: pass, pythonOutputs: {y: INT}}} # pythonOutputs has no effect
   outputStep: logging # outputStep has no effect
@@ -172,7 +176,8 @@ steps:
 `,
 		"steps: # key \"outputStep\" is missing\n  a: {'@type': LOGGING, '@input': input}",
 		"port: 1 # key \"pipeline\" is missing",
-		"protocol: KAFKA\npipeline: {steps: []}\nkafka_configuration:\n  producer_value_serializer_class: my.Avro # unknown class \"my.Avro\"",
+		"protocol: KAFKA\npipeline: {steps: []}\nkafka_configuration:\n" +
+			"  producer_value_serializer_class: my.Avro # unknown class \"my.Avro\"",
 		"serving: {http_port: 1} # legacy schema with serving and steps\nsteps: [{type: ONNX}]",
 		"'@type': InferenceConfiguration\npipelineSteps: [] # legacy schema with pipelineSteps and servingConfig",
 	} {
@@ -194,15 +199,18 @@ steps:
 }
 
 func TestVariablesOverrideTheFile(t *testing.T) {
-	path := testenv.File(t, "a.yaml", "protocol: KAFKA\nport: 1\nkafkaConfiguration: {consumerTopicName: a, producerTopicName: b}\npipeline: {steps: []}")
+	path := testenv.File(t, "a.yaml",
+		"protocol: KAFKA\nport: 1\nkafkaConfiguration: {consumerTopicName: a, producerTopicName: b}\npipeline: {steps: []}")
 	t.Setenv("KONDUIT_SERVING_PORT", "2")
 	t.Setenv("KONDUIT_CONSUMER_TOPIC_NAME", "c")
 	t.Setenv("KONDUIT_KAFKA_PRODUCER_DESERIALIZER_CLASS", "io.vertx.kafka.client.serialization.BufferSerializer")
-	if s := load(t, path).Konduit; s.Port != 2 || s.Kafka.Topic != "c" || s.Kafka.OutTopic != "b" || !s.Kafka.WritesProto() || s.Kafka.ReadsProto() {
+	s := load(t, path).Konduit
+	if s.Port != 2 || s.Kafka.Topic != "c" || s.Kafka.OutTopic != "b" || !s.Kafka.WritesProto() || s.Kafka.ReadsProto() {
 		t.Errorf("got %+v", s)
 	}
 	t.Setenv("KONDUIT_SERVING_PORT", "tcp://x")
-	if _, err := configs.Load(t.Context(), path, configs.Options{}); err == nil || !strings.HasPrefix(err.Error(), "KONDUIT_SERVING_PORT: port: expected a whole number") {
+	_, err := configs.Load(t.Context(), path, configs.Options{})
+	if err == nil || !strings.HasPrefix(err.Error(), "KONDUIT_SERVING_PORT: port: expected a whole number") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -260,7 +268,8 @@ func TestTemplatesHaveKonduitsLayout(t *testing.T) {
 		{Pipeline: graph, YAML: true}: {"        map:\n          \"no\": 0\n          \"a b\": 1\n"},
 		{Pipeline: graph, Minified: true}: {`"pipeline":{"outputStep":"out","steps":{"input_switch":{"@type":"SWITCH","@input":"input",` +
 			`"switchFn":{"@type":"STRING_SWITCH","numOutputs":2,"fieldName":"side","map":{"no":0,"a b":1}}},` +
-			`"l":{"@type":"SWITCH_OUTPUT","@input":"input_switch","outputNum":0},"r":{"@type":"SWITCH_OUTPUT","@input":"input_switch","outputNum":1},` +
+			`"l":{"@type":"SWITCH_OUTPUT","@input":"input_switch","outputNum":0},` +
+			`"r":{"@type":"SWITCH_OUTPUT","@input":"input_switch","outputNum":1},` +
 			`"out":{"@type":"ANY","@input":["l","r"]}}}}`},
 	} {
 		for _, part := range parts {
@@ -277,7 +286,8 @@ func TestEveryTemplateIsReadBack(t *testing.T) {
 		"nd4jtensorflow,onnx,classifier_output" // python's has no keys, so it lacks its script
 	for _, pipeline := range []string{all, "a=logging(input),[l,r]=switch(int,n,a),b=onnx(l),c=keras(r),m=merge(a,b),out=any(m,c)"} {
 		for _, asYAML := range []bool{false, true} {
-			if file, faults := konduitfile.Parse("a", []byte(template(t, konduitfile.Template{Pipeline: pipeline, YAML: asYAML})), nil); file == nil || len(faults) > 0 {
+			file, faults := konduitfile.Parse("a", []byte(template(t, konduitfile.Template{Pipeline: pipeline, YAML: asYAML})), nil)
+			if file == nil || len(faults) > 0 {
 				t.Errorf("%s: %v", pipeline, faults)
 			}
 		}
@@ -304,7 +314,8 @@ func TestABadPipelineGetsNoTemplate(t *testing.T) {
 		"[a,b]=switch(string,s,x:0,y:2,input)": "from 0 to 1",
 		"[a,b]=switch(string,s,x:0,x:1,input)": "given twice",
 	} {
-		if _, err := (konduitfile.Template{Pipeline: pipeline, Protocol: "http"}).Text(nil); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := (konduitfile.Template{Pipeline: pipeline, Protocol: "http"}).Text(nil)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", pipeline, err, want)
 		}
 	}

@@ -9,25 +9,25 @@ import (
 )
 
 // endWith adds the step that ends every pipeline.
-func (g *graph) endWith(source string, at dag.Position) {
-	end := dag.Node{Name: g.newName("output"), Kind: "output_step", At: at, Config: &output{}}
+func (g *graphBuilder) endWith(source string, at dag.Position) {
+	end := dag.Node{Name: g.newName("output"), Kind: "output_step", At: at, Config: &outputStep{}}
 	end.Wires = []dag.Wire{{Name: steps.Port, From: []string{source}, At: at}}
 	g.Nodes = append(g.Nodes, end)
 	g.answerWith(recordOf(end.Name), at)
 }
 
-// output fails a row that no door could write: one that a switch has led past the outputStep, or that has a broken
-// image which no step has decoded.
-type output struct{}
+// outputStep is the last step of every pipeline, and its own config. It fails a row that no door could write: one
+// that a switch has led past the step that the key outputStep names, or that has a broken image which no step has decoded.
+type outputStep struct{}
 
-func (o output) Check(context.Context, *dag.Site) (dag.Signature, error) {
+func (o outputStep) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	optional := recordPort
 	optional.Optional = true
 	open := func(context.Context) (dag.Step, error) { return o, nil }
 	return dag.Signature{Inputs: []dag.Port{optional}, Outputs: []dag.Port{recordPort}, Open: open}, nil
 }
 
-func (output) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
+func (outputStep) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	return dag.PerRow(func(_ *dag.Request, in dag.Row, out *dag.Row) error {
 		if in.Values[0].Absent() {
 			return dag.Errorf(dag.Invalid, "the outputStep has no value, since it needs a branch that a SWITCH did not take")

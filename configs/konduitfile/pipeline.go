@@ -13,20 +13,21 @@ import (
 )
 
 const (
-	// request is what a graph calls the record that the caller sent.
-	request = "input"
-	// looped names the pipeline behind an @AsyncTrigger.
-	looped = "looped-pipeline"
+	// requestName is what a graph calls the record that the caller sent.
+	requestName = "input"
+	// loopedName names the pipeline behind an @AsyncTrigger.
+	loopedName = "looped-pipeline"
 )
 
-// otherTypes are steps of Konduit that its config command does not offer, and that tutti lacks.
-var otherTypes = []string{
+// unsupportedTypes are steps of Konduit that its config command does not offer, and that tutti lacks.
+var unsupportedTypes = []string{
 	"IMAGE_RESIZE", "IMAGE_CROP", "GRAY_SCALE", "PERSPECTIVE_TRANSFORM", "RELATIVE_TO_ABSOLUTE", "DRAW_POINTS", "DRAW_HEATMAP",
 	"DRAW_FACE_KEY_POINTS", "YOLO_BBOX", "BOUNDING_BOX_FILTER", "BOUNDING_BOX_TO_POINT", "REGRESSION_OUTPUT", "TENSORRT", "TVM",
 	"SAMEDIFF_TRAINING", "DOCUMENTPARSER",
 }
 
-func (r *reader) pipeline(n *document.Node) []dag.Graph {
+// readPipeline returns the graph of a pipeline, and that of its @AsyncTrigger if it has one.
+func (r *reader) readPipeline(n *document.Node) []dag.Graph {
 	var keys struct {
 		ID         string         `key:"id"`
 		Steps      *document.Node `key:"steps,required"`
@@ -39,62 +40,69 @@ func (r *reader) pipeline(n *document.Node) []dag.Graph {
 	case keys.Steps == nil:
 		return nil
 	case keys.Steps.Kind == document.Mapping:
-		r.graph(g, keys.Steps, keys.OutputStep)
+		r.readGraph(g, keys.Steps, keys.OutputStep)
 	case r.Expect(keys.Steps, "steps: ", document.List):
 		if keys.OutputStep != nil {
 			r.warnf(keys.OutputStep, "pipeline: outputStep has no effect: a list of steps answers with its last")
 		}
-		g.endWith(r.sequence(g, keys.Steps.Items, r.table), g.At)
+		g.endWith(r.readSequence(g, keys.Steps.Items, r.table), g.At)
 	default:
 		return nil
 	}
+
 	if keys.Trigger == nil {
 		return []dag.Graph{g.Graph}
 	}
-	g.Name = looped
+	g.Name = loopedName
 	g.Hidden = true
 	outer := r.newGraph(keys.Trigger)
-	outer.answerWith(r.sequence(outer, []*document.Node{keys.Trigger}, steps.Triggers(looped)), outer.At)
+	outer.answerWith(r.readSequence(outer, []*document.Node{keys.Trigger}, steps.Triggers(loopedName)), outer.At)
 	return []dag.Graph{g.Graph, outer.Graph}
 }
 
-// graph is one that is being built.
-type graph struct {
+// graphBuilder is a graph that is being built.
+type graphBuilder struct {
 	dag.Graph
 	// uses counts how often each name of a step has been asked for.
 	uses map[string]int
 }
 
-func (r *reader) newGraph(n *document.Node) *graph {
-	in := []dag.Input{{Name: request, At: r.at(n), Type: record.TensorType}}
-	return &graph{dag.Graph{Name: Ensemble, At: r.at(n), Inputs: in, AllowUnderscore: true}, map[string]int{}}
+func (r *reader) newGraph(n *document.Node) *graphBuilder {
+	in := []dag.Input{{Name: requestName, At: r.at(n), Type: record.TensorType}}
+	return &graphBuilder{
+		Graph: dag.Graph{Name: Ensemble, At: r.at(n), Inputs: in, AllowUnderscore: true},
+		uses:  map[string]int{},
+	}
 }
 
 // newName returns a name that a step may have, and that no other has.
-func (g *graph) newName(wish string) string {
-	wish = strings.ReplaceAll(wish, ".", "_")
-	g.uses[wish]++
-	if g.uses[wish] > 1 {
-		return g.newName(fmt.Sprint(wish, "_", g.uses[wish]))
+func (g *graphBuilder) newName(name string) string {
+	name = strings.ReplaceAll(name, ".", "_")
+	g.uses[name]++
+	if g.uses[name] > 1 {
+		return g.newName(fmt.Sprint(name, "_", g.uses[name]))
 	}
-	return wish
+	return name
 }
 
-func (g *graph) answerWith(source string, at dag.Position) {
+// answerWith wires the graph's one output.
+func (g *graphBuilder) answerWith(source string, at dag.Position) {
 	g.Outputs = []dag.Wire{{Name: "output", From: []string{source}, At: at}}
 }
 
+// recordOf returns the name by which a wire refers to the record that a step gives.
 func recordOf(step string) string { return step + "." + steps.Port }
 
-// sequence returns the tensor of the last step.
-func (r *reader) sequence(g *graph, items []*document.Node, table []steps.Step) string {
-	source := request
+// readSequence adds a list of steps, each reading the one before, and returns the recordOf the last.
+func (r *reader) readSequence(g *graphBuilder, items []*document.Node, table []steps.Step) string {
+	source := requestName
 	for i, n := range items {
 		if !r.Expect(n, "steps: ", document.Mapping) {
 			continue
 		}
-		step, known := r.typeOf(n, fmt.Sprintf("step %d: ", i+1), table)
-		node := dag.Node{Name: fmt.Sprint(i + 1), At: r.at(n), Wires: []dag.Wire{{Name: steps.Port, From: []string{source}, At: r.at(n)}}}
+		step, known := r.takeType(n, fmt.Sprintf("step %d: ", i+1), table)
+		wire := dag.Wire{Name: steps.Port, From: []string{source}, At: r.at(n)}
+		node := dag.Node{Name: fmt.Sprint(i + 1), At: r.at(n), Wires: []dag.Wire{wire}}
 		if known {
 			node.Name = g.newName(step.Name)
 			r.configure(&node, n, step.Kind)
@@ -105,14 +113,15 @@ func (r *reader) sequence(g *graph, items []*document.Node, table []steps.Step) 
 	return source
 }
 
-// typeOf takes @type out of a mapping.
-func (r *reader) typeOf(n *document.Node, where string, table []steps.Step) (steps.Step, bool) {
+// takeType removes @type from a mapping, and returns the step that it names. It reports false after a fault.
+func (r *reader) takeType(n *document.Node, where string, table []steps.Step) (steps.Step, bool) {
 	var name string
-	key := take(n, "@type")
+	key := removeKey(n, "@type")
 	if key == nil {
 		r.faultf(n, "%skey \"@type\" is missing", where)
+		return steps.Step{}, false
 	}
-	if key == nil || !r.DecodeValue(key, where+"@type: ", &name) {
+	if !r.DecodeValue(key, where+"@type: ", &name) {
 		return steps.Step{}, false
 	}
 	var types []string
@@ -124,7 +133,7 @@ func (r *reader) typeOf(n *document.Node, where string, table []steps.Step) (ste
 	}
 	if step, ok := steps.Named(table, name); ok { // DL4J for DEEPLEARNING4J
 		r.faultf(key, "%sunknown @type %q: did you mean %q?", where, name, step.Type)
-	} else if slices.Contains(otherTypes, name) {
+	} else if slices.Contains(unsupportedTypes, name) {
 		r.faultf(key, "%stutti does not have Konduit's step %s: a PYTHON step can stand in for it", where, name)
 	} else {
 		r.faultf(key, "%s%s", where, suggest.Unknown("@type", name, types))

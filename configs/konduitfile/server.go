@@ -51,25 +51,40 @@ const (
 // ReadsProto reports whether requests are in protobuf, and not in JSON.
 func (k Kafka) ReadsProto() bool { return k.ValueDeserializer == vertxClasses+"BufferDeserializer" }
 
-// WritesProto is as ReadsProto, for answers.
+// WritesProto reports whether answers are in protobuf, and not in JSON.
 func (k Kafka) WritesProto() bool { return k.ValueSerializer == vertxClasses+"BufferSerializer" }
 
 func defaultServer() Server {
-	const reads, writes = vertxClasses + "JsonObjectDeserializer", vertxClasses + "JsonObjectSerializer"
+	const (
+		deserializer = vertxClasses + "JsonObjectDeserializer"
+		serializer   = vertxClasses + "JsonObjectSerializer"
+	)
 	return Server{
-		Host: "localhost", Protocol: "HTTP",
-		StaticContentRoot: "static-content", StaticContentURL: "/static-content", StaticContentIndexPage: "/index.html",
+		Host:                   "localhost",
+		Protocol:               "HTTP",
+		StaticContentRoot:      "static-content",
+		StaticContentURL:       "/static-content",
+		StaticContentIndexPage: "/index.html",
 		Kafka: Kafka{
-			Health: true, HealthHost: "localhost",
-			Topic: "inference-in", KeyDeserializer: reads, ValueDeserializer: reads,
-			Group: "konduit-serving-consumer-group", OffsetReset: "earliest", AutoCommit: "true",
-			OutTopic: "inference-out", KeySerializer: writes, ValueSerializer: writes, Acks: "1",
+			Health:            true,
+			HealthHost:        "localhost",
+			Topic:             "inference-in",
+			KeyDeserializer:   deserializer,
+			ValueDeserializer: deserializer,
+			Group:             "konduit-serving-consumer-group",
+			OffsetReset:       "earliest",
+			AutoCommit:        "true",
+			OutTopic:          "inference-out",
+			KeySerializer:     serializer,
+			ValueSerializer:   serializer,
+			Acks:              "1",
 		},
 	}
 }
 
-// kafkaVariables has the key that each overrides. Konduit does call the producer's serializer a deserializer.
-var kafkaVariables = [][2]string{
+// kafkaVariables are environment variables, each with the key that it overrides.
+// Konduit does call the producer's serializer a deserializer.
+var kafkaVariables = []struct{ name, key string }{
 	{"KONDUIT_START_HTTP_SERVER_FOR_KAFKA", "startHttpServerForKafka"},
 	{"KONDUIT_HTTP_KAFKA_HOST", "httpKafkaHost"},
 	{"KONDUIT_HTTP_KAFKA_PORT", "httpKafkaPort"},
@@ -82,8 +97,9 @@ var kafkaVariables = [][2]string{
 	{"KONDUIT_PRODUCER_ACKS", "producerAcks"},
 }
 
+// completeServer applies the environment to a decoded Server, resolves its paths, and checks it.
 func (r *reader) completeServer(s *Server, root *document.Node) {
-	r.override(s, "KONDUIT_SERVING_PORT", "port")
+	r.overrideFromEnv(s, "KONDUIT_SERVING_PORT", "port")
 	for _, path := range []*string{&s.SSLKeyPath, &s.SSLCertificatePath, &s.StaticContentRoot} {
 		*path = locate(*path, r.name)
 	}
@@ -94,35 +110,31 @@ func (r *reader) completeServer(s *Server, root *document.Node) {
 		return
 	}
 	for _, variable := range kafkaVariables {
-		r.override(&s.Kafka, variable[0], variable[1])
+		r.overrideFromEnv(&s.Kafka, variable.name, variable.key)
 	}
 	if s.Kafka.Health && s.Kafka.HealthHost == "" {
-		r.faultf(nearest(root, "kafkaConfiguration", "httpKafkaHost"), "httpKafkaHost: it is empty: write localhost, or 0.0.0.0 for every address")
+		r.faultf(nearest(root, "kafkaConfiguration", "httpKafkaHost"),
+			"httpKafkaHost: it is empty: write localhost, or 0.0.0.0 for every address")
 	}
 	r.checkClass(root, "consumerValueDeserializerClass", s.Kafka.ValueDeserializer, "Deserializer")
 	r.checkClass(root, "producerValueSerializerClass", s.Kafka.ValueSerializer, "Serializer")
 }
 
+// checkClass checks that a key names a Java class whose format tutti has. suffix is Serializer or Deserializer.
 func (r *reader) checkClass(root *document.Node, key, class, suffix string) {
 	known := []string{vertxClasses + "JsonObject" + suffix, kafkaClasses + "String" + suffix, vertxClasses + "Buffer" + suffix}
 	if !slices.Contains(known, class) {
-		r.faultf(nearest(root, "kafkaConfiguration", key), "%s: unknown class %.120q: expected one of: %s", key, class, strings.Join(known, ", "))
+		r.faultf(nearest(root, "kafkaConfiguration", key),
+			"%s: unknown class %.120q: expected one of: %s", key, class, strings.Join(known, ", "))
 	}
 }
 
-func (r *reader) override(target any, variable, key string) {
-	if value := os.Getenv(variable); value != "" {
-		env := document.Reader{Report: func(_ int, message string) { r.faults.Addf(dag.Position{File: variable}, "%s", message) }}
-		env.Decode(&document.Node{Kind: document.Mapping, Items: []*document.Node{{Kind: document.String, Key: key, Text: value}}}, "", target)
+// overrideFromEnv decodes an environment variable, unless it is empty, as one key of a tagged struct.
+func (r *reader) overrideFromEnv(target any, variable, key string) {
+	value := os.Getenv(variable)
+	if value == "" {
+		return
 	}
-}
-
-// nearest follows a path of keys as far as it leads, for the line of a fault.
-func nearest(n *document.Node, path ...string) *document.Node {
-	for _, key := range path {
-		if inner := lookup(n, key); inner != nil {
-			n = inner
-		}
-	}
-	return n
+	env := document.Reader{Report: func(_ int, message string) { r.faults.Addf(dag.Position{File: variable}, "%s", message) }}
+	env.Decode(mapping("", &document.Node{Kind: document.String, Key: key, Text: value}), "", target)
 }

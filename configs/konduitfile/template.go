@@ -21,14 +21,16 @@ type Template struct {
 	YAML, Minified bool
 }
 
-// OnlyKonduits reports whether the pipeline is a graph, or names a step of Konduit's that is none of some kinds.
+// OnlyKonduits reports whether the pipeline is a graph, or names a step of Konduit's that is not among the kinds.
 func (t Template) OnlyKonduits(kinds []dag.Kind) bool {
 	table := steps.Table(kinds)
-	return strings.Contains(t.Pipeline, "=") || slices.ContainsFunc(splitList(t.Pipeline), func(name string) bool {
+	return t.isGraph() || slices.ContainsFunc(splitList(t.Pipeline), func(name string) bool {
 		_, known := steps.Named(table, name)
 		return known && !slices.ContainsFunc(kinds, func(kind dag.Kind) bool { return kind.Name == name })
 	})
 }
+
+func (t Template) isGraph() bool { return strings.Contains(t.Pipeline, "=") }
 
 // Text returns the config, laid out as Konduit does it.
 func (t Template) Text(kinds []dag.Kind) ([]byte, error) {
@@ -38,16 +40,18 @@ func (t Template) Text(kinds []dag.Kind) ([]byte, error) {
 	if !slices.Contains(protocols, strings.ToLower(t.Protocol)) {
 		return nil, errors.New(suggest.Unknown("protocol", t.Protocol, protocols))
 	}
-	w := templater{t.YAML, steps.Table(kinds)}
+
+	w := templateWriter{yaml: t.YAML, table: steps.Table(kinds)}
 	write := w.sequence
-	if strings.Contains(t.Pipeline, "=") {
+	if t.isGraph() {
 		write = w.graph
 	}
 	pipeline, err := write(t.Pipeline)
 	if err != nil {
 		return nil, err
 	}
-	root := w.keys("", &server)
+
+	root := w.structNode("", &server)
 	root.Items = append(root.Items, pipeline)
 	switch {
 	case t.YAML:
@@ -58,7 +62,8 @@ func (t Template) Text(kinds []dag.Kind) ([]byte, error) {
 	return append(appendJSON(nil, root, ""), '\n'), nil
 }
 
-type templater struct {
+// templateWriter builds the nodes of a new config. Konduit spells keys in snake_case in YAML.
+type templateWriter struct {
 	yaml  bool
 	table []steps.Step
 }
@@ -67,15 +72,15 @@ func mapping(key string, items ...*document.Node) *document.Node {
 	return &document.Node{Kind: document.Mapping, Key: key, Items: items}
 }
 
-// keys writes the fields of a tagged struct, but for its empty strings.
-func (w templater) keys(key string, target any) *document.Node {
+// structNode returns a mapping with the fields of a tagged struct, but for its empty strings.
+func (w templateWriter) structNode(key string, target any) *document.Node {
 	n := mapping(key)
 	for _, field := range document.Fields(target) {
 		if w.yaml {
-			field.Key = snake(field.Key)
+			field.Key = snakeCase(field.Key)
 		}
 		if field.Value.Kind() == reflect.Struct {
-			n.Items = append(n.Items, w.keys(field.Key, field.Value.Addr().Interface()))
+			n.Items = append(n.Items, w.structNode(field.Key, field.Value.Addr().Interface()))
 		} else if value := field.Value.Interface(); value != "" {
 			n.Items = append(n.Items, document.Literal(field.Key, value))
 		}
@@ -83,6 +88,7 @@ func (w templater) keys(key string, target any) *document.Node {
 	return n
 }
 
+// splitList cuts a text at its commas, and trims the parts.
 func splitList(text string) []string {
 	items := strings.Split(text, ",")
 	for i, item := range items {
@@ -91,7 +97,8 @@ func splitList(text string) []string {
 	return items
 }
 
-func (w templater) sequence(names string) (*document.Node, error) {
+// sequence returns the pipeline for names of steps with commas between them.
+func (w templateWriter) sequence(names string) (*document.Node, error) {
 	list := &document.Node{Kind: document.List, Key: "steps"}
 	for _, name := range splitList(names) {
 		step, err := w.step(name)
@@ -104,7 +111,7 @@ func (w templater) sequence(names string) (*document.Node, error) {
 }
 
 // step returns the mapping of a step, with some keys after its @type.
-func (w templater) step(name string, first ...*document.Node) (*document.Node, error) {
+func (w templateWriter) step(name string, first ...*document.Node) (*document.Node, error) {
 	step, known := steps.Named(w.table, name)
 	if !known {
 		var names []string
@@ -117,7 +124,7 @@ func (w templater) step(name string, first ...*document.Node) (*document.Node, e
 	fields := reader.Parse([]byte(step.Template), true).Items
 	for _, field := range fields {
 		if w.yaml && step.Snake {
-			field.Key = snake(field.Key)
+			field.Key = snakeCase(field.Key)
 		}
 	}
 	return mapping("", slices.Concat([]*document.Node{document.Literal("@type", step.Type)}, first, fields)...), nil

@@ -46,24 +46,28 @@ func TestFaultsHaveFileLineAndCause(t *testing.T) {
 		plain + `model_warmup { batch_size: 1 }`:                       `lacks the input "x"`,
 		"<input x FP32 [1] reshape {}> <output y FP32 [1]>":            "an empty reshape needs a max_batch_size",
 
-		outer + ensemble("../plain x<a y>b"):                                                   `:5: unknown model "../plain"`,
-		outer + ensemble("plain@0 x<a y>b"):                                                    "write model_version: -1",
-		outer + ensemble("plain@2 x<a y>b"):                                                    "names version 2, which is not served",
-		outer + ensemble("plain x<a y>c", "plain xx<c y>b"):                                    `:6: step "plain": unknown input "xx"`,
-		outer + ensemble("plain x<a y>c", "plain x<cc y>b"):                                    `:6: step "plain#2": input "x": unknown tensor "cc"`,
-		outer + ensemble("plain x<a y>b", "plain x<a y>b"):                                     "already comes from plain.y",
-		outer + ensemble("plain x<a y>b", "plain x<a y>c"):                                     `:6: nothing reads the tensor "c"`,
-		outer + ensemble("m a<a b>b"):                                                          "ensembles form a cycle",
-		outer + "<input c FP32 [2]>" + ensemble("plain x<a y>b"):                               `no step reads the input "c"`,
-		outer + "<output c FP32 [2]>" + ensemble("plain x<a y>b"):                              `output "c": unknown tensor`,
-		outer + "instance_group {}" + ensemble("plain x<a y>b"):                                "an ensemble has no instance_group",
-		outer + ensemble("plain x<a y>b", "plain x<c y>c"):                                     "steps form a cycle",
-		"<input a INT32 [2]> <output b FP32 [2]>" + ensemble("plain x<a y>b"):                  `is fp32[2] after the batch axis, but the tensor "a" is int32[2]`,
+		outer + ensemble("../plain x<a y>b"):                `:5: unknown model "../plain"`,
+		outer + ensemble("plain@0 x<a y>b"):                 "write model_version: -1",
+		outer + ensemble("plain@2 x<a y>b"):                 "names version 2, which is not served",
+		outer + ensemble("plain x<a y>c", "plain xx<c y>b"): `:6: step "plain": unknown input "xx"`,
+
+		outer + ensemble("plain x<a y>c", "plain x<cc y>b"):       `:6: step "plain#2": input "x": unknown tensor "cc"`,
+		outer + ensemble("plain x<a y>b", "plain x<a y>b"):        "already comes from plain.y",
+		outer + ensemble("plain x<a y>b", "plain x<a y>c"):        `:6: nothing reads the tensor "c"`,
+		outer + ensemble("m a<a b>b"):                             "ensembles form a cycle",
+		outer + "<input c FP32 [2]>" + ensemble("plain x<a y>b"):  `no step reads the input "c"`,
+		outer + "<output c FP32 [2]>" + ensemble("plain x<a y>b"): `output "c": unknown tensor`,
+		outer + "instance_group {}" + ensemble("plain x<a y>b"):   "an ensemble has no instance_group",
+		outer + ensemble("plain x<a y>b", "plain x<c y>c"):        "steps form a cycle",
+
+		"<input a INT32 [2]> <output b FP32 [2]>" + ensemble("plain x<a y>b"): `is fp32[2] after the batch axis, ` +
+			`but the tensor "a" is int32[2]`,
 		"<input a FP32 [3]> <output b FP32 [2]>" + ensemble("plain x<a y>b"):                   `the tensor "a" is fp32[3]`,
 		"max_batch_size: 9 <input a FP32 [2]> <output b FP32 [2]>" + ensemble("plain x<a y>b"): "less than the ensemble's 9",
 	} {
 		_, err := check(t, files{"plain/config.pbtxt": plain, "plain/1/": "", "m/config.pbtxt": config}.write(t, t.TempDir()))
-		if !errors.As(err, new(dag.Faults)) || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), filepath.Join("m", "config.pbtxt")) {
+		if !errors.As(err, new(dag.Faults)) || !strings.Contains(err.Error(), want) ||
+			!strings.Contains(err.Error(), filepath.Join("m", "config.pbtxt")) {
 			t.Errorf("%.300s\ngave %.500v\nwant %s", config, err, want)
 		}
 	}
@@ -108,8 +112,10 @@ func TestALabelFileCannotLinkOutOfTheRepository(t *testing.T) {
 
 func TestACheckNeedsNoFilesAndExplains(t *testing.T) {
 	config, err := check(t, files{
-		"engine/config.pbtxt": `platform: "tensorrt_plan" max_batch_size: 8 <input x FP32 [-1,3] optional: true> <output y FP32 [1] reshape {}>`,
-		"whole/config.pbtxt":  `backend: "onnxruntime" <input _x.1 STRING [-1]> <output y FP32 [2]> parameters { key: "gpu_mem_limit" value {} }`,
+		"engine/config.pbtxt": `platform: "tensorrt_plan" max_batch_size: 8 ` +
+			`<input x FP32 [-1,3] optional: true> <output y FP32 [1] reshape {}>`,
+		"whole/config.pbtxt": `backend: "onnxruntime" <input _x.1 STRING [-1]> <output y FP32 [2]> ` +
+			`parameters { key: "gpu_mem_limit" value {} }`,
 		"bare/config.pbtxt":   `backend: "onnxruntime"`,
 		"all.v2/config.pbtxt": "<input a FP32 [-1,3]> <output b FP32 [9]>" + ensemble("engine@7 x<a y>c", "bare in<c out>b"),
 		"dali/config.pbtxt":   `backend: "dali" input { name: "x" } output { name: "y" }`,
@@ -120,7 +126,8 @@ func TestACheckNeedsNoFilesAndExplains(t *testing.T) {
 	}
 	dagtest.ExpectError(t, config.Warnings, `config.pbtxt:1: warning: parameter "gpu_mem_limit" is ignored`)
 	for name, parts := range map[string][]string{
-		"engine": {"runs on a remote Triton", "from 1 to 8 rows", "send shape [rows,any,3], such as [1,1,3], or leave it out", "the model has it as []"},
+		"engine": {"runs on a remote Triton", "from 1 to 8 rows",
+			"send shape [rows,any,3], such as [1,1,3], or leave it out", "the model has it as []"},
 		"whole":  {"on ONNX Runtime", "lacks 1/model.onnx", "there is no batch axis", "BYTES  dims [-1]  send shape [any]"},
 		"dali":   {"runs on a remote Triton", "leaves its tensors to its file"},
 		"bare":   {"leaves its tensors to its file"},
@@ -143,7 +150,8 @@ func FuzzConfig(f *testing.F) {
 	}
 	dir := files{"plain/config.pbtxt": plain}.write(f, f.TempDir())
 	f.Fuzz(func(t *testing.T, text string) {
-		config, err := configs.Load(t.Context(), files{"m/config.pbtxt": text}.write(t, dir), configs.Options{Kinds: kinds, CheckOnly: true})
+		config, err := configs.Load(t.Context(), files{"m/config.pbtxt": text}.write(t, dir),
+			configs.Options{Kinds: kinds, CheckOnly: true})
 		if err != nil {
 			if !errors.As(err, new(dag.Faults)) || strings.Contains(err.Error(), "panicked") {
 				t.Fatal(err)

@@ -10,13 +10,24 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
+// convertible reports whether conform converts between two element types: text to text, any number to a float, and
+// any number but a float to an integer.
 func convertible(from, to tensor.DType) bool {
-	return from == to || from.IsText() && to.IsText() || to.IsFloat() && !from.IsText() || to.IsInteger() && !from.IsText() && !from.IsFloat()
+	switch {
+	case from == to:
+		return true
+	case from.IsText():
+		return to.IsText()
+	case to.IsInteger():
+		return !from.IsFloat()
+	}
+	return to.IsFloat()
 }
 
 // asDeclared converts a Python model's output, which may have any type, for a reader that needs the declared one.
 func asDeclared(value tensor.Tensor, declared tensor.DType) (tensor.Tensor, error) {
-	if value.Absent() || value.DType().IsText() && declared.IsText() {
+	bothText := value.DType().IsText() && declared.IsText()
+	if value.Absent() || bothText {
 		return value, nil
 	}
 	return worker.Retype(value, declared)
@@ -58,32 +69,46 @@ func withOnes(shape []int, want tensor.Type) ([]int, bool) {
 	return nil, false
 }
 
-// conform gives a value a type. It converts numbers, adds or drops axes of size 1, and pads what may be padded.
-func conform(value tensor.Tensor, want tensor.Type, padding *dag.Padding) (_ tensor.Tensor, err error) {
-	if value.Absent() || want.Holds(value) {
-		return value, nil
+// conform gives a value a type. It converts numbers, adds or drops axes of size 1, and pads if padding is not nil.
+func conform(given tensor.Tensor, want tensor.Type, padding *dag.Padding) (tensor.Tensor, error) {
+	if given.Absent() || want.Holds(given) {
+		return given, nil
 	}
-	given := value
-	if want.DType == tensor.String {
-		value, err = v2codec.Text(value)
-	} else if !want.DType.IsText() {
-		value, err = value.Cast(want.DType)
+	value, err := conformElements(given, want.DType)
+	if err != nil {
+		return value, err
 	}
-	switch {
-	case err != nil:
-	case value.Rank() != want.Rank():
-		if shape, ok := withOnes(value.Shape(), want); ok {
-			value, err = value.Reshape(shape...)
-		}
-	case padding != nil && value.Rank() > 0 && value.Dim(0) < want.Shape[0]:
-		var filler tensor.Tensor
-		filler, err = tensor.Scalar(padding.Value).Cast(want.DType)
-		if err == nil {
-			value, err = value.Pad(want.Shape[0], filler)
-		}
-	}
+	value, err = conformShape(value, want, padding)
 	if err == nil && !want.Holds(value) {
 		err = fmt.Errorf("expected %s, but got %s", want, given)
 	}
 	return value, err
+}
+
+func conformElements(value tensor.Tensor, want tensor.DType) (tensor.Tensor, error) {
+	switch {
+	case want == tensor.String:
+		return v2codec.Text(value)
+	case want.IsText():
+		return value, nil
+	}
+	return value.Cast(want)
+}
+
+// conformShape returns the value as it is if it cannot be given the wanted shape.
+func conformShape(value tensor.Tensor, want tensor.Type, padding *dag.Padding) (tensor.Tensor, error) {
+	if value.Rank() != want.Rank() {
+		if shape, ok := withOnes(value.Shape(), want); ok {
+			return value.Reshape(shape...)
+		}
+		return value, nil
+	}
+	if padding == nil || value.Rank() == 0 || value.Dim(0) >= want.Shape[0] {
+		return value, nil
+	}
+	filler, err := tensor.Scalar(padding.Value).Cast(want.DType)
+	if err != nil {
+		return value, err
+	}
+	return value.Pad(want.Shape[0], filler)
 }

@@ -10,73 +10,79 @@ import (
 
 // Control says which models are loaded, where callers choose that. Each reading has its own.
 type Control struct {
-	states    map[string]state
-	asked     []string // the models that this reading is to add
-	all       bool
+	states    map[string]modelState
+	toLoad    []string // the models that this reading is to add
+	loadAll   bool
 	overrides map[string]override // by model
-	requests  *requests
+	requests  *loadRequests
 }
 
-type state struct {
-	loaded, asked bool
-	version       string // the last that an unloaded model served
+type modelState struct {
+	loaded   bool
+	explicit bool   // a caller asked for the model itself, and not only for an ensemble that has it
+	version  string // the last that an unloaded model served
 }
 
-// NewControl returns that of a first reading, which loads some models. * is all of them.
-func NewControl(asked []string) *Control {
+// NewControl returns the control of a first reading, which loads the named models. The name * stands for all.
+func NewControl(toLoad []string) *Control {
 	return &Control{
-		states: map[string]state{}, asked: asked, all: slices.Contains(asked, "*"),
-		overrides: map[string]override{}, requests: newRequests(),
+		states:    map[string]modelState{},
+		toLoad:    toLoad,
+		loadAll:   slices.Contains(toLoad, "*"),
+		overrides: map[string]override{},
+		requests:  newLoadRequests(),
 	}
 }
 
 // Next returns the control of the next reading, which adds some models.
-func (c *Control) Next(asked ...string) *Control {
+func (c *Control) Next(toLoad ...string) *Control {
 	next := NewControl(nil)
-	next.asked = asked
+	next.toLoad = toLoad
 	maps.Copy(next.states, c.states)
 	maps.Copy(next.overrides, c.overrides)
-	for _, name := range asked {
+	for _, name := range toLoad {
 		delete(next.overrides, name)
 	}
 	return next
 }
 
-func (c *Control) wants(name string) bool { return c == nil || c.states[name].loaded }
+// isLoaded reports whether a model is to be loaded. A nil Control loads all.
+func (c *Control) isLoaded(name string) bool { return c == nil || c.states[name].loaded }
 
 func (c *Control) lastVersion(name string) string { return c.states[name].version }
 
-// settle adds the models that were asked for, and the steps of the loaded ensembles. A step that a caller has
+// markLoaded marks the models that were asked for, and the steps of the loaded ensembles. A step that a caller has
 // unloaded comes back only when its ensemble is asked for again.
-func (c *Control) settle(folders map[string]*folder) error {
+func (c *Control) markLoaded(folders map[string]*folder) error {
 	names := slices.Sorted(maps.Keys(folders))
-	if c.all {
-		c.asked = names
+	if c.loadAll {
+		c.toLoad = names
 	}
-	seen := map[string]bool{}
-	var imply func(name string, anew bool)
-	imply = func(name string, anew bool) {
-		if seen[name] || folders[name] == nil {
+	visited := map[string]bool{}
+	var markMembers func(name string, evenUnloaded bool)
+	markMembers = func(name string, evenUnloaded bool) {
+		if visited[name] || folders[name] == nil {
 			return
 		}
-		seen[name] = true
-		for _, step := range folders[name].written.GetEnsembleScheduling().GetStep() {
-			if s, known := c.states[step.GetModelName()]; anew || !known {
-				c.states[step.GetModelName()] = state{loaded: true, asked: s.asked}
-				imply(step.GetModelName(), anew)
+		visited[name] = true
+		for _, member := range folders[name].memberNames() {
+			if state, known := c.states[member]; evenUnloaded || !known {
+				c.states[member] = modelState{loaded: true, explicit: state.explicit}
+				markMembers(member, evenUnloaded)
 			}
 		}
 	}
-	for _, name := range c.asked {
+
+	for _, name := range c.toLoad {
 		if folders[name] == nil {
 			return dag.Errorf(dag.Invalid, "%s", suggest.Unknown("model", name, names))
 		}
-		c.states[name] = state{loaded: true, asked: true}
-		imply(name, true)
+		c.states[name] = modelState{loaded: true, explicit: true}
+		markMembers(name, true)
 	}
 	for _, name := range names {
-		if c.wants(name) {
-			imply(name, false)
+		if c.isLoaded(name) {
+			markMembers(name, false)
 		}
 	}
 	return nil
@@ -90,30 +96,35 @@ func (r *Repository) Without(name string, dependents bool) *Control {
 	return next
 }
 
+// unload marks a model as unloaded in the control of the next reading. See Without.
 func (r *Repository) unload(next *Control, name string, dependents bool) {
-	steps := func(f *folder) (names []string) {
-		for _, step := range f.written.GetEnsembleScheduling().GetStep() {
-			names = append(names, step.GetModelName())
-		}
-		return names
-	}
-	for queue := []string{name}; len(queue) > 0; queue = queue[1:] {
-		f := r.folders[queue[0]]
+	for pending := []string{name}; len(pending) > 0; pending = pending[1:] {
+		f := r.folders[pending[0]]
 		if f == nil {
 			continue
 		}
-		if m := f.models[len(f.models)-1]; next.wants(f.name) {
-			next.states[f.name] = state{version: m.Version}
+		if next.isLoaded(f.name) {
+			next.states[f.name] = modelState{version: f.models[len(f.models)-1].Version}
 			delete(next.overrides, f.name)
 		}
 		for _, m := range f.models {
-			m.refusal.Store(nil)
+			m.loadFailure.Store(nil)
 		}
-		for _, step := range steps(f) {
-			needed := slices.ContainsFunc(r.models, func(m *Model) bool { return next.wants(m.Name) && slices.Contains(steps(m.folder), step) })
-			if dependents && next.wants(step) && !next.states[step].asked && !needed {
-				queue = append(queue, step)
-			}
+		if dependents {
+			pending = append(pending, r.unneededMembers(next, f)...)
 		}
 	}
+}
+
+// unneededMembers returns the loaded steps of an ensemble that nobody asked for and no loaded ensemble has.
+func (r *Repository) unneededMembers(next *Control, ensemble *folder) (names []string) {
+	for _, member := range ensemble.memberNames() {
+		needed := slices.ContainsFunc(r.models, func(m *Model) bool {
+			return next.isLoaded(m.Name) && slices.Contains(m.memberNames(), member)
+		})
+		if next.isLoaded(member) && !next.states[member].explicit && !needed {
+			names = append(names, member)
+		}
+	}
+	return names
 }

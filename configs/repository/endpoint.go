@@ -24,7 +24,7 @@ func (m *Model) makeEndpoints(set *dag.Set) []*endpoint.Endpoint {
 	if !m.newest {
 		return []*endpoint.Endpoint{m.Endpoint}
 	}
-	view, _ := set.Plan(m.Name) // add has filed its graph
+	view, _ := set.Plan(m.Name) // addGraph has added the row view
 	byRows := m.newEndpoint(view)
 	byRows.Wrapped = m.Endpoint
 	return []*endpoint.Endpoint{m.Endpoint, byRows}
@@ -39,7 +39,7 @@ func (m *Model) newEndpoint(plan *dag.Plan) *endpoint.Endpoint {
 	return e
 }
 
-// Endpoints returns an endpoint for each plan of the models, once Attach has given them those.
+// Endpoints returns an endpoint for each plan of the models, once Attach has been called.
 func (r *Repository) Endpoints() []*endpoint.Endpoint { return r.endpoints }
 
 // Find implements dag.Directory. A name that is no model's may be that of an ensemble in the overlay.
@@ -102,21 +102,15 @@ func (wholeLayout) ItemType(port tensor.Type) tensor.Type {
 	return port
 }
 
-func (l wholeLayout) Pack(items []dag.Row) (_ []dag.Row, err error) {
+func (l wholeLayout) Pack(items []dag.Row) (rows []dag.Row, err error) {
 	inputs := l.model.Plan.Inputs()
-	rows := dag.NewRows(1, len(inputs))
+	rows = dag.NewRows(1, len(inputs))
+	if len(items) == 0 { // every input stays absent
+		return rows, nil
+	}
 	for port, in := range inputs {
-		var column []tensor.Tensor
-		for _, item := range items {
-			if value := item.Values[port]; !value.Absent() {
-				column = append(column, value)
-			}
-		}
-		if column == nil {
-			continue
-		}
-		rows[0].Values[port], err = tensor.Stack(column...)
-		if err != nil || len(column) < len(items) {
+		rows[0].Values[port], err = dag.Stack(dag.Column(items, port), in)
+		if err != nil {
 			return nil, dag.Errorf(dag.Invalid,
 				"input %q must have the same shape in every row, since the model takes one tensor", in.Name)
 		}
@@ -129,15 +123,9 @@ func (l wholeLayout) Unpack(rows []dag.Row, count int) ([]dag.Row, error) {
 	items := dag.NewRows(count, len(outputs))
 	for port, output := range outputs {
 		value := rows[0].Values[port]
-		if value.Absent() || output.Hidden {
-			continue
-		}
-		if value.Rank() == 0 || value.Dim(0) != count {
+		if !output.Hidden && !dag.SplitInto(items, port, value) {
 			return nil, dag.Errorf(dag.Invalid,
 				"output %q is %s, which has no row for each of the %d instances", output.Name, value, count)
-		}
-		for i, item := range items {
-			item.Values[port] = value.Index(i)
 		}
 	}
 	return items, nil

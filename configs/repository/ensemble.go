@@ -2,7 +2,6 @@ package repository
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -11,29 +10,25 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
+// ensembleGraph returns the graph of an ensemble. The graph is empty if the ensemble gets a fault or a planErr.
 func (r *Repository) ensembleGraph(ctx context.Context, m *Model) (g dag.Graph) {
-	earlier := len(m.faults)
+	earlierFaults := len(m.faults)
 	origins := r.readSteps(ctx, m)
-	if m.faults[earlier:].Err() != nil {
+	if m.faults[earlierFaults:].Err() != nil {
 		return g
 	}
-	if m.obstacle != nil && !r.CheckOnly {
-		m.err = dag.Errorf(dag.Unavailable, "%w", m.obstacle)
+	if m.openErr != nil && !r.CheckOnly {
+		m.planErr = dag.Errorf(dag.Unavailable, "%w", m.openErr)
 		return g
 	}
-	if slices.ContainsFunc(m.steps, func(s *step) bool { return s.model != nil && s.model.decoupled() }) {
-		m.Config.ModelTransactionPolicy = &pb.ModelTransactionPolicy{Decoupled: true}
-	}
-	for _, out := range m.outputs {
-		if o := origins[out.name]; m.Labels[out.name] == nil && o.step != nil && o.step.model != nil {
-			m.Labels[out.name] = o.step.model.Labels[o.key]
-		}
-	}
+	m.inheritFromMembers(origins)
+
 	if ragged, ok := m.fusable(origins); ok {
 		g = r.fusedGraph(m, origins, ragged)
 	} else {
 		g = m.wholeGraph(origins)
 	}
+
 	g.Cache = r.Caching && m.Config.GetResponseCache().GetEnable()
 	if g.Cache {
 		if m.decoupled() || m.stateful() {
@@ -46,191 +41,87 @@ func (r *Repository) ensembleGraph(ctx context.Context, m *Model) (g dag.Graph) 
 	return g
 }
 
-func (m *Model) stateful() bool {
-	return m.Config.GetSequenceBatching() != nil || slices.ContainsFunc(m.steps, func(s *step) bool { return s.model != nil && s.model.stateful() })
+// inheritFromMembers makes an ensemble decoupled if a step is, and gives outputs without labels those of their steps.
+func (m *Model) inheritFromMembers(origins map[string]*origin) {
+	if m.anyMember((*Model).decoupled) {
+		m.Config.ModelTransactionPolicy = &pb.ModelTransactionPolicy{Decoupled: true}
+	}
+	for _, out := range m.outputs {
+		source := origins[out.name]
+		if m.Labels[out.name] == nil && source.step != nil && source.step.model != nil {
+			m.Labels[out.name] = source.step.model.Labels[source.key]
+		}
+	}
 }
 
-func (m *Model) wires(s *step, origins map[string]*origin) (wires []dag.Wire) {
+// anyMember reports whether the model of some step passes a test.
+func (m *Model) anyMember(test func(*Model) bool) bool {
+	return slices.ContainsFunc(m.steps, func(s *ensembleStep) bool { return s.model != nil && test(s.model) })
+}
+
+// stateful reports whether the model, or a step of it, has sequence_batching.
+func (m *Model) stateful() bool {
+	return m.Config.GetSequenceBatching() != nil || m.anyMember((*Model).stateful)
+}
+
+// inputWires returns the wires into one of the ensemble's steps.
+func (m *Model) inputWires(s *ensembleStep, origins map[string]*origin) (wires []dag.Wire) {
 	for _, e := range s.inputs {
-		wires = append(wires, dag.Wire{Name: e.key, From: []string{origins[e.tensor].ref()}, At: m.atStep(s.index, "input_map", e.key)})
+		at := m.atStep(s.index, "input_map", e.key)
+		wires = append(wires, dag.Wire{Name: e.key, From: []string{origins[e.tensor].ref()}, At: at})
 	}
 	return wires
 }
 
-// wholeGraph passes whole tensors among the plans of the steps' models.
+// outputWire returns the wire to one of the ensemble's outputs.
+func (m *Model) outputWire(name string, origins map[string]*origin) dag.Wire {
+	return dag.Wire{Name: name, From: []string{origins[name].ref()}, At: m.at("output", name)}
+}
+
+// wholeGraph returns the graph that passes whole tensors among the plans of the steps' models.
 func (m *Model) wholeGraph(origins map[string]*origin) dag.Graph {
 	var g dag.Graph
 	for _, in := range m.inputs {
-		g.Inputs = append(g.Inputs, dag.Input{Name: in.name, At: m.at("input", in.name), Type: m.whole(in.dims), Optional: in.optional})
+		at := m.at("input", in.name)
+		g.Inputs = append(g.Inputs, dag.Input{Name: in.name, At: at, Type: m.wholeType(in.dims), Optional: in.optional})
 	}
 	for _, s := range m.steps {
-		node := dag.Node{Name: s.name, Kind: "model", At: m.atStep(s.index), Wires: m.wires(s, origins), EachChunk: true}
-		if s.model != nil {
-			c := &member{m: s.model, edges: s.inputs}
-			for _, e := range s.inputs {
-				c.passes = append(c.passes, m.passage(origins[e.tensor], s.model, s.model.inputs[e.port].dims))
-			}
-			node.Config = c
-			if s.model.isEnsemble() {
-				s.model.places = append(s.model.places, [2]string{m.key(), s.name})
-			}
-		}
-		g.Nodes = append(g.Nodes, node)
+		g.Nodes = append(g.Nodes, m.memberNode(s, origins))
 	}
 	for i, out := range m.outputs {
-		wire := dag.Wire{Name: out.name, From: []string{origins[out.name].ref()}, At: m.at("output", out.name)}
-		p := m.passage(origins[out.name], m, out.inner)
-		p.After = [2]tensor.Type{m.whole(out.inner), m.whole(out.dims)}
-		if p.Adds || p.Drops || out.reshaped() {
-			name := fmt.Sprintf("output #%d", i+1)
-			in := wire
-			g.Nodes = append(g.Nodes, dag.Node{Name: name, Kind: "reshape", At: wire.At, Wires: []dag.Wire{in}, Config: &exit{p, out.name}, EachChunk: true})
-			wire.From = []string{name + "." + out.name}
+		wire := m.outputWire(out.name, origins)
+		convert := m.conversion(origins[out.name], m, out.inner)
+		convert.After = [2]tensor.Type{m.wholeType(out.inner), m.wholeType(out.dims)}
+		if convert.Adds || convert.Drops || out.reshaped() {
+			node := dag.Node{
+				Name:      fmt.Sprintf("output #%d", i+1),
+				Kind:      "reshape",
+				At:        wire.At,
+				Wires:     []dag.Wire{wire},
+				Config:    &outputConfig{conversion: convert, Name: out.name},
+				EachChunk: true,
+			}
+			g.Nodes = append(g.Nodes, node)
+			wire.From = []string{node.Name + "." + out.name}
 		}
 		g.Outputs = append(g.Outputs, wire)
 	}
 	return g
 }
 
-// passage is what happens to a tensor between two configs.
-type passage struct {
-	// Before and After are the ensemble's own reshapes, of an input and of an output.
-	Before, After [2]tensor.Type
-	// Adds and Drops say that only the reader, or only the writer, has a batch axis.
-	Adds, Drops bool
-	// Dims are the reader's.
-	Dims tensor.Type
-}
-
-func (m *Model) passage(o *origin, to *Model, dims tensor.Type) passage {
-	p := passage{Dims: dims}
-	if from, _ := o.declared(m); from != nil {
-		p.Adds = from.maxBatch() == 0 && to.maxBatch() > 0
-		p.Drops = from.maxBatch() > 0 && to.maxBatch() == 0
+// memberNode returns the node of a step in a wholeGraph.
+func (m *Model) memberNode(s *ensembleStep, origins map[string]*origin) dag.Node {
+	node := dag.Node{Name: s.name, Kind: "model", At: m.atStep(s.index), Wires: m.inputWires(s, origins), EachChunk: true}
+	if s.model == nil {
+		return node
 	}
-	if o.step == nil {
-		p.Before = [2]tensor.Type{m.whole(m.inputs[o.port].dims), m.whole(m.inputs[o.port].inner)}
+	config := &memberConfig{model: s.model, edges: s.inputs}
+	for _, e := range s.inputs {
+		config.conversions = append(config.conversions, m.conversion(origins[e.tensor], s.model, s.model.inputs[e.port].dims))
 	}
-	return p
-}
-
-// pass follows Triton: a tensor that fits the dims of a batching model is one row of it, and a batch of one loses its
-// axis for a model that does not batch, unless it fits as it is.
-func (p *passage) pass(value tensor.Tensor) (_ tensor.Tensor, err error) {
-	value, err = reshape(value, p.Before[0], p.Before[1])
-	if err != nil || value.Absent() {
-		return value, err
+	node.Config = config
+	if s.model.isEnsemble() { // any other model is counted by the step of its own graph
+		s.model.graphSteps = append(s.model.graphSteps, graphStep{m.key(), s.name})
 	}
-	if p.Adds && p.Dims.Holds(value) {
-		value, err = tensor.Stack(value)
-	} else if p.Drops && !p.Dims.Holds(value) && value.Rank() > 0 && value.Dim(0) == 1 {
-		value = value.Index(0)
-	}
-	if err != nil {
-		return value, err
-	}
-	return reshape(value, p.After[0], p.After[1])
-}
-
-// exit gives an output the shape that the ensemble declares.
-type exit struct {
-	passage
-	Name string
-}
-
-func (e *exit) Check(context.Context, *dag.Site) (dag.Signature, error) {
-	return dag.Signature{
-		Inputs:  []dag.Port{{Name: e.Name, Type: tensor.AnyShape(tensor.Any)}},
-		Outputs: []dag.Port{{Name: e.Name, Type: e.After[1]}},
-		Open: dag.PerRow(func(_ *dag.Request, in dag.Row, out *dag.Row) (err error) {
-			out.Values[0], err = e.pass(in.Values[0])
-			return err
-		}).Open,
-	}, nil
-}
-
-// member is a step that runs another model's plan.
-type member struct {
-	m      *Model
-	edges  []edge
-	passes []passage
-}
-
-func (c *member) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
-	signature, open, err := c.m.called(ctx, site)
-	// An absent input does not skip the step, as it would in a tutti file. The model decides whether it can do without.
-	signature.Inputs = nil
-	signature.Outputs = c.m.wholePorts(c.m.outputs)
-	for _, e := range c.edges {
-		signature.Inputs = append(signature.Inputs, dag.Port{Name: e.key, Type: tensor.AnyShape(tensor.Any), Optional: true})
-	}
-	signature.Caching.Salt = fmt.Sprint(c.passes)
-	signature.Open = func(ctx context.Context) (dag.Step, error) {
-		plan, err := open(ctx)
-		return call(func(ctx context.Context, req *dag.Request) (dag.Row, error) { return c.call(ctx, plan, req) }), err
-	}
-	return signature, err
-}
-
-func (c *member) call(ctx context.Context, plan call, req *dag.Request) (row dag.Row, err error) {
-	values := make([]tensor.Tensor, len(c.m.inputs))
-	for i, e := range c.edges {
-		value, err := c.passes[i].pass(req.Rows[0].Values[i])
-		if err != nil {
-			return row, dag.Errorf(dag.Invalid, "input %q: %w", e.key, err)
-		}
-		values[e.port], err = asDeclared(value, c.passes[i].Dims.DType)
-		if err != nil {
-			return row, fmt.Errorf("input %q, from an earlier step: %w", e.key, err)
-		}
-	}
-	req.Rows = []dag.Row{{Values: values}}
-	if !c.m.isEnsemble() {
-		return plan(ctx, req)
-	}
-	size, err := c.m.Batch(values)
-	if err == nil {
-		row, err = plan(ctx, req)
-		if err == nil {
-			c.m.rows.Add(uint64(size))
-		}
-	}
-	return row, err
-}
-
-// called returns the traits of a model's plan, and what opens a call of it with whole tensors.
-func (m *Model) called(ctx context.Context, site *dag.Site) (dag.Signature, func(context.Context) (call, error), error) {
-	config, err := configure(dag.EnsembleKind, keys{"ensemble": {m.key()}})
-	if err != nil {
-		return dag.Signature{}, nil, err
-	}
-	inner, err := config.Check(ctx, site)
-	signature := inner
-	signature.Flow = dag.RowWise
-	return signature, func(ctx context.Context) (call, error) {
-		plan, err := inner.Open(ctx)
-		if m.fused {
-			outputs := slices.Clone(inner.Outputs)
-			for i, out := range m.outputs {
-				outputs[i].Type = out.dims
-			}
-			return stacked(plan, inner.Inputs, outputs), err
-		}
-		return func(ctx context.Context, req *dag.Request) (dag.Row, error) {
-			if m.isEnsemble() {
-				return once(ctx, plan, req)
-			}
-			// The model's one step has the name of the step that calls it, and is not to be named twice.
-			trace := dag.TraceOf(ctx)
-			trace.StepDone = nil
-			row, err := once(dag.WithTrace(ctx, trace), plan, req)
-			for i := range row.Notes {
-				row.Notes[i].Step = ""
-			}
-			if dag.StepOf(err) == stepName(m.Name) {
-				err = errors.Unwrap(err)
-			}
-			return row, err
-		}, err
-	}, err
+	return node
 }

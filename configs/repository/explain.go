@@ -13,15 +13,16 @@ import (
 // Explain says in plain words where a model can run, and what a request to it looks like.
 func Explain(m *Model) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s, version %s: %s\n", m.Name, m.Version, m.where())
-	if m.missing != nil {
-		fmt.Fprintf(&text, "  Its folder lacks %s.\n", strings.Join(m.missing, " and "))
+	fmt.Fprintf(&text, "%s, version %s: %s\n", m.Name, m.Version, m.placement())
+	if m.missingFiles != nil {
+		fmt.Fprintf(&text, "  Its folder lacks %s.\n", strings.Join(m.missingFiles, " and "))
 	}
 	if m.inputs == nil || m.outputs == nil {
 		return text.String() + "  Its config leaves its tensors to its file, so they were not checked.\n"
 	}
 	if limit := m.maxBatch(); limit > 0 {
-		fmt.Fprintf(&text, "  max_batch_size is %d: a request has from 1 to %[1]d rows. dims describes one row, so each shape has the rows in front.\n", limit)
+		fmt.Fprintf(&text, "  max_batch_size is %d: a request has from 1 to %[1]d rows. "+
+			"dims describes one row, so each shape has the rows in front.\n", limit)
 	} else {
 		text.WriteString("  max_batch_size is 0: there is no batch axis. dims is the whole shape, with nothing in front.\n")
 	}
@@ -42,10 +43,10 @@ func Explain(m *Model) string {
 	return text.String()
 }
 
+// explainTensor returns a tensor's line of the table, with tabs between its cells.
 func (m *Model) explainTensor(role, verb string, s spec) string {
 	var sizes []string
-	example := m.whole(s.dims).Shape
-	example = slices.Clone(example)
+	example := slices.Clone(m.wholeType(s.dims).Shape)
 	if m.maxBatch() > 0 {
 		sizes = []string{"rows"}
 		example[0] = 1
@@ -57,30 +58,34 @@ func (m *Model) explainTensor(role, verb string, s spec) string {
 			example[len(example)-s.dims.Rank()+axis] = 1
 		}
 	}
-	line := fmt.Sprintf("  %s\t%s\t%s\tdims %s\t%s shape %s", role, s.name, kserve.Datatype(s.dims.DType), spell(s.dims.Shape), verb, spell(sizes))
-	if role == "input" && spell(example) != spell(sizes) {
-		line += ", such as " + spell(example)
+	line := fmt.Sprintf("  %s\t%s\t%s\tdims %s\t%s shape %s",
+		role, s.name, kserve.Datatype(s.dims.DType), formatShape(s.dims.Shape), verb, formatShape(sizes))
+	if role == "input" && formatShape(example) != formatShape(sizes) {
+		line += ", such as " + formatShape(example)
 	}
 	if s.optional {
 		line += ", or leave it out"
 	}
 	if s.reshaped() {
-		line += "; the model has it as " + spell(s.inner.Shape)
+		line += "; the model has it as " + formatShape(s.inner.Shape)
 	}
 	return line
 }
 
-func (m *Model) where() string {
+// placement returns a phrase that says where the model runs.
+func (m *Model) placement() string {
 	count, gpu := m.instances()
-	switch backend, foreign := m.Config.GetBackend(), m.foreign(); {
+	backend := m.Config.GetBackend()
+	unsupported := m.unsupported()
+	switch {
 	case m.binding != nil && m.binding.Kind == tritonKind:
 		return "runs on a remote Triton"
 	case m.binding != nil:
 		return "runs in tutti, rebound to the kind " + m.binding.Kind
 	case m.isEnsemble():
-		return m.whereEnsemble()
-	case foreign != nil:
-		return fmt.Sprintf("runs on a remote Triton, or rebound in an overlay (%v)", foreign)
+		return m.ensemblePlacement()
+	case unsupported != nil:
+		return fmt.Sprintf("runs on a remote Triton, or rebound in an overlay (%v)", unsupported)
 	case backend == pythonBackend && wantsGPU(m.Config):
 		return fmt.Sprintf("runs in tutti, in Python workers (%d), which are told to use a GPU", count)
 	case backend == pythonBackend:
@@ -93,32 +98,32 @@ func (m *Model) where() string {
 	return "names no backend, so its file decides: model.onnx and model.py run in tutti, and any other on a remote Triton"
 }
 
-func (m *Model) whereEnsemble() string {
+func (m *Model) ensemblePlacement() string {
 	var names []string
-	for _, s := range m.Config.GetEnsembleScheduling().GetStep() {
-		if !slices.Contains(names, s.GetModelName()) {
-			names = append(names, s.GetModelName())
+	for _, name := range m.memberNames() {
+		if !slices.Contains(names, name) {
+			names = append(names, name)
 		}
 	}
 	text := "runs in tutti, as an ensemble of " + strings.Join(names, ", ")
-	if away := m.away(map[*Model]bool{}); away != nil {
-		text += ", once an overlay has a place for " + strings.Join(away, ", ")
+	if unsupported := m.unsupportedMembers(map[*Model]bool{}); unsupported != nil {
+		text += ", once an overlay has a place for " + strings.Join(unsupported, ", ")
 	} else if m.fused {
 		text += ", with no padding between them"
 	}
 	return text
 }
 
-// away returns the models within an ensemble that only Triton can run.
-func (m *Model) away(seen map[*Model]bool) (names []string) {
+// unsupportedMembers returns the models within an ensemble that only Triton can run.
+func (m *Model) unsupportedMembers(seen map[*Model]bool) (names []string) {
 	for _, s := range m.steps {
 		if s.model == nil || seen[s.model] {
 			continue
 		}
 		seen[s.model] = true
 		if s.model.isEnsemble() {
-			names = append(names, s.model.away(seen)...)
-		} else if s.model.binding == nil && s.model.foreign() != nil {
+			names = append(names, s.model.unsupportedMembers(seen)...)
+		} else if s.model.binding == nil && s.model.unsupported() != nil {
 			names = append(names, s.model.Name)
 		}
 	}

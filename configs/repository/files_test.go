@@ -55,7 +55,8 @@ func TestAReloadTakesUpWhatAPythonStepReads(t *testing.T) {
 		"package":   {"from lib.deep import factor", "app/lib/deep.py", "factor = lambda: 2", "factor = lambda: 3", true},
 		"native":    {fmt.Sprintf(native, "HERE / 'w.onnx'"), "app/w.onnx", times(t, 2), times(t, 3), true},
 		"native in a folder": {
-			"folder = HERE.parent / 'data'\n" + fmt.Sprintf(native, "folder / f'w{1}.onnx'"), "data/w1.onnx", times(t, 2), times(t, 3), true,
+			"folder = HERE.parent / 'data'\n" + fmt.Sprintf(native, "folder / f'w{1}.onnx'"),
+			"data/w1.onnx", times(t, 2), times(t, 3), true,
 		},
 		"at the first request": {
 			"import functools\nfactor = functools.cache(lambda: int((HERE.parent / 'data' / 'k').read_text()))", "data/k", "2", "3", false,
@@ -66,7 +67,8 @@ func TestAReloadTakesUpWhatAPythonStepReads(t *testing.T) {
 		},
 		"hidden": {"k = int((HERE / '.env').read_text())\nfactor = lambda: k", "app/.env", "2", "3", false},
 		"fetched by the model": {
-			"file = HERE / 'k'\nfile.exists() or file.write_text('2')\nk = int(file.read_text())\nfactor = lambda: k", "app/k", "", "3", false,
+			"file = HERE / 'k'\nfile.exists() or file.write_text('2')\nk = int(file.read_text())\nfactor = lambda: k",
+			"app/k", "", "3", false,
 		},
 		"fetched by a program": {
 			"file = HERE / 'k'\nfile.exists() or os.system(f'echo 2 > {file}')\nk = int(file.read_text())\nfactor = lambda: k",
@@ -181,7 +183,8 @@ def complete(config):
     return config
 TritonPythonModel.auto_complete_config = staticmethod(complete)`
 	dir := files{
-		"models/m/config.pbtxt": strings.Replace(plain, "max_batch_size: 8", "", 1), "models/m/1/model.py": reader(t, code), "shared/k": "2",
+		"models/m/config.pbtxt": strings.Replace(plain, "max_batch_size: 8", "", 1),
+		"models/m/1/model.py":   reader(t, code), "shared/k": "2",
 	}.write(t, t.TempDir())
 	config := open(t, filepath.Join(dir, "models"))
 	expect(t, config.Model("m", ""), pairs(1, 2), pairs(2, 4))

@@ -8,25 +8,30 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/userfile/textfile"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
-const maxLabelBytes = 64 << 20
-
 // folder is what the versions of a model share.
 type folder struct {
 	source
-	name, dir string
-	written   *pb.ModelConfig // nil after a fault of syntax
-	found     []int64         // the version folders, in rising order
-	binding   *binding
-	faults    dag.Faults
-	models    []*Model // in rising order
-	visiting  bool
+	name, dir   string
+	written     *pb.ModelConfig // the config as its file has it, or nil after a fault of syntax
+	versionDirs []int64         // the version folders, in rising order
+	binding     *binding
+	faults      dag.Faults
+	models      []*Model // in rising order
+	loading     bool     // Repository.load is at work on the folder, so an ensemble that has it as a step forms a cycle
+}
+
+// memberNames returns the model of each step, if the folder is that of an ensemble.
+func (f *folder) memberNames() (names []string) {
+	for _, step := range f.written.GetEnsembleScheduling().GetStep() {
+		names = append(names, step.GetModelName())
+	}
+	return names
 }
 
 func (f *folder) faultf(at dag.Position, format string, args ...any) {
@@ -37,7 +42,7 @@ func (f *folder) warnf(at dag.Position, format string, args ...any) {
 	f.faults = append(f.faults, dag.Fault{At: at, Message: fmt.Sprintf(format, args...), Warning: true})
 }
 
-// subfolders follows links, and leaves out what is hidden.
+// subfolders returns the names of the folders in dir. It follows links, and leaves out what is hidden.
 func subfolders(dir string) (names []string, _ error) {
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
@@ -53,7 +58,7 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// readText refuses what is not a plain file, since a pipe would never end.
+// readText reads a text file. It refuses what is not a plain file, since a pipe would never end.
 func readText(path string, limit int64) ([]byte, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a file", path)
@@ -61,23 +66,24 @@ func readText(path string, limit int64) ([]byte, error) {
 	return textfile.Read(path, limit)
 }
 
-// readFolder returns nil for a folder that has neither a config nor a version.
+// readFolder reads a model's folder. It returns nil for one that has neither a config nor a version.
 func readFolder(dir, name string) *folder {
 	f := &folder{name: name, dir: filepath.Join(dir, name)}
 	f.path = filepath.Join(f.dir, configFile)
 	names, err := subfolders(f.dir)
 	for _, name := range names {
-		if version, err := strconv.ParseInt(name, 10, 64); err == nil && version >= 0 && strconv.FormatInt(version, 10) == name {
-			f.found = append(f.found, version)
+		version, err := strconv.ParseInt(name, 10, 64)
+		if err == nil && version >= 0 && strconv.FormatInt(version, 10) == name {
+			f.versionDirs = append(f.versionDirs, version)
 		}
 	}
-	slices.Sort(f.found)
+	slices.Sort(f.versionDirs)
 	var text []byte
 	if err == nil {
 		text, err = readText(f.path, maxConfigBytes)
 	}
 	switch absent := errors.Is(err, fs.ErrNotExist); {
-	case absent && f.found == nil:
+	case absent && f.versionDirs == nil:
 		return nil
 	case absent:
 		f.written = &pb.ModelConfig{}
@@ -90,76 +96,48 @@ func readFolder(dir, name string) *folder {
 	return f
 }
 
-// versions returns those that the policy serves. Git keeps no empty folder, so where there is none, one is assumed.
-func (f *folder) versions() []int64 {
+// servedVersions returns the versions that the version_policy serves. Git keeps no empty folder, so where there is no
+// version folder, one is assumed.
+func (f *folder) servedVersions() []int64 {
 	policy := f.written.GetVersionPolicy()
-	named := slices.Compact(slices.Sorted(slices.Values(policy.GetSpecific().GetVersions())))
 	switch {
 	case policy.GetSpecific() != nil:
-		served := slices.DeleteFunc(slices.Clone(named), func(v int64) bool {
-			_, there := slices.BinarySearch(f.found, v)
-			return v < 0 || !there && f.found != nil
-		})
-		if len(served) == 0 {
-			f.faultf(f.at("version_policy"), "version_policy names the versions %v, and the folder has %v", named, f.found)
-		} else if len(served) < len(named) {
-			f.warnf(f.at("version_policy"), "version_policy names the versions %v, and the folder has only %v of them", named, served)
-		}
-		return served
+		return f.specificVersions(policy.GetSpecific().GetVersions())
 	case policy.GetLatest() != nil && policy.GetLatest().GetNumVersions() == 0:
 		f.faultf(f.at("version_policy"), "version_policy serves no version: give latest a num_versions")
-	case f.found == nil:
+		return nil
+	case f.versionDirs == nil:
 		return []int64{1}
 	case policy.GetAll() != nil:
-		return f.found
+		return f.versionDirs
 	}
-	return f.found[max(0, len(f.found)-max(1, int(policy.GetLatest().GetNumVersions()))):]
+	count := max(1, int(policy.GetLatest().GetNumVersions()))
+	return f.versionDirs[max(0, len(f.versionDirs)-count):]
 }
 
-// local checks that a name in the config stays within the model's folder.
-func (f *folder) local(key, name string) bool {
+// specificVersions returns those of the named versions that the folder has, in rising order.
+func (f *folder) specificVersions(named []int64) (served []int64) {
+	named = slices.Compact(slices.Sorted(slices.Values(named)))
+	for _, version := range named {
+		_, hasFolder := slices.BinarySearch(f.versionDirs, version)
+		isAssumed := f.versionDirs == nil && version >= 0
+		if hasFolder || isAssumed {
+			served = append(served, version)
+		}
+	}
+	at := f.at("version_policy")
+	if len(served) == 0 {
+		f.faultf(at, "version_policy names the versions %v, and the folder has %v", named, f.versionDirs)
+	} else if len(served) < len(named) {
+		f.warnf(at, "version_policy names the versions %v, and the folder has only %v of them", named, served)
+	}
+	return served
+}
+
+// checkLocal reports whether a file name in the config stays within the model's folder, and adds a fault if not.
+func (f *folder) checkLocal(key, name string) bool {
 	if !filepath.IsLocal(name) {
 		f.faultf(f.at(key, name), "%s %q leads out of the model's folder", key, name)
 	}
 	return filepath.IsLocal(name)
-}
-
-// within reports whether a file is still in a folder once all links are followed.
-func within(path, dir string) bool {
-	resolve := func(path string) string {
-		path, _ = filepath.Abs(path) // a failure leaves it empty, which is within nothing
-		path, _ = filepath.EvalSymlinks(path)
-		return path
-	}
-	rest, err := filepath.Rel(resolve(dir), resolve(path))
-	return err == nil && filepath.IsLocal(rest)
-}
-
-// readLabels follows no link out of the repository, since callers get to see the file's lines.
-func (r *Repository) readLabels(m *Model) {
-	read := map[string][]string{}
-	for _, out := range m.Config.GetOutput() {
-		name := out.GetLabelFilename()
-		if name == "" || !m.local("label_filename", name) {
-			continue
-		}
-		switch path := filepath.Join(m.dir, name); {
-		case read[path] != nil:
-			m.Labels[out.GetName()] = read[path]
-		case !exists(path):
-			m.missing = append(m.missing, name)
-		case !within(path, r.Dir) && !within(path, m.dir):
-			m.faultf(m.at("label_filename", name), "label_filename %q is a link that leads out of the repository", name)
-		default:
-			text, err := readText(path, maxLabelBytes)
-			if err != nil {
-				m.faultf(m.at("label_filename", name), "label_filename: %v", err)
-			}
-			for line := range strings.Lines(string(text)) {
-				read[path] = append(read[path], strings.TrimRight(line, "\r\n"))
-			}
-			m.Labels[out.GetName()] = read[path]
-			r.sources = append(r.sources, path)
-		}
-	}
 }

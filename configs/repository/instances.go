@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/tutti-gateway/tutti/internal/native/cuda"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
-// usualONNXInstances is the count of a group that gives none and does not ask for a GPU. On a GPU that it gets all the
-// same, two calls at once keep the card busy.
+// usualONNXInstances is the count of a group that gives none and does not ask for a GPU. If the group gets a GPU
+// all the same, two calls at once keep the card busy.
 const usualONNXInstances = 2
 
 // countGPUs is a variable so that tests can have GPUs.
@@ -36,16 +37,20 @@ func (m *Model) placeInstances() {
 	}
 }
 
+// placeOnGPUs completes a group of KIND_AUTO or KIND_GPU.
 func (m *Model) placeOnGPUs(group *pb.ModelInstanceGroup) {
-	count := int32(countGPUs())
+	available := int32(countGPUs())
 	if len(group.GetGpus()) == 0 {
-		for id := range count {
+		for id := range available {
 			group.Gpus = append(group.Gpus, id)
 		}
 	}
+	if group.GetKind() == pb.ModelInstanceGroup_KIND_GPU {
+		return
+	}
 	gpus := group.GetGpus()
-	switch isMissing := len(gpus) == 0 || slices.Max(gpus) >= count; {
-	case group.GetKind() == pb.ModelInstanceGroup_KIND_GPU:
+	isMissing := len(gpus) == 0 || slices.Max(gpus) >= available
+	switch {
 	case isMissing && m.Config.GetBackend() == pythonBackend:
 		group.Kind = pb.ModelInstanceGroup_KIND_CPU
 		group.Gpus = nil
@@ -62,7 +67,7 @@ func wantsGPU(config *pb.ModelConfig) bool {
 	return slices.ContainsFunc(config.GetInstanceGroup(), asksForGPU)
 }
 
-// instances returns how many the config asks for, and whether any may be on a GPU.
+// instances returns how many instances the config asks for, and whether any may be on a GPU.
 func (m *Model) instances() (count int, gpu bool) {
 	for _, group := range m.Config.GetInstanceGroup() {
 		count += int(group.GetCount()) * max(1, len(group.GetGpus()))
@@ -71,10 +76,41 @@ func (m *Model) instances() (count int, gpu bool) {
 	return max(1, count), gpu
 }
 
-// gpus returns those that the config names, sorted.
+// gpus returns the GPUs that the config names, sorted.
 func (m *Model) gpus() (ids []int32) {
 	for _, group := range m.Config.GetInstanceGroup() {
 		ids = append(ids, group.GetGpus()...)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(ids)))
+}
+
+// onnxKeys returns the keys of the kind onnx that the config of an ONNX model stands for.
+func (m *Model) onnxKeys() kindKeys {
+	keys := kindKeys{"model": {m.absoluteFile()}}
+	count, mayUseGPU := m.instances()
+	if !mayUseGPU {
+		keys["device"] = []string{"cpu"}
+	}
+
+	gpus := m.gpus()
+	// In Triton each instance on the CPU uses every core. Here only a lone one does, and several would have one each.
+	// So a count is passed on only if it is 1, or is meant for a GPU.
+	ownCountOnGPU := wantsGPU(m.Config) && count != usualONNXInstances*len(gpus)
+	if count == 1 || wantsGPU(m.written) || ownCountOnGPU {
+		cards := max(1, len(gpus))
+		keys["instances"] = []string{strconv.Itoa((count + cards - 1) / cards)}
+	}
+	deviceKey := "device_id"
+	if len(gpus) > 1 {
+		deviceKey = "device_ids"
+	}
+	for _, id := range gpus {
+		keys[deviceKey] = append(keys[deviceKey], strconv.Itoa(int(id)))
+	}
+
+	if m.batchesRequests() {
+		keys["batch"] = []string{"true"}
+		keys["max_batch_size"] = []string{strconv.Itoa(m.maxBatch())}
+	}
+	return keys
 }

@@ -25,7 +25,9 @@ import (
 
 var (
 	onnxKind = onnx.Kind(onnx.NewRuntime(2, nil))
-	kinds    = []dag.Kind{onnxKind, triton.Kind(onnxKind), worker.Kind, tokenize.Kind, pool.Kind, text.TemplateKind, arrays.ExprKind, dag.EnsembleKind}
+	kinds    = []dag.Kind{
+		onnxKind, triton.Kind(onnxKind), worker.Kind, tokenize.Kind, pool.Kind, text.TemplateKind, arrays.ExprKind, dag.EnsembleKind,
+	}
 )
 
 // files has the content of each by its path. One that ends in a slash is a folder.

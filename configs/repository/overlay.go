@@ -3,7 +3,6 @@ package repository
 import (
 	"fmt"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/tutti-gateway/tutti/backends/worker"
@@ -11,8 +10,8 @@ import (
 	"github.com/tutti-gateway/tutti/internal/userfile/document"
 )
 
-// overlay reads the key repository of a tutti file.
-type overlay struct {
+// overlayReader reads the key repository of a tutti file.
+type overlayReader struct {
 	document.Reader
 	file  string
 	kinds []dag.Kind
@@ -22,7 +21,7 @@ type overlay struct {
 // Its faults go to the list, some of them only when the repository is read.
 func (o *Options) Overlay(file string, n *document.Node, faults *dag.Faults) bool {
 	const where = "repository: "
-	r := &overlay{file: file, kinds: o.Kinds}
+	r := &overlayReader{file: file, kinds: o.Kinds}
 	r.Report = func(line int, message string) { faults.Addf(dag.Position{File: file, Line: line}, "%s", message) }
 	keys := struct {
 		Path   string         `key:"path,required"`
@@ -31,11 +30,13 @@ func (o *Options) Overlay(file string, n *document.Node, faults *dag.Faults) boo
 		Python worker.Options `key:"python"`
 	}{Python: o.Python}
 	if n.Kind == document.String { // the path alone
-		n = &document.Node{Kind: document.Mapping, Line: n.Line, Items: []*document.Node{{Kind: n.Kind, Line: n.Line, Key: "path", Text: n.Text, Broken: n.Broken}}}
+		path := &document.Node{Kind: n.Kind, Line: n.Line, Key: "path", Text: n.Text, Broken: n.Broken}
+		n = &document.Node{Kind: document.Mapping, Line: n.Line, Items: []*document.Node{path}}
 	}
 	if r.Decode(n, where, &keys) && keys.Path == "" {
 		r.Report(n.Line, where+"path is empty")
 	}
+
 	o.Dir = keys.Path
 	o.Python = keys.Python
 	if !filepath.IsAbs(keys.Path) {
@@ -52,7 +53,9 @@ func (o *Options) Overlay(file string, n *document.Node, faults *dag.Faults) boo
 	return keys.Path != ""
 }
 
-func (r *overlay) binding(n *document.Node, where string) *binding {
+// binding reads the keys that every binding has. The kind's own are decoded later, since the model's config gives
+// some of them defaults.
+func (r *overlayReader) binding(n *document.Node, where string) *binding {
 	var keys struct {
 		Kind    string          `key:"kind,required"`
 		Inputs  dag.Map[string] `key:"inputs"`
@@ -63,33 +66,30 @@ func (r *overlay) binding(n *document.Node, where string) *binding {
 		Cache   bool            `key:"cache"`
 	}
 	fields := document.Fields(&keys)
-	common := *n
-	own := *n
+	common, own := n.Split(fields)
 	positions := map[string]dag.Position{}
-	common.Items = nil
-	own.Items = nil
 	for _, item := range n.Items {
 		positions[item.Key] = dag.Position{File: r.file, Line: item.Line}
-		if slices.ContainsFunc(fields, func(field document.Field) bool { return field.Key == item.Key }) {
-			common.Items = append(common.Items, item)
-		} else {
-			own.Items = append(own.Items, item)
-		}
 	}
-	sound := r.Decode(&common, where, &keys)
-	kind, err := dag.KindNamed(r.kinds, keys.Kind)
-	if err != nil && sound {
-		r.Report(n.Get("kind").Line, where+err.Error())
+
+	commonOK := r.Decode(common, where, &keys)
+	kind, kindErr := dag.KindNamed(r.kinds, keys.Kind)
+	if kindErr != nil && commonOK {
+		r.Report(n.Get("kind").Line, where+kindErr.Error())
 	}
 	at := dag.Position{File: r.file, Line: n.Line}
 	return &binding{
-		model: n.Key, inputs: keys.Inputs, outputs: keys.Outputs, rows: keys.Rows, own: &own,
-		Node: dag.Node{Kind: keys.Kind, At: at, Keys: positions, Timeout: keys.Timeout, Pure: keys.Pure, Cache: keys.Cache},
+		model:   n.Key,
+		Node:    dag.Node{Kind: keys.Kind, At: at, Keys: positions, Timeout: keys.Timeout, Pure: keys.Pure, Cache: keys.Cache},
+		inputs:  keys.Inputs,
+		outputs: keys.Outputs,
+		rows:    keys.Rows,
+		own:     own,
 		decode: func(own *document.Node) dag.Config {
-			if err != nil {
+			if kindErr != nil {
 				return nil
 			}
-			if config := kind.New(); r.DecodeBeside(own, where, config, fields) && sound {
+			if config := kind.New(); r.DecodeBeside(own, where, config, fields) && commonOK {
 				return config
 			}
 			return nil

@@ -29,17 +29,22 @@ func pipeline(t *testing.T, head, axes, length string, bindings ...string) strin
 	t.Helper()
 	fill := strings.NewReplacer("ROWS", axes, "LENGTH", length).Replace
 	return filepath.Join(files{
-		"tokenizer.json":              vocabulary,
-		"tutti.yaml":                  "version: 1\nrepository:\n  path: models\n  models:\n    " + strings.Join(bindings, "\n    ") + "\n",
-		"models/tokens/config.pbtxt":  head + fill(`backend: "python" <input TEXT STRING [ROWS 1]> <output IDS INT64 [ROWS LENGTH]> <output MASK INT64 [ROWS LENGTH]>`),
-		"models/encoder/config.pbtxt": head + fill("<input ids INT64 [ROWS LENGTH]> <input mask INT64 [ROWS LENGTH]> <output states FP32 [ROWS LENGTH, 1]>"),
+		"tokenizer.json": vocabulary,
+		"tutti.yaml":     "version: 1\nrepository:\n  path: models\n  models:\n    " + strings.Join(bindings, "\n    ") + "\n",
+		"models/tokens/config.pbtxt": head + fill(`backend: "python" <input TEXT STRING [ROWS 1]> `+
+			`<output IDS INT64 [ROWS LENGTH]> <output MASK INT64 [ROWS LENGTH]>`),
+		"models/encoder/config.pbtxt": head + fill("<input ids INT64 [ROWS LENGTH]> <input mask INT64 [ROWS LENGTH]> "+
+			"<output states FP32 [ROWS LENGTH, 1]>"),
 		"models/encoder/1/model.onnx": graph(t, embed),
-		"models/mean/config.pbtxt":    head + fill(`backend: "python" <input STATES FP32 [ROWS LENGTH, 1]> <input MASK INT64 [ROWS LENGTH]> <output MEAN FP32 [ROWS 1]>`),
+		"models/mean/config.pbtxt": head + fill(`backend: "python" <input STATES FP32 [ROWS LENGTH, 1]> `+
+			`<input MASK INT64 [ROWS LENGTH]> <output MEAN FP32 [ROWS 1]>`),
 		"models/all/config.pbtxt": head + fill("<input text STRING [ROWS 1]> <output mean FP32 [ROWS 1]>") +
-			ensemble("tokens TEXT<text IDS>ids MASK>mask", "encoder ids<ids mask<mask states>states", "mean STATES<states MASK<mask MEAN>mean"),
+			ensemble("tokens TEXT<text IDS>ids MASK>mask", "encoder ids<ids mask<mask states>states",
+				"mean STATES<states MASK<mask MEAN>mean"),
 		"models/raw/config.pbtxt": head + fill("<input text STRING [ROWS 1]> <output states FP32 [ROWS LENGTH, 1]>") +
 			ensemble("tokens TEXT<text IDS>ids MASK>mask", "encoder ids<ids mask<mask states>states"),
-		"models/nest/config.pbtxt": head + fill("<input text STRING [ROWS 1]> <output mean FP32 [ROWS 1]>") + ensemble("all text<text mean>mean"),
+		"models/nest/config.pbtxt": head + fill("<input text STRING [ROWS 1]> <output mean FP32 [ROWS 1]>") +
+			ensemble("all text<text mean>mean"),
 	}.write(t, t.TempDir()), "tutti.yaml")
 }
 
@@ -79,7 +84,8 @@ func TestReboundModelsKeepTheirShapes(t *testing.T) {
 }
 
 func TestAStepThatHeedsNoMaskGetsItsPadding(t *testing.T) {
-	config := open(t, pipeline(t, batches, "", "-1", tokens, "mean: {kind: pool, inputs: {last_hidden_state: STATES}, outputs: {MEAN: embedding}}"))
+	config := open(t, pipeline(t, batches, "", "-1", tokens,
+		"mean: {kind: pool, inputs: {last_hidden_state: STATES}, outputs: {MEAN: embedding}}"))
 	expect(t, config.Model("all", ""), tensor.New([]string{"one three", "three"}, 2, 1), tensor.New([]float32{2, 6}, 2, 1))
 	dagtest.ExpectError(t, config.Warnings, "tutti.yaml:6: warning", `input "MASK"`)
 }
@@ -95,7 +101,8 @@ func TestOverlayFaults(t *testing.T) {
 		"mean: {kind: pool, inputs: {last_hidden_state: STATES}}":                           `needs "MEAN": bind it`,
 		"mean: {kind: pool, inputs: {last_hidden_state: MASK}, outputs: {MEAN: embedding}}": `a row of "MASK" is int64[3]`,
 		strings.Replace(tokens, "inputs", "max_length: 4, inputs", 1):                       "has room for 3 tokens",
-		strings.Replace(tokens, "IDS: input_ids", "IDS: offsets", 1):                        `"IDS" is int64[3], but "offsets" is int64[-1,2]`,
+
+		strings.Replace(tokens, "IDS: input_ids", "IDS: offsets", 1): `"IDS" is int64[3], but "offsets" is int64[-1,2]`,
 	} {
 		_, err := check(t, pipeline(t, batches, "", "3", binding))
 		dagtest.ExpectError(t, err, "tutti.yaml:5: ", want)
@@ -139,7 +146,8 @@ func TestOthersGoToTriton(t *testing.T) {
 		"models/far/config.pbtxt":  strings.Replace(served["far/config.pbtxt"], "python", "tensorrt", 1),
 		"models/flat/config.pbtxt": strings.Replace(served["flat/config.pbtxt"], "python", "fil", 1),
 		"models/near/1/model.onnx": times(t, 2),
-		"models/all/config.pbtxt":  "max_batch_size: 4 <input a FP32 [2]> <output b FP32 [2]> <output s STRING [1]>" + ensemble("near x<a y>c", "far x<c y>d s>s", "flat x<d y>b"),
+		"models/all/config.pbtxt": "max_batch_size: 4 <input a FP32 [2]> <output b FP32 [2]> <output s STRING [1]>" +
+			ensemble("near x<a y>c", "far x<c y>d s>s", "flat x<d y>b"),
 	}.write(t, t.TempDir())
 	bare, err := check(t, filepath.Join(dir, "models"))
 	if err != nil {
@@ -147,12 +155,14 @@ func TestOthersGoToTriton(t *testing.T) {
 	}
 	files{
 		"drafted.yaml": repository.Draft(bare.Models(), "models", []string{"grpc://" + server.GRPC}),
-		"others.yaml": fmt.Sprintf("version: 1\ntriton: {gpu: {servers: [%q]}}\nrepository: {path: models, models: {near: {kind: onnx}}, others: {kind: triton, pool: gpu}}",
+		"others.yaml": fmt.Sprintf("version: 1\ntriton: {gpu: {servers: [%q]}}\n"+
+			"repository: {path: models, models: {near: {kind: onnx}}, others: {kind: triton, pool: gpu}}",
 			"http://"+server.HTTP),
 		"idle.yaml":  repository.Draft(bare.Models(), "models", nil),
 		"short.yaml": "version: 1\nrepository: models",
 	}.write(t, dir)
-	if draft := repository.Draft(bare.Models(), "models", []string{"grpc://" + server.GRPC}); !strings.Contains(draft, "# To leave it on Triton:\n    # near: {kind: triton}\n") {
+	draft := repository.Draft(bare.Models(), "models", []string{"grpc://" + server.GRPC})
+	if !strings.Contains(draft, "# To leave it on Triton:\n    # near: {kind: triton}\n") {
 		t.Errorf("the draft does not say how to leave a model on Triton:\n%s", draft)
 	}
 	for _, name := range []string{"drafted.yaml", "others.yaml"} {

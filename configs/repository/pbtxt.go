@@ -22,14 +22,17 @@ const (
 // source knows where the words of a config.pbtxt are, which prototext forgets.
 type source struct {
 	path  string
-	lines []int            // by word
-	words map[string][]int // the places of each
+	lines []int            // the line of each word of the file, in order
+	words map[string][]int // for each word, its indexes in lines
 }
 
 var (
-	word     = regexp.MustCompile(`#.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|\w+|\n`)
-	place    = regexp.MustCompile(`^proto:[\s\pZ]*(?:syntax error )?(?:\(line (\d+):\d+\): )?`)
-	unfilled = regexp.MustCompile(`\$\{?\w+\}?|\{\{.*\}\}`)
+	// wordPattern matches a comment, a quoted text, a word or the end of a line.
+	wordPattern = regexp.MustCompile(`#.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|\w+|\n`)
+	// errorPrefix matches the start of prototext's errors, and captures the line.
+	errorPrefix = regexp.MustCompile(`^proto:[\s\pZ]*(?:syntax error )?(?:\(line (\d+):\d+\): )?`)
+	// placeholder matches what a template leaves to be filled in.
+	placeholder = regexp.MustCompile(`\$\{?\w+\}?|\{\{.*\}\}`)
 )
 
 // parse reads a config.pbtxt. The config is nil after a fault.
@@ -40,7 +43,7 @@ func parse(path string, text []byte) (*pb.ModelConfig, source, dag.Faults) {
 		return nil, s, dag.Faults{syntaxFault(path, text, err)}
 	}
 	line := 1
-	for _, found := range word.FindAll(text, -1) {
+	for _, found := range wordPattern.FindAll(text, -1) {
 		if found[0] == '\n' {
 			line++
 		} else if found[0] != '#' {
@@ -52,10 +55,11 @@ func parse(path string, text []byte) (*pb.ModelConfig, source, dag.Faults) {
 	return config, s, nil
 }
 
+// syntaxFault turns prototext's error into a fault with a line, and with a hint for the usual mistakes.
 func syntaxFault(path string, text []byte, err error) dag.Fault {
 	lines := bytes.Split(bytes.TrimRight(text, " \t\r\n"), []byte("\n"))
 	fault := dag.Fault{At: dag.Position{File: path, Line: len(lines)}, Message: err.Error()}
-	if found := place.FindStringSubmatch(fault.Message); found != nil {
+	if found := errorPrefix.FindStringSubmatch(fault.Message); found != nil {
 		fault.Message = fault.Message[len(found[0]):]
 		if line, err := strconv.Atoi(found[1]); err == nil {
 			fault.At.Line = min(line, len(lines))
@@ -66,8 +70,10 @@ func syntaxFault(path string, text []byte, err error) dag.Fault {
 		fault.Message = fault.Message[:longest] + "..."
 	}
 	fault.Message = strings.ToValidUTF8(fault.Message, "?")
+
 	code, _, _ := bytes.Cut(lines[fault.At.Line-1], []byte("#"))
 	name, unknown := strings.CutPrefix(fault.Message, "unknown field: ")
+	hasBarePlaceholder := placeholder.Match(code) && !bytes.ContainsAny(code, `"'`)
 	switch {
 	case unknown && suggest.Nearest(name, fieldNames()) != "" && !slices.Contains(fieldNames(), name):
 		fault.Message = suggest.Unknown("field", name, fieldNames())
@@ -75,7 +81,7 @@ func syntaxFault(path string, text []byte, err error) dag.Fault {
 		fault.Message = "the file ends before a { or [ is closed"
 	case strings.Contains(fault.Message, "TYPE_BYTES"):
 		fault.Message += ": a config spells it TYPE_STRING"
-	case unfilled.Match(code) && !bytes.ContainsAny(code, `"'`) || strings.Contains(fault.Message, "$"):
+	case hasBarePlaceholder || strings.Contains(fault.Message, "$"):
 		fault.Message += ": this is a template, so fill it in first"
 	case bytes.Contains(code, []byte("//")) && strings.Contains(fault.Message, "/"):
 		fault.Message += ": a comment starts with #"
@@ -83,7 +89,7 @@ func syntaxFault(path string, text []byte, err error) dag.Fault {
 	return fault
 }
 
-// fieldNames returns those of a config and of its usual parts.
+// fieldNames returns the names of the fields of a config and of its usual parts.
 func fieldNames() (names []string) {
 	messages := pb.File_kserve_pb_config_proto.Messages()
 	for i := range messages.Len() {
@@ -106,6 +112,7 @@ func (s source) atStep(step int, words ...string) dag.Position {
 	return s.at("ensemble_scheduling")
 }
 
+// after is at for the words that come after the one with the index last.
 func (s source) after(last int, words ...string) dag.Position {
 	for _, word := range words {
 		if next, _ := slices.BinarySearch(s.words[word], last+1); next < len(s.words[word]) {

@@ -1,68 +1,128 @@
 package repository
 
 import (
+	"cmp"
 	"context"
 	"math"
-	"sync/atomic"
+	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
-	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/waitlist"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
-// queue keeps the queue policy of an ONNX model. Rows wait here once each instance could fill a batch.
-// A nil queue lets all pass.
+// queue applies the default_queue_policy of an ONNX model. Requests wait here once the rows that have entered could
+// fill a batch on each instance. A nil queue lets all requests pass.
 type queue struct {
-	room    *semaphore.Weighted
-	waiting atomic.Int64
-	limit   int64
-	timeout time.Duration
-	yields  bool // a request may ask for a shorter timeout
+	timeout       time.Duration // 0 for none
+	allowOverride bool          // a request may ask for a shorter timeout
+
+	mu       sync.Mutex
+	freeRows int
+	waiting  waitlist.List[*queuedRequest]
 }
 
+// queuedRequest is a request that waits for room for its rows.
+type queuedRequest struct {
+	rows    int
+	entered chan struct{} // closed once the rows are counted
+}
+
+// Arrival implements waitlist.Entry. All requests have the same, so they enter in the order in which they came.
+// Priorities apply later, in the model's batcher.
+func (*queuedRequest) Arrival() waitlist.Arrival { return waitlist.Arrival{} }
+
+// newQueue returns the model's queue, or nil if its config sets no limit that is kept here.
 func (m *Model) newQueue() *queue {
 	policy := m.Config.GetDynamicBatching().GetDefaultQueuePolicy()
-	q := &queue{limit: int64(policy.GetMaxQueueSize()), yields: policy.GetAllowTimeoutOverride()}
+	limit := int(policy.GetMaxQueueSize())
+	var timeout time.Duration
 	if policy.GetTimeoutAction() == pb.ModelQueuePolicy_REJECT {
-		q.timeout = time.Duration(min(policy.GetDefaultTimeoutMicroseconds(), math.MaxInt64/1000)) * time.Microsecond
+		timeout = time.Duration(min(policy.GetDefaultTimeoutMicroseconds(), math.MaxInt64/1000)) * time.Microsecond
 	}
-	if m.Config.GetBackend() != onnxBackend || q.limit == 0 && q.timeout == 0 {
+	unlimited := limit == 0 && timeout == 0
+	if m.Config.GetBackend() != onnxBackend || unlimited {
 		return nil
 	}
-	count, _ := m.instances()
-	q.room = semaphore.NewWeighted(int64(count) * int64(max(1, m.maxBatch())))
-	return q
+	instances, _ := m.instances()
+	return &queue{
+		timeout:       timeout,
+		allowOverride: policy.GetAllowTimeoutOverride(),
+		freeRows:      instances * max(1, m.maxBatch()),
+		waiting:       waitlist.List[*queuedRequest]{Limit: cmp.Or(limit, math.MaxInt), Unit: "requests"},
+	}
 }
 
-func (q *queue) enter(ctx context.Context, rows int, asked time.Duration) error {
-	if q == nil || q.room.TryAcquire(int64(rows)) {
+// enter waits until there is room for a request's rows. Unless it fails, leave must follow.
+func (q *queue) enter(ctx context.Context, rows int, callerTimeout time.Duration) error {
+	if q == nil {
 		return nil
 	}
-	defer q.waiting.Add(-1)
-	if q.waiting.Add(1) > q.limit && q.limit > 0 {
-		return dag.Errorf(dag.Overloaded, "its queue is full, with %d requests waiting: try again later", q.limit)
+	request, err := q.enterOrEnqueue(rows)
+	if request == nil {
+		return err
 	}
-	limited := ctx
+
 	timeout := q.timeout
-	if q.yields && asked > 0 {
-		timeout = min(timeout, asked)
+	if q.allowOverride && callerTimeout > 0 {
+		timeout = min(timeout, callerTimeout)
 	}
+	var expired <-chan time.Time
 	if timeout > 0 {
-		var cancel context.CancelFunc
-		limited, cancel = context.WithTimeout(ctx, timeout)
-		defer cancel()
+		expired = time.After(timeout)
 	}
-	err := q.room.Acquire(limited, int64(rows))
-	if err != nil && ctx.Err() == nil {
-		return dag.Errorf(dag.Unavailable, "the request waited in the queue for longer than the limit of %s", timeout)
+	select {
+	case <-request.entered:
+		return nil
+	case <-expired:
+	case <-ctx.Done():
 	}
-	return err
+	q.withdraw(request)
+	return cmp.Or(ctx.Err(), waitlist.Expired(timeout))
 }
 
+// enterOrEnqueue returns the request's entry if it has to wait, and nil if it has entered or is refused.
+func (q *queue) enterOrEnqueue(rows int) (*queuedRequest, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.waiting.Len() == 0 && rows <= q.freeRows {
+		q.freeRows -= rows
+		return nil, nil
+	}
+	if err := q.waiting.Admit(waitlist.Arrival{}, false); err != nil {
+		return nil, err
+	}
+	request := &queuedRequest{rows: rows, entered: make(chan struct{})}
+	q.waiting.Add(request)
+	return request, nil
+}
+
+// withdraw takes out a request that waits no longer.
+func (q *queue) withdraw(request *queuedRequest) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.waiting.Remove(func(other *queuedRequest) bool { return other == request }) == 0 {
+		q.freeRows += request.rows // the request entered just as it gave up
+	}
+	q.wakeWaiting()
+}
+
+// leave frees the room of rows that have entered.
 func (q *queue) leave(rows int) {
-	if q != nil {
-		q.room.Release(int64(rows))
+	if q == nil {
+		return
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.freeRows += rows
+	q.wakeWaiting()
+}
+
+// wakeWaiting lets requests enter from the front of the list while their rows fit. The caller holds mu.
+func (q *queue) wakeWaiting() {
+	for q.waiting.Len() > 0 && q.waiting.Entries()[0].rows <= q.freeRows {
+		request := q.waiting.RemoveAt(0)
+		q.freeRows -= request.rows
+		close(request.entered)
 	}
 }

@@ -1,6 +1,8 @@
 package repository
 
 import (
+	"context"
+	"errors"
 	"runtime"
 	"testing"
 	"time"
@@ -20,7 +22,7 @@ func TestQueuePolicy(t *testing.T) {
 	}
 	waited := make(chan error)
 	go func() { waited <- q.enter(t.Context(), 1, 0) }()
-	for q.waiting.Load() == 0 {
+	for q.length() == 0 {
 		runtime.Gosched()
 	}
 	if err := q.enter(t.Context(), 1, 0); dag.CodeOf(err) != dag.Overloaded {
@@ -29,5 +31,46 @@ func TestQueuePolicy(t *testing.T) {
 	q.leave(2)
 	if err := <-waited; err != nil {
 		t.Error(err)
+	}
+}
+
+func (q *queue) length() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.waiting.Len()
+}
+
+func TestARequestThatGivesUpMakesWayForTheNext(t *testing.T) {
+	config, _, _ := parse("", []byte(`backend: "onnxruntime" max_batch_size: 2 dynamic_batching {
+		default_queue_policy { max_queue_size: 2 } }`))
+	q := (&Model{Config: config}).newQueue()
+	if err := q.enter(t.Context(), 1, 0); err != nil {
+		t.Fatal(err)
+	}
+	wait := func(ctx context.Context, rows, place int) chan error {
+		done := make(chan error, 1)
+		go func() { done <- q.enter(ctx, rows, 0) }()
+		for q.length() < place {
+			if len(done) > 0 {
+				t.Fatalf("request %d did not wait", place)
+			}
+			runtime.Gosched()
+		}
+		return done
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	large := wait(ctx, 2, 1)
+	small := wait(t.Context(), 1, 2) // it would fit, but must not overtake
+	cancel()
+	if err := <-large; !errors.Is(err, context.Canceled) {
+		t.Errorf("the request that gave up got %v", err)
+	}
+	if err := <-small; err != nil {
+		t.Error(err)
+	}
+	q.leave(1)
+	q.leave(1)
+	if q.freeRows != 2 {
+		t.Errorf("an empty queue has room for %d rows", q.freeRows)
 	}
 }

@@ -32,9 +32,10 @@ type Options struct {
 	// Previous, if not nil, is the reading that this one replaces.
 	Previous *Repository
 
-	// bindings rebind some models, and others, if not nil, the rest that are not ensembles.
+	// bindings rebind the models that they name.
 	bindings []*binding
-	others   *binding
+	// others, if not nil, rebinds every other model that is no ensemble.
+	others *binding
 }
 
 // Repository is one reading of a repository.
@@ -44,18 +45,23 @@ type Repository struct {
 	Graphs []dag.Graph
 	Faults dag.Faults
 
-	folders   map[string]*folder
-	models    []*Model
-	endpoints []*endpoint.Endpoint
-	sources   []string
-	records   map[string]*record
-	completed map[string]*worker.Completion
+	folders     map[string]*folder
+	models      []*Model
+	endpoints   []*endpoint.Endpoint
+	sources     []string
+	histories   map[string]*history           // by Model.key
+	completions map[string]*worker.Completion // by Repository.completionKey
 }
 
-// Read reads a repository. Its error says that there is none, and all else that is wrong is in Faults.
+// Read reads a repository. An error means that there is none, or that Control asks for a model that it lacks.
+// All else that is wrong is in Faults.
 func Read(ctx context.Context, options Options) (*Repository, error) {
-	r := &Repository{Options: options, folders: map[string]*folder{}, records: map[string]*record{}}
-	r.completed = map[string]*worker.Completion{}
+	r := &Repository{
+		Options:     options,
+		folders:     map[string]*folder{},
+		histories:   map[string]*history{},
+		completions: map[string]*worker.Completion{},
+	}
 	if err := r.scan(); err != nil {
 		return nil, err
 	}
@@ -71,17 +77,18 @@ func Read(ctx context.Context, options Options) (*Repository, error) {
 		}
 	}
 	if r.Control != nil {
-		if err := r.Control.settle(r.folders); err != nil {
+		if err := r.Control.markLoaded(r.folders); err != nil {
 			return nil, err
 		}
 	}
+
 	for _, name := range names {
 		f := r.folders[name]
 		r.load(ctx, f)
 		r.models = append(r.models, f.models...)
 		for _, fault := range f.faults {
 			fault.Warning = fault.Warning || !r.CheckOnly
-			if r.Control.wants(name) {
+			if r.Control.isLoaded(name) {
 				r.Faults = append(r.Faults, fault)
 			}
 		}
@@ -90,6 +97,7 @@ func Read(ctx context.Context, options Options) (*Repository, error) {
 	return r, ctx.Err()
 }
 
+// scan reads the folder of each model.
 func (r *Repository) scan() error {
 	if exists(filepath.Join(r.Dir, configFile)) {
 		return fmt.Errorf("%s is the folder of one model: name the folder above it", r.Dir)
@@ -104,14 +112,17 @@ func (r *Repository) scan() error {
 		f := readFolder(r.Dir, name)
 		if f == nil {
 			if name != "__pycache__" {
-				at := dag.Position{File: filepath.Join(r.Dir, name)}
-				r.Faults = append(r.Faults, dag.Fault{At: at, Message: "this folder is left out: it has neither a " + configFile + " nor a version", Warning: true})
+				r.Faults = append(r.Faults, dag.Fault{
+					At:      dag.Position{File: filepath.Join(r.Dir, name)},
+					Message: "this folder is left out: it has neither a " + configFile + " nor a version",
+					Warning: true,
+				})
 			}
 			continue
 		}
 		r.folders[name] = f
 		r.sources = append(r.sources, f.path)
-		for _, version := range f.found {
+		for _, version := range f.versionDirs {
 			r.sources = append(r.sources, filepath.Join(f.dir, strconv.FormatInt(version, 10)))
 		}
 	}
@@ -120,33 +131,33 @@ func (r *Repository) scan() error {
 
 // Attach gives the models their plans and endpoints. It returns the warnings that compiling them has led to.
 func (r *Repository) Attach(set *dag.Set) (warnings dag.Faults) {
-	labels := map[[2]string]*dag.Metrics{}
+	metrics := map[graphStep]*dag.Metrics{}
 	for _, m := range r.models {
-		if m.err != nil {
+		if m.planErr != nil {
 			continue
 		}
-		m.Plan, _ = set.Plan(m.key()) // it has a graph
-		for _, i := range slices.Sorted(maps.Keys(m.unread)) {
+		m.Plan, _ = set.Plan(m.key()) // a model with no planErr has a graph
+		for _, i := range slices.Sorted(maps.Keys(m.unboundInputs)) {
 			message := fmt.Sprintf("model %q: its input %q is bound to nothing, so it changes no answer", m.Name, m.inputs[i].name)
 			warnings = append(warnings, dag.Fault{At: m.binding.At, Message: message, Warning: true})
 		}
 		steps, _ := m.Plan.Describe()
 		for _, step := range steps {
-			labels[[2]string{m.key(), step.Name}] = step.Label
+			metrics[graphStep{m.key(), step.Name}] = step.Label
 		}
 	}
 	for _, m := range r.models {
 		r.endpoints = append(r.endpoints, m.makeEndpoints(set)...)
-		for _, place := range m.places {
-			if labels[place] != nil {
-				m.counted = append(m.counted, labels[place])
+		for _, step := range m.graphSteps {
+			if metrics[step] != nil {
+				m.stepMetrics = append(m.stepMetrics, metrics[step])
 			}
 		}
 	}
 	return warnings
 }
 
-// Models returns all, by name and then by version.
+// Models returns every version of every model, by name and then by version.
 func (r *Repository) Models() []*Model { return r.models }
 
 // Versions returns the models of one name.
@@ -162,10 +173,10 @@ func (r *Repository) Sources() []string { return r.sources }
 
 // Default returns the one ensemble that no other has as a step, or else the only model. It is empty if that is unclear.
 func (r *Repository) Default() string {
-	tops := map[string]bool{}
+	tops := map[string]bool{} // the ensembles that are no step of another
 	var loaded []string
 	for name, f := range r.folders {
-		if r.Control.wants(name) {
+		if r.Control.isLoaded(name) {
 			loaded = append(loaded, name)
 			if f.written.GetEnsembleScheduling() != nil {
 				tops[name] = true
@@ -173,8 +184,8 @@ func (r *Repository) Default() string {
 		}
 	}
 	for _, name := range loaded {
-		for _, step := range r.folders[name].written.GetEnsembleScheduling().GetStep() {
-			delete(tops, step.GetModelName())
+		for _, member := range r.folders[name].memberNames() {
+			delete(tops, member)
 		}
 	}
 	if len(tops) > 0 {
@@ -197,9 +208,9 @@ func (r *Repository) Failure(name string) (err error) {
 	return err
 }
 
-// Refuse notes, for the index, why a model that is unloaded did not load.
-func (r *Repository) Refuse(name string, cause error) {
+// RecordLoadFailure notes why a model that stays unloaded did not load, for Model.Ready to return.
+func (r *Repository) RecordLoadFailure(name string, cause error) {
 	for _, m := range r.Versions(name) {
-		m.refusal.Store(&cause)
+		m.loadFailure.Store(&cause)
 	}
 }

@@ -22,17 +22,19 @@ func TestONNXModels(t *testing.T) {
 	// Its answer shows which rows shared a call.
 	centre := graph(t, `g (float[N,2] x) => (float[N,2] y) { a = Constant <value_ints = [0]> () m = ReduceMean(x, a) y = Sub(x, m) }`)
 	config := open(t, files{
-		"auto/1/model.onnx":             times(t, 2),
-		"merged/1/model.onnx":           times(t, 2),
-		"merged/config.pbtxt":           pairConfig + "dynamic_batching { default_queue_policy { max_queue_size: 2 } } instance_group { kind: KIND_GPU gpus: 1 }",
+		"auto/1/model.onnx":   times(t, 2),
+		"merged/1/model.onnx": times(t, 2),
+		"merged/config.pbtxt": pairConfig + "dynamic_batching { default_queue_policy { max_queue_size: 2 } } " +
+			"instance_group { kind: KIND_GPU gpus: 1 }",
 		"whole/1/model.onnx/model.onnx": times(t, 2),
 		"whole/config.pbtxt":            `platform: "onnxruntime_onnx" <input x FP32 [-1,2]>`,
 		"centre/1/c.onnx":               centre,
 		"centre/config.pbtxt":           pairConfig + `default_model_filename: "c.onnx"`,
 		"reshaped/1/model.onnx":         times(t, 2),
-		"reshaped/config.pbtxt":         "max_batch_size: 8 <input x FP32 [2,1] reshape { shape: 2 }> <output y FP32 [1,2] reshape { shape: 2 }>",
-		"scalars/1/model.onnx":          graph(t, `g (float[N] x) => (float[N] y) { y = Neg(x) }`),
-		"scalar/1/model.onnx":           graph(t, `g (float x) => (float y) { y = Neg(x) }`),
+		"reshaped/config.pbtxt": "max_batch_size: 8 <input x FP32 [2,1] reshape { shape: 2 }> " +
+			"<output y FP32 [1,2] reshape { shape: 2 }>",
+		"scalars/1/model.onnx": graph(t, `g (float[N] x) => (float[N] y) { y = Neg(x) }`),
+		"scalar/1/model.onnx":  graph(t, `g (float x) => (float y) { y = Neg(x) }`),
 	}.write(t, t.TempDir()))
 	for _, name := range []string{"auto", "merged", "whole"} {
 		expect(t, config.Model(name, ""), pairs(1, 2, 3, 4), pairs(2, 4, 6, 8))
@@ -58,7 +60,8 @@ func TestONNXModels(t *testing.T) {
 
 func TestVersions(t *testing.T) {
 	all := files{
-		"latest/config.pbtxt": "", "all/config.pbtxt": "version_policy { all {} }", "some/config.pbtxt": "version_policy { specific { versions: [2, 5] } }",
+		"latest/config.pbtxt": "", "all/config.pbtxt": "version_policy { all {} }",
+		"some/config.pbtxt":   "version_policy { specific { versions: [2, 5] } }",
 		"pinned/config.pbtxt": outer + ensemble("all@2 x<a y>c", "all x<c y>b"),
 	}
 	for _, name := range []string{"latest", "all", "some"} {
@@ -81,14 +84,16 @@ func TestAModelThatFailsLeavesTheOthersServing(t *testing.T) {
 		"engine/config.pbtxt": `backend: "tensorrt" ` + pairConfig,
 		"misfit/config.pbtxt": "max_batch_size: 8 <input x FP32 [3]> <output y FP32 [2]>", "misfit/1/model.onnx": times(t, 2),
 		"raises/config.pbtxt": plain, "raises/1/model.py": python(t, "pass\nraise ValueError('no weights')"),
-		"cold/1/model.py":   python(t, "raise ValueError(f'got {x.shape}')"),
-		"cold/config.pbtxt": plain + `model_warmup { name: "w" batch_size: 3 inputs { key: "x" value { data_type: TYPE_FP32 dims: 2 random_data: true } } }`,
-		"e1/config.pbtxt":   outer + ensemble("syntax x<a y>b"), "e2/config.pbtxt": outer + ensemble("engine x<a y>b"),
+		"cold/1/model.py": python(t, "raise ValueError(f'got {x.shape}')"),
+		"cold/config.pbtxt": plain + `model_warmup { name: "w" batch_size: 3 ` +
+			`inputs { key: "x" value { data_type: TYPE_FP32 dims: 2 random_data: true } } }`,
+		"e1/config.pbtxt": outer + ensemble("syntax x<a y>b"), "e2/config.pbtxt": outer + ensemble("engine x<a y>b"),
 		"e3/config.pbtxt": "<input a FP32 [3]> <output b FP32 [2]>" + ensemble("misfit x<a y>b"),
 	}.write(t, t.TempDir()))
 	predict(t, config, "good", `{"x": [1, 2]}`, `{"y": [2, 4]}`)
 	for name, reason := range map[string]string{
-		"syntax": "config.pbtxt:2", "garbage": "model.onnx", "absent": "has no 1/model.py", "engine": "no backend tensorrt", "misfit": "the config makes it fp32[-1,3], but 1/model.onnx has fp32[-1,2]",
+		"syntax": "config.pbtxt:2", "garbage": "model.onnx", "absent": "has no 1/model.py", "engine": "no backend tensorrt",
+		"misfit": "the config makes it fp32[-1,3], but 1/model.onnx has fp32[-1,2]",
 		"raises": "no weights", "cold": "got (3, 2)", "e1": "config.pbtxt:2", "e2": "no backend tensorrt", "e3": "fp32[-1,3]",
 	} {
 		err := config.Model(name, "").Ready()
@@ -107,7 +112,8 @@ func TestAModelThatFailsLeavesTheOthersServing(t *testing.T) {
 func TestPythonModelsByRows(t *testing.T) {
 	config := open(t, files{
 		"words/config.pbtxt": `max_batch_size: 8 <input x STRING [-1]> <output y STRING [1]>`,
-		"words/1/model.py":   python(t, `return {"y": np.array([[w] for t in x.flat for w in t.split() if w != b"boom" or 1 / 0], object)}`),
+		"words/1/model.py": python(t,
+			`return {"y": np.array([[w] for t in x.flat for w in t.split() if w != b"boom" or 1 / 0], object)}`),
 		"grown/1/model.py": strings.Replace(python(t, `return {"y": -x}`), "    def execute", `    @staticmethod
     def auto_complete_config(config):
         config.add_input({"name": "x", "data_type": "TYPE_FP32", "dims": [2]})
@@ -117,7 +123,8 @@ func TestPythonModelsByRows(t *testing.T) {
 
     def execute`, 1),
 		"calls/config.pbtxt": pairConfig + `<input v INT32 [1]>`,
-		"calls/1/model.py": python(t, `r = pb.InferenceRequest(model_name="grown", model_version=int(more["v"].flat[0]), requested_output_names=["y"], inputs=[pb.Tensor("x", x)]).exec()
+		"calls/1/model.py": python(t, `r = pb.InferenceRequest(model_name="grown", model_version=int(more["v"].flat[0]), `+
+			`requested_output_names=["y"], inputs=[pb.Tensor("x", x)]).exec()
     if r.has_error():
         raise ValueError(r.error().message())
     return {"y": r.output_tensors()[0].as_numpy()}`),
@@ -185,7 +192,8 @@ func TestResponseCacheNeedsACache(t *testing.T) {
 
 func TestReload(t *testing.T) {
 	dir := files{
-		"py/config.pbtxt": plain + `parameters { key: "k" value { string_value: "v" } }`, "py/1/model.py": python(t, counter), "m/1/model.onnx": times(t, 2),
+		"py/config.pbtxt": plain + `parameters { key: "k" value { string_value: "v" } }`, "py/1/model.py": python(t, counter),
+		"m/1/model.onnx": times(t, 2),
 	}.write(t, t.TempDir())
 	first := open(t, dir)
 	expect(t, first.Model("py", ""), pairs(1, 1), pairs(1, 1))

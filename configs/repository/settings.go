@@ -11,26 +11,7 @@ import (
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
-const (
-	onnxBackend      = "onnxruntime"
-	pythonBackend    = "python"
-	ensemblePlatform = "ensemble"
-)
-
-// A format is a kind of model file, and the names that a config has for what runs it.
-type format struct{ file, backend, platform string }
-
-var formats = []format{
-	{"model.onnx", onnxBackend, "onnxruntime_onnx"},
-	{"model.py", pythonBackend, ""},
-	{"model.plan", "tensorrt", "tensorrt_plan"},
-	{"model.pt", "pytorch", "pytorch_libtorch"},
-	{"model.savedmodel", "tensorflow", "tensorflow_savedmodel"},
-	{"model.graphdef", "tensorflow", "tensorflow_graphdef"},
-	{"model.xml", "openvino", ""},
-}
-
-// validate checks what Triton does, apart from the tensors and the steps.
+// validate makes the checks that Triton makes of a config, apart from the tensors and the steps.
 func (m *Model) validate() {
 	c := m.Config
 	if c.GetName() != m.Name {
@@ -40,30 +21,53 @@ func (m *Model) validate() {
 		m.faultf(m.at("max_batch_size"), "max_batch_size must not be negative")
 	}
 	if name := c.GetDefaultModelFilename(); name != "" {
-		m.local("default_model_filename", name)
+		m.checkLocal("default_model_filename", name)
 	}
-	if m.isEnsemble() != (c.GetPlatform() == ensemblePlatform) || m.isEnsemble() && c.GetBackend() != "" {
-		m.faultf(m.at("platform"), `an ensemble has platform: "ensemble", ensemble_scheduling and no backend, and no other model has the first two`)
+	m.validateEnsembleSettings()
+	m.validateInstanceGroups()
+	m.validateScheduling()
+}
+
+func (m *Model) validateEnsembleSettings() {
+	c := m.Config
+	platformAgrees := m.isEnsemble() == (c.GetPlatform() == ensemblePlatform)
+	ensembleHasBackend := m.isEnsemble() && c.GetBackend() != ""
+	if !platformAgrees || ensembleHasBackend {
+		m.faultf(m.at("platform"),
+			`an ensemble has platform: "ensemble", ensemble_scheduling and no backend, and no other model has the first two`)
 	}
-	if m.isEnsemble() && (c.GetInstanceGroup() != nil || c.GetOptimization() != nil || c.GetModelWarmup() != nil) {
-		m.faultf(m.at("instance_group"), "an ensemble has no instance_group, optimization or model_warmup: they belong to the models of its steps")
+	hasBackendSettings := c.GetInstanceGroup() != nil || c.GetOptimization() != nil || c.GetModelWarmup() != nil
+	if m.isEnsemble() && hasBackendSettings {
+		m.faultf(m.at("instance_group"),
+			"an ensemble has no instance_group, optimization or model_warmup: they belong to the models of its steps")
 	}
-	for _, group := range c.GetInstanceGroup() {
+}
+
+func (m *Model) validateInstanceGroups() {
+	for _, group := range m.Config.GetInstanceGroup() {
 		kind := group.GetKind()
 		if group.GetCount() < 0 {
 			m.faultf(m.at("instance_group", "count"), "instance_group: count must not be negative")
 		}
-		if len(group.GetGpus()) > 0 && (kind == pb.ModelInstanceGroup_KIND_CPU || kind == pb.ModelInstanceGroup_KIND_MODEL) {
+		takesNoGPUs := kind == pb.ModelInstanceGroup_KIND_CPU || kind == pb.ModelInstanceGroup_KIND_MODEL
+		if takesNoGPUs && len(group.GetGpus()) > 0 {
 			m.faultf(m.at("instance_group", "gpus"), "instance_group: a group of %s has no gpus", kind)
 		}
 	}
+}
+
+func (m *Model) validateScheduling() {
+	c := m.Config
 	batching := c.GetDynamicBatching()
 	for _, size := range batching.GetPreferredBatchSize() {
 		if size < 1 || size > c.GetMaxBatchSize() {
-			m.faultf(m.at("preferred_batch_size"), "preferred_batch_size %d is not from 1 to max_batch_size, which is %d", size, c.GetMaxBatchSize())
+			m.faultf(m.at("preferred_batch_size"),
+				"preferred_batch_size %d is not from 1 to max_batch_size, which is %d", size, c.GetMaxBatchSize())
 		}
 	}
-	if levels, usual := batching.GetPriorityLevels(), batching.GetDefaultPriorityLevel(); levels > 0 && (usual < 1 || usual > levels) {
+	levels := batching.GetPriorityLevels()
+	defaultLevel := batching.GetDefaultPriorityLevel()
+	if levels > 0 && (defaultLevel < 1 || defaultLevel > levels) {
 		m.faultf(m.at("priority_levels"), "default_priority_level must be from 1 to priority_levels, which is %d", levels)
 	}
 	if c.GetResponseCache().GetEnable() && (c.GetSequenceBatching() != nil || m.decoupled()) {
@@ -72,7 +76,7 @@ func (m *Model) validate() {
 	for _, state := range c.GetSequenceBatching().GetState() {
 		for _, initial := range state.GetInitialState() {
 			if name := initial.GetDataFile(); name != "" {
-				m.local("data_file", name)
+				m.checkLocal("data_file", name)
 			}
 		}
 	}
@@ -82,7 +86,8 @@ func (m *Model) validate() {
 func (m *Model) normalize() {
 	c := m.Config
 	if c.GetVersionPolicy().GetPolicyChoice() == nil {
-		c.VersionPolicy = &pb.ModelVersionPolicy{PolicyChoice: &pb.ModelVersionPolicy_Latest_{Latest: &pb.ModelVersionPolicy_Latest{NumVersions: 1}}}
+		latest := &pb.ModelVersionPolicy_Latest{NumVersions: 1}
+		c.VersionPolicy = &pb.ModelVersionPolicy{PolicyChoice: &pb.ModelVersionPolicy_Latest_{Latest: latest}}
 	}
 	if m.isEnsemble() || m.binding != nil {
 		return
@@ -104,8 +109,8 @@ func (m *Model) normalize() {
 	m.placeInstances()
 }
 
-// foreign returns why only Triton can give this model's answers, or nil.
-func (m *Model) foreign() error {
+// unsupported returns why only Triton can give this model's answers, or nil.
+func (m *Model) unsupported() error {
 	c := m.Config
 	sequences := c.GetSequenceBatching()
 	onnx := c.GetBackend() == onnxBackend
@@ -138,8 +143,8 @@ func (m *Model) warnOfIgnored() {
 	batching := c.GetDynamicBatching()
 	optimization := c.GetOptimization()
 	onnx := c.GetBackend() == onnxBackend
-	queue := batching.GetDefaultQueuePolicy()
-	group := func(has func(*pb.ModelInstanceGroup) bool) bool {
+	policy := batching.GetDefaultQueuePolicy()
+	anyGroup := func(has func(*pb.ModelInstanceGroup) bool) bool {
 		return slices.ContainsFunc(c.GetInstanceGroup(), has)
 	}
 	ignore := func(set bool, key, why string) {
@@ -157,12 +162,13 @@ func (m *Model) warnOfIgnored() {
 	ignore(c.GetModelMetrics() != nil, "model_metrics", own)
 	ignore(len(c.GetMetricTags()) > 0, "metric_tags", own)
 	ignore(c.GetEnsembleScheduling().GetMaxInflightRequests() > 0, "max_inflight_requests", "each model has a bound on its queue")
-	ignore(group(func(g *pb.ModelInstanceGroup) bool { return g.GetRateLimiter() != nil }), "rate_limiter", own)
-	ignore(group(func(g *pb.ModelInstanceGroup) bool { return g.GetHostPolicy() != "" }), "host_policy", own)
-	ignore(group((*pb.ModelInstanceGroup).GetPassive), "passive", "every instance takes requests")
+	ignore(anyGroup(func(g *pb.ModelInstanceGroup) bool { return g.GetRateLimiter() != nil }), "rate_limiter", own)
+	ignore(anyGroup(func(g *pb.ModelInstanceGroup) bool { return g.GetHostPolicy() != "" }), "host_policy", own)
+	ignore(anyGroup((*pb.ModelInstanceGroup).GetPassive), "passive", "every instance takes requests")
 	ignore(batching.GetPreserveOrdering(), "preserve_ordering", "only the responses on one stream keep their order")
 	ignore(len(batching.GetPriorityQueuePolicy()) > 0, "priority_queue_policy", "default_queue_policy holds for all priorities")
-	ignore(queue.GetTimeoutAction() == pb.ModelQueuePolicy_DELAY && queue.GetDefaultTimeoutMicroseconds() > 0, "timeout_action", "a late request keeps its place")
+	delaysLate := policy.GetTimeoutAction() == pb.ModelQueuePolicy_DELAY && policy.GetDefaultTimeoutMicroseconds() > 0
+	ignore(delaysLate, "timeout_action", "a late request keeps its place")
 	ignore(optimization.GetCuda() != nil, "cuda", own)
 	ignore(optimization.GetExecutionAccelerators() != nil, "execution_accelerators", "rebind the model with the key device to use TensorRT")
 	if !onnx {

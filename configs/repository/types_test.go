@@ -51,7 +51,8 @@ func TestAnOutputOfAnotherTypeIsPassedOnAsTritonDoes(t *testing.T) {
 func TestAReaderGetsTheDeclaredTypeOrAnError(t *testing.T) {
 	repository := loose(t)
 	repository["twice/1/model.onnx"] = times(t, 2)
-	repository["both/config.pbtxt"] = "max_batch_size: 4 <input a FP32 [2]> <output b FP32 [2]>" + ensemble("loose x<a y>c", "twice x<c y>b")
+	repository["both/config.pbtxt"] = "max_batch_size: 4 <input a FP32 [2]> <output b FP32 [2]>" +
+		ensemble("loose x<a y>c", "twice x<c y>b")
 	repository["tutti.yaml"] = `version: 1
 repository: .
 ensembles:

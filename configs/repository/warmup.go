@@ -23,11 +23,13 @@ const (
 	maxWarmupElements = 1 << 27
 )
 
-// warms reports whether a model's samples are run. Those of a sequence bring control inputs of their own.
-func (m *Model) warms() bool { return m.Config.GetSequenceBatching() == nil }
+// runsWarmup reports whether a model's samples are run. Those of a sequence are not, since they bring control inputs
+// of their own.
+func (m *Model) runsWarmup() bool { return m.Config.GetSequenceBatching() == nil }
 
+// checkWarmup checks the samples of model_warmup against the model's inputs.
 func (m *Model) checkWarmup() {
-	if !m.warms() && m.Config.GetModelWarmup() != nil {
+	if !m.runsWarmup() && m.Config.GetModelWarmup() != nil {
 		m.warnf(m.at("model_warmup"), "model_warmup is ignored: the model has sequence_batching")
 		return
 	}
@@ -36,23 +38,7 @@ func (m *Model) checkWarmup() {
 			m.faultf(m.at("model_warmup", "batch_size"), "model_warmup: batch_size %d is above max_batch_size", sample.GetBatchSize())
 		}
 		for _, name := range slices.Sorted(maps.Keys(sample.GetInputs())) {
-			given := sample.GetInputs()[name]
-			at := m.at("model_warmup", name)
-			port := specIndex(m.inputs, name)
-			if port < 0 {
-				m.faultf(at, "model_warmup: the model has no input %q", name)
-				continue
-			}
-			in := m.inputs[port]
-			t := typeOf(in.dims.DType, given.GetDims())
-			count, err := tensor.Count(append([]int{int(sample.GetBatchSize())}, t.Shape...))
-			if given.GetDataType() != v2codec.ConfigDatatype(t.DType) || !in.dims.Covers(t) || err != nil || count > maxWarmupElements {
-				m.faultf(at, "model_warmup: input %q needs the type %s with no -1 and at most %d elements, but got %s %s",
-					name, in.dims, maxWarmupElements, given.GetDataType(), spell(given.GetDims()))
-			}
-			if file := given.GetInputDataFile(); file != "" && m.local("input_data_file", file) && !exists(filepath.Join(m.dir, warmupFolder, file)) {
-				m.missing = append(m.missing, filepath.Join(warmupFolder, file))
-			}
+			m.checkWarmupInput(name, sample.GetInputs()[name], int(sample.GetBatchSize()))
 		}
 		for _, in := range m.inputs {
 			if sample.GetInputs()[in.name] == nil && !in.optional {
@@ -62,66 +48,111 @@ func (m *Model) checkWarmup() {
 	}
 }
 
-// warm runs each sample on as many callers at once as the model has instances.
-func (s *served) warm(ctx context.Context) error {
-	m := s.m
+func (m *Model) checkWarmupInput(name string, given *pb.ModelWarmup_Input, rows int) {
+	at := m.at("model_warmup", name)
+	port := specIndex(m.inputs, name)
+	if port < 0 {
+		m.faultf(at, "model_warmup: the model has no input %q", name)
+		return
+	}
+	in := m.inputs[port]
+	t := typeOf(in.dims.DType, given.GetDims())
+	count, err := tensor.Count(append([]int{rows}, t.Shape...))
+	typeFits := given.GetDataType() == v2codec.ConfigDatatype(t.DType) && in.dims.Covers(t)
+	if !typeFits || err != nil || count > maxWarmupElements {
+		m.faultf(at, "model_warmup: input %q needs the type %s with no -1 and at most %d elements, but got %s %s",
+			name, in.dims, maxWarmupElements, given.GetDataType(), formatShape(given.GetDims()))
+	}
+	file := given.GetInputDataFile()
+	if file != "" && m.checkLocal("input_data_file", file) && !exists(filepath.Join(m.dir, warmupFolder, file)) {
+		m.missingFiles = append(m.missingFiles, filepath.Join(warmupFolder, file))
+	}
+}
+
+// warmUp runs the samples of model_warmup on the model's opened step.
+func (m *Model) warmUp(ctx context.Context, step dag.Step) error {
 	for _, sample := range m.Config.GetModelWarmup() {
-		if sample.GetBatchSize() == 0 || !m.warms() {
+		if sample.GetBatchSize() == 0 || !m.runsWarmup() {
 			continue
 		}
-		values := make([]tensor.Tensor, len(m.inputs))
-		var errs []error
-		for i, in := range m.inputs {
-			if given := sample.GetInputs()[in.name]; given != nil {
-				var err error
-				values[i], err = m.sample(in, given, int(sample.GetBatchSize()))
-				errs = append(errs, err)
-			}
-		}
-		var callers errgroup.Group
-		req := &dag.Request{Rows: []dag.Row{{Values: values}}, Outputs: slices.Repeat([]bool{true}, len(m.outputs)), Caller: dag.Caller{Admitted: true}, ChunksOnly: m.decoupled()}
-		if opening := dag.OpeningOf(ctx); opening != nil {
-			req.Scope.Siblings = opening.Siblings()
-		}
-		for count, _ := m.instances(); count > 0 && errors.Join(errs...) == nil; count-- {
-			callers.Go(func() (err error) {
-				defer dag.Recover(&err)
-				for left := max(1, sample.GetCount()); left > 0 && err == nil; left-- {
-					_, err = once(ctx, s.inner, req)
-				}
-				return err
-			})
-		}
-		if err := errors.Join(append(errs, callers.Wait())...); err != nil {
+		if err := m.runSample(ctx, step, sample); err != nil {
 			return fmt.Errorf("model_warmup %q: %w", sample.GetName(), err)
 		}
 	}
 	return nil
 }
 
-// sample returns one input of a warm-up, as the model's step takes it.
-func (m *Model) sample(in spec, given *pb.ModelWarmup_Input, rows int) (value tensor.Tensor, err error) {
-	t := typeOf(in.dims.DType, given.GetDims())
-	value = tensor.Zeros(t.DType, t.Shape...)
-	switch {
-	case given.GetInputDataFile() != "":
-		var raw []byte
-		raw, err = os.ReadFile(filepath.Join(m.dir, warmupFolder, given.GetInputDataFile()))
-		if err == nil {
-			value, err = v2codec.ParseRaw(t, raw)
-		}
-	case given.GetRandomData() && t.DType.IsFloat(): // random integers would be out of range as ids, so they stay zero
-		numbers := make([]float32, value.Len())
-		for i := range numbers {
-			numbers[i] = rand.Float32()
-		}
-		value, err = tensor.New(numbers, t.Shape...).Cast(t.DType)
+// runSample runs a sample from as many callers at once as the model has instances.
+func (m *Model) runSample(ctx context.Context, step dag.Step, sample *pb.ModelWarmup) error {
+	values, err := m.warmupInputs(sample)
+	if err != nil {
+		return err
 	}
+	req := &dag.Request{
+		Rows:       []dag.Row{{Values: values}},
+		Outputs:    slices.Repeat([]bool{true}, len(m.outputs)),
+		ChunksOnly: m.decoupled(),
+		Caller:     dag.Caller{Admitted: true},
+	}
+	if opening := dag.OpeningOf(ctx); opening != nil {
+		req.Scope.Siblings = opening.Siblings()
+	}
+
+	var callers errgroup.Group
+	instances, _ := m.instances()
+	for range instances {
+		callers.Go(func() (err error) {
+			defer dag.Recover(&err)
+			for range max(1, sample.GetCount()) {
+				if _, err := runOneRow(ctx, step, req); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return callers.Wait()
+}
+
+// warmupInputs returns a sample's whole tensors, as the model's step takes them.
+func (m *Model) warmupInputs(sample *pb.ModelWarmup) ([]tensor.Tensor, error) {
+	values := make([]tensor.Tensor, len(m.inputs))
+	errs := make([]error, len(m.inputs))
+	for i, in := range m.inputs {
+		if given := sample.GetInputs()[in.name]; given != nil {
+			values[i], errs[i] = m.warmupInput(in, given, int(sample.GetBatchSize()))
+		}
+	}
+	return values, errors.Join(errs...)
+}
+
+func (m *Model) warmupInput(in spec, given *pb.ModelWarmup_Input, rows int) (tensor.Tensor, error) {
+	value, err := m.warmupRow(typeOf(in.dims.DType, given.GetDims()), given)
 	if err == nil && m.maxBatch() > 0 {
 		value, err = tensor.Stack(slices.Repeat([]tensor.Tensor{value}, rows)...)
 	}
 	if err != nil {
 		return value, fmt.Errorf("input %q: %w", in.name, err)
 	}
-	return reshape(value, m.whole(in.dims), m.whole(in.inner))
+	return reshape(value, m.wholeType(in.dims), m.wholeType(in.inner))
+}
+
+// warmupRow returns one row of an input: from a file, random, or zeros.
+func (m *Model) warmupRow(t tensor.Type, given *pb.ModelWarmup_Input) (tensor.Tensor, error) {
+	if file := given.GetInputDataFile(); file != "" {
+		raw, err := os.ReadFile(filepath.Join(m.dir, warmupFolder, file))
+		if err != nil {
+			return tensor.Tensor{}, err
+		}
+		return v2codec.ParseRaw(t, raw)
+	}
+	zeros := tensor.Zeros(t.DType, t.Shape...)
+	if !given.GetRandomData() || !t.DType.IsFloat() { // random integers would be out of range as ids
+		return zeros, nil
+	}
+	numbers := make([]float32, zeros.Len())
+	for i := range numbers {
+		numbers[i] = rand.Float32()
+	}
+	return tensor.New(numbers, t.Shape...).Cast(t.DType)
 }

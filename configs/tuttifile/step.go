@@ -3,7 +3,6 @@ package tuttifile
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -23,47 +22,49 @@ type stepKeys struct {
 	OnError *document.Node `key:"on_error"`
 }
 
-func (r *reader) step(n *document.Node) dag.Node {
+func (r *reader) readStep(n *document.Node) dag.Node {
 	where := "step: "
 	if name := n.Get("name"); name != nil {
 		where = fmt.Sprintf("step %q: ", name.Text)
 	}
-	step := dag.Node{At: r.at(n), Keys: r.positions(n)}
+
 	// The common keys go first and by themselves, so that a fault in one does not keep the kind from being checked.
 	var keys stepKeys
 	fields := document.Fields(&keys)
-	common := *n
-	own := *n
-	common.Items = slices.DeleteFunc(slices.Clone(n.Items), func(item *document.Node) bool { return !hasKey(fields, item.Key) })
-	own.Items = slices.DeleteFunc(slices.Clone(n.Items), func(item *document.Node) bool { return hasKey(fields, item.Key) })
-	r.Decode(&common, where, &keys)
-	step.Name = keys.Name
-	step.Kind = keys.Kind
-	step.When = keys.When
-	step.Timeout = keys.Timeout
-	step.Pure = keys.Pure
-	step.Cache = keys.Cache
-	if when := n.Get("when"); when != nil && !when.Broken && when.Kind < document.List && strings.TrimSpace(keys.When) == "" {
+	common, own := n.Split(fields)
+	r.Decode(common, where, &keys)
+	step := dag.Node{
+		Name:    keys.Name,
+		Kind:    keys.Kind,
+		At:      r.at(n),
+		Keys:    r.positions(n),
+		When:    keys.When,
+		Timeout: keys.Timeout,
+		Pure:    keys.Pure,
+		Cache:   keys.Cache,
+	}
+	if when := n.Get("when"); isSoundScalar(when) && strings.TrimSpace(keys.When) == "" {
 		r.faultf(when, "%swhen: the condition is empty", where)
 		step.When = ""
 	}
 	if n.Get("name") == nil {
 		step.Name = fmt.Sprintf("on line %d", n.Line)
 	}
-	step.Wires = r.wires(keys.Inputs, where+"inputs: ")
-	r.onError(keys.OnError, where+"on_error: ", &step)
-	if config := r.config(n.Get("kind"), where); config != nil && r.DecodeBeside(&own, where, config, fields) {
+
+	step.Wires = r.readWires(keys.Inputs, where+"inputs: ")
+	r.readOnError(keys.OnError, where+"on_error: ", &step)
+	if config := r.newConfig(n.Get("kind"), where); config != nil && r.DecodeBeside(own, where, config, fields) {
 		step.Config = config
 	}
 	return step
 }
 
-func hasKey(fields []document.Field, key string) bool {
-	return slices.ContainsFunc(fields, func(field document.Field) bool { return field.Key == key })
-}
+// isSoundScalar reports whether a value is there, has no fault, and is neither a list nor a mapping.
+func isSoundScalar(n *document.Node) bool { return n != nil && !n.Broken && n.Kind < document.List }
 
-func (r *reader) config(kind *document.Node, where string) dag.Config {
-	if kind == nil || kind.Broken || kind.Kind == document.Null || kind.Kind >= document.List {
+// newConfig returns an empty config of the named kind, or nil after a fault.
+func (r *reader) newConfig(kind *document.Node, where string) dag.Config {
+	if !isSoundScalar(kind) || kind.Kind == document.Null {
 		return nil // reported with the common keys
 	}
 	known, err := dag.KindNamed(r.kinds, kind.Text)
@@ -74,9 +75,11 @@ func (r *reader) config(kind *document.Node, where string) dag.Config {
 	return known.New()
 }
 
-func (r *reader) onError(n *document.Node, where string, step *dag.Node) {
+func (r *reader) readOnError(n *document.Node, where string, step *dag.Node) {
+	if n == nil || n.Broken || n.Text == "fail" {
+		return
+	}
 	switch {
-	case n == nil || n.Broken || n.Text == "fail":
 	case n.Text == "skip":
 		step.ContinueOnError = true
 	case n.Kind == document.Mapping:

@@ -6,6 +6,7 @@ package document
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -114,4 +115,19 @@ func (r *Reader) addEntry(mapping, value *Node, key string, line int, seen map[s
 	value.Key = key
 	value.Line = line
 	mapping.Items = append(mapping.Items, value)
+}
+
+// Split returns two copies of a mapping: one with the keys that the fields name, and one with the rest.
+func (n *Node) Split(fields []Field) (named, rest *Node) {
+	named = new(*n)
+	named.Items = nil
+	rest = new(*named)
+	for _, item := range n.Items {
+		if slices.ContainsFunc(fields, func(field Field) bool { return field.Key == item.Key }) {
+			named.Items = append(named.Items, item)
+		} else {
+			rest.Items = append(rest.Items, item)
+		}
+	}
+	return named, rest
 }

@@ -13,7 +13,7 @@ func appendJSON(dst []byte, n *document.Node, indent string) []byte {
 	case document.List:
 		dst = append(dst, '[')
 		for i, item := range n.Items {
-			dst = appendJSON(append(comma(dst, i), ' '), item, indent)
+			dst = appendJSON(append(appendComma(dst, i), ' '), item, indent)
 		}
 		return append(dst, " ]"...)
 	case document.Mapping:
@@ -22,7 +22,7 @@ func appendJSON(dst []byte, n *document.Node, indent string) []byte {
 		}
 		dst = append(dst, '{')
 		for i, item := range n.Items {
-			dst = tensorjson.AppendString(append(comma(dst, i), "\n  "+indent...), item.Key)
+			dst = tensorjson.AppendString(append(appendComma(dst, i), "\n  "+indent...), item.Key)
 			dst = appendJSON(append(dst, " : "...), item, indent+"  ")
 		}
 		return append(dst, "\n"+indent+"}"...)
@@ -30,7 +30,8 @@ func appendJSON(dst []byte, n *document.Node, indent string) []byte {
 	return append(dst, n.JSON()...)
 }
 
-func comma(dst []byte, i int) []byte {
+// appendComma separates the item with the index i from the one before it.
+func appendComma(dst []byte, i int) []byte {
 	if i > 0 {
 		return append(dst, ',')
 	}

@@ -20,9 +20,9 @@ import (
 // override is the config, and perhaps the files, that a Python model gives load_model in place of the repository's.
 // The zero value stands for none.
 type override struct {
-	identity string
+	identity string // a digest of the name, the config and the files
 	config   *pb.ModelConfig
-	// root is empty, or stands for the repository: a folder in the user's cache that holds the model's.
+	// root is empty unless there are files. It is a folder in the user's cache that holds the model's folder.
 	root string
 }
 
@@ -55,6 +55,7 @@ func newOverride(name, config string, files map[string][]byte) (override, error)
 	return o, o.save(name, files)
 }
 
+// save writes the files into the model's folder under root.
 func (o override) save(name string, files map[string][]byte) error {
 	if !filepath.IsLocal(name) || filepath.Base(name) != name {
 		return dag.Errorf(dag.Invalid, "its name must be fit for a folder")
@@ -71,7 +72,8 @@ func (o override) save(name string, files map[string][]byte) error {
 	return nil
 }
 
-// saveOnce leaves a file alone that has the content already, since another instance or process may be reading it.
+// saveOnce writes a file atomically. It leaves a file alone that has the content already, since another instance or
+// process may be reading it.
 func saveOnce(path string, content []byte) error {
 	if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, content) {
 		return nil
@@ -91,7 +93,7 @@ func saveOnce(path string, content []byte) error {
 	return os.Rename(file.Name(), path)
 }
 
-// applyOverrides puts them in place of what the folders hold.
+// applyOverrides puts the overrides in place of what the folders hold.
 func (r *Repository) applyOverrides() {
 	for name, o := range r.Control.overrides {
 		f := r.folders[name]
