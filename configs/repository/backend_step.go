@@ -38,7 +38,7 @@ func (s *backendStep) run(ctx context.Context, req *dag.Request) (dag.Row, error
 	if err := m.reshapeInputs(values); err != nil {
 		return dag.Row{}, err
 	}
-	if err := s.queue.enter(ctx, size, req.Caller.QueueTimeout); err != nil {
+	if err := s.queue.enter(ctx, size, &req.Caller); err != nil {
 		return dag.Row{}, err
 	}
 	defer s.queue.leave(size)

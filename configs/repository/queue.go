@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/waitlist"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
@@ -24,13 +25,13 @@ type queue struct {
 
 // queuedRequest is a request that waits for room for its rows.
 type queuedRequest struct {
+	arrival waitlist.Arrival
 	rows    int
 	entered chan struct{} // closed once the rows are counted
 }
 
-// Arrival implements waitlist.Entry. All requests have the same, so they enter in the order in which they came.
-// Priorities apply later, in the model's batcher.
-func (*queuedRequest) Arrival() waitlist.Arrival { return waitlist.Arrival{} }
+// Arrival implements waitlist.Entry.
+func (r *queuedRequest) Arrival() waitlist.Arrival { return r.arrival }
 
 // newQueue returns the model's queue, or nil if its config sets no limit that is kept here.
 func (m *Model) newQueue() *queue {
@@ -54,18 +55,18 @@ func (m *Model) newQueue() *queue {
 }
 
 // enter waits until there is room for a request's rows. Unless it fails, leave must follow.
-func (q *queue) enter(ctx context.Context, rows int, callerTimeout time.Duration) error {
+func (q *queue) enter(ctx context.Context, rows int, caller *dag.Caller) error {
 	if q == nil {
 		return nil
 	}
-	request, err := q.enterOrEnqueue(rows)
+	request, err := q.enterOrEnqueue(rows, caller.Priority)
 	if request == nil {
 		return err
 	}
 
 	timeout := q.timeout
-	if q.allowOverride && callerTimeout > 0 {
-		timeout = min(timeout, callerTimeout)
+	if q.allowOverride && caller.QueueTimeout > 0 {
+		timeout = min(timeout, caller.QueueTimeout)
 	}
 	var expired <-chan time.Time
 	if timeout > 0 {
@@ -82,18 +83,20 @@ func (q *queue) enter(ctx context.Context, rows int, callerTimeout time.Duration
 }
 
 // enterOrEnqueue returns the request's entry if it has to wait, and nil if it has entered or is refused.
-func (q *queue) enterOrEnqueue(rows int) (*queuedRequest, error) {
+func (q *queue) enterOrEnqueue(rows, priority int) (*queuedRequest, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.waiting.Len() == 0 && rows <= q.freeRows {
 		q.freeRows -= rows
 		return nil, nil
 	}
-	if err := q.waiting.Admit(waitlist.Arrival{}, false); err != nil {
+	arrival := waitlist.Arrival{Time: time.Now(), Priority: priority}
+	if err := q.waiting.Admit(arrival, false); err != nil {
 		return nil, err
 	}
-	request := &queuedRequest{rows: rows, entered: make(chan struct{})}
+	request := &queuedRequest{arrival: arrival, rows: rows, entered: make(chan struct{})}
 	q.waiting.Add(request)
+	q.wakeWaiting() // the request may have gone ahead of one that does not fit
 	return request, nil
 }
 
