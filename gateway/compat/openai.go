@@ -20,8 +20,9 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
+// failAsOpenAI answers an error in the form that OpenAI's clients read.
 func failAsOpenAI(c *gin.Context, err error) {
-	kind := "invalid_request_error"
+	errorType := "invalid_request_error"
 	code := dag.CodeOf(err).String()
 	switch dag.CodeOf(err) {
 	case dag.NotFound:
@@ -29,28 +30,30 @@ func failAsOpenAI(c *gin.Context, err error) {
 	case dag.Unauthenticated:
 		code = "invalid_api_key"
 	case dag.Overloaded:
-		kind = "rate_limit_error"
+		errorType = "rate_limit_error"
 		code = "rate_limit_exceeded"
 	case dag.Internal, dag.Unavailable, dag.Timeout:
-		kind = "server_error"
+		errorType = "server_error"
 	}
-	send(c, web.Status(c, err), gin.H{"error": gin.H{"message": err.Error(), "type": kind, "param": nil, "code": code}})
+	details := gin.H{"message": err.Error(), "type": errorType, "param": nil, "code": code}
+	sendJSON(c, web.Status(c, err), gin.H{"error": details})
 }
 
-func (d door) openAIModel(name string) gin.H {
-	return gin.H{"id": name, "object": "model", "created": d.service.Changes().Since.Unix(), "owned_by": "tutti"}
+func (h handler) openAIModel(name string) gin.H {
+	return gin.H{"id": name, "object": "model", "created": h.service.Changes().Since.Unix(), "owned_by": "tutti"}
 }
 
-func (d door) listModels(c *gin.Context) error {
-	config, grant, err := catalog.Visit(d.service, web.Caller("openai", c))
+// listModels handles GET /v1/models.
+func (h handler) listModels(c *gin.Context) error {
+	config, grant, err := catalog.Visit(h.service, web.Caller("openai", c))
 	if err != nil {
 		return err
 	}
 	var models []gin.H
 	for _, e := range catalog.Usable(config, grant) {
-		models = append(models, d.openAIModel(e.Name))
+		models = append(models, h.openAIModel(e.Name))
 	}
-	send(c, http.StatusOK, gin.H{"object": "list", "data": models})
+	sendJSON(c, http.StatusOK, gin.H{"object": "list", "data": models})
 	return nil
 }
 
@@ -62,95 +65,115 @@ type embeddingRequest struct {
 	User       string         `json:"user"`
 }
 
-func (r *embeddingRequest) read(body []byte, maxRows int) ([]string, error) {
-	switch err := decode(body, r, json.RejectUnknownMembers(true)); {
-	case err != nil:
+// decode fills the request from a body, and returns its texts.
+func (r *embeddingRequest) decode(body []byte, maxRows int) ([]string, error) {
+	if err := decodeObject(body, r, json.RejectUnknownMembers(true)); err != nil {
 		return nil, err
-	case !slices.Contains([]string{"", "float", "base64"}, r.Format):
+	}
+	if !slices.Contains([]string{"", "float", "base64"}, r.Format) {
 		return nil, invalidf(`encoding_format must be "float" or "base64"`)
-	case r.Dimensions != nil && *r.Dimensions < 1:
+	}
+	if r.Dimensions != nil && *r.Dimensions < 1 {
 		return nil, invalidf("dimensions must be 1 or more")
-	case r.Input.Kind() == '"':
-		r.Input = slices.Concat([]byte("["), r.Input, []byte("]"))
-	case r.Input.Kind() != '[':
+	}
+
+	list := r.Input
+	if list.Kind() == '"' {
+		list = slices.Concat([]byte("["), list, []byte("]"))
+	}
+	if list.Kind() != '[' {
 		return nil, invalidf("input must be a string or a list of strings")
 	}
-	if t, err := tensorjson.Guess(r.Input); err == nil && t.DType == tensor.Int64 {
-		return nil, invalidf("input has token ids, which mean something else to each model: send texts (in LangChain, set check_embedding_ctx_length=False)")
+	if guessed, err := tensorjson.Guess(list); err == nil && guessed.DType == tensor.Int64 {
+		return nil, invalidf("input has token ids, which mean something else to each model: " +
+			"send texts (in LangChain, set check_embedding_ctx_length=False)")
 	}
-	return texts("input", r.Input, maxRows)
+	return decodeTexts("input", list, maxRows)
 }
 
+// embed handles POST /v1/embeddings.
 func embed(c *gin.Context, lease gateway.Lease, body []byte) error {
 	var request embeddingRequest
-	inputs, err := request.read(body, lease.Limits().Rows)
+	texts, err := request.decode(body, lease.Limits().Rows)
 	if err != nil {
 		return err
 	}
-	ports, err := choose(&lease, request.Model, catalog.AsEmbedder, catalog.EmbedderNeeds)
+	ports, err := chooseForTask(&lease, request.Model, catalog.AsEmbedder, catalog.EmbedderNeeds)
 	if err != nil {
 		return err
 	}
+
 	plan := lease.Plan
-	req := dag.Request{Rows: dag.NewRows(len(inputs), len(plan.Inputs())), Outputs: wanted(plan, ports.Vector), Caller: dag.Caller{Tokens: new(atomic.Int64)}}
-	for i, text := range inputs {
-		req.Rows[i].Values[ports.Text] = catalog.Text(plan.Inputs()[ports.Text], text)
+	req := dag.Request{
+		Rows:    dag.NewRows(len(texts), len(plan.Inputs())),
+		Outputs: onlyOutputs(plan, ports.Vector),
+		Caller:  dag.Caller{Tokens: new(atomic.Int64)},
+	}
+	for i, text := range texts {
+		req.Rows[i].Values[ports.Text] = catalog.TextValue(plan.Inputs()[ports.Text], text)
 	}
 	rows, err := run(c, lease, &req)
 	if err != nil {
 		return err
 	}
+
 	reply := []byte(`{"object":"list","data":[`)
 	for i, row := range rows {
-		vector, err := request.vector(row.Values[ports.Vector])
+		vector, err := toEmbedding(row.Values[ports.Vector], request.Dimensions)
 		if err != nil {
 			return fmt.Errorf("row %d: output %q: %w", i, plan.Outputs()[ports.Vector].Name, err)
 		}
-		reply = fmt.Appendf(comma(reply, i), `{"object":"embedding","index":%d,"embedding":`, i)
-		if request.Format == "base64" {
-			reply = append(base64.StdEncoding.AppendEncode(append(reply, '"'), vector.Raw()), '"')
-		} else {
-			reply = tensorjson.Append(reply, vector)
-		}
-		reply = append(reply, '}')
+		reply = appendEmbedding(appendSeparator(reply, i), i, vector, request.Format)
 	}
-	reply = tensorjson.AppendString(append(reply, `],"model":`...), plan.Name())
-	web.Send(c, http.StatusOK, fmt.Appendf(reply, `,"usage":{"prompt_tokens":%d,"total_tokens":%[1]d}}`, req.Caller.Tokens.Load()), true)
+	reply = append(reply, `],"model":`...)
+	reply = tensorjson.AppendString(reply, plan.Name())
+	reply = fmt.Appendf(reply, `,"usage":{"prompt_tokens":%d,"total_tokens":%[1]d}}`, req.Caller.Tokens.Load())
+	web.Send(c, http.StatusOK, reply, true)
 	return nil
 }
 
-// vector returns an output as fp32. One that is shortened gets the length 1, as OpenAI's do.
-func (r *embeddingRequest) vector(value tensor.Tensor) (none tensor.Tensor, _ error) {
-	if value.Absent() || value.Rank() == 0 || value.Dim(value.Rank()-1) != value.Len() {
-		return none, fmt.Errorf("expected one vector, but got %s", value)
+func appendEmbedding(dst []byte, index int, vector tensor.Tensor, format string) []byte {
+	dst = fmt.Appendf(dst, `{"object":"embedding","index":%d,"embedding":`, index)
+	if format == "base64" {
+		dst = append(dst, '"')
+		dst = base64.StdEncoding.AppendEncode(dst, vector.Raw())
+		dst = append(dst, '"')
+	} else {
+		dst = tensorjson.Append(dst, vector)
 	}
-	vector := value.Float32s()
+	return append(dst, '}')
+}
+
+// toEmbedding returns an output as a vector of fp32. If dimensions asks for fewer than it has, the vector is cut and
+// normalized again, as OpenAI's are.
+func toEmbedding(output tensor.Tensor, dimensions *int) (tensor.Tensor, error) {
+	if output.Absent() || output.Rank() == 0 || output.Dim(output.Rank()-1) != output.Len() {
+		return tensor.Tensor{}, fmt.Errorf("expected one vector, but got %s", output)
+	}
+	vector := output.Float32s()
 	switch {
-	case slices.ContainsFunc(vector, func(f float32) bool { return !finite(float64(f)) }):
-		return none, errNotFinite
-	case r.Dimensions == nil || *r.Dimensions == len(vector):
+	case slices.ContainsFunc(vector, notFinite):
+		return tensor.Tensor{}, errNotFinite
+	case dimensions == nil || *dimensions == len(vector):
 		return tensor.Vector(vector), nil
-	case *r.Dimensions > len(vector):
-		return none, invalidf("dimensions is %d, but the model gives %d", *r.Dimensions, len(vector))
+	case *dimensions > len(vector):
+		return tensor.Tensor{}, invalidf("dimensions is %d, but the model gives %d", *dimensions, len(vector))
+	default:
+		return tensor.Vector(normalized(vector[:*dimensions])), nil
 	}
-	vector = slices.Clone(vector[:*r.Dimensions])
+}
+
+// normalized returns a copy of a vector, scaled to the length 1 unless it is all zeros.
+func normalized(vector []float32) []float32 {
 	squares := 0.0
 	for _, f := range vector {
 		squares += float64(f) * float64(f)
 	}
-	for i := 0; i < len(vector) && squares > 0; i++ {
-		vector[i] = float32(float64(vector[i]) / math.Sqrt(squares))
+	scaled := slices.Clone(vector)
+	if squares > 0 {
+		for i, f := range vector {
+			scaled[i] = float32(float64(f) / math.Sqrt(squares))
+		}
 	}
-	return tensor.Vector(vector), nil
-}
-
-var errNotFinite = dag.Errorf(dag.Internal, "the model gave NaN or an infinity, which this format cannot carry")
-
-func finite(f float64) bool { return math.Abs(f) <= math.MaxFloat64 }
-
-func comma(dst []byte, i int) []byte {
-	if i > 0 {
-		return append(dst, ',')
-	}
-	return dst
+	return scaled
 }

@@ -18,20 +18,22 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
+// failAsReranker answers an error in the form of text-embeddings-inference.
 func failAsReranker(c *gin.Context, err error) {
-	kind := "Validation"
+	errorType := "Validation"
 	switch dag.CodeOf(err) {
 	case dag.Overloaded:
-		kind = "Overloaded"
+		errorType = "Overloaded"
 	case dag.Unavailable:
-		kind = "Unhealthy"
+		errorType = "Unhealthy"
 	case dag.Internal, dag.Timeout:
-		kind = "Backend"
+		errorType = "Backend"
 	}
-	send(c, web.Status(c, err), gin.H{"error": err.Error(), "error_type": kind})
+	sendJSON(c, web.Status(c, err), gin.H{"error": err.Error(), "error_type": errorType})
 }
 
-// rerankRequest passes over other fields, as text-embeddings-inference does. That has one model, and so no Model.
+// rerankRequest is the body of /rerank. Other fields are ignored, as text-embeddings-inference ignores them.
+// Model is an addition, since that server has only one.
 type rerankRequest struct {
 	Model      string         `json:"model"`
 	Query      *string        `json:"query"`
@@ -42,118 +44,144 @@ type rerankRequest struct {
 	ReturnText bool           `json:"return_text"`
 }
 
-func (r *rerankRequest) read(body []byte, maxRows int) ([]string, error) {
-	switch err := decode(body, r); {
-	case err != nil:
+// decode fills the request from a body, and returns its texts.
+func (r *rerankRequest) decode(body []byte, maxRows int) ([]string, error) {
+	if err := decodeObject(body, r); err != nil {
 		return nil, err
-	case r.Query == nil || r.Texts == nil:
+	}
+	if r.Query == nil || r.Texts == nil {
 		return nil, invalidf(`a field is missing: expected {"query": "...", "texts": ["..."]}`)
-	case !slices.Contains([]string{"", "left", "right"}, strings.ToLower(r.Direction)):
+	}
+	if !slices.Contains([]string{"", "left", "right"}, strings.ToLower(r.Direction)) {
 		return nil, invalidf(`truncation_direction must be "left" or "right"`)
 	}
-	return texts("texts", r.Texts, maxRows)
+	return decodeTexts("texts", r.Texts, maxRows)
 }
 
-// checkCuts refuses an answer for which the config cut a text in a way that the request did not allow.
-func (r *rerankRequest) checkCuts(rows []dag.Row) error {
+// checkTruncation refuses an answer for which the config cut a text in a way that the request did not allow.
+func (r *rerankRequest) checkTruncation(rows []dag.Row) error {
 	for i, row := range rows {
 		for _, note := range row.Notes {
-			switch {
-			case note.Kind != dag.Truncated:
-			case r.Truncate != nil && !*r.Truncate:
+			if note.Kind != dag.Truncated {
+				continue
+			}
+			if r.Truncate != nil && !*r.Truncate {
 				return dag.Errorf(dag.TooLarge, "row %d: step %q: %s, but truncate is false", i, note.Step, note.Message)
-			case strings.EqualFold(r.Direction, "left"):
-				return invalidf("row %d: step %q: %s, on the side that the config chooses: leave out truncation_direction", i, note.Step, note.Message)
+			}
+			if strings.EqualFold(r.Direction, "left") {
+				return invalidf("row %d: step %q: %s, on the side that the config chooses: leave out truncation_direction",
+					i, note.Step, note.Message)
 			}
 		}
 	}
 	return nil
 }
 
+// rank is one item of the reply.
 type rank struct {
 	Index int     `json:"index"`
 	Text  *string `json:"text,omitzero"`
 	Score float32 `json:"score"`
 }
 
+// rerank handles POST /rerank.
 func rerank(c *gin.Context, lease gateway.Lease, body []byte) error {
 	var request rerankRequest
-	passages, err := request.read(body, lease.Limits().Rows)
+	texts, err := request.decode(body, lease.Limits().Rows)
 	if err != nil {
 		return err
 	}
-	ports, err := choose(&lease, request.Model, catalog.AsReranker, catalog.RerankerNeeds)
+	ports, err := chooseForTask(&lease, request.Model, catalog.AsReranker, catalog.RerankerNeeds)
 	if err != nil {
 		return err
 	}
+
 	rows, err := run(c, lease, &dag.Request{
-		Rows: pairs(lease.Plan, ports, *request.Query, passages), Outputs: wanted(lease.Plan, ports.Score, ports.Indexes),
+		Rows:    rerankRows(lease.Plan, ports, *request.Query, texts),
+		Outputs: onlyOutputs(lease.Plan, ports.Score, ports.Indexes),
 	})
-	err = cmp.Or(err, request.checkCuts(rows))
 	if err != nil {
 		return err
 	}
-	ranks, err := ranksOf(rows, ports, len(passages))
+	if err := request.checkTruncation(rows); err != nil {
+		return err
+	}
+	ranks, err := ranksOf(rows, ports, len(texts))
 	if err != nil {
 		return fmt.Errorf("output %q: %w", lease.Plan.Outputs()[ports.Score].Name, err)
 	}
-	// The logits decide, since the sigmoid makes ties of large ones.
+
+	// The logits decide the order, since the sigmoid makes ties of large ones.
 	slices.SortStableFunc(ranks, func(a, b rank) int { return cmp.Compare(b.Score, a.Score) })
 	for i := range ranks {
 		if !request.RawScores {
-			ranks[i].Score = float32(1 / (1 + math.Exp(-float64(ranks[i].Score))))
+			ranks[i].Score = sigmoid(ranks[i].Score)
 		}
 		if request.ReturnText {
-			ranks[i].Text = &passages[ranks[i].Index]
+			ranks[i].Text = &texts[ranks[i].Index]
 		}
 	}
-	send(c, http.StatusOK, ranks)
+	sendJSON(c, http.StatusOK, ranks)
 	return nil
 }
 
-func pairs(plan *dag.Plan, ports catalog.Reranker, query string, passages []string) []dag.Row {
+func sigmoid(logit float32) float32 { return float32(1 / (1 + math.Exp(-float64(logit)))) }
+
+// rerankRows returns a row for each text, or one row with all of them if the ensemble takes a list.
+func rerankRows(plan *dag.Plan, ports catalog.Reranker, query string, texts []string) []dag.Row {
 	inputs := plan.Inputs()
-	values := []tensor.Tensor(nil)
+	var textValues []tensor.Tensor
 	if ports.List {
-		values = append(values, tensor.Vector(passages).As(inputs[ports.Text].Type.DType))
+		textValues = append(textValues, tensor.Vector(texts).As(inputs[ports.Text].Type.DType))
 	} else {
-		for _, text := range passages {
-			values = append(values, catalog.Text(inputs[ports.Text], text))
+		for _, text := range texts {
+			textValues = append(textValues, catalog.TextValue(inputs[ports.Text], text))
 		}
 	}
-	rows := dag.NewRows(len(values), len(inputs))
-	shared := catalog.Text(inputs[ports.Query], query)
+
+	queryValue := catalog.TextValue(inputs[ports.Query], query)
+	rows := dag.NewRows(len(textValues), len(inputs))
 	for i, row := range rows {
-		row.Values[ports.Query] = shared
-		row.Values[ports.Text] = values[i]
+		row.Values[ports.Query] = queryValue
+		row.Values[ports.Text] = textValues[i]
 	}
 	return rows
 }
 
-// ranksOf pairs each score with the index of its text, among so many.
-func ranksOf(rows []dag.Row, ports catalog.Reranker, count int) (ranks []rank, _ error) {
+// ranksOf pairs each score in an answer with the index of its text.
+func ranksOf(rows []dag.Row, ports catalog.Reranker, textCount int) ([]rank, error) {
+	var ranks []rank
 	for _, row := range rows {
 		scores := row.Values[ports.Score]
-		if scores.Absent() || !ports.List && scores.Len() != 1 {
+		wrongCount := !ports.List && scores.Len() != 1
+		if scores.Absent() || wrongCount {
 			return nil, fmt.Errorf("expected a score for each text, but got %s", scores)
 		}
 		for _, score := range scores.Float32s() {
-			if !finite(float64(score)) {
+			if notFinite(score) {
 				return nil, errNotFinite
 			}
 			ranks = append(ranks, rank{Index: len(ranks), Score: score})
 		}
 	}
+
 	if ports.Indexes >= 0 && !rows[0].Values[ports.Indexes].Absent() {
-		indexes := rows[0].Values[ports.Indexes].Int64s()
-		if len(indexes) != len(ranks) || slices.ContainsFunc(indexes, func(i int64) bool { return i < 0 || i >= int64(count) }) {
-			return nil, fmt.Errorf("the indexes do not name one of the %d texts for each of the %d scores", count, len(ranks))
-		}
-		for i, index := range indexes {
-			ranks[i].Index = int(index)
-		}
-	} else if len(ranks) != count {
-		return nil, fmt.Errorf("it has %d scores for %d texts", len(ranks), count)
+		return ranks, setIndexes(ranks, rows[0].Values[ports.Indexes].Int64s(), textCount)
+	}
+	if len(ranks) != textCount {
+		return nil, fmt.Errorf("it has %d scores for %d texts", len(ranks), textCount)
 	}
 	return ranks, nil
+}
+
+// setIndexes is for an ensemble that sorts or drops texts itself, and says which text each score belongs to.
+func setIndexes(ranks []rank, indexes []int64, textCount int) error {
+	outOfRange := func(index int64) bool { return index < 0 || index >= int64(textCount) }
+	if len(indexes) != len(ranks) || slices.ContainsFunc(indexes, outOfRange) {
+		return fmt.Errorf("the indexes do not name one of the %d texts for each of the %d scores", textCount, len(ranks))
+	}
+	for i, index := range indexes {
+		ranks[i].Index = int(index)
+	}
+	return nil
 }

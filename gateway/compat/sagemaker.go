@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tutti-gateway/tutti/backends/triton/remote"
+	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
@@ -25,33 +26,48 @@ import (
 // binaryType, with a number after it, stands for the header v2codec.HeaderLength, which SageMaker would drop.
 const binaryType = "application/vnd.sagemaker-triton.binary+json;json-header-size="
 
-// sageMakerDoor is the name in metrics.
+// sageMakerDoor labels this door's requests in metrics.
 const sageMakerDoor = "sagemaker"
 
-// sniffBytes is how much of a body may be read, before it is counted, to learn its format.
+// sniffBytes is how much of a body may be read to learn its format, before the request has a lease to count them.
 const sniffBytes = 64 << 10
 
-// sageMaker has no format of its own. It hands each invocation to the door whose format the body has.
+// sageMaker serves SageMaker's routes. They have no format of their own, so each invocation is handed to the door whose
+// format its body has.
 type sageMaker struct {
 	service *gateway.Service
-	model   string
-	doors   http.Handler // without the port's middleware, since the request has been through that
+	// model is the one that the container's environment names, or empty.
+	model string
+	// doors has none of the server's middleware, since the request has been through that.
+	doors http.Handler
 }
 
-func addSageMaker(router gin.IRouter, service *gateway.Service) {
+// doorPath is the path of a door's route, around the name of a model.
+type doorPath struct{ prefix, suffix string }
+
+var (
+	plainPath      = doorPath{prefix: "/predict/"}
+	kservePath     = doorPath{prefix: "/v2/models/", suffix: "/infer"}
+	tensorFlowPath = doorPath{prefix: "/v1/models/", suffix: ":predict"}
+)
+
+func addSageMakerRoutes(router gin.IRouter, service *gateway.Service) {
 	doors := rest.New(service, web.CountAs(sageMakerDoor))
 	kserve.AddRoutes(doors, service)
-	doors.POST("/v1/models/*path", web.Handle(door{service}.predict))
-	s := sageMaker{service, os.Getenv("SAGEMAKER_TRITON_DEFAULT_MODEL_NAME"), doors}
-	router.Match([]string{http.MethodGet, http.MethodPost}, "/ping", func(c *gin.Context) {
-		if !s.ready() {
-			c.Status(http.StatusServiceUnavailable)
-		}
-	})
+	doors.POST("/v1/models/*path", web.Handle(handler{service: service}.predict))
+
+	s := sageMaker{service: service, model: os.Getenv("SAGEMAKER_TRITON_DEFAULT_MODEL_NAME"), doors: doors}
+	router.Match([]string{http.MethodGet, http.MethodPost}, "/ping", s.ping)
 	router.POST("/invocations", web.Handle(s.invoke))
 }
 
-// ready looks at the model too, so that an endpoint that could answer nothing is never put in service.
+func (s sageMaker) ping(c *gin.Context) {
+	if !s.ready() {
+		c.Status(http.StatusServiceUnavailable)
+	}
+}
+
+// ready looks at the model too, so that SageMaker never puts a server in service that could answer nothing.
 func (s sageMaker) ready() bool {
 	config := s.service.Config()
 	if config == nil || !s.service.Ready() {
@@ -61,54 +77,67 @@ func (s sageMaker) ready() bool {
 	if plan, err := config.Choose(name); err == nil {
 		return plan.Unavailable() == nil
 	}
+	if name == "" { // each request names its model
+		return true
+	}
 	fleet := remote.FleetOf(config.Set)
-	return name == "" || fleet != nil && fleet.Ready(name, "")
+	return fleet != nil && fleet.Ready(name, "")
 }
 
+// invoke handles POST /invocations.
 func (s sageMaker) invoke(c *gin.Context) error {
 	config, grant, err := catalog.Visit(s.service, web.Caller(sageMakerDoor, c))
 	request := c.Request.Clone(c.Request.Context())
-	form := plainForm
-	name := cmp.Or(attribute(c.Request, "tfs-model-name"), s.model)
-	inputs := []dag.Port(nil)
-	if err != nil { // the plain door refuses it too, and counts that
-		return s.hand(c, request, form, name)
-	}
-	name = cmp.Or(name, config.Default)
-	if grant.Allows(name) != nil { // in words that do not give a default's name away
-		return dag.Errorf(dag.Forbidden, "this caller may not use the model: name another with the custom attribute tfs-model-name")
-	}
-	if plan, err := config.Choose(name); err == nil {
-		inputs = plan.Inputs()
-		if config.EndpointOf(plan).Refusals.Tensors != nil { // its JSON may have any key, such as inputs
-			return s.hand(c, request, form, name)
+	name := cmp.Or(customAttribute(c.Request, "tfs-model-name"), s.model)
+	path := plainPath // if the caller was refused, the plain door refuses it again, and counts the refusal
+	if err == nil {
+		name = cmp.Or(name, config.Default)
+		if grant.Allows(name) != nil { // the grant's own error would give the default's name away
+			return dag.Errorf(dag.Forbidden,
+				"this caller may not use the model: name another with the custom attribute tfs-model-name")
 		}
+		path = chooseDoor(request, c.ContentType(), config, name)
 	}
-	size, binary := strings.CutPrefix(strings.Replace(request.Header.Get("Content-Type"), "; ", ";", 1), binaryType)
-	switch {
-	case name == "": // the plain door says what to choose from
-	case binary:
-		request.Header.Set(v2codec.HeaderLength, size)
-		form = v2Form
-	case request.Header.Get(v2codec.HeaderLength) != "":
-		form = v2Form
-	case c.ContentType() != gin.MIMEPlain:
-		var start bytes.Buffer
-		form = sniff(io.TeeReader(io.LimitReader(request.Body, sniffBytes), &start), inputs)
-		request.Body = io.NopCloser(io.MultiReader(&start, request.Body))
-	}
-	return s.hand(c, request, form, name)
-}
 
-func (s sageMaker) hand(c *gin.Context, request *http.Request, form form, name string) error {
-	request.URL.Path = form.before + name + form.after
+	request.URL.Path = path.prefix + name + path.suffix
 	request.URL.RawPath = ""
 	s.doors.ServeHTTP(binaryReply{c.Writer}, request)
 	return nil
 }
 
-// attribute returns one of the KEY=VALUE pairs that a caller can send through SageMaker.
-func attribute(r *http.Request, key string) string {
+// chooseDoor returns the path of the door that reads a request's format, and prepares the request for that door.
+func chooseDoor(request *http.Request, mediaType string, config *configs.Config, model string) doorPath {
+	if model == "" { // the plain door says what there is to choose from
+		return plainPath
+	}
+	var inputs []dag.Port
+	if plan, err := config.Choose(model); err == nil {
+		if config.EndpointOf(plan).Refusals.Tensors != nil { // its JSON may have any key, such as "inputs"
+			return plainPath
+		}
+		inputs = plan.Inputs()
+	}
+
+	contentType := strings.Replace(request.Header.Get("Content-Type"), "; ", ";", 1)
+	if size, isBinary := strings.CutPrefix(contentType, binaryType); isBinary {
+		request.Header.Set(v2codec.HeaderLength, size)
+		return kservePath
+	}
+	if request.Header.Get(v2codec.HeaderLength) != "" {
+		return kservePath
+	}
+	if mediaType == gin.MIMEPlain {
+		return plainPath
+	}
+
+	var sniffed bytes.Buffer
+	path := sniff(io.TeeReader(io.LimitReader(request.Body, sniffBytes), &sniffed), inputs)
+	request.Body = io.NopCloser(io.MultiReader(&sniffed, request.Body))
+	return path
+}
+
+// customAttribute returns one of the KEY=VALUE pairs that a caller can send through SageMaker.
+func customAttribute(r *http.Request, key string) string {
 	for pair := range strings.SplitSeq(r.Header.Get("X-Amzn-Sagemaker-Custom-Attributes"), ",") {
 		if value, ok := strings.CutPrefix(strings.TrimSpace(pair), key+"="); ok {
 			return value
@@ -117,49 +146,63 @@ func attribute(r *http.Request, key string) string {
 	return ""
 }
 
-// form is the path of a door, around the name of a model.
-type form struct{ before, after string }
-
-var (
-	plainForm      = form{"/predict/", ""}
-	v2Form         = form{"/v2/models/", "/infer"}
-	tensorFlowForm = form{"/v1/models/", ":predict"}
-)
-
 // sniff reads a body up to the field that shows its format.
-func sniff(body io.Reader, inputs []dag.Port) form {
-	d := jsontext.NewDecoder(body, jsontext.AllowInvalidUTF8(true))
-	next := func(kind jsontext.Kind) (string, bool) {
-		token, err := d.ReadToken()
-		if err != nil || token.Kind() != kind {
-			return "", false
-		}
-		return token.String(), true
+func sniff(body io.Reader, inputs []dag.Port) doorPath {
+	decoder := jsontext.NewDecoder(body, jsontext.AllowInvalidUTF8(true))
+	field, found := seekTensorsField(decoder)
+	switch {
+	case !found:
+		return plainPath
+	case field == "inputs" && startsKServeTensors(decoder):
+		return kservePath
+	case slices.ContainsFunc(inputs, func(port dag.Port) bool { return port.Name == field }):
+		return plainPath
+	default:
+		return tensorFlowPath
 	}
-	for _, ok := next('{'); ok; ok = d.SkipValue() == nil {
-		name, ok := next('"')
-		if !ok {
-			break
-		}
-		if name != "inputs" && name != "instances" {
-			continue
-		}
-		if _, list := next('['); list && name == "inputs" {
-			if _, object := next('{'); object {
-				if key, _ := next('"'); key != "b64" {
-					return v2Form
-				}
-			}
-		}
-		if slices.ContainsFunc(inputs, func(port dag.Port) bool { return port.Name == name }) {
-			break
-		}
-		return tensorFlowForm
-	}
-	return plainForm
 }
 
-// binaryReply gives a reply with binary tensors the type that tells their place.
+// seekTensorsField reads an object up to the value of its first field named "inputs" or "instances".
+func seekTensorsField(decoder *jsontext.Decoder) (field string, found bool) {
+	if _, ok := readToken(decoder, '{'); !ok {
+		return "", false
+	}
+	for {
+		name, ok := readToken(decoder, '"')
+		if !ok {
+			return "", false
+		}
+		if name == "inputs" || name == "instances" {
+			return name, true
+		}
+		if decoder.SkipValue() != nil {
+			return "", false
+		}
+	}
+}
+
+// startsKServeTensors reports whether the next value is a list of objects, other than TensorFlow's {"b64": ...}.
+func startsKServeTensors(decoder *jsontext.Decoder) bool {
+	if _, ok := readToken(decoder, '['); !ok {
+		return false
+	}
+	if _, ok := readToken(decoder, '{'); !ok {
+		return false
+	}
+	key, _ := readToken(decoder, '"')
+	return key != "b64"
+}
+
+// readToken reads the next token, and returns its text if it is of the wanted kind.
+func readToken(decoder *jsontext.Decoder, want jsontext.Kind) (text string, ok bool) {
+	token, err := decoder.ReadToken()
+	if err != nil || token.Kind() != want {
+		return "", false
+	}
+	return token.String(), true
+}
+
+// binaryReply copies the header v2codec.HeaderLength of a reply into its Content-Type, where SageMaker passes it on.
 type binaryReply struct{ gin.ResponseWriter }
 
 func (w binaryReply) WriteHeader(status int) {

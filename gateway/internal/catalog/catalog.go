@@ -1,10 +1,8 @@
-// Package catalog says what a config offers a caller: which ensembles, and which of them do a job for which other
-// servers have a route of its own.
+// Package catalog says what a config offers a caller: catalog.go lists the endpoints that the caller may use, and
+// tasks.go finds those that can do a task, such as embedding, for which other servers have a route of its own.
 package catalog
 
 import (
-	"cmp"
-
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/dag"
@@ -12,21 +10,27 @@ import (
 	"github.com/tutti-gateway/tutti/internal/suggest"
 )
 
-// Visit returns the config and a caller's grant, for a route that runs nothing. That takes no lease, so it uses up no
-// rate, and works while the server is overloaded.
+// Visit returns the config and a caller's grant, for a route that runs nothing, and refuses a caller who lacks one of
+// the rights. Visit takes no lease, so it does not count against a rate limit, and works while the server is overloaded.
 func Visit(service *gateway.Service, caller gateway.Caller, rights ...gateway.Right) (*configs.Config, gateway.Grant, error) {
 	grant, err := service.Identify(caller)
+	if err != nil {
+		return nil, grant, err
+	}
 	for _, right := range rights {
-		err = cmp.Or(err, grant.Has(right))
+		if err := grant.Has(right); err != nil {
+			return nil, grant, err
+		}
 	}
 	config := service.Config()
 	if config == nil {
-		err = cmp.Or(err, gateway.ErrNotReady)
+		return nil, grant, gateway.ErrNotReady
 	}
-	return config, grant, err
+	return config, grant, nil
 }
 
-// Usable returns the endpoints that a grant allows, as /predict runs them. Of a model, that is the newest version.
+// Usable returns the endpoints that a grant allows, as /predict runs them. Only the newest version of a
+// model is among them.
 func Usable(config *configs.Config, grant gateway.Grant) (usable []*endpoint.Endpoint) {
 	for _, e := range config.Endpoints() {
 		if e.Superseded || grant.Allows(e.Name) != nil {
@@ -47,7 +51,8 @@ func Names(endpoints []*endpoint.Endpoint) (names []string) {
 	return names
 }
 
-// Named returns the endpoint of a name. Its error names only what the caller may use.
+// Named returns the endpoint that has a name. The error for an unknown one suggests only names that
+// the caller may use.
 func Named(config *configs.Config, grant gateway.Grant, name string) (*endpoint.Endpoint, error) {
 	if err := grant.Allows(name); err != nil {
 		return nil, err

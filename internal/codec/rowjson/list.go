@@ -26,6 +26,7 @@ func decodeList(body []byte, plan *dag.Plan, maxRows int) (*Query, error) {
 	if len(items) == 0 {
 		return nil, invalidf("the list is empty, so there are no rows")
 	}
+
 	if items[0].Kind() != '{' {
 		return decodeTexts(list, plan, maxRows)
 	}
@@ -44,7 +45,8 @@ func decodeList(body []byte, plan *dag.Plan, maxRows int) (*Query, error) {
 func decodeTexts(value jsontext.Value, plan *dag.Plan, maxRows int) (*Query, error) {
 	port, err := TextInput(plan)
 	if err != nil {
-		return nil, invalidf("%q does not take a text alone: give each row as a record, such as {%q: ...}", plan.Name(), plan.Inputs()[0].Name)
+		return nil, invalidf("%q does not take a text alone: give each row as a record, such as {%q: ...}",
+			plan.Name(), plan.Inputs()[0].Name)
 	}
 	fields := make([]jsontext.Value, len(plan.Inputs()))
 	fields[port] = value
@@ -54,25 +56,16 @@ func decodeTexts(value jsontext.Value, plan *dag.Plan, maxRows int) (*Query, err
 
 // decodeRow reads one record of a list. Fields that are no inputs, such as id, are passed over.
 func decodeRow(record jsontext.Value, plan *dag.Plan) (dag.Row, error) {
-	q, err := decodeObject(record, plan, 1, func(_ string, slip bool) bool { return !slip })
+	q, err := decodeObject(record, plan, 1, func(_ string, misspelled bool) bool { return !misspelled })
+	hasList := q != nil && q.Many
 	switch {
-	case q != nil && q.Many || dag.CodeOf(err) == dag.TooLarge:
+	case hasList || dag.CodeOf(err) == dag.TooLarge:
 		return dag.Row{}, invalidf("a record in a list is one row, so no input of it may be a list of rows")
 	case err != nil:
 		return dag.Row{}, err
 	case q.Outputs != nil || q.Parameters != nil:
-		return dag.Row{}, invalidf("_outputs and _parameters are for a whole request: send them in one object, with a list for each input")
+		return dag.Row{}, invalidf("_outputs and _parameters are for a whole request: " +
+			"send them in one object, with a list for each input")
 	}
 	return q.Rows[0], nil
-}
-
-// appendRecords writes an object for each row.
-func (q *Query) appendRecords(dst []byte, rows []dag.Row) []byte {
-	before := byte('[')
-	for i := range rows {
-		dst = q.appendOutputs(append(dst, before), rows[i:i+1], false)
-		dst = append(appendNotes(dst, rows[i:i+1], i), '}')
-		before = ','
-	}
-	return append(dst, ']')
 }

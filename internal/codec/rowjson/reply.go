@@ -7,26 +7,11 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
+	"github.com/tutti-gateway/tutti/internal/vision/pixels"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// ports yields the outputs of the reply.
-func (q *Query) ports() iter.Seq[int] {
-	return func(yield func(int) bool) {
-		for _, port := range q.reply {
-			if !yield(port) {
-				return
-			}
-		}
-		for port, output := range q.plan.Outputs() {
-			if q.reply != nil || output.Hidden || !yield(port) {
-				return
-			}
-		}
-	}
-}
-
-// AppendReply writes the JSON reply for the rows that the query got.
+// AppendReply writes the JSON reply, given the plan's answer to the query.
 func (q *Query) AppendReply(dst []byte, rows []dag.Row) []byte {
 	if q.Reply != nil {
 		return q.Reply(dst, rows)
@@ -34,27 +19,67 @@ func (q *Query) AppendReply(dst []byte, rows []dag.Row) []byte {
 	if q.byRecord {
 		return q.appendRecords(dst, rows)
 	}
-	return append(appendNotes(q.appendOutputs(dst, rows, q.Many), rows, 0), '}')
+	return q.appendObject(dst, rows, q.Many, 0)
 }
 
-// appendOutputs opens an object, and writes each output of the first row or else a list with that of every row.
-func (q *Query) appendOutputs(dst []byte, rows []dag.Row, asLists bool) []byte {
-	next := byte('{')
-	for port := range q.ports() {
-		dst = append(tensorjson.AppendString(append(dst, next), q.plan.Outputs()[port].Name), ':')
-		next = ','
-		if !asLists {
-			dst = appendValue(dst, &rows[0], port)
-			continue
-		}
-		before := byte('[')
-		for _, row := range rows {
-			dst = appendValue(append(dst, before), &row, port)
-			before = ','
-		}
-		dst = append(dst, ']')
+// appendRecords writes a list with an object for each row.
+func (q *Query) appendRecords(dst []byte, rows []dag.Row) []byte {
+	separator := byte('[')
+	for i := range rows {
+		dst = q.appendObject(append(dst, separator), rows[i:i+1], false, i)
+		separator = ','
 	}
-	return dst
+	return append(dst, ']')
+}
+
+// appendObject writes an object with the outputs and the notes. Each output has the value of the first row or, with
+// asLists, a list of every row's. The notes number the rows from firstRow.
+func (q *Query) appendObject(dst []byte, rows []dag.Row, asLists bool, firstRow int) []byte {
+	separator := byte('{')
+	for port := range q.replyPorts() {
+		dst = q.appendKey(append(dst, separator), port)
+		if asLists {
+			dst = appendColumn(dst, rows, port)
+		} else {
+			dst = appendValue(dst, &rows[0], port)
+		}
+		separator = ','
+	}
+	dst = appendNotes(dst, rows, firstRow)
+	return append(dst, '}')
+}
+
+// replyPorts yields the outputs that the reply has, in order.
+func (q *Query) replyPorts() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for _, port := range q.chosenOutputs {
+			if !yield(port) {
+				return
+			}
+		}
+		if q.chosenOutputs != nil {
+			return
+		}
+		for port, output := range q.plan.Outputs() {
+			if output.Hidden || !yield(port) { // hidden outputs come last
+				return
+			}
+		}
+	}
+}
+
+// appendKey writes an output's name and a colon.
+func (q *Query) appendKey(dst []byte, port int) []byte {
+	return append(tensorjson.AppendString(dst, q.plan.Outputs()[port].Name), ':')
+}
+
+func appendColumn(dst []byte, rows []dag.Row, port int) []byte {
+	separator := byte('[')
+	for i := range rows {
+		dst = appendValue(append(dst, separator), &rows[i], port)
+		separator = ','
+	}
+	return append(dst, ']')
 }
 
 func appendValue(dst []byte, row *dag.Row, port int) []byte {
@@ -64,68 +89,89 @@ func appendValue(dst []byte, row *dag.Row, port int) []byte {
 	return tensorjson.Append(dst, row.Values[port])
 }
 
-// AppendChunk writes the new pieces of one row's outputs. Among many rows, _row says whose they are.
-func (q *Query) AppendChunk(dst []byte, row int, values []tensor.Tensor) []byte {
-	dst = append(dst, '{')
-	before := ""
-	if q.Many {
-		dst = strconv.AppendInt(append(dst, `"_row":`...), int64(row), 10)
-		before = ","
-	}
-	for port := range q.ports() {
-		if !values[port].Absent() {
-			dst = append(tensorjson.AppendString(append(dst, before...), q.plan.Outputs()[port].Name), ':')
-			dst = tensorjson.Append(dst, values[port])
-			before = ","
-		}
-	}
-	return append(dst, '}')
-}
-
-// AppendEnd writes what follows the last piece: an object with the notes, if there are any.
-func AppendEnd(dst []byte, rows []dag.Row) []byte {
-	notes := bytes.TrimPrefix(appendNotes(nil, rows, 0), []byte(","))
-	return append(append(append(dst, '{'), notes...), '}')
-}
-
-// appendNotes writes the field _rows, if some rows have notes. They are numbered from firstRow.
+// appendNotes writes a comma and the field _rows, if some rows have notes. The rows are numbered from firstRow.
 func appendNotes(dst []byte, rows []dag.Row, firstRow int) []byte {
-	const first = `,"_rows":[`
-	before := first
+	start := len(dst)
+	separator := `,"_rows":[`
 	for i, row := range rows {
 		for _, note := range row.Notes {
-			dst = strconv.AppendInt(append(append(dst, before...), `{"row":`...), int64(firstRow+i), 10)
+			dst = append(dst, separator...)
+			dst = strconv.AppendInt(append(dst, `{"row":`...), int64(firstRow+i), 10)
 			dst = tensorjson.AppendString(append(dst, `,"step":`...), note.Step)
 			dst = tensorjson.AppendString(append(dst, `,"note":`...), string(note.Kind))
 			dst = tensorjson.AppendString(append(dst, `,"message":`...), note.Message)
 			dst = append(dst, '}')
-			before = ","
+			separator = ","
 		}
 	}
-	if before != first {
+	if len(dst) > start {
 		dst = append(dst, ']')
 	}
 	return dst
 }
 
-// first returns the value of the reply's first output.
-func (q *Query) first(row dag.Row) tensor.Tensor {
-	for port := range q.ports() {
-		return row.Values[port]
+// AppendChunk writes one chunk of a row's outputs, for a streamed reply. Among many rows, _row says whose chunk it is.
+func (q *Query) AppendChunk(dst []byte, row int, values []tensor.Tensor) []byte {
+	dst = append(dst, '{')
+	separator := ""
+	if q.Many {
+		dst = strconv.AppendInt(append(dst, `"_row":`...), int64(row), 10)
+		separator = ","
 	}
-	return tensor.Tensor{}
+	for port := range q.replyPorts() {
+		if !values[port].Absent() {
+			dst = q.appendKey(append(dst, separator...), port)
+			dst = tensorjson.Append(dst, values[port])
+			separator = ","
+		}
+	}
+	return append(dst, '}')
 }
 
-// AppendText writes a row's first output: a string as it is, and anything else as JSON, which it reports.
+// AppendEnd writes what follows the last chunk: an object with the notes, if there are any.
+func AppendEnd(dst []byte, rows []dag.Row) []byte {
+	notes := bytes.TrimPrefix(appendNotes(nil, rows, 0), []byte(","))
+	dst = append(dst, '{')
+	dst = append(dst, notes...)
+	return append(dst, '}')
+}
+
+// AppendText writes a row's first output: a string as it is, and anything else as JSON.
 func (q *Query) AppendText(dst []byte, row dag.Row) (_ []byte, isJSON bool) {
-	value := q.first(row)
+	value := q.firstOutput(row)
 	if value.DType() == tensor.String && value.Rank() == 0 {
 		return append(dst, tensor.Values[string](value)[0]...), false
 	}
 	return tensorjson.Append(dst, value), true
 }
 
+// AppendImage writes a row's first output if that is an image file, and returns its media type.
+// Otherwise it writes nothing, and the media type is empty.
+func (q *Query) AppendImage(dst []byte, row dag.Row) (_ []byte, mediaType string) {
+	value := q.firstOutput(row)
+	if value.DType() != tensor.Bytes || value.Rank() > 0 {
+		return dst, ""
+	}
+	start := len(dst)
+	dst = append(dst, tensor.Values[string](value)[0]...)
+	header, err := pixels.Inspect(dst[start:])
+	if err != nil {
+		return dst[:start], ""
+	}
+	return dst, "image/" + header.Format
+}
+
+// firstOutput returns a row's value of the reply's first output.
+func (q *Query) firstOutput(row dag.Row) tensor.Tensor {
+	for port := range q.replyPorts() {
+		return row.Values[port]
+	}
+	return tensor.Tensor{}
+}
+
 // AppendError writes the JSON form of an error.
 func AppendError(dst []byte, err error) []byte {
-	return append(tensorjson.AppendString(append(dst, `{"error":`...), err.Error()), '}')
+	dst = append(dst, `{"error":`...)
+	dst = tensorjson.AppendString(dst, err.Error())
+	return append(dst, '}')
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// CheckText refuses bytes that are not UTF-8.
+// CheckText refuses bytes that are not UTF-8. what names them in the error, as in "the JSON".
 func CheckText(what string, text []byte) error {
 	if utf8.Valid(text) {
 		return nil
@@ -25,15 +25,16 @@ func CheckText(what string, text []byte) error {
 // TextInput returns the input that a plain text fills: the only required one, or the only one.
 func TextInput(plan *dag.Plan) (int, error) {
 	port := 0
-	names := []string(nil)
+	var names []string
 	for i, in := range plan.Inputs() {
-		if !in.Optional || len(plan.Inputs()) == 1 {
+		if isRequired(plan, i) {
 			port = i
 			names = append(names, in.Name)
 		}
 	}
 	if len(names) != 1 {
-		return 0, invalidf("plain text needs an ensemble with one required input, and %q has %d %q: use JSON", plan.Name(), len(names), names)
+		return 0, invalidf("plain text needs an ensemble with one required input, and %q has %d %q: use JSON",
+			plan.Name(), len(names), names)
 	}
 	if in := plan.Inputs()[port]; !in.Type.DType.IsText() || in.Type.Rank() > 0 {
 		return 0, invalidf("input %q is %s, and plain text is a string: use JSON", in.Name, in.Type)
@@ -56,9 +57,4 @@ func TextRow(plan *dag.Plan, text []byte) (dag.Row, error) {
 	row := dag.Row{Values: make([]tensor.Tensor, len(plan.Inputs()))}
 	row.Values[port] = tensor.Scalar(string(text)).As(dtype)
 	return row, nil
-}
-
-// RowQuery returns the query that asks for the usual outputs of one row.
-func RowQuery(plan *dag.Plan, row dag.Row) *Query {
-	return &Query{plan: plan, Request: dag.Request{Rows: []dag.Row{row}}}
 }
