@@ -25,15 +25,18 @@ func TestPathsAndTracebacksAreForDebugAlone(t *testing.T) {
 		{"failed:/onnxruntime_src/core/reshape.h:39 bad shape", "failed:(a path) bad shape"},
 		{"at core/kernels/gather_op.cc:158 : bad index", "at (a path) : bad index"},
 		{"it broke: Traceback (most recent call last):\n  File \"m.py\", line 2\n    connect(secret)", "it broke: (a traceback)"},
-		{"m: Traceback (most recent call last):\n  File \"m.py\", line 2\n    f(secret)\nValueError: too long\n", "m: ValueError: too long"},
-		{"m:   File \"m.py\", line 2\n    f(secret)\nKeyError: 1\n\n  File \"m.py\", line 4\nOSError: no /a/b\nsecret", "m: OSError: no (a path)"},
+		{"m: Traceback (most recent call last):\n  File \"m.py\", line 2\n    f(secret)\nValueError: too long\n",
+			"m: ValueError: too long"},
+		{"m:   File \"m.py\", line 2\n    f(secret)\nKeyError: 1\n\n  File \"m.py\", line 4\nOSError: no /a/b\nsecret",
+			"m: OSError: no (a path)"},
 		{`m: ["  File \"/srv/m.py\", line 2, in f\n    connect(secret)\n"]`, `m: [" (a traceback)`},
 		{`m: [('/srv/m.py', 2, 'f', 'connect(secret)')]`, "m: (a traceback)"},
 		{"bad index\nException raised from at at Index.cpp:7 (most recent call first):\nframe #0: c10::Error", "bad index (a traceback)"},
 		{"KeyError: 3\n  File \"m.py\", line 2, in f\n    connect(secret)", "KeyError: 3 (a traceback)"},
 		{"KeyError: 3\n\nAt:\n  /models/m/1/model.py(9): execute\n", "KeyError: 3 (a traceback)"},
 		{"IllegalStateException: no\n\tat org.nd4j.Graph.run(Graph.java:7)", "IllegalStateException: no (a traceback)"},
-		{`POST to /v2/models/m/generate_stream or "/predict/m", not /srv/v2/m`, `POST to /v2/models/m/generate_stream or "/predict/m", not (a path)`},
+		{`POST to /v2/models/m/generate_stream or "/predict/m", not /srv/v2/m`,
+			`POST to /v2/models/m/generate_stream or "/predict/m", not (a path)`},
 		{`hf://owner/name/model.onnx cannot take "a</s></s>b", <b>x</b> <i>y</i>, and/or grpc://host:8001/m`, ""},
 		{"send text/plain to /predict, as https://example.com/a/b says: 1/2/3\nor JSON", ""},
 	} {
@@ -103,7 +106,10 @@ func admit(t *testing.T, grant gateway.Grant, ensemble string) gateway.Lease {
 func rowOf(x int64) []dag.Row { return []dag.Row{{Values: []tensor.Tensor{tensor.Scalar(x)}}} }
 
 func TestErrorsOfRowsAndNotesAreExplainedToo(t *testing.T) {
-	for right, want := range map[gateway.Right]string{gateway.Admin: "cannot read (a path)", gateway.Debug: "cannot read /srv/models/a.bin"} {
+	for right, want := range map[gateway.Right]string{
+		gateway.Admin: "cannot read (a path)",
+		gateway.Debug: "cannot read /srv/models/a.bin",
+	} {
 		grant := gateway.Grant{Rights: []gateway.Right{right}}
 		strict := admit(t, grant, "strict")
 		if _, err := strict.Run(t.Context(), &dag.Request{Rows: rowOf(0)}); fmt.Sprint(err) != `step "w": `+want || dag.StepOf(err) != "w" {
@@ -135,7 +141,8 @@ func TestStepsAndServersAreToldTheOwnerAndTheLevel(t *testing.T) {
 		{gateway.Grant{Name: "a", Shares: true, Priority: new(gateway.Low)}, `"" 3 3`},
 	} {
 		lease := admit(t, c.grant, "strict")
-		rows, err := lease.Run(t.Context(), &dag.Request{Rows: rowOf(1), Caller: dag.Caller{PriorityLevel: 1}, Parameters: map[string]any{"priority": 1.0}})
+		rows, err := lease.Run(t.Context(),
+			&dag.Request{Rows: rowOf(1), Caller: dag.Caller{PriorityLevel: 1}, Parameters: map[string]any{"priority": 1.0}})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -33,8 +33,10 @@ func (wait) Run(_ context.Context, req *dag.Request) ([]dag.Row, error) {
 
 func start(t *testing.T) *gateway.Service {
 	t.Helper()
-	file := testenv.File(t, "c.yaml", `{version: 1, ensembles: {e: {inputs: {x: int64}, steps: [{name: w, kind: wait}], outputs: {p: w.priority}}}}`)
-	config, err := configs.Load(t.Context(), file, configs.Options{Kinds: []dag.Kind{{Name: "wait", New: func() dag.Config { return &wait{} }}}})
+	file := testenv.File(t, "c.yaml",
+		`{version: 1, ensembles: {e: {inputs: {x: int64}, steps: [{name: w, kind: wait}], outputs: {p: w.priority}}}}`)
+	config, err := configs.Load(t.Context(), file,
+		configs.Options{Kinds: []dag.Kind{{Name: "wait", New: func() dag.Config { return &wait{} }}}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -83,11 +85,15 @@ func TestWhoIsRefusedWhenRequestsOverlap(t *testing.T) {
 		"a quarter of the places is kept from low priorities": {
 			{"u=7", 1, 0, low}, {"u=4, i", 1, 0, low}, {"u=5", 1, 0, low}, {"u=7", 1, 0, refused}, {"u=0", 1, 0, high}, {"", 1, 0, refused},
 		},
-		"many rows are bulk, unless the caller says otherwise": {{"", 100, 0, low}, {"", 65, 0, refused}, {"u=3", 65, 0, normal}, {"", 35, 0, normal}, {"", 1, 0, refused}},
-		"a low priority that only the rows show":               {{"", 1, 0, normal}, {"", 1, 0, normal}, {"", 1, 0, normal}, {"", 65, 0, refused}, {"", 1, 0, normal}},
-		"the same for bytes":                                   {{"", 1, 700, normal}, {"", 65, 100, refused}, {"", 65, 50, low}},
-		"bytes":                                                {{"", 1, 700, normal}, {"u=7", 1, 100, refused}, {"", 1, 300, normal}, {"", 1, 1, refused}},
-		"one alone may pass the bounds":                        {{"", 300, 2000, low}, {"", 1, 0, refused}},
+		"many rows are bulk, unless the caller says otherwise": {
+			{"", 100, 0, low}, {"", 65, 0, refused}, {"u=3", 65, 0, normal}, {"", 35, 0, normal}, {"", 1, 0, refused},
+		},
+		"a low priority that only the rows show": {
+			{"", 1, 0, normal}, {"", 1, 0, normal}, {"", 1, 0, normal}, {"", 65, 0, refused}, {"", 1, 0, normal},
+		},
+		"the same for bytes":            {{"", 1, 700, normal}, {"", 65, 100, refused}, {"", 65, 50, low}},
+		"bytes":                         {{"", 1, 700, normal}, {"u=7", 1, 100, refused}, {"", 1, 300, normal}, {"", 1, 1, refused}},
+		"one alone may pass the bounds": {{"", 300, 2000, low}, {"", 1, 0, refused}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			service := start(t)

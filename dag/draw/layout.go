@@ -18,7 +18,11 @@ const (
 )
 
 // What a cell shows.
-const portRole, stepRole, labelRole = "port", "step", "label"
+const (
+	portRole  = "port"
+	stepRole  = "step"
+	labelRole = "label"
+)
 
 // Figure is a plan with everything in its place.
 type Figure struct {
@@ -40,93 +44,94 @@ type Cell struct {
 	Width  float64 `json:"width"`
 	Height float64 `json:"height"`
 
+	// above are the cells whose arrows lead here.
 	above []*Cell
 }
 
-// Layout places a plan's inputs, steps and outputs from top to bottom.
-func Layout(plan Subject) (f Figure) {
-	layers, routes := newPicture(plan).layers()
-	f.Width, f.Height = place(layers)
-	f.Cells = slices.DeleteFunc(slices.Concat(layers...), func(c *Cell) bool { return c.Role == "" })
+// Layout places a plan's inputs, steps and outputs in layers from top to bottom.
+func Layout(plan Subject) Figure {
+	layers, routes := newDiagram(plan).layers()
+	var figure Figure
+	figure.Width, figure.Height = place(layers)
+	figure.Cells = slices.DeleteFunc(slices.Concat(layers...), func(c *Cell) bool { return c.Role == "" })
 	for _, route := range routes {
-		f.Paths = append(f.Paths, pathOf(route))
+		figure.Paths = append(figure.Paths, pathOf(route))
 	}
-	return f
+	return figure
 }
 
-// layers puts boxes on the even layers. An arrow has its label on the layer below its source, and a point on every
-// other layer that it crosses, so that it passes through no box.
-func (p picture) layers() (layers, routes [][]*Cell) {
-	depths := make([]int, len(p.boxes))
-	for _, a := range slices.SortedStableFunc(slices.Values(p.arrows), func(a, b *arrow) int { return a.to - b.to }) {
-		depths[a.to] = max(depths[a.to], depths[a.from]+2)
-	}
-	p.sinkSources(depths)
+// layers returns the cells of each layer, and the cells along each arrow. Boxes go on the even layers. An arrow has its
+// label on the layer below its source, and a point on each further layer that it crosses, so it passes through no box.
+func (d diagram) layers() (layers, routes [][]*Cell) {
+	depths := d.depths()
 	layers = make([][]*Cell, slices.Max(depths)+1)
-	cells := make([]*Cell, len(p.boxes))
-	for i, b := range p.boxes {
-		cells[i] = (&Cell{Lines: b.lines, Role: portRole, Step: b.step})
+	boxCells := make([]*Cell, len(d.boxes))
+	for i, b := range d.boxes {
+		boxCells[i] = &Cell{Lines: b.lines, Role: portRole, Step: b.step}
 		if b.step != "" {
-			cells[i].Role = stepRole
+			boxCells[i].Role = stepRole
 		}
-		layers[depths[i]] = append(layers[depths[i]], cells[i])
+		layers[depths[i]] = append(layers[depths[i]], boxCells[i])
 	}
-	for _, a := range p.arrows {
-		route := []*Cell{cells[a.from]}
+
+	for _, a := range d.arrows {
+		source := boxCells[a.from]
+		target := boxCells[a.to]
+		repeatsBox := slices.Equal(a.lines, source.Lines) || slices.Equal(a.lines, target.Lines)
+		route := []*Cell{source}
 		for depth := depths[a.from] + 1; depth < depths[a.to]; depth++ {
-			c := &Cell{above: route[len(route)-1:]}
-			// A label that only repeats a box is left out.
-			if len(route) == 1 && !slices.Equal(a.lines, cells[a.from].Lines) && !slices.Equal(a.lines, cells[a.to].Lines) {
-				c.Lines = a.lines
-				c.Role = labelRole
+			cell := &Cell{above: []*Cell{route[len(route)-1]}}
+			if len(route) == 1 && !repeatsBox {
+				cell.Lines = a.lines
+				cell.Role = labelRole
 			}
-			layers[depth] = append(layers[depth], c)
-			route = append(route, c)
+			layers[depth] = append(layers[depth], cell)
+			route = append(route, cell)
 		}
-		cells[a.to].above = append(cells[a.to].above, route[len(route)-1])
-		routes = append(routes, append(route, cells[a.to]))
+		target.above = append(target.above, route[len(route)-1])
+		routes = append(routes, append(route, target))
 	}
 	return layers, routes
 }
 
-// sinkSources moves each step that reads nothing down to its first reader. From the top, its arrow would have to go
-// around all that lies between.
-func (p picture) sinkSources(depths []int) {
-	first := map[int]int{}
-	for _, a := range p.arrows {
-		if depth, known := first[a.from]; depths[a.from] == 0 && p.boxes[a.from].step != "" && (!known || depths[a.to] < depth) {
-			first[a.from] = depths[a.to]
+// depths returns the layer of each box, which is two below the lowest box that it reads.
+func (d diagram) depths() []int {
+	depths := make([]int, len(d.boxes))
+	byTarget := slices.SortedStableFunc(slices.Values(d.arrows), func(a, b *arrow) int { return a.to - b.to })
+	for _, a := range byTarget {
+		depths[a.to] = max(depths[a.to], depths[a.from]+2)
+	}
+
+	// A step that reads nothing moves down to its first reader. From the top, its arrow would have to go around all
+	// that lies between.
+	firstReader := map[int]int{}
+	for _, a := range d.arrows {
+		readsNothing := depths[a.from] == 0 && d.boxes[a.from].step != ""
+		if !readsNothing {
+			continue
+		}
+		if depth, known := firstReader[a.from]; !known || depths[a.to] < depth {
+			firstReader[a.from] = depths[a.to]
 		}
 	}
-	for source, depth := range first {
+	for source, depth := range firstReader {
 		depths[source] = depth - 2
 	}
+	return depths
 }
 
-// place sizes the cells, and puts each as near as it fits below those that it hangs from.
-func place(layers [][]*Cell) (width, bottom float64) {
-	top := 0.0
-	left := 0.0
-	right := 0.0
+// place sizes the cells, and puts each as near as it fits below those that it hangs from. It returns the figure's size.
+func place(layers [][]*Cell) (width, height float64) {
+	var top, left, right float64
 	for _, layer := range layers {
-		height := 0.0
-		for _, c := range layer {
-			for _, line := range c.Lines {
-				c.Width = max(c.Width, float64(uniseg.StringWidth(line))*charWidth+2*padding)
-				height = max(height, float64(len(c.Lines))*lineHeight+padding)
-			}
-		}
+		layerHeight := setSizes(layer)
 		spread(layer)
 		for _, c := range layer {
 			c.Y = top
-			c.Height = height
-			if c.Lines != nil {
-				c.Height = float64(len(c.Lines))*lineHeight + padding
-			}
 			left = min(left, c.X-c.Width/2)
 			right = max(right, c.X+c.Width/2)
 		}
-		top += height + gap
+		top += layerHeight + gap
 	}
 	for _, c := range slices.Concat(layers...) {
 		c.X -= left
@@ -134,36 +139,65 @@ func place(layers [][]*Cell) (width, bottom float64) {
 	return right - left, top - gap
 }
 
-// spread gives each cell its anchor. Those that would then overlap move as one block, by as little as they can.
-func spread(layer []*Cell) {
-	type block struct {
-		cells       []*Cell
-		left, width float64 // with half a gap on each side
+// setSizes fits each cell of a layer to its text, and returns the layer's height. A point gets that whole height.
+func setSizes(layer []*Cell) (layerHeight float64) {
+	for _, c := range layer {
+		for _, line := range c.Lines {
+			c.Width = max(c.Width, float64(uniseg.StringWidth(line))*charWidth+2*padding)
+		}
+		if c.Lines != nil {
+			c.Height = float64(len(c.Lines))*lineHeight + padding
+			layerHeight = max(layerHeight, c.Height)
+		}
 	}
-	var blocks []block
+	for _, c := range layer {
+		if c.Lines == nil {
+			c.Height = layerHeight
+		}
+	}
+	return layerHeight
+}
+
+// block is a run of cells that lie side by side, and move as one.
+type block struct {
+	cells       []*Cell
+	left, width float64 // with half a gap on each side
+}
+
+// spread sets the X of each cell in a layer to its anchor. Cells that would then overlap join in a block, which moves by
+// as little as it can.
+func spread(layer []*Cell) {
 	slices.SortStableFunc(layer, func(a, b *Cell) int { return cmp.Compare(a.anchor(), b.anchor()) })
+	var blocks []block
 	for i, c := range layer {
-		b := block{layer[i : i+1], c.anchor() - (c.Width+gap)/2, c.Width + gap}
+		next := block{cells: layer[i : i+1], left: c.anchor() - (c.Width+gap)/2, width: c.Width + gap}
 		for len(blocks) > 0 {
-			a := blocks[len(blocks)-1]
-			overlap := a.left + a.width - b.left
-			count := len(a.cells) + len(b.cells)
+			previous := blocks[len(blocks)-1]
+			overlap := previous.left + previous.width - next.left
 			if overlap <= 0 {
 				break
 			}
-			b = block{layer[i+1-count : i+1], a.left - overlap*float64(len(b.cells))/float64(count), a.width + b.width}
+			count := len(previous.cells) + len(next.cells)
+			next = block{
+				cells: layer[i+1-count : i+1],
+				left:  previous.left - overlap*float64(len(next.cells))/float64(count),
+				width: previous.width + next.width,
+			}
 			blocks = blocks[:len(blocks)-1]
 		}
-		blocks = append(blocks, b)
+		blocks = append(blocks, next)
 	}
+
 	for _, b := range blocks {
+		left := b.left
 		for _, c := range b.cells {
-			c.X = b.left + (c.Width+gap)/2
-			b.left = b.left + c.Width + gap
+			c.X = left + (c.Width+gap)/2
+			left = left + c.Width + gap
 		}
 	}
 }
 
+// anchor returns where a cell would best lie: at the mean X of the cells above it.
 func (c *Cell) anchor() (x float64) {
 	for _, other := range c.above {
 		x += other.X / float64(len(c.above))
@@ -171,6 +205,7 @@ func (c *Cell) anchor() (x float64) {
 	return x
 }
 
+// pathOf returns an arrow's SVG path, which curves between the layers and runs straight down through each point.
 func pathOf(route []*Cell) string {
 	route = slices.DeleteFunc(route, func(c *Cell) bool { return c.Height == 0 }) // in a layer with nothing to pass
 	var path strings.Builder
@@ -178,14 +213,17 @@ func pathOf(route []*Cell) string {
 	y := route[0].Y + route[0].Height
 	fmt.Fprintf(&path, "M%.0f %.0f", x, y)
 	for i, c := range route[1:] {
-		next := c.X
-		if i == len(route)-2 { // meet a box at its nearest point, so that arrows do not pile up
-			next = min(max(x, c.X-c.Width/3), c.X+c.Width/3)
+		isTarget := i == len(route)-2
+		nextX := c.X
+		if isTarget { // meet the box at its nearest point, so that arrows do not pile up
+			nextX = min(max(x, c.X-c.Width/3), c.X+c.Width/3)
 		}
-		fmt.Fprintf(&path, "C%.0f %.0f %.0f %.0f %.0f %.0f", x, (y+c.Y)/2, next, (y+c.Y)/2, next, c.Y)
+		middleY := (y + c.Y) / 2
+		fmt.Fprintf(&path, "C%.0f %.0f %.0f %.0f %.0f %.0f", x, middleY, nextX, middleY, nextX, c.Y)
+
 		x = c.X
 		y = c.Y + c.Height
-		if i < len(route)-2 {
+		if !isTarget {
 			fmt.Fprintf(&path, "V%.0f", y)
 		}
 	}

@@ -25,7 +25,8 @@ func TestCellsStayApartAndInside(t *testing.T) {
 		outputs := ""
 		for i := range 1 + random.IntN(12) {
 			name := fmt.Sprint("s", strings.Repeat("_", random.IntN(20)), i)
-			config += fmt.Sprintf("      - {name: %s, kind: expr, expr: %s + %s}\n", name, tensors[random.IntN(len(tensors))], tensors[random.IntN(len(tensors))])
+			config += fmt.Sprintf("      - {name: %s, kind: expr, expr: %s + %s}\n", name, tensors[random.IntN(len(tensors))],
+				tensors[random.IntN(len(tensors))])
 			tensors = append(tensors, name+".output")
 			outputs = outputs + fmt.Sprintf(", o%d: %s.output", i, name)
 		}

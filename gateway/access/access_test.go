@@ -56,7 +56,8 @@ func expect(t *testing.T, guard *access.Guard, credential, want string) {
 
 func TestKeys(t *testing.T) {
 	t.Setenv("KEY", secret+"\n")
-	guard := open(t, fmt.Sprintf("\ufeffversion: 1\r\nanonymous: {ensembles: demo}\r\nkeys:\r\n- {name: a, key: \"${KEY}\", ensembles: [x, y]}\r\n"+
+	guard := open(t, fmt.Sprintf("\ufeffversion: 1\r\nanonymous: {ensembles: demo}\r\nkeys:\r\n"+
+		"- {name: a, key: \"${KEY}\", ensembles: [x, y]}\r\n"+
 		"- {name: b, sha256: %X, ensembles: [], rights: admin}\r\n- {name: c, sha256: %x, ensembles: x}\r\n",
 		sha256.Sum256([]byte(secret+"b")), sha256.Sum256([]byte(secret[1:]))))
 	expect(t, guard, secret, "key:a [x y] []")
@@ -92,7 +93,8 @@ func TestFaultsOfTheFile(t *testing.T) {
 }
 
 func FuzzFile(f *testing.F) {
-	f.Add("version: 1\nkeys: [{name: a, key: " + secret + ", ensembles: '*', rate: 3, burst: 2, priority: low}]\nanonymous: {ensembles: []}")
+	f.Add("version: 1\nkeys: [{name: a, key: " + secret +
+		", ensembles: '*', rate: 3, burst: 2, priority: low}]\nanonymous: {ensembles: []}")
 	path := filepath.Join(f.TempDir(), "access.yaml")
 	f.Fuzz(func(t *testing.T, text string) {
 		if strings.Contains(text, "://") || strings.Contains(text, `\`) || os.WriteFile(path, []byte(text), 0o600) != nil {
@@ -116,7 +118,8 @@ func (i issuer) key() ed25519.PrivateKey {
 }
 
 func (i issuer) keySet() string {
-	return fmt.Sprintf(`{"keys": [{"kty": "OKP", "crv": "Ed25519", "kid": %q, "x": %q}]}`, i, base64.RawURLEncoding.EncodeToString(i.key()[32:]))
+	return fmt.Sprintf(`{"keys": [{"kty": "OKP", "crv": "Ed25519", "kid": %q, "x": %q}]}`, i,
+		base64.RawURLEncoding.EncodeToString(i.key()[32:]))
 }
 
 func sign(method jwt.SigningMethod, kid issuer, key any, changes jwt.MapClaims) string {

@@ -22,83 +22,100 @@ const (
 	maxTokenBytes = 16 << 10
 	clockSkew     = 30 * time.Second
 	fetchTimeout  = 3 * time.Second
-	// refreshEvery drops a key that the issuer has withdrawn. A token with an unknown key causes a fetch sooner, but
-	// at most once in refreshAtMost.
-	refreshEvery, refreshAtMost = 10 * time.Minute, 10 * time.Second
+	// refreshInterval is how often a key set is fetched, which drops a key that the issuer has withdrawn.
+	refreshInterval = 10 * time.Minute
+	// minRefreshInterval limits the earlier fetches that tokens with an unknown key cause.
+	minRefreshInterval = 10 * time.Second
 )
 
-// methods leaves out HMAC, with which a public key could be passed off as a shared secret.
-var methods = []string{"RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"}
+// signingMethods leaves out HMAC, with which a public key could be passed off as a shared secret.
+var signingMethods = []string{"RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"}
 
-// keySet is an issuer's public keys, from a file or a URL.
+// keySet is an issuer's public keys.
 type keySet struct {
-	keyfunc.Keyfunc
+	keys keyfunc.Keyfunc
+	// One of path and url is set.
 	path, url string
-	stop      context.CancelFunc
+	// stop ends the refreshing from the url.
+	stop context.CancelFunc
 }
 
+// openKeySet reads a key set from a file or a URL. It returns the old one if that follows the same URL.
 func openKeySet(source, dir string, old *keySet) (*keySet, error) {
 	if !strings.Contains(source, "://") {
-		path := beside(dir, source)
-		data, err := textfile.Read(path, maxFileSize)
-		if err != nil {
-			return nil, err
-		}
-		keys, err := keyfunc.NewJWKSetJSON(data)
-		if err != nil {
-			return nil, fmt.Errorf("%s is no JSON Web Key Set: %w", path, err)
-		}
-		return &keySet{Keyfunc: keys, path: path, stop: func() {}}, nil
+		return readKeySet(resolvePath(dir, source))
 	}
 	if old != nil && old.url == source {
 		return old, nil
 	}
+
 	ctx, stop := context.WithCancel(context.Background())
 	keys, err := keyfunc.NewDefaultOverrideCtx(ctx, []string{source}, keyfunc.Override{
-		HTTPTimeout: fetchTimeout, RateLimitWaitMax: fetchTimeout,
-		RefreshInterval: refreshEvery, RefreshUnknownKID: rate.NewLimiter(rate.Every(refreshAtMost), 1),
+		HTTPTimeout:       fetchTimeout,
+		RateLimitWaitMax:  fetchTimeout,
+		RefreshInterval:   refreshInterval,
+		RefreshUnknownKID: rate.NewLimiter(rate.Every(minRefreshInterval), 1),
 	})
 	if err != nil {
 		stop()
 		return nil, err
 	}
-	return &keySet{Keyfunc: keys, url: source, stop: stop}, nil
+	return &keySet{keys: keys, url: source, stop: stop}, nil
 }
 
+func readKeySet(path string) (*keySet, error) {
+	data, err := textfile.Read(path, maxFileSize)
+	if err != nil {
+		return nil, err
+	}
+	keys, err := keyfunc.NewJWKSetJSON(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s is no JSON Web Key Set: %w", path, err)
+	}
+	return &keySet{keys: keys, path: path, stop: func() {}}, nil
+}
+
+// checkToken returns the grant of a JSON Web Token. Its claims may narrow what the file allows, but not widen it.
 func (p *policy) checkToken(token string) (gateway.Grant, error) {
 	if len(token) > maxTokenBytes {
 		return gateway.Grant{}, dag.Errorf(dag.Unauthenticated, "the token is longer than the limit of %d bytes", maxTokenBytes)
 	}
 	claims := jwt.MapClaims{}
-	_, err := jwt.ParseWithClaims(token, claims, p.keySet.Keyfunc.Keyfunc, jwt.WithValidMethods(methods), jwt.WithLeeway(clockSkew),
-		jwt.WithIssuer(p.tokens.Issuer), jwt.WithAudience(p.tokens.Audience), jwt.WithExpirationRequired())
+	_, err := jwt.ParseWithClaims(token, claims, p.keySet.keys.Keyfunc,
+		jwt.WithValidMethods(signingMethods),
+		jwt.WithLeeway(clockSkew),
+		jwt.WithIssuer(p.jwt.Issuer),
+		jwt.WithAudience(p.jwt.Audience),
+		jwt.WithExpirationRequired(),
+	)
 	if err != nil {
-		return gateway.Grant{}, dag.Errorf(dag.Unauthenticated, "the token %s", why(err))
+		return gateway.Grant{}, dag.Errorf(dag.Unauthenticated, "the token %s", refusalReason(err))
 	}
-	allowed := p.tokens.allowance
-	if name := p.tokens.EnsemblesClaim; name != "" {
-		allowed.Ensembles = narrow(allowed.Ensembles, listed(claims[name]))
+
+	allowed := p.jwt.allowance
+	if claim := p.jwt.EnsemblesClaim; claim != "" {
+		allowed.Ensembles = narrowEnsembles(allowed.Ensembles, claimedNames(claims[claim]))
 	}
-	if name := p.tokens.RightsClaim; name != "" {
-		allowed.Rights = slices.DeleteFunc(listed(claims[name]), func(right string) bool { return !slices.Contains(allowed.Rights, right) })
+	if claim := p.jwt.RightsClaim; claim != "" {
+		allowed.Rights = keepAllowed(allowed.Rights, claimedNames(claims[claim]))
 	}
 	subject, _ := claims["sub"].(string)
-	grant := p.grant("jwt:"+subject, allowed)
+	grant := p.newGrant("jwt:"+subject, allowed)
 	grant.Owner = p.ownerOf(subject, token)
 	return grant, nil
 }
 
-// ownerOf names the issuer too, since gateways that share a Redis may trust different ones.
-// A token with no subject could be anybody's, so it shares with no other token.
+// ownerOf returns a token's gateway.Grant.Owner. That names the issuer too, since gateways that share a Redis may trust
+// different ones. A token with no subject could be anybody's, so it shares with no other token.
 func (p *policy) ownerOf(subject, token string) string {
 	if subject == "" {
 		return fmt.Sprintf("jwt:%x", sha256.Sum256([]byte(token)))
 	}
-	return fmt.Sprintf("jwt:%q:%s", p.tokens.Issuer, subject)
+	return fmt.Sprintf("jwt:%q:%s", p.jwt.Issuer, subject)
 }
 
-// why leaves out the library's words, which may have the address of the key set.
-func why(err error) string {
+// refusalReason stands in for the library's own message, which may have the address of the key set.
+func refusalReason(err error) string {
 	switch {
 	case errors.Is(err, jwt.ErrTokenMalformed):
 		return "is malformed"
@@ -117,8 +134,8 @@ func why(err error) string {
 	}
 }
 
-// listed reads a claim that is a list, or words with spaces between them as OAuth's scope is.
-func listed(claim any) (names []string) {
+// claimedNames reads a claim that is a list, or words with spaces between them as OAuth's scope is.
+func claimedNames(claim any) (names []string) {
 	if words, ok := claim.(string); ok {
 		return strings.Fields(words)
 	}
@@ -131,14 +148,19 @@ func listed(claim any) (names []string) {
 	return names
 }
 
-// narrow returns the ensembles that both the file and a token allow.
-func narrow(most, claimed []string) []string {
+// narrowEnsembles returns the ensembles that both the file allows and a token claims.
+func narrowEnsembles(allowed, claimed []string) []string {
 	switch {
-	case slices.Contains(most, gateway.AllEnsembles):
+	case slices.Contains(allowed, gateway.AllEnsembles):
 		return claimed
 	case slices.Contains(claimed, gateway.AllEnsembles):
-		return most
+		return allowed
 	default:
-		return slices.DeleteFunc(claimed, func(name string) bool { return !slices.Contains(most, name) })
+		return keepAllowed(allowed, claimed)
 	}
+}
+
+// keepAllowed deletes from claimed the names that allowed lacks.
+func keepAllowed(allowed, claimed []string) []string {
+	return slices.DeleteFunc(claimed, func(name string) bool { return !slices.Contains(allowed, name) })
 }

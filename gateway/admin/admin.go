@@ -2,11 +2,10 @@
 package admin
 
 import (
-	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"net/http/pprof"
-	"strconv"
 
 	"github.com/gin-gonic/gin"
 
@@ -15,52 +14,24 @@ import (
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
 )
 
-// AddRoutes adds GET /metrics for a caller who may use every ensemble or has the right Debug, POST /admin/reload for
-// one with Admin, and Go's /debug/pprof/ for one with Debug.
+// doorName labels this door's requests in metrics.
+const doorName = "admin"
+
+// AddRoutes adds these routes:
+//
+//   - GET /metrics, for a caller who may use every ensemble or has the right Debug.
+//   - POST /admin/reload, for one with the right Admin.
+//   - Go's /debug/pprof/, for one with the right Debug.
 func AddRoutes(router gin.IRouter, service *gateway.Service, metrics http.Handler, reload func(context.Context) error) {
-	router.GET("/metrics", need(service, func(g gateway.Grant) error {
-		if g.Allows(gateway.AllEnsembles) == nil { // the metrics name them all
-			return nil
-		}
-		return g.Has(gateway.Debug)
-	}), gin.WrapH(metrics))
+	router.GET("/metrics", require(service, mayReadMetrics), gin.WrapH(metrics))
 	router.POST("/admin/reload", web.Handle(func(c *gin.Context) error { return answerReload(c, service, reload) }))
-	debugs := need(service, func(g gateway.Grant) error { return g.Has(gateway.Debug) })
-	router.GET("/debug/pprof/*name", web.TokenInQuery, debugs, func(c *gin.Context) {
-		switch c.Param("name") {
-		case "/profile":
-			pprof.Profile(c.Writer, c.Request)
-		case "/trace":
-			pprof.Trace(c.Writer, c.Request)
-		default:
-			pprof.Index(c.Writer, c.Request)
-		}
-	})
+	router.GET("/debug/pprof/*name", web.TokenInQuery, require(service, mayDebug), sendProfile)
 }
 
-func answerReload(c *gin.Context, service *gateway.Service, reload func(context.Context) error) error {
-	grant, err := service.Identify(web.Caller("admin", c))
-	if err := cmp.Or(err, grant.Has(gateway.Admin)); err != nil {
-		return err
-	}
-	web.LiftWriteDeadline(c)
-	// A caller who stops waiting for a large model should not leave the old config serving.
-	err = reload(context.WithoutCancel(c.Request.Context()))
-	switch {
-	case err == nil:
-		web.Send(c, http.StatusOK, []byte(`{"generation":`+strconv.Itoa(service.Changes().Generation)+"}"), true)
-		return nil
-	case service.Config() == nil:
-		return gateway.ErrNotReady
-	default:
-		cause := dag.Conceal(err, "the server's log has the cause")
-		return grant.Explain(dag.Errorf(dag.Invalid, "the reload was refused, and the config before still serves: %w", cause))
-	}
-}
-
-func need(service *gateway.Service, check func(gateway.Grant) error) gin.HandlerFunc {
+// require returns middleware that refuses a caller whose grant fails a check.
+func require(service *gateway.Service, check func(gateway.Grant) error) gin.HandlerFunc {
 	return func(c *gin.Context) {
-		grant, err := service.Identify(web.Caller("admin", c))
+		grant, err := service.Identify(web.Caller(doorName, c))
 		if err == nil {
 			err = check(grant)
 		}
@@ -69,4 +40,47 @@ func need(service *gateway.Service, check func(gateway.Grant) error) gin.Handler
 			c.Abort()
 		}
 	}
+}
+
+func mayDebug(grant gateway.Grant) error { return grant.Has(gateway.Debug) }
+
+// mayReadMetrics keeps the metrics, which name every ensemble, from a caller who may use only some.
+func mayReadMetrics(grant gateway.Grant) error {
+	if grant.Allows(gateway.AllEnsembles) == nil {
+		return nil
+	}
+	return mayDebug(grant)
+}
+
+func sendProfile(c *gin.Context) {
+	switch c.Param("name") {
+	case "/profile":
+		pprof.Profile(c.Writer, c.Request)
+	case "/trace":
+		pprof.Trace(c.Writer, c.Request)
+	default:
+		pprof.Index(c.Writer, c.Request)
+	}
+}
+
+func answerReload(c *gin.Context, service *gateway.Service, reload func(context.Context) error) error {
+	grant, err := service.Identify(web.Caller(doorName, c))
+	if err != nil {
+		return err
+	}
+	if err := grant.Has(gateway.Admin); err != nil {
+		return err
+	}
+
+	web.LiftWriteDeadline(c)
+	// A caller who stops waiting for a large model should not leave the old config serving.
+	if err := reload(context.WithoutCancel(c.Request.Context())); err != nil {
+		if service.Config() == nil {
+			return gateway.ErrNotReady
+		}
+		cause := dag.Conceal(err, "the server's log has the cause")
+		return grant.Explain(dag.Errorf(dag.Invalid, "the reload was refused, and the config before still serves: %w", cause))
+	}
+	web.Send(c, http.StatusOK, fmt.Appendf(nil, `{"generation":%d}`, service.Changes().Generation), true)
+	return nil
 }

@@ -128,11 +128,13 @@ func TestTensorFlowPredict(t *testing.T) {
 	handler, _ := start(t)
 	expect(t, handler, []exchange{
 		{echo, `{"instances": ["a", {"b64": "w6k="}, {"text": "NaN: \"},"}, ["d"]]}`, 200, `{"predictions":["a","é","NaN: \"},","d"]}`},
-		{echo, "\uFEFF" + `{"signature_name": "serving_default", "other": {"instances": 1}, "\u0069nputs": ["a", "b"]}` + "\r\n", 200, `{"outputs":["a","b"]}`},
+		{echo, "\uFEFF" + `{"signature_name": "serving_default", "other": {"instances": 1}, "\u0069nputs": ["a", "b"]}` + "\r\n",
+			200, `{"outputs":["a","b"]}`},
 		{"/v1/models/echo/versions/1:Predict", `{"inputs": {"text": [{"b64": "YQ=="}]}}`, 200, `{"outputs":["a"]}`},
 		{blob, `{"instances": ["a", {"b64": "/w=="}]}`, 200,
 			`{"predictions":[{"data":"a","data_bytes":{"b64":"YQ=="}},{"data":{"b64":"/w=="},"data_bytes":{"b64":"/w=="}}]}`},
-		{pair, `{"instances": [{"tag": "a", "v": [1, 0.1], "n": 9007199254740993}, {"v": [NaN, Infinity, -Infinity, 1e-9], "tag": "b"}]}`, 200,
+		{pair, `{"instances": [{"tag": "a", "v": [1, 0.1], "n": 9007199254740993}, ` +
+			`{"v": [NaN, Infinity, -Infinity, 1e-9], "tag": "b"}]}`, 200,
 			`{"predictions":[{"tag":"a","v":[1.0,0.1],"n":9007199254740993},{"tag":"b","v":[NaN,Infinity,-Infinity,1e-09],"n":7}]}`},
 		{pair, `{"inputs": {"tag": "a", "v": [[0.5], []]}}`, 200, `{"outputs":{"tag":["a","a"],"v":[[0.5],[]],"n":[7,7]}}`},
 		{"/v1/models/words:predict", `{"instances": [["a", {"b64": "Yg=="}], []]}`, 200, `{"predictions":[["a","b"],[]]}`},
@@ -168,7 +170,8 @@ func TestTensorFlowPredict(t *testing.T) {
 		{echo, "", 405, "takes POST"},
 		{"/v1/models/echo", `{}`, 405, "takes GET"},
 	})
-	if notes := ask(handler, "/v1/models/embed:predict", `{"instances": ["long", "long"]}`).Header()["Tutti-Note"]; len(notes) != 1 || notes[0] != `"m: truncated"` {
+	notes := ask(handler, "/v1/models/embed:predict", `{"instances": ["long", "long"]}`).Header()["Tutti-Note"]
+	if len(notes) != 1 || notes[0] != `"m: truncated"` {
 		t.Errorf("the notes are %q", notes)
 	}
 }
@@ -181,7 +184,8 @@ func TestStatisticsCountTheRowsOfARepositorysModel(t *testing.T) {
 		t.Fatal(err)
 	}
 	handler, service := startWith(t, "{version: 1, repository: {path: "+strconv.Quote(dir)+", models: {m: {kind: measure}}}}")
-	expect(t, handler, []exchange{{"/v1/models/m:predict", `{"instances": ["a", "bc"]}`, 200, `{"predictions":[[1.0,4.0,12.0],[2.0,4.0,12.0]]}`}})
+	expect(t, handler, []exchange{{"/v1/models/m:predict", `{"instances": ["a", "bc"]}`, 200,
+		`{"predictions":[[1.0,4.0,12.0],[2.0,4.0,12.0]]}`}})
 	if rows := service.Statistics("m").Rows; rows != 2 {
 		t.Errorf("it counts %d rows of 2", rows)
 	}
@@ -190,13 +194,15 @@ func TestStatisticsCountTheRowsOfARepositorysModel(t *testing.T) {
 func TestModelsAreDescribed(t *testing.T) {
 	handler, service := start(t)
 	const status = `"model_version_status":[{"state":"AVAILABLE","status":{"error_code":"OK","error_message":""},"version":"1"}]`
-	const x = `{"x":{"dtype":"DT_FLOAT","name":"x:0","tensor_shape":{"dim":[{"name":"","size":"-1"},{"name":"","size":"1"}],"unknown_rank":false}}}`
+	const x = `{"x":{"dtype":"DT_FLOAT","name":"x:0",` +
+		`"tensor_shape":{"dim":[{"name":"","size":"-1"},{"name":"","size":"1"}],"unknown_rank":false}}}`
 	created := strconv.FormatInt(service.Changes().Since.Unix(), 10)
 	expect(t, handler, []exchange{
 		{"/v1/models/one/versions/1", "", 200, "{" + status + "}"},
 		{"/v1/models/one", "", 200, `{"created":` + created + `,"id":"one",` + status + `,"object":"model","owned_by":"tutti"}`},
 		{"/v1/models/one/metadata", "", 200, `{"metadata":{"signature_def":{"signature_def":{"serving_default":{"inputs":` + x +
-			`,"method_name":"tensorflow/serving/predict","outputs":` + x + `}}}},"model_spec":{"name":"one","signature_name":"","version":"1"}}`},
+			`,"method_name":"tensorflow/serving/predict","outputs":` + x +
+			`}}}},"model_spec":{"name":"one","signature_name":"","version":"1"}}`},
 		{"/v1/models/none", "", 404, "unknown model"},
 		{"/v1/models/", "", 404, "unknown model"},
 	})
@@ -205,12 +211,14 @@ func TestModelsAreDescribed(t *testing.T) {
 func TestEmbeddings(t *testing.T) {
 	const path = "/v1/embeddings"
 	reply := func(data string) string {
-		return `{"object":"list","data":[{"object":"embedding","index":0,"embedding":` + data + `}],"model":"embed","usage":{"prompt_tokens":0,"total_tokens":0}}`
+		return `{"object":"list","data":[{"object":"embedding","index":0,"embedding":` + data +
+			`}],"model":"embed","usage":{"prompt_tokens":0,"total_tokens":0}}`
 	}
 	handler, _ := start(t)
 	expect(t, handler, []exchange{
 		{path, `{"input": "abc", "encoding_format": null, "user": "u"}`, 200, reply(`[3,4,12]`)},
-		{path, `{"input": ["abc", ""], "model": "embed", "dimensions": 2}`, 200, reply(`[0.6,0.8]},{"object":"embedding","index":1,"embedding":[0,1]`)},
+		{path, `{"input": ["abc", ""], "model": "embed", "dimensions": 2}`, 200,
+			reply(`[0.6,0.8]},{"object":"embedding","index":1,"embedding":[0,1]`)},
 		{path, `{"input": "a", "encoding_format": "base64", "dimensions": 3}`, 200, reply(`"AACAPwAAgEAAAEBB"`)},
 		{path, `{"input": "a", "dimensions": 4}`, 400, "the model gives 3"},
 		{path, `{"input": "a", "dimensions": 0}`, 400, "1 or more"},
@@ -219,7 +227,8 @@ func TestEmbeddings(t *testing.T) {
 		{path, `{"input": ["a", null]}`, 400, "row 1: expected a string"},
 		{path, `{"input": "a", "encoding_format": "int8"}`, 400, "encoding_format"},
 		{path, `{"inputs": "a"}`, 400, `unknown field \"inputs\"`},
-		{path, `{}`, 400, `{"error":{"code":"invalid","message":"input must be a string or a list of strings","param":null,"type":"invalid_request_error"}}`},
+		{path, `{}`, 400, `{"error":{"code":"invalid","message":"input must be a string or a list of strings",` +
+			`"param":null,"type":"invalid_request_error"}}`},
 		{path, `{"input": "a", "model": "text-embedding-3-small"}`, 404, "model_not_found"},
 		{path, `{"input": "a", "model": "echo"}`, 400, "does not fit"},
 		{path, `{"input": ["a", "a", "a", "a", "a"]}`, 413, "limit of 4"},
@@ -234,8 +243,10 @@ func TestRerank(t *testing.T) {
 	large := `"` + strings.Repeat("a", 50) + `", "` + strings.Repeat("a", 60) + `"`
 	handler, _ := start(t)
 	expect(t, handler, []exchange{
-		{path, `{"query": "q", "texts": ["aa", "aaa", "bb"], "top_n": 1}`, 200, `[{"index":1,"score":0.7310586},{"index":0,"score":0.5},{"index":2,"score":0.5}]`},
-		{path, `{"query": "q", "texts": ["", "long"], "raw_scores": true, "return_text": true, "truncate": true, "truncation_direction": "Right"}`, 200,
+		{path, `{"query": "q", "texts": ["aa", "aaa", "bb"], "top_n": 1}`, 200,
+			`[{"index":1,"score":0.7310586},{"index":0,"score":0.5},{"index":2,"score":0.5}]`},
+		{path, `{"query": "q", "texts": ["", "long"], "raw_scores": true, "return_text": true, ` +
+			`"truncate": true, "truncation_direction": "Right"}`, 200,
 			`[{"index":1,"text":"long","score":2},{"index":0,"text":"","score":-2}]`},
 		{path, `{"query": "q", "texts": [` + large + `], "truncate": false}`, 200, `[{"index":1,"score":1},{"index":0,"score":1}]`},
 		{path, `{"query": "q", "texts": ["a", "long"], "truncate": false}`, 413, `row 1: step \"m\": cut, but truncate is false`},
@@ -262,11 +273,14 @@ func TestInvocationsTakeEachFormat(t *testing.T) {
 		{path, `{"text": `, 400, "ends too soon"},
 		{"/ping", "", 200, ""},
 	})
-	expect(t, handler, []exchange{{path, `{"parameters": {"priority": 1}, ` + v2, 200, "{" + v2Reply}}, "Content-Type", "application/octet-stream")
+	expect(t, handler, []exchange{{path, `{"parameters": {"priority": 1}, ` + v2, 200, "{" + v2Reply}},
+		"Content-Type", "application/octet-stream")
 	expect(t, handler, []exchange{{path, "{" + v2, 200, "{" + v2}}, "Content-Type", "text/plain")
-	expect(t, handler, []exchange{{path, `{"inputs": "a"}`, 200, `{"got":"a"}`}}, "X-Amzn-SageMaker-Custom-Attributes", "a=b, tfs-model-name=plural")
+	expect(t, handler, []exchange{{path, `{"inputs": "a"}`, 200, `{"got":"a"}`}},
+		"X-Amzn-SageMaker-Custom-Attributes", "a=b, tfs-model-name=plural")
 	expect(t, handler, []exchange{{path, "a", 200, "data: {\"text\":\"a\"}\n\nevent: done\ndata: {}\n\n"}}, "Accept", "text/event-stream")
-	expect(t, handler, []exchange{{path, "{}", 400, "2 bytes"}}, "Content-Type", "application/vnd.sagemaker-triton.binary+json;json-header-size=3")
+	expect(t, handler, []exchange{{path, "{}", 400, "2 bytes"}},
+		"Content-Type", "application/vnd.sagemaker-triton.binary+json;json-header-size=3")
 
 	t.Setenv("SAGEMAKER_TRITON_DEFAULT_MODEL_NAME", "one")
 	expect(t, routerOf(service), []exchange{{path, `{"x": [2]}`, 200, `{"x":[2]}`}, {"/ping", "{}", 200, ""}})
@@ -314,7 +328,8 @@ func TestAccessHolds(t *testing.T) {
 	expect(t, handler, []exchange{{"/v1/embeddings", `{"input": "a"}`, 404, "no ensemble fits"}}, "Authorization", "Bearer one")
 	expect(t, handler, []exchange{{"/v1/models/embde", "", 404, "there are none"}}, "Authorization", "Bearer embde")
 	var list struct{ Data []struct{ ID string } }
-	if body := ask(handler, "/v1/models", "", "Authorization", "Bearer one").Body.Bytes(); json.Unmarshal(body, &list) != nil || len(list.Data) != 1 || list.Data[0].ID != "one" {
+	body := ask(handler, "/v1/models", "", "Authorization", "Bearer one").Body.Bytes()
+	if json.Unmarshal(body, &list) != nil || len(list.Data) != 1 || list.Data[0].ID != "one" {
 		t.Errorf("the list is %s", body)
 	}
 }

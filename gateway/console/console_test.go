@@ -37,7 +37,12 @@ type talk struct{}
 
 func (talk) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	ports := []dag.Port{{Name: "text", Type: tensor.TypeOf(tensor.String)}, {Name: "noise", Type: tensor.TypeOf(tensor.FP32, -1)}}
-	return dag.Signature{Inputs: ports[:1], Outputs: ports, Traits: dag.Traits{Streams: true}, Open: func(context.Context) (dag.Step, error) { return talk{}, nil }}, nil
+	return dag.Signature{
+		Inputs:  ports[:1],
+		Outputs: ports,
+		Traits:  dag.Traits{Streams: true},
+		Open:    func(context.Context) (dag.Step, error) { return talk{}, nil },
+	}, nil
 }
 
 func (talk) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
@@ -56,7 +61,8 @@ func (talk) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 func start(t *testing.T) (_ *gateway.Service, url, path string) {
 	t.Helper()
 	path = testenv.File(t, "c.yaml", config)
-	loaded, err := configs.Load(t.Context(), path, configs.Options{Kinds: []dag.Kind{dag.EnsembleKind, {Name: "talk", New: func() dag.Config { return &talk{} }}}})
+	loaded, err := configs.Load(t.Context(), path,
+		configs.Options{Kinds: []dag.Kind{dag.EnsembleKind, {Name: "talk", New: func() dag.Config { return &talk{} }}}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -85,7 +91,8 @@ func ask(t *testing.T, url, body string) (int, string) {
 		t.Fatal(err)
 	}
 	defer func() { _ = reply.Body.Close() }()
-	if policy := reply.Header.Get("Content-Security-Policy"); !strings.HasPrefix(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
+	policy := reply.Header.Get("Content-Security-Policy")
+	if !strings.HasPrefix(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
 		t.Errorf("%s has the policy %q", url, policy)
 	}
 	text, _ := io.ReadAll(reply.Body)
@@ -95,7 +102,13 @@ func ask(t *testing.T, url, body string) (int, string) {
 func TestDataNeedsTheRight(t *testing.T) {
 	service, url, _ := start(t)
 	service.Guard(gateway.Unguarded(gateway.Admin))
-	for path, body := range map[string]string{"/": "", "/console/api/status": "", "/console/api/displays?name=secret": "", "/console/api/ensemble?name=secret": "", "/console/api/try": `{"text": "a"}`} {
+	for path, body := range map[string]string{
+		"/":                                 "",
+		"/console/api/status":               "",
+		"/console/api/displays?name=secret": "",
+		"/console/api/ensemble?name=secret": "",
+		"/console/api/try":                  `{"text": "a"}`,
+	} {
 		if status, text := ask(t, url+path, body); status != http.StatusForbidden || strings.Contains(text, "secret") {
 			t.Errorf("%s: %d %s", path, status, text)
 		}
@@ -104,16 +117,19 @@ func TestDataNeedsTheRight(t *testing.T) {
 
 func TestAKeySeesOnlyItsEnsembles(t *testing.T) {
 	service, url, path := start(t)
-	if err := os.WriteFile(path, []byte(strings.Replace(config, "talk", "secret", 1)), 0o600); err != nil || service.Reload(t.Context()) == nil {
+	err := os.WriteFile(path, []byte(strings.Replace(config, "talk", "secret", 1)), 0o600)
+	if err != nil || service.Reload(t.Context()) == nil {
 		t.Fatal("the reload was not refused", err)
 	}
-	if _, text := ask(t, url+"/console/api/status?name=public", ""); !strings.Contains(text, `"outer.inner"`) || !strings.Contains(text, "c.yaml:5") {
+	if _, text := ask(t, url+"/console/api/status?name=public", ""); !strings.Contains(text, `"outer.inner"`) ||
+		!strings.Contains(text, "c.yaml:5") {
 		t.Errorf("the owner sees %s", text)
 	}
 	service.Guard(func(string) (gateway.Grant, error) {
 		return gateway.Grant{Ensembles: []string{"public"}, Rights: []gateway.Right{gateway.Debug}}, nil
 	})
-	if _, text := ask(t, url+"/console/api/status?name=public", ""); !strings.Contains(text, `"outer"`) || strings.Contains(text, "secret") {
+	if _, text := ask(t, url+"/console/api/status?name=public", ""); !strings.Contains(text, `"outer"`) ||
+		strings.Contains(text, "secret") {
 		t.Errorf("the key sees %s", text)
 	}
 	for path, body := range map[string]string{"ensemble": "", "displays": "", "try": `{"text": "a"}`} {
@@ -156,7 +172,8 @@ func TestTensorsAreCutShort(t *testing.T) {
 	if texts.Count != 20 || len(texts.Values) != 8 || texts.Values[0].Text != strings.Repeat("€", 682)+" …" {
 		t.Errorf("the texts are %v", texts)
 	}
-	if noise.Type != "fp32[1000]" || noise.Text != "["+strings.Repeat("0, ", 255)+"0 …" || noise.Summary != "1 of 1000 are NaN or infinite" {
+	if noise.Type != "fp32[1000]" || noise.Text != "["+strings.Repeat("0, ", 255)+"0 …" ||
+		noise.Summary != "1 of 1000 are NaN or infinite" {
 		t.Errorf("the vector is %v", noise)
 	}
 }
@@ -174,7 +191,8 @@ func TestTheLatestImagesAreShrunkToFit(t *testing.T) {
 			Serial      int
 			Pictures    []string
 		}
-		if err := json.Unmarshal([]byte(text), &shown); err != nil || len(shown) != 1 || shown[0].Title != "Strip" || shown[0].Serial != serial+1 {
+		err := json.Unmarshal([]byte(text), &shown)
+		if err != nil || len(shown) != 1 || shown[0].Title != "Strip" || shown[0].Serial != serial+1 {
 			t.Fatal(text, err)
 		}
 		file, _ := base64.StdEncoding.DecodeString(strings.TrimPrefix(shown[0].Pictures[0], "data:image/png;base64,"))

@@ -3,7 +3,6 @@ package console
 import (
 	"context"
 	"encoding/base64"
-	"slices"
 
 	"github.com/gin-gonic/gin"
 
@@ -14,19 +13,25 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// picture returns an image's file or pixels as a data URL, shrunk to fit a square, or "" for any other tensor.
-func picture(ctx context.Context, t tensor.Tensor, side int) string {
-	m, err := pixels.FromTensor(t)
-	if t.DType() == tensor.Bytes && t.Rank() == 0 {
-		m, err = pixels.Decode(ctx, []byte(tensor.Values[string](t)[0]), pixels.Options{})
-	}
-	if long := max(m.Width, m.Height); err == nil && long > side {
-		m, err = m.Resize(max(1, m.Width*side/long), max(1, m.Height*side/long), pixels.PillowBilinear)
+// pictureURL returns an image as a data URL, shrunk to fit a square, or "" for a tensor that is no image.
+func pictureURL(ctx context.Context, value tensor.Tensor, maxSide int) string {
+	image, err := pixels.FromTensor(value)
+	if isFile := value.DType() == tensor.Bytes && value.Rank() == 0; isFile {
+		image, err = pixels.Decode(ctx, []byte(tensor.Values[string](value)[0]), pixels.Options{})
 	}
 	if err != nil {
 		return ""
 	}
-	file, _ := m.PNG() // it fails only for an image that is empty
+
+	if longSide := max(image.Width, image.Height); longSide > maxSide {
+		width := max(1, image.Width*maxSide/longSide)
+		height := max(1, image.Height*maxSide/longSide)
+		image, err = image.Resize(width, height, pixels.PillowBilinear)
+		if err != nil {
+			return ""
+		}
+	}
+	file, _ := image.PNG() // this fails only for an empty image
 	return "data:image/png;base64," + base64.StdEncoding.EncodeToString(file)
 }
 
@@ -36,20 +41,28 @@ func displays(c *gin.Context, config *configs.Config, grant gateway.Grant) (any,
 	if err != nil {
 		return nil, err
 	}
+
 	var shown []gin.H
 	steps, _ := e.Unwrapped().Plan.Describe()
 	for _, step := range steps {
-		d := step.Label.Display()
-		if d.Serial == 0 {
+		display := step.Label.Display()
+		if display.Serial == 0 {
 			continue
 		}
 		var pictures []string
-		for _, image := range d.Images[:min(len(d.Images), maxValues)] {
-			pictures = append(pictures, picture(c.Request.Context(), image, answerDetail.side))
+		for _, image := range display.Images[:min(len(display.Images), maxValues)] {
+			if url := pictureURL(c.Request.Context(), image, answerDetail.pictureSide); url != "" {
+				pictures = append(pictures, url)
+			}
 		}
 		shown = append(shown, gin.H{
-			"step": step.Name, "title": d.Title, "width": d.Width, "height": d.Height, "serial": d.Serial, "count": len(d.Images),
-			"pictures": slices.DeleteFunc(pictures, func(url string) bool { return url == "" }),
+			"step":     step.Name,
+			"title":    display.Title,
+			"width":    display.Width,
+			"height":   display.Height,
+			"serial":   display.Serial,
+			"count":    len(display.Images),
+			"pictures": pictures,
 		})
 	}
 	return shown, nil

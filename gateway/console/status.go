@@ -1,98 +1,131 @@
 package console
 
 import (
+	"context"
 	"time"
 
 	"github.com/gin-gonic/gin"
 
 	"github.com/tutti-gateway/tutti/backends/triton/remote"
 	"github.com/tutti-gateway/tutti/configs"
+	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/draw"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
 )
 
-// maxSteps bounds those that are reported of one ensemble, since nesting multiplies them.
+// maxSteps bounds the steps that are reported of one ensemble, since nesting multiplies them.
 const maxSteps = 1024
 
-// Times are in milliseconds, and counts are totals, from which the page works out rates.
-
-func millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
-
-// message returns an error's whole text, since the console is only for callers with the right Debug.
-func message(err error) string {
-	if err == nil {
-		return ""
-	}
-	return dag.Reveal(err).Error()
-}
-
 // status lists all ensembles, and the steps of the one that the query names.
-func (d door) status(c *gin.Context, config *configs.Config, grant gateway.Grant) (any, error) {
-	changes := d.service.Changes()
+func (h handler) status(c *gin.Context, config *configs.Config, grant gateway.Grant) (any, error) {
+	changes := h.service.Changes()
 	var ensembles, steps []gin.H
 	for _, e := range catalog.Usable(config, grant) {
-		plan := e.Plan
-		s := d.service.Statistics(plan.Name())
-		own := e.Unwrapped().Plan.Metrics().Totals()
-		ensembles = append(ensembles, gin.H{
-			"name": plan.Name(), "pending": message(plan.Pending()), "hits": own.Hits, "misses": own.Misses,
-			"succeeded": s.Succeeded.Count, "failed": s.Failed.Count, "took": millis(s.Succeeded.Took), "rows": s.Rows,
-		})
-		if plan.Name() == c.Query("name") {
+		ensembles = append(ensembles, h.ensembleStatus(e))
+		if e.Plan.Name() == c.Query("name") {
 			steps = appendSteps(nil, config, e.Unwrapped().Plan, "", grant)
 		}
 	}
+
 	reply := gin.H{
-		"now": time.Now().UnixMilli(), "generation": changes.Generation, "since": changes.Since.UnixMilli(),
-		"ensembles": ensembles, "steps": steps,
+		"now":        time.Now().UnixMilli(),
+		"generation": changes.Generation,
+		"since":      changes.Since.UnixMilli(),
+		"ensembles":  ensembles,
+		"steps":      steps,
 	}
 	if grant.Allows(config.Default) == nil {
 		reply["default"] = config.Default
 	}
-	if grant.Allows(gateway.AllEnsembles) == nil { // these may name any
-		reply["pools"] = poolsOf(c, config)
+	if grant.Allows(gateway.AllEnsembles) == nil { // these fields may name any ensemble
+		reply["pools"] = poolStatuses(c.Request.Context(), config)
 		reply["warnings"] = config.Warnings.Error()
 		if changes.Err != nil {
-			reply["reload"] = gin.H{"error": message(changes.Err), "at": changes.Refused.UnixMilli()}
+			reply["reload"] = gin.H{"error": errorText(changes.Err), "at": changes.Refused.UnixMilli()}
 		}
 	}
 	return reply, nil
 }
 
-// appendSteps follows each step that runs an ensemble or a model with that one's steps, whose totals cover all who use it.
+func (h handler) ensembleStatus(e *endpoint.Endpoint) gin.H {
+	requests := h.service.Statistics(e.Plan.Name())
+	cache := e.Unwrapped().Plan.Metrics().Totals()
+	return gin.H{
+		"name":      e.Plan.Name(),
+		"pending":   errorText(e.Plan.Pending()),
+		"hits":      cache.Hits,
+		"misses":    cache.Misses,
+		"succeeded": requests.Succeeded.Count,
+		"failed":    requests.Failed.Count,
+		"took":      millis(requests.Succeeded.Took),
+		"rows":      requests.Rows,
+	}
+}
+
+// appendSteps lists the totals of a plan's steps. A step that runs an ensemble or a model is followed by the steps of
+// that inner plan, whose totals cover all who use it.
 func appendSteps(list []gin.H, config *configs.Config, plan *dag.Plan, prefix string, grant gateway.Grant) []gin.H {
 	steps, _ := plan.Describe()
 	for _, step := range steps {
 		if len(list) >= maxSteps {
 			break
 		}
-		t := step.Label.Totals()
+		totals := step.Label.Totals()
 		entry := gin.H{
-			"name": prefix + step.Name, "kind": step.Kind, "calls": t.Calls, "failures": t.Failures, "took": millis(t.Took),
-			"waits": t.Waits, "queue": millis(t.Queue), "executions": t.Executions, "executed": t.Executed, "hits": t.Hits, "misses": t.Misses,
-			"displays": step.Label.Display().Serial,
+			"name":       prefix + step.Name,
+			"kind":       step.Kind,
+			"calls":      totals.Calls,
+			"failures":   totals.Failures,
+			"took":       millis(totals.Took),
+			"waits":      totals.Waits,
+			"queue":      millis(totals.Queue),
+			"executions": totals.Executions,
+			"executed":   totals.Executed,
+			"hits":       totals.Hits,
+			"misses":     totals.Misses,
+			"displays":   step.Label.Display().Serial,
 		}
-		nests := len(step.Uses) == 1 && (step.Kind == dag.EnsembleKind.Name || config.EndpointOf(step.Uses[0]).Versioned())
 		list = append(list, entry)
-		if nests && grant.Allows(step.Uses[0].Name()) == nil {
-			inner := step.Uses[0].Metrics().Totals()
-			entry["ensemble"] = step.Uses[0].Name()
-			entry["hits"] = t.Hits + inner.Hits
-			entry["misses"] = t.Misses + inner.Misses
-			list = appendSteps(list, config, step.Uses[0], prefix+step.Name+".", grant)
+
+		inner := innerPlan(config, step)
+		if inner == nil || grant.Allows(inner.Name()) != nil {
+			continue
 		}
+		innerTotals := inner.Metrics().Totals()
+		entry["ensemble"] = inner.Name()
+		entry["hits"] = totals.Hits + innerTotals.Hits
+		entry["misses"] = totals.Misses + innerTotals.Misses
+		list = appendSteps(list, config, inner, prefix+step.Name+".", grant)
 	}
 	return list
 }
 
-func poolsOf(c *gin.Context, config *configs.Config) (pools []gin.H) {
-	for _, pool := range remote.Status(c.Request.Context(), config.Set) {
+// innerPlan returns the plan of the ensemble or the model that a step runs, or nil.
+func innerPlan(config *configs.Config, step dag.StepInfo) *dag.Plan {
+	if len(step.Uses) != 1 {
+		return nil
+	}
+	inner := step.Uses[0]
+	if step.Kind == dag.EnsembleKind.Name || config.EndpointOf(inner).Versioned() {
+		return inner
+	}
+	return nil
+}
+
+// poolStatuses lists the pools of remote servers.
+func poolStatuses(ctx context.Context, config *configs.Config) (pools []gin.H) {
+	for _, pool := range remote.Status(ctx, config.Set) {
 		var servers []gin.H
-		for _, s := range pool.Servers {
+		for _, server := range pool.Servers {
 			servers = append(servers, gin.H{
-				"address": s.Address, "up": s.Up, "error": s.Error, "calls": s.Calls, "roundTrip": millis(s.RoundTrip), "models": s.Models,
+				"address":   server.Address,
+				"up":        server.Up,
+				"error":     server.Error,
+				"calls":     server.Calls,
+				"roundTrip": millis(server.RoundTrip),
+				"models":    server.Models,
 			})
 		}
 		pools = append(pools, gin.H{"name": pool.Name, "servers": servers})
@@ -100,8 +133,9 @@ func poolsOf(c *gin.Context, config *configs.Config) (pools []gin.H) {
 	return pools
 }
 
-// describe returns what changes only with the config, of the ensemble that the query names.
-func describe(c *gin.Context, config *configs.Config, grant gateway.Grant) (any, error) {
+// describeEnsemble returns the ports and the drawing of the ensemble that the query names. They change only with the
+// config.
+func describeEnsemble(c *gin.Context, config *configs.Config, grant gateway.Grant) (any, error) {
 	e, err := catalog.Named(config, grant, c.Query("name"))
 	if err != nil {
 		return nil, err
@@ -110,12 +144,21 @@ func describe(c *gin.Context, config *configs.Config, grant gateway.Grant) (any,
 	var inputs []gin.H
 	for _, in := range plan.Inputs() {
 		inputs = append(inputs, gin.H{
-			"name": in.Name, "type": in.Type.String(), "dtype": in.Type.DType.String(), "shape": in.Type.Shape, "optional": in.Optional,
+			"name":     in.Name,
+			"type":     in.Type.String(),
+			"dtype":    in.Type.DType.String(),
+			"shape":    in.Type.Shape,
+			"optional": in.Optional,
 		})
 	}
 	return gin.H{
-		"name": plan.Name(), "signature": e.Signature(), "inputs": inputs, "parameters": plan.Parameters(),
-		"streams": plan.Streams(), "caches": plan.Caches(), "figure": draw.Layout(e.Unwrapped().Drawing()),
-		"records": e.API != nil, // the ports do not describe the request, so the page asks for its JSON
+		"name":       plan.Name(),
+		"signature":  e.Signature(),
+		"inputs":     inputs,
+		"parameters": plan.Parameters(),
+		"streams":    plan.Streams(),
+		"caches":     plan.Caches(),
+		"figure":     draw.Layout(e.Unwrapped().Drawing()),
+		"records":    e.API != nil, // the ports do not describe the request, so the page asks for its JSON
 	}, nil
 }

@@ -40,7 +40,8 @@ func TestTheDocumentHasWhatTheCallerMayUse(t *testing.T) {
 	})
 	router := rest.New(service)
 	openapi.AddRoutes(router, service)
-	const pair = `{"items":{"maximum":9223372036854775807,"minimum":-9223372036854775808,"type":"integer"},"maxItems":2,"minItems":2,"type":"array"}`
+	const pair = `{"items":{"maximum":9223372036854775807,"minimum":-9223372036854775808,"type":"integer"},` +
+		`"maxItems":2,"minItems":2,"type":"array"}`
 	for key, want := range map[string]map[string]bool{
 		"*":      {`"/predict"`: true, `"/predict/secret"`: true, `"/v1/embeddings"`: true, `"/rerank"`: false},
 		"public": {`"/predict/public"`: true, pair: true, "secret": false, `"/predict"`: false, `"/v1/embeddings"`: false},

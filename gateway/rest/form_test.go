@@ -46,10 +46,12 @@ func TestForms(t *testing.T) {
 		{"shout", []string{"text", "hang", "_parameters", `{"timeout_ms": 1}`}, 504, "timeout of 1ms"},
 		{"words", []string{"v", "[\"caf\xe9\"]"}, 400, "not valid UTF-8 (at byte 5)"},
 		{"words", []string{"v", `["\ud800"]`}, 400, "expected string[-1], written as JSON"},
-		{"shout", []string{"text", "a", "_parameters", `{"timeout_ms": 1, "timeout_ms": 2}`}, 400, "_parameters: the JSON is not valid: a field is given twice"},
+		{"shout", []string{"text", "a", "_parameters", `{"timeout_ms": 1, "timeout_ms": 2}`}, 400,
+			"_parameters: the JSON is not valid: a field is given twice"},
 		{"pair", []string{"query", "q", "v", "[1,"}, 400, "expected fp32[-1], written as JSON"},
 	} {
-		if got := post(t.Context(), handler, "/predict/"+c.path, asForm, form(c.fields...)); got.Code != c.status || !strings.Contains(got.Body.String(), c.want) {
+		got := post(t.Context(), handler, "/predict/"+c.path, asForm, form(c.fields...))
+		if got.Code != c.status || !strings.Contains(got.Body.String(), c.want) {
 			t.Errorf("%q: %d %s, want %d %s", c.fields, got.Code, got.Body, c.status, c.want)
 		}
 	}
@@ -70,7 +72,8 @@ func TestARawRequestGetsAnImageAsItIs(t *testing.T) {
 	file, _ := pixels.New(3, 2, 3).PNG()
 	for _, media := range []string{"image/jpeg", "application/octet-stream", curl, ""} {
 		got := post(t.Context(), handler, "/predict/blob", media, string(file))
-		if got.Body.String() != string(file) || got.Header().Get("Content-Type") != "image/png" || got.Header().Get("X-Content-Type-Options") != "nosniff" {
+		if got.Body.String() != string(file) || got.Header().Get("Content-Type") != "image/png" ||
+			got.Header().Get("X-Content-Type-Options") != "nosniff" {
 			t.Errorf("%q: %d %v", media, got.Code, got.Header())
 		}
 	}
@@ -85,7 +88,8 @@ func FuzzForm(f *testing.F) {
 	handler := start(f)
 	f.Add(form("query", "q", "v", `[1, "NaN"]`, `v; filename="v"`, "null", "_outputs", `["v"]`))
 	f.Fuzz(func(t *testing.T, body string) {
-		if got := post(t.Context(), handler, "/predict/pair", asForm, body); got.Code == http.StatusInternalServerError || !json.Valid(got.Body.Bytes()) {
+		got := post(t.Context(), handler, "/predict/pair", asForm, body)
+		if got.Code == http.StatusInternalServerError || !json.Valid(got.Body.Bytes()) {
 			t.Errorf("%d %s", got.Code, got.Body)
 		}
 	})

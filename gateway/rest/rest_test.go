@@ -110,7 +110,8 @@ func TestReplies(t *testing.T) {
 		{"/predict", "", `[{"id": 7, "text": "a"}]`, `[{"loud":"A","tone":"plain"}]`},
 		{"/predict", curl, `[{"text": "a", "Tone": "x"}, {"text": "long"}]`, `[{"loud":"A","tone":"x"},` +
 			`{"loud":"LONG","tone":"plain","_rows":[{"row":1,"step":"up per","note":"truncated","message":"cut"}]}]`},
-		{"/predict/pair", asJSON, `[{"query": "q", "v": [1, 2]}, {"query": "r", "v": []}]`, `[{"v":[1,2],"query":"q"},{"v":[],"query":"r"}]`},
+		{"/predict/pair", asJSON, `[{"query": "q", "v": [1, 2]}, {"query": "r", "v": []}]`,
+			`[{"v":[1,2],"query":"q"},{"v":[],"query":"r"}]`},
 		{"/predict/", "text/plain", `{"text": "a"}`, `{"TEXT": "A"}`},
 		{"/predict", "text/plain; charset=ISO-8859-1", "caf\xe9", "CAFÉ"},
 		{"/predict", "text/plain; charset=utf-16", "\xfe\xff\x00h\x00i", "HI"},
@@ -223,7 +224,8 @@ func TestTooManyRequestsAreRefusedAtOnce(t *testing.T) {
 			go post(ctx, handler, "/predict", curl, "hang")
 		}
 		synctest.Wait()
-		if got := post(t.Context(), handler, "/predict", curl, "a"); got.Code != http.StatusTooManyRequests || got.Header().Get("Retry-After") == "" {
+		got := post(t.Context(), handler, "/predict", curl, "a")
+		if got.Code != http.StatusTooManyRequests || got.Header().Get("Retry-After") == "" {
 			t.Errorf("got %d %v", got.Code, got.Header())
 		}
 		leave()
@@ -241,7 +243,8 @@ func TestHealth(t *testing.T) {
 		path    string
 		status  int
 	}{
-		{loading, "/v2/health/live", 200}, {loading, "/v2/health/ready", 503}, {start(t), "/v2/health/ready", 200}, {loading, "/predict", 405},
+		{loading, "/v2/health/live", 200}, {loading, "/v2/health/ready", 503}, {start(t), "/v2/health/ready", 200},
+		{loading, "/predict", 405},
 	} {
 		got := httptest.NewRecorder()
 		c.handler.ServeHTTP(got, httptest.NewRequestWithContext(t.Context(), http.MethodGet, c.path, nil))
@@ -258,7 +261,8 @@ func FuzzPredict(f *testing.F) {
 	handler := start(f)
 	f.Add(`{"query": ["a\"]", "\u00e9"], "v": [[1e3, "NaN"], []], "_outputs": ["v"], "_parameters": {}}`)
 	f.Fuzz(func(t *testing.T, body string) {
-		if got := post(t.Context(), handler, "/predict/pair", asJSON, body); got.Code == http.StatusInternalServerError || !json.Valid(got.Body.Bytes()) {
+		got := post(t.Context(), handler, "/predict/pair", asJSON, body)
+		if got.Code == http.StatusInternalServerError || !json.Valid(got.Body.Bytes()) {
 			t.Errorf("%d %s", got.Code, got.Body)
 		}
 	})

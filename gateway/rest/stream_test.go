@@ -27,7 +27,12 @@ type speaker struct {
 
 func (s *speaker) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	ports := []dag.Port{{Name: "text", Type: tensor.TypeOf(tensor.String)}}
-	return dag.Signature{Inputs: ports, Outputs: ports, Traits: dag.Traits{Streams: true}, Open: func(context.Context) (dag.Step, error) { return s, nil }}, nil
+	return dag.Signature{
+		Inputs:  ports,
+		Outputs: ports,
+		Traits:  dag.Traits{Streams: true},
+		Open:    func(context.Context) (dag.Step, error) { return s, nil },
+	}, nil
 }
 
 func (s *speaker) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
@@ -124,9 +129,11 @@ const (
 func TestEvents(t *testing.T) {
 	_, ask := listen(t)
 	for body, want := range map[string]string{
-		"a| b":                   firstEvent + "data: {\"text\":\" b\"}\n\n" + doneEvent,
-		`{"text": ["a", "b|c"]}`: "data: {\"_row\":0,\"text\":\"a\"}\n\ndata: {\"_row\":1,\"text\":\"b\"}\n\ndata: {\"_row\":1,\"text\":\"c\"}\n\n" + doneEvent,
-		"a|note":                 firstEvent + "event: done\n" + `data: {"_rows":[{"row":0,"step":"s","note":"truncated","message":"cut"}]}` + "\n\n",
+		"a| b": firstEvent + "data: {\"text\":\" b\"}\n\n" + doneEvent,
+		`{"text": ["a", "b|c"]}`: "data: {\"_row\":0,\"text\":\"a\"}\n\ndata: {\"_row\":1,\"text\":\"b\"}\n\n" +
+			"data: {\"_row\":1,\"text\":\"c\"}\n\n" + doneEvent,
+		"a|note": firstEvent + "event: done\n" +
+			`data: {"_rows":[{"row":0,"step":"s","note":"truncated","message":"cut"}]}` + "\n\n",
 	} {
 		res := ask(body)
 		if got := remaining(t, res.Body); got != want || res.ContentType != "text/event-stream; charset=utf-8" {

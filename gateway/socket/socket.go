@@ -1,5 +1,7 @@
 // Package socket sends an HTTP reply's header and body in one system call.
 // For a request that needs no model, system calls are the largest cost.
+//
+// A server uses Listener and ConnContext, and its handlers call WriteBody.
 package socket
 
 import (
@@ -9,7 +11,8 @@ import (
 	"sync"
 )
 
-// Listener returns one whose TCP connections are this package's. Its server must have ConnContext.
+// Listener wraps a listener, so that WriteBody can join the writes to its TCP connections.
+// The server must also use ConnContext.
 func Listener(l net.Listener) net.Listener { return listener{l} }
 
 type listener struct{ net.Listener }
@@ -28,63 +31,74 @@ type stream interface {
 	CloseWrite() error
 }
 
-// conn has one writer at a time, as HTTP/1 and TLS both see to.
+// conn is a connection that can be corked: it then keeps what is written, and sends it with the first write after.
+// It needs no lock, since HTTP/1 and TLS both have one writer at a time.
 type conn struct {
 	stream
-	holding bool
-	held    *[]byte // to be sent before the next write
+	corked  bool
+	pending *[]byte // from buffers, or nil if nothing waits
 }
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 func (c *conn) Write(p []byte) (int, error) {
-	if c.held == nil {
-		if !c.holding {
+	if c.pending == nil {
+		if !c.corked {
 			return c.stream.Write(p)
 		}
-		c.held, _ = buffers.Get().(*[]byte)
+		c.pending, _ = buffers.Get().(*[]byte)
 	}
-	all := append(*c.held, p...)
-	*c.held = all
-	if c.holding {
+	earlier := len(*c.pending)
+	*c.pending = append(*c.pending, p...)
+	if c.corked {
 		return len(p), nil
 	}
-	n, err := c.stream.Write(all)
-	*c.held = all[:0]
-	buffers.Put(c.held)
-	c.held = nil
-	return max(0, n-(len(all)-len(p))), err
+
+	n, err := c.stream.Write(*c.pending)
+	*c.pending = (*c.pending)[:0]
+	buffers.Put(c.pending)
+	c.pending = nil
+	return max(0, n-earlier), err
 }
 
 type connKey struct{}
 
-// ConnContext is for the field of that name in http.Server.
+// ConnContext lets WriteBody find the connection of a request. It is for http.Server.ConnContext.
 func ConnContext(ctx context.Context, c net.Conn) context.Context {
-	if plain, ok := c.(*conn); ok { // and not TLS, which may carry many requests at once
+	if plain, ok := c.(*conn); ok { // not a TLS connection, which may carry many requests at once
 		return context.WithValue(ctx, connKey{}, plain)
 	}
 	return ctx
 }
 
-// A body between these sizes is worth copying. Below, it fits net/http's buffer together with its header.
-const minJoined, maxJoined = 3 << 10, 32 << 10
+// A body between these sizes is worth copying. A smaller one fits net/http's buffer together with its header.
+const (
+	minJoined = 3 << 10
+	maxJoined = 32 << 10
+)
 
 // WriteBody writes the whole body of a reply, so that it leaves in one write with its header.
 // net/http would send the first 4 KB on their own, which doubles the kernel's work at both ends for one embedding.
-func WriteBody(w http.ResponseWriter, r *http.Request, body []byte) (err error) {
+func WriteBody(w http.ResponseWriter, r *http.Request, body []byte) error {
 	if len(body) > minJoined && len(body) <= maxJoined && r.Method != http.MethodHead {
 		if c, ok := r.Context().Value(connKey{}).(*conn); ok {
-			// The last byte stays in net/http's buffer. So a write is sure to follow, and takes along what is held.
-			last := len(body) - 1
-			c.holding = true
-			_, err = w.Write(body[:last])
-			c.holding = false
-			body = body[last:]
-			if err != nil {
-				return err
-			}
+			return c.writeJoined(w, body)
 		}
 	}
-	_, err = w.Write(body)
+	_, err := w.Write(body)
+	return err
+}
+
+// writeJoined corks the connection for all of a body but its last byte. That byte stays in net/http's buffer, so a
+// write is sure to follow, and takes the rest along.
+func (c *conn) writeJoined(w http.ResponseWriter, body []byte) error {
+	last := len(body) - 1
+	c.corked = true
+	_, err := w.Write(body[:last])
+	c.corked = false
+	if err != nil {
+		return err
+	}
+	_, err = w.Write(body[last:])
 	return err
 }
