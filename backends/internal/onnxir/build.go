@@ -121,7 +121,7 @@ func (p Pending) add(operator string, inputs, outputs []Value) {
 		node.OpType = &name
 		node.Domain = new(runtimeDomain)
 	}
-	if !p.graph.fromFile { // in which a node may have that name already
+	if !p.graph.fromFile { // one of a file's own nodes may have the name already
 		node.Name = new(string(outputs[0]))
 	}
 	p.graph.AddNode(node)

@@ -4,7 +4,7 @@
 // and copies the bytes straight to the output when it is written.
 //
 // Start with graph.go. build.go adds operators and weights, read.go reads a file, and write.go writes one.
-// signature.go uses the same reader to learn a model's inputs and outputs without keeping its graph.
+// signature.go learns a model's inputs and outputs without decoding its nodes. Both find fields through wire.go.
 package onnxir
 
 import (
@@ -60,8 +60,8 @@ func (g *Graph) Proto() *pb.Model {
 	return g.model
 }
 
-// Edit marks the graph as changed, and returns the model's messages. Large data belongs to its message by address, so a message may be
-// moved, and must not be cloned.
+// Edit marks the graph as changed, and returns the model's messages. Large data belongs to its message by address,
+// so a message may be moved, and must not be cloned.
 func (g *Graph) Edit() *pb.Model {
 	g.changed = true
 	return g.Proto()
@@ -104,7 +104,7 @@ func standardVersion(set *pb.OperatorSet) int {
 	return int(set.GetVersion())
 }
 
-// IsStandard reports whether a domain is that of ONNX's own operators.
+// IsStandard reports whether a domain names ONNX's own operators.
 func IsStandard(domain string) bool { return domain == "" || domain == "ai.onnx" }
 
 // IsInline reports whether one of the graph's messages, and each message within it, holds all of its own bytes.

@@ -1,7 +1,6 @@
 package onnxir
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -13,131 +12,79 @@ import (
 	"github.com/tutti-gateway/tutti/backends/internal/onnxir/pb"
 )
 
-const (
-	maxRank = 64
-	// maxPackedLists bounds those of one message. The protobuf library copies a whole list for each packed part that it
-	// adds, which would take quadratic time. Writers pack a list once.
-	maxPackedLists = 16
-)
+const maxRank = 64
+
+// errTooManyAxes stops the decoder within a shape. checkValueInfo then replaces it with an error that names the tensor.
+var errTooManyAxes = errors.New("too many axes")
 
 // Read returns the model in a file. Large data stays there, so the file must stay open until the graph has been written.
 func Read(file *io.SectionReader) (*Graph, error) {
-	g := &Graph{model: &pb.Model{}, fromFile: true, skipped: map[proto.Message][]blob{}}
-	d := decoder{scanner: newScanner(file), treatmentOf: treatmentInGraph, graph: g}
-	if err := d.decodeModel(g.model); err != nil {
+	d := newDecoder(file)
+	err := d.readModel(func(whole field) { d.decodeMessage(whole, d.graph.model.ProtoReflect()) })
+	if err != nil {
 		return nil, err
 	}
-	return g, nil
+	return d.graph, nil
 }
 
-// A treatment is what the decoder does with a field.
-type treatment int
-
-const (
-	ignoreField  treatment = iota // seek over it
-	decodeField                   // decode it into its message
-	deferBulk                     // decode it, unless such fields of its message are large together
-	deferRawData                  // decode a tensor's data, unless that is large
-)
-
-// treatmentInGraph keeps every field. The descriptor is nil for one that model.proto does not list.
-func treatmentInGraph(descriptor protoreflect.FieldDescriptor) treatment {
-	if descriptor == nil {
-		return deferBulk
-	}
-	switch descriptor.Name() {
-	case "raw_data":
-		return deferRawData
-	case "int64_data", "ints", "s":
-		return deferBulk
-	}
-	return decodeField
-}
-
-// A decoder fills the generated messages from a file, one field at a time, as their descriptors say.
+// A decoder fills a graph's messages from a file, one field at a time, as their descriptors say.
 type decoder struct {
 	*scanner
-	treatmentOf func(protoreflect.FieldDescriptor) treatment
-	// graph takes the references to what is deferred.
 	graph *Graph
-	// observe, if not nil, is given each message once it is decoded. It may have one of a list left out of the parent.
-	observe func(parent proto.Message, name protoreflect.Name, child proto.Message) (keep bool)
-
 	// pending is a stack of the encoded fields that the messages under way have yet to be given.
-	pending  []byte
-	hasOpset bool
+	pending []byte
 }
 
-// decodeModel decodes the whole file, and explains what is wrong with one that is no model.
-func (d *decoder) decodeModel(model *pb.Model) error {
-	size := d.file.Size()
-	if size == 0 {
-		return errors.New("the file is empty, not an ONNX model")
+func newDecoder(file *io.SectionReader) *decoder {
+	return &decoder{
+		scanner: newScanner(file),
+		graph:   &Graph{model: &pb.Model{}, fromFile: true, skipped: map[proto.Message][]blob{}},
 	}
-	head := bytes.Clone(d.peek(0, min(64, size)))
-	d.decodeMessage(field{body: span{end: size}}, model.ProtoReflect())
-
-	malformed, isMalformed := errors.AsType[*malformedError](d.err)
-	switch {
-	case d.err != nil && !isMalformed:
-		return d.err
-	case model.GetIrVersion() <= 0:
-		return notONNX(head)
-	case isMalformed && malformed.needs > 0:
-		return fmt.Errorf("the ONNX file is cut short, with %d bytes of at least %d: copy or download it again", size, malformed.needs)
-	case isMalformed:
-		return d.err
-	case model.Graph == nil, !d.hasOpset:
-		return errors.New("the file lacks a graph or an opset: it is cut short, or not an ONNX model")
-	}
-	return nil
 }
 
 // decodeMessage merges the message at a place in the file into another, as protobuf does with one that comes twice.
 func (d *decoder) decodeMessage(place field, message protoreflect.Message) {
 	var (
-		base        = len(d.pending)
-		bulk        []span
-		packedLists int
-		number      protowire.Number
-		descriptor  protoreflect.FieldDescriptor
-		treatment   treatment
+		base       = len(d.pending)
+		bulk       []span
+		number     protowire.Number
+		descriptor protoreflect.FieldDescriptor
 	)
 	for f := range d.fields(place) {
 		if f.number != number { // a list that is not packed may repeat its number millions of times
 			number = f.number
 			descriptor = message.Descriptor().Fields().ByNumber(number)
-			treatment = d.treatmentOf(descriptor)
-		}
-		if treatment == ignoreField {
-			continue
-		}
-		if descriptor != nil && isPacked(descriptor, f.typ) {
-			packedLists++
-			if packedLists > maxPackedLists || message.Has(descriptor) {
-				d.fail(&malformedError{offset: f.whole.start})
-			}
 		}
 		switch {
 		case descriptor != nil && !fitsWireType(descriptor, f.typ):
 			d.fail(&malformedError{offset: f.body.start})
-		case treatment == deferBulk:
+		case isBulk(descriptor):
 			bulk = appendSpan(bulk, f.whole)
-		case treatment == deferRawData:
+		case descriptor == rawDataField:
 			d.decodeRawData(f, message.Interface().(*pb.Tensor))
 		case descriptor.Message() != nil:
 			d.decodeChild(f, message, descriptor)
 		default:
-			d.pushScalar(f)
+			d.pushScalar(f, descriptor)
 		}
 	}
-	d.pushBulk(bulk, message.Interface())
+	d.pushBulk(bulk, message)
 
 	// This is done after a fault too, since the version tells a damaged model from a file of another kind.
 	if err := (proto.UnmarshalOptions{Merge: true}).Unmarshal(d.pending[base:], message.Interface()); err != nil {
 		d.fail(&malformedError{offset: place.body.start})
 	}
 	d.pending = d.pending[:base]
+}
+
+// isBulk reports whether a field may be large, and is of no use to a pass if it is. The descriptor is nil for a field
+// that model.proto does not list.
+func isBulk(descriptor protoreflect.FieldDescriptor) bool {
+	switch descriptor {
+	case nil, int64DataField, intsField, textField, nodeNameField, graphNameField:
+		return true
+	}
+	return false
 }
 
 func fitsWireType(descriptor protoreflect.FieldDescriptor, typ protowire.Type) bool {
@@ -164,58 +111,55 @@ func appendSpan(spans []span, next span) []span {
 }
 
 func (d *decoder) decodeChild(f field, parent protoreflect.Message, descriptor protoreflect.FieldDescriptor) {
-	var (
-		list  protoreflect.List
-		child protoreflect.Value
-	)
+	var child protoreflect.Message
 	if descriptor.IsList() {
-		list = parent.Mutable(descriptor).List()
-		child = list.NewElement()
+		child = parent.Mutable(descriptor).List().AppendMutable().Message()
 	} else {
-		child = parent.Mutable(descriptor)
+		child = parent.Mutable(descriptor).Message()
 	}
-	d.decodeMessage(f, child.Message())
-	if d.err != nil {
-		return
-	}
+	d.decodeMessage(f, child)
 
-	keep := true
-	switch decoded := child.Message().Interface().(type) {
-	case *pb.OperatorSet:
-		d.hasOpset = true
-	case *pb.Dimension:
-		keep = list.Len() <= maxRank // one too many is enough for checkValueInfo
-	case *pb.ValueInfo:
-		d.checkValueInfo(decoded, f)
+	if shape, ok := parent.Interface().(*pb.Shape); ok && len(shape.Dim) > maxRank {
+		d.fail(errTooManyAxes)
 	}
-	if d.observe != nil && !d.observe(parent.Interface(), descriptor.Name(), child.Message().Interface()) {
-		keep = false
-	}
-	if keep && list != nil {
-		list.Append(child)
+	if info, ok := child.Interface().(*pb.ValueInfo); ok {
+		d.checkValueInfo(info, f)
 	}
 }
 
 func (d *decoder) checkValueInfo(info *pb.ValueInfo, f field) {
-	if len(info.GetType().GetTensorType().GetShape().GetDim()) > maxRank {
-		d.fail(fmt.Errorf("the ONNX file's tensor %q has more axes than the limit of %d", info.GetName(), maxRank))
+	if errors.Is(d.err, errTooManyAxes) {
+		d.err = fmt.Errorf("the ONNX file's tensor %q has more axes than the limit of %d", info.GetName(), maxRank)
 	}
 	if info.GetName() == "" {
 		d.fail(&malformedError{offset: f.body.start})
 	}
 }
 
-// pushScalar adds a number, a name or a short list to the pending fields.
-func (d *decoder) pushScalar(f field) {
-	if f.typ != protowire.BytesType {
+// pushScalar adds a number, a name or a short list to the pending fields. The descriptor may be nil, as for isBulk.
+func (d *decoder) pushScalar(f field, descriptor protoreflect.FieldDescriptor) {
+	switch {
+	case descriptor == nil, f.typ != protowire.BytesType:
 		d.pending = append(d.pending, d.peek(f.whole.start, f.whole.size())...)
-		return
+	case isPacked(descriptor, f.typ):
+		d.pushUnpacked(f)
+	default:
+		d.pending = protowire.AppendBytes(protowire.AppendTag(d.pending, f.number, f.typ), d.text(f))
 	}
-	if f.body.size() > windowSize {
-		d.fail(fmt.Errorf("the ONNX file has a name of %d bytes, past the limit of %d", f.body.size(), windowSize))
+}
+
+// pushUnpacked adds each number of a packed list as a field of its own. The protobuf library copies the whole list for
+// each packed part that it is given, so a list in many parts would take quadratic time.
+func (d *decoder) pushUnpacked(f field) {
+	for packed := d.text(f); len(packed) > 0; {
+		_, size := protowire.ConsumeVarint(packed)
+		if size < 0 {
+			d.fail(&malformedError{offset: f.body.start})
+			return
+		}
+		d.pending = append(protowire.AppendTag(d.pending, f.number, protowire.VarintType), packed[:size]...)
+		packed = packed[size:]
 	}
-	body := d.peek(f.body.start, f.body.size())
-	d.pending = protowire.AppendBytes(protowire.AppendTag(d.pending, f.number, f.typ), body)
 }
 
 func (d *decoder) decodeRawData(f field, tensor *pb.Tensor) {
@@ -229,36 +173,21 @@ func (d *decoder) decodeRawData(f field, tensor *pb.Tensor) {
 
 // pushBulk adds a message's bulk fields to the pending ones if they are small, and otherwise leaves them in the file.
 // It treats them all alike, so that the items of a list stay in order.
-func (d *decoder) pushBulk(bulk []span, message proto.Message) {
+func (d *decoder) pushBulk(bulk []span, message protoreflect.Message) {
 	var size int64
 	for _, bytes := range bulk {
 		size += bytes.size()
 	}
+	owner := message.Interface()
 	for _, bytes := range bulk {
-		if size > maxInline || len(d.graph.skipped[message]) > 0 {
-			d.graph.skipped[message] = append(d.graph.skipped[message], d.blobOf(bytes))
-		} else {
-			d.pending = append(d.pending, d.peek(bytes.start, bytes.size())...)
+		if size > maxInline || len(d.graph.skipped[owner]) > 0 {
+			d.graph.skipped[owner] = append(d.graph.skipped[owner], d.blobOf(bytes))
+			continue
+		}
+		for offset := bytes.start; offset < bytes.end && d.err == nil; {
+			f := d.fieldAt(offset, field{body: bytes})
+			d.pushScalar(f, message.Descriptor().Fields().ByNumber(f.number))
+			offset = f.whole.end
 		}
 	}
-}
-
-// notONNX names the files that are most often taken for a model, by their first bytes.
-func notONNX(head []byte) error {
-	hasAt := func(offset int, magic string) bool {
-		return bytes.HasPrefix(head[min(offset, len(head)):], []byte(magic))
-	}
-	switch {
-	case hasAt(0, "version https://git-lfs"):
-		return errors.New("the file is a Git LFS pointer, not an ONNX model: run git lfs pull")
-	case hasAt(0, "PK\x03\x04"):
-		return errors.New("the file is a zip archive, as PyTorch and Keras save, not an ONNX model: export it to ONNX")
-	case hasAt(8, `{"`):
-		return errors.New("the file holds safetensors, not an ONNX model: use the kind transformer")
-	case hasAt(4, "ORTM"):
-		return errors.New("the file is in the ORT format, not an ONNX model: use the .onnx file that it was made from")
-	case bytes.HasPrefix(bytes.TrimSpace(head), []byte("<")):
-		return errors.New("the file is a web page, not an ONNX model: download the raw file")
-	}
-	return errors.New("the file is not an ONNX model")
 }

@@ -5,7 +5,6 @@ import (
 	"io"
 	"runtime"
 	"slices"
-	"strings"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
@@ -55,34 +54,64 @@ func bulky(megabytes int) []byte {
 
 func TestLargeDataStaysInTheFileAndIsWrittenBack(t *testing.T) {
 	for name, data := range map[string][]byte{"bulky": bulky(4), "MiniLM": testenv.Read(t, testenv.Hub(t, miniLM))} {
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		g, err := readGraph(data)
-		runtime.ReadMemStats(&after)
+		var (
+			g   *onnxir.Graph
+			err error
+		)
+		allocated := allocatedBy(func() { g, err = readGraph(data) })
 		if err != nil {
 			t.Fatal(err)
 		}
-		if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 3<<20 || g.Changed() {
+		if allocated > 3<<20 || g.Changed() {
 			t.Errorf("%s: reading %d bytes allocated %d; changed: %t", name, len(data), allocated, g.Changed())
 		}
 		expectSameWhenWritten(t, g, data)
 	}
 }
 
-func TestAListInManyPackedPartsIsRefused(t *testing.T) {
-	part := message(1, []byte{1})
-	for _, graph := range [][]byte{
-		message(5, bytes.Repeat(part, 17)),
-		message(1, message(5, message(5, part), message(5, part))),
+// allocatedBy returns the bytes that a function allocates.
+func allocatedBy(run func()) uint64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	run()
+	runtime.ReadMemStats(&after)
+	return after.TotalAlloc - before.TotalAlloc
+}
+
+func TestAListInManyPackedPartsIsReadInLinearMemory(t *testing.T) {
+	const parts = 5000
+	inConstant := func(tensor []byte) []byte { return message(1, message(5, bytes.Repeat(message(5, tensor), parts))) }
+	for name, graph := range map[string][]byte{
+		"dims":                   message(5, bytes.Repeat(message(1, []byte{1}), parts)),
+		"data":                   message(5, bytes.Repeat(message(7, []byte{1}), parts)),
+		"dims of merged tensors": inConstant(message(1, []byte{1})),
+		"data of merged tensors": inConstant(message(7, []byte{1, 0x80, 1})),
 	} {
-		if _, err := readGraph(model(graph)); err == nil || !strings.Contains(err.Error(), "corrupt") {
-			t.Errorf("%x: got %v", graph, err)
+		var (
+			data = model(graph)
+			g    *onnxir.Graph
+			err  error
+		)
+		if allocated := allocatedBy(func() { g, err = readGraph(data) }); err != nil || allocated > 3<<20 {
+			t.Fatalf("%s: allocated %d bytes: %v", name, allocated, err)
 		}
+		expectSameWhenWritten(t, g, data)
 	}
+}
+
+func TestANodeAndAGraphMayHaveLongNames(t *testing.T) {
+	name := bytes.Repeat([]byte("x"), 70_000)
+	data := model(message(2, name), message(1, message(3, name)))
+	g, err := readGraph(data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	expectSameWhenWritten(t, g, data)
 }
 
 func FuzzReadAndEncode(f *testing.F) {
 	f.Add(bulky(0))
+	f.Add(model(message(5, message(1, []byte{2}), message(7, []byte{1}), message(1, []byte{1}), message(7, []byte{2}))))
 	f.Add(model(message(1, message(5, message(6, externalInitializer("w.bin"))))))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if g, err := readGraph(data); err == nil {

@@ -3,6 +3,7 @@ package onnxir_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"path/filepath"
 	"reflect"
@@ -81,8 +82,8 @@ type countingReader struct {
 }
 
 func (r *countingReader) ReadAt(p []byte, off int64) (int, error) {
-	r.reads = r.reads + 1
-	r.bytes = r.bytes + len(p)
+	r.reads++
+	r.bytes += len(p)
 	return r.ReaderAt.ReadAt(p, off)
 }
 
@@ -190,6 +191,25 @@ func TestBadFiles(t *testing.T) {
 	} {
 		if _, err := read([]byte(c.data)); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%.30q: got %v, want %q", c.data, err, c.want)
+		}
+	}
+}
+
+func TestASignatureTakesNoMemoryForNodes(t *testing.T) {
+	node := message(1, message(4, []byte("Constant")), message(5, message(5)))
+	axes := message(11, message(1, []byte("x")), message(2, message(1, message(2, bytes.Repeat(message(1), 1_000_000)))))
+	for _, c := range []struct {
+		graph []byte
+		fault string
+	}{
+		{graph: bytes.Repeat(node, 100_000), fault: "<nil>"},
+		{graph: bytes.Repeat(message(1), 4_000_000), fault: "other parts than the limit of 4000000"},
+		{graph: axes, fault: `tensor "x" has more axes than the limit of 64`},
+	} {
+		var err error
+		data := model(c.graph)
+		if allocated := allocatedBy(func() { _, err = read(data) }); allocated > 1<<20 || !strings.Contains(fmt.Sprint(err), c.fault) {
+			t.Errorf("allocated %d bytes and got %v, want %s", allocated, err, c.fault)
 		}
 	}
 }

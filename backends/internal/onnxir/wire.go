@@ -13,16 +13,20 @@ import (
 const (
 	windowSize = 64 << 10 // the size of a read, and so the limit of a name
 	maxNesting = 100      // messages within messages; protobuf's own parser stops there too
+	// maxMessages bounds the nodes, attributes, tensors and declarations of a file. Two bytes of a file can be a node,
+	// which takes a kilobyte once ONNX Runtime has loaded it.
+	maxMessages = 4_000_000
 )
 
-// A scanner finds the protobuf fields of a file, and reads only the bytes that are asked for. It is what the protobuf
-// library lacks, whose parser needs a whole message in memory.
+// A scanner finds the protobuf fields of a file, and reads only the bytes that are asked for. The protobuf library
+// cannot do this, since its parser needs a whole message in memory.
 //
-// Its first error sticks and ends every loop over fields, so callers check err once, at the end.
+// A scanner's first error sticks and ends every loop over fields, so callers check err once, at the end.
 type scanner struct {
 	file        *io.SectionReader
 	window      []byte
 	windowStart int64
+	messages    int // how many have been opened
 	err         error
 }
 
@@ -97,9 +101,7 @@ func (s *scanner) blobOf(bytes span) blob {
 // fields iterates over the fields of a message.
 func (s *scanner) fields(message field) iter.Seq[field] {
 	return func(yield func(field) bool) {
-		if message.depth > maxNesting {
-			s.fail(fmt.Errorf("the ONNX file nests messages deeper than the limit of %d", maxNesting))
-		}
+		s.open(message)
 		for offset := message.body.start; offset < message.body.end && s.err == nil; {
 			f := s.fieldAt(offset, message)
 			if s.err != nil || !yield(f) {
@@ -108,6 +110,45 @@ func (s *scanner) fields(message field) iter.Seq[field] {
 			offset = f.whole.end
 		}
 	}
+}
+
+// open checks that a field is a message, and within the limits.
+func (s *scanner) open(message field) {
+	s.expect(message, protowire.BytesType)
+	if message.depth > maxNesting {
+		s.fail(fmt.Errorf("the ONNX file nests messages deeper than the limit of %d", maxNesting))
+	}
+	s.messages++
+	if s.messages > maxMessages {
+		s.fail(fmt.Errorf("the ONNX file has more nodes, attributes and other parts than the limit of %d", maxMessages))
+	}
+}
+
+func (s *scanner) expect(f field, typ protowire.Type) {
+	if f.typ != typ {
+		s.fail(&malformedError{offset: f.body.start})
+	}
+}
+
+// text returns the bytes of a name or a short list. They are valid until the scanner reads again.
+func (s *scanner) text(f field) []byte {
+	s.expect(f, protowire.BytesType)
+	if f.body.size() > windowSize {
+		s.fail(fmt.Errorf("the ONNX file has a name of %d bytes, past the limit of %d", f.body.size(), windowSize))
+	}
+	return s.peek(f.body.start, f.body.size())
+}
+
+// integer returns the value of a field that is a varint.
+func (s *scanner) integer(f field) int64 {
+	s.expect(f, protowire.VarintType)
+	whole := s.peek(f.whole.start, f.whole.size())
+	if s.err != nil {
+		return 0
+	}
+	_, _, tagSize := protowire.ConsumeTag(whole)
+	value, _ := protowire.ConsumeVarint(whole[tagSize:])
+	return int64(value)
 }
 
 // fieldAt reads the tag of the field at an offset, and its number or its length.

@@ -17,8 +17,6 @@ import (
 // ErrTooLarge means that the weights do not fit one protobuf message.
 var ErrTooLarge = errors.New("an ONNX model in memory holds at most 2 GiB")
 
-var rawDataNumber = (&pb.Tensor{}).ProtoReflect().Descriptor().Fields().ByName("raw_data").Number()
-
 // Encode returns the model's file, in one allocation of its exact size.
 func (g *Graph) Encode() ([]byte, error) {
 	encoded, err := g.encodeMessage(g.Proto().ProtoReflect())
@@ -81,7 +79,7 @@ func (g *Graph) encodeMessage(message protoreflect.Message) (e encoding, err err
 	e.add(g.skipped[message.Interface()]...)
 	if tensor, ok := message.Interface().(*pb.Tensor); ok && g.hasBlob(tensor) {
 		data := g.dataOf(tensor)
-		e.addHead(rawDataNumber, data.size)
+		e.addHead(rawDataField.Number(), data.size)
 		e.add(data)
 	}
 	return e, nil
