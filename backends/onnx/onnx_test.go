@@ -70,6 +70,10 @@ func TestModels(t *testing.T) {
 			"g (float[3] x, float k) => (float y) { s = ReduceSum<keepdims=0>(x)  y = Mul(s, k) }", "x: fp32[3], k: fp32", "y: m.y",
 			[]dagtest.Example{{In: `{"x": [1,2,3], "k": 2}`, Out: `{"y": 12}`}, {In: `{"x": [1,0,0], "k": 1}`, Out: `{"y": 1}`}},
 		},
+		"an output that is listed twice": {
+			"g (float[N] x) => (float16[N] y, float16[N] y) { y = Cast<to=10>(x) }", "x: fp32", "y: m.y",
+			[]dagtest.Example{{In: `{"x": 1}`, Out: `{"y": 1}`}, {In: `{"x": 0.5}`, Out: `{"y": 0.5}`}},
+		},
 		"a column of scalars": {
 			"g (float[N,1] x) => (float[N,1] y) { y = Neg(x) }", "x: fp32", "y: m.y",
 			[]dagtest.Example{{In: `{"x": 1}`, Out: `{"y": [-1]}`}, {In: `{"x": 2}`, Out: `{"y": [-2]}`}},

@@ -58,7 +58,7 @@ func (l *loader) openTuned(file modelFile) error {
 	return nil
 }
 
-// avoidSlowFusions turns off two whose CPU kernels take longer than the operators that they replace.
+// avoidSlowFusions turns off two fusions whose CPU kernels take longer than the operators that they replace.
 func avoidSlowFusions(options *ort.SessionOptions) error {
 	return disableFusions(options, "BiasGeluFusion;SkipLayerNormFusion")
 }

@@ -31,7 +31,7 @@ func (spec *modelSpec) attempts() []attempt {
 	}
 	shapes := spec.tensorRT.profile(form.Host.Inputs)
 	attempts := []attempt{{Form: form, device: spec.device, profile: shapes}}
-	if shapes != (profile{}) { // which is refused if TensorRT takes only parts of the graph
+	if shapes != (profile{}) { // a profile is refused if TensorRT takes only parts of the graph
 		form.Name += ", without a shape profile"
 		attempts = append(attempts, attempt{Form: form, device: spec.device})
 	}
@@ -129,8 +129,8 @@ func (spec *modelSpec) loadAttempt(ctx context.Context, a attempt, want []tensor
 	return m, nil
 }
 
-// avoidUnsafeGPUFusions turns off two fusions. The first one's CUDA kernel would read past a table before a lookup's
-// check could refuse the text. The second one's needs cuDNN.
+// avoidUnsafeGPUFusions turns off two fusions. The CUDA kernel of EmbedLayerNorm would read past a table before a
+// lookup's check could refuse the text. The kernel of BiasSoftmax needs cuDNN.
 func avoidUnsafeGPUFusions(options *ort.SessionOptions) error {
 	return disableFusions(options, "EmbedLayerNormFusion;BiasSoftmaxFusion")
 }

@@ -17,19 +17,19 @@ import (
 // A modelSpec says which model to load, what is asked of it, and where it runs. Loading does not change it.
 type modelSpec struct {
 	Source
-	step string // its name for the log, which a Session lacks
+	step string // the step's name, for the log; empty for a Session
 
 	inputs []string
 	padded []string // the inputs that are [rows, tokens], if rows are padded
 
 	declared       []batch.Tensor // the outputs of a step
-	summaries      []dag.Summary  // those of them that the model pools
+	summaries      []dag.Summary  // the declared outputs that the model pools
 	sessionOutputs []string       // the outputs of a Session
 
 	library       library.Library
 	device        string
-	threads       int // of the wide session, which there is only if they are several
-	narrowThreads int // 0 is one
+	threads       int // of the wide session; with 1 there is no such session
+	narrowThreads int // of the narrow session; 0 means 1
 
 	// On a GPU.
 	card     Card

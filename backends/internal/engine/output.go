@@ -28,8 +28,12 @@ func (l *loader) planOutputs() {
 		m.fetched = l.sessionOutputs
 		return
 	}
+	planned := map[string][]string{} // a file may list an output twice, and a pass must add its values only once
 	for _, declared := range l.declared {
-		names := l.planOutput(declared)
+		if planned[declared.Name] == nil {
+			planned[declared.Name] = l.planOutput(declared)
+		}
+		names := planned[declared.Name]
 		m.outputs = append(m.outputs, output{Tensor: declared, names: names})
 		m.fetched = append(m.fetched, names...)
 	}
