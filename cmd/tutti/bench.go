@@ -23,63 +23,89 @@ const (
 )
 
 func benchCommand(kinds []dag.Kind) *cobra.Command {
+	var options benchOptions
 	cmd := &cobra.Command{
 		Use:   "bench [CONFIG] --input FILE",
 		Short: "Measure an ensemble on a file of rows",
 		Long:  "Runs the ensemble in this process, with no HTTP, and prints its rate and latency for each number of callers.",
 		Args:  cobra.MaximumNArgs(1),
+		RunE:  func(cmd *cobra.Command, args []string) error { return options.run(cmd, args, kinds) },
 	}
-	var load measure.Load
-	ensemble := cmd.Flags().StringP("ensemble", "e", "", "the ensemble to run (default the config's default)")
-	input := cmd.Flags().String("input", "", "a file of rows, as run takes it")
-	format := cmd.Flags().String("format", "", formatUsage)
-	decimal := cmd.Flags().String("decimal", "", decimalUsage)
-	callers := cmd.Flags().IntSlice("callers", []int{1, 8, 32}, "the numbers of callers to try")
-	cmd.Flags().IntVar(&load.Rows, "rows", 1, "the rows in each request")
-	cmd.Flags().DurationVar(&load.Duration, "duration", 5*time.Second, "how long to try each")
-	cmd.Flags().BoolVar(&load.Cached, "cache", false, "let the config's caches answer")
-	cmd.Flags().String("python", "", pythonUsage)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		limits := gateway.DefaultLimits()
-		switch {
-		case *input == "":
-			return errors.New("name a file of your own rows with --input")
-		case load.Rows < 1 || load.Rows > limits.Rows || len(*callers) == 0 || slices.Min(*callers) < 1 || slices.Max(*callers) > maxBenchCallers:
-			return fmt.Errorf("--rows takes 1 to %d, and --callers 1 to %d", limits.Rows, maxBenchCallers)
-		}
-		file, err := os.Open(*input)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = file.Close() }()
-		service := gateway.New(limits)
-		defer service.Close()
-		lease, err := openOne(cmd, args, kinds, service, *ensemble)
-		if err != nil {
-			return err
-		}
-		defer lease.Release()
-		options := rowfile.Options{Format: *format, Decimal: *decimal, Name: *input, Limits: limits}
-		options.Warn = func(message string) { slog.Warn(message) }
-		rows, err := rowfile.Sample(file, lease.Endpoint(), options, maxBenchRows)
-		if err != nil {
-			return err
-		}
-		return bench(cmd, lease, rows, load, *callers)
-	}
+	flags := cmd.Flags()
+	flags.StringVarP(&options.ensemble, "ensemble", "e", "", "the ensemble to run (default the config's default)")
+	flags.StringVar(&options.file.Name, "input", "", "a file of rows, as run takes it")
+	flags.StringVar(&options.file.Format, "format", "", formatUsage)
+	flags.StringVar(&options.file.Decimal, "decimal", "", decimalUsage)
+	flags.IntSliceVar(&options.callers, "callers", []int{1, 8, 32}, "the numbers of callers to try")
+	flags.IntVar(&options.load.Rows, "rows", 1, "the rows in each request")
+	flags.DurationVar(&options.load.Duration, "duration", 5*time.Second, "how long to try each")
+	flags.BoolVar(&options.load.Cached, "cache", false, "let the config's caches answer")
+	flags.String("python", "", pythonUsage)
 	return cmd
 }
 
-func bench(cmd *cobra.Command, lease gateway.Lease, rows []dag.Row, load measure.Load, callers []int) error {
+// benchOptions are the flags of bench.
+type benchOptions struct {
+	ensemble string
+	file     rowfile.Options
+	callers  []int
+	load     measure.Load
+}
+
+func (o *benchOptions) check(limits gateway.Limits) error {
+	if o.file.Name == "" {
+		return errors.New("name a file of your own rows with --input")
+	}
+	validRows := o.load.Rows >= 1 && o.load.Rows <= limits.Rows
+	validCallers := len(o.callers) > 0 && slices.Min(o.callers) >= 1 && slices.Max(o.callers) <= maxBenchCallers
+	if !validRows || !validCallers {
+		return fmt.Errorf("--rows takes 1 to %d, and --callers 1 to %d", limits.Rows, maxBenchCallers)
+	}
+	return nil
+}
+
+func (o *benchOptions) run(cmd *cobra.Command, args []string, kinds []dag.Kind) error {
+	limits := gateway.DefaultLimits()
+	if err := o.check(limits); err != nil {
+		return err
+	}
+	file, err := os.Open(o.file.Name)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+
+	service := gateway.New(limits)
+	defer service.Close()
+	lease, err := openEnsemble(cmd, args, kinds, service, o.ensemble)
+	if err != nil {
+		return err
+	}
+	defer lease.Release()
+
+	o.file.Limits = limits
+	o.file.Warn = func(message string) { slog.Warn(message) }
+	rows, err := rowfile.Sample(file, lease.Endpoint(), o.file, maxBenchRows)
+	if err != nil {
+		return err
+	}
+	return printMeasurements(cmd, lease, rows, o.load, o.callers)
+}
+
+// printMeasurements warms the ensemble up, and prints a line for each number of callers.
+func printMeasurements(cmd *cobra.Command, lease gateway.Lease, rows []dag.Row, load measure.Load, callers []int) error {
 	warmUp := load
 	warmUp.Callers = slices.Max(callers)
 	warmUp.Duration = load.Duration / 5
 	if _, err := measure.Run(cmd.Context(), lease, rows, warmUp); err != nil {
 		return err
 	}
+
 	millis := func(d time.Duration) float64 { return d.Seconds() * 1000 }
-	cmd.Printf("%7s %11s %9s %9s %9s  %s\n", "callers", "requests/s", "rows/s", "p50 ms", "p99 ms", "ms a request in each step, waits included")
-	for _, load.Callers = range callers {
+	cmd.Printf("%7s %11s %9s %9s %9s  %s\n",
+		"callers", "requests/s", "rows/s", "p50 ms", "p99 ms", "ms a request in each step, waits included")
+	for _, count := range callers {
+		load.Callers = count
 		result, err := measure.Run(cmd.Context(), lease, rows, load)
 		if err != nil {
 			return err

@@ -14,22 +14,29 @@ import (
 	"github.com/tutti-gateway/tutti/internal/redisconn"
 )
 
+// A cacheAction works on the entries in Redis of one ensemble, or of all if ensemble is empty.
+type cacheAction func(cmd *cobra.Command, client redis.UniversalClient, ensemble string) error
+
 func cacheCommand(kinds []dag.Kind) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "cache", Short: "Show or clear the cache's entries in Redis", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Use:   "cache",
+		Short: "Show or clear the cache's entries in Redis",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	url := cmd.PersistentFlags().String("redis", "", "the URL of the Redis, in place of a CONFIG")
 	ensemble := cmd.PersistentFlags().StringP("ensemble", "e", "", "only this ensemble and its steps (default all)")
-	add := func(use, short string, run func(*cobra.Command, redis.UniversalClient, string) error) {
+	add := func(use, short string, run cacheAction) {
 		cmd.AddCommand(&cobra.Command{
-			Use: use + " [CONFIG]", Short: short, Args: cobra.MaximumNArgs(1),
+			Use:   use + " [CONFIG]",
+			Short: short,
+			Args:  cobra.MaximumNArgs(1),
 			RunE: func(cmd *cobra.Command, args []string) error {
 				if (*url == "") == (len(args) == 0) {
 					return errors.New("name either a CONFIG or, with --redis, a URL")
 				}
 				if *url == "" {
-					return withConfigsRedis(cmd, args, kinds, *ensemble, run)
+					return runOnConfiguredRedis(cmd, args, kinds, *ensemble, run)
 				}
 				client, err := redisconn.Open(*url, nil)
 				if err != nil {
@@ -44,8 +51,9 @@ func cacheCommand(kinds []dag.Kind) *cobra.Command {
 	return cmd
 }
 
-func withConfigsRedis(cmd *cobra.Command, args []string, kinds []dag.Kind, ensemble string, run func(*cobra.Command, redis.UniversalClient, string) error) error {
-	config, err := load(cmd, args, kinds, true)
+// runOnConfiguredRedis runs an action on the Redis that a config names.
+func runOnConfiguredRedis(cmd *cobra.Command, args []string, kinds []dag.Kind, ensemble string, run cacheAction) error {
+	config, err := loadToCheck(cmd, args, kinds)
 	if err != nil {
 		return err
 	}
@@ -55,23 +63,24 @@ func withConfigsRedis(cmd *cobra.Command, args []string, kinds []dag.Kind, ensem
 	}
 	section, ok := config.Section(dag.CacheSection).(interface{ Client() redis.UniversalClient })
 	if !ok || section.Client() == nil {
-		return fmt.Errorf("%s names no Redis under cache, so entries are only in each gateway's memory: a new salt and a reload drop them", args[0])
+		return fmt.Errorf("%s names no Redis under cache, so entries are only in each gateway's memory: "+
+			"a new salt and a reload drop them", args[0])
 	}
 	return run(cmd, section.Client(), ensemble)
 }
 
 func showCache(cmd *cobra.Command, client redis.UniversalClient, ensemble string) error {
-	all, err := rediscache.Survey(cmd.Context(), client, ensemble)
+	usages, err := rediscache.Survey(cmd.Context(), client, ensemble)
 	if err != nil {
 		return fmt.Errorf("reading Redis: %w", err)
 	}
-	if len(all) == 0 {
+	if len(usages) == 0 {
 		cmd.Println("no entries")
 		return nil
 	}
 	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "ENSEMBLE\tSTEP\tENTRIES\tBYTES") // Flush has the error
-	for _, usage := range all {
+	for _, usage := range usages {
 		_, _ = fmt.Fprintf(table, "%s\t%s\t%d\t%d\n", usage.Ensemble, cmp.Or(usage.Step, "(whole)"), usage.Entries, usage.Bytes)
 	}
 	return table.Flush()

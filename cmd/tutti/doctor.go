@@ -23,40 +23,16 @@ import (
 const answerTimeout = 5 * time.Second
 
 func doctorCommand(kinds []dag.Kind, rt *onnx.Runtime) *cobra.Command {
-	var brokers streams
+	var brokers streamSettings
 	cmd := &cobra.Command{
 		Use:   "doctor [CONFIG]",
 		Short: "Try what a config needs: weights, ONNX Runtime, the GPU, other programs, servers and brokers",
-		Long:  "Prints a line for each, and exits with 1 if one that the config needs does not work. It downloads no weights.\nTo try a broker, give it the flags that serve gets.",
-		Args:  cobra.MaximumNArgs(1),
+		Long: "Prints a line for each, and exits with 1 if one that the config needs does not work. It downloads no weights.\n" +
+			"To try a broker, give it the flags that serve gets.",
+		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			d := &doctor{Command: cmd}
-			d.report("tutti", fmt.Sprintf("%s, on %d of %d cores", built(), runtime.GOMAXPROCS(0), runtime.NumCPU()), nil)
-			ctx, programs := needs.Collect(cmd.Context())
-			cmd.SetContext(ctx)
-			var konduit *konduitfile.Server
-			config, err := load(cmd, args, kinds, true)
-			if err != nil {
-				d.report("config", "", err)
-			} else {
-				d.report("config", "it compiles", nil)
-				d.files(config)
-				d.remotes(config)
-				konduit = config.Konduit
-				d.failed = config.Close() != nil || d.failed
-			}
-			for _, program := range programs() {
-				path, err := program.Try(ctx)
-				d.report(program.Name, path, err)
-			}
-			d.brokers(&brokers, konduit)
-			if err != nil || rt.Needed() {
-				d.runtime(rt)
-			}
-			if d.failed {
-				return errors.New("something that the config needs does not work")
-			}
-			return nil
+			return d.run(args, kinds, rt, &brokers)
 		},
 	}
 	cmd.Flags().SortFlags = false
@@ -65,23 +41,59 @@ func doctorCommand(kinds []dag.Kind, rt *onnx.Runtime) *cobra.Command {
 	return cmd
 }
 
+// doctor prints a line for each thing that it tries, and remembers whether any failed.
 type doctor struct {
 	*cobra.Command
 	failed bool
 }
 
+func (d *doctor) run(args []string, kinds []dag.Kind, rt *onnx.Runtime, brokers *streamSettings) error {
+	d.report("tutti", fmt.Sprintf("%s, on %d of %d cores", buildVersion(), runtime.GOMAXPROCS(0), runtime.NumCPU()), nil)
+	ctx, neededPrograms := needs.Collect(d.Context())
+	d.SetContext(ctx)
+
+	var konduit *konduitfile.Server
+	config, loadErr := loadToCheck(d.Command, args, kinds)
+	if loadErr != nil {
+		d.report("config", "", loadErr)
+	} else {
+		d.report("config", "it compiles", nil)
+		d.checkFiles(config)
+		d.checkRemotes(config)
+		d.checkCache(config)
+		konduit = config.Konduit
+		if config.Close() != nil {
+			d.failed = true
+		}
+	}
+
+	for _, program := range neededPrograms() {
+		path, err := program.Try(ctx)
+		d.report(program.Name, path, err)
+	}
+	d.checkBrokers(brokers, konduit)
+	if loadErr != nil || rt.Needed() {
+		d.checkRuntime(rt)
+	}
+	if d.failed {
+		return errors.New("something that the config needs does not work")
+	}
+	return nil
+}
+
+// report prints the line of one subject. An error's text follows the finding.
 func (d *doctor) report(subject, finding string, err error) {
 	verdict := "ok"
 	if err != nil {
 		verdict = "FAIL"
-		finding = finding + err.Error()
+		finding += err.Error()
 		d.failed = true
 	}
 	const indent = "\n                    "
 	d.Printf("%-5s %-13s %s\n", verdict, subject, strings.ReplaceAll(strings.Map(printable, finding), "\n", indent))
 }
 
-func (d *doctor) runtime(rt *onnx.Runtime) {
+func (d *doctor) checkRuntime(rt *onnx.Runtime) {
 	version, path, err := rt.Load(d.Context())
 	if err != nil {
 		d.report("ONNX Runtime", "", err)
@@ -98,7 +110,8 @@ func (d *doctor) runtime(rt *onnx.Runtime) {
 	}
 }
 
-func (d *doctor) remotes(config *configs.Config) {
+// checkRemotes tries the servers of each pool, and reports the ensembles that still wait for one.
+func (d *doctor) checkRemotes(config *configs.Config) {
 	ctx, cancel := context.WithTimeout(d.Context(), answerTimeout)
 	defer cancel()
 	for _, pool := range remote.Status(ctx, config.Set) {
@@ -119,19 +132,25 @@ func (d *doctor) remotes(config *configs.Config) {
 			d.report("ensemble", plan.Name()+": ", err)
 		}
 	}
-	if cache, ok := config.Section(dag.CacheSection).(interface {
-		Ping(context.Context) (string, error)
-	}); ok {
-		ctx, cancel := context.WithTimeout(d.Context(), answerTimeout)
-		defer cancel()
-		finding, err := cache.Ping(ctx)
-		d.report("cache", finding, err)
-	}
 }
 
-// brokers tries those that the flags or a Konduit config name.
-func (d *doctor) brokers(s *streams, konduit *konduitfile.Server) {
-	err := s.followKonduitsKafka(d.Flags(), konduit)
+func (d *doctor) checkCache(config *configs.Config) {
+	type pinger interface {
+		Ping(context.Context) (string, error)
+	}
+	cache, ok := config.Section(dag.CacheSection).(pinger)
+	if !ok {
+		return
+	}
+	ctx, cancel := context.WithTimeout(d.Context(), answerTimeout)
+	defer cancel()
+	finding, err := cache.Ping(ctx)
+	d.report("cache", finding, err)
+}
+
+// checkBrokers tries the brokers that the flags or a Konduit config name.
+func (d *doctor) checkBrokers(s *streamSettings, konduit *konduitfile.Server) {
+	err := s.applyKonduitKafka(d.Flags(), konduit)
 	err = cmp.Or(err, s.completeStreams(d.Flags()))
 	if err != nil {
 		d.report("brokers", "", err)
@@ -141,7 +160,7 @@ func (d *doctor) brokers(s *streams, konduit *konduitfile.Server) {
 		ctx, cancel := context.WithTimeout(d.Context(), answerTimeout)
 		defer cancel()
 		missing, err := s.kafka.Try(ctx)
-		d.answers("Kafka", strings.Join(s.kafka.Brokers, ","), err)
+		d.reportReachable("Kafka", strings.Join(s.kafka.Brokers, ","), err)
 		for _, topic := range missing {
 			d.report("Kafka", "there is no topic "+topic+" yet: it is waited for, unless the brokers create it", nil)
 		}
@@ -149,11 +168,11 @@ func (d *doctor) brokers(s *streams, konduit *konduitfile.Server) {
 	if s.mqttClient.Broker != "" {
 		ctx, cancel := context.WithTimeout(d.Context(), answerTimeout)
 		defer cancel()
-		d.answers("MQTT", s.mqttClient.Broker, s.mqttClient.Try(ctx))
+		d.reportReachable("MQTT", s.mqttClient.Broker, s.mqttClient.Try(ctx))
 	}
 }
 
-func (d *doctor) answers(subject, address string, err error) {
+func (d *doctor) reportReachable(subject, address string, err error) {
 	if err != nil {
 		d.report(subject, address+": ", err)
 	} else {

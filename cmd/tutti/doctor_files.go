@@ -15,8 +15,8 @@ import (
 // lfsPointer starts the few lines that a clone without Git LFS has in place of a large file.
 const lfsPointer = "version https://git-lfs"
 
-// files reports whether the config's weights, and the files that its check had to do without, can be had.
-func (d *doctor) files(config *configs.Config) {
+// checkFiles reports whether the config's weights, and the files that its check had to do without, can be had.
+func (d *doctor) checkFiles(config *configs.Config) {
 	for _, warning := range config.Warnings {
 		if strings.Contains(warning.Message, hub.ErrUnreachable.Error()) {
 			d.report("files", "", dag.Faults{{At: warning.At, Message: warning.Message}})
@@ -39,6 +39,7 @@ func (d *doctor) files(config *configs.Config) {
 	}
 }
 
+// findWeights says where a file of weights is, and refuses one that holds none.
 func (d *doctor) findWeights(files dag.Files, ref string) (finding string, err error) {
 	content, closer, err := files.Peek(d.Context(), ref)
 	if err != nil {

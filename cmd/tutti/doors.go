@@ -17,15 +17,16 @@ import (
 	"github.com/tutti-gateway/tutti/gateway/rest"
 )
 
-// customEndpoints are those that a Konduit config may name. A build of your own adds them here.
+// customEndpoints are the endpoints that a Konduit config may name. A build of your own adds them here.
 var customEndpoints = konduit.Registry{}
 
 // httpDoors is the one list of the doors on the HTTP port.
-func httpDoors(s *settings, service *gateway.Service, seen *telemetry.Telemetry, reload func(context.Context) error) http.Handler {
-	middleware := seen.Middleware()
+func httpDoors(s *settings, service *gateway.Service, observer *telemetry.Telemetry, reload func(context.Context) error) http.Handler {
 	if s.onlyHealth {
 		return kafkaHealth(service)
-	} else if s.konduit != nil {
+	}
+	middleware := observer.Middleware()
+	if s.konduit != nil {
 		middleware = append(middleware, konduit.Middleware(service, s.konduit, customEndpoints))
 	}
 	router := rest.New(service, middleware...)
@@ -33,8 +34,8 @@ func httpDoors(s *settings, service *gateway.Service, seen *telemetry.Telemetry,
 	compat.AddRoutes(router, service)
 	console.AddRoutes(router, service)
 	openapi.AddRoutes(router, service)
-	seen.Registry.MustRegister(kserve.NewCollector(service))
-	admin.AddRoutes(router, service, seen.Metrics(), reload)
+	observer.Registry.MustRegister(kserve.NewCollector(service))
+	admin.AddRoutes(router, service, observer.Metrics(), reload)
 	return router
 }
 
@@ -52,10 +53,10 @@ func kafkaHealth(service *gateway.Service) http.Handler {
 	})
 }
 
-// probeDoors are those on the port of --metrics, which asks for no key or certificate.
-func probeDoors(service *gateway.Service, seen *telemetry.Telemetry, sites gateway.Sites) http.Handler {
+// probeDoors returns the routes on the port of --metrics, which asks for no key or certificate.
+func probeDoors(service *gateway.Service, observer *telemetry.Telemetry, sites gateway.Sites) http.Handler {
 	mux := http.NewServeMux()
-	metrics := seen.Metrics()
+	metrics := observer.Metrics()
 	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
 		if err := sites.Check(r); err != nil {
 			http.Error(w, err.Error(), gateway.HTTPStatus(err))
@@ -67,8 +68,9 @@ func probeDoors(service *gateway.Service, seen *telemetry.Telemetry, sites gatew
 	return mux
 }
 
-func grpcDoor(s *settings, service *gateway.Service, seen *telemetry.Telemetry, options ...grpc.ServerOption) *kserve.GRPCServer {
-	server := kserve.NewGRPCServer(service, append(options, seen.GRPCOptions()...)...)
+// grpcDoor returns the server of the gRPC port.
+func grpcDoor(s *settings, service *gateway.Service, observer *telemetry.Telemetry, options ...grpc.ServerOption) *kserve.GRPCServer {
+	server := kserve.NewGRPCServer(service, append(options, observer.GRPCOptions()...)...)
 	if s.konduit != nil {
 		konduit.RegisterGRPC(server, service)
 	}

@@ -1,4 +1,7 @@
 // Command tutti serves, runs, checks and draws ensembles of preprocessing steps and models.
+//
+// Start at rootCommand. Each subcommand has a file of its name; serve.go has the life of a server, and the serve_*.go
+// files its flags and ports. kinds.go lists the kinds of step that the binary has, and doors.go the ways to call it.
 package main
 
 import (
@@ -15,7 +18,6 @@ import (
 	"go.uber.org/automaxprocs/maxprocs"
 
 	"github.com/tutti-gateway/tutti/backends/onnx"
-	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
 )
 
@@ -45,8 +47,9 @@ func rootCommand() *cobra.Command {
 		Long: "tutti compiles a config into a checked graph of preprocessing steps and models, and serves it.\n" +
 			"CONFIG is a YAML or JSON file, tutti's or Konduit Serving's, or the folder of a Triton model repository.\n" +
 			"Left out, it is the embedded example, which sorts customers' messages.",
-		SilenceUsage: true, SilenceErrors: true,
-		Version: built(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+		Version:       buildVersion(),
 	}
 	root.SetOut(os.Stdout)
 	rt := onnx.NewRuntime(runtime.GOMAXPROCS(0), os.Stderr)
@@ -67,35 +70,7 @@ func rootCommand() *cobra.Command {
 		probeCommand(),
 		versionCommand(),
 	)
-	complete(root, all)
-	root.AddCommand(absentCommands()...)
+	addCompletions(root, all)
+	root.AddCommand(absentKonduitCommands()...)
 	return root
-}
-
-func configPath(args []string) (string, error) {
-	switch {
-	case len(args) == 0:
-		return "", nil
-	case args[0] == "":
-		return "", errors.New("the config's path is empty")
-	default:
-		return args[0], nil
-	}
-}
-
-// load compiles the config that a command's arguments name, and prints its warnings.
-func load(cmd *cobra.Command, args []string, kinds []dag.Kind, checkOnly bool) (*configs.Config, error) {
-	path, err := configPath(args)
-	if err != nil {
-		return nil, err
-	}
-	options := configs.Options{Kinds: kinds, Progress: os.Stderr, CheckOnly: checkOnly}
-	if python := cmd.Flags().Lookup("python"); python != nil {
-		options.Repository.Python = python.Value.String()
-	}
-	config, err := configs.Load(cmd.Context(), path, options)
-	if err == nil && len(config.Warnings) > 0 {
-		cmd.PrintErrln(config.Warnings)
-	}
-	return config, err
 }

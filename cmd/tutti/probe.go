@@ -20,7 +20,10 @@ func probeCommand() *cobra.Command {
 	}
 	timeout := cmd.Flags().Duration("timeout", 3*time.Second, "how long to wait for the answer")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		address := append(args, "127.0.0.1:8000")[0]
+		address := "127.0.0.1:8000"
+		if len(args) > 0 {
+			address = args[0]
+		}
 		if !strings.Contains(address, "://") {
 			address = "http://" + address
 		}
@@ -31,14 +34,17 @@ func probeCommand() *cobra.Command {
 		if strings.Trim(target.Path, "/") == "" {
 			target.Path = "/v2/health/ready"
 		}
-		reply, err := (&http.Client{Timeout: *timeout}).Get(target.String())
+
+		client := &http.Client{Timeout: *timeout}
+		reply, err := client.Get(target.String())
 		if err != nil {
 			return err
 		}
-		if err := reply.Body.Close(); reply.StatusCode == http.StatusOK {
-			return err
+		closeErr := reply.Body.Close()
+		if reply.StatusCode != http.StatusOK {
+			return fmt.Errorf("%s answers %s", target.Redacted(), reply.Status)
 		}
-		return fmt.Errorf("%s answers %s", target.Redacted(), reply.Status)
+		return closeErr
 	}
 	return cmd
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tutti-gateway/tutti/backends/onnx"
+	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
 )
 
@@ -13,12 +14,13 @@ func pullCommand(kinds []dag.Kind, rt *onnx.Runtime) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "pull [CONFIG]",
 		Short: "Download what a config needs, so that it starts with no network",
-		Long:  "Fetches the config's files and weights and, if it has a local model, ONNX Runtime. It prints their paths, and loads no model.",
-		Args:  cobra.MaximumNArgs(1),
+		Long: "Fetches the config's files and weights and, if it has a local model, ONNX Runtime. " +
+			"It prints their paths, and loads no model.",
+		Args: cobra.MaximumNArgs(1),
 	}
 	gpu := cmd.Flags().Bool("gpu", false, "fetch the GPU build of ONNX Runtime, though this machine has no driver")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		config, err := load(cmd, args, kinds, false)
+		config, err := loadConfig(cmd, args, configs.Options{Kinds: kinds})
 		if err != nil {
 			return err
 		}
@@ -37,10 +39,11 @@ func pullCommand(kinds []dag.Kind, rt *onnx.Runtime) *cobra.Command {
 			return nil
 		}
 		path, err := rt.Fetch(cmd.Context(), *gpu)
-		if err == nil {
-			cmd.Println(path)
+		if err != nil {
+			return err
 		}
-		return err
+		cmd.Println(path)
+		return nil
 	}
 	return cmd
 }

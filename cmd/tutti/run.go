@@ -2,16 +2,13 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"math"
 	"os"
 	"strings"
-	"time"
 	"unicode"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
@@ -59,44 +56,37 @@ func runCommand(kinds []dag.Kind) *cobra.Command {
 			}
 			defer func() { err = errors.Join(err, file.Close()) }()
 		}
+
 		service := gateway.New(*limits)
 		defer service.Close()
-		lease, err := openOne(cmd, args, kinds, service, *ensemble)
+		lease, err := openEnsemble(cmd, args, kinds, service, *ensemble)
 		if err != nil {
 			return err
 		}
 		defer lease.Release()
+
 		if cmd.Flags().Changed("text") {
 			return runText(cmd, lease, *text)
 		}
-		return runFile(cmd, lease, file, rowfile.Options{Format: *format, Decimal: *decimal, Keep: *keep, Name: file.Name(), Limits: *limits})
+		return runFile(cmd, lease, file, rowfile.Options{
+			Format:  *format,
+			Decimal: *decimal,
+			Keep:    *keep,
+			Name:    file.Name(),
+			Limits:  *limits,
+		})
 	}
 	return cmd
 }
 
-// openOne starts the service with only the models that one ensemble needs.
-func openOne(cmd *cobra.Command, args []string, kinds []dag.Kind, service *gateway.Service, ensemble string) (gateway.Lease, error) {
-	config, err := load(cmd, args, kinds, false)
-	if err != nil {
-		return gateway.Lease{}, err
-	}
-	service.Use(config)
-	plan, err := config.Choose(ensemble)
-	if err != nil {
-		return gateway.Lease{}, fmt.Errorf("--ensemble: %w", err)
-	}
-	if err := config.Open(cmd.Context(), plan); err != nil {
-		return gateway.Lease{}, err
-	}
-	return service.Admit(nil, ensemble)
-}
-
+// runText answers the one row of --text.
 func runText(cmd *cobra.Command, lease gateway.Lease, text string) error {
 	query, err := lease.Endpoint().DecodeText([]byte(text))
 	if err != nil {
 		return err
 	}
-	if first := lease.Plan.Outputs()[0].Type; lease.Plan.Streams() && first.DType == tensor.String && term.IsTerminal(int(os.Stdout.Fd())) {
+	streamsText := lease.Plan.Streams() && lease.Plan.Outputs()[0].Type.DType == tensor.String
+	if streamsText && term.IsTerminal(int(os.Stdout.Fd())) {
 		return streamText(cmd, lease, query)
 	}
 	rows, err := lease.Run(cmd.Context(), &query.Request)
@@ -109,10 +99,12 @@ func runText(cmd *cobra.Command, lease gateway.Lease, text string) error {
 
 // streamText prints the first output as it comes, for a person to read.
 func streamText(cmd *cobra.Command, lease gateway.Lease, query *rowjson.Query) error {
-	query.Emit = func(_ int, values []tensor.Tensor) (err error) {
-		if !values[0].Absent() {
-			_, err = io.WriteString(cmd.OutOrStdout(), strings.Map(printable, strings.Join(tensor.Values[string](values[0]), "")))
+	query.Emit = func(_ int, values []tensor.Tensor) error {
+		if values[0].Absent() {
+			return nil
 		}
+		chunk := strings.Join(tensor.Values[string](values[0]), "")
+		_, err := io.WriteString(cmd.OutOrStdout(), strings.Map(printable, chunk))
 		return err
 	}
 	rows, err := lease.Run(cmd.Context(), &query.Request)
@@ -133,6 +125,7 @@ func printable(r rune) rune {
 	return r
 }
 
+// runFile answers each row of --input.
 func runFile(cmd *cobra.Command, lease gateway.Lease, file *os.File, options rowfile.Options) error {
 	options.Warn = func(message string) { slog.Warn(message) }
 	if lease.Plan.Caches() {
@@ -150,40 +143,3 @@ func runFile(cmd *cobra.Command, lease gateway.Lease, file *os.File, options row
 	}
 	return rowfile.Run(cmd.Context(), lease, file, out, options)
 }
-
-// rowBar shows progress on standard error, and keeps out of the way of the answers if they go to the terminal too.
-type rowBar struct {
-	io.Writer
-	bar    *progressbar.ProgressBar
-	size   int64 // -1 for a pipe
-	shared bool
-}
-
-func newRowBar(out io.Writer, file *os.File) *rowBar {
-	b := &rowBar{Writer: out, size: -1, shared: term.IsTerminal(int(os.Stdout.Fd()))}
-	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
-		b.size = info.Size()
-	}
-	b.bar = progressbar.NewOptions64(b.size, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionThrottle(100*time.Millisecond),
-		progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionSpinnerType(9), progressbar.OptionClearOnFinish())
-	return b
-}
-
-// A bar that cannot be drawn is no reason to stop, so its errors are dropped.
-
-func (b *rowBar) Write(p []byte) (int, error) {
-	if b.shared {
-		_ = b.bar.Clear()
-	}
-	return b.Writer.Write(p)
-}
-
-func (b *rowBar) show(rows int, offset int64) {
-	b.bar.Describe(fmt.Sprint(rows, " rows"))
-	if b.size > 0 {
-		offset = min(offset, b.size)
-	}
-	_ = b.bar.Set64(offset)
-}
-
-func (b *rowBar) done() { _ = b.bar.Finish() }

@@ -14,10 +14,11 @@ func schemaCommand(kinds []dag.Kind) *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			schema, err := reference.Schema(kinds)
-			if err == nil {
-				cmd.Printf("%s\n", schema)
+			if err != nil {
+				return err
 			}
-			return err
+			cmd.Printf("%s\n", schema)
+			return nil
 		},
 	}
 }

@@ -27,23 +27,25 @@ func serveCommand(kinds []dag.Kind) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve [CONFIG]",
 		Short: "Serve a config's ensembles",
-		Long:  "Serves over HTTP and gRPC, and if asked Kafka and MQTT. SIGHUP reloads the config, and the standard OTEL_* variables set the telemetry.",
-		Args:  cobra.MaximumNArgs(1),
+		Long: "Serves over HTTP and gRPC, and if asked Kafka and MQTT. " +
+			"SIGHUP reloads the config, and the standard OTEL_* variables set the telemetry.",
+		Args: cobra.MaximumNArgs(1),
 	}
 	s := serveFlags(cmd)
-	applyTriton := tritonFlags(cmd, s)
-	applyKonduit := konduitFlags(cmd, s, kinds)
+	triton := addTritonFlags(cmd.Flags(), s)
+	konduit := addKonduitFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		logger, err := telemetry.NewLogger(os.Stderr, s.logFormat, &s.logLevel)
 		if err != nil {
 			return err
 		}
 		slog.SetDefault(logger)
-		args, err = applyTriton(args)
+
+		args, err = triton.apply(s, args)
 		if err != nil {
 			return err
 		}
-		args, err = applyKonduit(args)
+		args, err = konduit.apply(cmd.Context(), s, args, kinds)
 		if err != nil {
 			return err
 		}
@@ -54,7 +56,9 @@ func serveCommand(kinds []dag.Kind) *cobra.Command {
 		if err := s.completeStreams(cmd.Flags()); err != nil {
 			return err
 		}
-		return (&server{settings: s, args: args}).run(cmd.Context(), kinds)
+
+		srv := &server{settings: s, args: args}
+		return srv.run(cmd.Context(), kinds)
 	}
 	return cmd
 }
@@ -65,24 +69,27 @@ type server struct {
 	args    []string
 	service *gateway.Service
 	guard   *access.Guard // nil without --access
-	token   string        // the one that the server made up, if any
+	token   string        // the admin token, if the server generated it
 	watched watch.Files
 }
 
+// run opens the ports, loads the config, and serves until ctx ends.
 func (s *server) run(ctx context.Context, kinds []dag.Kind) error {
 	// Left alone, SIGHUP would end the process with requests under way.
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
-	seen, err := telemetry.Start(ctx, built())
+
+	observer, err := telemetry.Start(ctx, buildVersion())
 	if err != nil {
 		return err
 	}
-	defer seen.Stop()
-	secure, err := certs.Watch(ctx, s.tls)
+	defer observer.Stop()
+	tlsConfig, err := certs.Watch(ctx, s.tls)
 	if err != nil {
 		return err
 	}
+
 	// The ports open first, so that a taken one is found before a long download, and probes are answered during it.
 	ports, err := listen(s.settings)
 	defer ports.close()
@@ -97,29 +104,38 @@ func (s *server) run(ctx context.Context, kinds []dag.Kind) error {
 	if s.guard != nil {
 		defer s.guard.Close()
 	}
-	ports.serve(s.settings, secure, s.service, seen, s.reload)
+
+	ports.serve(s.settings, tlsConfig, s.service, observer, s.reload)
 	defer ports.drain(s.drainTimeout)
-	if err := s.start(ctx, kinds); ctx.Err() != nil {
-		return nil // it was told to stop, and has accepted nothing
-	} else if err != nil {
+	err = s.loadFirstConfig(ctx, kinds)
+	if ctx.Err() != nil {
+		return nil // the server was told to stop, and has accepted nothing
+	}
+	if err != nil {
 		return err
 	}
 	s.mqttServer.BodyTimeout = s.bodyTimeout
-	if err := ports.serveStreams(ctx, &s.streams, secure, s.service); err != nil {
+	if err := ports.serveStreams(ctx, &s.streamSettings, tlsConfig, s.service); err != nil {
 		return err
 	}
-	slog.Info("ready", append(ports.describe(s.settings, secure != nil), "cores", runtime.GOMAXPROCS(0))...)
-	s.printConsoleLink(ports.http, secure != nil)
-	return s.attend(ctx, hangups, ports.failed)
+
+	slog.Info("ready", append(ports.describe(s.settings, tlsConfig != nil), "cores", runtime.GOMAXPROCS(0))...)
+	s.printConsoleLink(ports.http, tlsConfig != nil)
+	return s.reloadUntilStopped(ctx, hangups, ports.failed)
 }
 
-func (s *server) start(ctx context.Context, kinds []dag.Kind) error {
+func (s *server) loadFirstConfig(ctx context.Context, kinds []dag.Kind) error {
 	s.watched.Accept(s.sources()...) // now, so that a change during a long load is not missed
 	path, err := configPath(s.args)
 	if err != nil {
 		return err
 	}
-	config, err := configs.Load(ctx, path, configs.Options{Kinds: kinds, Progress: os.Stderr, Repository: s.repository, Text: s.text})
+	config, err := configs.Load(ctx, path, configs.Options{
+		Kinds:      kinds,
+		Progress:   os.Stderr,
+		Repository: s.repository,
+		Text:       s.configText,
+	})
 	if err != nil {
 		return err
 	}
@@ -135,18 +151,18 @@ func (s *server) start(ctx context.Context, kinds []dag.Kind) error {
 	return s.service.Start(ctx, config)
 }
 
-// attend reloads when that is called for, until the server is told to stop.
-func (s *server) attend(ctx context.Context, hangups <-chan os.Signal, failed <-chan error) error {
+// reloadUntilStopped reloads on SIGHUP and on changed files, until the server is told to stop or a port fails.
+func (s *server) reloadUntilStopped(ctx context.Context, hangups <-chan os.Signal, failed <-chan error) error {
 	defer context.AfterFunc(ctx, s.service.Leave)() // at once, also during a reload
-	var looks <-chan time.Time
+	var polls <-chan time.Time
 	if s.watch {
-		looks = time.Tick(s.watchEvery)
+		polls = time.Tick(s.watchEvery)
 	}
 	for {
 		select {
 		case <-hangups:
 			_ = s.reload(ctx) // which logs its error
-		case <-looks:
+		case <-polls:
 			if s.watched.Changed(s.sources()...) {
 				_ = s.reload(ctx)
 			}
@@ -161,7 +177,7 @@ func (s *server) attend(ctx context.Context, hangups <-chan os.Signal, failed <-
 	}
 }
 
-// reload takes the access file first, so that a key is withdrawn even if the config is broken.
+// reload reads the access file first, so that a key is withdrawn even if the config is broken.
 func (s *server) reload(ctx context.Context) error {
 	if s.guard == nil {
 		return s.service.Reload(ctx)
@@ -169,7 +185,7 @@ func (s *server) reload(ctx context.Context) error {
 	return s.service.Reload(ctx, s.guard.Reload)
 }
 
-// sources returns what --watch looks at.
+// sources returns the paths that --watch polls.
 func (s *server) sources() []string {
 	paths := slices.Clone(s.args)
 	if s.guard != nil {

@@ -22,7 +22,7 @@ import (
 // tokenVariable sets the token of a server with no access file, so that scripts can know it.
 const tokenVariable = "TUTTI_TOKEN" //nolint:gosec // it is only a name
 
-// guardService says who may do what. The listener is that of HTTP, and may be nil.
+// guardService tells the service who may do what. The listener is the HTTP port's, and may be nil.
 func (s *server) guardService(listener net.Listener) error {
 	s.service.Trust(s.sites(listener))
 	token := strings.TrimSpace(os.Getenv(tokenVariable))
@@ -41,7 +41,8 @@ func (s *server) guardService(listener net.Listener) error {
 	return nil
 }
 
-// guardWithToken gives everyone the rights of --allow, and the bearer of a token all of them. It makes up a token if it is given none.
+// guardWithToken gives everyone the rights of --allow, and the bearer of a token all of them.
+// Given no token, it generates one.
 func (s *server) guardWithToken(token string) error {
 	rights, err := s.rights()
 	if err != nil {
@@ -59,13 +60,13 @@ func (s *server) guardWithToken(token string) error {
 	return nil
 }
 
-// rights returns those that --allow names.
+// rights returns the rights that --allow names.
 func (s *settings) rights() (rights []gateway.Right, err error) {
 	for _, name := range s.allow {
 		switch right := gateway.Right(name); right {
 		case gateway.Admin, gateway.Debug:
 			rights = append(rights, right)
-		case "none":
+		case "none": // grants nothing
 		default:
 			return nil, fmt.Errorf("--allow takes debug, admin or none, not %q", name)
 		}
@@ -73,7 +74,7 @@ func (s *settings) rights() (rights []gateway.Right, err error) {
 	return rights, nil
 }
 
-// printConsoleLink shows the token that the server made up. It has a logger of its own, so that the token is printed at
+// printConsoleLink shows the token that the server generated. It has a logger of its own, so that the token is printed at
 // every --log-level, and is never exported with the other logs.
 func (s *server) printConsoleLink(listener net.Listener, secure bool) {
 	if s.token == "" {
@@ -101,13 +102,16 @@ func (s *settings) cors() *cors.Cors {
 		return nil
 	}
 	return cors.New(cors.Options{
-		AllowedOrigins: s.origins, AllowedHeaders: []string{"*"}, MaxAge: 600,
+		AllowedOrigins: s.origins,
+		AllowedHeaders: []string{"*"},
+		MaxAge:         600,
 		ExposedHeaders: []string{"Cache-Status", "Inference-Header-Content-Length", "Retry-After", "Server-Timing", "Tutti-Note"},
 	})
 }
 
-// sites returns those that the HTTP port answers without a key. A server that is open to a network goes by names that it
-// cannot know, also those that a sidecar passes on over loopback. So it checks names only if some are listed.
+// sites returns the hosts and origins that the HTTP port answers without a key. A server that is open to a network
+// cannot know all its names, which include those that a sidecar passes on over loopback. Such a server checks the Host
+// header only if --allow-host lists some.
 func (s *settings) sites(listener net.Listener) gateway.Sites {
 	sites := gateway.Sites{Hosts: []string{gateway.AnyHost}}
 	if len(s.hosts) > 0 || onLoopback(listener) {
@@ -119,7 +123,8 @@ func (s *settings) sites(listener net.Listener) gateway.Sites {
 	return sites
 }
 
-// metricsSites returns those that the port of --metrics answers. Scrapers on a network know it by other names than callers do.
+// metricsSites returns the hosts that the port of --metrics answers.
+// Scrapers on a network know it by other names than callers do.
 func (s *settings) metricsSites(listener net.Listener) gateway.Sites {
 	if onLoopback(listener) {
 		return gateway.Sites{Hosts: append([]string{hostOf(s.metrics)}, s.hosts...)}

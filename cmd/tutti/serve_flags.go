@@ -37,7 +37,7 @@ type settings struct {
 
 	repository configs.RepositoryOptions
 	konduitSettings
-	streams
+	streamSettings
 }
 
 func serveFlags(cmd *cobra.Command) *settings {
@@ -68,7 +68,8 @@ func serveFlags(cmd *cobra.Command) *settings {
 	cmd.MarkFlagsMutuallyExclusive("access", "allow")
 
 	flags.StringVar(&s.mqtt, "mqtt", "", "the address of an MQTT server, which answers the topic T on T-out")
-	flags.IntVar(&s.mqttServer.MaxConnections, "max-mqtt-connections", mqtt.DefaultMaxConnections, "the most clients of that server at once")
+	flags.IntVar(&s.mqttServer.MaxConnections, "max-mqtt-connections", mqtt.DefaultMaxConnections,
+		"the most clients of that server at once")
 	s.addBrokerFlags(flags)
 
 	flags.StringVar(&s.logFormat, "log-format", "text", "text or json")
@@ -77,8 +78,15 @@ func serveFlags(cmd *cobra.Command) *settings {
 	return s
 }
 
+// addHidden adds flags that the help leaves out.
+func addHidden(flags, hidden *pflag.FlagSet) {
+	hidden.VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
+	flags.AddFlagSet(hidden)
+}
+
 const pythonUsage = "the interpreter for a repository's Python models (default python3 on PATH)"
 
+// check refuses flags that cannot work.
 func (s *settings) check(flags *pflag.FlagSet) error {
 	for _, name := range []string{"access", "tls-cert", "tls-key", "tls-client-ca"} {
 		if flag := flags.Lookup(name); flag.Changed && flag.Value.String() == "" { // an unset variable must not open the server
@@ -86,7 +94,8 @@ func (s *settings) check(flags *pflag.FlagSet) error {
 		}
 	}
 	for _, host := range s.hosts {
-		if host != gateway.AnyHost && (host == "" || strings.ContainsAny(host, ":/*")) {
+		isName := host != "" && !strings.ContainsAny(host, ":/*")
+		if !isName && host != gateway.AnyHost {
 			return fmt.Errorf("--allow-host takes a name with no scheme or port, such as tutti.example, or * alone, not %q", host)
 		}
 	}

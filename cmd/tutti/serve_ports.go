@@ -15,6 +15,8 @@ import (
 
 	"github.com/tutti-gateway/tutti/cmd/tutti/internal/telemetry"
 	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/gateway/kafka"
+	"github.com/tutti-gateway/tutti/gateway/mqtt"
 	"github.com/tutti-gateway/tutti/gateway/socket"
 )
 
@@ -27,17 +29,23 @@ const (
 // ports are a server's listeners, any of which may be nil, and what answers on them.
 type ports struct {
 	http, grpc, metrics, mqtt net.Listener
-	failed                    chan error
-	stops                     []func(context.Context)
+	failed                    chan error              // has the error with which each server ends
+	stops                     []func(context.Context) // each shuts one door down
 }
 
 // listen opens the ports. They must be closed, also after an error.
 func listen(s *settings) (*ports, error) {
 	p := &ports{failed: make(chan error, 4)}
-	for _, port := range []struct {
+	wanted := []struct {
 		flag, address string
 		listener      *net.Listener
-	}{{"http", s.http, &p.http}, {"grpc", s.grpc, &p.grpc}, {"metrics", s.metrics, &p.metrics}, {"mqtt", s.mqtt, &p.mqtt}} {
+	}{
+		{"http", s.http, &p.http},
+		{"grpc", s.grpc, &p.grpc},
+		{"metrics", s.metrics, &p.metrics},
+		{"mqtt", s.mqtt, &p.mqtt},
+	}
+	for _, port := range wanted {
 		if port.address == "" {
 			continue
 		}
@@ -58,27 +66,30 @@ func (p *ports) close() {
 	}
 }
 
-func (p *ports) serve(s *settings, secure *tls.Config, service *gateway.Service, seen *telemetry.Telemetry, reload func(context.Context) error) {
-	handler := httpDoors(s, service, seen, reload)
+// serve starts the HTTP and gRPC servers, which answer probes while the service has no config.
+func (p *ports) serve(
+	s *settings, tlsConfig *tls.Config, service *gateway.Service, observer *telemetry.Telemetry, reload func(context.Context) error,
+) {
+	handler := httpDoors(s, service, observer, reload)
 	if policy := s.cors(); policy != nil {
 		handler = policy.Handler(handler)
 	}
 	options := []grpc.ServerOption{grpc.MaxHeaderListSize(maxHeaderBytes)}
-	if secure != nil {
-		options = append(options, grpc.Creds(credentials.NewTLS(secure)))
+	if tlsConfig != nil {
+		options = append(options, grpc.Creds(credentials.NewTLS(tlsConfig)))
 	}
 	if p.http != nil {
 		listener := socket.Listener(p.http)
-		if secure != nil {
-			listener = tls.NewListener(listener, secure)
+		if tlsConfig != nil {
+			listener = tls.NewListener(listener, tlsConfig)
 		}
 		p.serveHTTP(s, listener, handler)
 	}
 	if p.metrics != nil {
-		p.serveHTTP(s, p.metrics, probeDoors(service, seen, s.metricsSites(p.metrics)))
+		p.serveHTTP(s, p.metrics, probeDoors(service, observer, s.metricsSites(p.metrics)))
 	}
 	if p.grpc != nil {
-		server := grpcDoor(s, service, seen, options...)
+		server := grpcDoor(s, service, observer, options...)
 		p.stops = append(p.stops, server.Shutdown)
 		go func() { p.failed <- server.Serve(p.grpc) }()
 	}
@@ -86,11 +97,15 @@ func (p *ports) serve(s *settings, secure *tls.Config, service *gateway.Service,
 
 func (p *ports) serveHTTP(s *settings, listener net.Listener, handler http.Handler) {
 	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: min(headerTimeout, s.bodyTimeout), IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
-		ConnContext: socket.ConnContext,
-		// A caller who sends or reads slowly holds a place among the requests under way, so it must end.
-		ReadTimeout: s.bodyTimeout, WriteTimeout: s.bodyTimeout + s.limits.Timeout + gateway.WriteTimeout,
-		// It has a line for each failed handshake, which anyone can cause.
+		Handler:           handler,
+		ReadHeaderTimeout: min(headerTimeout, s.bodyTimeout),
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ConnContext:       socket.ConnContext,
+		// A caller who sends or reads slowly holds a place among the requests under way, so its request must time out.
+		ReadTimeout:  s.bodyTimeout,
+		WriteTimeout: s.bodyTimeout + s.limits.Timeout + gateway.WriteTimeout,
+		// net/http logs a line for each failed handshake, which anyone can cause.
 		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
 	}
 	p.stops = append(p.stops, func(ctx context.Context) {
@@ -100,6 +115,36 @@ func (p *ports) serveHTTP(s *settings, listener net.Listener, handler http.Handl
 		}
 	})
 	go func() { p.failed <- server.Serve(listener) }()
+}
+
+// serveStreams opens the doors for Kafka and MQTT, once the service has a config.
+func (p *ports) serveStreams(ctx context.Context, s *streamSettings, tlsConfig *tls.Config, service *gateway.Service) error {
+	if listener := p.mqtt; listener != nil {
+		server, err := mqtt.NewServer(service, s.mqttServer)
+		if err != nil {
+			return err
+		}
+		if tlsConfig != nil {
+			listener = tls.NewListener(listener, tlsConfig)
+		}
+		p.stops = append(p.stops, server.Shutdown)
+		go func() { p.failed <- server.Serve(listener) }()
+	}
+	if s.mqttClient.Broker != "" {
+		client, err := mqtt.Connect(ctx, service, s.mqttClient)
+		if err != nil {
+			return err
+		}
+		p.stops = append(p.stops, client.Shutdown)
+	}
+	if len(s.kafka.Brokers) > 0 {
+		door, err := kafka.Connect(ctx, service, s.kafka)
+		if err != nil {
+			return err
+		}
+		p.stops = append(p.stops, door.Shutdown)
+	}
+	return nil
 }
 
 // drain takes no more connections, and lets the requests under way finish for a while.

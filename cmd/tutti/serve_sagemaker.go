@@ -26,7 +26,7 @@ func onSageMaker(folder string) bool {
 }
 
 // applySageMaker gives the defaults of a SageMaker endpoint, which starts an image with the one argument serve and its model
-// in a folder. Flags go first.
+// in a folder. Flags override these defaults. It returns the arguments with the model among them.
 func applySageMaker(flags *pflag.FlagSet, s *settings, args []string, folder string) []string {
 	if !onSageMaker(folder) {
 		return args
@@ -39,7 +39,7 @@ func applySageMaker(flags *pflag.FlagSet, s *settings, args []string, folder str
 		s.http = net.JoinHostPort(host, cmp.Or(os.Getenv("SAGEMAKER_BIND_TO_PORT"), "8080"))
 	}
 	// The containers of a pipeline share a network, and only HTTP reaches them.
-	if !flags.Changed("grpc") && !flags.Changed("grpc-port") && !flags.Changed("grpc-address") {
+	if !addressGiven(flags, "grpc") {
 		s.grpc = ""
 	}
 	for _, path := range []string{filepath.Join(folder, "tutti.yaml"), folder} {

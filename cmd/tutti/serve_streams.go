@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -12,7 +11,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tutti-gateway/tutti/cmd/tutti/internal/certs"
-	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/kafka"
 	"github.com/tutti-gateway/tutti/gateway/mqtt"
 	"github.com/tutti-gateway/tutti/internal/userfile/textfile"
@@ -20,16 +18,16 @@ import (
 
 const (
 	maxPasswordBytes = 64 << 10
-	// konduitsGroup is the group of a Konduit config that names no other. It has the offsets of the Konduit that tutti replaces.
-	konduitsGroup = "konduit-serving-consumer-group"
+	// konduitDefaultGroup is the group of a Konduit config that names no other. It has the offsets of the Konduit that tutti replaces.
+	konduitDefaultGroup = "konduit-serving-consumer-group"
 )
 
-// streams are the settings of the doors for Kafka and MQTT.
-type streams struct {
-	// kafka is open if it has brokers, and mqttClient if it has one.
+// streamSettings are the settings of the doors for Kafka and MQTT.
+type streamSettings struct {
+	// Each of these two doors is open if its options name a broker.
 	kafka      kafka.Options
 	mqttClient mqtt.ClientOptions
-	// mqtt is the address of mqttServer, or empty for none. It has the TLS and the keys of the other ports.
+	// mqtt is the address of mqttServer, or empty for none. The server shares the TLS and the keys of the other ports.
 	mqtt       string
 	mqttServer mqtt.ServerOptions
 
@@ -43,7 +41,7 @@ type login struct {
 	passwordFile string
 }
 
-func (s *streams) addBrokerFlags(flags *pflag.FlagSet) {
+func (s *streamSettings) addBrokerFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&s.kafka.Brokers, "kafka-broker", nil, "the `address` of a Kafka broker")
 	flags.Func("kafka-topic", "a `topic` of requests, as TOPIC[,ensemble=NAME][,out=TOPIC][,dead=TOPIC]", addRoute(&s.kafka.Routes))
 	flags.StringVar(&s.kafka.Group, "kafka-group", "", "the consumer group, which only the replicas of one job share (required)")
@@ -71,16 +69,16 @@ func (l *login) addFlags(flags *pflag.FlagSet, door string, user *string) {
 func passwordVariable(door string) string { return "TUTTI_" + strings.ToUpper(door) + "_PASSWORD" }
 
 // read returns the password, and the TLS settings if a file is named for them.
-func (l login) read(door string) (password string, secure *tls.Config, err error) {
-	secure, err = l.tls.Load()
+func (l login) read(door string) (password string, tlsConfig *tls.Config, err error) {
+	tlsConfig, err = l.tls.Load()
 	if err != nil {
 		return "", nil, fmt.Errorf("--%s-tls flags: %w", door, err)
 	}
 	if l.passwordFile == "" {
-		return os.Getenv(passwordVariable(door)), secure, nil
+		return os.Getenv(passwordVariable(door)), tlsConfig, nil
 	}
 	text, err := textfile.Read(l.passwordFile, maxPasswordBytes)
-	return strings.TrimRight(string(text), "\r\n"), secure, err
+	return strings.TrimRight(string(text), "\r\n"), tlsConfig, err
 }
 
 func addRoute(routes *[]kafka.Route) func(string) error {
@@ -91,6 +89,7 @@ func addRoute(routes *[]kafka.Route) func(string) error {
 	}
 }
 
+// parseRoute reads the value of --kafka-topic or --mqtt-topic.
 func parseRoute(text string) (route kafka.Route, _ error) {
 	parts := strings.Split(text, ",")
 	route.Topic = parts[0]
@@ -107,38 +106,55 @@ func parseRoute(text string) (route kafka.Route, _ error) {
 }
 
 // completeStreams reads the files that the settings name, and refuses settings that cannot work.
-func (s *streams) completeStreams(flags *pflag.FlagSet) (err error) {
-	flags.Visit(func(flag *pflag.Flag) {
-		switch name := flag.Name; {
-		case !strings.HasPrefix(name, "kafka-") && !strings.HasPrefix(name, "mqtt-"):
-		case flag.Value.Type() == "string" && flag.Value.String() == "": // an unset variable must not turn TLS or a guarantee off
-			err = fmt.Errorf("--%s is empty: give it a value, or leave the flag out", name)
-		case strings.HasPrefix(name, "kafka-") && len(s.kafka.Brokers) == 0:
-			err = fmt.Errorf("--%s needs --kafka-broker", name)
-		case strings.HasPrefix(name, "mqtt-") && s.mqttClient.Broker == "" && (name != "mqtt-topic" || s.mqtt == ""):
-			err = fmt.Errorf("--%s needs --mqtt-broker", name)
-		}
-	})
-	if err == nil && len(s.kafka.Brokers) > 0 {
-		err = s.completeKafka(flags)
+func (s *streamSettings) completeStreams(flags *pflag.FlagSet) (err error) {
+	flags.Visit(func(flag *pflag.Flag) { err = cmp.Or(s.checkBrokerFlag(flag), err) })
+	if err != nil {
+		return err
 	}
-	if err == nil && s.mqttClient.Broker != "" {
-		err = s.completeMQTTClient()
+	if len(s.kafka.Brokers) > 0 {
+		if err := s.completeKafka(flags); err != nil {
+			return err
+		}
+	}
+	if s.mqttClient.Broker != "" {
+		if err := s.completeMQTTClient(); err != nil {
+			return err
+		}
 	}
 	s.mqttServer.Routes = append(s.mqttServer.Routes, s.mqttClient.Routes...)
-	return cmp.Or(err, s.mqttServer.Check())
+	return s.mqttServer.Check()
 }
 
-// completeKafka has no default for the group. Jobs that shared a fixed name would each get some of the records, and
-// a name derived from the config would lose its offsets when the config changes.
-func (s *streams) completeKafka(flags *pflag.FlagSet) (err error) {
+// checkBrokerFlag refuses a --kafka-* or --mqtt-* flag that is empty, or that has no broker to apply to.
+func (s *streamSettings) checkBrokerFlag(flag *pflag.Flag) error {
+	forKafka := strings.HasPrefix(flag.Name, "kafka-")
+	forMQTT := strings.HasPrefix(flag.Name, "mqtt-")
+	if !forKafka && !forMQTT {
+		return nil
+	}
+	forOwnServer := flag.Name == "mqtt-topic" && s.mqtt != ""
+	switch {
+	case flag.Value.Type() == "string" && flag.Value.String() == "": // an unset variable must not turn TLS or a guarantee off
+		return fmt.Errorf("--%s is empty: give it a value, or leave the flag out", flag.Name)
+	case forKafka && len(s.kafka.Brokers) == 0:
+		return fmt.Errorf("--%s needs --kafka-broker", flag.Name)
+	case forMQTT && s.mqttClient.Broker == "" && !forOwnServer:
+		return fmt.Errorf("--%s needs --mqtt-broker", flag.Name)
+	default:
+		return nil
+	}
+}
+
+// completeKafka reads Kafka's credentials and checks its settings. The group has no default: jobs that shared a fixed
+// name would each get some of the records, and a name derived from the config would lose its offsets when the config changes.
+func (s *streamSettings) completeKafka(flags *pflag.FlagSet) (err error) {
 	if s.kafka.Group == "" && len(s.kafka.Routes) > 0 {
 		return errors.New("--kafka-broker needs --kafka-group: a name that the replicas of this job share, and that no other job has. " +
 			"To go on from the offsets of a gateway that ran without the flag, give --kafka-group tutti")
 	}
-	if s.kafka.Group == konduitsGroup && !flags.Changed("kafka-group") {
+	if s.kafka.Group == konduitDefaultGroup && !flags.Changed("kafka-group") {
 		return fmt.Errorf("the Kafka group is Konduit's default, and jobs that share it each get only some of a topic's records: "+
-			"give this job its own consumerGroupId or, to go on from Konduit's offsets, give --kafka-group %s", konduitsGroup)
+			"give this job its own consumerGroupId or, to go on from Konduit's offsets, give --kafka-group %s", konduitDefaultGroup)
 	}
 	s.kafka.Password, s.kafka.TLS, err = s.kafkaLogin.read("kafka")
 	if s.kafka.TLS == nil && s.kafkaTLS {
@@ -147,42 +163,13 @@ func (s *streams) completeKafka(flags *pflag.FlagSet) (err error) {
 	return cmp.Or(err, s.kafka.Check())
 }
 
-// completeMQTTClient has no default for the id. A host's name changes with its container, and two gateways may share a host.
-func (s *streams) completeMQTTClient() (err error) {
+// completeMQTTClient reads the MQTT broker's credentials and checks its settings. The client id has no default:
+// a host's name changes with its container, and two gateways may share a host.
+func (s *streamSettings) completeMQTTClient() (err error) {
 	if s.mqttClient.ID == "" && len(s.mqttClient.Routes) > 0 {
 		return errors.New("--mqtt-broker needs --mqtt-client-id: a name that is this gateway's alone, and the same after a restart. " +
 			"The broker keeps requests under it while the gateway is away")
 	}
 	s.mqttClient.Password, s.mqttClient.TLS, err = s.mqttLogin.read("mqtt")
 	return cmp.Or(err, s.mqttClient.Check())
-}
-
-// serveStreams opens their doors, once the service has a config.
-func (p *ports) serveStreams(ctx context.Context, s *streams, secure *tls.Config, service *gateway.Service) error {
-	if listener := p.mqtt; listener != nil {
-		server, err := mqtt.NewServer(service, s.mqttServer)
-		if err != nil {
-			return err
-		}
-		if secure != nil {
-			listener = tls.NewListener(listener, secure)
-		}
-		p.stops = append(p.stops, server.Shutdown)
-		go func() { p.failed <- server.Serve(listener) }()
-	}
-	if s.mqttClient.Broker != "" {
-		client, err := mqtt.Connect(ctx, service, s.mqttClient)
-		if err != nil {
-			return err
-		}
-		p.stops = append(p.stops, client.Shutdown)
-	}
-	if len(s.kafka.Brokers) > 0 {
-		door, err := kafka.Connect(ctx, service, s.kafka)
-		if err != nil {
-			return err
-		}
-		p.stops = append(p.stops, door.Shutdown)
-	}
-	return nil
 }

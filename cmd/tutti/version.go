@@ -10,7 +10,8 @@ import (
 // version is set by the linker, where the source has no history to take a version from.
 var version string
 
-func built() string {
+// buildVersion returns the version that the linker set, or else the one that Go recorded.
+func buildVersion() string {
 	if build, ok := debug.ReadBuildInfo(); ok && version == "" {
 		return build.Main.Version
 	}
@@ -23,7 +24,7 @@ func versionCommand() *cobra.Command {
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
 		Run: func(cmd *cobra.Command, _ []string) {
-			cmd.Printf("tutti %s (%s, %s/%s)\n", built(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			cmd.Printf("tutti %s (%s, %s/%s)\n", buildVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 		},
 	}
 }

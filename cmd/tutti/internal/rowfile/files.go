@@ -33,14 +33,15 @@ func isFolder(in io.Reader) bool {
 	return err == nil && info.IsDir()
 }
 
-// startsAsImage looks only at what one read gives, so that a line down a pipe does not wait for more.
+// startsAsImage reports whether the input begins as an image does.
+// It looks only at what one read gives, so that a line down a pipe does not wait for more.
 func startsAsImage(in *bufio.Reader) bool {
 	_, _ = in.Peek(1) // a later read meets the error again
 	start, _ := in.Peek(in.Buffered())
 	return pixels.Format(start) != "" && rowjson.CheckText("", start) != nil
 }
 
-// readFiles yields a whole file as one row, an image or a document, or those in a folder by name.
+// readFiles yields a whole file, an image or a document, as one row. Of a folder, it yields each file in order of name.
 func (r *reader) readFiles(in io.Reader, folder bool) error {
 	documents := r.Format == "document"
 	switch {
@@ -56,25 +57,9 @@ func (r *reader) readFiles(in io.Reader, folder bool) error {
 		r.emitWhole(in)
 		return nil
 	}
-	entries, err := os.ReadDir(r.Name)
+	files, err := r.listFolder(documents)
 	if err != nil {
 		return err
-	}
-	// A name with a dot before it may be what macOS keeps beside a photo.
-	shown := slices.DeleteFunc(entries, func(e os.DirEntry) bool { return strings.HasPrefix(e.Name(), ".") })
-	others := len(shown)
-	files := slices.DeleteFunc(shown, func(e os.DirEntry) bool { return e.IsDir() || !documents && !namesImage(e.Name()) })
-	endings := strings.Join(imageExtensions, ", ")
-	others -= len(files)
-	switch {
-	case len(files) == 0 && documents:
-		return errors.New("this folder has no files")
-	case len(files) == 0:
-		return fmt.Errorf("no name in this folder ends in %s", endings)
-	case others > 0 && documents:
-		r.Warn(fmt.Sprintf("the folders in this one are left out (%d in all)", others))
-	case others > 0:
-		r.Warn(fmt.Sprintf("%d folders and files are left out, as only files that end in %s are read", others, endings))
 	}
 	for _, entry := range files {
 		r.file = entry.Name()
@@ -84,6 +69,40 @@ func (r *reader) readFiles(in io.Reader, folder bool) error {
 		}
 	}
 	return nil
+}
+
+// listFolder returns the folder's documents, or else its images, and warns of what it leaves out.
+func (r *reader) listFolder(documents bool) ([]os.DirEntry, error) {
+	entries, err := os.ReadDir(r.Name)
+	if err != nil {
+		return nil, err
+	}
+	var files []os.DirEntry
+	others := 0
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), ".") {
+			continue // such as what macOS keeps beside a photo
+		}
+		wanted := documents || namesImage(entry.Name())
+		if wanted && !entry.IsDir() {
+			files = append(files, entry)
+		} else {
+			others++
+		}
+	}
+
+	endings := strings.Join(imageExtensions, ", ")
+	switch {
+	case len(files) == 0 && documents:
+		return nil, errors.New("this folder has no files")
+	case len(files) == 0:
+		return nil, fmt.Errorf("no name in this folder ends in %s", endings)
+	case others > 0 && documents:
+		r.Warn(fmt.Sprintf("the folders in this one are left out (%d in all)", others))
+	case others > 0:
+		r.Warn(fmt.Sprintf("%d folders and files are left out, as only files that end in %s are read", others, endings))
+	}
+	return files, nil
 }
 
 func (r *reader) emitFile(path string) bool {
@@ -96,20 +115,29 @@ func (r *reader) emitFile(path string) bool {
 }
 
 func (r *reader) emitWhole(in io.Reader) bool {
-	isText := r.Format == "document" && !r.endpoint.TakesBytes()
-	if isText {
-		in = textfile.Reader(in)
-	}
-	data, err := io.ReadAll(io.LimitReader(in, int64(r.Limits.BodyBytes)+1))
-	if err == nil && len(data) > r.Limits.BodyBytes {
-		err = fmt.Errorf("the file is larger than the limit of %d bytes", r.Limits.BodyBytes)
-	}
-	if err == nil && isText {
-		err = cmp.Or(datafile.CheckFormat(data), datafile.CheckMail(data))
-	}
+	data, err := r.readWhole(in)
 	if err != nil {
 		return r.emit(0, 0, nil, err)
 	}
 	query, err := r.endpoint.DecodeText(data)
 	return r.emit(0, len(data), query, err)
+}
+
+// readWhole returns a file's content. It decodes a document that is to be a text, and refuses one that is not plain.
+func (r *reader) readWhole(in io.Reader) ([]byte, error) {
+	isText := r.Format == "document" && !r.endpoint.TakesBytes()
+	if isText {
+		in = textfile.Reader(in)
+	}
+	data, err := io.ReadAll(io.LimitReader(in, int64(r.Limits.BodyBytes)+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > r.Limits.BodyBytes {
+		return nil, fmt.Errorf("the file is larger than the limit of %d bytes", r.Limits.BodyBytes)
+	}
+	if isText {
+		return data, cmp.Or(datafile.CheckFormat(data), datafile.CheckMail(data))
+	}
+	return data, nil
 }

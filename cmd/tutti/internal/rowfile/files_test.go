@@ -69,12 +69,15 @@ func TestADocumentIsOneRow(t *testing.T) {
 }
 
 func TestAFolderOfImages(t *testing.T) {
-	dir, folder := openFolder(t, map[string]string{"c.png": "c", `a "1".jpeg`: "a", "b.gif": strings.Repeat("b", 1<<17+1), "notes.txt": "", "._c.png": ""})
+	dir, folder := openFolder(t, map[string]string{
+		"c.png": "c", `a "1".jpeg`: "a", "b.gif": strings.Repeat("b", 1<<17+1), "notes.txt": "", "._c.png": "",
+	})
 	var out bytes.Buffer
 	warnings, err := runWith(t, echo, dir, folder, &out)
 	dagtest.ExpectError(t, err, `1 of 3 rows failed, first "b.gif"`)
 	want := `{"_file":"a \"1\".jpeg",` + echoed("a") +
-		`{"_file":"b.gif","error":"\"b.gif\": the file is larger than the limit of 131072 bytes"}` + "\n" + `{"_file":"c.png",` + echoed("c")
+		`{"_file":"b.gif","error":"\"b.gif\": the file is larger than the limit of 131072 bytes"}` + "\n" +
+		`{"_file":"c.png",` + echoed("c")
 	if out.String() != want || len(warnings) != 1 || !strings.HasPrefix(warnings[0], "1 folders and files are left out") {
 		t.Errorf("got %s%q", &out, warnings)
 	}

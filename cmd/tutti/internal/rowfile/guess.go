@@ -19,7 +19,7 @@ const orText = "or add --format text if each line is a text"
 
 var errMail = errors.New("this is a mail with its header, and MIME is not decoded: give its body with --format document, " + orText)
 
-// guessFormat goes by the first line, so that a line down a pipe does not wait for the next.
+// guessFormat sets r.Format by the first line alone, so that a line down a pipe does not wait for the next.
 func (r *reader) guessFormat(start []byte) error {
 	r.guessed = true
 	r.Format = "text"
@@ -38,13 +38,14 @@ func (r *reader) guessFormat(start []byte) error {
 	case r.extension() == ".eml" || datafile.IsMail(start):
 		return errMail
 	default:
-		// Of a file, the top has arrived, and is refused before any of it is answered.
+		// The top of a regular file has arrived by now, so a table is refused before any of it is answered.
 		return r.checkTable(arrivedHead(start))
 	}
 	return nil
 }
 
-// arrivedHead leaves out a last line that may be cut short, unless there are too few lines to judge by without it.
+// arrivedHead returns the first lines. It leaves out a last line that may be cut short,
+// unless there are too few lines to judge by without it.
 func arrivedHead(start []byte) []string {
 	const enough = 3
 	whole := datafile.FirstLines(string(start[:bytes.LastIndexByte(start, '\n')+1]), datafile.HeadLines)
@@ -54,7 +55,8 @@ func arrivedHead(start []byte) []string {
 	return datafile.FirstLines(string(start), datafile.HeadLines)
 }
 
-// isJSON takes a brace as the sign of JSON, as /predict does. In a file that is named as text, the object must also have an input.
+// isJSON reports whether a first line is JSON. A brace is the sign of that, as for /predict.
+// In a file that is named as text, the object must also have an input.
 func (r *reader) isJSON(line []byte) bool {
 	if !bytes.HasPrefix(line, []byte("{")) {
 		return datafile.IsList(line)
@@ -81,6 +83,7 @@ func (r *reader) checkGrowingHead(head []string) error {
 	return r.checkTable(head)
 }
 
+// checkTable refuses a file that was taken for text, if its first lines look like a table.
 func (r *reader) checkTable(head []string) error {
 	inputs := rowjson.InputNames(r.endpoint.Plan)
 	switch found, ok := datafile.FindTable(head, inputs); {
@@ -89,7 +92,8 @@ func (r *reader) checkTable(head []string) error {
 	case found.Titles > 0:
 		return fmt.Errorf("this is a table with other lines above its header, %.60q: remove them, %s", head[found.Titles], orText)
 	default:
-		return fmt.Errorf("this looks like a table with %q between its cells: name the inputs (%s) in its first line and add --format csv, %s",
+		return fmt.Errorf("this looks like a table with %q between its cells: "+
+			"name the inputs (%s) in its first line and add --format csv, %s",
 			found.Separator, strings.Join(inputs, ", "), orText)
 	}
 }

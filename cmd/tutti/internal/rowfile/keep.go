@@ -34,7 +34,10 @@ func checkKeep(names []string, e *endpoint.Endpoint) error {
 
 // appendField adds a member of an object, with a comma after it.
 func appendField(fields []byte, name string, value []byte) []byte {
-	return append(append(append(tensorjson.AppendString(fields, name), ':'), value...), ',')
+	fields = tensorjson.AppendString(fields, name)
+	fields = append(fields, ':')
+	fields = append(fields, value...)
+	return append(fields, ',')
 }
 
 // keepFields takes the kept fields of a line of JSON, as they are spelled, so that a long number keeps its digits.
@@ -76,8 +79,8 @@ func (r *reader) keepCells(t *table, cells []string) error {
 	return nil
 }
 
-// keptColumns finds the column of each kept name.
-func (r *reader) keptColumns(t *table) error {
+// findKeptColumns finds the column of each kept name.
+func (r *reader) findKeptColumns(t *table) error {
 	for _, name := range r.Keep {
 		column, err := t.column(name)
 		if err != nil {

@@ -10,12 +10,14 @@ import (
 	"github.com/tutti-gateway/tutti/internal/userfile/datafile"
 )
 
-// readText reads a text from each line. A pipe's lines are answered as they come, so a table in it may be noticed only after some.
+// readText reads a text from each line. A pipe's lines are answered as they come,
+// so a table in it may be noticed only after some.
 func (r *reader) readText() error {
 	var head []string
-	unchecked := r.guessed
-	unfit := r.checkTakesText() // no fault of an empty file
-	for blanks := 0; ; {
+	unchecked := r.guessed        // the head has yet to show that this is no table or mail
+	refusal := r.checkTakesText() // returned at the first row, so that an empty file passes
+	blanks := 0
+	for {
 		line, ok := r.lines.Next()
 		if !ok && unchecked {
 			return cmp.Or(r.lines.Err(), r.checkTable(head))
@@ -27,8 +29,8 @@ func (r *reader) readText() error {
 			blanks++
 			continue
 		}
-		if unfit != nil {
-			return unfit
+		if refusal != nil {
+			return refusal
 		}
 		if unchecked {
 			head = append(head, string(line[:min(len(line), headBytes)]))
@@ -48,7 +50,7 @@ func (r *reader) readText() error {
 // headBytes is as much of a line as is kept to tell a table from text.
 const headBytes = 64 << 10
 
-// checkTakesText says why a row cannot be a text.
+// checkTakesText returns an error if the flags or the ensemble do not let a row be a text.
 func (r *reader) checkTakesText() error {
 	if len(r.Keep) > 0 {
 		return errNoFields

@@ -26,25 +26,26 @@ var (
 // maxWarnings bounds the memory and the noise of a file in which every record has new fields.
 const maxWarnings = 20
 
+// reader turns one file or folder into records.
 type reader struct {
 	Options
 	endpoint *endpoint.Endpoint
-	source   *counter
+	source   *countingReader
 	lines    *datafile.Lines
 	guessed  bool   // the format comes from the content
-	file     string // in a folder
-	kept     []byte // of the record that is being read
+	file     string // the name of the folder's file that is being read
+	kept     []byte // the --keep fields of the record that is being read
 	yield    func(record) bool
-	ignored  []string
-	blanks   int // blank lines before the last record
+	ignored  []string // the fields that have been warned of
+	blanks   int      // blank lines before the last record
 }
 
-type counter struct {
+type countingReader struct {
 	io.Reader
 	offset int64
 }
 
-func (c *counter) Read(p []byte) (int, error) {
+func (c *countingReader) Read(p []byte) (int, error) {
 	n, err := c.Reader.Read(p)
 	c.offset += int64(n)
 	return n, err
@@ -52,7 +53,7 @@ func (c *counter) Read(p []byte) (int, error) {
 
 // read yields each record of a file. Its error is one that leaves the rest of the file unread.
 func read(in io.Reader, e *endpoint.Endpoint, options Options, yield func(record) bool) error {
-	r := &reader{Options: options, endpoint: e, source: &counter{Reader: in}, yield: yield}
+	r := &reader{Options: options, endpoint: e, source: &countingReader{Reader: in}, yield: yield}
 	if r.Decimal != "" && r.Decimal != "." && r.Decimal != "," {
 		return fmt.Errorf(`--decimal: expected "." or ",", but got %q`, r.Decimal)
 	}
@@ -61,11 +62,13 @@ func read(in io.Reader, e *endpoint.Endpoint, options Options, yield func(record
 	} else if !slices.Contains(Formats, r.Format) {
 		return errors.New(suggest.Unknown("format", r.Format, Formats))
 	}
+
 	source := bufio.NewReader(r.source)
 	folder := isFolder(in)
-	if folder || r.Format == "document" || r.Format == "image" || r.Format == "" && r.isImage(source) {
+	if folder || r.isOneRow(source) {
 		return r.readFiles(source, folder)
 	}
+
 	r.lines = datafile.NewLines(source, r.Limits.BodyBytes)
 	err := r.readRows()
 	if r.blanks > 0 {
@@ -80,8 +83,15 @@ func read(in io.Reader, e *endpoint.Endpoint, options Options, yield func(record
 
 func (r *reader) extension() string { return strings.ToLower(filepath.Ext(r.Name)) }
 
-func (r *reader) isImage(source *bufio.Reader) bool {
-	return namesImage(r.Name) || r.endpoint.TakesBytes() && startsAsImage(source)
+// isOneRow reports whether the whole file is one row: a document or an image.
+func (r *reader) isOneRow(source *bufio.Reader) bool {
+	if r.Format != "" {
+		return r.Format == "document" || r.Format == "image"
+	}
+	if namesImage(r.Name) {
+		return true
+	}
+	return r.endpoint.TakesBytes() && startsAsImage(source)
 }
 
 func (r *reader) readRows() error {
@@ -104,20 +114,22 @@ func (r *reader) readRows() error {
 	}
 }
 
-// ignore passes over a field or column that is no input, with a warning. It does not if the name is a likely
-// slip for an input or an option, since the row would quietly get the default.
-func (r *reader) ignore(name string, slip bool) bool {
+// ignore reports whether to skip a field or column that is no input, and warns of it. A name is not skipped if it
+// is a likely typo for an input or an option, since the row would quietly get the default.
+func (r *reader) ignore(name string, typo bool) bool {
 	if len(datafile.Find(r.Keep, name)) > 0 {
 		return true
 	}
-	if !slip && len(r.ignored) < maxWarnings && !slices.Contains(r.ignored, name) {
+	if !typo && len(r.ignored) < maxWarnings && !slices.Contains(r.ignored, name) {
 		r.ignored = append(r.ignored, name)
 		inputs := strings.Join(rowjson.InputNames(r.endpoint.Plan), ", ")
-		r.Warn(fmt.Sprintf("%.40q is left out, as the inputs of %q are %s: --keep copies a field to the output", name, r.endpoint.Plan.Name(), inputs))
+		r.Warn(fmt.Sprintf("%.40q is left out, as the inputs of %q are %s: --keep copies a field to the output",
+			name, r.endpoint.Plan.Name(), inputs))
 	}
-	return !slip
+	return !typo
 }
 
+// emit yields a record, which fails if it is past a limit. It returns false when no more are wanted.
 func (r *reader) emit(line, size int, query *rowjson.Query, err error) bool {
 	if err == nil {
 		err = r.Limits.Check(r.endpoint, query.Rows)
@@ -127,5 +139,13 @@ func (r *reader) emit(line, size int, query *rowjson.Query, err error) bool {
 	}
 	kept := r.kept
 	r.kept = nil
-	return r.yield(record{line: line, file: r.file, kept: kept, offset: r.source.offset, size: size, query: query, err: err})
+	return r.yield(record{
+		line:   line,
+		file:   r.file,
+		kept:   kept,
+		offset: r.source.offset,
+		size:   size,
+		query:  query,
+		err:    err,
+	})
 }

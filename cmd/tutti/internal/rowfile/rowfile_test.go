@@ -71,7 +71,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	} {
 		var out bytes.Buffer
 		warnings, err := run(t, c.name, strings.NewReader(c.content), &out)
-		if err != nil || out.String() != want || (c.warning == "") != (warnings == nil) || !strings.Contains(strings.Join(warnings, "\n"), c.warning) {
+		if err != nil || out.String() != want || (c.warning == "") != (warnings == nil) ||
+			!strings.Contains(strings.Join(warnings, "\n"), c.warning) {
 			t.Errorf("%q: %v, warned %q, wrote\n%s", c.content, err, warnings, &out)
 		}
 	}
@@ -93,7 +94,8 @@ func TestABadRowGetsALineAndTheRestGoOn(t *testing.T) {
 		var out bytes.Buffer
 		_, err := run(t, c.name, strings.NewReader(c.content), &out)
 		dagtest.ExpectError(t, err, "1 of 3 rows failed", c.want)
-		if lines := strings.Split(out.String(), "\n"); len(lines) != 4 || !strings.HasPrefix(lines[1], `{"error":"line `) || lines[2] != `{"t":"b","n":0}` {
+		lines := strings.Split(out.String(), "\n")
+		if len(lines) != 4 || !strings.HasPrefix(lines[1], `{"error":"line `) || lines[2] != `{"t":"b","n":0}` {
 			t.Errorf("%q gave\n%s", c.content, &out)
 		}
 	}
@@ -114,7 +116,8 @@ func TestKeptFieldsLeadEachLine(t *testing.T) {
 	} {
 		var out bytes.Buffer
 		warnings, err := runAs(t, config, rowfile.Options{Name: c.name, Keep: strings.Fields(c.keep)}, strings.NewReader(c.content), &out)
-		if (err == nil) != (c.fault == "") || !strings.Contains(fmt.Sprint(err), c.fault) || !strings.Contains(out.String(), c.want) || warnings != nil {
+		if (err == nil) != (c.fault == "") || !strings.Contains(fmt.Sprint(err), c.fault) ||
+			!strings.Contains(out.String(), c.want) || warnings != nil {
 			t.Errorf("%q gave %s, %q, %v", c.content, &out, warnings, err)
 		}
 	}
@@ -203,7 +206,9 @@ func TestAPipeIsAnsweredAsItComesAndReadNoFurtherThanNeeded(t *testing.T) {
 
 func FuzzFiles(f *testing.F) {
 	names := []string{"stdin", "a.txt", "a.jsonl", "a.csv", "a.tsv"}
-	for i, content := range []string{"\xff\xfea\x00", "a\r\nb", `{"text": ["a"], "id": 1}`, "sep=;\ntext;count\n\"a\"\"\";2", "text\tcount\n\"a\t1"} {
+	for i, content := range []string{
+		"\xff\xfea\x00", "a\r\nb", `{"text": ["a"], "id": 1}`, "sep=;\ntext;count\n\"a\"\"\";2", "text\tcount\n\"a\t1",
+	} {
 		f.Add(uint8(i), content)
 	}
 	f.Add(uint8(0), "[\n{\"text\": \"a\"},\n\"b\"]")

@@ -15,21 +15,21 @@ const sampleBytes = 64 << 20
 
 // Sample returns the rows at the start of a file, up to a count. A record that cannot be read is an error.
 func Sample(in io.Reader, e *endpoint.Endpoint, options Options, count int) (rows []dag.Row, err error) {
-	var fault error
+	var recordErr error
 	size := 0
 	err = read(in, e, options, func(r record) bool {
 		switch {
 		case r.err != nil:
-			fault = r.place(r.err)
+			recordErr = r.locate(r.err)
 		case r.query.Outputs != nil || r.query.Parameters != nil:
-			fault = fmt.Errorf("line %d: _outputs and _parameters cannot be used here", r.line)
+			recordErr = fmt.Errorf("line %d: _outputs and _parameters cannot be used here", r.line)
 		default:
 			rows = append(rows, r.query.Rows...)
-			size = size + r.size
+			size += r.size
 		}
-		return fault == nil && len(rows) < count && size < sampleBytes
+		return recordErr == nil && len(rows) < count && size < sampleBytes
 	})
-	err = cmp.Or(fault, err)
+	err = cmp.Or(recordErr, err)
 	if err == nil && len(rows) == 0 {
 		err = errors.New("it has no rows")
 	}

@@ -252,7 +252,8 @@ func TestFilesThatPythonWrites(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, file := range files {
-		if got, err := answers(t, rowfile.Options{Name: file.Name}, string(file.Content)); err != nil || !reflect.DeepEqual(got, file.Want) {
+		got, err := answers(t, rowfile.Options{Name: file.Name}, string(file.Content))
+		if err != nil || !reflect.DeepEqual(got, file.Want) {
 			t.Errorf("%s with %q gave %+v, %v, and Python wrote %+v", file.Name, file.Content, got, err, file.Want)
 		}
 	}

@@ -24,6 +24,7 @@ type table struct {
 
 // readTable reads a table whose first record names the inputs.
 func (r *reader) readTable() error {
+	// A guessed header with no rows below it may have been the one text of the file.
 	top := strings.Join(datafile.FirstLines(string(r.lines.Start()), 1), "")
 	t, err := r.readHeader()
 	if t == nil {
@@ -37,7 +38,8 @@ func (r *reader) readTable() error {
 			r.emit(t.First.Line, len(top), query, err)
 			return nil
 		case errors.Is(err, io.EOF) && t.Repeats > 0:
-			r.Warn(fmt.Sprintf("lines that repeat or underline the header are not rows, so the output has none for them (%d in all)", t.Repeats))
+			r.Warn(fmt.Sprintf("lines that repeat or underline the header are not rows, "+
+				"so the output has none for them (%d in all)", t.Repeats))
 			return nil
 		case errors.Is(err, io.EOF):
 			return nil
@@ -59,10 +61,14 @@ func (r *reader) readTable() error {
 
 // mayBeText reports whether a header could also be prose, as "text" and "Hello, text" could.
 func (r *reader) mayBeText(t *table, header string) bool {
-	return r.endpoint.TakesText() && len(r.Keep) == 0 && (len(t.First.Cells) == 1 || strings.Contains(header, ", ") && len(r.ignored) > 0)
+	if !r.endpoint.TakesText() || len(r.Keep) > 0 {
+		return false
+	}
+	likeSentence := strings.Contains(header, ", ") && len(r.ignored) > 0
+	return len(t.First.Cells) == 1 || likeSentence
 }
 
-// readHeader returns nil for an empty file.
+// readHeader returns the table's layout, or nil for an empty file.
 func (r *reader) readHeader() (*table, error) {
 	dialect := datafile.Dialect{Names: rowjson.InputNames(r.endpoint.Plan), Plain: r.Format == "plain-tsv"}
 	if r.Format != "csv" {
@@ -73,7 +79,7 @@ func (r *reader) readHeader() (*table, error) {
 		return nil, err
 	}
 	t := &table{Table: records}
-	if err := cmp.Or(r.keptColumns(t), r.match(t)); err != nil {
+	if err := cmp.Or(r.findKeptColumns(t), r.findInputColumns(t)); err != nil {
 		return nil, fmt.Errorf("line %d: %w", t.First.Line, err)
 	}
 	return t, nil
@@ -95,8 +101,8 @@ func (t *table) column(name string) (int, error) {
 	}
 }
 
-// match finds the column of each input.
-func (r *reader) match(t *table) error {
+// findInputColumns finds the column of each input.
+func (r *reader) findInputColumns(t *table) error {
 	var absent []string
 	for _, in := range r.endpoint.Plan.Inputs() {
 		column, err := t.column(in.Name)
@@ -109,8 +115,10 @@ func (r *reader) match(t *table) error {
 		t.columns = append(t.columns, column)
 		t.values = append(t.values, datafile.Column{Decimal: r.Decimal, Separator: t.Separator()})
 	}
+
 	for port, in := range r.endpoint.Plan.Inputs() {
-		if t.columns[port] < 0 && (!in.Optional || slices.Max(t.columns) < 0) {
+		needed := !in.Optional || slices.Max(t.columns) < 0 // some input must have a column
+		if needed && t.columns[port] < 0 {
 			return fmt.Errorf("the header has no column %q: the first line must name the columns, with no title above it", in.Name)
 		}
 	}
@@ -118,14 +126,15 @@ func (r *reader) match(t *table) error {
 		if name == "" || slices.Contains(t.columns, column) {
 			continue
 		}
-		meant, slip := rowjson.Meant(name, absent)
-		if !r.ignore(name, slip) {
+		meant, typo := rowjson.Meant(name, absent)
+		if !r.ignore(name, typo) {
 			return fmt.Errorf("%s If not, name it with --keep", rowjson.UnknownName("column", name, meant))
 		}
 	}
 	return nil
 }
 
+// row converts the cells of a record to the plan's inputs.
 func (t *table) row(plan *dag.Plan, record datafile.Record) (dag.Row, error) {
 	row := dag.Row{Values: make([]tensor.Tensor, len(t.columns))}
 	cells := record.Cells
@@ -135,11 +144,15 @@ func (t *table) row(plan *dag.Plan, record datafile.Record) (dag.Row, error) {
 	case record.Err != nil:
 		return row, record.Err
 	case len(cells) <= slices.Max(t.columns) || len(cells) > width:
-		return row, fmt.Errorf("there are %d cells, and the header has %d: put a cell that has %q in quotes", len(cells), width, t.Separator())
+		return row, fmt.Errorf("there are %d cells, and the header has %d: put a cell that has %q in quotes",
+			len(cells), width, t.Separator())
 	}
 	for port, column := range t.columns {
 		in := plan.Inputs()[port]
-		if column < 0 || in.Optional && isMissing(cells[column], in.Type) {
+		if column < 0 {
+			continue
+		}
+		if in.Optional && isMissing(cells[column], in.Type) {
 			continue
 		}
 		value, err := t.value(port, cells[column], in.Type)

@@ -14,7 +14,7 @@ var konduitSpellings = map[string]map[string]string{
 	"serve":  {"-id": "--serving-id", "-cp": "--classpath", "-jo": "--java-opts", "-ad": "--addDep", "-rwm": "--runWithManifest"},
 }
 
-// respellKonduit gives those their long names, since pflag would read each letter as a flag.
+// respellKonduit replaces the konduitSpellings in a command line with long names, since pflag would read each letter as a flag.
 func respellKonduit(args []string) []string {
 	args = slices.Clone(args)
 	for i := 1; i < len(args) && args[i] != "--"; i++ {
@@ -22,6 +22,7 @@ func respellKonduit(args []string) []string {
 		if long := konduitSpellings[args[0]][name]; long != "" {
 			args[i] = long + args[i][len(name):]
 		}
+		// Konduit's serve takes -h for the host.
 		hasValue := i+1 < len(args) && !strings.HasPrefix(args[i+1], "-")
 		if args[0] == "serve" && args[i] == "-h" && hasValue && slices.ContainsFunc(args, isConfigFlag) {
 			args[i] = "--host"
@@ -31,14 +32,15 @@ func respellKonduit(args []string) []string {
 }
 
 func isConfigFlag(arg string) bool {
-	return strings.HasPrefix(arg, "-c") && arg != "-cp" || arg == "--config" || strings.HasPrefix(arg, "--config=")
+	short := strings.HasPrefix(arg, "-c") && arg != "-cp"
+	return short || arg == "--config" || strings.HasPrefix(arg, "--config=")
 }
 
 const inBackground = "tutti serve stays in the foreground: run it under systemd, Docker or Kubernetes, or end the line with &"
 
-// absentCommands are those of Konduit that tutti lacks. Each says what to use instead.
-func absentCommands() (commands []*cobra.Command) {
-	for name, instead := range map[string]string{
+// absentKonduitCommands returns the commands of Konduit that tutti lacks. Each fails, and says what to use instead.
+func absentKonduitCommands() (commands []*cobra.Command) {
+	alternatives := map[string]string{
 		"list":        inBackground + ", and ask that what runs",
 		"stop":        "send the server SIGTERM, and it finishes the requests under way",
 		"logs":        "the server logs to standard error, which systemd, Docker or a redirection keeps",
@@ -48,9 +50,12 @@ func absentCommands() (commands []*cobra.Command) {
 		"build":       "tutti is one binary that has every step, though some need Python, a JDK or ffmpeg installed",
 		"profile":     "there are no build profiles, since tutti is one binary that has every step",
 		"pythonpaths": "name the interpreter in the PYTHON step's pythonConfig, or put it first on PATH",
-	} {
+	}
+	for name, instead := range alternatives {
 		commands = append(commands, &cobra.Command{
-			Use: name, Hidden: true, DisableFlagParsing: true,
+			Use:                name,
+			Hidden:             true,
+			DisableFlagParsing: true,
 			RunE: func(*cobra.Command, []string) error {
 				return fmt.Errorf("Konduit's command %s is left out: %s", name, instead) //nolint:staticcheck // it starts with a name
 			},
