@@ -153,7 +153,7 @@ func (s *server) loadFirstConfig(ctx context.Context, kinds []dag.Kind) error {
 
 // reloadUntilStopped reloads on SIGHUP and on changed files, until the server is told to stop or a port fails.
 func (s *server) reloadUntilStopped(ctx context.Context, hangups <-chan os.Signal, failed <-chan error) error {
-	defer context.AfterFunc(ctx, s.service.Leave)() // at once, also during a reload
+	defer context.AfterFunc(ctx, s.service.StartDraining)() // at once, also during a reload
 	var polls <-chan time.Time
 	if s.watch {
 		polls = time.Tick(s.watchEvery)
@@ -169,7 +169,7 @@ func (s *server) reloadUntilStopped(ctx context.Context, hangups <-chan os.Signa
 		case err := <-failed:
 			return err
 		case <-ctx.Done():
-			s.service.Leave()
+			s.service.StartDraining()
 			slog.Info("stopping")
 			time.Sleep(s.drainDelay)
 			return nil
