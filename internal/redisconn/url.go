@@ -122,8 +122,8 @@ func (u *urlParts) setServers(options *redis.UniversalOptions) (err error) {
 		return nil
 	}
 	options.DB, err = strconv.Atoi(database)
-	notInCluster := options.IsClusterMode && options.DB > 0
-	if err != nil || options.DB < 0 || notInCluster {
+	unavailableInCluster := options.IsClusterMode && options.DB > 0
+	if err != nil || options.DB < 0 || unavailableInCluster {
 		return errors.New("the URL's path must end in the number of a database, which in a cluster is 0")
 	}
 	return nil

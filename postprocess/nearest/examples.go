@@ -10,7 +10,7 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// currentExamples are the vectors that one state of the embedder gave.
+// examples are the vectors that one state of the embedder gave.
 type examples struct {
 	index   *Index
 	version string

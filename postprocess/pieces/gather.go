@@ -18,8 +18,8 @@ var GatherKind = dag.Kind{
 	Doc: "Collects the pieces of a row. Name their tensors under `inputs`; each comes out under the same name, beside " +
 		"`count`, the number of pieces. A piece that lacks one of them is left out, so gather the `index` of `split`, or an id, " +
 		"to know whose each item is. A list then has a note under `_rows`, unless the step chooses its pieces " +
-		"with `when`. Of no pieces, a list is empty and " +
-		"the other modes give an absent value. The pieces of a row may hold 256 MiB.",
+		"with `when`. Of no pieces, a list is empty and the other modes give an absent value. " +
+		"The pieces of a row may hold 256 MiB.",
 	New: func() dag.Config { return &gatherConfig{Mode: "list"} },
 }
 

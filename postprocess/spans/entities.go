@@ -67,7 +67,7 @@ func (w word) tag() (tag string, begins bool) {
 	return strings.TrimPrefix(w.label, "I-"), false
 }
 
-// groupWords is a run of words that belong together. It has at least one.
+// A group is a run of one or more words that belong together.
 type group []word
 
 func (g group) start() int { return g[0].start }

@@ -15,8 +15,7 @@ var DecodeKind = dag.Kind{
 	Name: "decode_image",
 	Doc: "Reads `image`, the bytes of a JPEG, PNG, WebP, GIF or BMP file. It gives `image` (uint8: height, width and " +
 		"channels), `size` (int64[2]: height and width) and the whole as `region`. Of an animation it reads the " +
-		"first frame. A file that is cut, " +
-		"too large or of another format fails its row. See [images](images.md).",
+		"first frame. A file that is cut, too large or of another format fails its row. See [images](images.md).",
 	New: func() dag.Config { return &decode{Color: "rgb", Upright: true, MaxPixels: pixels.DefaultMaxPixels} },
 }
 

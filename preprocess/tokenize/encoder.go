@@ -34,8 +34,7 @@ const (
 )
 
 const tokenPortsDoc = "`input_ids`, `attention_mask`, `token_type_ids`, `offsets` (each token's start and end, in " +
-	"code points of its own text), " +
-	"`sequence_ids` (0 for `text`, 1 for `text_pair`) and `word_ids`. " +
+	"code points of its own text), `sequence_ids` (0 for `text`, 1 for `text_pair`) and `word_ids`. " +
 	"Special, prefix and padding tokens have the offsets (0, 0), and -1 as sequence and word. " +
 	"`token_type_ids` are zeros where a model's own tokenizer gives none."
 

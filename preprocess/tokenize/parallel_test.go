@@ -15,7 +15,7 @@ import (
 func TestALargeRequestGetsTheAnswersOfItsRowsAlone(t *testing.T) {
 	plan := dagtest.Open(t, config(miniLM+", max_length: 400, overflow: refuse", "input_ids"), tokenize.Kind)
 	request := &dag.Request{Partial: true}
-	for i := range 100 { // several shares, in which every tenth row is too long
+	for i := range 100 { // several groups, in which every tenth row is too long
 		text := strings.Repeat(fmt.Sprint("word ", i, " "), 50*(i%10/9*4+1)+i%7)
 		request.Rows = append(request.Rows, dag.Row{Values: []tensor.Tensor{tensor.Scalar(text), {}}})
 	}

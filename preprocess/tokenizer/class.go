@@ -178,10 +178,12 @@ func when(condition bool, c *spec.Component) *spec.Component {
 // findNormalizer returns the first normalizer of a type in a file, or nil.
 func (f *file) findNormalizer(kind string) *spec.Component {
 	var found *spec.Component
-	_ = spec.Each("normalizer", f.Normalizer, "normalizers",
-		func(c *spec.Component) error { // a normalizer that cannot be read is reported when it is built
-			found = cmp.Or(found, when(c.Type == kind, c))
-			return nil
-		})
+	// A normalizer that cannot be read is reported when it is built.
+	_ = spec.Each("normalizer", f.Normalizer, "normalizers", func(c *spec.Component) error {
+		if found == nil && c.Type == kind {
+			found = c
+		}
+		return nil
+	})
 	return found
 }

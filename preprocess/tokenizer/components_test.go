@@ -137,8 +137,8 @@ func variations() (all []parts) {
 	}
 	for _, regex := range []string{
 		`(?:` + llama3Pattern + `)`,
-		`[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re)?|\p{N}{1,3}| ` +
-			`?[^\s\p{L}\p{N}]+[\r\n/]*|\s+(?!\S)`,
+		`[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re)?|\p{N}{1,3}|` +
+			` ?[^\s\p{L}\p{N}]+[\r\n/]*|\s+(?!\S)`,
 		`'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+| ?[^\s\p{L}\p{N}]++[\r\n]*+|\s++$|\s*[\r\n]`,
 		` ?[^(\s|[.,!?…。，、।۔،])]+`, `[一-龥\u3040-\x{309F}]+|[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_{|}~][A-Za-z]+| ?[\p{P}\p{S}]+`,
 		`[\p{Han}]+|[\p{L}&&[^\p{Han}\p{Cyrillic}]]{2,}|\P{^N}`, `\d{1,3}(?=(?:\d{3})*\b)`, `\w+|[\W\x41]{,2}`, `[\w]{2}`,

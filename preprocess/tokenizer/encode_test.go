@@ -24,17 +24,18 @@ func TestTextsThatAreRefused(t *testing.T) {
 		t.Errorf("invalid UTF-8: got %v", err)
 	}
 	doubling := slices.Repeat([]string{replace("String", "a", "aaaaaaaa")}, 30)
+	manyReplacements := tiny(parts{normalizer: sequence("normalizers", doubling...)})
+	longPrefix := tiny(parts{normalizer: of("Prepend", `"prepend": "`+strings.Repeat("b", 999)+`"`), added: added("<s>:")})
+	noUnknownID := edited(tinyUnigram, `"unk_id": 0`, `"unk_id": null`)
+	missingUnknown := edited(tinyBPE, `"?"`, `"!"`)
 	for file, test := range map[string]struct{ text, want string }{
 		tiny(parts{}):      {strings.Repeat("a", tokenizer.MaxTextBytes+1), "over the limit of 33554432"},
 		splitBy(`(a|a)+b`): {strings.Repeat("a", 100), "limit of 256 a byte"},
 		splitBy(`\s+$`):    {strings.Repeat(" ", 20_000) + "a", "limit of 256 a byte"},
-		tiny(parts{normalizer: sequence("normalizers", doubling...)}): {"a",
-			"over 32 times as long"},
-		tiny(parts{normalizer: of("Prepend", `"prepend": "`+strings.Repeat("b", 999)+`"`), added: added("<s>:")}): {strings.Repeat("a<s>",
-			99), "over 32 times as long"},
-		edited(tinyUnigram, `"unk_id": 0`, `"unk_id": null`): {"z", "no unk_id"},
-		edited(tinyBPE, `"?"`, `"!"`): {"z",
-			`the unknown token "!"`},
+		manyReplacements:   {"a", "over 32 times as long"},
+		longPrefix:         {strings.Repeat("a<s>", 99), "over 32 times as long"},
+		noUnknownID:        {"z", "no unk_id"},
+		missingUnknown:     {"z", `the unknown token "!"`},
 	} {
 		if _, err := parse(t, file).IDs(test.text); err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%.200s: got %v, want %s", file, err, test.want)

@@ -33,11 +33,10 @@ var classFlags = []string{
 var harmlessKeys = []string{
 	// Where and how the tokenizer was loaded before it was saved.
 	"name_or_path", "_name_or_path", "_commit_hash", "_from_auto", "__type", "is_local", "local_files_only", "backend",
-	"files_loaded",
-	"from_slow", "use_fast", "is_fast", "slow_tokenizer_class", "trust_remote_code", "revision", "cache_dir", "verbose",
-	"processor_class", "tokenizer_type", "transformers_version", "model_type", "vocab_size", "device", "device_map", "dtype",
-	"torch_dtype",
-	"use_auth_token", "force_download", "from_tf", "from_pt", "num_labels", "problem_type", "max_seq_length",
+	"files_loaded", "from_slow", "use_fast", "is_fast", "slow_tokenizer_class", "trust_remote_code", "revision",
+	"cache_dir", "verbose", "processor_class", "tokenizer_type", "transformers_version", "model_type", "vocab_size",
+	"device", "device_map", "dtype", "torch_dtype", "use_auth_token", "force_download", "from_tf", "from_pt",
+	"num_labels", "problem_type", "max_seq_length",
 	"tokenizer_file", "full_tokenizer_file", "vocab_file", "merges_file", "special_tokens_map_file",
 	// Arguments of a call, which a later call does not inherit.
 	"max_length", "stride", "truncation", "truncation_strategy", "padding", "pad_to_max_length", "pad_to_multiple_of",
@@ -46,8 +45,8 @@ var harmlessKeys = []string{
 	// The post-processor of tokenizer.json decides these.
 	"add_bos_token", "add_eos_token",
 	// Only the tokenizers that were written in Python read these.
-	"do_basic_tokenize", "never_split", "errors", "sp_model_kwargs", "spaces_between_special_tokens", "remove_space",
-	"vocab_type",
+	"do_basic_tokenize", "never_split", "errors", "sp_model_kwargs", "spaces_between_special_tokens",
+	"remove_space", "vocab_type",
 	// For chats, which a template step writes.
 	"use_default_system_prompt", "response_template", "response_schema", "sanitize_control_tokens",
 }

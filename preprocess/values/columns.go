@@ -109,8 +109,7 @@ func (l *lookup) findColumns(table *datafile.Table) ([]*column, error) {
 		switch {
 		case len(found) == 0 && len(names) == 1:
 			return nil, fmt.Errorf("there is no column %q in this row of one cell, %.60q: remove any title above "+
-				"the table, or set delimiter",
-				name, table.First.Cells[0])
+				"the table, or set delimiter", name, table.First.Cells[0])
 		case len(found) == 0 && slices.Contains(names, ""):
 			return nil, fmt.Errorf("there is no column %q in the first row, %.60q: remove any title above the table",
 				name, strings.Join(names, " "))

@@ -9,8 +9,7 @@ import (
 // splitter cuts records into cells.
 //
 // A splitter reads what RFC 4180 allows as encoding/csv does. That package cannot serve, since it does not say
-// whether a cell was in quotes, and with LazyQuotes it lets one stray mark swallow the rest
-// of the file.
+// whether a cell was in quotes, and with LazyQuotes it lets one stray mark swallow the rest of the file.
 type splitter struct {
 	separator string // empty for a table of one column
 	plain     bool   // quote marks are text

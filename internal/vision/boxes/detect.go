@@ -18,8 +18,7 @@ type Detection struct {
 }
 
 // SSD reads the outputs of a TensorFlow detector: y1, x1, y2 and x2 for each box, its score, and its class unless
-// classes is nil. Boxes that score threshold or more are kept, in order.
-// A box that is not finite is left out.
+// classes is nil. Boxes that score threshold or more are kept, in order. A box that is not finite is left out.
 func SSD(corners, scores, classes []float64, threshold float64) ([]Detection, error) {
 	classesFit := classes == nil || len(classes) == len(scores)
 	if len(corners) != 4*len(scores) || !classesFit {

@@ -19,7 +19,7 @@ func NewCanvas(m pixels.Image) Canvas {
 }
 
 // Pen draws lines with no antialiasing. As in OpenCV, a thickness above 1 reaches (thickness+1)/2 pixels to each
-// wholeLength of a line.
+// side of a line.
 type Pen struct {
 	Color     Color
 	Thickness int

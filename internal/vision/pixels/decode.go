@@ -78,7 +78,7 @@ func openSource(data []byte) (source, Header, error) {
 func explainError(format string, data []byte, err error) error {
 	name := strings.Replace(strings.ToUpper(format), "WEBP", "WebP", 1)
 	cause := strings.TrimPrefix(err.Error(), format+": ")
-	// Not every decoder wraps io.EOF, and that of GIF may not mention it.
+	// Not every decoder wraps io.EOF, and the GIF decoder may not even mention it.
 	lacksTrailer := format == "gif" && !bytes.HasSuffix(data, []byte("\x00;"))
 	isCutShort := lacksTrailer || strings.HasSuffix(cause, io.EOF.Error())
 	switch {

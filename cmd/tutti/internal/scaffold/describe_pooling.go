@@ -79,7 +79,7 @@ func (d *description) readSource(ctx context.Context, root modelconfig.Folder) (
 }
 
 // sourceRef resolves _name_or_path as transformers does: to a folder if there is one, and otherwise to the hub.
-// It returns "" for neither, and for the model's own folder.
+// The result is "" for neither, and for the model's own folder.
 func (d *description) sourceRef(ctx context.Context, root modelconfig.Folder) string {
 	if info, err := os.Stat(d.Source); err == nil && info.IsDir() && !hub.IsRef(root.Ref) {
 		path, _ := root.Files.Path(ctx, root.Ref) // the model has been read from there

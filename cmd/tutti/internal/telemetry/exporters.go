@@ -40,7 +40,7 @@ func newExporters[T any](e *environment, signal string, create func() (T, error)
 }
 
 // hasEndpoint reports whether the user gave an endpoint for a signal, without which nothing is exported by default.
-// That departs from the standard, by which a process with no variables sends everything to localhost.
+// By the standard, in contrast, a process with no variables sends everything to localhost.
 func (e *environment) hasEndpoint(signal string) bool {
 	if e.given(otlpPrefix+signal+"_ENDPOINT") != "" {
 		return true

@@ -20,7 +20,7 @@ import (
 
 // Middleware returns the handlers that give each HTTP request its span. With no exporter they only pass the caller's
 // trace context on. Probes, scrapes and the console's polls, which are all GETs, get no span.
-// They record no metrics, since the gateway's service does that for all doors.
+// The handlers record no metrics, since the gateway's service does that for all doors.
 func (t *Telemetry) Middleware() []gin.HandlerFunc {
 	if t.disabled {
 		return nil
