@@ -9,7 +9,14 @@ import (
 	"go.uber.org/goleak"
 )
 
-var testTelemetry = NewTelemetry("Test")
+var testTelemetry = NewTelemetry("Test", MetricNames{
+	CallDuration:   "test.duration",
+	Retries:        "test.retries",
+	Ejections:      "test.ejections",
+	HealthyServers: "test.healthy",
+	ServerUp:       "test.up",
+	ServerCalls:    "test.calls",
+})
 
 func TestPick(t *testing.T) {
 	pool := New(Options{SlowStart: time.Hour, EjectFor: time.Hour}, nil, testTelemetry)

@@ -20,29 +20,37 @@ const (
 	reasonKey  attribute.Key = "tutti.reason"
 )
 
+// MetricNames are the whole names of a backend's metrics, so that a search of the source finds each.
+type MetricNames struct {
+	CallDuration   string
+	Retries        string
+	Ejections      string
+	HealthyServers string
+	ServerUp       string
+	ServerCalls    string
+}
+
 // Telemetry has the instruments that all pools of one backend share, and names the backend in logs and spans.
 type Telemetry struct {
-	subject      string // of log lines, as in "a Triton server"
-	spanPrefix   string
-	metricPrefix string
+	subject    string // of log lines, as in "a Triton server"
+	spanPrefix string
+	names      MetricNames
 
 	callDuration metric.Float64Histogram
 	retries      metric.Int64Counter
 	ejections    metric.Int64Counter
 }
 
-// NewTelemetry returns the telemetry of a backend. For "Triton", the metrics are named tutti.triton.*.
-func NewTelemetry(backend string) *Telemetry {
-	name := strings.ToLower(backend)
-	prefix := "tutti." + name + "."
+// NewTelemetry returns the telemetry of a backend. backend is its name in logs, such as "Triton".
+func NewTelemetry(backend string, names MetricNames) *Telemetry {
 	return &Telemetry{
 		subject:      "a " + backend + " server",
-		spanPrefix:   name + " ",
-		metricPrefix: prefix,
-		callDuration: instrument.Seconds(prefix+"call.duration", "The time of one attempt on one "+backend+" server."),
-		retries: instrument.Counter(prefix+"retries", "{call}",
+		spanPrefix:   strings.ToLower(backend) + " ",
+		names:        names,
+		callDuration: instrument.Seconds(names.CallDuration, "The time of one attempt on one "+backend+" server."),
+		retries: instrument.Counter(names.Retries, "{call}",
 			"The calls that a server failed or was slow with, and that were sent again."),
-		ejections: instrument.Counter(prefix+"ejections", "{ejection}", "The times that a server was ejected for a model."),
+		ejections: instrument.Counter(names.Ejections, "{ejection}", "The times that a server was ejected for a model."),
 	}
 }
 
@@ -105,12 +113,13 @@ func (r *Replica) recordRetry(ctx context.Context, reason string) {
 func (p *Pool) registerGauges() {
 	meter := instrument.Meter()
 	newGauge := func(name, unit, description string) metric.Int64ObservableGauge {
-		gauge, _ := meter.Int64ObservableGauge(p.telemetry.metricPrefix+name, metric.WithUnit(unit), metric.WithDescription(description))
+		gauge, _ := meter.Int64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(description))
 		return gauge
 	}
-	healthyGauge := newGauge("pool.healthy", "{server}", "The servers of a pool that are up.")
-	upGauge := newGauge("server.up", "{server}", "1 if a server answers its health checks, and else 0.")
-	callsGauge := newGauge("server.calls", "{call}", "The calls under way on a server.")
+	names := p.telemetry.names
+	healthyGauge := newGauge(names.HealthyServers, "{server}", "The servers of a pool that are up.")
+	upGauge := newGauge(names.ServerUp, "{server}", "1 if a server answers its health checks, and else 0.")
+	callsGauge := newGauge(names.ServerCalls, "{call}", "The calls under way on a server.")
 
 	observe := func(_ context.Context, observer metric.Observer) error {
 		poolLabel := poolKey.String(p.options.Name)

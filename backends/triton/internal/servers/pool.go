@@ -18,7 +18,14 @@ import (
 	"github.com/tutti-gateway/tutti/kserve/client"
 )
 
-var telemetry = pool.NewTelemetry("Triton")
+var telemetry = pool.NewTelemetry("Triton", pool.MetricNames{
+	CallDuration:   "tutti.triton.call.duration",
+	Retries:        "tutti.triton.retries",
+	Ejections:      "tutti.triton.ejections",
+	HealthyServers: "tutti.triton.pool.healthy",
+	ServerUp:       "tutti.triton.server.up",
+	ServerCalls:    "tutti.triton.server.calls",
+})
 
 // Options describe a pool of Triton servers. The addresses are as client.New takes them.
 type Options struct {
