@@ -69,3 +69,25 @@ func TestATaskWaitsInOneLineWithBatches(t *testing.T) {
 		dagtest.ExpectError(t, <-ended, "panicked")
 	})
 }
+
+func TestATaskThatLeavesAsItsSlotComesGivesTheSlotBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := batch.NewPool(1)
+		for range 200 { // which of the two the waiting task sees first is left to chance
+			ctx, leave := context.WithCancel(t.Context())
+			err := pool.Do(t.Context(), func(_ context.Context, wide bool) error {
+				if !wide {
+					t.Error("an idle pool did not run a task wide")
+				}
+				go func() { _ = pool.Do(ctx, func(context.Context, bool) error { return nil }) }()
+				synctest.Wait()
+				leave()
+				return nil
+			})
+			if err != nil {
+				t.Fatal(err)
+			}
+			synctest.Wait()
+		}
+	})
+}

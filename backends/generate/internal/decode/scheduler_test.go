@@ -238,3 +238,78 @@ func TestACoreIsKeptForAsLongAsItWasWaitedForWhileOthersWait(t *testing.T) {
 		})
 	}
 }
+
+// askAt asks for answers of two tokens at a priority.
+func (r *rig) askAt(priority int, starts ...int32) *Call {
+	r.Helper()
+	c, err := r.try(dag.Request{Caller: dag.Caller{Priority: priority}}, 2, starts...)
+	if err != nil {
+		r.Fatal(err)
+	}
+	return c
+}
+
+// expectOrder runs calls of one row each, in a batch with one place, and checks that they end in the given order.
+func (r *rig) expectOrder(calls ...*Call) {
+	r.Helper()
+	for ended := range calls {
+		r.steps(2)
+		for i, c := range calls {
+			if progress(c)[0].Ended() != (i <= ended) {
+				r.Fatalf("after %d answers, call %d has come to %+v", ended+1, i, progress(c)[0])
+			}
+		}
+	}
+}
+
+func TestRowsStartByPriorityAndThenByArrival(t *testing.T) {
+	run(t, Limits{MaxActive: 1, MaxQueue: 8}, func(r *rig) {
+		running := r.askAt(-1, 0)
+		low := r.askAt(-1, 0)
+		normal := r.askAt(0, 0)
+		high := r.askAt(1, 0)
+		laterNormal := r.askAt(0, 0)
+		laterHigh := r.askAt(1, 0)
+		r.expectOrder(running, high, laterHigh, normal, laterNormal, low)
+	})
+}
+
+func TestEachLevelOfPriorityIsOneHeadStart(t *testing.T) {
+	run(t, Limits{MaxActive: 1, MaxQueue: 8}, func(r *rig) {
+		running := r.askAt(0, 0)
+		low := r.askAt(-1, 0)
+		time.Sleep(waitlist.HeadStart + time.Second)
+		normal := r.askAt(0, 0)
+		high := r.askAt(1, 0)
+		r.expectOrder(running, high, low, normal)
+	})
+}
+
+func TestAHighPriorityKeepsFreePlacesFromALowerOneWithFewerRows(t *testing.T) {
+	run(t, Limits{MaxActive: 4, MaxQueue: 8}, func(r *rig) {
+		first := r.askAt(0, 0, 0)
+		r.ask(50, 0, 0)
+		normal := r.askAt(0, 0)
+		high := r.askAt(1, 0, 0)
+		first.Close()
+		r.steps(1)
+		if high.active != 2 || normal.active != 0 {
+			r.Errorf("of two free places, the high call got %d and the normal one %d", high.active, normal.active)
+		}
+	})
+}
+
+func TestAFullQueueTakesHigherPrioritiesAndTheRoomOfCallersWhoLeft(t *testing.T) {
+	run(t, Limits{MaxActive: 1, MaxQueue: 2}, func(r *rig) {
+		running := r.askAt(0, 0)
+		leaving := r.askAt(-1, 0, 0)
+		if _, err := r.try(dag.Request{Caller: dag.Caller{Priority: -1}}, 1, 0); dag.CodeOf(err) != dag.Overloaded {
+			r.Errorf("a full queue gave %v", err)
+		}
+		normal := r.askAt(0, 0)
+		leaving.Close()
+		low := r.askAt(-1, 0)
+		r.expectOrder(running, normal, low)
+		r.expect(leaving, false)
+	})
+}
