@@ -18,9 +18,9 @@ type Adapter struct {
 	Traits Traits
 	// Salt is appended to the inner step's Caching.Salt.
 	Salt string
-	// Wrap is given the opened inner step, and returns the step that runs in its place. That step must not close the
-	// inner one, which is closed after it, or at once if Wrap fails. Unless it is Versioned itself, it has the inner
-	// step's version.
+	// Wrap is given the opened inner step, and returns a new step that runs in its place. Adapt closes both, the inner
+	// step last, so the new step must not close the inner one. If Wrap fails, the inner step is closed at once.
+	// A new step that is not Versioned gets the inner step's version.
 	Wrap func(ctx context.Context, inner Step) (Step, error)
 }
 

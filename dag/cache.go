@@ -30,7 +30,7 @@ type Cacheable struct {
 	Version func() (string, bool)
 }
 
-// CacheUse is one caller's wishes to the caches, and what they did for it.
+// CacheUse has one caller's cache directives, and counts its hits and misses.
 type CacheUse struct {
 	// NoRead computes every row afresh, and NoWrite keeps the answers out of the caches.
 	NoRead, NoWrite bool

@@ -110,7 +110,7 @@ func (d digester) replacePath(value reflect.Value) reflect.Value {
 	if value.Kind() == reflect.String {
 		return reflect.ValueOf(d.file(value.String()))
 	}
-	path := value.String() // which a JSON null leaves in place
+	path := value.String() // a JSON null leaves this placeholder, which is therefore part of cache keys
 	if json.Unmarshal(value.Bytes(), &path) != nil {
 		return value
 	}

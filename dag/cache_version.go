@@ -46,10 +46,10 @@ func versionOf(nodes ...*node) func() (string, bool) {
 	}
 }
 
-// siblingState is all that a step which may call any plan depends on. It is known once they have all been opened.
+// siblingState is what the answers of a step with Traits.CallsAny depend on. It is known once all plans are open.
 type siblingState struct {
 	needed   bool   // some cached step may call any plan
-	sum      string // of the fingerprints of all plans
+	sum      string // a digest of the fingerprints of all plans
 	versions []Versioned
 }
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// wireAlong wires the inputs that have an Along, and that the config leaves out. All others are wired by now.
+// wireAlong wires the inputs that have a Port.Along, and that the config leaves out. All other inputs are already wired.
 func (b *builder) wireAlong(n *node) {
 	for i, port := range n.Inputs {
 		if port.Along != "" && !n.namesInput(port.Name) {
@@ -15,7 +15,8 @@ func (b *builder) wireAlong(n *node) {
 	}
 }
 
-// wireInputAlong looks for one input among the steps that the input which it describes is made from.
+// wireInputAlong wires an input that describes another, as a region describes an image. It looks for the region among
+// the steps that the image is made from.
 func (b *builder) wireInputAlong(n *node, input int) {
 	port := n.Inputs[input]
 	described := portIndex(n.Inputs, port.Along)
@@ -26,7 +27,7 @@ func (b *builder) wireInputAlong(n *node, input int) {
 	start := n.links[described].from
 	found, passed := searchUpstream(start, port)
 	if slices.ContainsFunc(passed, func(ref outputRef) bool { return ref.node.portsUnknown }) {
-		// Where that step's inputs come from is not known, so the usual rule must do.
+		// The search has met a step whose inputs are unknown, so it may have missed some. Take the nearest tensor instead.
 		found = nil
 		if nearest, ok := b.nearestTensor(n, port); ok {
 			found = []outputRef{nearest}

@@ -11,8 +11,8 @@ import (
 // nestedRevision is what a nested ensemble does to a tensor that describes one of its outputs.
 type nestedRevision struct {
 	last        outputRef // the revised tensor within the ensemble; zero if no step there revises it
-	fromNothing bool      // the first step that revises it is given none
-	lost        error     // at the edge of an ensemble further in
+	fromNothing bool      // the first step that revises the tensor has that input unwired
+	lost        error     // a revision is lost at the edge of an ensemble that is nested deeper
 }
 
 // describedOutput is an output of a plan, and the name of a tensor that describes it.
@@ -84,7 +84,7 @@ func (c *compiler) firstRevised(refs []outputRef, port Port) (outputRef, bool) {
 	return outputRef{}, false
 }
 
-// startsFromNothing reports whether the revisions that end in some tensors begin at a step that is given none.
+// startsFromNothing reports whether the revisions that end in some tensors begin at a step that has that input unwired.
 func (c *compiler) startsFromNothing(last []outputRef, port Port) bool {
 	seen := map[outputRef]bool{}
 	for queue := slices.Clone(last); len(queue) > 0; queue = queue[1:] {

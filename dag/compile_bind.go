@@ -28,7 +28,8 @@ func (b *builder) bind(n *node) {
 	b.bindCondition(n)
 	summaries := b.askSummaries(n, given)
 	if n.Bind != nil {
-		if bound := known && b.callBind(n, given); !bound {
+		bound := known && b.callBind(n, given)
+		if !bound {
 			b.forgetOutputTypes(n)
 		}
 	}
@@ -36,8 +37,9 @@ func (b *builder) bind(n *node) {
 	for i, port := range n.Outputs {
 		n.Outputs[i].Summary = summaries[i]
 		if port.Padding != nil {
+			// The step's name also tells apart two steps that call the same ensemble.
 			padding := *port.Padding
-			padding.Source = n.Name + "." + padding.Source // which also tells apart two steps that call the same ensemble
+			padding.Source = n.Name + "." + padding.Source
 			n.Outputs[i].Padding = &padding
 		}
 	}
@@ -70,7 +72,7 @@ func (b *builder) bindInputs(n *node) (given []Port, known bool) {
 	return given, known
 }
 
-// narrowed adds to a given type what its port's type says, which the plan checks on each value.
+// narrowed returns a wired type with the sizes that its port fixes. A step may rely on those, since a run checks each value.
 func narrowed(given, port tensor.Type) tensor.Type {
 	switch {
 	case !given.Known() || port.AnyRank:

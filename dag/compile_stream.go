@@ -2,8 +2,8 @@ package dag
 
 import "slices"
 
-// findFollowers finds the steps that take a streaming step's chunks as they come. Any other waits for the whole.
-// A step that may be passed over on an error streams nothing, since what was sent could not be taken back.
+// findFollowers finds the steps that take a streaming step's chunks as they come. Other steps wait for the whole answer.
+// A step with ContinueOnError streams nothing, since what was sent could not be taken back.
 func (b *builder) findFollowers(source *node) {
 	if !source.Traits.Streams || source.ContinueOnError || !source.outputLevel.isInputs() || source.runsPerResponse {
 		return
@@ -15,8 +15,8 @@ func (b *builder) findFollowers(source *node) {
 			continue
 		}
 		perResponse := n.EachChunk && source.Traits.Decoupled
-		hasWay := perResponse || n.Hooks.NewFollower != nil
-		if hasWay && n.canFollow(streaming, source.endedBefore) {
+		takesChunks := perResponse || n.Hooks.NewFollower != nil
+		if takesChunks && n.canFollow(streaming, source.endedBefore) {
 			streaming[n] = true
 			n.runsPerResponse = perResponse
 			source.followers = append(source.followers, n)

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// deriveTraits works out what the steps of a plan come to between them.
+// deriveTraits merges the traits of a plan's steps into its own, and prepares its slicing, streaming and default demand.
 func (b *builder) deriveTraits() {
 	b.sliceRows = sliceRowsPerCore * max(2, runtime.GOMAXPROCS(0))
 	b.findPending()

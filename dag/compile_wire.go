@@ -94,7 +94,7 @@ func (b *builder) wireOutputs() {
 	}
 }
 
-// resolveWire finds the tensors that a wire names, and reports those that there are not.
+// resolveWire finds the tensors that a wire names, and reports those that do not exist.
 func (b *builder) resolveWire(where string, wire Wire) link {
 	l := link{at: wire.At}
 	if len(wire.From) == 0 {
@@ -153,7 +153,7 @@ func (b *builder) nearestTensor(n *node, port Port) (outputRef, bool) {
 	var unchecked *node // the nearest step whose ports are unknown
 	for _, earlier := range slices.Backward(b.nodes[:n.id]) {
 		if found, ok := earlier.visibleOutput(port.Name); ok {
-			if unchecked != nil { // which may well have a nearer one, of another type
+			if unchecked != nil { // that step is nearer, and may well give the name too, with another type
 				return unchecked.assumeOutput(port.Name), true
 			}
 			return found, true

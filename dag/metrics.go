@@ -36,7 +36,7 @@ type Metrics struct {
 	add          []metric.AddOption
 	hits, misses []metric.AddOption
 
-	mu      sync.Mutex // and not atomics, since readers divide one total by another
+	mu      sync.Mutex // atomics would not do, since readers divide one total by another
 	totals  Totals
 	display Display
 }

@@ -21,22 +21,22 @@ type Plan struct {
 	nodes    []*node // by id
 	order    []*node // the steps that some output needs, each after those that it reads
 
-	// What the steps come to between them.
+	// Derived from all the steps.
 	traits        Traits
-	hooks         Hooks   // only those on marks
+	hooks         Hooks   // only MakesMarks and ReadsMarks
 	defaultDemand *demand // for the outputs that are not hidden
 	sliceRows     int     // the most rows in a slice
 	acrossRows    bool    // the rows of a request must not be sliced
 
-	wantsCache       bool     // for its whole answers
-	usesCache        bool     // the plan or anything that it runs has one
+	wantsCache       bool     // the config says cache: true of the ensemble
+	usesCache        bool     // the plan, or anything that it runs, has a cache
 	cached           Step     // the plan behind its cache, or nil
 	knownFingerprint [32]byte // zero until it is first needed
 
 	opened  bool
-	loadErr error // why it did not compile or open
+	loadErr error // why the plan did not compile or open
 	pending error // why some step cannot answer, in words for a caller
-	halted  bool  // because of that, the plan can answer no row
+	halted  bool  // the plan can answer no row, for the reason in pending
 }
 
 // Name returns the ensemble's name.
@@ -78,7 +78,8 @@ func (p *Plan) signature() Signature {
 // Pending returns why the plan's types are not all known yet, if it waits for a server to learn a step's signature.
 func (p *Plan) Pending() error { return p.pending }
 
-// Unavailable returns Pending, unless the plan can answer the rows that do without that step.
+// Unavailable returns why the plan can answer no row at all, or nil. A pending plan may still answer the rows that do
+// not need the step whose signature is unknown.
 func (p *Plan) Unavailable() error {
 	if p.halted {
 		return p.pending

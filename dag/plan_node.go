@@ -26,7 +26,7 @@ type node struct {
 	when         *formula.Program
 	whenLinks    []link  // the tensors that when reads
 	dependencies []*node // the steps that it reads, each once
-	uses         []*Plan // those that it got from Site.Ensemble
+	uses         []*Plan // the plans that it got from Site.Ensemble
 	// The levels differ only for a FanOut or a Gather step.
 	inputLevel, outputLevel *node
 

@@ -12,7 +12,7 @@ type resource struct {
 	io.Closer
 	identity [32]byte // a digest of the keys that it was made from
 	files    *fileTracker
-	opened   bool         // for a section
+	opened   bool         // a section's Open has been called
 	refs     atomic.Int32 // the sets that have it
 }
 

@@ -22,20 +22,20 @@ type Request struct {
 	// start of what Run returns. Emit may block on a slow reader, so work that others share must not call it.
 	// A step makes one call at a time and none after Run, and ends with Emit's error.
 	Emit func(row int, values []tensor.Tensor) error
-	// ChunksOnly says that nobody reads what Run returns of an output that the step has emitted.
+	// ChunksOnly says that the caller reads only the chunks, so Run need not return an output that it has emitted.
 	ChunksOnly bool
 
 	Caller Caller
 	Scope  Scope
 }
 
-// Caller is what the sender of a request says of it. It reaches every step, also in nested plans.
+// Caller has the options that the sender of a request has set. They reach every step, also in nested plans.
 type Caller struct {
 	// RequestID is the caller's name for the request, if it gave one.
 	RequestID string
 	// Sequence places the request in a stateful conversation. Its ID is empty otherwise.
 	Sequence Sequence
-	// Priority says whose rows go first where they wait. 0 is the default, and a higher one goes earlier.
+	// Priority orders the rows in a queue, as package waitlist describes. 0 is the default, and a higher one goes earlier.
 	Priority int
 	// PriorityLevel, if not 0, is the priority as the caller numbered it, with 1 the most urgent. A remote server gets it.
 	PriorityLevel uint64

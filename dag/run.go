@@ -38,6 +38,7 @@ func (p *Plan) compute(ctx context.Context, req *Request) ([]Row, error) {
 	if req.Outputs != nil && !slices.Equal(req.Outputs, needed.outputs) {
 		needed = p.demandFor(req.Outputs)
 	}
+
 	answers := NewRows(len(req.Rows), len(p.outputs))
 	var err error
 	if p.sliceLength(req.Rows) < len(answers) {
@@ -67,8 +68,8 @@ type run struct {
 	cancel   context.CancelFunc // nil if there are no branches to stop
 
 	mu      sync.Mutex
-	answers []Row // of which only Err and Notes are guarded
-	err     error // that has ended the run
+	answers []Row // mu guards only their Err and Notes
+	err     error // the first error that has ended the run
 }
 
 func (p *Plan) newRun(needed *demand, req *Request, gate *sliceGate, first int, answers []Row) *run {
@@ -87,11 +88,12 @@ func (p *Plan) newRun(needed *demand, req *Request, gate *sliceGate, first int, 
 type stepResult struct {
 	// rows has a row for each row of the step's output level. A row that the step skipped has no values.
 	rows []Row
-	// For a FanOut step, parents has the row that each piece came from, and ran says which rows it answered.
+	// For a FanOut step, parents has the row that each piece came from, and ran says which rows the step answered.
 	parents []int
 	ran     []bool
 	// done says that the step has already been run along with an earlier one.
-	done              bool
+	done bool
+	// endedDependencies counts the steps that this one reads and that have ended. The step starts when all have.
 	endedDependencies atomic.Int32
 }
 

@@ -16,8 +16,8 @@ func WatchEffects(ctx context.Context) (_ context.Context, ran func() bool) {
 	return context.WithValue(ctx, effectsKey{}, effects), effects.Load
 }
 
-// hasEffects reports whether the config says pure: false of the step. A step that is impure only by its kind
-// has none: it merely samples.
+// hasEffects reports whether the config says pure: false of the step. A step that is impure only by its kind is
+// taken to have no side effects, since it may merely sample.
 func (n *node) hasEffects() bool { return n.Pure != nil && !*n.Pure }
 
 // recordEffects tells WatchEffects of a call of the step, which gave rows or err.
@@ -39,8 +39,8 @@ func mayHaveRun(rows []Row, err error) bool {
 	return oneOfMany || !isRefusal(err)
 }
 
-// isRefusal reports whether an error is a refusal to start. A refusal by a step of a nested ensemble is none,
-// since the steps before that one have run.
+// isRefusal reports whether an error is a refusal to start. A refusal by a step of a nested ensemble does not
+// count, since the steps before that one have run.
 func isRefusal(err error) bool {
 	code := CodeOf(err)
 	return (code == Unavailable || code == Overloaded) && StepOf(err) == ""

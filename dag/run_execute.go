@@ -15,7 +15,7 @@ type stepCall struct {
 	level      *node
 	from, size int        // the span
 	gate       *sliceGate // among the spans of many pieces, or nil
-	// origins has, for each of the Request's rows, its place in the span. It is nil while no row has been left out.
+	// origins has the place in the span of each of the Request's rows, or is nil while no row has been left out.
 	origins []int
 }
 
@@ -95,7 +95,8 @@ func (r *run) baseRequest(n *node) Request {
 	return req
 }
 
-// invoke calls a step. The error that it returns ends the run. One that need only cost the call's rows is put in those.
+// invoke calls a step, and returns an error only to end the run. If the call fails and the caller has use for its other
+// rows, the error goes in each of the call's rows instead.
 func (r *run) invoke(ctx context.Context, n *node, c *stepCall) (rows []Row, err error) {
 	if relay := r.newRelay(n, c); relay != nil {
 		rows, err = relay.stream(ctx)

@@ -9,7 +9,7 @@ import (
 // markLost marks the text that a step made from marked text, unless the step has marked it itself.
 // Without that, a tokenizer would take the text for a caller's own, and find control tokens anywhere in it.
 func (n *node) markLost(req *Request, rows []Row) {
-	if !req.Scope.MarksWanted || n.Kind == EnsembleKind.Name { // a nested ensemble has done it step by step
+	if !req.Scope.MarksWanted || n.Kind == EnsembleKind.Name { // the steps of a nested ensemble have marked their own text
 		return
 	}
 	for i := range rows {

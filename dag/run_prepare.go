@@ -78,8 +78,7 @@ func (r *run) readRow(n *node, row int, values []tensor.Tensor) (bool, error) {
 }
 
 // readPieces is readRow for a Gather step: it puts the pieces of one row in out. They start at *next, which is moved
-// past them.
-// A condition on the pieces chooses among them, and one on the row skips the row.
+// past them. A condition on the pieces chooses among them, and a condition on the row skips the row.
 func (r *run) readPieces(n *node, row int, next *int, out *Row) (bool, error) {
 	source := &r.results[n.inputLevel.id]
 	first := *next

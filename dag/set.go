@@ -9,21 +9,21 @@ import (
 
 // Set is the plans of one config. An ensemble that several others use is opened once.
 type Set struct {
-	plans     []*Plan          // with the hidden ones
-	listed    []*Plan          // without them
+	plans     []*Plan          // all plans
+	listed    []*Plan          // the plans that are not hidden
 	byName    map[string]*Plan // by name and by key
-	names     []string         // those that an error may suggest, sorted
-	isolated  map[*Plan]bool   // those whose graphs are Isolated
+	names     []string         // the names that an error may suggest, sorted
+	isolated  map[*Plan]bool   // the plans whose graphs are Isolated
 	directory Directory
-	awaited   []<-chan struct{}
+	awaited   []<-chan struct{} // see Awaited
 	siblings  siblingState
 	metrics   map[metricsKey]*Metrics
 
 	sections  map[string]*resource // by kind
-	resources []*resource          // all that it must release, in the order in which it got them
+	resources []*resource          // what the set must release, in the order of acquiring
 	// A step is known across reloads by its *Metrics, which stay the same for a name.
 	reusable map[*Metrics]*resource // the steps that a later set may take over
-	previous map[*Metrics]*resource // those of the set before, until this one has opened its own
+	previous map[*Metrics]*resource // the previous set's reusable steps, until this set has opened its own
 }
 
 func newSet(graphs []Graph, options Options) *Set {
@@ -50,7 +50,7 @@ func newSet(graphs []Graph, options Options) *Set {
 // Plans returns the plans that are not hidden, in the order of their graphs.
 func (s *Set) Plans() []*Plan { return s.listed }
 
-// AllPlans returns the plans with the hidden ones.
+// AllPlans returns all plans, including the hidden ones.
 func (s *Set) AllPlans() []*Plan { return s.plans }
 
 // Plan returns one plan, or an error with the code NotFound.

@@ -11,7 +11,7 @@ import (
 type Opening struct {
 	ctx   context.Context
 	plan  *Plan
-	outer *Opening // the one that waits for this one
+	outer *Opening // the Opening that waits for this one, or nil
 
 	mu    sync.Mutex // held while a sibling is opened, since a step may ask from several goroutines
 	ended bool

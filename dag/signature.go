@@ -25,15 +25,15 @@ type Signature struct {
 // Caching is what the cache and a reload must know of a step, beyond its config and its files.
 type Caching struct {
 	// Salt stands for whatever shapes the step, beyond the exported fields of its config and the files that it got
-	// from its Site. Those three key its cached answers, and decide whether a reload keeps the open step.
+	// from its Site. The salt, the config and the files key its cached answers, and decide whether a reload keeps the open step.
 	Salt string
 	// Recheck, if not 0, says that the step's answers may change with something that tutti cannot see, such as a
 	// remote model's weights or a Python package. Its cache entries are checked again after this long.
 	Recheck time.Duration
 }
 
-// Hooks let the compiler fit a step to its neighbours. All but the two on marks refer to the step's own ports,
-// so Adapt does not pass them on to a step with other ports.
+// Hooks let the compiler fit a step to its neighbours. All but MakesMarks and ReadsMarks refer to the step's own
+// ports, so Adapt does not pass them on to a step with other ports.
 type Hooks struct {
 	// NewFollower, if not nil, lets the step take a streaming step's chunks as they come. It is called once for each
 	// row. The Follower's chunks must join to the start of what Run gives for the whole row. Run is called all the same.

@@ -83,8 +83,8 @@ func (s sentChunks) remainder(row int, answer []tensor.Tensor) (rest []tensor.Te
 // A chunkDigest stands for the chunks of one output, in a size that does not grow with them.
 type chunkDigest struct {
 	content maphash.Hash
-	bytes   int  // of their strings
-	length  int  // along their first axes
+	bytes   int  // the total size of the chunks' strings
+	length  int  // the total length of the chunks' first axes
 	isList  bool // some chunk was not one string
 }
 

@@ -11,8 +11,8 @@ type finalResponseKey struct{}
 // between them. It returns a context for a run, and a function that reports whether AnnounceFinalResponse was called
 // since the function was last asked.
 //
-// Triton marks a response as final where the model has, and clients wait for that mark. The announcement is only a
-// hint: other steps may go on, so a door holds that response back until the run ends or another comes.
+// Some protocols flag the last response as final if the model did, and their clients wait for that flag. The
+// announcement is only a hint: other steps may go on, so a door holds that response back until the run ends or another comes.
 func WatchFinalResponse(ctx context.Context) (_ context.Context, announced func() bool) {
 	flag := new(atomic.Bool)
 	return context.WithValue(ctx, finalResponseKey{}, flag), func() bool { return flag.Swap(false) }

@@ -17,7 +17,7 @@ type relay struct {
 	*run
 	source    *node
 	call      *stepCall
-	followers []*node // those that this run has use for
+	followers []*node // the source's followers that this run needs
 
 	followerStates map[followerRow]Follower
 	collectors     map[*node]*Collector // for the followers that run per response
@@ -157,7 +157,7 @@ func (y *relay) feed(ctx context.Context, followers []*node, row int, chunk chun
 	return feedRest(values)
 }
 
-// asFollowerError marks an error as a follower's, unless it is nil or already marked as that of a later one.
+// asFollowerError marks an error as a follower's, unless it is nil or a later follower has already marked it.
 func asFollowerError(follower *node, err error) error {
 	if _, marked := errors.AsType[followerError](err); err == nil || marked {
 		return err

@@ -17,7 +17,8 @@ type Trace struct {
 type traceKey struct{}
 
 // WithTrace returns a context whose runs report to trace, in place of any earlier one.
-// Work that outlives its caller, or that serves other callers too, must replace the trace that it inherits.
+// Work that outlives its caller, or that serves other callers too, must replace the trace that it inherits, since
+// context.WithoutCancel keeps it.
 func WithTrace(ctx context.Context, trace Trace) context.Context {
 	return context.WithValue(ctx, traceKey{}, &trace)
 }

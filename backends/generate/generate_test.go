@@ -126,7 +126,7 @@ func TestGreedyAnswersAreThoseOfTransformers(t *testing.T) {
 			if strings.HasPrefix(model, "hf://") {
 				testenv.Hub(t, model+"/config.json")
 			}
-			// Fewer seats than callers, so that rows take each other's places.
+			// Fewer places than callers, so that rows take each other's places.
 			plan := dagtest.Open(t, config(model, "max_batch_size: 4"), kind)
 			all := references(t, file)
 			var callers sync.WaitGroup
@@ -233,7 +233,7 @@ func TestASlowReaderDelaysNobodyAndGetsEveryToken(t *testing.T) {
 	var pieces []int64
 	req := request(nil, r.Prompt)
 	req.Emit = func(_ int, values []tensor.Tensor) error {
-		if pieces == nil { // The only seat is this row's, until it ends with its reader still here.
+		if pieces == nil { // The only place is this row's, until it ends with its reader still here.
 			expectReference(t, plan, r)
 		}
 		if !values[0].Absent() {

@@ -57,7 +57,7 @@ func (s *step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 
 	answers := make([]decode.Progress, len(jobs))
 	err = streamAnswers(ctx, valid, call, answers)
-	call.Progress(answers) // which may have gone on while the caller was slow
+	call.Progress(answers) // the jobs may have gone on while the caller was slow
 	recordAnswers(ctx, req.Scope.Metrics, began, answers)
 	if err != nil {
 		return nil, err

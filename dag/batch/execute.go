@@ -11,7 +11,7 @@ import (
 
 // execution is a batch that is running.
 type execution struct {
-	callers int // that still wait for it
+	callers int // how many callers still wait for the batch
 	cancel  context.CancelFunc
 }
 

@@ -15,7 +15,7 @@ type Pool struct {
 	slots   int
 	running int // batches and tasks
 	steps   []*Step
-	tasks   waitlist.List[*task] // calls of Do, which their callers bound
+	tasks   waitlist.List[*task] // the waiting calls of Do; no limit, since Do's callers have their own
 }
 
 // NewPool returns a pool of at least one slot.
@@ -93,7 +93,7 @@ func (p *Pool) startBatch(s *Step) {
 // shouldRunWide reports whether there is so little to do, all of it for one step, that spreading each batch over every
 // slot beats giving each its own. One batch on n cores is about the square root of n times as fast as on one.
 func (p *Pool) shouldRunWide(s *Step) bool {
-	if !s.limits.Spread || s.waiting.Len() > window {
+	if !s.limits.Spread || s.waiting.Len() > lookahead {
 		return false
 	}
 	if s.running < p.running || p.hasWaitingBesides(s) {

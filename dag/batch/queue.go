@@ -13,21 +13,21 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// window is how many rows at the front of a queue a batch is chosen from.
-const window = 512
+// lookahead is how many rows at the front of a queue a batch is chosen from.
+const lookahead = 512
 
 // caller is one call of Step.Run or Pool.Do.
 type caller struct {
 	arrival  waitlist.Arrival
 	deadline time.Time
-	outputs  []bool // which are wanted
+	outputs  []bool // which of the step's outputs the caller wants
 	metrics  *dag.Metrics
 	span     trace.Span
 	done     chan struct{} // closed when the wait is over
 
 	// Guarded by the pool.
 	unanswered int          // rows
-	executions []*execution // that have had some of its rows
+	executions []*execution // the batches that have had some of the caller's rows
 	usage      usage
 }
 
@@ -90,7 +90,7 @@ func (s *Step) withdraw(c *caller) {
 // takeBatch removes the next batch from the queue: the first row, so that none starves, and those that suit it.
 // The pool's lock is held.
 func (s *Step) takeBatch(maxRows int) []*item {
-	front := s.waiting.Entries()[:min(s.waiting.Len(), window)]
+	front := s.waiting.Entries()[:min(s.waiting.Len(), lookahead)]
 	first := front[0]
 	maxRows = min(maxRows, s.limits.MaxRows, len(front))
 	rows := append(make([]*item, 0, maxRows), first)

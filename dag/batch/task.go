@@ -8,7 +8,7 @@ import (
 	"github.com/tutti-gateway/tutti/dag/waitlist"
 )
 
-// task is a call of Do.
+// task is a call of Do. It has the default priority and no metrics, and its usage goes only on its caller's span.
 type task struct {
 	*caller
 	wide bool // set before the caller is woken

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
@@ -11,11 +12,11 @@ import (
 
 // stream emits the hits at once, and computes the missing rows alone: a slow reader would hold up whoever shared them.
 func (c *call) stream(ctx context.Context, missing []int) error {
-	ahead := missing
 	for i, answer := range c.answers {
-		if len(ahead) > 0 && ahead[0] == i {
-			ahead = ahead[1:]
-		} else if err := c.req.Emit(i, answer.Values); err != nil {
+		if _, isMissing := slices.BinarySearch(missing, i); isMissing {
+			continue
+		}
+		if err := c.req.Emit(i, answer.Values); err != nil {
 			return err
 		}
 	}
@@ -76,7 +77,7 @@ func (c *call) compute(ctx context.Context, req *dag.Request, keys []key) (rows 
 
 	ready := time.Now()
 	if req.Scope.SketchesWanted {
-		dag.AddSketches(called, rows, req.Outputs) // for the rows that passed the drifting steps by
+		dag.AddSketches(called, rows, req.Outputs) // for the rows that skipped every drifting step
 		for _, row := range rows {
 			markReady(row, called, ready)
 		}

@@ -26,7 +26,7 @@ func (r *remote) withOther(t *testing.T, ensembles string) (*dag.Plan, *remote) 
 		r.kind("remote"), other.kind("other"), muted, dag.EnsembleKind, pieces.SplitKind, pieces.GatherKind), other
 }
 
-// mutedConfig runs the ensemble inner and asks it for no sketches, as a repository's model does when it is called by rows.
+// mutedConfig runs the ensemble inner and asks it for no sketches, as a step does that builds its own request.
 type mutedConfig struct{}
 
 type muted struct{ *dag.Plan }

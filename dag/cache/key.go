@@ -33,7 +33,7 @@ func (s *step) keys(req *dag.Request, version, owner string) []key {
 			text = append(text, sum[:]...)
 		}
 	}
-	if len(text) > shared+1 { // so that it is not hashed again for each row
+	if len(text) > shared+1 { // a digest stands for that part, which is then not hashed again for each row
 		sum := sha256.Sum256(text[shared:])
 		text = append(append(text[:shared], 1), sum[:]...)
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 )
 
-// lookUp fills in the rows that the cache has, and returns the numbers of the others.
+// lookUp fills in the rows that the cache has, and returns the numbers of the others in ascending order.
 func (c *call) lookUp(ctx context.Context) (missing []int, err error) {
 	for i, k := range c.keys {
 		if e := c.getFromMemory(k); e != nil {

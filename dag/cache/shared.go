@@ -33,10 +33,10 @@ type sharedRow struct {
 
 // assignment says which shared calls answer the missing rows of a request.
 type assignment struct {
-	own     *sharedCall   // the one that this request starts
+	own     *sharedCall   // the call that this request starts
 	ownRows []int         // the rows that own must compute
 	sources []sharedRow   // by row; zero for one that needs no call
-	awaited []*sharedCall // with own first, if it has rows
+	awaited []*sharedCall // the calls to wait for, with own first if it has rows
 }
 
 // computeShared waits for the missing rows that others have under way, and starts a shared call for the rest.
@@ -174,7 +174,8 @@ func (c *call) leave(awaited []*sharedCall) {
 	}
 }
 
-// detach lets a request outlive its caller, whose dag.Trace hears no more of it after stopTracing.
+// detach lets a request outlive its caller. It copies what the caller may reuse, and returns a context whose dag.Trace
+// reports to the caller's only until stopTracing is called.
 func detach(ctx context.Context, req *dag.Request) (_ context.Context, stopTracing func()) {
 	req.Emit = nil
 	req.Parameters = maps.Clone(req.Parameters)

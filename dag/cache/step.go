@@ -15,7 +15,7 @@ import (
 type step struct {
 	dag.Cacheable
 	*section
-	prefix string // of its keys in Redis
+	prefix string // the start of the step's keys in Redis
 	seed   key    // what all its keys have in common
 	drift  *drift // nil if nothing that it runs drifts
 

@@ -1,8 +1,8 @@
 // Package waitlist is the bounded list in which work waits for a model.
 //
-// It decides who is refused and who is next, so that a priority and a full queue mean the same everywhere. What runs
+// The list decides who is refused and who is next, so that a priority and a full queue mean the same everywhere. What runs
 // together is for its users to decide: package batch merges rows into tensors, generate lets rows join between two
-// tokens, and a worker process takes calls as Triton would give them.
+// tokens, and a worker process takes whole requests.
 package waitlist
 
 import (
@@ -19,7 +19,7 @@ const HeadStart = 5 * time.Second
 // Arrival is what decides an entry's place in a List.
 type Arrival struct {
 	Time time.Time
-	// Priority is the dag.Caller's.
+	// Priority is the request's dag.Caller.Priority.
 	Priority int
 }
 
@@ -41,7 +41,7 @@ type List[T Entry] struct {
 	Limit int
 	// Unit names the entries in Admit's error, in the plural.
 	Unit string
-	// Strict puts a higher priority first however long the others have waited, as Triton's priority_levels do.
+	// Strict puts a higher priority first however long the others have waited, so a lower one may starve.
 	Strict bool
 
 	entries []T
@@ -71,7 +71,8 @@ func (l *List[T]) Admit(arrival Arrival, admitted bool) error {
 // Add puts an entry in its place, behind any that are due at the same time. It does not check the limit.
 func (l *List[T]) Add(entry T) { l.Reserve(entry.Arrival(), 1)[0] = entry }
 
-// Reserve is Add for several entries that arrived together. It returns their places, which must be filled at once.
+// Reserve is Add for several entries that arrived together. It returns their places, which the caller must fill
+// before it uses the list again.
 func (l *List[T]) Reserve(arrival Arrival, count int) []T {
 	at := l.position(arrival)
 	l.entries = slices.Grow(l.entries, count)[:l.Len()+count]

@@ -42,7 +42,7 @@ type Call struct {
 
 	// Guarded by the scheduler.
 	rows   []row
-	active int // rows
+	active int // how many of them have left the queue and not ended
 }
 
 // Changed has a value when some job has made progress since the last value was taken.

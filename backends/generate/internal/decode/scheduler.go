@@ -29,8 +29,8 @@ type Scheduler struct {
 
 	mu       sync.Mutex
 	waiting  waitlist.List[*row]
-	active   int    // rows
-	joining  []*row // whose prompts have been read, until the loop takes them
+	active   int    // the rows that have left the queue and not ended
+	joining  []*row // the rows whose prompts have been read, until the loop takes them
 	decoding bool   // the loop is running
 }
 
