@@ -16,9 +16,9 @@ import (
 
 const watchInterval = 2 * time.Second
 
-// prober returns a client that is in no group, and gives up soon. The options have been checked.
-func (o Options) prober() (*kgo.Client, error) {
-	opts, _ := o.connection()
+// newProbeClient returns a client that is in no group, and gives up soon. The options must have been checked.
+func (o Options) newProbeClient() (*kgo.Client, error) {
+	opts, _ := o.connectionOpts()
 	client, err := kgo.NewClient(append(opts, kgo.RequestRetries(len(o.Brokers)))...)
 	if err != nil {
 		return nil, fmt.Errorf("the Kafka brokers: %w", err)
@@ -26,38 +26,41 @@ func (o Options) prober() (*kgo.Client, error) {
 	return client, nil
 }
 
-// Try logs in, and returns the topics that do not exist. It makes none and joins no group, so it disturbs no door.
+// Try logs in, and returns the topics that do not exist. It creates no topic and joins no group, so it disturbs no door.
 func (o Options) Try(ctx context.Context) (missing []string, _ error) {
 	if err := o.Check(); err != nil {
 		return nil, err
 	}
-	client, err := o.prober()
+	client, err := o.newProbeClient()
 	if err != nil {
 		return nil, err
 	}
 	defer client.Close()
-	missing, err = askForTopics(ctx, client, o.routes(), false)
+
+	missing, err = missingTopics(ctx, client, o.routes(), false)
 	if err != nil {
 		return nil, err
 	}
-	if err := askCoordinator(ctx, client, o.Group); !kerr.IsRetriable(err) { // as in a new cluster, which has yet to choose one
-		return missing, err
+	err = probeCoordinator(ctx, client, o.Group)
+	if kerr.IsRetriable(err) { // as in a new cluster, which has yet to choose a coordinator
+		return missing, nil
 	}
-	return missing, nil
+	return missing, err
 }
 
-// prepare makes the topics where the cluster allows that. It fails only if the cluster refuses.
-func prepare(ctx context.Context, options Options, broker *message.Broker) error {
-	client, err := options.prober()
+// createTopics creates the routes' topics where the cluster allows that. It fails only if the cluster refuses the client.
+func createTopics(ctx context.Context, options Options, status *message.BrokerStatus) error {
+	client, err := options.newProbeClient()
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	ctx, cancel := context.WithTimeout(ctx, startWait)
+
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	missing, err := askForTopics(ctx, client, options.routes(), true)
-	if err != nil && (message.Unreachable(err) || ctx.Err() != nil) {
-		broker.Report(err)
+	missing, err := missingTopics(ctx, client, options.routes(), true)
+	if err != nil && isOutage(ctx, err) {
+		status.Report(err)
 		return nil
 	}
 	for _, topic := range missing {
@@ -66,20 +69,28 @@ func prepare(ctx context.Context, options Options, broker *message.Broker) error
 	return err
 }
 
-// askForTopics returns those of some routes that do not exist.
-func askForTopics(ctx context.Context, client *kgo.Client, routes []Route, create bool) (missing []string, _ error) {
+// isOutage reports whether a request failed because no broker answered in time, and not because one refused it.
+func isOutage(ctx context.Context, err error) bool {
+	return message.Unreachable(err) || ctx.Err() != nil
+}
+
+// missingTopics returns the routes' topics that do not exist. With create, it asks the cluster to create them.
+func missingTopics(ctx context.Context, client *kgo.Client, routes []Route, create bool) (missing []string, _ error) {
 	request := kmsg.NewPtrMetadataRequest()
 	request.AllowAutoTopicCreation = create
 	for _, route := range routes {
-		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &route.Topic},
-			kmsg.MetadataRequestTopic{Topic: &route.Out}, kmsg.MetadataRequestTopic{Topic: &route.Dead})
+		for _, topic := range []string{route.Topic, route.Out, route.Dead} {
+			request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
+		}
 	}
 	response, err := request.RequestWith(ctx, client)
-	if err != nil && (message.Unreachable(err) || ctx.Err() != nil) {
-		return nil, err
-	} else if err != nil {
+	if err != nil {
+		if isOutage(ctx, err) {
+			return nil, err
+		}
 		return nil, fmt.Errorf("the Kafka broker refused the connection, so check TLS and SASL: %w", err)
 	}
+
 	for _, topic := range response.Topics {
 		switch err := kerr.ErrorForCode(topic.ErrorCode); {
 		case errors.Is(err, kerr.UnknownTopicOrPartition):
@@ -91,10 +102,10 @@ func askForTopics(ctx context.Context, client *kgo.Client, routes []Route, creat
 	return missing, nil
 }
 
-// askCoordinator calls the broker that leads a group. Unlike a ping, that takes the address which the cluster
-// advertises, and a right to the group.
-func askCoordinator(ctx context.Context, client *kgo.Client, group string) error {
-	ctx, cancel := context.WithTimeout(ctx, brokerWait)
+// probeCoordinator calls the broker that leads a group. Unlike a ping, the call tests the address that the cluster
+// advertises, and the client's right to the group.
+func probeCoordinator(ctx context.Context, client *kgo.Client, group string) error {
+	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
 	defer cancel()
 	request := kmsg.NewPtrOffsetFetchRequest()
 	request.Group = group
@@ -109,10 +120,14 @@ func askCoordinator(ctx context.Context, client *kgo.Client, group string) error
 	return nil
 }
 
-// watch reports on the cluster until ctx ends, since its client hides an outage behind retries.
-func watch(ctx context.Context, client *kgo.Client, group string, broker *message.Broker) {
-	for err := askCoordinator(ctx, client, group); ctx.Err() == nil; err = askCoordinator(ctx, client, group) {
-		broker.Report(err)
+// watchCluster reports the cluster's state until ctx ends, since the library hides an outage behind retries.
+func watchCluster(ctx context.Context, client *kgo.Client, group string, status *message.BrokerStatus) {
+	for {
+		err := probeCoordinator(ctx, client, group)
+		if ctx.Err() != nil {
+			return
+		}
+		status.Report(err)
 		select {
 		case <-time.After(watchInterval):
 		case <-ctx.Done():

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strconv"
@@ -17,128 +18,166 @@ import (
 // flushBytes keeps the records that are written together within a topic's default limit of 1 MiB.
 const flushBytes = 512 << 10
 
-// deliver rests after a write, for a small share of the time that records take. So those of a backlog are written
-// in few large batches, which cost a broker much less, and a lone record is not delayed.
-func (s *stream) deliver(results []result) {
-	s.write(results)
+// deliver writes results, and then sleeps for a small share of the time that records take. So the answers to a backlog
+// are written in few large batches, which cost a broker much less, and a lone record is not delayed.
+func (c *consumer) deliver(results []result) {
+	c.write(results)
 	time.Sleep(min(results[0].took/32, 50*time.Millisecond))
 }
 
-// write writes results in order, and marks each one's offset for the next commit once the broker has it.
-func (s *stream) write(results []result) {
-	s.writing <- struct{}{}
-	defer func() { <-s.writing }()
-	var (
-		chosen  []result
-		replies []*kgo.Record
-		bytes   int
-	)
-	flush := func() {
-		s.flush(chosen, replies)
-		chosen = nil
-		replies = nil
-		bytes = 0
-	}
+// writeBatch has the results that are to be written together, and the record to write for each.
+type writeBatch struct {
+	results []result
+	replies []*kgo.Record
+	bytes   int
+}
+
+func (b *writeBatch) add(r result, reply *kgo.Record) {
+	b.results = append(b.results, r)
+	b.replies = append(b.replies, reply)
+	b.bytes += recordSize(reply)
+}
+
+// write writes results in order, and marks each one's offset for the next commit once the broker has its reply.
+func (c *consumer) write(results []result) {
+	c.writeLock <- struct{}{}
+	defer func() { <-c.writeLock }()
+
+	var batch writeBatch
 	for _, r := range results {
-		if !r.settled {
-			flush()
+		if !r.finished {
+			// No offset may pass this record, so its claim ends, but only once the records before it are written.
+			c.flush(&batch)
 			r.claim.end()
 		}
 		if r.claim.Err() != nil {
 			continue
 		}
-		reply := s.reply(r)
-		if bytes+size(reply) > flushBytes {
-			flush()
+		reply := c.replyTo(r)
+		if batch.bytes+recordSize(reply) > flushBytes {
+			c.flush(&batch)
 		}
-		chosen = append(chosen, r)
-		replies = append(replies, reply)
-		bytes = bytes + size(reply)
+		batch.add(r, reply)
 	}
-	flush()
+	c.flush(&batch)
 }
 
-func (s *stream) flush(results []result, replies []*kgo.Record) {
-	var abandoned []claim
-	// A broker refuses a partition's whole batch for one record, so those that failed are tried singly.
-	for i, err := range s.produce(replies...) {
-		r := results[i]
-		if slices.ContainsFunc(abandoned, func(c claim) bool { return c.Context == r.claim.Context }) {
+// flush writes a batch, marks its offsets, and empties it. Once a reply cannot be written, no later offset of the same
+// claim is marked.
+func (c *consumer) flush(batch *writeBatch) {
+	var abandoned []context.Context
+	for i, err := range c.produce(batch.replies...) {
+		r := batch.results[i]
+		if slices.Contains(abandoned, r.claim.Context) {
 			continue
 		}
-		if err != nil && !s.insist(&r) {
-			abandoned = append(abandoned, r.claim)
+		// A broker refuses a partition's whole batch for one record, so the records that failed are tried singly.
+		if err != nil && !c.retryWrite(&r) {
+			abandoned = append(abandoned, r.claim.Context)
 			continue
 		}
-		s.client.MarkCommitRecords(r.record)
-		if r.record.Value == nil && r.answer.Err == nil {
-			s.desk.Count(message.Passed)
+
+		c.client.MarkCommitRecords(r.record)
+		if isTombstone(r.record) && r.answer.Err == nil {
+			c.handler.Count(message.Passed)
 		} else {
-			s.desk.Count(r.answer.Outcome())
+			c.handler.Count(r.answer.Outcome())
 		}
 	}
+	*batch = writeBatch{}
 }
 
-// produce writes records, in one batch for each partition, and returns the error of each. It waits for a broker that is away.
-func (s *stream) produce(records ...*kgo.Record) []error {
+// produce writes records, in one batch for each partition, and returns the error of each record. It waits for a broker
+// that is down, until the drain's time is up.
+func (c *consumer) produce(records ...*kgo.Record) []error {
 	errs := make([]error, len(records))
 	if len(records) == 0 {
 		return errs
 	}
-	if s.working.Err() == nil {
+	if c.working.Err() == nil {
 		for i, record := range records {
-			s.client.Produce(s.working, record, func(_ *kgo.Record, err error) { errs[i] = err })
+			c.client.Produce(c.working, record, func(_ *kgo.Record, err error) { errs[i] = err })
 		}
-		if s.client.Flush(s.working) == nil {
+		if c.client.Flush(c.working) == nil {
 			return errs
 		}
 	}
-	return slices.Repeat([]error{s.working.Err()}, len(records))
+	// The callbacks may still write to errs, so this is another slice.
+	return slices.Repeat([]error{c.working.Err()}, len(records))
 }
 
-// insist writes one result, or else a dead letter that says why it cannot be, for as long as its claim lasts.
-func (s *stream) insist(r *result) (written bool) {
-	reply := s.reply(*r)
+// retryWrite tries to write one result for as long as its claim lasts. If the topic will never take the answer, the
+// result becomes a dead letter that says why.
+func (c *consumer) retryWrite(r *result) (written bool) {
+	reply := c.replyTo(*r)
 	needsKey := false
 	for tries := 0; r.claim.Err() == nil; tries++ {
-		again := *reply // the client keeps what it is given
-		if needsKey && again.Key == nil {
-			again.Key = place(r.record) // no other record has it, so compaction keeps the dead letter
+		sent := *reply // the library keeps the record that it is given
+		if needsKey && sent.Key == nil {
+			sent.Key = position(r.record) // no other record has this key, so compaction keeps the dead letter
 		}
-		err := s.produce(&again)[0]
-		tooLarge := errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge)
-		switch {
-		case err == nil:
+		err := c.produce(&sent)[0]
+		if err == nil {
 			return true
-		case tooLarge && r.answer.Err == nil:
-			r.answer = s.desk.Refuse(r.answer, dag.Errorf(dag.TooLarge, "the answer has %d bytes, more than the topic %q takes", size(reply), reply.Topic))
-			reply = s.reply(*r)
-		case errors.Is(err, kerr.InvalidRecord) && r.answer.Err == nil: // such as one with no key, in a compacted topic
-			r.answer = s.desk.Refuse(r.answer, dag.Errorf(dag.Invalid, "the topic %q refuses the answer: %w", reply.Topic, err))
-			reply = s.reply(*r)
-		case errors.Is(err, kerr.InvalidRecord) && again.Key == nil: // a dead letter for a compacted topic
-			needsKey = true
-		case tooLarge && shrink(reply):
-		case r.claim.Err() == nil:
-			s.warn("writing to Kafka failed, and is tried again", "to", reply.Topic, "cause", err)
-			if !message.Pause(s.reading, tries) {
-				r.claim.end()
-			}
 		}
+
+		if reason := deadLetterReason(reply, err); reason != nil && r.answer.Err == nil {
+			r.answer = c.handler.ErrorAnswer(r.answer, reason)
+			reply = c.replyTo(*r)
+			continue
+		}
+		if errors.Is(err, kerr.InvalidRecord) && sent.Key == nil { // the dead letters' topic is compacted
+			needsKey = true
+			continue
+		}
+		if isTooLarge(err) && shrinkDeadLetter(reply) {
+			continue
+		}
+		c.backOff(r.claim, reply.Topic, err, tries)
 	}
 	return false
 }
 
-// shrink leaves out a dead letter's value, or next its key and the sender's headers. It reports false when only the
-// reason and the record's place are left.
-func shrink(letter *kgo.Record) bool {
+// backOff logs a failed write, and waits before the next try. During the drain it ends the claim instead.
+func (c *consumer) backOff(owned claim, topic string, err error, tries int) {
+	if owned.Err() != nil {
+		return
+	}
+	c.warn("writing to Kafka failed, and is tried again", "to", topic, "cause", err)
+	if !message.Backoff(c.reading, tries) {
+		owned.end()
+	}
+}
+
+// deadLetterReason returns why a topic will never take an answer, given the error of writing it, or nil if it may yet.
+func deadLetterReason(answer *kgo.Record, err error) error {
+	switch {
+	case isTooLarge(err):
+		return dag.Errorf(dag.TooLarge, "the answer has %d bytes, more than the topic %q takes", recordSize(answer), answer.Topic)
+	case errors.Is(err, kerr.InvalidRecord): // such as a record with no key, in a compacted topic
+		return dag.Errorf(dag.Invalid, "the topic %q refuses the answer: %w", answer.Topic, err)
+	}
+	return nil
+}
+
+func isTooLarge(err error) bool {
+	return errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge)
+}
+
+// shrinkDeadLetter leaves out a dead letter's value or, if that is gone, its key and the sender's headers. It reports
+// false when only the reason and the record's position are left.
+func shrinkDeadLetter(letter *kgo.Record) bool {
 	if len(letter.Value) > 0 {
-		letter.Headers = append(letter.Headers, kgo.RecordHeader{Key: "tutti-omitted-bytes", Value: []byte(strconv.Itoa(len(letter.Value)))})
+		omitted := kgo.RecordHeader{Key: "tutti-omitted-bytes", Value: []byte(strconv.Itoa(len(letter.Value)))}
+		letter.Headers = append(letter.Headers, omitted)
 		letter.Value = []byte{}
 		return true
 	}
-	before := size(letter)
+
+	before := recordSize(letter)
 	letter.Key = nil
-	letter.Headers = slices.DeleteFunc(slices.Clone(letter.Headers), func(h kgo.RecordHeader) bool { return !strings.HasPrefix(h.Key, "tutti-") })
-	return size(letter) < before
+	letter.Headers = slices.DeleteFunc(slices.Clone(letter.Headers), func(h kgo.RecordHeader) bool {
+		return !strings.HasPrefix(h.Key, "tutti-")
+	})
+	return recordSize(letter) < before
 }

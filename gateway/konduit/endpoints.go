@@ -29,12 +29,16 @@ type Endpoints map[string]Handler
 type Handler func(w http.ResponseWriter, r *http.Request, predict Predict) error
 
 // Predict runs the pipeline on a record in Data JSON, and returns the answer in the same form.
-// It must not be called after the Handler has returned.
+// A Predict must not be called after the Handler has returned.
 type Predict func(ctx context.Context, data []byte) ([]byte, error)
 
-type endpoints struct{ *http.ServeMux }
+// customRouter serves the custom endpoints that a config lists.
+type customRouter struct{ mux *http.ServeMux }
 
-func newEndpoints(service *gateway.Service, names []string, registry Registry) endpoints {
+// ginKey finds the *gin.Context in the context of a request that customRouter has passed to its mux.
+type ginKey struct{}
+
+func newCustomRouter(service *gateway.Service, names []string, registry Registry) customRouter {
 	mux := http.NewServeMux()
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		if registry[name] == nil {
@@ -42,29 +46,34 @@ func newEndpoints(service *gateway.Service, names []string, registry Registry) e
 				"name", name, "hint", suggest.Hint(name, slices.Sorted(maps.Keys(registry))))
 		}
 		for pattern, handler := range registry[name] {
-			mux.HandleFunc(pattern, func(_ http.ResponseWriter, r *http.Request) {
-				c, _ := r.Context().Value(ginKey{}).(*gin.Context)
-				if err := handler.call(c, r, service); err != nil && !c.Writer.Written() {
-					fail(c, err)
-				}
-			})
+			mux.HandleFunc(pattern, handler.toHTTP(service))
 		}
 	}
-	return endpoints{mux}
+	return customRouter{mux}
 }
 
-type ginKey struct{}
-
-// serve reports whether the request was for one of the endpoints.
-func (e endpoints) serve(c *gin.Context) bool {
-	if _, pattern := e.Handler(c.Request); pattern == "" {
+// serve answers a request if it is for one of the endpoints, and reports whether it was.
+func (r customRouter) serve(c *gin.Context) bool {
+	if _, pattern := r.mux.Handler(c.Request); pattern == "" {
 		return false
 	}
 	c.Status(http.StatusOK) // gin has set 404 for a path that is none of its own
-	e.ServeHTTP(c.Writer, c.Request.WithContext(context.WithValue(c.Request.Context(), ginKey{}, c)))
+	ctx := context.WithValue(c.Request.Context(), ginKey{}, c)
+	r.mux.ServeHTTP(c.Writer, c.Request.WithContext(ctx))
 	return true
 }
 
+// toHTTP adapts the handler to a customRouter's mux.
+func (h Handler) toHTTP(service *gateway.Service) http.HandlerFunc {
+	return func(_ http.ResponseWriter, r *http.Request) {
+		c, _ := r.Context().Value(ginKey{}).(*gin.Context)
+		if err := h.call(c, r, service); err != nil && !c.Writer.Written() {
+			writeError(c, err)
+		}
+	}
+}
+
+// call admits a request and reads its body, within the service's limits, before the handler sees it.
 func (h Handler) call(c *gin.Context, r *http.Request, service *gateway.Service) (err error) {
 	defer dag.Recover(&err)
 	lease, err := service.Admit(web.Caller(door, c), "")
@@ -72,16 +81,17 @@ func (h Handler) call(c *gin.Context, r *http.Request, service *gateway.Service)
 		return err
 	}
 	defer lease.Release()
+
 	body, err := web.ReadBody(nil, r, lease)
 	if err != nil {
-		return refusal{err, parsingError}
+		return parsingError(err)
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	return h(c.Writer, r, func(ctx context.Context, data []byte) ([]byte, error) {
 		in, err := konduitfile.DataJSON.Read(data)
 		if err != nil {
-			return nil, refusal{err, parsingError}
+			return nil, parsingError(err)
 		}
-		return answer(ctx, lease, in, konduitfile.DataJSON)
+		return runPipeline(ctx, lease, in, konduitfile.DataJSON)
 	})
 }

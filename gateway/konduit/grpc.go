@@ -15,31 +15,43 @@ import (
 )
 
 // RegisterGRPC adds ai.konduit.serving.Inference to a server of package kserve, whose codec passes bytes through.
-// Konduit declares the method on DataScheme, but both ways its bytes are a DataMap.
+// Konduit declares the method on DataScheme, but the bytes of the request and of the reply are a DataMap.
 func RegisterGRPC(server grpc.ServiceRegistrar, service *gateway.Service) {
 	handler := func(_ any, ctx context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
-		reply, err := call(ctx, service, receive)
-		if _, isStatus := status.FromError(err); isStatus {
-			return reply, err
+		reply, err := predictGRPC(ctx, service, receive)
+		if err != nil {
+			return nil, toStatus(ctx, err)
 		}
-		code := gateway.GRPCCode(err)
-		if code == codes.Internal {
-			slog.ErrorContext(ctx, "a request failed", "route", "predict", "step", dag.StepOf(err))
-		}
-		return nil, status.Error(code, web.Words(err))
+		return reply, nil
 	}
-	server.RegisterService(&grpc.ServiceDesc{
-		ServiceName: "ai.konduit.serving.Inference", Methods: []grpc.MethodDesc{{MethodName: "predict", Handler: handler}},
-	}, nil)
+	description := &grpc.ServiceDesc{
+		ServiceName: "ai.konduit.serving.Inference",
+		Methods:     []grpc.MethodDesc{{MethodName: "predict", Handler: handler}},
+	}
+	server.RegisterService(description, nil)
 }
 
-func call(ctx context.Context, service *gateway.Service, receive func(any) error) (_ []byte, err error) {
+// toStatus returns an error as a gRPC status, and logs it if it is the server's fault.
+func toStatus(ctx context.Context, err error) error {
+	if _, isStatus := status.FromError(err); isStatus {
+		return err
+	}
+	code := gateway.GRPCCode(err)
+	if code == codes.Internal {
+		slog.ErrorContext(ctx, "a request failed", "route", "predict", "step", dag.StepOf(err))
+	}
+	return status.Error(code, web.Words(err))
+}
+
+// predictGRPC answers one call. It admits the caller before it receives the message.
+func predictGRPC(ctx context.Context, service *gateway.Service, receive func(any) error) (_ []byte, err error) {
 	defer dag.Recover(&err)
 	lease, err := service.Admit(gateway.OverGRPC(ctx), "")
 	if err != nil {
 		return nil, err
 	}
 	defer lease.Release()
+
 	var message []byte
 	if err := receive(&message); err != nil {
 		return nil, err
@@ -51,5 +63,5 @@ func call(ctx context.Context, service *gateway.Service, receive func(any) error
 	if err != nil {
 		return nil, err
 	}
-	return answer(ctx, lease, in, konduitfile.DataProto)
+	return runPipeline(ctx, lease, in, konduitfile.DataProto)
 }

@@ -1,6 +1,7 @@
 // Package konduit has the doors of Konduit Serving: its /predict, static content and custom endpoints, and its gRPC
-// method. The doors for Kafka and MQTT have an option for its payloads,
-// which MessageCodec reads and writes.
+// method. The doors for Kafka and MQTT have an option for its payloads, which MessageCodec reads and writes.
+//
+// Start at Middleware for HTTP, and at RegisterGRPC for gRPC.
 package konduit
 
 import (
@@ -11,11 +12,11 @@ import (
 	"github.com/tutti-gateway/tutti/internal/codec/record"
 )
 
-// door is the name in metrics.
+// door is the door's name in metrics.
 const door = "konduit"
 
-// answer runs the pipeline on a record, and writes the result.
-func answer(ctx context.Context, lease gateway.Lease, in record.Record, out konduitfile.Encoding) ([]byte, error) {
+// runPipeline runs the pipeline on a record, and returns the result in an encoding.
+func runPipeline(ctx context.Context, lease gateway.Lease, in record.Record, out konduitfile.Encoding) ([]byte, error) {
 	req, err := konduitfile.Request(lease.Endpoint(), in)
 	if err != nil {
 		return nil, err

@@ -10,24 +10,29 @@ import (
 	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
 )
 
-// MessageCodec is how the doors for Kafka and MQTT carry Konduit's records. Each way is Data JSON, or else a DataMap
-// in protobuf.
+// MessageCodec is how the doors for Kafka and MQTT carry Konduit's records. Requests and answers are Data JSON,
+// unless ReadsProto or WritesProto makes them a DataMap in protobuf.
 type MessageCodec struct{ ReadsProto, WritesProto bool }
 
-var byProto = map[bool]konduitfile.Encoding{false: konduitfile.DataJSON, true: konduitfile.DataProto}
+func dataEncoding(isProto bool) konduitfile.Encoding {
+	if isProto {
+		return konduitfile.DataProto
+	}
+	return konduitfile.DataJSON
+}
 
 // Decode implements message.Codec.
 func (c MessageCodec) Decode(in message.Payload, e *endpoint.Endpoint, _ int) (*dag.Request, message.Encoder, error) {
-	r, err := byProto[c.ReadsProto].Read(in.Body)
+	record, err := dataEncoding(c.ReadsProto).Read(in.Body)
 	if err != nil {
 		return nil, nil, err
 	}
-	req, err := konduitfile.Request(e, r)
+	req, err := konduitfile.Request(e, record)
 	return req, c.encode, err
 }
 
 func (c MessageCodec) encode(rows []dag.Row) (message.Payload, error) {
-	out := byProto[c.WritesProto]
+	out := dataEncoding(c.WritesProto)
 	body, err := out.AppendReply(context.Background(), nil, rows)
 	return message.Payload{Type: out.Media, Body: body}, err
 }

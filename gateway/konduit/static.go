@@ -1,7 +1,6 @@
 package konduit
 
 import (
-	"cmp"
 	"io/fs"
 	"net/http"
 	"os"
@@ -15,22 +14,31 @@ import (
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
 )
 
-// folder is a config's static content.
-type folder struct {
+// staticFiles serves a config's static content.
+type staticFiles struct {
 	service *gateway.Service
-	// prefix starts and ends with a slash.
-	root, prefix, index string
+	// root is the folder that has the files.
+	root string
+	// urlPrefix starts and ends with a slash.
+	urlPrefix string
+	indexPage string
 }
 
-func newFolder(service *gateway.Service, server *konduitfile.Server) folder {
-	prefix := strings.TrimSuffix(path.Join("/", strings.TrimSuffix(server.StaticContentURL, "*")), "/") + "/"
-	return folder{service, server.StaticContentRoot, prefix, server.StaticContentIndexPage}
+func newStaticFiles(service *gateway.Service, server *konduitfile.Server) staticFiles {
+	route := path.Join("/", strings.TrimSuffix(server.StaticContentURL, "*"))
+	return staticFiles{
+		service:   service,
+		root:      server.StaticContentRoot,
+		urlPrefix: strings.TrimSuffix(route, "/") + "/",
+		indexPage: server.StaticContentIndexPage,
+	}
 }
 
-// serve reports whether the request was for one of the files. No path or link leads out of the folder.
-func (f folder) serve(c *gin.Context) bool {
-	name, inside := strings.CutPrefix(c.Request.URL.Path+"/", f.prefix)
-	if !inside || c.Request.Method != http.MethodGet && c.Request.Method != http.MethodHead {
+// serve answers a request if it is for one of the files, and reports whether it was.
+func (f staticFiles) serve(c *gin.Context) bool {
+	name, hasPrefix := strings.CutPrefix(c.Request.URL.Path+"/", f.urlPrefix)
+	isRead := c.Request.Method == http.MethodGet || c.Request.Method == http.MethodHead
+	if !hasPrefix || !isRead {
 		return false
 	}
 	file, info := f.open(path.Join(".", name))
@@ -38,18 +46,26 @@ func (f folder) serve(c *gin.Context) bool {
 		return false
 	}
 	defer file.Close() //nolint:errcheck // it was only read
-	grant, err := f.service.Identify(web.Caller(door, c))
-	err = cmp.Or(err, grant.Allows(konduitfile.Ensemble))
-	if err != nil {
+
+	if err := f.authorize(c); err != nil {
 		web.Fail(c, err)
-	} else {
-		http.ServeContent(c.Writer, c.Request, info.Name(), info.ModTime(), file)
+		return true
 	}
+	http.ServeContent(c.Writer, c.Request, info.Name(), info.ModTime(), file)
 	return true
 }
 
-// open returns a regular file, or the index page of a folder, or nil.
-func (f folder) open(name string) (*os.File, fs.FileInfo) {
+// authorize refuses a caller who may not call the pipeline.
+func (f staticFiles) authorize(c *gin.Context) error {
+	grant, err := f.service.Identify(web.Caller(door, c))
+	if err != nil {
+		return err
+	}
+	return grant.Allows(konduitfile.Ensemble)
+}
+
+// open returns a regular file, or the index page of a folder, or nil. No path or link leads out of the root.
+func (f staticFiles) open(name string) (*os.File, fs.FileInfo) {
 	root, err := os.OpenRoot(f.root)
 	if err != nil {
 		return nil, nil
@@ -57,7 +73,7 @@ func (f folder) open(name string) (*os.File, fs.FileInfo) {
 	defer root.Close() //nolint:errcheck // it was only read
 	info, err := root.Stat(name)
 	if err == nil && info.IsDir() {
-		name = path.Join(name, f.index)
+		name = path.Join(name, f.indexPage)
 		info, err = root.Stat(name)
 	}
 	if err != nil || !info.Mode().IsRegular() {

@@ -1,4 +1,3 @@
-// Package mqtt has the two doors for MQTT: a Client of a broker, and a Server to which clients connect themselves.
 package mqtt
 
 import (
@@ -8,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/tutti-gateway/tutti/gateway/internal/message"
@@ -18,7 +16,7 @@ import (
 // Route leads the messages that match a topic filter to an ensemble.
 type Route = message.Route
 
-// DefaultMaxConnections is that of a Server whose options name none.
+// DefaultMaxConnections is the default of ServerOptions.MaxConnections.
 const DefaultMaxConnections = 10_000
 
 // ServerOptions set up a Server. The zero value answers any topic T from the default ensemble, on T-out.
@@ -52,8 +50,9 @@ type ClientOptions struct {
 	Konduit bool
 }
 
-func codec(records bool) message.Codec {
-	if !records {
+// codecFor returns the codec of the payloads, which is nil for the default one.
+func codecFor(isKonduit bool) message.Codec {
+	if !isKonduit {
 		return nil
 	}
 	return konduit.MessageCodec{}
@@ -72,7 +71,7 @@ func (o ClientOptions) Check() error {
 	if o.Broker == "" || len(o.Routes) == 0 {
 		return errors.New("the MQTT client needs both a broker and a topic")
 	}
-	if o.Group != "" && (!isTopic(o.Group) || strings.Contains(o.Group, "/")) {
+	if o.Group != "" && !isTopicLevel(o.Group) {
 		return fmt.Errorf("the MQTT group %q must not have /, + or #", o.Group)
 	}
 	if _, _, err := o.address(); err != nil {
@@ -81,15 +80,19 @@ func (o ClientOptions) Check() error {
 	if o.ID == "" {
 		return errors.New("the MQTT client needs an ID, under which the broker keeps its requests during a restart")
 	}
+	if err := checkRoutes(o.Routes); err != nil {
+		return err
+	}
 	_, err := subscriptions(o.Routes)
-	return cmp.Or(checkRoutes(o.Routes), err)
+	return err
 }
 
-// address returns the broker's. No error quotes the URL, which may have a password.
+// address returns the broker's host and port, and whether it takes TLS. No error quotes the URL,
+// which may have a password.
 func (o ClientOptions) address() (address string, secure bool, _ error) {
 	broker, err := url.Parse(o.Broker)
 	switch {
-	case err != nil || broker.Scheme != "mqtt" && broker.Scheme != "mqtts" || broker.Hostname() == "" || len(broker.Path) > 1 || broker.RawQuery != "":
+	case err != nil || !isBrokerURL(broker):
 		return "", false, errors.New("the MQTT broker must be mqtt://HOST[:PORT], or mqtts:// for TLS")
 	case broker.User != nil:
 		return "", false, errors.New("the URL of the MQTT broker must have no user or password, which have their own settings")
@@ -100,4 +103,21 @@ func (o ClientOptions) address() (address string, secure bool, _ error) {
 	default:
 		return net.JoinHostPort(broker.Hostname(), cmp.Or(broker.Port(), "1883")), false, nil
 	}
+}
+
+// isBrokerURL reports whether a URL has one of MQTT's schemes, a host, and no path or query.
+func isBrokerURL(u *url.URL) bool {
+	knownScheme := u.Scheme == "mqtt" || u.Scheme == "mqtts"
+	return knownScheme && u.Hostname() != "" && len(u.Path) <= 1 && u.RawQuery == ""
+}
+
+// filters returns the topic filters to subscribe to. The options must have been checked.
+func (o ClientOptions) filters() []string {
+	filters, _ := subscriptions(o.Routes)
+	if o.Group != "" {
+		for i := range filters {
+			filters[i] = "$share/" + o.Group + "/" + filters[i]
+		}
+	}
+	return filters
 }

@@ -16,7 +16,7 @@ import (
 
 const (
 	serverDoor = "mqtt_server"
-	// spareConnections is how many past the limit may wait to be told so. Any more are closed at once.
+	// spareConnections is how many connections past the limit may wait for their refusal. Any more are closed at once.
 	spareConnections = 128
 )
 
@@ -25,16 +25,16 @@ const (
 type Server struct {
 	service *gateway.Service
 	options ServerOptions
-	desks   desks
-	// others refuses the topics that no route has.
-	others *message.Desk
-	// wire writes packets. Its broker is never run.
-	wire *mochi.Server
-	// seats has a token for each connection that is served, and spare for each that is being refused.
-	seats, spare chan struct{}
-	warn         func(words string, args ...any)
+	router  router
+	// catchAll refuses the topics that no route matches. A server with no routes answers every topic with it.
+	catchAll *message.Handler
+	// mochi is used only to write packets. Its broker is never run.
+	mochi *mochi.Server
+	// slots has a token for each connection that is served, and spareSlots for each that is being refused.
+	slots, spareSlots chan struct{}
+	warn              message.Warner
 
-	// reading ends when the drain begins, and working when its time is up.
+	// reading ends when the drain begins, and working when the drain's time is up.
 	reading, working         context.Context
 	stopReading, stopWorking context.CancelFunc
 	mu                       sync.Mutex // orders new connections before the drain
@@ -43,24 +43,36 @@ type Server struct {
 
 // NewServer returns a server for a service that has a config. It must be shut down.
 func NewServer(service *gateway.Service, options ServerOptions) (*Server, error) {
-	everything := Route{Topic: "#"}
-	s := &Server{service: service, options: options, others: message.NewDesk(service, serverDoor, everything, codec(options.Konduit))}
-	s.desks = newDesks(service, serverDoor, options.Routes, codec(options.Konduit))
-	if len(s.desks) == 0 {
-		s.desks = desks{s.others}
+	codec := codecFor(options.Konduit)
+	s := &Server{
+		service:  service,
+		options:  options,
+		router:   newRouter(service, serverDoor, options.Routes, codec),
+		catchAll: message.NewHandler(service, serverDoor, Route{Topic: "#"}, codec),
+		warn:     message.NewWarner(),
 	}
-	if err := cmp.Or(options.Check(), s.desks.check()); err != nil {
+	if len(s.router) == 0 {
+		s.router = router{s.catchAll}
+	}
+	if err := cmp.Or(options.Check(), s.router.check()); err != nil {
 		return nil, err
 	}
-	s.wire = mochi.New(&mochi.Options{Logger: slog.New(slog.DiscardHandler)}) // its log has whole packets, with passwords
-	s.wire.Options.Capabilities.MaximumClientWritesPending = 0                // a queue of the broker, made for each connection
-	s.wire.Options.ClientNetReadBufferSize = 1
-	s.seats = make(chan struct{}, cmp.Or(options.MaxConnections, DefaultMaxConnections))
-	s.spare = make(chan struct{}, spareConnections)
-	s.warn = message.NewWarner()
+
+	s.mochi = newPacketWriter()
+	s.slots = make(chan struct{}, cmp.Or(options.MaxConnections, DefaultMaxConnections))
+	s.spareSlots = make(chan struct{}, spareConnections)
 	s.working, s.stopWorking = context.WithCancel(context.Background())
 	s.reading, s.stopReading = context.WithCancel(s.working)
 	return s, nil
+}
+
+// newPacketWriter returns the library's server, set up so that a connection takes no memory for what only a broker needs.
+func newPacketWriter() *mochi.Server {
+	// The library's log has whole packets, with their passwords.
+	server := mochi.New(&mochi.Options{Logger: slog.New(slog.DiscardHandler)})
+	server.Options.Capabilities.MaximumClientWritesPending = 0
+	server.Options.ClientNetReadBufferSize = 1
+	return server
 }
 
 // Serve answers on a listener until Shutdown, and then returns nil.
@@ -71,34 +83,37 @@ func (s *Server) Serve(listener net.Listener) error {
 		switch {
 		case err == nil:
 			tries = 0
-			s.attach(socket)
+			s.startConn(socket)
 		case s.reading.Err() != nil:
 			return nil
 		case errors.Is(err, net.ErrClosed):
 			return err
 		default: // such as too many open files
-			message.Pause(s.reading, tries)
+			message.Backoff(s.reading, tries)
 			tries++
 		}
 	}
 }
 
-func (s *Server) attach(socket net.Conn) {
+// startConn serves a new connection in the background. Past the limit, the connection is refused or just closed.
+func (s *Server) startConn(socket net.Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	place := s.seats
-	if len(place) == cap(place) {
-		s.warn("MQTT connections are refused at their limit", "limit", cap(place))
-		place = s.spare
+	slots := s.slots
+	withinLimit := len(slots) < cap(slots)
+	if !withinLimit {
+		s.warn("MQTT connections are refused at their limit", "limit", cap(slots))
+		slots = s.spareSlots
 	}
-	if s.reading.Err() != nil || len(place) == cap(place) {
+	if s.reading.Err() != nil || len(slots) == cap(slots) {
 		_ = socket.Close()
 		return
 	}
-	place <- struct{}{}
+
+	slots <- struct{}{}
 	s.connections.Go(func() {
-		defer func() { <-place }()
-		s.converse(socket, place == s.seats)
+		defer func() { <-slots }()
+		s.serveConn(socket, withinLimit)
 	})
 }
 

@@ -242,6 +242,6 @@ func FuzzServer(f *testing.F) {
 			_, _ = theirs.Write(sent)
 			_ = theirs.Close()
 		}()
-		server.converse(ours, true)
+		server.serveConn(ours, true)
 	})
 }

@@ -1,16 +1,10 @@
 package mqtt
 
 import (
-	"cmp"
-	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/tutti-gateway/tutti/gateway"
-	"github.com/tutti-gateway/tutti/gateway/internal/message"
 )
 
 const (
@@ -20,22 +14,30 @@ const (
 	maxLevels = 128
 )
 
-// isTopic reports whether a message may be published to a name. A broker hangs up on one who tries another.
+// isTopic reports whether a message may be published to a name. A broker hangs up on a client that tries any other name.
 func isTopic(name string) bool {
-	return name != "" && len(name) <= math.MaxUint16 && strings.Count(name, "/") < maxLevels && utf8.ValidString(name) &&
-		!strings.ContainsAny(name, "+#") && !strings.ContainsFunc(name, unicode.IsControl)
+	if name == "" || len(name) > math.MaxUint16 || strings.Count(name, "/") >= maxLevels {
+		return false
+	}
+	return utf8.ValidString(name) && !strings.ContainsAny(name, "+#") && !strings.ContainsFunc(name, unicode.IsControl)
 }
 
+// isTopicLevel reports whether a name may be one level of a topic.
+func isTopicLevel(name string) bool { return isTopic(name) && !strings.Contains(name, "/") }
+
+// isFilter reports whether a filter is a topic in which + may stand for any level, and # for the last.
 func isFilter(filter string) bool {
 	levels := strings.Split(filter, "/")
 	for i, level := range levels {
-		if level == "+" || level == "#" && i == len(levels)-1 {
+		endsInHash := level == "#" && i == len(levels)-1
+		if level == "+" || endsInHash {
 			levels[i] = "any"
 		}
 	}
 	return isTopic(strings.Join(levels, "/"))
 }
 
+// matches reports whether a filter matches a topic.
 func matches(filter, topic string) bool {
 	for {
 		want, filterRest, filterGoesOn := strings.Cut(filter, "/")
@@ -53,100 +55,31 @@ func matches(filter, topic string) bool {
 	}
 }
 
-// compare reports whether some topic matches both filters at a broker, and whether a has every topic of b.
-func compare(a, b string) (meet, covers bool) {
+// compareFilters reports whether some topic matches both filters at a broker, and whether a matches every topic that
+// b matches.
+func compareFilters(a, b string) (overlap, covers bool) {
 	if strings.HasPrefix(a, "$") != strings.HasPrefix(b, "$") { // no wildcard stands for such a first level
 		return false, false
 	}
-	const end = "/"
-	as := append(strings.Split(a, "/"), end)
-	bs := append(strings.Split(b, "/"), end)
+
+	const end = "/" // which no level can be
+	levelsA := append(strings.Split(a, "/"), end)
+	levelsB := append(strings.Split(b, "/"), end)
 	covers = true
 	for i := 0; ; i++ {
-		switch x, y := as[i], bs[i]; {
-		case x == "#" || y == "#":
-			return true, covers && x == "#"
-		case x == end || y == end:
-			return x == y, covers && x == y
-		case x == y || x == "+":
-		case y == "+":
+		levelA := levelsA[i]
+		levelB := levelsB[i]
+		switch {
+		case levelA == "#" || levelB == "#":
+			return true, covers && levelA == "#"
+		case levelA == end || levelB == end:
+			return levelA == levelB, covers && levelA == levelB
+		case levelA == levelB || levelA == "+":
+			continue
+		case levelB == "+":
 			covers = false
 		default:
 			return false, false
 		}
 	}
-}
-
-// subscriptions returns filters that have each topic of some routes once, since a broker may send a message once for
-// each subscription that matches it.
-func subscriptions(routes []Route) (filters []string, _ error) {
-	for _, route := range routes {
-		if slices.ContainsFunc(routes, func(other Route) bool {
-			_, covers := compare(other.Topic, route.Topic)
-			return covers && other.Topic != route.Topic
-		}) {
-			continue
-		}
-		for _, other := range filters {
-			if meet, _ := compare(other, route.Topic); meet {
-				return nil, fmt.Errorf("the MQTT topics %q and %q overlap in part, so a broker would send some messages twice: "+
-					"make one lie within the other, or add a last one that has both", other, route.Topic)
-			}
-		}
-		filters = append(filters, route.Topic)
-	}
-	return filters, nil
-}
-
-func checkRoutes(routes []Route) error {
-	for i, route := range routes {
-		switch {
-		case strings.HasPrefix(route.Topic, "$share/"):
-			return fmt.Errorf("the MQTT topic %q is shared by naming a group, not with $share", route.Topic)
-		case !isFilter(route.Topic):
-			return fmt.Errorf("%q is no MQTT topic filter, in which + stands for a whole level, and # for all the last", route.Topic)
-		case route.Out != "" && !isTopic(route.Out):
-			return fmt.Errorf("%q is no MQTT topic to which answers can go", route.Out)
-		case route.Dead != "":
-			return fmt.Errorf("the MQTT topic %q takes no dead-letter topic: an error goes where the answer would", route.Topic)
-		case slices.ContainsFunc(routes[:i], func(other Route) bool { return other.Topic == route.Topic }):
-			return fmt.Errorf("the MQTT topic %q is named twice", route.Topic)
-		}
-	}
-	return nil
-}
-
-// desks are those of a door's routes.
-type desks []*message.Desk
-
-func newDesks(service *gateway.Service, door string, routes []Route, codec message.Codec) (all desks) {
-	for _, route := range routes {
-		all = append(all, message.NewDesk(service, door, route, codec))
-	}
-	return all
-}
-
-func (all desks) check() error {
-	for _, desk := range all {
-		if err := desk.Check(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// find returns the first that matches a topic, or nil.
-func (all desks) find(topic string) *message.Desk {
-	for _, desk := range all {
-		if matches(desk.Topic, topic) {
-			return desk
-		}
-	}
-	return nil
-}
-
-// answerTopic returns where the answer to a message goes, and whether that is a topic.
-func answerTopic(desk *message.Desk, topic, responseTopic string) (string, bool) {
-	to := cmp.Or(responseTopic, desk.Out, topic+"-out")
-	return to, isTopic(to)
 }

@@ -13,41 +13,46 @@ import (
 
 var brokerUp = instrument.Gauge("tutti.stream.broker.up", "{broker}", "1 while a door's broker answers, and otherwise 0.")
 
-// Broker shows the state of a door's broker in a metric and in the log. Readiness leaves it out, since the other
-// doors can answer without it, and every replica would leave its load balancer at once. One goroutine uses it.
-type Broker struct {
-	door string
-	warn func(words string, args ...any)
-	away bool
+// BrokerStatus shows the state of a door's broker in a metric and in the log. It is not safe for concurrent use.
+//
+// The service's readiness ignores the broker: the other doors can answer without it, and every replica would leave
+// its load balancer at once.
+type BrokerStatus struct {
+	door         string
+	warn         Warner
+	reportedDown bool
 }
 
-// NewBroker returns one that counts as down until it is reported up.
-func NewBroker(door string) *Broker {
-	b := &Broker{door: door, warn: NewWarner("door", door)}
-	b.record(0)
+// NewBrokerStatus returns a status that counts as down until the broker is reported up.
+func NewBrokerStatus(door string) *BrokerStatus {
+	b := &BrokerStatus{door: door, warn: NewWarner("door", door)}
+	b.setGauge(0)
 	return b
 }
 
-// Report takes why the broker cannot be used, or nil if it can.
-func (b *Broker) Report(err error) {
+// Report records that the broker is down for the given reason, or that it is up if err is nil.
+func (b *BrokerStatus) Report(err error) {
 	if err != nil {
-		b.record(0)
+		b.setGauge(0)
 		b.warn("the broker does not answer, and is waited for", "cause", err)
-	} else {
-		b.record(1)
-		if b.away {
-			slog.Info("the broker answers", "door", b.door)
-		}
+		b.reportedDown = true
+		return
 	}
-	b.away = err != nil
+	b.setGauge(1)
+	if b.reportedDown {
+		slog.Info("the broker answers", "door", b.door)
+	}
+	b.reportedDown = false
 }
 
-func (b *Broker) record(up int64) {
+func (b *BrokerStatus) setGauge(up int64) {
 	brokerUp.Record(context.Background(), up, metric.WithAttributes(instrument.Door.String(b.door)))
 }
 
-// Unreachable reports whether an error of connecting is one to wait out, and not the broker's refusal.
+// Unreachable reports whether connecting failed in a way that is to be waited out, and not by the broker's refusal.
 func Unreachable(err error) bool {
-	failed, ok := errors.AsType[*net.OpError](err)
-	return ok && failed.Op == "dial" || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
+	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
+		return true
+	}
+	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
 }

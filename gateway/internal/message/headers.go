@@ -11,19 +11,21 @@ import (
 
 // The headers that the doors add.
 const (
-	// EnsembleHeader names who answered. Every answer has it, also one that is an error.
+	// EnsembleHeader names the ensemble that answered. Every answer has this header, even an error.
 	EnsembleHeader  = "tutti-ensemble"
 	noteHeader      = "tutti-note"
 	errorHeader     = "tutti-error"
 	errorTypeHeader = "tutti-error-type"
 
-	ownPrefix = "tutti-"
+	// reservedPrefix begins the headers that are tutti's, and so are not copied from a request to its answer.
+	reservedPrefix = "tutti-"
 )
 
 // Header is one of Kafka's headers, or of MQTT's user properties.
 type Header struct{ Name, Value string }
 
-// Headers are those of a message, in order. Their names match in any case. They carry its trace context.
+// Headers are a message's headers, in order. Their names match in any case. Get, Set and Keys make them a carrier of
+// OpenTelemetry's trace context.
 type Headers []Header
 
 // Get returns the values of a name, joined with commas.
@@ -37,15 +39,15 @@ func (h Headers) Get(name string) string {
 	return strings.Join(values, ",")
 }
 
-// Set replaces the values of a name, or removes them if the value is empty. It leaves copies of h as they are.
+// Set replaces the values of a name, or removes them if the value is empty. Copies of h stay as they are.
 func (h *Headers) Set(name, value string) {
 	*h = h.without(func(other string) bool { return strings.EqualFold(other, name) })
 	if value != "" {
-		*h = append(*h, Header{name, value})
+		*h = append(*h, Header{Name: name, Value: value})
 	}
 }
 
-// Keys returns the names.
+// Keys returns the headers' names.
 func (h Headers) Keys() []string {
 	names := make([]string, len(h))
 	for i, header := range h {
@@ -54,20 +56,22 @@ func (h Headers) Keys() []string {
 	return names
 }
 
+// without returns a copy that lacks the headers with some names.
 func (h Headers) without(drop func(name string) bool) Headers {
 	return slices.DeleteFunc(slices.Clone(h), func(header Header) bool { return drop(header.Name) })
 }
 
-func isOwn(name string) bool { return strings.HasPrefix(strings.ToLower(name), ownPrefix) }
+func isReserved(name string) bool { return strings.HasPrefix(strings.ToLower(name), reservedPrefix) }
 
-// explain adds why there is no answer. MQTT ends a connection over a property with a control character.
-func (h *Headers) explain(err error) {
+// setError replaces an answer's notes with the type and the text of an error.
+func (h *Headers) setError(err error) {
 	h.Set(noteHeader, "")
 	h.Set(errorTypeHeader, dag.CodeOf(err).String())
-	h.Set(errorHeader, strings.Map(printable, web.Words(err)))
+	h.Set(errorHeader, strings.Map(blankUnprintable, web.Words(err)))
 }
 
-func printable(r rune) rune {
+// blankUnprintable is needed since MQTT ends a connection over a property with a control character.
+func blankUnprintable(r rune) rune {
 	if unicode.IsPrint(r) {
 		return r
 	}

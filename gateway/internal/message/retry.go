@@ -2,95 +2,123 @@ package message
 
 import (
 	"context"
-	"log/slog"
 	"math/rand/v2"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
-	"golang.org/x/time/rate"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/gateway/internal/web"
 	"github.com/tutti-gateway/tutti/internal/instrument"
 )
 
 const (
-	firstPause, longestPause = 100 * time.Millisecond, 5 * time.Second
-	// doubtfulTries is how often a message may meet a failure that could be its own fault or the server's.
-	doubtfulTries = 3
+	firstBackoff = 100 * time.Millisecond
+	maxBackoff   = 5 * time.Second
+	// maxAmbiguousFailures is how often a message may meet a failure that could be its own fault or the server's.
+	maxAmbiguousFailures = 3
 )
 
-// Persist answers a message from a broker, whose sender cannot be told to try again. So it waits out what is the
-// server's fault, and an answer's error is the message's own. It reports false if it gave up with no answer, because
-// ctx ended, or stop did while it waited. Once a step with pure: false may have run, the message is not tried again.
-func (d *Desk) Persist(ctx, stop context.Context, in Message, priority gateway.Priority) (_ Message, settled bool) {
-	caller := gateway.OverBroker(d.door, func(name string) string {
+// AnswerWithRetry answers a message from a broker, whose sender cannot be told to try again. Failures that are the
+// server's fault are waited out, so an error in the answer is the message's own. Once a step with pure: false may have
+// run, the message is not tried again.
+//
+// finished is false if there is no answer, because ctx ended, or because stop ended during a wait between attempts.
+func (h *Handler) AnswerWithRetry(ctx, stop context.Context, in Message, priority gateway.Priority) (answer Message, finished bool) {
+	caller := gateway.OverBroker(h.door, func(name string) string {
 		if name == "Priority" && priority == gateway.Low {
 			return "u=5"
 		}
 		return in.Headers.Get(name)
 	})
-	answer := d.traced(ctx, in, func(ctx context.Context) (last attempt) {
-		ctx, hadEffects := dag.WatchEffects(ctx)
-		for tries, doubts := 0, 0; ; tries++ {
-			last = d.tryInTurn(ctx, caller, in.Payload, doubts == doubtfulTries-1)
-			if ctx.Err() != nil {
-				return attempt{err: ctx.Err()}
-			}
-			code := dag.CodeOf(last.err)
-			switch {
-			case last.err == nil || hadEffects():
-				settled = true
-			case last.ensemble == "" || code == dag.Overloaded || code == dag.Unavailable:
-				d.warn("messages wait for their ensemble", "error", code.String(), "step", dag.StepOf(last.err))
-			case code == dag.Internal || code == dag.Timeout || code == dag.Canceled:
-				doubts++
-				settled = doubts == doubtfulTries
-			default:
-				settled = true
-			}
-			if settled {
-				return last
-			}
-			retries.Add(ctx, 1, d.series, metric.WithAttributes(instrument.Error.String(code.String())))
-			if !Pause(stop, tries) {
-				return attempt{err: stop.Err()}
-			}
-		}
+	answer = h.answerInSpan(ctx, in, func(ctx context.Context) (last result) {
+		last, finished = h.retry(ctx, stop, caller, in.Payload)
+		return last
 	})
-	return answer, settled
+	return answer, finished
 }
 
-// tryInTurn can run a message alone, so that it neither waits behind its neighbours nor crashes with them.
-func (d *Desk) tryInTurn(ctx context.Context, caller gateway.Caller, in Payload, alone bool) attempt {
+// retry makes attempts until one succeeds or fails for good, and returns the result of that one.
+func (h *Handler) retry(ctx, stop context.Context, caller gateway.Caller, in Payload) (_ result, finished bool) {
+	ctx, hadEffects := dag.WatchEffects(ctx)
+	ambiguousFailures := 0
+	for tries := 0; ; tries++ {
+		lastChance := ambiguousFailures == maxAmbiguousFailures-1
+		res := h.attempt(ctx, caller, in, lastChance)
+		if ctx.Err() != nil {
+			return result{err: ctx.Err()}, false
+		}
+		if res.err == nil || hadEffects() {
+			return res, true
+		}
+
+		code := dag.CodeOf(res.err)
+		serverFault := res.ensemble == "" || code == dag.Overloaded || code == dag.Unavailable
+		ambiguous := code == dag.Internal || code == dag.Timeout || code == dag.Canceled
+		switch {
+		case serverFault:
+			h.warn("messages wait for their ensemble", "error", code.String(), "step", dag.StepOf(res.err))
+		case ambiguous && !lastChance:
+			ambiguousFailures++
+		default:
+			return res, true
+		}
+
+		retryCount.Add(ctx, 1, h.routeLabels, metric.WithAttributes(instrument.Error.String(code.String())))
+		if !Backoff(stop, tries) {
+			return result{err: stop.Err()}, false
+		}
+	}
+}
+
+// attempt runs a message once. A message that runs alone neither waits behind its neighbours nor crashes with them.
+func (h *Handler) attempt(ctx context.Context, caller gateway.Caller, in Payload, alone bool) result {
 	if alone {
-		d.turn.Lock()
-		defer d.turn.Unlock()
+		h.isolation.Lock()
+		defer h.isolation.Unlock()
 	} else {
-		d.turn.RLock()
-		defer d.turn.RUnlock()
+		h.isolation.RLock()
+		defer h.isolation.RUnlock()
 	}
 	if err := ctx.Err(); err != nil {
-		return attempt{err: err}
+		return result{err: err}
 	}
-	defer d.underWay.Add(-1)
-	return d.try(ctx, caller, in, int(d.underWay.Add(1)))
+
+	inFlight := h.inFlight.Add(1)
+	defer h.inFlight.Add(-1)
+	return h.admitAndRun(ctx, caller, in, int(inFlight))
 }
 
-// Pause waits, the longer the more tries have failed before the last one, and reports whether ctx still runs.
-func Pause(ctx context.Context, tries int) bool {
-	longest := min(firstPause<<min(tries, 10), longestPause)
+// admitAndRun runs a payload under a lease of its own.
+func (h *Handler) admitAndRun(ctx context.Context, caller gateway.Caller, in Payload, inFlight int) (res result) {
+	defer dag.Recover(&res.err)
+	lease, err := h.service.Admit(caller, h.Ensemble)
+	if err != nil {
+		return result{err: err}
+	}
+	defer lease.Release()
+
+	res.ensemble = lease.Plan.Name()
+	res.err = web.CheckSize(int64(len(in.Body)), lease.Limits())
+	if res.err != nil {
+		return res
+	}
+	res.err = lease.Reserve(len(in.Body))
+	if res.err != nil {
+		return res
+	}
+	res.answer, res.err = h.run(ctx, lease, in, inFlight)
+	return res
+}
+
+// Backoff waits after a failure, for a time that doubles with each earlier failure and has some jitter.
+// It returns early, and reports false, if ctx ends.
+func Backoff(ctx context.Context, earlierFailures int) bool {
+	longest := min(firstBackoff<<min(earlierFailures, 10), maxBackoff)
 	select {
 	case <-time.After(longest - rand.N(longest/2)):
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil
-}
-
-// NewWarner returns a function that logs at most one warning in ten seconds, with some fields.
-func NewWarner(fields ...any) func(words string, args ...any) {
-	sometimes := &rate.Sometimes{Interval: 10 * time.Second}
-	return func(words string, args ...any) {
-		sometimes.Do(func() { slog.With(fields...).Warn(words, args...) })
-	}
 }

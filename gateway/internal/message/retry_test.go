@@ -31,11 +31,12 @@ func TestARecordWaitsWhileTheConfigIsNoKonduitPipeline(t *testing.T) {
 	service := start(t, configs.Options{Text: `{version: 1, ensembles: {e: {inputs: {text: string}, outputs: {t: text}}}}`})
 	stopped, stop := context.WithCancel(t.Context())
 	stop()
-	desk := message.NewDesk(service, "kafka", message.Route{Topic: "in"}, konduit.MessageCodec{})
+	handler := message.NewHandler(service, "kafka", message.Route{Topic: "in"}, konduit.MessageCodec{})
 	for body, ownFault := range map[string]bool{`{"a": 1}`: false, `{"a":`: true} {
-		answer, settled := desk.Persist(t.Context(), stopped, message.Message{Payload: message.Payload{Body: []byte(body)}}, gateway.Low)
-		if settled != ownFault {
-			t.Errorf("%s: settled is %t, with %v", body, settled, answer.Err)
+		in := message.Message{Payload: message.Payload{Body: []byte(body)}}
+		answer, finished := handler.AnswerWithRetry(t.Context(), stopped, in, gateway.Low)
+		if finished != ownFault {
+			t.Errorf("%s: finished is %t, with %v", body, finished, answer.Err)
 		}
 	}
 }
@@ -95,11 +96,12 @@ ensembles:
 			charge := &countedStep{failures: c.charge}
 			after := &countedStep{failures: c.after}
 			kinds := []dag.Kind{before.kind("before"), charge.kind("charge"), after.kind("after")}
-			desk := message.NewDesk(start(t, configs.Options{Text: text, Kinds: kinds}), "kafka", message.Route{Topic: "in"}, nil)
+			handler := message.NewHandler(start(t, configs.Options{Text: text, Kinds: kinds}), "kafka", message.Route{Topic: "in"}, nil)
 			in := message.Message{Payload: message.Payload{Body: []byte("an order")}}
-			answer, settled := desk.Persist(t.Context(), t.Context(), in, gateway.Low)
-			if !settled || !errors.Is(answer.Err, c.wantErr) || charge.calls != c.wantCalls {
-				t.Errorf("settled is %t, with %v, after %d calls: want %v after %d", settled, answer.Err, charge.calls, c.wantErr, c.wantCalls)
+			answer, finished := handler.AnswerWithRetry(t.Context(), t.Context(), in, gateway.Low)
+			if !finished || !errors.Is(answer.Err, c.wantErr) || charge.calls != c.wantCalls {
+				t.Errorf("finished is %t, with %v, after %d calls: want %v after %d",
+					finished, answer.Err, charge.calls, c.wantErr, c.wantCalls)
 			}
 		})
 	}
