@@ -40,7 +40,7 @@ func toStatus(ctx context.Context, err error) error {
 	if code == codes.Internal {
 		slog.ErrorContext(ctx, "a request failed", "route", "predict", "step", dag.StepOf(err))
 	}
-	return status.Error(code, web.Words(err))
+	return status.Error(code, web.ShortMessage(err))
 }
 
 // predictGRPC answers one call. It admits the caller before it receives the message.

@@ -7,12 +7,7 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
 	wire "github.com/tutti-gateway/tutti/kserve"
-	"github.com/tutti-gateway/tutti/kserve/pb"
-	"github.com/tutti-gateway/tutti/tensor"
 )
-
-// replyFactor times the limit on a request's body is the limit on its outputs.
-const replyFactor = 8
 
 // inference is one decoded request to a model that can take it.
 type inference struct {
@@ -22,97 +17,102 @@ type inference struct {
 }
 
 // answer returns the one response of a model that is not decoupled.
-func (x *inference) answer(ctx context.Context) (response *wire.Response, err error) {
-	if x.decoupled() {
-		return nil, unsupportedf("model %q is decoupled: call it with ModelStreamInfer or generate_stream", x.name)
+func (inf *inference) answer(ctx context.Context) (*wire.Response, error) {
+	if inf.decoupled() {
+		return nil, unsupportedf("model %q is decoupled: call it with ModelStreamInfer or generate_stream", inf.name)
 	}
-	if x.fleet != nil {
-		err = x.forward(ctx, func(ctx context.Context) (err error) {
-			response, err = x.fleet.Infer(ctx, x.request)
-			return err
-		})
-		return response, err
+	if inf.isRemote() {
+		return inf.answerRemote(ctx)
 	}
-	req, err := x.prepare()
+	req, err := inf.planRequest()
 	if err != nil {
 		return nil, err
 	}
-	return x.whole(ctx, req)
+	return inf.answerLocal(ctx, req)
 }
 
-func (x *inference) whole(ctx context.Context, req *dag.Request) (*wire.Response, error) {
-	rows, err := x.lease.Run(ctx, req)
-	if err != nil {
-		return nil, err
-	}
-	response, absent, err := x.respond(rows)
-	if err != nil {
-		return nil, err
-	}
-	if x.stored == nil { // Triton says nothing of them
-		putList(&response.Parameters, absentParameter, absent)
-	}
-	putList(&response.Parameters, notesParameter, notesOf(rows))
-	return response, nil
-}
+// planRequest returns the request as a local model's plan takes it, and sets the lease up to run that plan.
+func (inf *inference) planRequest() (_ *dag.Request, err error) {
+	inf.lease.Plan = inf.plan
+	caller := dag.Caller{RequestID: inf.request.ID, Sequence: sequenceOf(inf.request.Parameters)}
+	req := &dag.Request{Caller: caller}
 
-// prepare returns the request as the model's plan takes it, and sets the lease to run that.
-func (x *inference) prepare() (_ *dag.Request, err error) {
-	x.lease.Plan = x.plan
-	req := &dag.Request{Caller: dag.Caller{RequestID: x.request.ID, Sequence: sequenceOf(x.request.Parameters)}}
-	req.Rows, err = x.rows()
+	req.Rows, err = inf.inputRows()
 	if err != nil {
 		return nil, err
 	}
-	if len(x.request.Outputs) > 0 {
-		names := make([]string, len(x.request.Outputs))
-		for i, out := range x.request.Outputs {
+	inf.lease.Batch, err = inf.profile.batchSize(inf.request.Inputs)
+	if err != nil {
+		return nil, err
+	}
+
+	if len(inf.request.Outputs) > 0 {
+		names := make([]string, len(inf.request.Outputs))
+		for i, out := range inf.request.Outputs {
 			names[i] = out.Name
 		}
-		req.Outputs, err = x.plan.Want(names)
+		req.Outputs, err = inf.plan.Want(names)
 		if err != nil {
 			return nil, err
 		}
 	}
-	return req, x.setParameters(req)
+	return req, inf.setParameters(req)
 }
 
-func (x *inference) rows() (rows []dag.Row, err error) {
-	if x.takesWhole() {
-		rows, err = wholeRow(x.plan, x.request.Inputs, x.batches())
-	} else {
-		rows, err = splitRows(x.plan, x.request.Inputs, x.lease.Limits().Rows)
+// answerLocal runs the result of planRequest, and returns all that it gives in one response.
+func (inf *inference) answerLocal(ctx context.Context, req *dag.Request) (*wire.Response, error) {
+	rows, err := inf.lease.Run(ctx, req)
+	if err != nil {
+		return nil, err
 	}
-	if err != nil || x.stored == nil {
-		return rows, err
+	response, absent, err := inf.buildResponse(rows)
+	if err != nil {
+		return nil, err
 	}
-	values := make([]tensor.Tensor, len(x.request.Inputs))
-	for i, in := range x.request.Inputs {
-		values[i] = in.Value
+	if inf.traits.listsAbsent {
+		setListParameter(&response.Parameters, absentParameter, absent)
 	}
-	x.lease.Batch, err = x.stored.Batch(values)
-	return rows, err
+	setListParameter(&response.Parameters, notesParameter, notesOf(rows))
+	return response, nil
 }
 
-// batches reports whether the first axis of the tensors of a model that is not the fleet's counts rows.
-func (m model) batches() bool { return m.stored == nil || m.stored.Config.GetMaxBatchSize() > 0 }
+func (inf *inference) answerRemote(ctx context.Context) (response *wire.Response, err error) {
+	err = inf.forward(ctx, func(ctx context.Context) (err error) {
+		response, err = inf.fleet.Infer(ctx, inf.request)
+		return err
+	})
+	return response, err
+}
 
-// forward makes a call of the fleet. Its server reads the parameters, so only the timeout is tutti's.
-func (x *inference) forward(ctx context.Context, call func(context.Context) error) error {
-	given := x.request.Parameters
-	name := x.name
-	if millis, ok := number(given[dag.TimeoutParameter]); ok {
-		given[dag.TimeoutParameter] = millis
+// forward makes a call to the fleet under the lease. The remote server reads the parameters, and tutti only the timeout.
+func (inf *inference) forward(ctx context.Context, call func(context.Context) error) error {
+	parameters := inf.request.Parameters
+	if millis, ok := asFloat(parameters[dag.TimeoutParameter]); ok {
+		parameters[dag.TimeoutParameter] = millis
 	}
-	delete(given, wire.EmptyFinalResponse)
-	switch config, err := x.config(ctx, 0); {
-	case err != nil:
-		// Until a server has been heard from, the fleet takes any name.
-		if !slices.ContainsFunc(x.fleet.Index(), func(entry *pb.RepositoryIndexResponse_ModelIndex) bool { return entry.GetName() == name }) {
-			name = ""
-		}
-	case config.GetMaxBatchSize() > 0 && len(x.request.Inputs) > 0 && x.request.Inputs[0].Value.Rank() > 0:
-		x.lease.Batch = x.request.Inputs[0].Value.Dim(0)
+	delete(parameters, wire.EmptyFinalResponse)
+
+	// Until a server has been heard from, the fleet takes any name. An unknown name must not make a series of metrics.
+	countedAs := inf.name
+	config, err := inf.config(ctx, 0)
+	if err != nil && !inf.inFleetIndex() {
+		countedAs = ""
 	}
-	return x.lease.Forward(ctx, name, given, call)
+	if err == nil && config.GetMaxBatchSize() > 0 {
+		inf.lease.Batch = firstAxis(inf.request.Inputs)
+	}
+	return inf.lease.Forward(ctx, countedAs, parameters, call)
+}
+
+// inFleetIndex reports whether a server of the fleet has listed a remote model.
+func (m model) inFleetIndex() bool {
+	return slices.ContainsFunc(m.fleet.Index(), func(entry *indexEntry) bool { return entry.GetName() == m.name })
+}
+
+// firstAxis returns the size of the first input's first axis, or 0 if there is none.
+func firstAxis(inputs []wire.Tensor) int {
+	if len(inputs) == 0 || inputs[0].Value.Rank() == 0 {
+		return 0
+	}
+	return inputs[0].Value.Dim(0)
 }

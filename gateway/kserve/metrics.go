@@ -14,29 +14,43 @@ type counter struct {
 }
 
 func newCounter(name, help string, read func(*pb.ModelStatistics) uint64) counter {
-	return counter{prometheus.NewDesc(name, help, []string{"model", "version"}, nil), read}
+	return counter{Desc: prometheus.NewDesc(name, help, []string{"model", "version"}, nil), read: read}
 }
 
-type durationOf func(*pb.InferStatistics) *pb.StatisticDuration
+// durationField picks one of the durations in a model's statistics.
+type durationField func(*pb.InferStatistics) *pb.StatisticDuration
 
-func (of durationOf) count(s *pb.ModelStatistics) uint64 { return of(s.GetInferenceStats()).GetCount() }
+// countOf reads how often a duration was recorded.
+func countOf(field durationField) func(*pb.ModelStatistics) uint64 {
+	return func(s *pb.ModelStatistics) uint64 { return field(s.GetInferenceStats()).GetCount() }
+}
 
-func (of durationOf) micros(s *pb.ModelStatistics) uint64 {
-	return of(s.GetInferenceStats()).GetNs() / 1000
+// microsOf reads the sum of a duration, in microseconds.
+func microsOf(field durationField) func(*pb.ModelStatistics) uint64 {
+	return func(s *pb.ModelStatistics) uint64 { return field(s.GetInferenceStats()).GetNs() / 1000 }
 }
 
 var counters = []counter{
-	newCounter("nv_inference_request_success", "The requests that succeeded.", durationOf((*pb.InferStatistics).GetSuccess).count),
-	newCounter("nv_inference_request_failure", "The requests that failed.", durationOf((*pb.InferStatistics).GetFail).count),
+	newCounter("nv_inference_request_success", "The requests that succeeded.",
+		countOf((*pb.InferStatistics).GetSuccess)),
+	newCounter("nv_inference_request_failure", "The requests that failed.",
+		countOf((*pb.InferStatistics).GetFail)),
 	newCounter("nv_inference_count", "The rows of the requests.", (*pb.ModelStatistics).GetInferenceCount),
 	newCounter("nv_inference_exec_count", "The executions of the model.", (*pb.ModelStatistics).GetExecutionCount),
-	newCounter("nv_inference_request_duration_us", "The microseconds that requests took.", durationOf((*pb.InferStatistics).GetSuccess).micros),
-	newCounter("nv_inference_queue_duration_us", "The microseconds that requests waited in the queue.", durationOf((*pb.InferStatistics).GetQueue).micros),
-	newCounter("nv_inference_compute_input_duration_us", "Always 0: it is part of compute_infer.", durationOf((*pb.InferStatistics).GetComputeInput).micros),
-	newCounter("nv_inference_compute_infer_duration_us", "The microseconds that requests took outside the queue.", durationOf((*pb.InferStatistics).GetComputeInfer).micros),
-	newCounter("nv_inference_compute_output_duration_us", "Always 0: it is part of compute_infer.", durationOf((*pb.InferStatistics).GetComputeOutput).micros),
-	newCounter("nv_cache_num_hits_per_model", "What the model's cache had.", durationOf((*pb.InferStatistics).GetCacheHit).count),
-	newCounter("nv_cache_num_misses_per_model", "What the model's cache lacked.", durationOf((*pb.InferStatistics).GetCacheMiss).count),
+	newCounter("nv_inference_request_duration_us", "The microseconds that requests took.",
+		microsOf((*pb.InferStatistics).GetSuccess)),
+	newCounter("nv_inference_queue_duration_us", "The microseconds that requests waited in the queue.",
+		microsOf((*pb.InferStatistics).GetQueue)),
+	newCounter("nv_inference_compute_input_duration_us", "Always 0: it is part of compute_infer.",
+		microsOf((*pb.InferStatistics).GetComputeInput)),
+	newCounter("nv_inference_compute_infer_duration_us", "The microseconds that requests took outside the queue.",
+		microsOf((*pb.InferStatistics).GetComputeInfer)),
+	newCounter("nv_inference_compute_output_duration_us", "Always 0: it is part of compute_infer.",
+		microsOf((*pb.InferStatistics).GetComputeOutput)),
+	newCounter("nv_cache_num_hits_per_model", "What the model's cache had.",
+		countOf((*pb.InferStatistics).GetCacheHit)),
+	newCounter("nv_cache_num_misses_per_model", "What the model's cache lacked.",
+		countOf((*pb.InferStatistics).GetCacheMiss)),
 }
 
 // NewCollector returns Triton's nv_inference_* metrics for the ensembles and the repository's models, so that
@@ -56,16 +70,19 @@ func (c collector) Collect(to chan<- prometheus.Metric) {
 	if config == nil {
 		return
 	}
-	for _, m := range (catalog{config, gateway.Grant{Ensembles: []string{gateway.AllEnsembles}}}).own() {
-		if !m.counted() {
+	everything := catalog{config: config, grant: gateway.Grant{Ensembles: []string{gateway.AllEnsembles}}}
+	for _, m := range everything.localModels() {
+		if !m.hasStatistics() {
 			continue
 		}
 		statistics := statisticsOf(c.service, m)
 		for _, counter := range counters {
-			// Only a folder whose name is not UTF-8 fails, and it must not spoil the scrape.
-			if metric, err := prometheus.NewConstMetric(counter.Desc, prometheus.CounterValue, float64(counter.read(statistics)), m.name, m.version); err == nil {
-				to <- metric
+			value := float64(counter.read(statistics))
+			metric, err := prometheus.NewConstMetric(counter.Desc, prometheus.CounterValue, value, m.name, m.version)
+			if err != nil { // only a folder whose name is not UTF-8 fails, and that must not spoil the scrape
+				continue
 			}
+			to <- metric
 		}
 	}
 }

@@ -2,15 +2,20 @@ package kserve
 
 import (
 	"encoding/json"
+	"errors"
 	"slices"
 
+	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/codec/v2codec"
 	wire "github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// What a rectangle cannot say goes in parameters, since NVIDIA's Java client fails on a field that it does not know.
+// replyFactor times the limit on a request's body is the limit on its outputs.
+const replyFactor = 8
+
+// What a tensor cannot say goes in parameters, since NVIDIA's Java client fails on a field that it does not know.
 // A parameter is a scalar, so each of these is a string that holds a JSON list.
 const (
 	lengthsParameter = "lengths" // of an output that was padded: each row's own length
@@ -18,108 +23,144 @@ const (
 	notesParameter   = "notes"   // of a response: what /predict gives under _rows
 )
 
-const otherWays = "send one row in each request, leave this output out, or use /predict"
+// unstackableHint ends the error for an output whose rows make no single tensor.
+const unstackableHint = "send one row in each request, leave this output out, or use /predict"
 
-// respond returns the response that holds some rows, and the outputs that none of them has.
-func (x *inference) respond(rows []dag.Row) (_ *wire.Response, absent []string, _ error) {
-	var outputs []wire.Tensor
-	wanted := x.request.Outputs
-	maxBytes := replyFactor * x.lease.Limits().BodyBytes
-	left := maxBytes
-	for i, port := range x.plan.Outputs() {
-		asked := slices.IndexFunc(wanted, func(o wire.Output) bool { return o.Name == port.Name })
-		if asked < 0 && (len(wanted) > 0 || port.Hidden) {
-			continue
-		}
-		values := make([]tensor.Tensor, len(rows))
-		for row := range rows {
-			values[row] = rows[row].Values[i]
-		}
-		if !slices.ContainsFunc(values, func(t tensor.Tensor) bool { return !t.Absent() }) {
-			absent = append(absent, port.Name)
-			continue
-		}
-		left -= stackedSize(values, port.Padding != nil)
-		if left < 0 {
-			return nil, nil, dag.Errorf(dag.TooLarge, "the outputs pass the limit of %d bytes: send fewer rows, or ask for fewer outputs", maxBytes)
-		}
-		if x.takesWhole() {
-			outputs = append(outputs, wire.Tensor{Name: port.Name, Value: values[0]})
-			continue
-		}
-		out, err := stack(port, values)
-		if err != nil {
-			return nil, nil, err
-		}
-		if asked >= 0 && wanted[asked].Classes > 0 && out.Parameters != nil {
-			return nil, nil, invalidf("output %q has rows of different lengths, so classification would rank their padding: %s", port.Name, otherWays)
-		}
-		outputs = append(outputs, out)
+// buildResponse returns the response that holds some rows, and the names of the outputs that none of the rows has.
+func (inf *inference) buildResponse(rows []dag.Row) (_ *wire.Response, absent []string, _ error) {
+	outputs, absent, err := inf.outputTensors(rows)
+	if err != nil {
+		return nil, nil, err
 	}
-	answerable := *x.request
-	answerable.Version = x.version
-	answerable.Outputs = slices.DeleteFunc(slices.Clone(wanted), func(o wire.Output) bool { return slices.Contains(absent, o.Name) })
-	var labels map[string][]string
-	if x.stored != nil {
-		labels = x.stored.Labels
-	}
-	response, err := v2codec.Answer(&answerable, outputs, x.batches(), labels)
+
+	// Answer refuses a request for an output that is not there, so it gets a copy that asks for no absent one.
+	request := *inf.request
+	request.Version = inf.version
+	request.Outputs = slices.DeleteFunc(slices.Clone(request.Outputs), func(o wire.Output) bool {
+		return slices.Contains(absent, o.Name)
+	})
+	response, err := v2codec.Answer(&request, outputs, inf.traits.batches, inf.traits.labels)
 	return response, absent, err
 }
 
-// stackedSize is known before stacking, where one long row could make many short ones huge.
-func stackedSize(values []tensor.Tensor, padded bool) int {
+// outputTensors returns a tensor for each output that the request wants, or else lists the output as absent.
+func (inf *inference) outputTensors(rows []dag.Row) (outputs []wire.Tensor, absent []string, _ error) {
+	maxBytes := replyFactor * inf.lease.Limits().BodyBytes
+	bytes := 0
+	for i, port := range inf.plan.Outputs() {
+		asked, wanted := inf.wantedOutput(port)
+		if !wanted {
+			continue
+		}
+		column := dag.Column(rows, i)
+		if !slices.ContainsFunc(column, func(t tensor.Tensor) bool { return !t.Absent() }) {
+			absent = append(absent, port.Name)
+			continue
+		}
+
+		bytes += stackedSize(column, port.Padding != nil)
+		if bytes > maxBytes {
+			return nil, nil, dag.Errorf(dag.TooLarge,
+				"the outputs pass the limit of %d bytes: send fewer rows, or ask for fewer outputs", maxBytes)
+		}
+		out, err := inf.outputTensor(port, column, asked)
+		if err != nil {
+			return nil, nil, err
+		}
+		outputs = append(outputs, out)
+	}
+	return outputs, absent, nil
+}
+
+// wantedOutput reports whether the request wants an output, and returns what it asks of that output. A request that
+// names no outputs wants all that are not hidden.
+func (inf *inference) wantedOutput(port dag.Port) (asked wire.Output, wanted bool) {
+	for _, out := range inf.request.Outputs {
+		if out.Name == port.Name {
+			return out, true
+		}
+	}
+	return wire.Output{}, len(inf.request.Outputs) == 0 && !port.Hidden
+}
+
+// outputTensor makes one tensor of an output's rows, as the endpoint's layout has them.
+func (inf *inference) outputTensor(port dag.Port, column []tensor.Tensor, asked wire.Output) (wire.Tensor, error) {
+	if _, whole := inf.endpoint.Layout.(endpoint.WholeLayout); whole {
+		return wire.Tensor{Name: port.Name, Value: column[0]}, nil
+	}
+	out, padded, err := stackOutput(port, column)
+	if err != nil {
+		return out, err
+	}
+	if padded && asked.Classes > 0 {
+		return out, invalidf("output %q has rows of different lengths, so classification would rank their padding: %s",
+			port.Name, unstackableHint)
+	}
+	return out, nil
+}
+
+// stackedSize returns the bytes that a column will take once it is stacked. The size is needed beforehand, since padding
+// to one long row could make many short rows huge.
+func stackedSize(column []tensor.Tensor, padded bool) int {
 	total := 0
 	largest := 0
-	for _, value := range values {
+	for _, value := range column {
 		size := value.Size()
-		total = total + size
+		total += size
 		largest = max(largest, size)
 	}
 	if padded {
-		return largest * len(values)
+		return largest * len(column)
 	}
 	return total
 }
 
-// stack makes one tensor of an output's rows. It pads only with the port's own value, and makes up no absent row.
-func stack(port dag.Port, values []tensor.Tensor) (out wire.Tensor, err error) {
-	if row := slices.IndexFunc(values, tensor.Tensor.Absent); row >= 0 {
-		return out, invalidf("output %q is absent in row %d but not in every row, which one tensor cannot show: %s", port.Name, row, otherWays)
+// stackOutput is dag.Stack with the protocol's types and errors. It pads only with the port's own value, and makes up no
+// absent row.
+func stackOutput(port dag.Port, column []tensor.Tensor) (out wire.Tensor, padded bool, err error) {
+	if row := slices.IndexFunc(column, tensor.Tensor.Absent); row >= 0 {
+		return out, false, invalidf("output %q is absent in row %d but not in every row, which one tensor cannot show: %s",
+			port.Name, row, unstackableHint)
 	}
-	for i, value := range values {
-		if value.DType().IsText() { // one row may have a string where another has JSON
-			values[i] = value.As(tensor.Bytes)
+	for i, value := range column {
+		if value.DType().IsText() { // BYTES is the protocol's only type of text
+			column[i] = value.As(tensor.Bytes)
 		}
 	}
+
 	out.Name = port.Name
-	odd := slices.IndexFunc(values, func(t tensor.Tensor) bool { return !t.SameShape(values[0]) })
-	switch {
-	case odd >= 0 && port.Padding == nil:
-		return out, invalidf("output %q has the shape %s in row 0 and %s in row %d, and no value to pad them with: %s",
-			port.Name, spell(values[0].Shape()), spell(values[odd].Shape()), odd, otherWays)
-	case odd >= 0:
-		filler, err := tensor.Scalar(port.Padding.Value).Cast(values[0].DType())
-		if err == nil {
-			out.Value, err = tensor.StackPadded(filler, values...)
-		}
-		if err != nil {
-			return out, dag.Errorf(dag.Internal, "output %q: %w", port.Name, err)
-		}
-		lengths := make([]int, len(values))
-		for i, value := range values {
-			lengths[i] = value.Dim(0)
-		}
-		putList(&out.Parameters, lengthsParameter, lengths)
-		return out, nil
+	out.Value, err = dag.Stack(column, port)
+	if err != nil {
+		return out, false, stackError(port.Name, err)
 	}
-	out.Value, err = tensor.Stack(values...)
-	if err == nil && values[0].Rank() == 0 {
-		out.Value, err = out.Value.Reshape(len(values), 1)
+	padded = dag.FirstUneven(column) >= 0
+	if padded {
+		setListParameter(&out.Parameters, lengthsParameter, rowLengths(column))
+	} else if column[0].Rank() == 0 {
+		out.Value, err = out.Value.Reshape(len(column), 1) // as wireType describes scalars
 	}
-	return out, err
+	return out, padded, err
 }
 
+// stackError explains an error of dag.Stack to the caller.
+func stackError(output string, err error) error {
+	uneven, ok := errors.AsType[*dag.UnevenError](err)
+	if !ok {
+		return dag.Errorf(dag.Internal, "output %q: %w", output, err)
+	}
+	return invalidf("output %q has the shape %s in row 0 and %s in row %d, and no value to pad them with: %s",
+		output, formatShape(uneven.First.Shape()), formatShape(uneven.Other.Shape()), uneven.Row, unstackableHint)
+}
+
+func rowLengths(column []tensor.Tensor) []int {
+	lengths := make([]int, len(column))
+	for i, value := range column {
+		lengths[i] = value.Dim(0)
+	}
+	return lengths
+}
+
+// note is an item of notesParameter.
 type note struct {
 	Row     int          `json:"row"`
 	Step    string       `json:"step"`
@@ -130,21 +171,22 @@ type note struct {
 func notesOf(rows []dag.Row) (notes []note) {
 	for i, row := range rows {
 		for _, n := range row.Notes {
-			notes = append(notes, note{i, n.Step, n.Kind, n.Message})
+			notes = append(notes, note{Row: i, Step: n.Step, Kind: n.Kind, Message: n.Message})
 		}
 	}
 	return notes
 }
 
-// putList sets a parameter, unless the list is empty.
-func putList[T int | string | note](p *wire.Parameters, key string, list []T) {
+// setListParameter sets a parameter to a list in JSON, unless the list is empty.
+func setListParameter[T int | string | note](p *wire.Parameters, key string, list []T) {
 	if len(list) > 0 {
 		text, _ := json.Marshal(list) // these types cannot fail
-		put(p, key, string(text))
+		setParameter(p, key, string(text))
 	}
 }
 
-func put(p *wire.Parameters, key string, value any) {
+// setParameter sets a parameter, and makes the map if it is nil.
+func setParameter(p *wire.Parameters, key string, value any) {
 	if *p == nil {
 		*p = wire.Parameters{}
 	}

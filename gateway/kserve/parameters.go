@@ -7,21 +7,19 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tutti-gateway/tutti/configs"
-	"github.com/tutti-gateway/tutti/configs/repository"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/gateway"
 	wire "github.com/tutti-gateway/tutti/kserve"
-	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
-// maxPriority bounds how many levels a request may be from the usual one.
-const maxPriority = 1000
+// maxTimeoutMicros is the longest timeout that is kept, which leaves a time.Duration room for a sum.
+const maxTimeoutMicros = 1 << 62 / uint64(time.Microsecond)
 
-// maxMicros is the longest timeout that is kept, which leaves a time.Duration room for a sum.
-const maxMicros = 1 << 62 / uint64(time.Microsecond)
+// reservedParameters are the parameters that clients send to any model. The decoder has checked their types.
+var reservedParameters = []string{
+	wire.SequenceID, wire.SequenceStart, wire.SequenceEnd, wire.Priority, wire.QueueTimeout, wire.EmptyFinalResponse,
+}
 
-// sequenceOf reads parameters whose types the decoder has checked. As in Triton, an id of 0 or "" is none.
+// sequenceOf returns the sequence that a request's parameters name. As in Triton, an id of 0 or "" means no sequence.
 func sequenceOf(p wire.Parameters) dag.Sequence {
 	id := p[wire.SequenceID]
 	if id == nil || id == "" || id == int64(0) {
@@ -30,82 +28,95 @@ func sequenceOf(p wire.Parameters) dag.Sequence {
 	return dag.Sequence{ID: fmt.Sprint(id), Start: p[wire.SequenceStart] == true, End: p[wire.SequenceEnd] == true}
 }
 
-// reserved are the parameters that clients send to any model. A plan is given one only if a step reads it, and the
-// id of a sequence only in Request.Sequence, which keeps all its 64 bits.
-var reserved = []string{wire.SequenceID, wire.SequenceStart, wire.SequenceEnd, wire.Priority, wire.QueueTimeout, wire.EmptyFinalResponse}
-
-// setParameters gives req the request's, as a plan takes them.
-func (x *inference) setParameters(req *dag.Request) error {
-	given := x.request.Parameters
+// setParameters passes the caller's parameters on to req, and applies those for priority and timeout.
+func (inf *inference) setParameters(req *dag.Request) error {
+	given := inf.request.Parameters
 	if len(given) == 0 {
 		return nil
 	}
+
 	req.Parameters = maps.Clone(given)
 	for name, value := range given {
-		if name == wire.SequenceID || slices.Contains(reserved, name) && !slices.Contains(x.plan.Parameters(), name) {
+		if !inf.passesParameter(name) {
 			delete(req.Parameters, name)
-		} else if f, ok := number(value); ok {
-			if _, isFloat := value.(float64); !isFloat && math.Abs(f) >= 1<<53 || !(math.Abs(f) <= math.MaxFloat64) {
+			continue
+		}
+		if number, isNumber := asFloat(value); isNumber { // a plan takes every number as a float64
+			if !fitsFloat(value, number) {
 				return invalidf("parameter %.80q must be finite and, if it is an integer, within ±2^53", name)
 			}
-			req.Parameters[name] = f
+			req.Parameters[name] = number
 		}
 	}
-	req.Caller.PriorityLevel = natural(given[wire.Priority])
-	if req.Caller.PriorityLevel > 0 {
-		x.prioritize(float64(req.Caller.PriorityLevel))
-	}
-	micros := natural(given[wire.QueueTimeout])
-	req.Caller.QueueTimeout = time.Duration(min(micros, maxMicros)) * time.Microsecond
-	if micros > 0 && x.stored == nil { // an ensemble has no one queue, so it is a deadline too
-		limit := float64(micros) / 1000
-		own, set := req.Parameters[dag.TimeoutParameter]
-		if millis, ok := own.(float64); !set || ok && millis > limit {
-			req.Parameters[dag.TimeoutParameter] = limit
-		}
-	}
+
+	inf.setPriority(req, asUnsigned(given[wire.Priority]))
+	inf.setQueueTimeout(req, asUnsigned(given[wire.QueueTimeout]))
 	return nil
 }
 
-// natural returns a parameter that the decoder has checked to be an integer from 0, or 0 if it is absent.
-func natural(value any) uint64 {
+// passesParameter reports whether the plan is given a parameter. It gets a reserved one only if a step reads that.
+// It gets the id of a sequence only in dag.Caller.Sequence, which keeps all 64 bits.
+func (inf *inference) passesParameter(name string) bool {
+	if name == wire.SequenceID {
+		return false
+	}
+	return !slices.Contains(reservedParameters, name) || slices.Contains(inf.plan.Parameters(), name)
+}
+
+// setPriority applies one of Triton's levels of priority, of which 0 stands for the default.
+func (inf *inference) setPriority(req *dag.Request, level uint64) {
+	req.Caller.PriorityLevel = level
+	if level == 0 {
+		return
+	}
+	if priority, known := inf.profile.priority(inf.lease.Config, float64(level)); known {
+		inf.lease.Prioritize(priority)
+	}
+}
+
+// setQueueTimeout applies Triton's timeout, of which 0 stands for none.
+func (inf *inference) setQueueTimeout(req *dag.Request, micros uint64) {
+	req.Caller.QueueTimeout = time.Duration(min(micros, maxTimeoutMicros)) * time.Microsecond
+	if micros == 0 || !inf.traits.queueTimeoutIsDeadline {
+		return
+	}
+
+	// If the caller has set tutti's timeout too, the shorter holds. One that is no number is left to be refused.
+	millis := float64(micros) / 1000
+	other, isSet := req.Parameters[dag.TimeoutParameter]
+	otherMillis, isNumber := other.(float64)
+	otherIsLonger := isNumber && otherMillis > millis
+	if !isSet || otherIsLonger {
+		req.Parameters[dag.TimeoutParameter] = millis
+	}
+}
+
+// asUnsigned returns a parameter that the decoder has checked to be an integer from 0, or 0 if the parameter is absent.
+func asUnsigned(value any) uint64 {
 	if signed, ok := value.(int64); ok {
 		return uint64(signed)
 	}
-	large, _ := value.(uint64)
-	return large
+	unsigned, _ := value.(uint64)
+	return unsigned
 }
 
-// prioritize takes one of Triton's levels, of which 1 is the most urgent. An ensemble has three, with 2 as the usual.
-func (x *inference) prioritize(level float64) {
-	if x.stored == nil {
-		x.lease.Prioritize(gateway.High + 1 - int(min(level, 3)))
-	} else if queue := levelsOf(x.lease.Config, x.stored, map[string]bool{}); level <= float64(queue.GetPriorityLevels()) {
-		x.lease.Prioritize(int(max(-maxPriority, min(float64(queue.GetDefaultPriorityLevel())-level, maxPriority))))
-	}
-}
-
-// levelsOf returns the batcher of a model or, for an ensemble, of the first member that has levels of priority.
-func levelsOf(config *configs.Config, m *repository.Model, seen map[string]bool) *pb.ModelDynamicBatching {
-	if m == nil || seen[m.Name] {
-		return nil
-	}
-	seen[m.Name] = true
-	for _, step := range m.Config.GetEnsembleScheduling().GetStep() {
-		if queue := levelsOf(config, config.Model(step.GetModelName(), ""), seen); queue.GetPriorityLevels() > 0 {
-			return queue
-		}
-	}
-	return m.Config.GetDynamicBatching()
-}
-
-func number(value any) (float64, bool) {
+// asFloat converts a parameter that is any type of number.
+func asFloat(value any) (_ float64, isNumber bool) {
 	switch v := value.(type) {
 	case int64:
 		return float64(v), true
 	case uint64:
 		return float64(v), true
+	case float64:
+		return v, true
 	}
-	f, ok := value.(float64)
-	return f, ok
+	return 0, false
+}
+
+// fitsFloat reports whether the number that asFloat gave for a value is finite, and has not been rounded.
+func fitsFloat(value any, number float64) bool {
+	if _, isFloat := value.(float64); isFloat {
+		return !math.IsNaN(number) && !math.IsInf(number, 0)
+	}
+	return math.Abs(number) < 1<<53
 }

@@ -1,96 +1,108 @@
 package kserve
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 
 	"github.com/tutti-gateway/tutti/backends/triton/remote"
-	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
-// statistics takes an empty name for all models, and an empty version for all of a model's.
-func (g guest) statistics(ctx context.Context, name, version string) (*pb.ModelStatisticsResponse, error) {
-	c, err := g.catalog()
+// statistics returns the statistics of some models. An empty name stands for all models, and an empty version for all
+// of a model's versions.
+func (p controlPlane) statistics(ctx context.Context, name, version string) (*pb.ModelStatisticsResponse, error) {
+	models, err := p.catalog()
 	if err != nil {
 		return nil, err
 	}
 	var asked model
 	if name != "" {
-		asked, err = c.usable(name, version)
+		asked, err = models.findReady(name, version)
 		if err != nil {
 			return nil, err
 		}
 	}
+
 	var list []*pb.ModelStatistics
-	if asked.plan == nil && remote.FleetOf(c.config.Set) != nil {
-		list, err = g.fleetStatistics(ctx, name, asked.version)
+	wantsRemote := name == "" || asked.isRemote()
+	if wantsRemote && remote.FleetOf(models.config.Set) != nil {
+		list, err = p.fleetStatistics(ctx, name, asked.version)
 		if err != nil {
 			return nil, err
 		}
 	}
-	for _, m := range c.own() {
-		if m.counted() && (name == "" || m.name == name && (version == "" || m.version == asked.version)) {
-			list = append(list, statisticsOf(g.service, m))
+	for _, m := range models.localModels() {
+		versionMatches := version == "" || m.version == asked.version
+		isAsked := m.name == name && versionMatches
+		wanted := name == "" || isAsked
+		if wanted && m.hasStatistics() {
+			list = append(list, statisticsOf(p.service, m))
 		}
 	}
-	return &pb.ModelStatisticsResponse{ModelStats: byName(list)}, nil
+	sortByName(list)
+	return &pb.ModelStatisticsResponse{ModelStats: list}, nil
 }
 
-// fleetStatistics asks the servers, for which the config must stay open.
-func (g guest) fleetStatistics(ctx context.Context, name, version string) ([]*pb.ModelStatistics, error) {
-	lease, err := g.service.Hold(g.caller)
+// fleetStatistics asks the remote servers. It takes a lease, since the config must stay open meanwhile.
+func (p controlPlane) fleetStatistics(ctx context.Context, name, version string) ([]*pb.ModelStatistics, error) {
+	lease, err := p.service.Hold(p.caller)
 	if err != nil {
 		return nil, err
 	}
 	defer lease.Release()
 	fleet := remote.FleetOf(lease.Config.Set)
-	if fleet == nil {
+	if fleet == nil { // the config has been reloaded since the caller looked
 		return nil, nil
 	}
+
 	ctx, cancel := context.WithTimeout(ctx, lease.Limits().Timeout)
 	defer cancel()
 	list, err := fleet.Statistics(ctx, name, version)
-	return slices.DeleteFunc(list, func(s *pb.ModelStatistics) bool { return !catalogOf(lease).showsRemote(s.GetName()) }), err
+	models := catalogOf(lease)
+	return slices.DeleteFunc(list, func(s *pb.ModelStatistics) bool { return !models.showsRemote(s.GetName()) }), err
 }
 
-// counted reports whether one of the config's own models has statistics.
-func (m model) counted() bool { return m.stored == nil || m.ready() == nil }
+// hasStatistics reports whether statisticsOf may be called for a local model.
+func (m model) hasStatistics() bool { return m.traits.countedUnready || m.ready() == nil }
 
-// statisticsOf fills in every entry, as perf_analyzer needs. Triton counts a batch's time once for each request in it,
-// so compute_infer is the time of the requests outside a queue.
+// statisticsOf returns a local model's statistics, with every entry filled in, as perf_analyzer needs. Triton counts a
+// batch's time once for each request in it, so compute_infer is the time that requests spent outside a queue.
 func statisticsOf(service *gateway.Service, m model) *pb.ModelStatistics {
-	direct := service.Statistics(m.plan.Name())
-	var t dag.Totals
-	if m.stored != nil {
-		t = m.stored.Totals()
+	fromDoors := service.Statistics(m.plan.Name())
+	totals, includesDoors := m.profile.totals()
+	succeeded := gateway.Total{Count: totals.Calls - totals.Failures, Took: totals.Took}
+	failed := gateway.Total{Count: totals.Failures}
+	if !includesDoors {
+		succeeded.Count += fromDoors.Succeeded.Count
+		succeeded.Took += fromDoors.Succeeded.Took
+		failed.Count += fromDoors.Failed.Count
+		failed.Took += fromDoors.Failed.Took
+		totals.Rows += fromDoors.Rows
 	}
-	succeeded := gateway.Total{Count: t.Calls - t.Failures, Took: t.Took}
-	failed := gateway.Total{Count: t.Failures}
-	if m.stored == nil || m.stored.Config.GetEnsembleScheduling() != nil {
-		succeeded.Count = succeeded.Count + direct.Succeeded.Count
-		succeeded.Took = succeeded.Took + direct.Succeeded.Took
-		failed.Count = failed.Count + direct.Failed.Count
-		failed.Took = direct.Failed.Took
-		t.Rows += direct.Rows
-	}
-	if t.Executions == 0 {
-		t.Executions = succeeded.Count
-	}
+
 	cache := m.plan.Metrics().Totals()
-	each := func(took time.Duration) *pb.StatisticDuration {
+	queued := min(totals.Queue, succeeded.Took)
+	ofSuccesses := func(took time.Duration) *pb.StatisticDuration {
 		return &pb.StatisticDuration{Count: succeeded.Count, Ns: uint64(took)}
 	}
-	queue := min(t.Queue, succeeded.Took)
 	return &pb.ModelStatistics{
-		Name: m.name, Version: m.version, LastInference: uint64(max(direct.Last.UnixMilli(), 0)),
-		InferenceCount: t.Rows, ExecutionCount: t.Executions,
+		Name:           m.name,
+		Version:        m.version,
+		LastInference:  uint64(max(fromDoors.Last.UnixMilli(), 0)),
+		InferenceCount: totals.Rows,
+		ExecutionCount: cmp.Or(totals.Executions, succeeded.Count),
 		InferenceStats: &pb.InferStatistics{
-			Success: each(succeeded.Took), Fail: &pb.StatisticDuration{Count: failed.Count, Ns: uint64(failed.Took)},
-			Queue: each(queue), ComputeInput: each(0), ComputeInfer: each(succeeded.Took - queue), ComputeOutput: each(0),
-			CacheHit: &pb.StatisticDuration{Count: t.Hits + cache.Hits}, CacheMiss: &pb.StatisticDuration{Count: t.Misses + cache.Misses},
+			Success:       ofSuccesses(succeeded.Took),
+			Fail:          &pb.StatisticDuration{Count: failed.Count, Ns: uint64(failed.Took)},
+			Queue:         ofSuccesses(queued),
+			ComputeInput:  ofSuccesses(0),
+			ComputeInfer:  ofSuccesses(succeeded.Took - queued),
+			ComputeOutput: ofSuccesses(0),
+			CacheHit:      &pb.StatisticDuration{Count: totals.Hits + cache.Hits},
+			CacheMiss:     &pb.StatisticDuration{Count: totals.Misses + cache.Misses},
 		},
 	}
 }

@@ -67,7 +67,7 @@ func isReserved(name string) bool { return strings.HasPrefix(strings.ToLower(nam
 func (h *Headers) setError(err error) {
 	h.Set(noteHeader, "")
 	h.Set(errorTypeHeader, dag.CodeOf(err).String())
-	h.Set(errorHeader, strings.Map(blankUnprintable, web.Words(err)))
+	h.Set(errorHeader, strings.Map(blankUnprintable, web.ShortMessage(err)))
 }
 
 // blankUnprintable is needed since MQTT ends a connection over a property with a control character.
