@@ -94,11 +94,14 @@ func TestPredictHasKonduitsErrors(t *testing.T) {
 		{json, "text/html", good, `500 {"errorCode":"INVALID_ACCEPT_HEADER"`},
 		{json, json, `{"x":`, `500 {"errorCode":"DATA_PARSING_ERROR"`},
 		{"application/octet-stream", json, good, `500 {"errorCode":"DATA_PARSING_ERROR"`},
-		{"multipart/form-data; boundary=b", json, "--b\r\nContent-Disposition: form-data; name=x\r\n\r\n[0,", `500 {"errorCode":"DATA_PARSING_ERROR"`},
+		{"multipart/form-data; boundary=b", json, "--b\r\nContent-Disposition: form-data; name=x\r\n\r\n[0,",
+			`500 {"errorCode":"DATA_PARSING_ERROR"`},
 		{"multipart/form-data", json, "", `500 {"errorCode":"DATA_PARSING_ERROR"`},
-		{json, json, `{}`, `500 {"errorCode":"PIPELINE_PROCESSING_ERROR","errorMessage":"step \"classifier_output\": no key is of type NDARRAY`},
+		{json, json, `{}`,
+			`500 {"errorCode":"PIPELINE_PROCESSING_ERROR","errorMessage":"step \"classifier_output\": no key is of type NDARRAY`},
 		{json, json, good + strings.Repeat(" ", 4000), `413 {"errorCode":"DATA_PARSING_ERROR"`},
-		{json, json, `{"a":{"b":["` + strings.Repeat("a", 101) + `"]}}`, `413 {"errorCode":"PIPELINE_PROCESSING_ERROR","errorMessage":"input \"input\" has a text of 101`},
+		{json, json, `{"a":{"b":["` + strings.Repeat("a", 101) + `"]}}`,
+			`413 {"errorCode":"PIPELINE_PROCESSING_ERROR","errorMessage":"input \"input\" has a text of 101`},
 	} {
 		if got := ask(handler, "POST", "/predict", c[2], "Content-Type", c[0], "Accept", c[1]); !strings.HasPrefix(got, c[3]) {
 			t.Errorf("%.80q: got %s", c[:3], got)
@@ -125,7 +128,8 @@ func TestABrokenImageThatNoStepDecodesFailsItsRow(t *testing.T) {
 	damaged := []byte(drawing)
 	copy(damaged[strings.Index(drawing, "IDAT")+4:], "\xff\xff\xff")
 	for file, broken := range map[string]string{photo.String(): photo.String()[:photo.Len()-25], drawing: string(damaged)} {
-		for route, want := range map[string]string{"/predict": `500 {"errorCode":"PIPELINE_PROCESSING_ERROR"`, "/predict/pipeline": `400 {"error"`} {
+		for route, want := range map[string]string{"/predict": `500 {"errorCode":"PIPELINE_PROCESSING_ERROR"`,
+			"/predict/pipeline": `400 {"error"`} {
 			if got := post(route, broken); !strings.HasPrefix(got, want) || !strings.Contains(got, `step \"output\": key \"a\"`) {
 				t.Errorf("%s, broken: %s", route, got)
 			}
@@ -160,10 +164,12 @@ func TestTheRoutesForTensorsLeaveAPipelineOut(t *testing.T) {
 	_, handler := start(t, echo, nil)
 	for _, call := range []string{
 		"GET /v2/models/pipeline", "GET /v2/models/pipeline/config", "GET /v2/models/pipeline/ready", "GET /v2/models/pipeline/stats",
-		"POST /v2/models/pipeline/infer", "POST /v2/models/pipeline/generate", "GET /v1/models/pipeline/metadata", "POST /v1/models/pipeline:predict",
+		"POST /v2/models/pipeline/infer", "POST /v2/models/pipeline/generate", "GET /v1/models/pipeline/metadata",
+		"POST /v1/models/pipeline:predict",
 	} {
 		method, path, _ := strings.Cut(call, " ")
-		if got := ask(handler, method, path, "{}"); !strings.HasPrefix(got, "404") || !strings.Contains(got, "POST to /predict or /predict/pipeline") {
+		if got := ask(handler, method, path, "{}"); !strings.HasPrefix(got, "404") ||
+			!strings.Contains(got, "POST to /predict or /predict/pipeline") {
 			t.Errorf("%s: %s", call, got)
 		}
 	}
@@ -188,19 +194,22 @@ func TestCurlSendsAForm(t *testing.T) {
 	photo := testenv.File(t, "a.png", file)
 	blob := testenv.File(t, "a.bin", "\x00\xff")
 	curl := func(route string, arguments ...string) string {
-		out, err := exec.CommandContext(t.Context(), "curl", append(arguments, "-sS", "--noproxy", "*", server.URL+route)...).CombinedOutput()
+		out, err := exec.CommandContext(t.Context(), "curl",
+			append(arguments, "-sS", "--noproxy", "*", server.URL+route)...).CombinedOutput()
 		if err != nil {
 			t.Fatal(err, string(out))
 		}
 		return string(out)
 	}
 	for _, route := range []string{"/predict", "/predict/pipeline"} {
-		got := curl(route, "-F", "image=@"+photo, "-F", "blob=@"+blob, "-F", "n=1", "-F", "list=[1, 2.5]", "--form-string", `text=[sic] "a"`)
+		got := curl(route, "-F", "image=@"+photo, "-F", "blob=@"+blob, "-F", "n=1", "-F", "list=[1, 2.5]", "--form-string",
+			`text=[sic] "a"`)
 		if want := `{"image":` + data + `,"blob":{"@BytesBase64":"AP8="},"n":"1","list":[1.0,2.5],"text":"[sic] \"a\""}`; got != want {
 			t.Errorf("%s: got %s", route, got)
 		}
 	}
-	if got := curl("/predict", "-F", "image=@"+blob+";type=image/png"); !strings.Contains(got, `"DATA_PARSING_ERROR","errorMessage":"key \"image\"`) {
+	const wantError = `"DATA_PARSING_ERROR","errorMessage":"key \"image\"`
+	if got := curl("/predict", "-F", "image=@"+blob+";type=image/png"); !strings.Contains(got, wantError) {
 		t.Errorf("a mislabelled file: %s", got)
 	}
 }
@@ -219,10 +228,13 @@ func TestPythonSpeaksProtobufOverHTTPAndGRPC(t *testing.T) {
 	defer overGRPC.Shutdown(t.Context())
 
 	file, data := picture(t)
-	const array, point = `{"@NDArrayType":"INT32","@NDArrayShape":[1,2],"@NDArrayDataBase64":"AQAAAP7///8="}`, `{"@Coords":[1.0,2.0],"label":"eye","probability":0.5}`
+	const array = `{"@NDArrayType":"INT32","@NDArrayShape":[1,2],"@NDArrayDataBase64":"AQAAAP7///8="}`
+	const point = `{"@Coords":[1.0,2.0],"label":"eye","probability":0.5}`
 	want := `{"text":"é","data":{"@BytesBase64":"AP8="},"whole":-3,"flag":false,"real":2.0,"array":` + array + `,"image":` + data +
-		`,"box":{"@x1":1.0,"@x2":2.0,"@y1":3.0,"@y2":4.0},"inner":{"point":` + point + `},"texts":["a",""],"wholes":[1,-1],"flags":[true,false],` +
-		`"reals":[0.5],"images":[` + data + `],"arrays":[` + array + `],"boxes":[{"@cx":1.0,"@cy":2.0,"@h":3.0,"@w":4.0,"label":"cat","probability":0.0}],` +
+		`,"box":{"@x1":1.0,"@x2":2.0,"@y1":3.0,"@y2":4.0},"inner":{"point":` + point +
+		`},"texts":["a",""],"wholes":[1,-1],"flags":[true,false],` +
+		`"reals":[0.5],"images":[` + data + `],"arrays":[` + array + `],` +
+		`"boxes":[{"@cx":1.0,"@cy":2.0,"@h":3.0,"@w":4.0,"label":"cat","probability":0.0}],` +
 		`"points":[` + point + `],"@Metadata":{"note":"n"}}`
 	if got := string(testenv.TritonPython(t, []byte(file), "testdata/client.py", server.URL, listener.Addr().String())); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
@@ -240,7 +252,8 @@ func TestStaticContentStaysInItsFolder(t *testing.T) {
 		t.Fatal(err)
 	}
 	for route, prefix := range map[string]string{"/ui": "/ui", "/ui/*": "/ui", "/*": ""} {
-		_, handler := start(t, fmt.Sprintf("{staticContentRoot: %q, staticContentUrl: %q, staticContentIndexPage: /start.html, pipeline: {steps: []}}", site, route), nil)
+		const config = "{staticContentRoot: %q, staticContentUrl: %q, staticContentIndexPage: /start.html, pipeline: {steps: []}}"
+		_, handler := start(t, fmt.Sprintf(config, site, route), nil)
 		for path, want := range map[string]string{
 			prefix + "/": "200 start.html", prefix + "/sub": "200 sub/start.html", prefix + "/sub/a%20b.js": "200 sub/a b.js",
 			prefix + "/../secret": "404", prefix + "/%2e%2e/secret": "404", prefix + "/" + secret: "404", prefix + "/out": "404",
@@ -284,7 +297,8 @@ func TestTheConsoleShowsARecordKeyByKey(t *testing.T) {
 	_, handler := start(t, classifier, nil)
 	_, data := picture(t)
 	got := ask(handler, "POST", "/console/api/try", `{"x":[0,1],"photos":[`+data+`]}`)
-	for _, want := range []string{`\"photos\" LIST of IMAGE, 1 of 1`, `"picture":"data:image/png`, `"text":"\"1\"","type":"\"label\" STRING"`} {
+	for _, want := range []string{`\"photos\" LIST of IMAGE, 1 of 1`, `"picture":"data:image/png`,
+		`"text":"\"1\"","type":"\"label\" STRING"`} {
 		if !strings.Contains(got, want) {
 			t.Errorf("%s is not in %s", want, got)
 		}
@@ -300,7 +314,8 @@ func TestMiddlewareLeavesOtherFormatsAlone(t *testing.T) {
 
 func TestARectangleThatAStepMadeIsAnArrayInProtobuf(t *testing.T) {
 	_, door := start(t, `pipeline: {steps: [{"@type": CLASSIFIER_OUTPUT, topN: 2, returnLabel: false}]}`, nil)
-	reply := ask(door, http.MethodPost, "/predict", `{"y": [[1.0, 3.0], [4.0, 2.0]]}`, "Content-Type", "application/json", "Accept", "application/octet-stream")
+	reply := ask(door, http.MethodPost, "/predict", `{"y": [[1.0, 3.0], [4.0, 2.0]]}`, "Content-Type", "application/json", "Accept",
+		"application/octet-stream")
 	out, err := record.FromProto([]byte(strings.TrimPrefix(reply, "200 ")))
 	if prob, _ := out.Value("prob").(tensor.Tensor); err != nil || !prob.Equal(tensor.New([]float64{3, 1, 4, 2}, 2, 2)) {
 		t.Errorf("got %q, %v", reply, err)

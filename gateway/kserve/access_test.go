@@ -42,7 +42,8 @@ func TestEveryRouteNeedsCredentials(t *testing.T) {
 			t.Errorf("%s with no key: %d %s", path, reply.StatusCode, text)
 		}
 		reply, text := s.send(t, route.Method, path, nil, "Authorization", "Bearer k")
-		if ofModel := strings.Contains(path, "probe") && !strings.Contains(path, "trace"); ofModel != (reply.StatusCode == http.StatusForbidden) ||
+		ofModel := strings.Contains(path, "probe") && !strings.Contains(path, "trace")
+		if ofModel != (reply.StatusCode == http.StatusForbidden) ||
 			!ofModel && strings.Contains(text, "probe") {
 			t.Errorf("%s: %d %s", path, reply.StatusCode, text)
 		}
@@ -69,7 +70,8 @@ func TestEveryCallNeedsCredentials(t *testing.T) {
 		}
 		expectStatus(t, s.conn.Invoke(ctx, "/inference.GRPCInferenceService/"+method.MethodName, &emptypb.Empty{}, &emptypb.Empty{}), want)
 		if want != codes.OK { // and before its message has come
-			silent := must(s.conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true}, "/inference.GRPCInferenceService/"+method.MethodName))
+			silent := must(s.conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true},
+				"/inference.GRPCInferenceService/"+method.MethodName))
 			expectStatus(t, silent.RecvMsg(&emptypb.Empty{}), want)
 		}
 	}
@@ -122,7 +124,8 @@ func TestTritonsMetrics(t *testing.T) {
 			got[strings.TrimPrefix(family.GetName(), "nv_inference_")] = first.GetCounter().GetValue()
 		}
 	}
-	if got["request_success"] != 1 || got["request_failure"] != 1 || got["count"] != 2 || got["exec_count"] != 1 || got["request_duration_us"] == 0 {
+	if got["request_success"] != 1 || got["request_failure"] != 1 || got["count"] != 2 || got["exec_count"] != 1 ||
+		got["request_duration_us"] == 0 {
 		t.Error(got)
 	}
 }

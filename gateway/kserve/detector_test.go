@@ -54,7 +54,8 @@ func TestADetectorThatFindsNothing(t *testing.T) {
 	s := listen(t, testLimits())
 	next := &namer{}
 	kinds := []dag.Kind{boxes.YOLOKind, boxes.CutKind, pieces.GatherKind, {Name: "namer", New: func() dag.Config { return next }}}
-	if err := s.service.Start(t.Context(), must(configs.Load(t.Context(), testenv.File(t, "tutti.yaml", detector), configs.Options{Kinds: kinds}))); err != nil {
+	config := must(configs.Load(t.Context(), testenv.File(t, "tutti.yaml", detector), configs.Options{Kinds: kinds}))
+	if err := s.service.Start(t.Context(), config); err != nil {
 		t.Fatal(err)
 	}
 	expect := func(path, body, want string, calls int64) {
@@ -69,7 +70,8 @@ func TestADetectorThatFindsNothing(t *testing.T) {
 	expect("/v2/models/e/infer", `{"inputs": [
 		{"name": "image", "datatype": "UINT8", "shape": [1,1,1,1], "data": [7]},
 		{"name": "size", "datatype": "INT64", "shape": [1,2], "data": [1,1]},
-		{"name": "output0", "datatype": "FP32", "shape": [1,1,6], "data": [`+nothing+`]}]}`, `{"model_name": "e", "model_version": "1", "outputs": [
+		{"name": "output0", "datatype": "FP32", "shape": [1,1,6], "data": [`+nothing+`]}]}`,
+		`{"model_name": "e", "model_version": "1", "outputs": [
 		{"name": "boxes", "datatype": "FP32", "shape": [1,0,4], "data": []},
 		{"name": "labels", "datatype": "BYTES", "shape": [1,0], "data": []},
 		{"name": "names", "datatype": "BYTES", "shape": [1,0], "data": []}]}`, 0)

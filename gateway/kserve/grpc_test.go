@@ -35,7 +35,8 @@ func TestReadiness(t *testing.T) {
 	state := func() string {
 		return fmt.Sprint(must(s.ServerLive(ctx, nil)).GetLive(), must(s.ServerReady(ctx, nil)).GetReady(),
 			must(s.ModelReady(ctx, &pb.ModelReadyRequest{Name: "probe"})).GetReady(),
-			must(health.Check(ctx, nil)).GetStatus(), must(health.List(ctx, nil)).GetStatuses()[""].GetStatus(), must(watch.Recv()).GetStatus())
+			must(health.Check(ctx, nil)).GetStatus(), must(health.List(ctx, nil)).GetStatuses()[""].GetStatus(),
+			must(watch.Recv()).GetStatus())
 	}
 	expectParts(t, state(), "true false false NOT_SERVING NOT_SERVING NOT_SERVING")
 	for _, name := range []string{"json", "grpc"} {
@@ -57,7 +58,9 @@ func TestReflection(t *testing.T) {
 	_ = stream.Send(&grpc_reflection_v1.ServerReflectionRequest{MessageRequest: &grpc_reflection_v1.ServerReflectionRequest_ListServices{}})
 	expectParts(t, must(stream.Recv()).String(), "inference.GRPCInferenceService", "grpc.health.v1.Health")
 	_ = stream.Send(&grpc_reflection_v1.ServerReflectionRequest{
-		MessageRequest: &grpc_reflection_v1.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: "inference.GRPCInferenceService"},
+		MessageRequest: &grpc_reflection_v1.ServerReflectionRequest_FileContainingSymbol{
+			FileContainingSymbol: "inference.GRPCInferenceService",
+		},
 	})
 	expectParts(t, must(stream.Recv()).String(), "ModelStreamInfer", "max_batch_size")
 }
@@ -66,7 +69,8 @@ func TestWhatIsNotOffered(t *testing.T) {
 	s := start(t)
 	refused := 0
 	for _, method := range pb.GRPCInferenceService_ServiceDesc.Methods {
-		if name := method.MethodName; strings.Contains(name, "SharedMemory") || strings.Contains(name, "Setting") || strings.HasPrefix(name, "RepositoryModel") {
+		if name := method.MethodName; strings.Contains(name, "SharedMemory") || strings.Contains(name, "Setting") ||
+			strings.HasPrefix(name, "RepositoryModel") {
 			err := s.conn.Invoke(t.Context(), "/inference.GRPCInferenceService/"+name, &emptypb.Empty{}, &emptypb.Empty{})
 			expectStatus(t, err, codes.Unimplemented, "tutti ")
 			refused++
@@ -85,7 +89,9 @@ func TestMalformedMessages(t *testing.T) {
 		`input "text"`: func(m *pb.ModelInferRequest) { m.RawInputContents[0] = []byte("\xff\xff\xff\x7fa") },
 		"raw contents": func(m *pb.ModelInferRequest) { m.RawInputContents = append(m.RawInputContents, nil) },
 		"shared memory": func(m *pb.ModelInferRequest) {
-			m.Inputs[0].Parameters = map[string]*pb.InferParameter{"shared_memory_region": {ParameterChoice: &pb.InferParameter_StringParam{StringParam: "r"}}}
+			m.Inputs[0].Parameters = map[string]*pb.InferParameter{
+				"shared_memory_region": {ParameterChoice: &pb.InferParameter_StringParam{StringParam: "r"}},
+			}
 		},
 	} {
 		m := message(ask("probe", "a"))
@@ -108,7 +114,8 @@ func TestCompressedMessages(t *testing.T) {
 func TestMessageThatNeverArrives(t *testing.T) {
 	limits := testLimits()
 	limits.Timeout = 50 * time.Millisecond
-	silent := must(listen(t, limits).load(t).conn.NewStream(t.Context(), &grpc.StreamDesc{ClientStreams: true}, pb.GRPCInferenceService_ModelInfer_FullMethodName))
+	silent := must(listen(t, limits).load(t).conn.NewStream(t.Context(), &grpc.StreamDesc{ClientStreams: true},
+		pb.GRPCInferenceService_ModelInfer_FullMethodName))
 	expectStatus(t, silent.RecvMsg(&pb.ModelInferResponse{}), codes.DeadlineExceeded)
 }
 
@@ -126,7 +133,8 @@ func TestStatisticsCountEveryDoor(t *testing.T) {
 	}
 	got := must(s.ModelStatistics(t.Context(), &pb.ModelStatisticsRequest{Name: "act"})).GetModelStats()[0]
 	times := got.GetInferenceStats()
-	if got.GetInferenceCount() != 9 || got.GetExecutionCount() != 5 || times.GetSuccess().GetCount() != 5 || times.GetQueue().GetCount() != 5 ||
+	if got.GetInferenceCount() != 9 || got.GetExecutionCount() != 5 || times.GetSuccess().GetCount() != 5 ||
+		times.GetQueue().GetCount() != 5 ||
 		times.GetFail().GetCount() != 4 || times.GetSuccess().GetNs() == 0 || got.GetLastInference() < uint64(began.UnixMilli()) {
 		t.Errorf("got %v", got)
 	}

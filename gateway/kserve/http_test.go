@@ -17,8 +17,9 @@ import (
 func TestRoutes(t *testing.T) {
 	s := start(t)
 	const (
-		metadata = `{"inputs":[{"datatype":"FP32","name":"x","shape":[-1,3]},{"datatype":"INT64","name":"n","shape":[-1,1]}],"name":"pair",` +
-			`"outputs":[{"datatype":"FP32","name":"y","shape":[-1,3]},{"datatype":"INT64","name":"m","shape":[-1,1]}],"platform":"tutti","versions":["1"]}`
+		metadata = `{"inputs":[{"datatype":"FP32","name":"x","shape":[-1,3]},{"datatype":"INT64","name":"n","shape":[-1,1]}],` +
+			`"name":"pair","outputs":[{"datatype":"FP32","name":"y","shape":[-1,3]},{"datatype":"INT64","name":"m","shape":[-1,1]}],` +
+			`"platform":"tutti","versions":["1"]}`
 		pending = `{"name":"pending","reason":"step \"far\": its server is away","state":"UNAVAILABLE","version":"1"}`
 	)
 	for _, c := range []struct {
@@ -32,7 +33,8 @@ func TestRoutes(t *testing.T) {
 		{"GET /v2/models/pair/versions/2", 404, "only version 1"},
 		{"GET /v2/models/act", 200, `"outputs":[{"datatype":"BYTES","name":"seen","shape":[-1,1]}]`},
 		{"GET /v2/models/pair/config", 200, `"max_batch_size":16`},
-		{"GET /v2/models/pair/versions/1/config", 200, `"dims":[1],"format":"FORMAT_NONE","is_non_linear_format_io":false,"is_shape_tensor":false,"name":"n","optional":true}`},
+		{"GET /v2/models/pair/versions/1/config", 200, `"dims":[1],"format":"FORMAT_NONE","is_non_linear_format_io":false,` +
+			`"is_shape_tensor":false,"name":"n","optional":true}`},
 		{"GET /v2/models/pair/ready", 200, ""},
 		{"GET /v2/models/pair/versions/1/ready", 200, ""},
 		{"GET /v2/models/pair/versions/1/stats", 200, `"last_inference":0`},
@@ -45,7 +47,8 @@ func TestRoutes(t *testing.T) {
 		{"GET /v2/models/pending", 503, "its server is away"},
 		{"GET /v2/models/pending/config", 503, "its server is away"},
 		{"GET /v2/models/pair/infer", 405, "POST"},
-		{"POST /v2/repository/index", 200, `[{"name":"act","state":"READY","version":"1"},{"name":"pair","state":"READY","version":"1"},` + pending},
+		{"POST /v2/repository/index", 200,
+			`[{"name":"act","state":"READY","version":"1"},{"name":"pair","state":"READY","version":"1"},` + pending},
 		{`POST /v2/repository/index {"ready":true}`, 200, `{"name":"pair","state":"READY","version":"1"},{"name":"probe"`},
 		{`POST /v2/repository/index {"ready":`, 400, "error"},
 		{"POST /v2/repository/models/pair/load", 501, "this config has none"},
@@ -57,7 +60,8 @@ func TestRoutes(t *testing.T) {
 		{"GET /v2/models/speak/config", 200, `"model_transaction_policy":{"decoupled":true}`},
 	} {
 		parts := append(strings.Fields(c.call), "")
-		if reply, text := s.send(t, parts[0], parts[1], strings.NewReader(parts[2])); reply.StatusCode != c.status || !strings.Contains(text, c.has) {
+		if reply, text := s.send(t, parts[0], parts[1], strings.NewReader(parts[2])); reply.StatusCode != c.status ||
+			!strings.Contains(text, c.has) {
 			t.Errorf("%s: %d %s", c.call, reply.StatusCode, text)
 		}
 	}
@@ -135,7 +139,8 @@ func TestCompression(t *testing.T) {
 			return s.send(t, http.MethodPost, "/v2/models/probe/infer", &body, "Content-Encoding", encoding, "Accept-Encoding", encoding)
 		}
 		reply, text := post("a")
-		if response, err := v2codec.ReadResponse(&reply, 0, nil); err != nil || reply.Header.Get("Content-Encoding") != encoding || show(response) != `same BYTES[1 1] ["a"]` {
+		if response, err := v2codec.ReadResponse(&reply, 0, nil); err != nil || reply.Header.Get("Content-Encoding") != encoding ||
+			show(response) != `same BYTES[1 1] ["a"]` {
 			t.Errorf("%s: %q, %v", encoding, text, err)
 		}
 		reply, text = post(strings.Repeat("a", 8<<20))
@@ -147,7 +152,8 @@ func TestCompression(t *testing.T) {
 
 func TestChunkedBodyPastTheLimit(t *testing.T) {
 	unannounced := io.MultiReader(strings.NewReader(tooLong), strings.NewReader(tooLong))
-	if reply, text := start(t).send(t, http.MethodPost, "/v2/models/probe/infer", unannounced); reply.StatusCode != http.StatusRequestEntityTooLarge {
+	reply, text := start(t).send(t, http.MethodPost, "/v2/models/probe/infer", unannounced)
+	if reply.StatusCode != http.StatusRequestEntityTooLarge {
 		t.Errorf("%d %s", reply.StatusCode, text)
 	}
 }

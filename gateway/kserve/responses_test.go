@@ -29,9 +29,10 @@ type speaker struct {
 func (s *speaker) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	text := tensor.TypeOf(tensor.String)
 	return dag.Signature{
-		Inputs:  []dag.Port{{Name: "text", Type: text}},
-		Outputs: []dag.Port{{Name: "said", Type: text}, {Name: "ids", Type: tensor.TypeOf(tensor.Int32, tensor.Variable)}, {Name: "end", Type: text}},
-		Traits:  dag.Traits{Streams: true, Decoupled: s.Responses}, Open: func(context.Context) (dag.Step, error) { return s, nil },
+		Inputs: []dag.Port{{Name: "text", Type: text}},
+		Outputs: []dag.Port{{Name: "said", Type: text}, {Name: "ids", Type: tensor.TypeOf(tensor.Int32, tensor.Variable)},
+			{Name: "end", Type: text}},
+		Traits: dag.Traits{Streams: true, Decoupled: s.Responses}, Open: func(context.Context) (dag.Step, error) { return s, nil },
 	}, nil
 }
 
@@ -114,9 +115,11 @@ func TestManyResponses(t *testing.T) {
 		request wire.Request
 		want    string
 	}{
-		{ask("speak", "a bc"), `:said["a"]; ids INT32[1 1] [1] | :said["bc"]; ids INT32[1 1] [2] | :said[""]; ids INT32[1 0] []; end["stop"] | :said[""]; ids INT32[1 0] []; end[""]$`},
+		{ask("speak", "a bc"), `:said["a"]; ids INT32[1 1] [1] | :said["bc"]; ids INT32[1 1] [2] | ` +
+			`:said[""]; ids INT32[1 0] []; end["stop"] | :said[""]; ids INT32[1 0] []; end[""]$`},
 		{with(wanting(ask("speak", "a b"), "said"), empty), `:said["a"] | :said["b"] | :$`},
-		{with(wanting(ask("speak", "cut"), "said"), empty), `:said["cut"] | :said[""]; map[notes:[{"row":0,"step":"s","note":"truncated","message":""}]]$`},
+		{with(wanting(ask("speak", "cut"), "said"), empty),
+			`:said["cut"] | :said[""]; map[notes:[{"row":0,"step":"s","note":"truncated","message":""}]]$`},
 		{classes(ask("speak", "a bc"), "ids", 1), `:ids["2:1"]$`},
 		{wanting(ask("speak", "a fail"), "said"), `:said["a"] | :step "s": it failed$`},
 		{ask("respond", "a b"), `:said["a"] | :said["b"]`},
@@ -126,8 +129,10 @@ func TestManyResponses(t *testing.T) {
 		{ask("respond", "last b"), `:said["last"] | :said["b"]`},
 		{ask("respond", "last fail"), `:said["last"] | :step "s": it failed$`},
 		{ask("respond", "a b", "c d"), `:said BYTES[2 1] ["a","c"] | :said BYTES[2 1] ["b","d"]`},
-		{ask("respond", "a b", "c"), `:said BYTES[2 1] ["a","c"] | :the rows did not all get the same number of responses: send one row in each request$`},
-		{ask("respond", "forever", "c"), `:step "s": some rows are more than 524288 bytes of responses ahead of others: send one row in each request$`},
+		{ask("respond", "a b", "c"),
+			`:said BYTES[2 1] ["a","c"] | :the rows did not all get the same number of responses: send one row in each request$`},
+		{ask("respond", "forever", "c"),
+			`:step "s": some rows are more than 524288 bytes of responses ahead of others: send one row in each request$`},
 	} {
 		stream := must(s.ModelStreamInfer(t.Context()))
 		_ = stream.Send(message(c.request))
@@ -182,11 +187,13 @@ func TestGenerate(t *testing.T) {
 		status     int
 		want       string // all of a reply, or a part of a refusal
 	}{
-		{"speak/generate", `{"text":"a bc","id":"r"}`, 200, `{"said":"abc","ids":[1,2],"end":"stop","id":"r","model_name":"speak","model_version":"1"}`},
+		{"speak/generate", `{"text":"a bc","id":"r"}`, 200,
+			`{"said":"abc","ids":[1,2],"end":"stop","id":"r","model_name":"speak","model_version":"1"}`},
 		{"respond/versions/1/generate", `{"parameters":{"text":"a b"}}`, 200, `{"said":"ab","model_name":"respond","model_version":"1"}`},
 		{"pair/generate", "\ufeff" + `{"x":[1,2,3,4,5,6]}`, 200, `{"y":[1,2,3,4,5,6],"m":[7,7],"model_name":"pair","model_version":"1"}`},
 		{"speak/generate", `{"text":["a b","c"]}`, 400, `"ids" has the shape [2] in row 0`},
-		{"act/generate", `{"text":"a","parameters":{"seed":3}}`, 200, `{"seen":"a { false false} float643","model_name":"act","model_version":"1"}`},
+		{"act/generate", `{"text":"a","parameters":{"seed":3}}`, 200,
+			`{"seen":"a { false false} float643","model_name":"act","model_version":"1"}`},
 		{"act/generate", `{"text":"a","sead":3}`, 400, `did you mean "seed"?`},
 		{"act/generate", `{"txet":["a"]}`, 400, `"txet" is no input`},
 		{"act/generate", `{"text":"a","parameters":{"text":"b"}}`, 400, "twice"},
@@ -196,10 +203,13 @@ func TestGenerate(t *testing.T) {
 		{"pair/generate", `{"x":[1,2]}`, 400, "2 elements do not fill"},
 		{"pair/generate", `{"x":[[1,2,3]]}`, 400, "flat list"},
 		{"probe/generate_stream", `{"text":"a"}`, 200, event("probe", `"same":"a"`)},
-		{"speak/generate_stream", `{"text":"a"}`, 200, event("speak", `"said":"a","ids":1`) + event("speak", `"said":"","ids":[],"end":"stop"`)},
-		{"respond/generate_stream", `{"text":"a\n\ndata:{}\r last"}`, 200, event("respond", `"said":"a\n\ndata:{}\r"`) + event("respond", `"said":"last"`)},
+		{"speak/generate_stream", `{"text":"a"}`, 200,
+			event("speak", `"said":"a","ids":1`) + event("speak", `"said":"","ids":[],"end":"stop"`)},
+		{"respond/generate_stream", `{"text":"a\n\ndata:{}\r last"}`, 200,
+			event("respond", `"said":"a\n\ndata:{}\r"`) + event("respond", `"said":"last"`)},
 		{"respond/generate_stream", `{"text":""}`, 200, ""},
-		{"respond/generate_stream", `{"text":"a fail"}`, 200, event("respond", `"said":"a"`) + `data: {"error":"step \"s\": it failed"}` + "\n\n"},
+		{"respond/generate_stream", `{"text":"a fail"}`, 200,
+			event("respond", `"said":"a"`) + `data: {"error":"step \"s\": it failed"}` + "\n\n"},
 		{"respond/generate_stream", `{"text":"a wait","timeout_ms":500}`, 200, event("respond", `"said":"a"`) +
 			`data: {"error":"the request passed its timeout of 500ms: step \"s\": context deadline exceeded"}` + "\n\n"},
 		{"respond/generate_stream", `{"text":"panic"}`, 500, "panicked"},

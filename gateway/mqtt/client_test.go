@@ -35,7 +35,8 @@ func TestClientAnswers(t *testing.T) {
 	broker := testenv.Mosquitto(t, "max_queued_messages 0")
 	u := dial(t, broker.Addr, paho.Connect{}, "t-out", "reply", "seen")
 	u.publish(paho.Publish{Topic: "t", QoS: 1, Retain: true, Payload: []byte("retained")})
-	connect(t, broker, new(streamtest.Model), ClientOptions{Routes: []Route{{Topic: "t"}, {Topic: "photos/#", Ensemble: "blob", Out: "seen"}}})
+	connect(t, broker, new(streamtest.Model),
+		ClientOptions{Routes: []Route{{Topic: "t"}, {Topic: "photos/#", Ensemble: "blob", Out: "seen"}}})
 	checkExchanges(u)
 	u.send("photos/a/b", 1, "a\xffb")
 	u.expect("seen", `{"b64":"Yf9i"}`)
@@ -55,7 +56,8 @@ func TestClientsShareAndDoNotAnswerAnswers(t *testing.T) {
 		u.expect("t", fmt.Sprint("slow ", i))
 		u.expect("t-out", fmt.Sprint("SLOW ", i))
 		if i%2 == 1 { // the broker takes turns, and gives out the answers too
-			u.publish(paho.Publish{Topic: "other", QoS: 1, Properties: &paho.PublishProperties{User: paho.UserProperties{{Key: "tutti-ensemble", Value: "x"}}}})
+			u.publish(paho.Publish{Topic: "other", QoS: 1,
+				Properties: &paho.PublishProperties{User: paho.UserProperties{{Key: "tutti-ensemble", Value: "x"}}}})
 			u.expect("other", "")
 		}
 	}
@@ -68,7 +70,8 @@ func TestClientAnswersOnceWhereFiltersOverlap(t *testing.T) {
 	t.Parallel()
 	for _, group := range []string{"", "g"} {
 		broker := testenv.Mosquitto(t)
-		connect(t, broker, new(streamtest.Model), ClientOptions{Group: group, Routes: []Route{{Topic: "a/b", Ensemble: "echo", Out: "out"}, {Topic: "a/#", Out: "out"}}})
+		connect(t, broker, new(streamtest.Model),
+			ClientOptions{Group: group, Routes: []Route{{Topic: "a/b", Ensemble: "echo", Out: "out"}, {Topic: "a/#", Out: "out"}}})
 		u := dial(t, broker.Addr, paho.Connect{}, "out")
 		u.send("a/b", 1, "first")
 		u.send("a/c", 1, "second")
@@ -81,7 +84,8 @@ func TestClientGoesOnAfterAResponseTopicOverWhichTheBrokerWouldHangUp(t *testing
 	broker := testenv.Mosquitto(t)
 	connect(t, broker, new(streamtest.Model), ClientOptions{ID: "gateway"})
 	u := dial(t, broker.Addr, paho.Connect{}, "t-out")
-	u.publish(paho.Publish{Topic: "t", QoS: 1, Payload: []byte("a"), Properties: &paho.PublishProperties{ResponseTopic: strings.Repeat("a/", 300)}})
+	u.publish(paho.Publish{Topic: "t", QoS: 1, Payload: []byte("a"),
+		Properties: &paho.PublishProperties{ResponseTopic: strings.Repeat("a/", 300)}})
 	u.send("t", 1, "b")
 	u.expect("t-out", "B")
 }
@@ -188,7 +192,8 @@ func TestClientIsRefused(t *testing.T) {
 		options.ID = "gateway"
 		options.Broker = "mqtts://" + broker.Secure
 		options.Routes = []Route{{Topic: "t"}}
-		if _, err := Connect(t.Context(), newService(t, new(streamtest.Model)), options); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Connect(t.Context(), newService(t, new(streamtest.Model)), options); err == nil ||
+			!strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

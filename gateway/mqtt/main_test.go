@@ -78,7 +78,8 @@ func dial(t *testing.T, address string, hello paho.Connect, filters ...string) *
 		t.Fatal(err)
 	}
 	for _, filter := range filters {
-		if _, err := u.paho.Subscribe(t.Context(), &paho.Subscribe{Subscriptions: []paho.SubscribeOptions{{Topic: filter, QoS: 1}}}); err != nil {
+		subscribe := &paho.Subscribe{Subscriptions: []paho.SubscribeOptions{{Topic: filter, QoS: 1}}}
+		if _, err := u.paho.Subscribe(t.Context(), subscribe); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -139,7 +140,8 @@ func checkExchanges(u *user) {
 		User: paho.UserProperties{{Key: "traceparent", Value: "00-1-2-01"}, {Key: "id", Value: "1"}, {Key: "id", Value: "2"}},
 	}})
 	p := u.expect("reply", "{CAFÉ").Properties
-	if got := fmt.Sprintf("%x %s%s%v", p.CorrelationData, p.ContentType, p.ResponseTopic, p.User); got != "00ff text/plain; charset=utf-8[{traceparent 00-1-2-01} {id 1} {id 2} {tutti-ensemble shout}]" {
+	got := fmt.Sprintf("%x %s%s%v", p.CorrelationData, p.ContentType, p.ResponseTopic, p.User)
+	if got != "00ff text/plain; charset=utf-8[{traceparent 00-1-2-01} {id 1} {id 2} {tutti-ensemble shout}]" {
 		u.Errorf("the properties are %s", got)
 	}
 	u.send("t", 2, `{"text": ["a", "b"]}`, "big 0", "long")

@@ -49,7 +49,8 @@ func TestServerAnswersOnlyWhoAsked(t *testing.T) {
 func TestServerKeepsToItsClientsLimits(t *testing.T) {
 	t.Parallel()
 	address, _ := listen(t, newService(t, new(streamtest.Model)), ServerOptions{ExactlyOnce: true})
-	u := dial(t, address, paho.Connect{Properties: &paho.ConnectProperties{ReceiveMaximum: new(uint16(2)), MaximumPacketSize: new(uint32(500))}})
+	u := dial(t, address,
+		paho.Connect{Properties: &paho.ConnectProperties{ReceiveMaximum: new(uint16(2)), MaximumPacketSize: new(uint32(500))}})
 	u.send("t", 0, "big 600")
 	if got := u.expect("t-out", `{"error":"the answer has 600 bytes, more than this client takes"}`); got.QoS != 2 {
 		t.Errorf("the QoS is %d", got.QoS)
@@ -172,7 +173,8 @@ func TestServerCountsARequestAsItArrives(t *testing.T) {
 		service := newService(t, new(streamtest.Model), bound)
 		address, _ := listen(t, service, ServerOptions{})
 		u := dial(t, address, paho.Connect{})
-		for answer, deadline := "", time.Now().Add(time.Minute); answer != `{"error":"the server is at its limit of `+limit+` at once: try again later"}`; {
+		want := `{"error":"the server is at its limit of ` + limit + ` at once: try again later"}`
+		for answer, deadline := "", time.Now().Add(time.Minute); answer != want; {
 			if time.Now().After(deadline) {
 				t.Fatalf("the answer is %.100s", answer)
 			}
@@ -188,7 +190,8 @@ func TestServerCountsARequestAsItArrives(t *testing.T) {
 
 func TestServerHangsUpOnARequestThatNeverArrives(t *testing.T) {
 	t.Parallel()
-	address, _ := listen(t, newService(t, new(streamtest.Model), func(l *gateway.Limits) { l.Requests = 1 }), ServerOptions{BodyTimeout: time.Second})
+	address, _ := listen(t, newService(t, new(streamtest.Model), func(l *gateway.Limits) { l.Requests = 1 }),
+		ServerOptions{BodyTimeout: time.Second})
 	if got, err := io.ReadAll(begin(t, address)); string(got) != welcome3 || err != nil {
 		t.Errorf("it got %q (%v)", got, err)
 	}
@@ -210,7 +213,8 @@ func TestServerRefusesConnectionsPastItsLimit(t *testing.T) {
 	}
 	u := dial(t, address, paho.Connect{})
 	const unavailable3, busy5 = "\x20\x02\x00\x03", "\x00\x89"
-	if old, got := greet(hello3), greet(hello5); old != unavailable3 || !strings.Contains(got, busy5) || !strings.Contains(got, "limit of 1 connections") {
+	if old, got := greet(hello3), greet(hello5); old != unavailable3 || !strings.Contains(got, busy5) ||
+		!strings.Contains(got, "limit of 1 connections") {
 		t.Errorf("the refusals are %q and %q", old, got)
 	}
 	u.until("a", "A")
@@ -225,8 +229,10 @@ func TestServerRefusesConnectionsPastItsLimit(t *testing.T) {
 // FuzzServer needs each conversation to end, and the process to live.
 func FuzzServer(f *testing.F) {
 	for _, seed := range []string{
-		hello3 + "\x32\x06\x00\x01t\x00\x01a\xc0\x00\xe0\x00", hello5 + "\x30\x09\x00\x01t\x04\x08\x00\x01ra", hello5 + "\x82\x06\x00\x01\x00\x00\x01t",
-		hello3 + "\x30\xff\xff\xff\x7f", hello3 + hello3, "\x10\xff\xff\x7f", "POST / HTTP/1.1\r\n\r\n", hello5 + "\xa2\x06\x00\x01\x00\x00\x01t",
+		hello3 + "\x32\x06\x00\x01t\x00\x01a\xc0\x00\xe0\x00", hello5 + "\x30\x09\x00\x01t\x04\x08\x00\x01ra",
+		hello5 + "\x82\x06\x00\x01\x00\x00\x01t",
+		hello3 + "\x30\xff\xff\xff\x7f", hello3 + hello3, "\x10\xff\xff\x7f", "POST / HTTP/1.1\r\n\r\n",
+		hello5 + "\xa2\x06\x00\x01\x00\x00\x01t",
 	} {
 		f.Add([]byte(seed))
 	}
