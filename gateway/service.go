@@ -70,9 +70,6 @@ func (s *Service) Ready() bool { return !s.draining.Load() && s.Config() != nil 
 // answered.
 func (s *Service) StartDraining() { s.draining.Store(true) }
 
-// Leave is the old name of StartDraining.
-func (s *Service) Leave() { s.StartDraining() }
-
 // Close refuses new requests, waits for those under way and closes the config.
 func (s *Service) Close() {
 	s.cancel()
