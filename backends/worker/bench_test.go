@@ -26,7 +26,8 @@ class TritonPythonModel:
         values = (pb.get_input_tensor_by_name(request, "text").as_numpy() for request in requests)
         return [pb.InferenceResponse([pb.Tensor("out", value)]) for value in values]
 `, "max_batch_size: 64")
-			m.Inputs[0].Type, m.Outputs[0].Type = c.value.Type(), c.value.Type()
+			m.Inputs[0].Type = c.value.Type()
+			m.Outputs[0].Type = c.value.Type()
 			plan := must(must(load(b, m)).Plan("main"))
 			req := &dag.Request{Rows: slices.Repeat([]dag.Row{{Values: []tensor.Tensor{c.value}}}, c.rows)}
 			b.ReportAllocs()

@@ -132,7 +132,11 @@ func TestDecoupled(t *testing.T) {
 	}
 	eventually(t, "the model saw that its reader left", exists(path+"2"))
 
-	for text, want := range map[string]string{"a throw": "ValueError: midway", "a drop": "without a final response", "a exit": "exit status 1"} {
+	for text, want := range map[string]string{
+		"a throw": "ValueError: midway",
+		"a drop":  "without a final response",
+		"a exit":  "exit status 1",
+	} {
 		pieces, err := stream(text, func() error { return nil })
 		expectFailure(t, err, dag.Internal, want)
 		if fmt.Sprint(pieces) != "[a]" {

@@ -33,19 +33,20 @@ const maxStateElements = 1 << 28
 
 // controls are what sequence_batching adds to the requests of a model.
 type controls struct {
-	slots   int // the sequences of one instance
-	idle    time.Duration
-	batched bool
+	slots   int           // how many sequences one instance holds at once
+	idle    time.Duration // how long a sequence lasts with no request
+	batched bool          // the tensors have a batch axis
 	flags   []flagInput
-	idName  string // of the input that takes the sequence's id
+	idName  string // the input that takes the sequence's id, or ""
 	idType  tensor.DType
 	states  []state
 }
 
+// flagInput is a control input that tells the model whether a request starts or ends its sequence, or is ready.
 type flagInput struct {
 	name   string
-	flag   int           // 0 for one that is always set
-	values tensor.Tensor // for unset and set
+	flag   int           // sequenceStart, sequenceEnd, or 0 for the ready input, which is always set
+	values tensor.Tensor // two elements: for unset and for set
 }
 
 // state is an output that comes back as an input of the next request.
@@ -54,41 +55,45 @@ type state struct {
 	initial       tensor.Tensor
 }
 
-// newControls returns nil for a model that has no sequences.
+// newControls reads a model's sequence_batching. It returns nil for a model that has no sequences.
 func newControls(m *Model) (*controls, error) {
 	config := m.Config.GetSequenceBatching()
 	if config == nil {
 		return nil, nil
 	}
 	c := &controls{
-		slots: max(1, int(cmp.Or(config.GetOldest().GetMaxCandidateSequences(), m.Config.GetMaxBatchSize()))),
-		idle:  cmp.Or(wire.Micros(config.GetMaxSequenceIdleMicroseconds()).Duration(), time.Second), batched: m.Config.GetMaxBatchSize() > 0,
+		slots:   max(1, int(cmp.Or(config.GetOldest().GetMaxCandidateSequences(), m.Config.GetMaxBatchSize()))),
+		idle:    cmp.Or(wire.Micros(config.GetMaxSequenceIdleMicroseconds()).Duration(), time.Second),
+		batched: m.Config.GetMaxBatchSize() > 0,
 	}
 	var errs []error
 	for _, input := range config.GetControlInput() {
 		for _, control := range input.GetControl() {
-			errs = append(errs, c.add(input.GetName(), control))
+			errs = append(errs, c.addControl(input.GetName(), control))
 		}
 	}
 	for _, declared := range config.GetState() {
-		initial, err := c.initial(m.Dir, declared)
+		initial, err := c.initialState(m.Dir, declared)
 		if err != nil {
 			errs = append(errs, fmt.Errorf("state %q: %w", declared.GetInputName(), err))
 		}
-		c.states = append(c.states, state{declared.GetInputName(), declared.GetOutputName(), initial})
+		c.states = append(c.states, state{input: declared.GetInputName(), output: declared.GetOutputName(), initial: initial})
 	}
 	if config.GetIterativeSequence() {
 		errs = append(errs, errors.New("iterative_sequence is not supported: loop in a decoupled model instead"))
 	}
-	usesSlots := slices.ContainsFunc(c.flags, func(f flagInput) bool { return f.flag == 0 })
-	if usesSlots && config.GetOldest() == nil && c.slots > 1 && c.idName == "" && len(c.states) == 0 {
-		errs = append(errs, errors.New("the model may tell sequences apart by their place in a batch, and tutti gives it one request at a time: "+
+
+	hasReadyInput := slices.ContainsFunc(c.flags, func(f flagInput) bool { return f.flag == 0 })
+	usesSlots := hasReadyInput && config.GetOldest() == nil && c.slots > 1
+	if usesSlots && c.idName == "" && len(c.states) == 0 {
+		errs = append(errs, errors.New("the model may tell sequences apart by their place in a batch, "+
+			"and tutti gives it one request at a time: "+
 			"set max_batch_size to 1, or add CONTROL_SEQUENCE_CORRID if it goes by their ids"))
 	}
 	return c, errors.Join(errs...)
 }
 
-func (c *controls) add(name string, control *pb.ModelSequenceBatching_Control) (err error) {
+func (c *controls) addControl(name string, control *pb.ModelSequenceBatching_Control) (err error) {
 	input := flagInput{name: name}
 	switch control.GetKind() {
 	case pb.ModelSequenceBatching_Control_CONTROL_SEQUENCE_CORRID:
@@ -112,16 +117,17 @@ func (c *controls) add(name string, control *pb.ModelSequenceBatching_Control) (
 	return fmt.Errorf("control %q needs two values in int32_false_true, fp32_false_true or bool_false_true", name)
 }
 
-func (c *controls) initial(dir string, declared *pb.ModelSequenceBatching_State) (tensor.Tensor, error) {
+// initialState returns a state's value at the start of a sequence: zeros, or the content of its data_file.
+func (c *controls) initialState(dir string, declared *pb.ModelSequenceBatching_State) (tensor.Tensor, error) {
 	dtype, err := v2codec.ParseConfigDatatype(declared.GetDataType())
 	if err != nil {
 		return tensor.Tensor{}, err
 	}
 	dims := declared.GetDims()
-	name := ""
+	dataFile := ""
 	if given := declared.GetInitialState(); len(given) > 0 {
 		dims = given[0].GetDims()
-		name = given[0].GetDataFile()
+		dataFile = given[0].GetDataFile()
 	}
 	var shape []int
 	if c.batched {
@@ -133,10 +139,11 @@ func (c *controls) initial(dir string, declared *pb.ModelSequenceBatching_State)
 	if count, err := tensor.Count(shape); err != nil || count > maxStateElements {
 		return tensor.Tensor{}, fmt.Errorf("dims %v pass the limit of %d elements", dims, maxStateElements)
 	}
-	if name == "" {
+
+	if dataFile == "" {
 		return tensor.Zeros(dtype, shape...), nil
 	}
-	file, err := os.OpenInRoot(filepath.Join(dir, "initial_state"), name)
+	file, err := os.OpenInRoot(filepath.Join(dir, "initial_state"), dataFile)
 	if err != nil {
 		return tensor.Tensor{}, err
 	}
@@ -147,27 +154,40 @@ func (c *controls) initial(dir string, declared *pb.ModelSequenceBatching_State)
 	return v2codec.ParseRaw(tensor.TypeOf(dtype, shape...), raw)
 }
 
-// describe adds a request's sequence to its meta. A model with no controls, a nil c, is told of one all the same.
-func (c *controls) describe(ctx context.Context, req *dag.Request, meta *wire.Meta) error {
-	sequence := req.Caller.Sequence
-	if sequence.ID == "" { // the plain door gives it as parameters
-		sequence.Start = req.Parameters[kserve.SequenceStart] == true
-		sequence.End = req.Parameters[kserve.SequenceEnd] == true
-		switch id := req.Parameters[kserve.SequenceID].(type) {
-		case string:
-			sequence.ID = id
-		case float64:
-			if id >= 1 && id <= tensorjson.MaxExact && id == math.Trunc(id) {
-				sequence.ID = strconv.FormatInt(int64(id), 10)
-			}
+// sequenceOf returns a request's sequence, whose ID is empty if it has none.
+func sequenceOf(req *dag.Request) dag.Sequence {
+	if req.Caller.Sequence.ID != "" {
+		return req.Caller.Sequence
+	}
+	// The REST door gives the sequence as parameters.
+	sequence := dag.Sequence{
+		Start: req.Parameters[kserve.SequenceStart] == true,
+		End:   req.Parameters[kserve.SequenceEnd] == true,
+	}
+	switch id := req.Parameters[kserve.SequenceID].(type) {
+	case string:
+		sequence.ID = id
+	case float64:
+		if id >= 1 && id <= tensorjson.MaxExact && id == math.Trunc(id) {
+			sequence.ID = strconv.FormatInt(int64(id), 10)
 		}
 	}
-	if sequence.ID == "" && c != nil {
-		return dag.Errorf(dag.Invalid, "the model keeps state for each sequence, so it needs the parameter %s: a string, or a whole number above 0", kserve.SequenceID)
-	} else if sequence.ID == "" {
-		return nil
+	return sequence
+}
+
+// addSequence adds a request's sequence to its meta. It may be called on nil, since a model with no sequence_batching is
+// told of a sequence all the same.
+func (c *controls) addSequence(ctx context.Context, req *dag.Request, meta *wire.Meta) error {
+	sequence := sequenceOf(req)
+	if sequence.ID == "" {
+		if c == nil {
+			return nil
+		}
+		return dag.Errorf(dag.Invalid,
+			"the model keeps state for each sequence, so it needs the parameter %s: a string, or a whole number above 0", kserve.SequenceID)
 	}
-	if err := c.identify(ctx, sequence.ID, meta); err != nil {
+
+	if err := c.setCorrelationID(ctx, sequence.ID, meta); err != nil {
 		return err
 	}
 	if sequence.Start {
@@ -184,16 +204,15 @@ func (c *controls) describe(ctx context.Context, req *dag.Request, meta *wire.Me
 	return nil
 }
 
-// identify sets the correlation id that the model sees for an owner's sequence.
-func (c *controls) identify(ctx context.Context, id string, meta *wire.Meta) error {
+// setCorrelationID sets the correlation id that the model sees for an owner's sequence.
+func (c *controls) setCorrelationID(ctx context.Context, id string, meta *wire.Meta) error {
 	number, err := strconv.ParseUint(id, 10, 64)
 	meta.TextSequence = err != nil || strconv.FormatUint(number, 10) != id
 	dtype := tensor.Uint64
-	switch {
-	case c == nil || c.idName == "":
-	case c.idType.IsText():
+	hasIDInput := c != nil && c.idName != ""
+	if hasIDInput && c.idType.IsText() {
 		meta.TextSequence = true
-	default:
+	} else if hasIDInput {
 		dtype = c.idType
 		if _, err := tensor.Scalar(number).Cast(dtype); err != nil || meta.TextSequence {
 			return dag.Errorf(dag.Invalid, "the parameter %s must be a number that fits %s", kserve.SequenceID, dtype)
@@ -204,8 +223,19 @@ func (c *controls) identify(ctx context.Context, id string, meta *wire.Meta) err
 	return nil
 }
 
-// inputs returns the control and state tensors of a sequence's next request.
-func (c *controls) inputs(s *sequence, meta *wire.Meta) (tensors []wire.Tensor, err error) {
+// ownedID returns what a model is told in place of a caller's sequence id, since models keep their state by that.
+// A number stays a number above 0 that fits the type.
+func ownedID(ctx context.Context, id string, isText bool, dtype tensor.DType) string {
+	if isText || dag.Owner(ctx) == "" {
+		return fmt.Sprint(dag.OwnedSequenceID(ctx, id))
+	}
+	number, _ := strconv.ParseUint(id, 10, 64) // an id that is no number has isText set
+	owned, _ := dag.OwnedSequenceID(ctx, number).(int64)
+	return strconv.FormatInt(max(1, owned>>(64-8*dtype.Size())), 10)
+}
+
+// nextInputs returns the control and state tensors of a sequence's next request.
+func (c *controls) nextInputs(s *sequence, meta *wire.Meta) (tensors []wire.Tensor, err error) {
 	shape := []int{1}
 	if c.batched {
 		shape = []int{1, 1}
@@ -220,7 +250,7 @@ func (c *controls) inputs(s *sequence, meta *wire.Meta) (tensors []wire.Tensor, 
 	if c.idName != "" {
 		id := tensor.Scalar(meta.Sequence)
 		if !c.idType.IsText() {
-			number, _ := strconv.ParseUint(meta.Sequence, 10, 64) // identify has checked it
+			number, _ := strconv.ParseUint(meta.Sequence, 10, 64) // setCorrelationID has checked it
 			id, err = tensor.Scalar(number).Cast(c.idType)
 			if err != nil {
 				return nil, err
@@ -240,8 +270,8 @@ func (c *controls) inputs(s *sequence, meta *wire.Meta) (tensors []wire.Tensor, 
 	return tensors, nil
 }
 
-// keep notes an output, if it is a state.
-func (c *controls) keep(s *sequence, t wire.Tensor) {
+// keepState keeps an output for the sequence's next request, if it is a state.
+func (c *controls) keepState(s *sequence, t wire.Tensor) {
 	if i := slices.IndexFunc(c.states, func(state state) bool { return state.output == t.Name }); i >= 0 {
 		s.values[i] = t.Value
 	}

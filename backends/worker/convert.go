@@ -5,40 +5,42 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tutti-gateway/tutti/backends/worker/internal/wire"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/codec/v2codec"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// deal gives each row its part of a model's tensor.
+// splitOutput gives each row its part of a model's output.
 //
 // Triton does not check a Python model's outputs against its config, so many are slightly off. Later steps rely on
 // the types of ports, so what can be mended without loss is mended here and the rest is refused.
-func deal(value tensor.Tensor, batched bool, rows []dag.Row, port int, out dag.Port) error {
+func splitOutput(value tensor.Tensor, batched bool, rows []dag.Row, port int, out dag.Port) error {
 	given := value
 	want := out.Type
-	if out.Loose && keepsType(value, want.DType) {
+	if out.Loose && castMayChange(value, want.DType) {
 		want.DType = value.DType()
 	}
 	value, err := Retype(value, want.DType)
 	if err != nil {
 		return err
 	}
-	if !batched || len(rows) == 1 && (value.Rank() == 0 || value.Dim(0) != 1) {
+
+	omitsBatchAxis := len(rows) == 1 && (value.Rank() == 0 || value.Dim(0) != 1)
+	if !batched || omitsBatchAxis {
 		var ok bool
-		rows[0].Values[port], ok = reshape(value, want)
+		rows[0].Values[port], ok = fitShape(value, want)
 		if !ok {
 			return fmt.Errorf("expected %s, but got %s", want, given)
 		}
 		return nil
 	}
+
 	if !dag.SplitInto(rows, port, value) {
 		return fmt.Errorf("expected a first axis of %d, for the rows of the request, but got %s", len(rows), given)
 	}
 	for i := range rows {
 		var ok bool
-		rows[i].Values[port], ok = reshape(rows[i].Values[port], want)
+		rows[i].Values[port], ok = fitShape(rows[i].Values[port], want)
 		if !ok {
 			return fmt.Errorf("expected %s for each of %d rows, but got %s", want, len(rows), given)
 		}
@@ -46,9 +48,9 @@ func deal(value tensor.Tensor, batched bool, rows []dag.Row, port int, out dag.P
 	return nil
 }
 
-// keepsType reports whether the declared type might change some numbers. A wider float counts whatever it holds, so that
-// all rows have one type.
-func keepsType(value tensor.Tensor, declared tensor.DType) bool {
+// castMayChange reports whether a cast to the declared type might change some numbers. A wider float counts whatever it
+// holds, so that all rows have one type.
+func castMayChange(value tensor.Tensor, declared tensor.DType) bool {
 	given := value.DType()
 	switch {
 	case given == declared || given.IsText():
@@ -61,21 +63,12 @@ func keepsType(value tensor.Tensor, declared tensor.DType) bool {
 }
 
 // Retype converts a tensor to another type that holds the same values.
-func Retype(value tensor.Tensor, want tensor.DType) (_ tensor.Tensor, err error) {
+func Retype(value tensor.Tensor, want tensor.DType) (tensor.Tensor, error) {
 	switch given := value.DType(); {
 	case given == want || want == tensor.Any:
 		return value, nil
 	case given.IsText() && want.IsText():
-		value, err = v2codec.Text(value)
-		if err != nil {
-			return value, fmt.Errorf("%w: if it is not meant to be text, its type is bytes", err)
-		}
-		if want == tensor.JSON {
-			if i := slices.IndexFunc(tensor.Values[string](value), func(s string) bool { return !json.Valid([]byte(s)) }); i >= 0 {
-				return value, fmt.Errorf("element %d is not JSON", i)
-			}
-		}
-		return value.As(want), nil
+		return retypeText(value, want)
 	case want.Accepts(given):
 		return value, nil
 	case !given.IsText() && want.Size() > 0:
@@ -86,15 +79,30 @@ func Retype(value tensor.Tensor, want tensor.DType) (_ tensor.Tensor, err error)
 	return value, fmt.Errorf("expected %s, but got %s", want, value)
 }
 
-// reshape adds or drops axes of size 1, at the front or else at the back, to make a value fit a type.
-func reshape(value tensor.Tensor, want tensor.Type) (tensor.Tensor, bool) {
+// retypeText converts between bytes, strings and JSON, if the elements are valid as the new type.
+func retypeText(value tensor.Tensor, want tensor.DType) (tensor.Tensor, error) {
+	value, err := v2codec.Text(value)
+	if err != nil {
+		return value, fmt.Errorf("%w: if it is not meant to be text, its type is bytes", err)
+	}
+	if want == tensor.JSON {
+		if i := slices.IndexFunc(tensor.Values[string](value), func(s string) bool { return !json.Valid([]byte(s)) }); i >= 0 {
+			return value, fmt.Errorf("element %d is not JSON", i)
+		}
+	}
+	return value.As(want), nil
+}
+
+// fitShape adds or drops axes of size 1, at the front or else at the back, to make a value fit a type.
+func fitShape(value tensor.Tensor, want tensor.Type) (tensor.Tensor, bool) {
 	if want.Holds(value) {
 		return value, true
 	}
 	shape := value.Shape()
 	extra := value.Rank() - want.Rank()
 	var candidates [2][]int
-	if ones := slices.Repeat([]int{1}, max(extra, -extra)); extra < 0 {
+	if extra < 0 {
+		ones := slices.Repeat([]int{1}, -extra)
 		candidates = [2][]int{slices.Concat(ones, shape), slices.Concat(shape, ones)}
 	} else {
 		candidates = [2][]int{shape[extra:], shape[:want.Rank()]}
@@ -105,59 +113,4 @@ func reshape(value tensor.Tensor, want tensor.Type) (tensor.Tensor, bool) {
 		}
 	}
 	return tensor.Tensor{}, false
-}
-
-// modelError is one that a model reported or raised. A shared one ended a batch of several requests.
-type modelError struct {
-	error
-	shared bool
-}
-
-func (e modelError) Unwrap() error { return e.error }
-
-// Triton's numbers for errors.
-const (
-	tritonInternal = iota + 1
-	tritonNotFound
-	tritonInvalid
-	tritonUnavailable
-	tritonUnsupported
-	tritonExists
-	tritonCancelled
-)
-
-func codeOf(number int) dag.Code {
-	switch number {
-	case tritonNotFound:
-		return dag.NotFound
-	case tritonInvalid, tritonUnsupported, tritonExists:
-		return dag.Invalid
-	case tritonUnavailable:
-		return dag.Unavailable
-	case tritonCancelled:
-		return dag.Canceled
-	}
-	return dag.Internal
-}
-
-func numberOf(err error) int {
-	switch dag.CodeOf(err) {
-	case dag.NotFound:
-		return tritonNotFound
-	case dag.Invalid, dag.TooLarge:
-		return tritonInvalid
-	case dag.Unavailable, dag.Overloaded, dag.Timeout:
-		return tritonUnavailable
-	case dag.Canceled:
-		return tritonCancelled
-	}
-	return tritonInternal
-}
-
-// valueAnswer returns the last answer to what a worker has asked.
-func valueAnswer(id uint64, value float64, err error) wire.Message {
-	if err != nil {
-		return wire.Message{Kind: wire.Answer, ID: id, Flags: wire.Final | wire.Failed, Meta: &wire.Meta{Error: err.Error(), Code: numberOf(err)}}
-	}
-	return wire.Message{Kind: wire.Answer, ID: id, Flags: wire.Final, Meta: &wire.Meta{Value: value}}
 }

@@ -33,20 +33,22 @@ type dependencies struct {
 	outdated bool
 }
 
+// dependency is what is known of one path.
 type dependency struct {
-	state                 string // when a worker first told of it, or had written it and loaded
+	state                 string // its stateOf when a worker first reported it or, if the model wrote it, once the model had loaded
 	used, loaded, written bool
-	// own says that the model writes it while it serves, so that a change in it is no news.
-	own bool
+	// writtenWhileServing says that a change in the file is the model's own doing, and no reason to reload.
+	writtenWhileServing bool
 }
 
 // savedStates has the paths that a model has loaded and later written. It outlasts the model, since one that saves its
 // state in finalize does so when its successor has loaded that file, and each would make --watch replace the next.
 var savedStates sync.Map
 
-func (d *dependencies) note(action, path string) {
+// record notes what a worker has reported of a path.
+func (d *dependencies) record(action, path string) {
 	if action == fileUnknown {
-		d.outdate()
+		d.markOutdated()
 		return
 	}
 	state := stateOf(path)
@@ -70,7 +72,7 @@ func (d *dependencies) note(action, path string) {
 		file.loaded = true
 	case fileWritten:
 		file.written = true
-		file.own = d.serving
+		file.writtenWhileServing = d.serving
 		if file.loaded {
 			savedStates.Store(path, true)
 		}
@@ -86,8 +88,9 @@ func (d *dependencies) isProduct(path string) bool {
 	return saved || d.files[path].written
 }
 
-// settle takes the files that the model has written while it loaded, such as a download, as they are now.
-func (d *dependencies) settle() {
+// markLoaded notes that the model has loaded. The files that it has written so far, such as a download, count as
+// unchanged in their present state.
+func (d *dependencies) markLoaded() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.serving = true
@@ -99,8 +102,8 @@ func (d *dependencies) settle() {
 	}
 }
 
-// outdate keeps the next reload from taking the model over.
-func (d *dependencies) outdate() {
+// markOutdated has the next reload start the model again.
+func (d *dependencies) markOutdated() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.outdated = true
@@ -112,11 +115,11 @@ func (d *dependencies) snapshot() (files map[string]dependency, outdated bool) {
 	return maps.Clone(d.files), d.outdated
 }
 
-// changed reports whether a new worker might read something else than these have.
+// changed reports whether a new worker might read something else than the running ones have.
 func (d *dependencies) changed() bool {
 	files, outdated := d.snapshot()
 	for path, file := range files {
-		if file.used && !file.own && stateOf(path) != file.state {
+		if file.used && !file.writtenWhileServing && stateOf(path) != file.state {
 			return true
 		}
 	}
@@ -125,11 +128,11 @@ func (d *dependencies) changed() bool {
 
 // declare tells a step's site of the files, once its model has loaded.
 func (d *dependencies) declare(ctx context.Context, site *dag.Site) {
-	d.settle()
+	d.markLoaded()
 	files, _ := d.snapshot()
 	for _, path := range slices.Sorted(maps.Keys(files)) {
 		if files[path].loaded {
-			_, _ = site.Path(ctx, path) // one that is missing is left to changed
+			_, _ = site.Path(ctx, path) // a missing file is noticed by d.changed
 		}
 	}
 	site.ReopenIf(d.changed)

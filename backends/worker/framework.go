@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 
-	"github.com/tutti-gateway/tutti/backends/worker/internal/wire"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/internal/suggest"
@@ -16,7 +14,7 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// frameworkKeys are those of every step that runs a framework's saved model in a worker.
+// frameworkKeys are the keys of every step that runs a framework's saved model in a worker.
 type frameworkKeys struct {
 	OutputNames  []string        `key:"output_names" doc:"The outputs to give. In a graph they may be any of its nodes. The default is the model's own."`
 	InputTypes   dag.Map[string] `key:"input_types" doc:"The type of one row of an input whose shape the model leaves open, as in {x: \"fp32[4]\"}."`
@@ -33,7 +31,7 @@ var frameworkDefaults = frameworkKeys{MaxBatchSize: 64, MaxQueue: defaultMaxQueu
 type framework struct {
 	frameworkKeys
 	model *Model
-	// name and which are those of its needs.Program.
+	// name and which are the Name and Which of the framework's needs.Program.
 	name, which string
 	// install says how to get the framework.
 	install func() string
@@ -41,44 +39,48 @@ type framework struct {
 	description *description
 }
 
-// declared returns the model's tensors. Where the framework is missing, the config's own types do for a check.
-func (f *framework) declared(ctx context.Context, name string) (declared batch.Model, err error) {
+// batchModel returns the model's inputs and outputs.
+// Where the framework is not installed, the config's own types are enough for a check.
+func (f *framework) batchModel(ctx context.Context, name string) (declared batch.Model, err error) {
 	f.model.Config = &pb.ModelConfig{Name: name, InstanceGroup: []*pb.ModelInstanceGroup{{Count: int32(f.Instances)}}}
-	f.note(ctx)
+	f.declareProgram(ctx)
 	inputTypes, inputErr := parsePorts("input_types", f.InputTypes)
 	outputTypes, outputErr := parsePorts("output_types", f.OutputTypes)
 	if err := errors.Join(inputErr, outputErr); err != nil {
 		return declared, err
 	}
+
 	if f.description == nil {
 		f.description, err = describe(ctx, f.model)
-		err = f.advise(err)
+		err = f.addInstallHint(err)
 		if dag.CodeOf(err) == dag.Unavailable && len(inputTypes) > 0 && len(outputTypes) > 0 {
-			f.description = &description{Inputs: describePorts(inputTypes), Outputs: describePorts(outputTypes)}
+			f.description = &description{Inputs: specsOfPorts(inputTypes), Outputs: specsOfPorts(outputTypes)}
 		} else if err != nil {
 			return declared, dag.KeyErrorf("model", "%w", err)
 		}
 	}
-	outputs, nameErr := choose("output", f.description.Outputs, f.OutputNames)
-	declared.RowsFirst = f.description.Rows || f.Batch != nil && *f.Batch
-	declared.Inputs, inputErr = declare("input", f.description.Inputs, inputTypes)
-	declared.Outputs, outputErr = declare("output", outputs, outputTypes)
+
+	outputs, nameErr := chooseOutputs(f.description.Outputs, f.OutputNames)
+	vouched := f.Batch != nil && *f.Batch
+	declared.RowsFirst = f.description.Rows || vouched
+	declared.Inputs, inputErr = batchTensors("input", f.description.Inputs, inputTypes)
+	declared.Outputs, outputErr = batchTensors("output", outputs, outputTypes)
 	if len(declared.Inputs) == 0 {
 		inputErr = dag.KeyErrorf("model", "its outputs depend on no input")
 	}
 	return declared, cmp.Or(nameErr, errors.Join(inputErr, outputErr))
 }
 
-// advise adds what to install to the error of a worker that lacks its framework.
-func (f *framework) advise(err error) error {
+// addInstallHint adds what to install to the error of a worker that lacks its framework.
+func (f *framework) addInstallHint(err error) error {
 	if _, missing := errors.AsType[missingError](err); missing {
 		return dag.Errorf(dag.Unavailable, "%w: %s", err, f.install())
 	}
 	return err
 }
 
-// choose returns the named tensors, or all.
-func choose(role string, all []described, names []string) (chosen []described, _ error) {
+// chooseOutputs returns the outputs that output_names names, or all if it is empty.
+func chooseOutputs(all []tensorSpec, names []string) (chosen []tensorSpec, _ error) {
 	if len(names) == 0 {
 		return all, nil
 	}
@@ -87,71 +89,81 @@ func choose(role string, all []described, names []string) (chosen []described, _
 		at := slices.Index(known, name)
 		switch {
 		case at < 0:
-			return nil, dag.KeyErrorf(role+"_names", "%s", suggest.Unknown(role, name, known))
+			return nil, dag.KeyErrorf("output_names", "%s", suggest.Unknown("output", name, known))
 		case slices.Contains(names[:i], name):
-			return nil, dag.KeyErrorf(role+"_names", "%q is there twice", name)
+			return nil, dag.KeyErrorf("output_names", "%q is there twice", name)
 		}
 		chosen = append(chosen, all[at])
 	}
 	return chosen, nil
 }
 
-// declare returns tensors as the batcher takes them, with the types that the config gives to their rows.
-func declare(role string, all []described, rows []dag.Port) (tensors []batch.Tensor, _ error) {
+// batchTensors returns tensors as the batcher takes them, with the types that the config gives to their rows.
+func batchTensors(role string, all []tensorSpec, rows []dag.Port) (tensors []batch.Tensor, _ error) {
 	var errs []error
 	for _, d := range all {
-		t, err := d.tensor(role)
+		t, err := d.batchTensor(role)
 		tensors = append(tensors, t)
 		errs = append(errs, err)
 	}
 	known := namesOf(all)
 	for _, row := range rows {
-		switch at := slices.Index(known, row.Name); {
-		case at < 0:
+		at := slices.Index(known, row.Name)
+		if at < 0 {
 			errs = append(errs, dag.KeyErrorf(role+"_types", "%s", suggest.Unknown(role, row.Name, known)))
-		case errs[at] != nil:
-		case tensors[at].DType != row.Type.DType && (!tensors[at].DType.IsText() || !row.Type.DType.IsText()):
-			errs = append(errs, dag.KeyErrorf(role+"_types", "%q is %s in the model, and not %s", row.Name, tensors[at].DType, row.Type.DType))
-		default:
-			tensors[at].DType = row.Type.DType
-			tensors[at].AnyRank = false
-			tensors[at].Axes = axes(slices.Concat([]int{tensor.Variable}, row.Type.Shape))
+			continue
 		}
+		if errs[at] != nil {
+			continue // the model's own type is refused already
+		}
+		t := &tensors[at]
+		bothText := t.DType.IsText() && row.Type.DType.IsText()
+		if t.DType != row.Type.DType && !bothText {
+			errs = append(errs, dag.KeyErrorf(role+"_types", "%q is %s in the model, and not %s", row.Name, t.DType, row.Type.DType))
+			continue
+		}
+		t.DType = row.Type.DType
+		t.AnyRank = false
+		t.Axes = axes(slices.Concat([]int{tensor.Variable}, row.Type.Shape))
 	}
 	return tensors, errors.Join(errs...)
 }
 
-// finder is the config of a framework's kind.
-type finder interface {
+// frameworkConfig is the config of a framework's kind.
+type frameworkConfig interface {
 	framework(context.Context, *dag.Site) (*framework, error)
 }
 
 // inspect returns a model's tensors and, for each input, nil or another shape that it may have.
-func inspect(ctx context.Context, site *dag.Site, config finder) (_ batch.Model, unflattened [][]int, _ error) {
+func inspect(ctx context.Context, site *dag.Site, config frameworkConfig) (_ batch.Model, unflattened [][]int, _ error) {
 	f, err := config.framework(ctx, site)
 	if err != nil {
 		return batch.Model{}, nil, err
 	}
-	declared, err := f.declared(ctx, site.Name)
+	declared, err := f.batchModel(ctx, site.Name)
 	for i := range declared.Inputs {
 		unflattened = append(unflattened, f.description.Inputs[i].Unflattened)
 	}
 	return declared, unflattened, err
 }
 
-func checkFramework(ctx context.Context, site *dag.Site, config finder) (dag.Signature, error) {
+// checkFramework is the Check of a framework's kind.
+func checkFramework(ctx context.Context, site *dag.Site, config frameworkConfig) (dag.Signature, error) {
 	f, err := config.framework(ctx, site)
 	if err != nil {
 		return dag.Signature{}, err
 	}
-	declared, err := f.declared(ctx, site.Name)
+	declared, err := f.batchModel(ctx, site.Name)
 	if err != nil {
 		return dag.Signature{}, err
 	}
-	var layout *batch.Layout
+
+	var layout *batch.Layout // set by Bind, for Open
 	inputs, outputs := declared.Ports()
 	return dag.Signature{
-		Inputs: inputs, Outputs: outputs, Caching: dag.Caching{Recheck: dag.DefaultRecheck},
+		Inputs:  inputs,
+		Outputs: outputs,
+		Caching: dag.Caching{Recheck: dag.DefaultRecheck},
 		Bind: func(given []dag.Port) (outputs []dag.Port, err error) {
 			bound := declared
 			bound.Inputs = slices.Clone(declared.Inputs)
@@ -166,74 +178,12 @@ func checkFramework(ctx context.Context, site *dag.Site, config finder) (dag.Sig
 		Open: func(ctx context.Context) (dag.Step, error) {
 			p, err := openPool(ctx, f.model, policy{maxQueue: math.MaxInt}) // the batcher has the queue
 			if err != nil {
-				return nil, f.advise(err)
+				return nil, f.addInstallHint(err)
 			}
 			s := &frameworkStep{workers: p, declared: declared}
-			s.Step = batch.New(batch.NewPool(f.Instances), layout, batch.Options{MaxRows: f.MaxBatchSize, MaxQueue: f.MaxQueue}, s.call)
+			options := batch.Options{MaxRows: f.MaxBatchSize, MaxQueue: f.MaxQueue}
+			s.Step = batch.New(batch.NewPool(f.Instances), layout, options, s.runBatch)
 			return s, nil
 		},
 	}, nil
-}
-
-// frameworkStep gives each of the batcher's batches to a worker, as one call.
-type frameworkStep struct {
-	*batch.Step
-	workers  *pool
-	declared batch.Model
-}
-
-func (s *frameworkStep) Close() error { return errors.Join(s.Step.Close(), s.workers.Close()) }
-
-func (s *frameworkStep) call(ctx context.Context, b batch.Batch) ([]tensor.Tensor, error) {
-	c := &call{ctx: ctx, rows: 1, size: 1, alone: true, meta: &wire.Meta{Outputs: []string{}}}
-	for i, in := range s.declared.Inputs {
-		c.tensors = append(c.tensors, wire.Tensor{Name: in.Name, Value: b.Inputs[i]})
-	}
-	for i, out := range s.declared.Outputs {
-		if b.Outputs[i] {
-			c.meta.Outputs = append(c.meta.Outputs, out.Name)
-		}
-	}
-	reply, err := s.workers.ask(c)
-	if err != nil {
-		return nil, err
-	}
-	if reply.Flags&wire.Failed != 0 {
-		return nil, dag.Errorf(codeOf(reply.Meta.Code), "the model failed on %s: %s", given(c.tensors), reply.Meta.Error)
-	}
-	outputs := make([]tensor.Tensor, len(s.declared.Outputs))
-	for _, t := range reply.Tensors {
-		if i := slices.IndexFunc(s.declared.Outputs, func(out batch.Tensor) bool { return out.Name == t.Name }); i >= 0 {
-			outputs[i], err = Retype(t.Value, s.declared.Outputs[i].DType)
-			if err != nil {
-				return nil, fmt.Errorf("output %q: %w", t.Name, err)
-			}
-		}
-	}
-	return outputs, nil
-}
-
-func given(inputs []wire.Tensor) (text string) {
-	for i, in := range inputs {
-		if i > 0 {
-			text += ", "
-		}
-		text += in.Name + " " + in.Value.String()
-	}
-	return text
-}
-
-// ask runs a call that has one response.
-func (p *pool) ask(c *call) (wire.Message, error) {
-	if err := p.submit(c, true); err != nil {
-		return wire.Message{}, err
-	}
-	defer p.leave(c)
-	for {
-		if replies, _, err := p.next(c); err != nil {
-			return wire.Message{}, err
-		} else if len(replies) > 0 {
-			return replies[0], nil
-		}
-	}
 }

@@ -41,7 +41,7 @@ func (c *jvmConfig) Check(ctx context.Context, site *dag.Site) (dag.Signature, e
 	return checkFramework(ctx, site, c)
 }
 
-// Inspect is for a reader that wires the step by itself.
+// Inspect returns the model's tensors and the other shapes of its inputs, for a config reader that wires the step itself.
 func (c *jvmConfig) Inspect(ctx context.Context, site *dag.Site) (batch.Model, [][]int, error) {
 	return inspect(ctx, site, c)
 }
@@ -63,9 +63,11 @@ func (c *jvmConfig) framework(ctx context.Context, site *dag.Site) (*framework, 
 	if err != nil {
 		return nil, err
 	}
+
 	m := &Model{
-		Options: Options{HangTimeout: c.HangTimeout, StartTimeout: c.StartTimeout}, file: absolute(file),
-		args: map[string]string{"outputs": strings.Join(c.OutputNames, "\n"), "loader": c.Loader},
+		Options: Options{HangTimeout: c.HangTimeout, StartTimeout: c.StartTimeout},
+		file:    absolute(file),
+		args:    map[string]string{"outputs": strings.Join(c.OutputNames, "\n"), "loader": c.Loader},
 		program: func(ctx context.Context) (program, error) {
 			w, err := java.Prepare(ctx, classpath, cache)
 			if errors.Is(err, java.ErrMissing) {
@@ -81,7 +83,13 @@ func (c *jvmConfig) framework(ctx context.Context, site *dag.Site) (*framework, 
 		return "this step needs a JDK, 11 or later, and Deeplearning4j's jars, which `" + java.InstallCommand(cache) +
 			"` installs; or name your own in " + classpathVariable
 	}
-	return &framework{frameworkKeys: c.frameworkKeys, model: m, name: "Java", which: strings.Join(classpath, "\x00"), install: install}, nil
+	return &framework{
+		frameworkKeys: c.frameworkKeys,
+		model:         m,
+		name:          "Java",
+		which:         strings.Join(classpath, "\x00"),
+		install:       install,
+	}, nil
 }
 
 // hasNormalizer reports whether a file is a .zip into which Deeplearning4j's ModelSerializer has put a normalizer.
@@ -94,6 +102,7 @@ func hasNormalizer(file string) bool {
 	return slices.ContainsFunc(archive.File, func(entry *zip.File) bool { return entry.Name == "normalizer.bin" })
 }
 
+// classpath returns the step's own class path, or else that of the environment, or else the jars in the cache.
 func (c *jvmConfig) classpath(ctx context.Context, site *dag.Site, cache string) (paths []string, _ error) {
 	for _, entry := range c.Classpath {
 		path, err := site.Path(ctx, entry)

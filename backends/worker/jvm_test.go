@@ -18,7 +18,8 @@ import (
 
 func TestAReloadAndTheCacheKnowTheCodeOnAClasspath(t *testing.T) {
 	dir := t.TempDir()
-	touch(t, dir, "a.fb", "lib/A.JAR", "lib/org/Loader.class", "lib/org/unread.jar", "lib/server.log", "lib/.cache/Worker.class", "lone.jar")
+	touch(t, dir, "a.fb", "lib/A.JAR", "lib/org/Loader.class", "lib/org/unread.jar",
+		"lib/server.log", "lib/.cache/Worker.class", "lone.jar")
 	t.Setenv("JAVA_HOME", dir) // with no JVM, the step's types do for a check
 	t.Setenv("TUTTI_CLASSPATH", dir+"/lib/*:"+dir+"/lone.jar")
 	for _, keys := range []string{"", fmt.Sprintf(`, classpath: ["%s/lib", "%[1]s/lone.jar"]`, dir)} {

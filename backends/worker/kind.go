@@ -24,6 +24,7 @@ var Kind = dag.Kind{
 	New: func() dag.Config { return &config{Instances: 1, MaxQueue: defaultMaxQueue} },
 }
 
+// config has the keys of a python step.
 type config struct {
 	Model        string          `key:"model,required" file:"true" doc:"The Python file, or a folder with a model.py."`
 	InputTypes   dag.Map[string] `key:"input_types" doc:"The type of one row of each input, as in {text: string}. An input that is only wired has the type of what it is wired to."`
@@ -39,24 +40,33 @@ type config struct {
 }
 
 func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
-	file, fileErr := c.find(ctx, site)
-	inputs, inputErr := c.inputs(site.Wired)
+	file, fileErr := c.findFile(ctx, site)
+	inputs, inputErr := c.inputPorts(site.Wired)
 	outputs, outputErr := parsePorts("output_types", c.OutputTypes)
 	if len(c.OutputTypes) == 0 {
 		outputErr = dag.KeyErrorf("output_types", "the model needs at least one output")
 	}
+	var delayErr error
 	if c.MaxDelay != 0 && c.MaxBatchSize == 0 {
-		fileErr = errors.Join(fileErr, dag.KeyErrorf("max_queue_delay", "there are no batches to wait for without max_batch_size"))
+		delayErr = dag.KeyErrorf("max_queue_delay", "there are no batches to wait for without max_batch_size")
 	}
-	if err := errors.Join(fileErr, inputErr, outputErr); err != nil {
+	if err := errors.Join(fileErr, delayErr, inputErr, outputErr); err != nil {
 		return dag.Signature{}, err
 	}
-	if !c.Decoupled { // whose responses are joined, and reach later steps as they come
+
+	// The responses of a decoupled model are joined, and reach later steps as they come, so their types must hold.
+	if !c.Decoupled {
 		site.Loosen(c, outputs)
 	}
 	m := &Model{
-		Config: c.modelConfig(site.Name, filepath.Base(file), outputs), Version: "1", Dir: filepath.Dir(file),
-		Inputs: inputs, Outputs: outputs, Options: c.Options, file: file, rowWise: true,
+		Config:  c.modelConfig(site.Name, filepath.Base(file), outputs),
+		Version: "1",
+		Dir:     filepath.Dir(file),
+		Inputs:  inputs,
+		Outputs: outputs,
+		Options: c.Options,
+		file:    file,
+		rowWise: true,
 	}
 	signature, err := m.signature(ctx, site)
 	signature.Bind = func(given []dag.Port) ([]dag.Port, error) {
@@ -65,7 +75,10 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 				port.Type = given[i].Type
 			}
 			m.Config.Input = append(m.Config.Input, &pb.ModelInput{
-				Name: port.Name, DataType: v2codec.ConfigDatatype(port.Type.DType), Dims: dims(port.Type), Optional: port.Optional,
+				Name:     port.Name,
+				DataType: v2codec.ConfigDatatype(port.Type.DType),
+				Dims:     configDims(port.Type),
+				Optional: port.Optional,
 			})
 		}
 		return outputs, nil
@@ -73,15 +86,16 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	return signature, err
 }
 
-// find returns the model's file. Beside a lone file, only other Python files count as the model's.
-func (c *config) find(ctx context.Context, site *dag.Site) (string, error) {
+// findFile returns the model's file, and tells the site of those that go with it.
+// Beside a lone file, only other Python files count as the model's.
+func (c *config) findFile(ctx context.Context, site *dag.Site) (string, error) {
 	path, err := site.Path(ctx, c.Model)
 	if err != nil {
 		return "", dag.KeyErrorf("model", "%w", err)
 	}
 	path = absolute(path)
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		track(ctx, site, path, func(string) bool { return true })
+		trackFolder(ctx, site, path, everyFolder)
 		path, err = site.Path(ctx, filepath.Join(path, "model.py"))
 		if err != nil {
 			return "", dag.KeyErrorf("model", "%w: for a Triton model, name the folder of its version", err)
@@ -100,7 +114,8 @@ func (c *config) find(ctx context.Context, site *dag.Site) (string, error) {
 	return path, nil
 }
 
-func (c *config) inputs(wired []string) ([]dag.Port, error) {
+// inputPorts returns the ports of input_types, and one of any type for each other input that is wired.
+func (c *config) inputPorts(wired []string) ([]dag.Port, error) {
 	ports, err := parsePorts("input_types", c.InputTypes)
 	errs := []error{err}
 	for _, name := range wired {
@@ -121,6 +136,7 @@ func (c *config) inputs(wired []string) ([]dag.Port, error) {
 	return ports, errors.Join(errs...)
 }
 
+// parsePorts reads input_types or output_types. The key is for errors.
 func parsePorts(key string, types dag.Map[string]) (ports []dag.Port, _ error) {
 	var errs []error
 	for _, entry := range types {
@@ -147,8 +163,13 @@ func parsePorts(key string, types dag.Map[string]) (ports []dag.Port, _ error) {
 // modelConfig returns what the keys would be in a config.pbtxt, but for the inputs, whose types Bind learns.
 func (c *config) modelConfig(name, file string, outputs []dag.Port) *pb.ModelConfig {
 	config := &pb.ModelConfig{
-		Name: name, Backend: "python", DefaultModelFilename: file, MaxBatchSize: int32(c.MaxBatchSize),
-		InstanceGroup:          []*pb.ModelInstanceGroup{{Name: name + "_0", Kind: pb.ModelInstanceGroup_KIND_CPU, Count: int32(c.Instances)}},
+		Name:                 name,
+		Backend:              "python",
+		DefaultModelFilename: file,
+		MaxBatchSize:         int32(c.MaxBatchSize),
+		InstanceGroup: []*pb.ModelInstanceGroup{
+			{Name: name + "_0", Kind: pb.ModelInstanceGroup_KIND_CPU, Count: int32(c.Instances)},
+		},
 		ModelTransactionPolicy: &pb.ModelTransactionPolicy{Decoupled: c.Decoupled},
 		Parameters:             map[string]*pb.ModelParameter{},
 		SchedulingChoice: &pb.ModelConfig_DynamicBatching{DynamicBatching: &pb.ModelDynamicBatching{
@@ -160,12 +181,17 @@ func (c *config) modelConfig(name, file string, outputs []dag.Port) *pb.ModelCon
 		config.Parameters[entry.Key] = &pb.ModelParameter{StringValue: entry.Value}
 	}
 	for _, port := range outputs {
-		config.Output = append(config.Output, &pb.ModelOutput{Name: port.Name, DataType: v2codec.ConfigDatatype(port.Type.DType), Dims: dims(port.Type)})
+		config.Output = append(config.Output, &pb.ModelOutput{
+			Name:     port.Name,
+			DataType: v2codec.ConfigDatatype(port.Type.DType),
+			Dims:     configDims(port.Type),
+		})
 	}
 	return config
 }
 
-func dims(t tensor.Type) (sizes []int64) {
+// configDims returns the dims that a config.pbtxt would have for a row's type.
+func configDims(t tensor.Type) (sizes []int64) {
 	switch {
 	case t.AnyRank:
 		return []int64{tensor.Variable}

@@ -99,7 +99,10 @@ func TestFaultsOfAConfig(t *testing.T) {
 		dagtest.ExpectError(t, err, want)
 	}
 	for interpreter, want := range map[string]string{
-		"no-such-python": `"no-such-python" is not there`, "./no/python": "no such file", t.TempDir(): "no Python environment", "false": "exit status 1",
+		"no-such-python": `"no-such-python" is not there`,
+		"./no/python":    "no such file",
+		t.TempDir():      "no Python environment",
+		"false":          "exit status 1",
 	} {
 		_, err := dagtest.Load(t, strings.Replace(config(t, file, keys), environment(t, ".venv"), interpreter, 1), worker.Kind)
 		dagtest.ExpectError(t, err, want)

@@ -206,7 +206,8 @@ func inRepository(t testing.TB, source, lines string) *worker.Model {
 	if err := os.CopyFS(filepath.Join(dir, "1"), os.DirFS(filepath.Dir(model(t, source)))); err != nil {
 		t.Fatal(err)
 	}
-	m := describe(t, dir, `input {name: "text" data_type: TYPE_STRING dims: 1} output {name: "out" data_type: TYPE_STRING dims: 1}`+lines, environment(t, ".venv"))
+	const ports = `input {name: "text" data_type: TYPE_STRING dims: 1} output {name: "out" data_type: TYPE_STRING dims: 1}`
+	m := describe(t, dir, ports+lines, environment(t, ".venv"))
 	m.Inputs[0].Type = tensor.TypeOf(tensor.String)
 	m.Outputs[0].Type = tensor.TypeOf(tensor.String)
 	return m

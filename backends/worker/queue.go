@@ -2,7 +2,6 @@ package worker
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"time"
 
@@ -16,20 +15,24 @@ const defaultMaxQueue = 4096
 
 // policy says how calls wait, and which share an execution.
 type policy struct {
-	maxRows   int // in a batch of several calls, or 0 if there are none
-	preferred []int32
-	maxDelay  time.Duration
-	maxQueue  int
-	maxWait   time.Duration
-	strict    bool // the config has priority_levels, of which Triton always serves the highest first
-	ragged    map[string]bool
-	controls  *controls // nil if the model has no sequences
+	maxRows   int             // in a batch of several calls, or 0 if calls share no batch
+	preferred []int32         // the preferred batch sizes
+	maxDelay  time.Duration   // how long a batch may wait for more calls
+	maxQueue  int             // in calls
+	maxWait   time.Duration   // how long a call may wait before it is refused, or 0
+	strict    bool            // the config has priority_levels, of which Triton always serves the highest first
+	ragged    map[string]bool // by input: whether its shape may differ within a batch
+	controls  *controls       // nil if the model has no sequences
 }
 
 func newPolicy(config *pb.ModelConfig, controls *controls) policy {
 	batching := config.GetDynamicBatching()
 	queue := batching.GetDefaultQueuePolicy()
-	p := policy{maxQueue: cmp.Or(int(queue.GetMaxQueueSize()), defaultMaxQueue), ragged: map[string]bool{}, controls: controls}
+	p := policy{
+		maxQueue: cmp.Or(int(queue.GetMaxQueueSize()), defaultMaxQueue),
+		ragged:   map[string]bool{},
+		controls: controls,
+	}
 	if batching != nil {
 		p.maxRows = int(config.GetMaxBatchSize())
 		p.strict = batching.GetPriorityLevels() > 0
@@ -45,54 +48,11 @@ func newPolicy(config *pb.ModelConfig, controls *controls) policy {
 	return p
 }
 
-// call is one InferenceRequest.
-type call struct {
-	ctx      context.Context
-	label    *dag.Metrics
-	siblings *dag.Set
-	arrival  waitlist.Arrival
-	owner    string
-	caller   *job // if a model made the request
-	from     int  // the first of its rows in the request
-	rows     int
-	size     int // of its batch axis
-	maxWait  time.Duration
-	meta     *wire.Meta
-	tensors  []wire.Tensor
-	sequence *sequence
-	alone    bool // it shares no execution
-	wake     chan struct{}
-
-	// Guarded by the pool.
-	expiry  *time.Timer
-	flight  *flight // nil while it waits
-	id      uint64
-	resent  bool
-	refused bool // a call of another model was refused because this one shared its execution
-	replies []wire.Message
-	backlog int // their bytes
-	ended   bool
-	err     error
-	jobs    map[*job]bool
+func (p policy) newWaitList() waitlist.List[*call] {
+	return waitlist.List[*call]{Limit: p.maxQueue, Unit: "requests", Strict: p.strict}
 }
 
-// Arrival implements waitlist.Entry.
-func (c *call) Arrival() waitlist.Arrival { return c.arrival }
-
-func (c *call) end(err error) {
-	c.ended = true
-	c.err = err
-	notify(c.wake)
-}
-
-func notify(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// submit queues a call. Unless that fails, leave is owed.
+// submit queues a call. Unless that fails, the caller must release it.
 func (p *pool) submit(c *call, admitted bool) error {
 	c.wake = make(chan struct{}, 1)
 	c.arrival.Time = time.Now()
@@ -117,13 +77,13 @@ func (p *pool) submit(c *call, admitted bool) error {
 
 // admit returns why a call may not join the queue, or nil. The pool's lock is held.
 func (p *pool) admit(c *call, admitted bool) error {
-	if err := p.down(); err != nil {
+	if err := p.unavailable(); err != nil {
 		return err
 	}
 	if err := p.waiting.Admit(c.arrival, admitted); err != nil {
 		return err
 	}
-	if c.caller != nil && p.wouldDeadlock(c) {
+	if c.origin != nil && p.wouldDeadlock(c) {
 		return dag.Errorf(dag.Unavailable,
 			"model %q is called from within itself, and each of its %d instances waits for such a call: give it more instances",
 			p.model.Config.GetName(), p.size)
@@ -131,13 +91,13 @@ func (p *pool) admit(c *call, admitted bool) error {
 	return nil
 }
 
-// withdraw takes a call out of the queue, and reports whether it was there.
+// withdraw takes a call out of the queue, and reports whether it was there. The pool's lock is held.
 func (p *pool) withdraw(c *call) bool {
-	return c.flight == nil && p.waiting.Remove(func(other *call) bool { return other == c }) > 0
+	return c.execution == nil && p.waiting.Remove(func(other *call) bool { return other == c }) > 0
 }
 
-// next waits for news of a call. It returns the replies that have come, and whether they are the last.
-func (p *pool) next(c *call) (replies []wire.Message, ended bool, err error) {
+// awaitReplies waits until a call has new replies or has ended. It returns the replies, and whether they are the last.
+func (p *pool) awaitReplies(c *call) (replies []wire.Message, ended bool, err error) {
 	select {
 	case <-c.wake:
 	case <-c.ctx.Done():
@@ -151,91 +111,121 @@ func (p *pool) next(c *call) (replies []wire.Message, ended bool, err error) {
 	return replies, c.ended, c.err
 }
 
-// leave ends a caller's part in a call. The model is told if it still works on it.
-func (p *pool) leave(c *call) {
+// release ends a caller's interest in a call. If the model still works on the call, it is told to cancel.
+func (p *pool) release(c *call) {
 	p.mu.Lock()
 	if c.expiry != nil {
 		c.expiry.Stop()
 	}
-	if !p.withdraw(c) && c.flight != nil {
-		c.flight.worker.abandon(c)
+	if !p.withdraw(c) && c.execution != nil {
+		c.execution.worker.abandon(c)
 	}
-	orphans := c.disown()
+	orphans := c.detachSubcalls()
 	p.mu.Unlock()
-	for _, j := range orphans { // the caller's lease is all that keeps the models that they run from closing
-		<-j.done
+
+	// The caller's lease is all that keeps the models that these subcalls run from closing.
+	for _, sub := range orphans {
+		<-sub.done
 	}
 }
 
-// unlockAndDispatch gives batches to the workers that are free. It writes them after it has released the lock.
+// callOnce runs a call that has one response, and returns that.
+func (p *pool) callOnce(c *call) (wire.Message, error) {
+	if err := p.submit(c, true); err != nil {
+		return wire.Message{}, err
+	}
+	defer p.release(c)
+	for {
+		replies, _, err := p.awaitReplies(c)
+		if err != nil {
+			return wire.Message{}, err
+		}
+		if len(replies) > 0 {
+			return replies[0], nil
+		}
+	}
+}
+
+// unlockAndDispatch gives batches to the workers that are free. It is called with the pool's lock held, and releases
+// the lock before it writes the batches.
 func (p *pool) unlockAndDispatch() {
-	var room [2]*flight
-	flights := room[:0]
-	if p.controls != nil { // a new sequence goes where there are fewest
-		slices.SortStableFunc(p.workers, func(a, b *worker) int { return cmp.Compare(a.sequences, b.sequences) })
+	var onStack [2]*execution
+	started := onStack[:0]
+	if p.controls != nil { // a new sequence goes to the worker that has the fewest
+		slices.SortStableFunc(p.workers, func(a, b *worker) int { return cmp.Compare(a.openSequences, b.openSequences) })
 	}
 	for _, w := range p.workers {
-		if w.flight != nil || p.waiting.Len() == 0 {
+		if w.running != nil || p.waiting.Len() == 0 {
 			continue
 		}
-		if calls := p.take(w); calls != nil {
-			flights = append(flights, w.board(calls))
+		if calls := p.takeBatch(w); calls != nil {
+			started = append(started, w.startExecution(calls))
 		}
 	}
 	p.mu.Unlock()
-	for _, f := range flights {
-		f.send()
+	for _, e := range started {
+		e.send()
 	}
 }
 
-// take removes a worker's next batch from the queue. As in Triton, that is the calls at its front that have the same
-// shapes, and models rely on that to concatenate them.
-func (p *pool) take(w *worker) []*call {
+// takeBatch removes a worker's next batch from the queue, or returns nil if the worker should wait. As in Triton, a batch
+// is the calls at the front of the queue that have the same shapes, and models rely on that to concatenate them.
+func (p *pool) takeBatch(w *worker) []*call {
 	if p.controls != nil {
-		return p.takeInSequence(w)
+		return p.takeSequenceCall(w)
 	}
 	waiting := p.waiting.Entries()
 	first := waiting[0]
-	count := 0
-	rows := 0
-	preferred := 0
+	var count, rows, preferredCount int
 	for _, c := range waiting {
-		if count > 0 && (rows+c.size > p.maxRows || first.alone || c.alone || !p.alike(first, c)) {
+		if count > 0 && !p.canJoin(first, c, rows) {
 			break
 		}
-		count = count + 1
-		rows = rows + c.size
+		count++
+		rows += c.batchSize
 		if slices.Contains(p.preferred, int32(rows)) {
-			preferred = count
+			preferredCount = count
 		}
 	}
-	switch left := p.maxDelay - time.Since(first.arrival.Time); {
-	case preferred > 0 && (left > 0 || p.maxDelay == 0):
-		count = preferred
-	case left > 0 && count == len(waiting) && rows < p.maxRows && !first.alone:
-		p.dispatchAfter(left)
+
+	delayLeft := p.maxDelay - time.Since(first.arrival.Time)
+	overdue := p.maxDelay != 0 && delayLeft <= 0
+	canGrow := count == len(waiting) && rows < p.maxRows && !first.isolated
+	if preferredCount > 0 && !overdue {
+		count = preferredCount
+	} else if canGrow && delayLeft > 0 {
+		p.dispatchAfter(delayLeft)
 		return nil
 	}
+
 	calls := slices.Clone(waiting[:count])
 	p.waiting.RemoveAmongFirst(count, func(*call) bool { return true })
 	return calls
 }
 
-func (p *pool) alike(a, b *call) bool {
-	if p.ownersApart && a.owner != b.owner {
+// canJoin reports whether a call may join the batch that begins with first and has some rows so far.
+func (p *pool) canJoin(first, c *call, rows int) bool {
+	if rows+c.batchSize > p.maxRows || first.isolated || c.isolated {
 		return false
 	}
-	return slices.EqualFunc(a.tensors, b.tensors, func(x, y wire.Tensor) bool {
-		return x.Name == y.Name && (p.ragged[x.Name] || slices.Equal(x.Shape[1:], y.Shape[1:]))
+	if p.separateOwners && first.owner != c.owner {
+		return false
+	}
+	return slices.EqualFunc(first.tensors, c.tensors, func(a, b wire.Tensor) bool {
+		if a.Name != b.Name {
+			return false
+		}
+		return p.ragged[a.Name] || slices.Equal(a.Shape[1:], b.Shape[1:])
 	})
 }
 
+// dispatchAfter has the queue looked at again after a delay. The pool's lock is held.
 func (p *pool) dispatchAfter(delay time.Duration) {
-	if p.delay != nil {
-		p.delay.Reset(delay)
+	if p.delayTimer != nil {
+		p.delayTimer.Reset(delay)
 		return
 	}
-	p.delay = time.AfterFunc(delay, func() {
+	p.delayTimer = time.AfterFunc(delay, func() {
 		p.mu.Lock()
 		p.unlockAndDispatch()
 	})

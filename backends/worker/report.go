@@ -18,36 +18,42 @@ import (
 // maxSeries bounds the metrics of one model.
 const maxSeries = 10000
 
-// levels are by Triton's number.
-var levels = map[int]slog.Level{1: slog.LevelWarn, 2: slog.LevelError, 3: slog.LevelDebug}
+// logLevels has the level for each of Triton's numbers. Any other number is Info.
+var logLevels = map[int]slog.Level{1: slog.LevelWarn, 2: slog.LevelError, 3: slog.LevelDebug}
 
-// attend deals with a message that belongs to no request.
-func (c *child) attend(instance string, m wire.Message) {
+// handleReport handles a message that belongs to no request: a line for the log, a metric, or a file that was used.
+func (p *modelProcess) handleReport(instance string, m wire.Message) {
 	switch m.Kind {
 	case wire.Log:
-		slog.Log(context.Background(), levels[m.Meta.Code], m.Meta.Message, "instance", instance)
+		slog.Log(context.Background(), logLevels[m.Meta.Code], m.Meta.Message, "instance", instance)
 	case wire.Metric:
-		if value, err := c.metrics.apply(m.Meta); m.ID != 0 {
-			c.tell(valueAnswer(m.ID, value, err))
+		value, err := p.metrics.apply(m.Meta)
+		if m.ID == 0 {
+			return // the model waits for no answer
 		}
-	case wire.Call:
-		c.tell(valueAnswer(m.ID, 0, errNoRequest))
+		if err != nil {
+			p.writeSide(errorAnswer(m.ID, err))
+			return
+		}
+		p.writeSide(valueAnswer(m.ID, value))
 	case wire.File:
-		c.dependencies.note(m.Meta.Action, m.Meta.File)
+		p.dependencies.record(m.Meta.Action, m.Meta.File)
 	}
 }
 
-// metrics are those that a model defines. Its instances share them, and they outlast a restart.
+// metrics are the custom metrics that a model defines. Its instances share them, and they outlast a restart.
 type metrics struct {
 	mu     sync.Mutex
 	series map[string]*series // by definition
 }
 
+// series is one metric with one set of labels.
 type series struct {
 	value  float64
 	record func(change, total float64)
 }
 
+// apply does a model's action on a metric, which it creates if need be, and returns the metric's value.
 func (ms *metrics) apply(m *wire.Meta) (value float64, err error) {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
@@ -65,6 +71,7 @@ func (ms *metrics) apply(m *wire.Meta) (value float64, err error) {
 		}
 		ms.series[string(m.Metric)] = s
 	}
+
 	switch m.Action {
 	case "increment":
 		s.value = max(-math.MaxFloat64, min(s.value+m.Value, math.MaxFloat64))
@@ -78,31 +85,32 @@ func (ms *metrics) apply(m *wire.Meta) (value float64, err error) {
 }
 
 func newSeries(definition []byte) (*series, error) {
-	var d struct {
+	var parsed struct {
 		Name, Description, Kind string
 		Labels                  map[string]string
 		Buckets                 []float64
 	}
-	if err := json.Unmarshal(definition, &d); err != nil {
+	if err := json.Unmarshal(definition, &parsed); err != nil {
 		return nil, err
 	}
 	var labels []attribute.KeyValue
-	for key, value := range d.Labels {
+	for key, value := range parsed.Labels {
 		labels = append(labels, attribute.String(key, value))
 	}
+
 	ctx := context.Background()
 	meter := otel.Meter("github.com/tutti-gateway/tutti/backends/worker")
-	about := metric.WithDescription(d.Description)
-	with := metric.WithAttributes(labels...)
-	switch d.Kind {
+	description := metric.WithDescription(parsed.Description)
+	attributes := metric.WithAttributes(labels...)
+	switch parsed.Kind {
 	case "counter":
-		counter, err := meter.Float64Counter(d.Name, about)
-		return &series{record: func(change, _ float64) { counter.Add(ctx, change, with) }}, err
+		counter, err := meter.Float64Counter(parsed.Name, description)
+		return &series{record: func(change, _ float64) { counter.Add(ctx, change, attributes) }}, err
 	case "gauge":
-		gauge, err := meter.Float64Gauge(d.Name, about)
-		return &series{record: func(_, total float64) { gauge.Record(ctx, total, with) }}, err
+		gauge, err := meter.Float64Gauge(parsed.Name, description)
+		return &series{record: func(_, total float64) { gauge.Record(ctx, total, attributes) }}, err
 	default:
-		histogram, err := meter.Float64Histogram(d.Name, about, metric.WithExplicitBucketBoundaries(d.Buckets...))
-		return &series{record: func(value, _ float64) { histogram.Record(ctx, value, with) }}, err
+		histogram, err := meter.Float64Histogram(parsed.Name, description, metric.WithExplicitBucketBoundaries(parsed.Buckets...))
+		return &series{record: func(value, _ float64) { histogram.Record(ctx, value, attributes) }}, err
 	}
 }

@@ -11,42 +11,44 @@ import (
 // sequence is the requests that share some state of a model. They run one at a time, on one worker.
 type sequence struct {
 	id     string // as the model knows it
-	claim  claim
-	turn   chan struct{}   // full while a request runs
-	values []tensor.Tensor // of the states; the request whose turn it is owns them
+	key    sequenceKey
+	busy   chan struct{}   // a lock that a request can stop waiting for: full while one runs
+	values []tensor.Tensor // by state of the controls; owned by the request that holds busy
 
-	// Guarded by the pool.
-	open   bool    // it has started, and has not ended, expired or lost its worker
-	worker *worker // nil until one has room
-	users  int
-	left   time.Time // when the last user did
-	expiry *time.Timer
+	// Guarded by pool.mu.
+	open     bool    // the sequence has started, and has not ended, expired or lost its worker
+	worker   *worker // nil until one has a free slot
+	users    int     // the requests that run or wait in the sequence
+	lastUsed time.Time
+	expiry   *time.Timer // closes the sequence when it has been idle for too long
 }
 
-// claim is a sequence as its caller knows it.
-type claim struct{ owner, id string }
+// sequenceKey is a sequence as its caller knows it.
+type sequenceKey struct{ owner, id string }
 
-// errTaken is for the rare two sequences that get the same id from ownedID.
-var errTaken = dag.Errorf(dag.Invalid,
-	"the model cannot tell this sequence from another that is under way: choose another %s", kserve.SequenceID)
+var (
+	// errIDCollision is for the rare two sequences that get the same id from ownedID.
+	errIDCollision = dag.Errorf(dag.Invalid,
+		"the model cannot tell this sequence from another that is under way: choose another %s", kserve.SequenceID)
+	errNotOpen = dag.Errorf(dag.Invalid,
+		"the sequence has not started, or has ended, expired or lost its worker: start it with the parameter %s", kserve.SequenceStart)
+)
 
-var errNotOpen = dag.Errorf(dag.Invalid, "the sequence has not started, or has ended, expired or lost its worker: start it with the parameter %s", kserve.SequenceStart)
-
-// inSequence gives the model the rows one by one.
-func (r *run) inSequence() error {
-	s, err := r.join(r.meta.Sequence, claim{dag.Owner(r.ctx), r.meta.GivenSequence})
+// runSequence gives the model the rows one by one, after the earlier requests of their sequence.
+func (r *run) runSequence() error {
+	s, err := r.pool.acquireSequence(r.meta.Sequence, sequenceKey{owner: dag.Owner(r.ctx), id: r.meta.GivenSequence})
 	if err != nil {
 		return err
 	}
-	defer r.part(s)
+	defer r.pool.releaseSequence(s)
 	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
+	case s.busy <- struct{}{}:
+		defer func() { <-s.busy }()
 	case <-r.ctx.Done():
 		return r.ctx.Err()
 	}
+
 	for i := range r.out {
-		c := r.newCall(i, 1)
 		meta := *r.meta
 		if i > 0 {
 			meta.Flags &^= sequenceStart
@@ -54,106 +56,126 @@ func (r *run) inSequence() error {
 		if i < len(r.out)-1 {
 			meta.Flags &^= sequenceEnd
 		}
+		c := r.newCall(i, 1)
 		c.meta = &meta
 		c.sequence = s
-		if err := r.advance(c, i > 0); err != nil {
+		if err := r.advanceSequence(c, r.req.Caller.Admitted || i > 0); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *run) advance(c *call, admitted bool) error {
+// advanceSequence runs one call of a sequence. It opens the sequence before, and closes it after, as the call requires.
+func (r *run) advanceSequence(c *call, admitted bool) error {
+	p := r.pool
 	s := c.sequence
 	starts := c.meta.Flags&sequenceStart != 0
-	r.mu.Lock()
+	ends := c.meta.Flags&sequenceEnd != 0
+	p.mu.Lock()
 	s.open = s.open || starts
 	open := s.open
-	r.mu.Unlock()
+	p.mu.Unlock()
 	if !open {
 		return errNotOpen
 	}
-	extra, err := r.controls.inputs(s, c.meta)
-	c.tensors = append(c.tensors, extra...)
-	if err == nil {
-		err = r.submit(c, admitted || r.req.Caller.Admitted)
-	}
-	if err == nil {
-		err = r.finish(c)
-	}
-	r.mu.Lock()
+
+	err := r.runWithControls(c, admitted)
+
+	p.mu.Lock()
+	neverStarted := starts && c.execution == nil
 	// If the caller left before the response, the state that tutti keeps is behind what the model has done.
-	behind := c.flight != nil && !c.ended && len(s.values) > 0
-	if c.meta.Flags&sequenceEnd != 0 || starts && c.flight == nil || behind {
+	stateIsStale := c.execution != nil && !c.ended && len(s.values) > 0
+	if ends || neverStarted || stateIsStale {
 		s.close()
 	}
-	r.unlockAndDispatch()
+	p.unlockAndDispatch()
 	return err
 }
 
-func (p *pool) join(id string, by claim) (*sequence, error) {
+// runWithControls adds the control and state inputs to a sequence's call, and runs it.
+func (r *run) runWithControls(c *call, admitted bool) error {
+	inputs, err := r.controls.nextInputs(c.sequence, c.meta)
+	if err != nil {
+		return err
+	}
+	c.tensors = append(c.tensors, inputs...)
+	if err := r.pool.submit(c, admitted); err != nil {
+		return err
+	}
+	return r.finish(c)
+}
+
+// acquireSequence returns the sequence that the model knows by an id, and makes it if there is none.
+// Unless that fails, the caller must call releaseSequence.
+func (p *pool) acquireSequence(id string, key sequenceKey) (*sequence, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := p.sequences[id]
 	if s == nil {
-		s = &sequence{id: id, claim: by, turn: make(chan struct{}, 1)}
+		s = &sequence{id: id, key: key, busy: make(chan struct{}, 1)}
 		p.sequences[id] = s
 	}
-	if s.claim != by {
-		return nil, errTaken
+	if s.key != key {
+		return nil, errIDCollision
 	}
 	s.users++
 	return s, nil
 }
 
-func (p *pool) part(s *sequence) {
+// releaseSequence ends a request's use of a sequence, and restarts the sequence's idle timeout.
+func (p *pool) releaseSequence(s *sequence) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s.users = s.users - 1
-	s.left = time.Now()
+	s.users--
+	s.lastUsed = time.Now()
 	if s.expiry != nil {
 		s.expiry.Stop()
 	}
-	p.forget(s)
+	p.deleteIfUnused(s)
 	if s.open {
-		s.expiry = time.AfterFunc(p.controls.idle, func() {
-			p.mu.Lock()
-			if s.users == 0 && time.Since(s.left) >= p.controls.idle {
-				s.close()
-				p.forget(s)
-			}
-			p.unlockAndDispatch()
-		})
+		s.expiry = time.AfterFunc(p.controls.idle, func() { p.closeIfIdle(s) })
 	}
 }
 
-// close frees the sequence's place on its worker.
+func (p *pool) closeIfIdle(s *sequence) {
+	p.mu.Lock()
+	if s.users == 0 && time.Since(s.lastUsed) >= p.controls.idle {
+		s.close()
+		p.deleteIfUnused(s)
+	}
+	p.unlockAndDispatch()
+}
+
+// close frees the sequence's slot on its worker. The pool's lock is held.
 func (s *sequence) close() {
 	if s.worker != nil {
-		s.worker.sequences--
+		s.worker.openSequences--
 	}
 	s.open = false
 	s.worker = nil
 }
 
-func (p *pool) forget(s *sequence) {
+// deleteIfUnused forgets a sequence that is closed and has no request. The pool's lock is held.
+func (p *pool) deleteIfUnused(s *sequence) {
 	if !s.open && s.users == 0 && p.sequences[s.id] == s {
 		delete(p.sequences, s.id)
 	}
 }
 
-// loseSequences ends those whose state was in a worker that has ended.
-func (p *pool) loseSequences(w *worker) {
+// closeSequencesOn closes the sequences whose state was in a worker that has ended. The pool's lock is held.
+func (p *pool) closeSequencesOn(w *worker) {
 	for _, s := range p.sequences {
 		if s.worker == w {
 			s.close()
-			p.forget(s)
+			p.deleteIfUnused(s)
 		}
 	}
 }
 
-// takeInSequence removes from the queue the first call whose sequence is on a worker, or can start there.
-func (p *pool) takeInSequence(w *worker) []*call {
+// takeSequenceCall removes from the queue the first call whose sequence is on a worker, or can start there. It first
+// fails the calls whose sequence has closed while they waited. The pool's lock is held.
+func (p *pool) takeSequenceCall(w *worker) []*call {
 	p.waiting.Remove(func(c *call) bool {
 		lost := !c.sequence.open && c.meta.Flags&sequenceStart == 0
 		if lost {
@@ -163,10 +185,10 @@ func (p *pool) takeInSequence(w *worker) []*call {
 	})
 	for i, c := range p.waiting.Entries() {
 		s := c.sequence
-		if s.worker == nil && w.sequences < p.controls.slots {
+		if s.worker == nil && w.openSequences < p.controls.slots {
 			s.open = true
 			s.worker = w
-			w.sequences++
+			w.openSequences++
 		}
 		if s.worker == w {
 			return []*call{p.waiting.RemoveAt(i)}

@@ -3,7 +3,6 @@ package worker
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/tutti-gateway/tutti/backends/worker/internal/wire"
 	"github.com/tutti-gateway/tutti/dag"
@@ -28,21 +27,22 @@ const (
 	actionUnload = "unload"
 )
 
-// siblings are the other models, as one model's call finds them.
+// siblings are the other models, as a subcall finds them.
 type siblings struct {
 	set *dag.Set
-	// opening and control are nil unless the model is starting or warming up. The second also needs explicit mode.
+	// opening and control are nil unless the model is starting or warming up. Control also needs explicit mode.
 	opening *dag.Opening
 	control Control
-	// abandon is called if the model has to start again.
-	abandon func()
+	// requestRestart is called if the model has to start again.
+	requestRestart func()
 }
 
-func (l *launcher) siblingsOf(ctx context.Context, set *dag.Set) siblings {
-	s := siblings{set: set, abandon: l.dependencies.outdate}
+// siblingsOf returns the siblings that a subcall of the factory's model finds in a set.
+func (f *processFactory) siblingsOf(ctx context.Context, set *dag.Set) siblings {
+	s := siblings{set: set, requestRestart: f.dependencies.markOutdated}
 	if opening := dag.OpeningOf(ctx); opening != nil && opening.Siblings() == set {
 		s.opening = opening
-		s.control = l.model.Control
+		s.control = f.model.Control
 	}
 	return s
 }
@@ -61,7 +61,7 @@ func (s siblings) find(name string, version int64) (dag.Callee, error) {
 	return callee, callee.Plan.Unavailable()
 }
 
-// answer deals with a call that is no inference. The value of its answer is 1 for yes.
+// answer answers a subcall that is no inference. The value of the answer is 1 for yes.
 func (s siblings) answer(m wire.Message) wire.Message {
 	var yes bool
 	var err error
@@ -72,20 +72,17 @@ func (s siblings) answer(m wire.Message) wire.Message {
 	case actionLoad:
 		yes, err = s.load(m)
 	case actionUnload:
-		err = errNoControl
-		if s.control != nil {
-			err = s.control.Unload(m.Meta.Model, m.Meta.Dependents)
-		}
+		err = s.unload(m.Meta)
 	default:
 		err = errNoRequest
 	}
 	switch {
 	case err != nil:
-		return valueAnswer(m.ID, 0, fmt.Errorf("model %q: %w", m.Meta.Model, err))
+		return errorAnswer(m.ID, fmt.Errorf("model %q: %w", m.Meta.Model, err))
 	case yes:
-		return valueAnswer(m.ID, 1, nil)
+		return valueAnswer(m.ID, 1)
 	}
-	return valueAnswer(m.ID, 0, nil)
+	return valueAnswer(m.ID, 0)
 }
 
 var (
@@ -94,14 +91,24 @@ var (
 	errNoRequest = dag.Errorf(dag.Invalid, "a model reaches other models only from initialize, or while it has a request to answer")
 )
 
-// load reports false if the model that asks has to start again.
+func (s siblings) unload(meta *wire.Meta) error {
+	if s.control == nil {
+		return errNoControl
+	}
+	return s.control.Unload(meta.Model, meta.Dependents)
+}
+
+// load makes sure that a model is loaded. It reports false if the model that asks has to start again for that.
 func (s siblings) load(m wire.Message) (bool, error) {
 	if s.control == nil {
-		if _, err := s.find(m.Meta.Model, -1); err != nil || m.Meta.Config != "" || len(m.Tensors) > 0 {
+		// Without control, only a model that is loaded already, as it is, can be granted.
+		overrides := m.Meta.Config != "" || len(m.Tensors) > 0
+		if _, err := s.find(m.Meta.Model, -1); err != nil || overrides {
 			return false, errNoControl
 		}
 		return true, nil
 	}
+
 	files := map[string][]byte{}
 	for _, t := range m.Tensors {
 		files[t.Name] = t.Value.Raw()
@@ -111,39 +118,9 @@ func (s siblings) load(m wire.Message) (bool, error) {
 		return false, err
 	}
 	if !present {
-		s.abandon()
+		s.requestRestart()
 		return false, nil
 	}
 	_, err = s.find(m.Meta.Model, -1)
 	return true, err
-}
-
-// transcript is what one process was told about other models while it loaded, in order.
-type transcript []exchange
-
-type exchange struct {
-	question string
-	answer   wire.Message
-}
-
-// answer deals with a call from initialize. A process that replaces a lost one has no config being opened to ask, so it
-// is told what the first was.
-func (t *transcript) answer(ctx context.Context, l *launcher, m wire.Message) wire.Message {
-	question := fmt.Sprintf("%s %q %d", m.Meta.Action, m.Meta.Model, m.Meta.Version)
-	if opening := dag.OpeningOf(ctx); opening != nil {
-		answer := l.siblingsOf(ctx, opening.Siblings()).answer(m)
-		*t = append(*t, exchange{question, answer})
-		return answer
-	}
-	asks := func(e exchange) bool { return e.question == question }
-	at := slices.IndexFunc(*t, asks)
-	if at < 0 {
-		return siblings{set: &dag.Set{}}.answer(m)
-	}
-	answer := (*t)[at].answer
-	answer.ID = m.ID
-	if slices.ContainsFunc((*t)[at+1:], asks) { // the last answer stands for any further asking
-		*t = slices.Delete(*t, at, at+1)
-	}
-	return answer
 }

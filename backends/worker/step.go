@@ -3,7 +3,6 @@ package worker
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -18,21 +17,27 @@ import (
 
 // step turns the rows of a request into calls, and their responses back into rows.
 type step struct {
-	*pool
-	maxBatch int // 0 if a row is a whole tensor
+	pool     *pool
+	model    *Model
+	controls *controls // nil if the model has no sequences
+	maxBatch int       // 0 if a row is a whole tensor
 }
 
-func open(ctx context.Context, site *dag.Site, m *Model, controls *controls) (dag.Step, error) {
+func openStep(ctx context.Context, site *dag.Site, m *Model, controls *controls) (dag.Step, error) {
 	p, err := openPool(ctx, m, newPolicy(m.Config, controls))
 	if err != nil {
 		return nil, err
 	}
-	p.dependencies.declare(ctx, site)
-	if m.Whole {
-		return &step{pool: p}, nil
+	p.factory.dependencies.declare(ctx, site)
+	s := &step{pool: p, model: m, controls: controls}
+	if !m.Whole {
+		s.maxBatch = int(m.Config.GetMaxBatchSize())
 	}
-	return &step{pool: p, maxBatch: int(m.Config.GetMaxBatchSize())}, nil
+	return s, nil
 }
+
+// Close ends the model's processes.
+func (s *step) Close() error { return s.pool.Close() }
 
 // run is one request on its way through a step.
 type run struct {
@@ -44,22 +49,24 @@ type run struct {
 	collector *dag.Collector // nil unless the model is decoupled
 }
 
+// Run implements dag.Step.
 func (s *step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	meta, err := s.describe(ctx, req)
+	meta, err := s.requestMeta(ctx, req)
 	if err != nil {
 		return nil, err
 	}
+
 	r := &run{step: s, ctx: ctx, req: req, meta: meta, out: dag.NewRows(len(req.Rows), len(s.model.Outputs))}
 	if s.model.decoupled() {
 		r.collector = dag.NewCollector(req)
 	}
 	if s.controls != nil {
-		err = r.inSequence()
+		err = r.runSequence()
 	} else {
-		err = r.all()
+		err = r.runRows()
 	}
 	if err != nil {
 		return nil, err
@@ -67,15 +74,17 @@ func (s *step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	return r.out, nil
 }
 
-// describe returns what a request has beside its tensors, which is usually nothing.
-func (s *step) describe(ctx context.Context, req *dag.Request) (*wire.Meta, error) {
+// requestMeta returns what the model is told of a request beside its tensors. That is usually nothing, and so nil.
+func (s *step) requestMeta(ctx context.Context, req *dag.Request) (*wire.Meta, error) {
 	traced := trace.SpanContextFromContext(ctx).IsValid()
-	some := slices.Contains(req.Outputs, false)
-	if !traced && !some && req.Caller.RequestID == "" && len(req.Parameters) == 0 && req.Caller.Sequence.ID == "" && s.controls == nil {
+	namesOutputs := slices.Contains(req.Outputs, false) || s.controls != nil
+	fromCaller := req.Caller.RequestID != "" || len(req.Parameters) > 0 || req.Caller.Sequence.ID != ""
+	if !traced && !namesOutputs && !fromCaller {
 		return nil, nil
 	}
+
 	meta := &wire.Meta{ID: req.Caller.RequestID}
-	if some || s.controls != nil {
+	if namesOutputs {
 		meta.Outputs = []string{}
 		for port, wanted := range req.Outputs {
 			if wanted {
@@ -89,6 +98,7 @@ func (s *step) describe(ctx context.Context, req *dag.Request) (*wire.Meta, erro
 		text, _ := json.Marshal(headers) // strings cannot fail
 		meta.Trace = string(text)
 	}
+
 	parameters := maps.Clone(req.Parameters)
 	for _, own := range []string{kserve.SequenceID, kserve.SequenceStart, kserve.SequenceEnd} {
 		delete(parameters, own)
@@ -100,59 +110,75 @@ func (s *step) describe(ctx context.Context, req *dag.Request) (*wire.Meta, erro
 		}
 		meta.Parameters = string(text)
 	}
-	return meta, s.controls.describe(ctx, req, meta)
+	return meta, s.controls.addSequence(ctx, req, meta)
 }
 
-// all runs the rows, with enough calls under way to keep every worker busy and too few to crowd out other callers.
-func (r *run) all() error {
+// runRows runs the rows, with enough calls under way to keep every worker busy and too few to crowd out other callers.
+func (r *run) runRows() error {
 	var underWay []*call
 	defer func() {
 		for _, c := range underWay {
-			r.leave(c)
+			r.pool.release(c)
 		}
 	}()
+	maxUnderWay := max(8, 2*r.pool.size)
 	for next := 0; next < len(r.out) || len(underWay) > 0; {
-		if next < len(r.out) && len(underWay) < max(8, 2*r.size) {
+		if next < len(r.out) && len(underWay) < maxUnderWay {
 			c := r.newCall(next, dag.CountStackable(r.req.Rows[next:], r.maxBatch))
-			if err := r.submit(c, r.req.Caller.Admitted || next > 0); err != nil {
+			if err := r.pool.submit(c, r.req.Caller.Admitted || next > 0); err != nil {
 				return err
 			}
 			underWay = append(underWay, c)
-			next = next + c.rows
+			next += c.rowCount
 			continue
 		}
-		c := underWay[0]
+		oldest := underWay[0]
 		underWay = underWay[1:]
-		if err := r.finish(c); err != nil {
+		if err := r.finish(oldest); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *run) newCall(from, count int) *call {
+// newCall makes one call of some consecutive rows, which have the same shapes.
+func (r *run) newCall(firstRow, rowCount int) *call {
 	c := &call{
-		ctx: r.ctx, label: r.req.Scope.Metrics, siblings: r.req.Scope.Siblings, caller: jobOf(r.ctx), owner: dag.Owner(r.ctx),
-		arrival: waitlist.Arrival{Priority: r.req.Caller.Priority},
-		from:    from, rows: count, size: count, maxWait: r.maxWait, meta: r.meta, tensors: make([]wire.Tensor, 0, len(r.model.Inputs)),
+		ctx:       r.ctx,
+		metrics:   r.req.Scope.Metrics,
+		siblings:  r.req.Scope.Siblings,
+		arrival:   waitlist.Arrival{Priority: r.req.Caller.Priority},
+		maxWait:   r.pool.maxWait,
+		owner:     dag.Owner(r.ctx),
+		origin:    subcallOf(r.ctx),
+		firstRow:  firstRow,
+		rowCount:  rowCount,
+		batchSize: rowCount,
+		meta:      r.meta,
+		tensors:   make([]wire.Tensor, 0, len(r.model.Inputs)),
 	}
-	for port, first := range r.req.Rows[from].Values {
+
+	rows := r.req.Rows[firstRow : firstRow+rowCount]
+	for port, first := range rows[0].Values {
 		if first.Absent() {
 			continue
 		}
-		t := wire.Tensor{Name: r.model.Inputs[port].Name, Rows: dag.Column(r.req.Rows[from:from+count], port), Shape: first.Shape()}
+		// The rows are written one after another under this shape, which spares the copy that dag.Stack would make.
+		t := wire.Tensor{Name: r.model.Inputs[port].Name, Rows: dag.Column(rows, port), Shape: first.Shape()}
 		if first.Rank() == 0 && !r.takesScalar(port) {
 			t.Shape = []int{1}
 		}
 		if r.maxBatch > 0 {
-			t.Shape = slices.Insert(t.Shape, 0, count)
+			t.Shape = slices.Insert(t.Shape, 0, rowCount)
 		}
 		c.tensors = append(c.tensors, t)
 		if r.model.Config.GetMaxBatchSize() > 0 {
-			c.size = t.Shape[0]
+			c.batchSize = t.Shape[0]
 		}
 	}
-	if policy := r.model.Config.GetDynamicBatching().GetDefaultQueuePolicy(); policy.GetAllowTimeoutOverride() && r.req.Caller.QueueTimeout > 0 {
+
+	queuePolicy := r.model.Config.GetDynamicBatching().GetDefaultQueuePolicy()
+	if queuePolicy.GetAllowTimeoutOverride() && r.req.Caller.QueueTimeout > 0 {
 		c.maxWait = min(c.maxWait, r.req.Caller.QueueTimeout)
 	}
 	return c
@@ -162,127 +188,4 @@ func (r *run) newCall(from, count int) *call {
 func (s *step) takesScalar(port int) bool {
 	reshape := s.model.Config.GetInput()[port].GetReshape()
 	return reshape != nil && len(reshape.GetShape()) == 0
-}
-
-// finish waits for a call and fills in its rows. Its error ends the request.
-func (r *run) finish(c *call) error {
-	err := r.receive(c)
-	r.leave(c)
-	failure, isModels := err.(modelError) //nolint:errorlint // one that is wrapped came through Emit, from another model
-	again := isModels && r.collector == nil && c.sequence == nil
-	if again && r.req.Scope.AtMostOnce && failure.shared {
-		err = errSharedFailure
-	}
-	// Brokers and fallbacks take this code to mean that the model has not run, and would run it again.
-	if isModels && r.req.Scope.AtMostOnce && dag.CodeOf(err) == dag.Unavailable {
-		err = dag.Errorf(dag.Internal, "%w", err)
-	}
-	if again && !r.req.Scope.AtMostOnce {
-		// Bad input must cost nobody else an answer, nor reach them in the text of an exception.
-		if failure.shared || c.refused {
-			return r.repeat(c.from, c.rows)
-		}
-		if r.model.rowWise && r.req.Partial && c.rows > 1 {
-			if err := r.repeat(c.from, c.rows/2); err != nil {
-				return err
-			}
-			return r.repeat(c.from+c.rows/2, c.rows-c.rows/2)
-		}
-	}
-	if emitted, ok := err.(emitError); ok { //nolint:errorlint // as above
-		return emitted.error
-	}
-	switch {
-	case err == nil:
-	case r.ctx.Err() != nil:
-		return r.ctx.Err()
-	case r.req.Partial && c.sequence == nil: // the later rows of a sequence would meet the wrong state
-		for i := range c.rows {
-			r.out[c.from+i] = dag.Row{Err: err}
-		}
-	case c.rows < len(r.out):
-		return &dag.RowError{Row: c.from, Err: err}
-	default:
-		return err
-	}
-	return nil
-}
-
-// errSharedFailure stands for an exception that may quote the request of another caller.
-var errSharedFailure = dag.Errorf(dag.Internal,
-	"the model failed on a batch of several requests, which are not run again since the step has pure: false: the log has the stack")
-
-// repeat runs some rows again, in an execution of their own.
-func (r *run) repeat(from, count int) error {
-	c := r.newCall(from, count)
-	c.alone = true
-	if err := r.submit(c, true); err != nil {
-		return err
-	}
-	return r.finish(c)
-}
-
-// emitError is the caller's refusal of a response.
-type emitError struct{ error }
-
-func (r *run) receive(c *call) error {
-	for {
-		replies, ended, err := r.next(c)
-		for _, reply := range replies {
-			if err := r.accept(c, reply); err != nil {
-				return err
-			}
-		}
-		if err != nil {
-			return err
-		}
-		if ended {
-			break
-		}
-	}
-	for i := 0; i < c.rows && r.collector != nil; i++ {
-		r.out[c.from+i] = r.collector.Row(c.from + i)
-	}
-	return nil
-}
-
-func (r *run) accept(c *call, reply wire.Message) error {
-	switch {
-	case reply.Flags&wire.Failed != 0:
-		return modelError{dag.Errorf(codeOf(reply.Meta.Code), "%s", reply.Meta.Error), reply.Meta.Shared}
-	case reply.Flags&wire.Empty != 0:
-		if c.caller != nil {
-			c.caller.endsEmpty.Store(true)
-		}
-		return nil
-	case len(reply.Meta.Outputs) > 0 && !slices.ContainsFunc(r.model.Outputs, func(p dag.Port) bool { return slices.Contains(reply.Meta.Outputs, p.Name) }) && r.model.rowWise:
-		return fmt.Errorf("the model gave the outputs %.200q, and output_types has none of them", reply.Meta.Outputs)
-	}
-	rows := r.out[c.from : c.from+c.rows]
-	if r.collector != nil {
-		rows = dag.NewRows(c.rows, len(r.model.Outputs))
-	}
-	for _, t := range reply.Tensors {
-		if c.sequence != nil {
-			r.controls.keep(c.sequence, t)
-		}
-		if port := portNamed(r.model.Outputs, t.Name); port >= 0 {
-			if err := deal(t.Value, r.maxBatch > 0, rows, port, r.model.Outputs[port]); err != nil {
-				return fmt.Errorf("output %q: %w", t.Name, err)
-			}
-		}
-	}
-	if reply.Flags&wire.Final != 0 && r.collector != nil && c.caller == nil {
-		dag.AnnounceFinalResponse(r.ctx)
-	}
-	for i := 0; i < c.rows && r.collector != nil; i++ {
-		if err := r.collector.Add(c.from+i, rows[i].Values); err != nil {
-			return emitError{err}
-		}
-	}
-	return nil
-}
-
-func portNamed(ports []dag.Port, name string) int {
-	return slices.IndexFunc(ports, func(port dag.Port) bool { return port.Name == name })
 }

@@ -38,27 +38,33 @@ func (c *tensorFlowConfig) Check(ctx context.Context, site *dag.Site) (dag.Signa
 	return checkFramework(ctx, site, c)
 }
 
-// Inspect is for a reader that wires the step by itself.
+// Inspect returns the model's tensors and the other shapes of its inputs, for a config reader that wires the step itself.
 func (c *tensorFlowConfig) Inspect(ctx context.Context, site *dag.Site) (batch.Model, [][]int, error) {
 	return inspect(ctx, site, c)
 }
 
 func (c *tensorFlowConfig) framework(ctx context.Context, site *dag.Site) (*framework, error) {
-	file, err := c.find(ctx, site)
+	file, err := c.findFile(ctx, site)
 	if err != nil {
 		return nil, dag.KeyErrorf("model", "%w", err)
 	}
 	names, _ := json.Marshal([][]string{c.InputNames, c.OutputNames}) // strings cannot fail
 	m := &Model{
-		Source: tensorflow.Source, Options: c.Options, file: file,
-		args: map[string]string{"file": file, "signature": c.Signature, "names": string(names)},
+		Source:  tensorflow.Source,
+		Options: c.Options,
+		file:    file,
+		args:    map[string]string{"file": file, "signature": c.Signature, "names": string(names)},
 	}
-	m.Interpreter, err = m.interpreter(ctx, site)
+	m.Interpreter, err = m.resolveInterpreter(ctx, site)
 	if err != nil {
 		return nil, err
 	}
+
 	f := &framework{
-		frameworkKeys: c.frameworkKeys, model: m, name: "TensorFlow", which: m.Interpreter,
+		frameworkKeys: c.frameworkKeys,
+		model:         m,
+		name:          "TensorFlow",
+		which:         m.Interpreter,
 		install: func() string {
 			return "this step needs TensorFlow, which `python3 -m pip install tensorflow-cpu` installs"
 		},
@@ -74,8 +80,8 @@ func (c *tensorFlowConfig) framework(ctx context.Context, site *dag.Site) (*fram
 	return f, nil
 }
 
-// find returns the model's file, which for a SavedModel is its saved_model.pb.
-func (c *tensorFlowConfig) find(ctx context.Context, site *dag.Site) (string, error) {
+// findFile returns the model's file, which for a SavedModel is its saved_model.pb.
+func (c *tensorFlowConfig) findFile(ctx context.Context, site *dag.Site) (string, error) {
 	path, err := site.Path(ctx, c.Model)
 	if err != nil {
 		return "", err
@@ -92,7 +98,7 @@ func (c *tensorFlowConfig) find(ctx context.Context, site *dag.Site) (string, er
 			return "", err
 		}
 		for _, part := range []string{"variables", "assets"} {
-			track(ctx, site, filepath.Join(filepath.Dir(path), part), func(string) bool { return true })
+			trackFolder(ctx, site, filepath.Join(filepath.Dir(path), part), everyFolder)
 		}
 	}
 	return path, nil
@@ -121,28 +127,30 @@ func (c *tensorFlowConfig) readSignature(file string) (*description, error) {
 	if err != nil {
 		return nil, dag.KeyErrorf("model", "%s: %w", c.Model, err)
 	}
-	named := len(c.InputNames)+len(c.OutputNames) > 0
+
 	signature, err := signatures.Choose(c.Signature)
-	switch {
-	case err == nil:
-	case c.Signature == "" && (named || len(signatures) == 0):
-		return nil, nil
-	default:
+	if err != nil {
+		namesNodes := len(c.InputNames)+len(c.OutputNames) > 0
+		needsNoSignature := namesNodes || len(signatures) == 0
+		if c.Signature == "" && needsNoSignature {
+			return nil, nil
+		}
 		return nil, dag.KeyErrorf("signature", "%w", err)
 	}
-	d := &description{Inputs: describeAll(signature.Inputs), Outputs: describeAll(signature.Outputs)}
-	inputs := namesOf(d.Inputs)
+
+	d := &description{Inputs: specsOfSignature(signature.Inputs), Outputs: specsOfSignature(signature.Outputs)}
 	outputs := namesOf(d.Outputs)
-	if len(c.InputNames) > 0 && !slices.Equal(slices.Sorted(slices.Values(c.InputNames)), inputs) ||
-		slices.ContainsFunc(c.OutputNames, func(name string) bool { return !slices.Contains(outputs, name) }) {
+	otherInputs := len(c.InputNames) > 0 && !slices.Equal(slices.Sorted(slices.Values(c.InputNames)), namesOf(d.Inputs))
+	otherOutputs := slices.ContainsFunc(c.OutputNames, func(name string) bool { return !slices.Contains(outputs, name) })
+	if otherInputs || otherOutputs {
 		return nil, nil
 	}
 	return d, nil
 }
 
-func describeAll(tensors []tensorflow.Tensor) (all []described) {
+func specsOfSignature(tensors []tensorflow.Tensor) (all []tensorSpec) {
 	for _, t := range tensors {
-		all = append(all, described{Name: t.Name, DType: t.DType, Shape: t.Shape})
+		all = append(all, tensorSpec{Name: t.Name, DType: t.DType, Shape: t.Shape})
 	}
 	return all
 }

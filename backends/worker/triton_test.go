@@ -89,15 +89,18 @@ func TestModelsSeeWhatTheySeeInTriton(t *testing.T) {
 		})
 	}
 	t.Run("auto_complete_config", func(t *testing.T) {
-		filled := func(c *pb.ModelConfig) *pb.ModelConfig {
-			if c.GetDynamicBatching() == nil {
-				t.Error("dynamic batching is not set")
-			}
-			return &pb.ModelConfig{Input: c.Input, Output: c.Output, MaxBatchSize: c.MaxBatchSize}
-		}
 		ours := models[slices.IndexFunc(models, func(m *worker.Model) bool { return m.Config.Name == "bare" })].Config
-		if got, want := filled(ours), filled(must(triton.ModelConfig(t.Context(), "bare", ""))); !proto.Equal(got, want) {
+		got, want := completedFields(t, ours), completedFields(t, must(triton.ModelConfig(t.Context(), "bare", "")))
+		if !proto.Equal(got, want) {
 			t.Errorf("\n tutti: %v\nTriton: %v", got, want)
 		}
 	})
+}
+
+// completedFields returns the part of a config that auto_complete_config fills in.
+func completedFields(t *testing.T, c *pb.ModelConfig) *pb.ModelConfig {
+	if c.GetDynamicBatching() == nil {
+		t.Error("dynamic batching is not set")
+	}
+	return &pb.ModelConfig{Input: c.Input, Output: c.Output, MaxBatchSize: c.MaxBatchSize}
 }
