@@ -6,6 +6,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
 	"github.com/tutti-gateway/tutti/internal/codec/v2codec"
 	wire "github.com/tutti-gateway/tutti/kserve"
@@ -29,33 +30,36 @@ func (d httpDoor) infer(read requestReader, reply func(*gin.Context, *inference)
 			return err
 		}
 
+		// read and reply are called here, where the compiler knows them, so that inf and metered stay on the stack.
 		inf := &inference{model: m, lease: lease}
-		if err := inf.readHTTP(c.Request, read); err != nil {
+		metered := *c.Request
+		metered.Body = io.NopCloser(web.Metered(lease, c.Request.Body))
+		request, err := read(&metered, inf)
+		if err != nil {
+			return bodyError(c.Request, err)
+		}
+		if err := reserveDecompressed(lease, c.Request, request.Inputs); err != nil {
 			return err
 		}
+
+		request.Model = m.name
+		request.Version = m.version
+		inf.request = request
 		return reply(c, inf)
 	})
 }
 
-// readHTTP sets the inference's request from a body, and counts that body against the service's limit on bytes.
-func (inf *inference) readHTTP(r *http.Request, read requestReader) error {
-	metered := *r
-	metered.Body = io.NopCloser(web.Metered(inf.lease, r.Body))
-	request, err := read(&metered, inf)
-	if err != nil {
-		return bodyError(r, err)
+// reserveDecompressed counts the inputs of a compressed request against the service's limit on bytes. Reading the body
+// has counted only its compressed size.
+func reserveDecompressed(lease gateway.Lease, r *http.Request, inputs []wire.Tensor) error {
+	if !isCompressed(r) {
+		return nil
 	}
-	if isCompressed(r) { // only the compressed bytes have been counted, and the tensors take more
-		for _, in := range request.Inputs {
-			if err := inf.lease.Reserve(in.Value.Size()); err != nil {
-				return err
-			}
+	for _, in := range inputs {
+		if err := lease.Reserve(in.Value.Size()); err != nil {
+			return err
 		}
 	}
-
-	request.Model = inf.name
-	request.Version = inf.version
-	inf.request = request
 	return nil
 }
 
