@@ -59,7 +59,7 @@ func (q *queue) enter(ctx context.Context, rows int, caller *dag.Caller) error {
 	if q == nil {
 		return nil
 	}
-	request, err := q.enterOrEnqueue(rows, caller.Priority)
+	request, err := q.enterOrEnqueue(rows, caller)
 	if request == nil {
 		return err
 	}
@@ -83,15 +83,15 @@ func (q *queue) enter(ctx context.Context, rows int, caller *dag.Caller) error {
 }
 
 // enterOrEnqueue returns the request's entry if it has to wait, and nil if it has entered or is refused.
-func (q *queue) enterOrEnqueue(rows, priority int) (*queuedRequest, error) {
+func (q *queue) enterOrEnqueue(rows int, caller *dag.Caller) (*queuedRequest, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.waiting.Len() == 0 && rows <= q.freeRows {
 		q.freeRows -= rows
 		return nil, nil
 	}
-	arrival := waitlist.Arrival{Time: time.Now(), Priority: priority}
-	if err := q.waiting.Admit(arrival, false); err != nil {
+	arrival := waitlist.Arrival{Time: time.Now(), Priority: caller.Priority}
+	if err := q.waiting.Admit(arrival, caller.Admitted); err != nil {
 		return nil, err
 	}
 	request := &queuedRequest{arrival: arrival, rows: rows, entered: make(chan struct{})}

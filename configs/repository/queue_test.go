@@ -101,3 +101,31 @@ func TestAHigherPriorityEntersFirst(t *testing.T) {
 		}
 	}
 }
+
+func TestWhomAFullQueueTakes(t *testing.T) {
+	config, _, _ := parse("", []byte(`backend: "onnxruntime" max_batch_size: 1 dynamic_batching {
+		default_queue_policy { max_queue_size: 2 } }`))
+	q := (&Model{Config: config}).newQueue()
+	if err := q.enter(t.Context(), 1, &dag.Caller{}); err != nil {
+		t.Fatal(err)
+	}
+	for i, c := range []struct {
+		caller  dag.Caller
+		refused bool
+	}{
+		{caller: dag.Caller{}},
+		{caller: dag.Caller{}},
+		{caller: dag.Caller{}, refused: true},
+		{caller: dag.Caller{Priority: -1}, refused: true},
+		{caller: dag.Caller{Priority: 1}},
+		{caller: dag.Caller{Priority: 1}},
+		{caller: dag.Caller{Priority: 1}, refused: true},
+		{caller: dag.Caller{Priority: 2}, refused: true}, // twice the limit are waiting
+		{caller: dag.Caller{Admitted: true}},
+	} {
+		_, err := q.enterOrEnqueue(1, &c.caller)
+		if refused := err != nil; refused != c.refused {
+			t.Errorf("request %d got %v", i, err)
+		}
+	}
+}

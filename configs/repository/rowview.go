@@ -70,6 +70,15 @@ func (m *Model) atMostOnce() bool {
 	return m.anyMember((*Model).atMostOnce)
 }
 
+// hasShortQueue reports whether the calls of one request could fill the queue of the model, or of a step of it.
+func (m *Model) hasShortQueue() bool {
+	limit := m.Config.GetDynamicBatching().GetDefaultQueuePolicy().GetMaxQueueSize()
+	if limit > 0 && limit < maxConcurrentCalls {
+		return true
+	}
+	return m.anyMember((*Model).hasShortQueue)
+}
+
 // rowViewConfig is the dag.Config of a row view's step.
 type rowViewConfig struct {
 	model           *Model
@@ -80,7 +89,12 @@ type rowViewConfig struct {
 func (c *rowViewConfig) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
 	m := c.model
 	return m.adaptPlan(ctx, site, dag.Adapter{Inputs: c.inputs, Outputs: c.outputs}, func(plan oneRowStep) dag.Step {
-		view := &rowView{rowViewConfig: c, plan: convertOutputs(plan, c.retype), maxRows: m.maxRowsPerCall()}
+		view := &rowView{
+			rowViewConfig:  c,
+			plan:           convertOutputs(plan, c.retype),
+			maxRows:        m.maxRowsPerCall(),
+			firstCallAlone: m.hasShortQueue(),
+		}
 		if !m.decoupled() {
 			return view
 		}
@@ -108,6 +122,9 @@ type rowView struct {
 	*rowViewConfig
 	plan    oneRowStep
 	maxRows int // in one call of the plan
+	// firstCallAlone makes a request's other calls wait for its first. Only the first can be refused for a full queue,
+	// and the others must not be what fills it.
+	firstCallAlone bool
 }
 
 // Run implements dag.Step. Neighbouring rows of the same shapes share a call.
@@ -124,9 +141,17 @@ func (v *rowView) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) 
 	if req.Scope.AtMostOnce {
 		maxRows = 1
 	}
+	next := 0
+	if v.firstCallAlone && !req.Caller.Admitted && len(answers) > 0 {
+		next = dag.CountStackable(req.Rows, maxRows)
+		if err := v.answerRange(ctx, req, 0, answers[:next]); err != nil {
+			return nil, err
+		}
+	}
+
 	calls, ctx := errgroup.WithContext(ctx)
 	calls.SetLimit(maxConcurrentCalls)
-	for next := 0; next < len(answers); {
+	for next < len(answers) {
 		from := next
 		next += dag.CountStackable(req.Rows[from:], maxRows)
 		group := answers[from:next]
