@@ -61,7 +61,7 @@ type Config struct {
 	name    string // of the text, in faults
 	data    []byte // the text
 	options Options
-	// firstKonduit is the first Konduit among the configs that led to this one. Its listeners are those in use.
+	// firstKonduit is Konduit as it was before any reload, which is what the server's listeners were opened with.
 	firstKonduit *konduitfile.Server
 
 	repository *repository.Repository // nil unless the config has one

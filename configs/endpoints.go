@@ -25,10 +25,10 @@ func (c *Config) makeEndpoints(r *reading) {
 	}
 }
 
-// EndpointOf returns the endpoint of one of the config's plans.
+// EndpointOf returns the endpoint of one of the config's plans, hidden or not. It returns nil for another config's plan.
 func (c *Config) EndpointOf(plan *dag.Plan) *endpoint.Endpoint { return c.endpoints[plan] }
 
-// Endpoints returns the endpoint of each of Plans.
+// Endpoints returns the endpoint of each plan that is not hidden, in the order of Plans.
 func (c *Config) Endpoints() []*endpoint.Endpoint {
 	endpoints := make([]*endpoint.Endpoint, len(c.Plans()))
 	for i, plan := range c.Plans() {

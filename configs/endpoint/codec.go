@@ -10,15 +10,15 @@ import (
 type Codec interface {
 	// DecodeJSON reads the body of a request. The query shares no memory with body.
 	DecodeJSON(body []byte, maxRows int) (*rowjson.Query, error)
-	// DecodeLine reads one value of a data file, whose other fields are put to ignore.
+	// DecodeLine reads one JSON value of a data file. ignore decides about the fields that are not inputs.
 	DecodeLine(line []byte, maxRows int, ignore rowjson.Ignore) (*rowjson.Query, error)
-	// RowQuery returns the query that asks for the usual outputs of a row that was read in some other way.
+	// RowQuery returns the query that asks for the default outputs of a row that did not come as JSON.
 	RowQuery(row dag.Row) *rowjson.Query
 	// LongestText returns the size in bytes of the longest text in the value of an input, for the limit on texts.
 	LongestText(value tensor.Tensor) int
 }
 
-// FormDecoder is a Codec that reads multipart/form-data itself. For any other, each part of a form is an input.
+// FormDecoder is a Codec that reads multipart/form-data itself. With any other Codec, each part of a form is an input.
 type FormDecoder interface {
 	DecodeForm(body []byte, boundary string) (*rowjson.Query, error)
 }

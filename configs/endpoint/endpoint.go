@@ -2,7 +2,12 @@
 // into the plan's rows and back.
 //
 // The format that made a plan chooses all that once, as the config loads, so no door has to know the format. Start at
-// Endpoint. New returns the endpoint of a plain ensemble, and a format replaces the parts in which it differs.
+// Endpoint. New returns the endpoint of a plain ensemble, and a format replaces the parts in which it differs:
+//
+//   - A Triton model has a Version, and a Layout for its batch axis. If its plan takes whole tensors, a second endpoint
+//     wraps it for callers that send rows. See repository/endpoint.go.
+//   - A Konduit pipeline packs a record into one tensor. So it has its own Codec, refuses what has no form for a
+//     record, and describes itself with Notation, Inspector and API. See konduitfile/endpoint.go.
 package endpoint
 
 import (
@@ -16,7 +21,8 @@ import (
 type Endpoint struct {
 	// Plan is nil for a version that did not compile. Such an endpoint has only Name, Version and Ready.
 	Plan *dag.Plan
-	// Name is what callers ask for and what access rules list. All versions of a model share it.
+	// Name is what callers ask for and what access rules list. All versions of a model share it. Plan.Name only labels
+	// metrics and errors, and differs for a Superseded version.
 	Name string
 	// Version is empty in a format that has no versions.
 	Version string
@@ -31,7 +37,8 @@ type Endpoint struct {
 	Codec Codec
 	// Layout says how a batch of tensors maps to the plan's rows.
 	Layout Layout
-	// MayKeepBatchAxis says that a first axis of any size in a row's type may be a batch of one.
+	// MayKeepBatchAxis says that a row's type may begin with an axis of variable size that is really the batch. A Triton
+	// model with max_batch_size 0 declares one vector for each row as [-1, 384], and gives [1, 384] for one row.
 	MayKeepBatchAxis bool
 	// Refusals rule out the sorts of request that the endpoint does not take.
 	Refusals Refusals
@@ -46,7 +53,8 @@ type Endpoint struct {
 
 // Refusals has, for each sort of request, the error that it gets, or nil if the endpoint takes it.
 type Refusals struct {
-	// Text is for a plain text or a file, in the place of JSON.
+	// Text is for a plain text or a file, in the place of JSON. The error ends in "use JSON", so that the reader of
+	// data files can go on with " Lines or CSV".
 	Text error
 	// Tensors is for the protocols that carry named tensors.
 	Tensors error
@@ -68,7 +76,7 @@ func New(plan *dag.Plan) *Endpoint {
 	}
 }
 
-// Versioned reports whether the endpoint is one version of a model.
+// Versioned reports whether the endpoint has a Version.
 func (e *Endpoint) Versioned() bool { return e.Version != "" }
 
 // Unwrapped returns the endpoint whose plan does the work: Wrapped, or else e itself.

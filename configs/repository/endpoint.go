@@ -9,7 +9,8 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// makeEndpoints gives a model its Endpoint. It returns an endpoint for each of the model's plans.
+// makeEndpoints gives a model its Endpoint, and returns an endpoint for each of the model's plans: none if it did not
+// compile, and two if it has a row view.
 func (m *Model) makeEndpoints(set *dag.Set) []*endpoint.Endpoint {
 	if m.Plan == nil {
 		m.Endpoint = &endpoint.Endpoint{Name: m.Name, Version: m.Version, Ready: m.Ready}
@@ -57,10 +58,9 @@ func (r *Repository) Find(set *dag.Set, name string, version int64) (dag.Callee,
 	if err != nil {
 		return dag.Callee{}, err
 	}
-	for _, e := range r.endpoints {
-		if e.Plan == plan {
-			return dag.Callee{}, dag.Errorf(dag.NotFound, "its version %d is not served", version)
-		}
+	isModel := slices.ContainsFunc(r.endpoints, func(e *endpoint.Endpoint) bool { return e.Plan == plan })
+	if isModel {
+		return dag.Callee{}, dag.Errorf(dag.NotFound, "its version %d is not served", version)
 	}
 	return dag.Callee{Plan: plan}, nil
 }
