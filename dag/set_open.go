@@ -85,7 +85,7 @@ func (s *Set) openSteps(ctx context.Context, p *Plan) error {
 func (s *Set) openStep(ctx context.Context, n *node) error {
 	if n.pending != nil {
 		n.step = PerRow(func(*Request, Row, *Row) error { return n.pending })
-		return nil
+		return nil //nolint:nilerr // the rows get the error, and the plan opens
 	}
 	if n.portsUnknown {
 		return errors.New("it was not checked, so it cannot be opened")

@@ -40,11 +40,11 @@ func TestEveryElementType(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var ins, outs, body, inputs, outputs, first, second string
 			for _, c := range types {
-				ins = ins + fmt.Sprintf(",%s%s x_%s", c.onnx, form.axes, c.ours)
-				outs = outs + fmt.Sprintf(",%s%s y_%s", c.onnx, form.axes, c.ours)
+				ins += fmt.Sprintf(",%s%s x_%s", c.onnx, form.axes, c.ours)
+				outs += fmt.Sprintf(",%s%s y_%s", c.onnx, form.axes, c.ours)
 				body += fmt.Sprintf("y_%s = Identity(x_%[1]s)\n", c.ours)
-				inputs = inputs + fmt.Sprintf("x_%s: %[1]s%s, ", c.ours, form.row)
-				outputs = outputs + fmt.Sprintf("x_%s: m.y_%[1]s, ", c.ours)
+				inputs += fmt.Sprintf("x_%s: %[1]s%s, ", c.ours, form.row)
+				outputs += fmt.Sprintf("x_%s: m.y_%[1]s, ", c.ours)
 				first += fmt.Sprintf(`,"x_%s":`, c.ours) + fmt.Sprintf(form.first, c.value)
 				second += fmt.Sprintf(`,"x_%s":`, c.ours) + fmt.Sprintf(form.second, c.value)
 			}

@@ -162,11 +162,7 @@ func rules(path string, node any, limits ...string) (lines []string) {
 		case "additionalProperties", "items":
 			lines = append(lines, rules(path+".*", schema[key])...)
 		case "allOf":
-			for _, rule := range list {
-				rule := rule.(map[string]any)
-				kind := at(rule, "if", "properties", "kind")["const"]
-				lines = append(lines, rules(fmt.Sprintf("%s(%v)", path, kind), rule["then"])...)
-			}
+			lines = append(lines, kindRules(path, list)...)
 		case "anyOf":
 			for _, form := range list {
 				lines = append(lines, rules(path, form)...)
@@ -197,6 +193,16 @@ func propertyRules(path string, properties map[string]any, required []any) (line
 			limits = []string{"required"}
 		}
 		lines = append(lines, rules(path+"."+name, below, limits...)...)
+	}
+	return lines
+}
+
+// kindRules flattens the conditions that give each kind its keys.
+func kindRules(path string, conditions []any) (lines []string) {
+	for _, condition := range conditions {
+		rule := condition.(map[string]any)
+		kind := at(rule, "if", "properties", "kind")["const"]
+		lines = append(lines, rules(fmt.Sprintf("%s(%v)", path, kind), rule["then"])...)
 	}
 	return lines
 }

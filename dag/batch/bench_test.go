@@ -24,7 +24,7 @@ func BenchmarkRun(b *testing.B) {
 	for _, rows := range []int{1, 100} {
 		b.Run(fmt.Sprintf("%d rows", rows), func(b *testing.B) {
 			step := batch.New(batch.NewPool(1), layout, batch.Options{MaxRows: 16, MaxQueue: 4096}, identity)
-			defer step.Close()
+			defer func() { _ = step.Close() }()
 			one := dag.Row{Values: []tensor.Tensor{tensor.Vector(make([]int64, 8))}}
 			req := &dag.Request{Rows: slices.Repeat([]dag.Row{one}, rows), Outputs: []bool{true}}
 			for b.Loop() {

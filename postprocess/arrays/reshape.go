@@ -51,7 +51,8 @@ func (r *reshape) outputType(t tensor.Type) (tensor.Type, error) {
 	shape := slices.Clone(r.Shape)
 	inferredAxis := slices.Index(r.Shape, tensor.Variable)
 	count, variableAxes, err := product(t.Shape)
-	if t.AnyRank || err != nil { // only a row can tell whether it fits
+	countable := !t.AnyRank && err == nil
+	if !countable { // only a row can tell whether it fits
 		return tensor.TypeOf(t.DType, shape...), nil
 	}
 	var fits bool

@@ -107,9 +107,9 @@ func answerOf(t *testing.T, tok *tokenizer.Tokenizer, texts []string) (_ recorde
 	return recordedAnswer{spaced(e.IDs), crc32.ChecksumIEEE([]byte(rest)), crc32.ChecksumIEEE([]byte(decoded))}, rest + "\n" + decoded
 }
 
-func (f recordedFolder) hasDefaults(maxLength int, pad int32, padsLeft bool) bool {
-	samePad := f.Pad == nil || pad == *f.Pad
-	return maxLength == f.MaxLength && padsLeft == f.PadsLeft && samePad
+func (r recordedFolder) hasDefaults(maxLength int, pad int32, padsLeft bool) bool {
+	samePad := r.Pad == nil || pad == *r.Pad
+	return maxLength == r.MaxLength && padsLeft == r.PadsLeft && samePad
 }
 
 func TestFoldersAsTransformersReadsThem(t *testing.T) {
