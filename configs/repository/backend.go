@@ -57,11 +57,16 @@ func (c *backendConfig) checkBackend(ctx context.Context, site *dag.Site) (dag.S
 	m := c.model
 	switch {
 	case m.openErr != nil:
-		return dag.Signature{Open: func(context.Context) (dag.Step, error) { return nil, m.openErr }}, nil
+		return failingToOpen(m.openErr), nil
 	case m.kind == nil:
 		return c.checkPython(ctx, site)
 	}
 	return m.checkKind(ctx, site)
+}
+
+// failingToOpen returns the signature of a backend that cannot run here. The model's plan can still be checked.
+func failingToOpen(cause error) dag.Signature {
+	return dag.Signature{Open: func(context.Context) (dag.Step, error) { return nil, cause }}
 }
 
 func (c *backendConfig) checkPython(ctx context.Context, site *dag.Site) (dag.Signature, error) {
