@@ -39,6 +39,8 @@ func (h *Handler) Receive(caller gateway.Caller, in Message, headerBytes int, bo
 }
 
 func (r *Request) readBody(headerBytes int, body *io.LimitedReader) (err error) {
+	defer dag.Recover(&err) // here, so that Receive releases the lease after a panic too
+
 	if err := r.lease.Reserve(headerBytes); err != nil {
 		return err
 	}
