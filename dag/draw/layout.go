@@ -192,7 +192,7 @@ func spread(layer []*Cell) {
 		left := b.left
 		for _, c := range b.cells {
 			c.X = left + (c.Width+gap)/2
-			left = left + c.Width + gap
+			left += c.Width + gap
 		}
 	}
 }

@@ -28,7 +28,7 @@ func TestCellsStayApartAndInside(t *testing.T) {
 			config += fmt.Sprintf("      - {name: %s, kind: expr, expr: %s + %s}\n", name, tensors[random.IntN(len(tensors))],
 				tensors[random.IntN(len(tensors))])
 			tensors = append(tensors, name+".output")
-			outputs = outputs + fmt.Sprintf(", o%d: %s.output", i, name)
+			outputs += fmt.Sprintf(", o%d: %s.output", i, name)
 		}
 		config += "    outputs: {x: x, y: y" + outputs + "}\n"
 		f := layout(dagtest.Open(t, config, arrays.ExprKind))

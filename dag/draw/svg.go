@@ -31,7 +31,7 @@ func SVG(plans []Subject) string {
 	for _, plan := range plans {
 		figure := Layout(plan)
 		writeFigure(&body, plan.Name(), figure, left)
-		left = left + figure.Width + 2*gap
+		left += figure.Width + 2*gap
 		bottom = max(bottom, figureTop+figure.Height+gap)
 	}
 	return fmt.Sprintf(svgPage, left-gap, bottom, body.String())

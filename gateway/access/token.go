@@ -105,8 +105,8 @@ func (p *policy) checkToken(token string) (gateway.Grant, error) {
 	return grant, nil
 }
 
-// ownerOf returns a token's gateway.Grant.Owner. That names the issuer too, since gateways that share a Redis may trust
-// different ones. A token with no subject could be anybody's, so it shares with no other token.
+// ownerOf returns a token's gateway.Grant.Owner, which names the issuer too, since gateways that share a Redis may
+// trust different ones. A token with no subject could be anybody's, so it shares with no other token.
 func (p *policy) ownerOf(subject, token string) string {
 	if subject == "" {
 		return fmt.Sprintf("jwt:%x", sha256.Sum256([]byte(token)))

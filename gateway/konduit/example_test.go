@@ -34,7 +34,8 @@ var registry = konduit.Registry{
 
 // A program of your own serves a Konduit config with its custom endpoints.
 func ExampleMiddleware() {
-	const text = `{"customEndpoints": ["com.example.Scores"], "pipeline": {"steps": [{"@type": "CLASSIFIER_OUTPUT", "labels": ["no", "yes"]}]}}`
+	const text = `{"customEndpoints": ["com.example.Scores"],
+		"pipeline": {"steps": [{"@type": "CLASSIFIER_OUTPUT", "labels": ["no", "yes"]}]}}`
 	config, err := configs.Load(context.Background(), "", configs.Options{Text: text})
 	service := gateway.New(gateway.DefaultLimits())
 	if err == nil {

@@ -115,7 +115,7 @@ func (d *grpcDoor) interceptStream(server any, stream grpc.ServerStream, info *g
 }
 
 // limitArrival ends an inference whose message never arrives whole, since that holds a lease. It allows one timeout for
-// arriving and one for running. No later hook than a tap can interrupt the receiving.
+// arriving and one for running. Of gRPC's hooks, only a tap runs early enough to interrupt the receiving.
 func limitArrival(timeout time.Duration) tap.ServerInHandle {
 	return func(ctx context.Context, info *tap.Info) (context.Context, error) {
 		isInfer := info.FullMethodName == pb.GRPCInferenceService_ModelInfer_FullMethodName

@@ -210,8 +210,8 @@ func (s *inferStream) start(ctx context.Context, call *streamCall, message *pb.M
 	return nil
 }
 
-// run sends all of a request's responses but the final one, which it returns. That is nil if the last response has gone
-// without the mark of a final one, and the caller has not asked for an empty final response.
+// run sends all of a request's responses but the final one, which it returns. The result is nil if the last response
+// was sent without the mark of a final one, and the caller has not asked for an empty final response.
 func (s *inferStream) run(ctx context.Context, inf *inference, askedVersion string) (last *wire.Response, err error) {
 	defer dag.Recover(&err)
 	send := func(response *wire.Response) error {

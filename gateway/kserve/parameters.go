@@ -54,8 +54,8 @@ func (inf *inference) setParameters(req *dag.Request) error {
 	return nil
 }
 
-// passesParameter reports whether the plan is given a parameter. It gets a reserved one only if a step reads that.
-// It gets the id of a sequence only in dag.Caller.Sequence, which keeps all 64 bits.
+// passesParameter reports whether the plan is given a parameter. A reserved parameter is passed only if a step reads it.
+// The id of a sequence is passed only in dag.Caller.Sequence, which keeps all 64 bits.
 func (inf *inference) passesParameter(name string) bool {
 	if name == wire.SequenceID {
 		return false

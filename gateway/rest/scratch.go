@@ -2,8 +2,8 @@ package rest
 
 import "sync"
 
-// scratch is the memory that one request works in. It is pooled, which saves allocations but is nothing that a door
-// needs.
+// scratch is the memory that one request works in. Pooling it only saves allocations, so a new door can do
+// without.
 type scratch struct {
 	buffer []byte // the request's body, and then the reply's
 	timing serverTiming

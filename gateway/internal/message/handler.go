@@ -54,8 +54,8 @@ func NewHandler(service *gateway.Service, door string, route Route, codec Codec)
 	labels := []attribute.KeyValue{instrument.Door.String(door), attribute.String("tutti.topic", route.Topic)}
 	outcomeLabels := map[Outcome][]metric.AddOption{}
 	for _, outcome := range []Outcome{Answered, Failed, Passed, Dropped} {
-		withOutcome := append(labels, instrument.Outcome.String(string(outcome)))
-		outcomeLabels[outcome] = []metric.AddOption{metric.WithAttributes(withOutcome...)}
+		outcomeLabel := instrument.Outcome.String(string(outcome))
+		outcomeLabels[outcome] = []metric.AddOption{metric.WithAttributes(append(labels, outcomeLabel)...)}
 	}
 
 	protocol, _, _ := strings.Cut(door, "_")

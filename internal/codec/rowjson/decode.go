@@ -30,7 +30,7 @@ func Decode(body []byte, plan *dag.Plan, maxRows int) (*Query, error) {
 }
 
 // DecodeRecord reads one value of a data file: a text, or an object. Unlike a request, the object may spell its inputs
-// in other ways, and may have other fields, which are put to ignore.
+// in other ways, and may have other fields. The function ignore is asked about each of those.
 func DecodeRecord(body jsontext.Value, plan *dag.Plan, maxRows int, ignore Ignore) (*Query, error) {
 	if err := CheckText("the JSON", body); err != nil {
 		return nil, err

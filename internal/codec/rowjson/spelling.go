@@ -47,7 +47,8 @@ func (o *otherFields) add(name string, value jsontext.Value) {
 	o.values = append(o.values, value)
 }
 
-// resolve gives each absent input the field that has its name in another spelling, and puts the rest to ignore.
+// resolve gives each absent input the field that has its name in another spelling. Any other field is
+// refused, unless ignore lets it pass.
 func (o *otherFields) resolve(inputs []dag.Port, fields []jsontext.Value, ignore Ignore) error {
 	var (
 		absent []string
