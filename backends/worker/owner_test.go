@@ -110,6 +110,25 @@ func TestACallOfAnotherModelKeepsItsOwner(t *testing.T) {
 	}
 }
 
+// The refusals are several times what the side stream holds, and the model sends every call before it takes an answer.
+func TestAFloodOfRefusedCallsDoesNotBlockTheWorker(t *testing.T) {
+	const flood = each + `
+    def answer(self, request, _):
+        calls = [pb.InferenceRequest("", 1, [], [], "main").exec(decoupled=True) for _ in range(20000)]
+        return sum("whose sequence" in next(call).error().message() for call in calls)
+`
+	plan := openModel(t, flood, "max_batch_size: 2 dynamic_batching {"+forever+"}")
+	var callers sync.WaitGroup
+	for _, owner := range []string{"ann", "bob"} {
+		callers.Go(func() {
+			if got := sayAs(t, plan, owner, dag.Sequence{}, "go"); got != "20000" {
+				t.Errorf("%s got %q, want 20000 refusals", owner, got)
+			}
+		})
+	}
+	callers.Wait()
+}
+
 func TestAnImpureStepIsNotRunAgainAfterAnException(t *testing.T) {
 	const source = each + `
     def answer(self, request, log):

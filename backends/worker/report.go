@@ -18,6 +18,10 @@ import (
 // maxSeries bounds the metrics of one model.
 const maxSeries = 10000
 
+// metricsScope is the instrumentation scope of the models' own metrics. OTLP exports it, and users may filter on it,
+// so it does not follow this package's path.
+const metricsScope = "github.com/tutti-gateway/tutti/internal/worker"
+
 // logLevels has the level for each of Triton's numbers. Any other number is Info.
 var logLevels = map[int]slog.Level{1: slog.LevelWarn, 2: slog.LevelError, 3: slog.LevelDebug}
 
@@ -99,7 +103,7 @@ func newSeries(definition []byte) (*series, error) {
 	}
 
 	ctx := context.Background()
-	meter := otel.Meter("github.com/tutti-gateway/tutti/backends/worker")
+	meter := otel.Meter(metricsScope)
 	description := metric.WithDescription(parsed.Description)
 	attributes := metric.WithAttributes(labels...)
 	switch parsed.Kind {

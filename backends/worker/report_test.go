@@ -47,6 +47,9 @@ func TestAModelsOwnMetrics(t *testing.T) {
 			if !strings.HasPrefix(m.Name, "own_") {
 				continue
 			}
+			if scope.Scope.Name != "github.com/tutti-gateway/tutti/internal/worker" {
+				t.Errorf("%s has the scope %s", m.Name, scope.Scope.Name)
+			}
 			switch data := m.Data.(type) {
 			case metricdata.Sum[float64]:
 				got[m.Name] = fmt.Sprint(data.DataPoints[0].Value, " labels:", data.DataPoints[0].Attributes.Len())

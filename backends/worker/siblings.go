@@ -9,7 +9,7 @@ import (
 )
 
 // Control loads and unloads the models of a repository, for a Python model that is starting or warming up.
-// It is called concurrently.
+// Its methods are called concurrently.
 type Control interface {
 	// Load reports whether the config that is being opened has the model as asked for. If it has not, the config is
 	// compiled again with it, and the model that asked starts again. The config is JSON, and it and the files may be empty.

@@ -17,7 +17,7 @@ type loggedAnswer struct {
 	answer   wire.Message
 }
 
-// answer answers a subcall from initialize. While a config is being opened, that is asked and its answer is logged.
+// answer answers a subcall from initialize. While a config is being opened, its models are asked and the answer is logged.
 // A process that replaces a lost one has no such config to ask, so the log of the first process is replayed to it.
 func (log *answerLog) answer(ctx context.Context, factory *processFactory, m wire.Message) wire.Message {
 	question := fmt.Sprintf("%s %q %d", m.Meta.Action, m.Meta.Model, m.Meta.Version)

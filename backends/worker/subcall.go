@@ -120,7 +120,8 @@ func (sub *subcall) addParent(c *call) {
 	c.subcalls[sub] = true
 }
 
-// nestIn puts a subcall below the one that its parent came from, if there is such a one.
+// nestIn gives a subcall the depth and the blocked executions of outer, the subcall that made its parent.
+// outer is nil if the parent came from no model.
 func (sub *subcall) nestIn(outer *subcall) {
 	if outer == nil {
 		return

@@ -189,8 +189,8 @@ func (in *inference) stackOutputs(rows []dag.Row) (tensors []wire.Tensor, _ erro
 	return tensors, nil
 }
 
-// evenColumn returns each row's value of an output, all of one shape. Values that already have one are not copied.
-// Those of a port with a Padding, such as a tokenizer's, are padded to the longest.
+// evenColumn returns each row's value of an output, all of one shape. If the shapes differ and the port has a Padding,
+// as a tokenizer's has, the values are padded to the longest. Otherwise nothing is copied.
 func evenColumn(rows []dag.Row, port int, out dag.Port) ([]tensor.Tensor, error) {
 	column := dag.Column(rows, port)
 	odd := dag.FirstUneven(column)

@@ -90,7 +90,8 @@ func TestModelsSeeWhatTheySeeInTriton(t *testing.T) {
 	}
 	t.Run("auto_complete_config", func(t *testing.T) {
 		ours := models[slices.IndexFunc(models, func(m *worker.Model) bool { return m.Config.Name == "bare" })].Config
-		got, want := completedFields(t, ours), completedFields(t, must(triton.ModelConfig(t.Context(), "bare", "")))
+		got := completedFields(t, ours)
+		want := completedFields(t, must(triton.ModelConfig(t.Context(), "bare", "")))
 		if !proto.Equal(got, want) {
 			t.Errorf("\n tutti: %v\nTriton: %v", got, want)
 		}

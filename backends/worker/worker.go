@@ -74,6 +74,9 @@ func (w *worker) run() (cause error) {
 }
 
 // readLoop handles the messages of the process, until its stream fails.
+//
+// The loop writes refusals and the answers about metrics itself, with the pool's lock released. That cannot deadlock:
+// the thread that reads the side stream never writes to tutti, and Kill ends a write that is blocked.
 func (w *worker) readLoop() error {
 	for {
 		m, err := w.in.Read()
