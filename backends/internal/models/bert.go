@@ -50,19 +50,21 @@ var bertLayerNames = layerNames{
 }
 
 // A sequenceClassifier is two linear layers over the first token, with an activation between them.
+// hidden and output are their names in the checkpoint.
 type sequenceClassifier struct {
-	pooler     string
+	hidden     string
 	activation nn.Activation
 	output     string
 }
 
-var bertClassifier = sequenceClassifier{pooler: "pooler.dense", activation: nn.Tanh, output: "classifier"}
+var bertClassifier = sequenceClassifier{hidden: "pooler.dense", activation: nn.Tanh, output: "classifier"}
 
 func (b *bert) Encode(root nn.Module) nn.Value {
 	x := b.embed(root.Sub("embeddings"))
 	return b.layers(root, x, root.SelfAttention(b.attention()))
 }
 
+// embed returns the normalized sum of the embeddings of each token, its type and its position.
 func (b *bert) embed(m nn.Module) nn.Value {
 	x := m.Embedding("word_embeddings", b.Vocabulary, b.Width).Forward(m.TokenIDs())
 	if b.hasTokenTypes {
@@ -72,6 +74,7 @@ func (b *bert) embed(m nn.Module) nn.Value {
 	return b.layerNorm(m, "LayerNorm").OfSum(x, positions)
 }
 
+// layers runs the states through every layer, each of which is attention and then a feed-forward layer.
 func (b *bert) layers(root nn.Module, x nn.Value, attention nn.Attention) nn.Value {
 	names := b.names
 	for i := range b.Layers {
@@ -98,6 +101,6 @@ func (b *bert) Classify(root nn.Module, x nn.Value) nn.Value {
 	case modelconfig.QuestionAnswering:
 		return root.Linear(b.Width, b.labels, "qa_outputs").Forward(x)
 	}
-	x = root.Activate(b.classifier.activation, root.Linear(b.Width, b.Width, b.classifier.pooler).Forward(x))
+	x = root.Activate(b.classifier.activation, root.Linear(b.Width, b.Width, b.classifier.hidden).Forward(x))
 	return root.Linear(b.Width, b.labels, b.classifier.output).Forward(x)
 }

@@ -34,7 +34,7 @@ var distilLayerNames = layerNames{
 	outputNorm:      "output_layer_norm",
 }
 
-var distilClassifier = sequenceClassifier{pooler: "pre_classifier", activation: nn.ReLU, output: "classifier"}
+var distilClassifier = sequenceClassifier{hidden: "pre_classifier", activation: nn.ReLU, output: "classifier"}
 
 func readDistilBERT(file configFile) (encoderNetwork, error) {
 	b := &bert{encoderConfig: usualEncoder, names: distilLayerNames, classifier: distilClassifier}

@@ -16,17 +16,19 @@ type encoderFamily struct {
 	// prefix begins the names of the encoder's weights, in a model that has a head.
 	prefix string
 
-	// keys sorts the keys of config.json. Any other key is refused.
+	// keys says which keys of config.json are followed, harmless or fixed to one value. Any other key is refused.
 	keys modelconfig.Keys
-	// activationKeys are those of them that name an activation.
+	// activationKeys are the keys that name an activation.
 	activationKeys []string
 	// checkValues, if not nil, refuses what keys cannot express.
 	checkValues func(values map[string]any) error
 
+	// read returns the network that the file describes. It sets the family's defaults, and then decodes the file over them.
 	read func(configFile) (encoderNetwork, error)
 }
 
 // An encoderNetwork is one family's config, with its layers. It embeds an encoderConfig.
+// Each setting of its own is an exported field with a json tag, since identityOf tells two configs apart by their JSON.
 type encoderNetwork interface {
 	nn.EncoderNetwork
 	config() *encoderConfig
@@ -47,7 +49,7 @@ type encoderConfig struct {
 	Epsilon    float32 `json:"layer_norm_eps"`
 
 	// A family's read may change these three.
-	hasTokenTypes bool
+	hasTokenTypes bool       // if false, the checkpoint's token_type_embeddings are left out, with no error
 	image         *nn.Image  // nil in a model that takes text
 	pooling       nn.Pooling // what a classifier of whole rows reads
 

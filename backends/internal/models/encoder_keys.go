@@ -13,7 +13,8 @@ var encoderKeys = modelconfig.CommonKeys.With(modelconfig.Keys{
 		"*_token_id", "*_token_ids", "do_lower_case", "padding",
 		// These belong to heads that do not run here.
 		"tie_word_embeddings", "tie_weights_", "tie_encoder_decoder", "cross_attention_hidden_size", "pooler_*", "summary_*",
-		// Checkpoints keep these from other code, and no encoder of transformers reads them.
+		// Checkpoints keep these from other code, and no family here reads them. ELECTRA and ALBERT do read
+		// embedding_size, so a family for one of those must follow it.
 		"directionality", "embedding_size", "adapters", "function_to_apply", "pretraining_tp",
 		// Older versions of transformers saved the settings of generation with every model.
 		"task_specific_params", "prefix", "max_length", "min_length", "do_sample", "early_stopping", "num_beams", "num_beam_groups",

@@ -21,4 +21,4 @@ func robertaFamily(class string) encoderFamily {
 	}
 }
 
-var robertaClassifier = sequenceClassifier{pooler: "classifier.dense", activation: nn.Tanh, output: "classifier.out_proj"}
+var robertaClassifier = sequenceClassifier{hidden: "classifier.dense", activation: nn.Tanh, output: "classifier.out_proj"}
