@@ -17,9 +17,11 @@ linters:
     - depguard
     - durationcheck
     - errorlint
+    - gocognit
     - gocritic
     - godox
     - intrange
+    - lll
     - misspell
     - nilerr
     - nolintlint
@@ -27,7 +29,16 @@ linters:
     - unconvert
     - usestdlibvars
     - wastedassign
+  exclusions:
+    rules:
+      # A struct tag cannot be wrapped, and the doc tag holds a config key's whole description.
+      - {linters: [lll], source: '`key:".*"`'}
   settings:
+    gocognit:
+      min-complexity: 20
+    lll:
+      line-length: 140
+      tab-width: 4
     misspell:
       ignore-rules: [mosquitto]
     nolintlint:
@@ -56,6 +67,34 @@ linters:
             - {pkg: github.com/tutti-gateway/tutti/gateway/admin, desc: doors import the service}
             - {pkg: github.com/tutti-gateway/tutti/gateway/compat, desc: doors import the service}
             - {pkg: github.com/tutti-gateway/tutti/gateway/openapi, desc: doors import the service}
+        no-formats-in-doors:
+          files: ["!$test", "${config-path}/gateway/**", "!${config-path}/gateway/{kserve,konduit}/**"]
+          deny:
+            - {pkg: github.com/tutti-gateway/tutti/configs/repository, desc: use the endpoint}
+            - {pkg: github.com/tutti-gateway/tutti/configs/konduitfile, desc: use the endpoint}
+            - {pkg: github.com/tutti-gateway/tutti/configs/tuttifile, desc: use the endpoint}
+            - {pkg: github.com/tutti-gateway/tutti/internal/codec/record, desc: use the endpoint}
+        no-records-in-dag:
+          files: ["!$test", "${config-path}/{dag,configs/endpoint,internal/codec/rowjson}/**"]
+          deny:
+            - {pkg: github.com/tutti-gateway/tutti/internal/codec/record, desc: only Konduit's packages know its records}
+        families:
+          files: ["!$test", "${config-path}/backends/internal/models/**"]
+          deny:
+            - {pkg: github.com/tutti-gateway/tutti/backends/internal/onnxir, desc: a family composes the layers of nn}
+            - {pkg: github.com/tutti-gateway/tutti/backends/internal/engine, desc: a family knows no device}
+        any-protocol:
+          files: ["!$test", "${config-path}/backends/internal/pool/**"]
+          deny:
+            - {pkg: github.com/tutti-gateway/tutti/kserve, desc: the pool serves any protocol}
+        below-backend-kinds:
+          files: ["!$test", "${config-path}/backends/internal/**"]
+          deny:
+            - {pkg: github.com/tutti-gateway/tutti/backends/onnx, desc: imports point down}
+            - {pkg: github.com/tutti-gateway/tutti/backends/transformer, desc: imports point down}
+            - {pkg: github.com/tutti-gateway/tutti/backends/generate, desc: imports point down}
+            - {pkg: github.com/tutti-gateway/tutti/backends/worker, desc: imports point down}
+            - {pkg: github.com/tutti-gateway/tutti/backends/triton, desc: imports point down}
         below-gateway:
           files: ["!$test", "${config-path}/{configs,backends,preprocess,postprocess,dag,kserve,tensor,internal}/**", "!${config-path}/dag/dagtest/**"]
           deny:

@@ -103,7 +103,7 @@ func (c *compiler) plan(ctx context.Context, name string) (*Plan, error) {
 
 	c.path = append(c.path, name)
 	g := c.graphs[name]
-	plan := &Plan{name: g.Name, set: c.set, metrics: c.metricsFor(g.Name, "")}
+	plan := &Plan{name: g.Name, set: c.set, metrics: c.metricsFor(g, "")}
 	b := &builder{compiler: c, graph: g, Plan: plan, steps: map[string]*node{}, firstFault: len(c.faults)}
 	b.build(ctx)
 	c.path = c.path[:len(c.path)-1]

@@ -41,7 +41,7 @@ func (b *builder) declare(ctx context.Context, step Node) {
 	n := &node{
 		Node:         step,
 		id:           len(b.nodes),
-		metrics:      b.metricsFor(b.name, step.Name),
+		metrics:      b.metricsFor(b.graph, step.Name),
 		portsUnknown: true,
 		inputLevel:   b.nodes[0],
 		outputLevel:  b.nodes[0],

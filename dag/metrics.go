@@ -2,6 +2,7 @@ package dag
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"time"
 
@@ -163,18 +164,22 @@ func (m *Metrics) RecordCacheLookup(ctx context.Context, hits, misses int) {
 }
 
 // metricsKey names a Metrics across reloads.
-type metricsKey struct{ ensemble, step string }
+type metricsKey struct {
+	ensemble, step string
+	// graphKeys tells apart the graphs that bear one name in turn, such as the versions of a model.
+	graphKeys string
+}
 
 // metricsFor returns the metrics of a step or, if its name is empty, of an ensemble. They go on from those of the
-// previous set, if that had any of the name.
-func (c *compiler) metricsFor(ensemble, step string) *Metrics {
-	key := metricsKey{ensemble, step}
+// previous set, if that had the same graph.
+func (c *compiler) metricsFor(g *Graph, step string) *Metrics {
+	key := metricsKey{ensemble: g.Name, step: step, graphKeys: strings.Join(g.Keys, " ")}
 	var metrics *Metrics
 	if c.Previous != nil {
 		metrics = c.Previous.metrics[key]
 	}
 	if metrics == nil {
-		metrics = newMetrics(ensemble, step)
+		metrics = newMetrics(g.Name, step)
 	}
 	c.set.metrics[key] = metrics
 	return metrics

@@ -46,6 +46,7 @@ func (s *Service) Statistics(ensemble string) Statistics {
 // recorder keeps the statistics and the metrics of one ensemble.
 type recorder struct {
 	ensemble string
+	version  string
 
 	// mu is a lock and not atomics, since readers divide one total by another.
 	mu     sync.Mutex
@@ -54,11 +55,11 @@ type recorder struct {
 }
 
 // planRecordersLocked returns the recorder of each plan in a config. A plan takes over the recorder of any earlier
-// plan with its name, so the totals survive a reload. s.mu must be held.
+// plan with its name and version, so the totals survive a reload. s.mu must be held.
 func (s *Service) planRecordersLocked(config *configs.Config) map[*dag.Plan]*recorder {
 	recorders := map[*dag.Plan]*recorder{}
 	for _, plan := range config.AllPlans() {
-		recorders[plan] = s.recorderLocked(plan.Name())
+		recorders[plan] = s.recorderLocked(plan.Name(), config.EndpointOf(plan).Version)
 	}
 	return recorders
 }
@@ -67,12 +68,12 @@ func (s *Service) planRecordersLocked(config *configs.Config) map[*dag.Plan]*rec
 func (s *Service) recorderOf(name string) *recorder {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.recorderLocked(name)
+	return s.recorderLocked(name, "")
 }
 
-func (s *Service) recorderLocked(name string) *recorder {
-	if s.recorders[name] == nil {
-		s.recorders[name] = &recorder{ensemble: name, series: map[seriesKey]series{}}
+func (s *Service) recorderLocked(name, version string) *recorder {
+	if old := s.recorders[name]; old == nil || old.version != version {
+		s.recorders[name] = &recorder{ensemble: name, version: version, series: map[seriesKey]series{}}
 	}
 	return s.recorders[name]
 }

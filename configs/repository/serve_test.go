@@ -13,6 +13,7 @@ import (
 	"github.com/tutti-gateway/tutti/configs/repository"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
+	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -217,6 +218,42 @@ func TestReload(t *testing.T) {
 	}
 	dagtest.ExpectError(t, errors.Join(third.OpenAll(t.Context()), third.Close()), `model "m" did not load`)
 	expect(t, second.Model("py", ""), pairs(1, 1), pairs(3, 3))
+}
+
+func TestANewVersionStartsItsOwnStatistics(t *testing.T) {
+	dir := files{"m/1/model.onnx": times(t, 2), "same/1/model.onnx": times(t, 2)}.write(t, t.TempDir())
+	config, err := configs.Load(t.Context(), dir, options(configs.RepositoryOptions{}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	service := gateway.New(gateway.DefaultLimits())
+	defer service.Close()
+	if err := service.Start(t.Context(), config); err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range []string{"m", "same"} {
+		lease, err := service.Admit(nil, name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, err = lease.Run(t.Context(), &dag.Request{Rows: []dag.Row{{Values: []tensor.Tensor{pairs(1, 1).Index(0)}}}})
+		lease.Release()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+
+	files{"m/2/model.onnx": times(t, 3)}.write(t, dir)
+	if err := service.Reload(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range map[string]uint64{"m": 0, "same": 1} {
+		requests := service.Statistics(name).Succeeded.Count
+		executions := service.Config().Model(name, "").Totals().Executions
+		if requests != want || executions != want {
+			t.Errorf("%s has %d requests and %d executions, want %d", name, requests, executions, want)
+		}
+	}
 }
 
 func TestExplicitControl(t *testing.T) {
