@@ -23,7 +23,7 @@ type StepInfo struct {
 	Outputs          []Port
 	// PiecesOf names the step whose pieces the outputs belong to, if they are not per row.
 	PiecesOf string
-	Label    *Metrics
+	Metrics  *Metrics
 	// Uses has the plans that the step runs.
 	Uses []*Plan
 }
@@ -50,7 +50,7 @@ func (p *Plan) Describe() (steps []StepInfo, edges []Edge) {
 			When:     n.When,
 			Outputs:  outputs,
 			PiecesOf: n.outputLevel.Name,
-			Label:    n.metrics,
+			Metrics:  n.metrics,
 			Uses:     n.uses,
 		})
 		for i, l := range n.links {

@@ -38,7 +38,7 @@ type node struct {
 	// Streaming. endedBefore is nil unless the step's chunks are relayed.
 	endedBefore     map[*node]bool // the nodes that have ended before it starts
 	followers       []*node        // the steps that take its chunks
-	runsPerResponse bool           // it is a follower that runs on each response of a decoupled step
+	runsPerResponse bool           // the step is a follower that runs on each response of a decoupled step
 
 	// Loading.
 	files    *fileTracker

@@ -143,7 +143,7 @@ func (r *Repository) Attach(set *dag.Set) (warnings dag.Faults) {
 		}
 		steps, _ := m.Plan.Describe()
 		for _, step := range steps {
-			metrics[graphStep{m.key(), step.Name}] = step.Label
+			metrics[graphStep{m.key(), step.Name}] = step.Metrics
 		}
 	}
 	for _, m := range r.models {

@@ -30,7 +30,7 @@ func TestRowsAreComputedOnce(t *testing.T) {
 			t.Errorf("the caller is told of %d hits and %d misses", use.Hits.Load(), use.Misses.Load())
 		}
 		steps, _ := g.plan.Describe()
-		if a, b := g.plan.Metrics().Totals(), steps[0].Label.Totals(); a.Hits+b.Hits != 5 || a.Misses+b.Misses != 4 {
+		if a, b := g.plan.Metrics().Totals(), steps[0].Metrics.Totals(); a.Hits+b.Hits != 5 || a.Misses+b.Misses != 4 {
 			t.Errorf("the totals are %+v and %+v", a, b)
 		}
 	})
@@ -249,7 +249,7 @@ func TestPieces(t *testing.T) {
 	g.expect(`{"list":[["a","b","a"],["b"]]}`, `{"upper":[["A","B","A"],["B"]]}`, "a b")
 	g.expect(`{"list":[["b","c"],["a","b","a"],["b","a","a"]]}`, `{"upper":[["B","C"],["A","B","A"],["B","A","A"]]}`, "c")
 	steps, _ := g.plan.Describe()
-	if split, gather := steps[0].Label.Totals().Hits, steps[2].Label.Totals().Hits; split != 1 || gather != 1 {
+	if split, gather := steps[0].Metrics.Totals().Hits, steps[2].Metrics.Totals().Hits; split != 1 || gather != 1 {
 		t.Errorf("split had %d hits, and gather %d", split, gather)
 	}
 }

@@ -53,10 +53,10 @@ type confirmation struct{ since, at time.Time }
 type freshness uint8
 
 const (
-	fresh   freshness = iota // it may answer
-	due                      // it may answer, and should be rechecked
-	overdue                  // it must be rechecked before it answers
-	stale                    // it is from before a change, and counts as a miss
+	fresh   freshness = iota // the entry may answer
+	due                      // the entry may answer, and should be rechecked
+	overdue                  // the entry must be rechecked before it answers
+	stale                    // the entry is from before a change, and counts as a miss
 )
 
 // freshness returns how far a cached row is trusted. Where nothing drifts, d is nil, and every row is fresh.

@@ -45,7 +45,7 @@ func displays(c *gin.Context, config *configs.Config, grant gateway.Grant) (any,
 	var shown []gin.H
 	steps, _ := e.Unwrapped().Plan.Describe()
 	for _, step := range steps {
-		display := step.Label.Display()
+		display := step.Metrics.Display()
 		if display.Serial == 0 {
 			continue
 		}

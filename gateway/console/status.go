@@ -72,7 +72,7 @@ func appendSteps(list []gin.H, config *configs.Config, plan *dag.Plan, prefix st
 		if len(list) >= maxSteps {
 			break
 		}
-		totals := step.Label.Totals()
+		totals := step.Metrics.Totals()
 		entry := gin.H{
 			"name":       prefix + step.Name,
 			"kind":       step.Kind,
@@ -85,7 +85,7 @@ func appendSteps(list []gin.H, config *configs.Config, plan *dag.Plan, prefix st
 			"executed":   totals.Executed,
 			"hits":       totals.Hits,
 			"misses":     totals.Misses,
-			"displays":   step.Label.Display().Serial,
+			"displays":   step.Metrics.Display().Serial,
 		}
 		list = append(list, entry)
 

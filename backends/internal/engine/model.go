@@ -24,7 +24,7 @@ type model struct {
 	memory  *gpuMemory
 	lookups lookups
 	ragged  bool // as in Form
-	maxRows int  // that TensorRT's engine takes, or 0
+	maxRows int  // the most rows that TensorRT's engine takes, or 0
 
 	// These are guarded by Runtime.mu.
 	key   string

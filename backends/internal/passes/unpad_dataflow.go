@@ -36,7 +36,7 @@ type value struct {
 	constant *pb.Tensor // nil unless the value is one
 	rank     int        // or unknown
 	size     int        // the number of elements, or unknown
-	perToken bool       // it is [texts, tokens, width]
+	perToken bool       // the value is [texts, tokens, width]
 	role     role
 }
 

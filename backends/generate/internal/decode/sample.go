@@ -135,7 +135,7 @@ func kthLargest(candidates []candidate, k int) float32 {
 // nucleus returns the likeliest candidates that together hold a share of the mass.
 func nucleus(candidates []candidate, share float64) []candidate {
 	total := mass(candidates)
-	// Those below this weight are outside even if all are as heavy, which leaves few to sort.
+	// Tokens below this weight are outside even if all are as heavy, which leaves few to sort.
 	candidates = atLeast(candidates, float32((1-share)*total/float64(len(candidates))))
 	slices.SortFunc(candidates, func(a, b candidate) int {
 		return cmp.Or(cmp.Compare(b.weight, a.weight), cmp.Compare(a.id, b.id))

@@ -43,7 +43,7 @@ type View struct {
 	// It is empty before any server has had the model, and while the servers disagree on the members' versions.
 	Version string
 
-	catalog    *catalog   // that the view was made from
+	catalog    *catalog   // what the view was made from
 	compatible []*replica // of every version, if they can stand in for Signature
 	newest     []*replica // the compatible replicas of the newest version, which get the calls
 	needsGRPC  bool       // some server has the model, but on a protocol that cannot carry its answers

@@ -145,7 +145,7 @@ func (p pipeline) expect(t testing.TB, in, want string) {
 
 func (p pipeline) label(step int) *dag.Metrics {
 	described, _ := p.Describe()
-	return described[step].Label
+	return described[step].Metrics
 }
 
 // same compares two values of a record: keys in order, images by their pixels, and arrays within a tolerance.
