@@ -190,9 +190,9 @@ func TestLowerPrecisionsStayClose(t *testing.T) {
 		}
 		var dot, xx, yy float64
 		for i, v := range x.Embedding {
-			dot += v*y.Embedding[i]
-			xx += v*v
-			yy += y.Embedding[i]*y.Embedding[i]
+			dot += v * y.Embedding[i]
+			xx += v * v
+			yy += y.Embedding[i] * y.Embedding[i]
 		}
 		return dot / math.Sqrt(xx*yy)
 	}

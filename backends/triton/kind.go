@@ -58,4 +58,3 @@ type share struct {
 	destination
 	Weight float64 `key:"weight,required" min:"0" max:"1000000" doc:"Its share of the requests, against the sum of the weights."`
 }
-

@@ -23,7 +23,7 @@ func TestNamesAreResolvedAgain(t *testing.T) {
 	)
 	p, err := Start(Options{Models: []string{"echo"}, Options: pool.Options{
 		Addresses: []string{"grpc://triton.test:" + port},
-		Refresh: 10 * time.Millisecond, HealthTimeout: time.Minute, EjectFor: time.Minute, SlowStart: time.Minute,
+		Refresh:   10 * time.Millisecond, HealthTimeout: time.Minute, EjectFor: time.Minute, SlowStart: time.Minute,
 		Lookup: func(context.Context, string) ([]string, error) {
 			lookups.Add(1)
 			if found := ips.Load(); found != nil {
