@@ -57,7 +57,7 @@ func (c *backendConfig) checkBackend(ctx context.Context, site *dag.Site) (dag.S
 	m := c.model
 	switch {
 	case m.openErr != nil:
-		return failingToOpen(m.openErr), nil
+		return failingToOpen(m.openErr), nil //nolint:nilerr // Open returns the error
 	case m.kind == nil:
 		return c.checkPython(ctx, site)
 	}

@@ -128,7 +128,7 @@ func expectTogether(t *testing.T, plan *dag.Plan, examples ...dagtest.Example) {
 
 func executions(plan *dag.Plan) uint64 {
 	steps, _ := plan.Describe()
-	return steps[len(steps)-1].Label.Totals().Executions
+	return steps[len(steps)-1].Metrics.Totals().Executions
 }
 
 // record has the inputs as nested lists.
