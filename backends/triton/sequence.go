@@ -14,6 +14,7 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
+	"github.com/tutti-gateway/tutti/internal/codec/v2codec"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -67,14 +68,7 @@ func (s *step) sequenceOf(req *dag.Request) (sequence dag.Sequence, err error) {
 	if req.Caller.Sequence.ID != "" {
 		return req.Caller.Sequence, nil
 	}
-	switch id := req.Parameters[kserve.SequenceID].(type) {
-	case string:
-		sequence.ID = id
-	case float64:
-		if id >= 1 && id <= tensorjson.MaxExact && id == math.Trunc(id) {
-			sequence.ID = strconv.FormatInt(int64(id), 10)
-		}
-	}
+	sequence.ID = v2codec.SequenceID(req.Parameters)
 	if sequence.ID == "" {
 		return sequence, dag.Errorf(dag.Invalid,
 			"model %q keeps state for each sequence, so it needs the parameter %s: a string, or a whole number from 1 to %d",

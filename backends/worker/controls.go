@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/worker/internal/wire"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
 	"github.com/tutti-gateway/tutti/internal/codec/v2codec"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
@@ -164,14 +162,7 @@ func sequenceOf(req *dag.Request) dag.Sequence {
 		Start: req.Parameters[kserve.SequenceStart] == true,
 		End:   req.Parameters[kserve.SequenceEnd] == true,
 	}
-	switch id := req.Parameters[kserve.SequenceID].(type) {
-	case string:
-		sequence.ID = id
-	case float64:
-		if id >= 1 && id <= tensorjson.MaxExact && id == math.Trunc(id) {
-			sequence.ID = strconv.FormatInt(int64(id), 10)
-		}
-	}
+	sequence.ID = v2codec.SequenceID(req.Parameters)
 	return sequence
 }
 

@@ -3,9 +3,11 @@ package v2codec
 import (
 	"maps"
 	"math"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
 	"github.com/tutti-gateway/tutti/kserve"
 )
 
@@ -202,4 +204,18 @@ func decodedOutput(name string, p kserve.Parameters) (out kserve.Output, err err
 	out.Classes = max(out.Classes, 0)
 	out.Parameters = p
 	return out, refuseSharedMemory(p)
+}
+
+// SequenceID returns the sequence id among parameters that were decoded from JSON: a string, or a whole number from 1.
+// It is empty if there is no such id.
+func SequenceID(parameters map[string]any) string {
+	switch id := parameters[kserve.SequenceID].(type) {
+	case string:
+		return id
+	case float64:
+		if id >= 1 && id <= tensorjson.MaxExact && id == math.Trunc(id) {
+			return strconv.FormatInt(int64(id), 10)
+		}
+	}
+	return ""
 }
