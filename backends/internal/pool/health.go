@@ -39,16 +39,21 @@ func (s *Server) watch(ctx context.Context, checked func()) {
 
 func (s *Server) refreshLoop(ctx context.Context, checked func()) {
 	interval := s.pool.options.Refresh
-	for sleep(ctx, interval, s.refreshWanted) {
+	pause := min(minRefreshInterval, interval)
+	wait := interval
+	for sleep(ctx, wait, s.refreshWanted) {
 		up := s.up.Load()
 		if up == nil {
+			wait = interval
 			continue
 		}
 		whileUp, release := up.bind(ctx)
 		s.conn.Refresh(whileUp)
 		release()
 		checked()
-		sleep(ctx, min(minRefreshInterval, interval), nil)
+		// No failing call can cut this pause short. It counts toward the interval.
+		sleep(ctx, pause, nil)
+		wait = interval - pause
 	}
 }
 

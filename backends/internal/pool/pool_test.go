@@ -3,7 +3,9 @@ package pool
 import (
 	"context"
 	"math"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
@@ -135,5 +137,31 @@ func TestWhichFailuresAreRetried(t *testing.T) {
 	}
 	if left := p.budget.retries.Load(); left != 0 {
 		t.Errorf("%d retries were not given back", left)
+	}
+}
+
+// refreshCounter is a fake whose one server counts its refreshes.
+type refreshCounter struct {
+	fake
+	refreshes *atomic.Int64
+}
+
+func (c refreshCounter) Connect(*Server) Conn    { return c }
+func (c refreshCounter) Refresh(context.Context) { c.refreshes.Add(1) }
+
+func TestAServerIsRefreshedOnceInEachInterval(t *testing.T) {
+	for _, interval := range []time.Duration{200 * time.Millisecond, time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			counter := refreshCounter{refreshes: new(atomic.Int64)}
+			p := New(Options{Addresses: []string{"test://127.0.0.1:1"}, Refresh: interval, HealthTimeout: time.Minute}, counter, testTelemetry)
+			p.Start()
+			defer p.Close()
+			time.Sleep(interval / 2)
+			before := counter.refreshes.Load()
+			time.Sleep(10 * interval)
+			if got := counter.refreshes.Load() - before; got != 10 {
+				t.Errorf("ten intervals of %s had %d refreshes", interval, got)
+			}
+		})
 	}
 }
