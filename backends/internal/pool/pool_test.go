@@ -153,7 +153,8 @@ func TestAServerIsRefreshedOnceInEachInterval(t *testing.T) {
 	for _, interval := range []time.Duration{200 * time.Millisecond, time.Second} {
 		synctest.Test(t, func(t *testing.T) {
 			counter := refreshCounter{refreshes: new(atomic.Int64)}
-			p := New(Options{Addresses: []string{"test://127.0.0.1:1"}, Refresh: interval, HealthTimeout: time.Minute}, counter, testTelemetry)
+			options := Options{Addresses: []string{"test://127.0.0.1:1"}, Refresh: interval, HealthTimeout: time.Minute}
+			p := New(options, counter, testTelemetry)
 			p.Start()
 			defer p.Close()
 			time.Sleep(interval / 2)
