@@ -21,6 +21,9 @@ GOTESTSUM_VERSION := 1.13.0
 GOTESTSUM := .cache/gotestsum-$(GOTESTSUM_VERSION)/gotestsum
 GO_TEST := $(GOTESTSUM) --format pkgname --format-icons text --format-hide-empty-pkg --
 
+# A module of its own, which ./... leaves out.
+GENERATOR := backends/internal/kernels/generator
+
 SERVER_RACES := online bulk single light cached redis footprint transformer int8
 ALL_RACES := $(SERVER_RACES) kafka tokenizers scheduler cascade telemetry client federation repository generate images
 chosen = $(filter $(1),$(or $(RACES),$(ALL_RACES)))
@@ -74,6 +77,7 @@ lint-go: $(GOLANGCI)
 	@unformatted=$$(gofmt -l */) && test -z "$$unformatted" || { echo "Run gofmt -w on:" $$unformatted; exit 1; }
 	go vet -tags soak,frameworks ./...
 	$(GOLANGCI) run ./...
+	cd $(GENERATOR) && go vet ./... && $(CURDIR)/$(GOLANGCI) run ./...
 
 lint-python: .venv/lint.installed
 	.venv/bin/ruff check
@@ -150,9 +154,10 @@ dist:
 pin:
 	go test -count=1 ./cmd/tutti -run Released -pin
 
-# The Go code of every .proto file. It needs protoc.
+# The Go code of every .proto file, which needs protoc, and the assembly of the CPU's kernels.
 generate:
 	internal/codec/generate-protobuf
+	go run -C $(GENERATOR) . -out ../kernels_amd64.s -stubs ../kernels_amd64.go -pkg kernels
 
 docs: build
 	bin/tutti kinds --markdown > docs/steps.md

@@ -1,0 +1,46 @@
+package kernels
+
+import "golang.org/x/sys/cpu"
+
+// unsigned turns signed bytes into ones that are 128 higher, as VNNI takes them.
+const unsigned = 0x80808080
+
+// detect heeds GODEBUG, in which cpu.avx512f=off or cpu.avxvnni=off hides a feature.
+func detect() (sets []*InstructionSet) {
+	if !cpu.X86.HasAVX2 || !cpu.X86.HasFMA {
+		return nil
+	}
+	avx2 := InstructionSet{
+		Name:           "AVX2",
+		quantize:       [3]quantizer{Int16: quantizeInt16AVX2, Int8: quantizeInt8AVX2},
+		multiply:       [3]multiplier{Int16: multiplyInt16AVX2, Int8: multiplyInt8AVX2},
+		multiplyFloats: multiplyFloatsAVX2,
+		gelu:           geluAVX2,
+		relu:           reluAVX2,
+		softmax:        softmaxAVX2,
+		scaleColumns:   scaleColumnsAVX2,
+		normalize:      normalizeAVX2,
+		transpose:      transposeAVX2,
+	}
+
+	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512VNNI {
+		set := avx2
+		set.Name = "AVX-512 VNNI"
+		set.multiply = [3]multiplier{Int16: multiplyInt16AVX512, Int8: multiplyInt8AVX512}
+		set.int8Flip = unsigned
+		set.multiplyFloats = multiplyFloatsAVX512
+		set.gelu = geluAVX512
+		set.relu = reluAVX512
+		set.softmax = softmaxAVX512
+		set.scaleColumns = scaleColumnsAVX512
+		sets = append(sets, &set)
+	}
+	if cpu.X86.HasAVXVNNI {
+		set := avx2
+		set.Name = "AVX-VNNI"
+		set.multiply = [3]multiplier{Int16: multiplyInt16AVXVNNI, Int8: multiplyInt8AVXVNNI}
+		set.int8Flip = unsigned
+		sets = append(sets, &set)
+	}
+	return append(sets, &avx2)
+}
