@@ -13,6 +13,7 @@ type fileContents struct {
 	files       []fileContent     // in the order of their refs
 	folders     map[string]string // their paths, by ref
 	corrections []string
+	arithmetic  Arithmetic
 }
 
 type fileContent struct {
@@ -25,7 +26,7 @@ type fileContent struct {
 func (t *fileTracker) contents() (*fileContents, error) {
 	files := t.tracked()
 	t.mu.Lock()
-	contents := &fileContents{folders: maps.Clone(t.folders), corrections: slices.Clone(t.corrections)}
+	contents := &fileContents{folders: maps.Clone(t.folders), corrections: slices.Clone(t.corrections), arithmetic: t.arithmetic}
 	files = slices.DeleteFunc(files, func(file *trackedFile) bool { return !file.keyed })
 	t.mu.Unlock()
 

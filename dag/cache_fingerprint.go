@@ -19,6 +19,9 @@ func (n *node) fingerprint() ([32]byte, error) {
 	for _, what := range files.corrections {
 		parts = append(parts, what)
 	}
+	if files.arithmetic.Key != "" {
+		parts = append(parts, files.arithmetic.Key)
+	}
 	if n.Caching.Recheck > 0 { // its entries hold sketches, and one without could never be checked
 		parts = append(parts, SketchNote)
 	}

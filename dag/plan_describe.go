@@ -23,7 +23,9 @@ type StepInfo struct {
 	Outputs          []Port
 	// PiecesOf names the step whose pieces the outputs belong to, if they are not per row.
 	PiecesOf string
-	Metrics  *Metrics
+	// Arithmetic is that of an open step's local model, or empty.
+	Arithmetic string
+	Metrics    *Metrics
 	// Uses has the plans that the step runs.
 	Uses []*Plan
 }
@@ -45,13 +47,14 @@ func (p *Plan) Describe() (steps []StepInfo, edges []Edge) {
 	for _, n := range p.order {
 		outputs := slices.DeleteFunc(slices.Clone(n.Outputs), func(port Port) bool { return port.Hidden })
 		steps = append(steps, StepInfo{
-			Name:     n.Name,
-			Kind:     n.Kind,
-			When:     n.When,
-			Outputs:  outputs,
-			PiecesOf: n.outputLevel.Name,
-			Metrics:  n.metrics,
-			Uses:     n.uses,
+			Name:       n.Name,
+			Kind:       n.Kind,
+			When:       n.When,
+			Arithmetic: n.files.arithmeticName(),
+			Outputs:    outputs,
+			PiecesOf:   n.outputLevel.Name,
+			Metrics:    n.metrics,
+			Uses:       n.uses,
 		})
 		for i, l := range n.links {
 			add(l, n.Name, n.Inputs[i].Name)

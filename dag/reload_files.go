@@ -26,6 +26,7 @@ type fileTracker struct {
 	outdated    []func() bool          // from ReopenIf
 	ignored     func(path string) bool // from Ignore, or nil
 	corrections []string               // from Corrected
+	arithmetic  Arithmetic             // from ComputesIn
 }
 
 // trackedFile is a file as it was when it was first asked for.

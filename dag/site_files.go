@@ -22,6 +22,25 @@ func (s *Site) Corrected(what string) {
 	s.updateTracker(func(tracker *fileTracker) { tracker.corrections = append(tracker.corrections, what) })
 }
 
+// Arithmetic is the kind of number in which a model multiplies.
+type Arithmetic struct {
+	// Name is for people, such as fp32.
+	Name string
+	// Key, if not empty, goes into the cache's keys. It is for what the step's config does not decide by itself.
+	Key string
+}
+
+// ComputesIn records the arithmetic that a step's model has turned out to have. It is called from Open.
+func (s *Site) ComputesIn(arithmetic Arithmetic) {
+	s.updateTracker(func(tracker *fileTracker) { tracker.arithmetic = arithmetic })
+}
+
+func (t *fileTracker) arithmeticName() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.arithmetic.Name
+}
+
 // ReopenIf keeps a reload from taking the open step over once changed reports true. It is for what a step learns only
 // while it runs, such as the files that a Python model reads. It may be called from Open.
 func (s *Site) ReopenIf(changed func() bool) {

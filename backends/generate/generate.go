@@ -53,7 +53,7 @@ func Kind(rt *onnx.Runtime) dag.Kind {
 type config struct {
 	Model string `key:"model,required" file:"true" doc:"The model's folder, or hf://OWNER/NAME."`
 	settings
-	Precision      string `key:"precision" enum:"auto,fp32,fp16,int8" doc:"auto is fp32 on the CPU and TF32 on a GPU. fp32 answers as PyTorch does. fp16 is for GPUs. int8 is for CPUs, where it is faster and less exact."`
+	Precision      string `key:"precision" enum:"auto,fp32,int16,fp16,int8" doc:"auto is int16 on an x86 CPU and TF32 on a GPU, and otherwise fp32. fp32 answers as PyTorch does. int16 keeps the model on the CPU. fp16 is for GPUs. int8 is for CPUs, where it is the fastest and the least exact."`
 	Device         string `key:"device" enum:"auto,cpu,cuda" doc:"Where the model runs. auto takes CUDA if it works and otherwise the CPU."`
 	MaxInputTokens int    `key:"max_input_tokens" min:"1" max:"16384" doc:"A longer prompt is refused. To have it cut, keep the tokenizer's max_length within this."`
 	MaxBatchSize   int    `key:"max_batch_size" min:"1" max:"1024" doc:"The most rows that decode together, on the CPU or on each GPU. With max_input_tokens and max_new_tokens, it bounds the memory of the cache."`
@@ -62,7 +62,8 @@ type config struct {
 	IgnoreRules    bool   `key:"ignore_generation_config" doc:"Runs a model whose files ask for a rule that is not implemented, such as num_beams or no_repeat_ngram_size, without that rule."`
 	engine.GPU
 
-	rt *engine.Runtime
+	rt       *engine.Runtime
+	resolved engine.Precision
 }
 
 func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
@@ -73,7 +74,8 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 		err = dag.KeyErrorf("model", "%w", err)
 	}
 	device, precision, deviceErr := engine.Resolve(c.Device, c.Precision)
-	c.Precision = precision
+	c.resolved = precision
+	c.Precision = precision.Key
 	if err := errors.Join(err, deviceErr, c.check(), c.CheckCards()); err != nil {
 		return dag.Signature{}, err
 	}
@@ -102,9 +104,10 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 		Traits:  dag.Traits{Streams: true, Parameters: parameterNames, IsRandom: c.isRandom},
 		Open: func(ctx context.Context) (_ dag.Step, err error) {
 			s.replicas, err = engine.OpenReplicas(ctx, c.rt, device, c.GPU, func(device string, card engine.Card) (replica, error) {
-				r, err := c.openReplica(ctx, folder, model, device, card)
+				r, err := c.openReplica(ctx, site.Name, folder, model, device, card)
 				if err == nil {
-					slog.Info("model loaded", "step", site.Name, "device", device)
+					slog.Info("model loaded", "step", site.Name, "device", device, "arithmetic", r.model.Arithmetic().Name)
+					site.ComputesIn(r.model.Arithmetic())
 				}
 				return r, err
 			})
@@ -123,13 +126,14 @@ type replica struct {
 }
 
 func (c *config) openReplica(
-	ctx context.Context, folder checkpoint.Folder, described *description, device string, card engine.Card,
+	ctx context.Context, name string, folder checkpoint.Folder, described *description, device string, card engine.Card,
 ) (replica, error) {
 	open := func(setup decode.Setup) (decode.Model, error) {
 		return seq2seq.Open(ctx, c.rt, described.Seq2Seq, folder, setup)
 	}
 	setup := decode.Setup{
-		Precision:      c.Precision,
+		Step:           name,
+		Precision:      c.resolved,
 		Device:         device,
 		DeviceID:       card.ID,
 		MaxDeviceBytes: card.MaxBytes,

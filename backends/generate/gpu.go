@@ -28,6 +28,7 @@ func compareWithCPU(ctx context.Context, onGPU decode.Model, open opener, setup 
 	cpuSetup := setup
 	cpuSetup.Device = "cpu"
 	cpuSetup.Spread = false
+	cpuSetup.Precision = engine.Precision{Graph: setup.Precision.Graph} // without the kernels
 	onCPU, err := open(cpuSetup)
 	if err != nil {
 		return err
@@ -42,7 +43,7 @@ func compareWithCPU(ctx context.Context, onGPU decode.Model, open opener, setup 
 		return err
 	}
 	for i := range got {
-		if err := engine.Agree(got[i], want[i], setup.Precision != "fp32"); err != nil {
+		if err := engine.Agree(got[i], want[i], setup.Precision.Graph != "fp32"); err != nil {
 			return err
 		}
 	}

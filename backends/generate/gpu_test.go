@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/tutti-gateway/tutti/backends/generate/internal/decode"
+	"github.com/tutti-gateway/tutti/backends/internal/engine"
+	"github.com/tutti-gateway/tutti/dag"
 )
 
 // A skewed model has logits that are off by some amount once it reads its cache.
@@ -21,10 +23,11 @@ type skewed struct {
 func (m *skewed) Start(context.Context, []int32, bool) (int32, decode.State, error) {
 	return 0, m, nil
 }
-func (m *skewed) NewBatch() decode.Batch { return m }
-func (m *skewed) Add(decode.State)       {}
-func (m *skewed) Free()                  {}
-func (m *skewed) Close() error           { *m.open--; return nil }
+func (m *skewed) NewBatch() decode.Batch     { return m }
+func (m *skewed) Add(decode.State)           {}
+func (m *skewed) Arithmetic() dag.Arithmetic { return dag.Arithmetic{} }
+func (m *skewed) Free()                      {}
+func (m *skewed) Close() error               { *m.open--; return nil }
 
 func (m *skewed) Step(_ context.Context, tokens []int32, _ bool) ([][]float32, error) {
 	m.steps++
@@ -44,7 +47,7 @@ func TestAGPUThatAnswersWronglyIsNotUsed(t *testing.T) {
 			}
 			return &skewed{device: "cuda", by: c.by, open: &loaded}, nil
 		}
-		setup := decode.Setup{Device: "cuda", Precision: "fp32", MaxRows: 2, MaxPrompt: 8, MaxAnswer: 8}
+		setup := decode.Setup{Device: "cuda", Precision: engine.Precision{Graph: "fp32"}, MaxRows: 2, MaxPrompt: 8, MaxAnswer: 8}
 		model, err := openChecked(t.Context(), open, setup, 2)
 		if c.used && (err != nil || model.(*skewed).device != "cuda" || model.Close() != nil) ||
 			!c.used && (err == nil || !strings.Contains(err.Error(), "from the CPU's")) {

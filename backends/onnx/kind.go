@@ -28,10 +28,11 @@ func Kind(rt *Runtime) dag.Kind {
 type config struct {
 	Model     string `key:"model,required" file:"true" doc:"The .onnx file. Files of external weights are found beside it."`
 	Rewrite   bool   `key:"rewrite" doc:"false makes no change to the model for speed or memory. Otherwise a transformer on the CPU is rewritten in memory to compute no padding, a model pools where a pool step alone reads it, and the weights are mapped from a temporary file. Answers differ only by the rounding of floats."`
-	Precision string `key:"precision" enum:"auto,fp32" doc:"auto lets CUDA round the products of a model that takes input_ids and attention_mask to TF32. fp32 does not. Otherwise the file's own types hold."`
+	Precision string `key:"precision" enum:"auto,fp32,int16,fp16,int8" doc:"The arithmetic of the linear layers that the file has in fp32. auto is int16 on an x86 CPU and TF32 on a GPU for a transformer, and fp32 for any other model. The others are as in the kind transformer, for any model."`
 	engine.Options
 
-	rt *Runtime
+	rt       *Runtime
+	resolved engine.Precision
 }
 
 func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
@@ -54,12 +55,9 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 		errs = append(errs, err)
 	}
 
-	// Only a transformer is known to bear TF32. The key is kept only where it changes the arithmetic, and so the cache's keys.
-	isTransformer := hasInput(file, "input_ids") && hasInput(file, "attention_mask")
-	if c.Precision != "auto" || !isTransformer || !engine.MayUseGPU(c.Device) {
-		c.Precision = ""
-	}
 	options := c.Options
+	options.Device, err = c.resolvePrecision(file)
+	errs = append(errs, err)
 	if file.MixesRows != "" && options.Batch == nil {
 		options.Batch = new(false)
 	}
@@ -75,6 +73,21 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 		signature.Hooks.Summarize = nil
 	}
 	return signature, errors.Join(errs...)
+}
+
+// resolvePrecision returns the device that the model runs on. It leaves the key precision only where that changes the
+// arithmetic without tutti's kernels, and so the cache's keys.
+func (c *config) resolvePrecision(file *onnxir.Signature) (device string, err error) {
+	if !c.Rewrite && c.Precision != "auto" && c.Precision != "fp32" {
+		return c.Device, dag.KeyErrorf("precision", "%s rewrites the model, which rewrite: false forbids", c.Precision)
+	}
+	device, c.resolved, err = engine.Resolve(c.Device, c.Precision)
+	bearsTF32 := hasInput(file, "input_ids") && hasInput(file, "attention_mask") // as only a transformer is known to
+	c.Precision = ""
+	if c.resolved.Key == "fp16" || c.resolved.Key == "auto" && bearsTF32 {
+		c.Precision = c.resolved.Key
+	}
+	return device, err
 }
 
 // readSignature reads what the model takes and gives, without downloading its weights.

@@ -49,6 +49,9 @@ func (rt *Runtime) Load(ctx context.Context) (version, path string, err error) {
 	return engine.LibraryVersion(), found.Path, nil
 }
 
+// Arithmetic says what precision auto comes to on this machine's CPU.
+func (rt *Runtime) Arithmetic() string { return engine.DescribeKernels() }
+
 // TryGPU reports whether models can run on a GPU. If they cannot, that is an error where the machine has a driver, or
 // where a config that has been checked asks for a GPU.
 func (rt *Runtime) TryGPU(ctx context.Context) (bool, error) {

@@ -44,6 +44,10 @@ func (c *config) source(ctx context.Context, site *dag.Site, file *onnxir.Signat
 	if weights.locations != nil {
 		local.Passes = append(local.Passes, passes.Relocate(weights.folder, weights.locations))
 	}
+	if c.Precision == "fp16" {
+		local.Passes = append(local.Passes, passes.HalveProducts)
+		key += c.Precision
+	}
 	for _, input := range file.Inputs {
 		if input.Default {
 			local.Initialized = append(local.Initialized, input.Name)
@@ -53,7 +57,8 @@ func (c *config) source(ctx context.Context, site *dag.Site, file *onnxir.Signat
 		Key:      key,
 		File:     local,
 		Verbatim: !c.Rewrite,
-		Tuning:   engine.Tuning{TF32: c.Precision == "auto"},
+		Kernels:  engine.Kernels{Precision: c.resolved},
+		Tuning:   engine.Tuning{TF32: c.Precision == "auto", Half: c.Precision == "fp16"},
 		Failed: func(err error) error {
 			return dag.EvictDamaged(site, fmt.Errorf("%s: %w", c.Model, err), refs...)
 		},

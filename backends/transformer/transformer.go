@@ -36,12 +36,13 @@ func Kind(rt *onnx.Runtime) dag.Kind {
 type config struct {
 	Model           string           `key:"model,required" file:"true" doc:"The model's folder, or hf://OWNER/NAME."`
 	Head            modelconfig.Head `key:"head" enum:"embedding,sequence_classification,token_classification,question_answering,image_classification" doc:"What the model computes. Left out, it follows from architectures in config.json, and modules of sentence-transformers that tutti cannot reproduce are refused."`
-	Precision       string           `key:"precision" enum:"auto,fp32,fp16,int8" doc:"auto is fp32 on the CPU and TF32 on a GPU. fp32 answers as PyTorch does. fp16 is for GPUs. int8 is for CPUs, where it is faster and less exact."`
+	Precision       string           `key:"precision" enum:"auto,fp32,int16,fp16,int8" doc:"auto is int16 on an x86 CPU and TF32 on a GPU, and otherwise fp32. fp32 answers as PyTorch does. int16 keeps the model on the CPU. fp16 is for GPUs. int8 is for CPUs, where it is the fastest and the least exact."`
 	PackedAttention bool             `key:"packed_attention" doc:"false has CUDA compute the padding in attention, which it otherwise skips in fp16. Rows may then be padded on the left."`
 	IgnoreKeys      []string         `key:"ignore_keys" doc:"Keys of config.json that tutti does not know, and that you know to change no answer. Any other unknown key is refused."`
 	engine.Options
 
-	rt *engine.Runtime
+	rt       *engine.Runtime
+	resolved engine.Precision
 }
 
 func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
@@ -56,10 +57,11 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 		return dag.Signature{}, dag.KeyErrorf("model", "%w", err)
 	}
 
-	c.Device, c.Precision, err = engine.Resolve(c.Device, c.Precision)
+	c.Device, c.resolved, err = engine.Resolve(c.Device, c.Precision)
 	if err != nil {
 		return dag.Signature{}, err
 	}
+	c.Precision = c.resolved.Key
 	if c.Device == "tensorrt" && !model.RunsOnTensorRT() {
 		return dag.Signature{}, dag.KeyErrorf("device", "%s has no graph for TensorRT: use cuda", model.Title)
 	}
@@ -76,7 +78,7 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 
 // engineSignature returns the signature of the engine's step, which batches rows and runs the model.
 func (c *config) engineSignature(site *dag.Site, folder checkpoint.Folder, model *nn.Encoder) dag.Signature {
-	target := nn.Target{Precision: c.Precision, PackedAttention: c.PackedAttention, Options: c.Options}
+	target := nn.Target{Precision: c.resolved, PackedAttention: c.PackedAttention, Options: c.Options}
 	return c.rt.Signature(site, c.Options, model.Declare(), func(ctx context.Context) (engine.Source, error) {
 		return model.Source(ctx, folder, target)
 	})

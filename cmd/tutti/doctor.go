@@ -100,6 +100,7 @@ func (d *doctor) checkRuntime(rt *onnx.Runtime) {
 		return
 	}
 	d.report("ONNX Runtime", version+" at "+path, nil)
+	d.report("arithmetic", rt.Arithmetic(), nil)
 	switch works, err := rt.TryGPU(d.Context()); {
 	case err != nil:
 		d.report("GPU", "", err)

@@ -76,6 +76,7 @@ func appendSteps(list []gin.H, config *configs.Config, plan *dag.Plan, prefix st
 		entry := gin.H{
 			"name":       prefix + step.Name,
 			"kind":       step.Kind,
+			"arithmetic": step.Arithmetic,
 			"calls":      totals.Calls,
 			"failures":   totals.Failures,
 			"took":       millis(totals.Took),

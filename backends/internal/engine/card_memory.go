@@ -1,14 +1,11 @@
 package engine
 
 import (
-	"errors"
-	"sync"
 	"unsafe"
 
 	ort "github.com/yalue/onnxruntime_go"
 
 	"github.com/tutti-gateway/tutti/internal/native/cuda"
-	"github.com/tutti-gateway/tutti/internal/native/sharedlib"
 )
 
 // The binding makes tensors only in the host's memory. This file makes them in a GPU's, through ONNX Runtime's C API.
@@ -17,56 +14,6 @@ var (
 	_ [unsafe.Sizeof(uintptr(0))]byte = [unsafe.Sizeof(ort.Allocator{})]byte{}
 	_ [unsafe.Sizeof(uintptr(0))]byte = [unsafe.Sizeof(ort.ValueInternalData{})]byte{}
 )
-
-// cAPI has the functions of the C API that the binding lacks. Those with a result return a status, or 0 for success.
-type cAPI struct {
-	errorMessage  func(status uintptr) *byte
-	releaseStatus func(status uintptr)
-	allocate      func(allocator, bytes uintptr, address *uintptr) uintptr
-	free          func(allocator, address uintptr) uintptr
-	memoryInfo    func(allocator uintptr, info *uintptr) uintptr
-	createTensor  func(info, address, bytes uintptr, shape *int64, rank uintptr, element int32, value *uintptr) uintptr
-	releaseValue  func(value uintptr)
-}
-
-// loadCAPI must be called only once the library is loaded.
-var loadCAPI = sync.OnceValues(func() (*cAPI, error) {
-	const version = 1 // which has all of the functions
-	loaded.Lock()
-	defer loaded.Unlock()
-	library, err := sharedlib.Open(loaded.Path)
-	if err != nil {
-		return nil, err
-	}
-	var (
-		getBase func() *uintptr
-		getAPI  func(version uint32) *[97]uintptr
-	)
-	if err := library.Bind(map[string]any{"OrtGetApiBase": &getBase}); err != nil {
-		return nil, err
-	}
-	sharedlib.BindAddress(&getAPI, *getBase())
-
-	// A function keeps its place in the table for ever: releases only append to it.
-	api := &cAPI{}
-	table := getAPI(version)
-	sharedlib.BindAddress(&api.errorMessage, table[2])
-	sharedlib.BindAddress(&api.createTensor, table[49]) // CreateTensorWithDataAsOrtValue
-	sharedlib.BindAddress(&api.allocate, table[75])
-	sharedlib.BindAddress(&api.free, table[76])
-	sharedlib.BindAddress(&api.memoryInfo, table[77])
-	sharedlib.BindAddress(&api.releaseStatus, table[93])
-	sharedlib.BindAddress(&api.releaseValue, table[96])
-	return api, nil
-})
-
-func (api *cAPI) check(status uintptr) error {
-	if status == 0 {
-		return nil
-	}
-	defer api.releaseStatus(status)
-	return errors.New(sharedlib.Text(api.errorMessage(status)))
-}
 
 // A copier moves bytes within a GPU's memory.
 type copier interface {

@@ -98,11 +98,11 @@ func TestOnlyATransformerIsRoundedToTF32(t *testing.T) {
 }
 
 // A step's precision is part of its cache's keys.
-func TestPrecisionAutoIsFP32WithoutAGPU(t *testing.T) {
+func TestPrecisionAutoIsTF32OnlyWhereAGPUMayBeUsed(t *testing.T) {
 	newStandIn(t)
 	for device, want := range map[string]string{"cpu": "fp32", "auto": "auto", "cuda": "auto"} {
-		if _, got, err := engine.Resolve(device, "auto"); got != want || err != nil {
-			t.Errorf("on %s: got %s, %v, want %s", device, got, err, want)
+		if _, got, err := engine.Resolve(device, "auto"); got.Key != want || err != nil {
+			t.Errorf("on %s: got %s, %v, want %s", device, got.Key, err, want)
 		}
 	}
 }

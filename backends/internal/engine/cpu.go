@@ -22,8 +22,8 @@ func (l *loader) openOnCPU(file modelFile) error {
 		return l.openSessions(file)
 	}
 	tunedErr := l.openTuned(file)
-	if tunedErr == nil {
-		return nil
+	if tunedErr == nil || l.plan != nil { // the caller of a plan falls back to fp32
+		return tunedErr
 	}
 
 	plain, err := l.writeModel(false)
@@ -41,7 +41,8 @@ func (l *loader) openTuned(file modelFile) error {
 	file.configure = avoidSlowFusions
 	var saveErr error
 	// Two sessions should share their weights. And a user's own file of weights may be written over, so none must map it.
-	if l.threads > 1 || l.File.HasExternalWeights {
+	// Neither needs more on the kernels, whose weights are all in our own file, and are used as they lie there.
+	if l.plan == nil && (l.threads > 1 || l.File.HasExternalWeights) {
 		file, saveErr = l.saveOptimized(file)
 	}
 	if err := l.openSessions(file); err != nil {

@@ -54,19 +54,3 @@ func MayUseGPU(device string) bool {
 }
 
 func asksForGPU(device string) bool { return device == "cuda" || device == "tensorrt" }
-
-// Resolve returns the device and the precision of a built model, as far as they are known before it loads.
-//
-// Without a GPU, precision auto is fp32. A step keeps the result as its key, so that its cached answers are shared with
-// those of the same arithmetic alone.
-func Resolve(device, precision string) (resolvedDevice, resolvedPrecision string, err error) {
-	switch {
-	case precision == "int8" && asksForGPU(device): // CUDA has no kernel for those layers
-		return device, precision, dag.KeyErrorf("precision", "int8 runs only on the CPU: use fp16 on a GPU")
-	case precision == "int8":
-		return "cpu", precision, nil
-	case precision == "auto" && !MayUseGPU(device):
-		return device, "fp32", nil
-	}
-	return device, precision, nil
-}

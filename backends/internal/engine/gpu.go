@@ -90,29 +90,17 @@ func (spec *modelSpec) answersOfCPU(ctx context.Context) ([]tensor.Tensor, error
 	if len(spec.Probes) == 0 {
 		return nil, nil
 	}
-	plain := *spec
-	plain.device = "cpu"
+	plain := spec.forOneCaller()
 	plain.Verbatim = true
-	plain.narrowThreads = spec.threads // no other caller shares this session
-	plain.threads = 1
-	m, err := plain.load()
-	if err != nil {
-		return nil, err
-	}
-	answers, err := m.answerProbes(ctx, spec.Probes)
-	return answers, errors.Join(err, m.close())
+	return answerOnce(ctx, plain.load, spec.Probes)
 }
 
 // loadAttempt loads the model in one way, and refuses it unless its answers to the probes are those wanted.
 func (spec *modelSpec) loadAttempt(ctx context.Context, a attempt, want []tensor.Tensor) (*model, error) {
 	variant := *spec
-	variant.Build = a.Build
-	variant.Host = a.Host
+	variant.use(a.Form)
 	variant.device = a.device
 	variant.profile = a.profile
-	if a.Pools {
-		variant.summaries = nil
-	}
 	m, err := variant.load()
 	if err != nil {
 		return nil, err
@@ -149,22 +137,6 @@ func (m *model) checkProbes(ctx context.Context, probes []map[string]tensor.Tens
 		}
 	}
 	return nil
-}
-
-// answerProbes returns all outputs for each probe, in one list.
-func (m *model) answerProbes(ctx context.Context, probes []map[string]tensor.Tensor) (answers []tensor.Tensor, _ error) {
-	for _, probe := range probes {
-		var inputs []tensor.Tensor
-		for _, name := range m.inputs {
-			inputs = append(inputs, probe[name])
-		}
-		outputs, err := m.runAll(ctx, inputs)
-		if err != nil {
-			return nil, err
-		}
-		answers = append(answers, outputs...)
-	}
-	return answers, nil
 }
 
 // Agree returns an error if a GPU's numbers are further from as many of the CPU's than rounding explains.

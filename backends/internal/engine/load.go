@@ -9,6 +9,7 @@ import (
 	ort "github.com/yalue/onnxruntime_go"
 
 	"github.com/tutti-gateway/tutti/backends/internal/engine/library"
+	"github.com/tutti-gateway/tutti/backends/internal/operators"
 	"github.com/tutti-gateway/tutti/backends/internal/passes"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
@@ -17,10 +18,11 @@ import (
 // A modelSpec says which model to load, what is asked of it, and where it runs. Loading does not change it.
 type modelSpec struct {
 	Source
-	step string // the step's name, for the log; empty for a Session
+	step string // the step's name, for the log
 
 	inputs []string
-	padded []string // the inputs that are [rows, tokens], if rows are padded
+	given  []batch.Tensor // the same as they are declared, for a step
+	padded []string       // the inputs that are [rows, tokens], if rows are padded
 
 	declared       []batch.Tensor // the outputs of a step
 	summaries      []dag.Summary  // the declared outputs that the model pools
@@ -31,6 +33,10 @@ type modelSpec struct {
 	threads       int // of the wide session; with 1 there is no such session
 	narrowThreads int // of the narrow session; 0 means 1
 
+	// On the kernels.
+	plan  *operators.Plan
+	audit func(layer int, distance float64)
+
 	// On a GPU.
 	card     Card
 	tensorRT tensorRTKeys
@@ -39,6 +45,23 @@ type modelSpec struct {
 }
 
 func (spec *modelSpec) onGPU() bool { return spec.device != "cpu" }
+
+// use has a built model take another form.
+func (spec *modelSpec) use(form Form) {
+	spec.Build = form.Build
+	spec.Host = form.Host
+	if form.Pools {
+		spec.summaries = nil
+	}
+}
+
+// logFacts name the model in a line of the log.
+func (spec *modelSpec) logFacts() []any {
+	if spec.step == "" {
+		return nil
+	}
+	return []any{"step", spec.step}
+}
 
 // load writes the model out with its rewrites, and makes its sessions.
 func (spec *modelSpec) load() (*model, error) {
@@ -89,11 +112,7 @@ func (l *loader) open(file modelFile) (err error) {
 // warnNotTuned tells the user that something for speed or memory was given up. A model is loaded once however many steps
 // share it, so each is said once.
 func (l *loader) warnNotTuned(cause error) {
-	facts := []any{"cause", cause}
-	if l.step != "" {
-		facts = append([]any{"step", l.step}, facts...)
-	}
-	slog.Warn("the model runs without one of its optimizations", facts...)
+	slog.Warn("the model runs without one of its optimizations", append(l.logFacts(), "cause", cause)...)
 }
 
 func (l *loader) newSession(file modelFile, threads int) (*ort.DynamicAdvancedSession, error) {
@@ -114,6 +133,11 @@ func (l *loader) newSession(file modelFile, threads int) (*ort.DynamicAdvancedSe
 	)
 	if err != nil {
 		return nil, err
+	}
+	if l.plan != nil {
+		if err := l.model.register(options, threads, l.audit); err != nil {
+			return nil, err
+		}
 	}
 	if file.configure != nil {
 		if err := file.configure(options); err != nil {

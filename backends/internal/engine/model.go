@@ -4,8 +4,11 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"sync"
 
 	ort "github.com/yalue/onnxruntime_go"
+
+	"github.com/tutti-gateway/tutti/dag"
 )
 
 // model is a loaded model. ONNX Runtime fixes a session's threads when it is made, so there are two sessions.
@@ -20,11 +23,19 @@ type model struct {
 	fetched      []string // the sessions' outputs: those of outputs, and then those of lookups
 	scratch      []string // temporary folders
 
+	arithmetic dag.Arithmetic
+	ragged     bool // as in Form
+	// padsAttention says that some attention is left to the operators of ONNX Runtime, which work on a rectangle.
+	padsAttention bool
+
+	// On the kernels. The two sessions are made at once, so they take the lock to register.
+	registering   sync.Mutex
+	registrations []*registration
+
 	// On a GPU.
 	memory  *gpuMemory
 	lookups lookups
-	ragged  bool // as in Form
-	maxRows int  // the most rows that TensorRT's engine takes, or 0
+	maxRows int // the most rows that TensorRT's engine takes, or 0
 
 	// These are guarded by Runtime.mu.
 	key   string
@@ -36,6 +47,17 @@ func (m *model) session(wide bool) *ort.DynamicAdvancedSession {
 		return m.wide
 	}
 	return m.narrow
+}
+
+func (m *model) usesKernels() bool { return m.arithmetic.Key != "" }
+
+// register gives tutti's operators to a session that is about to be made.
+func (m *model) register(options *ort.SessionOptions, threads int, audit func(layer int, distance float64)) error {
+	m.registering.Lock()
+	defer m.registering.Unlock()
+	r := &registration{threads: threads, audit: audit}
+	m.registrations = append(m.registrations, r)
+	return r.addTo(options)
 }
 
 func (m *model) newScratchFolder() (string, error) {
@@ -67,5 +89,9 @@ func (m *model) destroySessions() error {
 	}
 	m.narrow = nil
 	m.wide = nil
+	for _, r := range m.registrations {
+		r.release()
+	}
+	m.registrations = nil
 	return errors.Join(errs...)
 }

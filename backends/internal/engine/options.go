@@ -22,12 +22,24 @@ type Options struct {
 // On the CPU, batching gains little and padding costs in full, so batches are small and even. A GPU is the opposite.
 var (
 	cpuDefaults = batch.Options{MaxRows: 64, MaxTokens: 384, MaxPadding: 0.08, MaxQueue: 4096, Spread: true}
-	// Where only attention computes the padding, more of it buys larger batches.
-	packedDefaults = batch.Options{MaxRows: 64, MaxTokens: 384, MaxPadding: 0.15, MaxQueue: 4096, Spread: true}
-	gpuDefaults    = batch.Options{MaxRows: 256, MaxTokens: 16384, MaxPadding: 0.5, MaxQueue: 4096, Instances: 2}
+	gpuDefaults = batch.Options{MaxRows: 256, MaxTokens: 16384, MaxPadding: 0.5, MaxQueue: 4096, Instances: 2}
 	// Ragged batches take the card so little time that the host needs longer to launch them.
 	raggedDefaults = batch.Options{MaxRows: 256, MaxTokens: 16384, Ragged: true, MaxQueue: 4096, Instances: 4}
 )
+
+// defaultsOnCPU returns the limits that suit a loaded model.
+func defaultsOnCPU(m *model, source Source) batch.Options {
+	limits := cpuDefaults
+	switch {
+	case !source.Packed && m.form != unpaddedForm:
+	case m.usesKernels() && !m.padsAttention:
+		limits.MaxPadding = 0.5
+		limits.Ragged = m.ragged
+	default: // where only attention computes the padding, more of it buys larger batches
+		limits.MaxPadding = 0.15
+	}
+	return limits
+}
 
 // override returns limits in which the keys that are given replace the defaults.
 func (o Options) override(limits batch.Options) batch.Options {

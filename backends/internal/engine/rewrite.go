@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"log/slog"
@@ -12,6 +13,7 @@ import (
 	ort "github.com/yalue/onnxruntime_go"
 
 	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
+	"github.com/tutti-gateway/tutti/backends/internal/operators"
 	"github.com/tutti-gateway/tutti/backends/internal/passes"
 	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -47,6 +49,11 @@ func (l *loader) writeModel(forSpeed bool) (file modelFile, err error) {
 		if err := l.applyPasses(g, forSpeed); err != nil {
 			return err
 		}
+		l.model.arithmetic = l.arithmeticWithoutKernels(g)
+		if l.plan != nil {
+			l.model.arithmetic = arithmeticOf(*l.plan, operators.CountLayers(g))
+			l.model.padsAttention = passes.HasOperator(g, "Softmax")
+		}
 		if l.Build != nil {
 			file, err = l.saveBuilt(g)
 		} else {
@@ -81,7 +88,7 @@ func (s *Source) withGraph(use func(*onnxir.Graph) error) error {
 }
 
 func (l *loader) applyPasses(g *onnxir.Graph, forSpeed bool) error {
-	for _, pass := range slices.Concat(l.File.Passes, l.outputPasses) {
+	for _, pass := range slices.Concat(l.File.Passes, []passes.Pass{l.useKernels}, l.outputPasses) {
 		if err := pass(g); err != nil {
 			return err
 		}
@@ -93,6 +100,20 @@ func (l *loader) applyPasses(g *onnxir.Graph, forSpeed bool) error {
 		if err := pass(g); err != nil {
 			l.warnNotTuned(err)
 		}
+	}
+	return nil
+}
+
+// useKernels is the pass that follows a plan. A built model has followed it already.
+func (l *loader) useKernels(g *onnxir.Graph) error {
+	if l.plan == nil || l.Build != nil {
+		return nil
+	}
+	if err := passes.UseKernels(*l.plan)(g); err != nil {
+		return err
+	}
+	if operators.CountLayers(g) == 0 {
+		return fmt.Errorf("%w: it has no linear layer in fp32", errNotForKernels)
 	}
 	return nil
 }

@@ -4,6 +4,9 @@
 // A kind describes its model as a Source. Runtime.Signature (step.go) makes a batching step of that, and Runtime.Open
 // (session.go) makes a Session for a step that batches by itself. Either way the model is loaded by load.go, which has
 // rewrite.go apply the passes and then cpu.go or gpu.go make the sessions. run.go makes a call.
+//
+// On a CPU, kernels.go first tries the model on tutti's own kernels, and checks it against fp32. operators.go and
+// operators.c hand those kernels to ONNX Runtime.
 package engine
 
 import (
@@ -73,7 +76,7 @@ func (rt *Runtime) acquire(ctx context.Context, spec modelSpec, spread bool) (_ 
 		if spec.onGPU() {
 			m, err = spec.loadOnGPU(ctx)
 		} else {
-			m, err = spec.load()
+			m, err = spec.loadOnCPU(ctx)
 		}
 		if err != nil {
 			return nil, err
@@ -90,9 +93,9 @@ func (spec *modelSpec) key() string {
 	key := fmt.Sprintf("%q %q %q %t %s %d", spec.Key, spec.inputs, spec.padded, spec.Verbatim, spec.device, spec.threads)
 	key += fmt.Sprint(spec.summaries, spec.card, spec.tensorRT)
 	if spec.onGPU() {
-		key += fmt.Sprint(spec.TF32, spec.Forms[spec.device].Name)
+		return key + fmt.Sprint(spec.TF32, spec.Forms[spec.device].Name)
 	}
-	return key
+	return key + fmt.Sprint(spec.Kernels.Format, spec.Kernels.IsAuto && spec.Build == nil)
 }
 
 // release closes a model when its last user has released it.

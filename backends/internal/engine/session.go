@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	ort "github.com/yalue/onnxruntime_go"
+
+	"github.com/tutti-gateway/tutti/dag"
 )
 
 // A Session is a loaded model for a step that makes its own batches, and keeps state between calls in Blocks.
@@ -18,6 +20,8 @@ type Session struct {
 
 // SessionOptions say what a Session takes and gives, and where it runs.
 type SessionOptions struct {
+	// Step names the session's step in the log.
+	Step            string
 	Inputs, Outputs []string
 	// Device is cpu or cuda.
 	Device string
@@ -38,6 +42,7 @@ type Buffer struct {
 func (rt *Runtime) Open(ctx context.Context, source Source, options SessionOptions) (*Session, error) {
 	spec := modelSpec{
 		Source:         source,
+		step:           options.Step,
 		inputs:         options.Inputs,
 		sessionOutputs: options.Outputs,
 		device:         options.Device,
@@ -56,6 +61,9 @@ func (rt *Runtime) Open(ctx context.Context, source Source, options SessionOptio
 	}
 	return s, nil
 }
+
+// Arithmetic says how the model multiplies.
+func (s *Session) Arithmetic() dag.Arithmetic { return s.model.arithmetic }
 
 // Allocate returns zeros on the session's device. The block must be freed before the session is closed.
 func (s *Session) Allocate(floats int) (Block, error) {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
+	"github.com/tutti-gateway/tutti/backends/internal/operators"
 	"github.com/tutti-gateway/tutti/backends/internal/passes"
 	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -22,8 +23,18 @@ type Source struct {
 	// Verbatim has the model loaded with no change for speed or memory.
 	Verbatim bool
 	// Failed, if not nil, may add to the error of a model that ONNX Runtime refuses.
-	Failed func(error) error
+	Failed  func(error) error
+	Kernels Kernels
 	Tuning
+}
+
+// Kernels say how a model may run on tutti's kernels. The zero value keeps it off them.
+type Kernels struct {
+	Precision
+	// Form and Probes are for a built model. Form returns its graph under a plan, and Probes are the inputs on which that
+	// must answer as the plain graph does.
+	Form   func(operators.Plan) Form
+	Probes []map[string]tensor.Tensor
 }
 
 // A File is a user's ONNX file.

@@ -35,7 +35,11 @@ func (rt *Runtime) Signature(
 			if err != nil {
 				return nil, err
 			}
-			return s, s.open(ctx, source)
+			if err := s.open(ctx, source); err != nil {
+				return nil, err
+			}
+			site.ComputesIn(s.replicas.All[0].arithmetic)
+			return s, nil
 		},
 	}
 }
@@ -62,7 +66,7 @@ func newStep(rt *Runtime, name string, options Options, declared batch.Model) *s
 
 	zerosLike := -1
 	if types := indexOf(declared.Inputs, tokenTypes); types >= 0 {
-		zerosLike = max(indexOf(declared.Inputs, "input_ids"), indexOf(declared.Inputs, "attention_mask"))
+		zerosLike = max(indexOf(declared.Inputs, inputIDs), indexOf(declared.Inputs, attentionMask))
 		if zerosLike >= 0 {
 			declared.Inputs[types].Optional = true
 		}
@@ -86,6 +90,7 @@ func (s *step) open(ctx context.Context, source Source) (err error) {
 		return errors.New("none of the model's inputs is wired")
 	}
 	spec.inputs = namesOf(given)
+	spec.given = given
 	if s.options.Device == "tensorrt" {
 		limits := s.options.override(gpuDefaults)
 		spec.tensorRT = tensorRTKeys{
@@ -128,7 +133,7 @@ func (s *step) isZeroByDefault(input batch.Tensor) bool {
 }
 
 func (s *step) logLoaded(m *model, card Card) {
-	facts := []any{"step", s.name, "device", m.device}
+	facts := []any{"step", s.name, "device", m.device, "arithmetic", m.arithmetic.Name}
 	if m.form != "" {
 		facts = append(facts, "form", m.form)
 	}
@@ -145,10 +150,7 @@ func (s *step) logLoaded(m *model, card Card) {
 func (s *step) poolAndLimits(source Source) (*batch.Pool, batch.Options) {
 	models := s.replicas.All
 	if models[0].device == "cpu" {
-		if source.Packed || models[0].form == unpaddedForm {
-			return s.rt.cores, s.options.override(packedDefaults)
-		}
-		return s.rt.cores, s.options.override(cpuDefaults)
+		return s.rt.cores, s.options.override(defaultsOnCPU(models[0], source))
 	}
 
 	limits := s.options.override(raggedDefaults)

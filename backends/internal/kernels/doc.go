@@ -8,5 +8,5 @@
 // kernel computes. The program in generator writes the assembly, and tests hold it to the portable twin bit for bit.
 package kernels
 
-// Revision names the arithmetic in cache keys, and in the stored results of checks. Raise it when any result changes.
+// Revision names the arithmetic in cache keys. Raise it when any result changes.
 const Revision = 1

@@ -98,14 +98,16 @@ func (a attentionBuilder) isImplemented() bool {
 // chooseKernel returns the self-attention for the graph's layout and form.
 func (a attentionBuilder) chooseKernel() kernel {
 	switch {
-	case a.layout == imageLayout:
-		return a.imageKernel()
-	case a.layout == promptLayout:
-		return a.promptKernel()
 	case a.layout == decodingLayout:
 		return a.cachedKernel()
 	case a.RotaryTheta != 0:
 		return a.rotaryKernel()
+	case a.form == kernelForm:
+		return a.ownKernel()
+	case a.layout == imageLayout:
+		return a.imageKernel()
+	case a.layout == promptLayout:
+		return a.promptKernel()
 	case a.form == packedForm:
 		return a.packedKernel()
 	case a.form == paddedForm:
@@ -128,6 +130,9 @@ func (a attentionBuilder) rotaryKernel() kernel {
 // chooseRotaryMixer returns a mixer that holds no matrix of scores for a whole row, since rotary models take long
 // texts: such a matrix for 8,192 tokens would take 3 GB.
 func (a attentionBuilder) chooseRotaryMixer() mixer {
+	if a.form == kernelForm {
+		return a.ownMixer()
+	}
 	if a.form == packedForm {
 		return a.packedMixer(a.packedBias())
 	}

@@ -2,7 +2,7 @@
 //
 // A family in backends/internal/models is given a [Module], takes its layers from it by the names of their weights,
 // and calls their Forward methods. Forward computes nothing: it adds operators to a graph. This package alone chooses
-// which operators: packed or padded tokens, fused or plain attention, and fp32, fp16 or int8.
+// which operators: packed or padded tokens, fused or plain attention, ONNX Runtime's or tutti's own, and their precision.
 //
 // The states between layers are always one matrix, with a row for each token. Nine tenths of the time goes to linear
 // layers, so a batch's padding is left out of that matrix, and only attention knows to which text a token belongs.

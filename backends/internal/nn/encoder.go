@@ -7,6 +7,7 @@ import (
 	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
 	"github.com/tutti-gateway/tutti/backends/internal/engine"
 	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
+	"github.com/tutti-gateway/tutti/backends/internal/operators"
 	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 )
@@ -57,13 +58,19 @@ func (e *Encoder) Source(ctx context.Context, folder checkpoint.Folder, target T
 	if err != nil {
 		return engine.Source{}, err
 	}
-	plain := e.inForm(weights, target.Precision, plainForm)
+	precision := target.Precision.Graph
+	plain := e.inForm(weights, variant{form: plainForm, precision: precision})
 	source := engine.Source{
-		Key:    fmt.Sprintln(e.Head, e.Pooling, e.Identity, target.Precision, weights.Version),
+		Key:    fmt.Sprintln(e.Head, e.Pooling, e.Identity, precision, weights.Version),
 		Build:  plain.Build,
 		Host:   plain.Host,
 		Packed: e.Text != nil,
-		Tuning: engine.TuningFor(target.Precision),
+		Kernels: engine.Kernels{
+			Precision: target.Precision,
+			Form:      func(plan operators.Plan) engine.Form { return e.inForm(weights, variant{form: kernelForm, plan: plan}) },
+			Probes:    e.kernelProbes(),
+		},
+		Tuning: engine.TuningFor(precision),
 	}
 	if target.Options.Device == "cpu" {
 		return source, nil
@@ -71,16 +78,17 @@ func (e *Encoder) Source(ctx context.Context, folder checkpoint.Folder, target T
 
 	source.Probes = e.probes(target.Options)
 	if device, f := e.chooseForm(target); f != plainForm {
-		source.Forms = map[string]engine.Form{device: e.inForm(weights, target.Precision, f)}
+		source.Forms = map[string]engine.Form{device: e.inForm(weights, variant{form: f, precision: precision})}
 	}
 	return source, nil
 }
 
-func (e *Encoder) inForm(weights *checkpoint.Weights, precision string, f form) engine.Form {
+func (e *Encoder) inForm(weights *checkpoint.Weights, v variant) engine.Form {
+	f := v.form
 	return engine.Form{
 		Name: string(f),
 		Build: weights.Builder(e.Naming, func(tensors *checkpoint.Tensors) *onnxir.Graph {
-			return &e.write(tensors, precision, f).Graph
+			return &e.write(tensors, v).Graph
 		}),
 		Host:   e.host(f),
 		Pools:  e.averages(f),
@@ -88,9 +96,9 @@ func (e *Encoder) inForm(weights *checkpoint.Weights, precision string, f form) 
 	}
 }
 
-// write returns the model's graph in a form.
-func (e *Encoder) write(tensors *checkpoint.Tensors, precision string, f form) *graph {
-	g := newGraph(tensors, precision, f)
+// write returns the model's graph in a variant.
+func (e *Encoder) write(tensors *checkpoint.Tensors, v variant) *graph {
+	g := newGraph(tensors, v)
 	g.pooling = e.Pooling
 	for _, input := range e.declareInputs() {
 		g.addInput(input)
@@ -108,32 +116,34 @@ func (e *Encoder) write(tensors *checkpoint.Tensors, precision string, f form) *
 }
 
 // outline writes a graph with no weights, to learn what its layers need. That reads no file.
-func (e *Encoder) outline(f form) *graph { return e.write(new(checkpoint.Tensors), "fp32", f) }
+func (e *Encoder) outline(f form) *graph { return e.write(new(checkpoint.Tensors), variant{form: f}) }
 
 // host returns the work that the graph leaves to Go.
 func (e *Encoder) host(f form) engine.Host {
 	if e.Text == nil {
 		return engine.Host{}
 	}
-	p := &packer{text: e.Text, form: f, addsFillers: e.isRagged(f), indices: e.outline(f).indices}
+	p := &packer{text: e.Text, form: f, addsFillers: f == packedForm && e.isRagged(f), indices: e.outline(f).indices}
 	host := engine.Host{Feed: p.feed}
 	for _, index := range p.indices {
 		host.Inputs = append(host.Inputs, index.declare(e.Text, f))
 	}
-	if e.averages(f) {
+	if e.averages(f) && f != kernelForm {
 		host.Check = requireFiniteAverages
 	}
 	return host
 }
 
 // averages reports whether the graph takes the mean of each row's tokens itself. An embedding model leaves that to the
-// engine, unless its form is for CUDA.
+// engine, unless its form is for CUDA or the kernels.
 func (e *Encoder) averages(f form) bool {
-	return e.Pooling == Mean && (f.fuses() || e.Head != modelconfig.Embedding)
+	return e.Pooling == Mean && (f.fuses() || f == kernelForm || e.Head != modelconfig.Embedding)
 }
 
 // pools reports whether the graph has one output for each row, and not for each token.
 func (e *Encoder) pools(f form) bool { return e.Pooling == FirstToken || e.averages(f) }
 
 // isRagged reports whether nothing in the graph has the rectangle's shape, so that rows can be joined end to end.
-func (e *Encoder) isRagged(f form) bool { return f == packedForm && e.pools(f) }
+func (e *Encoder) isRagged(f form) bool {
+	return e.Text != nil && (f == packedForm || f == kernelForm) && e.pools(f)
+}

@@ -8,7 +8,7 @@ import (
 
 // InForm returns the model in fp32, in the form of that name.
 func (e *Encoder) InForm(weights *checkpoint.Weights, name string) engine.Form {
-	return e.inForm(weights, "fp32", form(name))
+	return e.inForm(weights, variant{form: form(name)})
 }
 
 func (e *Encoder) Probes(options engine.Options) []map[string]tensor.Tensor { return e.probes(options) }

@@ -33,6 +33,9 @@ func projectDown(inner Value, down Linear) Update {
 
 // activated applies the layer and then an activation.
 func (l Linear) activated(x Value, a Activation) Value {
+	if fused, ok := kernelActivations[a]; ok && l.graph.form == kernelForm {
+		return l.onKernels(x, fused, "")
+	}
 	if l.graph.form.fuses() && a == GELU && l.bias != "" {
 		return l.graph.Op("com.microsoft.BiasGelu", l.withoutBias().Forward(x), l.bias)
 	}

@@ -1,11 +1,13 @@
 package nn
 
-import "github.com/tutti-gateway/tutti/backends/internal/engine"
+import (
+	"github.com/tutti-gateway/tutti/backends/internal/engine"
+	"github.com/tutti-gateway/tutti/backends/internal/operators"
+)
 
 // A Target is where and how an Encoder is to run.
 type Target struct {
-	// Precision is fp16, int8, or else taken as fp32.
-	Precision string
+	Precision engine.Precision
 	// PackedAttention allows packedForm.
 	PackedAttention bool
 	// Options have the device, and the limits that a probe must keep.
@@ -18,6 +20,8 @@ type form string
 const (
 	// plainForm runs anywhere.
 	plainForm form = ""
+	// kernelForm is for a CPU that tutti has kernels for. They compute its linear layers, its attention and its norms.
+	kernelForm form = "kernels"
 	// fusedForm is for CUDA. It has fewer and larger operators, since there each operator is a pass over the GPU's
 	// memory, and a Gemm first writes its bias over its output. On the CPU, the fused operators are the slower ones.
 	fusedForm form = "fused"
@@ -32,6 +36,15 @@ const (
 
 func (f form) fuses() bool { return f == fusedForm || f == packedForm }
 
+// A variant is all that decides which operators a model's layers add.
+type variant struct {
+	form form
+	// precision is fp16, int8, or else taken as fp32.
+	precision string
+	// plan is for kernelForm.
+	plan operators.Plan
+}
+
 // chooseForm returns the device that a GPU target stands for, and the fastest form there.
 func (e *Encoder) chooseForm(target Target) (device string, _ form) {
 	isText := e.Text != nil
@@ -41,7 +54,7 @@ func (e *Encoder) chooseForm(target Target) (device string, _ form) {
 		return "tensorrt", paddedForm
 	case onTensorRT: // images all have one shape already
 		return "tensorrt", plainForm
-	case isText && target.PackedAttention && target.Precision == "fp16": // the kernels that skip padding are for fp16
+	case isText && target.PackedAttention && target.Precision.Graph == "fp16": // the kernels that skip padding are for fp16
 		return "cuda", packedForm
 	}
 	return "cuda", fusedForm

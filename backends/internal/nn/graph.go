@@ -7,6 +7,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
 	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
+	"github.com/tutti-gateway/tutti/backends/internal/operators"
 	"github.com/tutti-gateway/tutti/backends/internal/safetensors"
 )
 
@@ -36,8 +37,13 @@ type graph struct {
 	form   form
 	// stateType is the type of the values between layers, and productType the type in which linear layers multiply.
 	stateType, productType onnxir.Type
-	// quantized has linear layers multiply integers instead.
+	// quantized has linear layers multiply in ONNX Runtime's int8 instead.
 	quantized bool
+	// kernels is set in kernelForm.
+	kernels *operators.Writer
+	// inHead says that the layers now being added are a head. That is too small for integers to save time, and its rounding
+	// would go straight to the answer.
+	inHead bool
 	// pooling is what is read of an encoder's last states.
 	pooling Pooling
 
@@ -56,20 +62,23 @@ type graph struct {
 	rotates bool
 }
 
-// newGraph returns an empty graph at a precision: fp16, int8, or else fp32.
-func newGraph(tensors *checkpoint.Tensors, precision string, f form) *graph {
+func newGraph(tensors *checkpoint.Tensors, v variant) *graph {
 	floats := onnxir.Float32
-	if precision == "fp16" {
+	if v.precision == "fp16" {
 		floats = onnxir.Float16
 	}
-	return &graph{
+	g := &graph{
 		tensors:     tensors,
-		form:        f,
+		form:        v.form,
 		stateType:   floats,
 		productType: floats,
-		quantized:   precision == "int8",
+		quantized:   v.precision == "int8",
 		indexValues: map[string]Value{},
 	}
+	if v.form == kernelForm {
+		g.kernels = operators.NewWriter(&g.Graph, v.plan)
+	}
+	return g
 }
 
 func (g *graph) root() Module { return Module{graph: g, biases: true} }

@@ -45,7 +45,7 @@ func (e *Encoder) writeHead(g *graph, x Value) {
 		return
 	}
 
-	g.quantized = false // a head is too small for integers to save time, and its rounding would go straight to the answer
+	g.inHead = true
 	x = e.Network.Classify(g.root(), x)
 	labels := onnxir.Axis{Size: e.Labels}
 	switch e.Head {

@@ -45,7 +45,7 @@ func rectangleResults(heads int) index {
 }
 
 // For packed attention. Its operator expects padding only on the right, so these describe the rows with the gaps in
-// their masks closed.
+// their masks closed. The kernels read closedSeen too, and their rows have no gaps.
 var (
 	rowBounds     = newIndex("row_bounds", tensor.Int32, []string{"bounds"}, (*packing).rowBounds)
 	tokenOffsets  = newIndex("token_offsets", tensor.Int32, []string{"rows", "room"}, (*packing).offsets)

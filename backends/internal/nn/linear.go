@@ -4,6 +4,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/tutti-gateway/tutti/backends/internal/kernels"
 	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
 	"github.com/tutti-gateway/tutti/backends/internal/safetensors"
 )
@@ -35,12 +36,22 @@ func (m Module) Linear(in, out int, names ...string) Linear {
 func (l Linear) Forward(x Value) Value {
 	g := l.graph
 	switch {
-	case g.quantized:
+	case g.form == kernelForm:
+		return l.onKernels(x, kernels.Identity, "")
+	case g.quantized && !g.inHead:
 		return l.multiplyInt8(x, slices.Repeat([]float32{1}, l.in))
 	case l.typ != g.stateType:
 		return g.Cast(l.multiplyFloats(g.Cast(x, l.typ)), g.stateType)
 	}
 	return l.multiplyFloats(x)
+}
+
+// addedTo returns the layer's result plus a residual.
+func (l Linear) addedTo(residual, x Value) Value {
+	if l.graph.form == kernelForm {
+		return l.onKernels(x, kernels.Identity, residual)
+	}
+	return l.graph.Op("Add", l.Forward(x), residual)
 }
 
 // Halves returns the layers that give the first and the second half of the outputs.
@@ -51,9 +62,9 @@ func (l Linear) multiplyFloats(x Value) Value {
 	return l.graph.With(onnxir.Int("transB", 1)).Op("Gemm", x, matrix, l.bias)
 }
 
-// withBias adds the layer's biases to the graph, if it has any.
+// withBias adds the layer's biases to the graph, if it has any. The kernels have them among their weights.
 func (l Linear) withBias() Linear {
-	if l.biases != nil {
+	if l.biases != nil && l.graph.form != kernelForm {
 		l.bias = l.graph.addWeight(l.typ, []int{l.out}, l.biases...)
 	}
 	return l

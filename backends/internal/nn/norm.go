@@ -1,6 +1,9 @@
 package nn
 
-import "github.com/tutti-gateway/tutti/backends/internal/onnxir"
+import (
+	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
+	"github.com/tutti-gateway/tutti/backends/internal/operators"
+)
 
 // A Norm is a LayerNorm or an RMSNorm.
 type Norm interface {
@@ -14,7 +17,7 @@ type Norm interface {
 type LayerNorm struct {
 	graph        *graph
 	scale, shift Value // shift is empty in a module without biases
-	epsilon      onnxir.Attribute
+	epsilon      float32
 }
 
 // LayerNorm returns the named norm.
@@ -23,13 +26,16 @@ func (m Module) LayerNorm(name string, width int, epsilon float32) LayerNorm {
 		graph:   m.graph,
 		scale:   m.weight(name+".weight", width),
 		shift:   m.optionalBias(name, width),
-		epsilon: onnxir.Float("epsilon", epsilon),
+		epsilon: epsilon,
 	}
 }
 
 // Forward normalizes each token.
 func (n LayerNorm) Forward(x Value) Value {
-	return n.graph.With(n.epsilon).Op("LayerNormalization", x, n.scale, n.shift)
+	if n.graph.form == kernelForm {
+		return n.graph.kernels.Norm(operators.Norm{Scale: n.scale, Shift: n.shift, Epsilon: n.epsilon}, x)
+	}
+	return n.graph.With(onnxir.Float("epsilon", n.epsilon)).Op("LayerNormalization", x, n.scale, n.shift)
 }
 
 // OfSum returns the norm of x + y.
@@ -46,7 +52,7 @@ func (n LayerNorm) addAndNorm(residual Value, update Update, keepSum bool) (norm
 	if n.graph.form.fuses() {
 		return n.fused(last.withoutBias().Forward(update.input), residual, last.bias, keepSum)
 	}
-	sum = n.graph.Op("Add", last.Forward(update.input), residual)
+	sum = last.addedTo(residual, update.input)
 	return n.Forward(sum), sum
 }
 
@@ -57,7 +63,7 @@ func (n LayerNorm) fused(x, y, bias Value, keepSum bool) (normed, sum Value) {
 		sum = x + "_sum"
 		moreOutputs = []Value{"", "", sum} // after the mean and the deviation
 	}
-	operator := n.graph.With(n.epsilon)
+	operator := n.graph.With(onnxir.Float("epsilon", n.epsilon))
 	return operator.OpInto(moreOutputs, "com.microsoft.SkipLayerNormalization", x, y, n.scale, n.shift, bias), sum
 }
 
@@ -65,20 +71,23 @@ func (n LayerNorm) fused(x, y, bias Value, keepSum bool) (normed, sum Value) {
 type RMSNorm struct {
 	graph   *graph
 	scale   Value
-	epsilon onnxir.Attribute
+	epsilon float32
 }
 
 // RMSNorm returns the named norm.
 func (m Module) RMSNorm(name string, width int, epsilon float32) RMSNorm {
-	return RMSNorm{graph: m.graph, scale: m.weight(name+".weight", width), epsilon: onnxir.Float("epsilon", epsilon)}
+	return RMSNorm{graph: m.graph, scale: m.weight(name+".weight", width), epsilon: epsilon}
 }
 
 // Forward normalizes each token.
 func (n RMSNorm) Forward(x Value) Value {
-	return n.graph.With(n.epsilon).Op("SimplifiedLayerNormalization", x, n.scale)
+	if n.graph.form == kernelForm {
+		return n.graph.kernels.Norm(operators.Norm{Scale: n.scale, Epsilon: n.epsilon, RMS: true}, x)
+	}
+	return n.graph.With(onnxir.Float("epsilon", n.epsilon)).Op("SimplifiedLayerNormalization", x, n.scale)
 }
 
 func (n RMSNorm) addAndNorm(residual Value, update Update, _ bool) (normed, sum Value) {
-	sum = n.graph.Op("Add", residual, update.last.Forward(update.input))
+	sum = update.last.addedTo(residual, update.input)
 	return n.Forward(sum), sum
 }

@@ -70,16 +70,15 @@ func (pk *packer) pack(b batch.Batch) (*packing, error) {
 	p.columns = make([]int, 0, len(p.mask))
 	p.starts = make([]int, len(lengths)+1)
 	p.bounds = make([]int, len(lengths)+1)
-	keepsPadding := pk.form == paddedForm
 	for row, length := range lengths {
 		mask := p.mask[p.starts[row]:][:length]
 		if mask[0] == 0 && pk.form == packedForm { // which has no mask to hide a first token with
 			return nil, dag.Errorf(dag.Invalid, "input %q starts with 0, which packed attention cannot run: pad on the right, "+
 				"or give the step packed_attention: false", AttentionMask)
 		}
+		kept := pk.alwaysKept(mask)
 		for column, bit := range mask {
-			// Every first token is kept, masked or not, so that no place ever takes a token of another caller's.
-			if bit != 0 || column == 0 || keepsPadding {
+			if bit != 0 || column < kept {
 				p.columns = append(p.columns, column)
 			}
 		}
@@ -87,6 +86,23 @@ func (pk *packer) pack(b batch.Batch) (*packing, error) {
 		p.bounds[row+1] = len(p.columns)
 	}
 	return p, nil
+}
+
+// alwaysKept returns how many of a row's first tokens are packed even if they are masked. That is at least one, so that no
+// place ever takes a token of another caller's.
+func (pk *packer) alwaysKept(mask []int64) int {
+	if pk.form == paddedForm {
+		return len(mask)
+	}
+	kept := 1
+	if pk.form == kernelForm { // whose attention takes two tokens to be as far apart as their places among the packed ones
+		for column, bit := range mask {
+			if bit != 0 {
+				kept = column + 1
+			}
+		}
+	}
+	return kept
 }
 
 // addFillers adds made-up rows, until the number of tokens is a round one. cuBLAS searches for a kernel at each size of

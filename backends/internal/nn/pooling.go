@@ -4,6 +4,8 @@ import (
 	"errors"
 	"math"
 
+	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
+	"github.com/tutti-gateway/tutti/backends/internal/operators"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -25,8 +27,11 @@ func (g *graph) firstTokens(x Value, width int) Value {
 	return g.Op("Gather", x, g.index(firstTokens))
 }
 
-// average returns the mean of each row's real tokens, as one product with the packed tokens.
+// average returns the mean of each row's real tokens. Without the kernels, that is one product with the packed tokens.
 func (g *graph) average(x Value) Value {
+	if g.form == kernelForm {
+		return operators.Mean(&g.Graph, x, g.Cast(g.index(closedSeen), onnxir.Float32), g.index(firstTokens))
+	}
 	shares := g.index(tokenShares)
 	owners := g.index(tokenOwners)
 	rows := g.Reshape(g.countAlong(g.Op("Shape", shares)), -1, 1)

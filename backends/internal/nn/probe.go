@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/tutti-gateway/tutti/backends/internal/engine"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -28,6 +29,14 @@ func (e *Encoder) probes(options engine.Options) []map[string]tensor.Tensor {
 		probes = append(probes, e.Text.probe(random, rows, min(length, maxTokens, e.Text.MaxTokens)))
 	}
 	return probes
+}
+
+// kernelProbes returns the batches on which the kernels are checked against fp32.
+func (e *Encoder) kernelProbes() []map[string]tensor.Tensor {
+	if e.Image != nil {
+		return engine.Probes(e.declareInputs(), 0)
+	}
+	return engine.Probes(e.declareInputs(), e.Text.Vocabulary)
 }
 
 // probe returns a batch whose rows differ in length, and have a gap in their mask.
@@ -57,4 +66,36 @@ func (i *Image) probe(random *rand.Rand) map[string]tensor.Tensor {
 		values[at] = 2*random.Float32() - 1
 	}
 	return map[string]tensor.Tensor{PixelValues: tensor.New(values, 1, i.Channels, i.Size[0], i.Size[1])}
+}
+
+// probe returns the inputs on which the kernels are checked against fp32: a prompt, or one step of a few answers whose
+// caches hold noise.
+func (s *Seq2Seq) probe(l layout) map[string]tensor.Tensor {
+	const (
+		commonIDs = 5000
+		endToken  = 1 // of T5, whose states are at their most extreme there
+		room      = 3
+	)
+	random := rand.New(rand.NewPCG(1, 1))
+	ids := make([]int32, 8)
+	for i := range ids[1:] {
+		ids[1+i] = random.Int32N(int32(min(s.Vocabulary, commonIDs)))
+	}
+	ids[len(ids)-1] = min(endToken, int32(s.Vocabulary-1))
+	probe := map[string]tensor.Tensor{idsName: tensor.Vector(ids)}
+	if l == promptLayout {
+		return probe
+	}
+
+	noise := make([]float32, len(ids)*s.Heads*room*s.HeadSize)
+	for i := range noise {
+		noise[i] = random.Float32() - 0.5
+	}
+	for _, cache := range []kvCache{answerCache, promptCache} {
+		probe[cache.lengths()] = tensor.Vector(slices.Repeat([]int32{room - 1}, len(ids)))
+		for plane := range s.Planes() {
+			probe[cache.planeInput(plane)] = tensor.New(noise, len(ids), s.Heads, room, s.HeadSize)
+		}
+	}
+	return probe
 }

@@ -72,7 +72,12 @@ func (r *RelativeBias) inText(distances Value) Value {
 func (r *RelativeBias) atAnyDistance(distances Value) Value {
 	g := r.graph
 	reach := r.buckets.MaxDistance
-	byDistance := g.Op("Transpose", g.Op("Gather", r.table, g.Ints(r.buckets.within(reach)...)))
 	entries := g.Op("Clip", g.Op("Add", distances, g.Scalar(reach)), g.Scalar(0), g.Scalar(2*reach))
-	return g.gather(1, byDistance, entries)
+	return g.gather(1, r.byDistance(), entries)
+}
+
+// byDistance returns each head's bias for the distances up to MaxDistance in either direction, beyond which it is the same.
+func (r *RelativeBias) byDistance() Value {
+	g := r.graph
+	return g.Op("Transpose", g.Op("Gather", r.table, g.Ints(r.buckets.within(r.buckets.MaxDistance)...)))
 }

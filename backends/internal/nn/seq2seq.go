@@ -6,6 +6,8 @@ import (
 	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
 	"github.com/tutti-gateway/tutti/backends/internal/engine"
 	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
+	"github.com/tutti-gateway/tutti/backends/internal/operators"
+	"github.com/tutti-gateway/tutti/tensor"
 )
 
 // The names of a Seq2Seq's tensors, but for its caches and Logits.
@@ -49,7 +51,7 @@ func (s *Seq2Seq) Planes() int { return 2 * s.DecoderLayers }
 
 // Encoder returns the graph that takes one prompt's int32 ids to the entries of its cache, as
 // [planes × heads, tokens, head size].
-func (s *Seq2Seq) Encoder(weights *checkpoint.Weights, precision, device string) Program {
+func (s *Seq2Seq) Encoder(weights *checkpoint.Weights, precision engine.Precision, device string) Program {
 	source := s.source(weights, precision, device, promptLayout, func(g *graph) {
 		memory := s.Network.Encode(g.root())
 		memory = g.transpose(g.Reshape(memory, 0, -1, s.HeadSize), 1, 0, 2)
@@ -64,7 +66,7 @@ func (s *Seq2Seq) Encoder(weights *checkpoint.Weights, precision, device string)
 // Its inputs are each row's int32 token, then the int32 lengths and the planes of the answers' cache, and then the same
 // of the prompts' cache. Its outputs are the logits, the planes of the answers' cache, and those of the prompts' if
 // WritesPromptCache. An output plane must be given the memory of its input.
-func (s *Seq2Seq) Decoder(weights *checkpoint.Weights, precision, device string) Program {
+func (s *Seq2Seq) Decoder(weights *checkpoint.Weights, precision engine.Precision, device string) Program {
 	source := s.source(weights, precision, device, decodingLayout, func(g *graph) {
 		g.Output(Logits, s.Network.Decode(g.root()), onnxir.Float32, rowAxis, onnxir.Axis{Size: s.Vocabulary})
 	})
@@ -91,19 +93,29 @@ func seq2seqForm(device string) form {
 	return maskedForm
 }
 
-func (s *Seq2Seq) source(weights *checkpoint.Weights, precision, device string, l layout, write func(*graph)) engine.Source {
+func (s *Seq2Seq) source(weights *checkpoint.Weights, precision engine.Precision, device string, l layout, write func(*graph)) engine.Source {
+	inForm := func(v variant) engine.Form {
+		return engine.Form{Build: weights.Builder(s.Naming, func(tensors *checkpoint.Tensors) *onnxir.Graph {
+			g := newGraph(tensors, v)
+			g.layout = l
+			g.stateType = onnxir.Float32 // at any precision, since the states of T5 outgrow fp16
+			g.tokenIDs = g.Input(idsName, onnxir.Int32, rowAxis)
+			write(g)
+			return &g.Graph
+		})}
+	}
 	f := seq2seqForm(device)
-	build := func(tensors *checkpoint.Tensors) *onnxir.Graph {
-		g := newGraph(tensors, precision, f)
-		g.layout = l
-		g.stateType = onnxir.Float32 // at any precision, since the states of T5 outgrow fp16
-		g.tokenIDs = g.Input(idsName, onnxir.Int32, rowAxis)
-		write(g)
-		return &g.Graph
+	source := engine.Source{
+		Key:    fmt.Sprintln(l, f, s.Identity, precision.Graph, weights.Version),
+		Build:  inForm(variant{form: f, precision: precision.Graph}).Build,
+		Tuning: engine.TuningFor(precision.Graph),
 	}
-	return engine.Source{
-		Key:    fmt.Sprintln(l, f, s.Identity, precision, weights.Version),
-		Build:  weights.Builder(s.Naming, build),
-		Tuning: engine.TuningFor(precision),
+	if f == plainForm {
+		source.Kernels = engine.Kernels{
+			Precision: precision,
+			Form:      func(plan operators.Plan) engine.Form { return inForm(variant{form: kernelForm, plan: plan}) },
+			Probes:    []map[string]tensor.Tensor{s.probe(l)},
+		}
 	}
+	return source
 }

@@ -48,14 +48,19 @@ func (g *Graph) Expose(v Value, typ Type, shape ...Axis) {
 
 // ExposeAs renames v, and declares it as an output of unknown rank. v must be an operator's result that no other reads.
 func (g *Graph) ExposeAs(name string, v Value, typ Type) {
+	g.Rename(v, name)
 	main := g.Edit().Graph
-	for _, node := range slices.Backward(main.Node) {
+	main.Output = append(main.Output, valueInfo(name, typ, nil))
+}
+
+// Rename renames v, which must be an operator's result that no other reads.
+func (g *Graph) Rename(v Value, name string) {
+	for _, node := range slices.Backward(g.Edit().Graph.Node) {
 		if at := slices.Index(node.Output, string(v)); at >= 0 {
 			node.Output[at] = name
-			break
+			return
 		}
 	}
-	main.Output = append(main.Output, valueInfo(name, typ, nil))
 }
 
 func valueInfo(name string, typ Type, shape *pb.Shape) *pb.ValueInfo {
@@ -78,7 +83,7 @@ func shapeOf(axes []Axis) *pb.Shape {
 }
 
 // Op adds an operator of the graph's opset, and returns its first output.
-// One of ONNX Runtime's own is spelled with its domain: com.microsoft.FusedMatMul.
+// Any other is spelled with its domain: com.microsoft.FusedMatMul.
 func (g *Graph) Op(operator string, inputs ...Value) Value {
 	return g.With().Op(operator, inputs...)
 }
@@ -117,14 +122,23 @@ func (p Pending) add(operator string, inputs, outputs []Value) {
 		inputs = inputs[:len(inputs)-1]
 	}
 	node := &pb.Node{OpType: &operator, Input: toStrings(inputs), Output: toStrings(outputs), Attribute: p.attributes}
-	if name, ok := strings.CutPrefix(operator, runtimeDomain+"."); ok {
+	if domain, name, ok := cutDomain(operator); ok {
 		node.OpType = &name
-		node.Domain = new(runtimeDomain)
+		node.Domain = &domain
+		if !p.graph.Imports(domain) {
+			model := p.graph.Edit()
+			model.OpsetImport = append(model.OpsetImport, &pb.OperatorSet{Domain: &domain, Version: new(int64(1))})
+		}
 	}
 	if !p.graph.fromFile { // one of a file's own nodes may have the name already
 		node.Name = new(string(outputs[0]))
 	}
 	p.graph.AddNode(node)
+}
+
+func cutDomain(operator string) (domain, name string, found bool) {
+	dot := strings.LastIndexByte(operator, '.')
+	return operator[:max(dot, 0)], operator[dot+1:], dot >= 0
 }
 
 func toStrings(values []Value) []string {
@@ -142,7 +156,7 @@ func (g *Graph) AddNode(node *pb.Node) {
 }
 
 // Collect returns the nodes that build adds, and leaves them out of the graph. A pass puts them where they belong: in
-// place of another node, or in a subgraph. build must add nothing but nodes.
+// place of another node, or in a subgraph. Whatever else build adds stays in the graph.
 func (g *Graph) Collect(build func()) []*pb.Node {
 	main := g.Proto().Graph
 	existing := main.Node

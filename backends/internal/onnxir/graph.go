@@ -4,12 +4,14 @@
 // and copies the bytes straight to the output when it is written.
 //
 // Start with graph.go. build.go adds operators and weights, read.go reads a file, and write.go writes one.
+// data.go reads a weight for a pass.
 // signature.go learns a model's inputs and outputs without decoding its nodes. Both find fields through wire.go.
 package onnxir
 
 import (
 	"cmp"
 	"io"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -18,6 +20,9 @@ import (
 
 // Opset is the version of ONNX's operators in a Graph that is built, rather than read.
 const Opset = 20
+
+// OwnDomain is the domain of tutti's own operators.
+const OwnDomain = "tutti"
 
 const (
 	irVersion     = 9
@@ -96,6 +101,11 @@ func (g *Graph) Opset() int {
 	return version
 }
 
+// Imports reports whether the model may have operators of a domain.
+func (g *Graph) Imports(domain string) bool {
+	return slices.ContainsFunc(g.Proto().OpsetImport, func(set *pb.OperatorSet) bool { return set.GetDomain() == domain })
+}
+
 // standardVersion returns the version of a set of ONNX's own operators, and 0 for any other set.
 func standardVersion(set *pb.OperatorSet) int {
 	if !IsStandard(set.GetDomain()) {
@@ -163,17 +173,25 @@ func InputOf(node *pb.Node, index int) string {
 	return node.Input[index]
 }
 
-// IntsOf returns the integer or the integers of a node's attribute, or nil if the node has no such attribute.
-func IntsOf(node *pb.Node, name string) []int64 {
+// AttributeOf returns a node's attribute, or nil if the node has none of that name.
+func AttributeOf(node *pb.Node, name string) Attribute {
 	for _, attribute := range node.GetAttribute() {
-		if attribute.GetName() != name {
-			continue
+		if attribute.GetName() == name {
+			return attribute
 		}
-		// Some writers leave out an integer that is 0.
-		if attribute.I != nil || attribute.GetType() == intAttribute {
-			return []int64{attribute.GetI()}
-		}
-		return attribute.Ints
 	}
 	return nil
+}
+
+// IntsOf returns the integer or the integers of a node's attribute, or nil if the node has no such attribute.
+func IntsOf(node *pb.Node, name string) []int64 {
+	attribute := AttributeOf(node, name)
+	if attribute == nil {
+		return nil
+	}
+	// Some writers leave out an integer that is 0.
+	if attribute.I != nil || attribute.GetType() == intAttribute {
+		return []int64{attribute.GetI()}
+	}
+	return attribute.Ints
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
+	"github.com/tutti-gateway/tutti/backends/internal/operators"
 	"github.com/tutti-gateway/tutti/dag"
 )
 
@@ -40,6 +41,11 @@ func (p pooler) pool(mode string, states, mask onnxir.Value) onnxir.Value {
 	if mode == "cls" { // in the form that Unpad knows
 		first := p.With(onnxir.Int("axis", 1)).Op("Gather", states, p.Scalar(0))
 		return p.Cast(p.Reshape(first, 0, 1, -1), onnxir.Float32)
+	}
+
+	if mode == "mean" && operators.CountLayers(p.Graph) > 0 {
+		mean := operators.Mean(p.Graph, p.Cast(states, onnxir.Float32), p.Cast(mask, onnxir.Float32), "")
+		return p.Reshape(mean, 0, 1, -1)
 	}
 
 	counts := p.Reshape(p.Cast(mask, onnxir.Float32), 0, 0, 1)

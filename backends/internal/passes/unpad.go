@@ -6,6 +6,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
 	"github.com/tutti-gateway/tutti/backends/internal/onnxir/pb"
+	"github.com/tutti-gateway/tutti/backends/internal/operators"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -27,7 +28,8 @@ var UnpadInputs = []string{unpadPlaces, unpadRows, unpadFirsts, unpadStarts, unp
 // Unpad returns a pass that rewrites an exported transformer so that its linear layers compute no padding.
 //
 // Between two attentions, each token is worked on by itself. There the rewritten graph holds a matrix with a row for
-// each real token, on which ONNX Runtime also has faster kernels. All else gets the rectangle that it had before.
+// each real token, on which ONNX Runtime also has faster kernels. All else gets the rectangle that it had before,
+// but for the attention that UseKernels has put in, which needs none.
 // Where only each text's first token is read, the last layer computes only that.
 //
 // padded names the inputs of the shape [texts, tokens]. The model's answers at real tokens must not depend on how much
@@ -35,7 +37,7 @@ var UnpadInputs = []string{unpadPlaces, unpadRows, unpadFirsts, unpadStarts, unp
 // inputs, or without an attention block that it knows.
 func Unpad(padded, fetched []string) Pass {
 	return func(g *onnxir.Graph) error {
-		if len(padded) == 0 || !hasOperator(g, "Softmax") || !hasOperator(g, "MatMul") {
+		if len(padded) == 0 || !HasAttention(g) {
 			return nil
 		}
 		flow, err := newDataflow(g)
@@ -65,7 +67,8 @@ func Unpad(padded, fetched []string) Pass {
 	}
 }
 
-func hasOperator(g *onnxir.Graph, operator string) bool {
+// HasOperator reports whether the main graph has an operator of that name, in any domain.
+func HasOperator(g *onnxir.Graph, operator string) bool {
 	return slices.ContainsFunc(g.Proto().Graph.Node, func(n *pb.Node) bool { return n.GetOpType() == operator })
 }
 
@@ -154,7 +157,7 @@ func (n *node) takesFirstTokens() bool {
 
 // matrix computes some tokens of a value. A constant is the same for all tokens, and stays as it is.
 func (u *unpadder) matrix(v *value, tokens onnxir.Value) onnxir.Value {
-	if v.isConstant() {
+	if v.isConstant() || v.name == "" {
 		return u.rectangle(v)
 	}
 	key := selection{of: v, tokens: tokens}
@@ -169,7 +172,11 @@ func (u *unpadder) newMatrix(v *value, tokens onnxir.Value) onnxir.Value {
 	if allTokens := u.matrices[selection{of: v, tokens: unpadPlaces}]; allTokens != "" {
 		return g.Op("Gather", allTokens, unpadStarts)
 	}
-	if v.role == tokenState || v.role == projected {
+	if attention := v.madeBy(operators.AttentionName); attention != nil && v.perToken {
+		return u.attendWithinMatrix(attention, v, tokens)
+	}
+	isProjection := v.perToken && v.madeBy(operators.LinearName) != nil && v.producer.input(2).name == ""
+	if v.role == tokenState || v.role == projected || isProjection {
 		return u.applyToMatrices(v.producer, tokens)
 	}
 	whole := u.rectangle(v)
@@ -177,6 +184,15 @@ func (u *unpadder) newMatrix(v *value, tokens onnxir.Value) onnxir.Value {
 		whole = g.Op("Expand", whole, unpadShape)
 	}
 	return g.Op("Gather", g.With(onnxir.Int("axis", 2)).Op("Flatten", whole), tokens)
+}
+
+// attendWithinMatrix adds a copy of tutti's attention that is told where each text starts, and so computes no padding.
+func (u *unpadder) attendWithinMatrix(n *node, result *value, tokens onnxir.Value) onnxir.Value {
+	if tokens != unpadPlaces {
+		return u.graph.Op("Gather", u.matrix(result, unpadPlaces), unpadStarts)
+	}
+	states := u.matrix(n.input(0), unpadPlaces)
+	return u.graph.With(n.proto.Attribute...).Op(operators.AttentionName, states, u.rectangle(n.input(1)), unpadStarts)
 }
 
 // applyToMatrices adds a copy of a node that works on each token by itself, with matrices for its inputs.
@@ -189,7 +205,7 @@ func (u *unpadder) applyToMatrices(n *node, tokens onnxir.Value) onnxir.Value {
 	}
 	// Attention goes first. It needs every token of the earlier states, which a selection can then be taken from.
 	for _, input := range inputs {
-		if input.role == projected {
+		if input.role == projected || input.role == attended {
 			u.matrix(input, tokens)
 		}
 	}

@@ -1,6 +1,10 @@
 package passes
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/tutti-gateway/tutti/backends/internal/operators"
+)
 
 // maxBlockValues is the most values that an attention block is searched through.
 const maxBlockValues = 2000
@@ -50,6 +54,9 @@ func (n *node) givesPerToken(padded []string) bool {
 	if n.operator == "Gather" {
 		return n.attribute("axis", 0) == 0 && slices.Contains(padded, n.input(1).name)
 	}
+	if n.operator == operators.AttentionName {
+		return n.input(0).perToken
+	}
 	keepsAxes := n.isTokenwise() || n.isElementwise()
 	return keepsAxes && slices.ContainsFunc(n.inputs, func(input *value) bool { return input.perToken })
 }
@@ -61,6 +68,8 @@ func (n *node) isTokenwise() bool {
 	switch n.operator {
 	case "MatMul":
 		return !n.inputs[0].isConstant() && hasWeights && n.input(1).rank == 2
+	case operators.LinearName, operators.NormName:
+		return true
 	case "ReduceMean":
 		return slices.Equal(n.axes(), []int64{-1}) && n.attribute("keepdims", 1) == 1 && !isMatrix(n.inputs[0])
 	case "LayerNormalization":
@@ -107,14 +116,14 @@ func (n *node) givesAttended() bool {
 	case "Transpose", "Reshape":
 		return n.input(0).role == attended
 	}
-	return false
+	return n.operator == operators.AttentionName
 }
 
 // isTokenwiseOn reports whether the node is tokenwise, and reads values of the given roles and else only constants.
 func (n *node) isTokenwiseOn(roles ...role) bool {
 	readsAny := false
 	for _, input := range n.inputs {
-		if input.isConstant() {
+		if input.isConstant() || input.name == "" {
 			continue
 		}
 		if !slices.Contains(roles, input.role) {
@@ -127,15 +136,17 @@ func (n *node) isTokenwiseOn(roles ...role) bool {
 
 // isResidualSum reports whether the node adds the result of an attention block to that block's input.
 func (n *node) isResidualSum() bool {
-	if n.operator != "Add" || len(n.inputs) != 2 {
-		return false
+	if n.operator == operators.LinearName {
+		return n.input(0).role == attended && n.input(0).isMadeFrom(n.input(2))
 	}
-	return n.inputs[0].attendsTo(n.inputs[1]) || n.inputs[1].attendsTo(n.inputs[0])
+	return n.operator == "Add" && slices.ContainsFunc(n.bothOrders(), func(pair [2]*value) bool {
+		return pair[0].role == projected && pair[0].isMadeFrom(pair[1])
+	})
 }
 
-// attendsTo reports whether v is the result of an attention block whose input is the tokens' vectors x.
-func (v *value) attendsTo(x *value) bool {
-	if v.role != projected || !x.perToken {
+// isMadeFrom reports whether x is the tokens' vectors, and goes into v within one block.
+func (v *value) isMadeFrom(x *value) bool {
+	if !x.perToken {
 		return false
 	}
 	seen := map[*value]bool{}

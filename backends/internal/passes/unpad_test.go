@@ -28,8 +28,8 @@ func parse(t testing.TB, head, tail string) []byte {
 	return model
 }
 
-// operators lists those of a rewritten model after its attention. A star marks one that works on a matrix of tokens.
-func operators(t *testing.T, model []byte) string {
+// operatorsOf lists those of a rewritten model after its attention. A star marks one that works on a matrix of tokens.
+func operatorsOf(t *testing.T, model []byte) string {
 	t.Helper()
 	g, err := newDataflow(mustRead(t, model))
 	if err != nil {
@@ -66,7 +66,7 @@ func TestUnpad(t *testing.T) {
 				t.Errorf("got the error %v", err)
 			}
 			if model != nil {
-				got = operators(t, model)
+				got = operatorsOf(t, model)
 			}
 			if got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)

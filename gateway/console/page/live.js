@@ -59,7 +59,7 @@ function showSteps(steps) {
   update($("#steps"), ...steps.map((step) =>
     h("tr", {},
       h("td", {}, h("code", {}, step.name)),
-      h("td", {}, step.kind, step.ensemble && [" ", h("a", { href: link(step.ensemble) }, step.ensemble)]),
+      h("td", {}, step.kind, step.arithmetic && ` (${step.arithmetic})`, step.ensemble && [" ", h("a", { href: link(step.ensemble) }, step.ensemble)]),
       [count(step.calls), count(step.failures), duration(step.took / step.calls), duration(step.queue / step.waits),
         number(step.executed / step.executions), percent(hitShare([step]))].map((text) => h("td", {}, text)))));
 }

@@ -4,7 +4,12 @@
 // Start reading at Scheduler. An architecture implements Model and Batch.
 package decode
 
-import "context"
+import (
+	"context"
+
+	"github.com/tutti-gateway/tutti/backends/internal/engine"
+	"github.com/tutti-gateway/tutti/dag"
+)
 
 // A Model is an architecture with its weights. In its methods, wide allows the use of every core.
 type Model interface {
@@ -13,12 +18,16 @@ type Model interface {
 	Start(ctx context.Context, prompt []int32, wide bool) (first int32, state State, err error)
 	// NewBatch returns an empty batch.
 	NewBatch() Batch
+	// Arithmetic says how the model multiplies.
+	Arithmetic() dag.Arithmetic
 	Close() error
 }
 
 // Setup is what an architecture needs to make a Model, besides its own files.
 type Setup struct {
-	Precision string
+	// Step names the step in the log.
+	Step      string
+	Precision engine.Precision
 	// Device is cpu or cuda.
 	Device string
 	// DeviceID and MaxDeviceBytes are the keys of those names. The bytes are for all parts of the model together.

@@ -20,6 +20,8 @@ type counter struct {
 	rows int
 }
 
+func (*counter) Arithmetic() dag.Arithmetic { return dag.Arithmetic{} }
+
 const badPrompt, badStep, panics, notFinite = 90, 91, 92, 93
 
 func (c *counter) Start(_ context.Context, prompt []int32, _ bool) (int32, State, error) {

@@ -10,6 +10,7 @@ import (
 	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
 	"github.com/tutti-gateway/tutti/backends/internal/engine"
 	"github.com/tutti-gateway/tutti/backends/internal/nn"
+	"github.com/tutti-gateway/tutti/dag"
 )
 
 type model struct {
@@ -50,12 +51,23 @@ func (m *model) open(ctx context.Context, rt *engine.Runtime, folder checkpoint.
 // openSession loads one of the two graphs, with half of the memory that the model may take on a GPU.
 func (m *model) openSession(ctx context.Context, rt *engine.Runtime, program nn.Program) (*engine.Session, error) {
 	return rt.Open(ctx, program.Source, engine.SessionOptions{
+		Step:    m.setup.Step,
 		Inputs:  program.Inputs,
 		Outputs: program.Outputs,
 		Device:  m.setup.Device,
 		Card:    engine.Card{ID: m.setup.DeviceID, MaxBytes: m.setup.MaxDeviceBytes / 2},
 		Spread:  m.setup.Spread,
 	})
+}
+
+// Arithmetic names that of each half, if they differ: each is checked against fp32 by itself.
+func (m *model) Arithmetic() dag.Arithmetic {
+	encoder := m.encoder.Arithmetic()
+	decoder := m.decoder.Arithmetic()
+	if encoder == decoder {
+		return encoder
+	}
+	return dag.Arithmetic{Name: "encoder " + encoder.Name + "; decoder " + decoder.Name, Key: encoder.Key + "; " + decoder.Key}
 }
 
 func (m *model) Close() error { return errors.Join(m.encoder.Close(), m.decoder.Close()) }

@@ -64,7 +64,10 @@ func openWith(t testing.TB, ref, precision string, setup decode.Setup, masked bo
 	if err != nil {
 		t.Fatal(err)
 	}
-	setup.Precision = precision
+	_, setup.Precision, err = engine.Resolve("cpu", precision)
+	if err != nil {
+		t.Fatal(err)
+	}
 	setup.Device = "cpu"
 	setup.Spread = true
 	m := &model{network: generator.Seq2Seq, setup: setup, graphDevice: "cpu"}

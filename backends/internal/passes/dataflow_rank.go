@@ -1,6 +1,10 @@
 package passes
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/tutti-gateway/tutti/backends/internal/operators"
+)
 
 // Operators by what they do to shapes.
 var (
@@ -8,7 +12,10 @@ var (
 		"Identity", "Cast", "Neg", "Not", "Sqrt", "Reciprocal", "Erf", "Tanh", "Relu", "Sigmoid", "Gelu", "IsNaN",
 		"Add", "Sub", "Mul", "Div", "Pow", "Equal", "And", "Where",
 	}
-	keepsRank = []string{"Slice", "GatherElements", "CumSum", "Transpose", "Softmax", "Concat", "LayerNormalization"}
+	keepsRank = []string{
+		"Slice", "GatherElements", "CumSum", "Transpose", "Softmax", "Concat", "LayerNormalization",
+		operators.LinearName, operators.NormName, operators.AttentionName,
+	}
 	keepsSize = []string{"Reshape", "Unsqueeze", "Squeeze"}
 )
 

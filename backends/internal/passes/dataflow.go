@@ -9,8 +9,8 @@ import (
 	"github.com/tutti-gateway/tutti/backends/internal/onnxir/pb"
 )
 
-// unpadOpset is the first that has each operator that Unpad adds, for every element type.
-const unpadOpset = 9
+// leastOpset is the first that has each operator that Unpad and UseKernels add, for every element type.
+const leastOpset = 9
 
 // unknown is a rank or a size that cannot be inferred.
 const unknown = -1
@@ -43,8 +43,8 @@ type value struct {
 // newDataflow fails unless each value is made once, and before it is used. Its errors complete "..., since".
 func newDataflow(g *onnxir.Graph) (*dataflow, error) {
 	main := g.Proto().Graph
-	if g.Opset() < unpadOpset {
-		return nil, fmt.Errorf("its opset %d is older than %d", g.Opset(), unpadOpset)
+	if g.Opset() < leastOpset {
+		return nil, fmt.Errorf("its opset %d is older than %d", g.Opset(), leastOpset)
 	}
 	if len(main.SparseInitializer) > 0 {
 		return nil, errors.New("it has sparse weights")

@@ -1,0 +1,96 @@
+package engine
+
+import (
+	"fmt"
+
+	"github.com/tutti-gateway/tutti/backends/internal/kernels"
+	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
+	"github.com/tutti-gateway/tutti/backends/internal/operators"
+	"github.com/tutti-gateway/tutti/dag"
+)
+
+// A Precision is what the key of that name asks for, on this machine.
+type Precision struct {
+	// Key stands for the key in cache keys. It is the same for steps whose arithmetic is the same without tutti's kernels.
+	// What those change is known only when the model has loaded, and is added then.
+	Key string
+	// Graph is the precision of the graph that runs without the kernels: auto, fp32, fp16 or int8.
+	Graph string
+	// Format is that of the kernels on a CPU, or FP32 if they are not to be used.
+	Format kernels.Format
+	// IsAuto says that the user has not asked for Format by name.
+	IsAuto bool
+}
+
+// Resolve returns the device and the precision of a model, as far as they are known before it loads.
+func Resolve(device, precision string) (resolvedDevice string, _ Precision, _ error) {
+	p := Precision{Key: precision, IsAuto: precision == "auto"}
+	if precision == "int16" || precision == "int8" {
+		if asksForGPU(device) {
+			return device, p, dag.KeyErrorf("precision", "%s runs only on the CPU: use fp16 on a GPU", precision)
+		}
+		device = "cpu"
+	}
+	if precision == "int16" || p.IsAuto && !MayUseGPU(device) {
+		p.Key = "fp32"
+	}
+	p.Graph = p.Key
+
+	switch {
+	case kernels.Fastest() == nil:
+	case precision == "int8":
+		p.Format = kernels.Int8
+		p.Graph = "fp32"
+	case precision == "int16" || p.IsAuto:
+		p.Format = kernels.Int16
+	}
+	return device, p, nil
+}
+
+// DescribeKernels says what precision auto comes to on this processor.
+func DescribeKernels() string {
+	if set := kernels.Fastest(); set != nil {
+		return "precision auto runs transformers in int16 on the CPU, with " + set.Name
+	}
+	return "precision auto is fp32 on the CPU, since int16 needs x86-64 with AVX2"
+}
+
+// arithmeticOf describes a model that runs on the kernels, and has that many layers.
+func arithmeticOf(plan operators.Plan, layers int) dag.Arithmetic {
+	a := dag.Arithmetic{Name: plan.Format.String(), Key: fmt.Sprint(plan.Format, " of revision ", kernels.Revision, " but ", plan.InFP32)}
+	if len(plan.InFP32) > 0 {
+		a.Name += fmt.Sprintf(", with %d of %d layers in fp32", len(plan.InFP32), layers)
+	}
+	return a
+}
+
+// arithmeticWithoutKernels describes a graph by the type in which its products are made.
+func (spec *modelSpec) arithmeticWithoutKernels(g *onnxir.Graph) dag.Arithmetic {
+	onTensorRT := spec.device == "tensorrt"
+	weights := typeOfMostWeights(g)
+	switch {
+	case spec.Half || spec.tensorRT.Half || weights == onnxir.Float16:
+		return dag.Arithmetic{Name: "fp16"}
+	case weights == onnxir.Int8 || weights == onnxir.Uint8:
+		return dag.Arithmetic{Name: "int8"}
+	case weights == onnxir.Float64:
+		return dag.Arithmetic{Name: "fp64"}
+	case onTensorRT || spec.onGPU() && spec.TF32:
+		return dag.Arithmetic{Name: "TF32"}
+	}
+	return dag.Arithmetic{Name: "fp32"}
+}
+
+// typeOfMostWeights counts the matrices of each type, since the largest may be a table that nothing multiplies.
+func typeOfMostWeights(g *onnxir.Graph) (most onnxir.Type) {
+	counts := map[onnxir.Type]int{}
+	for _, weight := range g.Proto().Graph.Initializer {
+		if typ := onnxir.Type(weight.GetDataType()); len(weight.Dims) > 1 {
+			counts[typ]++
+			if counts[typ] > counts[most] {
+				most = typ
+			}
+		}
+	}
+	return most
+}

@@ -1,0 +1,125 @@
+package operators
+
+import (
+	"slices"
+
+	"github.com/tutti-gateway/tutti/backends/internal/kernels"
+	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
+)
+
+// Attention describes attention within each text. Its settings are those of kernels.Attention.
+type Attention struct {
+	Heads       int
+	Scale       float32
+	Reach       int
+	ZeroIfBlind bool
+
+	// These may be empty. Bias broadcasts to [texts, heads, queries, keys], of which each text reads the first queries and
+	// keys. ByDistance is [heads, entries].
+	Bias, ByDistance onnxir.Value
+	// Starts says where each text begins among packed tokens. Without it, the states are [texts, tokens, width].
+	Starts onnxir.Value
+}
+
+// Attention returns each token's mixture of the values. If keys and values are empty, they lie beside the queries.
+func (w *Writer) Attention(a Attention, queries, keys, values onnxir.Value) onnxir.Value {
+	return w.graph.With(
+		onnxir.Int("heads", a.Heads),
+		onnxir.Float("scale", a.Scale),
+		onnxir.Int("reach", a.Reach),
+		flag("zero_if_blind", a.ZeroIfBlind),
+	).Op(AttentionName, queries, a.Bias, a.Starts, a.ByDistance, keys, values)
+}
+
+var attentionOperator = Operator{
+	Name:     AttentionName,
+	Inputs:   []onnxir.Type{onnxir.Float32, onnxir.Float32, onnxir.Int64, onnxir.Float32, onnxir.Float32, onnxir.Float32},
+	Required: 1,
+	Bind: func(attributes Attributes) func(*Call) error {
+		a := kernels.Attention{
+			Heads:       attributes.Int("heads"),
+			Scale:       attributes.Float("scale"),
+			Reach:       attributes.Int("reach"),
+			ZeroIfBlind: attributes.Int("zero_if_blind") != 0,
+		}
+		return func(c *Call) error { return computeAttention(a, c) }
+	},
+}
+
+func computeAttention(a kernels.Attention, c *Call) error {
+	queries := c.Inputs[0]
+	t, err := textsOf(queries, c.Inputs[2])
+	if err != nil {
+		return err
+	}
+	a.Bounds = t.bounds
+	if err := setStates(&a, queries, c.Inputs[4], c.Inputs[5]); err != nil {
+		return err
+	}
+	a.Bias, err = biasOf(c.Inputs[1], t, a.Heads)
+	if err != nil {
+		return err
+	}
+	byDistance := c.Inputs[3]
+	a.ByDistance = elements[float32](byDistance)
+	if byDistance.Given && len(a.ByDistance) != a.Heads*byDistance.width() {
+		return misfit("by_distance", byDistance)
+	}
+
+	out, err := c.Allocate(queries.withWidth(a.Heads * a.HeadSize))
+	if err != nil {
+		return err
+	}
+	kernels.Fastest().Attention(a, out, c.Threads)
+	return nil
+}
+
+func setStates(a *kernels.Attention, queries, keys, values Tensor) error {
+	a.Stride = queries.width()
+	a.Queries = elements[float32](queries)
+	parts := 3
+	if keys.Given {
+		parts = 1
+	}
+	if a.Heads < 1 || a.Stride < a.Heads || a.Stride%(parts*a.Heads) != 0 {
+		return misfit("queries", queries)
+	}
+	a.HeadSize = a.Stride / parts / a.Heads
+
+	if keys.Given {
+		if !slices.Equal(keys.Shape, queries.Shape) || !slices.Equal(values.Shape, queries.Shape) {
+			return misfit("keys", keys)
+		}
+		a.Keys = elements[float32](keys)
+		a.Values = elements[float32](values)
+	} else if len(a.Queries) > 0 {
+		a.Keys = a.Queries[a.Stride/3:]
+		a.Values = a.Keys[a.Stride/3:]
+	}
+	return nil
+}
+
+func biasOf(bias Tensor, t texts, heads int) (kernels.Bias, error) {
+	if !bias.Given {
+		return kernels.Bias{}, nil
+	}
+	if len(bias.Shape) > 4 || bias.width() < t.longest {
+		return kernels.Bias{}, misfit("bias", bias)
+	}
+
+	// The axes before the keys', from the last to the first.
+	var strides [3]int
+	stride := bias.width()
+	for i, needed := range []int{t.longest, heads, t.count()}[:len(bias.Shape)-1] {
+		size := int(bias.Shape[len(bias.Shape)-2-i])
+		isPadded := i == 0 && size > needed
+		if size != 1 && size != needed && !isPadded {
+			return kernels.Bias{}, misfit("bias", bias)
+		}
+		if size > 1 {
+			strides[i] = stride
+		}
+		stride *= size
+	}
+	return kernels.Bias{Values: elements[float32](bias), QueryStride: strides[0], HeadStride: strides[1], TextStride: strides[2]}, nil
+}
