@@ -21,8 +21,8 @@ GOTESTSUM_VERSION := 1.13.0
 GOTESTSUM := .cache/gotestsum-$(GOTESTSUM_VERSION)/gotestsum
 GO_TEST := $(GOTESTSUM) --format pkgname --format-icons text --format-hide-empty-pkg --
 
-SERVER_RACES := online bulk single light cached redis footprint transformer int8
-ALL_RACES := $(SERVER_RACES) kafka tokenizers scheduler cascade telemetry client federation repository generate images
+SERVER_RACES := online bulk single light cached redis footprint transformer
+ALL_RACES := $(SERVER_RACES) int8 models kafka tokenizers scheduler cascade telemetry client federation repository generate images
 chosen = $(filter $(1),$(or $(RACES),$(ALL_RACES)))
 
 # The folders of Python source. What only tests run lies under testdata.
@@ -85,7 +85,7 @@ lint-python: .venv/lint.installed
 
 bench:
 	$(if $(filter-out $(ALL_RACES),$(RACES)),$(error RACES has $(filter-out $(ALL_RACES),$(RACES)); the races are $(ALL_RACES)))
-ifneq ($(call chosen,$(SERVER_RACES) kafka tokenizers cascade telemetry federation repository),)
+ifneq ($(call chosen,$(SERVER_RACES) int8 models kafka tokenizers cascade telemetry federation repository),)
 	@PYTHON=$(PYTHON) e2e/bench/setup
 endif
 ifneq ($(call chosen,client federation),)
@@ -94,6 +94,13 @@ endif
 	go build -o bin/ ./cmd/tutti ./e2e/bench/load
 ifneq ($(call chosen,$(SERVER_RACES)),)
 	.venv-bench/bin/python e2e/bench/race.py --tutti bin/tutti --rounds $(ROUNDS) $(call chosen,$(SERVER_RACES))
+endif
+ifneq ($(call chosen,int8),)
+	.venv-bench/bin/python e2e/bench/int8.py --tutti bin/tutti --rounds $(ROUNDS)
+endif
+ifneq ($(call chosen,models),)
+	@$(MAKE) --no-print-directory --silent .venv/test.installed
+	.venv/bin/python e2e/bench/models/compare.py --tutti bin/tutti --rounds $(ROUNDS)
 endif
 ifneq ($(call chosen,kafka),)
 	@internal/testenv/install-kafka

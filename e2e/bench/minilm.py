@@ -38,9 +38,12 @@ def pad(rows: list[list[int]]) -> Array:
     return ids
 
 
+def inputs(ids: Array) -> dict[str, Array]:
+    return {"input_ids": ids, "attention_mask": (ids != 0).astype(np.int64), "token_type_ids": np.zeros_like(ids)}
+
+
 def encode(model: onnxruntime.InferenceSession, ids: Array) -> Array:
-    mask = (ids != 0).astype(np.int64)
-    hidden: Array = model.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)})[0]
+    hidden: Array = model.run(None, inputs(ids))[0]
     return hidden
 
 

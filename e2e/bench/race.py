@@ -4,13 +4,14 @@ import argparse
 import contextlib
 import statistics
 import subprocess
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import bare
 import numpy as np
+import targets
 
 import lab
 import minilm
@@ -19,8 +20,7 @@ from lab import Figures
 Check = Callable[[str, lab.Server, str, list[str]], None]
 Entrants = dict[str, Callable[[], contextlib.AbstractContextManager[lab.Server]]]
 
-BARE = "bare runtime"
-FP32, INT8, QUANTIZED_PEER = "tutti, fp32", "tutti, int8", "fastapi, int8 file"
+BARE = bare.RUNTIME, bare.OPENVINO
 ONNX = {"name": "encoder", "kind": "onnx", "model": f"hf://{lab.MINILM}/onnx/model.onnx"}
 TRANSFORMER = {"name": "encoder", "kind": "transformer", "model": "hf://sentence-transformers/all-MiniLM-L6-v2"}
 
@@ -32,13 +32,13 @@ class Race:
     connections: int
     texts: int
     seconds: float | None = None  # repeat the texts for this long, instead of sending each once
-    bare: bool = False  # the load fills every core with the model, so ONNX Runtime alone is the limit
+    bare: tuple[str, ...] = ()  # the runtimes that also run alone, where the load fills every core with the model
     cached: bool = False  # every text has been answered before
 
 
 RACES = {
-    "online": Race("embed", rows=1, connections=32, texts=512, bare=True),
-    "bulk": Race("embed", rows=32, connections=8, texts=1024, bare=True),
+    "online": Race("embed", rows=1, connections=32, texts=512, bare=BARE),
+    "bulk": Race("embed", rows=32, connections=8, texts=1024, bare=BARE),
     "single": Race("embed", rows=1, connections=1, texts=256),
     "light": Race("ids", rows=1, connections=32, texts=4096, seconds=2),
     "cached": Race("embed", rows=1, connections=32, texts=128, seconds=2, cached=True),
@@ -106,49 +106,6 @@ def check_answers(who: str, server: lab.Server, ensemble: str, texts: list[str])
             np.testing.assert_allclose(np.ravel(got), wanted.ravel(), atol=1e-4, err_msg=who)
 
 
-def int8(race: Race, binary: Path, seed: int, rounds: int) -> dict[str, Figures]:
-    """Rounded models are held to a mean cosine to the exact one, over all the race's texts."""
-    texts, cosines = lab.texts(seed, race.texts), {}
-    tokenizer, model = minilm.load_tokenizer(), minilm.load_model(1)
-    rows = [minilm.tokenize(tokenizer, [text]) for text in texts]
-    with ThreadPoolExecutor(lab.CORES) as cores:
-        exact = list(cores.map(lambda ids: minilm.pool(minilm.encode(model, ids), ids), rows))
-
-    def check(who: str, server: lab.Server, ensemble: str, some: list[str]) -> None:
-        if who == FP32:
-            check_answers(who, server, ensemble, some)
-            return
-        got = [server.ask(ensemble, texts[i : i + race.rows]) for i in range(0, len(texts), race.rows)]
-        cosines[who] = (np.concatenate(got) * np.concatenate(exact)).sum(1)
-        if who == INT8 and not cosines[who].mean() >= 0.99:
-            raise AssertionError(f"{who}: the mean cosine to fp32 is {cosines[who].mean():.4f}, below 0.99")
-
-    entrants: Entrants = {
-        QUANTIZED_PEER: lambda: lab.fastapi(min(race.connections, lab.CORES), lab.quantized()),
-        FP32: lambda: lab.tutti(binary, tutti_config(TRANSFORMER)),
-        INT8: lambda: lab.tutti(binary, tutti_config(TRANSFORMER | {"precision": "int8"})),
-    }
-    results = run(replace(race, bare=False), entrants, seed, rounds, check)
-    for who, found in cosines.items():
-        results[who] |= {"cosine": float(found.mean()), "worst": float(found.min())}
-    return results
-
-
-def bare_runtime(texts: list[str]) -> Callable[[], float]:
-    """No server and no tokenizing: ONNX Runtime alone, on every core, with all the texts known and sorted."""
-    model, ids = minilm.load_model(1), minilm.tokenize(minilm.load_tokenizer(), texts)
-    lengths = (ids != 0).sum(1)
-    batches = [ids[group, : lengths[group[-1]]] for group in minilm.groups(lengths, 256)]
-
-    def rate() -> float:
-        start = time.perf_counter()
-        with ThreadPoolExecutor(lab.CORES) as cores:
-            list(cores.map(lambda batch: minilm.encode(model, batch), reversed(batches)))
-        return len(texts) / (time.perf_counter() - start)
-
-    return rate
-
-
 def run(race: Race, entrants: Entrants, seed: int, rounds: int, check: Check = check_answers) -> dict[str, Figures]:
     texts = lab.texts(seed, race.texts)
     batches = [texts[i : i + race.rows] for i in range(0, len(texts), race.rows)]
@@ -157,12 +114,12 @@ def run(race: Race, entrants: Entrants, seed: int, rounds: int, check: Check = c
         running = {who: stack.enter_context(start()) for who, start in entrants.items()}
         for server in running.values():
             server.load(race.ensemble, batches if race.cached else batches[: 64 // race.rows], race.connections)
-        bare = bare_runtime(texts) if race.bare else None
+        alone = {who: bare.entrant(who, texts) for who in race.bare}
         for _ in range(rounds):
             for who, server in running.items():
                 results.setdefault(who, []).append(server.load(race.ensemble, batches, race.connections, race.seconds))
-            if bare:
-                results.setdefault(BARE, []).append({"rate": bare()})
+            for who, rate in alone.items():
+                results.setdefault(who, []).append({"rate": rate()})
         for who, server in running.items():
             check(who, server, race.ensemble, texts[:24])
     return {who: summarize(runs) for who, runs in results.items()}
@@ -196,18 +153,18 @@ def print_rates(title: str, results: dict[str, Figures], rival: str, rival_rate:
     print()
     print_row(title, "texts/s", f"x {rival}", "x bare", "spread %", "p50 ms", "p99 ms")
     for who, r in results.items():
-        to_bare = f"{r['rate'] / results[BARE]['rate']:.2f}" if BARE in results else "-"
+        to_bare = f"{r['rate'] / results[bare.RUNTIME]['rate']:.2f}" if bare.RUNTIME in results else "-"
         rest = (f"{r[key]:.1f}" for key in ("spread", "p50", "p99") if key in r)
         print_row(who, f"{r['rate']:.0f}", f"{r['rate'] / rival_rate:.2f}", to_bare, *rest)
 
 
-def print_int8(title: str, results: dict[str, Figures]) -> None:
-    print()
-    print_row(title, "texts/s", "x peer", "x fp32", "spread %", "cosine", "at worst")
-    for who, r in results.items():
-        ratios = (f"{r['rate'] / results[rival]['rate']:.2f}" for rival in (QUANTIZED_PEER, FP32))
-        cosines = (f"{r[key]:.4f}" for key in ("cosine", "worst") if key in r)
-        print_row(who, f"{r['rate']:.0f}", *ratios, f"{r['spread']:.1f}", *cosines)
+def print_against_peers(name: str, results: dict[str, Figures]) -> None:
+    rates = {who: r["rate"] for who, r in results.items()}
+    rates[targets.PEER] = max(rates["triton"], rates.get("fastapi", 0))
+    print_rates(name, results, "peer", rates[targets.PEER])
+    if "tutti" in rates:
+        for rival, target in targets.RATES[name].items():
+            targets.print_at_least(f"tutti over {rival}", rates["tutti"] / rates[rival], target)
 
 
 def print_footprint(results: dict[str, Figures]) -> None:
@@ -216,42 +173,43 @@ def print_footprint(results: dict[str, Figures]) -> None:
     for who, r in results.items():
         memory, start = (f"{r[key] / results['triton'][key]:.2f}" for key in ("mb", "start"))
         print_row(who, f"{r['mb']:.0f}", memory, f"{r['start']:.2f}", start)
+    if "tutti" in results:
+        ours, theirs = results["tutti"], results["triton"]
+        targets.print_at_most("tutti's memory over Triton's", ours["mb"] / theirs["mb"], targets.MEMORY)
+        targets.print_at_most("tutti's start over Triton's", ours["start"] / theirs["start"], targets.START)
 
 
 def main() -> None:
-    names = [*RACES, "footprint", "transformer", "int8"]
+    names = [*RACES, "footprint", "transformer"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("races", nargs="+", choices=names)
     parser.add_argument("--tutti", type=Path, help="the binary; without it only the peers run")
     parser.add_argument("--seed", type=int, default=1, help="chooses the texts")
     parser.add_argument("--rounds", type=int, default=3, help="turns for each entrant")
     args = parser.parse_args()
-    if {"transformer", "int8", "redis"} & set(args.races) and not args.tutti:
-        parser.error("the races transformer, int8 and redis need --tutti")
+    if {"transformer", "redis"} & set(args.races) and not args.tutti:
+        parser.error("the races transformer and redis need --tutti")
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
 
     lab.prepare()
     print(f"Cores: {lab.CORES}. Rounds: {args.rounds}. Rates are medians, and the peer is the faster of the two.")
+    print(f"Targets are those for a processor {'with' if targets.HAS_VNNI else 'without'} AVX-512 VNNI.")
     for name in args.races:
         if name == "footprint":
             print_footprint(footprint(args.tutti, args.seed))
         elif name == "transformer":
             for load in ("online", "bulk", "single"):
-                results = run(RACES[load], encoders(args.tutti), args.seed, args.rounds)
+                race = replace(RACES[load], bare=() if load == "single" else (bare.RUNTIME,))
+                results = run(race, encoders(args.tutti), args.seed, args.rounds)
                 print_rates(f"transformer, {load}", results, "onnx", results["tutti, onnx"]["rate"])
-        elif name == "int8":
-            for load in ("online", "bulk"):
-                print_int8(f"int8, {load}", int8(RACES[load], args.tutti, args.seed, args.rounds))
         elif name == "redis":
             entrants = sharers(args.tutti, lab.texts(args.seed, RACES[name].texts))
             results = run(RACES[name], entrants, args.seed, args.rounds)
             print_rates(name, results, "compute", results["tutti, computing"]["rate"])
         else:
             results = run(RACES[name], servers(RACES[name], args.tutti), args.seed, args.rounds)
-            print_rates(
-                name, results, "peer", max(results[who]["rate"] for who in results.keys() & {"triton", "fastapi"})
-            )
+            print_against_peers(name, results)
 
 
 if __name__ == "__main__":

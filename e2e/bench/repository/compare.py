@@ -48,7 +48,7 @@ def native(binary: Path) -> Iterator[lab.Server]:
 
 
 def run(name: str, binary: Path, rounds: int) -> None:
-    load = dataclasses.replace(race.RACES[name], bare=False)
+    load = dataclasses.replace(race.RACES[name], bare=())
     entrants: race.Entrants = {
         "triton": lambda: lab.triton(load.ensemble),
         UNCHANGED: lambda: tutti(binary, load.ensemble, rebound=False),

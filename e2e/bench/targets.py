@@ -1,0 +1,36 @@
+"""What tutti should reach against Python servers and bare runtimes, at its default settings."""
+
+from pathlib import Path
+
+import bare
+
+PEER = "faster peer"
+HAS_VNNI = "avx512_vnni" in Path("/proc/cpuinfo").read_text().split()
+
+# By race and rival, the least that tutti's rate should be of that rival's.
+WITH_VNNI = {
+    "online": {PEER: 2.2, bare.OPENVINO: 1.1},
+    "bulk": {PEER: 2.0, bare.OPENVINO: 1.1},
+    "single": {PEER: 1.8},
+}
+WITH_AVX2 = {
+    "online": {bare.RUNTIME: 1.35},
+    "bulk": {bare.RUNTIME: 1.35},
+    "single": {PEER: 1.3},
+}
+WITH_EITHER = {
+    "light": {PEER: 2.8},
+    "cached": {PEER: 2.0},
+}
+RATES = WITH_EITHER | (WITH_VNNI if HAS_VNNI else WITH_AVX2)
+
+# The most that tutti's memory and start should be of Triton's.
+MEMORY, START = 0.35, 0.2
+
+
+def print_at_least(what: str, found: float, target: float) -> None:
+    print(f"{what}: {found:.2f}, target at least {target}: {'met' if found >= target else 'MISSED'}", flush=True)
+
+
+def print_at_most(what: str, found: float, target: float) -> None:
+    print(f"{what}: {found:.2f}, target at most {target}: {'met' if found <= target else 'MISSED'}", flush=True)
