@@ -1,23 +1,27 @@
 """Races the generate step, through HTTP, against transformers and CTranslate2, which have no server to pay for.
 
 All run flan-t5-small greedily on every core. A peer gets the prompts of 16 callers as one batch.
+CTranslate2 runs at its default settings and at the best that a short search finds, and the faster of the two counts.
 """
 
 import argparse
 import contextlib
-import json
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE.parent))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-import lab  # noqa: E402
+import ctranslate2_settings
+import jobs
+from jobs import Entrant
+
+import lab
 
 MODEL = "google/flan-t5-small"
 LIMIT = 64
@@ -32,16 +36,16 @@ PROMPTS = [
 ]
 # By precision, callers and peer, the least that tutti's rate should be of that peer's.
 TARGETS = {
-    ("fp32", 1, "transformers"): 2.0,
-    ("fp32", 1, "CTranslate2"): 1.0,
-    ("fp32", 16, "CTranslate2"): 1.0,
-    ("int8", 1, "CTranslate2"): 0.8,
-    ("int8", 16, "CTranslate2"): 0.8,
+    ("auto", 1, "transformers"): 2.0,
+    ("auto", 1, "CTranslate2"): 1.6,
+    ("auto", 16, "CTranslate2"): 1.6,
+    ("int8", 1, "CTranslate2"): 1.3,
+    ("int8", 16, "CTranslate2"): 1.3,
 }
-PEERS = {"fp32": ["transformers", "CTranslate2"], "int8": ["CTranslate2"]}
-
-# Takes prompts and how many to have under way at once, and returns their answers and the seconds that they took.
-Entrant = Callable[[list[str], int], tuple[list[list[int]], float]]
+# By tutti's precision, that of CTranslate2. The default, auto, must give the tokens that transformers gives in fp32.
+COMPUTE_TYPES = {"auto": "float32", "int8": "int8"}
+# By callers, their prompts.
+LOADS = {1: PROMPTS[::4], 16: PROMPTS}
 
 
 @contextlib.contextmanager
@@ -55,7 +59,8 @@ def tutti(binary: Path, precision: str) -> Iterator[Entrant]:
     ensemble = {"inputs": {"text": "string"}, "steps": steps, "outputs": {"ids": "model.ids", "text": "answer.text"}}
     with lab.tutti(binary, {"version": 1, "ensembles": {"write": ensemble}}) as server:
 
-        def run(prompts: list[str], callers: int) -> tuple[list[list[int]], float]:
+        def run(prompts: list[str], callers: int, limit: int) -> tuple[list[list[int]], float]:
+            assert limit == LIMIT, "the config sets the limit"
             with ThreadPoolExecutor(callers) as pool:
                 start = time.perf_counter()
                 ids = list(pool.map(lambda prompt: server.ask("write", [prompt])[0], prompts))
@@ -65,53 +70,55 @@ def tutti(binary: Path, precision: str) -> Iterator[Entrant]:
 
 
 @contextlib.contextmanager
-def peer(name: str, precision: str) -> Iterator[Entrant]:
-    command = [sys.executable, str(HERE / "peer.py"), name, MODEL, precision]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-
-        def run(prompts: list[str], rows: int) -> tuple[list[list[int]], float]:
-            assert process.stdin and process.stdout
-            print(json.dumps({"prompts": prompts, "rows": rows, "limit": LIMIT}), file=process.stdin, flush=True)
-            if not (line := process.stdout.readline()):
-                raise RuntimeError(f"{name} has stopped")
-            reply = json.loads(line)
-            return reply["ids"], reply["seconds"]
-
-        yield run
+def ctranslate2(model: ctranslate2_settings.Model, callers: int) -> Iterator[dict[str, Entrant]]:
+    """At its default settings, and at the best for that many callers if those are others."""
+    both = dict.fromkeys([ctranslate2_settings.Settings(), ctranslate2_settings.tune(model, PROMPTS[:callers])])
+    with contextlib.ExitStack() as stack:
+        yield {f"CTranslate2, {settings}": stack.enter_context(model.start(settings)) for settings in both}
 
 
-def race(entrants: dict[str, Entrant], precision: str, prompts: list[str], callers: int, rounds: int) -> None:
-    answers = {who: run(prompts, callers)[0] for who, run in entrants.items()}  # which also warms them up
-    if precision == "fp32" and answers["tutti"] != answers["transformers"]:
+def race(entrants: dict[str, Entrant], untimed: set[str], precision: str, callers: int, rounds: int) -> None:
+    prompts = LOADS[callers]
+    answers = {who: run(prompts, callers, LIMIT)[0] for who, run in entrants.items()}  # which also warms them up
+    if precision == "auto" and answers["tutti"] != answers["transformers"]:
         raise RuntimeError("tutti's answers are not those of transformers")
-    rates: dict[str, list[float]] = {who: [] for who in entrants}
+    rates: dict[str, list[float]] = {who: [] for who in entrants if who not in untimed}
     for _ in range(rounds):
-        for who, run in entrants.items():
+        for who in rates:
             time.sleep(0.3)  # the threads of the entrant before may still spin
-            ids, seconds = run(prompts, callers)
+            ids, seconds = entrants[who](prompts, callers, LIMIT)
             rates[who].append(sum(map(len, ids)) / seconds)
     rate = {who: statistics.median(rates[who]) for who in rates}
-    title = f"generate in {precision}, {callers} at once"
-    print(f"\n{title:<32}{'tokens':>10}{'tokens/s':>10}{'tutti is':>10}{'target':>10}")
+    faster = max((who for who in rate if who.startswith("CTranslate2")), key=lambda who: rate[who])
+    title = f"generate in {precision} against {COMPUTE_TYPES[precision]}, {callers} at once"
+    print(f"\n{title:<48}{'tokens':>10}{'tokens/s':>10}{'tutti is':>10}{'target':>10}")
     for who in rate:
-        tokens, target = sum(map(len, answers[who])), TARGETS.get((precision, callers, who), "")
-        print(f"{who:<32}{tokens:>10}{rate[who]:>10.0f}{rate['tutti'] / rate[who]:>10.2f}{target:>10}", flush=True)
+        tokens = sum(map(len, answers[who]))
+        target = TARGETS.get((precision, callers, "CTranslate2" if who == faster else who), "")
+        print(f"{who:<48}{tokens:>10}{rate[who]:>10.0f}{rate['tutti'] / rate[who]:>10.2f}{target:>10}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tutti", type=Path, required=True, help="the binary")
     parser.add_argument("--rounds", type=int, default=3, help="turns for each entrant")
+    parser.add_argument("--precisions", nargs="+", choices=list(COMPUTE_TYPES), default=list(COMPUTE_TYPES))
+    parser.add_argument("--untimed-transformers", action="store_true", help="only check answers against transformers")
     args = parser.parse_args()
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
-    for precision, peers in PEERS.items():
-        with contextlib.ExitStack() as stack:
-            entrants = {"tutti": stack.enter_context(tutti(args.tutti, precision))}
-            for name in peers:
-                entrants[name] = stack.enter_context(peer(name, precision))
-            race(entrants, precision, PROMPTS[::4], 1, args.rounds)
-            race(entrants, precision, PROMPTS, 16, args.rounds)
+    untimed = {"transformers"} if args.untimed_transformers else set()
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([sys.executable, jobs.HERE / "ctranslate2_convert.py", MODEL, folder], check=True)
+        for precision in args.precisions:
+            model = ctranslate2_settings.Model(folder, COMPUTE_TYPES[precision])
+            with contextlib.ExitStack() as stack:
+                entrants = {"tutti": stack.enter_context(tutti(args.tutti, precision))}
+                if precision == "auto":
+                    entrants["transformers"] = stack.enter_context(jobs.peer("transformers_peer.py", [MODEL], {}))
+                for callers in LOADS:
+                    with ctranslate2(model, callers) as tuned:
+                        race(entrants | tuned, untimed, precision, callers, args.rounds)
 
 
 if __name__ == "__main__":
