@@ -184,7 +184,7 @@ func TestBuiltModelsOnAGPU(t *testing.T) {
 	}
 	for _, c := range []struct{ kind, model, keys, log string }{
 		{"transformer", "bert-sequence", "device: cuda", "device=cuda form=fused"},
-		{"transformer", "mpnet-sequence", "device: tensorrt, max_batch_size: 1", "device=tensorrt form=padded\n"},
+		{"transformer", "mpnet-sequence", "device: tensorrt, max_batch_size: 1", "device=tensorrt form=padded arithmetic="},
 		{"transformer", "bert-sequence", "precision: fp16, packed_attention: false", "device=cuda form=fused"},
 		// The graph has passed the operator's schema, and only then does the CPU find that it has no kernel.
 		{"transformer", "bert-sequence", "precision: fp16", "Failed to find kernel for com.microsoft.PackedMultiHeadAttention"},

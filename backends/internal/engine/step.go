@@ -133,7 +133,7 @@ func (s *step) isZeroByDefault(input batch.Tensor) bool {
 }
 
 func (s *step) logLoaded(m *model, card Card) {
-	facts := []any{"step", s.name, "device", m.device, "arithmetic", m.arithmetic.Name}
+	facts := []any{"step", s.name, "device", m.device}
 	if m.form != "" {
 		facts = append(facts, "form", m.form)
 	}
@@ -143,7 +143,7 @@ func (s *step) logLoaded(m *model, card Card) {
 	if len(s.options.DeviceIDs) > 0 && m.device != "cpu" {
 		facts = append(facts, "device_id", card.ID)
 	}
-	slog.Info("model loaded", facts...)
+	slog.Info("model loaded", append(facts, "arithmetic", m.arithmetic.Name)...)
 }
 
 // poolAndLimits returns where the step's batches run, and what bounds them.
