@@ -1,5 +1,6 @@
 // Package socket sends an HTTP reply's header and body in one system call.
 // For a request that needs no model, system calls are the largest cost.
+// Its connections also move their deadlines lazily (deadline.go).
 //
 // A server uses Listener and ConnContext, and its handlers call WriteBody.
 package socket
@@ -9,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"time"
 )
 
 // Listener wraps a listener, so that WriteBody can join the writes to its TCP connections.
@@ -20,7 +22,10 @@ type listener struct{ net.Listener }
 func (l listener) Accept() (net.Conn, error) {
 	accepted, err := l.Listener.Accept()
 	if tcp, ok := accepted.(*net.TCPConn); ok {
-		return &conn{stream: tcp}, nil
+		c := &conn{stream: tcp}
+		c.reading.setOnSocket = tcp.SetReadDeadline
+		c.writing.setOnSocket = tcp.SetWriteDeadline
+		return c, nil
 	}
 	return accepted, err
 }
@@ -32,19 +37,39 @@ type stream interface {
 }
 
 // conn is a connection that can be corked: it then keeps what is written, and sends it with the first write after.
-// It needs no lock, since HTTP/1 and TLS both have one writer at a time.
+// That needs no lock, since HTTP/1 and TLS both have one writer at a time.
 type conn struct {
 	stream
 	corked  bool
 	pending *[]byte // from buffers, or nil if nothing waits
+
+	reading, writing deadline
 }
+
+func (c *conn) SetReadDeadline(t time.Time) error {
+	c.reading.set(t)
+	return nil
+}
+
+func (c *conn) SetWriteDeadline(t time.Time) error {
+	c.writing.set(t)
+	return nil
+}
+
+func (c *conn) SetDeadline(t time.Time) error {
+	c.reading.set(t)
+	c.writing.set(t)
+	return nil
+}
+
+func (c *conn) Read(p []byte) (int, error) { return c.reading.call(c.stream.Read, p) }
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 func (c *conn) Write(p []byte) (int, error) {
 	if c.pending == nil {
 		if !c.corked {
-			return c.stream.Write(p)
+			return c.writing.call(c.stream.Write, p)
 		}
 		c.pending, _ = buffers.Get().(*[]byte)
 	}
@@ -54,7 +79,7 @@ func (c *conn) Write(p []byte) (int, error) {
 		return len(p), nil
 	}
 
-	n, err := c.stream.Write(*c.pending)
+	n, err := c.writing.call(c.stream.Write, *c.pending)
 	*c.pending = (*c.pending)[:0]
 	buffers.Put(c.pending)
 	c.pending = nil
