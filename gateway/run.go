@@ -65,8 +65,8 @@ func (l Lease) checkAndRun(ctx context.Context, req *dag.Request) ([]dag.Row, er
 
 // runPlan is where a request leaves this package for package dag.
 func (l Lease) runPlan(ctx context.Context, req *dag.Request, timeout time.Duration) (rows []dag.Row, err error) {
-	limited, cancel := context.WithTimeout(l.grant.withOwner(ctx), timeout)
-	defer cancel()
+	limited := withTimeout(l.grant.withOwner(ctx), timeout)
+	defer limited.cancel()
 	if req.Emit != nil {
 		req.ChunksOnly = l.Plan.Decoupled()
 		rows, err = dag.Stream(limited, l.Plan, req)
@@ -142,8 +142,8 @@ func (l Lease) forward(ctx context.Context, parameters map[string]any, call func
 	}
 	defer l.releaseRows(1)
 
-	limited, cancel := context.WithTimeout(l.grant.withOwner(ctx), timeout)
-	defer cancel()
+	limited := withTimeout(l.grant.withOwner(ctx), timeout)
+	defer limited.cancel()
 	return explainTimeout(ctx, limited, timeout, call(limited))
 }
 
