@@ -46,12 +46,12 @@ func (s Sites) Check(r *http.Request) error {
 		r.Header.Get("Origin"))
 }
 
-func (s Sites) allowsHost(r *http.Request, name string) bool {
-	if _, err := netip.ParseAddr(name); err == nil || name == "" { // only a name can be made to resolve elsewhere
+func (s Sites) allowsHost(r *http.Request, host string) bool {
+	name := strings.ToLower(strings.TrimSuffix(host, "."))
+	if name == "localhost" || strings.HasSuffix(name, ".localhost") {
 		return true
 	}
-	name = strings.ToLower(strings.TrimSuffix(name, "."))
-	if name == "localhost" || strings.HasSuffix(name, ".localhost") {
+	if _, err := netip.ParseAddr(host); err == nil || host == "" { // only a name can be made to resolve elsewhere
 		return true
 	}
 	if len(s.Hosts) == 0 {
