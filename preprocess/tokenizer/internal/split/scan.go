@@ -27,12 +27,12 @@ func (s scanner) forPattern(pattern string) cutFunc {
 	return nil
 }
 
-// bert drops white space, and makes a word of each character that has one of the facts in isolate.
+// bert drops white space, and makes a word of each character that has one of the facts in isolate. No letter may have one.
 func (s scanner) bert(isolate ucd.Class) cutFunc {
 	return func(w *Work, start, end int) error {
 		in := w.src.Bytes[:end]
 		for i := start; i < end; {
-			stop := s.SkipOthers(in, i, ucd.Space|isolate)
+			stop := s.SkipOthers(in, skipLatin(in, i), ucd.Space|isolate)
 			w.addWord(i, stop)
 			if stop == end {
 				break
