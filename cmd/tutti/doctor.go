@@ -48,7 +48,7 @@ type doctor struct {
 }
 
 func (d *doctor) run(args []string, kinds []dag.Kind, rt *onnx.Runtime, brokers *streamSettings) error {
-	d.report("tutti", fmt.Sprintf("%s, on %d of %d cores", buildVersion(), runtime.GOMAXPROCS(0), runtime.NumCPU()), nil)
+	d.report("tutti", fmt.Sprintf("%s, on %d of %d cores", buildVersion(), cores, runtime.NumCPU()), nil)
 	ctx, neededPrograms := needs.Collect(d.Context())
 	d.SetContext(ctx)
 

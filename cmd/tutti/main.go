@@ -40,6 +40,9 @@ func main() {
 	}
 }
 
+// cores is how many the process may use. It is read at the start, since a model on the CPU's kernels raises GOMAXPROCS.
+var cores = runtime.GOMAXPROCS(0)
+
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "tutti",
@@ -52,7 +55,7 @@ func rootCommand() *cobra.Command {
 		Version:       buildVersion(),
 	}
 	root.SetOut(os.Stdout)
-	rt := onnx.NewRuntime(runtime.GOMAXPROCS(0), os.Stderr)
+	rt := onnx.NewRuntime(cores, os.Stderr)
 	all := kinds(rt)
 	root.AddCommand(
 		serveCommand(all),

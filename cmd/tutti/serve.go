@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"syscall"
 	"time"
@@ -119,7 +118,7 @@ func (s *server) run(ctx context.Context, kinds []dag.Kind) error {
 		return err
 	}
 
-	slog.Info("ready", append(ports.describe(s.settings, tlsConfig != nil), "cores", runtime.GOMAXPROCS(0))...)
+	slog.Info("ready", append(ports.describe(s.settings, tlsConfig != nil), "cores", cores)...)
 	s.printConsoleLink(ports.http, tlsConfig != nil)
 	return s.reloadUntilStopped(ctx, hangups, ports.failed)
 }

@@ -81,6 +81,9 @@ func (rt *Runtime) acquire(ctx context.Context, spec modelSpec, spread bool) (_ 
 		if err != nil {
 			return nil, err
 		}
+		if m.usesKernels() {
+			addSpareProcessors(rt.cores.Slots())
+		}
 		m.key = key
 		rt.models[key] = m
 	}

@@ -23,11 +23,12 @@ func detect() (sets []*InstructionSet) {
 		transpose:      transposeAVX2,
 	}
 
-	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512VNNI {
+	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512VNNI {
 		set := avx2
 		set.Name = "AVX-512 VNNI"
 		set.multiply = [3]multiplier{Int16: multiplyInt16AVX512, Int8: multiplyInt8AVX512}
 		set.int8Flip = unsigned
+		set.quantize = [3]quantizer{Int16: quantizeInt16AVX512, Int8: quantizeInt8AVX512}
 		set.multiplyFloats = multiplyFloatsAVX512
 		set.gelu = geluAVX512
 		set.relu = reluAVX512

@@ -23,6 +23,12 @@ func multiplyInt16AVX2(out []float32, residual []float32, x []byte, panel []byte
 func multiplyInt8AVX2(out []float32, residual []float32, x []byte, panel []byte, ahead []byte, rows int, blocks int, outStride int, residualStride int, tileStride int)
 
 //go:noescape
+func quantizeInt16AVX512(integers []byte, scales []byte, x []float32, balance []float32, groups int, flip uint32, floor float32, limit float32, unit float32) uint32
+
+//go:noescape
+func quantizeInt8AVX512(integers []byte, scales []byte, x []float32, balance []float32, groups int, flip uint32, floor float32, limit float32, unit float32) uint32
+
+//go:noescape
 func multiplyFloatsAVX512(out []float32, initial []float32, x []float32, panel []float32, rows int, steps int, outStride int, initialAt int, initialStride int, rowStride int, stepStride int)
 
 //go:noescape
@@ -38,6 +44,12 @@ func softmaxAVX512(scores []float32, state []float32, constants []float32, keys 
 func scaleColumnsAVX512(x []float32, factors []float32, rows int)
 
 //go:noescape
+func quantizeInt16AVX2(integers []byte, scales []byte, x []float32, balance []float32, groups int, flip uint32, floor float32, limit float32, unit float32) uint32
+
+//go:noescape
+func quantizeInt8AVX2(integers []byte, scales []byte, x []float32, balance []float32, groups int, flip uint32, floor float32, limit float32, unit float32) uint32
+
+//go:noescape
 func multiplyFloatsAVX2(out []float32, initial []float32, x []float32, panel []float32, rows int, steps int, outStride int, initialAt int, initialStride int, rowStride int, stepStride int)
 
 //go:noescape
@@ -51,12 +63,6 @@ func softmaxAVX2(scores []float32, state []float32, constants []float32, keys in
 
 //go:noescape
 func scaleColumnsAVX2(x []float32, factors []float32, rows int)
-
-//go:noescape
-func quantizeInt16AVX2(integers []byte, scales []byte, x []float32, balance []float32, groups int, flip uint32, floor float32, limit float32, unit float32) uint32
-
-//go:noescape
-func quantizeInt8AVX2(integers []byte, scales []byte, x []float32, balance []float32, groups int, flip uint32, floor float32, limit float32, unit float32) uint32
 
 //go:noescape
 func normalizeAVX2(out []float32, x []float32, scale []float32, shift []float32, width int, meanShare float32, squareShare float32, epsilon float32)

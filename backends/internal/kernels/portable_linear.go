@@ -52,11 +52,11 @@ func quantize[T int16 | int8](
 	return largest
 }
 
-// norm returns the Euclidean norm of a block, summed in eight lanes.
+// norm returns the Euclidean norm of a block, summed as vectors do.
 func norm(values []float32) float32 {
 	var sums [8]float32
-	for i, value := range values {
-		sums[i%8] = fma(value, value, sums[i%8])
+	for i, value := range values[:16] {
+		sums[i%8] += fma(values[16+i], values[16+i], float32(value*value))
 	}
 	return sqrt(((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7])))
 }

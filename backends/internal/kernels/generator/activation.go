@@ -26,25 +26,82 @@ type constants struct{ reg.Register }
 
 func (c constants) get(place int) operand.Mem { return at(c.Register, 64*place) }
 
-// polynomial sets result from x, with the terms that begin at a place, the highest first.
-func (c constants) polynomial(result, x reg.VecPhysical, terms, degree int) {
-	asm.VMOVUPS(c.get(terms), result)
-	for term := 1; term <= degree; term++ {
-		asm.VFMADD213PS(c.get(terms+term), x, result)
+// A chain is the registers in which one vector goes through a function. Each instruction waits for the one before, so the
+// kernels write each for several chains in turn.
+type chain struct {
+	address          operand.Mem
+	x, result, whole reg.VecPhysical
+}
+
+// chains is the vectors that go through a function together.
+type chains struct {
+	constants
+	all   []chain
+	spare reg.VecPhysical
+}
+
+// with loads a constant, and writes an instruction for each chain.
+func (cs chains) with(place int, write func(c chain, constant reg.VecPhysical)) {
+	asm.VMOVUPS(cs.get(place), cs.spare)
+	for _, c := range cs.all {
+		write(c, cs.spare)
 	}
 }
 
-// exp2 sets result to 2 to the power of x, which is from leastExponent to 0. It writes over x and whole.
-func (c constants) exp2(result, x, whole reg.VecPhysical) {
-	asm.VADDPS(c.get(rounder), x, whole)
-	asm.VSUBPS(c.get(rounder), whole, result)
-	asm.VSUBPS(result, x, x)
-	c.polynomial(result, x, exp2Terms, exp2Degree)
-	asm.VPSLLD(operand.U8(23), whole, whole)
-	asm.VMULPS(whole, result, result)
+// polynomial sets result from x, with the terms that begin at a place, the highest first.
+func (cs chains) polynomial(terms, degree int) {
+	for _, c := range cs.all {
+		asm.VMOVUPS(cs.get(terms), c.result)
+	}
+	for term := 1; term <= degree; term++ {
+		cs.with(terms+term, func(c chain, term reg.VecPhysical) { asm.VFMADD213PS(term, c.x, c.result) })
+	}
 }
 
-// eachVector runs visit on the vectors of rows that are a panel wide.
+// exp2 sets result to 2 to the power of itself, which is from leastExponent to 0. It writes over x and whole.
+func (cs chains) exp2() {
+	cs.with(rounder, func(c chain, rounder reg.VecPhysical) {
+		asm.VADDPS(rounder, c.result, c.whole)
+		asm.VSUBPS(rounder, c.whole, c.x)
+		asm.VSUBPS(c.x, c.result, c.x)
+		asm.VPSLLD(operand.U8(23), c.whole, c.whole)
+	})
+	cs.polynomial(exp2Terms, exp2Degree)
+	for _, c := range cs.all {
+		asm.VMULPS(c.whole, c.result, c.result)
+	}
+}
+
+// newChains gives registers to some vectors, from the first that is free.
+func (t target) newChains(c constants, firstFree int, addresses []operand.Mem) chains {
+	cs := chains{constants: c, spare: t.vector(firstFree)}
+	for i, address := range addresses {
+		first := firstFree + 1 + 3*i
+		cs.all = append(cs.all, chain{address: address, x: t.vector(first), result: t.vector(first + 1), whole: t.vector(first + 2)})
+	}
+	return cs
+}
+
+// eachBatch runs visit on the vectors of rows that are a panel wide, with as many whole rows at once as registers allow.
+func (t target) eachBatch(x, rows, stride reg.Register, visit func(addresses []operand.Mem)) {
+	heights := []int{1}
+	if t == avx512 {
+		heights = []int{4, 1}
+	}
+	starts := rowAddresses(x, stride)
+	for _, height := range heights {
+		whileAtLeast(rows, height, func() {
+			var addresses []operand.Mem
+			for i := range height * t.vectorsInStep() {
+				addresses = append(addresses, starts[i/t.vectorsInStep()].Offset(i%t.vectorsInStep()*t.bytes))
+			}
+			visit(addresses)
+			asm.LEAQ(starts[height], x)
+		})
+	}
+}
+
+// eachVector runs visit on the vectors of rows that are a panel wide, one after the other.
 func (t target) eachVector(x reg.Register, rows, stride operand.Op, visit func(index int, address operand.Mem)) {
 	repeat(rows, func() {
 		for i := range t.vectorsInStep() {
@@ -56,38 +113,34 @@ func (t target) eachVector(x reg.Register, rows, stride operand.Op, visit func(i
 
 func (t target) gelu() {
 	function("gelu"+t.name, "func(x, constants []float32, rows, stride int)", func() {
-		c := constants{pointer("constants")}
-		x := t.vector(0)
-		sign := t.vector(1)
-		size := t.vector(2)
-		exponent := t.vector(3)
-		share := t.vector(4)
-		halves := t.vector(5)
-		asm.VMOVUPS(c.get(half), halves)
-
-		t.eachVector(pointer("x"), parameter("rows"), floatStride("stride"), func(_ int, address operand.Mem) {
-			asm.VMOVUPS(address, x)
-			asm.VANDPS(c.get(signBit), x, sign)
-			asm.VXORPS(sign, x, size)
-			asm.VMINPS(c.get(geluLimit), size, size)
-			c.polynomial(exponent, size, geluTerms, geluDegree)
-			c.exp2(share, exponent, size)
-			asm.VSUBPS(share, halves, share)
-			asm.VXORPS(sign, share, share)
-			asm.VADDPS(halves, share, share)
-			asm.VMULPS(share, x, x)
-			asm.VMOVUPS(x, address)
+		table := constants{pointer("constants")}
+		t.eachBatch(pointer("x"), integer("rows"), floatStride("stride"), func(addresses []operand.Mem) {
+			cs := t.newChains(table, 0, addresses)
+			cs.with(signBit, func(c chain, sign reg.VecPhysical) { asm.VANDNPS(c.address, sign, c.x) })
+			cs.with(geluLimit, func(c chain, limit reg.VecPhysical) { asm.VMINPS(limit, c.x, c.x) })
+			cs.polynomial(geluTerms, geluDegree)
+			cs.exp2()
+			cs.with(signBit, func(c chain, sign reg.VecPhysical) { asm.VANDPS(c.address, sign, c.x) })
+			cs.with(half, func(c chain, half reg.VecPhysical) {
+				asm.VSUBPS(c.result, half, c.result)
+				asm.VXORPS(c.x, c.result, c.result)
+				asm.VADDPS(half, c.result, c.result)
+			})
+			for _, c := range cs.all {
+				asm.VMULPS(c.address, c.result, c.result)
+				asm.VMOVUPS(c.result, c.address)
+			}
 		})
 	})
 }
 
 func (t target) relu() {
 	function("relu"+t.name, "func(x []float32, rows, stride int)", func() {
-		zero := t.vector(0)
+		zeros := t.vector(0)
 		x := t.vector(1)
-		t.zero(zero)
+		zero(zeros)
 		t.eachVector(pointer("x"), parameter("rows"), floatStride("stride"), func(_ int, address operand.Mem) {
-			asm.VMAXPS(address, zero, x) // which keeps a NaN of its first operand
+			asm.VMAXPS(address, zeros, x) // which keeps a NaN of its first operand
 			asm.VMOVUPS(x, address)
 		})
 	})

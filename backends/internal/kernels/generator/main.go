@@ -25,14 +25,14 @@ func main() {
 		t.multiply(int8Format)
 	}
 	for _, t := range []target{avx512, avx2} {
+		t.quantizeInt16()
+		t.quantizeInt8()
 		t.multiplyFloats()
 		t.gelu()
 		t.relu()
 		t.softmax()
 		t.scaleColumns()
 	}
-	quantizeInt16()
-	quantizeInt8()
 	normalize()
 	transpose()
 	asm.Generate()

@@ -87,7 +87,7 @@ func (m *multiplier) total(row, side int) operand.Op {
 func (m *multiplier) tile(height int) {
 	asm.XORQ(m.column, m.column)
 	repeat(operand.U32(m.vectorsInStep()/2), func() {
-		m.zero(m.vector(spare))
+		zero(m.vector(spare))
 		for i := range 2 * height {
 			asm.VMOVUPS(m.vector(spare), m.total(i/2, i%2))
 		}
@@ -116,7 +116,7 @@ func (m *multiplier) block(height int, x, weights reg.Register) {
 		if m.offsetBytes > 0 && m.hasVNNI {
 			asm.VMOVUPS(at(weights, i%2*m.bytes), m.sum(i/2, i%2))
 		} else {
-			m.zero(m.sum(i/2, i%2))
+			zero(m.sum(i/2, i%2))
 		}
 	}
 	if m.offsetBytes > 0 {

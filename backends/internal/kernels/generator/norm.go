@@ -43,7 +43,7 @@ func normalize() {
 // sumRow sets each lane of result to a sum over the row, times a parameter. It writes over the first four registers.
 func sumRow(result reg.VecPhysical, share string, add func(sum reg.VecPhysical, x operand.Mem)) {
 	for i := range 4 {
-		avx2.zero(avx2.vector(i))
+		zero(avx2.vector(i))
 	}
 	x := pointer("x")
 	left := integer("width")

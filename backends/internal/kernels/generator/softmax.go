@@ -9,45 +9,49 @@ import (
 // softmax writes the kernel that takes a chunk of scores to weights. state has the peaks, the sums and the factors.
 func (t target) softmax() {
 	function("softmax"+t.name, "func(scores, state, constants []float32, keys int)", func() {
-		c := constants{pointer("constants")}
 		state := pointer("state")
-		peak := func(i int) reg.VecPhysical { return t.vector(i) }
-		sum := func(i int) reg.VecPhysical { return t.vector(4 + i) }
-		x := t.vector(8)
-		weight := t.vector(9)
-		least := t.vector(10)
-		asm.VMOVUPS(c.get(leastExponent), least)
+		vectors := t.vectorsInStep()
+		inState := func(row, i int) operand.Mem { return at(state, row*stepBytes+i%vectors*t.bytes) }
+		table := constants{pointer("constants")}
 
-		// weigh sets weight to e to the power of a score less its peak.
-		weigh := func(i int, score operand.Mem) {
-			asm.VMOVUPS(score, x)
-			asm.VSUBPS(peak(i), x, x)
-			asm.VMULPS(c.get(log2E), x, x)
-			asm.VMAXPS(x, least, x) // which keeps a NaN of its first operand
-			c.exp2(weight, x, t.vector(11))
-		}
-
-		for i := range t.vectorsInStep() {
-			asm.VMOVUPS(at(state, i*t.bytes), peak(i))
+		// The earlier peaks wait in the place of the factors, which they become.
+		var earlier []operand.Mem
+		for i := range vectors {
+			asm.VMOVUPS(inState(0, i), t.vector(i))
+			asm.VMOVUPS(t.vector(i), inState(2, i))
+			earlier = append(earlier, inState(2, i))
 		}
 		t.eachVector(pointer("scores"), parameter("keys"), operand.I32(stepBytes), func(i int, score operand.Mem) {
-			asm.VMAXPS(score, peak(i), peak(i))
+			asm.VMAXPS(score, t.vector(i), t.vector(i))
 		})
+		for i := range vectors {
+			asm.VMOVUPS(t.vector(i), inState(0, i))
+		}
 
-		for i := range t.vectorsInStep() {
-			weigh(i, at(state, i*t.bytes))
-			asm.VMOVUPS(peak(i), at(state, i*t.bytes))
-			asm.VMOVUPS(weight, at(state, 2*stepBytes+i*t.bytes))
-			asm.VMULPS(at(state, stepBytes+i*t.bytes), weight, sum(i))
+		// weigh puts in the place of each score e to the power of that score less its peak, and combines that with the sum.
+		weigh := func(addresses []operand.Mem, combine func(operands ...operand.Op)) {
+			cs := t.newChains(table, 0, addresses)
+			for i, c := range cs.all {
+				asm.VMOVUPS(c.address, c.result)
+				asm.VSUBPS(inState(0, i), c.result, c.result)
+			}
+			cs.with(log2E, func(c chain, factor reg.VecPhysical) { asm.VMULPS(factor, c.result, c.result) })
+			// This keeps a NaN of its first operand.
+			cs.with(leastExponent, func(c chain, least reg.VecPhysical) { asm.VMAXPS(c.result, least, c.result) })
+			cs.exp2()
+			for i := range vectors {
+				asm.VMOVUPS(inState(1, i), cs.spare)
+				for at := i; at < len(cs.all); at += vectors {
+					asm.VMOVUPS(cs.all[at].result, cs.all[at].address)
+					combine(cs.all[at].result, cs.spare, cs.spare)
+				}
+				asm.VMOVUPS(cs.spare, inState(1, i))
+			}
 		}
-		t.eachVector(pointer("scores"), parameter("keys"), operand.I32(stepBytes), func(i int, score operand.Mem) {
-			weigh(i, score)
-			asm.VMOVUPS(weight, score)
-			asm.VADDPS(weight, sum(i), sum(i))
+		weigh(earlier, asm.VMULPS)
+		t.eachBatch(pointer("scores"), integer("keys"), copyOf(operand.U32(stepBytes)), func(addresses []operand.Mem) {
+			weigh(addresses, asm.VADDPS)
 		})
-		for i := range t.vectorsInStep() {
-			asm.VMOVUPS(sum(i), at(state, stepBytes+i*t.bytes))
-		}
 	})
 }
 

@@ -34,11 +34,11 @@ func (t target) vector(number int) reg.VecPhysical {
 // vectorsInStep is how many vectors hold a panel's columns.
 func (t target) vectorsInStep() int { return stepBytes / t.bytes }
 
-func (t target) zero(v reg.VecPhysical) {
-	if t == avx512 {
+func zero(v reg.VecPhysical) {
+	if v.PhysicalIndex() > 15 {
 		asm.VPXORD(v, v, v)
 	} else {
-		asm.VPXOR(v, v, v)
+		asm.VPXOR(v.AsX(), v.AsX(), v.AsX()) // which clears the whole register
 	}
 }
 
