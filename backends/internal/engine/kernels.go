@@ -34,7 +34,7 @@ func (spec *modelSpec) loadOnCPU(ctx context.Context) (*model, error) {
 	if spec.Kernels.Format == kernels.FP32 || spec.Verbatim {
 		return spec.load()
 	}
-	m, kernelsErr := spec.loadOnKernels(ctx)
+	m, kernelsErr := loadOnKernels(ctx, *spec)
 	if kernelsErr == nil || ctx.Err() != nil {
 		return m, kernelsErr
 	}
@@ -47,7 +47,11 @@ func (spec *modelSpec) loadOnCPU(ctx context.Context) (*model, error) {
 	return m, err
 }
 
-func (spec *modelSpec) loadOnKernels(ctx context.Context) (*model, error) {
+// loadOnKernels takes a copy of the spec, which it changes.
+func loadOnKernels(ctx context.Context, spec modelSpec) (*model, error) {
+	if spec.Kernels.Outputs != nil {
+		spec.sessionOutputs = spec.Kernels.Outputs
+	}
 	plan := operators.Plan{Format: spec.Kernels.Format}
 	if v, found := spec.readVerdict(); found {
 		if v.Refusal != "" {
@@ -64,7 +68,7 @@ func (spec *modelSpec) loadOnKernels(ctx context.Context) (*model, error) {
 	if probes == nil { // the user has asked for the format, and nothing is known of the model's inputs
 		return spec.loadPlan(plan, nil)
 	}
-	check := kernelCheck{spec: spec, probes: probes}
+	check := kernelCheck{spec: &spec, probes: probes}
 	m, err := check.run(ctx)
 	if err == nil {
 		spec.writeVerdict(verdict{InFP32: check.plan.InFP32})

@@ -65,6 +65,9 @@ func (rt *Runtime) Open(ctx context.Context, source Source, options SessionOptio
 // Arithmetic says how the model multiplies.
 func (s *Session) Arithmetic() dag.Arithmetic { return s.model.arithmetic }
 
+// Outputs returns the number of outputs that Run takes. It is lower where the model runs with Kernels.Outputs.
+func (s *Session) Outputs() int { return len(s.model.fetched) }
+
 // Allocate returns zeros on the session's device. The block must be freed before the session is closed.
 func (s *Session) Allocate(floats int) (Block, error) {
 	if s.memory == nil {

@@ -35,6 +35,8 @@ type Kernels struct {
 	// must answer as the plain graph does.
 	Form   func(operators.Plan) Form
 	Probes []map[string]tensor.Tensor
+	// Outputs, if not nil, are the first of a Session's outputs, and all that Form has.
+	Outputs []string
 }
 
 // A File is a user's ONNX file.

@@ -18,6 +18,8 @@ type InstructionSet struct {
 	scaleColumns   func(x, factors []float32, rows int)
 	normalize      func(out, x, scale, shift []float32, width int, meanShare, squareShare, epsilon float32)
 	transpose      func(out, x []float32, squares, outStride, stride int, scale float32)
+	dotRows        func(out, x, rows, ahead []float32, count, width int)
+	mixRows        func(out, weights, rows []float32, count, width int, scale float32)
 }
 
 type (
@@ -37,6 +39,8 @@ var portable = &InstructionSet{
 	scaleColumns:   scaleColumns,
 	normalize:      normalize,
 	transpose:      transpose,
+	dotRows:        dotRows,
+	mixRows:        mixRows,
 }
 
 // supported has the sets in assembly that this processor can run, the fastest first.

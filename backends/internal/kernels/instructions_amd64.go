@@ -21,6 +21,8 @@ func detect() (sets []*InstructionSet) {
 		scaleColumns:   scaleColumnsAVX2,
 		normalize:      normalizeAVX2,
 		transpose:      transposeAVX2,
+		dotRows:        dotRowsAVX2,
+		mixRows:        mixRowsAVX2,
 	}
 
 	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512VNNI {

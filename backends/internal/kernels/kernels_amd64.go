@@ -69,3 +69,9 @@ func normalizeAVX2(out []float32, x []float32, scale []float32, shift []float32,
 
 //go:noescape
 func transposeAVX2(out []float32, x []float32, squares int, outStride int, stride int, scale float32)
+
+//go:noescape
+func dotRowsAVX2(out []float32, x []float32, rows []float32, ahead []float32, count int, width int)
+
+//go:noescape
+func mixRowsAVX2(out []float32, weights []float32, rows []float32, count int, width int, scale float32)

@@ -13751,3 +13751,160 @@ loop1:
 	JNZ         loop1
 	VZEROUPPER
 	RET
+
+// func dotRowsAVX2(out []float32, x []float32, rows []float32, ahead []float32, count int, width int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·dotRowsAVX2(SB), $0-112
+	MOVQ out_base+0(FP), AX
+	MOVQ rows_base+48(FP), CX
+	MOVQ ahead_base+72(FP), DX
+	MOVQ count+96(FP), BX
+
+loop1:
+	VPXOR X0, X0, X0
+	MOVQ  x_base+24(FP), SI
+	MOVQ  width+104(FP), DI
+
+loop2:
+	CMPQ        DI, $+64
+	JL          end3
+	VMOVUPS     (CX), Y1
+	VFMADD231PS (SI), Y1, Y0
+	PREFETCHT1  (DX)
+	VMOVUPS     32(CX), Y1
+	VFMADD231PS 32(SI), Y1, Y0
+	VMOVUPS     64(CX), Y1
+	VFMADD231PS 64(SI), Y1, Y0
+	PREFETCHT1  64(DX)
+	VMOVUPS     96(CX), Y1
+	VFMADD231PS 96(SI), Y1, Y0
+	VMOVUPS     128(CX), Y1
+	VFMADD231PS 128(SI), Y1, Y0
+	PREFETCHT1  128(DX)
+	VMOVUPS     160(CX), Y1
+	VFMADD231PS 160(SI), Y1, Y0
+	VMOVUPS     192(CX), Y1
+	VFMADD231PS 192(SI), Y1, Y0
+	PREFETCHT1  192(DX)
+	VMOVUPS     224(CX), Y1
+	VFMADD231PS 224(SI), Y1, Y0
+	ADDQ        $+256, SI
+	ADDQ        $+256, CX
+	ADDQ        $+256, DX
+	SUBQ        $+64, DI
+	JMP         loop2
+
+end3:
+loop4:
+	CMPQ        DI, $+8
+	JL          end5
+	VMOVUPS     (CX), Y1
+	VFMADD231PS (SI), Y1, Y0
+	PREFETCHT1  (DX)
+	ADDQ        $+32, SI
+	ADDQ        $+32, CX
+	ADDQ        $+32, DX
+	SUBQ        $+8, DI
+	JMP         loop4
+
+end5:
+	VPERM2F128 $0x01, Y0, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0x4e, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VPERMILPS  $0xb1, Y0, Y1
+	VADDPS     Y1, Y0, Y0
+	VMOVSS     X0, (AX)
+	ADDQ       $+4, AX
+	DECQ       BX
+	JNZ        loop1
+	VZEROUPPER
+	RET
+
+// func mixRowsAVX2(out []float32, weights []float32, rows []float32, count int, width int, scale float32)
+// Requires: AVX, FMA3
+TEXT ·mixRowsAVX2(SB), $0-92
+	MOVQ out_base+0(FP), AX
+	MOVQ rows_base+48(FP), CX
+	MOVQ width+80(FP), DX
+	SHLQ $0x02, DX
+	MOVQ width+80(FP), BX
+
+loop1:
+	CMPQ  BX, $+64
+	JL    end2
+	VPXOR X0, X0, X0
+	VPXOR X1, X1, X1
+	VPXOR X2, X2, X2
+	VPXOR X3, X3, X3
+	VPXOR X4, X4, X4
+	VPXOR X5, X5, X5
+	VPXOR X6, X6, X6
+	VPXOR X7, X7, X7
+	MOVQ  weights_base+24(FP), SI
+	MOVQ  CX, DI
+	MOVQ  count+72(FP), R8
+
+loop3:
+	VBROADCASTSS (SI), Y8
+	VFMADD231PS  (DI), Y8, Y0
+	VFMADD231PS  32(DI), Y8, Y1
+	VFMADD231PS  64(DI), Y8, Y2
+	VFMADD231PS  96(DI), Y8, Y3
+	VFMADD231PS  128(DI), Y8, Y4
+	VFMADD231PS  160(DI), Y8, Y5
+	VFMADD231PS  192(DI), Y8, Y6
+	VFMADD231PS  224(DI), Y8, Y7
+	ADDQ         $+4, SI
+	ADDQ         DX, DI
+	DECQ         R8
+	JNZ          loop3
+	VBROADCASTSS scale+88(FP), Y8
+	VMULPS       Y8, Y0, Y0
+	VMOVUPS      Y0, (AX)
+	VMULPS       Y8, Y1, Y1
+	VMOVUPS      Y1, 32(AX)
+	VMULPS       Y8, Y2, Y2
+	VMOVUPS      Y2, 64(AX)
+	VMULPS       Y8, Y3, Y3
+	VMOVUPS      Y3, 96(AX)
+	VMULPS       Y8, Y4, Y4
+	VMOVUPS      Y4, 128(AX)
+	VMULPS       Y8, Y5, Y5
+	VMOVUPS      Y5, 160(AX)
+	VMULPS       Y8, Y6, Y6
+	VMOVUPS      Y6, 192(AX)
+	VMULPS       Y8, Y7, Y7
+	VMOVUPS      Y7, 224(AX)
+	ADDQ         $+256, AX
+	ADDQ         $+256, CX
+	SUBQ         $+64, BX
+	JMP          loop1
+
+end2:
+loop4:
+	CMPQ  BX, $+8
+	JL    end5
+	VPXOR X0, X0, X0
+	MOVQ  weights_base+24(FP), SI
+	MOVQ  CX, DI
+	MOVQ  count+72(FP), R8
+
+loop6:
+	VBROADCASTSS (SI), Y8
+	VFMADD231PS  (DI), Y8, Y0
+	ADDQ         $+4, SI
+	ADDQ         DX, DI
+	DECQ         R8
+	JNZ          loop6
+	VBROADCASTSS scale+88(FP), Y8
+	VMULPS       Y8, Y0, Y0
+	VMOVUPS      Y0, (AX)
+	ADDQ         $+32, AX
+	ADDQ         $+32, CX
+	SUBQ         $+8, BX
+	JMP          loop4
+
+end5:
+	VZEROUPPER
+	RET

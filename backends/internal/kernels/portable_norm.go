@@ -23,10 +23,5 @@ func sumRow(x []float32, add func(sum, value float32) float32) float32 {
 		}
 		sums[lane] = add(sums[lane], value)
 	}
-	for half := len(sums) / 2; half > 0; half /= 2 {
-		for lane := range half {
-			sums[lane] += sums[half+lane]
-		}
-	}
-	return sums[0]
+	return addByHalves(sums[:])
 }

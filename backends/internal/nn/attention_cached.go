@@ -29,6 +29,9 @@ type cacheMixer func(layer int, x Value) Value
 
 // cachedKernel appends each row's key and value to the answer's cache, and attends to that.
 func (a attentionBuilder) cachedKernel() kernel {
+	if a.form == kernelForm {
+		return a.ownAnswerKernel()
+	}
 	if a.form == maskedForm {
 		return a.decodingKernel(a.maskedAnswerMixer())
 	}
@@ -38,6 +41,9 @@ func (a attentionBuilder) cachedKernel() kernel {
 
 // crossKernel attends to the prompt's cache.
 func (a attentionBuilder) crossKernel() kernel {
+	if a.form == kernelForm {
+		return a.ownPromptKernel()
+	}
 	if a.form == maskedForm {
 		return a.decodingKernel(a.maskedPromptMixer())
 	}
@@ -53,7 +59,7 @@ func (a attentionBuilder) decodingKernel(mix cacheMixer) kernel {
 	}}
 }
 
-// groupQueryMixer is for the CPU. GroupQueryAttention writes into the cache in place, and reads only as far as each
+// groupQueryMixer is for the CPU in plainForm. GroupQueryAttention writes into the cache in place, and reads only as far as each
 // row's own length. So no row is padded, and its arithmetic is the same in any batch.
 //
 // The function that is returned appends entry to a layer's cache, as both key and value, and attends to that cache.

@@ -1,6 +1,9 @@
 package nn
 
-import "github.com/tutti-gateway/tutti/backends/internal/operators"
+import (
+	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
+	"github.com/tutti-gateway/tutti/backends/internal/operators"
+)
 
 // ownKernel is the attention of kernelForm, in every layout but decodingLayout.
 func (a attentionBuilder) ownKernel() kernel {
@@ -30,4 +33,29 @@ func (a attentionBuilder) ownMixer() mixer {
 		settings.Bias = a.unsqueeze(a.hide(a.index(closedSeen)), 1, 2)
 	}
 	return func(queries, keys, values Value) Value { return a.kernels.Attention(settings, queries, keys, values) }
+}
+
+// ownAnswerKernel is the cachedKernel of kernelForm.
+func (a attentionBuilder) ownAnswerKernel() kernel {
+	before := a.Input(answerCache.lengths(), onnxir.Int32, rowAxis)
+	after := a.Op("Add", before, a.Cast(a.Scalar(1), onnxir.Int32))
+	planes := a.declarePlanes(answerCache)
+	byDistance := a.Bias.byDistance()
+	return kernel{attend: func(layer int, x Value, projection Linear) Value {
+		x = projection.Forward(x)
+		cache := operators.Cache{Keys: a.exposePlane(answerCache, 2*layer), Values: a.exposePlane(answerCache, 2*layer+1), Lengths: after}
+		operators.Append(&a.Graph, cache.Keys, planes[2*layer], before, x, 1)
+		operators.Append(&a.Graph, cache.Values, planes[2*layer+1], before, x, 2)
+		return operators.CachedAttention(&a.Graph, cache, x, a.scoreScale(), byDistance)
+	}}
+}
+
+// ownPromptKernel is the crossKernel of kernelForm. It writes nothing, so the cache is not an output.
+func (a attentionBuilder) ownPromptKernel() kernel {
+	lengths := a.Input(promptCache.lengths(), onnxir.Int32, rowAxis)
+	planes := a.declarePlanes(promptCache)
+	return kernel{attend: func(layer int, x Value, projection Linear) Value {
+		cache := operators.Cache{Keys: planes[2*layer], Values: planes[2*layer+1], Lengths: lengths}
+		return operators.CachedAttention(&a.Graph, cache, projection.Forward(x), a.scoreScale(), "")
+	}}
 }

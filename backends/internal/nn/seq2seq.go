@@ -64,8 +64,8 @@ func (s *Seq2Seq) Encoder(weights *checkpoint.Weights, precision engine.Precisio
 // Decoder returns the graph of one step.
 //
 // Its inputs are each row's int32 token, then the int32 lengths and the planes of the answers' cache, and then the same
-// of the prompts' cache. Its outputs are the logits, the planes of the answers' cache, and those of the prompts' if
-// WritesPromptCache. An output plane must be given the memory of its input.
+// of the prompts' cache. Its outputs are the logits, the planes of the answers' cache, and in plainForm those of the
+// prompts', since that writes a dummy entry after each row. An output plane must be given the memory of its input.
 func (s *Seq2Seq) Decoder(weights *checkpoint.Weights, precision engine.Precision, device string) Program {
 	source := s.source(weights, precision, device, decodingLayout, func(g *graph) {
 		g.Output(Logits, s.Network.Decode(g.root()), onnxir.Float32, rowAxis, onnxir.Axis{Size: s.Vocabulary})
@@ -75,16 +75,14 @@ func (s *Seq2Seq) Decoder(weights *checkpoint.Weights, precision engine.Precisio
 		program.Inputs = append(program.Inputs, cache.lengths())
 		for plane := range s.Planes() {
 			program.Inputs = append(program.Inputs, cache.planeInput(plane))
-			if cache == answerCache || WritesPromptCache(device) {
+			if cache == answerCache || seq2seqForm(device) == plainForm {
 				program.Outputs = append(program.Outputs, cache.planeOutput(plane))
 			}
 		}
 	}
+	program.Source.Kernels.Outputs = program.Outputs[:1+s.Planes()]
 	return program
 }
-
-// WritesPromptCache reports whether a device's decoder writes a dummy entry after each row of the prompts' cache.
-func WritesPromptCache(device string) bool { return seq2seqForm(device) != maskedForm }
 
 func seq2seqForm(device string) form {
 	if device == "cpu" {

@@ -60,10 +60,9 @@ func computeAttention(a kernels.Attention, c *Call) error {
 	if err != nil {
 		return err
 	}
-	byDistance := c.Inputs[3]
-	a.ByDistance = elements[float32](byDistance)
-	if byDistance.Given && len(a.ByDistance) != a.Heads*byDistance.width() {
-		return misfit("by_distance", byDistance)
+	a.ByDistance, err = byDistanceOf(c.Inputs[3], a.Heads)
+	if err != nil {
+		return err
 	}
 
 	out, err := c.Allocate(queries.withWidth(a.Heads * a.HeadSize))
@@ -99,11 +98,19 @@ func setStates(a *kernels.Attention, queries, keys, values Tensor) error {
 	return nil
 }
 
+func byDistanceOf(table Tensor, heads int) ([]float32, error) {
+	values := elements[float32](table)
+	if table.Given && len(values) != heads*table.width() {
+		return nil, misfit("by_distance", table)
+	}
+	return values, nil
+}
+
 func biasOf(bias Tensor, t texts, heads int) (kernels.Bias, error) {
 	if !bias.Given {
 		return kernels.Bias{}, nil
 	}
-	if len(bias.Shape) > 4 || bias.width() < t.longest {
+	if len(bias.Shape) < 1 || len(bias.Shape) > 4 || bias.width() < t.longest {
 		return kernels.Bias{}, misfit("bias", bias)
 	}
 

@@ -20,6 +20,9 @@ const (
 	AttentionName = onnxir.OwnDomain + ".Attention"
 	NormName      = onnxir.OwnDomain + ".Norm"
 	MeanName      = onnxir.OwnDomain + ".Mean"
+
+	AppendName          = onnxir.OwnDomain + ".Append"
+	CachedAttentionName = onnxir.OwnDomain + ".CachedAttention"
 )
 
 // An Operator has one output, in fp32.
@@ -33,7 +36,7 @@ type Operator struct {
 }
 
 // All lists the operators.
-var All = []Operator{linearOperator, attentionOperator, normOperator, meanOperator}
+var All = []Operator{linearOperator, attentionOperator, normOperator, meanOperator, appendOperator, cachedAttentionOperator}
 
 // Attributes are those of a node. One that it lacks is zero.
 type Attributes interface {

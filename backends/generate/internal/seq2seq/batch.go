@@ -7,7 +7,6 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/generate/internal/decode"
 	"github.com/tutti-gateway/tutti/backends/internal/engine"
-	"github.com/tutti-gateway/tutti/backends/internal/nn"
 )
 
 // A batch is a decode.Batch. Each row has a slot in the cache of the answers, and the same one in that of the prompts.
@@ -53,10 +52,8 @@ func (b *batch) Step(ctx context.Context, tokens []int32, wide bool) ([][]float3
 	answer := b.answer.buffers()
 	prompt := b.prompt.buffers()
 	inputs := slices.Concat([]engine.Buffer{{Shape: shape[:1], Ints: tokens}}, answer, prompt)
-	outputs := slices.Concat([]engine.Buffer{{Shape: shape, Floats: engine.BlockOf(b.logits)}}, answer[1:])
-	if nn.WritesPromptCache(b.model.graphDevice) {
-		outputs = append(outputs, prompt[1:]...)
-	}
+	outputs := slices.Concat([]engine.Buffer{{Shape: shape, Floats: engine.BlockOf(b.logits)}}, answer[1:], prompt[1:])
+	outputs = outputs[:b.model.decoder.Outputs()]
 	if err := b.model.decoder.Run(ctx, inputs, outputs, wide); err != nil {
 		return nil, err
 	}

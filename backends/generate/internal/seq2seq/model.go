@@ -92,7 +92,7 @@ func (m *model) NewBatch() decode.Batch {
 	return &batch{
 		model:  m,
 		answer: m.newCache(m.setup.MaxAnswer),
-		prompt: m.newCache(m.setup.MaxPrompt + 1), // with room for the dummy entry of nn.WritesPromptCache
+		prompt: m.newCache(m.setup.MaxPrompt + 1), // with room for the dummy entry that the decoder may write
 	}
 }
 

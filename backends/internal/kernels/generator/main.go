@@ -35,5 +35,7 @@ func main() {
 	}
 	normalize()
 	transpose()
+	dotRows()
+	mixRows()
 	asm.Generate()
 }

@@ -59,12 +59,7 @@ func sumRow(result reg.VecPhysical, share string, add func(sum reg.VecPhysical, 
 	asm.VADDPS(reg.Y2, reg.Y0, reg.Y0)
 	asm.VADDPS(reg.Y3, reg.Y1, reg.Y1)
 	asm.VADDPS(reg.Y1, reg.Y0, reg.Y0)
-	asm.VPERM2F128(operand.U8(1), reg.Y0, reg.Y0, reg.Y1)
-	asm.VADDPS(reg.Y1, reg.Y0, reg.Y0)
-	for _, order := range []operand.U8{0b01_00_11_10, 0b10_11_00_01} {
-		asm.VPERMILPS(order, reg.Y0, reg.Y1)
-		asm.VADDPS(reg.Y1, reg.Y0, reg.Y0)
-	}
+	addByHalves(reg.Y0, reg.Y1)
 	asm.VBROADCASTSS(parameter(share), result)
 	asm.VMULPS(reg.Y0, result, result)
 }
