@@ -104,18 +104,20 @@ func (l *loader) applyPasses(g *onnxir.Graph, forSpeed bool) error {
 	return nil
 }
 
-// useKernels is the pass that follows a plan. A built model has followed it already.
+// useKernels is the pass that follows a plan. A built model has its layers on the kernels already.
 func (l *loader) useKernels(g *onnxir.Graph) error {
-	if l.plan == nil || l.Build != nil {
+	if l.plan == nil {
 		return nil
 	}
-	if err := passes.UseKernels(*l.plan)(g); err != nil {
-		return err
+	if l.Build == nil {
+		if err := passes.UseKernels(*l.plan)(g); err != nil {
+			return err
+		}
+		if operators.CountLayers(g) == 0 {
+			return fmt.Errorf("%w: it has no linear layer in fp32", errNotForKernels)
+		}
 	}
-	if operators.CountLayers(g) == 0 {
-		return fmt.Errorf("%w: it has no linear layer in fp32", errNotForKernels)
-	}
-	return nil
+	return passes.RoundTables(g)
 }
 
 // saveBuilt puts a built model into a temporary folder. Loading it from there takes far less memory than from bytes,

@@ -35,6 +35,46 @@ func (g *Graph) Floats(t *pb.Tensor) ([]float32, error) {
 	return tensor.Values[float32](values), nil
 }
 
+// ScanRows visits each row of one of the graph's Float32 matrices. It holds no more than a row of one that is stored as
+// raw data. The row is valid until visit returns.
+func (g *Graph) ScanRows(t *pb.Tensor, visit func(row []float32) error) error {
+	data := g.rawData[t]
+	if !g.hasBlob(t) {
+		raw, err := g.rawBytes(t)
+		if err != nil {
+			return err
+		}
+		data = blob{size: len(raw), write: func(w io.Writer) error {
+			_, err := w.Write(raw)
+			return err
+		}}
+	}
+	if height, width := t.Dims[0], t.Dims[1]; width < 1 || width > int64(data.size) || height != int64(data.size)/4/width {
+		return fmt.Errorf("the tensor %q has %d bytes for the shape %v", t.GetName(), data.size, t.Dims)
+	}
+	row := make([]float32, t.Dims[1])
+	return data.write(&rowWriter{row: tensor.Vector(row).Raw(), full: func() error { return visit(row) }})
+}
+
+// A rowWriter fills a row with what is written to it, again and again.
+type rowWriter struct {
+	row    []byte
+	filled int
+	full   func() error
+}
+
+func (w *rowWriter) Write(data []byte) (written int, err error) {
+	for written < len(data) && err == nil {
+		count := copy(w.row[w.filled:], data[written:])
+		written += count
+		w.filled = (w.filled + count) % len(w.row)
+		if w.filled == 0 {
+			err = w.full()
+		}
+	}
+	return written, err
+}
+
 func (g *Graph) rawBytes(t *pb.Tensor) ([]byte, error) {
 	switch {
 	case g.hasBlob(t):

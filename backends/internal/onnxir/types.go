@@ -17,6 +17,7 @@ const (
 	Float32 Type = 1
 	Uint8   Type = 2
 	Int8    Type = 3
+	Int16   Type = 5
 	Int32   Type = 6
 	Int64   Type = 7
 	Bool    Type = 9
@@ -25,7 +26,7 @@ const (
 )
 
 // widths are the bytes of one element.
-var widths = map[Type]int{Float32: 4, Uint8: 1, Int8: 1, Int32: 4, Int64: 8, Bool: 1, Float16: 2, Float64: 8}
+var widths = map[Type]int{Float32: 4, Uint8: 1, Int8: 1, Int16: 2, Int32: 4, Int64: 8, Bool: 1, Float16: 2, Float64: 8}
 
 // dtypes is indexed by Type.
 var dtypes = []tensor.DType{

@@ -54,7 +54,7 @@ func UseKernels(plan operators.Plan) Pass {
 	}
 }
 
-// A recognizer holds what is known of a graph's values. A value is in one of its maps at most.
+// A recognizer holds what is known of a graph's values.
 type recognizer struct {
 	graph *onnxir.Graph
 	// lastResidual is the order of a transformer's last residual sum, after which its layers are a head.
