@@ -3232,7 +3232,7 @@ loop6:
 	CMPQ R8, $+5
 	JL   end7
 	XORQ AX, AX
-	MOVQ $0x00000002, SI
+	MOVQ $0x00000002, R9
 
 loop8:
 	VPXOR   X15, X15, X15
@@ -3246,10 +3246,10 @@ loop8:
 	VMOVUPS Y15, 224(DI)
 	VMOVUPS Y15, 256(DI)
 	VMOVUPS Y15, 288(DI)
-	MOVQ    BX, R9
-	MOVQ    panel_base+72(FP), R10
-	LEAQ    256(R10)(AX*1), R10
-	MOVQ    blocks+128(FP), R11
+	MOVQ    BX, R10
+	MOVQ    panel_base+72(FP), R11
+	LEAQ    256(R11)(AX*1), R11
+	MOVQ    blocks+128(FP), R12
 
 loop9:
 	VPXOR X0, X0, X0
@@ -3262,347 +3262,356 @@ loop9:
 	VPXOR X7, X7, X7
 	VPXOR X8, X8, X8
 	VPXOR X9, X9, X9
-	MOVQ  $0x00000002, R12
+	MOVQ  $0x00000002, R13
 
 loop10:
-	VMOVUPS      (R10), Y12
-	VMOVUPS      32(R10), Y13
-	VPBROADCASTD (R9), Y14
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VPBROADCASTD (R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 64(R9), Y14
+	VPBROADCASTD 64(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 128(R9), Y14
+	VPBROADCASTD 128(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 192(R9), Y14
+	VPBROADCASTD 192(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xf4
 	LONG         $0x520dc2c4
 	BYTE         $0xfd
-	VPBROADCASTD 256(R9), Y14
+	VPBROADCASTD 256(R10), Y14
 	LONG         $0x520d42c4
 	BYTE         $0xc4
 	LONG         $0x520d42c4
 	BYTE         $0xcd
-	VMOVUPS      128(R10), Y12
-	VMOVUPS      160(R10), Y13
-	VPBROADCASTD 4(R9), Y14
+	VMOVUPS      128(R11), Y12
+	VMOVUPS      160(R11), Y13
+	VPBROADCASTD 4(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 68(R9), Y14
+	VPBROADCASTD 68(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 132(R9), Y14
+	VPBROADCASTD 132(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 196(R9), Y14
+	VPBROADCASTD 196(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xf4
 	LONG         $0x520dc2c4
 	BYTE         $0xfd
-	VPBROADCASTD 260(R9), Y14
+	VPBROADCASTD 260(R10), Y14
 	LONG         $0x520d42c4
 	BYTE         $0xc4
 	LONG         $0x520d42c4
 	BYTE         $0xcd
-	VMOVUPS      256(R10), Y12
-	VMOVUPS      288(R10), Y13
-	VPBROADCASTD 8(R9), Y14
+	VMOVUPS      256(R11), Y12
+	VMOVUPS      288(R11), Y13
+	VPBROADCASTD 8(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 72(R9), Y14
+	VPBROADCASTD 72(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 136(R9), Y14
+	VPBROADCASTD 136(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 200(R9), Y14
+	VPBROADCASTD 200(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xf4
 	LONG         $0x520dc2c4
 	BYTE         $0xfd
-	VPBROADCASTD 264(R9), Y14
+	VPBROADCASTD 264(R10), Y14
 	LONG         $0x520d42c4
 	BYTE         $0xc4
 	LONG         $0x520d42c4
 	BYTE         $0xcd
-	VMOVUPS      384(R10), Y12
-	VMOVUPS      416(R10), Y13
-	VPBROADCASTD 12(R9), Y14
+	VMOVUPS      384(R11), Y12
+	VMOVUPS      416(R11), Y13
+	VPBROADCASTD 12(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 76(R9), Y14
+	VPBROADCASTD 76(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 140(R9), Y14
+	VPBROADCASTD 140(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 204(R9), Y14
+	VPBROADCASTD 204(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xf4
 	LONG         $0x520dc2c4
 	BYTE         $0xfd
-	VPBROADCASTD 268(R9), Y14
+	VPBROADCASTD 268(R10), Y14
 	LONG         $0x520d42c4
 	BYTE         $0xc4
 	LONG         $0x520d42c4
 	BYTE         $0xcd
-	VMOVUPS      512(R10), Y12
-	VMOVUPS      544(R10), Y13
-	VPBROADCASTD 16(R9), Y14
+	VMOVUPS      512(R11), Y12
+	VMOVUPS      544(R11), Y13
+	VPBROADCASTD 16(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 80(R9), Y14
+	VPBROADCASTD 80(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 144(R9), Y14
+	VPBROADCASTD 144(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 208(R9), Y14
+	VPBROADCASTD 208(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xf4
 	LONG         $0x520dc2c4
 	BYTE         $0xfd
-	VPBROADCASTD 272(R9), Y14
+	VPBROADCASTD 272(R10), Y14
 	LONG         $0x520d42c4
 	BYTE         $0xc4
 	LONG         $0x520d42c4
 	BYTE         $0xcd
-	VMOVUPS      640(R10), Y12
-	VMOVUPS      672(R10), Y13
-	VPBROADCASTD 20(R9), Y14
+	VMOVUPS      640(R11), Y12
+	VMOVUPS      672(R11), Y13
+	VPBROADCASTD 20(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 84(R9), Y14
+	VPBROADCASTD 84(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 148(R9), Y14
+	VPBROADCASTD 148(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 212(R9), Y14
+	VPBROADCASTD 212(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xf4
 	LONG         $0x520dc2c4
 	BYTE         $0xfd
-	VPBROADCASTD 276(R9), Y14
+	VPBROADCASTD 276(R10), Y14
 	LONG         $0x520d42c4
 	BYTE         $0xc4
 	LONG         $0x520d42c4
 	BYTE         $0xcd
-	VMOVUPS      768(R10), Y12
-	VMOVUPS      800(R10), Y13
-	VPBROADCASTD 24(R9), Y14
+	VMOVUPS      768(R11), Y12
+	VMOVUPS      800(R11), Y13
+	VPBROADCASTD 24(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 88(R9), Y14
+	VPBROADCASTD 88(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 152(R9), Y14
+	VPBROADCASTD 152(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 216(R9), Y14
+	VPBROADCASTD 216(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xf4
 	LONG         $0x520dc2c4
 	BYTE         $0xfd
-	VPBROADCASTD 280(R9), Y14
+	VPBROADCASTD 280(R10), Y14
 	LONG         $0x520d42c4
 	BYTE         $0xc4
 	LONG         $0x520d42c4
 	BYTE         $0xcd
-	VMOVUPS      896(R10), Y12
-	VMOVUPS      928(R10), Y13
-	VPBROADCASTD 28(R9), Y14
+	VMOVUPS      896(R11), Y12
+	VMOVUPS      928(R11), Y13
+	VPBROADCASTD 28(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 92(R9), Y14
+	VPBROADCASTD 92(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 156(R9), Y14
+	VPBROADCASTD 156(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 220(R9), Y14
+	VPBROADCASTD 220(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xf4
 	LONG         $0x520dc2c4
 	BYTE         $0xfd
-	VPBROADCASTD 284(R9), Y14
+	VPBROADCASTD 284(R10), Y14
 	LONG         $0x520d42c4
 	BYTE         $0xc4
 	LONG         $0x520d42c4
 	BYTE         $0xcd
-	ADDQ         $+32, R9
-	ADDQ         $+1024, R10
-	DECQ         R12
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	PREFETCHT1   128(SI)
+	PREFETCHT1   192(SI)
+	PREFETCHT1   256(SI)
+	PREFETCHT1   320(SI)
+	PREFETCHT1   384(SI)
+	PREFETCHT1   448(SI)
+	ADDQ         $+512, SI
+	ADDQ         $+32, R10
+	ADDQ         $+1024, R11
+	DECQ         R13
 	JNZ          loop10
-	VBROADCASTSS 320(R9), Y14
+	VBROADCASTSS 320(R10), Y14
 	VCVTDQ2PS    Y0, Y0
 	VFMADD213PS  (DI), Y14, Y0
 	VMOVUPS      Y0, (DI)
 	VCVTDQ2PS    Y1, Y1
 	VFMADD213PS  32(DI), Y14, Y1
 	VMOVUPS      Y1, 32(DI)
-	VBROADCASTSS 324(R9), Y14
+	VBROADCASTSS 324(R10), Y14
 	VCVTDQ2PS    Y2, Y2
 	VFMADD213PS  64(DI), Y14, Y2
 	VMOVUPS      Y2, 64(DI)
 	VCVTDQ2PS    Y3, Y3
 	VFMADD213PS  96(DI), Y14, Y3
 	VMOVUPS      Y3, 96(DI)
-	VBROADCASTSS 328(R9), Y14
+	VBROADCASTSS 328(R10), Y14
 	VCVTDQ2PS    Y4, Y4
 	VFMADD213PS  128(DI), Y14, Y4
 	VMOVUPS      Y4, 128(DI)
 	VCVTDQ2PS    Y5, Y5
 	VFMADD213PS  160(DI), Y14, Y5
 	VMOVUPS      Y5, 160(DI)
-	VBROADCASTSS 332(R9), Y14
+	VBROADCASTSS 332(R10), Y14
 	VCVTDQ2PS    Y6, Y6
 	VFMADD213PS  192(DI), Y14, Y6
 	VMOVUPS      Y6, 192(DI)
 	VCVTDQ2PS    Y7, Y7
 	VFMADD213PS  224(DI), Y14, Y7
 	VMOVUPS      Y7, 224(DI)
-	VBROADCASTSS 336(R9), Y14
+	VBROADCASTSS 336(R10), Y14
 	VCVTDQ2PS    Y8, Y8
 	VFMADD213PS  256(DI), Y14, Y8
 	VMOVUPS      Y8, 256(DI)
 	VCVTDQ2PS    Y9, Y9
 	VFMADD213PS  288(DI), Y14, Y9
 	VMOVUPS      Y9, 288(DI)
-	ADDQ         $+352, R9
-	DECQ         R11
+	ADDQ         $+352, R10
+	DECQ         R12
 	JNZ          loop9
-	MOVQ         panel_base+72(FP), R9
-	MOVQ         CX, R10
-	MOVQ         DX, R11
-	ADDQ         AX, R9
+	MOVQ         panel_base+72(FP), R10
+	MOVQ         CX, R11
+	MOVQ         DX, R12
 	ADDQ         AX, R10
 	ADDQ         AX, R11
-	VMOVUPS      (R9), Y12
-	VMOVUPS      128(R9), Y0
+	ADDQ         AX, R12
+	VMOVUPS      (R10), Y12
+	VMOVUPS      128(R10), Y0
 	VFMADD231PS  (DI), Y12, Y0
-	VADDPS       (R11), Y0, Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y13
-	VMOVUPS      160(R9), Y1
+	VADDPS       (R12), Y0, Y0
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      32(R10), Y13
+	VMOVUPS      160(R10), Y1
 	VFMADD231PS  32(DI), Y13, Y1
-	VADDPS       32(R11), Y1, Y1
-	VMOVUPS      Y1, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y2
+	VADDPS       32(R12), Y1, Y1
+	VMOVUPS      Y1, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y2
 	VFMADD231PS  64(DI), Y12, Y2
-	VADDPS       (R11), Y2, Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      160(R9), Y3
+	VADDPS       (R12), Y2, Y2
+	VMOVUPS      Y2, (R11)
+	VMOVUPS      160(R10), Y3
 	VFMADD231PS  96(DI), Y13, Y3
-	VADDPS       32(R11), Y3, Y3
-	VMOVUPS      Y3, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y4
+	VADDPS       32(R12), Y3, Y3
+	VMOVUPS      Y3, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y4
 	VFMADD231PS  128(DI), Y12, Y4
-	VADDPS       (R11), Y4, Y4
-	VMOVUPS      Y4, (R10)
-	VMOVUPS      160(R9), Y5
+	VADDPS       (R12), Y4, Y4
+	VMOVUPS      Y4, (R11)
+	VMOVUPS      160(R10), Y5
 	VFMADD231PS  160(DI), Y13, Y5
-	VADDPS       32(R11), Y5, Y5
-	VMOVUPS      Y5, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y6
+	VADDPS       32(R12), Y5, Y5
+	VMOVUPS      Y5, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y6
 	VFMADD231PS  192(DI), Y12, Y6
-	VADDPS       (R11), Y6, Y6
-	VMOVUPS      Y6, (R10)
-	VMOVUPS      160(R9), Y7
+	VADDPS       (R12), Y6, Y6
+	VMOVUPS      Y6, (R11)
+	VMOVUPS      160(R10), Y7
 	VFMADD231PS  224(DI), Y13, Y7
-	VADDPS       32(R11), Y7, Y7
-	VMOVUPS      Y7, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y8
+	VADDPS       32(R12), Y7, Y7
+	VMOVUPS      Y7, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y8
 	VFMADD231PS  256(DI), Y12, Y8
-	VADDPS       (R11), Y8, Y8
-	VMOVUPS      Y8, (R10)
-	VMOVUPS      160(R9), Y9
+	VADDPS       (R12), Y8, Y8
+	VMOVUPS      Y8, (R11)
+	VMOVUPS      160(R10), Y9
 	VFMADD231PS  288(DI), Y13, Y9
-	VADDPS       32(R11), Y9, Y9
-	VMOVUPS      Y9, 32(R10)
-	MOVQ         outStride+136(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R10
-	MOVQ         residualStride+144(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R11
+	VADDPS       32(R12), Y9, Y9
+	VMOVUPS      Y9, 32(R11)
+	MOVQ         outStride+136(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R11
+	MOVQ         residualStride+144(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R12
 	ADDQ         $+64, AX
-	DECQ         SI
+	DECQ         R9
 	JNZ          loop8
 	ADDQ         tileStride+152(FP), BX
 	MOVQ         outStride+136(FP), AX
@@ -3619,7 +3628,7 @@ loop11:
 	CMPQ R8, $+4
 	JL   end12
 	XORQ AX, AX
-	MOVQ $0x00000002, SI
+	MOVQ $0x00000002, R9
 
 loop13:
 	VPXOR   X15, X15, X15
@@ -3631,10 +3640,10 @@ loop13:
 	VMOVUPS Y15, 160(DI)
 	VMOVUPS Y15, 192(DI)
 	VMOVUPS Y15, 224(DI)
-	MOVQ    BX, R9
-	MOVQ    panel_base+72(FP), R10
-	LEAQ    256(R10)(AX*1), R10
-	MOVQ    blocks+128(FP), R11
+	MOVQ    BX, R10
+	MOVQ    panel_base+72(FP), R11
+	LEAQ    256(R11)(AX*1), R11
+	MOVQ    blocks+128(FP), R12
 
 loop14:
 	VPXOR X0, X0, X0
@@ -3645,286 +3654,295 @@ loop14:
 	VPXOR X5, X5, X5
 	VPXOR X6, X6, X6
 	VPXOR X7, X7, X7
-	MOVQ  $0x00000002, R12
+	MOVQ  $0x00000002, R13
 
 loop15:
-	VMOVUPS      (R10), Y12
-	VMOVUPS      32(R10), Y13
-	VPBROADCASTD (R9), Y14
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VPBROADCASTD (R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 64(R9), Y14
+	VPBROADCASTD 64(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 128(R9), Y14
+	VPBROADCASTD 128(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 192(R9), Y14
+	VPBROADCASTD 192(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xf4
 	LONG         $0x520dc2c4
 	BYTE         $0xfd
-	VMOVUPS      128(R10), Y12
-	VMOVUPS      160(R10), Y13
-	VPBROADCASTD 4(R9), Y14
+	VMOVUPS      128(R11), Y12
+	VMOVUPS      160(R11), Y13
+	VPBROADCASTD 4(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 68(R9), Y14
+	VPBROADCASTD 68(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 132(R9), Y14
+	VPBROADCASTD 132(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 196(R9), Y14
+	VPBROADCASTD 196(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xf4
 	LONG         $0x520dc2c4
 	BYTE         $0xfd
-	VMOVUPS      256(R10), Y12
-	VMOVUPS      288(R10), Y13
-	VPBROADCASTD 8(R9), Y14
+	VMOVUPS      256(R11), Y12
+	VMOVUPS      288(R11), Y13
+	VPBROADCASTD 8(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 72(R9), Y14
+	VPBROADCASTD 72(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 136(R9), Y14
+	VPBROADCASTD 136(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 200(R9), Y14
+	VPBROADCASTD 200(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xf4
 	LONG         $0x520dc2c4
 	BYTE         $0xfd
-	VMOVUPS      384(R10), Y12
-	VMOVUPS      416(R10), Y13
-	VPBROADCASTD 12(R9), Y14
+	VMOVUPS      384(R11), Y12
+	VMOVUPS      416(R11), Y13
+	VPBROADCASTD 12(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 76(R9), Y14
+	VPBROADCASTD 76(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 140(R9), Y14
+	VPBROADCASTD 140(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 204(R9), Y14
+	VPBROADCASTD 204(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xf4
 	LONG         $0x520dc2c4
 	BYTE         $0xfd
-	VMOVUPS      512(R10), Y12
-	VMOVUPS      544(R10), Y13
-	VPBROADCASTD 16(R9), Y14
+	VMOVUPS      512(R11), Y12
+	VMOVUPS      544(R11), Y13
+	VPBROADCASTD 16(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 80(R9), Y14
+	VPBROADCASTD 80(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 144(R9), Y14
+	VPBROADCASTD 144(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 208(R9), Y14
+	VPBROADCASTD 208(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xf4
 	LONG         $0x520dc2c4
 	BYTE         $0xfd
-	VMOVUPS      640(R10), Y12
-	VMOVUPS      672(R10), Y13
-	VPBROADCASTD 20(R9), Y14
+	VMOVUPS      640(R11), Y12
+	VMOVUPS      672(R11), Y13
+	VPBROADCASTD 20(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 84(R9), Y14
+	VPBROADCASTD 84(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 148(R9), Y14
+	VPBROADCASTD 148(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 212(R9), Y14
+	VPBROADCASTD 212(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xf4
 	LONG         $0x520dc2c4
 	BYTE         $0xfd
-	VMOVUPS      768(R10), Y12
-	VMOVUPS      800(R10), Y13
-	VPBROADCASTD 24(R9), Y14
+	VMOVUPS      768(R11), Y12
+	VMOVUPS      800(R11), Y13
+	VPBROADCASTD 24(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 88(R9), Y14
+	VPBROADCASTD 88(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 152(R9), Y14
+	VPBROADCASTD 152(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 216(R9), Y14
+	VPBROADCASTD 216(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xf4
 	LONG         $0x520dc2c4
 	BYTE         $0xfd
-	VMOVUPS      896(R10), Y12
-	VMOVUPS      928(R10), Y13
-	VPBROADCASTD 28(R9), Y14
+	VMOVUPS      896(R11), Y12
+	VMOVUPS      928(R11), Y13
+	VPBROADCASTD 28(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 92(R9), Y14
+	VPBROADCASTD 92(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 156(R9), Y14
+	VPBROADCASTD 156(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 220(R9), Y14
+	VPBROADCASTD 220(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xf4
 	LONG         $0x520dc2c4
 	BYTE         $0xfd
-	ADDQ         $+32, R9
-	ADDQ         $+1024, R10
-	DECQ         R12
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	PREFETCHT1   128(SI)
+	PREFETCHT1   192(SI)
+	PREFETCHT1   256(SI)
+	PREFETCHT1   320(SI)
+	PREFETCHT1   384(SI)
+	PREFETCHT1   448(SI)
+	ADDQ         $+512, SI
+	ADDQ         $+32, R10
+	ADDQ         $+1024, R11
+	DECQ         R13
 	JNZ          loop15
-	VBROADCASTSS 320(R9), Y14
+	VBROADCASTSS 320(R10), Y14
 	VCVTDQ2PS    Y0, Y0
 	VFMADD213PS  (DI), Y14, Y0
 	VMOVUPS      Y0, (DI)
 	VCVTDQ2PS    Y1, Y1
 	VFMADD213PS  32(DI), Y14, Y1
 	VMOVUPS      Y1, 32(DI)
-	VBROADCASTSS 324(R9), Y14
+	VBROADCASTSS 324(R10), Y14
 	VCVTDQ2PS    Y2, Y2
 	VFMADD213PS  64(DI), Y14, Y2
 	VMOVUPS      Y2, 64(DI)
 	VCVTDQ2PS    Y3, Y3
 	VFMADD213PS  96(DI), Y14, Y3
 	VMOVUPS      Y3, 96(DI)
-	VBROADCASTSS 328(R9), Y14
+	VBROADCASTSS 328(R10), Y14
 	VCVTDQ2PS    Y4, Y4
 	VFMADD213PS  128(DI), Y14, Y4
 	VMOVUPS      Y4, 128(DI)
 	VCVTDQ2PS    Y5, Y5
 	VFMADD213PS  160(DI), Y14, Y5
 	VMOVUPS      Y5, 160(DI)
-	VBROADCASTSS 332(R9), Y14
+	VBROADCASTSS 332(R10), Y14
 	VCVTDQ2PS    Y6, Y6
 	VFMADD213PS  192(DI), Y14, Y6
 	VMOVUPS      Y6, 192(DI)
 	VCVTDQ2PS    Y7, Y7
 	VFMADD213PS  224(DI), Y14, Y7
 	VMOVUPS      Y7, 224(DI)
-	ADDQ         $+352, R9
-	DECQ         R11
+	ADDQ         $+352, R10
+	DECQ         R12
 	JNZ          loop14
-	MOVQ         panel_base+72(FP), R9
-	MOVQ         CX, R10
-	MOVQ         DX, R11
-	ADDQ         AX, R9
+	MOVQ         panel_base+72(FP), R10
+	MOVQ         CX, R11
+	MOVQ         DX, R12
 	ADDQ         AX, R10
 	ADDQ         AX, R11
-	VMOVUPS      (R9), Y12
-	VMOVUPS      128(R9), Y0
+	ADDQ         AX, R12
+	VMOVUPS      (R10), Y12
+	VMOVUPS      128(R10), Y0
 	VFMADD231PS  (DI), Y12, Y0
-	VADDPS       (R11), Y0, Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y13
-	VMOVUPS      160(R9), Y1
+	VADDPS       (R12), Y0, Y0
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      32(R10), Y13
+	VMOVUPS      160(R10), Y1
 	VFMADD231PS  32(DI), Y13, Y1
-	VADDPS       32(R11), Y1, Y1
-	VMOVUPS      Y1, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y2
+	VADDPS       32(R12), Y1, Y1
+	VMOVUPS      Y1, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y2
 	VFMADD231PS  64(DI), Y12, Y2
-	VADDPS       (R11), Y2, Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      160(R9), Y3
+	VADDPS       (R12), Y2, Y2
+	VMOVUPS      Y2, (R11)
+	VMOVUPS      160(R10), Y3
 	VFMADD231PS  96(DI), Y13, Y3
-	VADDPS       32(R11), Y3, Y3
-	VMOVUPS      Y3, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y4
+	VADDPS       32(R12), Y3, Y3
+	VMOVUPS      Y3, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y4
 	VFMADD231PS  128(DI), Y12, Y4
-	VADDPS       (R11), Y4, Y4
-	VMOVUPS      Y4, (R10)
-	VMOVUPS      160(R9), Y5
+	VADDPS       (R12), Y4, Y4
+	VMOVUPS      Y4, (R11)
+	VMOVUPS      160(R10), Y5
 	VFMADD231PS  160(DI), Y13, Y5
-	VADDPS       32(R11), Y5, Y5
-	VMOVUPS      Y5, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y6
+	VADDPS       32(R12), Y5, Y5
+	VMOVUPS      Y5, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y6
 	VFMADD231PS  192(DI), Y12, Y6
-	VADDPS       (R11), Y6, Y6
-	VMOVUPS      Y6, (R10)
-	VMOVUPS      160(R9), Y7
+	VADDPS       (R12), Y6, Y6
+	VMOVUPS      Y6, (R11)
+	VMOVUPS      160(R10), Y7
 	VFMADD231PS  224(DI), Y13, Y7
-	VADDPS       32(R11), Y7, Y7
-	VMOVUPS      Y7, 32(R10)
-	MOVQ         outStride+136(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R10
-	MOVQ         residualStride+144(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R11
+	VADDPS       32(R12), Y7, Y7
+	VMOVUPS      Y7, 32(R11)
+	MOVQ         outStride+136(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R11
+	MOVQ         residualStride+144(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R12
 	ADDQ         $+64, AX
-	DECQ         SI
+	DECQ         R9
 	JNZ          loop13
 	ADDQ         tileStride+152(FP), BX
 	MOVQ         outStride+136(FP), AX
@@ -3941,7 +3959,7 @@ loop16:
 	CMPQ R8, $+3
 	JL   end17
 	XORQ AX, AX
-	MOVQ $0x00000002, SI
+	MOVQ $0x00000002, R9
 
 loop18:
 	VPXOR   X15, X15, X15
@@ -3951,10 +3969,10 @@ loop18:
 	VMOVUPS Y15, 96(DI)
 	VMOVUPS Y15, 128(DI)
 	VMOVUPS Y15, 160(DI)
-	MOVQ    BX, R9
-	MOVQ    panel_base+72(FP), R10
-	LEAQ    256(R10)(AX*1), R10
-	MOVQ    blocks+128(FP), R11
+	MOVQ    BX, R10
+	MOVQ    panel_base+72(FP), R11
+	LEAQ    256(R11)(AX*1), R11
+	MOVQ    blocks+128(FP), R12
 
 loop19:
 	VPXOR X0, X0, X0
@@ -3963,225 +3981,234 @@ loop19:
 	VPXOR X3, X3, X3
 	VPXOR X4, X4, X4
 	VPXOR X5, X5, X5
-	MOVQ  $0x00000002, R12
+	MOVQ  $0x00000002, R13
 
 loop20:
-	VMOVUPS      (R10), Y12
-	VMOVUPS      32(R10), Y13
-	VPBROADCASTD (R9), Y14
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VPBROADCASTD (R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 64(R9), Y14
+	VPBROADCASTD 64(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 128(R9), Y14
+	VPBROADCASTD 128(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	VMOVUPS      128(R10), Y12
-	VMOVUPS      160(R10), Y13
-	VPBROADCASTD 4(R9), Y14
+	VMOVUPS      128(R11), Y12
+	VMOVUPS      160(R11), Y13
+	VPBROADCASTD 4(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 68(R9), Y14
+	VPBROADCASTD 68(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 132(R9), Y14
+	VPBROADCASTD 132(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	VMOVUPS      256(R10), Y12
-	VMOVUPS      288(R10), Y13
-	VPBROADCASTD 8(R9), Y14
+	VMOVUPS      256(R11), Y12
+	VMOVUPS      288(R11), Y13
+	VPBROADCASTD 8(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 72(R9), Y14
+	VPBROADCASTD 72(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 136(R9), Y14
+	VPBROADCASTD 136(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	VMOVUPS      384(R10), Y12
-	VMOVUPS      416(R10), Y13
-	VPBROADCASTD 12(R9), Y14
+	VMOVUPS      384(R11), Y12
+	VMOVUPS      416(R11), Y13
+	VPBROADCASTD 12(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 76(R9), Y14
+	VPBROADCASTD 76(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 140(R9), Y14
+	VPBROADCASTD 140(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	VMOVUPS      512(R10), Y12
-	VMOVUPS      544(R10), Y13
-	VPBROADCASTD 16(R9), Y14
+	VMOVUPS      512(R11), Y12
+	VMOVUPS      544(R11), Y13
+	VPBROADCASTD 16(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 80(R9), Y14
+	VPBROADCASTD 80(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 144(R9), Y14
+	VPBROADCASTD 144(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	VMOVUPS      640(R10), Y12
-	VMOVUPS      672(R10), Y13
-	VPBROADCASTD 20(R9), Y14
+	VMOVUPS      640(R11), Y12
+	VMOVUPS      672(R11), Y13
+	VPBROADCASTD 20(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 84(R9), Y14
+	VPBROADCASTD 84(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 148(R9), Y14
+	VPBROADCASTD 148(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	VMOVUPS      768(R10), Y12
-	VMOVUPS      800(R10), Y13
-	VPBROADCASTD 24(R9), Y14
+	VMOVUPS      768(R11), Y12
+	VMOVUPS      800(R11), Y13
+	VPBROADCASTD 24(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 88(R9), Y14
+	VPBROADCASTD 88(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 152(R9), Y14
+	VPBROADCASTD 152(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	VMOVUPS      896(R10), Y12
-	VMOVUPS      928(R10), Y13
-	VPBROADCASTD 28(R9), Y14
+	VMOVUPS      896(R11), Y12
+	VMOVUPS      928(R11), Y13
+	VPBROADCASTD 28(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 92(R9), Y14
+	VPBROADCASTD 92(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 156(R9), Y14
+	VPBROADCASTD 156(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xe4
 	LONG         $0x520dc2c4
 	BYTE         $0xed
-	ADDQ         $+32, R9
-	ADDQ         $+1024, R10
-	DECQ         R12
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	PREFETCHT1   128(SI)
+	PREFETCHT1   192(SI)
+	PREFETCHT1   256(SI)
+	PREFETCHT1   320(SI)
+	PREFETCHT1   384(SI)
+	PREFETCHT1   448(SI)
+	ADDQ         $+512, SI
+	ADDQ         $+32, R10
+	ADDQ         $+1024, R11
+	DECQ         R13
 	JNZ          loop20
-	VBROADCASTSS 320(R9), Y14
+	VBROADCASTSS 320(R10), Y14
 	VCVTDQ2PS    Y0, Y0
 	VFMADD213PS  (DI), Y14, Y0
 	VMOVUPS      Y0, (DI)
 	VCVTDQ2PS    Y1, Y1
 	VFMADD213PS  32(DI), Y14, Y1
 	VMOVUPS      Y1, 32(DI)
-	VBROADCASTSS 324(R9), Y14
+	VBROADCASTSS 324(R10), Y14
 	VCVTDQ2PS    Y2, Y2
 	VFMADD213PS  64(DI), Y14, Y2
 	VMOVUPS      Y2, 64(DI)
 	VCVTDQ2PS    Y3, Y3
 	VFMADD213PS  96(DI), Y14, Y3
 	VMOVUPS      Y3, 96(DI)
-	VBROADCASTSS 328(R9), Y14
+	VBROADCASTSS 328(R10), Y14
 	VCVTDQ2PS    Y4, Y4
 	VFMADD213PS  128(DI), Y14, Y4
 	VMOVUPS      Y4, 128(DI)
 	VCVTDQ2PS    Y5, Y5
 	VFMADD213PS  160(DI), Y14, Y5
 	VMOVUPS      Y5, 160(DI)
-	ADDQ         $+352, R9
-	DECQ         R11
+	ADDQ         $+352, R10
+	DECQ         R12
 	JNZ          loop19
-	MOVQ         panel_base+72(FP), R9
-	MOVQ         CX, R10
-	MOVQ         DX, R11
-	ADDQ         AX, R9
+	MOVQ         panel_base+72(FP), R10
+	MOVQ         CX, R11
+	MOVQ         DX, R12
 	ADDQ         AX, R10
 	ADDQ         AX, R11
-	VMOVUPS      (R9), Y12
-	VMOVUPS      128(R9), Y0
+	ADDQ         AX, R12
+	VMOVUPS      (R10), Y12
+	VMOVUPS      128(R10), Y0
 	VFMADD231PS  (DI), Y12, Y0
-	VADDPS       (R11), Y0, Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y13
-	VMOVUPS      160(R9), Y1
+	VADDPS       (R12), Y0, Y0
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      32(R10), Y13
+	VMOVUPS      160(R10), Y1
 	VFMADD231PS  32(DI), Y13, Y1
-	VADDPS       32(R11), Y1, Y1
-	VMOVUPS      Y1, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y2
+	VADDPS       32(R12), Y1, Y1
+	VMOVUPS      Y1, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y2
 	VFMADD231PS  64(DI), Y12, Y2
-	VADDPS       (R11), Y2, Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      160(R9), Y3
+	VADDPS       (R12), Y2, Y2
+	VMOVUPS      Y2, (R11)
+	VMOVUPS      160(R10), Y3
 	VFMADD231PS  96(DI), Y13, Y3
-	VADDPS       32(R11), Y3, Y3
-	VMOVUPS      Y3, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y4
+	VADDPS       32(R12), Y3, Y3
+	VMOVUPS      Y3, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y4
 	VFMADD231PS  128(DI), Y12, Y4
-	VADDPS       (R11), Y4, Y4
-	VMOVUPS      Y4, (R10)
-	VMOVUPS      160(R9), Y5
+	VADDPS       (R12), Y4, Y4
+	VMOVUPS      Y4, (R11)
+	VMOVUPS      160(R10), Y5
 	VFMADD231PS  160(DI), Y13, Y5
-	VADDPS       32(R11), Y5, Y5
-	VMOVUPS      Y5, 32(R10)
-	MOVQ         outStride+136(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R10
-	MOVQ         residualStride+144(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R11
+	VADDPS       32(R12), Y5, Y5
+	VMOVUPS      Y5, 32(R11)
+	MOVQ         outStride+136(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R11
+	MOVQ         residualStride+144(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R12
 	ADDQ         $+64, AX
-	DECQ         SI
+	DECQ         R9
 	JNZ          loop18
 	ADDQ         tileStride+152(FP), BX
 	MOVQ         outStride+136(FP), AX
@@ -4198,7 +4225,7 @@ loop21:
 	CMPQ R8, $+2
 	JL   end22
 	XORQ AX, AX
-	MOVQ $0x00000002, SI
+	MOVQ $0x00000002, R9
 
 loop23:
 	VPXOR   X15, X15, X15
@@ -4206,174 +4233,183 @@ loop23:
 	VMOVUPS Y15, 32(DI)
 	VMOVUPS Y15, 64(DI)
 	VMOVUPS Y15, 96(DI)
-	MOVQ    BX, R9
-	MOVQ    panel_base+72(FP), R10
-	LEAQ    256(R10)(AX*1), R10
-	MOVQ    blocks+128(FP), R11
+	MOVQ    BX, R10
+	MOVQ    panel_base+72(FP), R11
+	LEAQ    256(R11)(AX*1), R11
+	MOVQ    blocks+128(FP), R12
 
 loop24:
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
 	VPXOR X2, X2, X2
 	VPXOR X3, X3, X3
-	MOVQ  $0x00000002, R12
+	MOVQ  $0x00000002, R13
 
 loop25:
-	VMOVUPS      (R10), Y12
-	VMOVUPS      32(R10), Y13
-	VPBROADCASTD (R9), Y14
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VPBROADCASTD (R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 64(R9), Y14
+	VPBROADCASTD 64(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VMOVUPS      128(R10), Y12
-	VMOVUPS      160(R10), Y13
-	VPBROADCASTD 4(R9), Y14
+	VMOVUPS      128(R11), Y12
+	VMOVUPS      160(R11), Y13
+	VPBROADCASTD 4(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 68(R9), Y14
+	VPBROADCASTD 68(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VMOVUPS      256(R10), Y12
-	VMOVUPS      288(R10), Y13
-	VPBROADCASTD 8(R9), Y14
+	VMOVUPS      256(R11), Y12
+	VMOVUPS      288(R11), Y13
+	VPBROADCASTD 8(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 72(R9), Y14
+	VPBROADCASTD 72(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VMOVUPS      384(R10), Y12
-	VMOVUPS      416(R10), Y13
-	VPBROADCASTD 12(R9), Y14
+	VMOVUPS      384(R11), Y12
+	VMOVUPS      416(R11), Y13
+	VPBROADCASTD 12(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 76(R9), Y14
+	VPBROADCASTD 76(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VMOVUPS      512(R10), Y12
-	VMOVUPS      544(R10), Y13
-	VPBROADCASTD 16(R9), Y14
+	VMOVUPS      512(R11), Y12
+	VMOVUPS      544(R11), Y13
+	VPBROADCASTD 16(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 80(R9), Y14
+	VPBROADCASTD 80(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VMOVUPS      640(R10), Y12
-	VMOVUPS      672(R10), Y13
-	VPBROADCASTD 20(R9), Y14
+	VMOVUPS      640(R11), Y12
+	VMOVUPS      672(R11), Y13
+	VPBROADCASTD 20(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 84(R9), Y14
+	VPBROADCASTD 84(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VMOVUPS      768(R10), Y12
-	VMOVUPS      800(R10), Y13
-	VPBROADCASTD 24(R9), Y14
+	VMOVUPS      768(R11), Y12
+	VMOVUPS      800(R11), Y13
+	VPBROADCASTD 24(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 88(R9), Y14
+	VPBROADCASTD 88(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	VMOVUPS      896(R10), Y12
-	VMOVUPS      928(R10), Y13
-	VPBROADCASTD 28(R9), Y14
+	VMOVUPS      896(R11), Y12
+	VMOVUPS      928(R11), Y13
+	VPBROADCASTD 28(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 92(R9), Y14
+	VPBROADCASTD 92(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xd4
 	LONG         $0x520dc2c4
 	BYTE         $0xdd
-	ADDQ         $+32, R9
-	ADDQ         $+1024, R10
-	DECQ         R12
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	PREFETCHT1   128(SI)
+	PREFETCHT1   192(SI)
+	PREFETCHT1   256(SI)
+	PREFETCHT1   320(SI)
+	PREFETCHT1   384(SI)
+	PREFETCHT1   448(SI)
+	ADDQ         $+512, SI
+	ADDQ         $+32, R10
+	ADDQ         $+1024, R11
+	DECQ         R13
 	JNZ          loop25
-	VBROADCASTSS 320(R9), Y14
+	VBROADCASTSS 320(R10), Y14
 	VCVTDQ2PS    Y0, Y0
 	VFMADD213PS  (DI), Y14, Y0
 	VMOVUPS      Y0, (DI)
 	VCVTDQ2PS    Y1, Y1
 	VFMADD213PS  32(DI), Y14, Y1
 	VMOVUPS      Y1, 32(DI)
-	VBROADCASTSS 324(R9), Y14
+	VBROADCASTSS 324(R10), Y14
 	VCVTDQ2PS    Y2, Y2
 	VFMADD213PS  64(DI), Y14, Y2
 	VMOVUPS      Y2, 64(DI)
 	VCVTDQ2PS    Y3, Y3
 	VFMADD213PS  96(DI), Y14, Y3
 	VMOVUPS      Y3, 96(DI)
-	ADDQ         $+352, R9
-	DECQ         R11
+	ADDQ         $+352, R10
+	DECQ         R12
 	JNZ          loop24
-	MOVQ         panel_base+72(FP), R9
-	MOVQ         CX, R10
-	MOVQ         DX, R11
-	ADDQ         AX, R9
+	MOVQ         panel_base+72(FP), R10
+	MOVQ         CX, R11
+	MOVQ         DX, R12
 	ADDQ         AX, R10
 	ADDQ         AX, R11
-	VMOVUPS      (R9), Y12
-	VMOVUPS      128(R9), Y0
+	ADDQ         AX, R12
+	VMOVUPS      (R10), Y12
+	VMOVUPS      128(R10), Y0
 	VFMADD231PS  (DI), Y12, Y0
-	VADDPS       (R11), Y0, Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y13
-	VMOVUPS      160(R9), Y1
+	VADDPS       (R12), Y0, Y0
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      32(R10), Y13
+	VMOVUPS      160(R10), Y1
 	VFMADD231PS  32(DI), Y13, Y1
-	VADDPS       32(R11), Y1, Y1
-	VMOVUPS      Y1, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y2
+	VADDPS       32(R12), Y1, Y1
+	VMOVUPS      Y1, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y2
 	VFMADD231PS  64(DI), Y12, Y2
-	VADDPS       (R11), Y2, Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      160(R9), Y3
+	VADDPS       (R12), Y2, Y2
+	VMOVUPS      Y2, (R11)
+	VMOVUPS      160(R10), Y3
 	VFMADD231PS  96(DI), Y13, Y3
-	VADDPS       32(R11), Y3, Y3
-	VMOVUPS      Y3, 32(R10)
-	MOVQ         outStride+136(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R10
-	MOVQ         residualStride+144(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R11
+	VADDPS       32(R12), Y3, Y3
+	VMOVUPS      Y3, 32(R11)
+	MOVQ         outStride+136(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R11
+	MOVQ         residualStride+144(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R12
 	ADDQ         $+64, AX
-	DECQ         SI
+	DECQ         R9
 	JNZ          loop23
 	ADDQ         tileStride+152(FP), BX
 	MOVQ         outStride+136(FP), AX
@@ -4390,117 +4426,126 @@ loop26:
 	CMPQ R8, $+1
 	JL   end27
 	XORQ AX, AX
-	MOVQ $0x00000002, SI
+	MOVQ $0x00000002, R9
 
 loop28:
 	VPXOR   X15, X15, X15
 	VMOVUPS Y15, (DI)
 	VMOVUPS Y15, 32(DI)
-	MOVQ    BX, R9
-	MOVQ    panel_base+72(FP), R10
-	LEAQ    256(R10)(AX*1), R10
-	MOVQ    blocks+128(FP), R11
+	MOVQ    BX, R10
+	MOVQ    panel_base+72(FP), R11
+	LEAQ    256(R11)(AX*1), R11
+	MOVQ    blocks+128(FP), R12
 
 loop29:
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
-	MOVQ  $0x00000002, R12
+	MOVQ  $0x00000002, R13
 
 loop30:
-	VMOVUPS      (R10), Y12
-	VMOVUPS      32(R10), Y13
-	VPBROADCASTD (R9), Y14
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VPBROADCASTD (R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VMOVUPS      128(R10), Y12
-	VMOVUPS      160(R10), Y13
-	VPBROADCASTD 4(R9), Y14
+	VMOVUPS      128(R11), Y12
+	VMOVUPS      160(R11), Y13
+	VPBROADCASTD 4(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VMOVUPS      256(R10), Y12
-	VMOVUPS      288(R10), Y13
-	VPBROADCASTD 8(R9), Y14
+	VMOVUPS      256(R11), Y12
+	VMOVUPS      288(R11), Y13
+	VPBROADCASTD 8(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VMOVUPS      384(R10), Y12
-	VMOVUPS      416(R10), Y13
-	VPBROADCASTD 12(R9), Y14
+	VMOVUPS      384(R11), Y12
+	VMOVUPS      416(R11), Y13
+	VPBROADCASTD 12(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VMOVUPS      512(R10), Y12
-	VMOVUPS      544(R10), Y13
-	VPBROADCASTD 16(R9), Y14
+	VMOVUPS      512(R11), Y12
+	VMOVUPS      544(R11), Y13
+	VPBROADCASTD 16(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VMOVUPS      640(R10), Y12
-	VMOVUPS      672(R10), Y13
-	VPBROADCASTD 20(R9), Y14
+	VMOVUPS      640(R11), Y12
+	VMOVUPS      672(R11), Y13
+	VPBROADCASTD 20(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VMOVUPS      768(R10), Y12
-	VMOVUPS      800(R10), Y13
-	VPBROADCASTD 24(R9), Y14
+	VMOVUPS      768(R11), Y12
+	VMOVUPS      800(R11), Y13
+	VPBROADCASTD 24(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	VMOVUPS      896(R10), Y12
-	VMOVUPS      928(R10), Y13
-	VPBROADCASTD 28(R9), Y14
+	VMOVUPS      896(R11), Y12
+	VMOVUPS      928(R11), Y13
+	VPBROADCASTD 28(R10), Y14
 	LONG         $0x520dc2c4
 	BYTE         $0xc4
 	LONG         $0x520dc2c4
 	BYTE         $0xcd
-	ADDQ         $+32, R9
-	ADDQ         $+1024, R10
-	DECQ         R12
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	PREFETCHT1   128(SI)
+	PREFETCHT1   192(SI)
+	PREFETCHT1   256(SI)
+	PREFETCHT1   320(SI)
+	PREFETCHT1   384(SI)
+	PREFETCHT1   448(SI)
+	ADDQ         $+512, SI
+	ADDQ         $+32, R10
+	ADDQ         $+1024, R11
+	DECQ         R13
 	JNZ          loop30
-	VBROADCASTSS 320(R9), Y14
+	VBROADCASTSS 320(R10), Y14
 	VCVTDQ2PS    Y0, Y0
 	VFMADD213PS  (DI), Y14, Y0
 	VMOVUPS      Y0, (DI)
 	VCVTDQ2PS    Y1, Y1
 	VFMADD213PS  32(DI), Y14, Y1
 	VMOVUPS      Y1, 32(DI)
-	ADDQ         $+352, R9
-	DECQ         R11
+	ADDQ         $+352, R10
+	DECQ         R12
 	JNZ          loop29
-	MOVQ         panel_base+72(FP), R9
-	MOVQ         CX, R10
-	MOVQ         DX, R11
-	ADDQ         AX, R9
+	MOVQ         panel_base+72(FP), R10
+	MOVQ         CX, R11
+	MOVQ         DX, R12
 	ADDQ         AX, R10
 	ADDQ         AX, R11
-	VMOVUPS      (R9), Y12
-	VMOVUPS      128(R9), Y0
+	ADDQ         AX, R12
+	VMOVUPS      (R10), Y12
+	VMOVUPS      128(R10), Y0
 	VFMADD231PS  (DI), Y12, Y0
-	VADDPS       (R11), Y0, Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y13
-	VMOVUPS      160(R9), Y1
+	VADDPS       (R12), Y0, Y0
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      32(R10), Y13
+	VMOVUPS      160(R10), Y1
 	VFMADD231PS  32(DI), Y13, Y1
-	VADDPS       32(R11), Y1, Y1
-	VMOVUPS      Y1, 32(R10)
-	MOVQ         outStride+136(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R10
-	MOVQ         residualStride+144(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R11
+	VADDPS       32(R12), Y1, Y1
+	VMOVUPS      Y1, 32(R11)
+	MOVQ         outStride+136(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R11
+	MOVQ         residualStride+144(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R12
 	ADDQ         $+64, AX
-	DECQ         SI
+	DECQ         R9
 	JNZ          loop28
 	ADDQ         tileStride+152(FP), BX
 	MOVQ         outStride+136(FP), AX
@@ -4989,7 +5034,7 @@ loop6:
 	CMPQ R8, $+5
 	JL   end7
 	XORQ AX, AX
-	MOVQ $0x00000002, SI
+	MOVQ $0x00000002, R9
 
 loop8:
 	VPXOR   X15, X15, X15
@@ -5003,364 +5048,373 @@ loop8:
 	VMOVUPS Y15, 224(DI)
 	VMOVUPS Y15, 256(DI)
 	VMOVUPS Y15, 288(DI)
-	MOVQ    BX, R9
-	MOVQ    panel_base+72(FP), R10
-	LEAQ    256(R10)(AX*1), R10
-	MOVQ    blocks+128(FP), R11
+	MOVQ    BX, R10
+	MOVQ    panel_base+72(FP), R11
+	LEAQ    256(R11)(AX*1), R11
+	MOVQ    blocks+128(FP), R12
 
 loop9:
-	VMOVUPS (R10), Y0
-	VMOVUPS 32(R10), Y1
-	VMOVUPS (R10), Y2
-	VMOVUPS 32(R10), Y3
-	VMOVUPS (R10), Y4
-	VMOVUPS 32(R10), Y5
-	VMOVUPS (R10), Y6
-	VMOVUPS 32(R10), Y7
-	VMOVUPS (R10), Y8
-	VMOVUPS 32(R10), Y9
-	ADDQ    $+128, R10
-	MOVQ    $0x00000004, R12
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS (R11), Y2
+	VMOVUPS 32(R11), Y3
+	VMOVUPS (R11), Y4
+	VMOVUPS 32(R11), Y5
+	VMOVUPS (R11), Y6
+	VMOVUPS 32(R11), Y7
+	VMOVUPS (R11), Y8
+	VMOVUPS 32(R11), Y9
+	ADDQ    $+128, R11
+	MOVQ    $0x00000004, R13
 
 loop10:
-	VMOVUPS      (R10), Y12
-	VMOVUPS      32(R10), Y13
-	VPBROADCASTD (R9), Y14
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VPBROADCASTD (R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 128(R9), Y14
+	VPBROADCASTD 128(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 256(R9), Y14
+	VPBROADCASTD 256(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 384(R9), Y14
+	VPBROADCASTD 384(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xf4
 	LONG         $0x500dc2c4
 	BYTE         $0xfd
-	VPBROADCASTD 512(R9), Y14
+	VPBROADCASTD 512(R10), Y14
 	LONG         $0x500d42c4
 	BYTE         $0xc4
 	LONG         $0x500d42c4
 	BYTE         $0xcd
-	VMOVUPS      128(R10), Y12
-	VMOVUPS      160(R10), Y13
-	VPBROADCASTD 4(R9), Y14
+	VMOVUPS      128(R11), Y12
+	VMOVUPS      160(R11), Y13
+	VPBROADCASTD 4(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 132(R9), Y14
+	VPBROADCASTD 132(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 260(R9), Y14
+	VPBROADCASTD 260(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 388(R9), Y14
+	VPBROADCASTD 388(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xf4
 	LONG         $0x500dc2c4
 	BYTE         $0xfd
-	VPBROADCASTD 516(R9), Y14
+	VPBROADCASTD 516(R10), Y14
 	LONG         $0x500d42c4
 	BYTE         $0xc4
 	LONG         $0x500d42c4
 	BYTE         $0xcd
-	VMOVUPS      256(R10), Y12
-	VMOVUPS      288(R10), Y13
-	VPBROADCASTD 8(R9), Y14
+	VMOVUPS      256(R11), Y12
+	VMOVUPS      288(R11), Y13
+	VPBROADCASTD 8(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 136(R9), Y14
+	VPBROADCASTD 136(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 264(R9), Y14
+	VPBROADCASTD 264(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 392(R9), Y14
+	VPBROADCASTD 392(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xf4
 	LONG         $0x500dc2c4
 	BYTE         $0xfd
-	VPBROADCASTD 520(R9), Y14
+	VPBROADCASTD 520(R10), Y14
 	LONG         $0x500d42c4
 	BYTE         $0xc4
 	LONG         $0x500d42c4
 	BYTE         $0xcd
-	VMOVUPS      384(R10), Y12
-	VMOVUPS      416(R10), Y13
-	VPBROADCASTD 12(R9), Y14
+	VMOVUPS      384(R11), Y12
+	VMOVUPS      416(R11), Y13
+	VPBROADCASTD 12(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 140(R9), Y14
+	VPBROADCASTD 140(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 268(R9), Y14
+	VPBROADCASTD 268(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 396(R9), Y14
+	VPBROADCASTD 396(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xf4
 	LONG         $0x500dc2c4
 	BYTE         $0xfd
-	VPBROADCASTD 524(R9), Y14
+	VPBROADCASTD 524(R10), Y14
 	LONG         $0x500d42c4
 	BYTE         $0xc4
 	LONG         $0x500d42c4
 	BYTE         $0xcd
-	VMOVUPS      512(R10), Y12
-	VMOVUPS      544(R10), Y13
-	VPBROADCASTD 16(R9), Y14
+	VMOVUPS      512(R11), Y12
+	VMOVUPS      544(R11), Y13
+	VPBROADCASTD 16(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 144(R9), Y14
+	VPBROADCASTD 144(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 272(R9), Y14
+	VPBROADCASTD 272(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 400(R9), Y14
+	VPBROADCASTD 400(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xf4
 	LONG         $0x500dc2c4
 	BYTE         $0xfd
-	VPBROADCASTD 528(R9), Y14
+	VPBROADCASTD 528(R10), Y14
 	LONG         $0x500d42c4
 	BYTE         $0xc4
 	LONG         $0x500d42c4
 	BYTE         $0xcd
-	VMOVUPS      640(R10), Y12
-	VMOVUPS      672(R10), Y13
-	VPBROADCASTD 20(R9), Y14
+	VMOVUPS      640(R11), Y12
+	VMOVUPS      672(R11), Y13
+	VPBROADCASTD 20(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 148(R9), Y14
+	VPBROADCASTD 148(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 276(R9), Y14
+	VPBROADCASTD 276(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 404(R9), Y14
+	VPBROADCASTD 404(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xf4
 	LONG         $0x500dc2c4
 	BYTE         $0xfd
-	VPBROADCASTD 532(R9), Y14
+	VPBROADCASTD 532(R10), Y14
 	LONG         $0x500d42c4
 	BYTE         $0xc4
 	LONG         $0x500d42c4
 	BYTE         $0xcd
-	VMOVUPS      768(R10), Y12
-	VMOVUPS      800(R10), Y13
-	VPBROADCASTD 24(R9), Y14
+	VMOVUPS      768(R11), Y12
+	VMOVUPS      800(R11), Y13
+	VPBROADCASTD 24(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 152(R9), Y14
+	VPBROADCASTD 152(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 280(R9), Y14
+	VPBROADCASTD 280(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 408(R9), Y14
+	VPBROADCASTD 408(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xf4
 	LONG         $0x500dc2c4
 	BYTE         $0xfd
-	VPBROADCASTD 536(R9), Y14
+	VPBROADCASTD 536(R10), Y14
 	LONG         $0x500d42c4
 	BYTE         $0xc4
 	LONG         $0x500d42c4
 	BYTE         $0xcd
-	VMOVUPS      896(R10), Y12
-	VMOVUPS      928(R10), Y13
-	VPBROADCASTD 28(R9), Y14
+	VMOVUPS      896(R11), Y12
+	VMOVUPS      928(R11), Y13
+	VPBROADCASTD 28(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 156(R9), Y14
+	VPBROADCASTD 156(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 284(R9), Y14
+	VPBROADCASTD 284(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 412(R9), Y14
+	VPBROADCASTD 412(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xf4
 	LONG         $0x500dc2c4
 	BYTE         $0xfd
-	VPBROADCASTD 540(R9), Y14
+	VPBROADCASTD 540(R10), Y14
 	LONG         $0x500d42c4
 	BYTE         $0xc4
 	LONG         $0x500d42c4
 	BYTE         $0xcd
-	ADDQ         $+32, R9
-	ADDQ         $+1024, R10
-	DECQ         R12
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	PREFETCHT1   128(SI)
+	PREFETCHT1   192(SI)
+	PREFETCHT1   256(SI)
+	PREFETCHT1   320(SI)
+	PREFETCHT1   384(SI)
+	PREFETCHT1   448(SI)
+	ADDQ         $+512, SI
+	ADDQ         $+32, R10
+	ADDQ         $+1024, R11
+	DECQ         R13
 	JNZ          loop10
-	VBROADCASTSS 640(R9), Y14
+	VBROADCASTSS 640(R10), Y14
 	VCVTDQ2PS    Y0, Y0
 	VFMADD213PS  (DI), Y14, Y0
 	VMOVUPS      Y0, (DI)
 	VCVTDQ2PS    Y1, Y1
 	VFMADD213PS  32(DI), Y14, Y1
 	VMOVUPS      Y1, 32(DI)
-	VBROADCASTSS 644(R9), Y14
+	VBROADCASTSS 644(R10), Y14
 	VCVTDQ2PS    Y2, Y2
 	VFMADD213PS  64(DI), Y14, Y2
 	VMOVUPS      Y2, 64(DI)
 	VCVTDQ2PS    Y3, Y3
 	VFMADD213PS  96(DI), Y14, Y3
 	VMOVUPS      Y3, 96(DI)
-	VBROADCASTSS 648(R9), Y14
+	VBROADCASTSS 648(R10), Y14
 	VCVTDQ2PS    Y4, Y4
 	VFMADD213PS  128(DI), Y14, Y4
 	VMOVUPS      Y4, 128(DI)
 	VCVTDQ2PS    Y5, Y5
 	VFMADD213PS  160(DI), Y14, Y5
 	VMOVUPS      Y5, 160(DI)
-	VBROADCASTSS 652(R9), Y14
+	VBROADCASTSS 652(R10), Y14
 	VCVTDQ2PS    Y6, Y6
 	VFMADD213PS  192(DI), Y14, Y6
 	VMOVUPS      Y6, 192(DI)
 	VCVTDQ2PS    Y7, Y7
 	VFMADD213PS  224(DI), Y14, Y7
 	VMOVUPS      Y7, 224(DI)
-	VBROADCASTSS 656(R9), Y14
+	VBROADCASTSS 656(R10), Y14
 	VCVTDQ2PS    Y8, Y8
 	VFMADD213PS  256(DI), Y14, Y8
 	VMOVUPS      Y8, 256(DI)
 	VCVTDQ2PS    Y9, Y9
 	VFMADD213PS  288(DI), Y14, Y9
 	VMOVUPS      Y9, 288(DI)
-	ADDQ         $+672, R9
-	DECQ         R11
+	ADDQ         $+672, R10
+	DECQ         R12
 	JNZ          loop9
-	MOVQ         panel_base+72(FP), R9
-	MOVQ         CX, R10
-	MOVQ         DX, R11
-	ADDQ         AX, R9
+	MOVQ         panel_base+72(FP), R10
+	MOVQ         CX, R11
+	MOVQ         DX, R12
 	ADDQ         AX, R10
 	ADDQ         AX, R11
-	VMOVUPS      (R9), Y12
-	VMOVUPS      128(R9), Y0
+	ADDQ         AX, R12
+	VMOVUPS      (R10), Y12
+	VMOVUPS      128(R10), Y0
 	VFMADD231PS  (DI), Y12, Y0
-	VADDPS       (R11), Y0, Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y13
-	VMOVUPS      160(R9), Y1
+	VADDPS       (R12), Y0, Y0
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      32(R10), Y13
+	VMOVUPS      160(R10), Y1
 	VFMADD231PS  32(DI), Y13, Y1
-	VADDPS       32(R11), Y1, Y1
-	VMOVUPS      Y1, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y2
+	VADDPS       32(R12), Y1, Y1
+	VMOVUPS      Y1, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y2
 	VFMADD231PS  64(DI), Y12, Y2
-	VADDPS       (R11), Y2, Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      160(R9), Y3
+	VADDPS       (R12), Y2, Y2
+	VMOVUPS      Y2, (R11)
+	VMOVUPS      160(R10), Y3
 	VFMADD231PS  96(DI), Y13, Y3
-	VADDPS       32(R11), Y3, Y3
-	VMOVUPS      Y3, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y4
+	VADDPS       32(R12), Y3, Y3
+	VMOVUPS      Y3, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y4
 	VFMADD231PS  128(DI), Y12, Y4
-	VADDPS       (R11), Y4, Y4
-	VMOVUPS      Y4, (R10)
-	VMOVUPS      160(R9), Y5
+	VADDPS       (R12), Y4, Y4
+	VMOVUPS      Y4, (R11)
+	VMOVUPS      160(R10), Y5
 	VFMADD231PS  160(DI), Y13, Y5
-	VADDPS       32(R11), Y5, Y5
-	VMOVUPS      Y5, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y6
+	VADDPS       32(R12), Y5, Y5
+	VMOVUPS      Y5, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y6
 	VFMADD231PS  192(DI), Y12, Y6
-	VADDPS       (R11), Y6, Y6
-	VMOVUPS      Y6, (R10)
-	VMOVUPS      160(R9), Y7
+	VADDPS       (R12), Y6, Y6
+	VMOVUPS      Y6, (R11)
+	VMOVUPS      160(R10), Y7
 	VFMADD231PS  224(DI), Y13, Y7
-	VADDPS       32(R11), Y7, Y7
-	VMOVUPS      Y7, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y8
+	VADDPS       32(R12), Y7, Y7
+	VMOVUPS      Y7, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y8
 	VFMADD231PS  256(DI), Y12, Y8
-	VADDPS       (R11), Y8, Y8
-	VMOVUPS      Y8, (R10)
-	VMOVUPS      160(R9), Y9
+	VADDPS       (R12), Y8, Y8
+	VMOVUPS      Y8, (R11)
+	VMOVUPS      160(R10), Y9
 	VFMADD231PS  288(DI), Y13, Y9
-	VADDPS       32(R11), Y9, Y9
-	VMOVUPS      Y9, 32(R10)
-	MOVQ         outStride+136(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R10
-	MOVQ         residualStride+144(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R11
+	VADDPS       32(R12), Y9, Y9
+	VMOVUPS      Y9, 32(R11)
+	MOVQ         outStride+136(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R11
+	MOVQ         residualStride+144(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R12
 	ADDQ         $+64, AX
-	DECQ         SI
+	DECQ         R9
 	JNZ          loop8
 	ADDQ         tileStride+152(FP), BX
 	MOVQ         outStride+136(FP), AX
@@ -5377,7 +5431,7 @@ loop11:
 	CMPQ R8, $+4
 	JL   end12
 	XORQ AX, AX
-	MOVQ $0x00000002, SI
+	MOVQ $0x00000002, R9
 
 loop13:
 	VPXOR   X15, X15, X15
@@ -5389,301 +5443,310 @@ loop13:
 	VMOVUPS Y15, 160(DI)
 	VMOVUPS Y15, 192(DI)
 	VMOVUPS Y15, 224(DI)
-	MOVQ    BX, R9
-	MOVQ    panel_base+72(FP), R10
-	LEAQ    256(R10)(AX*1), R10
-	MOVQ    blocks+128(FP), R11
+	MOVQ    BX, R10
+	MOVQ    panel_base+72(FP), R11
+	LEAQ    256(R11)(AX*1), R11
+	MOVQ    blocks+128(FP), R12
 
 loop14:
-	VMOVUPS (R10), Y0
-	VMOVUPS 32(R10), Y1
-	VMOVUPS (R10), Y2
-	VMOVUPS 32(R10), Y3
-	VMOVUPS (R10), Y4
-	VMOVUPS 32(R10), Y5
-	VMOVUPS (R10), Y6
-	VMOVUPS 32(R10), Y7
-	ADDQ    $+128, R10
-	MOVQ    $0x00000004, R12
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS (R11), Y2
+	VMOVUPS 32(R11), Y3
+	VMOVUPS (R11), Y4
+	VMOVUPS 32(R11), Y5
+	VMOVUPS (R11), Y6
+	VMOVUPS 32(R11), Y7
+	ADDQ    $+128, R11
+	MOVQ    $0x00000004, R13
 
 loop15:
-	VMOVUPS      (R10), Y12
-	VMOVUPS      32(R10), Y13
-	VPBROADCASTD (R9), Y14
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VPBROADCASTD (R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 128(R9), Y14
+	VPBROADCASTD 128(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 256(R9), Y14
+	VPBROADCASTD 256(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 384(R9), Y14
+	VPBROADCASTD 384(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xf4
 	LONG         $0x500dc2c4
 	BYTE         $0xfd
-	VMOVUPS      128(R10), Y12
-	VMOVUPS      160(R10), Y13
-	VPBROADCASTD 4(R9), Y14
+	VMOVUPS      128(R11), Y12
+	VMOVUPS      160(R11), Y13
+	VPBROADCASTD 4(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 132(R9), Y14
+	VPBROADCASTD 132(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 260(R9), Y14
+	VPBROADCASTD 260(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 388(R9), Y14
+	VPBROADCASTD 388(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xf4
 	LONG         $0x500dc2c4
 	BYTE         $0xfd
-	VMOVUPS      256(R10), Y12
-	VMOVUPS      288(R10), Y13
-	VPBROADCASTD 8(R9), Y14
+	VMOVUPS      256(R11), Y12
+	VMOVUPS      288(R11), Y13
+	VPBROADCASTD 8(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 136(R9), Y14
+	VPBROADCASTD 136(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 264(R9), Y14
+	VPBROADCASTD 264(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 392(R9), Y14
+	VPBROADCASTD 392(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xf4
 	LONG         $0x500dc2c4
 	BYTE         $0xfd
-	VMOVUPS      384(R10), Y12
-	VMOVUPS      416(R10), Y13
-	VPBROADCASTD 12(R9), Y14
+	VMOVUPS      384(R11), Y12
+	VMOVUPS      416(R11), Y13
+	VPBROADCASTD 12(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 140(R9), Y14
+	VPBROADCASTD 140(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 268(R9), Y14
+	VPBROADCASTD 268(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 396(R9), Y14
+	VPBROADCASTD 396(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xf4
 	LONG         $0x500dc2c4
 	BYTE         $0xfd
-	VMOVUPS      512(R10), Y12
-	VMOVUPS      544(R10), Y13
-	VPBROADCASTD 16(R9), Y14
+	VMOVUPS      512(R11), Y12
+	VMOVUPS      544(R11), Y13
+	VPBROADCASTD 16(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 144(R9), Y14
+	VPBROADCASTD 144(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 272(R9), Y14
+	VPBROADCASTD 272(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 400(R9), Y14
+	VPBROADCASTD 400(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xf4
 	LONG         $0x500dc2c4
 	BYTE         $0xfd
-	VMOVUPS      640(R10), Y12
-	VMOVUPS      672(R10), Y13
-	VPBROADCASTD 20(R9), Y14
+	VMOVUPS      640(R11), Y12
+	VMOVUPS      672(R11), Y13
+	VPBROADCASTD 20(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 148(R9), Y14
+	VPBROADCASTD 148(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 276(R9), Y14
+	VPBROADCASTD 276(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 404(R9), Y14
+	VPBROADCASTD 404(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xf4
 	LONG         $0x500dc2c4
 	BYTE         $0xfd
-	VMOVUPS      768(R10), Y12
-	VMOVUPS      800(R10), Y13
-	VPBROADCASTD 24(R9), Y14
+	VMOVUPS      768(R11), Y12
+	VMOVUPS      800(R11), Y13
+	VPBROADCASTD 24(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 152(R9), Y14
+	VPBROADCASTD 152(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 280(R9), Y14
+	VPBROADCASTD 280(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 408(R9), Y14
+	VPBROADCASTD 408(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xf4
 	LONG         $0x500dc2c4
 	BYTE         $0xfd
-	VMOVUPS      896(R10), Y12
-	VMOVUPS      928(R10), Y13
-	VPBROADCASTD 28(R9), Y14
+	VMOVUPS      896(R11), Y12
+	VMOVUPS      928(R11), Y13
+	VPBROADCASTD 28(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 156(R9), Y14
+	VPBROADCASTD 156(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 284(R9), Y14
+	VPBROADCASTD 284(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	VPBROADCASTD 412(R9), Y14
+	VPBROADCASTD 412(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xf4
 	LONG         $0x500dc2c4
 	BYTE         $0xfd
-	ADDQ         $+32, R9
-	ADDQ         $+1024, R10
-	DECQ         R12
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	PREFETCHT1   128(SI)
+	PREFETCHT1   192(SI)
+	PREFETCHT1   256(SI)
+	PREFETCHT1   320(SI)
+	PREFETCHT1   384(SI)
+	PREFETCHT1   448(SI)
+	ADDQ         $+512, SI
+	ADDQ         $+32, R10
+	ADDQ         $+1024, R11
+	DECQ         R13
 	JNZ          loop15
-	VBROADCASTSS 640(R9), Y14
+	VBROADCASTSS 640(R10), Y14
 	VCVTDQ2PS    Y0, Y0
 	VFMADD213PS  (DI), Y14, Y0
 	VMOVUPS      Y0, (DI)
 	VCVTDQ2PS    Y1, Y1
 	VFMADD213PS  32(DI), Y14, Y1
 	VMOVUPS      Y1, 32(DI)
-	VBROADCASTSS 644(R9), Y14
+	VBROADCASTSS 644(R10), Y14
 	VCVTDQ2PS    Y2, Y2
 	VFMADD213PS  64(DI), Y14, Y2
 	VMOVUPS      Y2, 64(DI)
 	VCVTDQ2PS    Y3, Y3
 	VFMADD213PS  96(DI), Y14, Y3
 	VMOVUPS      Y3, 96(DI)
-	VBROADCASTSS 648(R9), Y14
+	VBROADCASTSS 648(R10), Y14
 	VCVTDQ2PS    Y4, Y4
 	VFMADD213PS  128(DI), Y14, Y4
 	VMOVUPS      Y4, 128(DI)
 	VCVTDQ2PS    Y5, Y5
 	VFMADD213PS  160(DI), Y14, Y5
 	VMOVUPS      Y5, 160(DI)
-	VBROADCASTSS 652(R9), Y14
+	VBROADCASTSS 652(R10), Y14
 	VCVTDQ2PS    Y6, Y6
 	VFMADD213PS  192(DI), Y14, Y6
 	VMOVUPS      Y6, 192(DI)
 	VCVTDQ2PS    Y7, Y7
 	VFMADD213PS  224(DI), Y14, Y7
 	VMOVUPS      Y7, 224(DI)
-	ADDQ         $+672, R9
-	DECQ         R11
+	ADDQ         $+672, R10
+	DECQ         R12
 	JNZ          loop14
-	MOVQ         panel_base+72(FP), R9
-	MOVQ         CX, R10
-	MOVQ         DX, R11
-	ADDQ         AX, R9
+	MOVQ         panel_base+72(FP), R10
+	MOVQ         CX, R11
+	MOVQ         DX, R12
 	ADDQ         AX, R10
 	ADDQ         AX, R11
-	VMOVUPS      (R9), Y12
-	VMOVUPS      128(R9), Y0
+	ADDQ         AX, R12
+	VMOVUPS      (R10), Y12
+	VMOVUPS      128(R10), Y0
 	VFMADD231PS  (DI), Y12, Y0
-	VADDPS       (R11), Y0, Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y13
-	VMOVUPS      160(R9), Y1
+	VADDPS       (R12), Y0, Y0
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      32(R10), Y13
+	VMOVUPS      160(R10), Y1
 	VFMADD231PS  32(DI), Y13, Y1
-	VADDPS       32(R11), Y1, Y1
-	VMOVUPS      Y1, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y2
+	VADDPS       32(R12), Y1, Y1
+	VMOVUPS      Y1, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y2
 	VFMADD231PS  64(DI), Y12, Y2
-	VADDPS       (R11), Y2, Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      160(R9), Y3
+	VADDPS       (R12), Y2, Y2
+	VMOVUPS      Y2, (R11)
+	VMOVUPS      160(R10), Y3
 	VFMADD231PS  96(DI), Y13, Y3
-	VADDPS       32(R11), Y3, Y3
-	VMOVUPS      Y3, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y4
+	VADDPS       32(R12), Y3, Y3
+	VMOVUPS      Y3, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y4
 	VFMADD231PS  128(DI), Y12, Y4
-	VADDPS       (R11), Y4, Y4
-	VMOVUPS      Y4, (R10)
-	VMOVUPS      160(R9), Y5
+	VADDPS       (R12), Y4, Y4
+	VMOVUPS      Y4, (R11)
+	VMOVUPS      160(R10), Y5
 	VFMADD231PS  160(DI), Y13, Y5
-	VADDPS       32(R11), Y5, Y5
-	VMOVUPS      Y5, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y6
+	VADDPS       32(R12), Y5, Y5
+	VMOVUPS      Y5, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y6
 	VFMADD231PS  192(DI), Y12, Y6
-	VADDPS       (R11), Y6, Y6
-	VMOVUPS      Y6, (R10)
-	VMOVUPS      160(R9), Y7
+	VADDPS       (R12), Y6, Y6
+	VMOVUPS      Y6, (R11)
+	VMOVUPS      160(R10), Y7
 	VFMADD231PS  224(DI), Y13, Y7
-	VADDPS       32(R11), Y7, Y7
-	VMOVUPS      Y7, 32(R10)
-	MOVQ         outStride+136(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R10
-	MOVQ         residualStride+144(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R11
+	VADDPS       32(R12), Y7, Y7
+	VMOVUPS      Y7, 32(R11)
+	MOVQ         outStride+136(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R11
+	MOVQ         residualStride+144(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R12
 	ADDQ         $+64, AX
-	DECQ         SI
+	DECQ         R9
 	JNZ          loop13
 	ADDQ         tileStride+152(FP), BX
 	MOVQ         outStride+136(FP), AX
@@ -5700,7 +5763,7 @@ loop16:
 	CMPQ R8, $+3
 	JL   end17
 	XORQ AX, AX
-	MOVQ $0x00000002, SI
+	MOVQ $0x00000002, R9
 
 loop18:
 	VPXOR   X15, X15, X15
@@ -5710,238 +5773,247 @@ loop18:
 	VMOVUPS Y15, 96(DI)
 	VMOVUPS Y15, 128(DI)
 	VMOVUPS Y15, 160(DI)
-	MOVQ    BX, R9
-	MOVQ    panel_base+72(FP), R10
-	LEAQ    256(R10)(AX*1), R10
-	MOVQ    blocks+128(FP), R11
+	MOVQ    BX, R10
+	MOVQ    panel_base+72(FP), R11
+	LEAQ    256(R11)(AX*1), R11
+	MOVQ    blocks+128(FP), R12
 
 loop19:
-	VMOVUPS (R10), Y0
-	VMOVUPS 32(R10), Y1
-	VMOVUPS (R10), Y2
-	VMOVUPS 32(R10), Y3
-	VMOVUPS (R10), Y4
-	VMOVUPS 32(R10), Y5
-	ADDQ    $+128, R10
-	MOVQ    $0x00000004, R12
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS (R11), Y2
+	VMOVUPS 32(R11), Y3
+	VMOVUPS (R11), Y4
+	VMOVUPS 32(R11), Y5
+	ADDQ    $+128, R11
+	MOVQ    $0x00000004, R13
 
 loop20:
-	VMOVUPS      (R10), Y12
-	VMOVUPS      32(R10), Y13
-	VPBROADCASTD (R9), Y14
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VPBROADCASTD (R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 128(R9), Y14
+	VPBROADCASTD 128(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 256(R9), Y14
+	VPBROADCASTD 256(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	VMOVUPS      128(R10), Y12
-	VMOVUPS      160(R10), Y13
-	VPBROADCASTD 4(R9), Y14
+	VMOVUPS      128(R11), Y12
+	VMOVUPS      160(R11), Y13
+	VPBROADCASTD 4(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 132(R9), Y14
+	VPBROADCASTD 132(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 260(R9), Y14
+	VPBROADCASTD 260(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	VMOVUPS      256(R10), Y12
-	VMOVUPS      288(R10), Y13
-	VPBROADCASTD 8(R9), Y14
+	VMOVUPS      256(R11), Y12
+	VMOVUPS      288(R11), Y13
+	VPBROADCASTD 8(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 136(R9), Y14
+	VPBROADCASTD 136(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 264(R9), Y14
+	VPBROADCASTD 264(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	VMOVUPS      384(R10), Y12
-	VMOVUPS      416(R10), Y13
-	VPBROADCASTD 12(R9), Y14
+	VMOVUPS      384(R11), Y12
+	VMOVUPS      416(R11), Y13
+	VPBROADCASTD 12(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 140(R9), Y14
+	VPBROADCASTD 140(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 268(R9), Y14
+	VPBROADCASTD 268(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	VMOVUPS      512(R10), Y12
-	VMOVUPS      544(R10), Y13
-	VPBROADCASTD 16(R9), Y14
+	VMOVUPS      512(R11), Y12
+	VMOVUPS      544(R11), Y13
+	VPBROADCASTD 16(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 144(R9), Y14
+	VPBROADCASTD 144(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 272(R9), Y14
+	VPBROADCASTD 272(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	VMOVUPS      640(R10), Y12
-	VMOVUPS      672(R10), Y13
-	VPBROADCASTD 20(R9), Y14
+	VMOVUPS      640(R11), Y12
+	VMOVUPS      672(R11), Y13
+	VPBROADCASTD 20(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 148(R9), Y14
+	VPBROADCASTD 148(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 276(R9), Y14
+	VPBROADCASTD 276(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	VMOVUPS      768(R10), Y12
-	VMOVUPS      800(R10), Y13
-	VPBROADCASTD 24(R9), Y14
+	VMOVUPS      768(R11), Y12
+	VMOVUPS      800(R11), Y13
+	VPBROADCASTD 24(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 152(R9), Y14
+	VPBROADCASTD 152(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 280(R9), Y14
+	VPBROADCASTD 280(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	VMOVUPS      896(R10), Y12
-	VMOVUPS      928(R10), Y13
-	VPBROADCASTD 28(R9), Y14
+	VMOVUPS      896(R11), Y12
+	VMOVUPS      928(R11), Y13
+	VPBROADCASTD 28(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 156(R9), Y14
+	VPBROADCASTD 156(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VPBROADCASTD 284(R9), Y14
+	VPBROADCASTD 284(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xe4
 	LONG         $0x500dc2c4
 	BYTE         $0xed
-	ADDQ         $+32, R9
-	ADDQ         $+1024, R10
-	DECQ         R12
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	PREFETCHT1   128(SI)
+	PREFETCHT1   192(SI)
+	PREFETCHT1   256(SI)
+	PREFETCHT1   320(SI)
+	PREFETCHT1   384(SI)
+	PREFETCHT1   448(SI)
+	ADDQ         $+512, SI
+	ADDQ         $+32, R10
+	ADDQ         $+1024, R11
+	DECQ         R13
 	JNZ          loop20
-	VBROADCASTSS 640(R9), Y14
+	VBROADCASTSS 640(R10), Y14
 	VCVTDQ2PS    Y0, Y0
 	VFMADD213PS  (DI), Y14, Y0
 	VMOVUPS      Y0, (DI)
 	VCVTDQ2PS    Y1, Y1
 	VFMADD213PS  32(DI), Y14, Y1
 	VMOVUPS      Y1, 32(DI)
-	VBROADCASTSS 644(R9), Y14
+	VBROADCASTSS 644(R10), Y14
 	VCVTDQ2PS    Y2, Y2
 	VFMADD213PS  64(DI), Y14, Y2
 	VMOVUPS      Y2, 64(DI)
 	VCVTDQ2PS    Y3, Y3
 	VFMADD213PS  96(DI), Y14, Y3
 	VMOVUPS      Y3, 96(DI)
-	VBROADCASTSS 648(R9), Y14
+	VBROADCASTSS 648(R10), Y14
 	VCVTDQ2PS    Y4, Y4
 	VFMADD213PS  128(DI), Y14, Y4
 	VMOVUPS      Y4, 128(DI)
 	VCVTDQ2PS    Y5, Y5
 	VFMADD213PS  160(DI), Y14, Y5
 	VMOVUPS      Y5, 160(DI)
-	ADDQ         $+672, R9
-	DECQ         R11
+	ADDQ         $+672, R10
+	DECQ         R12
 	JNZ          loop19
-	MOVQ         panel_base+72(FP), R9
-	MOVQ         CX, R10
-	MOVQ         DX, R11
-	ADDQ         AX, R9
+	MOVQ         panel_base+72(FP), R10
+	MOVQ         CX, R11
+	MOVQ         DX, R12
 	ADDQ         AX, R10
 	ADDQ         AX, R11
-	VMOVUPS      (R9), Y12
-	VMOVUPS      128(R9), Y0
+	ADDQ         AX, R12
+	VMOVUPS      (R10), Y12
+	VMOVUPS      128(R10), Y0
 	VFMADD231PS  (DI), Y12, Y0
-	VADDPS       (R11), Y0, Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y13
-	VMOVUPS      160(R9), Y1
+	VADDPS       (R12), Y0, Y0
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      32(R10), Y13
+	VMOVUPS      160(R10), Y1
 	VFMADD231PS  32(DI), Y13, Y1
-	VADDPS       32(R11), Y1, Y1
-	VMOVUPS      Y1, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y2
+	VADDPS       32(R12), Y1, Y1
+	VMOVUPS      Y1, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y2
 	VFMADD231PS  64(DI), Y12, Y2
-	VADDPS       (R11), Y2, Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      160(R9), Y3
+	VADDPS       (R12), Y2, Y2
+	VMOVUPS      Y2, (R11)
+	VMOVUPS      160(R10), Y3
 	VFMADD231PS  96(DI), Y13, Y3
-	VADDPS       32(R11), Y3, Y3
-	VMOVUPS      Y3, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y4
+	VADDPS       32(R12), Y3, Y3
+	VMOVUPS      Y3, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y4
 	VFMADD231PS  128(DI), Y12, Y4
-	VADDPS       (R11), Y4, Y4
-	VMOVUPS      Y4, (R10)
-	VMOVUPS      160(R9), Y5
+	VADDPS       (R12), Y4, Y4
+	VMOVUPS      Y4, (R11)
+	VMOVUPS      160(R10), Y5
 	VFMADD231PS  160(DI), Y13, Y5
-	VADDPS       32(R11), Y5, Y5
-	VMOVUPS      Y5, 32(R10)
-	MOVQ         outStride+136(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R10
-	MOVQ         residualStride+144(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R11
+	VADDPS       32(R12), Y5, Y5
+	VMOVUPS      Y5, 32(R11)
+	MOVQ         outStride+136(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R11
+	MOVQ         residualStride+144(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R12
 	ADDQ         $+64, AX
-	DECQ         SI
+	DECQ         R9
 	JNZ          loop18
 	ADDQ         tileStride+152(FP), BX
 	MOVQ         outStride+136(FP), AX
@@ -5958,7 +6030,7 @@ loop21:
 	CMPQ R8, $+2
 	JL   end22
 	XORQ AX, AX
-	MOVQ $0x00000002, SI
+	MOVQ $0x00000002, R9
 
 loop23:
 	VPXOR   X15, X15, X15
@@ -5966,175 +6038,184 @@ loop23:
 	VMOVUPS Y15, 32(DI)
 	VMOVUPS Y15, 64(DI)
 	VMOVUPS Y15, 96(DI)
-	MOVQ    BX, R9
-	MOVQ    panel_base+72(FP), R10
-	LEAQ    256(R10)(AX*1), R10
-	MOVQ    blocks+128(FP), R11
+	MOVQ    BX, R10
+	MOVQ    panel_base+72(FP), R11
+	LEAQ    256(R11)(AX*1), R11
+	MOVQ    blocks+128(FP), R12
 
 loop24:
-	VMOVUPS (R10), Y0
-	VMOVUPS 32(R10), Y1
-	VMOVUPS (R10), Y2
-	VMOVUPS 32(R10), Y3
-	ADDQ    $+128, R10
-	MOVQ    $0x00000004, R12
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	VMOVUPS (R11), Y2
+	VMOVUPS 32(R11), Y3
+	ADDQ    $+128, R11
+	MOVQ    $0x00000004, R13
 
 loop25:
-	VMOVUPS      (R10), Y12
-	VMOVUPS      32(R10), Y13
-	VPBROADCASTD (R9), Y14
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VPBROADCASTD (R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 128(R9), Y14
+	VPBROADCASTD 128(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VMOVUPS      128(R10), Y12
-	VMOVUPS      160(R10), Y13
-	VPBROADCASTD 4(R9), Y14
+	VMOVUPS      128(R11), Y12
+	VMOVUPS      160(R11), Y13
+	VPBROADCASTD 4(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 132(R9), Y14
+	VPBROADCASTD 132(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VMOVUPS      256(R10), Y12
-	VMOVUPS      288(R10), Y13
-	VPBROADCASTD 8(R9), Y14
+	VMOVUPS      256(R11), Y12
+	VMOVUPS      288(R11), Y13
+	VPBROADCASTD 8(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 136(R9), Y14
+	VPBROADCASTD 136(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VMOVUPS      384(R10), Y12
-	VMOVUPS      416(R10), Y13
-	VPBROADCASTD 12(R9), Y14
+	VMOVUPS      384(R11), Y12
+	VMOVUPS      416(R11), Y13
+	VPBROADCASTD 12(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 140(R9), Y14
+	VPBROADCASTD 140(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VMOVUPS      512(R10), Y12
-	VMOVUPS      544(R10), Y13
-	VPBROADCASTD 16(R9), Y14
+	VMOVUPS      512(R11), Y12
+	VMOVUPS      544(R11), Y13
+	VPBROADCASTD 16(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 144(R9), Y14
+	VPBROADCASTD 144(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VMOVUPS      640(R10), Y12
-	VMOVUPS      672(R10), Y13
-	VPBROADCASTD 20(R9), Y14
+	VMOVUPS      640(R11), Y12
+	VMOVUPS      672(R11), Y13
+	VPBROADCASTD 20(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 148(R9), Y14
+	VPBROADCASTD 148(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VMOVUPS      768(R10), Y12
-	VMOVUPS      800(R10), Y13
-	VPBROADCASTD 24(R9), Y14
+	VMOVUPS      768(R11), Y12
+	VMOVUPS      800(R11), Y13
+	VPBROADCASTD 24(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 152(R9), Y14
+	VPBROADCASTD 152(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	VMOVUPS      896(R10), Y12
-	VMOVUPS      928(R10), Y13
-	VPBROADCASTD 28(R9), Y14
+	VMOVUPS      896(R11), Y12
+	VMOVUPS      928(R11), Y13
+	VPBROADCASTD 28(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VPBROADCASTD 156(R9), Y14
+	VPBROADCASTD 156(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xd4
 	LONG         $0x500dc2c4
 	BYTE         $0xdd
-	ADDQ         $+32, R9
-	ADDQ         $+1024, R10
-	DECQ         R12
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	PREFETCHT1   128(SI)
+	PREFETCHT1   192(SI)
+	PREFETCHT1   256(SI)
+	PREFETCHT1   320(SI)
+	PREFETCHT1   384(SI)
+	PREFETCHT1   448(SI)
+	ADDQ         $+512, SI
+	ADDQ         $+32, R10
+	ADDQ         $+1024, R11
+	DECQ         R13
 	JNZ          loop25
-	VBROADCASTSS 640(R9), Y14
+	VBROADCASTSS 640(R10), Y14
 	VCVTDQ2PS    Y0, Y0
 	VFMADD213PS  (DI), Y14, Y0
 	VMOVUPS      Y0, (DI)
 	VCVTDQ2PS    Y1, Y1
 	VFMADD213PS  32(DI), Y14, Y1
 	VMOVUPS      Y1, 32(DI)
-	VBROADCASTSS 644(R9), Y14
+	VBROADCASTSS 644(R10), Y14
 	VCVTDQ2PS    Y2, Y2
 	VFMADD213PS  64(DI), Y14, Y2
 	VMOVUPS      Y2, 64(DI)
 	VCVTDQ2PS    Y3, Y3
 	VFMADD213PS  96(DI), Y14, Y3
 	VMOVUPS      Y3, 96(DI)
-	ADDQ         $+672, R9
-	DECQ         R11
+	ADDQ         $+672, R10
+	DECQ         R12
 	JNZ          loop24
-	MOVQ         panel_base+72(FP), R9
-	MOVQ         CX, R10
-	MOVQ         DX, R11
-	ADDQ         AX, R9
+	MOVQ         panel_base+72(FP), R10
+	MOVQ         CX, R11
+	MOVQ         DX, R12
 	ADDQ         AX, R10
 	ADDQ         AX, R11
-	VMOVUPS      (R9), Y12
-	VMOVUPS      128(R9), Y0
+	ADDQ         AX, R12
+	VMOVUPS      (R10), Y12
+	VMOVUPS      128(R10), Y0
 	VFMADD231PS  (DI), Y12, Y0
-	VADDPS       (R11), Y0, Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y13
-	VMOVUPS      160(R9), Y1
+	VADDPS       (R12), Y0, Y0
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      32(R10), Y13
+	VMOVUPS      160(R10), Y1
 	VFMADD231PS  32(DI), Y13, Y1
-	VADDPS       32(R11), Y1, Y1
-	VMOVUPS      Y1, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y2
+	VADDPS       32(R12), Y1, Y1
+	VMOVUPS      Y1, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y2
 	VFMADD231PS  64(DI), Y12, Y2
-	VADDPS       (R11), Y2, Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      160(R9), Y3
+	VADDPS       (R12), Y2, Y2
+	VMOVUPS      Y2, (R11)
+	VMOVUPS      160(R10), Y3
 	VFMADD231PS  96(DI), Y13, Y3
-	VADDPS       32(R11), Y3, Y3
-	VMOVUPS      Y3, 32(R10)
-	MOVQ         outStride+136(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R10
-	MOVQ         residualStride+144(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R11
+	VADDPS       32(R12), Y3, Y3
+	VMOVUPS      Y3, 32(R11)
+	MOVQ         outStride+136(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R11
+	MOVQ         residualStride+144(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R12
 	ADDQ         $+64, AX
-	DECQ         SI
+	DECQ         R9
 	JNZ          loop23
 	ADDQ         tileStride+152(FP), BX
 	MOVQ         outStride+136(FP), AX
@@ -6151,118 +6232,127 @@ loop26:
 	CMPQ R8, $+1
 	JL   end27
 	XORQ AX, AX
-	MOVQ $0x00000002, SI
+	MOVQ $0x00000002, R9
 
 loop28:
 	VPXOR   X15, X15, X15
 	VMOVUPS Y15, (DI)
 	VMOVUPS Y15, 32(DI)
-	MOVQ    BX, R9
-	MOVQ    panel_base+72(FP), R10
-	LEAQ    256(R10)(AX*1), R10
-	MOVQ    blocks+128(FP), R11
+	MOVQ    BX, R10
+	MOVQ    panel_base+72(FP), R11
+	LEAQ    256(R11)(AX*1), R11
+	MOVQ    blocks+128(FP), R12
 
 loop29:
-	VMOVUPS (R10), Y0
-	VMOVUPS 32(R10), Y1
-	ADDQ    $+128, R10
-	MOVQ    $0x00000004, R12
+	VMOVUPS (R11), Y0
+	VMOVUPS 32(R11), Y1
+	ADDQ    $+128, R11
+	MOVQ    $0x00000004, R13
 
 loop30:
-	VMOVUPS      (R10), Y12
-	VMOVUPS      32(R10), Y13
-	VPBROADCASTD (R9), Y14
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VPBROADCASTD (R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VMOVUPS      128(R10), Y12
-	VMOVUPS      160(R10), Y13
-	VPBROADCASTD 4(R9), Y14
+	VMOVUPS      128(R11), Y12
+	VMOVUPS      160(R11), Y13
+	VPBROADCASTD 4(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VMOVUPS      256(R10), Y12
-	VMOVUPS      288(R10), Y13
-	VPBROADCASTD 8(R9), Y14
+	VMOVUPS      256(R11), Y12
+	VMOVUPS      288(R11), Y13
+	VPBROADCASTD 8(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VMOVUPS      384(R10), Y12
-	VMOVUPS      416(R10), Y13
-	VPBROADCASTD 12(R9), Y14
+	VMOVUPS      384(R11), Y12
+	VMOVUPS      416(R11), Y13
+	VPBROADCASTD 12(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VMOVUPS      512(R10), Y12
-	VMOVUPS      544(R10), Y13
-	VPBROADCASTD 16(R9), Y14
+	VMOVUPS      512(R11), Y12
+	VMOVUPS      544(R11), Y13
+	VPBROADCASTD 16(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VMOVUPS      640(R10), Y12
-	VMOVUPS      672(R10), Y13
-	VPBROADCASTD 20(R9), Y14
+	VMOVUPS      640(R11), Y12
+	VMOVUPS      672(R11), Y13
+	VPBROADCASTD 20(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VMOVUPS      768(R10), Y12
-	VMOVUPS      800(R10), Y13
-	VPBROADCASTD 24(R9), Y14
+	VMOVUPS      768(R11), Y12
+	VMOVUPS      800(R11), Y13
+	VPBROADCASTD 24(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	VMOVUPS      896(R10), Y12
-	VMOVUPS      928(R10), Y13
-	VPBROADCASTD 28(R9), Y14
+	VMOVUPS      896(R11), Y12
+	VMOVUPS      928(R11), Y13
+	VPBROADCASTD 28(R10), Y14
 	LONG         $0x500dc2c4
 	BYTE         $0xc4
 	LONG         $0x500dc2c4
 	BYTE         $0xcd
-	ADDQ         $+32, R9
-	ADDQ         $+1024, R10
-	DECQ         R12
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	PREFETCHT1   128(SI)
+	PREFETCHT1   192(SI)
+	PREFETCHT1   256(SI)
+	PREFETCHT1   320(SI)
+	PREFETCHT1   384(SI)
+	PREFETCHT1   448(SI)
+	ADDQ         $+512, SI
+	ADDQ         $+32, R10
+	ADDQ         $+1024, R11
+	DECQ         R13
 	JNZ          loop30
-	VBROADCASTSS 640(R9), Y14
+	VBROADCASTSS 640(R10), Y14
 	VCVTDQ2PS    Y0, Y0
 	VFMADD213PS  (DI), Y14, Y0
 	VMOVUPS      Y0, (DI)
 	VCVTDQ2PS    Y1, Y1
 	VFMADD213PS  32(DI), Y14, Y1
 	VMOVUPS      Y1, 32(DI)
-	ADDQ         $+672, R9
-	DECQ         R11
+	ADDQ         $+672, R10
+	DECQ         R12
 	JNZ          loop29
-	MOVQ         panel_base+72(FP), R9
-	MOVQ         CX, R10
-	MOVQ         DX, R11
-	ADDQ         AX, R9
+	MOVQ         panel_base+72(FP), R10
+	MOVQ         CX, R11
+	MOVQ         DX, R12
 	ADDQ         AX, R10
 	ADDQ         AX, R11
-	VMOVUPS      (R9), Y12
-	VMOVUPS      128(R9), Y0
+	ADDQ         AX, R12
+	VMOVUPS      (R10), Y12
+	VMOVUPS      128(R10), Y0
 	VFMADD231PS  (DI), Y12, Y0
-	VADDPS       (R11), Y0, Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y13
-	VMOVUPS      160(R9), Y1
+	VADDPS       (R12), Y0, Y0
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      32(R10), Y13
+	VMOVUPS      160(R10), Y1
 	VFMADD231PS  32(DI), Y13, Y1
-	VADDPS       32(R11), Y1, Y1
-	VMOVUPS      Y1, 32(R10)
-	MOVQ         outStride+136(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R10
-	MOVQ         residualStride+144(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R11
+	VADDPS       32(R12), Y1, Y1
+	VMOVUPS      Y1, 32(R11)
+	MOVQ         outStride+136(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R11
+	MOVQ         residualStride+144(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R12
 	ADDQ         $+64, AX
-	DECQ         SI
+	DECQ         R9
 	JNZ          loop28
 	ADDQ         tileStride+152(FP), BX
 	MOVQ         outStride+136(FP), AX
@@ -6750,7 +6840,7 @@ loop6:
 	CMPQ R8, $+5
 	JL   end7
 	XORQ AX, AX
-	MOVQ $0x00000002, SI
+	MOVQ $0x00000002, R9
 
 loop8:
 	VPXOR   X15, X15, X15
@@ -6764,10 +6854,10 @@ loop8:
 	VMOVUPS Y15, 224(DI)
 	VMOVUPS Y15, 256(DI)
 	VMOVUPS Y15, 288(DI)
-	MOVQ    BX, R9
-	MOVQ    panel_base+72(FP), R10
-	LEAQ    256(R10)(AX*1), R10
-	MOVQ    blocks+128(FP), R11
+	MOVQ    BX, R10
+	MOVQ    panel_base+72(FP), R11
+	LEAQ    256(R11)(AX*1), R11
+	MOVQ    blocks+128(FP), R12
 
 loop9:
 	VPXOR X0, X0, X0
@@ -6780,347 +6870,356 @@ loop9:
 	VPXOR X7, X7, X7
 	VPXOR X8, X8, X8
 	VPXOR X9, X9, X9
-	MOVQ  $0x00000002, R12
+	MOVQ  $0x00000002, R13
 
 loop10:
-	VMOVUPS      (R10), Y12
-	VMOVUPS      32(R10), Y13
-	VPBROADCASTD (R9), Y14
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VPBROADCASTD (R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 64(R9), Y14
+	VPBROADCASTD 64(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 128(R9), Y14
+	VPBROADCASTD 128(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 192(R9), Y14
+	VPBROADCASTD 192(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y6, Y6
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y7, Y7
-	VPBROADCASTD 256(R9), Y14
+	VPBROADCASTD 256(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y8, Y8
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y9, Y9
-	VMOVUPS      128(R10), Y12
-	VMOVUPS      160(R10), Y13
-	VPBROADCASTD 4(R9), Y14
+	VMOVUPS      128(R11), Y12
+	VMOVUPS      160(R11), Y13
+	VPBROADCASTD 4(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 68(R9), Y14
+	VPBROADCASTD 68(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 132(R9), Y14
+	VPBROADCASTD 132(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 196(R9), Y14
+	VPBROADCASTD 196(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y6, Y6
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y7, Y7
-	VPBROADCASTD 260(R9), Y14
+	VPBROADCASTD 260(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y8, Y8
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y9, Y9
-	VMOVUPS      256(R10), Y12
-	VMOVUPS      288(R10), Y13
-	VPBROADCASTD 8(R9), Y14
+	VMOVUPS      256(R11), Y12
+	VMOVUPS      288(R11), Y13
+	VPBROADCASTD 8(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 72(R9), Y14
+	VPBROADCASTD 72(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 136(R9), Y14
+	VPBROADCASTD 136(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 200(R9), Y14
+	VPBROADCASTD 200(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y6, Y6
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y7, Y7
-	VPBROADCASTD 264(R9), Y14
+	VPBROADCASTD 264(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y8, Y8
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y9, Y9
-	VMOVUPS      384(R10), Y12
-	VMOVUPS      416(R10), Y13
-	VPBROADCASTD 12(R9), Y14
+	VMOVUPS      384(R11), Y12
+	VMOVUPS      416(R11), Y13
+	VPBROADCASTD 12(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 76(R9), Y14
+	VPBROADCASTD 76(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 140(R9), Y14
+	VPBROADCASTD 140(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 204(R9), Y14
+	VPBROADCASTD 204(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y6, Y6
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y7, Y7
-	VPBROADCASTD 268(R9), Y14
+	VPBROADCASTD 268(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y8, Y8
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y9, Y9
-	VMOVUPS      512(R10), Y12
-	VMOVUPS      544(R10), Y13
-	VPBROADCASTD 16(R9), Y14
+	VMOVUPS      512(R11), Y12
+	VMOVUPS      544(R11), Y13
+	VPBROADCASTD 16(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 80(R9), Y14
+	VPBROADCASTD 80(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 144(R9), Y14
+	VPBROADCASTD 144(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 208(R9), Y14
+	VPBROADCASTD 208(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y6, Y6
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y7, Y7
-	VPBROADCASTD 272(R9), Y14
+	VPBROADCASTD 272(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y8, Y8
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y9, Y9
-	VMOVUPS      640(R10), Y12
-	VMOVUPS      672(R10), Y13
-	VPBROADCASTD 20(R9), Y14
+	VMOVUPS      640(R11), Y12
+	VMOVUPS      672(R11), Y13
+	VPBROADCASTD 20(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 84(R9), Y14
+	VPBROADCASTD 84(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 148(R9), Y14
+	VPBROADCASTD 148(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 212(R9), Y14
+	VPBROADCASTD 212(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y6, Y6
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y7, Y7
-	VPBROADCASTD 276(R9), Y14
+	VPBROADCASTD 276(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y8, Y8
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y9, Y9
-	VMOVUPS      768(R10), Y12
-	VMOVUPS      800(R10), Y13
-	VPBROADCASTD 24(R9), Y14
+	VMOVUPS      768(R11), Y12
+	VMOVUPS      800(R11), Y13
+	VPBROADCASTD 24(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 88(R9), Y14
+	VPBROADCASTD 88(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 152(R9), Y14
+	VPBROADCASTD 152(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 216(R9), Y14
+	VPBROADCASTD 216(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y6, Y6
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y7, Y7
-	VPBROADCASTD 280(R9), Y14
+	VPBROADCASTD 280(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y8, Y8
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y9, Y9
-	VMOVUPS      896(R10), Y12
-	VMOVUPS      928(R10), Y13
-	VPBROADCASTD 28(R9), Y14
+	VMOVUPS      896(R11), Y12
+	VMOVUPS      928(R11), Y13
+	VPBROADCASTD 28(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 92(R9), Y14
+	VPBROADCASTD 92(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 156(R9), Y14
+	VPBROADCASTD 156(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 220(R9), Y14
+	VPBROADCASTD 220(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y6, Y6
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y7, Y7
-	VPBROADCASTD 284(R9), Y14
+	VPBROADCASTD 284(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y8, Y8
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y9, Y9
-	ADDQ         $+32, R9
-	ADDQ         $+1024, R10
-	DECQ         R12
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	PREFETCHT1   128(SI)
+	PREFETCHT1   192(SI)
+	PREFETCHT1   256(SI)
+	PREFETCHT1   320(SI)
+	PREFETCHT1   384(SI)
+	PREFETCHT1   448(SI)
+	ADDQ         $+512, SI
+	ADDQ         $+32, R10
+	ADDQ         $+1024, R11
+	DECQ         R13
 	JNZ          loop10
-	VBROADCASTSS 320(R9), Y14
+	VBROADCASTSS 320(R10), Y14
 	VCVTDQ2PS    Y0, Y0
 	VFMADD213PS  (DI), Y14, Y0
 	VMOVUPS      Y0, (DI)
 	VCVTDQ2PS    Y1, Y1
 	VFMADD213PS  32(DI), Y14, Y1
 	VMOVUPS      Y1, 32(DI)
-	VBROADCASTSS 324(R9), Y14
+	VBROADCASTSS 324(R10), Y14
 	VCVTDQ2PS    Y2, Y2
 	VFMADD213PS  64(DI), Y14, Y2
 	VMOVUPS      Y2, 64(DI)
 	VCVTDQ2PS    Y3, Y3
 	VFMADD213PS  96(DI), Y14, Y3
 	VMOVUPS      Y3, 96(DI)
-	VBROADCASTSS 328(R9), Y14
+	VBROADCASTSS 328(R10), Y14
 	VCVTDQ2PS    Y4, Y4
 	VFMADD213PS  128(DI), Y14, Y4
 	VMOVUPS      Y4, 128(DI)
 	VCVTDQ2PS    Y5, Y5
 	VFMADD213PS  160(DI), Y14, Y5
 	VMOVUPS      Y5, 160(DI)
-	VBROADCASTSS 332(R9), Y14
+	VBROADCASTSS 332(R10), Y14
 	VCVTDQ2PS    Y6, Y6
 	VFMADD213PS  192(DI), Y14, Y6
 	VMOVUPS      Y6, 192(DI)
 	VCVTDQ2PS    Y7, Y7
 	VFMADD213PS  224(DI), Y14, Y7
 	VMOVUPS      Y7, 224(DI)
-	VBROADCASTSS 336(R9), Y14
+	VBROADCASTSS 336(R10), Y14
 	VCVTDQ2PS    Y8, Y8
 	VFMADD213PS  256(DI), Y14, Y8
 	VMOVUPS      Y8, 256(DI)
 	VCVTDQ2PS    Y9, Y9
 	VFMADD213PS  288(DI), Y14, Y9
 	VMOVUPS      Y9, 288(DI)
-	ADDQ         $+352, R9
-	DECQ         R11
+	ADDQ         $+352, R10
+	DECQ         R12
 	JNZ          loop9
-	MOVQ         panel_base+72(FP), R9
-	MOVQ         CX, R10
-	MOVQ         DX, R11
-	ADDQ         AX, R9
+	MOVQ         panel_base+72(FP), R10
+	MOVQ         CX, R11
+	MOVQ         DX, R12
 	ADDQ         AX, R10
 	ADDQ         AX, R11
-	VMOVUPS      (R9), Y12
-	VMOVUPS      128(R9), Y0
+	ADDQ         AX, R12
+	VMOVUPS      (R10), Y12
+	VMOVUPS      128(R10), Y0
 	VFMADD231PS  (DI), Y12, Y0
-	VADDPS       (R11), Y0, Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y13
-	VMOVUPS      160(R9), Y1
+	VADDPS       (R12), Y0, Y0
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      32(R10), Y13
+	VMOVUPS      160(R10), Y1
 	VFMADD231PS  32(DI), Y13, Y1
-	VADDPS       32(R11), Y1, Y1
-	VMOVUPS      Y1, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y2
+	VADDPS       32(R12), Y1, Y1
+	VMOVUPS      Y1, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y2
 	VFMADD231PS  64(DI), Y12, Y2
-	VADDPS       (R11), Y2, Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      160(R9), Y3
+	VADDPS       (R12), Y2, Y2
+	VMOVUPS      Y2, (R11)
+	VMOVUPS      160(R10), Y3
 	VFMADD231PS  96(DI), Y13, Y3
-	VADDPS       32(R11), Y3, Y3
-	VMOVUPS      Y3, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y4
+	VADDPS       32(R12), Y3, Y3
+	VMOVUPS      Y3, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y4
 	VFMADD231PS  128(DI), Y12, Y4
-	VADDPS       (R11), Y4, Y4
-	VMOVUPS      Y4, (R10)
-	VMOVUPS      160(R9), Y5
+	VADDPS       (R12), Y4, Y4
+	VMOVUPS      Y4, (R11)
+	VMOVUPS      160(R10), Y5
 	VFMADD231PS  160(DI), Y13, Y5
-	VADDPS       32(R11), Y5, Y5
-	VMOVUPS      Y5, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y6
+	VADDPS       32(R12), Y5, Y5
+	VMOVUPS      Y5, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y6
 	VFMADD231PS  192(DI), Y12, Y6
-	VADDPS       (R11), Y6, Y6
-	VMOVUPS      Y6, (R10)
-	VMOVUPS      160(R9), Y7
+	VADDPS       (R12), Y6, Y6
+	VMOVUPS      Y6, (R11)
+	VMOVUPS      160(R10), Y7
 	VFMADD231PS  224(DI), Y13, Y7
-	VADDPS       32(R11), Y7, Y7
-	VMOVUPS      Y7, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y8
+	VADDPS       32(R12), Y7, Y7
+	VMOVUPS      Y7, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y8
 	VFMADD231PS  256(DI), Y12, Y8
-	VADDPS       (R11), Y8, Y8
-	VMOVUPS      Y8, (R10)
-	VMOVUPS      160(R9), Y9
+	VADDPS       (R12), Y8, Y8
+	VMOVUPS      Y8, (R11)
+	VMOVUPS      160(R10), Y9
 	VFMADD231PS  288(DI), Y13, Y9
-	VADDPS       32(R11), Y9, Y9
-	VMOVUPS      Y9, 32(R10)
-	MOVQ         outStride+136(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R10
-	MOVQ         residualStride+144(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R11
+	VADDPS       32(R12), Y9, Y9
+	VMOVUPS      Y9, 32(R11)
+	MOVQ         outStride+136(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R11
+	MOVQ         residualStride+144(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R12
 	ADDQ         $+64, AX
-	DECQ         SI
+	DECQ         R9
 	JNZ          loop8
 	ADDQ         tileStride+152(FP), BX
 	MOVQ         outStride+136(FP), AX
@@ -7137,7 +7236,7 @@ loop11:
 	CMPQ R8, $+4
 	JL   end12
 	XORQ AX, AX
-	MOVQ $0x00000002, SI
+	MOVQ $0x00000002, R9
 
 loop13:
 	VPXOR   X15, X15, X15
@@ -7149,10 +7248,10 @@ loop13:
 	VMOVUPS Y15, 160(DI)
 	VMOVUPS Y15, 192(DI)
 	VMOVUPS Y15, 224(DI)
-	MOVQ    BX, R9
-	MOVQ    panel_base+72(FP), R10
-	LEAQ    256(R10)(AX*1), R10
-	MOVQ    blocks+128(FP), R11
+	MOVQ    BX, R10
+	MOVQ    panel_base+72(FP), R11
+	LEAQ    256(R11)(AX*1), R11
+	MOVQ    blocks+128(FP), R12
 
 loop14:
 	VPXOR X0, X0, X0
@@ -7163,286 +7262,295 @@ loop14:
 	VPXOR X5, X5, X5
 	VPXOR X6, X6, X6
 	VPXOR X7, X7, X7
-	MOVQ  $0x00000002, R12
+	MOVQ  $0x00000002, R13
 
 loop15:
-	VMOVUPS      (R10), Y12
-	VMOVUPS      32(R10), Y13
-	VPBROADCASTD (R9), Y14
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VPBROADCASTD (R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 64(R9), Y14
+	VPBROADCASTD 64(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 128(R9), Y14
+	VPBROADCASTD 128(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 192(R9), Y14
+	VPBROADCASTD 192(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y6, Y6
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y7, Y7
-	VMOVUPS      128(R10), Y12
-	VMOVUPS      160(R10), Y13
-	VPBROADCASTD 4(R9), Y14
+	VMOVUPS      128(R11), Y12
+	VMOVUPS      160(R11), Y13
+	VPBROADCASTD 4(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 68(R9), Y14
+	VPBROADCASTD 68(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 132(R9), Y14
+	VPBROADCASTD 132(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 196(R9), Y14
+	VPBROADCASTD 196(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y6, Y6
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y7, Y7
-	VMOVUPS      256(R10), Y12
-	VMOVUPS      288(R10), Y13
-	VPBROADCASTD 8(R9), Y14
+	VMOVUPS      256(R11), Y12
+	VMOVUPS      288(R11), Y13
+	VPBROADCASTD 8(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 72(R9), Y14
+	VPBROADCASTD 72(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 136(R9), Y14
+	VPBROADCASTD 136(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 200(R9), Y14
+	VPBROADCASTD 200(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y6, Y6
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y7, Y7
-	VMOVUPS      384(R10), Y12
-	VMOVUPS      416(R10), Y13
-	VPBROADCASTD 12(R9), Y14
+	VMOVUPS      384(R11), Y12
+	VMOVUPS      416(R11), Y13
+	VPBROADCASTD 12(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 76(R9), Y14
+	VPBROADCASTD 76(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 140(R9), Y14
+	VPBROADCASTD 140(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 204(R9), Y14
+	VPBROADCASTD 204(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y6, Y6
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y7, Y7
-	VMOVUPS      512(R10), Y12
-	VMOVUPS      544(R10), Y13
-	VPBROADCASTD 16(R9), Y14
+	VMOVUPS      512(R11), Y12
+	VMOVUPS      544(R11), Y13
+	VPBROADCASTD 16(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 80(R9), Y14
+	VPBROADCASTD 80(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 144(R9), Y14
+	VPBROADCASTD 144(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 208(R9), Y14
+	VPBROADCASTD 208(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y6, Y6
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y7, Y7
-	VMOVUPS      640(R10), Y12
-	VMOVUPS      672(R10), Y13
-	VPBROADCASTD 20(R9), Y14
+	VMOVUPS      640(R11), Y12
+	VMOVUPS      672(R11), Y13
+	VPBROADCASTD 20(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 84(R9), Y14
+	VPBROADCASTD 84(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 148(R9), Y14
+	VPBROADCASTD 148(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 212(R9), Y14
+	VPBROADCASTD 212(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y6, Y6
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y7, Y7
-	VMOVUPS      768(R10), Y12
-	VMOVUPS      800(R10), Y13
-	VPBROADCASTD 24(R9), Y14
+	VMOVUPS      768(R11), Y12
+	VMOVUPS      800(R11), Y13
+	VPBROADCASTD 24(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 88(R9), Y14
+	VPBROADCASTD 88(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 152(R9), Y14
+	VPBROADCASTD 152(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 216(R9), Y14
+	VPBROADCASTD 216(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y6, Y6
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y7, Y7
-	VMOVUPS      896(R10), Y12
-	VMOVUPS      928(R10), Y13
-	VPBROADCASTD 28(R9), Y14
+	VMOVUPS      896(R11), Y12
+	VMOVUPS      928(R11), Y13
+	VPBROADCASTD 28(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 92(R9), Y14
+	VPBROADCASTD 92(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 156(R9), Y14
+	VPBROADCASTD 156(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 220(R9), Y14
+	VPBROADCASTD 220(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y6, Y6
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y7, Y7
-	ADDQ         $+32, R9
-	ADDQ         $+1024, R10
-	DECQ         R12
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	PREFETCHT1   128(SI)
+	PREFETCHT1   192(SI)
+	PREFETCHT1   256(SI)
+	PREFETCHT1   320(SI)
+	PREFETCHT1   384(SI)
+	PREFETCHT1   448(SI)
+	ADDQ         $+512, SI
+	ADDQ         $+32, R10
+	ADDQ         $+1024, R11
+	DECQ         R13
 	JNZ          loop15
-	VBROADCASTSS 320(R9), Y14
+	VBROADCASTSS 320(R10), Y14
 	VCVTDQ2PS    Y0, Y0
 	VFMADD213PS  (DI), Y14, Y0
 	VMOVUPS      Y0, (DI)
 	VCVTDQ2PS    Y1, Y1
 	VFMADD213PS  32(DI), Y14, Y1
 	VMOVUPS      Y1, 32(DI)
-	VBROADCASTSS 324(R9), Y14
+	VBROADCASTSS 324(R10), Y14
 	VCVTDQ2PS    Y2, Y2
 	VFMADD213PS  64(DI), Y14, Y2
 	VMOVUPS      Y2, 64(DI)
 	VCVTDQ2PS    Y3, Y3
 	VFMADD213PS  96(DI), Y14, Y3
 	VMOVUPS      Y3, 96(DI)
-	VBROADCASTSS 328(R9), Y14
+	VBROADCASTSS 328(R10), Y14
 	VCVTDQ2PS    Y4, Y4
 	VFMADD213PS  128(DI), Y14, Y4
 	VMOVUPS      Y4, 128(DI)
 	VCVTDQ2PS    Y5, Y5
 	VFMADD213PS  160(DI), Y14, Y5
 	VMOVUPS      Y5, 160(DI)
-	VBROADCASTSS 332(R9), Y14
+	VBROADCASTSS 332(R10), Y14
 	VCVTDQ2PS    Y6, Y6
 	VFMADD213PS  192(DI), Y14, Y6
 	VMOVUPS      Y6, 192(DI)
 	VCVTDQ2PS    Y7, Y7
 	VFMADD213PS  224(DI), Y14, Y7
 	VMOVUPS      Y7, 224(DI)
-	ADDQ         $+352, R9
-	DECQ         R11
+	ADDQ         $+352, R10
+	DECQ         R12
 	JNZ          loop14
-	MOVQ         panel_base+72(FP), R9
-	MOVQ         CX, R10
-	MOVQ         DX, R11
-	ADDQ         AX, R9
+	MOVQ         panel_base+72(FP), R10
+	MOVQ         CX, R11
+	MOVQ         DX, R12
 	ADDQ         AX, R10
 	ADDQ         AX, R11
-	VMOVUPS      (R9), Y12
-	VMOVUPS      128(R9), Y0
+	ADDQ         AX, R12
+	VMOVUPS      (R10), Y12
+	VMOVUPS      128(R10), Y0
 	VFMADD231PS  (DI), Y12, Y0
-	VADDPS       (R11), Y0, Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y13
-	VMOVUPS      160(R9), Y1
+	VADDPS       (R12), Y0, Y0
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      32(R10), Y13
+	VMOVUPS      160(R10), Y1
 	VFMADD231PS  32(DI), Y13, Y1
-	VADDPS       32(R11), Y1, Y1
-	VMOVUPS      Y1, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y2
+	VADDPS       32(R12), Y1, Y1
+	VMOVUPS      Y1, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y2
 	VFMADD231PS  64(DI), Y12, Y2
-	VADDPS       (R11), Y2, Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      160(R9), Y3
+	VADDPS       (R12), Y2, Y2
+	VMOVUPS      Y2, (R11)
+	VMOVUPS      160(R10), Y3
 	VFMADD231PS  96(DI), Y13, Y3
-	VADDPS       32(R11), Y3, Y3
-	VMOVUPS      Y3, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y4
+	VADDPS       32(R12), Y3, Y3
+	VMOVUPS      Y3, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y4
 	VFMADD231PS  128(DI), Y12, Y4
-	VADDPS       (R11), Y4, Y4
-	VMOVUPS      Y4, (R10)
-	VMOVUPS      160(R9), Y5
+	VADDPS       (R12), Y4, Y4
+	VMOVUPS      Y4, (R11)
+	VMOVUPS      160(R10), Y5
 	VFMADD231PS  160(DI), Y13, Y5
-	VADDPS       32(R11), Y5, Y5
-	VMOVUPS      Y5, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y6
+	VADDPS       32(R12), Y5, Y5
+	VMOVUPS      Y5, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y6
 	VFMADD231PS  192(DI), Y12, Y6
-	VADDPS       (R11), Y6, Y6
-	VMOVUPS      Y6, (R10)
-	VMOVUPS      160(R9), Y7
+	VADDPS       (R12), Y6, Y6
+	VMOVUPS      Y6, (R11)
+	VMOVUPS      160(R10), Y7
 	VFMADD231PS  224(DI), Y13, Y7
-	VADDPS       32(R11), Y7, Y7
-	VMOVUPS      Y7, 32(R10)
-	MOVQ         outStride+136(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R10
-	MOVQ         residualStride+144(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R11
+	VADDPS       32(R12), Y7, Y7
+	VMOVUPS      Y7, 32(R11)
+	MOVQ         outStride+136(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R11
+	MOVQ         residualStride+144(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R12
 	ADDQ         $+64, AX
-	DECQ         SI
+	DECQ         R9
 	JNZ          loop13
 	ADDQ         tileStride+152(FP), BX
 	MOVQ         outStride+136(FP), AX
@@ -7459,7 +7567,7 @@ loop16:
 	CMPQ R8, $+3
 	JL   end17
 	XORQ AX, AX
-	MOVQ $0x00000002, SI
+	MOVQ $0x00000002, R9
 
 loop18:
 	VPXOR   X15, X15, X15
@@ -7469,10 +7577,10 @@ loop18:
 	VMOVUPS Y15, 96(DI)
 	VMOVUPS Y15, 128(DI)
 	VMOVUPS Y15, 160(DI)
-	MOVQ    BX, R9
-	MOVQ    panel_base+72(FP), R10
-	LEAQ    256(R10)(AX*1), R10
-	MOVQ    blocks+128(FP), R11
+	MOVQ    BX, R10
+	MOVQ    panel_base+72(FP), R11
+	LEAQ    256(R11)(AX*1), R11
+	MOVQ    blocks+128(FP), R12
 
 loop19:
 	VPXOR X0, X0, X0
@@ -7481,225 +7589,234 @@ loop19:
 	VPXOR X3, X3, X3
 	VPXOR X4, X4, X4
 	VPXOR X5, X5, X5
-	MOVQ  $0x00000002, R12
+	MOVQ  $0x00000002, R13
 
 loop20:
-	VMOVUPS      (R10), Y12
-	VMOVUPS      32(R10), Y13
-	VPBROADCASTD (R9), Y14
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VPBROADCASTD (R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 64(R9), Y14
+	VPBROADCASTD 64(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 128(R9), Y14
+	VPBROADCASTD 128(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	VMOVUPS      128(R10), Y12
-	VMOVUPS      160(R10), Y13
-	VPBROADCASTD 4(R9), Y14
+	VMOVUPS      128(R11), Y12
+	VMOVUPS      160(R11), Y13
+	VPBROADCASTD 4(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 68(R9), Y14
+	VPBROADCASTD 68(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 132(R9), Y14
+	VPBROADCASTD 132(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	VMOVUPS      256(R10), Y12
-	VMOVUPS      288(R10), Y13
-	VPBROADCASTD 8(R9), Y14
+	VMOVUPS      256(R11), Y12
+	VMOVUPS      288(R11), Y13
+	VPBROADCASTD 8(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 72(R9), Y14
+	VPBROADCASTD 72(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 136(R9), Y14
+	VPBROADCASTD 136(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	VMOVUPS      384(R10), Y12
-	VMOVUPS      416(R10), Y13
-	VPBROADCASTD 12(R9), Y14
+	VMOVUPS      384(R11), Y12
+	VMOVUPS      416(R11), Y13
+	VPBROADCASTD 12(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 76(R9), Y14
+	VPBROADCASTD 76(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 140(R9), Y14
+	VPBROADCASTD 140(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	VMOVUPS      512(R10), Y12
-	VMOVUPS      544(R10), Y13
-	VPBROADCASTD 16(R9), Y14
+	VMOVUPS      512(R11), Y12
+	VMOVUPS      544(R11), Y13
+	VPBROADCASTD 16(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 80(R9), Y14
+	VPBROADCASTD 80(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 144(R9), Y14
+	VPBROADCASTD 144(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	VMOVUPS      640(R10), Y12
-	VMOVUPS      672(R10), Y13
-	VPBROADCASTD 20(R9), Y14
+	VMOVUPS      640(R11), Y12
+	VMOVUPS      672(R11), Y13
+	VPBROADCASTD 20(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 84(R9), Y14
+	VPBROADCASTD 84(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 148(R9), Y14
+	VPBROADCASTD 148(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	VMOVUPS      768(R10), Y12
-	VMOVUPS      800(R10), Y13
-	VPBROADCASTD 24(R9), Y14
+	VMOVUPS      768(R11), Y12
+	VMOVUPS      800(R11), Y13
+	VPBROADCASTD 24(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 88(R9), Y14
+	VPBROADCASTD 88(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 152(R9), Y14
+	VPBROADCASTD 152(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	VMOVUPS      896(R10), Y12
-	VMOVUPS      928(R10), Y13
-	VPBROADCASTD 28(R9), Y14
+	VMOVUPS      896(R11), Y12
+	VMOVUPS      928(R11), Y13
+	VPBROADCASTD 28(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 92(R9), Y14
+	VPBROADCASTD 92(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 156(R9), Y14
+	VPBROADCASTD 156(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y4, Y4
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y5, Y5
-	ADDQ         $+32, R9
-	ADDQ         $+1024, R10
-	DECQ         R12
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	PREFETCHT1   128(SI)
+	PREFETCHT1   192(SI)
+	PREFETCHT1   256(SI)
+	PREFETCHT1   320(SI)
+	PREFETCHT1   384(SI)
+	PREFETCHT1   448(SI)
+	ADDQ         $+512, SI
+	ADDQ         $+32, R10
+	ADDQ         $+1024, R11
+	DECQ         R13
 	JNZ          loop20
-	VBROADCASTSS 320(R9), Y14
+	VBROADCASTSS 320(R10), Y14
 	VCVTDQ2PS    Y0, Y0
 	VFMADD213PS  (DI), Y14, Y0
 	VMOVUPS      Y0, (DI)
 	VCVTDQ2PS    Y1, Y1
 	VFMADD213PS  32(DI), Y14, Y1
 	VMOVUPS      Y1, 32(DI)
-	VBROADCASTSS 324(R9), Y14
+	VBROADCASTSS 324(R10), Y14
 	VCVTDQ2PS    Y2, Y2
 	VFMADD213PS  64(DI), Y14, Y2
 	VMOVUPS      Y2, 64(DI)
 	VCVTDQ2PS    Y3, Y3
 	VFMADD213PS  96(DI), Y14, Y3
 	VMOVUPS      Y3, 96(DI)
-	VBROADCASTSS 328(R9), Y14
+	VBROADCASTSS 328(R10), Y14
 	VCVTDQ2PS    Y4, Y4
 	VFMADD213PS  128(DI), Y14, Y4
 	VMOVUPS      Y4, 128(DI)
 	VCVTDQ2PS    Y5, Y5
 	VFMADD213PS  160(DI), Y14, Y5
 	VMOVUPS      Y5, 160(DI)
-	ADDQ         $+352, R9
-	DECQ         R11
+	ADDQ         $+352, R10
+	DECQ         R12
 	JNZ          loop19
-	MOVQ         panel_base+72(FP), R9
-	MOVQ         CX, R10
-	MOVQ         DX, R11
-	ADDQ         AX, R9
+	MOVQ         panel_base+72(FP), R10
+	MOVQ         CX, R11
+	MOVQ         DX, R12
 	ADDQ         AX, R10
 	ADDQ         AX, R11
-	VMOVUPS      (R9), Y12
-	VMOVUPS      128(R9), Y0
+	ADDQ         AX, R12
+	VMOVUPS      (R10), Y12
+	VMOVUPS      128(R10), Y0
 	VFMADD231PS  (DI), Y12, Y0
-	VADDPS       (R11), Y0, Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y13
-	VMOVUPS      160(R9), Y1
+	VADDPS       (R12), Y0, Y0
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      32(R10), Y13
+	VMOVUPS      160(R10), Y1
 	VFMADD231PS  32(DI), Y13, Y1
-	VADDPS       32(R11), Y1, Y1
-	VMOVUPS      Y1, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y2
+	VADDPS       32(R12), Y1, Y1
+	VMOVUPS      Y1, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y2
 	VFMADD231PS  64(DI), Y12, Y2
-	VADDPS       (R11), Y2, Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      160(R9), Y3
+	VADDPS       (R12), Y2, Y2
+	VMOVUPS      Y2, (R11)
+	VMOVUPS      160(R10), Y3
 	VFMADD231PS  96(DI), Y13, Y3
-	VADDPS       32(R11), Y3, Y3
-	VMOVUPS      Y3, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y4
+	VADDPS       32(R12), Y3, Y3
+	VMOVUPS      Y3, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y4
 	VFMADD231PS  128(DI), Y12, Y4
-	VADDPS       (R11), Y4, Y4
-	VMOVUPS      Y4, (R10)
-	VMOVUPS      160(R9), Y5
+	VADDPS       (R12), Y4, Y4
+	VMOVUPS      Y4, (R11)
+	VMOVUPS      160(R10), Y5
 	VFMADD231PS  160(DI), Y13, Y5
-	VADDPS       32(R11), Y5, Y5
-	VMOVUPS      Y5, 32(R10)
-	MOVQ         outStride+136(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R10
-	MOVQ         residualStride+144(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R11
+	VADDPS       32(R12), Y5, Y5
+	VMOVUPS      Y5, 32(R11)
+	MOVQ         outStride+136(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R11
+	MOVQ         residualStride+144(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R12
 	ADDQ         $+64, AX
-	DECQ         SI
+	DECQ         R9
 	JNZ          loop18
 	ADDQ         tileStride+152(FP), BX
 	MOVQ         outStride+136(FP), AX
@@ -7716,7 +7833,7 @@ loop21:
 	CMPQ R8, $+2
 	JL   end22
 	XORQ AX, AX
-	MOVQ $0x00000002, SI
+	MOVQ $0x00000002, R9
 
 loop23:
 	VPXOR   X15, X15, X15
@@ -7724,174 +7841,183 @@ loop23:
 	VMOVUPS Y15, 32(DI)
 	VMOVUPS Y15, 64(DI)
 	VMOVUPS Y15, 96(DI)
-	MOVQ    BX, R9
-	MOVQ    panel_base+72(FP), R10
-	LEAQ    256(R10)(AX*1), R10
-	MOVQ    blocks+128(FP), R11
+	MOVQ    BX, R10
+	MOVQ    panel_base+72(FP), R11
+	LEAQ    256(R11)(AX*1), R11
+	MOVQ    blocks+128(FP), R12
 
 loop24:
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
 	VPXOR X2, X2, X2
 	VPXOR X3, X3, X3
-	MOVQ  $0x00000002, R12
+	MOVQ  $0x00000002, R13
 
 loop25:
-	VMOVUPS      (R10), Y12
-	VMOVUPS      32(R10), Y13
-	VPBROADCASTD (R9), Y14
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VPBROADCASTD (R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 64(R9), Y14
+	VPBROADCASTD 64(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VMOVUPS      128(R10), Y12
-	VMOVUPS      160(R10), Y13
-	VPBROADCASTD 4(R9), Y14
+	VMOVUPS      128(R11), Y12
+	VMOVUPS      160(R11), Y13
+	VPBROADCASTD 4(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 68(R9), Y14
+	VPBROADCASTD 68(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VMOVUPS      256(R10), Y12
-	VMOVUPS      288(R10), Y13
-	VPBROADCASTD 8(R9), Y14
+	VMOVUPS      256(R11), Y12
+	VMOVUPS      288(R11), Y13
+	VPBROADCASTD 8(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 72(R9), Y14
+	VPBROADCASTD 72(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VMOVUPS      384(R10), Y12
-	VMOVUPS      416(R10), Y13
-	VPBROADCASTD 12(R9), Y14
+	VMOVUPS      384(R11), Y12
+	VMOVUPS      416(R11), Y13
+	VPBROADCASTD 12(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 76(R9), Y14
+	VPBROADCASTD 76(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VMOVUPS      512(R10), Y12
-	VMOVUPS      544(R10), Y13
-	VPBROADCASTD 16(R9), Y14
+	VMOVUPS      512(R11), Y12
+	VMOVUPS      544(R11), Y13
+	VPBROADCASTD 16(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 80(R9), Y14
+	VPBROADCASTD 80(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VMOVUPS      640(R10), Y12
-	VMOVUPS      672(R10), Y13
-	VPBROADCASTD 20(R9), Y14
+	VMOVUPS      640(R11), Y12
+	VMOVUPS      672(R11), Y13
+	VPBROADCASTD 20(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 84(R9), Y14
+	VPBROADCASTD 84(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VMOVUPS      768(R10), Y12
-	VMOVUPS      800(R10), Y13
-	VPBROADCASTD 24(R9), Y14
+	VMOVUPS      768(R11), Y12
+	VMOVUPS      800(R11), Y13
+	VPBROADCASTD 24(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 88(R9), Y14
+	VPBROADCASTD 88(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	VMOVUPS      896(R10), Y12
-	VMOVUPS      928(R10), Y13
-	VPBROADCASTD 28(R9), Y14
+	VMOVUPS      896(R11), Y12
+	VMOVUPS      928(R11), Y13
+	VPBROADCASTD 28(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 92(R9), Y14
+	VPBROADCASTD 92(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y2, Y2
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y3, Y3
-	ADDQ         $+32, R9
-	ADDQ         $+1024, R10
-	DECQ         R12
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	PREFETCHT1   128(SI)
+	PREFETCHT1   192(SI)
+	PREFETCHT1   256(SI)
+	PREFETCHT1   320(SI)
+	PREFETCHT1   384(SI)
+	PREFETCHT1   448(SI)
+	ADDQ         $+512, SI
+	ADDQ         $+32, R10
+	ADDQ         $+1024, R11
+	DECQ         R13
 	JNZ          loop25
-	VBROADCASTSS 320(R9), Y14
+	VBROADCASTSS 320(R10), Y14
 	VCVTDQ2PS    Y0, Y0
 	VFMADD213PS  (DI), Y14, Y0
 	VMOVUPS      Y0, (DI)
 	VCVTDQ2PS    Y1, Y1
 	VFMADD213PS  32(DI), Y14, Y1
 	VMOVUPS      Y1, 32(DI)
-	VBROADCASTSS 324(R9), Y14
+	VBROADCASTSS 324(R10), Y14
 	VCVTDQ2PS    Y2, Y2
 	VFMADD213PS  64(DI), Y14, Y2
 	VMOVUPS      Y2, 64(DI)
 	VCVTDQ2PS    Y3, Y3
 	VFMADD213PS  96(DI), Y14, Y3
 	VMOVUPS      Y3, 96(DI)
-	ADDQ         $+352, R9
-	DECQ         R11
+	ADDQ         $+352, R10
+	DECQ         R12
 	JNZ          loop24
-	MOVQ         panel_base+72(FP), R9
-	MOVQ         CX, R10
-	MOVQ         DX, R11
-	ADDQ         AX, R9
+	MOVQ         panel_base+72(FP), R10
+	MOVQ         CX, R11
+	MOVQ         DX, R12
 	ADDQ         AX, R10
 	ADDQ         AX, R11
-	VMOVUPS      (R9), Y12
-	VMOVUPS      128(R9), Y0
+	ADDQ         AX, R12
+	VMOVUPS      (R10), Y12
+	VMOVUPS      128(R10), Y0
 	VFMADD231PS  (DI), Y12, Y0
-	VADDPS       (R11), Y0, Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y13
-	VMOVUPS      160(R9), Y1
+	VADDPS       (R12), Y0, Y0
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      32(R10), Y13
+	VMOVUPS      160(R10), Y1
 	VFMADD231PS  32(DI), Y13, Y1
-	VADDPS       32(R11), Y1, Y1
-	VMOVUPS      Y1, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y2
+	VADDPS       32(R12), Y1, Y1
+	VMOVUPS      Y1, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y2
 	VFMADD231PS  64(DI), Y12, Y2
-	VADDPS       (R11), Y2, Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      160(R9), Y3
+	VADDPS       (R12), Y2, Y2
+	VMOVUPS      Y2, (R11)
+	VMOVUPS      160(R10), Y3
 	VFMADD231PS  96(DI), Y13, Y3
-	VADDPS       32(R11), Y3, Y3
-	VMOVUPS      Y3, 32(R10)
-	MOVQ         outStride+136(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R10
-	MOVQ         residualStride+144(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R11
+	VADDPS       32(R12), Y3, Y3
+	VMOVUPS      Y3, 32(R11)
+	MOVQ         outStride+136(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R11
+	MOVQ         residualStride+144(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R12
 	ADDQ         $+64, AX
-	DECQ         SI
+	DECQ         R9
 	JNZ          loop23
 	ADDQ         tileStride+152(FP), BX
 	MOVQ         outStride+136(FP), AX
@@ -7908,117 +8034,126 @@ loop26:
 	CMPQ R8, $+1
 	JL   end27
 	XORQ AX, AX
-	MOVQ $0x00000002, SI
+	MOVQ $0x00000002, R9
 
 loop28:
 	VPXOR   X15, X15, X15
 	VMOVUPS Y15, (DI)
 	VMOVUPS Y15, 32(DI)
-	MOVQ    BX, R9
-	MOVQ    panel_base+72(FP), R10
-	LEAQ    256(R10)(AX*1), R10
-	MOVQ    blocks+128(FP), R11
+	MOVQ    BX, R10
+	MOVQ    panel_base+72(FP), R11
+	LEAQ    256(R11)(AX*1), R11
+	MOVQ    blocks+128(FP), R12
 
 loop29:
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
-	MOVQ  $0x00000002, R12
+	MOVQ  $0x00000002, R13
 
 loop30:
-	VMOVUPS      (R10), Y12
-	VMOVUPS      32(R10), Y13
-	VPBROADCASTD (R9), Y14
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VPBROADCASTD (R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VMOVUPS      128(R10), Y12
-	VMOVUPS      160(R10), Y13
-	VPBROADCASTD 4(R9), Y14
+	VMOVUPS      128(R11), Y12
+	VMOVUPS      160(R11), Y13
+	VPBROADCASTD 4(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VMOVUPS      256(R10), Y12
-	VMOVUPS      288(R10), Y13
-	VPBROADCASTD 8(R9), Y14
+	VMOVUPS      256(R11), Y12
+	VMOVUPS      288(R11), Y13
+	VPBROADCASTD 8(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VMOVUPS      384(R10), Y12
-	VMOVUPS      416(R10), Y13
-	VPBROADCASTD 12(R9), Y14
+	VMOVUPS      384(R11), Y12
+	VMOVUPS      416(R11), Y13
+	VPBROADCASTD 12(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VMOVUPS      512(R10), Y12
-	VMOVUPS      544(R10), Y13
-	VPBROADCASTD 16(R9), Y14
+	VMOVUPS      512(R11), Y12
+	VMOVUPS      544(R11), Y13
+	VPBROADCASTD 16(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VMOVUPS      640(R10), Y12
-	VMOVUPS      672(R10), Y13
-	VPBROADCASTD 20(R9), Y14
+	VMOVUPS      640(R11), Y12
+	VMOVUPS      672(R11), Y13
+	VPBROADCASTD 20(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VMOVUPS      768(R10), Y12
-	VMOVUPS      800(R10), Y13
-	VPBROADCASTD 24(R9), Y14
+	VMOVUPS      768(R11), Y12
+	VMOVUPS      800(R11), Y13
+	VPBROADCASTD 24(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	VMOVUPS      896(R10), Y12
-	VMOVUPS      928(R10), Y13
-	VPBROADCASTD 28(R9), Y14
+	VMOVUPS      896(R11), Y12
+	VMOVUPS      928(R11), Y13
+	VPBROADCASTD 28(R10), Y14
 	VPMADDWD     Y12, Y14, Y15
 	VPADDD       Y15, Y0, Y0
 	VPMADDWD     Y13, Y14, Y15
 	VPADDD       Y15, Y1, Y1
-	ADDQ         $+32, R9
-	ADDQ         $+1024, R10
-	DECQ         R12
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	PREFETCHT1   128(SI)
+	PREFETCHT1   192(SI)
+	PREFETCHT1   256(SI)
+	PREFETCHT1   320(SI)
+	PREFETCHT1   384(SI)
+	PREFETCHT1   448(SI)
+	ADDQ         $+512, SI
+	ADDQ         $+32, R10
+	ADDQ         $+1024, R11
+	DECQ         R13
 	JNZ          loop30
-	VBROADCASTSS 320(R9), Y14
+	VBROADCASTSS 320(R10), Y14
 	VCVTDQ2PS    Y0, Y0
 	VFMADD213PS  (DI), Y14, Y0
 	VMOVUPS      Y0, (DI)
 	VCVTDQ2PS    Y1, Y1
 	VFMADD213PS  32(DI), Y14, Y1
 	VMOVUPS      Y1, 32(DI)
-	ADDQ         $+352, R9
-	DECQ         R11
+	ADDQ         $+352, R10
+	DECQ         R12
 	JNZ          loop29
-	MOVQ         panel_base+72(FP), R9
-	MOVQ         CX, R10
-	MOVQ         DX, R11
-	ADDQ         AX, R9
+	MOVQ         panel_base+72(FP), R10
+	MOVQ         CX, R11
+	MOVQ         DX, R12
 	ADDQ         AX, R10
 	ADDQ         AX, R11
-	VMOVUPS      (R9), Y12
-	VMOVUPS      128(R9), Y0
+	ADDQ         AX, R12
+	VMOVUPS      (R10), Y12
+	VMOVUPS      128(R10), Y0
 	VFMADD231PS  (DI), Y12, Y0
-	VADDPS       (R11), Y0, Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y13
-	VMOVUPS      160(R9), Y1
+	VADDPS       (R12), Y0, Y0
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      32(R10), Y13
+	VMOVUPS      160(R10), Y1
 	VFMADD231PS  32(DI), Y13, Y1
-	VADDPS       32(R11), Y1, Y1
-	VMOVUPS      Y1, 32(R10)
-	MOVQ         outStride+136(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R10
-	MOVQ         residualStride+144(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R11
+	VADDPS       32(R12), Y1, Y1
+	VMOVUPS      Y1, 32(R11)
+	MOVQ         outStride+136(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R11
+	MOVQ         residualStride+144(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R12
 	ADDQ         $+64, AX
-	DECQ         SI
+	DECQ         R9
 	JNZ          loop28
 	ADDQ         tileStride+152(FP), BX
 	MOVQ         outStride+136(FP), AX
@@ -8699,7 +8834,7 @@ loop6:
 	CMPQ R8, $+5
 	JL   end7
 	XORQ AX, AX
-	MOVQ $0x00000002, SI
+	MOVQ $0x00000002, R9
 
 loop8:
 	VPXOR   X15, X15, X15
@@ -8713,10 +8848,10 @@ loop8:
 	VMOVUPS Y15, 224(DI)
 	VMOVUPS Y15, 256(DI)
 	VMOVUPS Y15, 288(DI)
-	MOVQ    BX, R9
-	MOVQ    panel_base+72(FP), R10
-	LEAQ    256(R10)(AX*1), R10
-	MOVQ    blocks+128(FP), R11
+	MOVQ    BX, R10
+	MOVQ    panel_base+72(FP), R11
+	LEAQ    256(R11)(AX*1), R11
+	MOVQ    blocks+128(FP), R12
 
 loop9:
 	VPXOR X0, X0, X0
@@ -8729,508 +8864,517 @@ loop9:
 	VPXOR X7, X7, X7
 	VPXOR X8, X8, X8
 	VPXOR X9, X9, X9
-	ADDQ  $+128, R10
-	MOVQ  $0x00000004, R12
+	ADDQ  $+128, R11
+	MOVQ  $0x00000004, R13
 
 loop10:
-	VPABSB       (R10), Y12
-	VPABSB       32(R10), Y13
-	VPBROADCASTD (R9), Y14
-	VPSIGNB      (R10), Y14, Y15
+	VPABSB       (R11), Y12
+	VPABSB       32(R11), Y13
+	VPBROADCASTD (R10), Y14
+	VPSIGNB      (R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      32(R10), Y14, Y15
+	VPSIGNB      32(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 128(R9), Y14
-	VPSIGNB      (R10), Y14, Y15
+	VPBROADCASTD 128(R10), Y14
+	VPSIGNB      (R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      32(R10), Y14, Y15
+	VPSIGNB      32(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 256(R9), Y14
-	VPSIGNB      (R10), Y14, Y15
+	VPBROADCASTD 256(R10), Y14
+	VPSIGNB      (R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      32(R10), Y14, Y15
+	VPSIGNB      32(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 384(R9), Y14
-	VPSIGNB      (R10), Y14, Y15
+	VPBROADCASTD 384(R10), Y14
+	VPSIGNB      (R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y6, Y6
-	VPSIGNB      32(R10), Y14, Y15
+	VPSIGNB      32(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y7, Y7
-	VPBROADCASTD 512(R9), Y14
-	VPSIGNB      (R10), Y14, Y15
+	VPBROADCASTD 512(R10), Y14
+	VPSIGNB      (R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y8, Y8
-	VPSIGNB      32(R10), Y14, Y15
+	VPSIGNB      32(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y9, Y9
-	VPABSB       128(R10), Y12
-	VPABSB       160(R10), Y13
-	VPBROADCASTD 4(R9), Y14
-	VPSIGNB      128(R10), Y14, Y15
+	VPABSB       128(R11), Y12
+	VPABSB       160(R11), Y13
+	VPBROADCASTD 4(R10), Y14
+	VPSIGNB      128(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      160(R10), Y14, Y15
+	VPSIGNB      160(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 132(R9), Y14
-	VPSIGNB      128(R10), Y14, Y15
+	VPBROADCASTD 132(R10), Y14
+	VPSIGNB      128(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      160(R10), Y14, Y15
+	VPSIGNB      160(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 260(R9), Y14
-	VPSIGNB      128(R10), Y14, Y15
+	VPBROADCASTD 260(R10), Y14
+	VPSIGNB      128(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      160(R10), Y14, Y15
+	VPSIGNB      160(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 388(R9), Y14
-	VPSIGNB      128(R10), Y14, Y15
+	VPBROADCASTD 388(R10), Y14
+	VPSIGNB      128(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y6, Y6
-	VPSIGNB      160(R10), Y14, Y15
+	VPSIGNB      160(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y7, Y7
-	VPBROADCASTD 516(R9), Y14
-	VPSIGNB      128(R10), Y14, Y15
+	VPBROADCASTD 516(R10), Y14
+	VPSIGNB      128(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y8, Y8
-	VPSIGNB      160(R10), Y14, Y15
+	VPSIGNB      160(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y9, Y9
-	VPABSB       256(R10), Y12
-	VPABSB       288(R10), Y13
-	VPBROADCASTD 8(R9), Y14
-	VPSIGNB      256(R10), Y14, Y15
+	VPABSB       256(R11), Y12
+	VPABSB       288(R11), Y13
+	VPBROADCASTD 8(R10), Y14
+	VPSIGNB      256(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      288(R10), Y14, Y15
+	VPSIGNB      288(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 136(R9), Y14
-	VPSIGNB      256(R10), Y14, Y15
+	VPBROADCASTD 136(R10), Y14
+	VPSIGNB      256(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      288(R10), Y14, Y15
+	VPSIGNB      288(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 264(R9), Y14
-	VPSIGNB      256(R10), Y14, Y15
+	VPBROADCASTD 264(R10), Y14
+	VPSIGNB      256(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      288(R10), Y14, Y15
+	VPSIGNB      288(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 392(R9), Y14
-	VPSIGNB      256(R10), Y14, Y15
+	VPBROADCASTD 392(R10), Y14
+	VPSIGNB      256(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y6, Y6
-	VPSIGNB      288(R10), Y14, Y15
+	VPSIGNB      288(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y7, Y7
-	VPBROADCASTD 520(R9), Y14
-	VPSIGNB      256(R10), Y14, Y15
+	VPBROADCASTD 520(R10), Y14
+	VPSIGNB      256(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y8, Y8
-	VPSIGNB      288(R10), Y14, Y15
+	VPSIGNB      288(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y9, Y9
-	VPABSB       384(R10), Y12
-	VPABSB       416(R10), Y13
-	VPBROADCASTD 12(R9), Y14
-	VPSIGNB      384(R10), Y14, Y15
+	VPABSB       384(R11), Y12
+	VPABSB       416(R11), Y13
+	VPBROADCASTD 12(R10), Y14
+	VPSIGNB      384(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      416(R10), Y14, Y15
+	VPSIGNB      416(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 140(R9), Y14
-	VPSIGNB      384(R10), Y14, Y15
+	VPBROADCASTD 140(R10), Y14
+	VPSIGNB      384(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      416(R10), Y14, Y15
+	VPSIGNB      416(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 268(R9), Y14
-	VPSIGNB      384(R10), Y14, Y15
+	VPBROADCASTD 268(R10), Y14
+	VPSIGNB      384(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      416(R10), Y14, Y15
+	VPSIGNB      416(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 396(R9), Y14
-	VPSIGNB      384(R10), Y14, Y15
+	VPBROADCASTD 396(R10), Y14
+	VPSIGNB      384(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y6, Y6
-	VPSIGNB      416(R10), Y14, Y15
+	VPSIGNB      416(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y7, Y7
-	VPBROADCASTD 524(R9), Y14
-	VPSIGNB      384(R10), Y14, Y15
+	VPBROADCASTD 524(R10), Y14
+	VPSIGNB      384(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y8, Y8
-	VPSIGNB      416(R10), Y14, Y15
+	VPSIGNB      416(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y9, Y9
-	VPABSB       512(R10), Y12
-	VPABSB       544(R10), Y13
-	VPBROADCASTD 16(R9), Y14
-	VPSIGNB      512(R10), Y14, Y15
+	VPABSB       512(R11), Y12
+	VPABSB       544(R11), Y13
+	VPBROADCASTD 16(R10), Y14
+	VPSIGNB      512(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      544(R10), Y14, Y15
+	VPSIGNB      544(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 144(R9), Y14
-	VPSIGNB      512(R10), Y14, Y15
+	VPBROADCASTD 144(R10), Y14
+	VPSIGNB      512(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      544(R10), Y14, Y15
+	VPSIGNB      544(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 272(R9), Y14
-	VPSIGNB      512(R10), Y14, Y15
+	VPBROADCASTD 272(R10), Y14
+	VPSIGNB      512(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      544(R10), Y14, Y15
+	VPSIGNB      544(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 400(R9), Y14
-	VPSIGNB      512(R10), Y14, Y15
+	VPBROADCASTD 400(R10), Y14
+	VPSIGNB      512(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y6, Y6
-	VPSIGNB      544(R10), Y14, Y15
+	VPSIGNB      544(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y7, Y7
-	VPBROADCASTD 528(R9), Y14
-	VPSIGNB      512(R10), Y14, Y15
+	VPBROADCASTD 528(R10), Y14
+	VPSIGNB      512(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y8, Y8
-	VPSIGNB      544(R10), Y14, Y15
+	VPSIGNB      544(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y9, Y9
-	VPABSB       640(R10), Y12
-	VPABSB       672(R10), Y13
-	VPBROADCASTD 20(R9), Y14
-	VPSIGNB      640(R10), Y14, Y15
+	VPABSB       640(R11), Y12
+	VPABSB       672(R11), Y13
+	VPBROADCASTD 20(R10), Y14
+	VPSIGNB      640(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      672(R10), Y14, Y15
+	VPSIGNB      672(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 148(R9), Y14
-	VPSIGNB      640(R10), Y14, Y15
+	VPBROADCASTD 148(R10), Y14
+	VPSIGNB      640(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      672(R10), Y14, Y15
+	VPSIGNB      672(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 276(R9), Y14
-	VPSIGNB      640(R10), Y14, Y15
+	VPBROADCASTD 276(R10), Y14
+	VPSIGNB      640(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      672(R10), Y14, Y15
+	VPSIGNB      672(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 404(R9), Y14
-	VPSIGNB      640(R10), Y14, Y15
+	VPBROADCASTD 404(R10), Y14
+	VPSIGNB      640(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y6, Y6
-	VPSIGNB      672(R10), Y14, Y15
+	VPSIGNB      672(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y7, Y7
-	VPBROADCASTD 532(R9), Y14
-	VPSIGNB      640(R10), Y14, Y15
+	VPBROADCASTD 532(R10), Y14
+	VPSIGNB      640(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y8, Y8
-	VPSIGNB      672(R10), Y14, Y15
+	VPSIGNB      672(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y9, Y9
-	VPABSB       768(R10), Y12
-	VPABSB       800(R10), Y13
-	VPBROADCASTD 24(R9), Y14
-	VPSIGNB      768(R10), Y14, Y15
+	VPABSB       768(R11), Y12
+	VPABSB       800(R11), Y13
+	VPBROADCASTD 24(R10), Y14
+	VPSIGNB      768(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      800(R10), Y14, Y15
+	VPSIGNB      800(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 152(R9), Y14
-	VPSIGNB      768(R10), Y14, Y15
+	VPBROADCASTD 152(R10), Y14
+	VPSIGNB      768(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      800(R10), Y14, Y15
+	VPSIGNB      800(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 280(R9), Y14
-	VPSIGNB      768(R10), Y14, Y15
+	VPBROADCASTD 280(R10), Y14
+	VPSIGNB      768(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      800(R10), Y14, Y15
+	VPSIGNB      800(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 408(R9), Y14
-	VPSIGNB      768(R10), Y14, Y15
+	VPBROADCASTD 408(R10), Y14
+	VPSIGNB      768(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y6, Y6
-	VPSIGNB      800(R10), Y14, Y15
+	VPSIGNB      800(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y7, Y7
-	VPBROADCASTD 536(R9), Y14
-	VPSIGNB      768(R10), Y14, Y15
+	VPBROADCASTD 536(R10), Y14
+	VPSIGNB      768(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y8, Y8
-	VPSIGNB      800(R10), Y14, Y15
+	VPSIGNB      800(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y9, Y9
-	VPABSB       896(R10), Y12
-	VPABSB       928(R10), Y13
-	VPBROADCASTD 28(R9), Y14
-	VPSIGNB      896(R10), Y14, Y15
+	VPABSB       896(R11), Y12
+	VPABSB       928(R11), Y13
+	VPBROADCASTD 28(R10), Y14
+	VPSIGNB      896(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      928(R10), Y14, Y15
+	VPSIGNB      928(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 156(R9), Y14
-	VPSIGNB      896(R10), Y14, Y15
+	VPBROADCASTD 156(R10), Y14
+	VPSIGNB      896(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      928(R10), Y14, Y15
+	VPSIGNB      928(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 284(R9), Y14
-	VPSIGNB      896(R10), Y14, Y15
+	VPBROADCASTD 284(R10), Y14
+	VPSIGNB      896(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      928(R10), Y14, Y15
+	VPSIGNB      928(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 412(R9), Y14
-	VPSIGNB      896(R10), Y14, Y15
+	VPBROADCASTD 412(R10), Y14
+	VPSIGNB      896(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y6, Y6
-	VPSIGNB      928(R10), Y14, Y15
+	VPSIGNB      928(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y7, Y7
-	VPBROADCASTD 540(R9), Y14
-	VPSIGNB      896(R10), Y14, Y15
+	VPBROADCASTD 540(R10), Y14
+	VPSIGNB      896(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y8, Y8
-	VPSIGNB      928(R10), Y14, Y15
+	VPSIGNB      928(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y9, Y9
-	ADDQ         $+32, R9
-	ADDQ         $+1024, R10
-	DECQ         R12
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	PREFETCHT1   128(SI)
+	PREFETCHT1   192(SI)
+	PREFETCHT1   256(SI)
+	PREFETCHT1   320(SI)
+	PREFETCHT1   384(SI)
+	PREFETCHT1   448(SI)
+	ADDQ         $+512, SI
+	ADDQ         $+32, R10
+	ADDQ         $+1024, R11
+	DECQ         R13
 	JNZ          loop10
-	VBROADCASTSS 640(R9), Y14
+	VBROADCASTSS 640(R10), Y14
 	VCVTDQ2PS    Y0, Y0
 	VFMADD213PS  (DI), Y14, Y0
 	VMOVUPS      Y0, (DI)
 	VCVTDQ2PS    Y1, Y1
 	VFMADD213PS  32(DI), Y14, Y1
 	VMOVUPS      Y1, 32(DI)
-	VBROADCASTSS 644(R9), Y14
+	VBROADCASTSS 644(R10), Y14
 	VCVTDQ2PS    Y2, Y2
 	VFMADD213PS  64(DI), Y14, Y2
 	VMOVUPS      Y2, 64(DI)
 	VCVTDQ2PS    Y3, Y3
 	VFMADD213PS  96(DI), Y14, Y3
 	VMOVUPS      Y3, 96(DI)
-	VBROADCASTSS 648(R9), Y14
+	VBROADCASTSS 648(R10), Y14
 	VCVTDQ2PS    Y4, Y4
 	VFMADD213PS  128(DI), Y14, Y4
 	VMOVUPS      Y4, 128(DI)
 	VCVTDQ2PS    Y5, Y5
 	VFMADD213PS  160(DI), Y14, Y5
 	VMOVUPS      Y5, 160(DI)
-	VBROADCASTSS 652(R9), Y14
+	VBROADCASTSS 652(R10), Y14
 	VCVTDQ2PS    Y6, Y6
 	VFMADD213PS  192(DI), Y14, Y6
 	VMOVUPS      Y6, 192(DI)
 	VCVTDQ2PS    Y7, Y7
 	VFMADD213PS  224(DI), Y14, Y7
 	VMOVUPS      Y7, 224(DI)
-	VBROADCASTSS 656(R9), Y14
+	VBROADCASTSS 656(R10), Y14
 	VCVTDQ2PS    Y8, Y8
 	VFMADD213PS  256(DI), Y14, Y8
 	VMOVUPS      Y8, 256(DI)
 	VCVTDQ2PS    Y9, Y9
 	VFMADD213PS  288(DI), Y14, Y9
 	VMOVUPS      Y9, 288(DI)
-	ADDQ         $+672, R9
-	DECQ         R11
+	ADDQ         $+672, R10
+	DECQ         R12
 	JNZ          loop9
-	MOVQ         panel_base+72(FP), R9
-	MOVQ         CX, R10
-	MOVQ         DX, R11
-	ADDQ         AX, R9
+	MOVQ         panel_base+72(FP), R10
+	MOVQ         CX, R11
+	MOVQ         DX, R12
 	ADDQ         AX, R10
 	ADDQ         AX, R11
-	VMOVUPS      (R9), Y12
-	VMOVUPS      128(R9), Y0
+	ADDQ         AX, R12
+	VMOVUPS      (R10), Y12
+	VMOVUPS      128(R10), Y0
 	VFMADD231PS  (DI), Y12, Y0
-	VADDPS       (R11), Y0, Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y13
-	VMOVUPS      160(R9), Y1
+	VADDPS       (R12), Y0, Y0
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      32(R10), Y13
+	VMOVUPS      160(R10), Y1
 	VFMADD231PS  32(DI), Y13, Y1
-	VADDPS       32(R11), Y1, Y1
-	VMOVUPS      Y1, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y2
+	VADDPS       32(R12), Y1, Y1
+	VMOVUPS      Y1, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y2
 	VFMADD231PS  64(DI), Y12, Y2
-	VADDPS       (R11), Y2, Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      160(R9), Y3
+	VADDPS       (R12), Y2, Y2
+	VMOVUPS      Y2, (R11)
+	VMOVUPS      160(R10), Y3
 	VFMADD231PS  96(DI), Y13, Y3
-	VADDPS       32(R11), Y3, Y3
-	VMOVUPS      Y3, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y4
+	VADDPS       32(R12), Y3, Y3
+	VMOVUPS      Y3, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y4
 	VFMADD231PS  128(DI), Y12, Y4
-	VADDPS       (R11), Y4, Y4
-	VMOVUPS      Y4, (R10)
-	VMOVUPS      160(R9), Y5
+	VADDPS       (R12), Y4, Y4
+	VMOVUPS      Y4, (R11)
+	VMOVUPS      160(R10), Y5
 	VFMADD231PS  160(DI), Y13, Y5
-	VADDPS       32(R11), Y5, Y5
-	VMOVUPS      Y5, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y6
+	VADDPS       32(R12), Y5, Y5
+	VMOVUPS      Y5, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y6
 	VFMADD231PS  192(DI), Y12, Y6
-	VADDPS       (R11), Y6, Y6
-	VMOVUPS      Y6, (R10)
-	VMOVUPS      160(R9), Y7
+	VADDPS       (R12), Y6, Y6
+	VMOVUPS      Y6, (R11)
+	VMOVUPS      160(R10), Y7
 	VFMADD231PS  224(DI), Y13, Y7
-	VADDPS       32(R11), Y7, Y7
-	VMOVUPS      Y7, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y8
+	VADDPS       32(R12), Y7, Y7
+	VMOVUPS      Y7, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y8
 	VFMADD231PS  256(DI), Y12, Y8
-	VADDPS       (R11), Y8, Y8
-	VMOVUPS      Y8, (R10)
-	VMOVUPS      160(R9), Y9
+	VADDPS       (R12), Y8, Y8
+	VMOVUPS      Y8, (R11)
+	VMOVUPS      160(R10), Y9
 	VFMADD231PS  288(DI), Y13, Y9
-	VADDPS       32(R11), Y9, Y9
-	VMOVUPS      Y9, 32(R10)
-	MOVQ         outStride+136(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R10
-	MOVQ         residualStride+144(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R11
+	VADDPS       32(R12), Y9, Y9
+	VMOVUPS      Y9, 32(R11)
+	MOVQ         outStride+136(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R11
+	MOVQ         residualStride+144(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R12
 	ADDQ         $+64, AX
-	DECQ         SI
+	DECQ         R9
 	JNZ          loop8
 	ADDQ         tileStride+152(FP), BX
 	MOVQ         outStride+136(FP), AX
@@ -9247,7 +9391,7 @@ loop11:
 	CMPQ R8, $+4
 	JL   end12
 	XORQ AX, AX
-	MOVQ $0x00000002, SI
+	MOVQ $0x00000002, R9
 
 loop13:
 	VPXOR   X15, X15, X15
@@ -9259,10 +9403,10 @@ loop13:
 	VMOVUPS Y15, 160(DI)
 	VMOVUPS Y15, 192(DI)
 	VMOVUPS Y15, 224(DI)
-	MOVQ    BX, R9
-	MOVQ    panel_base+72(FP), R10
-	LEAQ    256(R10)(AX*1), R10
-	MOVQ    blocks+128(FP), R11
+	MOVQ    BX, R10
+	MOVQ    panel_base+72(FP), R11
+	LEAQ    256(R11)(AX*1), R11
+	MOVQ    blocks+128(FP), R12
 
 loop14:
 	VPXOR X0, X0, X0
@@ -9273,415 +9417,424 @@ loop14:
 	VPXOR X5, X5, X5
 	VPXOR X6, X6, X6
 	VPXOR X7, X7, X7
-	ADDQ  $+128, R10
-	MOVQ  $0x00000004, R12
+	ADDQ  $+128, R11
+	MOVQ  $0x00000004, R13
 
 loop15:
-	VPABSB       (R10), Y12
-	VPABSB       32(R10), Y13
-	VPBROADCASTD (R9), Y14
-	VPSIGNB      (R10), Y14, Y15
+	VPABSB       (R11), Y12
+	VPABSB       32(R11), Y13
+	VPBROADCASTD (R10), Y14
+	VPSIGNB      (R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      32(R10), Y14, Y15
+	VPSIGNB      32(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 128(R9), Y14
-	VPSIGNB      (R10), Y14, Y15
+	VPBROADCASTD 128(R10), Y14
+	VPSIGNB      (R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      32(R10), Y14, Y15
+	VPSIGNB      32(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 256(R9), Y14
-	VPSIGNB      (R10), Y14, Y15
+	VPBROADCASTD 256(R10), Y14
+	VPSIGNB      (R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      32(R10), Y14, Y15
+	VPSIGNB      32(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 384(R9), Y14
-	VPSIGNB      (R10), Y14, Y15
+	VPBROADCASTD 384(R10), Y14
+	VPSIGNB      (R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y6, Y6
-	VPSIGNB      32(R10), Y14, Y15
+	VPSIGNB      32(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y7, Y7
-	VPABSB       128(R10), Y12
-	VPABSB       160(R10), Y13
-	VPBROADCASTD 4(R9), Y14
-	VPSIGNB      128(R10), Y14, Y15
+	VPABSB       128(R11), Y12
+	VPABSB       160(R11), Y13
+	VPBROADCASTD 4(R10), Y14
+	VPSIGNB      128(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      160(R10), Y14, Y15
+	VPSIGNB      160(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 132(R9), Y14
-	VPSIGNB      128(R10), Y14, Y15
+	VPBROADCASTD 132(R10), Y14
+	VPSIGNB      128(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      160(R10), Y14, Y15
+	VPSIGNB      160(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 260(R9), Y14
-	VPSIGNB      128(R10), Y14, Y15
+	VPBROADCASTD 260(R10), Y14
+	VPSIGNB      128(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      160(R10), Y14, Y15
+	VPSIGNB      160(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 388(R9), Y14
-	VPSIGNB      128(R10), Y14, Y15
+	VPBROADCASTD 388(R10), Y14
+	VPSIGNB      128(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y6, Y6
-	VPSIGNB      160(R10), Y14, Y15
+	VPSIGNB      160(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y7, Y7
-	VPABSB       256(R10), Y12
-	VPABSB       288(R10), Y13
-	VPBROADCASTD 8(R9), Y14
-	VPSIGNB      256(R10), Y14, Y15
+	VPABSB       256(R11), Y12
+	VPABSB       288(R11), Y13
+	VPBROADCASTD 8(R10), Y14
+	VPSIGNB      256(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      288(R10), Y14, Y15
+	VPSIGNB      288(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 136(R9), Y14
-	VPSIGNB      256(R10), Y14, Y15
+	VPBROADCASTD 136(R10), Y14
+	VPSIGNB      256(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      288(R10), Y14, Y15
+	VPSIGNB      288(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 264(R9), Y14
-	VPSIGNB      256(R10), Y14, Y15
+	VPBROADCASTD 264(R10), Y14
+	VPSIGNB      256(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      288(R10), Y14, Y15
+	VPSIGNB      288(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 392(R9), Y14
-	VPSIGNB      256(R10), Y14, Y15
+	VPBROADCASTD 392(R10), Y14
+	VPSIGNB      256(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y6, Y6
-	VPSIGNB      288(R10), Y14, Y15
+	VPSIGNB      288(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y7, Y7
-	VPABSB       384(R10), Y12
-	VPABSB       416(R10), Y13
-	VPBROADCASTD 12(R9), Y14
-	VPSIGNB      384(R10), Y14, Y15
+	VPABSB       384(R11), Y12
+	VPABSB       416(R11), Y13
+	VPBROADCASTD 12(R10), Y14
+	VPSIGNB      384(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      416(R10), Y14, Y15
+	VPSIGNB      416(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 140(R9), Y14
-	VPSIGNB      384(R10), Y14, Y15
+	VPBROADCASTD 140(R10), Y14
+	VPSIGNB      384(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      416(R10), Y14, Y15
+	VPSIGNB      416(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 268(R9), Y14
-	VPSIGNB      384(R10), Y14, Y15
+	VPBROADCASTD 268(R10), Y14
+	VPSIGNB      384(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      416(R10), Y14, Y15
+	VPSIGNB      416(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 396(R9), Y14
-	VPSIGNB      384(R10), Y14, Y15
+	VPBROADCASTD 396(R10), Y14
+	VPSIGNB      384(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y6, Y6
-	VPSIGNB      416(R10), Y14, Y15
+	VPSIGNB      416(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y7, Y7
-	VPABSB       512(R10), Y12
-	VPABSB       544(R10), Y13
-	VPBROADCASTD 16(R9), Y14
-	VPSIGNB      512(R10), Y14, Y15
+	VPABSB       512(R11), Y12
+	VPABSB       544(R11), Y13
+	VPBROADCASTD 16(R10), Y14
+	VPSIGNB      512(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      544(R10), Y14, Y15
+	VPSIGNB      544(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 144(R9), Y14
-	VPSIGNB      512(R10), Y14, Y15
+	VPBROADCASTD 144(R10), Y14
+	VPSIGNB      512(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      544(R10), Y14, Y15
+	VPSIGNB      544(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 272(R9), Y14
-	VPSIGNB      512(R10), Y14, Y15
+	VPBROADCASTD 272(R10), Y14
+	VPSIGNB      512(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      544(R10), Y14, Y15
+	VPSIGNB      544(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 400(R9), Y14
-	VPSIGNB      512(R10), Y14, Y15
+	VPBROADCASTD 400(R10), Y14
+	VPSIGNB      512(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y6, Y6
-	VPSIGNB      544(R10), Y14, Y15
+	VPSIGNB      544(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y7, Y7
-	VPABSB       640(R10), Y12
-	VPABSB       672(R10), Y13
-	VPBROADCASTD 20(R9), Y14
-	VPSIGNB      640(R10), Y14, Y15
+	VPABSB       640(R11), Y12
+	VPABSB       672(R11), Y13
+	VPBROADCASTD 20(R10), Y14
+	VPSIGNB      640(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      672(R10), Y14, Y15
+	VPSIGNB      672(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 148(R9), Y14
-	VPSIGNB      640(R10), Y14, Y15
+	VPBROADCASTD 148(R10), Y14
+	VPSIGNB      640(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      672(R10), Y14, Y15
+	VPSIGNB      672(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 276(R9), Y14
-	VPSIGNB      640(R10), Y14, Y15
+	VPBROADCASTD 276(R10), Y14
+	VPSIGNB      640(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      672(R10), Y14, Y15
+	VPSIGNB      672(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 404(R9), Y14
-	VPSIGNB      640(R10), Y14, Y15
+	VPBROADCASTD 404(R10), Y14
+	VPSIGNB      640(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y6, Y6
-	VPSIGNB      672(R10), Y14, Y15
+	VPSIGNB      672(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y7, Y7
-	VPABSB       768(R10), Y12
-	VPABSB       800(R10), Y13
-	VPBROADCASTD 24(R9), Y14
-	VPSIGNB      768(R10), Y14, Y15
+	VPABSB       768(R11), Y12
+	VPABSB       800(R11), Y13
+	VPBROADCASTD 24(R10), Y14
+	VPSIGNB      768(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      800(R10), Y14, Y15
+	VPSIGNB      800(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 152(R9), Y14
-	VPSIGNB      768(R10), Y14, Y15
+	VPBROADCASTD 152(R10), Y14
+	VPSIGNB      768(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      800(R10), Y14, Y15
+	VPSIGNB      800(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 280(R9), Y14
-	VPSIGNB      768(R10), Y14, Y15
+	VPBROADCASTD 280(R10), Y14
+	VPSIGNB      768(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      800(R10), Y14, Y15
+	VPSIGNB      800(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 408(R9), Y14
-	VPSIGNB      768(R10), Y14, Y15
+	VPBROADCASTD 408(R10), Y14
+	VPSIGNB      768(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y6, Y6
-	VPSIGNB      800(R10), Y14, Y15
+	VPSIGNB      800(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y7, Y7
-	VPABSB       896(R10), Y12
-	VPABSB       928(R10), Y13
-	VPBROADCASTD 28(R9), Y14
-	VPSIGNB      896(R10), Y14, Y15
+	VPABSB       896(R11), Y12
+	VPABSB       928(R11), Y13
+	VPBROADCASTD 28(R10), Y14
+	VPSIGNB      896(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      928(R10), Y14, Y15
+	VPSIGNB      928(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 156(R9), Y14
-	VPSIGNB      896(R10), Y14, Y15
+	VPBROADCASTD 156(R10), Y14
+	VPSIGNB      896(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      928(R10), Y14, Y15
+	VPSIGNB      928(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 284(R9), Y14
-	VPSIGNB      896(R10), Y14, Y15
+	VPBROADCASTD 284(R10), Y14
+	VPSIGNB      896(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      928(R10), Y14, Y15
+	VPSIGNB      928(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	VPBROADCASTD 412(R9), Y14
-	VPSIGNB      896(R10), Y14, Y15
+	VPBROADCASTD 412(R10), Y14
+	VPSIGNB      896(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y6, Y6
-	VPSIGNB      928(R10), Y14, Y15
+	VPSIGNB      928(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y7, Y7
-	ADDQ         $+32, R9
-	ADDQ         $+1024, R10
-	DECQ         R12
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	PREFETCHT1   128(SI)
+	PREFETCHT1   192(SI)
+	PREFETCHT1   256(SI)
+	PREFETCHT1   320(SI)
+	PREFETCHT1   384(SI)
+	PREFETCHT1   448(SI)
+	ADDQ         $+512, SI
+	ADDQ         $+32, R10
+	ADDQ         $+1024, R11
+	DECQ         R13
 	JNZ          loop15
-	VBROADCASTSS 640(R9), Y14
+	VBROADCASTSS 640(R10), Y14
 	VCVTDQ2PS    Y0, Y0
 	VFMADD213PS  (DI), Y14, Y0
 	VMOVUPS      Y0, (DI)
 	VCVTDQ2PS    Y1, Y1
 	VFMADD213PS  32(DI), Y14, Y1
 	VMOVUPS      Y1, 32(DI)
-	VBROADCASTSS 644(R9), Y14
+	VBROADCASTSS 644(R10), Y14
 	VCVTDQ2PS    Y2, Y2
 	VFMADD213PS  64(DI), Y14, Y2
 	VMOVUPS      Y2, 64(DI)
 	VCVTDQ2PS    Y3, Y3
 	VFMADD213PS  96(DI), Y14, Y3
 	VMOVUPS      Y3, 96(DI)
-	VBROADCASTSS 648(R9), Y14
+	VBROADCASTSS 648(R10), Y14
 	VCVTDQ2PS    Y4, Y4
 	VFMADD213PS  128(DI), Y14, Y4
 	VMOVUPS      Y4, 128(DI)
 	VCVTDQ2PS    Y5, Y5
 	VFMADD213PS  160(DI), Y14, Y5
 	VMOVUPS      Y5, 160(DI)
-	VBROADCASTSS 652(R9), Y14
+	VBROADCASTSS 652(R10), Y14
 	VCVTDQ2PS    Y6, Y6
 	VFMADD213PS  192(DI), Y14, Y6
 	VMOVUPS      Y6, 192(DI)
 	VCVTDQ2PS    Y7, Y7
 	VFMADD213PS  224(DI), Y14, Y7
 	VMOVUPS      Y7, 224(DI)
-	ADDQ         $+672, R9
-	DECQ         R11
+	ADDQ         $+672, R10
+	DECQ         R12
 	JNZ          loop14
-	MOVQ         panel_base+72(FP), R9
-	MOVQ         CX, R10
-	MOVQ         DX, R11
-	ADDQ         AX, R9
+	MOVQ         panel_base+72(FP), R10
+	MOVQ         CX, R11
+	MOVQ         DX, R12
 	ADDQ         AX, R10
 	ADDQ         AX, R11
-	VMOVUPS      (R9), Y12
-	VMOVUPS      128(R9), Y0
+	ADDQ         AX, R12
+	VMOVUPS      (R10), Y12
+	VMOVUPS      128(R10), Y0
 	VFMADD231PS  (DI), Y12, Y0
-	VADDPS       (R11), Y0, Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y13
-	VMOVUPS      160(R9), Y1
+	VADDPS       (R12), Y0, Y0
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      32(R10), Y13
+	VMOVUPS      160(R10), Y1
 	VFMADD231PS  32(DI), Y13, Y1
-	VADDPS       32(R11), Y1, Y1
-	VMOVUPS      Y1, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y2
+	VADDPS       32(R12), Y1, Y1
+	VMOVUPS      Y1, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y2
 	VFMADD231PS  64(DI), Y12, Y2
-	VADDPS       (R11), Y2, Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      160(R9), Y3
+	VADDPS       (R12), Y2, Y2
+	VMOVUPS      Y2, (R11)
+	VMOVUPS      160(R10), Y3
 	VFMADD231PS  96(DI), Y13, Y3
-	VADDPS       32(R11), Y3, Y3
-	VMOVUPS      Y3, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y4
+	VADDPS       32(R12), Y3, Y3
+	VMOVUPS      Y3, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y4
 	VFMADD231PS  128(DI), Y12, Y4
-	VADDPS       (R11), Y4, Y4
-	VMOVUPS      Y4, (R10)
-	VMOVUPS      160(R9), Y5
+	VADDPS       (R12), Y4, Y4
+	VMOVUPS      Y4, (R11)
+	VMOVUPS      160(R10), Y5
 	VFMADD231PS  160(DI), Y13, Y5
-	VADDPS       32(R11), Y5, Y5
-	VMOVUPS      Y5, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y6
+	VADDPS       32(R12), Y5, Y5
+	VMOVUPS      Y5, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y6
 	VFMADD231PS  192(DI), Y12, Y6
-	VADDPS       (R11), Y6, Y6
-	VMOVUPS      Y6, (R10)
-	VMOVUPS      160(R9), Y7
+	VADDPS       (R12), Y6, Y6
+	VMOVUPS      Y6, (R11)
+	VMOVUPS      160(R10), Y7
 	VFMADD231PS  224(DI), Y13, Y7
-	VADDPS       32(R11), Y7, Y7
-	VMOVUPS      Y7, 32(R10)
-	MOVQ         outStride+136(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R10
-	MOVQ         residualStride+144(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R11
+	VADDPS       32(R12), Y7, Y7
+	VMOVUPS      Y7, 32(R11)
+	MOVQ         outStride+136(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R11
+	MOVQ         residualStride+144(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R12
 	ADDQ         $+64, AX
-	DECQ         SI
+	DECQ         R9
 	JNZ          loop13
 	ADDQ         tileStride+152(FP), BX
 	MOVQ         outStride+136(FP), AX
@@ -9698,7 +9851,7 @@ loop16:
 	CMPQ R8, $+3
 	JL   end17
 	XORQ AX, AX
-	MOVQ $0x00000002, SI
+	MOVQ $0x00000002, R9
 
 loop18:
 	VPXOR   X15, X15, X15
@@ -9708,10 +9861,10 @@ loop18:
 	VMOVUPS Y15, 96(DI)
 	VMOVUPS Y15, 128(DI)
 	VMOVUPS Y15, 160(DI)
-	MOVQ    BX, R9
-	MOVQ    panel_base+72(FP), R10
-	LEAQ    256(R10)(AX*1), R10
-	MOVQ    blocks+128(FP), R11
+	MOVQ    BX, R10
+	MOVQ    panel_base+72(FP), R11
+	LEAQ    256(R11)(AX*1), R11
+	MOVQ    blocks+128(FP), R12
 
 loop19:
 	VPXOR X0, X0, X0
@@ -9720,322 +9873,331 @@ loop19:
 	VPXOR X3, X3, X3
 	VPXOR X4, X4, X4
 	VPXOR X5, X5, X5
-	ADDQ  $+128, R10
-	MOVQ  $0x00000004, R12
+	ADDQ  $+128, R11
+	MOVQ  $0x00000004, R13
 
 loop20:
-	VPABSB       (R10), Y12
-	VPABSB       32(R10), Y13
-	VPBROADCASTD (R9), Y14
-	VPSIGNB      (R10), Y14, Y15
+	VPABSB       (R11), Y12
+	VPABSB       32(R11), Y13
+	VPBROADCASTD (R10), Y14
+	VPSIGNB      (R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      32(R10), Y14, Y15
+	VPSIGNB      32(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 128(R9), Y14
-	VPSIGNB      (R10), Y14, Y15
+	VPBROADCASTD 128(R10), Y14
+	VPSIGNB      (R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      32(R10), Y14, Y15
+	VPSIGNB      32(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 256(R9), Y14
-	VPSIGNB      (R10), Y14, Y15
+	VPBROADCASTD 256(R10), Y14
+	VPSIGNB      (R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      32(R10), Y14, Y15
+	VPSIGNB      32(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	VPABSB       128(R10), Y12
-	VPABSB       160(R10), Y13
-	VPBROADCASTD 4(R9), Y14
-	VPSIGNB      128(R10), Y14, Y15
+	VPABSB       128(R11), Y12
+	VPABSB       160(R11), Y13
+	VPBROADCASTD 4(R10), Y14
+	VPSIGNB      128(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      160(R10), Y14, Y15
+	VPSIGNB      160(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 132(R9), Y14
-	VPSIGNB      128(R10), Y14, Y15
+	VPBROADCASTD 132(R10), Y14
+	VPSIGNB      128(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      160(R10), Y14, Y15
+	VPSIGNB      160(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 260(R9), Y14
-	VPSIGNB      128(R10), Y14, Y15
+	VPBROADCASTD 260(R10), Y14
+	VPSIGNB      128(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      160(R10), Y14, Y15
+	VPSIGNB      160(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	VPABSB       256(R10), Y12
-	VPABSB       288(R10), Y13
-	VPBROADCASTD 8(R9), Y14
-	VPSIGNB      256(R10), Y14, Y15
+	VPABSB       256(R11), Y12
+	VPABSB       288(R11), Y13
+	VPBROADCASTD 8(R10), Y14
+	VPSIGNB      256(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      288(R10), Y14, Y15
+	VPSIGNB      288(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 136(R9), Y14
-	VPSIGNB      256(R10), Y14, Y15
+	VPBROADCASTD 136(R10), Y14
+	VPSIGNB      256(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      288(R10), Y14, Y15
+	VPSIGNB      288(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 264(R9), Y14
-	VPSIGNB      256(R10), Y14, Y15
+	VPBROADCASTD 264(R10), Y14
+	VPSIGNB      256(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      288(R10), Y14, Y15
+	VPSIGNB      288(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	VPABSB       384(R10), Y12
-	VPABSB       416(R10), Y13
-	VPBROADCASTD 12(R9), Y14
-	VPSIGNB      384(R10), Y14, Y15
+	VPABSB       384(R11), Y12
+	VPABSB       416(R11), Y13
+	VPBROADCASTD 12(R10), Y14
+	VPSIGNB      384(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      416(R10), Y14, Y15
+	VPSIGNB      416(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 140(R9), Y14
-	VPSIGNB      384(R10), Y14, Y15
+	VPBROADCASTD 140(R10), Y14
+	VPSIGNB      384(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      416(R10), Y14, Y15
+	VPSIGNB      416(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 268(R9), Y14
-	VPSIGNB      384(R10), Y14, Y15
+	VPBROADCASTD 268(R10), Y14
+	VPSIGNB      384(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      416(R10), Y14, Y15
+	VPSIGNB      416(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	VPABSB       512(R10), Y12
-	VPABSB       544(R10), Y13
-	VPBROADCASTD 16(R9), Y14
-	VPSIGNB      512(R10), Y14, Y15
+	VPABSB       512(R11), Y12
+	VPABSB       544(R11), Y13
+	VPBROADCASTD 16(R10), Y14
+	VPSIGNB      512(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      544(R10), Y14, Y15
+	VPSIGNB      544(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 144(R9), Y14
-	VPSIGNB      512(R10), Y14, Y15
+	VPBROADCASTD 144(R10), Y14
+	VPSIGNB      512(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      544(R10), Y14, Y15
+	VPSIGNB      544(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 272(R9), Y14
-	VPSIGNB      512(R10), Y14, Y15
+	VPBROADCASTD 272(R10), Y14
+	VPSIGNB      512(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      544(R10), Y14, Y15
+	VPSIGNB      544(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	VPABSB       640(R10), Y12
-	VPABSB       672(R10), Y13
-	VPBROADCASTD 20(R9), Y14
-	VPSIGNB      640(R10), Y14, Y15
+	VPABSB       640(R11), Y12
+	VPABSB       672(R11), Y13
+	VPBROADCASTD 20(R10), Y14
+	VPSIGNB      640(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      672(R10), Y14, Y15
+	VPSIGNB      672(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 148(R9), Y14
-	VPSIGNB      640(R10), Y14, Y15
+	VPBROADCASTD 148(R10), Y14
+	VPSIGNB      640(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      672(R10), Y14, Y15
+	VPSIGNB      672(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 276(R9), Y14
-	VPSIGNB      640(R10), Y14, Y15
+	VPBROADCASTD 276(R10), Y14
+	VPSIGNB      640(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      672(R10), Y14, Y15
+	VPSIGNB      672(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	VPABSB       768(R10), Y12
-	VPABSB       800(R10), Y13
-	VPBROADCASTD 24(R9), Y14
-	VPSIGNB      768(R10), Y14, Y15
+	VPABSB       768(R11), Y12
+	VPABSB       800(R11), Y13
+	VPBROADCASTD 24(R10), Y14
+	VPSIGNB      768(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      800(R10), Y14, Y15
+	VPSIGNB      800(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 152(R9), Y14
-	VPSIGNB      768(R10), Y14, Y15
+	VPBROADCASTD 152(R10), Y14
+	VPSIGNB      768(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      800(R10), Y14, Y15
+	VPSIGNB      800(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 280(R9), Y14
-	VPSIGNB      768(R10), Y14, Y15
+	VPBROADCASTD 280(R10), Y14
+	VPSIGNB      768(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      800(R10), Y14, Y15
+	VPSIGNB      800(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	VPABSB       896(R10), Y12
-	VPABSB       928(R10), Y13
-	VPBROADCASTD 28(R9), Y14
-	VPSIGNB      896(R10), Y14, Y15
+	VPABSB       896(R11), Y12
+	VPABSB       928(R11), Y13
+	VPBROADCASTD 28(R10), Y14
+	VPSIGNB      896(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      928(R10), Y14, Y15
+	VPSIGNB      928(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 156(R9), Y14
-	VPSIGNB      896(R10), Y14, Y15
+	VPBROADCASTD 156(R10), Y14
+	VPSIGNB      896(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      928(R10), Y14, Y15
+	VPSIGNB      928(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPBROADCASTD 284(R9), Y14
-	VPSIGNB      896(R10), Y14, Y15
+	VPBROADCASTD 284(R10), Y14
+	VPSIGNB      896(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y4, Y4
-	VPSIGNB      928(R10), Y14, Y15
+	VPSIGNB      928(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y5, Y5
-	ADDQ         $+32, R9
-	ADDQ         $+1024, R10
-	DECQ         R12
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	PREFETCHT1   128(SI)
+	PREFETCHT1   192(SI)
+	PREFETCHT1   256(SI)
+	PREFETCHT1   320(SI)
+	PREFETCHT1   384(SI)
+	PREFETCHT1   448(SI)
+	ADDQ         $+512, SI
+	ADDQ         $+32, R10
+	ADDQ         $+1024, R11
+	DECQ         R13
 	JNZ          loop20
-	VBROADCASTSS 640(R9), Y14
+	VBROADCASTSS 640(R10), Y14
 	VCVTDQ2PS    Y0, Y0
 	VFMADD213PS  (DI), Y14, Y0
 	VMOVUPS      Y0, (DI)
 	VCVTDQ2PS    Y1, Y1
 	VFMADD213PS  32(DI), Y14, Y1
 	VMOVUPS      Y1, 32(DI)
-	VBROADCASTSS 644(R9), Y14
+	VBROADCASTSS 644(R10), Y14
 	VCVTDQ2PS    Y2, Y2
 	VFMADD213PS  64(DI), Y14, Y2
 	VMOVUPS      Y2, 64(DI)
 	VCVTDQ2PS    Y3, Y3
 	VFMADD213PS  96(DI), Y14, Y3
 	VMOVUPS      Y3, 96(DI)
-	VBROADCASTSS 648(R9), Y14
+	VBROADCASTSS 648(R10), Y14
 	VCVTDQ2PS    Y4, Y4
 	VFMADD213PS  128(DI), Y14, Y4
 	VMOVUPS      Y4, 128(DI)
 	VCVTDQ2PS    Y5, Y5
 	VFMADD213PS  160(DI), Y14, Y5
 	VMOVUPS      Y5, 160(DI)
-	ADDQ         $+672, R9
-	DECQ         R11
+	ADDQ         $+672, R10
+	DECQ         R12
 	JNZ          loop19
-	MOVQ         panel_base+72(FP), R9
-	MOVQ         CX, R10
-	MOVQ         DX, R11
-	ADDQ         AX, R9
+	MOVQ         panel_base+72(FP), R10
+	MOVQ         CX, R11
+	MOVQ         DX, R12
 	ADDQ         AX, R10
 	ADDQ         AX, R11
-	VMOVUPS      (R9), Y12
-	VMOVUPS      128(R9), Y0
+	ADDQ         AX, R12
+	VMOVUPS      (R10), Y12
+	VMOVUPS      128(R10), Y0
 	VFMADD231PS  (DI), Y12, Y0
-	VADDPS       (R11), Y0, Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y13
-	VMOVUPS      160(R9), Y1
+	VADDPS       (R12), Y0, Y0
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      32(R10), Y13
+	VMOVUPS      160(R10), Y1
 	VFMADD231PS  32(DI), Y13, Y1
-	VADDPS       32(R11), Y1, Y1
-	VMOVUPS      Y1, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y2
+	VADDPS       32(R12), Y1, Y1
+	VMOVUPS      Y1, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y2
 	VFMADD231PS  64(DI), Y12, Y2
-	VADDPS       (R11), Y2, Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      160(R9), Y3
+	VADDPS       (R12), Y2, Y2
+	VMOVUPS      Y2, (R11)
+	VMOVUPS      160(R10), Y3
 	VFMADD231PS  96(DI), Y13, Y3
-	VADDPS       32(R11), Y3, Y3
-	VMOVUPS      Y3, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y4
+	VADDPS       32(R12), Y3, Y3
+	VMOVUPS      Y3, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y4
 	VFMADD231PS  128(DI), Y12, Y4
-	VADDPS       (R11), Y4, Y4
-	VMOVUPS      Y4, (R10)
-	VMOVUPS      160(R9), Y5
+	VADDPS       (R12), Y4, Y4
+	VMOVUPS      Y4, (R11)
+	VMOVUPS      160(R10), Y5
 	VFMADD231PS  160(DI), Y13, Y5
-	VADDPS       32(R11), Y5, Y5
-	VMOVUPS      Y5, 32(R10)
-	MOVQ         outStride+136(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R10
-	MOVQ         residualStride+144(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R11
+	VADDPS       32(R12), Y5, Y5
+	VMOVUPS      Y5, 32(R11)
+	MOVQ         outStride+136(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R11
+	MOVQ         residualStride+144(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R12
 	ADDQ         $+64, AX
-	DECQ         SI
+	DECQ         R9
 	JNZ          loop18
 	ADDQ         tileStride+152(FP), BX
 	MOVQ         outStride+136(FP), AX
@@ -10052,7 +10214,7 @@ loop21:
 	CMPQ R8, $+2
 	JL   end22
 	XORQ AX, AX
-	MOVQ $0x00000002, SI
+	MOVQ $0x00000002, R9
 
 loop23:
 	VPXOR   X15, X15, X15
@@ -10060,239 +10222,248 @@ loop23:
 	VMOVUPS Y15, 32(DI)
 	VMOVUPS Y15, 64(DI)
 	VMOVUPS Y15, 96(DI)
-	MOVQ    BX, R9
-	MOVQ    panel_base+72(FP), R10
-	LEAQ    256(R10)(AX*1), R10
-	MOVQ    blocks+128(FP), R11
+	MOVQ    BX, R10
+	MOVQ    panel_base+72(FP), R11
+	LEAQ    256(R11)(AX*1), R11
+	MOVQ    blocks+128(FP), R12
 
 loop24:
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
 	VPXOR X2, X2, X2
 	VPXOR X3, X3, X3
-	ADDQ  $+128, R10
-	MOVQ  $0x00000004, R12
+	ADDQ  $+128, R11
+	MOVQ  $0x00000004, R13
 
 loop25:
-	VPABSB       (R10), Y12
-	VPABSB       32(R10), Y13
-	VPBROADCASTD (R9), Y14
-	VPSIGNB      (R10), Y14, Y15
+	VPABSB       (R11), Y12
+	VPABSB       32(R11), Y13
+	VPBROADCASTD (R10), Y14
+	VPSIGNB      (R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      32(R10), Y14, Y15
+	VPSIGNB      32(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 128(R9), Y14
-	VPSIGNB      (R10), Y14, Y15
+	VPBROADCASTD 128(R10), Y14
+	VPSIGNB      (R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      32(R10), Y14, Y15
+	VPSIGNB      32(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPABSB       128(R10), Y12
-	VPABSB       160(R10), Y13
-	VPBROADCASTD 4(R9), Y14
-	VPSIGNB      128(R10), Y14, Y15
+	VPABSB       128(R11), Y12
+	VPABSB       160(R11), Y13
+	VPBROADCASTD 4(R10), Y14
+	VPSIGNB      128(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      160(R10), Y14, Y15
+	VPSIGNB      160(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 132(R9), Y14
-	VPSIGNB      128(R10), Y14, Y15
+	VPBROADCASTD 132(R10), Y14
+	VPSIGNB      128(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      160(R10), Y14, Y15
+	VPSIGNB      160(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPABSB       256(R10), Y12
-	VPABSB       288(R10), Y13
-	VPBROADCASTD 8(R9), Y14
-	VPSIGNB      256(R10), Y14, Y15
+	VPABSB       256(R11), Y12
+	VPABSB       288(R11), Y13
+	VPBROADCASTD 8(R10), Y14
+	VPSIGNB      256(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      288(R10), Y14, Y15
+	VPSIGNB      288(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 136(R9), Y14
-	VPSIGNB      256(R10), Y14, Y15
+	VPBROADCASTD 136(R10), Y14
+	VPSIGNB      256(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      288(R10), Y14, Y15
+	VPSIGNB      288(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPABSB       384(R10), Y12
-	VPABSB       416(R10), Y13
-	VPBROADCASTD 12(R9), Y14
-	VPSIGNB      384(R10), Y14, Y15
+	VPABSB       384(R11), Y12
+	VPABSB       416(R11), Y13
+	VPBROADCASTD 12(R10), Y14
+	VPSIGNB      384(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      416(R10), Y14, Y15
+	VPSIGNB      416(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 140(R9), Y14
-	VPSIGNB      384(R10), Y14, Y15
+	VPBROADCASTD 140(R10), Y14
+	VPSIGNB      384(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      416(R10), Y14, Y15
+	VPSIGNB      416(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPABSB       512(R10), Y12
-	VPABSB       544(R10), Y13
-	VPBROADCASTD 16(R9), Y14
-	VPSIGNB      512(R10), Y14, Y15
+	VPABSB       512(R11), Y12
+	VPABSB       544(R11), Y13
+	VPBROADCASTD 16(R10), Y14
+	VPSIGNB      512(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      544(R10), Y14, Y15
+	VPSIGNB      544(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 144(R9), Y14
-	VPSIGNB      512(R10), Y14, Y15
+	VPBROADCASTD 144(R10), Y14
+	VPSIGNB      512(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      544(R10), Y14, Y15
+	VPSIGNB      544(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPABSB       640(R10), Y12
-	VPABSB       672(R10), Y13
-	VPBROADCASTD 20(R9), Y14
-	VPSIGNB      640(R10), Y14, Y15
+	VPABSB       640(R11), Y12
+	VPABSB       672(R11), Y13
+	VPBROADCASTD 20(R10), Y14
+	VPSIGNB      640(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      672(R10), Y14, Y15
+	VPSIGNB      672(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 148(R9), Y14
-	VPSIGNB      640(R10), Y14, Y15
+	VPBROADCASTD 148(R10), Y14
+	VPSIGNB      640(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      672(R10), Y14, Y15
+	VPSIGNB      672(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPABSB       768(R10), Y12
-	VPABSB       800(R10), Y13
-	VPBROADCASTD 24(R9), Y14
-	VPSIGNB      768(R10), Y14, Y15
+	VPABSB       768(R11), Y12
+	VPABSB       800(R11), Y13
+	VPBROADCASTD 24(R10), Y14
+	VPSIGNB      768(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      800(R10), Y14, Y15
+	VPSIGNB      800(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 152(R9), Y14
-	VPSIGNB      768(R10), Y14, Y15
+	VPBROADCASTD 152(R10), Y14
+	VPSIGNB      768(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      800(R10), Y14, Y15
+	VPSIGNB      800(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	VPABSB       896(R10), Y12
-	VPABSB       928(R10), Y13
-	VPBROADCASTD 28(R9), Y14
-	VPSIGNB      896(R10), Y14, Y15
+	VPABSB       896(R11), Y12
+	VPABSB       928(R11), Y13
+	VPBROADCASTD 28(R10), Y14
+	VPSIGNB      896(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      928(R10), Y14, Y15
+	VPSIGNB      928(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPBROADCASTD 156(R9), Y14
-	VPSIGNB      896(R10), Y14, Y15
+	VPBROADCASTD 156(R10), Y14
+	VPSIGNB      896(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y2, Y2
-	VPSIGNB      928(R10), Y14, Y15
+	VPSIGNB      928(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y3, Y3
-	ADDQ         $+32, R9
-	ADDQ         $+1024, R10
-	DECQ         R12
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	PREFETCHT1   128(SI)
+	PREFETCHT1   192(SI)
+	PREFETCHT1   256(SI)
+	PREFETCHT1   320(SI)
+	PREFETCHT1   384(SI)
+	PREFETCHT1   448(SI)
+	ADDQ         $+512, SI
+	ADDQ         $+32, R10
+	ADDQ         $+1024, R11
+	DECQ         R13
 	JNZ          loop25
-	VBROADCASTSS 640(R9), Y14
+	VBROADCASTSS 640(R10), Y14
 	VCVTDQ2PS    Y0, Y0
 	VFMADD213PS  (DI), Y14, Y0
 	VMOVUPS      Y0, (DI)
 	VCVTDQ2PS    Y1, Y1
 	VFMADD213PS  32(DI), Y14, Y1
 	VMOVUPS      Y1, 32(DI)
-	VBROADCASTSS 644(R9), Y14
+	VBROADCASTSS 644(R10), Y14
 	VCVTDQ2PS    Y2, Y2
 	VFMADD213PS  64(DI), Y14, Y2
 	VMOVUPS      Y2, 64(DI)
 	VCVTDQ2PS    Y3, Y3
 	VFMADD213PS  96(DI), Y14, Y3
 	VMOVUPS      Y3, 96(DI)
-	ADDQ         $+672, R9
-	DECQ         R11
+	ADDQ         $+672, R10
+	DECQ         R12
 	JNZ          loop24
-	MOVQ         panel_base+72(FP), R9
-	MOVQ         CX, R10
-	MOVQ         DX, R11
-	ADDQ         AX, R9
+	MOVQ         panel_base+72(FP), R10
+	MOVQ         CX, R11
+	MOVQ         DX, R12
 	ADDQ         AX, R10
 	ADDQ         AX, R11
-	VMOVUPS      (R9), Y12
-	VMOVUPS      128(R9), Y0
+	ADDQ         AX, R12
+	VMOVUPS      (R10), Y12
+	VMOVUPS      128(R10), Y0
 	VFMADD231PS  (DI), Y12, Y0
-	VADDPS       (R11), Y0, Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y13
-	VMOVUPS      160(R9), Y1
+	VADDPS       (R12), Y0, Y0
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      32(R10), Y13
+	VMOVUPS      160(R10), Y1
 	VFMADD231PS  32(DI), Y13, Y1
-	VADDPS       32(R11), Y1, Y1
-	VMOVUPS      Y1, 32(R10)
-	MOVQ         outStride+136(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R10
-	MOVQ         residualStride+144(FP), R12
-	IMUL3Q       $0x04, R12, R12
-	ADDQ         R12, R11
-	VMOVUPS      128(R9), Y2
+	VADDPS       32(R12), Y1, Y1
+	VMOVUPS      Y1, 32(R11)
+	MOVQ         outStride+136(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R11
+	MOVQ         residualStride+144(FP), R13
+	IMUL3Q       $0x04, R13, R13
+	ADDQ         R13, R12
+	VMOVUPS      128(R10), Y2
 	VFMADD231PS  64(DI), Y12, Y2
-	VADDPS       (R11), Y2, Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      160(R9), Y3
+	VADDPS       (R12), Y2, Y2
+	VMOVUPS      Y2, (R11)
+	VMOVUPS      160(R10), Y3
 	VFMADD231PS  96(DI), Y13, Y3
-	VADDPS       32(R11), Y3, Y3
-	VMOVUPS      Y3, 32(R10)
-	MOVQ         outStride+136(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R10
-	MOVQ         residualStride+144(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R11
+	VADDPS       32(R12), Y3, Y3
+	VMOVUPS      Y3, 32(R11)
+	MOVQ         outStride+136(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R11
+	MOVQ         residualStride+144(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R12
 	ADDQ         $+64, AX
-	DECQ         SI
+	DECQ         R9
 	JNZ          loop23
 	ADDQ         tileStride+152(FP), BX
 	MOVQ         outStride+136(FP), AX
@@ -10309,150 +10480,159 @@ loop26:
 	CMPQ R8, $+1
 	JL   end27
 	XORQ AX, AX
-	MOVQ $0x00000002, SI
+	MOVQ $0x00000002, R9
 
 loop28:
 	VPXOR   X15, X15, X15
 	VMOVUPS Y15, (DI)
 	VMOVUPS Y15, 32(DI)
-	MOVQ    BX, R9
-	MOVQ    panel_base+72(FP), R10
-	LEAQ    256(R10)(AX*1), R10
-	MOVQ    blocks+128(FP), R11
+	MOVQ    BX, R10
+	MOVQ    panel_base+72(FP), R11
+	LEAQ    256(R11)(AX*1), R11
+	MOVQ    blocks+128(FP), R12
 
 loop29:
 	VPXOR X0, X0, X0
 	VPXOR X1, X1, X1
-	ADDQ  $+128, R10
-	MOVQ  $0x00000004, R12
+	ADDQ  $+128, R11
+	MOVQ  $0x00000004, R13
 
 loop30:
-	VPABSB       (R10), Y12
-	VPABSB       32(R10), Y13
-	VPBROADCASTD (R9), Y14
-	VPSIGNB      (R10), Y14, Y15
+	VPABSB       (R11), Y12
+	VPABSB       32(R11), Y13
+	VPBROADCASTD (R10), Y14
+	VPSIGNB      (R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      32(R10), Y14, Y15
+	VPSIGNB      32(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPABSB       128(R10), Y12
-	VPABSB       160(R10), Y13
-	VPBROADCASTD 4(R9), Y14
-	VPSIGNB      128(R10), Y14, Y15
+	VPABSB       128(R11), Y12
+	VPABSB       160(R11), Y13
+	VPBROADCASTD 4(R10), Y14
+	VPSIGNB      128(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      160(R10), Y14, Y15
+	VPSIGNB      160(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPABSB       256(R10), Y12
-	VPABSB       288(R10), Y13
-	VPBROADCASTD 8(R9), Y14
-	VPSIGNB      256(R10), Y14, Y15
+	VPABSB       256(R11), Y12
+	VPABSB       288(R11), Y13
+	VPBROADCASTD 8(R10), Y14
+	VPSIGNB      256(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      288(R10), Y14, Y15
+	VPSIGNB      288(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPABSB       384(R10), Y12
-	VPABSB       416(R10), Y13
-	VPBROADCASTD 12(R9), Y14
-	VPSIGNB      384(R10), Y14, Y15
+	VPABSB       384(R11), Y12
+	VPABSB       416(R11), Y13
+	VPBROADCASTD 12(R10), Y14
+	VPSIGNB      384(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      416(R10), Y14, Y15
+	VPSIGNB      416(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPABSB       512(R10), Y12
-	VPABSB       544(R10), Y13
-	VPBROADCASTD 16(R9), Y14
-	VPSIGNB      512(R10), Y14, Y15
+	VPABSB       512(R11), Y12
+	VPABSB       544(R11), Y13
+	VPBROADCASTD 16(R10), Y14
+	VPSIGNB      512(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      544(R10), Y14, Y15
+	VPSIGNB      544(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPABSB       640(R10), Y12
-	VPABSB       672(R10), Y13
-	VPBROADCASTD 20(R9), Y14
-	VPSIGNB      640(R10), Y14, Y15
+	VPABSB       640(R11), Y12
+	VPABSB       672(R11), Y13
+	VPBROADCASTD 20(R10), Y14
+	VPSIGNB      640(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      672(R10), Y14, Y15
+	VPSIGNB      672(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPABSB       768(R10), Y12
-	VPABSB       800(R10), Y13
-	VPBROADCASTD 24(R9), Y14
-	VPSIGNB      768(R10), Y14, Y15
+	VPABSB       768(R11), Y12
+	VPABSB       800(R11), Y13
+	VPBROADCASTD 24(R10), Y14
+	VPSIGNB      768(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      800(R10), Y14, Y15
+	VPSIGNB      800(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	VPABSB       896(R10), Y12
-	VPABSB       928(R10), Y13
-	VPBROADCASTD 28(R9), Y14
-	VPSIGNB      896(R10), Y14, Y15
+	VPABSB       896(R11), Y12
+	VPABSB       928(R11), Y13
+	VPBROADCASTD 28(R10), Y14
+	VPSIGNB      896(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y12, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y0, Y0
-	VPSIGNB      928(R10), Y14, Y15
+	VPSIGNB      928(R11), Y14, Y15
 	VPMADDUBSW   Y15, Y13, Y15
 	VPMADDWD     384(DI), Y15, Y15
 	VPADDD       Y15, Y1, Y1
-	ADDQ         $+32, R9
-	ADDQ         $+1024, R10
-	DECQ         R12
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	PREFETCHT1   128(SI)
+	PREFETCHT1   192(SI)
+	PREFETCHT1   256(SI)
+	PREFETCHT1   320(SI)
+	PREFETCHT1   384(SI)
+	PREFETCHT1   448(SI)
+	ADDQ         $+512, SI
+	ADDQ         $+32, R10
+	ADDQ         $+1024, R11
+	DECQ         R13
 	JNZ          loop30
-	VBROADCASTSS 640(R9), Y14
+	VBROADCASTSS 640(R10), Y14
 	VCVTDQ2PS    Y0, Y0
 	VFMADD213PS  (DI), Y14, Y0
 	VMOVUPS      Y0, (DI)
 	VCVTDQ2PS    Y1, Y1
 	VFMADD213PS  32(DI), Y14, Y1
 	VMOVUPS      Y1, 32(DI)
-	ADDQ         $+672, R9
-	DECQ         R11
+	ADDQ         $+672, R10
+	DECQ         R12
 	JNZ          loop29
-	MOVQ         panel_base+72(FP), R9
-	MOVQ         CX, R10
-	MOVQ         DX, R11
-	ADDQ         AX, R9
+	MOVQ         panel_base+72(FP), R10
+	MOVQ         CX, R11
+	MOVQ         DX, R12
 	ADDQ         AX, R10
 	ADDQ         AX, R11
-	VMOVUPS      (R9), Y12
-	VMOVUPS      128(R9), Y0
+	ADDQ         AX, R12
+	VMOVUPS      (R10), Y12
+	VMOVUPS      128(R10), Y0
 	VFMADD231PS  (DI), Y12, Y0
-	VADDPS       (R11), Y0, Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      32(R9), Y13
-	VMOVUPS      160(R9), Y1
+	VADDPS       (R12), Y0, Y0
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      32(R10), Y13
+	VMOVUPS      160(R10), Y1
 	VFMADD231PS  32(DI), Y13, Y1
-	VADDPS       32(R11), Y1, Y1
-	VMOVUPS      Y1, 32(R10)
-	MOVQ         outStride+136(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R10
-	MOVQ         residualStride+144(FP), R9
-	IMUL3Q       $0x04, R9, R9
-	ADDQ         R9, R11
+	VADDPS       32(R12), Y1, Y1
+	VMOVUPS      Y1, 32(R11)
+	MOVQ         outStride+136(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R11
+	MOVQ         residualStride+144(FP), R10
+	IMUL3Q       $0x04, R10, R10
+	ADDQ         R10, R12
 	ADDQ         $+64, AX
-	DECQ         SI
+	DECQ         R9
 	JNZ          loop28
 	ADDQ         tileStride+152(FP), BX
 	MOVQ         outStride+136(FP), AX

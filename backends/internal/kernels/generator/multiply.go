@@ -142,12 +142,18 @@ func (m *multiplier) block(height int, x, weights reg.Register) {
 	advance(x, m.blockBytes()-m.rowBytes())
 }
 
-// prefetch asks for the weights that come next. Six whole tiles fetch more than a panel between them.
+// prefetch asks for the weights that come next. Six whole tiles fetch about a panel between them.
+//
+// A lower tile is the last, and may be the only one. It fetches as much as it reads, where that takes two passes over the
+// panel: the processor's own prefetching does badly with every other line.
 func (m *multiplier) prefetch(height int) {
-	if height < tileRows {
-		return
-	}
 	lines := 3 * m.bytes / 64
+	if height < tileRows {
+		if m.target == avx512 {
+			return
+		}
+		lines = unrolledSteps
+	}
 	for line := range lines {
 		asm.PREFETCHT1(at(m.ahead, 64*line))
 	}
