@@ -7,7 +7,9 @@ package kernels
 //
 // Int16 scales by Euclidean norms: a block of the input has a norm of at most 32,764 once rounded, and a block of the
 // weights one of at most 65,507. By the Cauchy-Schwarz inequality their product fits an int32, whatever the data.
-// Int8 scales by the largest element, and its sums are far from that limit.
+//
+// Int8 scales by the largest element, and its sums are far from that limit. Two neighbouring weights add up to 128 at
+// most, since AVX2 sums their products with unsigned bytes in 16 bits.
 type Format int
 
 // The formats. Their numbers are written into graphs.
@@ -43,18 +45,20 @@ type layout struct {
 	// blockSize is the number of inputs in a block, and numberBytes the size of one.
 	blockSize, numberBytes int
 	// offsetBytes come before the steps of each block of a panel. They hold the int32 from which each output's sum starts
-	// where the instruction takes the input as unsigned, which is 128 higher.
+	// in assembly, whose instructions take the input as unsigned, and so 128 higher.
 	offsetBytes int
 	// inputLimit is what a block of the input is scaled to: its norm, or its largest element.
 	inputLimit float32
 	// weightLimit bounds a weight, and weightNormLimit the norm of a block of them.
 	weightLimit, weightNormLimit float64
+	// boundsPairs has weightLimit bound the sum of each pair of weights too.
+	boundsPairs bool
 }
 
 var layouts = [...]layout{
 	FP32:  {blockSize: 1, numberBytes: 4},
 	Int16: {blockSize: 32, numberBytes: 2, inputLimit: 32760, weightLimit: 32766, weightNormLimit: 65500},
-	Int8:  {blockSize: 128, numberBytes: 1, offsetBytes: stepBytes, inputLimit: 127, weightLimit: 127, weightNormLimit: 65500},
+	Int8:  {blockSize: 128, numberBytes: 1, offsetBytes: stepBytes, inputLimit: 127, weightLimit: 127, weightNormLimit: 65500, boundsPairs: true},
 }
 
 func (l layout) blocks(in int) int { return ceilDiv(in, l.blockSize) }

@@ -2,7 +2,7 @@ package kernels
 
 import "golang.org/x/sys/cpu"
 
-// unsigned turns signed bytes into ones that are 128 higher, as VNNI takes them.
+// unsigned turns signed bytes into ones that are 128 higher, as the instructions take them.
 const unsigned = 0x80808080
 
 // detect heeds GODEBUG, in which cpu.avx512f=off or cpu.avxvnni=off hides a feature.
@@ -14,6 +14,7 @@ func detect() (sets []*InstructionSet) {
 		Name:           "AVX2",
 		quantize:       [3]quantizer{Int16: quantizeInt16AVX2, Int8: quantizeInt8AVX2},
 		multiply:       [3]multiplier{Int16: multiplyInt16AVX2, Int8: multiplyInt8AVX2},
+		int8Flip:       unsigned,
 		multiplyFloats: multiplyFloatsAVX2,
 		gelu:           geluAVX2,
 		relu:           reluAVX2,
@@ -29,7 +30,6 @@ func detect() (sets []*InstructionSet) {
 		set := avx2
 		set.Name = "AVX-512 VNNI"
 		set.multiply = [3]multiplier{Int16: multiplyInt16AVX512, Int8: multiplyInt8AVX512}
-		set.int8Flip = unsigned
 		set.quantize = [3]quantizer{Int16: quantizeInt16AVX512, Int8: quantizeInt8AVX512}
 		set.multiplyFloats = multiplyFloatsAVX512
 		set.gelu = geluAVX512
@@ -42,7 +42,6 @@ func detect() (sets []*InstructionSet) {
 		set := avx2
 		set.Name = "AVX-VNNI"
 		set.multiply = [3]multiplier{Int16: multiplyInt16AVXVNNI, Int8: multiplyInt8AVXVNNI}
-		set.int8Flip = unsigned
 		sets = append(sets, &set)
 	}
 	return append(sets, &avx2)

@@ -134,6 +134,21 @@ func TestNoInputOverflowsASum(t *testing.T) {
 	}
 }
 
+// AVX2 saturates the sum of two products of bytes, which is largest where all of them have one sign.
+func TestNoPairOfBytesSaturates(t *testing.T) {
+	const in = 128
+	ones := slices.Repeat([]float32{1}, in)
+	w := Weights{In: in, Out: 2, Values: slices.Concat(ones, slices.Repeat([]float32{-1}, in))}
+	l := newLinear(t, Int8, w, Identity)
+	want := runLinear(portable, l, ones, nil, Threads{})
+	if d := distance(want, []float64{in, -in}); !(d < 0.01) {
+		t.Errorf("the twin gives %v", want)
+	}
+	for _, set := range supported {
+		sameBits(t, set.Name, runLinear(set, l, ones, nil, Threads{}), want)
+	}
+}
+
 func TestLinearKeepsItsPrecisionAtAnyMagnitude(t *testing.T) {
 	random := newRandom()
 	w := Weights{In: 160, Out: 40, Values: normal(random, 160*40)}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"runtime"
+	"slices"
 	"sync"
 )
 
@@ -146,6 +147,13 @@ func (p packer) chooseSteps() (steps [panelWidth]float64) {
 		}
 		for column, sum := range squares {
 			steps[column] = max(steps[column], math.Sqrt(sum)/p.weightNormLimit)
+		}
+	}
+	if p.boundsPairs {
+		for pair := range slices.Chunk(p.rows, 2) {
+			for column := range largest {
+				largest[column] = max(largest[column], math.Float32bits(pair[0][column]+pair[1][column])&math.MaxInt32)
+			}
 		}
 	}
 	for column, bits := range largest {

@@ -113,7 +113,7 @@ func skipRows(address reg.Register, stride string, rows int) {
 // block sums one block in integers, and adds that to the totals at each row's scale. It moves x and weights on.
 func (m *multiplier) block(height int, x, weights reg.Register) {
 	for i := range 2 * height {
-		if m.offsetBytes > 0 && m.hasVNNI {
+		if m.offsetBytes > 0 {
 			asm.VMOVUPS(at(weights, i%2*m.bytes), m.sum(i/2, i%2))
 		} else {
 			zero(m.sum(i/2, i%2))
@@ -172,22 +172,18 @@ func (m *multiplier) addToTotal(sum, scale reg.VecPhysical, total operand.Op) {
 
 func (m *multiplier) step(height int, x, weights operand.Mem) {
 	for side := range 2 {
-		if m.format == int8Format && !m.hasVNNI {
-			asm.VPABSB(weights.Offset(side*m.bytes), m.vector(firstWeights+side))
-		} else {
-			asm.VMOVUPS(weights.Offset(side*m.bytes), m.vector(firstWeights+side))
-		}
+		asm.VMOVUPS(weights.Offset(side*m.bytes), m.vector(firstWeights+side))
 	}
 	for row := range height {
 		asm.VPBROADCASTD(x.Offset(row*m.rowBytes()), m.vector(rowRegister))
 		for side := range 2 {
-			m.addProducts(m.sum(row, side), m.vector(firstWeights+side), weights.Offset(side*m.bytes))
+			m.addProducts(m.sum(row, side), m.vector(firstWeights+side))
 		}
 	}
 }
 
 // addProducts adds to each lane of sum the products of that lane's weights with the four bytes in rowRegister.
-func (m *multiplier) addProducts(sum, weights reg.VecPhysical, inMemory operand.Mem) {
+func (m *multiplier) addProducts(sum, weights reg.VecPhysical) {
 	x := m.vector(rowRegister)
 	products := m.vector(spare)
 	isInt16 := m.format == int16Format
@@ -203,9 +199,8 @@ func (m *multiplier) addProducts(sum, weights reg.VecPhysical, inMemory operand.
 	case isInt16:
 		asm.VPMADDWD(weights, x, products)
 		asm.VPADDD(products, sum, sum)
-	default: // the weights' signs move to x, so that no pair of products outgrows 16 bits
-		asm.VPSIGNB(inMemory, x, products)
-		asm.VPMADDUBSW(products, weights, products)
+	default: // the format keeps each pair of products within 16 bits
+		asm.VPMADDUBSW(weights, x, products)
 		asm.VPMADDWD(m.ones(), products, products)
 		asm.VPADDD(products, sum, sum)
 	}
