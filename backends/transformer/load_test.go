@@ -116,8 +116,10 @@ func TestCheckNeedsOnlyTheConfigFile(t *testing.T) {
 
 func TestLoadsWithoutATemporaryFolder(t *testing.T) {
 	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "missing"))
-	if fromPyTorch, _ := distance(t, "bert-qa", ""); !(fromPyTorch <= 5e-5) {
-		t.Errorf("%.2g from PyTorch", fromPyTorch)
+	for precision, limit := range map[string]float64{"fp32": 5e-5, "auto": 3e-3} {
+		if fromPyTorch, _ := distance(t, "bert-qa", "precision: "+precision); !(fromPyTorch <= limit) {
+			t.Errorf("%s is %.2g from PyTorch", precision, fromPyTorch)
+		}
 	}
 }
 

@@ -108,14 +108,14 @@ func TestAnswersAsPyTorchDoes(t *testing.T) {
 		models = append(models, family+"-embedding", family+"-sequence", family+"-token", family+"-qa")
 	}
 	// Random weights only 8 wide magnify rounding. The tests in e2e hold fp16 and int8 to a real model.
-	for precision, limits := range map[string][2]float64{"fp32": {5e-5, 1e-5}, "fp16": {0.02, 0.01}, "int8": {0.35, 1e-5}} {
+	for precision, limits := range map[string][2]float64{"fp32": {5e-5, 1e-5}, "auto": {3e-3, 1e-5}, "fp16": {0.02, 0.01}, "int8": {0.35, 1e-5}} {
 		for _, model := range models {
 			t.Run(precision+"/"+model, func(t *testing.T) {
 				fromPyTorch, fromAlone := distance(t, model, "precision: "+precision)
 				if !(fromPyTorch <= limits[0] && fromAlone <= limits[1]) {
 					t.Errorf("%.2g from PyTorch and %.2g from the row alone, want at most %v", fromPyTorch, fromAlone, limits)
 				}
-				if precision != "fp32" && fromPyTorch < 5e-5 {
+				if precision != "fp32" && precision != "auto" && fromPyTorch < 5e-5 {
 					t.Errorf("only %.2g from PyTorch, so the precision had no effect", fromPyTorch)
 				}
 			})
@@ -163,7 +163,8 @@ func TestHeadKeyOverridesTheArchitecture(t *testing.T) {
 	row := references(t, "bert-sequence")[2]
 	request, _ := json.Marshal(row.Inputs)
 	reply, _ := json.Marshal(row.Outputs)
-	dagtest.Expect(t, dagtest.Open(t, config(folder, "head: sequence_classification", "logits"), kind), string(request), string(reply))
+	classifier := dagtest.Open(t, config(folder, "head: sequence_classification, precision: fp32", "logits"), kind)
+	dagtest.Expect(t, classifier, string(request), string(reply))
 	dagtest.Open(t, config(folder, "head: embedding", "last_hidden_state"), kind)
 	_, err = dagtest.Load(t, config(folder, "head: question_answering", "end_logits"), kind)
 	dagtest.ExpectError(t, err, `no tensor "qa_outputs.weight"`)

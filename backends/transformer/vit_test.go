@@ -26,7 +26,7 @@ func TestViTAnswersAsPyTorchDoes(t *testing.T) {
 		for _, r := range recorded {
 			rows = append(rows, dagtest.Example{In: string(r.Row), Out: string(r.Answer)})
 		}
-		for precision, tolerance := range map[string]float64{"fp32": 5e-5, "fp16": 0.02, "int8": 0.35} {
+		for precision, tolerance := range map[string]float64{"fp32": 5e-5, "auto": 3e-3, "fp16": 0.02, "int8": 0.35} {
 			t.Run(model+"/"+precision, func(t *testing.T) {
 				config := vitConfig(tiny(model), "[-1,-1,-1]", "precision: "+precision, output)
 				dagtest.Run(t, dagtest.Case{Config: config, Rows: rows, Tolerance: tolerance}, kind)

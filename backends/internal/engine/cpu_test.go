@@ -43,7 +43,7 @@ func TestAnExportedTransformerIsTunedAndAnswersAsBefore(t *testing.T) {
 	}
 	for _, folder := range []string{scratch, filepath.Join(scratch, "missing")} {
 		t.Setenv("TMPDIR", folder)
-		if got, unpadded := answer(t, 2, file, "last_hidden_state", ""); !unpadded || !dagtest.Similar(got, want, 2e-5) {
+		if got, unpadded := answer(t, 2, file, "last_hidden_state", "precision: fp32"); !unpadded || !dagtest.Similar(got, want, 2e-5) {
 			t.Errorf("TMPDIR %s: rewritten: %t; answers as before: %t", folder, unpadded, dagtest.Similar(got, want, 2e-5))
 		}
 	}
@@ -103,21 +103,18 @@ func TestWhatFollowsAttentionAnswersAsBefore(t *testing.T) {
 }
 
 func TestARewriteThatGivesUpSaysSoOnce(t *testing.T) {
-	var log strings.Builder
-	before := slog.Default()
-	t.Cleanup(func() { slog.SetDefault(before) })
-	slog.SetDefault(slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn})))
+	log := captureLog(t, slog.LevelWarn)
 
 	plain := testenv.ONNX(t, fmt.Sprintf(block, "[batch,T,2]", "y = Neg(h)"))
 	want, _ := answer(t, 2, plain, "y", "")
 	if log.Len() > 0 {
-		t.Errorf("a model that is rewritten logs:\n%s", &log)
+		t.Errorf("a model that is rewritten logs:\n%s", log)
 	}
 	branching := testenv.ONNX(t, fmt.Sprintf(block, "[batch,T,2]", `yes = Cast<to=9>(one)
 		y = If(yes) <then_branch = a () => (float[] i) { i = Neg(h) }, else_branch = b () => (float[] j) { j = Abs(h) }>`))
 	got, unpadded := answer(t, 2, branching, "y", "")
 	const warning = `step=m cause="the model computes its padding, since its operator If has a subgraph"`
 	if unpadded || !dagtest.Similar(got, want, 1e-5) || strings.Count(log.String(), warning) != 1 {
-		t.Errorf("rewritten: %t\n got %s\nwant %s\n%s", unpadded, got, want, &log)
+		t.Errorf("rewritten: %t\n got %s\nwant %s\n%s", unpadded, got, want, log)
 	}
 }
