@@ -84,9 +84,15 @@ func (m *Model) gpus() (ids []int32) {
 	return slices.Compact(slices.Sorted(slices.Values(ids)))
 }
 
+// precisionParameter is the one parameter of an ONNX model that tutti follows. Triton has none of that name.
+const precisionParameter = "precision"
+
 // onnxKeys returns the keys of the kind onnx that the config of an ONNX model stands for.
 func (m *Model) onnxKeys() kindKeys {
 	keys := kindKeys{"model": {m.absoluteFile()}}
+	if precision, found := m.Config.GetParameters()[precisionParameter]; found {
+		keys["precision"] = []string{precision.GetStringValue()}
+	}
 	count, mayUseGPU := m.instances()
 	if !mayUseGPU {
 		keys["device"] = []string{"cpu"}

@@ -31,6 +31,7 @@ func TestInstancesArePlacedOnGPUsAsTritonPlacesThem(t *testing.T) {
 		{2, "onnxruntime", "instance_group { count: 3 }", "3 KIND_GPU [0 1] map[device_ids:[0 1] instances:[3]]"},
 		{3, "onnxruntime", "instance_group { kind: KIND_GPU gpus: [2, 0] }", "1 KIND_GPU [2 0] map[device_ids:[0 2] instances:[1]]"},
 		{2, "onnxruntime", "instance_group { kind: KIND_CPU }", "2 KIND_CPU [] map[device:[cpu]]"},
+		{0, "onnxruntime", `parameters { key: "precision" value { string_value: "fp32" } }`, "2 KIND_AUTO [] map[precision:[fp32]]"},
 	} {
 		countGPUs = func() int { return c.gpus }
 		m := &Model{folder: &folder{written: &pb.ModelConfig{}}}

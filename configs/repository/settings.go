@@ -179,6 +179,8 @@ func (m *Model) warnOfIgnored() {
 	ignore(batching.GetMaxQueueDelayMicroseconds() > 0, "max_queue_delay_microseconds", timer)
 	ignore(c.GetSequenceBatching() != nil, "sequence_batching", "the model keeps no state")
 	for _, key := range slices.Sorted(maps.Keys(c.GetParameters())) {
-		m.warnf(m.at("parameters", key), "parameter %q is ignored: %s", key, runtime)
+		if key != precisionParameter {
+			m.warnf(m.at("parameters", key), "parameter %q is ignored: %s", key, runtime)
+		}
 	}
 }
