@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path"
 	"path/filepath"
@@ -108,7 +107,13 @@ func TestModelsAnswerAsInPython(t *testing.T) {
 		"testdata/models/st6-pair-classifier",
 	} {
 		t.Run(path.Base(model), func(t *testing.T) {
-			expectRecorded(t, path.Base(model), configFor(t, model, "# start:", "start:", "# end:", "end:"))
+			edits := []string{"# start:", "start:", "# end:", "end:"}
+			expectRecorded(t, path.Base(model), configFor(t, model, append(edits, precisionLine, "precision: fp32")...))
+			config := configFor(t, model, edits...)
+			expectCloseByDefault(t, path.Base(model), config)
+			if strings.HasPrefix(model, "hf://") {
+				expectParts(t, serve(t, config).log(), autoArithmetic())
+			}
 		})
 	}
 }
@@ -179,33 +184,6 @@ func TestConfigReplacesAFileOnlyWhenTold(t *testing.T) {
 		succeed(t, "", append(args, "--force")...)
 		expectParts(t, string(testenv.Read(t, file)), want)
 		succeed(t, "", args...) // the same text again loses nothing
-	}
-}
-
-func TestLowerPrecisionsStayClose(t *testing.T) {
-	cosine := func(a, b string) float64 {
-		var x, y struct{ Embedding []float64 }
-		if json.Unmarshal([]byte(a), &x) != nil || json.Unmarshal([]byte(b), &y) != nil || len(x.Embedding) != 384 {
-			t.Fatalf("not embeddings: %.100s and %.100s", a, b)
-		}
-		var dot, xx, yy float64
-		for i, v := range x.Embedding {
-			dot += v * y.Embedding[i]
-			xx += v * v
-			yy += y.Embedding[i] * y.Embedding[i]
-		}
-		return dot / math.Sqrt(xx*yy)
-	}
-	cases, rows := recordedAnswers(t, "all-MiniLM-L6-v2")
-	for precision, least := range map[string]float64{"fp16": 0.9999, "int8": 0.97} {
-		config := configFor(t, "hf://sentence-transformers/all-MiniLM-L6-v2", "# precision: int8", "precision: "+precision)
-		answers, _ := answersOf(t, len(cases), config, "--input", rows)
-		for i, c := range cases {
-			got := cosine(answers[i], string(c.Answer))
-			if !(got >= least) || dagtest.Similar(answers[i], string(c.Answer), 1e-5) {
-				t.Errorf("%s, row %d: the cosine is %v, want at least %v and not fp32's own answer", precision, i, got, least)
-			}
-		}
 	}
 }
 
