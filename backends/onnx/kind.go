@@ -27,8 +27,8 @@ func Kind(rt *Runtime) dag.Kind {
 
 type config struct {
 	Model     string `key:"model,required" file:"true" doc:"The .onnx file. Files of external weights are found beside it."`
-	Rewrite   bool   `key:"rewrite" doc:"false makes no change to the model for speed or memory. Otherwise a transformer on the CPU is rewritten in memory to compute no padding, a model pools where a pool step alone reads it, and the weights are mapped from a temporary file. Answers differ only by the rounding of floats."`
-	Precision string `key:"precision" enum:"auto,fp32,int16,fp16,int8" doc:"The arithmetic of the linear layers that the file has in fp32. auto is int16 on an x86 CPU and TF32 on a GPU for a transformer, and fp32 for any other model. The others are as in the kind transformer, for any model."`
+	Rewrite   bool   `key:"rewrite" doc:"false makes no change to the model for speed or memory, so it computes in the file's own types. Otherwise a transformer on the CPU is rewritten in memory to compute no padding, a model pools where a pool step alone reads it, and the weights are mapped from a temporary file. Those change answers only by the rounding of floats."`
+	Precision string `key:"precision" enum:"auto,fp32,int16,fp16,int8" doc:"The arithmetic of the linear layers that the file has in fp32. For a transformer, auto is int16 on an x86 CPU, and TF32 on a GPU if it takes input_ids and attention_mask. For any other model it is fp32. The others are as in the kind transformer, for any model."`
 	engine.Options
 
 	rt       *Runtime
