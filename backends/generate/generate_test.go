@@ -122,22 +122,29 @@ func TestGreedyAnswersAreThoseOfTransformers(t *testing.T) {
 		models[tiny(name)] = name + "/answers.jsonl"
 	}
 	for model, file := range models {
-		t.Run(filepath.Base(model), func(t *testing.T) {
-			if strings.HasPrefix(model, "hf://") {
-				testenv.Hub(t, model+"/config.json")
-			}
-			// Fewer places than callers, so that rows take each other's places.
-			plan := dagtest.Open(t, config(model, "max_batch_size: 4"), kind)
-			all := references(t, file)
-			var callers sync.WaitGroup
-			for _, r := range all {
-				callers.Go(func() { expectReference(t, plan, r) })
-			}
-			callers.Wait()
-			for _, r := range all[:3] {
-				expectReference(t, plan, r)
-			}
-		})
+		for _, precision := range []string{"fp32", "auto"} {
+			t.Run(filepath.Base(model)+"/"+precision, func(t *testing.T) {
+				if strings.HasPrefix(model, "hf://") {
+					testenv.Hub(t, model+"/config.json")
+				}
+				// Fewer places than callers, so that rows take each other's places.
+				plan := dagtest.Open(t, config(model, "max_batch_size: 4, precision: "+precision), kind)
+				expectReferences(t, plan, references(t, file))
+			})
+		}
+	}
+}
+
+// expectReferences asks for all at once, and then for a few alone.
+func expectReferences(t *testing.T, plan *dag.Plan, all []reference) {
+	t.Helper()
+	var callers sync.WaitGroup
+	for _, r := range all {
+		callers.Go(func() { expectReference(t, plan, r) })
+	}
+	callers.Wait()
+	for _, r := range all[:3] {
+		expectReference(t, plan, r)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/tutti-gateway/tutti/backends/generate/internal/decode"
 	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
 	"github.com/tutti-gateway/tutti/backends/internal/engine"
+	"github.com/tutti-gateway/tutti/backends/internal/kernels"
 	"github.com/tutti-gateway/tutti/backends/internal/models"
 	"github.com/tutti-gateway/tutti/internal/fetch/files"
 	"github.com/tutti-gateway/tutti/internal/fetch/hub"
@@ -147,7 +148,7 @@ func TestLogitsAreThoseOfPyTorchInAnyBatch(t *testing.T) {
 	for _, name := range []string{"t5", "flan", "saved-by-5", "mt5"} {
 		rows := readRows(t, name+"/answers.jsonl")
 		// These models magnify rounding far more than trained ones. Unrelated logits would be off by about 2.
-		for precision, bound := range map[string]float64{"fp32": 1e-5, "fp16": 0.02, "int8": 0.5} {
+		for precision, bound := range map[string]float64{"fp32": 1e-5, "auto": 2e-3, "fp16": 0.02, "int8": 0.5} {
 			t.Run(name+"/"+precision, func(t *testing.T) {
 				m := open(t, testdata+name, precision, decode.Setup{MaxRows: len(rows), MaxPrompt: 300, MaxAnswer: 141})
 				var sum, count, worst float64
@@ -225,7 +226,14 @@ func TestARealModelIsTheSameInAnyBatch(t *testing.T) {
 		}
 		rows = append(rows, r)
 	}
-	expectSameAlone(t, open(t, flan, "fp32", decode.Setup{MaxRows: 4, MaxPrompt: 512, MaxAnswer: 64}), rows)
+	for _, precision := range []string{"fp32", "auto"} {
+		m := open(t, flan, precision, decode.Setup{MaxRows: 4, MaxPrompt: 512, MaxAnswer: 64})
+		expectSameAlone(t, m, rows)
+		onKernels := precision == "auto" && kernels.Fastest() != nil
+		if got := m.Arithmetic().Name; strings.HasPrefix(got, "int16") != onKernels {
+			t.Errorf("precision %s computes in %s", precision, got)
+		}
+	}
 }
 
 // Each step is given the token that fp32 chose, so one difference does not cause the next.
