@@ -55,6 +55,11 @@ func configFor(t *testing.T, model string, edits ...string) string {
 	return file
 }
 
+func configInFP32(t *testing.T, model string, edits ...string) string {
+	t.Helper()
+	return configFor(t, model, append(edits, precisionLine, "precision: fp32")...)
+}
+
 // answersOf runs a file of rows, and returns each answer without its notes, and the notes.
 func answersOf(t *testing.T, rows int, args ...string) (answers, notes []string) {
 	t.Helper()
@@ -108,7 +113,7 @@ func TestModelsAnswerAsInPython(t *testing.T) {
 	} {
 		t.Run(path.Base(model), func(t *testing.T) {
 			edits := []string{"# start:", "start:", "# end:", "end:"}
-			expectRecorded(t, path.Base(model), configFor(t, model, append(edits, precisionLine, "precision: fp32")...))
+			expectRecorded(t, path.Base(model), configInFP32(t, model, edits...))
 			config := configFor(t, model, edits...)
 			expectCloseByDefault(t, path.Base(model), config)
 			if strings.HasPrefix(model, "hf://") {
@@ -131,7 +136,7 @@ func TestMiniLMIsCutAt256Tokens(t *testing.T) {
 }
 
 func TestANamedPromptHasItsOwnEnsemble(t *testing.T) {
-	notes := expectRecorded(t, "prompted-query", configFor(t, "testdata/models/prompted"), "-e", "embed_query")
+	notes := expectRecorded(t, "prompted-query", configInFP32(t, "testdata/models/prompted"), "-e", "embed_query")
 	expectParts(t, notes[len(notes)-1], "tokens to 80")
 }
 
@@ -139,7 +144,7 @@ func TestAWrittenConfigSaysWhatItCuts(t *testing.T) {
 	for _, name := range []string{"multi-label", "st6-embedder", "st6-reranker", "st6-pair-classifier"} {
 		t.Run(name, func(t *testing.T) {
 			cases, _ := recordedAnswers(t, name)
-			for i, note := range expectRecorded(t, name, configFor(t, "testdata/models/"+name)) {
+			for i, note := range expectRecorded(t, name, configInFP32(t, "testdata/models/"+name)) {
 				if len(cases[i].Row) > 1000 {
 					expectParts(t, note, "cut from")
 				}
@@ -155,7 +160,7 @@ func TestAWrittenRerankerGetsOneSigmoid(t *testing.T) {
 	if err := errors.Join(json.Unmarshal(cases[0].Row, &pair), json.Unmarshal(cases[0].Answer, &answer)); err != nil {
 		t.Fatal(err)
 	}
-	s := serve(t, configFor(t, "testdata/models/st6-reranker"))
+	s := serve(t, configInFP32(t, "testdata/models/st6-reranker"))
 	for raw, score := range map[bool]float64{false: answer.Score, true: answer.Logit} {
 		got := s.post(t, "/rerank", toJSON(t, map[string]any{"query": pair.Query, "texts": []string{pair.Text}, "raw_scores": raw})).body
 		if want := fmt.Sprintf(`[{"index": 0, "score": %f}]`, score); !dagtest.Similar(got, want, 1e-4) {

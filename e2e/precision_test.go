@@ -84,7 +84,7 @@ func TestLowerPrecisionsStayClose(t *testing.T) {
 func TestWithoutKernelsTheDefaultIsFP32(t *testing.T) {
 	run := func(config string) string { return succeed(t, "", "run", config, "--text", "The ferry leaves at noon.") }
 	auto := configFor(t, plainMiniLM)
-	exact := run(configFor(t, plainMiniLM, precisionLine, "precision: fp32"))
+	exact := run(configInFP32(t, plainMiniLM))
 	if hasKernels {
 		expectParts(t, succeed(t, "", "doctor", auto), "ok    arithmetic    precision auto runs transformers in int16 on the CPU, with AVX")
 		if run(auto) == exact {
@@ -107,12 +107,12 @@ func TestATextHasTheSameBitsAloneAndInAnyBatch(t *testing.T) {
 	for i := range 24 {
 		texts = append(texts, strings.Repeat(fmt.Sprint("The ferry number ", i, " is late. "), i*i%37))
 	}
-	exported := testenv.File(t, "c.yaml", "version: 1\nensembles:\n  e:"+embedder+"\n    outputs: {embedding: vector.embedding}")
+	exported := testenv.File(t, "c.yaml", "version: 1\nensembles:\n  embed:"+embedder+"\n    outputs: {embedding: vector.embedding}")
 	for kind, config := range map[string]string{"onnx": exported, "transformer": configFor(t, plainMiniLM)} {
 		t.Run(kind, func(t *testing.T) {
 			s := serve(t, config)
 			expectParts(t, s.log(), autoArithmetic())
-			expectParts(t, s.ask(t, http.MethodGet, "/console/api/status", "").body, `"arithmetic":"int16"`)
+			expectParts(t, s.ask(t, http.MethodGet, "/console/api/status?name=embed", "").body, `"arithmetic":"int16"`)
 			together := fromJSON[struct{ Embedding [][]float64 }](t, s.post(t, "/predict", toJSON(t, map[string]any{"text": texts})).body)
 			for i, text := range texts { // a lone text runs on all cores
 				alone := embeddingOf(t, s.post(t, "/predict", toJSON(t, map[string]any{"text": text})).body)

@@ -23,9 +23,6 @@ import (
 
 func main() {
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
-	// Go follows a container's quota by itself, but never below two cores and rounding up. Models would then
-	// spend the quota early in each period and be stopped for the rest. Where no quota can be read, Go's choice holds.
-	_, _ = maxprocs.Set()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	root := rootCommand()
@@ -41,7 +38,16 @@ func main() {
 }
 
 // cores is how many the process may use. It is read at the start, since a model on the CPU's kernels raises GOMAXPROCS.
-var cores = runtime.GOMAXPROCS(0)
+var cores = followQuota()
+
+// followQuota sets GOMAXPROCS to a container's quota, rounded down, and returns it.
+//
+// Go follows a quota by itself, but never below two cores and rounding up. Models would then spend the quota early in
+// each period and be stopped for the rest. Where no quota can be read, Go's choice holds.
+func followQuota() int {
+	_, _ = maxprocs.Set()
+	return runtime.GOMAXPROCS(0)
+}
 
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{

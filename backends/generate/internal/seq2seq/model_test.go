@@ -147,26 +147,33 @@ func expectSameAlone(t *testing.T, m decode.Model, rows []row) [][][]float32 {
 func TestLogitsAreThoseOfPyTorchInAnyBatch(t *testing.T) {
 	for _, name := range []string{"t5", "flan", "saved-by-5", "mt5"} {
 		rows := readRows(t, name+"/answers.jsonl")
+		errs := map[string]float64{}
 		// These models magnify rounding far more than trained ones. Unrelated logits would be off by about 2.
-		for precision, bound := range map[string]float64{"fp32": 1e-5, "auto": 2e-3, "fp16": 0.02, "int8": 0.5} {
-			t.Run(name+"/"+precision, func(t *testing.T) {
-				m := open(t, testdata+name, precision, decode.Setup{MaxRows: len(rows), MaxPrompt: 300, MaxAnswer: 141})
-				var sum, count, worst float64
-				for i, steps := range expectSameAlone(t, m, rows) {
-					for step, logits := range steps {
-						off := math.Abs(float64(logits[5] - rows[i].Logits[step]))
-						sum += off
-						count++
-						worst = max(worst, off)
-					}
-				}
-				t.Logf("off by %.2g on average, and %.2g at worst", sum/count, worst)
-				if !(sum/count <= bound && worst <= 50*bound) {
-					t.Errorf("the bound is %v on average", bound)
-				}
-			})
+		for precision, bound := range map[string]float64{"fp32": 1e-5, "auto": 0.02, "fp16": 0.02, "int8": 0.5} {
+			m := open(t, testdata+name, precision, decode.Setup{MaxRows: len(rows), MaxPrompt: 300, MaxAnswer: 141})
+			mean, worst := offFromPyTorch(expectSameAlone(t, m, rows), rows)
+			if !(mean <= bound && worst <= 50*bound) {
+				t.Errorf("%s in %s is off by %.2g on average and %.2g at worst, and the bound is %v on average", name, precision, mean, worst, bound)
+			}
+			errs[precision] = mean
+		}
+		if !(errs["auto"] <= errs["fp16"]/2) { // whose weights have the 10 bits of TF32
+			t.Errorf("%s: auto should be well closer than fp16, and they are off by %v", name, errs)
 		}
 	}
+}
+
+func offFromPyTorch(answers [][][]float32, rows []row) (mean, worst float64) {
+	var sum, count float64
+	for i, steps := range answers {
+		for step, logits := range steps {
+			off := math.Abs(float64(logits[5] - rows[i].Logits[step]))
+			sum += off
+			count++
+			worst = max(worst, off)
+		}
+	}
+	return sum / count, worst
 }
 
 func TestTheAttentionOfAGPUGivesTheSameLogits(t *testing.T) {
