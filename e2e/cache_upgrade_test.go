@@ -53,7 +53,8 @@ func TestOnlyAnotherArithmeticLeavesTheReleasedCacheEntries(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			ensemble := fmt.Sprintf(`inputs: {input_ids: "int64[3]", attention_mask: "int64[3]"},
   steps: [{name: s, device: cpu, %s}], outputs: {y: s.last_hidden_state}`, c.step)
-			if digest := digestOf(t, ensemble, `{"input_ids": [3,4,5], "attention_mask": [1,1,1]}`); strings.HasPrefix(digest, c.key) != c.kept {
+			digest := digestOf(t, ensemble, `{"input_ids": [3,4,5], "attention_mask": [1,1,1]}`)
+			if strings.HasPrefix(digest, c.key) != c.kept {
 				t.Errorf("the digest is %q, and the released one starts with %s", digest, c.key)
 			}
 		})

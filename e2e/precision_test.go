@@ -82,7 +82,9 @@ func TestLowerPrecisionsStayClose(t *testing.T) {
 }
 
 func TestWithoutKernelsTheDefaultIsFP32(t *testing.T) {
-	run := func(config string) string { return succeed(t, "", "run", config, "--text", "The ferry leaves at noon.") }
+	run := func(config string) string {
+		return succeed(t, "", "run", config, "--text", "The ferry leaves at noon.")
+	}
 	auto := configFor(t, plainMiniLM)
 	exact := run(configInFP32(t, plainMiniLM))
 	if hasKernels {

@@ -108,7 +108,8 @@ func TestAnswersAsPyTorchDoes(t *testing.T) {
 		models = append(models, family+"-embedding", family+"-sequence", family+"-token", family+"-qa")
 	}
 	// Random weights only 8 wide magnify rounding. The tests in e2e hold fp16 and int8 to a real model.
-	for precision, limits := range map[string][2]float64{"fp32": {5e-5, 1e-5}, "auto": {3e-3, 1e-5}, "fp16": {0.02, 0.01}, "int8": {0.35, 1e-5}} {
+	precisions := map[string][2]float64{"fp32": {5e-5, 1e-5}, "auto": {3e-3, 1e-5}, "fp16": {0.02, 0.01}, "int8": {0.35, 1e-5}}
+	for precision, limits := range precisions {
 		for _, model := range models {
 			t.Run(precision+"/"+model, func(t *testing.T) {
 				fromPyTorch, fromAlone := distance(t, model, "precision: "+precision)

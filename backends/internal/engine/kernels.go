@@ -184,7 +184,8 @@ func (c *kernelCheck) compare(got []tensor.Tensor) error {
 		}
 		slog.Debug("the model is checked against fp32", append(c.spec.logFacts(), "output", output, "distance", d.value())...)
 		if !(d.value() <= tolerance) {
-			return fmt.Errorf("%w: its answers to test inputs differ by %.2g of their size, and the limit is %g", errTooFar, d.value(), tolerance)
+			return fmt.Errorf("%w: its answers to test inputs differ by %.2g of their size, and the limit is %g",
+				errTooFar, d.value(), tolerance)
 		}
 	}
 	return nil

@@ -72,6 +72,7 @@ func (r *registration) addTo(options *ort.SessionOptions) (err error) {
 
 	var domain unsafe.Pointer
 	native := *(*unsafe.Pointer)(unsafe.Pointer(options))
+	//nolint:gocritic // it reports the code that cgo writes
 	status := C.tutti_register(native, cText(onnxir.OwnDomain), &r.operators[0], C.size_t(len(r.operators)), &domain)
 	r.domain = domain
 	return r.api.check(uintptr(status))

@@ -58,7 +58,10 @@ type layout struct {
 var layouts = [...]layout{
 	FP32:  {blockSize: 1, numberBytes: 4},
 	Int16: {blockSize: 32, numberBytes: 2, inputLimit: 32760, weightLimit: 32766, weightNormLimit: 65500},
-	Int8:  {blockSize: 128, numberBytes: 1, offsetBytes: stepBytes, inputLimit: 127, weightLimit: 127, weightNormLimit: 65500, boundsPairs: true},
+	Int8: {
+		blockSize: 128, numberBytes: 1, offsetBytes: stepBytes,
+		inputLimit: 127, weightLimit: 127, weightNormLimit: 65500, boundsPairs: true,
+	},
 }
 
 func (l layout) blocks(in int) int { return ceilDiv(in, l.blockSize) }

@@ -91,7 +91,9 @@ func seq2seqForm(device string) form {
 	return maskedForm
 }
 
-func (s *Seq2Seq) source(weights *checkpoint.Weights, precision engine.Precision, device string, l layout, write func(*graph)) engine.Source {
+func (s *Seq2Seq) source(
+	weights *checkpoint.Weights, precision engine.Precision, device string, l layout, write func(*graph),
+) engine.Source {
 	inForm := func(v variant) engine.Form {
 		return engine.Form{Build: weights.Builder(s.Naming, func(tensors *checkpoint.Tensors) *onnxir.Graph {
 			g := newGraph(tensors, v)

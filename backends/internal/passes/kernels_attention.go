@@ -137,17 +137,20 @@ func (r *recognizer) mixtureOf(product *node) (view, bool) {
 		return view{}, false
 	}
 
+	valueWeights := values.projection.parts[0]
 	joined := values.projection
 	joined.parts = nil
 	for _, part := range []view{s.queries, s.keys, values} {
 		sameStates := part.mixture == nil && part.projection.x == joined.x
-		if !sameStates || !maps.Equal(part.sizes, values.sizes) || part.projection.parts[0].byInput != values.projection.parts[0].byInput {
+		weights := part.projection.parts[0]
+		sameInputs := weights.in == valueWeights.in && weights.byInput == valueWeights.byInput
+		if !sameStates || !sameInputs || !maps.Equal(part.sizes, values.sizes) {
 			return view{}, false
 		}
-		joined.parts = append(joined.parts, part.projection.parts[0])
+		joined.parts = append(joined.parts, weights)
 	}
 	values.mixture = &attention{scores: s, projection: joined}
-	return values, joined.parts[0].in == joined.parts[1].in && joined.parts[0].in == joined.parts[2].in
+	return values, true
 }
 
 func (w *kernelWriter) writeAttention(a attention) onnxir.Value {

@@ -27,7 +27,12 @@ func constantSize(n int64) size { return size{factor: n, known: true} }
 func (s size) isConstant() bool { return s == constantSize(s.factor) }
 
 func (s size) times(other size) size {
-	return size{texts: s.texts + other.texts, tokens: s.tokens + other.tokens, factor: s.factor * other.factor, known: s.known && other.known}
+	return size{
+		texts:  s.texts + other.texts,
+		tokens: s.tokens + other.tokens,
+		factor: s.factor * other.factor,
+		known:  s.known && other.known,
+	}
 }
 
 // sizesOf returns the elements of a value that is a shape or a part of one, and otherwise nil.

@@ -153,7 +153,7 @@ func TestLogitsAreThoseOfPyTorchInAnyBatch(t *testing.T) {
 			m := open(t, testdata+name, precision, decode.Setup{MaxRows: len(rows), MaxPrompt: 300, MaxAnswer: 141})
 			mean, worst := offFromPyTorch(expectSameAlone(t, m, rows), rows)
 			if !(mean <= bound && worst <= 50*bound) {
-				t.Errorf("%s in %s is off by %.2g on average and %.2g at worst, and the bound is %v on average", name, precision, mean, worst, bound)
+				t.Errorf("%s in %s is off by %.2g on average (the bound is %v), and %.2g at worst", name, precision, mean, bound, worst)
 			}
 			errs[precision] = mean
 		}
