@@ -61,6 +61,17 @@ func TestOnlyAnotherArithmeticLeavesTheReleasedCacheEntries(t *testing.T) {
 	}
 }
 
+// Without the kernels, int8 may mean ONNX Runtime's own, which is not what a step computes once the kernels have refused it.
+func TestInt8ThatFallsBackToFP32HasEntriesOfItsOwn(t *testing.T) {
+	file := testenv.ONNX(t, `g (float[N,1] x) => (float[N,1] y) { y = Neg(x) }`)
+	ensemble := fmt.Sprintf(`inputs: {x: "fp32[1]"}, steps: [{name: s, kind: onnx, precision: int8, model: %q}], outputs: {y: s.y}`, file)
+	fallenBack := digestOf(t, ensemble, `{"x": [1]}`)
+	t.Setenv("GODEBUG", "cpu.avx512f=off,cpu.avx2=off")
+	if differs := digestOf(t, ensemble, `{"x": [1]}`) != fallenBack; differs != hasKernels {
+		t.Errorf("the digests with the kernels and without differ: %t", differs)
+	}
+}
+
 // digestOf returns the digest under which an ensemble with these keys stores its answer to a request.
 func digestOf(t *testing.T, ensemble, request string) string {
 	t.Helper()

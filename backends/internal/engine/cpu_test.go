@@ -106,7 +106,7 @@ func TestARewriteThatGivesUpSaysSoOnce(t *testing.T) {
 	log := captureLog(t, slog.LevelWarn)
 
 	plain := testenv.ONNX(t, fmt.Sprintf(block, "[batch,T,2]", "y = Neg(h)"))
-	want, _ := answer(t, 2, plain, "y", "")
+	want, _ := answer(t, 2, plain, "y", "precision: fp32")
 	if log.Len() > 0 {
 		t.Errorf("a model that is rewritten logs:\n%s", log)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
 	"github.com/tutti-gateway/tutti/backends/internal/operators"
 	"github.com/tutti-gateway/tutti/backends/internal/passes"
+	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -24,8 +25,8 @@ var tolerances = map[kernels.Format]float64{kernels.Int16: 1e-3, kernels.Int8: 0
 var keptShares = []int{16, 4}
 
 var (
-	// errNotForKernels is the usual case for a model that is no transformer, and so is not logged.
-	errNotForKernels = errors.New("the kernels are not for this model")
+	// errNoTransformer is the usual case under precision auto, and so is not logged.
+	errNoTransformer = errors.New("it is no transformer")
 	errTooFar        = errors.New("it is not close enough to fp32")
 )
 
@@ -40,11 +41,17 @@ func (spec *modelSpec) loadOnCPU(ctx context.Context) (*model, error) {
 	}
 
 	m, err := spec.load()
-	isExpected := errors.Is(kernelsErr, errNotForKernels) && spec.Kernels.IsAuto
-	if err == nil && !isExpected {
+	if err != nil {
+		return nil, err
+	}
+	hasOwnFormat := m.arithmetic.Name != "fp32"
+	if isExpected := spec.Kernels.IsAuto && (hasOwnFormat || errors.Is(kernelsErr, errNoTransformer)); !isExpected {
 		slog.Warn("the model does not run in "+spec.Kernels.Format.String(), append(spec.logFacts(), "cause", kernelsErr)...)
 	}
-	return m, err
+	if spec.Kernels.Graph != spec.Kernels.Key { // the key alone stands for the int8 of a processor without kernels
+		m.arithmetic.Key = m.arithmetic.Name
+	}
+	return m, nil
 }
 
 // loadOnKernels takes a copy of the spec, which it changes.
@@ -62,10 +69,12 @@ func loadOnKernels(ctx context.Context, spec modelSpec) (*model, error) {
 	}
 
 	probes, err := spec.kernelProbes()
-	if err != nil {
+	if err != nil && spec.Kernels.IsAuto {
 		return nil, err
 	}
-	if probes == nil { // the user has asked for the format, and nothing is known of the model's inputs
+	if err != nil {
+		slog.Info("the model is not checked against fp32", append(spec.logFacts(), "cause", err)...)
+		plan.Unchecked = true
 		return spec.loadPlan(plan, nil)
 	}
 	check := kernelCheck{spec: &spec, probes: probes}
@@ -78,26 +87,28 @@ func loadOnKernels(ctx context.Context, spec modelSpec) (*model, error) {
 	return m, err
 }
 
-// kernelProbes returns the inputs on which the model is checked. It returns none for a model that is no transformer, and
-// under precision auto an error.
-func (spec *modelSpec) kernelProbes() ([]map[string]tensor.Tensor, error) {
+// kernelProbes returns the inputs on which the model is checked, or why it cannot be.
+func (spec *modelSpec) kernelProbes() (probes []map[string]tensor.Tensor, _ error) {
 	if spec.Build != nil {
 		return spec.Kernels.Probes, nil
 	}
-	var probes []map[string]tensor.Tensor
-	if takesTextOrImages(spec.inputs) {
-		err := spec.withGraph(func(g *onnxir.Graph) error {
-			if passes.HasAttention(g) {
-				probes = Probes(spec.given, vocabularyOf(g))
-			}
-			return nil
-		})
-		if err != nil {
-			return nil, err
-		}
+	if !takesTextOrImages(spec.inputs) {
+		return nil, errNoTransformer
 	}
-	if probes == nil && spec.Kernels.IsAuto {
-		return nil, errNotForKernels
+	err := spec.withGraph(func(g *onnxir.Graph) error {
+		if !passes.HasAttention(g) {
+			return errNoTransformer
+		}
+		probes = Probes(spec.given, vocabularyOf(g))
+		return nil
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case probes == nil:
+		return nil, errors.New("no test inputs can be made up for it")
+	case !slices.ContainsFunc(spec.declared, func(output batch.Tensor) bool { return output.DType.IsFloat() }):
+		return nil, errors.New("it has no output of floats by which to compare it with fp32")
 	}
 	return probes, nil
 }

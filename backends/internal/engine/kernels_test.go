@@ -167,6 +167,23 @@ func TestWhatIsTooFarFromFP32StaysInIt(t *testing.T) {
 	}
 }
 
+func TestAModelThatCannotBeCheckedStaysInFP32AndTheLogSaysWhy(t *testing.T) {
+	const graph = `g (int64[batch,T] input_ids, int64[batch,T] attention_mask) => (%s y) <%s> {
+		x = Gather(table, %s)  keys = Transpose<perm=[0,2,1]>(x)  scores = MatMul(x, keys)  weights = Softmax(scores)
+		mixed = MatMul(weights, x)  h = MatMul(mixed, wo)  y = %s }`
+	for cause, model := range map[string]string{
+		"no output of floats": fmt.Sprintf(graph, "int64[batch,T]", blockWeights, "input_ids", "ArgMax<axis=2, keepdims=0>(h)"),
+		"no test inputs": strings.Replace(fmt.Sprintf(graph, "float[batch,T,4]", blockWeights, "ids", "Identity(h)"),
+			"x = ", "ids = Mul(input_ids, attention_mask)  x = ", 1),
+	} {
+		log := captureLog(t, slog.LevelWarn)
+		_, arithmetic := openFile(t, testenv.ONNX(t, model), textInputs, "y", "")
+		if arithmetic != "fp32" || !strings.Contains(log.String(), cause) {
+			t.Errorf("with %s, it runs in %s, and logs %q", cause, arithmetic, log)
+		}
+	}
+}
+
 func TestAModelIsCheckedOnlyUntilItsVerdictIsKept(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux has a variable for the cache folder")

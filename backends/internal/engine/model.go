@@ -49,7 +49,7 @@ func (m *model) session(wide bool) *ort.DynamicAdvancedSession {
 	return m.narrow
 }
 
-func (m *model) usesKernels() bool { return m.arithmetic.Key != "" }
+func (m *model) usesKernels() bool { return len(m.registrations) > 0 }
 
 // register gives tutti's operators to a session that is about to be made.
 func (m *model) register(options *ort.SessionOptions, threads int, audit func(layer int, distance float64)) error {

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"log/slog"
@@ -114,7 +113,7 @@ func (l *loader) useKernels(g *onnxir.Graph) error {
 			return err
 		}
 		if operators.CountLayers(g) == 0 {
-			return fmt.Errorf("%w: it has no linear layer in fp32", errNotForKernels)
+			return errors.New("it has no linear layer whose weights are constants in fp32")
 		}
 	}
 	return passes.RoundTables(g)

@@ -8,8 +8,9 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
+
+	"github.com/tutti-gateway/tutti/internal/fetch/filestamp"
 )
 
 // A verdict is the result of a model's check against fp32. It is kept in the user's cache folder, so that only the first
@@ -25,7 +26,10 @@ type verdict struct {
 const verdictLife = 30 * 24 * time.Hour
 
 // programStamp tells one build of the program from another, whose passes may rewrite a model in another way.
-var programStamp = sync.OnceValues(func() (string, error) {
+// It is taken at the start, since the file may be replaced while the program runs.
+var programStamp, errProgramStamp = stampProgram()
+
+func stampProgram() (string, error) {
 	path, err := os.Executable()
 	if err != nil {
 		return "", err
@@ -34,15 +38,14 @@ var programStamp = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return fmt.Sprint(info.Size(), info.ModTime().UnixNano()), nil
-})
+	return filestamp.Of(info), nil
+}
 
 // verdictPath is made of all that the check depends on: the program, the model's files, and how the step uses the model.
 func (spec *modelSpec) verdictPath() (string, error) {
-	program, programErr := programStamp()
 	cache, err := os.UserCacheDir()
-	key := fmt.Sprintln(program, LibraryVersion(), spec.Key, spec.Kernels.Format, spec.inputs, spec.padded, spec.summaries)
-	return filepath.Join(cache, "tutti", "checks", fmt.Sprintf("%.16x.json", sha256.Sum256([]byte(key)))), errors.Join(programErr, err)
+	key := fmt.Sprintln(programStamp, LibraryVersion(), spec.Key, spec.Kernels.Format, spec.inputs, spec.padded, spec.summaries)
+	return filepath.Join(cache, "tutti", "checks", fmt.Sprintf("%.16x.json", sha256.Sum256([]byte(key)))), errors.Join(errProgramStamp, err)
 }
 
 func (spec *modelSpec) readVerdict() (v verdict, found bool) {

@@ -110,7 +110,8 @@ func biasOf(bias Tensor, t texts, heads int) (kernels.Bias, error) {
 	if !bias.Given {
 		return kernels.Bias{}, nil
 	}
-	if len(bias.Shape) < 1 || len(bias.Shape) > 4 || bias.width() < t.longest {
+	fits := func(tokens int) bool { return tokens == t.longest || t.arePacked && tokens > t.longest }
+	if len(bias.Shape) < 1 || len(bias.Shape) > 4 || !fits(bias.width()) {
 		return kernels.Bias{}, misfit("bias", bias)
 	}
 
@@ -119,7 +120,7 @@ func biasOf(bias Tensor, t texts, heads int) (kernels.Bias, error) {
 	stride := bias.width()
 	for i, needed := range []int{t.longest, heads, t.count()}[:len(bias.Shape)-1] {
 		size := int(bias.Shape[len(bias.Shape)-2-i])
-		isPadded := i == 0 && size > needed
+		isPadded := i == 0 && fits(size)
 		if size != 1 && size != needed && !isPadded {
 			return kernels.Bias{}, misfit("bias", bias)
 		}

@@ -5,11 +5,13 @@ type texts struct {
 	// bounds has where each text begins, and where the last one ends.
 	bounds  []int
 	longest int
+	// arePacked says that the states lack the padding which a mask may still have.
+	arePacked bool
 }
 
 // textsOf takes states that are [texts, tokens, width], or else [tokens, width] with the place where each text starts.
 func textsOf(states, starts Tensor) (texts, error) {
-	var t texts
+	t := texts{arePacked: starts.Given}
 	switch {
 	case starts.Given && len(states.Shape) == 2:
 		for _, start := range elements[int64](starts) {

@@ -12,6 +12,8 @@ type Plan struct {
 	InFP32 []int
 	// Audit has every layer answer in fp32, and report how far its answer in Format would be from that.
 	Audit bool
+	// Unchecked says that the model will not be compared with fp32.
+	Unchecked bool
 }
 
 // A Writer adds operators to a graph.

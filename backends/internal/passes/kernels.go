@@ -29,6 +29,9 @@ func UseKernels(plan operators.Plan) Pass {
 		}
 		flow.analyze(nil)
 		r := recognize(g, flow)
+		if plan.Unchecked { // attention is recognized by shapes that are in part assumed
+			clear(r.attentions)
+		}
 		if len(r.linears) == 0 {
 			return nil
 		}
@@ -65,10 +68,11 @@ type recognizer struct {
 	attentions map[*value]attention
 
 	// These are on the way to an attention.
-	sizes   map[*value][]size
-	scalars map[*value]float64
-	views   map[*value]view
-	scores  map[*value]scores
+	groupings map[*value]*value
+	sizes     map[*value][]size
+	scalars   map[*value]float64
+	views     map[*value]view
+	scores    map[*value]scores
 }
 
 func recognize(g *onnxir.Graph, flow *dataflow) *recognizer {
@@ -78,6 +82,7 @@ func recognize(g *onnxir.Graph, flow *dataflow) *recognizer {
 		linears:      map[*value]linear{},
 		norms:        map[*value]norm{},
 		attentions:   map[*value]attention{},
+		groupings:    map[*value]*value{},
 		sizes:        map[*value][]size{},
 		scalars:      map[*value]float64{},
 		views:        map[*value]view{},
@@ -95,6 +100,7 @@ func recognize(g *onnxir.Graph, flow *dataflow) *recognizer {
 		r.recognizeScalar(n, result)
 		r.recognizeView(n, result)
 		r.recognizeScores(n, result)
+		r.recognizeGrouping(n, result)
 
 		isSum := n.operator == "Add" && !n.input(0).isConstant() && !n.input(1).isConstant()
 		if isTransformer && (isSum || n.operator == "com.microsoft.SkipLayerNormalization") {

@@ -16,6 +16,11 @@ type attention struct {
 	projection linear
 }
 
+// keepsGrouping reports whether the texts are known to be those of the states. A fixed size may be that of a window.
+func (a attention) keepsGrouping() bool {
+	return !a.queries.sizes['b'].isFixed() && !a.queries.sizes['t'].isFixed()
+}
+
 // scores are [texts, heads, queries, keys], before or after their softmax.
 type scores struct {
 	queries, keys view
@@ -25,7 +30,7 @@ type scores struct {
 	zeroIfBlind   bool
 }
 
-// A bias is a tensor that is added to the scores. If where is not nil, it is a scalar that is added where that is true.
+// A bias is a tensor that is added to the scores. If where is not nil, it is a scalar that takes their place where that is true.
 type bias struct {
 	added, where *value
 }
@@ -160,7 +165,17 @@ func (w *kernelWriter) writeAttention(a attention) onnxir.Value {
 		ZeroIfBlind: a.zeroIfBlind,
 		Bias:        w.writeSum(a.biases),
 	}
-	return w.operators.Attention(settings, w.writeLinear(a.projection), "", "")
+	states := w.writeLinear(a.projection)
+	if !a.keepsGrouping() {
+		shape := []int{-1, -1, a.projection.out()}
+		for i, letter := range "bt" {
+			if s := a.queries.sizes[letter]; s.isFixed() {
+				shape[i] = int(s.factor)
+			}
+		}
+		states = w.graph.Reshape(states, shape...)
+	}
+	return w.operators.Attention(settings, states, "", "")
 }
 
 // writeSum returns the sum of some biases, or "" if there are none.
@@ -177,13 +192,16 @@ func (w *kernelWriter) writeSum(biases []bias) onnxir.Value {
 	var sum onnxir.Value
 	for _, b := range biases {
 		added := w.write(b.added)
-		if b.where != nil {
-			added = g.Op("Where", g.Cast(w.write(b.where), onnxir.Bool), added, g.Real(onnxir.Float32, 0))
+		switch {
+		case b.where != nil && sum == "":
+			sum = g.Op("Where", g.Cast(w.write(b.where), onnxir.Bool), added, g.Real(onnxir.Float32, 0))
+		case b.where != nil:
+			sum = g.Op("Where", g.Cast(w.write(b.where), onnxir.Bool), added, sum)
+		case sum == "":
+			sum = added
+		default:
+			sum = g.Op("Add", sum, added)
 		}
-		if sum != "" {
-			added = g.Op("Add", sum, added)
-		}
-		sum = added
 	}
 	w.sums[key] = sum
 	return sum

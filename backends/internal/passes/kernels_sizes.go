@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
@@ -10,14 +11,19 @@ import (
 // The zero value stands for a size that is not known.
 type size struct {
 	texts, tokens int // the powers of those numbers
-	factor        int64
-	known         bool
+	// grouping says which texts and tokens are meant. It is nil in a constant.
+	grouping *value
+	factor   int64
+	known    bool
 }
 
-var (
-	numberOfTexts  = size{texts: 1, factor: 1, known: true}
-	numberOfTokens = size{tokens: 1, factor: 1, known: true}
-)
+func numberOfTexts(grouping *value) size {
+	return size{texts: 1, grouping: grouping, factor: 1, known: true}
+}
+
+func numberOfTokens(grouping *value) size {
+	return size{tokens: 1, grouping: grouping, factor: 1, known: true}
+}
 
 // maxSizes is the most elements of a vector that is taken for a shape.
 const maxSizes = 8
@@ -26,12 +32,17 @@ func constantSize(n int64) size { return size{factor: n, known: true} }
 
 func (s size) isConstant() bool { return s == constantSize(s.factor) }
 
+// isFixed leaves out the 0 and the -1 with which a Reshape stands for other sizes.
+func (s size) isFixed() bool { return s.isConstant() && s.factor > 0 }
+
 func (s size) times(other size) size {
+	agree := s.isConstant() || other.isConstant() || s.grouping == other.grouping
 	return size{
-		texts:  s.texts + other.texts,
-		tokens: s.tokens + other.tokens,
-		factor: s.factor * other.factor,
-		known:  s.known && other.known,
+		texts:    s.texts + other.texts,
+		tokens:   s.tokens + other.tokens,
+		grouping: cmp.Or(s.grouping, other.grouping),
+		factor:   s.factor * other.factor,
+		known:    s.known && other.known && agree,
 	}
 }
 
@@ -94,15 +105,15 @@ func (r *recognizer) joinSizes(parts []*value) (sizes []size) {
 	return sizes
 }
 
-// shapeOf returns the sizes of a view. Any other value is taken to begin with the texts and their tokens, as both a
-// transformer's inputs and its states do. The check at load time holds the model to that.
+// shapeOf returns the sizes of a view. Any other value is taken to begin with the texts and the tokens of its grouping, as
+// both a transformer's inputs and its states do. The check at load time holds the model to that.
 func (r *recognizer) shapeOf(v *value) []size {
 	if view, ok := r.views[v]; ok {
 		return view.shape()
 	}
 	shape := make([]size, maxSizes)
-	shape[0] = numberOfTexts
-	shape[1] = numberOfTokens
+	shape[0] = numberOfTexts(r.groupings[v])
+	shape[1] = numberOfTokens(r.groupings[v])
 	if v.rank >= 0 && v.rank < maxSizes {
 		return shape[:v.rank]
 	}

@@ -75,7 +75,7 @@ func (r *recognizer) reshapedView(n *node) (view, bool) {
 	target := slices.Clone(r.sizesOf(n.input(1)))
 	v, ok := r.views[n.input(0)]
 	if projection, isLinear := r.plainLinear(n.input(0)); isLinear && n.input(0).rank != 2 {
-		v, ok = splitIntoHeads(projection, target)
+		v, ok = splitIntoHeads(projection, r.groupings[projection.x], target)
 	}
 	if !ok {
 		return v, false
@@ -88,10 +88,14 @@ func (r *recognizer) reshapedView(n *node) (view, bool) {
 	return v.reshaped(target)
 }
 
-var remainder = constantSize(-1)
+var (
+	remainder = constantSize(-1)
+	// numberOfWindows is what remains beside a fixed size. No size of the states is known to equal it.
+	numberOfWindows = numberOfTexts(new(value))
+)
 
 // splitIntoHeads returns a projection as a view, if it is about to get the shape [texts, tokens, heads, channels].
-func splitIntoHeads(projection linear, target []size) (view, bool) {
+func splitIntoHeads(projection linear, grouping *value, target []size) (view, bool) {
 	if len(target) != 4 || !target[2].isConstant() || !target[3].isConstant() {
 		return view{}, false
 	}
@@ -105,10 +109,20 @@ func splitIntoHeads(projection linear, target []size) (view, bool) {
 	}
 
 	v := view{axes: strings.Fields(statesLayout), scale: 1, projection: projection}
-	v.sizes = map[rune]size{'b': numberOfTexts, 't': numberOfTokens, 'h': constantSize(heads), 'd': constantSize(channels)}
+	v.sizes = map[rune]size{
+		'b': numberOfTexts(grouping),
+		't': numberOfTokens(grouping),
+		'h': constantSize(heads),
+		'd': constantSize(channels),
+	}
+	// One size may be fixed, as in a model for images of one size. The other then follows, wherever it is taken from.
 	for i, letter := range "bt" {
-		if target[i].isConstant() && target[i].factor > 0 { // as in a model for images of one size
+		follows := target[1-i].isFixed()
+		switch {
+		case target[i].isFixed(), follows && target[i].known && !target[i].isConstant():
 			v.sizes[letter] = target[i]
+		case follows && target[i] == remainder:
+			v.sizes[letter] = numberOfWindows
 		}
 	}
 	return v, heads > 0 && heads <= width && channels == width/heads && width%heads == 0
