@@ -10,13 +10,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import bare
 import numpy as np
-import targets
 
+import bare
 import lab
 import minilm
 import race
+import targets
 from lab import Figures
 
 PEER, FP32 = "fastapi, int8 file", "tutti, fp32"

@@ -9,12 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import bare
 import numpy as np
-import targets
 
+import bare
 import lab
 import minilm
+import targets
 from lab import Figures
 
 Check = Callable[[str, lab.Server, str, list[str]], None]

@@ -19,9 +19,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import ctranslate2_settings
 import jobs
-from jobs import Entrant
-
 import lab
+from jobs import Entrant
 
 MODEL = "google/flan-t5-small"
 LIMIT = 64

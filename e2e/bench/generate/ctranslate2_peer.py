@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import ctranslate2
-import jobs
 import tokenizers
+
+import jobs
 
 
 def load(folder: str, compute_type: str, workers: int, threads: int) -> Any:

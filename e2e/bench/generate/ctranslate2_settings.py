@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import jobs
-
 import lab
 
 TRIALS = 2

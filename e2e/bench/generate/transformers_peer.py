@@ -3,9 +3,10 @@
 import os
 import sys
 
-import jobs
 import torch
 import transformers
+
+import jobs
 
 
 def main() -> None:

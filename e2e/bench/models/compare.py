@@ -15,9 +15,8 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import closeness
-from cases import MODELS, Keys, Load, Model
-
 import lab
+from cases import MODELS, Keys, Load, Model
 
 PATH = "/predict/model"
 PRECISIONS: dict[str, Keys] = {"default": {}, "fp32": {"precision": "fp32"}}
