@@ -74,7 +74,7 @@ def drop_notes(path: Path) -> None:
     model = onnx.load(path, load_external_data=False)
     graph = model.graph
     for part in [graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer]:
-        del part.metadata_props[:]  # type: ignore[attr-defined]
+        del part.metadata_props[:]
     onnx.save(model, path)
 
 
