@@ -20,6 +20,7 @@ type InstructionSet struct {
 	transpose      func(out, x []float32, squares, outStride, stride int, scale float32)
 	dotRows        func(out, x, rows, ahead []float32, count, width int)
 	mixRows        func(out, weights, rows []float32, count, width int, scale float32)
+	runsAtMost     func(x []float32, runs int, limit float32) int
 }
 
 type (
@@ -41,6 +42,7 @@ var portable = &InstructionSet{
 	transpose:      transpose,
 	dotRows:        dotRows,
 	mixRows:        mixRows,
+	runsAtMost:     runsAtMost,
 }
 
 // supported has the sets in assembly that this processor can run, the fastest first.

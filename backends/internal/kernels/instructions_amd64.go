@@ -24,6 +24,7 @@ func detect() (sets []*InstructionSet) {
 		transpose:      transposeAVX2,
 		dotRows:        dotRowsAVX2,
 		mixRows:        mixRowsAVX2,
+		runsAtMost:     runsAtMostAVX2,
 	}
 
 	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512VNNI {

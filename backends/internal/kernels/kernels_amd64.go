@@ -75,3 +75,6 @@ func dotRowsAVX2(out []float32, x []float32, rows []float32, ahead []float32, co
 
 //go:noescape
 func mixRowsAVX2(out []float32, weights []float32, rows []float32, count int, width int, scale float32)
+
+//go:noescape
+func runsAtMostAVX2(x []float32, runs int, limit float32) int

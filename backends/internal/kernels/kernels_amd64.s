@@ -13752,3 +13752,36 @@ loop6:
 end5:
 	VZEROUPPER
 	RET
+
+// func runsAtMostAVX2(x []float32, runs int, limit float32) int
+// Requires: AVX
+TEXT ·runsAtMostAVX2(SB), $0-48
+	VBROADCASTSS limit+32(FP), Y2
+	MOVQ         x_base+0(FP), AX
+	MOVQ         runs+24(FP), CX
+
+loop2:
+	CMPQ    CX, $+1
+	JL      end3
+	VPXOR   X0, X0, X0
+	VCMPPS  $0x19, (AX), Y2, Y1
+	VORPS   Y1, Y0, Y0
+	VCMPPS  $0x19, 32(AX), Y2, Y1
+	VORPS   Y1, Y0, Y0
+	VCMPPS  $0x19, 64(AX), Y2, Y1
+	VORPS   Y1, Y0, Y0
+	VCMPPS  $0x19, 96(AX), Y2, Y1
+	VORPS   Y1, Y0, Y0
+	VTESTPS Y0, Y0
+	JNZ     found1
+	ADDQ    $+128, AX
+	SUBQ    $+1, CX
+	JMP     loop2
+
+end3:
+found1:
+	MOVQ runs+24(FP), AX
+	SUBQ CX, AX
+	MOVQ AX, ret+40(FP)
+	VZEROUPPER
+	RET

@@ -23,6 +23,16 @@ func mixRows(out, weights, rows []float32, count, width int, scale float32) {
 	}
 }
 
+// runsAtMost returns how many runs of panelWidth numbers come before the first that has one above a limit, or a NaN.
+func runsAtMost(x []float32, runs int, limit float32) int {
+	for i, value := range x[:runs*panelWidth] {
+		if !(value <= limit) {
+			return i / panelWidth
+		}
+	}
+	return runs
+}
+
 // addByHalves adds the second half of some lanes to the first, until one is left. It writes over them.
 func addByHalves(lanes []float32) float32 {
 	for half := len(lanes) / 2; half > 0; half /= 2 {

@@ -7,6 +7,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+
+	"github.com/tutti-gateway/tutti/backends/internal/kernels"
 )
 
 // Sampling says how a row's tokens are chosen. The filters apply in the order of the fields, as in transformers.
@@ -45,7 +47,8 @@ type candidate struct {
 
 // choose returns the next token. scratch is memory that calls may share, one after the other.
 func (s sampler) choose(logits []float32, scratch *[]candidate) (int32, error) {
-	best, top := argmax(logits)
+	best := kernels.ArgMax(logits)
+	top := logits[best]
 	if math.IsNaN(float64(top)) || math.IsInf(float64(top), 0) {
 		return 0, errNotFinite
 	}
@@ -80,22 +83,6 @@ func (s sampler) choose(logits []float32, scratch *[]candidate) (int32, error) {
 		}
 	}
 	return int32(best), nil
-}
-
-// argmax returns the first of the largest logits, or the first that is NaN.
-func argmax(logits []float32) (best int, top float32) {
-	top = logits[0]
-	for id, logit := range logits {
-		if logit <= top { // false for NaN, which so costs the usual logit no second test
-			continue
-		}
-		best = id
-		top = logit
-		if math.IsNaN(float64(logit)) {
-			break
-		}
-	}
-	return best, top
 }
 
 // mass returns the sum of the candidates' weights.

@@ -37,5 +37,6 @@ func main() {
 	transpose()
 	dotRows()
 	mixRows()
+	runsAtMost()
 	asm.Generate()
 }
