@@ -27,17 +27,25 @@ func detect() (sets []*InstructionSet) {
 		runsAtMost:     runsAtMostAVX2,
 	}
 
-	if cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512VNNI {
-		set := avx2
+	avx512 := avx2
+	avx512.Name = "AVX-512"
+	avx512.multiply = [3]multiplier{Int16: multiplyInt16AVX512BW, Int8: multiplyInt8AVX512BW}
+	avx512.quantize = [3]quantizer{Int16: quantizeInt16AVX512, Int8: quantizeInt8AVX512}
+	avx512.multiplyFloats = multiplyFloatsAVX512
+	avx512.gelu = geluAVX512
+	avx512.relu = reluAVX512
+	avx512.softmax = softmaxAVX512
+	avx512.scaleColumns = scaleColumnsAVX512
+
+	hasAVX512 := cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512BW
+	if hasAVX512 && cpu.X86.HasAVX512VNNI {
+		set := avx512
 		set.Name = "AVX-512 VNNI"
 		set.multiply = [3]multiplier{Int16: multiplyInt16AVX512, Int8: multiplyInt8AVX512}
-		set.quantize = [3]quantizer{Int16: quantizeInt16AVX512, Int8: quantizeInt8AVX512}
-		set.multiplyFloats = multiplyFloatsAVX512
-		set.gelu = geluAVX512
-		set.relu = reluAVX512
-		set.softmax = softmaxAVX512
-		set.scaleColumns = scaleColumnsAVX512
 		sets = append(sets, &set)
+	}
+	if hasAVX512 { // without VNNI, AVX2 would lose to ONNX Runtime's fp32 on vectors of twice the width
+		sets = append(sets, &avx512)
 	}
 	if cpu.X86.HasAVXVNNI {
 		set := avx2

@@ -11,6 +11,12 @@ func multiplyInt16AVX512(out []float32, residual []float32, x []byte, panel []by
 func multiplyInt8AVX512(out []float32, residual []float32, x []byte, panel []byte, ahead []byte, rows int, blocks int, outStride int, residualStride int, tileStride int)
 
 //go:noescape
+func multiplyInt16AVX512BW(out []float32, residual []float32, x []byte, panel []byte, ahead []byte, rows int, blocks int, outStride int, residualStride int, tileStride int)
+
+//go:noescape
+func multiplyInt8AVX512BW(out []float32, residual []float32, x []byte, panel []byte, ahead []byte, rows int, blocks int, outStride int, residualStride int, tileStride int)
+
+//go:noescape
 func multiplyInt16AVXVNNI(out []float32, residual []float32, x []byte, panel []byte, ahead []byte, rows int, blocks int, outStride int, residualStride int, tileStride int)
 
 //go:noescape

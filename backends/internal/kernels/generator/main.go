@@ -20,7 +20,7 @@ const stepBytes = 4 * panelWidth
 
 func main() {
 	asm.ConstraintExpr("amd64")
-	for _, t := range []target{avx512, avxVNNI, avx2} {
+	for _, t := range []target{avx512, avx512BW, avxVNNI, avx2} {
 		t.multiply(int16Format)
 		t.multiply(int8Format)
 	}

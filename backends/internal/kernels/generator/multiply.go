@@ -34,6 +34,8 @@ const (
 	spare        = 15
 	// firstTotal is the first register of the sums over all blocks. Only AVX-512 has it; the others use the stack.
 	firstTotal = 16
+	// onesRegister follows those. The others keep it on the stack too.
+	onesRegister = firstTotal + 2*tileRows
 )
 
 // A multiplier writes the kernel that multiplies quantized rows by one panel.
@@ -55,30 +57,39 @@ func (t target) multiply(f format) {
 		m.residual = pointer("residual")
 		m.x = pointer("x")
 		m.ahead = pointer("ahead")
-		m.prepareStack()
+		m.prepare()
 		forEachTile(integer("rows"), m.tile)
 	})
 }
 
-func (m *multiplier) prepareStack() {
+func (m *multiplier) prepare() {
 	if m.target == avx512 {
 		return
 	}
-	m.stack = asm.GP64()
-	asm.LEAQ(asm.AllocLocal(14*m.bytes).Offset(m.bytes), m.stack)
-	asm.ANDQ(operand.I8(-32), m.stack)
+	if !m.isAVX512() {
+		m.stack = asm.GP64()
+		asm.LEAQ(asm.AllocLocal(14*m.bytes).Offset(m.bytes), m.stack)
+		asm.ANDQ(operand.I8(-32), m.stack)
+	}
 	ones := m.vector(spare)
-	asm.VPCMPEQW(ones, ones, ones)
-	asm.VPABSW(ones, ones)
+	asm.VPCMPEQW(ones.AsX(), ones.AsX(), ones.AsX())
+	asm.VPABSW(ones.AsX(), ones.AsX())
+	asm.VPBROADCASTW(ones.AsX(), ones)
 	asm.VMOVUPS(ones, m.ones())
 }
 
-func (m *multiplier) ones() operand.Mem { return at(m.stack, 2*tileRows*m.bytes) }
+// ones is a vector of 16-bit ones.
+func (m *multiplier) ones() operand.Op {
+	if m.isAVX512() {
+		return m.vector(onesRegister)
+	}
+	return at(m.stack, 2*tileRows*m.bytes)
+}
 
 func (m *multiplier) sum(row, side int) reg.VecPhysical { return m.vector(2*row + side) }
 
 func (m *multiplier) total(row, side int) operand.Op {
-	if m.target == avx512 {
+	if m.isAVX512() {
 		return m.vector(firstTotal + 2*row + side)
 	}
 	return at(m.stack, (2*row+side)*m.bytes)
@@ -149,7 +160,7 @@ func (m *multiplier) block(height int, x, weights reg.Register) {
 func (m *multiplier) prefetch(height int) {
 	lines := 3 * m.bytes / 64
 	if height < tileRows {
-		if m.target == avx512 {
+		if m.isAVX512() {
 			return
 		}
 		lines = unrolledSteps

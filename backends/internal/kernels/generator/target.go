@@ -17,15 +17,19 @@ type target struct {
 }
 
 var (
-	avx512  = target{name: "AVX512", bytes: 64, hasVNNI: true}
-	avxVNNI = target{name: "AVXVNNI", bytes: 32, hasVNNI: true}
-	avx2    = target{name: "AVX2", bytes: 32}
+	avx512   = target{name: "AVX512", bytes: 64, hasVNNI: true}
+	avx512BW = target{name: "AVX512BW", bytes: 64}
+	avxVNNI  = target{name: "AVXVNNI", bytes: 32, hasVNNI: true}
+	avx2     = target{name: "AVX2", bytes: 32}
 )
+
+// isAVX512 reports whether there are 32 registers of 64 bytes.
+func (t target) isAVX512() bool { return t.bytes == avx512.bytes }
 
 // vector returns a register at the target's width.
 func (t target) vector(number int) reg.VecPhysical {
 	spec := reg.S256
-	if t == avx512 {
+	if t.isAVX512() {
 		spec = reg.S512
 	}
 	return reg.Vector.Lookup(reg.Index(number), spec).(reg.VecPhysical)
