@@ -56,6 +56,7 @@ func KindNamed(kinds []Kind, name string) (Kind, error) {
 type Config interface {
 	// Check says what the step takes and gives. It reads small files and the headers of large ones, and opens
 	// nothing. Check reports all faults at once, through errors.Join and KeyErrorf.
+	// It may be called more than once, and must then come to the same result.
 	Check(ctx context.Context, site *Site) (Signature, error)
 }
 

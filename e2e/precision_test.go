@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
@@ -97,6 +99,43 @@ func TestWithoutKernelsTheDefaultIsFP32(t *testing.T) {
 	expectParts(t, succeed(t, "", "doctor", auto), "precision auto is fp32 on the CPU")
 	if got := run(auto); got != exact {
 		t.Errorf("got %.200s, want %.200s", got, exact)
+	}
+}
+
+// A repository checks a model's config once for the model itself, and again for an ensemble that drops its padding.
+func TestAReboundModelKeepsItsPrecisionInAnEnsemble(t *testing.T) {
+	if !hasKernels {
+		t.Skip("there are no kernels for " + runtime.GOARCH)
+	}
+	needMiniLM(t)
+	const (
+		exported = `kind: onnx, model: "` + minilm + `onnx/model.onnx"`
+		overlay  = `{version: 1, repository: {path: ., models: {encoder: {%s}, pool: {kind: pool, mode: mean},
+			tokenize: {kind: tokenize, tokenizer: %q}}}}`
+	)
+	folder := t.TempDir()
+	if err := os.CopyFS(folder, os.DirFS(filepath.Join(testenv.Root(), "e2e", "bench", "triton"))); err != nil {
+		t.Fatal(err)
+	}
+	configs, _ := filepath.Glob(filepath.Join(folder, "*", "config.pbtxt"))
+	for _, config := range configs {
+		replace(t, config, strings.ReplaceAll(string(testenv.Read(t, config)), "$CORES", "1"))
+	}
+
+	for binding, want := range map[string]string{
+		exported:                       "int16",
+		exported + ", precision: int8": "int8",
+		exported + ", rewrite: false":  "fp32",
+		fmt.Sprintf("kind: transformer, model: %q", plainMiniLM): "int16",
+	} {
+		t.Run(binding, func(t *testing.T) {
+			path := filepath.Join(folder, "tutti.yaml")
+			replace(t, path, fmt.Sprintf(overlay, binding, plainMiniLM))
+			log := serve(t, path).log()
+			if loads := strings.Count(log, "arithmetic="); loads != 2 || strings.Count(log, "arithmetic="+want+"\n") != loads {
+				t.Errorf("want %s twice:\n%s", want, log)
+			}
+		})
 	}
 }
 

@@ -73,9 +73,8 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	if err != nil {
 		err = dag.KeyErrorf("model", "%w", err)
 	}
-	device, precision, deviceErr := engine.Resolve(c.Device, c.Precision)
-	c.resolved = precision
-	c.Precision = precision.Key
+	device, deviceErr := c.resolved.Resolve(c.Device, c.Precision)
+	c.Precision = c.resolved.Key
 	if err := errors.Join(err, deviceErr, c.check(), c.CheckCards()); err != nil {
 		return dag.Signature{}, err
 	}

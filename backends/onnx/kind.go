@@ -78,10 +78,10 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 // resolvePrecision returns the device that the model runs on. It leaves the key precision only where that changes the
 // arithmetic without tutti's kernels, and so the cache's keys.
 func (c *config) resolvePrecision(file *onnxir.Signature) (device string, err error) {
-	if !c.Rewrite && c.Precision != "auto" && c.Precision != "fp32" {
-		return c.Device, dag.KeyErrorf("precision", "%s rewrites the model, which rewrite: false forbids", c.Precision)
+	device, err = c.resolved.Resolve(c.Device, c.Precision)
+	if asked := c.resolved.Asked; !c.Rewrite && asked != "auto" && asked != "fp32" {
+		return c.Device, dag.KeyErrorf("precision", "%s rewrites the model, which rewrite: false forbids", asked)
 	}
-	device, c.resolved, err = engine.Resolve(c.Device, c.Precision)
 	bearsTF32 := hasInput(file, "input_ids") && hasInput(file, "attention_mask") // as only a transformer is known to
 	c.Precision = ""
 	if c.resolved.Key == "fp16" || c.resolved.Key == "auto" && bearsTF32 {

@@ -57,7 +57,7 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 		return dag.Signature{}, dag.KeyErrorf("model", "%w", err)
 	}
 
-	c.Device, c.resolved, err = engine.Resolve(c.Device, c.Precision)
+	c.Device, err = c.resolved.Resolve(c.Device, c.Precision)
 	if err != nil {
 		return dag.Signature{}, err
 	}

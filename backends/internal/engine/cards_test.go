@@ -101,7 +101,8 @@ func TestOnlyATransformerIsRoundedToTF32(t *testing.T) {
 func TestPrecisionAutoIsTF32OnlyWhereAGPUMayBeUsed(t *testing.T) {
 	newStandIn(t)
 	for device, want := range map[string]string{"cpu": "fp32", "auto": "auto", "cuda": "auto"} {
-		if _, got, err := engine.Resolve(device, "auto"); got.Key != want || err != nil {
+		var got engine.Precision
+		if _, err := got.Resolve(device, "auto"); got.Key != want || err != nil {
 			t.Errorf("on %s: got %s, %v, want %s", device, got.Key, err, want)
 		}
 	}

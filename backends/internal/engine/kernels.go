@@ -45,7 +45,7 @@ func (spec *modelSpec) loadOnCPU(ctx context.Context) (*model, error) {
 		return nil, err
 	}
 	hasOwnFormat := m.arithmetic.Name != "fp32"
-	if isExpected := spec.Kernels.IsAuto && (hasOwnFormat || errors.Is(kernelsErr, errNoTransformer)); !isExpected {
+	if isExpected := spec.Kernels.isAuto() && (hasOwnFormat || errors.Is(kernelsErr, errNoTransformer)); !isExpected {
 		slog.Warn("the model does not run in "+spec.Kernels.Format.String(), append(spec.logFacts(), "cause", kernelsErr)...)
 	}
 	if spec.Kernels.Graph != spec.Kernels.Key { // the key alone stands for the int8 of a processor without kernels
@@ -69,7 +69,7 @@ func loadOnKernels(ctx context.Context, spec modelSpec) (*model, error) {
 	}
 
 	probes, err := spec.kernelProbes()
-	if err != nil && spec.Kernels.IsAuto {
+	if err != nil && spec.Kernels.isAuto() {
 		return nil, err
 	}
 	if err != nil {

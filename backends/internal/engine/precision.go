@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/tutti-gateway/tutti/backends/internal/kernels"
@@ -18,20 +19,26 @@ type Precision struct {
 	Graph string
 	// Format is that of the kernels on a CPU, or FP32 if they are not to be used.
 	Format kernels.Format
-	// IsAuto says that the user has not asked for Format by name.
-	IsAuto bool
+	// Asked is the key as the user has written it.
+	Asked string
 }
 
-// Resolve returns the device and the precision of a model, as far as they are known before it loads.
-func Resolve(device, precision string) (resolvedDevice string, _ Precision, _ error) {
-	p := Precision{Key: precision, IsAuto: precision == "auto"}
+// isAuto says that the user has not asked for Format by name.
+func (p *Precision) isAuto() bool { return p.Asked == "auto" }
+
+// Resolve fills p in, as far as that is known before the model loads, and returns the device.
+//
+// A config may be checked again after it has put Key in the place of its precision. So only the first one given counts.
+func (p *Precision) Resolve(device, precision string) (resolvedDevice string, _ error) {
+	precision = cmp.Or(p.Asked, precision)
+	*p = Precision{Asked: precision, Key: precision}
 	if precision == "int16" || precision == "int8" {
 		if asksForGPU(device) {
-			return device, p, dag.KeyErrorf("precision", "%s runs only on the CPU: use fp16 on a GPU", precision)
+			return device, dag.KeyErrorf("precision", "%s runs only on the CPU: use fp16 on a GPU", precision)
 		}
 		device = "cpu"
 	}
-	if precision == "int16" || p.IsAuto && !MayUseGPU(device) {
+	if precision == "int16" || p.isAuto() && !MayUseGPU(device) {
 		p.Key = "fp32"
 	}
 	p.Graph = p.Key
@@ -41,10 +48,10 @@ func Resolve(device, precision string) (resolvedDevice string, _ Precision, _ er
 	case precision == "int8":
 		p.Format = kernels.Int8
 		p.Graph = "fp32"
-	case precision == "int16" || p.IsAuto:
+	case precision == "int16" || p.isAuto():
 		p.Format = kernels.Int16
 	}
-	return device, p, nil
+	return device, nil
 }
 
 // DescribeKernels says what precision auto comes to on this processor.

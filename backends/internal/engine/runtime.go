@@ -98,7 +98,7 @@ func (spec *modelSpec) key() string {
 	if spec.onGPU() {
 		return key + fmt.Sprint(spec.TF32, spec.Forms[spec.device].Name)
 	}
-	return key + fmt.Sprint(spec.Kernels.Format, spec.Kernels.IsAuto && spec.Build == nil)
+	return key + fmt.Sprint(spec.Kernels.Format, spec.Kernels.isAuto() && spec.Build == nil)
 }
 
 // release closes a model when its last user has released it.

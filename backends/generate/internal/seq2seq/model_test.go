@@ -65,7 +65,7 @@ func openWith(t testing.TB, ref, precision string, setup decode.Setup, masked bo
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, setup.Precision, err = engine.Resolve("cpu", precision)
+	_, err = setup.Precision.Resolve("cpu", precision)
 	if err != nil {
 		t.Fatal(err)
 	}
