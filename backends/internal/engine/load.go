@@ -135,6 +135,8 @@ func (l *loader) newSession(file modelFile, threads int) (*ort.DynamicAdvancedSe
 		return nil, err
 	}
 	if l.plan != nil {
+		registering.Lock()
+		defer registering.Unlock()
 		if err := l.model.register(options, threads, l.audit); err != nil {
 			return nil, err
 		}

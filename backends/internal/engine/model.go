@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os"
 	"slices"
-	"sync"
 
 	ort "github.com/yalue/onnxruntime_go"
 
@@ -28,8 +27,7 @@ type model struct {
 	// padsAttention says that some attention is left to the operators of ONNX Runtime, which work on a rectangle.
 	padsAttention bool
 
-	// On the kernels. The two sessions are made at once, so they take the lock to register.
-	registering   sync.Mutex
+	// On the kernels.
 	registrations []*registration
 
 	// On a GPU.
@@ -51,10 +49,8 @@ func (m *model) session(wide bool) *ort.DynamicAdvancedSession {
 
 func (m *model) usesKernels() bool { return len(m.registrations) > 0 }
 
-// register gives tutti's operators to a session that is about to be made.
+// register gives tutti's operators to a session that is about to be made. Its caller holds registering.
 func (m *model) register(options *ort.SessionOptions, threads int, audit func(layer int, distance float64)) error {
-	m.registering.Lock()
-	defer m.registering.Unlock()
 	r := &registration{threads: threads, audit: audit}
 	m.registrations = append(m.registrations, r)
 	return r.addTo(options)

@@ -26,6 +26,10 @@ var _ [unsafe.Sizeof(uintptr(0))]byte = [unsafe.Sizeof(ort.SessionOptions{})]byt
 
 var shareAPI sync.Once
 
+// registering is held while a session with tutti's operators is made. ONNX Runtime has one list of domains for the whole
+// process, and of two sessions that add the same at once, it may refuse one.
+var registering sync.Mutex
+
 // A registration is tutti's operators as one session knows them. It must be released after that session.
 type registration struct {
 	api     *cAPI
