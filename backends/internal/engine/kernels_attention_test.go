@@ -83,6 +83,22 @@ func TestAFilledMaskTakesThePlaceOfEarlierOnes(t *testing.T) {
 		`{"input_ids": [1,2,3], "attention_mask": [0,1,1]}`, `{"input_ids": [1,2], "attention_mask": [0,0]}`)
 }
 
+// A mask of 2 raises its key as far as a causal mask lowers it, and in fp32 the score between them is lost.
+func TestMasksThatCancelAnswerAsInFP32(t *testing.T) {
+	const graph = `g (int64[batch,T] input_ids, int64[batch,T] attention_mask) => (float[batch,T,4] y)
+		<%s, int64[4] heads = {0,0,2,2}, int64[3] joined = {0,0,4}, int64[2] byKey = {1,2}, int64[2] byQuery = {1,3},
+		float lowest = {-3.4028234e38}, float zero = {0}, float one = {1}> {
+		x = Gather(table, input_ids)  keyIDs = Unsqueeze(input_ids, byKey)  queryIDs = Unsqueeze(input_ids, byQuery)
+		later = Greater(keyIDs, queryIDs)  causal = Where(later, lowest, zero)
+		seen = Cast<to=1>(attention_mask)  gaps = Sub(one, seen)  lowered = Mul(gaps, lowest)  mask = Unsqueeze(lowered, byKey)
+		%s  o = MatMul(mixed, wo)  y = Add(o, x) }`
+	for _, first := range []string{"Where(later, lowest, scores)", "Add(scores, causal)"} {
+		block := attend("x", "heads", "once = "+first+"  biased = Add(once, mask)", "joined")
+		expectInt16AsFP32(t, fmt.Sprintf(graph, blockWeights, block), textInputs, "auto",
+			`{"input_ids": [1,2,3], "attention_mask": [1,1,2]}`)
+	}
+}
+
 func TestAnUncheckedModelKeepsItsOwnAttention(t *testing.T) {
 	const graph = `g (float[batch,2,4] x) => (float[batch,2,4] y)
 		<%s, int64[4] heads = {0,0,2,2}, int64[3] joined = {0,0,4}, float[2,1,1] byHead = {0.5,1}> { %s  y = MatMul(mixed, wo) }`

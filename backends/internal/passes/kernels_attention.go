@@ -91,10 +91,16 @@ func (s scores) with(b bias) (scores, bool) {
 	return s, len(s.biases) <= mostBiases
 }
 
+// biasedScores does not add one mask to another. The operator would sum the two first, which differs where they cancel.
 func (r *recognizer) biasedScores(add *node) (scores, bool) {
+	isMask := func(b bias) bool { return !r.dependsOnWeights(b.added) }
 	for _, pair := range add.bothOrders() {
 		if s, ok := r.rawScores(pair[0]); ok {
-			return s.with(bias{added: pair[1]})
+			b := bias{added: pair[1]}
+			if isMask(b) && slices.ContainsFunc(s.biases, isMask) {
+				return s, false
+			}
+			return s.with(b)
 		}
 	}
 	return scores{}, false

@@ -31,4 +31,10 @@ func (r *recognizer) recognizeGrouping(n *node, result *value) {
 	}
 }
 
+// dependsOnWeights reports whether a value is computed from a matrix of weights, as states and a learned bias are.
+func (r *recognizer) dependsOnWeights(v *value) bool {
+	_, ok := r.groupings[v]
+	return ok
+}
+
 func (n *node) readsMatrix() bool { return n.input(0).isFloats(2) || n.input(1).isFloats(2) }
