@@ -1,22 +1,25 @@
 package e2e_test
 
 import (
-	"fmt"
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/tutti-gateway/tutti/internal/testenv"
-	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
-// perfAnalyzer returns a command that runs NVIDIA's perf_analyzer 2.51. That is in the tritonclient of its time, and
-// Triton's package has the two libraries that it needs, under other names.
-func perfAnalyzer(t *testing.T) func(args ...string) *exec.Cmd {
+// perfAnalyzer returns a function that runs NVIDIA's perf_analyzer 2.51 and returns its report. That is in the
+// tritonclient of its time, and Triton's package has the two libraries that it needs, under other names.
+func perfAnalyzer(t *testing.T) func(t *testing.T, args string) string {
 	t.Helper()
 	venv := filepath.Join(testenv.Root(), ".venv-triton")
 	home := filepath.Join(testenv.Root(), ".cache", "tritonclient-2.51.0")
@@ -35,53 +38,64 @@ func perfAnalyzer(t *testing.T) func(args ...string) *exec.Cmd {
 			t.Fatalf("%s cannot be linked to %v", name, found)
 		}
 	}
-	return func(args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(t.Context(), program, args...)
+	return func(t *testing.T, args string) string {
+		t.Helper()
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+		defer cancel()
+		cmd := exec.CommandContext(ctx, program, strings.Fields(args+" --concurrency-range 2 --string-data word")...)
 		cmd.Env = append(os.Environ(), "LD_LIBRARY_PATH="+libraries)
-		return cmd
+		out, err := cmd.CombinedOutput()
+		if err != nil {
+			t.Fatalf("%v\n%s", err, out)
+		}
+		expectParts(t, string(out), "Throughput:", "Successful request count")
+		return string(out)
 	}
 }
 
-// runPerfAnalyzer counts requests and not time, so that a busy machine cannot fail it.
-func runPerfAnalyzer(t *testing.T, tutti rival) {
-	command := perfAnalyzer(t)
-	measure := func(t *testing.T, args string) string {
-		t.Helper()
-		out, err := command(strings.Fields(args + " --concurrency-range 2 --request-count 40 --string-data word")...).CombinedOutput()
-		expectParts(t, string(out), "Throughput:", "Successful request count")
-		if err != nil {
-			t.Errorf("%v\n%s", err, out)
-		}
-		return string(out)
+// statisticsFirst returns the address of a proxy that holds inference requests until statistics have been read.
+//
+// perf_analyzer starts its workers, discards the replies so far, and then reads the statistics. With --request-count,
+// it waits for ever if it has discarded a reply, whichever the server.
+func statisticsFirst(t *testing.T, server string) string {
+	t.Helper()
+	target, err := url.Parse(server)
+	if err != nil {
+		t.Fatal(err)
 	}
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	read := make(chan struct{})
+	release := sync.OnceFunc(func() { close(read) })
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "/infer") {
+			<-read
+		}
+		proxy.ServeHTTP(w, r)
+		if strings.HasSuffix(r.URL.Path, "/stats") {
+			release()
+		}
+	}))
+	t.Cleanup(front.Close)
+	t.Cleanup(release)
+	return front.Listener.Addr().String()
+}
+
+// runPerfAnalyzer counts requests and not time, and takes any spread as stable, so that a busy machine cannot fail it.
+func runPerfAnalyzer(t *testing.T, tutti rival) {
+	measure := perfAnalyzer(t)
+	t.Run("echo", func(t *testing.T) {
+		out := measure(t, "-m echo -b 2 --request-count 40 -i http -u "+statisticsFirst(t, tutti.url))
+		expectParts(t, out, "Successful request count: 40\n", "Inference count: 80\n")
+	})
+	const windows = " --measurement-mode count_windows --measurement-request-count 40 --stability-percentage 1000000"
 	web := " -i http -u " + strings.TrimPrefix(tutti.url, "http://")
 	grpc := " -i grpc -u " + tutti.address
-	t.Run("echo", func(t *testing.T) {
-		rows := func() uint64 {
-			all, err := tutti.ModelStatistics(t.Context(), &pb.ModelStatisticsRequest{Name: "echo"})
-			if err != nil {
-				t.Fatal(err)
-			}
-			return all.GetModelStats()[0].GetInferenceCount()
-		}
-		before := rows()
-		out := measure(t, "-m echo -b 2"+web)
-		if got := rows() - before; got != 80 {
-			t.Errorf("40 requests of 2 rows count as %d rows", got)
-		}
-		// It may first read the statistics after its first requests, and then reports fewer.
-		requests, _ := strconv.Atoi(regexp.MustCompile(`Successful request count: (\d+)|$`).FindStringSubmatch(out)[1])
-		expectParts(t, out, fmt.Sprintf("Inference count: %d\n", 2*requests))
-		if requests == 0 {
-			t.Errorf("it counts no request:\n%s", out)
-		}
-	})
 	for args, says := range map[string]string{
 		"-m mixed" + web:                       "scale, version: 3",
 		"-m chain --shape x:3 --async" + grpc:  "double, version: 1",
 		"-m spoken --async --streaming" + grpc: "echo, version: 1",
 		"-m total --sequence-length 4" + grpc:  "Sequence count",
 	} {
-		t.Run(strings.Fields(args)[1], func(t *testing.T) { expectParts(t, measure(t, args), says) })
+		t.Run(strings.Fields(args)[1], func(t *testing.T) { expectParts(t, measure(t, args+windows), says) })
 	}
 }
