@@ -20,6 +20,8 @@ type Limits struct {
 	Requests int
 	// ActiveRows and ActiveBytes bound the rows and the bodies of those requests together.
 	ActiveRows, ActiveBytes int
+	// Memory is the bytes that the process keeps within. 0 stands for the container's limit, or else the machine's memory.
+	Memory int64
 	// Timeout ends a request that has not set a shorter one.
 	Timeout time.Duration
 }

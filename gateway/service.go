@@ -7,11 +7,13 @@ import (
 
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 )
 
 // Service answers requests from an opened config, and is not ready until it has one. It is safe for concurrent use.
 type Service struct {
 	limits   Limits
+	budget   *memory.Budget
 	gate     atomic.Pointer[Gate]
 	sites    atomic.Pointer[Sites]
 	draining atomic.Bool // set by StartDraining
@@ -43,6 +45,10 @@ type generation struct {
 // New returns a service that is not ready yet: Start gives it a config. The service must be closed.
 func New(limits Limits) *Service {
 	s := &Service{limits: limits, recorders: map[string]*recorder{}}
+	if limits.Memory == 0 {
+		s.limits.Memory = memory.SystemLimit()
+	}
+	s.budget = memory.NewBudget(s.limits.Memory)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.Guard(Unguarded())
 	s.Trust(Sites{})
@@ -51,6 +57,9 @@ func New(limits Limits) *Service {
 
 // Limits returns the service's limits.
 func (s *Service) Limits() Limits { return s.limits }
+
+// Memory returns the budget that the service's requests are charged to. A program that serves should run its Govern.
+func (s *Service) Memory() *memory.Budget { return s.budget }
 
 // Config returns the current config, or nil if the service is not ready. A reload may close the config at any time,
 // so whoever runs its plans must take a lease.

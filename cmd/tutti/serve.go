@@ -97,6 +97,7 @@ func (s *server) run(ctx context.Context, kinds []dag.Kind) error {
 	}
 	s.service = gateway.New(*s.limits)
 	defer s.service.Close()
+	defer governMemory(s.service.Memory())()
 	if err := s.guardService(ports.http); err != nil {
 		return err
 	}
@@ -111,6 +112,9 @@ func (s *server) run(ctx context.Context, kinds []dag.Kind) error {
 		return nil // the server was told to stop, and has accepted nothing
 	}
 	if err != nil {
+		return err
+	}
+	if err := checkMemory(s.service.Memory()); err != nil {
 		return err
 	}
 	s.mqttServer.BodyTimeout = s.bodyTimeout

@@ -116,6 +116,8 @@ func limitFlags(cmd *cobra.Command) *gateway.Limits {
 	limits := gateway.DefaultLimits()
 	cmd.Flags().IntVar(&limits.BodyBytes, "max-body-bytes", limits.BodyBytes, "the most bytes in a request, or in a record of a file")
 	cmd.Flags().IntVar(&limits.TextBytes, "max-text-bytes", limits.TextBytes, "the most bytes in one text")
+	cmd.Flags().Var((*byteSize)(&limits.Memory), "max-memory",
+		"the memory that the process keeps within, such as 2GiB (default the container's limit, or the machine's memory)")
 	return &limits
 }
 

@@ -1,0 +1,60 @@
+package memory
+
+import (
+	"context"
+	"sync"
+)
+
+// freeBytes is what an account holds before it turns to its budget, so that most requests never take the budget's lock.
+// It is about what a connection costs, and the bound on requests covers both.
+const freeBytes = 32 << 10
+
+// Account is the memory of one request. Its Tab is the parent of all the request's others.
+// An account must be opened and closed, and is not to be copied.
+type Account struct {
+	Tab
+	// Patient says that the account's charges wait for as long as it takes, and are never refused for want of room.
+	// It is for a job that bounds its own requests.
+	Patient bool
+
+	budget *Budget
+	// mu guards the account's tabs.
+	mu sync.Mutex
+
+	// The budget's mu guards the rest.
+	held  int
+	age   uint64 // the order of its first charge, or 0
+	large bool
+}
+
+// Open starts an account with a budget. The context ends the waits of its own tab.
+func (a *Account) Open(ctx context.Context, budget *Budget) {
+	a.budget = budget
+	a.Tab = Tab{account: a, ctx: ctx}
+}
+
+// NewAccount returns an open account.
+func (b *Budget) NewAccount(ctx context.Context) *Account {
+	a := new(Account)
+	a.Open(ctx, b)
+	return a
+}
+
+// Announce says that the request will come to hold at least so many bytes, as the header of a body does. Nothing is
+// charged, since the bytes may never come. But the request is refused if they could not fit, and queues as a large one.
+func (a *Account) Announce(bytes int) error {
+	if bytes <= freeBytes {
+		return nil
+	}
+	b := a.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if bytes > b.largeLimit() {
+		return b.errTooLarge(bytes)
+	}
+	b.classify(a, bytes)
+	return nil
+}
+
+// billed returns what the account should hold of its budget. The caller holds mu.
+func (a *Account) billed() int { return max(a.size()-freeBytes, 0) }
