@@ -23,6 +23,7 @@ type call struct {
 	firstRow  int // the index in the request of the first of its rows
 	rowCount  int
 	batchSize int // the length of its tensors' batch axis
+	work      int // see workOf
 	meta      *wire.Meta
 	tensors   []wire.Tensor
 	sequence  *sequence
@@ -42,8 +43,22 @@ type call struct {
 	subcalls       map[*subcall]bool
 }
 
+// workOf estimates what some rows cost a model: 1 for each, and 1 for each 4 KiB of their tensors.
+func workOf(rows []dag.Row) int {
+	size := 0
+	for _, row := range rows {
+		for _, value := range row.Values {
+			size += value.Size()
+		}
+	}
+	return len(rows) + size>>12
+}
+
 // Arrival implements waitlist.Entry.
 func (c *call) Arrival() waitlist.Arrival { return c.arrival }
+
+// Work implements waitlist.Entry.
+func (c *call) Work() int { return max(1, c.work) }
 
 // end fails a call, and wakes its caller. The pool's lock is held.
 func (c *call) end(err error) {

@@ -11,7 +11,6 @@ import (
 	"github.com/tutti-gateway/tutti/backends/worker"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
-	"github.com/tutti-gateway/tutti/dag/waitlist"
 	"github.com/tutti-gateway/tutti/preprocess/text"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -49,12 +48,11 @@ func queueTwo(t *testing.T, plan *dag.Plan, priority int, word string, answers c
 	expectFailure(t, <-refusals, dag.Overloaded, "queue is full")
 }
 
-func expectHighPassesLow(t *testing.T, plan *dag.Plan, high int, pause time.Duration) {
+func expectHighPassesLow(t *testing.T, plan *dag.Plan, high int) {
 	t.Helper()
 	release := hold(t, plan)
 	answers := make(chan string, 4)
 	queueTwo(t, plan, 0, "low", answers)
-	time.Sleep(pause)
 	queueTwo(t, plan, high, "high", answers)
 	release()
 
@@ -73,13 +71,13 @@ func expectHighPassesLow(t *testing.T, plan *dag.Plan, high int, pause time.Dura
 }
 
 func TestAHigherPriorityPassesAFullQueueOfLowerOnes(t *testing.T) {
-	expectHighPassesLow(t, open(t, recorder, oneString+"max_queue: 2"), 100, 0)
+	expectHighPassesLow(t, open(t, recorder, oneString+"max_queue: 2"), 100)
 }
 
-func TestPriorityLevelsHoldHoweverLongOthersHaveWaited(t *testing.T) {
+func TestTheHighestOfThePriorityLevelsGoesFirst(t *testing.T) {
 	plan := openModel(t, recorder, `max_batch_size: 1
 		dynamic_batching {priority_levels: 2 default_priority_level: 2 default_queue_policy {max_queue_size: 2}}`)
-	expectHighPassesLow(t, plan, 1, waitlist.HeadStart+100*time.Millisecond)
+	expectHighPassesLow(t, plan, 1)
 }
 
 func TestACallersTraceHearsNothingOfAModelsOwnCalls(t *testing.T) {

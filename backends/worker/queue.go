@@ -21,17 +21,20 @@ type policy struct {
 	maxQueue  int             // in calls
 	maxWait   time.Duration   // how long a call may wait before it is refused, or 0
 	strict    bool            // the config has priority_levels, of which Triton always serves the highest first
+	exact     bool            // maxQueue is a repository's max_queue_size, which counts calls of every size
 	ragged    map[string]bool // by input: whether its shape may differ within a batch
 	controls  *controls       // nil if the model has no sequences
 }
 
-func newPolicy(config *pb.ModelConfig, controls *controls) policy {
+func newPolicy(m *Model, controls *controls) policy {
+	config := m.Config
 	batching := config.GetDynamicBatching()
 	queue := batching.GetDefaultQueuePolicy()
 	p := policy{
 		maxQueue: cmp.Or(int(queue.GetMaxQueueSize()), defaultMaxQueue),
 		ragged:   map[string]bool{},
 		controls: controls,
+		exact:    m.Whole && queue.GetMaxQueueSize() > 0,
 	}
 	if batching != nil {
 		p.maxRows = int(config.GetMaxBatchSize())
@@ -49,7 +52,9 @@ func newPolicy(config *pb.ModelConfig, controls *controls) policy {
 }
 
 func (p policy) newWaitList() waitlist.List[*call] {
-	return waitlist.List[*call]{Limit: p.maxQueue, Unit: "requests", Strict: p.strict}
+	list := waitlist.List[*call]{Limit: p.maxQueue, Unit: "requests", CountsAllSizes: p.exact}
+	list.Strict = p.strict
+	return list
 }
 
 // submit queues a call. Unless that fails, the caller must release it.
@@ -174,32 +179,32 @@ func (p *pool) takeBatch(w *worker) []*call {
 	if p.controls != nil {
 		return p.takeSequenceCall(w)
 	}
-	waiting := p.waiting.Entries()
-	first := waiting[0]
-	var count, rows, preferredCount int
-	for _, c := range waiting {
-		if count > 0 && !p.canJoin(first, c, rows) {
+	first, _ := p.waiting.First()
+	var calls []*call
+	var rows, preferredCount int
+	for c := range p.waiting.All() {
+		if c != first && !p.canJoin(first, c, rows) {
 			break
 		}
-		count++
+		calls = append(calls, c)
 		rows += c.batchSize
 		if slices.Contains(p.preferred, int32(rows)) {
-			preferredCount = count
+			preferredCount = len(calls)
 		}
 	}
 
-	delayLeft := p.maxDelay - time.Since(first.arrival.Time)
+	oldest := slices.MinFunc(calls, func(a, b *call) int { return a.arrival.Time.Compare(b.arrival.Time) })
+	delayLeft := p.maxDelay - time.Since(oldest.arrival.Time)
 	overdue := p.maxDelay != 0 && delayLeft <= 0
-	canGrow := count == len(waiting) && rows < p.maxRows && !first.isolated
+	canGrow := len(calls) == p.waiting.Len() && rows < p.maxRows && !first.isolated
 	if preferredCount > 0 && !overdue {
-		count = preferredCount
+		calls = calls[:preferredCount]
 	} else if canGrow && delayLeft > 0 {
 		p.dispatchAfter(delayLeft)
 		return nil
 	}
 
-	calls := slices.Clone(waiting[:count])
-	p.waiting.RemoveAmongFirst(count, func(*call) bool { return true })
+	p.waiting.Take(calls...)
 	return calls
 }
 

@@ -183,7 +183,7 @@ func (p *pool) takeSequenceCall(w *worker) []*call {
 		}
 		return lost
 	})
-	for i, c := range p.waiting.Entries() {
+	for c := range p.waiting.All() {
 		s := c.sequence
 		if s.worker == nil && w.openSequences < p.controls.slots {
 			s.open = true
@@ -191,7 +191,8 @@ func (p *pool) takeSequenceCall(w *worker) []*call {
 			w.openSequences++
 		}
 		if s.worker == w {
-			return []*call{p.waiting.RemoveAt(i)}
+			p.waiting.Take(c)
+			return []*call{c}
 		}
 	}
 	return nil

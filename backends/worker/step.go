@@ -24,7 +24,7 @@ type step struct {
 }
 
 func openStep(ctx context.Context, site *dag.Site, m *Model, controls *controls) (dag.Step, error) {
-	p, err := openPool(ctx, m, newPolicy(m.Config, controls))
+	p, err := openPool(ctx, m, newPolicy(m, controls))
 	if err != nil {
 		return nil, err
 	}
@@ -44,6 +44,7 @@ type run struct {
 	*step
 	ctx       context.Context
 	req       *dag.Request
+	work      int // of all its rows
 	meta      *wire.Meta
 	out       []dag.Row
 	collector *dag.Collector // nil unless the model is decoupled
@@ -60,6 +61,7 @@ func (s *step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	}
 
 	r := &run{step: s, ctx: ctx, req: req, meta: meta, out: dag.NewRows(len(req.Rows), len(s.model.Outputs))}
+	r.work = workOf(req.Rows)
 	if s.model.decoupled() {
 		r.collector = dag.NewCollector(req)
 	}
@@ -147,7 +149,7 @@ func (r *run) newCall(firstRow, rowCount int) *call {
 		ctx:       r.ctx,
 		metrics:   r.req.Scope.Metrics,
 		siblings:  r.req.Scope.Siblings,
-		arrival:   waitlist.Arrival{Priority: r.req.Caller.Priority},
+		arrival:   waitlist.Arrival{Priority: r.req.Caller.Priority, Size: r.work},
 		maxWait:   r.pool.maxWait,
 		owner:     dag.Owner(r.ctx),
 		origin:    subcallOf(r.ctx),
@@ -159,6 +161,7 @@ func (r *run) newCall(firstRow, rowCount int) *call {
 	}
 
 	rows := r.req.Rows[firstRow : firstRow+rowCount]
+	c.work = workOf(rows)
 	for port, first := range rows[0].Values {
 		if first.Absent() {
 			continue
@@ -176,6 +179,10 @@ func (r *run) newCall(firstRow, rowCount int) *call {
 			c.batchSize = t.Shape[0]
 		}
 	}
+
+	// A row of a Triton repository is a whole request, with its batch axis inside.
+	c.work = max(c.work, c.batchSize)
+	c.arrival.Size = max(c.arrival.Size, c.work)
 
 	queuePolicy := r.model.Config.GetDynamicBatching().GetDefaultQueuePolicy()
 	if queuePolicy.GetAllowTimeoutOverride() && r.req.Caller.QueueTimeout > 0 {

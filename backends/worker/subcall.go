@@ -171,7 +171,7 @@ func (p *pool) wouldDeadlock(another *call) bool {
 	if s := another.sequence; s != nil && stuck[s.worker] {
 		return true
 	}
-	for _, c := range p.waiting.Entries() {
+	for c := range p.waiting.All() {
 		p.addWorkersBlockedBy(c, stuck)
 	}
 	return len(stuck) == p.size

@@ -167,7 +167,7 @@ func (w *worker) failOrRequeueCalls(cause error, unread bool) {
 				delete(w.calls, c.id)
 				c.execution = nil
 				c.resent = true
-				p.waiting.Add(c) // at the place that it had
+				p.waiting.PutBack(c)
 			}
 		}
 	}

@@ -33,6 +33,9 @@ type queuedRequest struct {
 // Arrival implements waitlist.Entry.
 func (r *queuedRequest) Arrival() waitlist.Arrival { return r.arrival }
 
+// Work implements waitlist.Entry.
+func (r *queuedRequest) Work() int { return r.rows }
+
 // newQueue returns the model's queue, or nil if its config sets no limit that is kept here.
 func (m *Model) newQueue() *queue {
 	policy := m.Config.GetDynamicBatching().GetDefaultQueuePolicy()
@@ -50,7 +53,7 @@ func (m *Model) newQueue() *queue {
 		timeout:       timeout,
 		allowOverride: policy.GetAllowTimeoutOverride(),
 		freeRows:      instances * max(1, m.maxBatch()),
-		waiting:       waitlist.List[*queuedRequest]{Limit: cmp.Or(limit, math.MaxInt), Unit: "requests"},
+		waiting:       waitlist.List[*queuedRequest]{Limit: cmp.Or(limit, math.MaxInt), Unit: "requests", CountsAllSizes: true},
 	}
 }
 
@@ -90,7 +93,7 @@ func (q *queue) enterOrEnqueue(rows int, caller *dag.Caller) (*queuedRequest, er
 		q.freeRows -= rows
 		return nil, nil
 	}
-	arrival := waitlist.Arrival{Time: time.Now(), Priority: caller.Priority}
+	arrival := waitlist.Arrival{Time: time.Now(), Priority: caller.Priority, Size: rows}
 	if err := q.waiting.Admit(arrival, caller.Admitted); err != nil {
 		return nil, err
 	}
@@ -123,8 +126,12 @@ func (q *queue) leave(rows int) {
 
 // wakeWaiting lets requests enter from the front of the list while their rows fit. The caller holds mu.
 func (q *queue) wakeWaiting() {
-	for q.waiting.Len() > 0 && q.waiting.Entries()[0].rows <= q.freeRows {
-		request := q.waiting.RemoveAt(0)
+	for q.waiting.Len() > 0 {
+		request, _ := q.waiting.First()
+		if request.rows > q.freeRows {
+			return
+		}
+		q.waiting.Take(request)
 		q.freeRows -= request.rows
 		close(request.entered)
 	}

@@ -160,7 +160,7 @@ func TestCallersMergeByLengthUnderTheBudget(t *testing.T) {
 			callers = append(callers, e.ask(t.Context(), i%2, row(int64(100+i), length)))
 		}
 		succeed(t, callers...)
-		e.expect(t, "[1 5]", "[3 10]", "[1 100]", "[1 9]", "[1 2]") // the first waits for no timer, and the oldest always goes next
+		e.expect(t, "[1 5]", "[3 10]", "[1 9]", "[1 2]", "[1 100]") // the first waits for no timer, and short rows pass the long one
 	})
 }
 

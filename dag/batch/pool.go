@@ -5,21 +5,27 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/tutti-gateway/tutti/dag/waitlist"
+	"github.com/tutti-gateway/tutti/dag/internal/fair"
 )
 
 // Pool is a number of slots, each of which runs one batch at a time: the cores of the machine, shared by all its
-// models, or the calls that one device takes at once. A free slot goes to whatever is due first.
+// models, or the calls that one device takes at once. A free slot goes to whatever is due first. The lanes of all
+// its steps and tasks share the slots by the time that they take.
 type Pool struct {
 	mu      sync.Mutex // also guards the queues of the steps
 	slots   int
 	running int // batches and tasks
 	steps   []*Step
-	tasks   waitlist.List[*task] // the waiting calls of Do; no limit, since Do's callers have their own
+	tasks   fair.Queue[*task] // the waiting calls of Do; no limit, since Do's callers have their own
+	clock   fair.Clock        // in nanoseconds
 }
 
 // NewPool returns a pool of at least one slot.
-func NewPool(slots int) *Pool { return &Pool{slots: max(1, slots)} }
+func NewPool(slots int) *Pool {
+	p := &Pool{slots: max(1, slots)}
+	p.tasks.Clock = &p.clock
+	return p
+}
 
 // Slots returns the size of the pool.
 func (p *Pool) Slots() int {
@@ -53,9 +59,9 @@ func (p *Pool) hasWaitingBesides(step *Step) bool {
 // either appears. So there is no timer: load alone sets the size of a batch.
 func (p *Pool) dispatch() {
 	for p.running < p.slots {
-		step := p.nextStep()
+		step, due := p.nextStep()
 		switch {
-		case p.hasTaskDueBefore(step):
+		case p.hasTaskDueBefore(due):
 			p.startTask()
 		case step != nil:
 			p.startBatch(step)
@@ -65,20 +71,22 @@ func (p *Pool) dispatch() {
 	}
 }
 
-// nextStep returns the step whose row is due first, among those that may run another batch, or nil if there is none.
-func (p *Pool) nextStep() (next *Step) {
+// nextStep returns the step whose row is due first, among those that may run another batch, and when that is.
+// If there is none, it returns nil and infinity.
+func (p *Pool) nextStep() (next *Step, earliest float64) {
+	earliest = math.Inf(1)
 	for _, s := range p.steps {
 		if s.waiting.Len() == 0 || s.running >= s.limits.Instances {
 			continue
 		}
-		if next == nil || s.firstArrival().Before(next.firstArrival()) {
+		s.waiting.Price = float64(s.price.Load())
+		if _, due := s.waiting.First(); due < earliest {
 			next = s
+			earliest = due
 		}
 	}
-	return next
+	return next, earliest
 }
-
-func (s *Step) firstArrival() waitlist.Arrival { return s.waiting.Entries()[0].Arrival() }
 
 func (p *Pool) startBatch(s *Step) {
 	wide := p.shouldRunWide(s)
@@ -103,7 +111,7 @@ func (p *Pool) shouldRunWide(s *Step) bool {
 		return true // the other slots would stay idle
 	}
 	var total, largest int
-	for _, it := range s.waiting.Entries() {
+	for it := range s.waiting.All() {
 		total += it.cost
 		largest = max(largest, it.cost)
 	}

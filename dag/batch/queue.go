@@ -13,12 +13,19 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// lookahead is how many rows at the front of a queue a batch is chosen from.
-const lookahead = 512
+const (
+	// lookahead is how many rows at the front of a queue a batch is chosen from.
+	lookahead = 512
+	// tokensPerSize makes a text of fewer than 64 tokens a short request, as waitlist.Arrival counts.
+	tokensPerSize = 16
+	// firstPrice is what a token is taken to cost until the step's first batch has been timed.
+	firstPrice = 20 * time.Microsecond
+)
 
 // caller is one call of Step.Run or Pool.Do.
 type caller struct {
 	arrival  waitlist.Arrival
+	tokens   int // of all its rows, once they are queued
 	deadline time.Time
 	outputs  []bool // which of the step's outputs the caller wants
 	metrics  *dag.Metrics
@@ -48,16 +55,34 @@ type item struct {
 	values []tensor.Tensor
 	answer *dag.Row
 	cost   int // in tokens
-	chosen bool
 }
 
 // Arrival implements waitlist.Entry.
 func (it *item) Arrival() waitlist.Arrival { return it.caller.arrival }
 
+// Work implements waitlist.Entry.
+func (it *item) Work() int { return it.cost }
+
+// observePrice learns from a call what a token of this model costs, so that models share their pool by time.
+func (s *Step) observePrice(tokens int, took time.Duration) {
+	latest := int64(took) / int64(max(1, tokens))
+	price := s.price.Load()
+	s.price.Store(max(1, price+(latest-price)/4)) // an update that is lost to another does no harm
+}
+
 // enqueue adds a caller's rows to the queue, unless that is full.
 func (s *Step) enqueue(c *caller, items []item, admitted bool) error {
 	// The longest rows go first, so that the cores end a request together, on small batches.
 	slices.SortStableFunc(items, func(a, b item) int { return cmp.Compare(b.cost, a.cost) })
+	tokens := 0
+	for i := range items {
+		tokens += items[i].cost
+	}
+	c.tokens = max(c.tokens, tokens) // rows that are tried again stay in their request's lane
+	c.arrival.Size = c.tokens
+	if s.layout.pads() {
+		c.arrival.Size /= tokensPerSize
+	}
 
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
@@ -66,9 +91,8 @@ func (s *Step) enqueue(c *caller, items []item, admitted bool) error {
 	}
 	c.unanswered = len(items)
 	c.done = make(chan struct{})
-	places := s.waiting.Reserve(c.arrival, len(items))
 	for i := range items {
-		places[i] = &items[i]
+		s.waiting.Add(&items[i])
 	}
 	s.pool.dispatch()
 	return nil
@@ -87,36 +111,45 @@ func (s *Step) withdraw(c *caller) {
 	}
 }
 
-// takeBatch removes the next batch from the queue: the first row, so that none starves, and those that suit it.
+// takeBatch removes the next batch from the queue: the row that is due first, so that none starves, and those that suit it.
 // The pool's lock is held.
 func (s *Step) takeBatch(maxRows int) []*item {
-	front := s.waiting.Entries()[:min(s.waiting.Len(), lookahead)]
-	first := front[0]
-	maxRows = min(maxRows, s.limits.MaxRows, len(front))
+	first, _ := s.waiting.First()
+	maxRows = min(maxRows, s.limits.MaxRows, s.waiting.Len(), lookahead)
 	rows := append(make([]*item, 0, maxRows), first)
 	if maxRows > 1 && first.cost <= s.limits.MaxTokens/2 {
-		rows = s.fill(rows, s.candidates(first, front[1:]), maxRows)
+		rows = s.fill(rows, s.candidates(first), maxRows)
 	}
-	for _, it := range rows {
-		it.chosen = true
-	}
-	s.waiting.RemoveAmongFirst(len(front), func(it *item) bool { return it.chosen })
+	s.waiting.Take(rows...)
 	return rows
 }
 
 // candidates returns the rows that may share a batch with the first, those nearest to it in length first.
 // Where no row is padded, they keep their order.
-func (s *Step) candidates(first *item, others []*item) []*item {
-	others = slices.DeleteFunc(slices.Clone(others), func(it *item) bool {
-		// An urgent row must not wait for bulk ones to be computed along with it.
-		lessUrgent := it.caller.arrival.Priority < first.caller.arrival.Priority
-		return lessUrgent || !s.layout.canShareCall(first.values, it.values)
-	})
+func (s *Step) candidates(first *item) []*item {
+	others := make([]*item, 0, min(s.waiting.Len(), lookahead))
+	seen := 0
+	for it := range s.waiting.All() {
+		if it != first && !s.wouldDelay(first.caller, it.caller) && s.layout.canShareCall(first.values, it.values) {
+			others = append(others, it)
+		}
+		seen++
+		if seen == lookahead {
+			break
+		}
+	}
 	if !s.limits.Ragged {
 		distance := func(it *item) int { return max(it.cost-first.cost, first.cost-it.cost) }
 		slices.SortStableFunc(others, func(a, b *item) int { return cmp.Compare(distance(a), distance(b)) })
 	}
 	return others
+}
+
+// wouldDelay reports whether a caller should not wait for another's rows to be computed along with its own: those of a
+// lower priority, and on cores, where each row adds its full time, those of a request that is more than a batch.
+func (s *Step) wouldDelay(c, other *caller) bool {
+	isBulk := func(c *caller) bool { return c.tokens > s.limits.MaxTokens }
+	return other.arrival.Priority < c.arrival.Priority || s.limits.Spread && isBulk(other) && !isBulk(c)
 }
 
 // fill adds to a batch of one row each candidate that keeps it within the limits on rows, tokens and padding.

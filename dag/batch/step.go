@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/waitlist"
@@ -18,6 +19,7 @@ type Step struct {
 	pool   *Pool
 	runner Runner
 	active sync.WaitGroup // the goroutines of its batches
+	price  atomic.Int64   // the nanoseconds that a token has lately taken
 
 	// Guarded by the pool.
 	waiting waitlist.List[*item]
@@ -40,6 +42,8 @@ func New(pool *Pool, layout *Layout, options Options, runner Runner) *Step {
 		runner:  runner,
 		waiting: waitlist.List[*item]{Limit: options.MaxQueue, Unit: "rows"},
 	}
+	s.waiting.Clock = &pool.clock
+	s.price.Store(int64(firstPrice))
 
 	pool.mu.Lock()
 	defer pool.mu.Unlock()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
+	"github.com/tutti-gateway/tutti/dag/waitlist"
 )
 
 func TestTasksShareTheSlots(t *testing.T) {
@@ -19,7 +20,7 @@ func TestTasksShareTheSlots(t *testing.T) {
 		ended := make(chan error, 4)
 		do := func(ctx context.Context) {
 			go func() {
-				ended <- pool.Do(ctx, func(_ context.Context, wide bool) error {
+				ended <- pool.Do(ctx, waitlist.Arrival{}, func(_ context.Context, wide bool) error {
 					started <- wide
 					<-finish
 					return nil
@@ -47,25 +48,25 @@ func TestTasksShareTheSlots(t *testing.T) {
 	})
 }
 
-func TestATaskWaitsInOneLineWithBatches(t *testing.T) {
+func TestATaskWaitsForTheRunningBatchAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pool := batch.NewPool(1)
 		e := newEcho(t, pool, batch.Options{MaxRows: 1})
 		start := time.Now()
-		running := e.ask(t.Context(), 0, row(1, 1))
-		earlier := e.ask(t.Context(), 0, row(2, 1))
+		running := e.ask(t.Context(), 0, row(1, 100))
+		earlier := e.ask(t.Context(), 0, row(2, 100))
 		time.Sleep(time.Millisecond)
 		ended := make(chan error, 1)
 		go func() {
-			ended <- pool.Do(t.Context(), func(context.Context, bool) error {
-				if waited := time.Since(start); waited != 2*time.Second {
-					t.Errorf("the task began after %s, and not after the two earlier batches", waited)
+			ended <- pool.Do(t.Context(), waitlist.Arrival{}, func(context.Context, bool) error {
+				if waited := time.Since(start); waited != time.Second {
+					t.Errorf("the task began after %s, and not after the batch that was running", waited)
 				}
 				panic("the slot must be freed all the same")
 			})
 		}()
 		time.Sleep(time.Millisecond)
-		succeed(t, running, earlier, e.ask(t.Context(), 0, row(3, 1)))
+		succeed(t, running, earlier, e.ask(t.Context(), 0, row(3, 100)))
 		dagtest.ExpectError(t, <-ended, "panicked")
 	})
 }
@@ -75,11 +76,11 @@ func TestATaskThatLeavesAsItsSlotComesGivesTheSlotBack(t *testing.T) {
 		pool := batch.NewPool(1)
 		for range 200 { // which of the two the waiting task sees first is left to chance
 			ctx, leave := context.WithCancel(t.Context())
-			err := pool.Do(t.Context(), func(_ context.Context, wide bool) error {
+			err := pool.Do(t.Context(), waitlist.Arrival{}, func(_ context.Context, wide bool) error {
 				if !wide {
 					t.Error("an idle pool did not run a task wide")
 				}
-				go func() { _ = pool.Do(ctx, func(context.Context, bool) error { return nil }) }()
+				go func() { _ = pool.Do(ctx, waitlist.Arrival{}, func(context.Context, bool) error { return nil }) }()
 				synctest.Wait()
 				leave()
 				return nil

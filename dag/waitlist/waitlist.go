@@ -3,124 +3,51 @@
 // The list decides who is refused and who is next, so that a priority and a full queue mean the same everywhere. What runs
 // together is for its users to decide: package batch merges rows into tensors, generate lets rows join between two
 // tokens, and a worker process takes whole requests.
+//
+// Requests of one priority and of like size wait in one lane, in their order of arrival. The lanes share the model by
+// work, as dag/internal/fair describes, so a short request passes any number of long ones and none starves.
 package waitlist
 
 import (
-	"slices"
-	"sort"
 	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/internal/fair"
 )
 
-// HeadStart is the time of waiting that one level of priority is worth.
-const HeadStart = 5 * time.Second
+// Arrival is what decides an entry's lane: its request's Priority, and its Size.
+type Arrival = fair.Arrival
 
-// Arrival is what decides an entry's place in a List.
-type Arrival struct {
-	Time time.Time
-	// Priority is the request's dag.Caller.Priority.
-	Priority int
-}
+// Entry is something that waits. It tells its Arrival, and the Work that it costs.
+type Entry = fair.Entry
 
-// Before reports whether a goes ahead of other. A higher priority counts as having come earlier, so a lower one is
-// delayed and never starved.
-func (a Arrival) Before(other Arrival) bool {
-	return a.Time.Sub(other.Time) < time.Duration(a.Priority-other.Priority)*HeadStart
-}
-
-// Entry is something that waits. Its Arrival must not change while it is in a List.
-type Entry interface {
-	Arrival() Arrival
-}
-
-// List holds entries in the order in which they are due. It has no lock: its owner guards it with the one that also
-// guards whatever the entries wait for.
+// List holds entries until they are due. It has no lock: its owner guards it with the one that also guards whatever the
+// entries wait for.
 type List[T Entry] struct {
+	fair.Queue[T]
 	// Limit is the number of waiting entries at which Admit refuses.
 	Limit int
 	// Unit names the entries in Admit's error, in the plural.
 	Unit string
-	// Strict puts a higher priority first however long the others have waited, so a lower one may starve.
-	Strict bool
-
-	entries []T
+	// CountsAllSizes makes larger requests count against a smaller one too, as Triton's max_queue_size does.
+	CountsAllSizes bool
 }
 
-// Len returns the number of entries.
-func (l *List[T]) Len() int { return len(l.entries) }
-
-// Entries returns the entries in order. The slice is the list's own: it is for reading, until the list next changes.
-func (l *List[T]) Entries() []T { return l.entries }
-
 // Admit returns an error with the code Overloaded if the list has no room for a newcomer. A caller that is
-// dag.Caller.Admitted is never refused.
+// dag.Caller.Admitted is never refused. Add does not check the limit.
 //
-// Only the entries ahead of the newcomer count against the limit, so that those of a lower priority cannot fill the
-// list against it. At twice the limit, everyone is refused.
+// The entries of larger requests do not count, so that bulk work cannot fill the list against a short request. Those of a
+// lower priority count only towards twice the limit.
 func (l *List[T]) Admit(arrival Arrival, admitted bool) error {
 	if admitted || l.Len() < l.Limit {
 		return nil
 	}
-	if l.position(arrival) >= l.Limit || l.Len()/2 >= l.Limit {
+	counts := func(_, class int) bool { return l.CountsAllSizes || class <= fair.Class(arrival.Size) }
+	isAhead := func(priority, class int) bool { return priority >= arrival.Priority && counts(priority, class) }
+	if l.Count(isAhead) >= l.Limit || l.Count(counts)/2 >= l.Limit {
 		return errFull(l.Len(), l.Unit)
 	}
 	return nil
-}
-
-// Add puts an entry in its place, behind any that are due at the same time. It does not check the limit.
-func (l *List[T]) Add(entry T) { l.Reserve(entry.Arrival(), 1)[0] = entry }
-
-// Reserve is Add for several entries that arrived together. It returns their places, which the caller must fill
-// before it uses the list again.
-func (l *List[T]) Reserve(arrival Arrival, count int) []T {
-	at := l.position(arrival)
-	l.entries = slices.Grow(l.entries, count)[:l.Len()+count]
-	copy(l.entries[at+count:], l.entries[at:])
-	return l.entries[at : at+count]
-}
-
-// Remove withdraws the entries that match, and returns how many there were. match sees each entry once.
-func (l *List[T]) Remove(match func(T) bool) int {
-	before := l.Len()
-	l.entries = slices.DeleteFunc(l.entries, match)
-	return before - l.Len()
-}
-
-// RemoveAt takes out the entry at an index, and returns it. Its cost grows with the index, and not with the list.
-func (l *List[T]) RemoveAt(index int) T {
-	entry := l.entries[index]
-	copy(l.entries[1:], l.entries[:index])
-	l.dropFront(1)
-	return entry
-}
-
-// RemoveAmongFirst is Remove for the first count entries only. The rest of a long list does not move.
-func (l *List[T]) RemoveAmongFirst(count int, match func(T) bool) {
-	front := l.entries[:count]
-	for _, entry := range slices.Backward(front) {
-		if !match(entry) {
-			count--
-			front[count] = entry
-		}
-	}
-	l.dropFront(count)
-}
-
-func (l *List[T]) dropFront(count int) {
-	clear(l.entries[:count])
-	l.entries = l.entries[count:]
-}
-
-// position returns the number of entries that go ahead of a newcomer.
-func (l *List[T]) position(arrival Arrival) int {
-	return sort.Search(l.Len(), func(i int) bool {
-		other := l.entries[i].Arrival()
-		if l.Strict && arrival.Priority != other.Priority {
-			return arrival.Priority > other.Priority
-		}
-		return arrival.Before(other)
-	})
 }
 
 func errFull(waiting int, unit string) error {

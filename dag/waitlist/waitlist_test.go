@@ -2,41 +2,18 @@ package waitlist_test
 
 import (
 	"testing"
-	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/waitlist"
 )
 
-type entry struct {
-	name             string
-	second, priority int
-}
+type entry struct{ priority, size int }
 
 func (e entry) Arrival() waitlist.Arrival {
-	return waitlist.Arrival{Time: time.Unix(int64(e.second), 0), Priority: e.priority}
+	return waitlist.Arrival{Priority: e.priority, Size: e.size}
 }
 
-func expectOrder(t *testing.T, list *waitlist.List[entry], want string) {
-	t.Helper()
-	got := ""
-	for _, e := range list.Entries() {
-		got += e.name
-	}
-	if got != want {
-		t.Errorf("the order is %s, want %s", got, want)
-	}
-}
-
-func TestAPriorityIsAHeadStartUnlessTheListIsStrict(t *testing.T) {
-	for strict, want := range map[bool]string{false: "adbce", true: "dbcae"} {
-		list := &waitlist.List[entry]{Strict: strict}
-		for _, e := range []entry{{"a", 0, -1}, {"b", 8, 0}, {"c", 8, 0}, {"e", 9, -1}, {"d", 11, 1}} {
-			list.Add(e)
-		}
-		expectOrder(t, list, want)
-	}
-}
+func (e entry) Work() int { return 1 }
 
 func TestLowPrioritiesCannotFillTheListAgainstHigherOnes(t *testing.T) {
 	list := &waitlist.List[entry]{Limit: 2, Unit: "rows"}
@@ -62,22 +39,25 @@ func TestLowPrioritiesCannotFillTheListAgainstHigherOnes(t *testing.T) {
 	}
 }
 
-func TestRemovingKeepsTheOrderOfTheRest(t *testing.T) {
-	list := &waitlist.List[entry]{}
-	places := list.Reserve(entry{}.Arrival(), 6)
-	for i, name := range "abcbdb" {
-		places[i] = entry{name: string(name)}
+func TestLargeRequestsCannotFillTheListAgainstSmallOnes(t *testing.T) {
+	for _, countsAll := range []bool{false, true} {
+		list := &waitlist.List[entry]{Limit: 2, CountsAllSizes: countsAll}
+		large := entry{size: 100}
+		for range 100 {
+			list.Add(large)
+		}
+		if list.Admit(large.Arrival(), false) == nil {
+			t.Error("another large request was admitted")
+		}
+		admitted := 0
+		for list.Admit(entry{}.Arrival(), false) == nil {
+			list.Add(entry{})
+			admitted++
+		}
+		if want := map[bool]int{false: 2}[countsAll]; admitted != want {
+			t.Errorf("%d small requests were admitted, want %d", admitted, want)
+		}
 	}
-	isB := func(e entry) bool { return e.name == "b" }
-	list.RemoveAmongFirst(3, isB)
-	expectOrder(t, list, "acbdb")
-	if got := list.RemoveAt(3); got.name != "d" {
-		t.Errorf("removed %v", got)
-	}
-	if count := list.Remove(isB); count != 2 {
-		t.Errorf("removed %d entries", count)
-	}
-	expectOrder(t, list, "ac")
 }
 
 func TestACounterRefusesAtItsLimit(t *testing.T) {

@@ -45,6 +45,9 @@ type Call struct {
 	active int // how many of them have left the queue and not ended
 }
 
+// isBulk reports whether a call has several jobs, or a low priority.
+func (c *Call) isBulk() bool { return len(c.rows) > 1 || c.arrival.Priority < 0 }
+
 // Changed has a value when some job has made progress since the last value was taken.
 func (c *Call) Changed() <-chan struct{} { return c.changed }
 
@@ -86,6 +89,9 @@ type row struct {
 
 // Arrival implements waitlist.Entry.
 func (r *row) Arrival() waitlist.Arrival { return r.call.arrival }
+
+// Work implements waitlist.Entry. An answer's length is not known yet, so each counts as much as 64 tokens of a prompt.
+func (r *row) Work() int { return 1 + len(r.Prompt)/64 }
 
 func (r *row) freeState() {
 	if r.state != nil {

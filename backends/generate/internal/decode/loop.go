@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/waitlist"
 )
 
 // maxCoreTime bounds how long the loop keeps a core that others may be waiting for.
@@ -26,7 +27,7 @@ func (l *loop) run() {
 	for l.hasRows() {
 		asked := time.Now()
 		// The batch belongs to all its callers, so it must not run on the context of one.
-		err := l.cores.Do(context.Background(), func(ctx context.Context, wide bool) error {
+		err := l.cores.Do(context.Background(), waitlist.Arrival{}, func(ctx context.Context, wide bool) error {
 			return l.useCore(ctx, wide, time.Since(asked))
 		})
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/internal/engine"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/waitlist"
 )
 
 // A Model is an architecture with its weights. In its methods, wide allows the use of every core.
@@ -61,8 +62,8 @@ type Batch interface {
 
 // Cores are shared with other models. A *batch.Pool has these methods.
 type Cores interface {
-	// Do waits for a core, and runs work on it.
-	Do(ctx context.Context, work func(ctx context.Context, wide bool) error) error
+	// Do waits for a core in the lane of an arrival, and runs work on it.
+	Do(ctx context.Context, arrival waitlist.Arrival, work func(ctx context.Context, wide bool) error) error
 	// Contended reports whether anything waits for one.
 	Contended() bool
 }

@@ -30,6 +30,7 @@ type Scheduler struct {
 	mu       sync.Mutex
 	waiting  waitlist.List[*row]
 	active   int    // the rows that have left the queue and not ended
+	bulk     int    // how many of those belong to bulk calls
 	joining  []*row // the rows whose prompts have been read, until the loop takes them
 	decoding bool   // the loop is running
 }
@@ -59,6 +60,7 @@ func (s *Scheduler) Submit(ctx context.Context, req *dag.Request, jobs []Job) (*
 	}
 	for i, job := range jobs {
 		c.rows[i] = row{Job: job, call: c}
+		c.arrival.Size += c.rows[i].Work()
 	}
 
 	s.mu.Lock()
@@ -67,9 +69,8 @@ func (s *Scheduler) Submit(ctx context.Context, req *dag.Request, jobs []Job) (*
 		return nil, err
 	}
 	c.ctx, c.cancel = context.WithCancel(ctx)
-	places := s.waiting.Reserve(c.arrival, len(jobs))
 	for i := range c.rows {
-		places[i] = &c.rows[i]
+		s.waiting.Add(&c.rows[i])
 	}
 	s.dispatch()
 	return c, nil
@@ -80,39 +81,49 @@ func (s *Scheduler) Submit(ctx context.Context, req *dag.Request, jobs []Job) (*
 func (s *Scheduler) dispatch() {
 	s.waiting.Remove(func(r *row) bool { return r.call.ctx.Err() != nil })
 	for s.active < s.maxActive {
-		next := s.nextRow()
-		if next < 0 {
+		r := s.nextRow()
+		if r == nil {
 			return
 		}
-		r := s.waiting.RemoveAt(next)
-		r.call.active++
-		s.active++
+		s.waiting.Take(r)
+		s.countActive(r.call, 1)
 		r.progress.Started = time.Now()
 		s.goroutines.Go(func() { s.readPrompt(r) })
 	}
 }
 
-// nextRow returns the index of the waiting row to make active, or -1 if none may be.
+// countActive adds to the number of a call's active rows. The lock is held.
+func (s *Scheduler) countActive(c *Call, rows int) {
+	c.active += rows
+	s.active += rows
+	if c.isBulk() {
+		s.bulk += rows
+	}
+}
+
+// nextRow returns the waiting row to make active, or nil if none may be.
 //
 // The row that is due first sets the lowest priority that counts. Among the calls of at least that priority, the one
-// with the fewest active rows wins. No call gets more than three quarters of the places, so that a large one leaves
-// room for others to start at once.
-func (s *Scheduler) nextRow() int {
+// with the fewest active rows wins. No call gets more than three quarters of the places, and all bulk calls together no
+// more than seven eighths, so that they leave room for others to start at once.
+func (s *Scheduler) nextRow() (next *row) {
 	perCall := s.maxActive - s.maxActive/4
-	next := -1
-	var lowestPriority, fewest int
-	for i, r := range s.waiting.Entries() {
+	roomForBulk := s.bulk < s.maxActive-s.maxActive/8
+	var lowestPriority int
+	for r := range s.waiting.All() {
 		c := r.call
-		if c.active >= perCall {
+		if c.active >= perCall || c.isBulk() && !roomForBulk {
 			continue
 		}
-		if next < 0 {
+		if next == nil {
 			lowestPriority = c.arrival.Priority
-		} else if c.arrival.Priority < lowestPriority || c.active >= fewest {
+		} else if c.arrival.Priority < lowestPriority || c.active >= next.call.active {
 			continue
 		}
-		next = i
-		fewest = c.active
+		next = r
+		if c.active == 0 {
+			break
+		}
 	}
 	return next
 }
@@ -120,7 +131,7 @@ func (s *Scheduler) nextRow() int {
 // readPrompt has the model read a row's prompt, and passes the row on to the loop.
 func (s *Scheduler) readPrompt(r *row) {
 	r.sampler = newSampler(r.Sampling)
-	err := s.cores.Do(r.call.ctx, func(ctx context.Context, wide bool) (err error) {
+	err := s.cores.Do(r.call.ctx, r.call.arrival, func(ctx context.Context, wide bool) (err error) {
 		defer dag.Recover(&err)
 		r.nextToken, r.state, err = s.model.Start(ctx, r.Prompt, wide)
 		return err
@@ -144,8 +155,7 @@ func (s *Scheduler) finish(r *row, reason string, err error) {
 	r.progress.Reason = reason
 	r.progress.Err = err
 	r.freeState()
-	r.call.active--
-	s.active--
+	s.countActive(r.call, -1)
 	r.call.notify()
 	s.dispatch()
 }

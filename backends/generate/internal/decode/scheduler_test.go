@@ -62,7 +62,7 @@ type line struct {
 	turns     atomic.Int32
 }
 
-func (l *line) Do(ctx context.Context, work func(context.Context, bool) error) error {
+func (l *line) Do(ctx context.Context, _ waitlist.Arrival, work func(context.Context, bool) error) error {
 	l.turns.Add(1)
 	time.Sleep(l.wait)
 	return work(ctx, l.wait == 0)
@@ -194,15 +194,16 @@ func TestTheQueueIsBoundedAndHasPriorities(t *testing.T) {
 }
 
 func TestALowPriorityIsNotStarved(t *testing.T) {
-	run(t, Limits{MaxActive: 1, MaxQueue: 4}, func(r *rig) {
+	run(t, Limits{MaxActive: 1, MaxQueue: 9}, func(r *rig) {
 		r.ask(1, 0)
 		bulk, err := r.try(dag.Request{Caller: dag.Caller{Priority: -1}}, 1, 70)
 		if err != nil {
 			r.Fatal(err)
 		}
-		time.Sleep(waitlist.HeadStart + time.Second)
-		r.ask(1, 10)
-		r.steps(2)
+		for range 6 { // normal calls are always waiting
+			r.ask(1, 10)
+			r.steps(1)
+		}
 		r.expect(bulk, true, 71)
 	})
 }
@@ -276,14 +277,13 @@ func TestRowsStartByPriorityAndThenByArrival(t *testing.T) {
 	})
 }
 
-func TestEachLevelOfPriorityIsOneHeadStart(t *testing.T) {
-	run(t, Limits{MaxActive: 1, MaxQueue: 8}, func(r *rig) {
-		running := r.askAt(0, 0)
-		low := r.askAt(-1, 0)
-		time.Sleep(waitlist.HeadStart + time.Second)
-		normal := r.askAt(0, 0)
-		high := r.askAt(1, 0)
-		r.expectOrder(running, high, low, normal)
+func TestBulkCallsTogetherLeaveRoomForAShortOne(t *testing.T) {
+	run(t, Limits{MaxActive: 8, MaxQueue: 30}, func(r *rig) {
+		r.ask(50, make([]int32, 20)...)
+		r.ask(50, make([]int32, 20)...)
+		short := r.ask(1, 70) // although the queue is full
+		r.steps(2)
+		r.expect(short, true, 71)
 	})
 }
 
