@@ -10,6 +10,7 @@ import (
 	"github.com/tutti-gateway/tutti/backends/worker/internal/wire"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
+	"github.com/tutti-gateway/tutti/dag/retry"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -39,7 +40,8 @@ func (s *frameworkStep) runBatch(ctx context.Context, b batch.Batch) ([]tensor.T
 		return nil, err
 	}
 	if reply.Flags&wire.Failed != 0 {
-		return nil, dag.Errorf(fromTritonCode(reply.Meta.Code), "the model failed on %s: %s", listInputs(c.tensors), reply.Meta.Error)
+		err := dag.Errorf(fromTritonCode(reply.Meta.Code), "the model failed on %s: %s", listInputs(c.tensors), reply.Meta.Error)
+		return nil, retry.Refusal(err)
 	}
 
 	outputs := make([]tensor.Tensor, len(s.declared.Outputs))

@@ -1,11 +1,13 @@
 package worker
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
 	"github.com/tutti-gateway/tutti/backends/worker/internal/wire"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/retry"
 )
 
 // errSharedFailure stands for an exception that may quote the request of another caller.
@@ -19,6 +21,7 @@ func (r *run) finish(c *call) error {
 
 	switch failure := err.(type) { //nolint:errorlint // a wrapped one came through Emit, from another model
 	case nil:
+		r.budget.Earn(c.rowCount)
 		return nil
 	case emitError:
 		return failure.error
@@ -49,26 +52,55 @@ func (r *run) retryOrFail(c *call, failure modelError) error {
 	}
 
 	if failure.shared || c.subcallRefused {
-		return r.runIsolated(c.firstRow, c.rowCount)
-	}
-	if r.model.rowWise && r.req.Partial && c.rowCount > 1 { // bisect, to find the rows that fail
-		half := c.rowCount / 2
-		if err := r.runIsolated(c.firstRow, half); err != nil {
+		r.budget.Charge()
+		alone, err := r.submitIsolated(c.firstRow, c.rowCount)
+		if err != nil {
 			return err
 		}
-		return r.runIsolated(c.firstRow+half, c.rowCount-half)
+		return r.finish(alone)
+	}
+	if r.model.rowWise && r.req.Partial && c.rowCount > 1 {
+		if r.search == nil {
+			r.search = &retry.Search{Budget: r.budget, Slots: r.pool.size, Partial: true, Try: r.tryRows, Fail: r.failRows}
+		}
+		return r.search.Run(r.ctx, c.firstRow, c.firstRow+c.rowCount, failure)
 	}
 	return r.fail(c, failure)
 }
 
-// runIsolated runs some rows again, in an execution of their own.
-func (r *run) runIsolated(firstRow, rowCount int) error {
+// submitIsolated queues some rows again, for an execution of their own.
+func (r *run) submitIsolated(firstRow, rowCount int) (*call, error) {
 	c := r.newCall(firstRow, rowCount)
 	c.isolated = true
-	if err := r.pool.submit(c, true); err != nil {
-		return err
+	return c, r.pool.submit(c, true)
+}
+
+// tryRows is the Try of a search for the rows that make the model fail.
+func (r *run) tryRows(_ context.Context, from, to int) (failure, err error) {
+	c, err := r.submitIsolated(from, to-from)
+	if err != nil {
+		return nil, err
 	}
-	return r.finish(c)
+	err = r.receive(c)
+	r.pool.release(c)
+
+	switch err.(type) { //nolint:errorlint // receive wraps none
+	case nil:
+		r.budget.Earn(c.rowCount)
+		return nil, nil
+	case modelError:
+		return err, nil
+	default:
+		return nil, r.fail(c, err)
+	}
+}
+
+// failRows puts an error in the rows from one index up to another.
+func (r *run) failRows(from, to int, err error) error {
+	for row := from; row < to; row++ {
+		r.out[row] = dag.Row{Err: err}
+	}
+	return nil
 }
 
 // fail puts an error in a call's rows if the request can go on without them, and otherwise returns the request's error.
@@ -77,10 +109,7 @@ func (r *run) fail(c *call, err error) error {
 	case r.ctx.Err() != nil:
 		return r.ctx.Err()
 	case r.req.Partial && c.sequence == nil: // the later rows of a sequence would meet the wrong state
-		for i := range c.rowCount {
-			r.out[c.firstRow+i] = dag.Row{Err: err}
-		}
-		return nil
+		return r.failRows(c.firstRow, c.firstRow+c.rowCount, err)
 	case c.rowCount < len(r.out):
 		return &dag.RowError{Row: c.firstRow, Err: err}
 	default:
@@ -117,6 +146,9 @@ func (r *run) acceptReply(c *call, reply wire.Message) error {
 	switch {
 	case reply.Flags&wire.Failed != 0:
 		err := dag.Errorf(fromTritonCode(reply.Meta.Code), "%s", reply.Meta.Error)
+		if !reply.Meta.Shared {
+			err = retry.Refusal(err)
+		}
 		return modelError{error: err, shared: reply.Meta.Shared}
 	case reply.Flags&wire.Empty != 0:
 		if c.origin != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/worker/internal/wire"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/retry"
 	"github.com/tutti-gateway/tutti/dag/waitlist"
 	"github.com/tutti-gateway/tutti/kserve"
 )
@@ -21,6 +22,7 @@ type step struct {
 	model    *Model
 	controls *controls // nil if the model has no sequences
 	maxBatch int       // 0 if a row is a whole tensor
+	budget   *retry.Budget
 }
 
 func openStep(ctx context.Context, site *dag.Site, m *Model, controls *controls) (dag.Step, error) {
@@ -29,7 +31,7 @@ func openStep(ctx context.Context, site *dag.Site, m *Model, controls *controls)
 		return nil, err
 	}
 	p.factory.dependencies.declare(ctx, site)
-	s := &step{pool: p, model: m, controls: controls}
+	s := &step{pool: p, model: m, controls: controls, budget: retry.NewBudget()}
 	if !m.Whole {
 		s.maxBatch = int(m.Config.GetMaxBatchSize())
 	}
@@ -48,6 +50,7 @@ type run struct {
 	meta      *wire.Meta
 	out       []dag.Row
 	collector *dag.Collector // nil unless the model is decoupled
+	search    *retry.Search  // nil until a call of several rows fails
 }
 
 // Run implements dag.Step.

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/retry"
 	"github.com/tutti-gateway/tutti/internal/codec/v2codec"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -94,6 +95,7 @@ func (c *rowViewConfig) Check(ctx context.Context, site *dag.Site) (dag.Signatur
 			plan:           convertOutputs(plan, c.retype),
 			maxRows:        m.maxRowsPerCall(),
 			firstCallAlone: m.hasShortQueue(),
+			budget:         retry.NewBudget(),
 		}
 		if !m.decoupled() {
 			return view
@@ -125,6 +127,7 @@ type rowView struct {
 	// firstCallAlone makes a request's other calls wait for its first. Only the first can be refused for a full queue,
 	// and the others must not be what fills it.
 	firstCallAlone bool
+	budget         *retry.Budget
 }
 
 // Run implements dag.Step. Neighbouring rows of the same shapes share a call.
@@ -163,41 +166,67 @@ func (v *rowView) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) 
 	return answers, calls.Wait()
 }
 
-// answerRange fills the answers of the rows that start at from, with one call of the model. If the call's result does
-// not tell which row had what, each row gets a call of its own.
+// answerRange fills the answers of the rows that start at from, with one call of the model. If that fails, it searches
+// for the rows at fault.
 func (v *rowView) answerRange(ctx context.Context, req *dag.Request, from int, answers []dag.Row) error {
+	failure, err := v.tryRange(ctx, req, from, answers)
+	if failure == nil {
+		return err
+	}
+	search := retry.Search{
+		Budget:  v.budget,
+		Slots:   maxConcurrentCalls,
+		Partial: req.Partial,
+		Try: func(ctx context.Context, start, end int) (failure, err error) {
+			return v.tryRange(ctx, req, from+start, answers[start:end])
+		},
+		Fail: func(start, end int, failure error) error {
+			return failRange(req, from+start, answers[start:end], failure)
+		},
+	}
+	return search.Run(ctx, 0, len(answers), failure)
+}
+
+// tryRange makes one call for some rows, and returns a failure of the model that one of them may have caused.
+// If the model has not failed, and yet the rows cannot share a call, each gets a call of its own.
+func (v *rowView) tryRange(ctx context.Context, req *dag.Request, from int, answers []dag.Row) (failure, err error) {
 	subset := req.Range(from, from+len(answers))
 	subset.Partial = false
 	subset.Emit = nil
 	subset.Caller.Admitted = req.Caller.Admitted || from > 0
 	subset.Scope.SketchesWanted = false // a note on a shared call would have each of its rows run again
 	whole, err := v.callModel(ctx, &subset.Request)
+	modelFailed := err != nil && (retry.IsRefusal(err) || dag.CodeOf(err) == dag.Internal)
 	if err == nil {
 		err = v.splitAnswer(whole, answers)
 	}
 
 	switch {
 	case err == nil:
-		return nil
-	case ctx.Err() != nil || !mayBeFaultOfRow(err):
-		return err
-	case len(answers) > 1:
-		for i := range answers {
-			if err := v.answerRange(ctx, req, from+i, answers[i:i+1]); err != nil {
-				return err
-			}
-		}
-		return nil
-	case req.Partial:
-		answers[0].Err = err
-		return nil
+		v.budget.Earn(len(answers))
+		return nil, nil
+	case ctx.Err() != nil || !retry.MayBeFaultOfRow(err):
+		return nil, err
+	case modelFailed || len(answers) == 1:
+		return err, nil
 	}
-	return &dag.RowError{Row: from, Err: err}
+	for i := range answers {
+		if err := v.answerRange(ctx, req, from+i, answers[i:i+1]); err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
 }
 
-func mayBeFaultOfRow(err error) bool {
-	code := dag.CodeOf(err)
-	return code == dag.Invalid || code == dag.Internal || code == dag.TooLarge
+// failRange gives an error to the rows that start at from or, unless the request is partial, returns it for the first.
+func failRange(req *dag.Request, from int, answers []dag.Row, err error) error {
+	if !req.Partial {
+		return &dag.RowError{Row: from, Err: err}
+	}
+	for i := range answers {
+		answers[i].Err = err
+	}
+	return nil
 }
 
 // callModel replaces a request's rows, which have the same shapes, with one row of whole tensors, and runs the model.

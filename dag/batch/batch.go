@@ -11,6 +11,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/tutti-gateway/tutti/dag/retry"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -33,7 +34,7 @@ type Batch struct {
 }
 
 // Runner calls a model, and returns a tensor for each of its outputs. Its context ends when every caller has left.
-// After an error that is Internal or Invalid, the batch's rows are tried again in halves.
+// After an error that one row may have caused, the batch's rows are tried again in halves (search.go).
 type Runner func(ctx context.Context, b Batch) ([]tensor.Tensor, error)
 
 // Options bound the batches of one step. A zero is no bound.
@@ -55,4 +56,6 @@ type Options struct {
 	// Direct runs a lone row that finds a free slot on its caller's goroutine and context, which spares two hand-offs.
 	// The runner must then return at once when its context ends.
 	Direct bool
+	// Budget bounds the search for bad rows. It defaults to one of the step's own.
+	Budget *retry.Budget
 }

@@ -2,7 +2,6 @@ package batch
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
@@ -27,7 +26,7 @@ func (s *Step) tryDirect(ctx context.Context, it *item) bool {
 	s.pool.mu.Unlock()
 
 	var report Report
-	s.callOrBisect(ctx, []*item{it}, Batch{Report: &report})
+	s.execute(ctx, []*item{it}, Batch{Report: &report})
 
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
@@ -73,7 +72,7 @@ func (s *Step) start(rows []*item, wide bool) {
 		defer cancel()
 		var report Report
 		ctx, endSpan := startSpan(ctx, callers, len(rows))
-		s.callOrBisect(ctx, rows, Batch{Wide: wide, Report: &report})
+		s.execute(ctx, rows, Batch{Wide: wide, Report: &report})
 		endSpan()
 		s.finish(rows, callers, time.Since(began), report)
 	})
@@ -112,22 +111,13 @@ func wake(callers []*caller) {
 	}
 }
 
-// callOrBisect answers some rows. If the model fails in a way that one row may have caused, it tries each half.
-func (s *Step) callOrBisect(ctx context.Context, rows []*item, b Batch) {
-	err := s.call(ctx, rows, b)
-	if err == nil {
+// execute makes the call for some rows, and records how it has gone.
+func (s *Step) execute(ctx context.Context, rows []*item, b Batch) {
+	if err := s.call(ctx, rows, b); err != nil {
+		s.recordFailure(rows, err)
 		return
 	}
-	code := dag.CodeOf(err)
-	rowMayBeCause := (code == dag.Internal || code == dag.Invalid) && !errors.Is(err, errRowCount)
-	if rowMayBeCause && len(rows) > 1 && ctx.Err() == nil {
-		s.callOrBisect(ctx, rows[:len(rows)/2], b)
-		s.callOrBisect(ctx, rows[len(rows)/2:], b)
-		return
-	}
-	for _, it := range rows {
-		*it.answer = dag.Row{Err: err}
-	}
+	s.limits.Budget.Earn(len(rows))
 }
 
 // call completes a Batch from some rows, calls the model once, and gives each row its answer.

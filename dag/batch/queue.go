@@ -55,6 +55,7 @@ type item struct {
 	values []tensor.Tensor
 	answer *dag.Row
 	cost   int // in tokens
+	suspicion
 }
 
 // Arrival implements waitlist.Entry.
@@ -130,7 +131,7 @@ func (s *Step) candidates(first *item) []*item {
 	others := make([]*item, 0, min(s.waiting.Len(), lookahead))
 	seen := 0
 	for it := range s.waiting.All() {
-		if it != first && !s.wouldDelay(first.caller, it.caller) && s.layout.canShareCall(first.values, it.values) {
+		if it != first && it.group == first.group && !s.wouldDelay(first.caller, it.caller) && s.layout.canShareCall(first.values, it.values) {
 			others = append(others, it)
 		}
 		seen++

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/retry"
 	"github.com/tutti-gateway/tutti/dag/waitlist"
 )
 
@@ -30,6 +31,9 @@ type Step struct {
 func New(pool *Pool, layout *Layout, options Options, runner Runner) *Step {
 	for _, bound := range []*int{&options.MaxRows, &options.MaxTokens, &options.MaxQueue, &options.Instances} {
 		*bound = cmp.Or(*bound, math.MaxInt)
+	}
+	if options.Budget == nil {
+		options.Budget = retry.NewBudget()
 	}
 	if !layout.merges {
 		options.MaxRows = 1
@@ -86,7 +90,10 @@ func (s *Step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	if err := s.await(ctx, c, items, req.Caller.Admitted); err != nil {
 		return nil, err
 	}
-	c.recordUsage(ctx)
+	defer c.recordUsage(ctx)
+	if err := s.findBadRows(ctx, c, items, answers, req.Partial); err != nil {
+		return nil, err
+	}
 	return answers, nil
 }
 

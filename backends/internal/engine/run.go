@@ -12,6 +12,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
+	"github.com/tutti-gateway/tutti/dag/retry"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -121,5 +122,5 @@ func (m *model) explainFailure(ctx context.Context, inputs []tensor.Tensor, err 
 		code = dag.Invalid
 	}
 	cause = strings.Replace(cause, "Error running network: ", "", 1)
-	return dag.Errorf(code, "the model failed on %s: %s", strings.Join(given, ", "), cause)
+	return retry.Refusal(dag.Errorf(code, "the model failed on %s: %s", strings.Join(given, ", "), cause))
 }

@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/retry"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
 	"github.com/tutti-gateway/tutti/internal/instrument"
@@ -22,7 +23,7 @@ const (
 
 // AnswerWithRetry answers a message from a broker, whose sender cannot be told to try again. Failures that are the
 // server's fault are waited out, so an error in the answer is the message's own. Once a step with pure: false may have
-// run, the message is not tried again.
+// run, or a model has refused the message, it is not tried again.
 //
 // finished is false if there is no answer, because ctx ended, or because stop ended during a wait between attempts.
 func (h *Handler) AnswerWithRetry(ctx, stop context.Context, in Message, priority gateway.Priority) (answer Message, finished bool) {
@@ -59,7 +60,7 @@ func (h *Handler) retry(ctx, stop context.Context, caller gateway.Caller, in Pay
 		switch {
 		case serverFault:
 			h.warn("messages wait for their ensemble", "error", code.String(), "step", dag.StepOf(res.err))
-		case ambiguous && !lastChance:
+		case ambiguous && !lastChance && !retry.IsRefusal(res.err):
 			ambiguousFailures++
 		default:
 			return res, true

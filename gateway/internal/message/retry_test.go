@@ -7,6 +7,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/retry"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/message"
 	"github.com/tutti-gateway/tutti/gateway/konduit"
@@ -80,6 +81,7 @@ ensembles:
 `
 	away := []error{dag.Errorf(dag.Unavailable, "no server")}
 	broken := []error{errors.New("it broke")}
+	refused := []error{retry.Refusal(errors.New("the model raised"))}
 	for name, c := range map[string]struct {
 		before, charge, after []error
 		wantCalls             int
@@ -89,6 +91,7 @@ ensembles:
 		"a later step fails":     {after: broken, wantCalls: 1, wantErr: broken[0]},
 		"a later step is away":   {after: away, wantCalls: 1, wantErr: away[0]},
 		"an earlier step fails":  {before: broken, wantCalls: 1},
+		"a model refuses it":     {before: refused, wantCalls: 0, wantErr: refused[0]},
 		"it turns the call away": {charge: away, wantCalls: 2},
 	} {
 		t.Run(name, func(t *testing.T) {
