@@ -2,7 +2,6 @@ package engine
 
 import (
 	"errors"
-	"sync"
 	"unsafe"
 
 	"github.com/tutti-gateway/tutti/internal/native/sharedlib"
@@ -20,20 +19,25 @@ type cAPI struct {
 	memoryInfo    func(allocator uintptr, info *uintptr) uintptr
 	createTensor  func(info, address, bytes uintptr, shape *int64, rank uintptr, element int32, value *uintptr) uintptr
 	releaseValue  func(value uintptr)
+
+	createThreadingOptions  func(options *uintptr) uintptr
+	releaseThreadingOptions func(options uintptr)
+	setIntraOpThreads       func(options uintptr, threads int32) uintptr
+	setInterOpThreads       func(options uintptr, threads int32) uintptr
+	setSpinning             func(options uintptr, allowed int32) uintptr
+	createEnvWithPool       func(logLevel int32, name string, options uintptr, env *uintptr) uintptr
+	useSharedPool           func(sessionOptions uintptr) uintptr
 }
 
-// loadCAPI must be called only once the library is loaded.
-var loadCAPI = sync.OnceValues(func() (*cAPI, error) {
-	const version = 24 // which has all that this file and operators.c call
-	loaded.Lock()
-	defer loaded.Unlock()
-	library, err := sharedlib.Open(loaded.Path)
+func openCAPI(path string) (*cAPI, error) {
+	const version = 24 // which has all that this package calls without the binding
+	library, err := sharedlib.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	var (
 		getBase func() *uintptr
-		getAPI  func(version uint32) *[97]uintptr
+		getAPI  func(version uint32) *[150]uintptr
 	)
 	if err := library.Bind(map[string]any{"OrtGetApiBase": &getBase}); err != nil {
 		return nil, err
@@ -42,6 +46,9 @@ var loadCAPI = sync.OnceValues(func() (*cAPI, error) {
 
 	// A function keeps its place in the table for ever: releases only append to it.
 	table := getAPI(version)
+	if table == nil {
+		return nil, errors.New("it is too old")
+	}
 	api := &cAPI{table: uintptr(unsafe.Pointer(table))}
 	sharedlib.BindAddress(&api.errorMessage, table[2])
 	sharedlib.BindAddress(&api.createTensor, table[49]) // CreateTensorWithDataAsOrtValue
@@ -50,8 +57,16 @@ var loadCAPI = sync.OnceValues(func() (*cAPI, error) {
 	sharedlib.BindAddress(&api.memoryInfo, table[77])
 	sharedlib.BindAddress(&api.releaseStatus, table[93])
 	sharedlib.BindAddress(&api.releaseValue, table[96])
+
+	sharedlib.BindAddress(&api.createEnvWithPool, table[119]) // CreateEnvWithGlobalThreadPools
+	sharedlib.BindAddress(&api.useSharedPool, table[120])     // DisablePerSessionThreads
+	sharedlib.BindAddress(&api.createThreadingOptions, table[121])
+	sharedlib.BindAddress(&api.releaseThreadingOptions, table[122])
+	sharedlib.BindAddress(&api.setIntraOpThreads, table[147])
+	sharedlib.BindAddress(&api.setInterOpThreads, table[148])
+	sharedlib.BindAddress(&api.setSpinning, table[149])
 	return api, nil
-})
+}
 
 func (api *cAPI) check(status uintptr) error {
 	if status == 0 {

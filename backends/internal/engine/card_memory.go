@@ -41,10 +41,7 @@ type cardMemory struct {
 }
 
 func openCardMemory(session *ort.DynamicAdvancedSession, id int) (*cardMemory, error) {
-	api, err := loadCAPI()
-	if err != nil {
-		return nil, err
-	}
+	api := loaded.api
 	info, card, err := openCard(id)
 	if err != nil {
 		return nil, err

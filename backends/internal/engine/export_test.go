@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"strconv"
 	"testing"
@@ -103,4 +104,16 @@ func IsUnpadded(rt *Runtime) bool {
 		return m.form == unpaddedForm
 	}
 	panic("no model is loaded")
+}
+
+// Reclaim does at once what the engine does some seconds after a call.
+func Reclaim() { loaded.reclaimer.onTimer() }
+
+// MaxOwnPools is how many models have threads of their own.
+const MaxOwnPools = maxOwnPools
+
+// TestMain gives the shared pool two threads, whichever test comes first. Without a library, each test says so.
+func TestMain(m *testing.M) {
+	_, _ = NewRuntime(2, nil).LoadLibrary(context.Background())
+	m.Run()
 }

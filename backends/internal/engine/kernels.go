@@ -65,7 +65,11 @@ func loadOnKernels(ctx context.Context, spec modelSpec) (*model, error) {
 			return nil, errors.New(v.Refusal)
 		}
 		plan.InFP32 = v.InFP32
-		return spec.loadPlan(plan, nil)
+		m, err := spec.loadPlan(plan, nil)
+		if err == nil {
+			spec.warmUp(ctx, m)
+		}
+		return m, err
 	}
 
 	probes, err := spec.kernelProbes()
@@ -85,6 +89,16 @@ func loadOnKernels(ctx context.Context, spec modelSpec) (*model, error) {
 		spec.writeVerdict(verdict{Refusal: err.Error()})
 	}
 	return m, err
+}
+
+// warmUp runs a model once, as its check would have. The kernels' weights are mapped, and take no memory until they are
+// read, so the process would otherwise seem to have room that the first request takes.
+func (spec *modelSpec) warmUp(ctx context.Context, m *model) {
+	probes := spec.Kernels.Probes
+	if spec.Build == nil {
+		probes = Probes(spec.given, 1)
+	}
+	_, _ = m.answerProbes(ctx, probes[:min(1, len(probes))]) // the model has passed its check, and the answer is of no use
 }
 
 // kernelProbes returns the inputs on which the model is checked, or why it cannot be.

@@ -65,8 +65,8 @@ func (spec *modelSpec) logFacts() []any {
 
 // load writes the model out with its rewrites, and makes its sessions.
 func (spec *modelSpec) load() (*model, error) {
-	defer returnMemory()
 	l := newLoader(spec)
+	defer func() { loaded.reclaimer.afterLoad(l.model.isLarge) }()
 	defer l.model.removeScratch()
 
 	forSpeed := !spec.onGPU() && !spec.Verbatim
@@ -122,13 +122,11 @@ func (l *loader) newSession(file modelFile, threads int) (*ort.DynamicAdvancedSe
 	}
 	defer destroy(options)
 	err = errors.Join(
-		options.SetIntraOpNumThreads(threads),
+		l.model.useThreads(options, threads),
+		useSharedArena(options, l.onGPU()),
 		options.SetLogSeverityLevel(ort.LoggingLevelFatal),
 		// ONNX Runtime would plan memory for each shape that it has seen, and ours seldom repeat.
 		options.SetMemPattern(false),
-		// Idle threads would spin on for long after a call, on cores that others need. A millisecond spares a lone
-		// caller's next request the waking of a core, which is slow in a virtual machine.
-		options.AddSessionConfigEntry("session.intra_op.spin_duration_us", "1000"),
 		addProviders(l.providers(file), options),
 	)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	ort "github.com/yalue/onnxruntime_go"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/fetch/scratch"
 )
 
 // model is a loaded model. ONNX Runtime fixes a session's threads when it is made, so there are two sessions.
@@ -20,7 +21,9 @@ type model struct {
 	host         Host
 	outputs      []output
 	fetched      []string // the sessions' outputs: those of outputs, and then those of lookups
-	scratch      []string // temporary folders
+	scratch      []*scratch.Place
+	isLarge      bool // see Source.isLarge
+	hasOwnPool   bool // it holds one of ownPools
 
 	arithmetic dag.Arithmetic
 	ragged     bool // as in Form
@@ -57,21 +60,22 @@ func (m *model) register(options *ort.SessionOptions, threads int, audit func(la
 }
 
 func (m *model) newScratchFolder() (string, error) {
-	folder, err := os.MkdirTemp("", "tutti-model-")
+	folder, err := scratch.NewFolder(os.TempDir())
 	if err != nil {
 		return "", err
 	}
 	m.scratch = append(m.scratch, folder)
-	return folder, nil
+	return folder.Path, nil
 }
 
 // removeScratch is called once ONNX Runtime has mapped what it still needs. Windows removes no file that is mapped,
 // so it is called again when the model closes.
 func (m *model) removeScratch() {
-	m.scratch = slices.DeleteFunc(m.scratch, func(folder string) bool { return os.RemoveAll(folder) == nil })
+	m.scratch = slices.DeleteFunc(m.scratch, func(folder *scratch.Place) bool { return folder.Remove() == nil })
 }
 
 func (m *model) close() error {
+	defer loaded.reclaimer.afterClose(m.isLarge)
 	defer m.removeScratch()
 	return m.destroySessions()
 }
@@ -85,6 +89,7 @@ func (m *model) destroySessions() error {
 	}
 	m.narrow = nil
 	m.wide = nil
+	m.releaseThreads()
 	for _, r := range m.registrations {
 		r.release()
 	}

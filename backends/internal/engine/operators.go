@@ -55,11 +55,8 @@ type boundNode struct {
 }
 
 // addTo registers the operators with a session's options.
-func (r *registration) addTo(options *ort.SessionOptions) (err error) {
-	r.api, err = loadCAPI()
-	if err != nil {
-		return err
-	}
+func (r *registration) addTo(options *ort.SessionOptions) error {
+	r.api = loaded.api
 	shareAPI.Do(func() { C.tutti_use_api(C.uintptr_t(r.api.table)) })
 
 	for _, operator := range operators.All {

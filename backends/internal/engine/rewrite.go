@@ -44,6 +44,7 @@ func (l *loader) speedPasses() (list []passes.Pass) {
 
 // writeModel reads or builds the graph, rewrites it, and writes it out. forSpeed adds the speedPasses.
 func (l *loader) writeModel(forSpeed bool) (file modelFile, err error) {
+	l.model.isLarge = l.isLarge()
 	err = l.withGraph(func(g *onnxir.Graph) (err error) {
 		if err := l.applyPasses(g, forSpeed); err != nil {
 			return err
@@ -62,6 +63,16 @@ func (l *loader) writeModel(forSpeed bool) (file modelFile, err error) {
 		return err
 	})
 	return file, err
+}
+
+// isLarge reports whether the model is worth threads of its own, and a reclaim of memory as soon as it loads or closes.
+func (s *Source) isLarge() bool {
+	const leastBytes = 1 << 20
+	if s.Build != nil || s.File.HasExternalWeights {
+		return true
+	}
+	info, err := os.Stat(s.File.Path)
+	return err == nil && info.Size() >= leastBytes
 }
 
 // withGraph builds or reads the model's graph. The graph's weights can be read only until use returns.

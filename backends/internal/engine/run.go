@@ -58,6 +58,8 @@ func (m *model) runAll(ctx context.Context, inputs []tensor.Tensor) ([]tensor.Te
 
 // call runs one of the model's sessions.
 func (m *model) call(ctx context.Context, wide bool, inputs, outputs []ort.Value) error {
+	loaded.reclaimer.beginCall()
+	defer loaded.reclaimer.endCall()
 	run := func() error { return runUntil(ctx, m.session(wide), inputs, outputs) }
 	if m.memory == nil {
 		return run()

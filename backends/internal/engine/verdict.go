@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/tutti-gateway/tutti/internal/fetch/filestamp"
 )
 
@@ -72,13 +74,16 @@ func (spec *modelSpec) saveVerdict(v verdict) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
 		return err
 	}
-	removeOldVerdicts(filepath.Dir(path))
+	tidyVerdicts.Do(func() { removeOldVerdicts(filepath.Dir(path)) })
 	data, err := json.Marshal(v)
 	if err != nil {
 		return err
 	}
 	return os.WriteFile(path, data, 0o600)
 }
+
+// tidyVerdicts spares a start with many models a look at all verdicts for each.
+var tidyVerdicts = rate.Sometimes{Interval: time.Hour}
 
 // removeOldVerdicts reports no error: another process may be doing the same.
 func removeOldVerdicts(folder string) {
