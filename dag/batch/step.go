@@ -90,8 +90,11 @@ func (s *Step) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	if err := s.await(ctx, c, items, req.Caller.Admitted); err != nil {
 		return nil, err
 	}
-	defer c.recordUsage(ctx)
-	if err := s.findBadRows(ctx, c, items, answers, req.Partial); err != nil {
+	err := s.findBadRows(ctx, c, items, answers, req.Partial)
+	if ctx.Err() == nil { // or else a row may still be under way
+		c.recordUsage(ctx)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return answers, nil
