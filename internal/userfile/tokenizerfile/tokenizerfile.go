@@ -1,4 +1,5 @@
 // Package tokenizerfile loads the tokenizer that a step names, from a file, a folder or the hub.
+// Steps whose files have the same content share one (shared.go).
 package tokenizerfile
 
 import (
@@ -133,13 +134,13 @@ func (s *source) load(ctx context.Context) (Loaded, error) {
 	if s.name == "." {
 		sentence, sentenceErr = modelconfig.ReadSentenceEncoder(ctx, folder)
 	}
-	parsed, err := tokenizer.Folder{FS: s, HubName: s.hubName, Lowercase: sentence.LowerCase}.Load(s.name)
+	shared, err := loadShared(tokenizer.Folder{FS: s, HubName: s.hubName, Lowercase: sentence.LowerCase}, s.name)
 	if err := cmp.Or(err, sentenceErr); err != nil {
 		return Loaded{}, err
 	}
-	loaded := Loaded{Tokenizer: parsed, MaxLength: sentence.MaxLength, source: s}
+	loaded := Loaded{Tokenizer: shared, MaxLength: sentence.MaxLength, source: s}
 	if s.name == "." && loaded.MaxLength == 0 {
-		loaded.MaxLength, err = limitOfPositions(ctx, folder, parsed.Defaults().MaxLength)
+		loaded.MaxLength, err = limitOfPositions(ctx, folder, shared.Defaults().MaxLength)
 	}
 	return loaded, err
 }
