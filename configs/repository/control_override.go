@@ -3,7 +3,6 @@ package repository
 import (
 	"bytes"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -14,6 +13,7 @@ import (
 	"github.com/tutti-gateway/tutti/backends/worker"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/codec/v2codec"
+	"github.com/tutti-gateway/tutti/internal/fetch/scratch"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
@@ -81,16 +81,15 @@ func saveOnce(path string, content []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".partial")
+	partial, err := scratch.Reserve(filepath.Dir(path))
 	if err != nil {
 		return err
 	}
-	defer func() { _ = os.Remove(file.Name()) }() // it is gone unless something failed
-	_, err = file.Write(content)
-	if err := errors.Join(err, file.Close()); err != nil {
+	defer func() { _ = partial.Remove() }() // the file is gone unless something failed
+	if err := os.WriteFile(partial.Path, content, 0o600); err != nil {
 		return err
 	}
-	return os.Rename(file.Name(), path)
+	return os.Rename(partial.Path, path)
 }
 
 // applyOverrides puts the overrides in place of what the folders hold.

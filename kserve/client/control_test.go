@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"testing"
 	"time"
 
@@ -99,7 +98,7 @@ func TestRegion(t *testing.T) {
 		size := kserve.RawSize(pixels)
 		region := must(c.NewRegion(ctx, 2*size))
 		wantEqual(t, must(c.SystemMemory(ctx))[0].GetByteSize(), uint64(2*size))
-		wantEqual(t, must(filepath.Glob("/dev/shm/tutti-"+strconv.Itoa(os.Getpid())+"-*")), []string(nil))
+		wantEqual(t, must(filepath.Glob("/dev/shm"+must(c.SystemMemory(ctx))[0].GetKey()+"*")), []string(nil))
 		through := func(model, input, output string, value tensor.Tensor, room int) (*kserve.Request, error) {
 			in, err := region.Input(input, 0, value)
 			return &kserve.Request{Model: model, ID: "r", Inputs: []kserve.Tensor{in},

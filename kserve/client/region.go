@@ -60,14 +60,14 @@ func (c *Client) NewRegion(ctx context.Context, size int) (*Region, error) {
 	if err != nil {
 		return nil, err
 	}
-	memory, remove, err := mapShared(r.name, size)
+	memory, key, remove, err := mapShared(size)
 	if err != nil {
 		return nil, err
 	}
 	// Both sides hold the memory once it is registered. Once its name is removed, it cannot outlive them after a crash.
 	defer remove()
 	r.memory = mapping(memory)
-	return r.finishRegistration(ctx, c.RegisterSystemMemory(ctx, r.name, "/"+r.name, uint64(size)))
+	return r.finishRegistration(ctx, c.RegisterSystemMemory(ctx, r.name, key, uint64(size)))
 }
 
 // NewCUDARegion makes a region in the memory of a GPU and registers it. The server must share this host's IPC namespace,

@@ -4,8 +4,8 @@ package client
 
 import "github.com/tutti-gateway/tutti/kserve"
 
-func mapShared(string, int) (memory []byte, remove func(), err error) {
-	return nil, nil, kserve.Errorf(kserve.Unsupported, "shared memory needs Linux")
+func mapShared(int) (memory []byte, key string, remove func(), err error) {
+	return nil, "", nil, kserve.Errorf(kserve.Unsupported, "shared memory needs Linux")
 }
 
 func unmapShared([]byte) error { return nil }

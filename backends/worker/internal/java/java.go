@@ -11,10 +11,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/tutti-gateway/tutti/internal/fetch/filestamp"
+	"github.com/tutti-gateway/tutti/internal/fetch/scratch"
 )
 
 //go:embed *.java
@@ -78,12 +81,12 @@ func (w Worker) compile(ctx context.Context, files []string, classes string) err
 	if err := os.MkdirAll(filepath.Dir(classes), 0o700); err != nil {
 		return err
 	}
-	partial, err := os.MkdirTemp(filepath.Dir(classes), "partial-")
+	partial, err := scratch.NewFolder(filepath.Dir(classes))
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(partial) //nolint:errcheck // it is gone if all went well
-	if err := os.CopyFS(partial, sources); err != nil {
+	defer partial.Remove() //nolint:errcheck // the folder is gone if all went well
+	if err := os.CopyFS(partial.Path, sources); err != nil {
 		return err
 	}
 
@@ -92,7 +95,7 @@ func (w Worker) compile(ctx context.Context, files []string, classes string) err
 		"-nowarn", "-proc:none", "-implicit:none", "-cp", w.classpath, "-d", ".",
 	}
 	cmd := exec.CommandContext(ctx, w.Java, append(args, files...)...)
-	cmd.Dir = partial
+	cmd.Dir = partial.Path
 	output, err := cmd.CombinedOutput()
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -100,7 +103,7 @@ func (w Worker) compile(ctx context.Context, files []string, classes string) err
 	if err != nil {
 		return fmt.Errorf("%w (%s: %s)", ErrMissing, w.Java, firstError(string(output), err))
 	}
-	if err := os.Rename(partial, classes); err != nil && !errors.Is(err, os.ErrExist) { // another model may have been faster
+	if err := os.Rename(partial.Path, classes); err != nil && !errors.Is(err, os.ErrExist) { // another model may have been faster
 		return err
 	}
 	return nil
@@ -120,10 +123,34 @@ func firstError(output string, exit error) string {
 
 // Command returns the command of a worker. The name only shows in lists of processes.
 func (w Worker) Command(name string) *exec.Cmd {
+	removeOldCrashLogs(os.TempDir())
 	return exec.Command(w.Java,
 		"--add-opens=java.base/java.io=ALL-UNNAMED", // Java has no other way to use an inherited socket
 		"-XX:+UseSerialGC", "-XX:ErrorFile="+filepath.Join(os.TempDir(), "tutti-jvm-%p.log"),
 		"-cp", w.classpath, "tutti.Worker", "tutti-worker", name)
+}
+
+// keptCrashLogs is how many of the JVM's reports stay, since a worker that crashes is started again and again.
+const keptCrashLogs = 5
+
+var crashLogName = regexp.MustCompile(`^tutti-jvm-\d+\.log$`)
+
+// removeOldCrashLogs reports no error: another process may be doing the same.
+func removeOldCrashLogs(folder string) {
+	var logs []fs.FileInfo
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		if !crashLogName.MatchString(entry.Name()) {
+			continue
+		}
+		if info, err := entry.Info(); err == nil {
+			logs = append(logs, info)
+		}
+	}
+	slices.SortFunc(logs, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	for _, old := range logs[min(keptCrashLogs, len(logs)):] {
+		_ = os.Remove(filepath.Join(folder, old.Name()))
+	}
 }
 
 // InstallCommand writes a Maven project into the folder cache, and returns the command that puts its jars into cache/jars.

@@ -10,6 +10,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+
+	"github.com/tutti-gateway/tutti/internal/fetch/scratch"
 )
 
 // Unpack returns the folder of an environment. An environment in an archive, as conda-pack makes them, is unpacked
@@ -34,15 +36,15 @@ func Unpack(ctx context.Context, path string, cacheFolder func(name string) (str
 	if err := os.MkdirAll(cache, 0o700); err != nil {
 		return "", err
 	}
-	partial, err := os.MkdirTemp(cache, "partial-")
+	partial, err := scratch.NewFolder(cache)
 	if err != nil {
 		return "", err
 	}
-	defer os.RemoveAll(partial) //nolint:errcheck // it is gone if all went well
-	if err := extract(ctx, path, partial); err != nil {
+	defer partial.Remove() //nolint:errcheck // the folder is gone if all went well
+	if err := extract(ctx, path, partial.Path); err != nil {
 		return "", fmt.Errorf("unpacking %s, which must be a .tar.gz: %w", path, err)
 	}
-	if err := os.Rename(partial, dir); err != nil && !errors.Is(err, os.ErrExist) { // another model may have been faster
+	if err := os.Rename(partial.Path, dir); err != nil && !errors.Is(err, os.ErrExist) { // another model may have been faster
 		return "", err
 	}
 	return dir, nil
