@@ -77,10 +77,10 @@ func (d *dispatcher) stream(ctx context.Context, req *dag.Request) ([]dag.Row, e
 		cost := d.streamCost.Load()
 		acquireErr = d.streams.Acquire(groupCtx, cost)
 		if acquireErr != nil {
-			d.backlog.Leave(len(rows) - i)
+			d.backlog.LeaveSome(len(rows)-i, len(rows))
 			break
 		}
-		d.backlog.Leave(1)
+		d.backlog.LeaveSome(1, len(rows))
 		group.Go(func() error {
 			defer d.streams.Release(cost)
 			rows[i] = s.runRow(groupCtx, i)

@@ -149,6 +149,7 @@ func (s *Step) call(ctx context.Context, rows []*item, b Batch) (err error) {
 	if err != nil {
 		return err
 	}
+	s.observePrice(tokens, time.Since(start))
 	return s.layout.unpack(rows, b.Inputs, outputs, b.Outputs)
 }
 

@@ -73,3 +73,15 @@ func TestACounterRefusesAtItsLimit(t *testing.T) {
 		t.Errorf("got %v after rows had left", err)
 	}
 }
+
+func TestACounterDoesNotHoldALargeRequestAgainstASmallOne(t *testing.T) {
+	var counter waitlist.Counter
+	if counter.Enter(100, 2, false) != nil || counter.Enter(1, 2, false) != nil || counter.Enter(100, 2, false) == nil {
+		t.Error("want a small request admitted beside a large one, and a second large one refused")
+	}
+	counter.LeaveSome(99, 100)
+	counter.Leave(1)
+	if err := counter.Enter(100, 2, false); err != nil {
+		t.Errorf("got %v after rows had left", err)
+	}
+}
