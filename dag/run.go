@@ -64,6 +64,7 @@ type run struct {
 	first   int          // the number in the request of the slice's first row
 	results []stepResult // by node id; each is written by its step, before those that read it start
 
+	ctx      context.Context // for conditions; steps are handed their own
 	branches sync.WaitGroup
 	cancel   context.CancelFunc // nil if there are no branches to stop
 
@@ -103,6 +104,7 @@ func (r *run) runPlan(ctx context.Context, rows []Row) error {
 		ctx, r.cancel = context.WithCancel(ctx)
 		defer r.cancel()
 	}
+	r.ctx = ctx
 	r.checkInputs(rows)
 	if r.err != nil {
 		return r.err

@@ -65,8 +65,7 @@ func (n *node) runWithTimeout(ctx context.Context, req *Request) (rows []Row, er
 	if n.Timeout == 0 {
 		return n.step.Run(ctx, req)
 	}
-	scaled := float64(n.Timeout) * float64(max(1, req.Caller.TimeoutScale))
-	timeout := time.Duration(min(scaled, 1<<62)) // so that it cannot overflow
+	timeout := n.timeoutFor(req)
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	rows, err = n.step.Run(limited, req)
@@ -74,6 +73,12 @@ func (n *node) runWithTimeout(ctx context.Context, req *Request) (rows []Row, er
 		return nil, Errorf(Timeout, "it passed its timeout of %s", timeout)
 	}
 	return rows, err
+}
+
+// timeoutFor returns the step's timeout, as a request scales it.
+func (n *node) timeoutFor(req *Request) time.Duration {
+	scaled := float64(n.Timeout) * float64(max(1, req.Caller.TimeoutScale))
+	return time.Duration(min(scaled, 1<<62)) // so that it cannot overflow
 }
 
 // wrapError adds the step's name to an error.

@@ -1,11 +1,9 @@
 package dag
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/tutti-gateway/tutti/internal/step/formula"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -122,9 +120,5 @@ func (r *run) conditionHolds(n, level *node, row int) (bool, error) {
 	for i := range values {
 		values[i] = r.value(&n.whenLinks[i], level, row)
 	}
-	result, err := n.when.Eval(values)
-	if err != nil && !errors.Is(err, formula.ErrAbsent) {
-		return false, Errorf(Invalid, "when: %w", err)
-	}
-	return result == true, nil
+	return n.evalCondition(r.ctx, r.req, values)
 }

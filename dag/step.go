@@ -3,6 +3,7 @@ package dag
 import (
 	"context"
 
+	"github.com/tutti-gateway/tutti/dag/turn"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -50,17 +51,26 @@ const (
 )
 
 // PerRow is a Step that treats each row by itself. The function fills out.Values, which comes with an absent
-// tensor for each output port, or out.Pieces. Its error fails that row.
+// tensor for each output port, or out.Pieces. Its error fails that row. Heavy calls take turns for the cores.
 type PerRow func(req *Request, in Row, out *Row) error
 
 // Run implements Step.
 func (f PerRow) Run(ctx context.Context, req *Request) ([]Row, error) {
+	t := turn.Shared.Begin(ctx, req.Caller.Priority)
+	return f.runInTurn(ctx, &t, req)
+}
+
+func (f PerRow) runInTurn(ctx context.Context, t *turn.Turn, req *Request) ([]Row, error) {
+	defer t.End()
 	rows := NewRows(len(req.Rows), len(req.Outputs))
 	for i, in := range req.Rows {
-		if err := ctx.Err(); err != nil {
+		if err := startRow(ctx, t, req.Rows, i); err != nil {
 			return nil, err
 		}
 		if err := f(req, in, &rows[i]); err != nil {
+			if ctx.Err() != nil {
+				return nil, ctx.Err()
+			}
 			rows[i] = Row{Err: err}
 		}
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/turn"
 )
 
 func main() {
@@ -46,6 +47,7 @@ var cores = followQuota()
 // each period and be stopped for the rest. Where no quota can be read, Go's choice holds.
 func followQuota() int {
 	_, _ = maxprocs.Set()
+	turn.Shared.Resize(runtime.GOMAXPROCS(0))
 	return runtime.GOMAXPROCS(0)
 }
 

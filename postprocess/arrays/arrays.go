@@ -45,12 +45,17 @@ func naryStep(
 		},
 		Open: dag.PerRow(func(_ *dag.Request, in dag.Row, out *dag.Row) (err error) {
 			out.Values[0], err = apply(in.Values)
-			if err != nil && dag.CodeOf(err) == dag.Internal {
-				return dag.Errorf(dag.Invalid, "%w", err)
-			}
-			return err
+			return blameRow(err)
 		}).Open,
 	}
+}
+
+// blameRow makes an error dag.Invalid, unless it is nil or has a code of its own.
+func blameRow(err error) error {
+	if err != nil && dag.CodeOf(err) == dag.Internal {
+		return dag.Errorf(dag.Invalid, "%w", err)
+	}
+	return err
 }
 
 // resolveIndex resolves an index that may count from the end, and reports whether it is in range.

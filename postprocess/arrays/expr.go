@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/turn"
 	"github.com/tutti-gateway/tutti/internal/step/formula"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -54,7 +55,9 @@ func (e *expression) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	for _, name := range names {
 		inputs = append(inputs, dag.Port{Name: name, Type: anyType, Optional: slices.Contains(optional, name)})
 	}
-	return naryStep("expr", inputs, e.outputType, e.apply), errors.Join(faults...)
+	signature := naryStep("expr", inputs, e.outputType, nil)
+	signature.Open = dag.PerLongRow(e.run).Open
+	return signature, errors.Join(faults...)
 }
 
 // outputType compiles the expression for the types of its inputs, and returns the declared or inferred type of its result.
@@ -107,13 +110,13 @@ func typeFamily(dtype tensor.DType) tensor.DType {
 	}
 }
 
-func (e *expression) apply(values []tensor.Tensor) (tensor.Tensor, error) {
-	result, err := e.program.Eval(values)
+func (e *expression) run(t *turn.Turn, _ *dag.Request, in dag.Row, out *dag.Row) error {
+	result, err := e.program.Eval(t, nil, in.Values)
 	if errors.Is(err, formula.ErrAbsent) {
-		return tensor.Tensor{}, nil
+		return nil
 	}
-	if err != nil {
-		return tensor.Tensor{}, err
+	if err == nil {
+		out.Values[0], err = formula.Tensor(result, e.resultType)
 	}
-	return formula.Tensor(result, e.resultType)
+	return blameRow(err)
 }

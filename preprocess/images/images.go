@@ -7,8 +7,10 @@ package images
 import (
 	"context"
 	"image/color"
+	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/turn"
 	"github.com/tutti-gateway/tutti/internal/vision/boxes"
 	"github.com/tutti-gateway/tutti/internal/vision/pixels"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -27,7 +29,7 @@ func (s jobStep) open(context.Context) (dag.Step, error) { return s, nil }
 
 func (s jobStep) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	madeBytes := 0
-	return dag.PerRow(func(_ *dag.Request, in dag.Row, out *dag.Row) error {
+	return dag.PerLongRow(func(t *turn.Turn, _ *dag.Request, in dag.Row, out *dag.Row) error {
 		planned, err := s(in.Values)
 		if err != nil {
 			return err
@@ -36,6 +38,9 @@ func (s jobStep) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 		if !exempt && madeBytes+planned.bytes > pixels.MaxCallBytes {
 			return dag.Errorf(dag.TooLarge, "it made more than %d MiB of images at once: send fewer rows in a request",
 				pixels.MaxCallBytes>>20)
+		}
+		if err := t.Expect(time.Duration(planned.bytes) * time.Nanosecond); err != nil { // a small file may be a large image
+			return err
 		}
 		if err := planned.run(ctx, out.Values); err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/turn"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -53,7 +54,7 @@ func (r *regex) Check(context.Context, *dag.Site) (_ dag.Signature, err error) {
 	return dag.Signature{
 		Inputs:  []dag.Port{{Name: "text", Type: stringType}},
 		Outputs: outputs,
-		Open:    dag.PerRow(r.run).Open,
+		Open:    dag.PerLongRow(r.run).Open,
 	}, err
 }
 
@@ -76,7 +77,7 @@ func (r *regex) prepareMode() ([]dag.Port, error) {
 	}
 }
 
-func (r *regex) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
+func (r *regex) run(t *turn.Turn, _ *dag.Request, in dag.Row, out *dag.Row) error {
 	given := in.Values[0]
 	if given.Size() > maxText {
 		return errTooLong
@@ -84,17 +85,17 @@ func (r *regex) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
 	text := tensor.Values[string](given)[0]
 	switch r.Mode {
 	case "match":
-		out.Values[0] = tensor.Scalar(r.search.MatchString(text))
-		return nil
+		matched, err := r.search.matches(t, text)
+		out.Values[0] = tensor.Scalar(matched)
+		return err
 	case "find":
-		r.find(text, out.Values)
-		return nil
+		return r.find(t, text, out.Values)
 	case "find_all":
-		return r.findAll(text, out.Values)
+		return r.findAll(t, text, out.Values)
 	case "replace":
-		return r.replace(text, given.Marks(0), out.Values)
+		return r.replace(t, text, given.Marks(0), out.Values)
 	default:
-		return r.split(text, out.Values)
+		return r.split(t, text, out.Values)
 	}
 }
 
@@ -157,18 +158,19 @@ func groupText(text string, match []int, number int) (string, bool) {
 	return text[match[2*number]:match[2*number+1]], true
 }
 
-func (r *regex) find(text string, out []tensor.Tensor) {
-	match := r.search.FindStringSubmatchIndex(text)
+func (r *regex) find(t *turn.Turn, text string, out []tensor.Tensor) error {
+	match, err := r.search.find(t, text)
 	for port, number := range r.groups {
 		if found, ok := groupText(text, match, number); ok {
 			out[port] = tensor.Scalar(found)
 		}
 	}
 	out[len(r.groups)] = tensor.Scalar(match != nil)
+	return err
 }
 
-func (r *regex) findAll(text string, out []tensor.Tensor) error {
-	matches, err := r.search.findAll(text)
+func (r *regex) findAll(t *turn.Turn, text string, out []tensor.Tensor) error {
+	matches, err := r.search.findAll(t, text)
 	for port, number := range r.groups {
 		found := make([]string, len(matches))
 		for i, match := range matches {
@@ -180,8 +182,8 @@ func (r *regex) findAll(text string, out []tensor.Tensor) error {
 }
 
 // replace keeps the marks of what it copies from the text, so that a template's control tokens stay its own.
-func (r *regex) replace(text string, given *tensor.Marks, out []tensor.Tensor) error {
-	matches, err := r.search.findAll(text)
+func (r *regex) replace(t *turn.Turn, text string, given *tensor.Marks, out []tensor.Tensor) error {
+	matches, err := r.search.findAll(t, text)
 	var result strings.Builder
 	marks := derivedMarks(given)
 	keep := func(start, end int) {
@@ -209,8 +211,8 @@ func (r *regex) replace(text string, given *tensor.Marks, out []tensor.Tensor) e
 	return err
 }
 
-func (r *regex) split(text string, out []tensor.Tensor) error {
-	matches, err := r.search.findAll(text)
+func (r *regex) split(t *turn.Turn, text string, out []tensor.Tensor) error {
+	matches, err := r.search.findAll(t, text)
 	parts := make([]string, 0, len(matches)+1)
 	consumed := 0
 	for _, match := range matches {

@@ -14,8 +14,11 @@ import (
 
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/ast"
+	"github.com/expr-lang/expr/conf"
 	"github.com/expr-lang/expr/vm"
 
+	"github.com/tutti-gateway/tutti/dag/memory"
+	"github.com/tutti-gateway/tutti/dag/turn"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -23,7 +26,10 @@ import (
 type Program struct {
 	program         *vm.Program
 	names           []string
+	result          reflect.Type // as the library's checker has it
+	inferred        reflect.Type // see staticType
 	countsPositions bool
+	loops           bool
 }
 
 // Compile checks an expression against the types of the tensors that Names gave, in that order.
@@ -50,6 +56,7 @@ func Compile(source string, types []tensor.Type, options ...expr.Option) (*Progr
 		env[name] = reflect.Zero(goType(types[i].DType, types[i].Rank())).Interface()
 	}
 
+	var config *conf.Config
 	program, err := expr.Compile(source, slices.Concat(options, []expr.Option{
 		expr.Env(env),
 		expr.DisableBuiltin("now"), // an answer must depend on its row alone
@@ -59,12 +66,18 @@ func Compile(source string, types []tensor.Type, options ...expr.Option) (*Progr
 		expr.Patch(positions.bindings),
 		expr.Patch(positions),
 		expr.Patch(&broadcaster{}),
+		func(used *conf.Config) { config = used },
 	})...)
 	if err != nil {
 		return nil, withoutSource(err)
 	}
-	return &Program{program: program, names: names, countsPositions: positions.used()}, nil
+	p := &Program{names: names, result: program.Node().Type(), inferred: staticType(program.Node()), countsPositions: positions.used()}
+	p.program, p.loops, err = addMeter(program, config)
+	return p, err
 }
+
+// Loops reports whether the expression has a loop, such as map. If not, its time is linear in the size of its tensors.
+func (p *Program) Loops() bool { return p.loops }
 
 // CountsPositions reports whether the expression may take or give a position in a text. Cache keys say so, since entries
 // without that mark were computed in other units.
@@ -81,11 +94,18 @@ func computesPattern(node ast.Node) bool {
 }
 
 // Result returns the Go type of the expression's value, which is an interface type where it cannot be told.
-func (p *Program) Result() reflect.Type { return p.program.Node().Type() }
+func (p *Program) Result() reflect.Type { return p.result }
 
 // Eval computes the expression. An absent tensor is nil, and a comparison with one is false.
-func (p *Program) Eval(values []tensor.Tensor) (any, error) {
-	env := make(map[string]any, len(values))
+//
+// It works in the given turn, and charges what it makes to the tab, which may be nil. Their errors are returned as they are.
+func (p *Program) Eval(t *turn.Turn, tab *memory.Tab, values []tensor.Tensor) (any, error) {
+	m := &meter{turn: t, tab: tab}
+	if err := m.admit(values); err != nil {
+		return nil, err
+	}
+	env := make(map[string]any, len(values)+1)
+	env[meterName] = m
 	for i, value := range values {
 		if value.DType() == tensor.Uint64 {
 			if _, err := value.Cast(tensor.Int64); err != nil {
@@ -95,8 +115,12 @@ func (p *Program) Eval(values []tensor.Tensor) (any, error) {
 		env[p.names[i]] = goValue(value)
 	}
 	result, err := expr.Run(p.program, env)
+	if m.err != nil {
+		return nil, m.err
+	}
 	if err != nil {
 		return nil, redact(err, slices.ContainsFunc(values, tensor.Tensor.Absent))
 	}
+	m.keepOnly(result)
 	return result, nil
 }

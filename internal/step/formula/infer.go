@@ -22,7 +22,7 @@ var resultDTypes = map[reflect.Kind]tensor.DType{
 // Type returns the type of the expression's value, with Int64 and FP64 for numbers and every axis variable.
 // Where the type cannot be inferred, the result is not Known.
 func (p *Program) Type() (tensor.Type, error) {
-	element, rank := elementOf(staticType(p.program.Node()))
+	element, rank := elementOf(p.inferred)
 	dtype, ok := resultDTypes[element.Kind()]
 	if !ok {
 		return tensor.Type{}, fmt.Errorf("its result is a %s: expected numbers, booleans or text", element)
