@@ -20,6 +20,7 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/access"
+	"github.com/tutti-gateway/tutti/internal/fetch/scratch"
 )
 
 func serveCommand(kinds []dag.Kind) *cobra.Command {
@@ -88,6 +89,8 @@ func (s *server) run(ctx context.Context, kinds []dag.Kind) error {
 	if err != nil {
 		return err
 	}
+
+	scratch.Sweep(os.TempDir())
 
 	// The ports open first, so that a taken one is found before a long download, and probes are answered during it.
 	ports, err := listen(s.settings)
