@@ -29,13 +29,14 @@ const (
 // ports are a server's listeners, any of which may be nil, and what answers on them.
 type ports struct {
 	http, grpc, metrics, mqtt net.Listener
+	descriptors               *socket.Descriptors
 	failed                    chan error              // has the error with which each server ends
 	stops                     []func(context.Context) // each shuts one door down
 }
 
 // listen opens the ports. They must be closed, also after an error.
 func listen(s *settings) (*ports, error) {
-	p := &ports{failed: make(chan error, 4)}
+	p := &ports{failed: make(chan error, 4), descriptors: socket.NewDescriptors()}
 	wanted := []struct {
 		flag, address string
 		listener      *net.Listener
@@ -53,12 +54,13 @@ func listen(s *settings) (*ports, error) {
 		if err != nil {
 			return p, fmt.Errorf("%w: choose another address with --%s", err, port.flag)
 		}
-		*port.listener = listener
+		*port.listener = p.descriptors.Listener(listener)
 	}
 	return p, nil
 }
 
 func (p *ports) close() {
+	defer p.descriptors.Close()
 	for _, listener := range []net.Listener{p.http, p.grpc, p.metrics, p.mqtt} {
 		if listener != nil {
 			_ = listener.Close() // its server may have done so
@@ -74,7 +76,7 @@ func (p *ports) serve(
 	if policy := s.cors(); policy != nil {
 		handler = policy.Handler(handler)
 	}
-	options := []grpc.ServerOption{grpc.MaxHeaderListSize(maxHeaderBytes)}
+	options := []grpc.ServerOption{grpc.MaxHeaderListSize(maxHeaderBytes), p.descriptors.GRPCOption()}
 	if tlsConfig != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(tlsConfig)))
 	}
@@ -108,6 +110,7 @@ func (p *ports) serveHTTP(s *settings, listener net.Listener, handler http.Handl
 		// net/http logs a line for each failed handshake, which anyone can cause.
 		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
 	}
+	socket.Watch(server)
 	p.stops = append(p.stops, func(ctx context.Context) {
 		if server.Shutdown(ctx) != nil {
 			slog.Warn("requests were cut off by --drain-timeout")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway/internal/message"
+	"github.com/tutti-gateway/tutti/gateway/socket"
 )
 
 // caller is the gateway.Caller of a request to a Server. Its key is the connection's, and is checked for each request.
@@ -85,6 +86,7 @@ func (c *serverConn) handlePublish(packet packets.Packet, payload *io.LimitedRea
 	if r.request.Refused() {
 		size = headerBytes * refusedWeight
 	}
+	socket.BeginRequest(c.socket)
 	c.queue.Add(size, func() reply {
 		r.answer = r.request.Answer(c.ctx)
 		return r
@@ -118,6 +120,7 @@ func (c *serverConn) deliver(replies []reply) {
 			err = c.publish(r)
 		}
 		r.request.Release()
+		socket.EndRequest(c.socket)
 		if err != nil {
 			r.handler.Count(message.Dropped)
 			_ = c.socket.Close() // so that the client waits no longer

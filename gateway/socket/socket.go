@@ -3,6 +3,8 @@
 // Its connections also move their deadlines lazily (deadline.go).
 //
 // A server uses Listener and ConnContext, and its handlers call WriteBody.
+//
+// Descriptors (descriptors.go) keeps the connections of all doors within the process's limit on open files.
 package socket
 
 import (
@@ -21,7 +23,7 @@ type listener struct{ net.Listener }
 
 func (l listener) Accept() (net.Conn, error) {
 	accepted, err := l.Listener.Accept()
-	if tcp, ok := accepted.(*net.TCPConn); ok {
+	if tcp, ok := accepted.(stream); ok {
 		c := &conn{stream: tcp}
 		c.reading.setOnSocket = tcp.SetReadDeadline
 		c.writing.setOnSocket = tcp.SetWriteDeadline
