@@ -14,8 +14,8 @@ import (
 	"github.com/tutti-gateway/tutti/backends/triton/internal/servers"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
+	"github.com/tutti-gateway/tutti/dag/retry"
 	"github.com/tutti-gateway/tutti/dag/waitlist"
-	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -36,6 +36,7 @@ type dispatcher struct {
 	route *route
 	err   error // why the model cannot serve the step, in which case only key is set too
 
+	budget   *retry.Budget
 	slots    *batch.Pool                  // the calls under way, which all queues share
 	sizedFor atomic.Pointer[servers.View] // what slots and streamCost were last set for
 
@@ -65,8 +66,8 @@ type sharedQueue struct {
 	users int
 }
 
-func newDispatcher(r *route, key dispatcherKey, model *servers.Signature) (*dispatcher, error) {
-	bound, err := newBinding(r.step, model, key.axesConfirmed)
+func newDispatcher(r *route, key dispatcherKey, view *servers.View) (*dispatcher, error) {
+	bound, err := newBinding(r.step, view.Signature, key.axesConfirmed)
 	if err != nil {
 		return nil, err
 	}
@@ -74,6 +75,7 @@ func newDispatcher(r *route, key dispatcherKey, model *servers.Signature) (*disp
 		binding:     bound,
 		key:         key,
 		route:       r,
+		budget:      view.Budget,
 		slots:       batch.NewPool(1),
 		otherQueues: map[string]*sharedQueue{},
 		streams:     semaphore.NewWeighted(streamCapacity),
@@ -105,6 +107,7 @@ func (d *dispatcher) newQueue(parameters callParameters) *batch.Step {
 		MaxPadding: maxPadding,
 		MaxQueue:   d.route.step.MaxQueue,
 		Direct:     true,
+		Budget:     d.budget,
 	}
 	return batch.New(d.slots, d.layout, options, func(ctx context.Context, b batch.Batch) ([]tensor.Tensor, error) {
 		return d.runBatch(ctx, b, parameters)
@@ -235,14 +238,8 @@ func (d *dispatcher) runBatch(ctx context.Context, b batch.Batch, parameters cal
 		return nil, err
 	}
 
-	policy := pool.Policy{AtMostOnce: d.key.atMostOnce}
-	if !policy.AtMostOnce {
-		policy.Hedge = d.route.step.Hedge
-	}
+	policy := pool.Policy{AtMostOnce: d.key.atMostOnce, Hedge: d.route.step.Hedge}
 	response, err := d.route.Infer(ctx, servers.Call{Request: request, Policy: policy, Report: b.Report})
-	if dag.CodeOf(err) == dag.TooLarge && d.model.Batched && rowsOf(request) > 1 {
-		return nil, dag.Errorf(dag.Invalid, "%w", err) // so that the batcher tries the halves
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -250,12 +247,4 @@ func (d *dispatcher) runBatch(ctx context.Context, b batch.Batch, parameters cal
 	outputs := d.outputsOf(response)
 	axes.observe(d.binding, b, outputs)
 	return outputs, nil
-}
-
-// rowsOf returns the rows in a request for a model that has a batch axis.
-func rowsOf(request *kserve.Request) int {
-	if len(request.Inputs) == 0 || request.Inputs[0].Value.Rank() == 0 {
-		return 1
-	}
-	return request.Inputs[0].Value.Dim(0)
 }

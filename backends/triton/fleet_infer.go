@@ -41,8 +41,12 @@ func (f *fleet) forward(ctx context.Context, call servers.Call) (*kserve.Respons
 	}
 
 	response, err := inferInSequenceIfAny(ctx, target, call)
-	if response == nil || err != nil {
+	if err != nil {
 		return nil, err
+	}
+	view.Budget.Earn(1)
+	if response == nil {
+		return nil, nil
 	}
 	return markBinary(request, response), nil
 }

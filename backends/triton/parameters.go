@@ -219,3 +219,11 @@ func (p callParameters) addTo(request *kserve.Request, batched bool) (err error)
 	}
 	return nil
 }
+
+// rowsOf returns the rows in a request for a model that has a batch axis.
+func rowsOf(request *kserve.Request) int {
+	if len(request.Inputs) == 0 || request.Inputs[0].Value.Rank() == 0 {
+		return 1
+	}
+	return request.Inputs[0].Value.Dim(0)
+}

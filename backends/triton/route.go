@@ -82,7 +82,7 @@ func (r *route) dispatcher(atMostOnce bool) (*dispatcher, error) {
 	}
 	d := r.current.Load()
 	if d == nil || d.key != key {
-		d = r.dispatcherFor(key, view.Signature)
+		d = r.dispatcherFor(key, view)
 		r.current.Store(d)
 	}
 	if d.err != nil {
@@ -96,13 +96,13 @@ func (r *route) dispatcher(atMostOnce bool) (*dispatcher, error) {
 
 // dispatcherFor finds or makes the dispatcher for a key. If the model does not fit the step, that is logged once and
 // kept as the dispatcher's err.
-func (r *route) dispatcherFor(key dispatcherKey, model *servers.Signature) *dispatcher {
+func (r *route) dispatcherFor(key dispatcherKey, view *servers.View) *dispatcher {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if d := r.dispatchers[key]; d != nil {
 		return d
 	}
-	d, err := newDispatcher(r, key, model)
+	d, err := newDispatcher(r, key, view)
 	if err != nil {
 		slog.Error("a model has come that does not fit its step, and is not used", "step", r.step.name, "model", r.Model(), "cause", err)
 		d = &dispatcher{key: key, err: dag.Errorf(dag.Unavailable, "model %q does not fit the step: %w", r.Model(), err)}

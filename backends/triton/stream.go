@@ -133,6 +133,7 @@ func (s *streamer) runRow(ctx context.Context, row int) dag.Row {
 		return dag.Row{Err: err}
 	}
 
+	s.budget.Earn(1)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.collector.Row(row)

@@ -3,7 +3,6 @@ package pool
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
@@ -16,8 +15,8 @@ type Call[R Member, T any] interface {
 	// Replicas returns the replicas that can serve the call now.
 	Replicas() []R
 	// Send makes the call on one replica. Its context also ends when the server stops answering.
-	// A hedged call has two Sends under way at once.
-	Send(ctx context.Context, replica R) Reply[T]
+	// A hedged call has two Sends under way at once, so a stream asks progress before it passes on each chunk.
+	Send(ctx context.Context, replica R, progress *Progress) Reply[T]
 }
 
 // Reply is what one Send gave.
@@ -35,22 +34,33 @@ type Outcome[R Member, T any] struct {
 	Reply[T]
 	Replica R
 	// Failure classifies Err.
-	Failure  Failure
+	Failure Failure
+	// Refused says that Err is the model's verdict on the call, which no other server would change.
+	Refused  bool
 	Took     time.Duration
 	Attempts int
+
+	began     int64
+	abandoned bool // the attempt was cancelled or timed out
 }
 
-// Attempt sends a call to one replica, with no retry. It records the attempt in metrics and a span, and in what is
-// known of the server's health.
+// Attempt sends a call to one replica, with no retry or hedge. It records the attempt in metrics and a span, and in
+// what is known of the server's health.
 func Attempt[R Member, T any](ctx context.Context, call Call[R, T], member R) Outcome[R, T] {
+	outcome := attempt(ctx, call, member, nil)
+	judgeStall(call, outcome, false)
+	return outcome
+}
+
+// attempt is Attempt within a race, which may be nil. It leaves open whether the replica has stalled.
+func attempt[R Member, T any](ctx context.Context, call Call[R, T], member R, race *race) Outcome[R, T] {
 	replica := member.base()
-	outcome := Outcome[R, T]{Replica: member, Attempts: 1}
+	outcome := Outcome[R, T]{Replica: member, Attempts: 1, began: now()}
 	traced, span := replica.startSpan(ctx)
 
-	start := time.Now()
 	if up := replica.server.up.Load(); up != nil {
-		outcome.Reply = send(traced, call, member, up)
-		outcome.Took = time.Since(start)
+		outcome.Reply = send(traced, call, member, up, &Progress{replica: replica, race: race, began: outcome.began})
+		outcome.Took = time.Duration(now() - outcome.began)
 		outcome.Failure = replica.server.pool.classify(outcome.Err)
 		updateHealth(ctx, call, &outcome)
 	} else {
@@ -62,14 +72,21 @@ func Attempt[R Member, T any](ctx context.Context, call Call[R, T], member R) Ou
 	return outcome
 }
 
-func send[R Member, T any](ctx context.Context, call Call[R, T], member R, up *uptime) (reply Reply[T]) {
+func send[R Member, T any](ctx context.Context, call Call[R, T], member R, up *uptime, progress *Progress) (reply Reply[T]) {
 	defer dag.Recover(&reply.Err)
-	server := member.base().server
-	server.load.Add(1)
-	defer server.load.Add(-1)
+	replica := member.base()
+	replica.server.load.Add(1)
+	defer replica.server.load.Add(-1)
+	progress.begin()
+	defer progress.end()
 	ctx, release := up.bind(ctx)
 	defer release()
-	return call.Send(ctx, member)
+
+	reply = call.Send(ctx, member, progress)
+	if reply.Err == nil {
+		progress.recordAnswer()
+	}
+	return reply
 }
 
 func (p *Pool) classify(err error) Failure {
@@ -96,12 +113,14 @@ func updateHealth[R Member, T any](ctx context.Context, call Call[R, T], outcome
 		replica.failures.Store(0)
 
 	case ctx.Err() != nil || class == Timeout:
-		// A live server whose model is stuck fails no call: its callers give up.
-		hung := !outcome.Committed && outcome.Took > server.pool.options.HealthTimeout
-		isAlternative := func(other R) bool { return other != outcome.Replica && other.base().Healthy() }
-		if hung && slices.ContainsFunc(call.Replicas(), isAlternative) {
-			replica.recordFailure()
-		}
+		outcome.abandoned = true
+
+	case class == BadRequest:
+		outcome.Refused = true
+
+	case class == ModelError:
+		replica.refusals.add(now())
+		outcome.Refused = !doubtsRefusal(call, *outcome)
 
 	case class == Unreachable || class == Canceled: // since ctx is alive, the cancellation is the end of the uptime
 		outcome.markLost()

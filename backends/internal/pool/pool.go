@@ -1,12 +1,13 @@
 // Package pool spreads calls over the servers of any protocol.
 //
 // A Pool resolves its addresses to servers (discovery.go) and checks their health (health.go). What a call goes to
-// is a Replica: one model on one server. Do picks a replica (pick.go), makes an attempt on it (attempt.go), and
-// retries or hedges within a budget (retry.go). A replica that fails calls which others answer is ejected for a while
-// (replica.go).
+// is a Replica: one model on one server. Do picks a replica (pick.go) by its calls under way and its latency
+// (latency.go), makes an attempt on it (attempt.go), and retries (retry.go) or hedges (hedge.go) within the model's
+// budget. A replica that hangs is passed over until it answers a trial (stall.go), and one that fails calls which others
+// answer is ejected for a while (replica.go). What the model refuses is not sent again (refusal.go).
 //
 // The package knows no messages. A backend supplies a Protocol, which connects to servers and classifies errors, and
-// decides which replicas can serve each Call. Calls read only atomics, and never wait for the watching goroutines.
+// decides which replicas can serve each Call. Calls never wait for the watching goroutines.
 package pool
 
 import (
@@ -55,7 +56,7 @@ type Pool struct {
 	settleDeadline time.Time
 
 	servers atomic.Pointer[[]*Server] // replaced under mu, and never changed in place
-	budget  retryBudget
+	budgets sync.Map                  // a *retry.Budget by the name of each model
 
 	mu sync.Mutex
 	// unresolved says, by the index of an address, why its name has no server.

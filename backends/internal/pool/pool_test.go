@@ -2,6 +2,7 @@ package pool
 
 import (
 	"context"
+	"errors"
 	"math"
 	"sync/atomic"
 	"testing"
@@ -24,9 +25,9 @@ func TestPick(t *testing.T) {
 	pool := New(Options{SlowStart: time.Hour, EjectFor: time.Hour}, nil, testTelemetry)
 	replicas := func(loads ...int64) (all []*Replica) {
 		for _, load := range loads {
-			server := &Server{pool: pool}
-			server.load.Store(load)
-			all = append(all, server.NewReplica("", ""))
+			replica := (&Server{pool: pool}).NewReplica("", "")
+			replica.calls.Store(load)
+			all = append(all, replica)
 		}
 		return all
 	}
@@ -45,7 +46,10 @@ func TestPick(t *testing.T) {
 		}
 	}
 	expect("idle", replicas(0, 0, 0), 1.0/3, 1.0/3, 1.0/3)
-	expect("best of two", replicas(9, 0, 5), 0, 2.0/3, 1.0/3)
+	expect("least loaded", replicas(9, 0, 5, 0), 0, 0.5, 0, 0.5)
+	busy := replicas(0, 0)
+	busy[0].server.load.Store(100)
+	expect("busy with another model", busy, 0.5, 0.5)
 	two := replicas(0, 0)
 	two[0].startsAt.Store(now())
 	expect("slow start", two, 0.05, 0.95)
@@ -62,31 +66,23 @@ func TestPick(t *testing.T) {
 	}
 }
 
-func TestBudget(t *testing.T) {
-	for active, want := range map[int64]int{1: 3, 100: 20} {
-		var budget retryBudget
-		budget.calls.Store(active)
-		got := 0
-		for budget.acquire() {
-			got++
-		}
-		if got != want {
-			t.Errorf("%d calls allow %d retries, want %d", active, got, want)
-		}
-	}
-}
-
 // fake is a Protocol, and the Conn of each server. Its servers are always live, and it opens no connection.
 type fake struct{}
 
 func (fake) Connect(*Server) Conn               { return fake{} }
-func (fake) Classify(err error) Failure         { return Failure(err.(fakeError)) } //nolint:errorlint // none is wrapped
 func (fake) ServersChanged()                    {}
 func (fake) Live(context.Context) (bool, error) { return true, nil }
 func (fake) CloseIdleConnections()              {}
 func (fake) Refresh(context.Context)            {}
 func (fake) Forget()                            {}
 func (fake) Close()                             {}
+
+func (fake) Classify(err error) Failure {
+	if failure, ok := errors.AsType[fakeError](err); ok {
+		return Failure(failure)
+	}
+	return Failure{Class: Canceled}
+}
 
 type fakeError Failure
 
@@ -98,8 +94,8 @@ type failingCall struct {
 	reply    Reply[string]
 }
 
-func (c failingCall) Replicas() []*Replica                         { return c.replicas }
-func (c failingCall) Send(context.Context, *Replica) Reply[string] { return c.reply }
+func (c failingCall) Replicas() []*Replica                                    { return c.replicas }
+func (c failingCall) Send(context.Context, *Replica, *Progress) Reply[string] { return c.reply }
 
 func TestWhichFailuresAreRetried(t *testing.T) {
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
@@ -118,25 +114,25 @@ func TestWhichFailuresAreRetried(t *testing.T) {
 		committed bool
 		attempts  int
 	}{
-		"a bad request":      {failure: fakeError{Class: BadRequest}, attempts: 1},
-		"a server's error":   {failure: fakeError{Class: ServerError}, attempts: 1 + maxBudgetedRetries},
-		"a missing model":    {failure: fakeError{Class: Missing}, attempts: 4},
-		"a lost call":        {failure: fakeError{Class: Unreachable}, attempts: 2},
-		"a begun stream":     {failure: fakeError{Class: Unreachable}, committed: true, attempts: 1},
-		"once, may have run": {failure: fakeError{Class: Unreachable}, policy: Policy{AtMostOnce: true}, attempts: 1},
-		"once, did not run":  {failure: fakeError{Class: Missing, NotRun: true}, policy: Policy{AtMostOnce: true}, attempts: 4},
+		"a bad request":                 {failure: fakeError{Class: BadRequest}, attempts: 1},
+		"a server's error":              {failure: fakeError{Class: ServerError}, attempts: 1 + maxBudgetedRetries},
+		"a missing model":               {failure: fakeError{Class: Missing, NotRun: true}, attempts: 4},
+		"an unavailable model":          {failure: fakeError{Class: Missing}, attempts: 1 + maxBudgetedRetries},
+		"a model's exception":           {failure: fakeError{Class: ModelError, Raised: true}, attempts: 1},
+		"a model that has never worked": {failure: fakeError{Class: ModelError}, attempts: 2},
+		"a lost call":                   {failure: fakeError{Class: Unreachable}, attempts: 2},
+		"a begun stream":                {failure: fakeError{Class: Unreachable}, committed: true, attempts: 1},
+		"once, may have run":            {failure: fakeError{Class: Unreachable}, policy: Policy{AtMostOnce: true}, attempts: 1},
+		"once, did not run":             {failure: fakeError{Class: Missing, NotRun: true}, policy: Policy{AtMostOnce: true}, attempts: 4},
 	} {
 		call := failingCall{reply: Reply[string]{Err: c.failure, Committed: c.committed}}
 		for _, server := range p.Servers() {
 			call.replicas = append(call.replicas, server.NewReplica("m", "1"))
 		}
-		outcome, _ := Do(t.Context(), p, call, c.policy)
+		outcome, _ := Do(t.Context(), call, c.policy)
 		if outcome.Attempts != c.attempts || outcome.Failure.Class != c.failure.Class {
 			t.Errorf("%s: got %d attempts and %+v, want %d", name, outcome.Attempts, outcome.Failure, c.attempts)
 		}
-	}
-	if left := p.budget.retries.Load(); left != 0 {
-		t.Errorf("%d retries were not given back", left)
 	}
 }
 

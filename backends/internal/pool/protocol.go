@@ -34,6 +34,8 @@ type Failure struct {
 	Label string
 	// NotRun says that the server certainly did not act on the call.
 	NotRun bool
+	// Raised says that a ModelError is known to come from the model's own code.
+	Raised bool
 }
 
 // Class groups the errors that a pool treats alike.
@@ -45,6 +47,8 @@ const (
 	Success Class = iota
 	// BadRequest says that the call is at fault, so no other server would do better.
 	BadRequest
+	// ModelError says that the model failed on the call. That is its verdict, unless it is broken on this server.
+	ModelError
 	// Missing says that the server answered, but does not have the model ready.
 	Missing
 	// Overloaded says that the server is well, but has no room for the call.

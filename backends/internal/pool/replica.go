@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"sync/atomic"
 	"time"
+
+	"github.com/tutti-gateway/tutti/dag/retry"
 )
 
 const (
@@ -26,6 +28,16 @@ func now() int64 { return int64(time.Since(clockOrigin)) + 1 }
 type Replica struct {
 	server *Server
 	labels labels
+	budget *retry.Budget // the model's, which its replicas share
+
+	calls      atomic.Int64 // under way
+	unanswered atomic.Int64 // those of them that have had no chunk
+	answeredAt atomic.Int64 // zero before the first answer
+	// silentSince is when the unanswered calls began to wait for the replica's next answer.
+	silentSince atomic.Int64
+	latency     latency
+	stalls      stallRecord
+	refusals    refusalRecord
 
 	// suspect says that the server denied having the model, and has not been refreshed since.
 	suspect atomic.Bool
@@ -46,8 +58,12 @@ func (r *Replica) base() *Replica { return r }
 // NewReplica returns a replica on the server. The model and the version become labels of metrics,
 // so they must come from the server or the config, and never from a caller.
 func (s *Server) NewReplica(model, version string) *Replica {
-	return &Replica{server: s, labels: newLabels(s, model, version)}
+	budget, _ := s.pool.budgets.LoadOrStore(model, retry.NewBudget())
+	return &Replica{server: s, labels: newLabels(s, model, version), budget: budget.(*retry.Budget)}
 }
+
+// Budget returns the model's budget for retries and hedges. The backend credits it, since only that knows a call's rows.
+func (r *Replica) Budget() *retry.Budget { return r.budget }
 
 // Enter is called when a new replica is about to get calls. It begins a slow start if the server has been away.
 func (r *Replica) Enter() {
@@ -67,7 +83,7 @@ func (r *Replica) State() string {
 	at := now()
 	startsAt := r.startsAt.Load()
 	switch {
-	case at < startsAt:
+	case at < startsAt || r.stalls.passedOver():
 		return "ejected"
 	case startsAt != 0 && at-startsAt < int64(r.server.pool.options.SlowStart):
 		return "starting"
@@ -78,6 +94,14 @@ func (r *Replica) State() string {
 
 // weight returns the part of its full share that the replica gets at a time, from 0 to 1.
 func (r *Replica) weight(at int64) float64 {
+	if r.stalls.passedOver() {
+		return 0
+	}
+	return r.startWeight(at)
+}
+
+// startWeight is the weight that the replica has apart from its stalls.
+func (r *Replica) startWeight(at int64) float64 {
 	startsAt := r.startsAt.Load()
 	if r.suspect.Load() || r.server.suspect.Load() || at < startsAt {
 		return 0
@@ -89,9 +113,20 @@ func (r *Replica) weight(at int64) float64 {
 	return min(1, minWeight+(1-minWeight)*progress)
 }
 
-// recordFailure counts a call that failed here and then succeeded elsewhere, or that hung here while another replica
-// was healthy. Since no other failure counts, the last replica is never ejected.
+// recordAnswer takes note of the answer, or its first chunk, to a call that began at a time.
+func (r *Replica) recordAnswer(began, at int64) {
+	r.latency.observe(at, at-began)
+	r.refusals.inARow.Store(0)
+	if r.stalls.clear(began) {
+		p := r.server.pool
+		slog.Info(p.telemetry.subject+" answers again", "pool", p.options.Name, "server", r.server.name, "model", r.labels.model)
+	}
+}
+
+// recordFailure counts a call that failed here and then succeeded elsewhere. Since no other failure counts, the last
+// replica is never ejected.
 func (r *Replica) recordFailure() {
+	r.refusals.confirmed.Store(false)
 	if r.failures.Add(1) == failuresToEject {
 		r.eject()
 	}
@@ -106,8 +141,12 @@ func (r *Replica) eject() {
 	length := p.options.EjectFor * time.Duration(min(r.ejections.Add(1), maxEjectionFactor))
 	r.startsAt.Store(at + int64(length))
 	r.failures.Store(0)
+	r.reportEjection("fails calls that others answer, and is ejected", "for", length)
+}
 
+func (r *Replica) reportEjection(why string, details ...any) {
+	p := r.server.pool
 	p.telemetry.ejections.Add(context.Background(), 1, r.labels.with())
-	slog.Warn(p.telemetry.subject+" fails calls that others answer, and is ejected",
-		"pool", p.options.Name, "server", r.server.name, "model", r.labels.model, "for", length)
+	names := []any{"pool", p.options.Name, "server", r.server.name, "model", r.labels.model}
+	slog.Warn(p.telemetry.subject+" "+why, append(names, details...)...)
 }

@@ -3,55 +3,33 @@ package pool
 import (
 	"context"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
+
+	"github.com/tutti-gateway/tutti/dag/retry"
 )
 
-const (
-	// The retries and hedges under way may be one for every callsPerRetry calls under way, and always minRetries.
-	callsPerRetry = 5
-	minRetries    = 3
-	// maxBudgetedRetries bounds the retries of one call that are taken from the budget.
-	maxBudgetedRetries = 2
-)
-
-// retryBudget keeps retries and hedges from multiplying the load on servers that are already failing.
-type retryBudget struct {
-	calls, retries atomic.Int64 // under way
-}
-
-// acquire takes one retry from the budget, and reports whether there was one.
-func (b *retryBudget) acquire() bool {
-	if b.retries.Add(1) > max(minRetries, b.calls.Load()/callsPerRetry) {
-		b.release()
-		return false
-	}
-	return true
-}
-
-func (b *retryBudget) release() { b.retries.Add(-1) }
+// maxBudgetedRetries bounds the retries of one call that are taken from the budget.
+const maxBudgetedRetries = 2
 
 // Policy says when a call may be sent more than once.
 type Policy struct {
-	// Hedge, if not zero, has a second replica asked too when the first takes longer. It is not for a stream.
+	// Hedge, if not zero, has a second replica asked too when the first takes longer.
+	// Without it, that is done only when the first seems to hang.
 	Hedge time.Duration
-	// AtMostOnce says that the call has side effects, so it is retried only if it certainly did not run.
+	// AtMostOnce says that the call has side effects, so it is never hedged, and retried only if it certainly did not run.
 	AtMostOnce bool
 }
 
-// Do sends a call to a replica, and on a failure to others, as far as the policy and the pool's budget allow.
+// Do sends a call to a replica, and on a failure to others, as far as the policy and the model's budget allow.
 // It reports false if the call has no replica.
-func Do[R Member, T any](ctx context.Context, p *Pool, call Call[R, T], policy Policy) (_ Outcome[R, T], ok bool) {
-	p.budget.calls.Add(1)
-	defer p.budget.calls.Add(-1)
-	first, ok := pick(call.Replicas(), nil)
-	if !ok {
+func Do[R Member, T any](ctx context.Context, call Call[R, T], policy Policy) (_ Outcome[R, T], ok bool) {
+	replicas := call.Replicas()
+	if len(replicas) == 0 {
 		return Outcome[R, T]{}, false
 	}
 
-	r := retrier[R, T]{call: call, policy: policy, budget: &p.budget}
-	outcome := r.try(ctx, first)
+	r := &retrier[R, T]{call: call, policy: policy, budget: replicas[0].base().budget}
+	outcome := r.tryFirst(ctx, replicas)
 	for again := true; again && r.mayRetry(ctx, outcome); {
 		outcome, again = r.retry(ctx, outcome)
 	}
@@ -71,7 +49,7 @@ func Do[R Member, T any](ctx context.Context, p *Pool, call Call[R, T], policy P
 type retrier[R Member, T any] struct {
 	call   Call[R, T]
 	policy Policy
-	budget *retryBudget
+	budget *retry.Budget
 
 	tried    []R
 	failed   []R  // the replicas that are at fault if another one answers
@@ -79,9 +57,23 @@ type retrier[R Member, T any] struct {
 	budgeted int  // retries taken from the budget
 }
 
+// tryFirst makes the first attempt: on the best replica, or now and then on a stalled one, to see if it has recovered.
+func (r *retrier[R, T]) tryFirst(ctx context.Context, replicas []R) Outcome[R, T] {
+	if r.policy.AtMostOnce {
+		if stalled, due := pickTrial(replicas, unguardedTrial); due {
+			return r.try(ctx, stalled)
+		}
+	} else if stalled, due := pickTrial(replicas, guardedTrial); due && r.budget.Take() {
+		r.tried = append(r.tried, stalled)
+		return r.tryHedged(ctx, stalled, trialDelay(ctx, paceOf(replicas, nil, now())), true)
+	}
+	best, _ := pick(replicas, nil)
+	return r.try(ctx, best)
+}
+
 func (r *retrier[R, T]) mayRetry(ctx context.Context, last Outcome[R, T]) bool {
 	switch {
-	case last.Err == nil, last.Committed, ctx.Err() != nil, last.Failure.Class == BadRequest:
+	case last.Err == nil, last.Committed, last.Refused, ctx.Err() != nil:
 		return false
 	case last.Failure.Class == Unreachable && r.lost:
 		return false // a call that is lost twice may be what kills the servers
@@ -106,56 +98,56 @@ func (r *retrier[R, T]) retry(ctx context.Context, last Outcome[R, T]) (Outcome[
 			found = true
 		}
 	}
-	if !found {
+	if !found || !r.pay(last.Failure, next) {
 		return last, false
 	}
 
-	// A call that a server did not run, or lost with all its others, adds no load that the pool did not have.
-	if class != Missing && class != Unreachable {
-		if r.budgeted == maxBudgetedRetries || !r.budget.acquire() {
-			return last, false
-		}
-		defer r.budget.release()
-		r.budgeted++
-	}
 	last.Replica.base().recordRetry(ctx, last.Failure.Label)
-	return r.try(ctx, next), true
+	outcome := r.try(ctx, next)
+	if class == ModelError && outcome.Failure.Class == ModelError && (outcome.Refused || !r.hasUntriedThatAnswers()) {
+		last.Replica.base().refusals.confirm()
+		outcome.Replica.base().refusals.confirm()
+		outcome.Refused = true
+	}
+	return outcome, true
 }
 
-func (r *retrier[R, T]) try(ctx context.Context, replica R) Outcome[R, T] {
-	r.tried = append(r.tried, replica)
-	if r.policy.Hedge == 0 {
-		return Attempt(ctx, r.call, replica)
-	}
-	return r.tryHedged(ctx, replica)
+func (r *retrier[R, T]) hasUntriedThatAnswers() bool {
+	return slices.ContainsFunc(r.call.Replicas(), func(other R) bool {
+		return other.base().answeredAt.Load() != 0 && !slices.Contains(r.tried, other)
+	})
 }
 
-// tryHedged asks one replica and, if that is slow, another. The first success counts, or else the last failure.
-func (r *retrier[R, T]) tryHedged(ctx context.Context, first R) Outcome[R, T] {
-	var attempts sync.WaitGroup
-	defer attempts.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+// pay takes a retry after a failure from the budget, and reports whether it may be made on the next replica.
+func (r *retrier[R, T]) pay(failure Failure, next R) bool {
+	// A call that a server did not run, or lost with all its others, adds no load that the pool did not have.
+	if failure.Class == Unreachable || (failure.Class == Missing && failure.NotRun) {
+		return true
+	}
+	if next.base().stalls.passedOver() { // the error at hand is better than a wait for the deadline
+		return false
+	}
+	r.budgeted++
+	return r.budgeted <= maxBudgetedRetries && r.budget.Take()
+}
 
-	call := r.call // the goroutines do not capture r, so that it stays on the stack of every unhedged call
-	outcomes := make(chan Outcome[R, T], 2)
-	attempts.Go(func() { outcomes <- Attempt(ctx, call, first) })
-	select {
-	case outcome := <-outcomes:
-		return outcome
-	case <-time.After(r.policy.Hedge):
+// try makes an attempt on a replica, and hedges it if the call may run twice and has another replica to go to.
+func (r *retrier[R, T]) try(ctx context.Context, member R) Outcome[R, T] {
+	r.tried = append(r.tried, member)
+	replicas := r.call.Replicas()
+	if r.policy.AtMostOnce || len(replicas) <= len(r.tried) {
+		return Attempt(ctx, r.call, member)
 	}
 
-	second, found := pick(call.Replicas(), r.tried)
-	if !found || !second.base().Healthy() || !r.budget.acquire() {
-		return <-outcomes
+	replica := member.base()
+	at := now()
+	usual := paceOf(replicas, replica, at)
+	if usual.average == 0 {
+		usual = paceOf(replicas, nil, at)
 	}
-	defer r.budget.release()
-	r.tried = append(r.tried, second)
-	first.base().recordRetry(ctx, "hedge")
-	attempts.Go(func() { outcomes <- Attempt(ctx, call, second) })
-	if outcome := <-outcomes; outcome.Err == nil {
-		return outcome
+	delay := hedgeDelay(ctx, usual, replica.server.pool.options.HealthTimeout)
+	if r.policy.Hedge > 0 {
+		delay = min(delay, r.policy.Hedge)
 	}
-	return <-outcomes
+	return r.tryHedged(ctx, member, delay, false)
 }

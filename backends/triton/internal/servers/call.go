@@ -15,6 +15,7 @@ import (
 	"github.com/tutti-gateway/tutti/backends/internal/pool"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
+	"github.com/tutti-gateway/tutti/dag/retry"
 	"github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/client"
 )
@@ -42,7 +43,7 @@ type (
 // Infer runs a call that is no part of a sequence. Its errors are fit for a caller to read.
 // For a decoupled model, the response is nil.
 func (t *Target) Infer(ctx context.Context, call Call) (*kserve.Response, error) {
-	result, found := pool.Do(ctx, t.pool.servers, &targetCall{Call: call, target: t}, call.Policy)
+	result, found := pool.Do(ctx, &targetCall{Call: call, target: t}, call.Policy)
 	if !found {
 		return nil, t.Unavailable()
 	}
@@ -79,13 +80,13 @@ type targetCall struct {
 
 func (c *targetCall) Replicas() []*replica { return c.target.View().newest }
 
-func (c *targetCall) Send(ctx context.Context, r *replica) reply {
+func (c *targetCall) Send(ctx context.Context, r *replica, progress *pool.Progress) reply {
 	ctx = withTraceHeader(ctx)
 	request := *c.Request
 	request.Model = c.target.model
 	request.Version = r.version
 	if r.signature.Decoupled {
-		return r.stream(ctx, &request, c.OnResponse)
+		return r.stream(ctx, &request, c.OnResponse, progress)
 	}
 	response, err := r.server.inferWithGrace(ctx, r.signature, &request)
 	if err == nil {
@@ -145,5 +146,9 @@ func (t *Target) callerError(ctx context.Context, result outcome) error {
 	// Further lines are a Python model's traceback, with the server's paths.
 	firstLine, _, _ := strings.Cut(failure.Message, "\n")
 	forLog := dag.Errorf(code, "model %q: %s", t.model, failure.Message)
-	return dag.Conceal(forLog, "model %q: %.1000s", t.model, result.Replica.server.Redact(firstLine))
+	err := dag.Conceal(forLog, "model %q: %.1000s", t.model, result.Replica.server.Redact(firstLine))
+	if result.Refused {
+		return retry.Refusal(err)
+	}
+	return err
 }

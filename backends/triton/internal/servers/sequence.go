@@ -166,30 +166,15 @@ func (s *Sequence) replica(starts bool) (*replica, error) {
 	if !view.Ready() {
 		return nil, s.target.Unavailable()
 	}
-	return s.pickByHash(view.newest), nil
+	return pool.Pin(view.newest, s.score), nil
 }
 
 func (s *Sequence) serverGone() error {
 	return dag.Errorf(dag.Unavailable, "the server that has this sequence of model %q is gone: start the sequence again", s.target.model)
 }
 
-// pickByHash chooses a replica by rendezvous hashing, so that other gateways, and this one after a restart, agree.
-// Any healthy replica scores above any other.
-func (s *Sequence) pickByHash(replicas []*replica) *replica {
-	var (
-		best      *replica
-		bestScore uint64
-	)
-	for _, r := range replicas {
-		digest := sha256.Sum256(append(s.key[:], r.server.Name()...))
-		score := binary.BigEndian.Uint64(digest[:]) >> 1
-		if r.Healthy() {
-			score |= 1 << 63
-		}
-		if score >= bestScore {
-			best = r
-			bestScore = score
-		}
-	}
-	return best
+// score ranks a replica for the sequence by rendezvous hashing, so that other gateways, and this one after a restart, agree.
+func (s *Sequence) score(r *replica) uint64 {
+	digest := sha256.Sum256(append(s.key[:], r.server.Name()...))
+	return binary.BigEndian.Uint64(digest[:])
 }

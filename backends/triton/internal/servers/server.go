@@ -11,6 +11,12 @@ import (
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
+// Triton gives a model's error and its own the same status. Its Python backend tells two cases apart by their words.
+const (
+	raisedPhrase      = "Failed to process the request(s) for model"
+	deadProcessPhrase = "Stub process"
+)
+
 // protocol implements pool.Protocol for KServe v2.
 type protocol struct{ pool *Pool }
 
@@ -40,8 +46,17 @@ func (p protocol) ServersChanged() {
 func (protocol) Classify(err error) pool.Failure {
 	code := kserve.CodeOf(err)
 	failure := pool.Failure{Class: classOf(code), Label: strings.ReplaceAll(code.String(), " ", "_")}
-	if cause, ok := errors.AsType[*kserve.Error](err); ok {
+	cause, fromServer := errors.AsType[*kserve.Error](err)
+	if fromServer {
 		failure.NotRun = cause.NotRun || code == kserve.Denied
+	}
+	if failure.Class != pool.ModelError {
+		return failure
+	}
+	if !fromServer || strings.Contains(cause.Message, deadProcessPhrase) {
+		failure.Class = pool.ServerError
+	} else {
+		failure.Raised = strings.Contains(cause.Message, raisedPhrase)
 	}
 	return failure
 }
@@ -50,6 +65,8 @@ func classOf(code kserve.Code) pool.Class {
 	switch code {
 	case kserve.Invalid, kserve.TooLarge, kserve.Unsupported:
 		return pool.BadRequest
+	case kserve.Internal, kserve.Unknown: // an error on a stream has no status
+		return pool.ModelError
 	case kserve.NotFound, kserve.NotReady:
 		return pool.Missing
 	case kserve.Overloaded:

@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 
+	"github.com/tutti-gateway/tutti/backends/internal/pool"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/kserve"
 )
@@ -13,7 +14,8 @@ import (
 // stream runs a request of a decoupled model, and gives onResponse each response that has an output. It replaces the
 // request's Parameters. Each request has a gRPC stream of its own, since only a whole stream can be cancelled, and
 // since a slow reader then holds up nobody else.
-func (r *replica) stream(ctx context.Context, request *kserve.Request, onResponse func(*kserve.Response) error) (result reply) {
+func (r *replica) stream(ctx context.Context, request *kserve.Request, onResponse func(*kserve.Response) error,
+	progress *pool.Progress) (result reply) {
 	defer dag.Recover(&result.Err) // here, so that a panic of onResponse does not lose Committed
 	if err := ctx.Err(); err != nil {
 		return reply{Err: err}
@@ -47,6 +49,9 @@ func (r *replica) stream(ctx context.Context, request *kserve.Request, onRespons
 		final = next.response.Parameters[kserve.FinalResponse] == true
 		result.Err = r.signature.checkResponse(request, next.response)
 		if result.Err == nil && len(next.response.Outputs) > 0 {
+			if !progress.Chunk() {
+				return reply{Err: context.Canceled}
+			}
 			result.Committed = true
 			result.Err = onResponse(next.response)
 			result.ConsumerFailed = result.Err != nil

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/retry"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
@@ -42,6 +43,8 @@ type View struct {
 	// Version names what answers, with its config and an ensemble's members, or what last did if no server is left.
 	// It is empty before any server has had the model, and while the servers disagree on the members' versions.
 	Version string
+	// Budget is the model's, for every call that repeats another. It is nil unless the view is Ready.
+	Budget *retry.Budget
 
 	catalog    *catalog   // what the view was made from
 	compatible []*replica // of every version, if they can stand in for Signature
@@ -97,6 +100,7 @@ func (t *Target) nextView() *View {
 	}
 	if view.Ready() {
 		view.Version = versionOf(view.newest)
+		view.Budget = view.newest[0].Budget()
 	}
 	return view
 }

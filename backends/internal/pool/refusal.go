@@ -1,0 +1,42 @@
+package pool
+
+import (
+	"slices"
+	"sync/atomic"
+)
+
+// confirmedTolerance is how many refusals in a row are taken at their word, once callers are known to send bad rows.
+const confirmedTolerance = 8
+
+// refusalRecord tells a model that refuses a call from a server on which the model is broken. Both give the same error.
+type refusalRecord struct {
+	inARow    atomic.Int64
+	firstAt   atomic.Int64 // of those
+	confirmed atomic.Bool  // another replica has refused a call that this one had
+}
+
+func (r *refusalRecord) add(at int64) {
+	if r.inARow.Add(1) == 1 {
+		r.firstAt.Store(at)
+	}
+}
+
+// confirm clears a replica of doubt, since another agrees with it.
+func (r *refusalRecord) confirm() {
+	r.confirmed.Store(true)
+	r.inARow.Store(0)
+}
+
+// doubtsRefusal reports whether a refusal may be the server's fault, so that another should be asked. That is so if the
+// model has never worked there, or if it keeps refusing calls there while it answers them elsewhere.
+func doubtsRefusal[R Member, T any](call Call[R, T], outcome Outcome[R, T]) bool {
+	r := outcome.Replica.base()
+	tolerated := int64(1)
+	if r.refusals.confirmed.Load() {
+		tolerated = confirmedTolerance
+	} else if r.answeredAt.Load() == 0 && !outcome.Failure.Raised {
+		return true
+	}
+	answersMeanwhile := func(other R) bool { return other.base().answeredAt.Load() > r.refusals.firstAt.Load() }
+	return r.refusals.inARow.Load() > tolerated && slices.ContainsFunc(call.Replicas(), answersMeanwhile)
+}
