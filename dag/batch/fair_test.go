@@ -63,3 +63,25 @@ func TestBulkAdvancesBesideEndlessShortRequests(t *testing.T) {
 		}
 	})
 }
+
+func TestModelsShareTheCoresByTimeAndNotByTokens(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool := batch.NewPool(1)
+		ctx, leave := context.WithTimeout(t.Context(), 100*time.Second)
+		defer leave()
+		var models []*echo
+		var callers []<-chan outcome
+		for _, tokens := range []int{20, 2000} { // either model takes a second for a row
+			e := newEcho(t, pool, batch.Options{MaxRows: 1})
+			models = append(models, e)
+			callers = append(callers, e.ask(ctx, 0, slices.Repeat([]dag.Row{row(1, tokens)}, 200)...))
+		}
+		for i, e := range models {
+			<-callers[i]
+			_ = e.Close()
+			if len(e.calls) < 45 {
+				t.Errorf("model %d had %d of 100 seconds", i, len(e.calls))
+			}
+		}
+	})
+}

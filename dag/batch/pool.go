@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"sync"
@@ -79,7 +80,7 @@ func (p *Pool) nextStep() (next *Step, earliest float64) {
 		if s.waiting.Len() == 0 || s.running >= s.limits.Instances {
 			continue
 		}
-		s.waiting.Price = float64(s.price.Load())
+		s.waiting.Price = float64(cmp.Or(s.price.Load(), int64(firstPrice)))
 		if _, due := s.waiting.First(); due < earliest {
 			next = s
 			earliest = due

@@ -67,7 +67,7 @@ func (it *item) Work() int { return it.cost }
 // observePrice learns from a call what a token of this model costs, so that models share their pool by time.
 func (s *Step) observePrice(tokens int, took time.Duration) {
 	latest := int64(took) / int64(max(1, tokens))
-	price := s.price.Load()
+	price := cmp.Or(s.price.Load(), latest)
 	s.price.Store(max(1, price+(latest-price)/4)) // an update that is lost to another does no harm
 }
 

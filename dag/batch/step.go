@@ -20,7 +20,7 @@ type Step struct {
 	pool   *Pool
 	runner Runner
 	active sync.WaitGroup // the goroutines of its batches
-	price  atomic.Int64   // the nanoseconds that a token has lately taken
+	price  atomic.Int64   // the nanoseconds that a token has lately taken, or 0
 
 	// Guarded by the pool.
 	waiting waitlist.List[*item]
@@ -47,7 +47,6 @@ func New(pool *Pool, layout *Layout, options Options, runner Runner) *Step {
 		waiting: waitlist.List[*item]{Limit: options.MaxQueue, Unit: "rows"},
 	}
 	s.waiting.Clock = &pool.clock
-	s.price.Store(int64(firstPrice))
 
 	pool.mu.Lock()
 	defer pool.mu.Unlock()
