@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/tutti-gateway/tutti/dag"
@@ -29,7 +30,7 @@ func (s *spy) wrap(kind dag.Kind) dag.Kind {
 	return kind
 }
 
-// checkCancellation repeats the last call for a caller who has left.
+// checkCancellation repeats the last call for a caller who has left, and then for one who leaves while it runs.
 func (s *spy) checkCancellation(kind dag.Kind) {
 	if s.lastStep == nil {
 		s.t.Fatalf("no step of kind %q was run", kind.Name)
@@ -39,6 +40,39 @@ func (s *spy) checkCancellation(kind dag.Kind) {
 	if _, err := s.lastStep.Run(ctx, &s.lastRequest); !errors.Is(err, context.Canceled) {
 		s.t.Errorf("for a caller who has left, the step returned %v", err)
 	}
+
+	long := s.lastRequest
+	long.Rows = slices.Repeat(long.Rows[:1], 16)
+	leaving := newLeavingContext(s.t.Context())
+	defer leaving.leave()
+	_, _ = s.lastStep.Run(leaving, &long) // a step that waits may have its answer at the same moment
+	if leaving.Context.Err() == nil {
+		s.t.Errorf("the step went through %d rows without looking whether its caller had left", len(long.Rows))
+	}
+}
+
+// leavingContext is that of a caller who leaves once the work has begun: when the step waits on it, or asks a few times.
+type leavingContext struct {
+	context.Context
+	leave context.CancelFunc
+	asked atomic.Int32
+}
+
+func newLeavingContext(parent context.Context) *leavingContext {
+	ctx, leave := context.WithCancel(parent)
+	return &leavingContext{Context: ctx, leave: leave}
+}
+
+func (c *leavingContext) Done() <-chan struct{} {
+	c.leave()
+	return c.Context.Done()
+}
+
+func (c *leavingContext) Err() error {
+	if c.asked.Add(1) > 4 {
+		c.leave()
+	}
+	return c.Context.Err()
 }
 
 type spiedConfig struct {

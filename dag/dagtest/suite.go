@@ -41,7 +41,7 @@ type Example struct {
 //   - Each row gets its answer or its error, and outputs have the types that were declared.
 //   - A row gets the same alone, in a batch in either order, beside other callers, and with one output wanted.
 //   - A row that fails harms no other, and inputs are left as they were.
-//   - The step itself stops for a caller who has left, and closing it leaves no goroutine.
+//   - The step itself stops for a caller who has left or leaves midway, and closing it leaves no goroutine.
 func Run(t *testing.T, c Case, kind dag.Kind, others ...dag.Kind) {
 	t.Helper()
 	checkDocs(t, kind)

@@ -3,6 +3,8 @@ package turn_test
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -132,5 +134,27 @@ func TestHoldersThatOnlyWaitDoNotKeepOthersOut(t *testing.T) {
 				t.Errorf("with %d busy goroutines, it took %s to let all in", goroutines, took)
 			}
 		})
+	}
+}
+
+func TestASortGivesUpWithItsTurn(t *testing.T) {
+	const count = 100_000
+	ctx, leave := context.WithCancel(t.Context())
+	own := turn.NewCores(1, busy).Begin(ctx, 0)
+	defer own.End()
+	compared := 0
+	compare := func(a, b int) int {
+		compared++
+		return a - b
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	list := random.Perm(count)
+	if err := turn.Sort(&own, list, compare); err != nil || !slices.IsSorted(list) {
+		t.Errorf("the list is not sorted: %v", err)
+	}
+	leave()
+	compared = 0
+	if err := turn.Sort(&own, random.Perm(count), compare); !errors.Is(err, context.Canceled) || compared > count {
+		t.Errorf("got %v after %d comparisons", err, compared)
 	}
 }

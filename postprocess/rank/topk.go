@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/turn"
 	"github.com/tutti-gateway/tutti/internal/step/pick"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -39,7 +39,7 @@ func (k *topK) Check(_ context.Context, site *dag.Site) (dag.Signature, error) {
 			k.inputs = append(k.inputs, dag.Port{Name: name, Type: tensor.AnyShape(tensor.Any), Optional: true})
 		}
 	}
-	return dag.Signature{Inputs: k.inputs, Outputs: k.outputs(k.inputs), Bind: k.bind, Open: dag.PerRow(k.run).Open}, nil
+	return dag.Signature{Inputs: k.inputs, Outputs: k.outputs(k.inputs), Bind: k.bind, Open: dag.PerLongRow(k.run).Open}, nil
 }
 
 func (k *topK) bind(inputs []dag.Port) ([]dag.Port, error) {
@@ -83,9 +83,12 @@ func (k *topK) outputs(inputs []dag.Port) []dag.Port {
 	return outputs
 }
 
-func (k *topK) run(_ *dag.Request, in dag.Row, out *dag.Row) (err error) {
+func (k *topK) run(t *turn.Turn, _ *dag.Request, in dag.Row, out *dag.Row) error {
 	scores := in.Values[0]
-	order := k.order(scores)
+	order, err := k.order(t, scores)
+	if err != nil {
+		return err
+	}
 	indexes := make([]int64, len(order))
 	for i, index := range order {
 		indexes[i] = int64(index)
@@ -108,13 +111,13 @@ func (k *topK) run(_ *dag.Request, in dag.Row, out *dag.Row) (err error) {
 }
 
 // order returns the positions of the scores that are kept, best first.
-func (k *topK) order(scores tensor.Tensor) []int {
+func (k *topK) order(t *turn.Turn, scores tensor.Tensor) (order []int, err error) {
 	values := scores.Float64s()
 	sign := 1
 	if k.Order == "descending" {
 		sign = -1
 	}
-	var order, nans []int
+	var nans []int
 	limit := k.limit(scores.DType())
 	for i, value := range values {
 		switch {
@@ -126,11 +129,11 @@ func (k *topK) order(scores tensor.Tensor) []int {
 	}
 	switch scores.DType() { // a float64 cannot tell large integers apart
 	case tensor.Int64:
-		sortBy(order, tensor.Values[int64](scores), sign)
+		err = sortBy(t, order, tensor.Values[int64](scores), sign)
 	case tensor.Uint64:
-		sortBy(order, tensor.Values[uint64](scores), sign)
+		err = sortBy(t, order, tensor.Values[uint64](scores), sign)
 	default:
-		sortBy(order, values, sign)
+		err = sortBy(t, order, values, sign)
 	}
 	if k.Threshold == nil {
 		order = append(order, nans...)
@@ -138,7 +141,7 @@ func (k *topK) order(scores tensor.Tensor) []int {
 	if k.K > 0 {
 		order = order[:min(k.K, len(order))]
 	}
-	return order
+	return order, err
 }
 
 // limit returns the threshold rounded as the scores were, so that a score of 0.7 meets a threshold of 0.7.
@@ -153,6 +156,6 @@ func (k *topK) limit(dtype tensor.DType) float64 {
 }
 
 // sortBy sorts positions by their values, ascending for the sign 1 and descending for -1. Ties go by position.
-func sortBy[T cmp.Ordered](order []int, values []T, sign int) {
-	slices.SortFunc(order, func(a, b int) int { return cmp.Or(sign*cmp.Compare(values[a], values[b]), a-b) })
+func sortBy[T cmp.Ordered](t *turn.Turn, order []int, values []T, sign int) error {
+	return turn.Sort(t, order, func(a, b int) int { return cmp.Or(sign*cmp.Compare(values[a], values[b]), a-b) })
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/turn"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -32,7 +33,12 @@ type cleaner struct {
 	Collapse     bool   `key:"collapse_whitespace" doc:"Turns each run of white space, line ends included, into one space."`
 	Trim         bool   `key:"trim" doc:"Removes white space at both ends."`
 	MaxChars     int    `key:"max_chars" min:"1" doc:"Cuts the text after this many code points, and says so under _rows."`
+
+	passes []func(string) string // the keys that act all along a text, and not at its ends
 }
+
+// longText is the size above which a row's turn is checked after each pass over a text.
+const longText = 1 << 10
 
 var (
 	forms    = map[string]norm.Form{"": norm.NFC, "nfc": norm.NFC, "nfd": norm.NFD, "nfkc": norm.NFKC, "nfkd": norm.NFKD}
@@ -40,6 +46,7 @@ var (
 )
 
 func (c *cleaner) Check(context.Context, *dag.Site) (dag.Signature, error) {
+	c.choosePasses()
 	ports := func(t tensor.Type) []dag.Port {
 		t.DType = tensor.String
 		return []dag.Port{{Name: "text", Type: t}}
@@ -48,11 +55,11 @@ func (c *cleaner) Check(context.Context, *dag.Site) (dag.Signature, error) {
 		Inputs:  ports(tensor.AnyShape(tensor.String)),
 		Outputs: ports(tensor.AnyShape(tensor.String)),
 		Bind:    func(inputs []dag.Port) ([]dag.Port, error) { return ports(inputs[0].Type), nil },
-		Open:    dag.PerRow(c.run).Open,
+		Open:    dag.PerLongRow(c.run).Open,
 	}, nil
 }
 
-func (c *cleaner) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
+func (c *cleaner) run(t *turn.Turn, _ *dag.Request, in dag.Row, out *dag.Row) error {
 	given := in.Values[0]
 	if given.Size() > maxText {
 		return errTooLong
@@ -60,7 +67,10 @@ func (c *cleaner) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
 	texts := make([]string, given.Len())
 	truncated := false
 	for i, text := range tensor.Values[string](given) {
-		text = c.clean(text)
+		text, err := c.clean(t, text, given.Size() > longText)
+		if err != nil {
+			return err
+		}
 		texts[i] = c.truncate(text)
 		truncated = truncated || len(texts[i]) < len(text)
 	}
@@ -126,44 +136,48 @@ func (c *cleaner) traceMarks(text string, given *tensor.Marks, cleaned string) *
 	return &kept.marks
 }
 
-func (c *cleaner) clean(text string) string {
-	text = c.rewrite(text)
+func (c *cleaner) clean(t *turn.Turn, text string, long bool) (string, error) {
+	for _, pass := range c.passes {
+		text = pass(text)
+		if !long {
+			continue
+		}
+		if err := t.Check(); err != nil {
+			return "", err
+		}
+	}
 	if c.Trim {
 		text = strings.TrimSpace(text)
+	}
+	return text, nil
+}
+
+// rewrite applies the passes to a part of a text.
+func (c *cleaner) rewrite(text string) string {
+	for _, pass := range c.passes {
+		text = pass(text)
 	}
 	return text
 }
 
-// rewrite applies the keys that act all along a text, and not at its ends.
-func (c *cleaner) rewrite(text string) string {
-	if c.StripHTML {
-		text = stripHTML(text)
+// choosePasses fills c.passes.
+func (c *cleaner) choosePasses() {
+	c.passes = nil
+	add := func(wanted bool, passes ...func(string) string) {
+		if wanted {
+			c.passes = append(c.passes, passes...)
+		}
 	}
-	if c.LineEnds {
-		text = lineEnds.Replace(text)
-	}
-	if c.StripControl {
-		text = remove(text, isControl)
-	}
-	if c.Normalize != "" {
-		text = forms[c.Normalize].String(text)
-	}
-	switch c.Case { // a Caser has state, so calls cannot share one
-	case "lower":
-		text = cases.Lower(language.Und).String(text)
-	case "upper":
-		text = cases.Upper(language.Und).String(text)
-	case "fold":
-		text = cases.Fold().String(text)
-	}
-	if c.StripAccents {
-		bare := remove(norm.NFD.String(text), func(r rune) bool { return unicode.Is(unicode.Mn, r) })
-		text = forms[c.Normalize].String(bare) // NFD took Hangul apart too
-	}
-	if c.Collapse {
-		text = collapse(text)
-	}
-	return text
+	add(c.StripHTML, stripHTML)
+	add(c.LineEnds, lineEnds.Replace)
+	add(c.StripControl, remover(isControl))
+	add(c.Normalize != "", forms[c.Normalize].String)
+	// A Caser has state, so calls cannot share one.
+	add(c.Case == "lower", func(text string) string { return cases.Lower(language.Und).String(text) })
+	add(c.Case == "upper", func(text string) string { return cases.Upper(language.Und).String(text) })
+	add(c.Case == "fold", func(text string) string { return cases.Fold().String(text) })
+	add(c.StripAccents, norm.NFD.String, remover(isAccent), forms[c.Normalize].String) // NFD takes Hangul apart too
+	add(c.Collapse, collapse)
 }
 
 func (c *cleaner) truncate(text string) string {
@@ -184,13 +198,17 @@ func isControl(r rune) bool {
 	return unicode.In(r, unicode.Cc, unicode.Cf) && !unicode.In(r, unicode.White_Space, unicode.Join_Control)
 }
 
-func remove(text string, unwanted func(rune) bool) string {
-	return strings.Map(func(r rune) rune {
+func isAccent(r rune) bool { return unicode.Is(unicode.Mn, r) }
+
+// remover returns a pass that removes some characters.
+func remover(unwanted func(rune) bool) func(string) string {
+	keep := func(r rune) rune {
 		if unwanted(r) {
 			return -1
 		}
 		return r
-	}, text)
+	}
+	return func(text string) string { return strings.Map(keep, text) }
 }
 
 func collapse(text string) string {
