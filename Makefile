@@ -51,6 +51,7 @@ test-setup:
 	fi
 	@PYTHON=$(PYTHON) internal/testenv/install-triton
 	@internal/testenv/install-kafka
+	@internal/testenv/install-s3
 
 test: test-setup $(GOTESTSUM)
 	@# Go would reuse the results of e2e, whose binary it does not know to have changed.

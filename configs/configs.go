@@ -19,6 +19,7 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/fetch/files"
 	"github.com/tutti-gateway/tutti/internal/fetch/hub"
+	"github.com/tutti-gateway/tutti/internal/fetch/s3"
 	"github.com/tutti-gateway/tutti/internal/userfile/textfile"
 )
 
@@ -36,7 +37,7 @@ type Options struct {
 	Kinds []dag.Kind
 	// Progress, if not nil, is told of downloads.
 	Progress io.Writer
-	// CheckOnly downloads no weights, and goes on with a warning where the hub cannot be reached.
+	// CheckOnly downloads no weights, and goes on with a warning where the hub or a bucket cannot be reached.
 	// The plans are then not to be opened.
 	CheckOnly bool
 	// Text, if not empty, is the config that an empty path stands for.
@@ -56,6 +57,7 @@ type Config struct {
 	Konduit *konduitfile.Server
 
 	endpoints map[*dag.Plan]*endpoint.Endpoint
+	finder    *files.Finder
 
 	path    string // as Load was given it
 	name    string // of the text, in faults
@@ -73,7 +75,7 @@ type Config struct {
 }
 
 // Load compiles the tutti file, Konduit file or Triton repository at a path, or the embedded example if the path is empty.
-// What is wrong in its content comes as one error of type dag.Faults.
+// A repository may be s3://BUCKET/PATH. What is wrong in its content comes as one error of type dag.Faults.
 func Load(ctx context.Context, path string, options Options) (*Config, error) {
 	control, err := options.Repository.newControl()
 	if err != nil {
@@ -114,7 +116,15 @@ func (c *Config) Sources() []string {
 // Under explicit control a Python model may load or unload others as it starts. The config is then compiled again in
 // place, so its plans and models are to be looked up after OpenAll.
 func (c *Config) OpenAll(ctx context.Context) error {
-	err := c.Open(ctx, c.AllPlans()...)
+	if err := c.openAll(ctx); err != nil {
+		return err
+	}
+	c.commitFiles(ctx)
+	return nil
+}
+
+func (c *Config) openAll(ctx context.Context) error {
+	err := c.Set.Open(ctx, c.AllPlans()...)
 	if c.repository == nil {
 		return err
 	}
@@ -124,9 +134,9 @@ func (c *Config) OpenAll(ctx context.Context) error {
 			return compileErr
 		}
 		next.previous = c.previous
-		replaced := c.Set
+		replaced := *c
 		*c = *next
-		err = c.Open(ctx, c.AllPlans()...) // which takes over the steps that are open
+		err = c.Set.Open(ctx, c.AllPlans()...) // which takes over the steps that are open
 		err = errors.Join(err, replaced.Close())
 	}
 	if err != nil {
@@ -152,11 +162,13 @@ func (c *Config) compile(ctx context.Context, control *repository.Control, model
 		options:      c.options,
 		firstKonduit: c.firstKonduit,
 		control:      control,
+		finder:       c.newFinder(),
 		previous:     c.repository,
 		modelToLoad:  modelToLoad,
 	}
-	r, err := next.readAnyFormat(ctx, c.newFinder())
+	r, err := next.readAnyFormat(ctx, next.finder)
 	if err != nil {
+		next.finder.Close()
 		return nil, err
 	}
 	if next.repository == nil {
@@ -166,16 +178,20 @@ func (c *Config) compile(ctx context.Context, control *repository.Control, model
 	options := dag.Options{Files: r.files, CheckOnly: c.options.CheckOnly, Previous: c.Set, Directory: r.directory}
 	next.Set, next.Warnings = r.file.Compile(ctx, options, r.faults)
 	if next.Set == nil {
+		next.finder.Close()
 		return nil, next.Warnings
 	}
 	next.Default = r.file.Default
+	next.fetchBucketWeights(ctx)
+	next.warnOfStaleFiles()
 
 	next.makeEndpoints(r)
 	return next, nil
 }
 
 func (c *Config) newFinder() *files.Finder {
-	finder := &files.Finder{Dir: filepath.Dir(c.name), Hub: hub.New(c.options.Progress), Sparing: c.options.CheckOnly}
+	progress := c.options.Progress
+	finder := &files.Finder{Dir: filepath.Dir(c.name), Hub: hub.New(progress), Sparing: c.options.CheckOnly, Progress: progress}
 	if !c.options.CheckOnly { // a check can do without the hub, so it does not wait for one that is away
 		finder.Hub.AwaitNetwork()
 	}
@@ -191,9 +207,9 @@ func readText(path string, options Options) (name string, data []byte, err error
 		return "triage.yaml", []byte(example), nil
 	}
 	switch info, err := os.Stat(path); {
-	case err != nil:
+	case err != nil && !s3.IsRef(path):
 		return "", nil, fmt.Errorf("%s: %w", path, errors.Unwrap(err))
-	case info.IsDir():
+	case s3.IsRef(path) || info.IsDir():
 		data, err = options.Repository.tuttiFile()
 		return cacheFlag, data, err
 	}

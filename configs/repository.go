@@ -57,6 +57,7 @@ func (c *Config) repositoryOptions(r *reading) repository.Options {
 		Dir:            c.path,
 		Kinds:          c.options.Kinds,
 		Files:          r.files,
+		Buckets:        c.finder.Buckets(),
 		CheckOnly:      c.options.CheckOnly,
 		NoAutoComplete: c.options.Repository.NoAutoComplete,
 		Caching:        slices.ContainsFunc(r.file.Sections, isCache),

@@ -21,6 +21,7 @@ type fileTracker struct {
 	mu      sync.Mutex
 	files   map[string]*trackedFile // by ref
 	folders map[string]string       // their paths, by ref
+	missing []string                // the refs that could not be had
 
 	// What the step has told its Site.
 	outdated    []func() bool          // from ReopenIf
@@ -59,19 +60,44 @@ func (f *trackedFile) hash() ([32]byte, error) {
 }
 
 func (t *fileTracker) Path(ctx context.Context, ref string) (string, error) {
+	return t.find(ctx, ref, true)
+}
+
+// find gets a file and records the outcome. keyed is as for record.
+func (t *fileTracker) find(ctx context.Context, ref string, keyed bool) (string, error) {
 	path, err := t.Files.Path(ctx, ref)
-	if err == nil {
-		t.record(ref, path, true)
+	if err != nil {
+		t.recordMissing(ref)
+		return "", err
 	}
-	return path, err
+	t.record(ref, path, keyed)
+	return path, nil
 }
 
 func (t *fileTracker) Peek(ctx context.Context, ref string) (*io.SectionReader, io.Closer, error) {
 	reader, closer, err := t.Files.Peek(ctx, ref)
-	if file, local := closer.(*os.File); local && err == nil {
+	if err != nil {
+		t.recordMissing(ref)
+	} else if file, local := closer.(*os.File); local {
 		t.record(ref, file.Name(), true)
 	}
 	return reader, closer, err
+}
+
+// recordMissing notes that a file is not there. Its copy in a cache may be, unchanged, so only this tells a reload.
+func (t *fileTracker) recordMissing(ref string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !slices.Contains(t.missing, ref) {
+		t.missing = append(t.missing, ref)
+	}
+}
+
+// lacks reports whether a file was asked for, and could not be had.
+func (t *fileTracker) lacks(ref string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Contains(t.missing, ref)
 }
 
 // record starts to track a file or a folder. keyed says that a file's content shapes the step's answers.
@@ -120,7 +146,7 @@ func (t *fileTracker) withoutIgnored(files []*trackedFile) []*trackedFile {
 }
 
 // isCurrentFor reports whether the tracker's step may stand for a newly checked one: it does not say that it is
-// outdated, it has read every file that the newer one asked for, and none of its files has changed.
+// outdated, it has read every file that the newer one asked for, and none of its files has changed or gone.
 func (t *fileTracker) isCurrentFor(newer *fileTracker) bool {
 	t.mu.Lock()
 	outdated := t.outdated
@@ -134,7 +160,7 @@ func (t *fileTracker) isCurrentFor(newer *fileTracker) bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(own, func(file *trackedFile) bool { return !file.unchanged() })
+	return !slices.ContainsFunc(own, func(file *trackedFile) bool { return !file.unchanged() || newer.lacks(file.ref) })
 }
 
 func absolute(path string) string {

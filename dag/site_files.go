@@ -9,11 +9,7 @@ func (s *Site) CheckedPath(ctx context.Context, ref string) (string, error) {
 	if !ok {
 		return s.Path(ctx, ref)
 	}
-	path, err := tracker.Files.Path(ctx, ref)
-	if err == nil {
-		tracker.record(ref, path, false)
-	}
-	return path, err
+	return tracker.find(ctx, ref, false)
 }
 
 // Corrected changes the step's cache keys, for a step that an earlier release answered wrongly with the same config

@@ -48,6 +48,22 @@ func findWeights(model string, names, paths []string) (externalWeights, error) {
 	return relativeToOneFolder(names, targets)
 }
 
+// findCachedWeights is findWeights for a model from a bucket. Each of its files has a folder of its own in the cache, and
+// none is a link.
+func findCachedWeights(_ string, names, paths []string) (_ externalWeights, err error) {
+	if len(names) == 0 {
+		return externalWeights{}, nil
+	}
+	targets := make([]string, len(paths))
+	for i, path := range paths {
+		targets[i], err = realPath(path)
+		if err != nil {
+			return externalWeights{}, err
+		}
+	}
+	return relativeToOneFolder(names, targets)
+}
+
 func relativeToOneFolder(names, targets []string) (externalWeights, error) {
 	w := externalWeights{folder: filepath.Dir(targets[0]), locations: map[string]string{}}
 	for _, target := range targets {

@@ -12,6 +12,7 @@ import (
 	"github.com/tutti-gateway/tutti/backends/internal/passes"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/fetch/filestamp"
+	"github.com/tutti-gateway/tutti/internal/fetch/s3"
 )
 
 // refs returns the model's file, and then those of its external weights.
@@ -31,7 +32,11 @@ func (c *config) source(ctx context.Context, site *dag.Site, file *onnxir.Signat
 	if err != nil {
 		return engine.Source{}, err
 	}
-	weights, err := findWeights(paths[0], file.ExternalData, paths[1:])
+	find := findWeights
+	if s3.IsRef(c.Model) {
+		find = findCachedWeights
+	}
+	weights, err := find(paths[0], file.ExternalData, paths[1:])
 	if err != nil {
 		return engine.Source{}, err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/internal/fetch/hub"
+	"github.com/tutti-gateway/tutti/internal/fetch/s3"
 )
 
 // TensorFlowKind is the step kind tensorflow.
@@ -82,7 +83,11 @@ func (c *tensorFlowConfig) framework(ctx context.Context, site *dag.Site) (*fram
 
 // findFile returns the model's file, which for a SavedModel is its saved_model.pb.
 func (c *tensorFlowConfig) findFile(ctx context.Context, site *dag.Site) (string, error) {
-	path, err := site.Path(ctx, c.Model)
+	ref := c.Model
+	if s3.IsRef(ref) { // a SavedModel needs its whole folder
+		ref = strings.TrimSuffix(ref, "/"+savedModelFile)
+	}
+	path, err := site.Path(ctx, ref)
 	if err != nil {
 		return "", err
 	}

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/fetch/hub"
+	"github.com/tutti-gateway/tutti/internal/fetch/files"
+	"github.com/tutti-gateway/tutti/internal/fetch/s3"
 )
 
 // lfsPointer starts the few lines that a clone without Git LFS has in place of a large file.
@@ -18,7 +18,7 @@ const lfsPointer = "version https://git-lfs"
 // checkFiles reports whether the config's weights, and the files that its check had to do without, can be had.
 func (d *doctor) checkFiles(config *configs.Config) {
 	for _, warning := range config.Warnings {
-		if strings.Contains(warning.Message, hub.ErrUnreachable.Error()) {
+		if files.SaysUnreachable(warning.Message) {
 			d.report("files", "", dag.Faults{{At: warning.At, Message: warning.Message}})
 		}
 	}
@@ -47,7 +47,11 @@ func (d *doctor) findWeights(files dag.Files, ref string) (finding string, err e
 	}
 	defer func() { err = errors.Join(err, closer.Close()) }()
 	if _, local := closer.(*os.File); !local {
-		return ref + " is on the hub and not on this machine: tutti pull downloads it", nil
+		place := "on the hub"
+		if s3.IsRef(ref) {
+			place = "in its bucket"
+		}
+		return ref + " is " + place + " and not on this machine: tutti pull downloads it", nil
 	}
 	start, err := io.ReadAll(io.LimitReader(content, int64(len(lfsPointer))))
 	switch {

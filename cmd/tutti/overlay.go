@@ -11,6 +11,7 @@ import (
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/configs/repository"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/fetch/s3"
 )
 
 func overlayCommand(kinds []dag.Kind) *cobra.Command {
@@ -25,7 +26,7 @@ func overlayCommand(kinds []dag.Kind) *cobra.Command {
 	servers := cmd.Flags().StringSlice("triton", nil, "the URL of a Triton server, such as grpc://HOST:8001")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		path := args[0]
-		if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		if info, err := os.Stat(path); !s3.IsRef(path) && (err != nil || !info.IsDir()) {
 			return fmt.Errorf("%s is not a folder: name a Triton model repository", path)
 		}
 		config, err := configs.Load(cmd.Context(), path, configs.Options{Kinds: kinds, CheckOnly: true})
@@ -53,7 +54,7 @@ func overlayCommand(kinds []dag.Kind) *cobra.Command {
 
 // relativeTo returns a path as a file in a folder must spell it.
 func relativeTo(folder, path string) (string, error) {
-	if filepath.IsAbs(path) {
+	if filepath.IsAbs(path) || s3.IsRef(path) {
 		return path, nil
 	}
 	from, fromErr := filepath.Abs(folder)

@@ -25,11 +25,7 @@ func pullCommand(kinds []dag.Kind, rt *onnx.Runtime) *cobra.Command {
 			return err
 		}
 		defer func() { err = errors.Join(err, config.Close()) }()
-		err = config.EachWeight(cmd.Context(), func(files dag.Files, ref string) error {
-			_, err := files.Path(cmd.Context(), ref)
-			return err
-		})
-		if err != nil {
+		if err := config.Pull(cmd.Context()); err != nil {
 			return err
 		}
 		for _, path := range config.Files() {

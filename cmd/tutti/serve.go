@@ -163,6 +163,7 @@ func (s *server) reloadUntilStopped(ctx context.Context, hangups <-chan os.Signa
 	var polls <-chan time.Time
 	if s.watch {
 		polls = time.Tick(s.watchEvery)
+		go s.watchBuckets(ctx)
 	}
 	for {
 		select {

@@ -18,6 +18,7 @@ import (
 	"github.com/tutti-gateway/tutti/configs/tuttifile"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway/kafka"
+	"github.com/tutti-gateway/tutti/internal/fetch/s3"
 	"github.com/tutti-gateway/tutti/internal/userfile/textfile"
 )
 
@@ -128,7 +129,7 @@ func isConfigText(value string) bool {
 // readKonduitServer returns the listeners of a config without compiling the rest, so that ports can open before the models
 // load. The result is nil for any other format, and for a pipe, which can be read only once.
 func readKonduitServer(ctx context.Context, path string, options configs.Options) (_ *konduitfile.Server, err error) {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+	if info, err := os.Stat(path); s3.IsRef(path) || err == nil && !info.Mode().IsRegular() {
 		return nil, nil
 	}
 	data := []byte(options.Text)

@@ -154,7 +154,7 @@ func (m *Model) dimsOf(t batch.Tensor) (dims []int64, reshape *pb.ModelTensorRes
 
 // workerModel returns the model as the Python backend takes it.
 func (r *Repository) workerModel(m *Model) *worker.Model {
-	model := &worker.Model{Config: m.Config, Version: m.Version, Dir: absolute(m.dir), Options: r.Python, Whole: true}
+	model := &worker.Model{Config: m.Config, Version: m.Version, Dir: absolute(m.localDir), Options: r.Python, Whole: true}
 	if r.Control != nil {
 		model.Control = r.loaderFor(m)
 	}
@@ -188,8 +188,8 @@ func (r *Repository) completePython(ctx context.Context, m *Model) (err error) {
 
 // completionKey returns a text that changes with a Python model's config, its options and the files in its folders.
 func (r *Repository) completionKey(m *Model) string {
-	key := fmt.Sprint(m.salt(), r.Python)
-	for _, dir := range []string{m.dir, filepath.Join(m.dir, m.Version)} {
+	key := fmt.Sprint(m.salt(), r.Python, m.localDir)
+	for _, dir := range []string{m.localDir, filepath.Join(m.localDir, m.Version)} {
 		entries, _ := os.ReadDir(dir) // the model will say so, if it needs what cannot be read
 		for _, entry := range entries {
 			if info, err := os.Stat(filepath.Join(dir, entry.Name())); err == nil && !info.IsDir() {

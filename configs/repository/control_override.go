@@ -2,6 +2,7 @@ package repository
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -93,11 +94,11 @@ func saveOnce(path string, content []byte) error {
 }
 
 // applyOverrides puts the overrides in place of what the folders hold.
-func (r *Repository) applyOverrides() {
+func (r *Repository) applyOverrides(ctx context.Context) {
 	for name, o := range r.Control.overrides {
 		f := r.folders[name]
 		if o.root != "" {
-			f = readFolder(o.root, name)
+			f = readFolder(ctx, storage{}, o.root, name)
 		}
 		if f == nil || o.config == nil {
 			continue

@@ -1,22 +1,22 @@
 package repository
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/userfile/textfile"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
 // folder is what the versions of a model share.
 type folder struct {
 	source
+	storage     storage
 	name, dir   string
 	written     *pb.ModelConfig // the config as its file has it, or nil after a fault of syntax
 	versionDirs []int64         // the version folders, in rising order
@@ -42,35 +42,11 @@ func (f *folder) warnf(at dag.Position, format string, args ...any) {
 	f.faults = append(f.faults, dag.Fault{At: at, Message: fmt.Sprintf(format, args...), Warning: true})
 }
 
-// subfolders returns the names of the folders in dir. It follows links, and leaves out what is hidden.
-func subfolders(dir string) (names []string, _ error) {
-	entries, err := os.ReadDir(dir)
-	for _, entry := range entries {
-		if info, err := os.Stat(filepath.Join(dir, entry.Name())); err == nil && info.IsDir() && entry.Name()[0] != '.' {
-			names = append(names, entry.Name())
-		}
-	}
-	return names, err
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
-// readText reads a text file. It refuses what is not a plain file, since a pipe would never end.
-func readText(path string, limit int64) ([]byte, error) {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a file", path)
-	}
-	return textfile.Read(path, limit)
-}
-
 // readFolder reads a model's folder. It returns nil for one that has neither a config nor a version.
-func readFolder(dir, name string) *folder {
-	f := &folder{name: name, dir: filepath.Join(dir, name)}
-	f.path = filepath.Join(f.dir, configFile)
-	names, err := subfolders(f.dir)
+func readFolder(ctx context.Context, store storage, dir, name string) *folder {
+	f := &folder{storage: store, name: name, dir: join(dir, name)}
+	f.path = join(f.dir, configFile)
+	names, err := store.subfolders(f.dir)
 	for _, name := range names {
 		version, err := strconv.ParseInt(name, 10, 64)
 		if err == nil && version >= 0 && strconv.FormatInt(version, 10) == name {
@@ -80,7 +56,7 @@ func readFolder(dir, name string) *folder {
 	slices.Sort(f.versionDirs)
 	var text []byte
 	if err == nil {
-		text, err = readText(f.path, maxConfigBytes)
+		text, err = store.readText(ctx, f.path, maxConfigBytes)
 	}
 	switch absent := errors.Is(err, fs.ErrNotExist); {
 	case absent && f.versionDirs == nil:

@@ -53,6 +53,7 @@ func (r *Repository) load(ctx context.Context, f *folder) {
 		r.newModel(f, "").planErr = faultsError(f.faults)
 		return
 	}
+	f.discardUnserved(versions)
 	for i, version := range versions {
 		r.loadVersion(ctx, r.newModel(f, strconv.FormatInt(version, 10)), i == len(versions)-1)
 	}
@@ -92,14 +93,18 @@ func (r *Repository) prepareModel(ctx context.Context, m *Model) {
 	m.chooseBackend()
 	m.validate()
 	if m.faults[earlierFaults:].Err() == nil {
-		if err := r.complete(ctx, m); err != nil {
+		err := m.fetchFiles(ctx)
+		if err == nil {
+			err = r.complete(ctx, m)
+		}
+		if err != nil {
 			m.faultf(m.at(), "%v", err)
 			return
 		}
 	}
 
 	m.readTensors()
-	r.readLabels(m)
+	r.readLabels(ctx, m)
 	r.checkSupport(ctx, m)
 	if m.openErr == nil && m.missingFiles != nil {
 		m.openErr = fmt.Errorf("%s has no %s", m.dir, strings.Join(m.missingFiles, " and no "))

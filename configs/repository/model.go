@@ -28,6 +28,9 @@ type Model struct {
 	*history
 	newest bool // this is the highest version that is to be served
 
+	// localDir and warmupDir are the folders in which this machine has a Python model, and the files of a warm-up.
+	localDir, warmupDir string
+
 	inputs, outputs []spec
 	mayAddTensors   bool           // code that was not run may add to the inputs and outputs
 	unboundInputs   map[int]bool   // the inputs that the model's kind does not take

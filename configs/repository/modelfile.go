@@ -2,11 +2,10 @@ package repository
 
 import (
 	"cmp"
-	"os"
 	"path/filepath"
 	"slices"
 
-	"github.com/tutti-gateway/tutti/kserve/pb"
+	"github.com/tutti-gateway/tutti/internal/fetch/s3"
 )
 
 const (
@@ -30,7 +29,8 @@ var fileFormats = []fileFormat{
 
 // matches reports whether a model has the format. The first that its config gives of a backend, a platform and a file
 // name decides, or else the files of the version's folder.
-func (f fileFormat) matches(c *pb.ModelConfig, versionDir string) bool {
+func (f fileFormat) matches(m *Model) bool {
+	c := m.Config
 	switch {
 	case c.GetBackend() != "":
 		platformAgrees := c.GetPlatform() == f.platform || c.GetPlatform() == "" || f.platform == ""
@@ -40,7 +40,7 @@ func (f fileFormat) matches(c *pb.ModelConfig, versionDir string) bool {
 	case c.GetDefaultModelFilename() != "":
 		return filepath.Ext(c.GetDefaultModelFilename()) == filepath.Ext(f.file)
 	}
-	return exists(filepath.Join(versionDir, f.file))
+	return m.storage.exists(join(m.dir, m.Version, f.file))
 }
 
 // chooseBackend fills in the backend, the platform and the file from each other, or else from the files that are there.
@@ -50,7 +50,7 @@ func (m *Model) chooseBackend() {
 		c.Platform = cmp.Or(c.GetPlatform(), ensemblePlatform)
 		return
 	}
-	at := slices.IndexFunc(fileFormats, func(f fileFormat) bool { return f.matches(c, filepath.Join(m.dir, m.Version)) })
+	at := slices.IndexFunc(fileFormats, func(f fileFormat) bool { return f.matches(m) })
 	if at < 0 {
 		if c.GetBackend() == onnxBackend {
 			m.faultf(m.at("platform"), "platform %q does not go with the backend %s", c.GetPlatform(), onnxBackend)
@@ -66,21 +66,20 @@ func (m *Model) chooseBackend() {
 // file returns the path of the model's file, relative to the model's folder.
 func (m *Model) file() string {
 	file := filepath.Join(m.Version, cmp.Or(m.Config.GetDefaultModelFilename(), "model.*"))
-	info, err := os.Stat(filepath.Join(m.dir, file))
-	if err == nil && info.IsDir() && m.Config.GetBackend() == onnxBackend {
+	if m.Config.GetBackend() == onnxBackend && m.storage.isDir(join(m.dir, file)) {
 		return filepath.Join(file, "model.onnx")
 	}
 	return file
 }
 
-func (m *Model) absoluteFile() string { return absolute(filepath.Join(m.dir, m.file())) }
+func (m *Model) absoluteFile() string { return absolute(join(m.dir, m.file())) }
 
-func (m *Model) lacksFile() bool { return !exists(filepath.Join(m.dir, m.file())) }
+func (m *Model) lacksFile() bool { return !m.storage.exists(join(m.dir, m.file())) }
 
-// absolute returns a path as an absolute one, or as it is if the working directory is not known.
+// absolute returns a path as an absolute one, or as it is if it is in a bucket or the working directory is not known.
 func absolute(path string) string {
 	resolved, err := filepath.Abs(path)
-	if err != nil {
+	if err != nil || s3.IsRef(path) {
 		return path
 	}
 	return resolved

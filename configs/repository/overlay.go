@@ -7,6 +7,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/worker"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/fetch/s3"
 	"github.com/tutti-gateway/tutti/internal/userfile/document"
 )
 
@@ -39,7 +40,7 @@ func (o *Options) Overlay(file string, n *document.Node, faults *dag.Faults) boo
 
 	o.Dir = keys.Path
 	o.Python = keys.Python
-	if !filepath.IsAbs(keys.Path) {
+	if !filepath.IsAbs(keys.Path) && !s3.IsRef(keys.Path) {
 		o.Dir = filepath.Join(filepath.Dir(file), keys.Path)
 	}
 	if keys.Models != nil && r.Expect(keys.Models, where+"models: ", document.Mapping) {

@@ -4,21 +4,24 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strconv"
 
 	"github.com/tutti-gateway/tutti/backends/worker"
 	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/fetch/s3"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 )
 
 // Options say how a repository is read.
 type Options struct {
+	// Dir is a path or an s3:// reference.
 	Dir   string
 	Kinds []dag.Kind
 	Files dag.Files
+	// Buckets is the client through which Files gets s3:// files. A local repository needs none.
+	Buckets *s3.Client
 	// CheckOnly runs no Python, and counts the faults of a model as the repository's. Otherwise they are warnings.
 	CheckOnly      bool
 	NoAutoComplete bool
@@ -62,11 +65,11 @@ func Read(ctx context.Context, options Options) (*Repository, error) {
 		histories:   map[string]*history{},
 		completions: map[string]*worker.Completion{},
 	}
-	if err := r.scan(); err != nil {
+	if err := r.scan(ctx); err != nil {
 		return nil, err
 	}
 	if r.Control != nil {
-		r.applyOverrides()
+		r.applyOverrides(ctx)
 	}
 	names := slices.Sorted(maps.Keys(r.folders))
 	for _, b := range r.bindings {
@@ -98,22 +101,26 @@ func Read(ctx context.Context, options Options) (*Repository, error) {
 }
 
 // scan reads the folder of each model.
-func (r *Repository) scan() error {
-	if exists(filepath.Join(r.Dir, configFile)) {
+func (r *Repository) scan(ctx context.Context) error {
+	store := storage{r.Buckets}
+	if err := store.open(ctx, r.Dir); err != nil {
+		return err
+	}
+	if store.exists(join(r.Dir, configFile)) {
 		return fmt.Errorf("%s is the folder of one model: name the folder above it", r.Dir)
 	}
-	names, err := subfolders(r.Dir)
+	names, err := store.subfolders(r.Dir)
 	if err != nil {
 		return err
 	}
 	r.sources = []string{r.Dir}
 	for _, name := range names {
-		r.sources = append(r.sources, filepath.Join(r.Dir, name))
-		f := readFolder(r.Dir, name)
+		r.sources = append(r.sources, join(r.Dir, name))
+		f := readFolder(ctx, store, r.Dir, name)
 		if f == nil {
 			if name != "__pycache__" {
 				r.Faults = append(r.Faults, dag.Fault{
-					At:      dag.Position{File: filepath.Join(r.Dir, name)},
+					At:      dag.Position{File: join(r.Dir, name)},
 					Message: "this folder is left out: it has neither a " + configFile + " nor a version",
 					Warning: true,
 				})
@@ -123,7 +130,7 @@ func (r *Repository) scan() error {
 		r.folders[name] = f
 		r.sources = append(r.sources, f.path)
 		for _, version := range f.versionDirs {
-			r.sources = append(r.sources, filepath.Join(f.dir, strconv.FormatInt(version, 10)))
+			r.sources = append(r.sources, join(f.dir, strconv.FormatInt(version, 10)))
 		}
 	}
 	return nil
@@ -168,8 +175,8 @@ func (r *Repository) Versions(name string) []*Model {
 	return nil
 }
 
-// Sources returns the folders and files in which a change calls for another reading.
-func (r *Repository) Sources() []string { return r.sources }
+// Sources returns the local folders and files in which a change calls for another reading.
+func (r *Repository) Sources() []string { return slices.DeleteFunc(slices.Clone(r.sources), s3.IsRef) }
 
 // Default returns the one ensemble that no other has as a step, or else the only model. It is empty if that is unclear.
 func (r *Repository) Default() string {

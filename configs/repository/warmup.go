@@ -64,7 +64,7 @@ func (m *Model) checkWarmupInput(name string, given *pb.ModelWarmup_Input, rows 
 			name, in.dims, maxWarmupElements, given.GetDataType(), formatShape(given.GetDims()))
 	}
 	file := given.GetInputDataFile()
-	if file != "" && m.checkLocal("input_data_file", file) && !exists(filepath.Join(m.dir, warmupFolder, file)) {
+	if file != "" && m.checkLocal("input_data_file", file) && !m.storage.exists(join(m.dir, warmupFolder, file)) {
 		m.missingFiles = append(m.missingFiles, filepath.Join(warmupFolder, file))
 	}
 }
@@ -140,7 +140,7 @@ func (m *Model) warmupInput(in spec, given *pb.ModelWarmup_Input, rows int) (ten
 // warmupRow returns one row of an input: from a file, random, or zeros.
 func (m *Model) warmupRow(t tensor.Type, given *pb.ModelWarmup_Input) (tensor.Tensor, error) {
 	if file := given.GetInputDataFile(); file != "" {
-		raw, err := os.ReadFile(filepath.Join(m.dir, warmupFolder, file))
+		raw, err := os.ReadFile(filepath.Join(m.warmupDir, file))
 		if err != nil {
 			return tensor.Tensor{}, err
 		}

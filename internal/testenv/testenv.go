@@ -1,6 +1,6 @@
 // Package testenv gives tests the real programs and models that they run against.
 //
-// Each server has a file: Triton, Redis, Kafka and Mosquitto. process.go has what keeps them from outliving the tests.
+// Each server has a file: Triton, Redis, Kafka, Mosquitto and S3. process.go has what keeps them from outliving the tests.
 // When a program or model is missing, a test says so and skips. Under CI the test fails instead.
 package testenv
 

@@ -23,6 +23,8 @@ type Source struct {
 	// Fixed says that the content at URL never changes. Otherwise a download resumes only if the server
 	// confirms, by If-Range, that the file is the same.
 	Fixed bool
+	// ETag, if not empty, is sent as If-Match. It fixes the content of a URL that would otherwise be free to change.
+	ETag string
 
 	validator string // the If-Range that stands for the content that has been written so far
 }
@@ -102,6 +104,21 @@ func (c *Client) Probe(ctx context.Context, source *Source) error {
 	})
 }
 
+// Read makes one try at a document of at most limit bytes, such as a listing. The caller passes it to Retry.
+func (c *Client) Read(ctx context.Context, address string, limit int64) (body []byte, _ error) {
+	err := c.get(ctx, &Source{URL: address}, http.Header{}, func(resp *http.Response) (err error) {
+		body, err = io.ReadAll(io.LimitReader(resp.Body, limit+1))
+		if err != nil {
+			return readError{err}
+		}
+		if int64(len(body)) > limit {
+			return fmt.Errorf("%s sent more than %d bytes", resp.Request.URL.Host, limit)
+		}
+		return nil
+	})
+	return body, err
+}
+
 // get makes one GET request under the limit on silence, and passes the response to read unless it is a refusal.
 func (c *Client) get(ctx context.Context, source *Source, header http.Header, read func(*http.Response) error) error {
 	limited, cancel := context.WithCancelCause(ctx)
@@ -109,6 +126,9 @@ func (c *Client) get(ctx context.Context, source *Source, header http.Header, re
 	watchdog := time.AfterFunc(c.Silence.Duration, func() { cancel(c.Silence.exceeded()) })
 	defer watchdog.Stop()
 
+	if source.ETag != "" {
+		header.Set("If-Match", source.ETag)
+	}
 	redirect := source.Redirect
 	source.Redirect = ""
 	resp, err := c.send(limited, http.MethodGet, cmp.Or(redirect, source.URL), header, nil)

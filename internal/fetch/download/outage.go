@@ -25,6 +25,9 @@ type Outage struct {
 
 func (o *Outage) Error() string { return o.reason }
 
+// LastingOutage returns an Outage that is not retried, for an exchange that something else has retried already.
+func LastingOutage(reason string) error { return &Outage{reason: reason, lasting: true} }
+
 // IsOutage reports whether an error is an Outage.
 func IsOutage(err error) bool {
 	_, ok := errors.AsType[*Outage](err)

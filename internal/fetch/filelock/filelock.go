@@ -30,3 +30,11 @@ func Lock(ctx context.Context, path string, onWait func()) (unlock func(), err e
 	}
 	return func() { _ = lock.Close() }, nil
 }
+
+// IsFree reports whether the lock at path is certainly not taken.
+func IsFree(path string) bool {
+	lock := flock.New(path, flock.SetPermissions(0o666))
+	defer func() { _ = lock.Close() }()
+	locked, _ := lock.TryLock() // an error leaves it open who has the lock
+	return locked
+}

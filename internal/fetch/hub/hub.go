@@ -99,9 +99,8 @@ func (c *Client) Peek(ctx context.Context, ref string) (_ *io.SectionReader, _ i
 	if meta.source.Size < 0 {
 		return nil, nil, fmt.Errorf("%w: it does not tell the file's size", ErrUnreachable)
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	reader := &rangeReader{ctx: ctx, cancel: cancel, http: c.remote.http, source: meta.source}
-	return io.NewSectionReader(reader, 0, meta.source.Size), reader, nil
+	reader, closer := c.remote.http.OpenRanges(ctx, meta.source, markUnreachable)
+	return reader, closer, nil
 }
 
 // Evict checks a cached file against the digest that it is stored under. If the file is damaged, Evict removes it,

@@ -1,4 +1,4 @@
-// Package tokenizerfile loads the tokenizer that a step names, from a file, a folder or the hub.
+// Package tokenizerfile loads the tokenizer that a step names, from a file, a folder, the hub or a bucket.
 // Steps whose files have the same content share one (shared.go).
 package tokenizerfile
 
@@ -15,6 +15,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/fetch/hub"
+	"github.com/tutti-gateway/tutti/internal/fetch/s3"
 	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer"
 )
@@ -50,10 +51,10 @@ func (l Loaded) Salt(ctx context.Context, shapeAnswers bool) string {
 }
 
 // Load reads a tokenizer. Each file comes from files, so that a reload notices when one changes.
-// Of a model on the hub, only the files that are needed are fetched.
+// Of a model on the hub or in a bucket, only the files that are needed are fetched.
 func Load(ctx context.Context, files Files, ref string) (Loaded, error) {
-	if hub.IsRef(ref) {
-		return loadFromHub(ctx, files, ref)
+	if hub.IsRef(ref) || s3.IsRef(ref) {
+		return loadRemote(ctx, files, ref)
 	}
 	local, err := files.Path(ctx, ref)
 	if err != nil {
@@ -75,7 +76,7 @@ func Load(ctx context.Context, files Files, ref string) (Loaded, error) {
 	return loaded, nil
 }
 
-func loadFromHub(ctx context.Context, files Files, ref string) (Loaded, error) {
+func loadRemote(ctx context.Context, files Files, ref string) (Loaded, error) {
 	ref = strings.TrimSuffix(ref, "/")
 	s := &source{Files: files, folder: ref + "/", name: "."}
 	parts := strings.Split(strings.TrimPrefix(strings.TrimPrefix(ref, "hf://"), "models/"), "/")
@@ -83,7 +84,9 @@ func loadFromHub(ctx context.Context, files Files, ref string) (Loaded, error) {
 	if len(parts) > 2 && namesFile {
 		s.folder, s.name = path.Split(ref)
 	}
-	s.hubName, _, _ = strings.Cut(path.Join(parts[:min(2, len(parts))]...), "@")
+	if hub.IsRef(ref) {
+		s.hubName, _, _ = strings.Cut(path.Join(parts[:min(2, len(parts))]...), "@")
+	}
 	s.open = func(file string) (fs.File, error) {
 		local, err := s.Path(ctx, s.folder+file)
 		if err != nil {

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/fetch/hub"
+	"github.com/tutti-gateway/tutti/internal/fetch/files"
 	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 )
 
@@ -81,7 +81,7 @@ func (d *description) readSource(ctx context.Context, root modelconfig.Folder) (
 // sourceRef resolves _name_or_path as transformers does: to a folder if there is one, and otherwise to the hub.
 // The result is "" for neither, and for the model's own folder.
 func (d *description) sourceRef(ctx context.Context, root modelconfig.Folder) string {
-	if info, err := os.Stat(d.Source); err == nil && info.IsDir() && !hub.IsRef(root.Ref) {
+	if info, err := os.Stat(d.Source); err == nil && info.IsDir() && !files.IsRemote(root.Ref) {
 		path, _ := root.Files.Path(ctx, root.Ref) // the model has been read from there
 		if own, err := os.Stat(path); err == nil && os.SameFile(info, own) {
 			return ""

@@ -46,13 +46,14 @@ type Options struct {
 }
 
 // ForModel returns a checked config that answers as transformers or sentence-transformers does with a model,
-// which is hf://OWNER/NAME or a folder. It downloads no weights, and refuses a model that it cannot reproduce.
+// which is hf://OWNER/NAME, or a folder here or in a bucket. It downloads no weights, and refuses a model that it cannot reproduce.
 func ForModel(ctx context.Context, model string, options Options) (*Config, error) {
 	ref, err := modelRef(model, options.Dir)
 	if err != nil {
 		return nil, err
 	}
-	finder := &files.Finder{Dir: options.Dir, Hub: hub.New(options.Progress), Sparing: true}
+	finder := &files.Finder{Dir: options.Dir, Hub: hub.New(options.Progress), Sparing: true, Progress: options.Progress}
+	defer finder.Close()
 	if hub.IsRef(ref) {
 		// A branch may move between the starts of two replicas.
 		ref, err = finder.Hub.Pin(ctx, ref)
@@ -96,7 +97,7 @@ var repositoryName = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*$`)
 
 // modelRef returns the reference by which a config in dir names a model.
 func modelRef(model, dir string) (string, error) {
-	if hub.IsRef(model) {
+	if files.IsRemote(model) {
 		return model, nil
 	}
 	info, err := os.Stat(model)

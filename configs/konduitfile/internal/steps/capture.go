@@ -12,7 +12,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/codec/record"
-	"github.com/tutti-gateway/tutti/internal/fetch/hub"
+	"github.com/tutti-gateway/tutti/internal/fetch/files"
 	"github.com/tutti-gateway/tutti/internal/vision/pixels"
 )
 
@@ -54,7 +54,7 @@ func (c *video) Check(ctx context.Context, site *dag.Site) (dag.Signature, error
 func (c *video) find(ctx context.Context, site *dag.Site) (string, error) {
 	path, err := site.Path(ctx, c.FilePath)
 	if err != nil {
-		if schemePattern.MatchString(c.FilePath) && !hub.IsRef(c.FilePath) {
+		if schemePattern.MatchString(c.FilePath) && !files.IsRemote(c.FilePath) {
 			return "", errors.New("expected the path of a file, but got a URL")
 		}
 		return "", err

@@ -19,7 +19,7 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/fetch/download"
 	"github.com/tutti-gateway/tutti/internal/fetch/filelock"
-	"github.com/tutti-gateway/tutti/internal/fetch/hub"
+	"github.com/tutti-gateway/tutti/internal/fetch/files"
 	"github.com/tutti-gateway/tutti/internal/step/needs"
 )
 
@@ -33,13 +33,13 @@ var (
 	drivePattern       = regexp.MustCompile(`^/[A-Za-z]:`)
 )
 
-// locate turns the value of a key such as modelUri into what a Site finds: a path or an hf:// reference.
+// locate turns the value of a key such as modelUri into what a Site finds: a path, or an hf:// or s3:// reference.
 // An http(s) URL is downloaded first, once, but never for a mere check.
 func locate(ctx context.Context, site *dag.Site, key, uri string) (string, error) {
 	if uri == "" {
 		return "", dag.KeyErrorf(key, "it is empty")
 	}
-	if hub.IsRef(uri) || !schemePattern.MatchString(uri) {
+	if files.IsRemote(uri) || !schemePattern.MatchString(uri) {
 		return uri, refusePlaceholder(key, uri)
 	}
 	u, err := url.Parse(uri)
@@ -56,7 +56,7 @@ func locate(ctx context.Context, site *dag.Site, key, uri string) (string, error
 		}
 		return file, nil
 	}
-	return "", dag.KeyErrorf(key, "%s:// is not supported: use a path, or a file:, hf://, http:// or https:// URL", u.Scheme)
+	return "", dag.KeyErrorf(key, "%s:// is not supported: use a path, or a file:, hf://, s3://, http:// or https:// URL", u.Scheme)
 }
 
 // refusePlaceholder refuses what `tutti config` writes in place of a path, such as <path_to_model>.

@@ -113,7 +113,7 @@ func TestBadModels(t *testing.T) {
 	refused(t, onnxStep("", ``), "modelUri: it is empty")
 	refused(t, onnxStep("absent.onnx", ``), "modelUri: absent.onnx")
 	refused(t, onnxStep(testenv.File(t, "a.onnx", "not a model"), ``), "modelUri: ")
-	refused(t, onnxStep("s3://bucket/a.onnx", ``), "s3:// is not supported")
+	refused(t, onnxStep("gs://bucket/a.onnx", ``), "gs:// is not supported")
 	refused(t, onnxStep("file://models/a.onnx", ``), "three slashes")
 	refused(t, onnxStep(testenv.ONNX(t, twoWays), `outputNames: [prodcut]`), `outputNames: unknown output "prodcut"`, `"product"`)
 }

@@ -1,23 +1,30 @@
-package hub
+package download
 
 import (
 	"bytes"
 	"context"
+	"io"
 	"sync"
-
-	"github.com/tutti-gateway/tutti/internal/fetch/download"
 )
 
 const minRange = 64 << 10 // a smaller range costs as much time as this one
 
-// A rangeReader reads a file on the hub. It keeps the last range, so small reads in a row cost one request.
+// OpenRanges opens a Fixed source of a known size for reading parts of it under ctx. Errors pass through explain.
+func (c *Client) OpenRanges(ctx context.Context, source Source, explain func(error) error) (*io.SectionReader, io.Closer) {
+	ctx, cancel := context.WithCancel(ctx)
+	reader := &rangeReader{ctx: ctx, cancel: cancel, http: c, explain: explain, source: source}
+	return io.NewSectionReader(reader, 0, source.Size), reader
+}
+
+// A rangeReader reads a file on a server. It keeps the last range, so small reads in a row cost one request.
 type rangeReader struct {
-	ctx    context.Context
-	cancel context.CancelFunc
-	http   *download.Client
+	ctx     context.Context
+	cancel  context.CancelFunc
+	http    *Client
+	explain func(error) error
 
 	mu     sync.Mutex
-	source download.Source
+	source Source
 	start  int64 // the offset of window in the file
 	window bytes.Buffer
 }
@@ -37,7 +44,7 @@ func (r *rangeReader) ReadAt(p []byte, off int64) (int, error) {
 		windowEnd := min(max(end, off+minRange), r.source.Size)
 		if err := r.http.Range(r.ctx, &r.source, &r.window, off, windowEnd); err != nil {
 			r.window.Reset()
-			return 0, markUnreachable(err)
+			return 0, r.explain(err)
 		}
 	}
 	return copy(p, r.window.Bytes()[off-r.start:]), nil
