@@ -17,6 +17,7 @@ import (
 	"github.com/tutti-gateway/tutti/configs/repository"
 	"github.com/tutti-gateway/tutti/configs/tuttifile"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/residency"
 	"github.com/tutti-gateway/tutti/internal/fetch/files"
 	"github.com/tutti-gateway/tutti/internal/fetch/hub"
 	"github.com/tutti-gateway/tutti/internal/fetch/s3"
@@ -44,6 +45,8 @@ type Options struct {
 	Text string
 	// Repository says how a Triton repository is read.
 	Repository RepositoryOptions
+	// Models, if not nil, loads the models on demand, for this config and those that follow it.
+	Models *residency.Manager
 }
 
 // Config is a compiled config. Its plans run once OpenAll or Open has loaded them, and it must be closed.
@@ -72,6 +75,8 @@ type Config struct {
 	previous *repository.Repository
 	// modelToLoad names the model, if any, for which LoadModel made this config.
 	modelToLoad string
+	// isFirst says that the config replaces no other.
+	isFirst bool
 }
 
 // Load compiles the tutti file, Konduit file or Triton repository at a path, or the embedded example if the path is empty.
@@ -125,6 +130,9 @@ func (c *Config) OpenAll(ctx context.Context) error {
 
 func (c *Config) openAll(ctx context.Context) error {
 	err := c.Set.Open(ctx, c.AllPlans()...)
+	if err == nil {
+		err = c.warmAtStart(ctx)
+	}
 	if c.repository == nil {
 		return err
 	}
@@ -165,6 +173,7 @@ func (c *Config) compile(ctx context.Context, control *repository.Control, model
 		finder:       c.newFinder(),
 		previous:     c.repository,
 		modelToLoad:  modelToLoad,
+		isFirst:      c.Set == nil,
 	}
 	r, err := next.readAnyFormat(ctx, next.finder)
 	if err != nil {
@@ -175,7 +184,7 @@ func (c *Config) compile(ctx context.Context, control *repository.Control, model
 		next.control = nil
 	}
 
-	options := dag.Options{Files: r.files, CheckOnly: c.options.CheckOnly, Previous: c.Set, Directory: r.directory}
+	options := dag.Options{Files: r.files, CheckOnly: c.options.CheckOnly, Previous: c.Set, Directory: r.directory, Models: c.options.Models}
 	next.Set, next.Warnings = r.file.Compile(ctx, options, r.faults)
 	if next.Set == nil {
 		next.finder.Close()

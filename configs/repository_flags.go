@@ -16,9 +16,9 @@ import (
 
 // RepositoryOptions are the flags of tritonserver that say how a repository is read.
 type RepositoryOptions struct {
-	// ModelControl is none, the default, explicit or poll.
+	// ModelControl is none, the default, explicit, poll or OnDemand. The last needs Options.Models too.
 	ModelControl string
-	// LoadModels names the models to start with under explicit control. * is all of them.
+	// LoadModels names the models to start with under explicit control, or on demand. * is all of them.
 	LoadModels []string
 	// CacheConfig has settings such as local,size=1048576. It is for a folder: a tutti file has the key cache.
 	CacheConfig []string
@@ -27,6 +27,9 @@ type RepositoryOptions struct {
 	// Python is the interpreter of Python models, unless a tutti file names one.
 	Python string
 }
+
+// OnDemand is the ModelControl under which a model is loaded at its first request. It is for any config.
+const OnDemand = "on-demand"
 
 const (
 	controlNone     = "none"
@@ -42,13 +45,13 @@ func (o RepositoryOptions) modelsAreFixed() bool {
 
 // newControl returns the control of the first reading, which is nil unless the mode is explicit.
 func (o RepositoryOptions) newControl() (*repository.Control, error) {
-	switch modes := []string{controlNone, controlExplicit, "poll"}; {
+	switch modes := []string{controlNone, controlExplicit, "poll", OnDemand}; {
 	case o.ModelControl != "" && !slices.Contains(modes, o.ModelControl):
 		return nil, fmt.Errorf("--model-control-mode: %s", suggest.Unknown("mode", o.ModelControl, modes))
 	case o.ModelControl == controlExplicit:
 		return repository.NewControl(o.LoadModels), nil
-	case len(o.LoadModels) > 0:
-		return nil, fmt.Errorf("--load-model needs --model-control-mode %s", controlExplicit)
+	case len(o.LoadModels) > 0 && o.ModelControl != OnDemand:
+		return nil, fmt.Errorf("--load-model needs --model-control-mode %s or %s", controlExplicit, OnDemand)
 	}
 	return nil, nil
 }

@@ -77,25 +77,32 @@ func (s *Set) wrapInCache(c Cacheable) (Step, error) {
 
 // cacheStep puts an open step behind the cache.
 func (s *Set) cacheStep(n *node) (err error) {
-	c := Cacheable{Step: n.step, Signature: n.Signature, Metrics: n.metrics, Version: versionOf(n)}
-	c.Caching.Recheck = recheckOf(n)
-	c.Fingerprint, err = n.fingerprint()
-	if err != nil {
-		return err
-	}
-	n.step, err = s.wrapInCache(c)
+	s.siblings.needed = s.siblings.needed || n.Traits.CallsAny
+	step := n.step
+	n.step, err = cacheWhenKnown([]*node{n}, step, func() (_ Step, err error) {
+		c := Cacheable{Step: step, Signature: n.Signature, Metrics: n.metrics, Version: versionOf(n)}
+		c.Caching.Recheck = recheckOf(n)
+		c.Fingerprint, err = n.fingerprint()
+		if err != nil {
+			return nil, err
+		}
+		return s.wrapInCache(c)
+	})
 	return err
 }
 
 // cachePlan puts an open plan behind the cache.
 func (s *Set) cachePlan(p *Plan) (err error) {
-	c := Cacheable{Step: uncached{p}, Signature: p.signature(), Metrics: p.metrics, Version: p.Version()}
-	c.Caching.Recheck = p.Recheck()
-	c.Fingerprint, err = p.fingerprint()
-	if err != nil {
-		return err
-	}
-	p.cached, err = s.wrapInCache(c)
+	s.siblings.needed = s.siblings.needed || p.traits.CallsAny
+	p.cached, err = cacheWhenKnown(p.order, uncached{p}, func() (_ Step, err error) {
+		c := Cacheable{Step: uncached{p}, Signature: p.signature(), Metrics: p.metrics, Version: p.Version()}
+		c.Caching.Recheck = p.Recheck()
+		c.Fingerprint, err = p.fingerprint()
+		if err != nil {
+			return nil, err
+		}
+		return s.wrapInCache(c)
+	})
 	return err
 }
 

@@ -43,9 +43,10 @@ func (n *node) fingerprint() ([32]byte, error) {
 
 // fingerprint returns a digest of a plan's ports and wiring, and of the fingerprints of its steps.
 func (p *Plan) fingerprint() ([32]byte, error) {
-	if p.knownFingerprint != [32]byte{} {
-		return p.knownFingerprint, nil
+	if known := p.knownFingerprint.Load(); known != nil {
+		return *known, nil
 	}
+	isFinal := len(p.models) == 0 || len(unknownModels(p.order)) == 0
 	parts := []any{revision, p.inputs, p.defaults, p.outputs, linkNames(p.links)}
 	for _, n := range p.order {
 		sum, err := n.fingerprint()
@@ -60,8 +61,11 @@ func (p *Plan) fingerprint() ([32]byte, error) {
 			parts = append(parts, "marks")
 		}
 	}
-	p.knownFingerprint = digest(parts...)
-	return p.knownFingerprint, nil
+	sum := digest(parts...)
+	if isFinal {
+		p.knownFingerprint.Store(&sum)
+	}
+	return sum, nil
 }
 
 // linkNames returns the names of each link's choices.

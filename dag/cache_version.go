@@ -22,6 +22,8 @@ func versionedSteps(nodes []*node) (all []Versioned) {
 	for _, n := range withUsed(nodes) {
 		if v, ok := n.loaded.(Versioned); ok {
 			all = append(all, v)
+		} else if step, ok := n.loaded.(*demandedStep); ok && step.model.version.Load() != nil {
+			all = append(all, step.model.version.Load())
 		}
 	}
 	return all
@@ -57,7 +59,6 @@ type siblingState struct {
 // that is left to chance does not keep the step from being cached, since the step may never call that plan, and has been
 // declared pure.
 func (s *Set) withSiblings(own func() (string, bool)) func() (string, bool) {
-	s.siblings.needed = true
 	return func() (text string, ok bool) {
 		ok = s.siblings.sum != ""
 		if ok && own != nil {

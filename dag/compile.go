@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tutti-gateway/tutti/dag/residency"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -28,6 +29,8 @@ type Options struct {
 	Previous *Set
 	// Directory, if not nil, answers Set.Find.
 	Directory Directory
+	// Models, if not nil, loads each step that has a Footprint when it is called, and not when its set is opened.
+	Models *residency.Manager
 }
 
 // Compile checks the graphs, and reports all their faults at once. The set is nil unless all are warnings.

@@ -3,6 +3,7 @@ package dag
 import (
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/tutti-gateway/tutti/internal/suggest"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -28,10 +29,12 @@ type Plan struct {
 	sliceRows     int     // the most rows in a slice
 	acrossRows    bool    // the rows of a request must not be sliced
 
-	wantsCache       bool     // the config says cache: true of the ensemble
-	usesCache        bool     // the plan, or anything that it runs, has a cache
-	cached           Step     // the plan behind its cache, or nil
-	knownFingerprint [32]byte // zero until it is first needed
+	wantsCache       bool                     // the config says cache: true of the ensemble
+	usesCache        bool                     // the plan, or anything that it runs, has a cache
+	cached           Step                     // the plan behind its cache, or nil
+	knownFingerprint atomic.Pointer[[32]byte] // nil until it is first needed
+
+	models []*demandedStep // those that it loads on demand, once it is open
 
 	opened  bool
 	loadErr error // why the plan did not compile or open

@@ -45,9 +45,12 @@ func (s *Set) takeOver(old *resource, identity [32]byte, files *fileTracker) boo
 }
 
 // loadStep opens a step, or takes over the same step of the previous set.
-func (s *Set) loadStep(ctx context.Context, n *node) (err error) {
+func (s *Set) loadStep(ctx context.Context, p *Plan, n *node) (err error) {
 	old := s.previous[n.metrics]
 	delete(s.previous, n.metrics)
+	if s.loadsOnDemand(n) {
+		return s.addModel(ctx, p, n, old)
+	}
 	// A step that depends on other plans or on a section is bound to its own set.
 	reusable := len(n.uses) == 0 && s.sections[n.Kind] == nil
 	if reusable && s.takeOver(old, n.identity, n.files) {

@@ -18,6 +18,7 @@ type Set struct {
 	awaited   []<-chan struct{} // see Awaited
 	siblings  siblingState
 	metrics   map[metricsKey]*Metrics
+	demand    *demandState // nil unless models are loaded on demand
 
 	sections  map[string]*resource // by kind
 	resources []*resource          // what the set must release, in the order of acquiring
@@ -32,6 +33,7 @@ func newSet(graphs []Graph, options Options) *Set {
 		isolated:  map[*Plan]bool{},
 		directory: options.Directory,
 		metrics:   map[metricsKey]*Metrics{},
+		demand:    newDemandState(options),
 		sections:  map[string]*resource{},
 		reusable:  map[*Metrics]*resource{},
 	}

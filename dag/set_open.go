@@ -23,6 +23,11 @@ func (s *Set) Open(ctx context.Context, plans ...*Plan) error {
 			return err
 		}
 	}
+	if s.demand != nil {
+		if err := s.demand.finishOpening(ctx); err != nil {
+			return err
+		}
+	}
 	return s.learnSiblings()
 }
 
@@ -44,7 +49,7 @@ func (s *Set) openPlan(ctx context.Context, p *Plan) error {
 	if p.opened || p.halted || p.loadErr != nil {
 		return p.loadErr
 	}
-	p.loadErr = s.openWithSiblings(ctx, p)
+	p.loadErr = underOpening(ctx, p, OpeningOf(ctx), func(ctx context.Context) error { return s.openSteps(ctx, p) })
 	p.opened = p.loadErr == nil
 	if !p.opened && s.isolated[p] {
 		p.haltAsNotLoaded()
@@ -70,9 +75,12 @@ func (s *Set) openSteps(ctx context.Context, p *Plan) error {
 				return err
 			}
 		}
-		if err := recovering(func() error { return s.openStep(ctx, n) }); err != nil {
+		if err := recovering(func() error { return s.openStep(ctx, p, n) }); err != nil {
 			return fmt.Errorf("%s: step %q: %w", n.At, n.Name, err)
 		}
+	}
+	if s.demand != nil {
+		p.models = modelsRunBy(p.order)
 	}
 	if p.wantsCache && p.pending == nil {
 		return s.cachePlan(p)
@@ -82,7 +90,7 @@ func (s *Set) openSteps(ctx context.Context, p *Plan) error {
 
 // openStep sets what a run calls for a step: the loaded step with its sketches and its cache, or a stand-in that fails
 // every row if its Check was deferred.
-func (s *Set) openStep(ctx context.Context, n *node) error {
+func (s *Set) openStep(ctx context.Context, p *Plan, n *node) error {
 	if n.pending != nil {
 		n.step = PerRow(func(*Request, Row, *Row) error { return n.pending })
 		return nil //nolint:nilerr // the rows get the error, and the plan opens
@@ -90,12 +98,15 @@ func (s *Set) openStep(ctx context.Context, n *node) error {
 	if n.portsUnknown {
 		return errors.New("it was not checked, so it cannot be opened")
 	}
-	if err := s.loadStep(ctx, n); err != nil {
+	if err := s.loadStep(ctx, p, n); err != nil {
 		return err
 	}
 	n.step = n.loaded
+	if s.demand != nil && n.runsPerResponse {
+		n.step = holdStreamingModels(p, n, n.step)
+	}
 	if recheckOf(n) > 0 {
-		n.step = sketchingStep{Step: n.loaded, drifts: n.Caching.Recheck > 0}
+		n.step = sketchingStep{Step: n.step, drifts: n.Caching.Recheck > 0}
 	}
 	if n.Cache {
 		return s.cacheStep(n)
@@ -105,6 +116,9 @@ func (s *Set) openStep(ctx context.Context, n *node) error {
 
 // Close releases what Open loaded, unless a later set has taken it over. No plan may be running.
 func (s *Set) Close() error {
+	if s.demand != nil {
+		s.demand.endLoads()
+	}
 	var errs []error
 	for _, r := range slices.Backward(s.resources) {
 		errs = append(errs, r.release())

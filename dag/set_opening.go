@@ -27,16 +27,16 @@ func OpeningOf(ctx context.Context) *Opening {
 	return o
 }
 
-// openWithSiblings is openSteps under an Opening.
-func (s *Set) openWithSiblings(ctx context.Context, p *Plan) error {
-	o := &Opening{plan: p, outer: OpeningOf(ctx)}
+// underOpening calls open, which opens steps of a plan, under an Opening. outer is the one that waits for it, or nil.
+func underOpening(ctx context.Context, p *Plan, outer *Opening, open func(context.Context) error) error {
+	o := &Opening{plan: p, outer: outer}
 	o.ctx = context.WithValue(ctx, openingKey{}, o)
 	defer func() {
 		o.mu.Lock()
 		defer o.mu.Unlock()
 		o.ended = true
 	}()
-	return s.openSteps(o.ctx, p)
+	return open(o.ctx)
 }
 
 // Siblings returns the set that is being opened. Only a plan for which Open has returned nil may be run.

@@ -20,6 +20,9 @@ type Signature struct {
 	Bind func(inputs []Port) (outputs []Port, err error)
 	// Open loads the step. Its context covers only the loading.
 	Open func(ctx context.Context) (Step, error)
+	// Footprint, if not nil, lets the step be loaded on demand. Open may then be called again once the step that it
+	// returned has been closed, and must leave none of the model's memory in the signature.
+	Footprint *Footprint
 }
 
 // Caching is what the cache and a reload must know of a step, beyond its config and its files.

@@ -11,7 +11,7 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 )
 
-// recompileRetry is the pause after a remote server has come up but the config does not fit what it serves.
+// recompileRetry is the pause after a remote server has come up, or a model's file has changed, but the config does not fit.
 const recompileRetry = 5 * time.Second
 
 // ErrNotReady is the answer of a service that has no config.
@@ -39,7 +39,7 @@ func (s *Service) Changes() Changes {
 // Start opens a config's plans, and answers from it. The service owns the config, even if Start fails.
 //
 // An ensemble that waits for a remote server does not hold up the others. When the server comes up, the config is
-// compiled again and swapped in.
+// compiled again and swapped in. So it is when a model that loads on demand finds that its files have changed.
 func (s *Service) Start(ctx context.Context, config *configs.Config) error {
 	s.changeMu.Lock()
 	defer s.changeMu.Unlock()
@@ -115,7 +115,10 @@ func (s *Service) openAndSwap(ctx context.Context, config *configs.Config) error
 	}
 	whileCurrent := s.swap(config)
 	if len(config.Awaited()) > 0 {
-		s.background.Go(func() { s.recompileWhenServersAppear(whileCurrent, config) })
+		s.background.Go(func() { s.recompileAfter(whileCurrent, config, "a server has come", config.Awaited()...) })
+	}
+	if config.OnDemand() != nil {
+		s.background.Go(func() { s.recompileAfter(whileCurrent, config, "a model's file has changed", config.Outdated()) })
 	}
 	return nil
 }
@@ -148,21 +151,21 @@ func (g *generation) closeWhenIdle() {
 	}
 }
 
-// recompileWhenServersAppear compiles a config again when a remote server that it waits for has come up, and keeps
-// trying until ctx ends. Success ends ctx too, since the config has then been replaced.
-func (s *Service) recompileWhenServersAppear(ctx context.Context, config *configs.Config) {
+// recompileAfter compiles a config again once one of the channels has closed, for the reason that event gives to the log.
+// It keeps trying until ctx ends. Success ends ctx too, since the config has then been replaced.
+func (s *Service) recompileAfter(ctx context.Context, config *configs.Config, event string, channels ...<-chan struct{}) {
 	recompile := func(ctx context.Context, current *configs.Config) (*configs.Config, error) {
 		if current != config { // a reload came first
 			return nil, context.Canceled
 		}
 		return current.Recompile(ctx)
 	}
-	for awaitAny(ctx, config.Awaited()) {
+	for awaitAny(ctx, channels) {
 		err := s.Change(ctx, recompile)
 		if err == nil {
-			slog.Info("a server has come, and the config was checked against it")
+			slog.Info(event + ", and the config was checked against it")
 		} else if ctx.Err() == nil {
-			slog.Error("a server has come, but the config does not fit it", "cause", dag.Reveal(err))
+			slog.Error(event+", but the config does not fit it", "cause", dag.Reveal(err))
 		}
 		select {
 		case <-ctx.Done():

@@ -99,9 +99,11 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 			{Name: "ids", Type: tensor.TypeOf(tensor.Int64, tensor.Variable)},
 			{Name: "finish_reason", Type: tensor.TypeOf(tensor.String)},
 		},
-		Caching: dag.Caching{Salt: salt},
-		Traits:  dag.Traits{Streams: true, Parameters: parameterNames, IsRandom: c.isRandom},
+		Caching:   dag.Caching{Salt: salt},
+		Traits:    dag.Traits{Streams: true, Parameters: parameterNames, IsRandom: c.isRandom},
+		Footprint: c.resolved.Footprint(true, false),
 		Open: func(ctx context.Context) (_ dag.Step, err error) {
+			s := new(*s) // a step that is loaded on demand is opened many times
 			s.replicas, err = engine.OpenReplicas(ctx, c.rt, device, c.GPU, func(device string, card engine.Card) (replica, error) {
 				r, err := c.openReplica(ctx, site.Name, folder, model, device, card)
 				if err == nil {

@@ -66,6 +66,7 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	signature := c.rt.engine.Signature(site, options, declared, func(ctx context.Context) (engine.Source, error) {
 		return c.source(ctx, site, file)
 	})
+	signature.Footprint = c.resolved.Footprint(hasInput(file, "input_ids"), !c.Rewrite)
 	if slices.ContainsFunc(file.Outputs, func(output onnxir.Declaration) bool { return output.OfMaps }) {
 		signature.Caching.Salt = "a map for each row" // cache entries without this mark have a list of one map
 	}

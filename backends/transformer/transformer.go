@@ -79,9 +79,11 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 // engineSignature returns the signature of the engine's step, which batches rows and runs the model.
 func (c *config) engineSignature(site *dag.Site, folder checkpoint.Folder, model *nn.Encoder) dag.Signature {
 	target := nn.Target{Precision: c.resolved, PackedAttention: c.PackedAttention, Options: c.Options}
-	return c.rt.Signature(site, c.Options, model.Declare(), func(ctx context.Context) (engine.Source, error) {
+	signature := c.rt.Signature(site, c.Options, model.Declare(), func(ctx context.Context) (engine.Source, error) {
 		return model.Source(ctx, folder, target)
 	})
+	signature.Footprint = c.resolved.Footprint(true, false)
+	return signature
 }
 
 // textSignature adapts the engine's step for a model that takes text. The graph reads int64, and the adapter takes any

@@ -161,9 +161,10 @@ func checkFramework(ctx context.Context, site *dag.Site, config frameworkConfig)
 	var layout *batch.Layout // set by Bind, for Open
 	inputs, outputs := declared.Ports()
 	return dag.Signature{
-		Inputs:  inputs,
-		Outputs: outputs,
-		Caching: dag.Caching{Recheck: dag.DefaultRecheck},
+		Inputs:    inputs,
+		Outputs:   outputs,
+		Caching:   dag.Caching{Recheck: dag.DefaultRecheck},
+		Footprint: guessFootprint(f.Instances, frameworkBytes),
 		Bind: func(given []dag.Port) (outputs []dag.Port, err error) {
 			bound := declared
 			bound.Inputs = slices.Clone(declared.Inputs)

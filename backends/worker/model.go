@@ -111,8 +111,9 @@ func (m *Model) signature(ctx context.Context, site *dag.Site) (dag.Signature, e
 			Streams:       m.decoupled(),
 			Decoupled:     m.decoupled(),
 		},
-		Caching: dag.Caching{Recheck: dag.DefaultRecheck},
-		Open:    func(ctx context.Context) (dag.Step, error) { return openStep(ctx, site, &model, controls) },
+		Caching:   dag.Caching{Recheck: dag.DefaultRecheck},
+		Footprint: guessFootprint(len(instancesOf(m.Config)), pythonBytes),
+		Open:      func(ctx context.Context) (dag.Step, error) { return openStep(ctx, site, &model, controls) },
 	}
 	mayMixRows := m.Config.GetMaxBatchSize() > 0 && !m.rowWise
 	if controls != nil || mayMixRows {

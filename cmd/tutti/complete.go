@@ -22,7 +22,7 @@ func addCompletions(root *cobra.Command, kinds []dag.Kind) {
 		"serve log-format":         {"text", "json"},
 		"serve log-level":          {"debug", "info", "warn", "error"},
 		"serve allow":              {"debug", "admin", "none"},
-		"serve model-control-mode": {"none", "poll", "explicit"},
+		"serve model-control-mode": {"none", "poll", "explicit", "on-demand"},
 		"config pipeline":          names,
 	}
 	for key, choices := range choicesByFlag {

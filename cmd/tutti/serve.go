@@ -18,6 +18,7 @@ import (
 	"github.com/tutti-gateway/tutti/cmd/tutti/internal/watch"
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/residency"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/access"
 	"github.com/tutti-gateway/tutti/internal/fetch/scratch"
@@ -45,6 +46,7 @@ func serveCommand(kinds []dag.Kind) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		defer exitAfterDrain(cmd.Context(), s.drainDelay+s.drainTimeout)()
 		args, err = konduit.apply(cmd.Context(), s, args, kinds)
 		if err != nil {
 			return err
@@ -68,8 +70,9 @@ type server struct {
 	*settings
 	args    []string
 	service *gateway.Service
-	guard   *access.Guard // nil without --access
-	token   string        // the admin token, if the server generated it
+	guard   *access.Guard      // nil without --access
+	models  *residency.Manager // nil unless models are loaded on demand
+	token   string             // the admin token, if the server generated it
 	watched watch.Files
 }
 
@@ -101,6 +104,10 @@ func (s *server) run(ctx context.Context, kinds []dag.Kind) error {
 	s.service = gateway.New(*s.limits)
 	defer s.service.Close()
 	defer governMemory(s.service.Memory())()
+	if s.repository.ModelControl == configs.OnDemand {
+		s.models = residency.New(s.service.Memory())
+		defer s.models.Close()
+	}
 	if err := s.guardService(ports.http); err != nil {
 		return err
 	}
@@ -141,6 +148,7 @@ func (s *server) loadFirstConfig(ctx context.Context, kinds []dag.Kind) error {
 		Progress:   os.Stderr,
 		Repository: s.repository,
 		Text:       s.configText,
+		Models:     s.models,
 	})
 	if err != nil {
 		return err

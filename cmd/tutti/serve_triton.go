@@ -35,8 +35,9 @@ type tritonFlags struct {
 func addTritonFlags(flags *pflag.FlagSet, s *settings) *tritonFlags {
 	t := &tritonFlags{all: flags}
 	flags.StringArrayVar(&t.repositories, "model-repository", nil, "tritonserver's name for CONFIG")
-	flags.StringVar(&s.repository.ModelControl, "model-control-mode", "none", "for a repository: none, poll or explicit")
-	flags.StringArrayVar(&s.repository.LoadModels, "load-model", nil, "a model to load at the start in explicit mode, or *")
+	flags.StringVar(&s.repository.ModelControl, "model-control-mode", "none",
+		"none; on-demand, to load each model at its first request; or for a repository poll or explicit")
+	flags.StringArrayVar(&s.repository.LoadModels, "load-model", nil, "a model to load at the start in explicit or on-demand mode, or *")
 	flags.StringArrayVar(&s.repository.CacheConfig, "cache-config", nil,
 		"a setting of a repository's response cache, such as local,size=1048576")
 	flags.BoolVar(&s.repository.NoAutoComplete, "disable-auto-complete-config", false, "take each config.pbtxt as it is")

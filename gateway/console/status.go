@@ -36,6 +36,9 @@ func (h handler) status(c *gin.Context, config *configs.Config, grant gateway.Gr
 		"ensembles":  ensembles,
 		"steps":      steps,
 	}
+	if config.OnDemand() != nil {
+		reply["demand"] = demandStatus(config, grant)
+	}
 	if grant.Allows(config.Default) == nil {
 		reply["default"] = config.Default
 	}

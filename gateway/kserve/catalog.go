@@ -146,10 +146,13 @@ func (c catalog) index() []*indexEntry {
 // indexEntry describes a local model. A model that was never loaded has only a name.
 func (c catalog) indexEntry(m model) *indexEntry {
 	entry := &indexEntry{Name: m.name, Version: m.version}
-	err := m.ready()
+	err := m.readyToLoad()
 	neverLoaded := m.version == "" && errors.Is(err, repository.ErrUnloaded)
 	if err == nil {
 		entry.State = stateReady
+		if !m.isLoaded() {
+			entry.Reason = reasonNotLoaded
+		}
 	} else if !neverLoaded {
 		entry.State = stateUnavailable
 		entry.Reason = errorMessage(c.grant.Explain(err))

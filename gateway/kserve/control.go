@@ -58,7 +58,7 @@ func (p controlPlane) ready(name, version string) error {
 	if err != nil {
 		return err
 	}
-	return p.grant.Explain(m.ready())
+	return p.grant.Explain(m.readyToLoad())
 }
 
 // metadata describes a model. If no version is asked for, the reply lists all the versions that are ready.

@@ -47,7 +47,7 @@ func (p controlPlane) checkModelControl(repositoryName, modelName string) error 
 	switch {
 	case err != nil:
 		return err
-	case !models.config.IsRepository():
+	case !models.config.IsRepository() && models.config.OnDemand() == nil:
 		return errModelControl
 	case repositoryName != "":
 		return errRepositoryName
@@ -79,6 +79,9 @@ func (p controlPlane) load(ctx context.Context, r *pb.RepositoryModelLoadRequest
 	if len(r.GetParameters()) > 0 {
 		return errLoadOverride
 	}
+	if p.isOnDemand() {
+		return p.warm(ctx, r.GetModelName())
+	}
 	return p.changeConfig(ctx, r.GetModelName(), func(ctx context.Context, c *configs.Config) (*configs.Config, error) {
 		return c.LoadModel(ctx, r.GetModelName())
 	})
@@ -94,7 +97,11 @@ func (p controlPlane) unload(ctx context.Context, r *pb.RepositoryModelUnloadReq
 			return invalidf("parameter %.80q: expected only %s, which is true or false", key, unloadDependents)
 		}
 	}
+	dependents := r.GetParameters()[unloadDependents].GetBoolParam()
+	if p.isOnDemand() {
+		return p.cool(ctx, r.GetModelName(), dependents)
+	}
 	return p.changeConfig(ctx, r.GetModelName(), func(ctx context.Context, c *configs.Config) (*configs.Config, error) {
-		return c.UnloadModel(ctx, r.GetModelName(), r.GetParameters()[unloadDependents].GetBoolParam())
+		return c.UnloadModel(ctx, r.GetModelName(), dependents)
 	})
 }

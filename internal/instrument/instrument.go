@@ -47,6 +47,11 @@ func Gauge(name, unit, description string) metric.Int64Gauge {
 	return must(Meter().Int64Gauge(name, metric.WithUnit(unit), metric.WithDescription(description)))
 }
 
+// Level returns a sum that goes up and down.
+func Level(name, unit, description string) metric.Int64UpDownCounter {
+	return must(Meter().Int64UpDownCounter(name, metric.WithUnit(unit), metric.WithDescription(description)))
+}
+
 // Histogram returns a histogram whose buckets have the given upper bounds.
 func Histogram(name, unit, description string, bounds ...float64) metric.Float64Histogram {
 	return must(Meter().Float64Histogram(name,

@@ -47,10 +47,11 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 		errs = append(errs, dag.KeyErrorf("embedder", "%w", err))
 	}
 	return dag.Signature{
-		Inputs:  []dag.Port{{Name: "embedding", Type: input}},
-		Outputs: []dag.Port{{Name: "label", Type: tensor.TypeOf(tensor.String)}, {Name: "score", Type: tensor.TypeOf(tensor.FP32)}},
-		Caching: dag.Caching{Recheck: recheck},
-		Open:    func(ctx context.Context) (dag.Step, error) { return open(ctx, embedder, c.Labels) },
+		Inputs:    []dag.Port{{Name: "embedding", Type: input}},
+		Outputs:   []dag.Port{{Name: "label", Type: tensor.TypeOf(tensor.String)}, {Name: "score", Type: tensor.TypeOf(tensor.FP32)}},
+		Caching:   dag.Caching{Recheck: recheck},
+		Footprint: &dag.Footprint{}, // so that the embedder is not loaded before it is demanded
+		Open:      func(ctx context.Context) (dag.Step, error) { return open(ctx, embedder, c.Labels) },
 	}, errors.Join(errs...)
 }
 

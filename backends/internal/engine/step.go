@@ -35,11 +35,12 @@ func (rt *Runtime) Signature(
 			if err != nil {
 				return nil, err
 			}
-			if err := s.open(ctx, source); err != nil {
+			opened := *s // a step that is loaded on demand is opened many times
+			if err := opened.open(ctx, source); err != nil {
 				return nil, err
 			}
-			site.ComputesIn(s.replicas.All[0].arithmetic)
-			return s, nil
+			site.ComputesIn(opened.replicas.All[0].arithmetic)
+			return &opened, nil
 		},
 	}
 }

@@ -5,6 +5,7 @@ import { showDisplays } from "./displays.js";
 import { $, h, update } from "./dom.js";
 import { drawGraph } from "./graph.js";
 import { showLive } from "./live.js";
+import { showModels } from "./models.js";
 import { openStep, showForm } from "./trial.js";
 
 const pollMillis = 1000;
@@ -81,6 +82,7 @@ async function load(current) {
   notice($("#warnings"), status.warnings);
   notice($("#pending"), status.ensembles.find((e) => e.name === name)?.pending);
   showLive(status, name);
+  showModels(status.demand);
   showServers(status.pools);
   await showDisplays(status, name, current);
 }
