@@ -22,7 +22,7 @@ var (
 	// first has every model. second is there to fail, and a test leaves it as it found it.
 	first = testenv.ShareTriton(testenv.TritonModels(), slices.Concat(tracing,
 		testenv.Load("echo", "double", "total", "image", "types", "count", "words", "fixed", "letters", "scores", "masked",
-			"version", "outer"),
+			"version", "outer", "picky"),
 		[]string{"--model-repository=" + filepath.Join(testenv.Root(), "backends", "triton", "testdata", "models")})...)
 	second = testenv.ShareTriton(testenv.TritonModels(), testenv.Load("echo", "total")...)
 

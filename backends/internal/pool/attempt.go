@@ -27,6 +27,8 @@ type Reply[T any] struct {
 	Committed bool
 	// ConsumerFailed says that Err comes from whoever took that part, and so is no fault of the server's.
 	ConsumerFailed bool
+	// MayBeShared says that the server may have merged the call with others, and would then give a ModelError to them all.
+	MayBeShared bool
 }
 
 // Outcome is how a call ended: its last attempt, and how many there were.
@@ -40,8 +42,9 @@ type Outcome[R Member, T any] struct {
 	Took     time.Duration
 	Attempts int
 
-	began     int64
-	abandoned bool // the attempt was cancelled or timed out
+	began      int64
+	abandoned  bool // the attempt was cancelled or timed out
+	overlapped bool // the replica had other calls meanwhile
 }
 
 // Attempt sends a call to one replica, with no retry or hedge. It records the attempt in metrics and a span, and in
@@ -59,7 +62,9 @@ func attempt[R Member, T any](ctx context.Context, call Call[R, T], member R, ra
 	traced, span := replica.startSpan(ctx)
 
 	if up := replica.server.up.Load(); up != nil {
-		outcome.Reply = send(traced, call, member, up, &Progress{replica: replica, race: race, began: outcome.began})
+		progress := &Progress{replica: replica, race: race, began: outcome.began}
+		outcome.Reply = send(traced, call, member, up, progress)
+		outcome.overlapped = progress.overlapped
 		outcome.Took = time.Duration(now() - outcome.began)
 		outcome.Failure = replica.server.pool.classify(outcome.Err)
 		updateHealth(ctx, call, &outcome)
@@ -117,6 +122,9 @@ func updateHealth[R Member, T any](ctx context.Context, call Call[R, T], outcome
 
 	case class == BadRequest:
 		outcome.Refused = true
+
+	case class == ModelError && outcome.MayBeShared && replica.refusals.isShared(ctx, outcome.began, outcome.overlapped):
+		outcome.Failure.Class = SharedError
 
 	case class == ModelError:
 		replica.refusals.add(now())

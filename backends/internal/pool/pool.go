@@ -56,7 +56,7 @@ type Pool struct {
 	settleDeadline time.Time
 
 	servers atomic.Pointer[[]*Server] // replaced under mu, and never changed in place
-	budgets sync.Map                  // a *retry.Budget by the name of each model
+	models  sync.Map                  // a *model for each name
 
 	mu sync.Mutex
 	// unresolved says, by the index of an address, why its name has no server.

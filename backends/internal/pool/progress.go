@@ -2,10 +2,11 @@ package pool
 
 // Progress is how a Send tells of an answer that comes in chunks.
 type Progress struct {
-	replica  *Replica
-	race     *race // nil unless the call is hedged
-	began    int64
-	answered bool
+	replica    *Replica
+	race       *race // nil unless the call is hedged
+	began      int64
+	answered   bool
+	overlapped bool
 }
 
 // Chunk notes that a chunk has come, and reports whether it may be passed on. If not, another Send has answered first.
@@ -20,10 +21,12 @@ func (p *Progress) begin() {
 		p.replica.silentSince.Store(p.began)
 	}
 	p.replica.unanswered.Add(1)
-	p.replica.calls.Add(1)
+	p.overlapped = p.replica.calls.Add(1) > 1
+	p.replica.beganAt.Store(p.began)
 }
 
 func (p *Progress) end() {
+	p.overlapped = p.overlapped || p.replica.beganAt.Load() != p.began
 	p.replica.calls.Add(-1)
 	if !p.answered {
 		p.replica.unanswered.Add(-1)

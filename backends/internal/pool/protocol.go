@@ -49,6 +49,9 @@ const (
 	BadRequest
 	// ModelError says that the model failed on the call. That is its verdict, unless it is broken on this server.
 	ModelError
+	// SharedError is a ModelError that another call on the replica had too, so either may be its cause.
+	// The pool finds that out: see Reply.MayBeShared.
+	SharedError
 	// Missing says that the server answered, but does not have the model ready.
 	Missing
 	// Overloaded says that the server is well, but has no room for the call.

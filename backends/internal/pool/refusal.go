@@ -1,18 +1,36 @@
 package pool
 
 import (
+	"context"
 	"slices"
 	"sync/atomic"
+	"time"
 )
 
-// confirmedTolerance is how many refusals in a row are taken at their word, once callers are known to send bad rows.
-const confirmedTolerance = 8
+const (
+	// confirmedTolerance is how many refusals in a row are taken at their word, once callers are known to send bad rows.
+	confirmedTolerance = 8
+	// sharedErrorSpread is how far apart the errors of calls that a server has merged may arrive.
+	sharedErrorSpread = 25 * time.Millisecond
+)
 
 // refusalRecord tells a model that refuses a call from a server on which the model is broken. Both give the same error.
 type refusalRecord struct {
 	inARow    atomic.Int64
 	firstAt   atomic.Int64 // of those
 	confirmed atomic.Bool  // another replica has refused a call that this one had
+
+	mayBeSharedAt atomic.Int64 // when the latest error came that may be shared
+}
+
+// isShared reports whether a call that began at a time, and has just failed, did so together with another.
+// If it has overlapped with others, it waits a moment for their errors.
+func (r *refusalRecord) isShared(ctx context.Context, began int64, overlapped bool) bool {
+	at := now()
+	if r.mayBeSharedAt.Swap(at) > began {
+		return true
+	}
+	return overlapped && sleep(ctx, sharedErrorSpread, nil) && r.mayBeSharedAt.Load() != at
 }
 
 func (r *refusalRecord) add(at int64) {

@@ -28,10 +28,11 @@ func now() int64 { return int64(time.Since(clockOrigin)) + 1 }
 type Replica struct {
 	server *Server
 	labels labels
-	budget *retry.Budget // the model's, which its replicas share
+	model  *model
 
 	calls      atomic.Int64 // under way
 	unanswered atomic.Int64 // those of them that have had no chunk
+	beganAt    atomic.Int64 // the latest call
 	answeredAt atomic.Int64 // zero before the first answer
 	// silentSince is when the unanswered calls began to wait for the replica's next answer.
 	silentSince atomic.Int64
@@ -47,6 +48,13 @@ type Replica struct {
 	ejections atomic.Int64 // without a long good spell between them
 }
 
+// model is what the replicas of one model share.
+type model struct {
+	budget *retry.Budget
+	// apart holds a token during a retry after a SharedError, so that calls which failed together do not meet again.
+	apart chan struct{}
+}
+
 // Member is a pointer to a struct that embeds *Replica.
 type Member interface {
 	comparable
@@ -55,15 +63,15 @@ type Member interface {
 
 func (r *Replica) base() *Replica { return r }
 
-// NewReplica returns a replica on the server. The model and the version become labels of metrics,
+// NewReplica returns a replica on the server. The model's name and version become labels of metrics,
 // so they must come from the server or the config, and never from a caller.
-func (s *Server) NewReplica(model, version string) *Replica {
-	budget, _ := s.pool.budgets.LoadOrStore(model, retry.NewBudget())
-	return &Replica{server: s, labels: newLabels(s, model, version), budget: budget.(*retry.Budget)}
+func (s *Server) NewReplica(name, version string) *Replica {
+	shared, _ := s.pool.models.LoadOrStore(name, &model{budget: retry.NewBudget(), apart: make(chan struct{}, 1)})
+	return &Replica{server: s, labels: newLabels(s, name, version), model: shared.(*model)}
 }
 
 // Budget returns the model's budget for retries and hedges. The backend credits it, since only that knows a call's rows.
-func (r *Replica) Budget() *retry.Budget { return r.budget }
+func (r *Replica) Budget() *retry.Budget { return r.model.budget }
 
 // Enter is called when a new replica is about to get calls. It begins a slow start if the server has been away.
 func (r *Replica) Enter() {

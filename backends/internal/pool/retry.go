@@ -28,7 +28,7 @@ func Do[R Member, T any](ctx context.Context, call Call[R, T], policy Policy) (_
 		return Outcome[R, T]{}, false
 	}
 
-	r := &retrier[R, T]{call: call, policy: policy, budget: replicas[0].base().budget}
+	r := &retrier[R, T]{call: call, policy: policy, budget: replicas[0].base().Budget()}
 	outcome := r.tryFirst(ctx, replicas)
 	for again := true; again && r.mayRetry(ctx, outcome); {
 		outcome, again = r.retry(ctx, outcome)
@@ -89,15 +89,17 @@ func (r *retrier[R, T]) retry(ctx context.Context, last Outcome[R, T]) (Outcome[
 		r.failed = append(r.failed, last.Replica)
 	}
 
-	replicas := r.call.Replicas()
-	next, found := pick(replicas, r.tried)
-	if class == Unreachable {
-		r.lost = true
-		if !found && slices.Contains(replicas, last.Replica) {
-			next = last.Replica // on a new connection
-			found = true
+	if class == SharedError {
+		apart := last.Replica.base().model.apart
+		select {
+		case apart <- struct{}{}:
+			defer func() { <-apart }()
+		case <-ctx.Done():
+			return last, false
 		}
 	}
+	r.lost = r.lost || class == Unreachable
+	next, found := r.pickNext(last)
 	if !found || !r.pay(last.Failure, next) {
 		return last, false
 	}
@@ -110,6 +112,17 @@ func (r *retrier[R, T]) retry(ctx context.Context, last Outcome[R, T]) (Outcome[
 		outcome.Refused = true
 	}
 	return outcome, true
+}
+
+// pickNext returns the replica for a retry. The same one will do for a new connection, or for a call in other company.
+func (r *retrier[R, T]) pickNext(last Outcome[R, T]) (_ R, found bool) {
+	replicas := r.call.Replicas()
+	next, found := pick(replicas, r.tried)
+	sameWillDo := last.Failure.Class == Unreachable || last.Failure.Class == SharedError
+	if (!found || next.base().stalls.passedOver()) && sameWillDo && slices.Contains(replicas, last.Replica) {
+		return last.Replica, true
+	}
+	return next, found
 }
 
 func (r *retrier[R, T]) hasUntriedThatAnswers() bool {

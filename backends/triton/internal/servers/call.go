@@ -92,7 +92,7 @@ func (c *targetCall) Send(ctx context.Context, r *replica, progress *pool.Progre
 	if err == nil {
 		err = r.signature.checkResponse(&request, response)
 	}
-	return reply{Response: response, Err: err}
+	return reply{Response: response, Err: err, MayBeShared: r.mayShare(err)}
 }
 
 // withTraceHeader returns a context whose calls carry the trace on to the server, whether it is sampled or not.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 
 	"google.golang.org/protobuf/proto"
@@ -32,6 +33,8 @@ type replica struct {
 	memberVersions string
 	// configDigest covers config and the configs of an ensemble's members.
 	configDigest string
+	// merges says that the server may merge calls, for the model or for a member of an ensemble.
+	merges bool
 	// mismatched says that a target has refused the replica for its signature, and has logged that.
 	mismatched atomic.Bool
 }
@@ -61,6 +64,7 @@ func (s *server) describeVersion(ctx context.Context, model, version string) (*r
 		signature:      signature,
 		memberVersions: memberVersions,
 		configDigest:   digestConfigs(configs),
+		merges:         slices.ContainsFunc(configs, func(config *pb.ModelConfig) bool { return config.GetDynamicBatching() != nil }),
 	}, nil
 }
 
@@ -111,6 +115,12 @@ func (r *replica) sameModel(other *replica) bool {
 
 // callable reports whether the server's protocol can carry the model's answers.
 func (r *replica) callable() bool { return !r.signature.Decoupled || r.server.isGRPC }
+
+// mayShare reports whether an error may be that of every call in one of the server's batches.
+// A Python model fails them all only by an exception, and otherwise gives each its own error.
+func (r *replica) mayShare(err error) bool {
+	return err != nil && r.merges && (r.config.GetBackend() != "python" || strings.Contains(err.Error(), raisedPhrase))
+}
 
 // instances returns how many calls the replica runs at once.
 func (r *replica) instances() int {
