@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"log/slog"
 
 	ort "github.com/yalue/onnxruntime_go"
 
@@ -50,6 +51,14 @@ func openTinyModel() (*ort.DynamicAdvancedSession, error) {
 		return nil, err
 	}
 	return ort.NewDynamicAdvancedSessionWithONNXData(data, []string{"x"}, []string{"y"}, options)
+}
+
+// giveBack returns to the system what the arena, and glibc below it, keep without need.
+func (a *arena) giveBack() {
+	if err := a.shrink(); err != nil {
+		slog.Warn("ONNX Runtime's memory cannot be given back to the system", "cause", err)
+	}
+	trimMalloc()
 }
 
 // shrink frees the regions in which no call has a tensor. Calls may be under way.

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"runtime/debug"
 	"sync"
 
 	ort "github.com/yalue/onnxruntime_go"
@@ -67,7 +68,7 @@ func initialize(path string, threads int) error {
 	}
 	loaded.api = api
 	loaded.sharedThreads = threads
-	loaded.reclaimer = newReclaimer(tensors)
+	loaded.reclaimer = newReclaimer(tensors.giveBack, debug.FreeOSMemory)
 	return nil
 }
 

@@ -1,11 +1,11 @@
 package engine
 
 import (
-	"log/slog"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -17,6 +17,8 @@ const (
 	// loadTimePerReclaim keeps the start linear in the number of models. A reclaim takes longer with each model that is
 	// loaded, so loads go on for this many times as long before the next.
 	loadTimePerReclaim = 4
+	// reclaimedCloses does the same for the end: so many closes in a row, and so many a second, reclaim at once.
+	reclaimedCloses = 16
 )
 
 // A reclaimer gives the system the memory that calls, loads and closed models have freed, and that ONNX Runtime, glibc
@@ -26,6 +28,7 @@ type reclaimer struct {
 
 	calls     atomic.Int32 // under way
 	scheduled atomic.Bool
+	closes    *rate.Limiter
 
 	mu        sync.Mutex
 	postponed int
@@ -33,14 +36,8 @@ type reclaimer struct {
 	restUntil time.Time // before which no load reclaims at once
 }
 
-func newReclaimer(tensors *arena) *reclaimer {
-	freeNative := func() {
-		if err := tensors.shrink(); err != nil {
-			slog.Warn("ONNX Runtime's memory cannot be given back to the system", "cause", err)
-		}
-		trimMalloc()
-	}
-	return &reclaimer{freeNative: freeNative, freeGo: debug.FreeOSMemory}
+func newReclaimer(freeNative, freeGo func()) *reclaimer {
+	return &reclaimer{freeNative: freeNative, freeGo: freeGo, closes: rate.NewLimiter(reclaimedCloses, reclaimedCloses)}
 }
 
 func (r *reclaimer) beginCall() { r.calls.Add(1) }
@@ -66,7 +63,7 @@ func (r *reclaimer) afterLoad(isLarge bool) {
 
 // afterClose reclaims at once after a large model, whose room another may be waiting for.
 func (r *reclaimer) afterClose(isLarge bool) {
-	if isLarge {
+	if isLarge && r.closes.Allow() {
 		r.freeNative()
 	} else {
 		r.schedule()

@@ -12,13 +12,10 @@ type counts struct{ native, heap int }
 // countingReclaimer takes a millisecond to collect Go's heap.
 func countingReclaimer(t *testing.T) (r *reclaimer, expect func(when string, want counts)) {
 	var got counts
-	r = &reclaimer{
-		freeNative: func() { got.native++ },
-		freeGo: func() {
-			got.heap++
-			time.Sleep(time.Millisecond)
-		},
-	}
+	r = newReclaimer(func() { got.native++ }, func() {
+		got.heap++
+		time.Sleep(time.Millisecond)
+	})
 	return r, func(when string, want counts) {
 		t.Helper()
 		synctest.Wait()
@@ -67,5 +64,9 @@ func TestManyModelsShareAReclaimAndALargeOneDoesNotWait(t *testing.T) {
 		r.afterLoad(true)
 		r.afterClose(true)
 		expect("after a large model", counts{native: 4, heap: 3})
+		for range 1000 {
+			r.afterClose(true)
+		}
+		expect("after closes of all", counts{native: 3 + reclaimedCloses, heap: 3})
 	})
 }

@@ -7,6 +7,9 @@
 //
 // On a CPU, kernels.go first tries the model on tutti's own kernels, and checks it against fp32. operators.go and
 // operators.c hand those kernels to ONNX Runtime.
+//
+// The models of a process share their threads (threads.go) and the memory of their calls (arena.go), which reclaim.go
+// gives back to the system.
 package engine
 
 import (
