@@ -4,6 +4,8 @@ import (
 	"errors"
 	"unsafe"
 
+	ort "github.com/yalue/onnxruntime_go"
+
 	"github.com/tutti-gateway/tutti/internal/native/sharedlib"
 )
 
@@ -12,13 +14,14 @@ type cAPI struct {
 	// table is the address of all the functions.
 	table uintptr
 
-	errorMessage  func(status uintptr) *byte
-	releaseStatus func(status uintptr)
-	allocate      func(allocator, bytes uintptr, address *uintptr) uintptr
-	free          func(allocator, address uintptr) uintptr
-	memoryInfo    func(allocator uintptr, info *uintptr) uintptr
-	createTensor  func(info, address, bytes uintptr, shape *int64, rank uintptr, element int32, value *uintptr) uintptr
-	releaseValue  func(value uintptr)
+	errorMessage   func(status uintptr) *byte
+	releaseStatus  func(status uintptr)
+	allocate       func(allocator, bytes uintptr, address *uintptr) uintptr
+	free           func(allocator, address uintptr) uintptr
+	memoryInfo     func(allocator uintptr, info *uintptr) uintptr
+	createTensor   func(info, address, bytes uintptr, shape *int64, rank uintptr, element int32, value *uintptr) uintptr
+	releaseValue   func(value uintptr)
+	addWeightFiles func(sessionOptions uintptr, names, starts **byte, lengths *uintptr, count uintptr) uintptr
 
 	createThreadingOptions  func(options *uintptr) uintptr
 	releaseThreadingOptions func(options uintptr)
@@ -37,7 +40,7 @@ func openCAPI(path string) (*cAPI, error) {
 	}
 	var (
 		getBase func() *uintptr
-		getAPI  func(version uint32) *[150]uintptr
+		getAPI  func(version uint32) *[280]uintptr
 	)
 	if err := library.Bind(map[string]any{"OrtGetApiBase": &getBase}); err != nil {
 		return nil, err
@@ -57,6 +60,7 @@ func openCAPI(path string) (*cAPI, error) {
 	sharedlib.BindAddress(&api.memoryInfo, table[77])
 	sharedlib.BindAddress(&api.releaseStatus, table[93])
 	sharedlib.BindAddress(&api.releaseValue, table[96])
+	sharedlib.BindAddress(&api.addWeightFiles, table[279]) // AddExternalInitializersFromFilesInMemory
 
 	sharedlib.BindAddress(&api.createEnvWithPool, table[119]) // CreateEnvWithGlobalThreadPools
 	sharedlib.BindAddress(&api.useSharedPool, table[120])     // DisablePerSessionThreads
@@ -67,6 +71,9 @@ func openCAPI(path string) (*cAPI, error) {
 	sharedlib.BindAddress(&api.setSpinning, table[149])
 	return api, nil
 }
+
+// handleOf returns the C pointer that the binding's options are.
+func handleOf(options *ort.SessionOptions) uintptr { return *(*uintptr)(unsafe.Pointer(options)) }
 
 func (api *cAPI) check(status uintptr) error {
 	if status == 0 {

@@ -45,6 +45,10 @@ func (l *loader) openTuned(file modelFile) error {
 	if l.plan == nil && (l.threads > 1 || l.File.HasExternalWeights) {
 		file, saveErr = l.saveOptimized(file)
 	}
+	// In fp32 the file also has ONNX Runtime's own layouts of the weights, which each session must map by itself.
+	if folder := cmp.Or(file.weightsFolder, filepath.Dir(file.path)); l.plan != nil && l.model.ownsFolder(folder) {
+		l.model.weights = mapWeights(folder)
+	}
 	if err := l.openSessions(file); err != nil {
 		return err
 	}

@@ -127,6 +127,7 @@ func (l *loader) newSession(file modelFile, threads int) (*ort.DynamicAdvancedSe
 		options.SetLogSeverityLevel(ort.LoggingLevelFatal),
 		// ONNX Runtime would plan memory for each shape that it has seen, and ours seldom repeat.
 		options.SetMemPattern(false),
+		l.model.weights.lendTo(options),
 		addProviders(l.providers(file), options),
 	)
 	if err != nil {

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"bytes"
 	"fmt"
 	"regexp"
 	"runtime/debug"
@@ -10,6 +11,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/tutti-gateway/tutti/backends/internal/engine"
+	"github.com/tutti-gateway/tutti/backends/internal/kernels"
 	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/dagtest"
@@ -91,4 +93,23 @@ func TestAClosedModelGivesItsMemoryBackAtOnce(t *testing.T) {
 			t.Errorf("%s: closing frees %d MB", keys, freed)
 		}
 	}
+}
+
+func TestBothSessionsOnTheKernelsUseOneMappingUntilTheyClose(t *testing.T) {
+	if kernels.Fastest() == nil {
+		t.Skip("there are no kernels for this processor")
+	}
+	file := testenv.Hub(t, miniLM+"onnx/model.onnx")
+	folder := t.TempDir()
+	t.Setenv("TMPDIR", folder)
+	expectMappings := func(want int) {
+		if got := bytes.Count(testenv.Read(t, "/proc/self/maps"), []byte(folder)); got != want {
+			t.Errorf("got %d mappings, want %d", got, want)
+		}
+	}
+	t.Run("open", func(t *testing.T) {
+		answer(t, 2, file, "last_hidden_state", "")
+		expectMappings(1)
+	})
+	expectMappings(0)
 }

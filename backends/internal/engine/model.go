@@ -32,6 +32,7 @@ type model struct {
 
 	// On the kernels.
 	registrations []*registration
+	weights       mappedWeights
 
 	// On a GPU.
 	memory  *gpuMemory
@@ -68,6 +69,10 @@ func (m *model) newScratchFolder() (string, error) {
 	return folder.Path, nil
 }
 
+func (m *model) ownsFolder(path string) bool {
+	return slices.ContainsFunc(m.scratch, func(folder *scratch.Place) bool { return folder.Path == path })
+}
+
 // removeScratch is called once ONNX Runtime has mapped what it still needs. Windows removes no file that is mapped,
 // so it is called again when the model closes.
 func (m *model) removeScratch() {
@@ -90,6 +95,8 @@ func (m *model) destroySessions() error {
 	m.narrow = nil
 	m.wide = nil
 	m.releaseThreads()
+	m.weights.unmap()
+	m.weights = nil
 	for _, r := range m.registrations {
 		r.release()
 	}

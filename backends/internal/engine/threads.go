@@ -2,7 +2,6 @@ package engine
 
 import (
 	"errors"
-	"unsafe"
 
 	ort "github.com/yalue/onnxruntime_go"
 	"golang.org/x/sync/semaphore"
@@ -40,7 +39,7 @@ func (m *model) useThreads(options *ort.SessionOptions, threads int) error {
 	if threads > 1 && threads == loaded.sharedThreads {
 		m.hasOwnPool = m.hasOwnPool || m.isLarge && ownPools.TryAcquire(1)
 		if !m.hasOwnPool {
-			return loaded.api.check(loaded.api.useSharedPool(*(*uintptr)(unsafe.Pointer(options))))
+			return loaded.api.check(loaded.api.useSharedPool(handleOf(options)))
 		}
 	}
 	return errors.Join(
