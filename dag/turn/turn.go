@@ -30,8 +30,9 @@ type Turn struct {
 
 	expected time.Duration
 	spent    time.Duration
-	since    time.Time // when the present stretch of work began, or zero before the first Check
-	ticket   *ticket   // nil while the work has no core
+	yielded  time.Duration // how far into the present stretch the goroutine last let others run
+	since    time.Time     // when the present stretch of work began, or zero before the first Check
+	ticket   *ticket       // nil while the work has no core
 }
 
 // Begin returns the turn of some work, which has no core yet. Its waits end with ctx.
@@ -60,14 +61,15 @@ func (t *Turn) Check() error {
 		return nil
 	}
 	took := time.Since(t.since)
-	if t.ticket != nil && took < quantum || took < t.allowance() {
-		return nil
+	if t.ticket == nil && took >= t.allowance() || took >= quantum {
+		t.spent += took
+		return t.queue(took)
 	}
-	t.spent += took
-	if t.ticket != nil {
-		runtime.Gosched() // for light work that is waiting for a processor
+	if took-t.yielded >= light {
+		t.yielded = took
+		runtime.Gosched() // a model's batch needs a processor each time that it comes back from C
 	}
-	return t.queue(took)
+	return nil
 }
 
 // End gives back the core, if the work has one.
@@ -91,5 +93,6 @@ func (t *Turn) queue(held time.Duration) (err error) {
 	arrival := fair.Arrival{Priority: t.priority, Size: int(max(t.expected, t.spent) / light)}
 	t.ticket, err = t.cores.exchange(t.ctx, t.ticket, held, arrival)
 	t.since = time.Now()
+	t.yielded = 0
 	return err
 }
