@@ -105,14 +105,20 @@ func TestNoPythonWorkerOutlivesAKilledTutti(t *testing.T) {
 		t.Fatal("the model did not start")
 	}
 	for _, pid := range pids {
-		for deadline := time.Now().Add(time.Minute); syscall.Kill(pid, 0) == nil; time.Sleep(10 * time.Millisecond) {
-			if stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)); strings.Contains(string(stat), ") Z ") {
-				break // it has ended, and nobody reaps orphans here
-			}
-			if time.Now().After(deadline) {
-				_ = syscall.Kill(pid, syscall.SIGKILL)
-				t.Fatalf("process %d is still there", pid)
-			}
+		expectEnded(t, pid)
+	}
+}
+
+// expectEnded waits for a process that is not this one's child to end.
+func expectEnded(t *testing.T, pid int) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); syscall.Kill(pid, 0) == nil; time.Sleep(10 * time.Millisecond) {
+		if stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)); strings.Contains(string(stat), ") Z ") {
+			return // it has ended, and nobody reaps orphans here
+		}
+		if time.Now().After(deadline) {
+			_ = syscall.Kill(pid, syscall.SIGKILL)
+			t.Fatalf("process %d is still there", pid)
 		}
 	}
 }
