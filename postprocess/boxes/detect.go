@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/turn"
 	"github.com/tutti-gateway/tutti/internal/vision/boxes"
 	"github.com/tutti-gateway/tutti/postprocess/internal/labelfile"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -48,14 +49,14 @@ func (d *detector) signature(
 			listPort("labels", tensor.String),
 			{Name: imageSizePort.Name, Type: tensor.TypeOf(tensor.Int64, 2)},
 		},
-		Open: dag.PerRow(func(_ *dag.Request, in dag.Row, out *dag.Row) error {
+		Open: dag.PerLongRow(func(t *turn.Turn, _ *dag.Request, in dag.Row, out *dag.Row) error {
 			found, err := read(in.Values)
 			if err != nil {
 				return err
 			}
 			size := in.Values[len(model)].Int64s()
 			region := in.Values[len(model)+1]
-			return d.selectBoxes(found, firstClass, size, region, out.Values)
+			return d.selectBoxes(t, found, firstClass, size, region, out.Values)
 		}).Open,
 	}, nil
 }
@@ -63,7 +64,7 @@ func (d *detector) signature(
 // selectBoxes suppresses overlapping candidates, and fills out with the rest, in pixels of the decoded image.
 // size is that image's height and width, and regionValue says which region of it the model saw.
 func (d *detector) selectBoxes(
-	found []boxes.Detection, firstClass int, size []int64, regionValue tensor.Tensor, out []tensor.Tensor,
+	t *turn.Turn, found []boxes.Detection, firstClass int, size []int64, regionValue tensor.Tensor, out []tensor.Tensor,
 ) error {
 	region, err := boxes.ReadRegion(regionValue)
 	if err != nil {
@@ -75,12 +76,16 @@ func (d *detector) selectBoxes(
 	// Boxes compete as the model gave them, and are clipped afterwards.
 	place := func(b boxes.Box) boxes.Box { return b.Within(region).Clip(boxes.Unit) }
 	found = slices.DeleteFunc(found, func(detection boxes.Detection) bool { return place(detection.Box).Empty() })
+	kept, err := boxes.Suppress(t, found, d.IoU, d.AcrossClasses, d.MaxBoxes)
+	if err != nil {
+		return err
+	}
 	var (
 		corners, scores []float32
 		classes         []int64
 		labels          []string
 	)
-	for _, detection := range boxes.Suppress(found, d.IoU, d.AcrossClasses, d.MaxBoxes) {
+	for _, detection := range kept {
 		label := strconv.Itoa(detection.Class)
 		if d.labels != nil {
 			if detection.Class < firstClass || detection.Class-firstClass >= len(d.labels) {

@@ -2,7 +2,9 @@ package boxes_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
+	"errors"
 	"image"
 	"math"
 	"math/rand/v2"
@@ -11,6 +13,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/tutti-gateway/tutti/dag/turn"
 	"github.com/tutti-gateway/tutti/internal/testenv"
 	"github.com/tutti-gateway/tutti/internal/vision/boxes"
 	"github.com/tutti-gateway/tutti/internal/vision/pixels"
@@ -47,16 +50,30 @@ func TestSuppressKeepsWhatOpenCVKeeps(t *testing.T) {
 		for _, index := range indexes {
 			want = append(want, jobs[i].Found[index])
 		}
-		if got := boxes.Suppress(jobs[i].Found, jobs[i].Overlap, jobs[i].Across, 1000); !slices.Equal(got, want) {
+		if got, _ := suppress(t.Context(), jobs[i].Found, jobs[i].Overlap, jobs[i].Across, 1000); !slices.Equal(got, want) {
 			t.Errorf("job %d: kept %d boxes, and OpenCV %d", i, len(got), len(want))
 		}
+	}
+}
+
+func suppress(ctx context.Context, found []boxes.Detection, overlap float64, across bool, limit int) ([]boxes.Detection, error) {
+	work := turn.Shared.Begin(ctx, 0)
+	defer work.End()
+	return boxes.Suppress(&work, found, overlap, across, limit)
+}
+
+func TestSuppressStopsForACallerWhoHasLeft(t *testing.T) {
+	ctx, leave := context.WithCancel(t.Context())
+	leave()
+	if _, err := suppress(ctx, make([]boxes.Detection, 10), 0.5, true, 10); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
 	}
 }
 
 func TestSuppressLooksOnlyAtTheBest(t *testing.T) {
 	found := slices.Repeat([]boxes.Detection{{Box: boxes.Unit, Score: 1}}, 30_001)
 	found[0] = boxes.Detection{Box: boxes.Centered(9, 9, 1, 1), Score: 0.5}
-	if kept := boxes.Suppress(found, 0.5, true, 10); len(kept) != 1 {
+	if kept, _ := suppress(t.Context(), found, 0.5, true, 10); len(kept) != 1 {
 		t.Errorf("kept %v", kept)
 	}
 }

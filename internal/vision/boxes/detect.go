@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/tutti-gateway/tutti/dag/turn"
 )
 
 // maxCandidates is how many of the best detections Suppress looks at.
@@ -100,13 +102,18 @@ func appendCentered(found []Detection, v []float32, stride int, score float64, c
 }
 
 // Suppress returns at most limit detections, from the best down, without those that overlap a better one by more
-// than overlap. Unless acrossClasses is set, only boxes of one class compete. found is overwritten.
-func Suppress(found []Detection, overlap float64, acrossClasses bool, limit int) []Detection {
-	slices.SortStableFunc(found, func(a, b Detection) int { return cmp.Compare(b.Score, a.Score) })
+// than overlap. Unless acrossClasses is set, only boxes of one class compete. found is overwritten. The only error is the turn's.
+func Suppress(t *turn.Turn, found []Detection, overlap float64, acrossClasses bool, limit int) ([]Detection, error) {
+	if err := turn.SortStable(t, found, func(a, b Detection) int { return cmp.Compare(b.Score, a.Score) }); err != nil {
+		return nil, err
+	}
 	kept := found[:0]
 	for _, d := range found[:min(len(found), maxCandidates)] {
 		if len(kept) == limit {
 			break
+		}
+		if err := t.Check(); err != nil {
+			return nil, err
 		}
 		suppresses := func(better Detection) bool {
 			competes := acrossClasses || better.Class == d.Class
@@ -116,5 +123,5 @@ func Suppress(found []Detection, overlap float64, acrossClasses bool, limit int)
 			kept = append(kept, d)
 		}
 	}
-	return kept
+	return kept, nil
 }

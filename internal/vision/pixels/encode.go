@@ -2,16 +2,20 @@ package pixels
 
 import (
 	"bytes"
+	"context"
 	"image"
 	"image/jpeg"
 	"image/png"
 )
 
 // PNG encodes the image, as grey, RGB or RGBA. Speed comes before size.
-func (m Image) PNG() ([]byte, error) {
+func (m Image) PNG() ([]byte, error) { return m.PNGContext(context.Background()) }
+
+// PNGContext is PNG, and fails soon after ctx ends.
+func (m Image) PNGContext(ctx context.Context) ([]byte, error) {
 	var out bytes.Buffer
 	encoder := png.Encoder{CompressionLevel: png.BestSpeed}
-	if err := encoder.Encode(&out, m.toStandard()); err != nil {
+	if err := encoder.Encode(contextWriter{ctx, &out}, m.toStandard()); err != nil {
 		return nil, invalidf("the image cannot be a PNG: %w", err)
 	}
 	return out.Bytes(), nil

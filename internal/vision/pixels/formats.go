@@ -40,8 +40,8 @@ func standardSource(data []byte, config image.Config, bytesPerPixel int, decode 
 		width:  config.Width,
 		height: config.Height,
 		memory: bytesPerPixel * config.Width * config.Height,
-		decode: func(context.Context) (Image, error) {
-			decoded, err := decode(bytes.NewReader(data))
+		decode: func(ctx context.Context) (Image, error) {
+			decoded, err := decode(contextReader{ctx, bytes.NewReader(data)})
 			if err != nil {
 				return Image{}, err
 			}

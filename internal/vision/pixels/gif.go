@@ -2,10 +2,10 @@ package pixels
 
 import (
 	"bytes"
+	"context"
 	"image"
 	"image/color"
 	"image/gif"
-	"io"
 	"slices"
 )
 
@@ -14,16 +14,24 @@ func openGIF(data []byte) (source, error) {
 	if err != nil {
 		return source{}, err
 	}
-	return standardSource(data, config, 6, func(io.Reader) (image.Image, error) { return decodeGIF(data, config) }), nil
+	src := source{width: config.Width, height: config.Height, memory: 6 * config.Width * config.Height}
+	src.decode = func(ctx context.Context) (Image, error) {
+		decoded, err := decodeGIF(ctx, data, config)
+		if err != nil {
+			return Image{}, err
+		}
+		return fromStandard(decoded)
+	}
+	return src, nil
 }
 
 // decodeGIF returns the first frame on the whole canvas. image/gif would forget the colour of transparent pixels,
 // which shows once alpha is dropped, so the transparency is hidden from it.
-func decodeGIF(data []byte, config image.Config) (image.Image, error) {
+func decodeGIF(ctx context.Context, data []byte, config image.Config) (image.Image, error) {
 	global, _ := config.ColorModel.(color.Palette)
 	data = slices.Clone(data)
 	transparent := clearTransparency(data, len(global))
-	decoded, err := gif.Decode(bytes.NewReader(data))
+	decoded, err := gif.Decode(contextReader{ctx, bytes.NewReader(data)})
 	if err != nil {
 		return nil, err
 	}

@@ -58,14 +58,14 @@ func openWebP(data []byte) (source, error) {
 		src.exif = found["EXIF"][chunkHeader:]
 	}
 	if len(found["VP8X"]) == chunkHeader+extendedSize {
-		src.decode = func(context.Context) (Image, error) { return decodeFrame(found, config) }
+		src.decode = func(ctx context.Context) (Image, error) { return decodeFrame(ctx, found, config) }
 	}
 	return src, nil
 }
 
 // decodeFrame reads an extended file. x/image reads no animation, and no file that promises alpha and has none, so it is
 // given the first frame as a file of its own.
-func decodeFrame(found map[string][]byte, canvas image.Config) (_ Image, err error) {
+func decodeFrame(ctx context.Context, found map[string][]byte, canvas image.Config) (_ Image, err error) {
 	header := slices.Clone(found["VP8X"])
 	whole := image.Rect(0, 0, canvas.Width, canvas.Height)
 	var corner image.Point
@@ -94,7 +94,7 @@ func decodeFrame(found map[string][]byte, canvas image.Config) (_ Image, err err
 	}
 	binary.LittleEndian.PutUint32(file[4:], uint32(len(file)-chunkHeader))
 
-	decoded, err := webp.Decode(bytes.NewReader(file))
+	decoded, err := webp.Decode(contextReader{ctx, bytes.NewReader(file)})
 	if err != nil {
 		return Image{}, err
 	}
