@@ -42,7 +42,7 @@ func (s *spy) checkCancellation(kind dag.Kind) {
 	}
 
 	long := s.lastRequest
-	long.Rows = slices.Repeat(long.Rows[:1], 16)
+	long.Rows = slices.Repeat(long.Rows, 1+16/len(long.Rows))
 	leaving := newLeavingContext(s.t.Context())
 	defer leaving.leave()
 	_, _ = s.lastStep.Run(leaving, &long) // a step that waits may have its answer at the same moment
