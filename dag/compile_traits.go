@@ -17,6 +17,7 @@ func (b *builder) deriveTraits() {
 		b.traits = b.traits.Merge(n.Traits)
 		b.acrossRows = b.acrossRows || n.Flow == AcrossRows
 		b.findFollowers(n)
+		n.sizes.prepare(n.Outputs)
 	}
 
 	wanted := make([]bool, len(b.outputs))

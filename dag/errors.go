@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"strings"
+
+	"github.com/tutti-gateway/tutti/dag/memory"
 )
 
 // Code says whose fault an error is. The gateway maps it to a status of each protocol.
@@ -57,7 +59,16 @@ func Errorf(code Code, format string, args ...any) error {
 }
 
 // CodeOf returns the code of the outermost error in the chain that has one.
+// A refusal of memory keeps its own code, whatever a step has wrapped it in.
 func CodeOf(err error) Code {
+	switch {
+	case errors.Is(err, memory.ErrTooLarge):
+		return TooLarge
+	case errors.Is(err, memory.ErrFull):
+		return Overloaded
+	case errors.Is(err, memory.ErrOverShare): // its rows start again
+		return Canceled
+	}
 	if coded, ok := errors.AsType[codedError](err); ok {
 		return coded.code
 	}

@@ -11,6 +11,8 @@ type demand struct {
 	steps   []stepDemand // by node id
 	roots   []*node      // the steps that read only the inputs
 	forks   bool         // branches may run at once
+	// fixedRowBytes is what the steps make of one row of a request, as far as their types fix it.
+	fixedRowBytes int
 }
 
 type stepDemand struct {
@@ -29,6 +31,9 @@ func (p *Plan) demandFor(outputs []bool) *demand {
 	for _, n := range slices.Backward(p.order) {
 		if !d.runs(n) {
 			continue
+		}
+		if n.outputLevel != nil && n.outputLevel.isInputs() {
+			d.fixedRowBytes += n.sizes.fixedRow(d.steps[n.id].outputs)
 		}
 		d.want(n.links...)
 		d.want(n.whenLinks...)

@@ -34,6 +34,7 @@ type node struct {
 	fallback    []tensor.Tensor // its outputs in a row that fails, under on_error
 	marksWanted bool            // its text may reach a step that ReadsMarks
 	castOutputs []int           // the Loose outputs that must have their declared types
+	sizes       outputSizes
 
 	// Streaming. endedBefore is nil unless the step's chunks are relayed.
 	endedBefore     map[*node]bool // the nodes that have ended before it starts

@@ -1,9 +1,11 @@
 package dag
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -27,6 +29,27 @@ type Request struct {
 
 	Caller Caller
 	Scope  Scope
+
+	ctx context.Context // that of the call, for Charge
+}
+
+// Charge is memory.Charge for the function of a PerRow, which has no context. A step calls it before an allocation
+// that may be far larger than its input, and returns its error. The scheduler accounts for all else.
+func (r *Request) Charge(bytes int) error {
+	if r.ctx == nil {
+		return nil
+	}
+	return memory.Charge(r.ctx, bytes)
+}
+
+// chargingTo returns the request, or a copy of it, whose Charge goes to a context.
+func (r *Request) chargingTo(ctx context.Context) *Request {
+	if tab, ok := ctx.(*memory.Tab); ok && tab == r.ctx {
+		return r
+	}
+	bound := *r
+	bound.ctx = ctx
+	return &bound
 }
 
 // Caller has the options that the sender of a request has set. They reach every step, also in nested plans.

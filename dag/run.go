@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/tutti-gateway/tutti/dag/memory"
 )
 
 // Run implements Step. Each step starts when the steps that it reads have ended, and only if a wanted output needs
@@ -40,14 +42,22 @@ func (p *Plan) compute(ctx context.Context, req *Request) ([]Row, error) {
 	}
 
 	answers := NewRows(len(req.Rows), len(p.outputs))
+	tab := memory.From(ctx)
+	if tab == nil {
+		account := ownBudget().NewAccount(ctx)
+		account.Patient = true
+		defer account.Close()
+		tab = &account.Tab
+		ctx = tab
+	}
+
 	var err error
-	if p.sliceLength(req.Rows) < len(answers) {
-		lengthAt := func(from int) int { return p.sliceLength(req.Rows[from:]) }
-		err = runSlices(ctx, p.order, len(answers), lengthAt, func(ctx context.Context, gate *sliceGate, from, to int) error {
-			return p.newRun(needed, req, gate, from, answers[from:to]).runPlan(ctx, req.Rows[from:to])
-		})
-	} else if len(answers) > 0 {
-		err = p.newRun(needed, req, nil, 0, answers).runPlan(ctx, req.Rows)
+	if len(answers) > 1 {
+		err = p.runInSlices(ctx, needed, req, answers)
+	} else if len(answers) == 1 {
+		r := p.newRun(needed, req, nil, 0, answers)
+		r.tab.Open(ctx, tab)
+		_, _, err = r.runCharged(req.Rows)
 	}
 	if err != nil {
 		return nil, err
@@ -63,6 +73,8 @@ type run struct {
 	gate    *sliceGate   // nil if the request is one slice
 	first   int          // the number in the request of the slice's first row
 	results []stepResult // by node id; each is written by its step, before those that read it start
+	tab     memory.Tab
+	tokens  *atomic.Int64 // stands in for the request's Caller.Tokens
 
 	ctx      context.Context // for conditions; steps are handed their own
 	branches sync.WaitGroup
@@ -82,6 +94,7 @@ func (p *Plan) newRun(needed *demand, req *Request, gate *sliceGate, first int, 
 		first:   first,
 		results: make([]stepResult, len(p.nodes)),
 		answers: answers,
+		tokens:  req.Caller.Tokens,
 	}
 }
 

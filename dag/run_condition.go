@@ -23,7 +23,7 @@ func (n *node) evalCondition(ctx context.Context, req *Request, values []tensor.
 	t := turn.Shared.Begin(limited, req.Caller.Priority)
 	defer t.End()
 
-	result, err := n.when.Eval(&t, nil, values)
+	result, err := n.when.Eval(&t, values)
 	switch {
 	case err == nil || errors.Is(err, formula.ErrAbsent):
 		return result == true, nil

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/tutti-gateway/tutti/dag/memory"
 )
 
 // stepCall is one call of one step. It covers a span of the rows of a level, which is all of them unless there are
@@ -17,6 +19,7 @@ type stepCall struct {
 	gate       *sliceGate // among the spans of many pieces, or nil
 	// origins has the place in the span of each of the Request's rows, or is nil while no row has been left out.
 	origins []int
+	tab     memory.Tab
 }
 
 // origin returns the row of the level that one of the call's rows stands for.
@@ -38,7 +41,7 @@ func (r *run) execute(ctx context.Context, n *node) (err error) {
 		level = n.outputLevel
 	}
 	size := len(r.results[level.id].rows)
-	if n.Flow == RowWise && !level.isInputs() && size > r.plan.sliceRows {
+	if n.Flow == RowWise && !level.isInputs() && size > 1 && size > r.spanLength(n) {
 		return r.executeInSlices(ctx, n, size)
 	}
 	return r.executeSpan(ctx, n, &stepCall{level: level, size: size})
@@ -62,7 +65,7 @@ func (r *run) executeSpan(ctx context.Context, n *node, c *stepCall) (err error)
 	}
 	var rows []Row
 	if len(c.Rows) > 0 {
-		rows, err = r.invoke(ctx, n, c)
+		rows, err = r.invokeCharged(ctx, n, c)
 		if err != nil {
 			return err
 		}
@@ -85,6 +88,7 @@ func (r *run) baseRequest(n *node) Request {
 	req := *r.req
 	req.Rows = nil
 	req.Emit = nil
+	req.Caller.Tokens = r.tokens
 	req.ChunksOnly = false
 	req.Outputs = r.demand.steps[n.id].outputs
 	req.Partial = req.Partial || n.ContinueOnError

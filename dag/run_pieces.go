@@ -4,31 +4,33 @@ import (
 	"context"
 	"slices"
 
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-const (
-	// MaxPieces is the most pieces that one step may make of one row of a request.
-	MaxPieces = 4096
-	// maxSlicePieces bounds the pieces of all rows that run together.
-	maxSlicePieces = 1 << 18
-)
+// MaxPieces is the most pieces that one step may make of one row of a request.
+const MaxPieces = 4096
 
 // limitPieces fails the rows that have too many pieces.
 func (r *run) limitPieces(n *node, rows []Row) {
 	counts := make([]int, len(r.answers))
-	total := 0
 	for i := range rows {
 		count := &counts[r.sliceRow(i, n.inputLevel)]
 		*count += len(rows[i].Pieces)
-		switch {
-		case *count > MaxPieces:
+		if *count > MaxPieces {
 			rows[i] = Row{Err: Errorf(TooLarge, "it made %d pieces of one row, and the limit is %d", *count, MaxPieces)}
-		case total+len(rows[i].Pieces) > maxSlicePieces:
-			rows[i] = Row{Err: Errorf(TooLarge, "it made more than %d pieces at once: send fewer rows in a request", maxSlicePieces)}
 		}
-		total += len(rows[i].Pieces)
 	}
+}
+
+// spanLength returns how many pieces to run together through some steps on one level, going by the first piece.
+func (r *run) spanLength(steps ...*node) int {
+	elements := largest(r.results[steps[0].inputLevel.id].rows[0].Values)
+	bytes := 1
+	for _, n := range steps {
+		bytes += n.sizes.fixedRow(r.demand.steps[n.id].outputs) + n.sizes.rest.Guess(1, elements)
+	}
+	return min(max(r.tab.Share()/4/bytes, 1), r.plan.sliceRows)
 }
 
 // storePieces makes the pieces of a FanOut step's answers the rows of a new level.
@@ -51,23 +53,32 @@ func (r *run) storePieces(n *node, c *stepCall, rows []Row) {
 func (r *run) executeInSlices(ctx context.Context, head *node, size int) error {
 	chain := r.chainFrom(head)
 	stillRead := r.readOutside(chain)
+	if err := memory.Charge(ctx, len(chain)*size*rowOverhead); err != nil {
+		return head.wrapError(err)
+	}
 	for _, n := range chain {
 		r.results[n.id].rows = make([]Row, size)
 		r.results[n.id].done = true
 	}
-	lengthAt := func(from int) int { return min(r.plan.sliceRows, size-from) }
+	length := r.spanLength(chain...)
+	lengthAt := func(from int) int { return min(length, size-from) }
 	return runSlices(ctx, chain, size, lengthAt, func(ctx context.Context, gate *sliceGate, from, to int) error {
+		var tab memory.Tab
+		tab.Open(ctx, &r.tab)
 		for _, n := range chain {
 			c := &stepCall{level: n.inputLevel, from: from, size: to - from, gate: gate}
-			if err := r.executeSpan(ctx, n, c); err != nil {
+			if err := r.executeSpan(&tab, n, c); err != nil {
 				return err
 			}
 			gate.pass(n)
 		}
-		for _, n := range chain {
-			releaseUnread(n, r.results[n.id].rows[from:to], stillRead)
+		answers := make([][]Row, len(chain))
+		for i, n := range chain {
+			answers[i] = r.results[n.id].rows[from:to]
+			releaseUnread(n, answers[i], stillRead)
 		}
-		return nil
+		_, _, err := keepOnly(&tab, nil, answers...)
+		return err
 	})
 }
 

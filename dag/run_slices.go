@@ -2,37 +2,6 @@ package dag
 
 import "context"
 
-const (
-	// sliceRowsPerCore bounds the rows whose intermediate tensors one request holds at a time. It leaves a
-	// batcher enough rows to find some of like length for every core.
-	sliceRowsPerCore = 64
-	// sliceBytes bounds the input of one slice, for rows so long that a few of them make much work.
-	sliceBytes = 1 << 20
-	// sliceUnpackedBytes bounds what that input unpacks to.
-	sliceUnpackedBytes = 128 << 20
-)
-
-// sliceLength returns how many rows, from the start of a list, to run together.
-func (p *Plan) sliceLength(rows []Row) int {
-	if p.acrossRows || len(rows) == 1 {
-		return len(rows)
-	}
-	rows = rows[:min(len(rows), p.sliceRows)]
-	var size, unpacked int
-	for i := range rows {
-		if size >= sliceBytes || unpacked >= sliceUnpackedBytes {
-			return i
-		}
-		for _, value := range rows[i].Values {
-			size += value.Size()
-			if p.traits.UnpackedSize != nil {
-				unpacked += p.traits.UnpackedSize(value)
-			}
-		}
-	}
-	return len(rows)
-}
-
 // sliceFunc runs the slice of the rows from one number up to another.
 type sliceFunc func(ctx context.Context, gate *sliceGate, from, to int) error
 

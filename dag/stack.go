@@ -64,6 +64,20 @@ func Stack(column []tensor.Tensor, port Port) (tensor.Tensor, error) {
 	return tensor.StackPadded(filler, column...)
 }
 
+// StackCost returns about the bytes that Stack takes. Many rows may share one tensor, and one long row pads all others.
+func StackCost(column []tensor.Tensor, port Port) int {
+	var total, largest int
+	for _, value := range column {
+		size := value.Footprint()
+		total += size
+		largest = max(largest, size)
+	}
+	if port.Padding != nil { // each row is padded before it is copied
+		return 2 * largest * len(column)
+	}
+	return total
+}
+
 // UnevenError says that a row differs from the first in type or shape, or in being absent.
 type UnevenError struct {
 	Row          int

@@ -62,6 +62,8 @@ func (f PerRow) Run(ctx context.Context, req *Request) ([]Row, error) {
 
 func (f PerRow) runInTurn(ctx context.Context, t *turn.Turn, req *Request) ([]Row, error) {
 	defer t.End()
+	req = req.chargingTo(ctx)
+	var meter rowMeter
 	rows := NewRows(len(req.Rows), len(req.Outputs))
 	for i, in := range req.Rows {
 		if err := startRow(ctx, t, req.Rows, i); err != nil {
@@ -72,6 +74,9 @@ func (f PerRow) runInTurn(ctx context.Context, t *turn.Turn, req *Request) ([]Ro
 				return nil, ctx.Err()
 			}
 			rows[i] = Row{Err: err}
+		}
+		if err := meter.add(ctx, rows, req.Rows, i); err != nil {
+			return nil, err
 		}
 	}
 	return rows, nil

@@ -31,19 +31,11 @@ func Join(chunks ...tensor.Tensor) (tensor.Tensor, error) {
 
 func isOneString(t tensor.Tensor) bool { return t.DType().IsText() && t.Len() == 1 }
 
-const (
-	// maxCollected bounds the responses of one call that are kept, in bytes. A model may send them without end.
-	maxCollected = 256 << 20
-	// responseOverhead is what a kept tensor counts for beside its elements.
-	responseOverhead = 128
-)
-
 // Collector takes the responses of a step with Traits.Decoupled. It emits each, and keeps it if the whole is needed.
 // It serves one goroutine.
 type Collector struct {
 	req       *Request
 	responses map[rowPort][]tensor.Tensor
-	size      int
 }
 
 // NewCollector returns a collector for one call.
@@ -57,9 +49,9 @@ func (c *Collector) Add(row int, values []tensor.Tensor) error {
 		if c.req.ChunksOnly || value.Absent() {
 			continue
 		}
-		c.size += value.Size() + responseOverhead
-		if c.size > maxCollected {
-			return Errorf(TooLarge, "its responses together pass the limit of %d bytes", maxCollected)
+		// A model may send responses without end. Each is kept, and later copied into the whole.
+		if err := c.req.Charge(2 * (value.Footprint() + tensorOverhead)); err != nil {
+			return err
 		}
 		key := rowPort{row, port}
 		c.responses[key] = append(c.responses[key], value)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -61,7 +62,7 @@ func (r *run) newRelay(n *node, c *stepCall) *relay {
 			continue
 		}
 		if follower.runsPerResponse {
-			y.collectors[follower] = NewCollector(&Request{Outputs: wanted, ChunksOnly: y.onlyChunksAreRead(follower)})
+			y.collectors[follower] = NewCollector(&Request{Outputs: wanted, ChunksOnly: y.onlyChunksAreRead(follower), ctx: c.ctx})
 		}
 		if follower.runsPerResponse || callerStreams {
 			y.followers = append(y.followers, follower)
@@ -178,7 +179,12 @@ func (y *relay) runOnResponse(ctx context.Context, follower *node, row int, inpu
 		}
 		return emit(values)
 	}
-	rows, err := Stream(ctx, follower, &req)
+	// A stream may have any number of responses, so what the follower charges for one must not stay.
+	var tab memory.Tab
+	tab.Open(ctx, memory.From(ctx))
+	defer tab.Close()
+	req.ctx = &tab
+	rows, err := Stream(&tab, follower, &req)
 	if failed, ok := errors.AsType[*RowError](err); ok {
 		return failed.Err
 	}

@@ -20,6 +20,18 @@ type Caller interface {
 	SetHeader(name, value string)
 }
 
+// contextOf returns a context that ends when a caller leaves, if its door can tell.
+func contextOf(caller Caller) context.Context {
+	switch c := caller.(type) {
+	case *httpCaller:
+		return c.request.Context()
+	case grpcCaller:
+		return c.ctx
+	default:
+		return context.Background()
+	}
+}
+
 // OverHTTP returns the caller of an HTTP request.
 func OverHTTP(door string, w http.ResponseWriter, r *http.Request) Caller {
 	return &httpCaller{door: door, writer: w, request: r}

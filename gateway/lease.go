@@ -6,6 +6,7 @@ import (
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/configs/endpoint"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 )
 
 // Lease is one request's hold on a config, which stays open until the lease is released.
@@ -17,6 +18,9 @@ type Lease struct {
 	// Batch, if not 0, is the number of rows that the statistics count. A door sets it where one row holds a whole
 	// batch: for an endpoint.WholeLayout, and for a forwarded request.
 	Batch int
+	// ChargesReply says that the door calls ChargeReply itself. Otherwise Run charges for a reply in JSON, which is
+	// more than any other form takes.
+	ChargesReply bool
 
 	*admission
 }
@@ -32,6 +36,11 @@ type admission struct {
 	explicitPriority bool
 	// reservedBytes is the request's part of the service's load.bytes, and is guarded by the service's mu.
 	reservedBytes int
+
+	account memory.Account
+	// decoded has the memory of the decoded request, or is nil if that is too small to count.
+	decoded   *memory.Tab
+	bodyBytes int
 }
 
 // Admit lets in a request for an ensemble, or for the default one if the name is empty. The lease must be released.
@@ -62,6 +71,7 @@ func (s *Service) Hold(caller Caller) (Lease, error) {
 		countRefusal(caller, err)
 		return Lease{}, err
 	}
+	a.account.Open(contextOf(caller), s.budget)
 	return Lease{Config: a.generation.config, admission: a}, nil
 }
 
@@ -99,8 +109,11 @@ func (l Lease) choosePlan(ensemble string) (*dag.Plan, error) {
 	return plan, err
 }
 
-// Release ends the lease, and gives back the bytes that it reserved. It must be called exactly once.
-func (l Lease) Release() { l.releaseSlot() }
+// Release ends the lease, and gives back its memory. It must be called exactly once.
+func (l Lease) Release() {
+	l.account.Close()
+	l.releaseSlot()
+}
 
 // Endpoint returns the endpoint of the lease's Plan.
 func (l Lease) Endpoint() *endpoint.Endpoint { return l.Config.EndpointOf(l.Plan) }

@@ -18,8 +18,10 @@ type Limits struct {
 	Rows int
 	// Requests bounds the requests that are under way at once.
 	Requests int
-	// ActiveRows and ActiveBytes bound the rows and the bodies of those requests together.
-	ActiveRows, ActiveBytes int
+	// ActiveRows bounds the rows of those requests together.
+	ActiveRows int
+	// ActiveBytes, if not 0, bounds their bodies together, more tightly than Memory does.
+	ActiveBytes int
 	// Memory is the bytes that the process keeps within. 0 stands for the container's limit, or else the machine's memory.
 	Memory int64
 	// Timeout ends a request that has not set a shorter one.
@@ -29,13 +31,12 @@ type Limits struct {
 // DefaultLimits returns the limits of a server with no flags.
 func DefaultLimits() Limits {
 	return Limits{
-		BodyBytes:   32 << 20,
-		TextBytes:   1 << 20,
-		Rows:        4096,
-		Requests:    1024,
-		ActiveRows:  65536,
-		ActiveBytes: 256 << 20,
-		Timeout:     5 * time.Minute,
+		BodyBytes:  32 << 20,
+		TextBytes:  1 << 20,
+		Rows:       4096,
+		Requests:   1024,
+		ActiveRows: 65536,
+		Timeout:    5 * time.Minute,
 	}
 }
 

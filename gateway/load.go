@@ -1,12 +1,19 @@
 package gateway
 
-import "github.com/tutti-gateway/tutti/dag"
+import (
+	"github.com/tutti-gateway/tutti/backends/triton/remote"
+	"github.com/tutti-gateway/tutti/dag"
+)
 
-// load is what all the requests under way hold together. Limits bounds each of the three.
+// load is what all the requests under way hold together, apart from memory. Limits bounds each of the three numbers.
 //
 // A request takes its slot as it is admitted, its bytes as its body arrives, and its rows as it starts to run.
 // None of them waits for room: a request that does not fit is refused at once.
-type load struct{ requests, rows, bytes int }
+type load struct {
+	requests, rows, bytes int
+	// byCaller has the requests of each caller that has a name and some under way.
+	byCaller map[string]int
+}
 
 // limitAt returns how much of a limit may be in use before a request of some priority is refused.
 // The last quarter is kept for the priorities above Low.
@@ -16,6 +23,15 @@ func limitAt(priority Priority, limit int) int {
 	}
 	return limit
 }
+
+// shareFactor is how many slots one ensemble or one caller may hold for each that it leaves free.
+const shareFactor = 7
+
+// exceedsShare reports whether a party that holds some slots may not have another, which would leave so many free.
+//
+// The share shrinks as others fill the rest. So one party gets 7 of 8 slots, two get 14 of 15 together, and a party that
+// has none finds one free.
+func exceedsShare(held, free int) bool { return held > 0 && held >= shareFactor*free }
 
 // acquireSlot counts the request as under way, and keeps the current config open for it.
 func (a *admission) acquireSlot() error {
@@ -28,6 +44,12 @@ func (a *admission) acquireSlot() error {
 	if s.load.requests >= limitAt(a.priority, s.limits.Requests) {
 		return overloaded(s.limits.Requests, "requests")
 	}
+	if name := a.grant.Name; name != "" {
+		if held := s.load.byCaller[name]; exceedsShare(held, s.limits.Requests-s.load.requests-1) {
+			return overShare("this caller", held, s.limits.Requests)
+		}
+		s.load.byCaller[name]++
+	}
 	s.load.requests++
 	a.generation = s.current
 	a.generation.leases.Add(1)
@@ -39,72 +61,96 @@ func (a *admission) releaseSlot() {
 	s := a.service
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if name := a.grant.Name; name != "" {
+		s.load.byCaller[name]--
+		if s.load.byCaller[name] == 0 {
+			delete(s.load.byCaller, name)
+		}
+	}
 	s.load.requests--
 	s.load.bytes -= a.reservedBytes
 	a.generation.leases.Done()
 }
 
-// Reserve counts bytes of a request as they arrive, until the lease is released. It refuses them if the server
-// holds too many already.
-func (l Lease) Reserve(bytes int) error {
-	err := l.acquire(0, bytes, l.priority)
-	if err != nil {
-		countRefusal(l.caller, err)
-	}
-	return err
-}
-
-// acquire adds rows and bytes to the load, if there is room. The program's own requests are never refused.
-func (a *admission) acquire(rows, bytes int, priority Priority) error {
+// acquireBytes adds bytes of a body to the load, if Limits.ActiveBytes is set and leaves room.
+// A request that is alone gets them whatever the limit, since trying again would not help it.
+func (a *admission) acquireBytes(bytes int) error {
 	s := a.service
+	if s.limits.ActiveBytes == 0 || a.caller == nil {
+		return nil
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if a.caller != nil {
-		if err := a.checkRoomLocked(rows, bytes, priority); err != nil {
-			return err
-		}
+	if err := a.checkBytesLocked(bytes, a.priority); err != nil {
+		return err
 	}
-	s.load.rows += rows
 	s.load.bytes += bytes
 	a.reservedBytes += bytes
 	return nil
 }
 
-// checkRoomLocked refuses rows or bytes that would take the load past a limit. The service's mu must be held.
-//
-// A request that is alone gets them whatever the limits, since trying again would not help it. The number of rows may
-// have lowered the request's priority since it was admitted, so with rows every limit is checked again.
-func (a *admission) checkRoomLocked(rows, bytes int, priority Priority) error {
-	used := &a.service.load
-	limits := &a.service.limits
-	hasRows := rows > 0
-
-	if hasRows && used.requests > limitAt(priority, limits.Requests) {
-		return overloaded(limits.Requests, "requests")
-	}
-
-	othersHaveRows := used.rows > 0
-	if hasRows && othersHaveRows && used.rows+rows > limitAt(priority, limits.ActiveRows) {
-		return overloaded(limits.ActiveRows, "rows")
-	}
-
-	mayHaveBeenLowered := hasRows && priority <= Low
-	checksBytes := bytes > 0 || mayHaveBeenLowered
-	othersHaveBytes := used.bytes > a.reservedBytes
-	if checksBytes && othersHaveBytes && used.bytes+bytes > limitAt(priority, limits.ActiveBytes) {
-		return overloaded(limits.ActiveBytes, "bytes")
+func (a *admission) checkBytesLocked(more int, priority Priority) error {
+	s := a.service
+	othersHaveBytes := s.load.bytes > a.reservedBytes
+	if othersHaveBytes && s.load.bytes+more > limitAt(priority, s.limits.ActiveBytes) {
+		return overloaded(s.limits.ActiveBytes, "bytes")
 	}
 	return nil
 }
 
-// releaseRows gives back rows that acquire counted.
-func (a *admission) releaseRows(rows int) {
+// acquireRows adds rows for an ensemble to the load, if there is room. The program's own requests are never refused.
+func (a *admission) acquireRows(ensemble *recorder, rows int, priority Priority) error {
+	s := a.service
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if a.caller != nil {
+		if err := a.checkRowsLocked(ensemble, rows, priority); err != nil {
+			return err
+		}
+	}
+	s.load.rows += rows
+	ensemble.running++
+	return nil
+}
+
+// checkRowsLocked refuses rows that would take the load past a limit. The service's mu must be held.
+//
+// The number of rows may have lowered the request's priority since it was admitted, so every limit is checked again.
+func (a *admission) checkRowsLocked(ensemble *recorder, rows int, priority Priority) error {
+	used := &a.service.load
+	limits := &a.service.limits
+	switch {
+	case used.requests > limitAt(priority, limits.Requests):
+		return overloaded(limits.Requests, "requests")
+	case exceedsShare(ensemble.running, limits.Requests-used.requests) && a.generation.hasSeveralModels():
+		return overShare("this ensemble or model", ensemble.running, limits.Requests)
+	case used.rows > 0 && used.rows+rows > limitAt(priority, limits.ActiveRows):
+		return overloaded(limits.ActiveRows, "rows")
+	case priority <= Low:
+		return a.checkBytesLocked(0, priority)
+	}
+	return nil
+}
+
+// hasSeveralModels reports whether callers have more than one ensemble or model to choose from.
+func (g *generation) hasSeveralModels() bool {
+	return len(g.recorders) > 1 || remote.FleetOf(g.config.Set) != nil
+}
+
+// releaseRows undoes acquireRows.
+func (a *admission) releaseRows(ensemble *recorder, rows int) {
 	s := a.service
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.load.rows -= rows
+	ensemble.running--
 }
 
 func overloaded(limit int, unit string) error {
 	return dag.Errorf(dag.Overloaded, "the server is at its limit of %d %s at once: try again later", limit, unit)
+}
+
+func overShare(party string, held, limit int) error {
+	return dag.Errorf(dag.Overloaded,
+		"%s has %d requests under way, and the rest of the server's limit of %d is kept for others: try again later", party, held, limit)
 }

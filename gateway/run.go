@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/internal/suggest"
 )
 
@@ -19,17 +20,18 @@ import (
 // The errors and notes that Run returns have been through Grant.Explain.
 func (l Lease) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	start := time.Now()
-	rows, err := l.checkAndRun(ctx, req)
+	ensemble := l.generation.recorders[l.Plan]
+	rows, err := l.checkAndRun(ctx, ensemble, req)
 	if len(req.Rows) == 1 {
 		err = withoutRowNumber(err)
 	}
-	l.record(ctx, l.generation.recorders[l.Plan], start, len(req.Rows), err)
+	l.record(ctx, ensemble, start, len(req.Rows), err)
 
 	l.grant.explainRows(rows)
 	return rows, l.grant.Explain(err)
 }
 
-func (l Lease) checkAndRun(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
+func (l Lease) checkAndRun(ctx context.Context, ensemble *recorder, req *dag.Request) ([]dag.Row, error) {
 	if err := l.checkRights(ctx, req); err != nil {
 		return nil, err
 	}
@@ -49,12 +51,15 @@ func (l Lease) checkAndRun(ctx context.Context, req *dag.Request) ([]dag.Row, er
 		return l.runPlan(ctx, req, timeout)
 	}
 
-	l.applyPriority(req)
-	rowCount := len(req.Rows)
-	if err := l.acquire(rowCount, 0, req.Caller.Priority); err != nil {
+	if err := l.settleDecoded(func() int { return dag.SizeOf(req.Rows) }); err != nil {
 		return nil, err
 	}
-	defer l.releaseRows(rowCount)
+	l.applyPriority(req)
+	rowCount := len(req.Rows)
+	if err := l.acquireRows(ensemble, rowCount, req.Caller.Priority); err != nil {
+		return nil, err
+	}
+	defer l.releaseRows(ensemble, rowCount)
 
 	if l.Plan.Caches() {
 		req.Caller.Cache = parseCacheControl(l.caller.Header("Cache-Control"))
@@ -67,13 +72,20 @@ func (l Lease) checkAndRun(ctx context.Context, req *dag.Request) ([]dag.Row, er
 func (l Lease) runPlan(ctx context.Context, req *dag.Request, timeout time.Duration) (rows []dag.Row, err error) {
 	limited := withTimeout(l.grant.withOwner(ctx), timeout)
 	defer limited.cancel()
+	work := new(memory.Tab)
+	if own := l.openWork(limited, work); own != nil {
+		defer own.Close()
+	}
 	if req.Emit != nil {
 		req.ChunksOnly = l.Plan.Decoupled()
-		rows, err = dag.Stream(limited, l.Plan, req)
+		rows, err = dag.Stream(work, l.Plan, req)
 	} else {
-		rows, err = l.Plan.Run(limited, req)
+		rows, err = l.Plan.Run(work, req)
 	}
-	return rows, explainTimeout(ctx, limited, timeout, err)
+	if err := l.keepAnswers(work, rows, err); err != nil {
+		return nil, explainTimeout(ctx, limited, timeout, err)
+	}
+	return rows, nil
 }
 
 // checkRights refuses a caller who may not use the ensemble, or who asks without the right Debug for the tensors
@@ -121,15 +133,16 @@ func withoutRowNumber(err error) error {
 
 // Forward is Run for a request that has no plan, since call hands it whole to a model on another server.
 // Forward takes the gateway's own parameters out of the map. Each model name gets its own series of metrics, so the
-// door must not let a caller make names up.
+// door must not let a caller make names up. call gives the size of the reply that it has got to memory.Record.
 func (l Lease) Forward(ctx context.Context, model string, parameters map[string]any, call func(context.Context) error) error {
 	start := time.Now()
-	err := l.forward(ctx, parameters, call)
-	l.record(ctx, l.service.recorderOf(model), start, 1, err)
+	to := l.service.recorderOf(model)
+	err := l.forward(ctx, to, parameters, call)
+	l.record(ctx, to, start, 1, err)
 	return l.grant.Explain(err)
 }
 
-func (l Lease) forward(ctx context.Context, parameters map[string]any, call func(context.Context) error) error {
+func (l Lease) forward(ctx context.Context, model *recorder, parameters map[string]any, call func(context.Context) error) error {
 	l.grant.capLevelParameter(parameters)
 	timeout, err := l.service.limits.timeoutFor(parameters)
 	delete(parameters, dag.TimeoutParameter)
@@ -137,14 +150,14 @@ func (l Lease) forward(ctx context.Context, parameters map[string]any, call func
 		return err
 	}
 
-	if err := l.acquire(1, 0, l.priority); err != nil {
+	if err := l.acquireRows(model, 1, l.priority); err != nil {
 		return err
 	}
-	defer l.releaseRows(1)
+	defer l.releaseRows(model, 1)
 
 	limited := withTimeout(l.grant.withOwner(ctx), timeout)
 	defer limited.cancel()
-	return explainTimeout(ctx, limited, timeout, call(limited))
+	return explainTimeout(ctx, limited, timeout, l.callCharged(limited, &model.replies, call))
 }
 
 // record adds a finished request to the statistics, the metrics and the current span.

@@ -44,7 +44,7 @@ type generation struct {
 
 // New returns a service that is not ready yet: Start gives it a config. The service must be closed.
 func New(limits Limits) *Service {
-	s := &Service{limits: limits, recorders: map[string]*recorder{}}
+	s := &Service{limits: limits, recorders: map[string]*recorder{}, load: load{byCaller: map[string]int{}}}
 	if limits.Memory == 0 {
 		s.limits.Memory = memory.SystemLimit()
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/internal/instrument"
 )
 
@@ -47,6 +48,10 @@ func (s *Service) Statistics(ensemble string) Statistics {
 type recorder struct {
 	ensemble string
 	version  string
+	// running counts its requests under way, and is guarded by the service's mu.
+	running int
+	// replies estimates the size of a forwarded request's reply.
+	replies memory.Estimator
 
 	// mu is a lock and not atomics, since readers divide one total by another.
 	mu     sync.Mutex

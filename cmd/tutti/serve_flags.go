@@ -47,7 +47,8 @@ func serveFlags(cmd *cobra.Command) *settings {
 	flags.IntVar(&s.limits.Rows, "max-rows", s.limits.Rows, "the most rows in a request")
 	flags.IntVar(&s.limits.Requests, "max-requests", s.limits.Requests, "the most requests under way at once")
 	flags.IntVar(&s.limits.ActiveRows, "max-active-rows", s.limits.ActiveRows, "the most rows of all requests under way")
-	flags.IntVar(&s.limits.ActiveBytes, "max-active-bytes", s.limits.ActiveBytes, "the most bytes of all requests under way")
+	flags.IntVar(&s.limits.ActiveBytes, "max-active-bytes", s.limits.ActiveBytes,
+		"the most bytes in the bodies of all requests under way (default as many as fit in --max-memory)")
 	flags.DurationVar(&s.limits.Timeout, "timeout", s.limits.Timeout, "the longest that a request may take")
 	flags.DurationVar(&s.bodyTimeout, "body-timeout", time.Minute, "the longest that an HTTP or MQTT request may take to arrive")
 
@@ -122,7 +123,7 @@ func limitFlags(cmd *cobra.Command) *gateway.Limits {
 }
 
 func checkLimits(l *gateway.Limits) error {
-	if min(l.BodyBytes, l.TextBytes, l.Rows, l.Requests, l.ActiveRows, l.ActiveBytes) < 1 || l.Timeout <= 0 {
+	if min(l.BodyBytes, l.TextBytes, l.Rows, l.Requests, l.ActiveRows) < 1 || l.ActiveBytes < 0 || l.Timeout <= 0 {
 		return errors.New("--timeout and each --max flag must be above 0")
 	}
 	return nil

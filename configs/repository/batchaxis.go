@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -17,7 +18,7 @@ const maxEmptyRows = 4096
 func withBatchAxis(step dag.Step, inputs, outputs []dag.Port) oneRowStep {
 	return func(ctx context.Context, req *dag.Request) (answer dag.Row, err error) {
 		inner := *req
-		inner.Rows, err = splitInputs(req.Rows[0].Values, inputs)
+		inner.Rows, err = splitInputs(ctx, req.Rows[0].Values, inputs)
 		if err != nil {
 			return answer, err
 		}
@@ -43,6 +44,11 @@ func withBatchAxis(step dag.Step, inputs, outputs []dag.Port) oneRowStep {
 		if err != nil {
 			return answer, flattenRowError(err, len(inner.Rows))
 		}
+		for i, port := range outputs {
+			if err := memory.Charge(ctx, dag.StackCost(dag.Column(rows, i), port)); err != nil {
+				return answer, err
+			}
+		}
 		answer.Values, err = stackOutputs(rows, outputs)
 		return answer, err
 	}
@@ -62,7 +68,7 @@ func flattenRowError(err error, batchSize int) error {
 }
 
 // splitInputs cuts whole tensors into rows of the ports' types.
-func splitInputs(values []tensor.Tensor, ports []dag.Port) (rows []dag.Row, err error) {
+func splitInputs(ctx context.Context, values []tensor.Tensor, ports []dag.Port) (rows []dag.Row, err error) {
 	for port, value := range values {
 		if value.Absent() {
 			continue
@@ -72,6 +78,10 @@ func splitInputs(values []tensor.Tensor, ports []dag.Port) (rows []dag.Row, err 
 			return nil, dag.Errorf(dag.Invalid, "input %q is %s, which has no rows or too many empty ones", name, value)
 		}
 		if rows == nil {
+			// A byte of a tensor may be a row, and each has an answer too.
+			if err := memory.Charge(ctx, 3*dag.RowsCost(value.Dim(0), len(ports))); err != nil {
+				return nil, err
+			}
 			rows = dag.NewRows(value.Dim(0), len(ports))
 		}
 		if !dag.SplitInto(rows, port, value) {

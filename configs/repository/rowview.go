@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/dag/retry"
 	"github.com/tutti-gateway/tutti/internal/codec/v2codec"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -243,6 +244,9 @@ func (v *rowView) callModel(ctx context.Context, req *dag.Request) (_ dag.Row, e
 		if v.model.maxBatch() == 0 {
 			whole[0].Values[port] = column[0]
 			continue
+		}
+		if err := memory.Charge(ctx, dag.StackCost(column, v.inputs[port])); err != nil {
+			return dag.Row{}, err
 		}
 		whole[0].Values[port], err = dag.Stack(column, v.inputs[port])
 		if err != nil {

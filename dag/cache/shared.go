@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 )
 
 // maxJoined is the most rows of a shared call that a smaller request waits for. Beyond it, computing a row again is quicker.
@@ -148,6 +149,8 @@ func (c *call) mayJoin(shared *sharedCall) bool {
 
 func (c *call) runShared(ctx context.Context, shared *sharedCall, req *dag.Request, keys []key) {
 	defer close(shared.done)
+	ctx, release := memory.Detach(ctx)
+	defer release()
 	shared.rows, shared.err = c.compute(ctx, req, keys)
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -20,6 +20,8 @@ type Account struct {
 	budget *Budget
 	// mu guards the account's tabs.
 	mu sync.Mutex
+	// detached is the size of the tabs from Detach, which outlive the account's own.
+	detached int
 
 	// The budget's mu guards the rest.
 	held  int
@@ -27,10 +29,10 @@ type Account struct {
 	large bool
 }
 
-// Open starts an account with a budget. The context ends the waits of its own tab.
+// Open starts an account with a budget.
 func (a *Account) Open(ctx context.Context, budget *Budget) {
 	a.budget = budget
-	a.Tab = Tab{account: a, ctx: ctx}
+	a.Tab = Tab{Context: ctx, account: a}
 }
 
 // NewAccount returns an open account.
@@ -56,5 +58,8 @@ func (a *Account) Announce(bytes int) error {
 	return nil
 }
 
+// total returns the size of all the account's tabs. The caller holds mu.
+func (a *Account) total() int { return a.size() + a.detached }
+
 // billed returns what the account should hold of its budget. The caller holds mu.
-func (a *Account) billed() int { return max(a.size()-freeBytes, 0) }
+func (a *Account) billed() int { return max(a.total()-freeBytes, 0) }

@@ -42,7 +42,6 @@ func (b *Budget) acquire(ctx context.Context, a *Account, bytes int, when timing
 	if !a.Patient {
 		expired = time.After(MaxWait)
 	}
-	defer pause(ctx)()
 	select {
 	case err := <-w.outcome:
 		return err
@@ -204,5 +203,3 @@ func (b *Budget) dismiss(w *waiter, outcome error) {
 	b.waiters = slices.DeleteFunc(b.waiters, func(other *waiter) bool { return other == w })
 	w.outcome <- outcome
 }
-
-func pause(context.Context) func() { return func() {} }

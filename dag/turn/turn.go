@@ -40,6 +40,9 @@ func (c *Cores) Begin(ctx context.Context, priority int) Turn {
 	return Turn{cores: c, ctx: ctx, priority: priority}
 }
 
+// Context returns the context of the work.
+func (t *Turn) Context() context.Context { return t.ctx }
+
 // Expect announces about how long the next piece of work takes, and waits for a core if the work is then heavy.
 // It returns the context's error if that ends the wait.
 func (t *Turn) Expect(work time.Duration) error {

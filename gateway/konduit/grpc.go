@@ -12,6 +12,7 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
+	"github.com/tutti-gateway/tutti/internal/codec/intake"
 )
 
 // RegisterGRPC adds ai.konduit.serving.Inference to a server of package kserve, whose codec passes bytes through.
@@ -53,10 +54,7 @@ func predictGRPC(ctx context.Context, service *gateway.Service, receive func(any
 	defer lease.Release()
 
 	var message []byte
-	if err := receive(&message); err != nil {
-		return nil, err
-	}
-	if err := lease.Reserve(len(message)); err != nil {
+	if err := receive(intake.Message{Into: &message, Meter: lease.Meter()}); err != nil {
 		return nil, err
 	}
 	in, err := konduitfile.DataProto.Read(message)

@@ -24,11 +24,13 @@ const (
 	minClientPing = 5 * time.Second
 	// spareStreams lets a connection pass the service's limit, so that callers are refused and not left to wait.
 	spareStreams = 128
+	// connectionWindow only paces a connection. What its calls hold is bounded by their own windows.
+	connectionWindow = 16 << 20
 )
 
 // GRPCServer is the gRPC door, with gRPC's health and reflection services.
 type GRPCServer struct {
-	server *grpc.Server
+	server meteredServer
 	stop   context.CancelFunc
 }
 
@@ -48,9 +50,12 @@ func NewGRPCServer(service *gateway.Service, options ...grpc.ServerOption) *GRPC
 	limits := service.Limits()
 	stopping, stop := context.WithCancel(context.Background())
 	door := &grpcDoor{service: service, stopping: stopping.Done()}
+	codec := replyCodec{GRPC: v2codec.GRPC{MaxBytes: limits.BodyBytes}, budget: service.Memory(), conns: new(connections)}
 
 	defaults := []grpc.ServerOption{
-		grpc.ForceServerCodecV2(v2codec.GRPC{MaxBytes: limits.BodyBytes}),
+		grpc.ForceServerCodecV2(codec),
+		grpc.StaticStreamWindowSize(flowWindow),
+		grpc.StaticConnWindowSize(connectionWindow),
 		grpc.MaxRecvMsgSize(limits.BodyBytes),
 		grpc.MaxConcurrentStreams(uint32(min(limits.Requests, math.MaxInt32) + spareStreams)),
 		grpc.ConnectionTimeout(handshakeTimeout),
@@ -60,7 +65,7 @@ func NewGRPCServer(service *gateway.Service, options ...grpc.ServerOption) *GRPC
 		grpc.UnaryInterceptor(door.interceptUnary),
 		grpc.StreamInterceptor(door.interceptStream),
 	}
-	server := grpc.NewServer(append(defaults, options...)...)
+	server := meteredServer{grpc.NewServer(append(defaults, options...)...), codec}
 	server.RegisterService(door.serviceDesc(), door)
 	grpc_health_v1.RegisterHealthServer(server, healthServer{door: door})
 	reflection.Register(server)
@@ -73,7 +78,9 @@ func (s *GRPCServer) RegisterService(description *grpc.ServiceDesc, handler any)
 }
 
 // Serve answers on a listener until Shutdown, and closes it.
-func (s *GRPCServer) Serve(listener net.Listener) error { return s.server.Serve(listener) }
+func (s *GRPCServer) Serve(listener net.Listener) error {
+	return s.server.Serve(knownListener{listener, s.server.codec.conns})
+}
 
 // Shutdown takes no more requests, on open streams either, and lets those under way finish until ctx ends.
 func (s *GRPCServer) Shutdown(ctx context.Context) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/internal/codec/intake"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )
 
@@ -64,7 +65,8 @@ func (d *grpcDoor) withLease(generated grpc.MethodHandler) grpc.MethodHandler {
 			return nil, toStatus(ctx, err).Err()
 		}
 		defer leased.lease.Release()
-		return generated(&leased, ctx, receive, interceptor)
+		receiveOnLease := func(into any) error { return receive(intake.Message{Into: into, Meter: leased.lease.Meter()}) }
+		return generated(&leased, ctx, receiveOnLease, interceptor)
 	}
 }
 

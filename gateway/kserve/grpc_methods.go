@@ -3,8 +3,6 @@ package kserve
 import (
 	"context"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/internal/codec/v2codec"
@@ -12,7 +10,7 @@ import (
 )
 
 func (d *grpcDoor) ModelInfer(ctx context.Context, message *pb.ModelInferRequest) (*pb.ModelInferResponse, error) {
-	inf, err := decodeInference(d.lease, message, proto.Size(message))
+	inf, err := decodeInference(d.lease, message)
 	if err != nil {
 		return nil, err
 	}
@@ -23,11 +21,8 @@ func (d *grpcDoor) ModelInfer(ctx context.Context, message *pb.ModelInferRequest
 	return v2codec.ResponseProto(response)
 }
 
-// decodeInference counts a message of some size against the lease, decodes it, and finds its model.
-func decodeInference(lease gateway.Lease, message *pb.ModelInferRequest, size int) (*inference, error) {
-	if err := lease.Reserve(size); err != nil {
-		return nil, err
-	}
+// decodeInference decodes a message that the lease has counted, and finds its model.
+func decodeInference(lease gateway.Lease, message *pb.ModelInferRequest) (*inference, error) {
 	request, err := v2codec.RequestFromProto(message, lease.Limits().BodyBytes)
 	if err != nil {
 		return nil, err

@@ -10,10 +10,13 @@ import (
 
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/gateway"
+	"github.com/tutti-gateway/tutti/internal/codec/intake"
 	"github.com/tutti-gateway/tutti/internal/codec/v2codec"
 	wire "github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/kserve/pb"
@@ -100,10 +103,10 @@ func (d *grpcDoor) ModelStreamInfer(server pb.GRPCInferenceService_ModelStreamIn
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	if err != nil {
-		return toStatus(ctx, err).Err()
+	if _, isStatus := status.FromError(err); isStatus { // also for nil
+		return err
 	}
-	return nil
+	return toStatus(ctx, err).Err()
 }
 
 // answerInOrder finishes each ordered call, until dispatch has ended and there are no more.
@@ -116,7 +119,7 @@ func (s *inferStream) answerInOrder(ctx context.Context) {
 
 // dispatch starts a call for each request, until there are no more or the server stops.
 func (s *inferStream) dispatch(ctx context.Context) error {
-	messages := make(chan *pb.ModelInferRequest)
+	messages := make(chan incoming)
 	ended := make(chan error, 1)
 	go func() { ended <- s.receive(ctx, messages) }()
 	for {
@@ -136,30 +139,42 @@ func (s *inferStream) dispatch(ctx context.Context) error {
 }
 
 // receive passes the stream's requests on, until the caller has sent the last.
-func (s *inferStream) receive(ctx context.Context, messages chan<- *pb.ModelInferRequest) (err error) {
+func (s *inferStream) receive(ctx context.Context, messages chan<- incoming) (err error) {
 	defer dag.Recover(&err)
 	for {
-		message, err := s.grpc.Recv()
+		next := incoming{new(pb.ModelInferRequest), s.door.service.Memory().NewAccount(ctx)}
+		err := s.grpc.RecvMsg(intake.Message{Into: next.message, Meter: accountMeter{next.account}})
+		if err == nil {
+			select {
+			case messages <- next:
+				continue
+			case <-ctx.Done():
+				err = ctx.Err()
+			}
+		}
+		next.account.Close()
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		if err != nil { // gRPC has sent its own status, or the caller has left
-			return dag.Errorf(dag.Canceled, "%w", err)
-		}
-		select {
-		case messages <- message:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+		return err
 	}
+}
+
+// incoming is a request of a stream that has no lease yet. Until then its memory has an account to itself.
+type incoming struct {
+	message *pb.ModelInferRequest
+	account *memory.Account
 }
 
 // enqueue waits for room in the window, and starts a request's call. It fails only if ctx ends: a request that cannot
 // start is answered with its error, in order.
-func (s *inferStream) enqueue(ctx context.Context, message *pb.ModelInferRequest) error {
+func (s *inferStream) enqueue(ctx context.Context, next incoming) error {
+	message := next.message
 	size := proto.Size(message)
 	call := &streamCall{id: message.GetId(), weight: s.weigh(size), done: make(chan struct{})}
-	if err := s.window.Acquire(ctx, call.weight); err != nil {
+	err := s.window.Acquire(ctx, call.weight)
+	next.account.Close()
+	if err != nil {
 		return err
 	}
 	if err := s.start(ctx, call, message, size); err != nil {
@@ -187,7 +202,10 @@ func (s *inferStream) start(ctx context.Context, call *streamCall, message *pb.M
 		return err
 	}
 	call.release = lease.Release
-	inf, err := decodeInference(lease, message, size)
+	if err := lease.Arrived(size); err != nil {
+		return err
+	}
+	inf, err := decodeInference(lease, message)
 	if err != nil {
 		return err
 	}

@@ -29,6 +29,10 @@ func replyGenerate(c *gin.Context, inf *inference) error {
 	if err != nil {
 		return err
 	}
+	size, _ := jsonSize(response)
+	if err := inf.lease.ChargeReply(c.Request.Context(), size*3/2); err != nil {
+		return err
+	}
 	text, err := v2codec.Generated(response)
 	if err != nil {
 		return err

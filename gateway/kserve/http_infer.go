@@ -1,13 +1,13 @@
 package kserve
 
 import (
-	"io"
 	"net/http"
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
+	"github.com/tutti-gateway/tutti/internal/codec/intake"
+	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
 	"github.com/tutti-gateway/tutti/internal/codec/v2codec"
 	wire "github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -33,13 +33,10 @@ func (d httpDoor) infer(read requestReader, reply func(*gin.Context, *inference)
 		// read and reply are called here, where the compiler knows them, so that inf and metered stay on the stack.
 		inf := &inference{model: m, lease: lease}
 		metered := *c.Request
-		metered.Body = io.NopCloser(web.Metered(lease, c.Request.Body))
+		metered.Body = &intake.Body{ReadCloser: c.Request.Body, Meter: lease.Meter()}
 		request, err := read(&metered, inf)
 		if err != nil {
 			return bodyError(c.Request, err)
-		}
-		if err := reserveDecompressed(lease, c.Request, request.Inputs); err != nil {
-			return err
 		}
 
 		request.Model = m.name
@@ -47,20 +44,6 @@ func (d httpDoor) infer(read requestReader, reply func(*gin.Context, *inference)
 		inf.request = request
 		return reply(c, inf)
 	})
-}
-
-// reserveDecompressed counts the inputs of a compressed request against the service's limit on bytes. Reading the body
-// has counted only its compressed size.
-func reserveDecompressed(lease gateway.Lease, r *http.Request, inputs []wire.Tensor) error {
-	if !isCompressed(r) {
-		return nil
-	}
-	for _, in := range inputs {
-		if err := lease.Reserve(in.Value.Size()); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func readInfer(r *http.Request, inf *inference) (*wire.Request, error) {
@@ -79,12 +62,38 @@ func replyInfer(c *gin.Context, inf *inference) error {
 	if err != nil {
 		return err
 	}
+	encoding := v2codec.AcceptedEncoding(c.Request.Header)
+	size, hasBinary := jsonSize(response)
+	// The header of a reply with a binary output has the length of its JSON, so that must be made first.
+	if size >= web.LongReply && !hasBinary && encoding == "" {
+		write, err := v2codec.ResponseWriter(response)
+		if err == nil {
+			web.SendLong(c, write)
+		}
+		return err
+	}
+
+	if err := inf.lease.ChargeReply(c.Request.Context(), size*3/2); err != nil {
+		return err
+	}
 	body, err := v2codec.ResponseBody(response)
 	if err != nil {
 		return err
 	}
-	body = body.Compress(v2codec.AcceptedEncoding(c.Request.Header))
+	body = body.Compress(encoding)
 	web.LimitWrite(c, body.Len())
 	_ = body.Send(c.Writer) // it fails only for a caller who has left
 	return nil
+}
+
+// jsonSize returns about the bytes of a response's outputs that go in its JSON, and whether it has others.
+func jsonSize(response *wire.Response) (bytes int, hasBinary bool) {
+	for _, out := range response.Outputs {
+		if out.Binary {
+			hasBinary = true
+		} else {
+			bytes += tensorjson.EncodedSize(out.Value)
+		}
+	}
+	return bytes, hasBinary
 }

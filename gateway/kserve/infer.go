@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/gateway"
 	wire "github.com/tutti-gateway/tutti/kserve"
 )
@@ -61,8 +62,12 @@ func (inf *inference) planRequest() (_ *dag.Request, err error) {
 
 // answerLocal runs the result of planRequest, and returns all that it gives in one response.
 func (inf *inference) answerLocal(ctx context.Context, req *dag.Request) (*wire.Response, error) {
+	inf.lease.ChargesReply = true
 	rows, err := inf.lease.Run(ctx, req)
 	if err != nil {
+		return nil, err
+	}
+	if err := inf.lease.ChargeReply(ctx, inf.responseSize(rows)); err != nil {
 		return nil, err
 	}
 	response, absent, err := inf.buildResponse(rows)
@@ -79,7 +84,14 @@ func (inf *inference) answerLocal(ctx context.Context, req *dag.Request) (*wire.
 func (inf *inference) answerRemote(ctx context.Context) (response *wire.Response, err error) {
 	err = inf.forward(ctx, func(ctx context.Context) (err error) {
 		response, err = inf.fleet.Infer(ctx, inf.request)
-		return err
+		if err != nil {
+			return err
+		}
+		size := 0
+		for _, out := range response.Outputs {
+			size += out.Value.Footprint()
+		}
+		return memory.Record(ctx, 2*size) // as it came, and decoded
 	})
 	return response, err
 }

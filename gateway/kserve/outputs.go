@@ -12,9 +12,6 @@ import (
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// replyFactor times the limit on a request's body is the limit on its outputs.
-const replyFactor = 8
-
 // What a tensor cannot say goes in parameters, since NVIDIA's Java client fails on a field that it does not know.
 // A parameter is a scalar, so each of these is a string that holds a JSON list.
 const (
@@ -45,8 +42,6 @@ func (inf *inference) buildResponse(rows []dag.Row) (_ *wire.Response, absent []
 
 // outputTensors returns a tensor for each output that the request wants, or else lists the output as absent.
 func (inf *inference) outputTensors(rows []dag.Row) (outputs []wire.Tensor, absent []string, _ error) {
-	maxBytes := replyFactor * inf.lease.Limits().BodyBytes
-	bytes := 0
 	for i, port := range inf.plan.Outputs() {
 		asked, wanted := inf.wantedOutput(port)
 		if !wanted {
@@ -58,11 +53,6 @@ func (inf *inference) outputTensors(rows []dag.Row) (outputs []wire.Tensor, abse
 			continue
 		}
 
-		bytes += stackedSize(column, port.Padding != nil)
-		if bytes > maxBytes {
-			return nil, nil, dag.Errorf(dag.TooLarge,
-				"the outputs pass the limit of %d bytes: send fewer rows, or ask for fewer outputs", maxBytes)
-		}
 		out, err := inf.outputTensor(port, column, asked)
 		if err != nil {
 			return nil, nil, err
@@ -70,6 +60,21 @@ func (inf *inference) outputTensors(rows []dag.Row) (outputs []wire.Tensor, abse
 		outputs = append(outputs, out)
 	}
 	return outputs, absent, nil
+}
+
+// responseSize returns the bytes that it takes to make one tensor of each wanted output.
+func (inf *inference) responseSize(rows []dag.Row) (bytes int) {
+	for i, port := range inf.plan.Outputs() {
+		if _, wanted := inf.wantedOutput(port); !wanted {
+			continue
+		}
+		size := dag.StackCost(dag.Column(rows, i), port)
+		if port.Type.DType.IsText() { // the texts are then laid end to end
+			size *= 2
+		}
+		bytes += size
+	}
+	return bytes
 }
 
 // wantedOutput reports whether the request wants an output, and returns what it asks of that output. A request that
@@ -97,22 +102,6 @@ func (inf *inference) outputTensor(port dag.Port, column []tensor.Tensor, asked 
 			port.Name, unstackableHint)
 	}
 	return out, nil
-}
-
-// stackedSize returns the bytes that a column will take once it is stacked. The size is needed beforehand, since padding
-// to one long row could make many short rows huge.
-func stackedSize(column []tensor.Tensor, padded bool) int {
-	total := 0
-	largest := 0
-	for _, value := range column {
-		size := value.Size()
-		total += size
-		largest = max(largest, size)
-	}
-	if padded {
-		return largest * len(column)
-	}
-	return total
 }
 
 // stackOutput is dag.Stack with the protocol's types and errors. It pads only with the port's own value, and makes up no

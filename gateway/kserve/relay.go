@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 	wire "github.com/tutti-gateway/tutti/kserve"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -27,8 +28,7 @@ type relay struct {
 	last *wire.Response
 
 	// pending has, for each row, the chunks that wait for those of the other rows.
-	pending      [][]dag.Row
-	pendingBytes int
+	pending [][]dag.Row
 	// blanks has, for each output of a generated answer that has begun, a chunk that adds nothing.
 	blanks []tensor.Tensor
 }
@@ -86,7 +86,9 @@ func (r *relay) runLocal(ctx context.Context) error {
 		return err
 	}
 
-	req.Emit = r.onChunk
+	waiting := r.lease.NewTab(ctx)
+	defer waiting.Close()
+	req.Emit = func(row int, values []tensor.Tensor) error { return r.onChunk(waiting, row, values) }
 	r.pending = make([][]dag.Row, len(req.Rows))
 	if generated {
 		r.blanks = make([]tensor.Tensor, len(r.plan.Outputs()))
@@ -125,14 +127,13 @@ func (r *relay) completeLast(notes []note, required bool) (err error) {
 }
 
 // onChunk takes a chunk of one row, and makes a response once every row has a chunk for it.
-func (r *relay) onChunk(row int, values []tensor.Tensor) error {
+// The chunks that wait are charged to the context.
+func (r *relay) onChunk(ctx context.Context, row int, values []tensor.Tensor) error {
+	if err := memory.Charge(ctx, chunkSize(values)); err != nil {
+		return err
+	}
 	r.pending[row] = append(r.pending[row], dag.Row{Values: slices.Clone(values)})
-	r.pendingBytes += chunkSize(values)
 	if slices.ContainsFunc(r.pending, func(chunks []dag.Row) bool { return len(chunks) == 0 }) {
-		if limit := replyFactor * r.lease.Limits().BodyBytes; r.pendingBytes > limit {
-			return dag.Errorf(dag.TooLarge,
-				"some rows are more than %d bytes of responses ahead of others: send one row in each request", limit)
-		}
 		return nil
 	}
 
@@ -140,7 +141,7 @@ func (r *relay) onChunk(row int, values []tensor.Tensor) error {
 	for i, chunks := range r.pending {
 		rows[i] = chunks[0]
 		r.pending[i] = chunks[1:]
-		r.pendingBytes -= chunkSize(rows[i].Values)
+		memory.Refund(ctx, chunkSize(rows[i].Values))
 	}
 	response, err := r.chunkResponse(rows)
 	if err != nil {

@@ -1,11 +1,13 @@
 package rest
 
 import (
+	"io"
 	"net/http"
 
 	"github.com/gin-gonic/gin"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/payload"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
 	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
@@ -46,6 +48,7 @@ func (h handler) answer(c *gin.Context, mem *scratch) (err error) {
 
 	// Run the plan. The steps' times are sent with an error too.
 	ctx := dag.WithTrace(c.Request.Context(), dag.Trace{StepDone: mem.timing.add})
+	lease.ChargesReply = true
 	rows, err := lease.Run(ctx, &query.Request)
 	mem.timing.setHeader(c.Writer.Header())
 	if err != nil {
@@ -53,6 +56,14 @@ func (h handler) answer(c *gin.Context, mem *scratch) (err error) {
 	}
 
 	// Reply in the form that the request had.
+	size := gateway.TextSize(rows)
+	if size >= web.LongReply && wantsJSON && query.Reply == nil {
+		web.SendLong(c, func(w io.Writer) error { return query.WriteReply(w, rows) })
+		return nil
+	}
+	if err := lease.ChargeReply(ctx, size); err != nil {
+		return err
+	}
 	if wantsJSON {
 		mem.buffer = query.AppendReply(mem.buffer[:0], rows)
 		web.Send(c, http.StatusOK, mem.buffer, true)

@@ -18,11 +18,11 @@ func outputPorts(t tensor.Type) []dag.Port { return []dag.Port{{Name: "output", 
 func unaryStep(
 	key string,
 	outputType func(input tensor.Type) (tensor.Type, error),
-	apply func(input tensor.Tensor) (tensor.Tensor, error),
+	apply func(req *dag.Request, input tensor.Tensor) (tensor.Tensor, error),
 ) dag.Signature {
 	return naryStep(key, []dag.Port{{Name: "input", Type: anyType}},
 		func(inputs []dag.Port) (tensor.Type, error) { return outputType(inputs[0].Type) },
-		func(values []tensor.Tensor) (tensor.Tensor, error) { return apply(values[0]) })
+		func(req *dag.Request, values []tensor.Tensor) (tensor.Tensor, error) { return apply(req, values[0]) })
 }
 
 // naryStep returns the signature of a step that computes one output from its inputs. An error of outputType is reported
@@ -31,7 +31,7 @@ func naryStep(
 	key string,
 	inputs []dag.Port,
 	outputType func(inputs []dag.Port) (tensor.Type, error),
-	apply func(values []tensor.Tensor) (tensor.Tensor, error),
+	apply func(req *dag.Request, values []tensor.Tensor) (tensor.Tensor, error),
 ) dag.Signature {
 	return dag.Signature{
 		Inputs:  inputs,
@@ -43,8 +43,8 @@ func naryStep(
 			}
 			return outputPorts(t), nil
 		},
-		Open: dag.PerRow(func(_ *dag.Request, in dag.Row, out *dag.Row) (err error) {
-			out.Values[0], err = apply(in.Values)
+		Open: dag.PerRow(func(req *dag.Request, in dag.Row, out *dag.Row) (err error) {
+			out.Values[0], err = apply(req, in.Values)
 			return blameRow(err)
 		}).Open,
 	}

@@ -44,7 +44,10 @@ func (c *cast) outputType(t tensor.Type) (tensor.Type, error) {
 	return t, nil
 }
 
-func (c *cast) apply(t tensor.Tensor) (tensor.Tensor, error) {
+func (c *cast) apply(req *dag.Request, t tensor.Tensor) (tensor.Tensor, error) {
+	if err := req.Charge(c.cost(t)); err != nil {
+		return t, err
+	}
 	switch from := t.DType(); {
 	case !from.IsText() && !c.to.IsText():
 		return t.Cast(c.to)
@@ -62,6 +65,21 @@ func (c *cast) apply(t tensor.Tensor) (tensor.Tensor, error) {
 		return parsed, err
 	}
 	return parsed.Cast(c.to)
+}
+
+// cost returns about the bytes that a cast takes. Numbers are converted by way of 64 bits.
+func (c *cast) cost(t tensor.Tensor) int {
+	const wide, numberAsText = 8, 48
+	switch from := t.DType(); {
+	case from == c.to:
+		return 0
+	case !c.to.IsText():
+		return t.Len() * (wide + c.to.Size())
+	case from.IsText():
+		return 2 * t.Footprint()
+	default:
+		return t.Len() * numberAsText
+	}
 }
 
 // formatNumbers returns each element of a tensor of numbers or bools as the text that JSON has for it.

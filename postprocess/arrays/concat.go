@@ -92,7 +92,14 @@ func joinShapes(shape, other []int, along int) bool {
 	return true
 }
 
-func (c *concat) apply(values []tensor.Tensor) (tensor.Tensor, error) {
+func (c *concat) apply(req *dag.Request, values []tensor.Tensor) (tensor.Tensor, error) {
+	size := 0
+	for _, value := range values { // which may all be one tensor
+		size += value.Footprint()
+	}
+	if err := req.Charge(size); err != nil {
+		return tensor.Tensor{}, err
+	}
 	inputs := slices.Clone(c.inputs)
 	parts := make([]tensor.Tensor, 0, len(values))
 	for i, part := range values {

@@ -111,7 +111,7 @@ func typeFamily(dtype tensor.DType) tensor.DType {
 }
 
 func (e *expression) run(t *turn.Turn, _ *dag.Request, in dag.Row, out *dag.Row) error {
-	result, err := e.program.Eval(t, nil, in.Values)
+	result, err := e.program.Eval(t, in.Values)
 	if errors.Is(err, formula.ErrAbsent) {
 		return nil
 	}

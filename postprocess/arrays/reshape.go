@@ -31,7 +31,8 @@ func (r *reshape) Check(context.Context, *dag.Site) (_ dag.Signature, err error)
 	case variableAxes > 1, variableAxes == 1 && r.fixed == 0:
 		err = dag.KeyErrorf("shape", "only one size may be -1, and not beside a 0")
 	}
-	return unaryStep("shape", r.outputType, func(t tensor.Tensor) (tensor.Tensor, error) { return t.Reshape(r.Shape...) }), err
+	apply := func(_ *dag.Request, t tensor.Tensor) (tensor.Tensor, error) { return t.Reshape(r.Shape...) }
+	return unaryStep("shape", r.outputType, apply), err
 }
 
 // product returns the product of the fixed sizes of a shape, and the number of its variable axes.

@@ -137,7 +137,7 @@ func (s *slicer) outputType(t tensor.Type) (tensor.Type, error) {
 	return tensor.TypeOf(t.DType, shape...), nil
 }
 
-func (s *slicer) apply(t tensor.Tensor) (tensor.Tensor, error) {
+func (s *slicer) apply(req *dag.Request, t tensor.Tensor) (tensor.Tensor, error) {
 	result, err := s.outputType(t.Type())
 	if err != nil {
 		return t, err
@@ -161,7 +161,7 @@ func (s *slicer) apply(t tensor.Tensor) (tensor.Tensor, error) {
 		for j := range positions {
 			positions[j] = first + j*c.step
 		}
-		t, err = pick.Along(t, axis, positions)
+		t, err = pick.Along(req, t, axis, positions)
 		if err != nil {
 			return t, err
 		}

@@ -39,7 +39,7 @@ func (k *take) outputType(t, indexes tensor.Type) (tensor.Type, error) {
 	return tensor.TypeOf(t.DType, slices.Concat(t.Shape[:axis], indexes.Shape, t.Shape[axis+1:])...), nil
 }
 
-func (k *take) apply(values []tensor.Tensor) (tensor.Tensor, error) {
+func (k *take) apply(req *dag.Request, values []tensor.Tensor) (tensor.Tensor, error) {
 	t := values[0]
 	result, err := k.outputType(t.Type(), values[1].Type())
 	if err != nil {
@@ -58,7 +58,7 @@ func (k *take) apply(values []tensor.Tensor) (tensor.Tensor, error) {
 			return t, fmt.Errorf("index %d is outside axis %d of %s", index, axis, t)
 		}
 	}
-	t, err = pick.Along(t, axis, positions)
+	t, err = pick.Along(req, t, axis, positions)
 	if err != nil {
 		return t, err
 	}

@@ -5,6 +5,7 @@ import (
 	"image"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/internal/vision/boxes"
 	"github.com/tutti-gateway/tutti/internal/vision/pixels"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -110,39 +111,39 @@ func cutSignature(rects func(pixels.Image, []tensor.Tensor) ([]image.Rectangle, 
 		Outputs: outputs(tensor.Variable),
 		Flow:    dag.FanOut,
 		Bind:    func(given []dag.Port) ([]dag.Port, error) { return outputs(imageShape(given[0])[2]), nil },
-		Open: imageStep(func(budget *imageBudget, img pixels.Image, in []tensor.Tensor, out *dag.Row) error {
+		Open: imageStep(func(ctx context.Context, img pixels.Image, in []tensor.Tensor, out *dag.Row) error {
 			list, err := rects(img, in)
 			if err != nil {
 				return err
 			}
-			return cutPieces(budget, img, list, out)
+			return cutPieces(ctx, img, list, out)
 		}).open,
 	}
 }
 
-// cutPieces copies each rectangle into a piece. The pieces share one block of memory, so that many small ones count
-// against the limits as a large one does.
-func cutPieces(budget *imageBudget, img pixels.Image, rects []image.Rectangle, out *dag.Row) error {
+// cutPieces copies each rectangle into a piece. The pieces share one block of memory.
+func cutPieces(ctx context.Context, img pixels.Image, rects []image.Rectangle, out *dag.Row) error {
 	size := 0
 	for _, r := range rects {
 		size += r.Dx() * r.Dy() * img.Channels
 	}
-	return budget.allocate(size, func() ([]byte, error) {
-		block := make([]byte, 0, size)
-		wholeRegion := boxes.Unit.Tensor()
-		for i, r := range rects {
-			start := len(block)
-			for y := r.Min.Y; y < r.Max.Y; y++ {
-				block = append(block, img.Row(y)[r.Min.X*img.Channels:r.Max.X*img.Channels]...)
-			}
-			out.Pieces = append(out.Pieces, []tensor.Tensor{
-				tensor.New(block[start:], r.Dy(), r.Dx(), img.Channels),
-				boxes.FromRect(r).Tensor(),
-				tensor.Scalar(int64(i)),
-				tensor.Vector([]int64{int64(r.Dy()), int64(r.Dx())}),
-				wholeRegion,
-			})
+	if err := memory.Charge(ctx, size); err != nil {
+		return err
+	}
+	block := make([]byte, 0, size)
+	wholeRegion := boxes.Unit.Tensor()
+	for i, r := range rects {
+		start := len(block)
+		for y := r.Min.Y; y < r.Max.Y; y++ {
+			block = append(block, img.Row(y)[r.Min.X*img.Channels:r.Max.X*img.Channels]...)
 		}
-		return block, nil
-	})
+		out.Pieces = append(out.Pieces, []tensor.Tensor{
+			tensor.New(block[start:], r.Dy(), r.Dx(), img.Channels),
+			boxes.FromRect(r).Tensor(),
+			tensor.Scalar(int64(i)),
+			tensor.Vector([]int64{int64(r.Dy()), int64(r.Dx())}),
+			wholeRegion,
+		})
+	}
+	return nil
 }

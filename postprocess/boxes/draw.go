@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/internal/vision/boxes"
 	"github.com/tutti-gateway/tutti/internal/vision/pixels"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -36,12 +37,13 @@ func drawSignature(paint func(context.Context, boxes.Canvas, []tensor.Tensor) er
 		Inputs:  append([]dag.Port{imagePort}, inputs...),
 		Outputs: outputs(imagePort),
 		Bind:    func(given []dag.Port) ([]dag.Port, error) { return outputs(given[0]), nil },
-		Open: imageStep(func(budget *imageBudget, img pixels.Image, in []tensor.Tensor, out *dag.Row) error {
-			return budget.allocate(img.Width*img.Height*3, func() ([]byte, error) {
-				canvas := boxes.NewCanvas(img)
-				out.Values[0] = canvas.Tensor()
-				return canvas.Pix, paint(budget.ctx, canvas, in)
-			})
+		Open: imageStep(func(ctx context.Context, img pixels.Image, in []tensor.Tensor, out *dag.Row) error {
+			if err := memory.Charge(ctx, img.Width*img.Height*3); err != nil {
+				return err
+			}
+			canvas := boxes.NewCanvas(img)
+			out.Values[0] = canvas.Tensor()
+			return paint(ctx, canvas, in)
 		}).open,
 	}
 }

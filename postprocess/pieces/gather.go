@@ -18,13 +18,9 @@ var GatherKind = dag.Kind{
 	Doc: "Collects the pieces of a row. Name their tensors under `inputs`; each comes out under the same name, beside " +
 		"`count`, the number of pieces. A piece that lacks one of them is left out, so gather the `index` of `split`, or an id, " +
 		"to know whose each item is. A list then has a note under `_rows`, unless the step chooses its pieces " +
-		"with `when`. Of no pieces, a list is empty and the other modes give an absent value. " +
-		"The pieces of a row may hold 256 MiB.",
+		"with `when`. Of no pieces, a list is empty and the other modes give an absent value.",
 	New: func() dag.Config { return &gatherConfig{Mode: "list"} },
 }
-
-// maxGatheredBytes bounds a row's result, since each of its pieces may repeat a large tensor of the row.
-const maxGatheredBytes = 256 << 20
 
 type gatherConfig struct {
 	Mode string `key:"mode" enum:"list,concat,mean,max,best" doc:"list stacks the pieces in order, and concat joins their lists into one. mean and max go element by element. best takes the piece that is highest in the input named under by."`
@@ -81,7 +77,7 @@ func (g *gatherer) bind(given []dag.Port) ([]dag.Port, error) {
 	return g.outputs, errors.Join(errs...)
 }
 
-func (g *gatherer) run(_ *dag.Request, in dag.Row, out *dag.Row) (err error) {
+func (g *gatherer) run(req *dag.Request, in dag.Row, out *dag.Row) (err error) {
 	ports := len(g.outputs) - 1
 	out.Values[ports] = tensor.Scalar(int64(len(in.Pieces)))
 	// With pieces left out, a caller would mistake an item's position in a list for the index of its piece.
@@ -92,14 +88,8 @@ func (g *gatherer) run(_ *dag.Request, in dag.Row, out *dag.Row) (err error) {
 		copy(out.Values, g.best(in.Pieces))
 		return nil
 	}
-	size := 0
-	for _, piece := range in.Pieces {
-		for _, value := range piece {
-			size += value.Size()
-		}
-	}
-	if size > maxGatheredBytes {
-		return dag.Errorf(dag.TooLarge, "the pieces of a row hold more than the limit of %d MiB", maxGatheredBytes>>20)
+	if err := req.Charge(g.cost(in.Pieces)); err != nil {
+		return err
 	}
 	for port, output := range g.outputs[:ports] {
 		column := make([]tensor.Tensor, len(in.Pieces))
@@ -112,6 +102,19 @@ func (g *gatherer) run(_ *dag.Request, in dag.Row, out *dag.Row) (err error) {
 		}
 	}
 	return nil
+}
+
+// cost returns the bytes that combining some pieces takes. Each may repeat one large tensor of their row.
+func (g *gatherer) cost(pieces [][]tensor.Tensor) (bytes int) {
+	for _, piece := range pieces {
+		for _, value := range piece {
+			bytes += value.Footprint()
+			if g.mode == "mean" || g.mode == "max" {
+				bytes += 8 * value.Len() // it is reduced in 64 bits
+			}
+		}
+	}
+	return bytes
 }
 
 // best returns the first of the highest pieces, or nil. NaN is never the highest.

@@ -83,7 +83,7 @@ func (k *topK) outputs(inputs []dag.Port) []dag.Port {
 	return outputs
 }
 
-func (k *topK) run(t *turn.Turn, _ *dag.Request, in dag.Row, out *dag.Row) error {
+func (k *topK) run(t *turn.Turn, req *dag.Request, in dag.Row, out *dag.Row) error {
 	scores := in.Values[0]
 	order, err := k.order(t, scores)
 	if err != nil {
@@ -102,7 +102,7 @@ func (k *topK) run(t *turn.Turn, _ *dag.Request, in dag.Row, out *dag.Row) error
 			return dag.Errorf(dag.Invalid, "%s is %s, and there are %d scores: expected an item for each",
 				k.inputs[port].Name, list, scores.Len())
 		}
-		out.Values[port+1], err = pick.Along(list, 0, order)
+		out.Values[port+1], err = pick.Along(req, list, 0, order)
 		if err != nil {
 			return err
 		}

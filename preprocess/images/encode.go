@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/internal/vision/pixels"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -29,10 +30,10 @@ func (e *encode) Check(context.Context, *dag.Site) (dag.Signature, error) {
 
 func (e *encode) plan(img pixels.Image) (job, error) {
 	return job{run: func(ctx context.Context, out []tensor.Tensor) error {
-		return pixels.Hold(ctx, 3*len(img.Pix), func() ([]byte, error) {
+		return memory.Borrow(ctx, 3*len(img.Pix), func() (int, error) {
 			file, err := e.write(img)
 			out[0] = tensor.Scalar(string(file)).As(tensor.Bytes)
-			return nil, err
+			return len(file), err
 		})
 	}}, nil
 }

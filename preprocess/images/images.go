@@ -1,7 +1,7 @@
 // Package images has the kinds of step that turn a picture's file into a model's input, and pixels into a file.
 //
-// Each kind has a file. Its plan method returns a job for a row, whose size is known before it runs, so that jobStep
-// can bound the memory of a request. The pixel work itself is in internal/vision/pixels.
+// Each kind has a file. Its plan method returns a job for a row, whose size is known before it runs, so that it
+// can be charged to its request. The pixel work itself is in internal/vision/pixels.
 package images
 
 import (
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/dag/turn"
 	"github.com/tutti-gateway/tutti/internal/vision/boxes"
 	"github.com/tutti-gateway/tutti/internal/vision/pixels"
@@ -22,31 +23,21 @@ type job struct {
 	run   func(ctx context.Context, out []tensor.Tensor) error
 }
 
-// jobStep is a step that plans a job for each row's inputs, and runs it if the request's images stay within the limit.
+// jobStep is a step that plans a job for each row's inputs, and runs it.
 type jobStep func(in []tensor.Tensor) (job, error)
 
 func (s jobStep) open(context.Context) (dag.Step, error) { return s, nil }
 
 func (s jobStep) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
-	madeBytes := 0
 	return dag.PerLongRow(func(t *turn.Turn, _ *dag.Request, in dag.Row, out *dag.Row) error {
 		planned, err := s(in.Values)
 		if err != nil {
 			return err
 		}
-		exempt := planned.bytes < pixels.Small || madeBytes == 0 // a small image, or the first
-		if !exempt && madeBytes+planned.bytes > pixels.MaxCallBytes {
-			return dag.Errorf(dag.TooLarge, "it made more than %d MiB of images at once: send fewer rows in a request",
-				pixels.MaxCallBytes>>20)
-		}
 		if err := t.Expect(time.Duration(planned.bytes) * time.Nanosecond); err != nil { // a small file may be a large image
 			return err
 		}
-		if err := planned.run(ctx, out.Values); err != nil {
-			return err
-		}
-		madeBytes += planned.bytes
-		return nil
+		return planned.run(ctx, out.Values)
 	}).Run(ctx, req)
 }
 
@@ -55,15 +46,10 @@ func (s jobStep) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 func tensorJob(from pixels.Image, bytes int, build func() (tensor.Tensor, error), others ...tensor.Tensor) job {
 	return job{bytes: bytes, run: func(ctx context.Context, out []tensor.Tensor) error {
 		copy(out[1:], others)
-		return pixels.Hold(ctx, bytes, func() (_ []byte, err error) {
+		// Resizing and converting go by way of a copy that is no larger than the image or the result.
+		return memory.Borrow(ctx, bytes+min(bytes, len(from.Pix)), func() (_ int, err error) {
 			out[0], err = build()
-			if err != nil {
-				return nil, err
-			}
-			if &out[0].Raw()[0] == &from.Pix[0] { // the input itself, so there is no new memory to count
-				return nil, nil
-			}
-			return out[0].Raw(), nil
+			return out[0].Footprint(from.Tensor()), err
 		})
 	}}
 }

@@ -66,6 +66,9 @@ func (s *step) run(req *dag.Request, in dag.Row, out *dag.Row) (err error) {
 		return err
 	}
 	options.Offsets = req.Outputs[offsets] || req.Outputs[wordIDs]
+	if err := req.Charge(scratchSize(in, options)); err != nil {
+		return err
+	}
 	if pair := in.Values[1]; pair.Absent() {
 		err = s.Encode(tokens, textOf(in.Values[0]), options)
 	} else {

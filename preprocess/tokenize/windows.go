@@ -33,6 +33,9 @@ const (
 	windowPorts
 )
 
+// windowOverhead is about the bytes of a window beside its tokens.
+const windowOverhead = 1 << 10
+
 // WindowedPort implements dag.Windower.
 func (*windowsConfig) WindowedPort() string { return "text" }
 
@@ -72,6 +75,9 @@ func (s *windowsStep) run(req *dag.Request, in dag.Row, out *dag.Row) error {
 	if err != nil {
 		return err
 	}
+	if err := req.Charge(scratchSize(in, options)); err != nil {
+		return err
+	}
 	text := textOf(in.Values[0])
 	sequence := int32(0)
 	windows := s.Windows(text, s.overlap, options)
@@ -88,6 +94,9 @@ func (s *windowsStep) run(req *dag.Request, in dag.Row, out *dag.Row) error {
 		if len(out.Pieces) == dag.MaxPieces {
 			return dag.Errorf(dag.TooLarge, "the text makes more than the limit of %d windows: send a shorter one",
 				dag.MaxPieces)
+		}
+		if err := req.Charge(s.filledSize(req.Outputs, tokens) + windowOverhead); err != nil {
+			return err
 		}
 		piece := make([]tensor.Tensor, windowPorts)
 		span := extent(tokens, sequence)

@@ -214,7 +214,7 @@ func (l *lookup) findTexts(keys []string) []int {
 	return positions
 }
 
-func (l *lookup) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
+func (l *lookup) run(req *dag.Request, in dag.Row, out *dag.Row) error {
 	keys := in.Values[0]
 	var positions []int
 	if l.byText != nil {
@@ -244,7 +244,7 @@ func (l *lookup) run(_ *dag.Request, in dag.Row, out *dag.Row) error {
 		return nil
 	}
 	var err error
-	out.Values[0], err = pick.Join(l.valueType.DType, append(keys.Shape(), l.valueType.Shape...), len(positions), result)
+	out.Values[0], err = pick.Join(req, l.valueType.DType, append(keys.Shape(), l.valueType.Shape...), len(positions), result)
 	return err
 }
 

@@ -105,7 +105,7 @@ func (h *Handler) admitAndRun(ctx context.Context, caller gateway.Caller, in Pay
 	if res.err != nil {
 		return res
 	}
-	res.err = lease.Reserve(len(in.Body))
+	res.err = lease.Arrived(len(in.Body))
 	if res.err != nil {
 		return res
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
 )
 
 // Query is a decoded request, which remembers the form that its reply must have.
@@ -24,6 +25,8 @@ type Query struct {
 	byRecord bool
 	// chosenOutputs are the ports that _outputs named, in its order. Nil stands for all that are not hidden.
 	chosenOutputs []int
+	// spiller is nil unless the reply is written as it is made.
+	spiller *tensorjson.Spiller
 }
 
 // RowQuery returns the query that asks for the usual outputs of one row.

@@ -2,6 +2,7 @@ package rowjson
 
 import (
 	"bytes"
+	"io"
 	"iter"
 	"strconv"
 
@@ -22,6 +23,13 @@ func (q *Query) AppendReply(dst []byte, rows []dag.Row) []byte {
 	return q.appendObject(dst, rows, q.Many, 0)
 }
 
+// WriteReply is AppendReply for a long reply, which it writes as it is made. The query must have no Reply.
+func (q *Query) WriteReply(w io.Writer, rows []dag.Row) error {
+	spilling := *q
+	spilling.spiller = &tensorjson.Spiller{To: w}
+	return spilling.spiller.Finish(spilling.AppendReply(nil, rows))
+}
+
 // appendRecords writes a list with an object for each row.
 func (q *Query) appendRecords(dst []byte, rows []dag.Row) []byte {
 	separator := byte('[')
@@ -39,9 +47,9 @@ func (q *Query) appendObject(dst []byte, rows []dag.Row, asLists bool, firstRow 
 	for port := range q.replyPorts() {
 		dst = q.appendKey(append(dst, separator), port)
 		if asLists {
-			dst = appendColumn(dst, rows, port)
+			dst = q.appendColumn(dst, rows, port)
 		} else {
-			dst = appendValue(dst, &rows[0], port)
+			dst = q.appendValue(dst, &rows[0], port)
 		}
 		separator = ','
 	}
@@ -73,20 +81,20 @@ func (q *Query) appendKey(dst []byte, port int) []byte {
 	return append(tensorjson.AppendString(dst, q.plan.Outputs()[port].Name), ':')
 }
 
-func appendColumn(dst []byte, rows []dag.Row, port int) []byte {
+func (q *Query) appendColumn(dst []byte, rows []dag.Row, port int) []byte {
 	separator := byte('[')
 	for i := range rows {
-		dst = appendValue(append(dst, separator), &rows[i], port)
+		dst = q.appendValue(append(dst, separator), &rows[i], port)
 		separator = ','
 	}
 	return append(dst, ']')
 }
 
-func appendValue(dst []byte, row *dag.Row, port int) []byte {
-	if row.JSON != nil {
+func (q *Query) appendValue(dst []byte, row *dag.Row, port int) []byte {
+	if row.JSON != nil && q.spiller == nil {
 		return row.JSON(dst, row.Values[port])
 	}
-	return tensorjson.Append(dst, row.Values[port])
+	return q.spiller.Append(dst, row.Values[port])
 }
 
 // appendNotes writes a comma and the field _rows, if some rows have notes. The rows are numbered from firstRow.

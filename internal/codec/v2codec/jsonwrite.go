@@ -2,6 +2,8 @@ package v2codec
 
 import (
 	"bytes"
+	"cmp"
+	"io"
 	"maps"
 	"math"
 	"slices"
@@ -54,11 +56,28 @@ func httpParameters(r *kserve.Request) kserve.Parameters {
 }
 
 // ResponseBody encodes a response for HTTP. It refuses BYTES that are not UTF-8 unless they are binary.
-func ResponseBody(r *kserve.Response) (Body, error) {
+func ResponseBody(r *kserve.Response) (Body, error) { return encodeResponse(r, nil) }
+
+// ResponseWriter is ResponseBody for a long response with no binary output. It checks the response, and returns a
+// function that writes it as it is made.
+func ResponseWriter(r *kserve.Response) (write func(io.Writer) error, _ error) {
+	withoutData := &tensorjson.Spiller{Err: io.ErrClosedPipe}
+	if _, err := encodeResponse(r, withoutData); err != nil {
+		return nil, err
+	}
+	return func(to io.Writer) error {
+		spiller := &tensorjson.Spiller{To: to}
+		rest, err := encodeResponse(r, spiller)
+		return cmp.Or(err, spiller.Finish(rest.json))
+	}, nil
+}
+
+func encodeResponse(r *kserve.Response, spiller *tensorjson.Spiller) (Body, error) {
 	if err := checkResponse(r); err != nil {
 		return Body{}, err
 	}
 	w := newWriter()
+	w.spiller = spiller
 	w.field(`"model_name":`, r.Model)
 	if r.Version != "" {
 		w.field(`,"model_version":`, r.Version)
@@ -92,7 +111,8 @@ func isFinite(f float64) bool { return math.Abs(f) <= math.MaxFloat64 }
 // A writer builds a Body, and keeps the first error.
 type writer struct {
 	Body
-	err error
+	spiller *tensorjson.Spiller // nil unless the JSON is written out as it grows
+	err     error
 }
 
 func newWriter() *writer { return &writer{Body: Body{json: append(make([]byte, 0, 512), '{')}} }
@@ -174,7 +194,7 @@ func (w *writer) data(t tensor.Tensor) error {
 	}
 	flat, err := t.Reshape(t.Len())
 	w.text(`,"data":`)
-	w.json = tensorjson.Append(w.json, flat)
+	w.json = w.spiller.Append(w.json, flat)
 	return err
 }
 

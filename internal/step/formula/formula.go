@@ -17,7 +17,6 @@ import (
 	"github.com/expr-lang/expr/conf"
 	"github.com/expr-lang/expr/vm"
 
-	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/dag/turn"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -98,9 +97,9 @@ func (p *Program) Result() reflect.Type { return p.result }
 
 // Eval computes the expression. An absent tensor is nil, and a comparison with one is false.
 //
-// It works in the given turn, and charges what it makes to the tab, which may be nil. Their errors are returned as they are.
-func (p *Program) Eval(t *turn.Turn, tab *memory.Tab, values []tensor.Tensor) (any, error) {
-	m := &meter{turn: t, tab: tab}
+// It works in the given turn, and charges what it makes to the turn's context. Their errors are returned as they are.
+func (p *Program) Eval(t *turn.Turn, values []tensor.Tensor) (any, error) {
+	m := &meter{turn: t}
 	if err := m.admit(values); err != nil {
 		return nil, err
 	}

@@ -55,7 +55,7 @@ func eval(t *testing.T, source string) (inferred, value string, err error) {
 		t.Errorf("%s: %v", source, err)
 		return "", "", err
 	}
-	result, err := program.Eval(begin(t.Context(), t), nil, values)
+	result, err := program.Eval(begin(t.Context(), t), values)
 	if err != nil {
 		return "", "", err
 	}

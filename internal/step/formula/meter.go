@@ -48,7 +48,6 @@ const (
 // meter watches one evaluation.
 type meter struct {
 	turn      *turn.Turn
-	tab       *memory.Tab
 	yielded   int // bytes
 	uncharged int
 	charged   int
@@ -99,7 +98,7 @@ func (m *meter) charge(bytes int) error {
 	if m.uncharged < chargeBytes {
 		return nil
 	}
-	if err := m.tab.Charge(m.uncharged); err != nil {
+	if err := memory.Charge(m.turn.Context(), m.uncharged); err != nil {
 		return err
 	}
 	m.charged += m.uncharged
@@ -110,7 +109,7 @@ func (m *meter) charge(bytes int) error {
 // keepOnly gives back what was charged for anything but the result, so that the rows of a call do not add up.
 func (m *meter) keepOnly(result any) {
 	if m.charged > 0 {
-		m.tab.Refund(max(0, m.charged-sizeOf(result, m.charged)))
+		memory.Refund(m.turn.Context(), max(0, m.charged-sizeOf(result, m.charged)))
 	}
 }
 

@@ -27,7 +27,7 @@ func evalOnOnes(ctx context.Context, t *testing.T, source string, count int) err
 	}
 	work := begin(ctx, t)
 	defer work.End()
-	_, err = program.Eval(work, nil, []tensor.Tensor{x})
+	_, err = program.Eval(work, []tensor.Tensor{x})
 	return err
 }
 

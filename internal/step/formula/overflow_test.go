@@ -18,7 +18,7 @@ func TestIntegersDoNotWrapAround(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		got, err := program.Eval(begin(t.Context(), t), nil, []tensor.Tensor{largest})
+		got, err := program.Eval(begin(t.Context(), t), []tensor.Tensor{largest})
 		if wraps != (err != nil) || wraps && !strings.Contains(err.Error(), "range of int64") {
 			t.Errorf("%s: %v, %v", source, got, err)
 		}

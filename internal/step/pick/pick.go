@@ -3,16 +3,18 @@ package pick
 
 import (
 	"slices"
+	"unsafe"
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
-// MaxBytes is the most that one result may hold.
+// MaxBytes is the most that one result may hold. It bounds the time of a call, which cannot be interrupted.
 const MaxBytes = 64 << 20
 
 // Join returns the elements of count parts, one after another, under a shape that holds exactly those.
-func Join(dtype tensor.DType, shape []int, count int, part func(i int) tensor.Tensor) (tensor.Tensor, error) {
+// The result is charged to the request.
+func Join(req *dag.Request, dtype tensor.DType, shape []int, count int, part func(i int) tensor.Tensor) (tensor.Tensor, error) {
 	size := 0
 	for i := range count {
 		next := part(i)
@@ -21,9 +23,19 @@ func Join(dtype tensor.DType, shape []int, count int, part func(i int) tensor.Te
 			return tensor.Tensor{}, dag.Errorf(dag.TooLarge, "the result would pass the limit of %d MiB", MaxBytes>>20)
 		}
 	}
+	elements, err := tensor.Count(shape)
+	if err != nil {
+		return tensor.Tensor{}, err
+	}
+	if dtype.IsText() {
+		size = elements * int(unsafe.Sizeof("")) // the strings themselves are shared
+	}
+	if err := req.Charge(size); err != nil {
+		return tensor.Tensor{}, err
+	}
 
 	if dtype.IsText() {
-		var texts []string
+		texts := make([]string, 0, elements)
 		for i := range count {
 			texts = append(texts, tensor.Values[string](part(i))...)
 		}
@@ -37,7 +49,7 @@ func Join(dtype tensor.DType, shape []int, count int, part func(i int) tensor.Te
 }
 
 // Along returns what t has at the given positions of an axis, which must be in range.
-func Along(t tensor.Tensor, axis int, positions []int) (tensor.Tensor, error) {
+func Along(req *dag.Request, t tensor.Tensor, axis int, positions []int) (tensor.Tensor, error) {
 	shape := t.Shape()
 	size := shape[axis]
 	shape[axis] = len(positions)
@@ -49,7 +61,7 @@ func Along(t tensor.Tensor, axis int, positions []int) (tensor.Tensor, error) {
 	if err != nil {
 		return tensor.Tensor{}, err
 	}
-	return Join(t.DType(), shape, outer*len(positions), func(i int) tensor.Tensor {
+	return Join(req, t.DType(), shape, outer*len(positions), func(i int) tensor.Tensor {
 		return parts.Index(i/len(positions)*size + positions[i%len(positions)])
 	})
 }

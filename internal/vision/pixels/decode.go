@@ -8,6 +8,8 @@ import (
 	"image/color"
 	"io"
 	"strings"
+
+	"github.com/tutti-gateway/tutti/dag/memory"
 )
 
 // Color says which channels Decode gives.
@@ -101,7 +103,7 @@ func Inspect(data []byte) (Header, error) {
 }
 
 // Decode reads a JPEG, PNG, WebP, GIF or BMP, after checking its size. data is neither written to nor kept. The image
-// counts against MaxMemory as with Hold, so Decode may wait for memory.
+// is charged to the context's request, so Decode may wait for memory.
 func Decode(ctx context.Context, data []byte, options Options) (m Image, err error) {
 	src, header, err := openSource(data)
 	if err != nil {
@@ -115,16 +117,16 @@ func Decode(ctx context.Context, data []byte, options Options) (m Image, err err
 		return Image{}, invalidf("the image is %dx%d, and the limit is %d pixels a side", header.Width, header.Height, MaxSide)
 	}
 
-	err = processBudget.hold(ctx, src.memory+3*src.width*src.height, decodedQuarters, func() ([]byte, error) {
+	err = memory.Borrow(ctx, src.memory+3*src.width*src.height, func() (int, error) {
 		m, err = src.decode(ctx)
 		if err != nil {
-			return nil, explainError(header.Format, data, err)
+			return 0, explainError(header.Format, data, err)
 		}
 		m = options.recolor(m)
 		if !options.IgnoreOrientation {
 			m = m.upright(readOrientation(src.exif))
 		}
-		return m.Pix, nil
+		return len(m.Pix), nil
 	})
 	return m, err
 }

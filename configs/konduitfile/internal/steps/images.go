@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"context"
 	"image"
-	"slices"
 
-	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/internal/codec/record"
 	"github.com/tutti-gateway/tutti/internal/vision/boxes"
 	"github.com/tutti-gateway/tutti/internal/vision/pixels"
@@ -42,22 +41,7 @@ func penOf(color boxes.Color, thickness int) boxes.Pen {
 	return boxes.Pen{Color: color, Thickness: max(1, thickness)}
 }
 
-// maxOutputBytes bounds the images and arrays that one step makes of one record, since a few numbers can ask for a great many.
-const maxOutputBytes = 512 << 20
-
-// outputBudget counts bytes against maxOutputBytes.
-type outputBudget int
-
-func (m *outputBudget) add(bytes int) error {
-	*m += outputBudget(bytes)
-	if *m > maxOutputBytes {
-		return dag.Errorf(dag.TooLarge, "the step would make more than the limit of %d MiB", maxOutputBytes>>20)
-	}
-	return nil
-}
-
 // canvasOf returns an image to draw on, at a size. given is a record's value, and m is what was decoded from it.
-// A copy counts in pixels.Hold, like everything that the steps make.
 func canvasOf(ctx context.Context, given any, m pixels.Image, size image.Point) (canvas boxes.Canvas, _ error) {
 	sameSize := size == m.Bounds().Max
 	if file, ok := given.(record.Image); ok && file.Pixels.Absent() && sameSize {
@@ -66,47 +50,41 @@ func canvasOf(ctx context.Context, given any, m pixels.Image, size image.Point) 
 	if err := pixels.CheckSize(size.X, size.Y); err != nil {
 		return canvas, err
 	}
-	err := pixels.Hold(ctx, 3*size.X*size.Y, func() (_ []byte, err error) {
-		if sameSize {
-			canvas = boxes.NewCanvas(m)
-		} else {
-			canvas.Image, err = m.Resize(size.X, size.Y, pixels.OpenCVLinear)
-		}
-		return canvas.Pix, err
-	})
-	return canvas, err
+	if err := memory.Charge(ctx, 3*size.X*size.Y); err != nil {
+		return canvas, err
+	}
+	if sameSize {
+		return boxes.NewCanvas(m), nil
+	}
+	resized, err := m.Resize(size.X, size.Y, pixels.OpenCVLinear)
+	return boxes.Canvas{Image: resized}, err
 }
 
 // cropAll returns parts of an image, each resized unless size is zero.
-// The parts share one block of memory, so that pixels.Hold counts small ones too.
 func cropAll(ctx context.Context, m pixels.Image, parts []image.Rectangle, size image.Point) ([]record.Image, error) {
-	blockSize, err := cropAllSize(m, parts, size)
+	total, err := cropAllSize(m, parts, size)
 	if err != nil {
+		return nil, err
+	}
+	if err := memory.Charge(ctx, total); err != nil {
 		return nil, err
 	}
 
 	var images []record.Image
-	err = pixels.Hold(ctx, blockSize, func() ([]byte, error) {
-		block := make([]byte, 0, blockSize)
-		for _, part := range parts {
-			cropped, err := cropAndResize(m, part, size)
-			if err := cmp.Or(err, ctx.Err()); err != nil {
-				return nil, err
-			}
-			start := len(block)
-			block = append(block, cropped.Pix...)
-			cropped.Pix = slices.Clip(block[start:])
-			images = append(images, imageOf(cropped))
+	for _, part := range parts {
+		cropped, err := cropAndResize(m, part, size)
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return nil, err
 		}
-		return block, nil
-	})
-	return images, err
+		images = append(images, imageOf(cropped))
+	}
+	return images, nil
 }
 
-// cropAllSize returns the bytes of cropAll's result. It refuses an empty part, and more work than maxOutputBytes.
+// cropAllSize returns the bytes of cropAll's result, and of the largest part that is cut only to be resized.
+// It refuses an empty part.
 func cropAllSize(m pixels.Image, parts []image.Rectangle, size image.Point) (int, error) {
-	var work outputBudget
-	total := 0
+	var total, largest int
 	resizedArea := size.X * size.Y
 	for i, part := range parts {
 		part = part.Intersect(m.Bounds())
@@ -114,12 +92,12 @@ func cropAllSize(m pixels.Image, parts []image.Rectangle, size image.Point) (int
 			return 0, invalidf("box %d holds no pixel of a %dx%d image", i, m.Width, m.Height)
 		}
 		area := part.Dx() * part.Dy()
-		if err := work.add(max(area, resizedArea) * m.Channels); err != nil {
-			return 0, err
+		total += cmp.Or(resizedArea, area)
+		if resizedArea > 0 {
+			largest = max(largest, area)
 		}
-		total += cmp.Or(resizedArea, area) * m.Channels
 	}
-	return total, nil
+	return (total + largest) * m.Channels, nil
 }
 
 func cropAndResize(m pixels.Image, part image.Rectangle, size image.Point) (pixels.Image, error) {

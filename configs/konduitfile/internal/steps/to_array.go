@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/internal/codec/record"
 	"github.com/tutti-gateway/tutti/internal/vision/pixels"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -98,7 +99,6 @@ func (c *toArray) keys(in record.Record) (keys []string, sources []record.Record
 // converter works on the images of one record.
 type converter struct {
 	*toArray
-	outputBudget
 	origins [len(originKeys)][]any // for each key of the metadata, a value for each image
 }
 
@@ -137,7 +137,10 @@ func (c *converter) convert(ctx context.Context, images []record.Image, isList b
 
 	switch {
 	case batch:
-		return holdArray(ctx, len(arrays)*arrays[0].Size(), func() (tensor.Tensor, error) { return tensor.Stack(arrays...) })
+		if err := memory.Charge(ctx, len(arrays)*arrays[0].Size()); err != nil {
+			return nil, err
+		}
+		return tensor.Stack(arrays...)
 	case isList && config.Lists == "LIST_OUT":
 		return record.ListOf(arrays...), nil
 	}
@@ -161,38 +164,19 @@ func (c *converter) array(ctx context.Context, m pixels.Image, batchAxis bool) (
 		return tensor.Tensor{}, err
 	}
 
-	// The padded copy counts only if it is far larger than the image, as a thin image's is. A copy of a few times the
-	// image is soon gone, and counting it would make large images wait for each other.
-	if padded := shown.Dx() * shown.Dy() * m.Channels; padded > 4*len(m.Pix) {
-		size += padded
-	}
-	if err := c.add(size); err != nil {
-		return tensor.Tensor{}, err
-	}
-
-	array, err := holdArray(ctx, size, func() (tensor.Tensor, error) {
+	// The image is cut or padded before it is resized.
+	var array tensor.Tensor
+	err := memory.Borrow(ctx, size+shown.Dx()*shown.Dy()*m.Channels, func() (int, error) {
 		fitted, err := c.Config.fit(m)
-		if err != nil {
-			return tensor.Tensor{}, err
+		if err == nil {
+			array, err = c.normalizer.Apply(fitted)
 		}
-		return c.normalizer.Apply(fitted)
+		return size, err
 	})
 	if err != nil || !batchAxis {
 		return array, err
 	}
 	return array.Reshape(append([]int{1}, array.Shape()...)...)
-}
-
-// holdArray is pixels.Hold for an array.
-func holdArray(ctx context.Context, size int, build func() (tensor.Tensor, error)) (array tensor.Tensor, _ error) {
-	err := pixels.Hold(ctx, size, func() (_ []byte, err error) {
-		array, err = build()
-		if err != nil {
-			return nil, err
-		}
-		return array.Raw(), nil
-	})
-	return array, err
 }
 
 // metadata returns where the arrays came from. Each key has one value for a lone image, and otherwise a list.
