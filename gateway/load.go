@@ -33,6 +33,11 @@ const shareFactor = 7
 // has none finds one free.
 func exceedsShare(held, free int) bool { return held > 0 && held >= shareFactor*free }
 
+// RequestsOfOne returns the most requests that one ensemble or one caller may have under way, if there are no others.
+func (l Limits) RequestsOfOne() int {
+	return max(l.Requests-(l.Requests+shareFactor)/(shareFactor+1), 1)
+}
+
 // acquireSlot counts the request as under way, and keeps the current config open for it.
 func (a *admission) acquireSlot() error {
 	s := a.service

@@ -31,7 +31,7 @@ func (a *admission) Reserve(bytes int) error {
 	if err := a.acquireBytes(bytes); err != nil {
 		return a.counted(err)
 	}
-	return a.counted(memory.Charge(&a.account.Tab, bytes))
+	return a.counted(a.account.Receive(bytes))
 }
 
 // Arrived is Reserve for a message that is in memory already. It does not wait, and then calls Decode.

@@ -7,6 +7,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/internal/instrument"
 )
 
@@ -17,6 +18,28 @@ var (
 		"The requests that were refused before their ensemble ran.")
 	reloads = instrument.Counter("tutti.reloads", "{reload}", "The reloads of the config, by outcome.")
 )
+
+// observeMemory has the gauges of a budget read. OpenTelemetry fails here only for an invalid name.
+func observeMemory(budget *memory.Budget) metric.Registration {
+	meter := instrument.Meter()
+	newGauge := func(name, unit, description string) metric.Int64ObservableGauge {
+		gauge, _ := meter.Int64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(description))
+		return gauge
+	}
+	limit := newGauge("tutti.memory.limit", "By", "The memory that the process keeps within.")
+	room := newGauge("tutti.memory.room", "By", "The memory that requests may hold together.")
+	used := newGauge("tutti.memory.used", "By", "The memory that is charged to requests.")
+	waiting := newGauge("tutti.memory.waiting", "{charge}", "The charges that wait for memory.")
+	registration, _ := meter.RegisterCallback(func(_ context.Context, observer metric.Observer) error {
+		usage := budget.Usage()
+		observer.ObserveInt64(limit, budget.Limit())
+		observer.ObserveInt64(room, int64(usage.Room))
+		observer.ObserveInt64(used, int64(usage.Used))
+		observer.ObserveInt64(waiting, int64(usage.Waiting))
+		return nil
+	}, limit, room, used, waiting)
+	return registration
+}
 
 func doorOf(caller Caller) string {
 	if caller == nil {

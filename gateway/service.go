@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"go.opentelemetry.io/otel/metric"
+
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/memory"
@@ -14,6 +16,7 @@ import (
 type Service struct {
 	limits   Limits
 	budget   *memory.Budget
+	gauges   metric.Registration // of the budget
 	gate     atomic.Pointer[Gate]
 	sites    atomic.Pointer[Sites]
 	draining atomic.Bool // set by StartDraining
@@ -49,6 +52,7 @@ func New(limits Limits) *Service {
 		s.limits.Memory = memory.SystemLimit()
 	}
 	s.budget = memory.NewBudget(s.limits.Memory)
+	s.gauges = observeMemory(s.budget)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.Guard(Unguarded())
 	s.Trust(Sites{})
@@ -86,4 +90,5 @@ func (s *Service) Close() {
 	s.swap(nil)
 	s.changeMu.Unlock()
 	s.background.Wait()
+	_ = s.gauges.Unregister()
 }

@@ -4,6 +4,7 @@
 package dagtest
 
 import (
+	"context"
 	"encoding/json"
 	"maps"
 	"math"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/configs/tuttifile"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
 	"github.com/tutti-gateway/tutti/internal/fetch/files"
 	"github.com/tutti-gateway/tutti/internal/fetch/hub"
@@ -58,14 +60,22 @@ func Open(t testing.TB, config string, kinds ...dag.Kind) *dag.Plan {
 	return plan
 }
 
-// Ask answers a JSON request as /predict does.
+// testMemory is the --max-memory of Ask, so that a test means the same on any machine.
+const testMemory = 1 << 30
+
+// Context returns the context of one request to a server that has 1 GiB.
+func Context(t testing.TB) context.Context {
+	return memory.NewBudget(testMemory).NewAccount(t.Context())
+}
+
+// Ask answers a JSON request as /predict does, within the memory of Context.
 func Ask(t testing.TB, plan *dag.Plan, request string) (string, error) {
 	t.Helper()
 	query, err := rowjson.Decode([]byte(request), plan, math.MaxInt)
 	if err != nil {
 		return "", err
 	}
-	rows, err := plan.Run(t.Context(), &query.Request)
+	rows, err := plan.Run(Context(t), &query.Request)
 	if err != nil {
 		return "", err
 	}

@@ -52,10 +52,15 @@ func (a *Account) Announce(bytes int) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if bytes > b.largeLimit() {
-		return b.errTooLarge(bytes)
+		return b.errTooLarge()
 	}
 	b.classify(a, bytes)
 	return nil
+}
+
+// Receive is Charge for a part of the request's body. It waits only up to MaxBodyWait.
+func (a *Account) Receive(bytes int) error {
+	return a.change(a.Context, sums{charged: bytes}, arriving)
 }
 
 // total returns the size of all the account's tabs. The caller holds mu.

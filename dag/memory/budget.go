@@ -106,6 +106,8 @@ type Usage struct {
 	AtRest int64
 	// Room is what requests may hold together, PerRequest the most for one, and Used what they hold now.
 	Room, PerRequest, Used int
+	// Peak is the most that they have held, since Govern last looked if it runs.
+	Peak int
 	// Waiting is the number of charges that wait for room.
 	Waiting int
 }
@@ -114,12 +116,12 @@ type Usage struct {
 func (b *Budget) Usage() Usage {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return Usage{AtRest: b.atRest, Room: b.room, PerRequest: b.largeLimit(), Used: b.used, Waiting: len(b.waiters)}
+	return Usage{AtRest: b.atRest, Room: b.room, PerRequest: b.largeLimit(), Used: b.used, Peak: b.peak, Waiting: len(b.waiters)}
 }
 
-func (b *Budget) errTooLarge(bytes int) error {
-	return fmt.Errorf("%w: at least %s, and the limit is %s under a --max-memory of %s: send less in one request",
-		ErrTooLarge, Format(int64(bytes)), Format(int64(b.largeLimit())), Format(b.limit))
+func (b *Budget) errTooLarge() error {
+	return fmt.Errorf("%w, which is %s under a --max-memory of %s: send less in one request",
+		ErrTooLarge, Format(b.perRequest.Load()), Format(b.limit))
 }
 
 func (b *Budget) errFull() error {

@@ -50,8 +50,5 @@ func CouldHold(ctx context.Context, bytes int) error {
 	if t == nil || int64(bytes) <= t.account.budget.perRequest.Load() {
 		return nil
 	}
-	b := t.account.budget
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.errTooLarge(bytes)
+	return t.account.budget.errTooLarge()
 }

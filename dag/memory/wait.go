@@ -9,8 +9,12 @@ import (
 
 // This file decides which charge is granted, which waits and which is refused.
 
-// MaxWait is how long a charge waits for room before it is refused.
-const MaxWait = 10 * time.Second
+const (
+	// MaxWait is how long a charge waits for room before it is refused.
+	MaxWait = 10 * time.Second
+	// MaxBodyWait is that for the body of a request, on which no work has been spent yet.
+	MaxBodyWait = 2 * time.Second
+)
 
 // waiter is a charge that waits.
 type waiter struct {
@@ -25,6 +29,8 @@ type timing uint8
 const (
 	// before is for memory that is yet to be allocated, so the charge can wait.
 	before timing = iota
+	// arriving is like before, for a body on its way in.
+	arriving
 	// guessed is like before, for a size that is an estimate. It is no ground for calling a request too large.
 	guessed
 	// after is for memory that exists. Waiting would only keep it longer.
@@ -39,7 +45,11 @@ func (b *Budget) acquire(ctx context.Context, a *Account, bytes int, when timing
 	}
 
 	var expired <-chan time.Time
-	if !a.Patient {
+	switch {
+	case a.Patient:
+	case when == arriving:
+		expired = time.After(MaxBodyWait)
+	default:
 		expired = time.After(MaxWait)
 	}
 	select {
@@ -63,7 +73,7 @@ func (b *Budget) grantOrEnlist(a *Account, bytes int, when timing) (*waiter, err
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if when != guessed && a.held+bytes > b.largeLimit() {
-		return nil, b.errTooLarge(a.held + bytes)
+		return nil, b.errTooLarge()
 	}
 	b.classify(a, a.held+bytes)
 

@@ -119,7 +119,7 @@ var doorCases = []doorCase{
 	{name: "classes of padding", request: classes(ask("shapes", "ab", "c"), "ids", 1), status: 400, says: "would rank their padding"},
 	{name: "classes of text", request: classes(ask("probe", "a"), "same", 1), status: 400, says: "classification needs rows of numbers"},
 	{name: "padding that swells", request: wanting(ask("shapes", append(tooMany[:15:15], longText)...), "ids"),
-		status: 413, says: "the outputs pass the limit of 524288 bytes"},
+		status: 413, says: "which is 3.7 MiB under a --max-memory of 11 MiB"},
 	{name: "an unknown model", request: ask("prob", "a"), predict: `{"text":"a"}`, status: 404, says: `did you mean "probe"?`},
 	{name: "an unknown version", request: wire.Request{Model: "probe", Version: "2", Inputs: ask("", "a").Inputs},
 		status: 404, says: `Request for unknown model: "probe" has no version "2"`},

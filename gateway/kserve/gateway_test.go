@@ -164,6 +164,7 @@ func testLimits() gateway.Limits {
 	limits.TextBytes = 32 << 10
 	limits.Rows = 16
 	limits.Requests = 256
+	limits.Memory = 11 << 20 // of which a request may hold 3.7 MiB
 	limits.Timeout = time.Minute
 	return limits
 }

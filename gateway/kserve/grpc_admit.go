@@ -2,6 +2,7 @@ package kserve
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -120,6 +121,8 @@ func (d *grpcDoor) interceptStream(server any, stream grpc.ServerStream, info *g
 // arriving and one for running. Of gRPC's hooks, only a tap runs early enough to interrupt the receiving.
 func limitArrival(timeout time.Duration) tap.ServerInHandle {
 	return func(ctx context.Context, info *tap.Info) (context.Context, error) {
+		ctx, interrupt := context.WithCancelCause(ctx)
+		ctx = context.WithValue(ctx, interruptKey{}, interrupt)
 		isInfer := info.FullMethodName == pb.GRPCInferenceService_ModelInfer_FullMethodName
 		isKonduitPredict := strings.HasSuffix(info.FullMethodName, "/predict")
 		if !isInfer && !isKonduitPredict {
@@ -129,4 +132,17 @@ func limitArrival(timeout time.Duration) tap.ServerInHandle {
 		_ = cancel // gRPC cancels the parent when the call ends
 		return ctx, nil
 	}
+}
+
+type interruptKey struct{}
+
+var errSlowMessage = errors.New("the message did not arrive in time")
+
+// limitMessage ends a call after some time, unless the timer is stopped. A large message holds memory as it arrives.
+func limitMessage(ctx context.Context, within time.Duration) *time.Timer {
+	return time.AfterFunc(within, func() {
+		if interrupt, ok := ctx.Value(interruptKey{}).(context.CancelCauseFunc); ok {
+			interrupt(errSlowMessage)
+		}
+	})
 }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/tutti-gateway/tutti/dag/memory"
+	"github.com/tutti-gateway/tutti/gateway/internal/web"
 	"github.com/tutti-gateway/tutti/internal/codec/intake"
 	"github.com/tutti-gateway/tutti/internal/codec/v2codec"
 )
@@ -91,6 +92,9 @@ func (r *receiver) read(stream transportStream, meter intake.Meter) (data mem.Bu
 	if err := meter.Announce(size); err != nil {
 		return nil, intake.Refused(err)
 	}
+	if size > flowWindow {
+		defer limitMessage(r.ctx, web.WriteTime(size)).Stop()
+	}
 
 	for have := 0; have < size; {
 		more := intake.NextRoom(have, int64(size)) - have
@@ -149,6 +153,9 @@ func (r *receiver) explain(err error) error {
 	if refused, ok := errors.AsType[*intake.RefusedError](err); ok {
 		return toStatus(r.ctx, refused.Err).Err()
 	}
+	if errors.Is(context.Cause(r.ctx), errSlowMessage) {
+		return status.Error(codes.DeadlineExceeded, errSlowMessage.Error())
+	}
 	if _, isStatus := status.FromError(err); isStatus || errors.Is(err, io.EOF) {
 		return err
 	}
@@ -162,7 +169,7 @@ func (r *receiver) explain(err error) error {
 type accountMeter struct{ account *memory.Account }
 
 func (m accountMeter) Announce(bytes int) error { return m.account.Announce(bytes) }
-func (m accountMeter) Reserve(bytes int) error  { return memory.Charge(&m.account.Tab, bytes) }
+func (m accountMeter) Reserve(bytes int) error  { return m.account.Receive(bytes) }
 
 // Decode charges for the parsed message, which is about as large.
 func (m accountMeter) Decode(bytes int) error { return m.Reserve(bytes) }

@@ -74,7 +74,7 @@ type streamCall struct {
 func (d *grpcDoor) ModelStreamInfer(server pb.GRPCInferenceService_ModelStreamInferServer) error {
 	ctx, abort := context.WithCancelCause(server.Context())
 	defer abort(nil)
-	windowSize := min(streamWindow, d.service.Limits().Requests)
+	windowSize := min(streamWindow, d.service.Limits().RequestsOfOne())
 	s := &inferStream{
 		door:           d,
 		grpc:           server,

@@ -132,7 +132,8 @@ func TestManyResponses(t *testing.T) {
 		{ask("respond", "a b", "c"),
 			`:said BYTES[2 1] ["a","c"] | :the rows did not all get the same number of responses: send one row in each request$`},
 		{ask("respond", "forever", "c"),
-			`:step "s": some rows are more than 524288 bytes of responses ahead of others: send one row in each request$`},
+			`:step "s": the request needs more memory than one may have, which is 3.7 MiB under a --max-memory of 11 MiB: ` +
+				`send less in one request$`},
 	} {
 		stream := must(s.ModelStreamInfer(t.Context()))
 		_ = stream.Send(message(c.request))

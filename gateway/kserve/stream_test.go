@@ -92,7 +92,7 @@ func TestStreamIsBounded(t *testing.T) {
 	for _, c := range []struct {
 		name                    string
 		requests, bytes, atOnce int
-	}{{"by count", 256, 0, 64}, {"by the service's limit", 3, 0, 3}, {"by size", 256, 20 << 10, 3}} {
+	}{{"by count", 256, 0, 64}, {"by the service's limit", 4, 0, 3}, {"by size", 256, 20 << 10, 3}} {
 		t.Run(c.name, func(t *testing.T) {
 			limits := testLimits()
 			limits.Requests = c.requests

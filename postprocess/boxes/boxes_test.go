@@ -92,7 +92,7 @@ func TestYOLO(t *testing.T) {
 
 func run(t *testing.T, plan *dag.Plan, values ...tensor.Tensor) ([]tensor.Tensor, error) {
 	t.Helper()
-	rows, err := plan.Run(t.Context(), &dag.Request{Rows: []dag.Row{{Values: values}}})
+	rows, err := plan.Run(dagtest.Context(t), &dag.Request{Rows: []dag.Row{{Values: values}}})
 	if err != nil {
 		return nil, err
 	}
@@ -170,7 +170,7 @@ func TestCutBoxes(t *testing.T) {
 func TestTooManyBoxesAreRefusedBeforeTheyAreCut(t *testing.T) {
 	plan := dagtest.Open(t, config(anyImage+"; boxes fp32[-1,4]",
 		"{name: s, kind: cut_boxes}, {name: g, kind: gather, inputs: {v: s.box}}", "v: g.v"), kinds...)
-	for count, want := range map[int]string{4096: "more than 1024 MiB", 4097: "4097 boxes, and the limit is 4096"} {
+	for count, want := range map[int]string{4096: "more memory than one may have", 4097: "4097 boxes, and the limit is 4096"} {
 		corners := make([]float32, 4*count)
 		for i := range corners {
 			corners[i] = float32(i % 4 / 2 * 600)

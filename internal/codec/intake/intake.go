@@ -94,8 +94,12 @@ func ReadAll(dst []byte, r io.Reader, announced int64, limit int, meter Meter) (
 	}
 }
 
-// FirstRoom is the most that is set aside for a body before any of it has come.
-const FirstRoom = 64 << 10
+const (
+	// FirstRoom is the most that is set aside for a body before any of it has come.
+	FirstRoom = 64 << 10
+	// growth is the most that is set aside later, as a multiple of what has come.
+	growth = 8
+)
 
 // NextRoom returns the next size of a buffer that is full with have bytes. The announced length only caps it, so a
 // sender cannot take much memory without sending the bytes.
@@ -103,5 +107,10 @@ func NextRoom(have int, announced int64) int {
 	if announced < int64(have) {
 		return max(2*have, 4<<10)
 	}
-	return int(min(announced, max(8*int64(have), FirstRoom)))
+	// Going back from the end, the last step is the longest, so the least is copied.
+	room := announced
+	for room > max(growth*int64(have), FirstRoom) {
+		room = (room + growth - 1) / growth
+	}
+	return int(room)
 }

@@ -2,17 +2,14 @@ package pixels
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"image"
 	"image/color"
 	"image/png"
-	"runtime"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 )
 
 func TestCropAndPad(t *testing.T) {
@@ -81,55 +78,18 @@ func TestQuickMixingEqualsPortable(t *testing.T) {
 	}
 }
 
-func TestMemoryCountsWhileItIsInUse(t *testing.T) {
-	l := &memoryBudget{limit: 4 * Small}
-	hold := func(ctx context.Context, size int) (memory []byte, err error) {
-		err = l.hold(ctx, size, laterQuarters, func() ([]byte, error) { memory = make([]byte, size); return memory, nil })
-		return memory, err
-	}
-	for range 10 { // what nobody keeps makes room
-		if _, err := hold(t.Context(), Small); err != nil {
-			t.Fatal(err)
-		}
-	}
-	first, err := hold(t.Context(), 3*Small)
+func TestAnImageIsChargedBeforeItIsDecoded(t *testing.T) {
+	file, err := New(2000, 2000, 1).PNG()
 	if err != nil {
-		t.Fatalf("one that is larger than its share: %v", err)
-	}
-	if _, err := hold(t.Context(), Small); dag.CodeOf(err) != dag.Overloaded {
-		t.Errorf("with no room: %v", err)
-	}
-	if _, err := hold(t.Context(), Small-1); err != nil {
-		t.Errorf("a small one: %v", err)
-	}
-	l.maxWait = time.Minute
-	left, cancel := context.WithCancel(t.Context())
-	cancel()
-	if _, err := hold(left, Small); !errors.Is(err, context.Canceled) {
-		t.Errorf("after the caller left: %v", err)
-	}
-	waiting := make(chan error)
-	go func() { _, err := hold(t.Context(), Small); waiting <- err }()
-	runtime.KeepAlive(first)
-	if err := <-waiting; err != nil {
-		t.Errorf("once the first is dropped: %v", err)
-	}
-}
-
-func TestDecodedImagesLeaveRoomToWorkOnThem(t *testing.T) {
-	l := &memoryBudget{limit: 4 * Small}
-	decoded := make([]byte, 2*Small)
-	nothing := func() ([]byte, error) { return nil, nil }
-	if err := l.hold(t.Context(), len(decoded), decodedQuarters, func() ([]byte, error) { return decoded, nil }); err != nil {
 		t.Fatal(err)
 	}
-	if err := l.hold(t.Context(), Small, decodedQuarters, nothing); dag.CodeOf(err) != dag.Overloaded {
-		t.Errorf("another is decoded: %v", err)
+	if _, err := Decode(memory.NewBudget(32<<20).NewAccount(t.Context()), file, Options{}); !errors.Is(err, memory.ErrTooLarge) {
+		t.Errorf("with too little memory: %v", err)
 	}
-	if err := l.hold(t.Context(), Small, laterQuarters, nothing); err != nil {
-		t.Errorf("a copy of the first: %v", err)
+	account := memory.NewBudget(1 << 30).NewAccount(t.Context())
+	if m, err := Decode(account, file, Options{}); err != nil || account.Held() != len(m.Pix) {
+		t.Errorf("%d bytes stay charged for %d of pixels: %v", account.Held(), len(m.Pix), err)
 	}
-	runtime.KeepAlive(decoded)
 }
 
 func expectError(t *testing.T, err error, want string) {
