@@ -119,7 +119,7 @@ func (s *swelling) run(t *testing.T, req dag.Request, values ...int64) ([]dag.Ro
 func TestRowsThatSwellRunInShorterSlices(t *testing.T) {
 	// Together they make 80 MiB, and one alone is past a slice's share.
 	values := slices.Concat(slices.Repeat([]int64{1}, 200), slices.Repeat([]int64{500, 2, 300}, 100), []int64{3500, 3500, 1})
-	for _, keys := range []string{"charges: true", "charges: false", "charges: true, pieces: true", "on_error: continue, charges: true"} {
+	for _, keys := range []string{"charges: true", "charges: false", "charges: true, pieces: true", "on_error: skip, charges: true"} {
 		t.Run(keys, func(t *testing.T) {
 			steps := []string{"name: s, kind: swell, " + keys, "name: h, kind: head"}
 			output := "o: h.first"

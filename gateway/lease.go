@@ -38,9 +38,8 @@ type admission struct {
 	reservedBytes int
 
 	account memory.Account
-	// decoded has the memory of the decoded request, or is nil if that is too small to count.
-	decoded   *memory.Tab
-	bodyBytes int
+	// decoding is nil for a request that is too small to count.
+	decoding *decoding
 }
 
 // Admit lets in a request for an ensemble, or for the default one if the name is empty. The lease must be released.
@@ -111,6 +110,9 @@ func (l Lease) choosePlan(ensemble string) (*dag.Plan, error) {
 
 // Release ends the lease, and gives back its memory. It must be called exactly once.
 func (l Lease) Release() {
+	if l.decoding != nil {
+		l.decoding.turn.End()
+	}
 	l.account.Close()
 	l.releaseSlot()
 }

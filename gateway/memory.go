@@ -1,8 +1,10 @@
 package gateway
 
 import (
+	"time"
 	"context"
 
+	"github.com/tutti-gateway/tutti/dag/turn"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/internal/codec/intake"
@@ -18,6 +20,8 @@ const (
 	decodeFactor = 8
 	// minDecoded is the size of a body under which its decoded form is not worth counting.
 	minDecoded = 2 << 10
+	// decodeTimePerByte is about what JSON takes.
+	decodeTimePerByte = 4 * time.Nanosecond
 )
 
 // Meter returns what the reader of the request's body reports to.
@@ -48,22 +52,35 @@ func (a *admission) Arrived(bytes int) error {
 	return a.Decode(bytes)
 }
 
-// Decode waits for the room that decoding a body of some size may take. Run puts the charge right.
+// Decode waits for the room that decoding a body of some size may take, and for a core if the body is long.
+// Run puts the charge right, and gives the core back.
 func (a *admission) Decode(bytes int) error {
 	if bytes < minDecoded {
 		return nil
 	}
-	a.bodyBytes = bytes
-	a.decoded = a.NewTab(a.account.Context)
-	return a.counted(memory.Expect(a.decoded, decodeFactor*bytes))
+	d := &decoding{bodyBytes: bytes, turn: turn.Shared.Begin(a.account.Context, a.priority)}
+	d.tab.Open(a.account.Context, &a.account.Tab)
+	a.decoding = d
+	if err := memory.Expect(&d.tab, decodeFactor*bytes); err != nil {
+		return a.counted(err)
+	}
+	return d.turn.Expect(time.Duration(bytes) * decodeTimePerByte)
 }
 
-// settleDecoded replaces the estimate of Decode with the size that the request has turned out to have.
-func (a *admission) settleDecoded(size func() int) error {
-	if a.decoded == nil {
+// decoding is the memory of a decoded request, and the use of a core to decode it.
+type decoding struct {
+	bodyBytes int
+	tab       memory.Tab
+	turn      turn.Turn
+}
+
+// endDecoding replaces the estimate of Decode with the size that the request has turned out to have.
+func (a *admission) endDecoding(size func() int) error {
+	if a.decoding == nil {
 		return nil
 	}
-	return a.decoded.Settle(size())
+	a.decoding.turn.End()
+	return a.decoding.tab.Settle(size())
 }
 
 // ChargeReply charges bytes that a door is about to allocate for its reply. It may wait for room.
@@ -129,14 +146,17 @@ func (l Lease) keepAnswers(work *memory.Tab, rows []dag.Row, err error) error {
 // callCharged makes a forwarded call, with room held for a reply like the model's earlier ones.
 func (a *admission) callCharged(ctx context.Context, replies *memory.Estimator, call func(context.Context) error) error {
 	// The request is decoded once and encoded again.
-	if err := a.settleDecoded(func() int { return 2 * a.bodyBytes }); err != nil {
+	units := minDecoded
+	if a.decoding != nil {
+		units = a.decoding.bodyBytes
+	}
+	if err := a.endDecoding(func() int { return 2 * units }); err != nil {
 		return err
 	}
 	work := new(memory.Tab)
 	if own := a.openWork(ctx, work); own != nil {
 		defer own.Close()
 	}
-	units := max(a.bodyBytes, minDecoded)
 	if err := memory.Expect(work, replies.Guess(1, units)); err != nil {
 		return err
 	}

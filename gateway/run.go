@@ -51,7 +51,7 @@ func (l Lease) checkAndRun(ctx context.Context, ensemble *recorder, req *dag.Req
 		return l.runPlan(ctx, req, timeout)
 	}
 
-	if err := l.settleDecoded(func() int { return dag.SizeOf(req.Rows) }); err != nil {
+	if err := l.endDecoding(func() int { return dag.SizeOf(req.Rows) }); err != nil {
 		return nil, err
 	}
 	l.applyPriority(req)

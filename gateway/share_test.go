@@ -66,8 +66,8 @@ func startEnsembles(t *testing.T, names []string) *gateway.Service {
 	limits.Requests = 64
 	service := gateway.New(limits)
 	t.Cleanup(service.Close)
-	service.Guard(func(authorization string) (gateway.Grant, error) {
-		return gateway.Grant{Name: authorization, Ensembles: names}, nil
+	service.Guard(func(key string) (gateway.Grant, error) {
+		return gateway.Grant{Name: key, Ensembles: names}, nil
 	})
 	if err := service.Start(t.Context(), config); err != nil {
 		t.Fatal(err)
@@ -79,7 +79,7 @@ func startEnsembles(t *testing.T, names []string) *gateway.Service {
 func sendAs(t *testing.T, service *gateway.Service, party string) int64 {
 	ensemble, key, _ := strings.Cut(party, " ")
 	sent := httptest.NewRequest(http.MethodPost, "/", nil)
-	sent.Header.Set("Authorization", key)
+	sent.Header.Set("Authorization", "Bearer "+key)
 	lease, err := service.Admit(gateway.OverHTTP("test", httptest.NewRecorder(), sent), ensemble)
 	if err == nil {
 		defer lease.Release()

@@ -42,7 +42,6 @@ type Example struct {
 //   - A row gets the same alone, in a batch in either order, beside other callers, and with one output wanted.
 //   - A row that fails harms no other, and inputs are left as they were.
 //   - The step itself stops for a caller who has left or leaves midway, and closing it leaves no goroutine.
-//   - The step itself stops for a caller who has left, and closing it leaves no goroutine.
 //   - With TUTTI_SEARCH set, no small input is found that takes much memory without being charged for it.
 func Run(t *testing.T, c Case, kind dag.Kind, others ...dag.Kind) {
 	t.Helper()

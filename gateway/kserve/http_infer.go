@@ -65,14 +65,13 @@ func replyInfer(c *gin.Context, inf *inference) error {
 	encoding := v2codec.AcceptedEncoding(c.Request.Header)
 	size, hasBinary := jsonSize(response)
 	// The header of a reply with a binary output has the length of its JSON, so that must be made first.
-	if size >= web.LongReply && !hasBinary && encoding == "" {
-		write, err := v2codec.ResponseWriter(response)
-		if err == nil {
-			web.SendLong(c, write)
-		}
-		return err
+	if size >= web.LongReply && !hasBinary {
+		return sendLong(c, response, encoding)
 	}
 
+	if encoding != "" { // the compressed copy may be no smaller
+		size += responseBytes(response)
+	}
 	if err := inf.lease.ChargeReply(c.Request.Context(), size*3/2); err != nil {
 		return err
 	}
@@ -83,6 +82,18 @@ func replyInfer(c *gin.Context, inf *inference) error {
 	body = body.Compress(encoding)
 	web.LimitWrite(c, body.Len())
 	_ = body.Send(c.Writer) // it fails only for a caller who has left
+	return nil
+}
+
+func sendLong(c *gin.Context, response *wire.Response, encoding string) error {
+	write, err := v2codec.ResponseWriter(response, encoding)
+	if err != nil {
+		return err
+	}
+	if encoding != "" {
+		c.Header("Content-Encoding", encoding)
+	}
+	web.SendLong(c, write)
 	return nil
 }
 

@@ -87,13 +87,17 @@ func (inf *inference) answerRemote(ctx context.Context) (response *wire.Response
 		if err != nil {
 			return err
 		}
-		size := 0
-		for _, out := range response.Outputs {
-			size += out.Value.Footprint()
-		}
-		return memory.Record(ctx, 2*size) // as it came, and decoded
+		return memory.Record(ctx, 2*responseBytes(response)) // as it came, and decoded
 	})
 	return response, err
+}
+
+// responseBytes returns the memory of a response's outputs.
+func responseBytes(response *wire.Response) (bytes int) {
+	for _, out := range response.Outputs {
+		bytes += out.Value.Footprint()
+	}
+	return bytes
 }
 
 // forward makes a call to the fleet under the lease. The remote server reads the parameters, and tutti only the timeout.

@@ -48,7 +48,7 @@ func TestRefusals(t *testing.T) {
 	plan := dagtest.Open(t, config("inputs: {v: s.v}"), pieces.GatherKind, pieces.SplitKind)
 	_, err := dagtest.Ask(t, plan, `{"score": [], "v": [`+strings.Repeat("[1,2],", 4096)+`[1,2]]}`)
 	dagtest.ExpectError(t, err, "has 4097 items, and the limit is 4096")
-	plan = dagtest.Open(t, config("inputs: {v: v, at: s.index}"), pieces.GatherKind, pieces.SplitKind)
-	_, err = dagtest.Ask(t, plan, `{"score": [`+strings.Repeat("1,", 4095)+`1], "v": [`+strings.Repeat("[1,2],", 9999)+`[1,2]]}`)
+	plan = dagtest.Open(t, config("inputs: {v: v, at: s.index}, mode: max"), pieces.GatherKind, pieces.SplitKind)
+	_, err = dagtest.Ask(t, plan, `{"score": [`+strings.Repeat("1,", 4095)+`1], "v": [`+strings.Repeat("[1,2],", 4095)+`[1,2]]}`)
 	dagtest.ExpectError(t, err, "more memory than one may have")
 }

@@ -78,7 +78,7 @@ func EncodedSize(t tensor.Tensor) int {
 	case dtype.IsText():
 		return t.Size()*3/2 + (t.Len()+1)*punctuation
 	case dtype.IsFloat():
-		return t.Len()*max(3*dtype.Size(), 14) + punctuation
+		return t.Len()*max(3*dtype.Size(), 16) + punctuation
 	default:
 		return t.Len()*min(4*dtype.Size()+2, 12) + punctuation
 	}

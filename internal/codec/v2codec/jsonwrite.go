@@ -1,6 +1,8 @@
 package v2codec
 
 import (
+	"errors"
+	"bufio"
 	"bytes"
 	"cmp"
 	"io"
@@ -59,16 +61,24 @@ func httpParameters(r *kserve.Request) kserve.Parameters {
 func ResponseBody(r *kserve.Response) (Body, error) { return encodeResponse(r, nil) }
 
 // ResponseWriter is ResponseBody for a long response with no binary output. It checks the response, and returns a
-// function that writes it as it is made.
-func ResponseWriter(r *kserve.Response) (write func(io.Writer) error, _ error) {
+// function that writes it as it is made, in Gzip or Deflate if that is the encoding.
+func ResponseWriter(r *kserve.Response, encoding string) (write func(io.Writer) error, _ error) {
 	withoutData := &tensorjson.Spiller{Err: io.ErrClosedPipe}
 	if _, err := encodeResponse(r, withoutData); err != nil {
 		return nil, err
 	}
-	return func(to io.Writer) error {
+	plain := func(to io.Writer) error {
 		spiller := &tensorjson.Spiller{To: to}
 		rest, err := encodeResponse(r, spiller)
 		return cmp.Or(err, spiller.Finish(rest.json))
+	}
+	if compressors[encoding] == nil {
+		return plain, nil
+	}
+	return func(to io.Writer) error {
+		buffered := bufio.NewWriterSize(to, 64<<10) // a compressor writes a few hundred bytes at a time
+		packer := newPooled(encoding, buffered)
+		return errors.Join(plain(packer), packer.Close(), buffered.Flush())
 	}, nil
 }
 
