@@ -1,12 +1,12 @@
 package gateway
 
 import (
-	"time"
 	"context"
+	"time"
 
-	"github.com/tutti-gateway/tutti/dag/turn"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/memory"
+	"github.com/tutti-gateway/tutti/dag/turn"
 	"github.com/tutti-gateway/tutti/internal/codec/intake"
 	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
 )

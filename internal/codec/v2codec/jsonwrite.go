@@ -1,10 +1,10 @@
 package v2codec
 
 import (
-	"errors"
 	"bufio"
 	"bytes"
 	"cmp"
+	"errors"
 	"io"
 	"maps"
 	"math"
