@@ -131,7 +131,8 @@ func (s *Step) candidates(first *item) []*item {
 	others := make([]*item, 0, min(s.waiting.Len(), lookahead))
 	seen := 0
 	for it := range s.waiting.All() {
-		if it != first && it.group == first.group && !s.wouldDelay(first.caller, it.caller) && s.layout.canShareCall(first.values, it.values) {
+		sameGroup := it != first && it.group == first.group
+		if sameGroup && !s.wouldDelay(first.caller, it.caller) && s.layout.canShareCall(first.values, it.values) {
 			others = append(others, it)
 		}
 		seen++

@@ -88,7 +88,8 @@ func (s *Step) runAgainWhile(ctx context.Context, c *caller, items []item, chose
 		var again, others []item
 		for _, it := range items {
 			if chosen(&it) {
-				again = append(again, item{caller: c, values: it.values, answer: it.answer, cost: it.cost, suspicion: suspicion{group: it.group}})
+				it.failed = nil
+				again = append(again, it)
 			} else {
 				others = append(others, it)
 			}

@@ -28,7 +28,8 @@ type picky struct {
 func newPicky(t *testing.T, slots int, options batch.Options) *picky {
 	t.Helper()
 	column := []batch.Tensor{{Name: "x", DType: tensor.Int64, Axes: []batch.Axis{{Size: tensor.Variable}}}}
-	layout, _, err := batch.Model{Inputs: column, Outputs: column, RowsFirst: true}.Bind([]dag.Port{{Type: tensor.TypeOf(tensor.Int64)}}, true)
+	model := batch.Model{Inputs: column, Outputs: column, RowsFirst: true}
+	layout, _, err := model.Bind([]dag.Port{{Type: tensor.TypeOf(tensor.Int64)}}, true)
 	if err != nil {
 		t.Fatal(err)
 	}

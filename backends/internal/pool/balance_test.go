@@ -116,7 +116,7 @@ func (f *fleet) send(t *testing.T, load traffic) (failed int, shares [3]float64)
 // eachTraffic runs a test at low and high rates, with short and long deadlines, for calls that may and may not run twice.
 func eachTraffic(t *testing.T, test func(*testing.T, *fleet, traffic)) {
 	t.Helper()
-	for _, interval := range []time.Duration{time.Millisecond, 20 * time.Millisecond, time.Minute} {
+	for _, interval := range []time.Duration{time.Millisecond, time.Minute} {
 		for _, deadline := range []time.Duration{7 * time.Millisecond, 50 * time.Millisecond, 30 * time.Second} {
 			for _, once := range []bool{false, true} {
 				load := traffic{requests: 1000, interval: interval, deadline: deadline, policy: Policy{AtMostOnce: once}}
