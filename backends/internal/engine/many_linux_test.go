@@ -46,8 +46,9 @@ func openCopies(t *testing.T, rt *onnx.Runtime, copies, padding int) (plans []*d
 	const docString = 6
 	model = protowire.AppendBytes(protowire.AppendTag(model, docString, protowire.BytesType), make([]byte, padding))
 	for range copies {
+		file := testenv.File(t, "m.onnx", string(model))
 		plans = append(plans, dagtest.Open(t, fmt.Sprintf(`{version: 1, ensembles: {e: {inputs: {n: int64}, outputs: {y: m.y},
-			steps: [{name: m, kind: onnx, device: cpu, batch: false, model: %q}]}}}`, testenv.File(t, "m.onnx", string(model))), onnx.Kind(rt)))
+			steps: [{name: m, kind: onnx, device: cpu, batch: false, model: %q}]}}}`, file), onnx.Kind(rt)))
 	}
 	return plans
 }

@@ -105,7 +105,7 @@ func TestAStepThatSharesATokenizerDependsOnTheSameFiles(t *testing.T) {
 		t.Fatal(err)
 	}
 	if made.Tokenizer != shared.Tokenizer || !maps.Equal(first.keyed, second.keyed) {
-		t.Errorf("shared: %t; the first asks for\n%v\nand the second for\n%v", made.Tokenizer == shared.Tokenizer, first.keyed, second.keyed)
+		t.Errorf("shared: %t; they ask for\n%v\nand\n%v", made.Tokenizer == shared.Tokenizer, first.keyed, second.keyed)
 	}
 }
 
