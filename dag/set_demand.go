@@ -13,7 +13,7 @@ import (
 
 // With Options.Models, a set opens as usual, but a step that has a Footprint gets a stand-in, which loads the model
 // when it is called. So plans still never change, and every caller of a plan loads on demand without knowing it.
-// set_demand_model.go has the stand-in, and set_demand_cache.go the caches in front of it.
+// set_demand_model.go has the stand-in, set_demand_files.go its files, and set_demand_cache.go the caches in front of it.
 
 // demandState is what a set has if its models are loaded on demand.
 type demandState struct {

@@ -55,6 +55,7 @@ func newLazyModel(ctx context.Context, manager *residency.Manager, n *node, repl
 	if err != nil {
 		return nil, err
 	}
+	n.files.pin()
 
 	var size int64
 	stamps := []any{n.identity}

@@ -213,3 +213,46 @@ ensembles:
 	s.expectLoaded(t)
 	s.ask(t, "GET", "/console/api/status", "").expect(t, http.StatusOK, `"loads":3`, `"state":"unloaded"`)
 }
+
+func TestOnDemandSharesItsCacheEntriesWithOtherModes(t *testing.T) {
+	needMiniLM(t)
+	redis := testenv.Redis(t)
+	config := testenv.File(t, "tutti.yaml", fmt.Sprintf(`
+version: 1
+cache: {redis: %q, timeout: 30s}
+ensembles:
+  embed:`+embedder+`
+    outputs: {embedding: vector.embedding}
+  triage:
+    cache: true
+    inputs: {text: string}
+    steps:
+      - {name: query, kind: ensemble, ensemble: embed}
+      - {name: intent, kind: nearest, embedder: embed, labels: {billing: [I was charged twice], login: [I forgot my password]}}
+    outputs: {label: intent.label}
+`, redis.URL))
+	serve(t, config).post(t, "/predict/triage", "a refund, please")
+	eventually(t, "Redis has the row", func() bool { return redis.Client.DBSize(t.Context()).Val() == 1 })
+
+	s := serve(t, config, "--model-control-mode", "on-demand")
+	s.expectLoaded(t)
+	expectParts(t, s.post(t, "/predict/triage", "a refund, please").header.Get("Cache-Status"), "hit")
+	s.post(t, "/predict/triage", "reset my password").expect(t, http.StatusOK, "login")
+}
+
+func (b bucketOfModels) testOnDemand(t *testing.T) {
+	model := onnxTimes(t, 2)
+	changed := onnxTimes(t, 5)
+	useEmptyS3Cache(t)
+	b.Put(t, "demand/model.onnx", model)
+	s := serve(t, "--model-control-mode", "on-demand", testenv.File(t, "tutti.yaml", fmt.Sprintf(
+		`{version: 1, ensembles: {e: {inputs: {x: "fp32[1]"}, steps: [{name: m, kind: onnx, model: %q}], outputs: {y: m.y}}}}`,
+		b.Ref("demand/model.onnx"))))
+
+	s.mustPost(t, "/admin/reload")
+	b.Put(t, "demand/model.onnx", changed)
+	s.post(t, "/predict", `{"x": [3]}`).expect(t, http.StatusOK, "[6]")
+	s.mustPost(t, "/admin/reload")
+	eventually(t, "only the new model is loaded", func() bool { return s.metricSum(t, "tutti_model_loaded") == 1 })
+	s.post(t, "/predict", `{"x": [3]}`).expect(t, http.StatusOK, "[15]")
+}
