@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -153,7 +154,12 @@ func TestALoadThatTheOldConfigBeganServesTheNew(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 		_, plan, _ = lab.compile(t, first, steps)
-		time.AfterFunc(time.Millisecond, func() { _ = first.Close() })
+		var closer sync.WaitGroup
+		defer closer.Wait()
+		closer.Go(func() {
+			time.Sleep(time.Millisecond)
+			_ = first.Close()
+		})
 		dagtest.Expect(t, plan, `{"x": [0]}`, `{"x": [1]}`)
 	})
 }

@@ -114,6 +114,7 @@ func TestS3(t *testing.T) {
 	t.Run("a repository is polled", b.testRepositoryIsPolled)
 	t.Run("a repository is loaded by request", b.testExplicitControl)
 	t.Run("a repository is checked and pulled", b.testCommands)
+	t.Run("a load on demand gets the files that were checked", b.testOnDemand)
 	t.Run("a step's files", func(t *testing.T) { b.testStepFiles(t, tokenizer) })
 }
 

@@ -284,6 +284,15 @@ func TestAModelOutwaitsABurstButNotAGrownProcess(t *testing.T) {
 	})
 }
 
+func TestAModelThatJustFitsSurvivesALittleGrowth(t *testing.T) {
+	inRoom(t, 100, func(_ *testing.T, h *machine) {
+		h.add("first", 10).call(0)
+		h.held.Store(5)
+		h.add("whole", 100).call(0)
+		h.expectLoaded("whole")
+	})
+}
+
 func TestAFailedLoadIsTriedAgainAfterGrowingPauses(t *testing.T) {
 	inRoom(t, 1, func(t *testing.T, h *machine) {
 		m := h.add("a", 1)

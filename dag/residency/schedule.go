@@ -81,6 +81,10 @@ const (
 func (g *Manager) advance(m *Model) progress {
 	free := g.free()
 	cost := g.cost(m)
+	if g.isEmpty() {
+		// The process grows a little with its first model, as by a library. One that fitted before then still loads.
+		free += g.memory.Limit() / 16
+	}
 	if cost == 0 || cost <= free {
 		m.startLoad(cost)
 		return leftQueue
