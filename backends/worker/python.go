@@ -10,6 +10,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/worker/internal/python"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/fetch/s3"
 )
 
 // pythonProgram returns the worker of a Python model: on the interpreter that it names, or else in its packed
@@ -18,7 +19,7 @@ func (m *Model) pythonProgram(ctx context.Context) (_ program, err error) {
 	var environment []string // nil for tutti's own
 	name := m.Interpreter
 	if packed := m.packedEnvironment(); packed != "" && name == "" {
-		name, err = python.Unpack(ctx, absolute(packed), CacheFolder)
+		name, err = python.Unpack(ctx, absolute(packed), cacheFor(absolute(packed)))
 		if err != nil {
 			return program{}, fmt.Errorf("EXECUTION_ENV_PATH: %w: name an interpreter to do without it", err)
 		}
@@ -75,4 +76,13 @@ func (m *Model) resolveInterpreter(ctx context.Context, site *dag.Site) (string,
 		}
 	}
 	return absolute(path), nil
+}
+
+// cacheFor returns the CacheFolder for what is unpacked from an archive. An archive from a bucket has a new path after each
+// change to its model, so what is unpacked from it lies beside it, and goes when it does.
+func cacheFor(archive string) func(name string) (string, error) {
+	if folder := s3.CopyFolder(archive); folder != "" {
+		return func(name string) (string, error) { return filepath.Join(folder, name), nil }
+	}
+	return CacheFolder
 }

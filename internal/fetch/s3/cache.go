@@ -11,6 +11,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
 )
 
 // A cache is the folder that holds what was fetched from all buckets:
@@ -59,6 +60,18 @@ func (l localCopy) contentIn(dir string) string {
 func (c cache) dir(l localCopy) string { return c.path("copies", l.name()) }
 
 func (c cache) content(l localCopy) string { return l.contentIn(c.dir(l)) }
+
+// CopyFolder returns the folder of the copy that has a path, or "" if no copy has it. What a caller makes from the copy's
+// files may be kept in a subfolder of that one, and is then removed with them.
+func CopyFolder(path string) string {
+	copies := userCache().path("copies") + string(filepath.Separator)
+	rest, found := strings.CutPrefix(path, copies)
+	if !found {
+		return ""
+	}
+	name, _, _ := strings.Cut(rest, string(filepath.Separator))
+	return copies + name
+}
 
 func sourcePath(dir string) string { return filepath.Join(dir, "source.json") }
 

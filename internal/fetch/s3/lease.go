@@ -69,6 +69,12 @@ func (l *lease) appendLocked(ctx context.Context, lines string) error {
 	}
 	defer unlock()
 	if l.dir == "" {
+		// A process that is killed in each download would otherwise fill the disk, since it never gets to a sweep.
+		_, ended, _ := l.cache.readLeases() // a new cache has none
+		for _, dir := range ended {
+			_ = os.RemoveAll(dir) // it may be another user's
+		}
+
 		dir := l.cache.path("leases", rand.Text())
 		l.unlock, err = filelock.Lock(ctx, filepath.Join(dir, "lock"), nil)
 		if err != nil {
@@ -84,7 +90,7 @@ func (l *lease) appendLocked(ctx context.Context, lines string) error {
 	return errors.Join(err, list.Close())
 }
 
-// scratch makes a new folder within the lease's, for the caller to remove. After a kill, the next sweep does that.
+// scratch makes a new folder within the lease's, for the caller to remove. After a kill, the next client does that.
 func (l *lease) scratch(ctx context.Context) (string, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -21,6 +21,12 @@ var (
 // IsRef reports whether s is meant as a reference to a bucket, well formed or not, and not as a path.
 func IsRef(s string) bool { return strings.HasPrefix(s, scheme) }
 
+// Check returns what is wrong with the form of a reference. It does not quote the reference, which may hold a secret.
+func Check(ref string) error {
+	_, err := parse(ref)
+	return err
+}
+
 // Join returns the reference to something in a folder.
 func Join(folder string, names ...string) string {
 	return strings.TrimRight(folder, "/") + "/" + filepath.ToSlash(filepath.Join(names...))

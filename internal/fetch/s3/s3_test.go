@@ -101,20 +101,24 @@ func TestRemovesWhatIsDiscardedLongUnusedOrLeftByAKill(t *testing.T) {
 	first.Close()
 	longAgo := time.Now().Add(-maxUnused - time.Hour)
 	partial := userCache().path("leases", "killed", "partial")
-	if err := errors.Join(os.Chtimes(filepath.Dir(filepath.Dir(paths[1])), longAgo, longAgo), link(paths[0], partial)); err != nil {
+	if err := errors.Join(os.Chtimes(CopyFolder(paths[1]), longAgo, longAgo), link(paths[0], partial)); err != nil {
 		t.Fatal(err)
 	}
 
-	c, _ := s.load()
-	if _, err := c.Stat(t.Context(), s.Ref("r")); err != nil {
-		t.Fatal(err)
+	c := s.client()
+	path, err := c.Fetch(t.Context(), s.Ref("r/2/x"))
+	if err != nil || exists(partial) {
+		t.Fatalf("got %v, and the partial download is still there: %t", err, exists(partial))
+	}
+	if _, err := c.Stat(t.Context(), s.Ref("r")); err != nil || CopyFolder(path) != filepath.Dir(filepath.Dir(path)) {
+		t.Fatal(err, CopyFolder(path))
 	}
 	c.Discard(s.Ref("r/1"))
 	if err := c.Commit(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	if exists(paths[0]) || exists(paths[1]) || exists(partial) || !exists(paths[2]) {
-		t.Errorf("discarded: %t, unused: %t, partial: %t, recent: %t", exists(paths[0]), exists(paths[1]), exists(partial), exists(paths[2]))
+	if exists(paths[0]) || exists(paths[1]) || !exists(paths[2]) {
+		t.Errorf("discarded: %t, unused: %t, recent: %t", exists(paths[0]), exists(paths[1]), exists(paths[2]))
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/fetch/files"
 	"github.com/tutti-gateway/tutti/internal/fetch/hub"
+	"github.com/tutti-gateway/tutti/internal/fetch/s3"
 	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 )
 
@@ -97,8 +98,11 @@ var repositoryName = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*$`)
 
 // modelRef returns the reference by which a config in dir names a model.
 func modelRef(model, dir string) (string, error) {
-	if files.IsRemote(model) {
+	if hub.IsRef(model) {
 		return model, nil
+	}
+	if s3.IsRef(model) {
+		return model, s3.Check(model)
 	}
 	info, err := os.Stat(model)
 	if err != nil && repositoryName.MatchString(model) {
