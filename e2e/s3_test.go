@@ -113,6 +113,7 @@ func TestS3(t *testing.T) {
 	t.Run("a repository reloads", b.testRepositoryReloads)
 	t.Run("a repository is polled", b.testRepositoryIsPolled)
 	t.Run("a repository is loaded by request", b.testExplicitControl)
+	t.Run("a repository is loaded on demand", b.testOnDemand)
 	t.Run("a repository is checked and pulled", b.testCommands)
 	t.Run("a load on demand gets the files that were checked", b.testOnDemand)
 	t.Run("a step's files", func(t *testing.T) { b.testStepFiles(t, tokenizer) })
@@ -180,6 +181,18 @@ func (b bucketOfModels) testExplicitControl(t *testing.T) {
 	if got := copies("model.onnx"); got != 1 {
 		t.Errorf("%d models were downloaded for one that was loaded", got)
 	}
+}
+
+func (b bucketOfModels) testOnDemand(t *testing.T) {
+	useEmptyS3Cache(t)
+	b.putONNX(t, "demand/kept/1", 2)
+	b.putONNX(t, "demand/changed/1", 2)
+	s := serve(t, b.Ref("demand"), "--model-control-mode", "on-demand")
+	b.putONNX(t, "demand/changed/1", 3)
+	s.expectScaled(t, "changed", "2") // as it was read
+	s.mustPost(t, "/v2/repository/models/changed/load")
+	s.expectScaled(t, "changed", "3")
+	s.expectScaled(t, "kept", "2")
 }
 
 func (b bucketOfModels) testCommands(t *testing.T) {

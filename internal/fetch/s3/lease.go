@@ -24,6 +24,9 @@ type lease struct {
 	dir    string // empty until the lease is first needed
 	unlock func()
 	held   map[string]bool
+	// released says that the client has closed. A step that a later config has taken over may still ask it for the same
+	// files, which that config's lease holds.
+	released bool
 }
 
 // lock keeps every other client from changing its lease, and from removing copies.
@@ -41,7 +44,7 @@ func (l *lease) hold(ctx context.Context, names ...string) error {
 			lines.WriteString(name + "\n")
 		}
 	}
-	if lines.Len() == 0 {
+	if lines.Len() == 0 || l.released {
 		return nil
 	}
 	err := l.appendLocked(ctx, lines.String())
@@ -115,6 +118,7 @@ func (l *lease) release() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.held = nil
+	l.released = true
 	if l.dir == "" {
 		return false
 	}

@@ -89,6 +89,9 @@ func TestOnlyWhatHasChangedGetsANewPath(t *testing.T) {
 	expectContent(t, before[1], "1")
 	expectContent(t, before[2], "changed=1", "kept=k", "removed=r")
 	first.Close()
+	if path, err := first.Fetch(t.Context(), s.Ref("same")); path != after[0] { // as a step that was taken over may
+		t.Errorf("after Close: %s, %v", path, err)
+	}
 	expectEntries(t, "copies", 6) // five objects and a folder
 	expectEntries(t, "leases", 1)
 	expectEntries(t, "trash", 0)
