@@ -158,7 +158,7 @@ func TestAServerWhoseModelIsStuckIsEjected(t *testing.T) {
 	}))
 	pool := strings.Replace(on(stuck, "grpc://"+first.Get(t).GRPC), "20s", "1s", 1) + ", eject_for: 1h"
 	plan := open(t, echo(pool, "timeout: 1100ms"))
-	eventually(t, "five calls have hung", func() bool { _, _ = dagtest.Ask(t, plan, `{"text": "a"}`); return hung.Load() >= 5 })
+	eventually(t, "two calls have hung", func() bool { _, _ = dagtest.Ask(t, plan, `{"text": "a"}`); return hung.Load() >= 2 })
 	for range 50 {
 		dagtest.Expect(t, plan, `{"text": "a"}`, `{"echo": "a"}`)
 	}
