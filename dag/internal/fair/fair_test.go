@@ -49,7 +49,7 @@ func TestAShortRequestIsNextBesideAnyBulk(t *testing.T) {
 			}
 			short := &entry{work: 8}
 			q.Add(short)
-			if serve(&q) != short && serve(&q) != short {
+			if !slices.Contains([]*entry{serve(&q), serve(&q)}, short) {
 				t.Fatal("a short request waited for more than one long row")
 			}
 		}
