@@ -149,5 +149,8 @@ func (c *config) openReplica(
 		return replica{}, err
 	}
 	limits := decode.Limits{MaxActive: c.MaxBatchSize, MaxQueue: c.MaxQueue}
+	if device == "cpu" {
+		limits.TokenBytes = model.TokenBytes()
+	}
 	return replica{model: model, scheduler: decode.NewScheduler(model, c.rt.Cores(), limits)}, nil
 }

@@ -123,7 +123,7 @@ func (s *step) newJob(prompt []int32, settings settings) decode.Job {
 	if len(settings.Stop) > 0 {
 		end.decoder = s.tokenizer.NewRawDecoder(false)
 	}
-	return decode.Job{Prompt: prompt, Sampling: settings.sampling(), Ends: end.next}
+	return decode.Job{Prompt: prompt, Sampling: settings.sampling(), MaxTokens: settings.MaxNewTokens, Ends: end.next}
 }
 
 func (s *step) Close() error {

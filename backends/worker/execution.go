@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/backends/worker/internal/wire"
 	"github.com/tutti-gateway/tutti/dag"
 )
@@ -11,9 +12,7 @@ import (
 const (
 	// maxInlineWrite is a size that an empty socket takes without blocking, on any system.
 	maxInlineWrite = 4 << 10
-	// maxBacklog bounds the responses that a caller has not read. Making the model wait would harm its other callers.
-	maxBacklog = 256 << 20
-	// replyOverhead is what a response counts toward maxBacklog beyond its own bytes.
+	// replyOverhead is what a response takes beyond its own bytes.
 	replyOverhead = 256
 )
 
@@ -107,9 +106,10 @@ func (w *worker) deliver(m wire.Message) {
 	if c == nil {
 		return
 	}
-	if c.backlog > maxBacklog {
+	// Making the model wait for a slow reader would harm its other callers.
+	if err := memory.ChargeNow(c.ctx, m.Size+replyOverhead); err != nil {
 		w.abandon(c)
-		c.end(dag.Errorf(dag.TooLarge, "the model is more than %d bytes of responses ahead of their reader", maxBacklog))
+		c.end(err)
 		return
 	}
 	c.replies = append(c.replies, m)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/backends/worker/internal/wire"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/waitlist"
@@ -112,6 +113,7 @@ func (p *pool) awaitReplies(c *call) (replies []wire.Message, ended bool, err er
 	defer p.mu.Unlock()
 	replies = c.replies
 	c.replies = nil
+	memory.Refund(c.ctx, c.backlog)
 	c.backlog = 0
 	return replies, c.ended, c.err
 }

@@ -77,6 +77,9 @@ func (b *Budget) smallLimit() int { return b.room / 64 }
 // largeLimit is what the large accounts may hold together, and so the most for one. The rest is kept for small ones.
 func (b *Budget) largeLimit() int { return b.room - b.room/4 }
 
+// overdrawn is what the large accounts may come to hold by memory that cannot wait. Half of the small ones' room is left.
+func (b *Budget) overdrawn() int { return b.largeLimit() + b.room/8 }
+
 // Spare returns how many more bytes models may take, while requests keep their least room. It is negative if the
 // models take too much already.
 func (b *Budget) Spare() int64 {

@@ -10,6 +10,11 @@ func Charge(ctx context.Context, bytes int) error {
 	return From(ctx).change(ctx, sums{charged: bytes}, before)
 }
 
+// ChargeNow is Charge for memory that has come unasked. It never waits.
+func ChargeNow(ctx context.Context, bytes int) error {
+	return From(ctx).change(ctx, sums{charged: bytes}, after)
+}
+
 // Refund takes back a charge, for memory that is no longer used.
 func Refund(ctx context.Context, bytes int) { _ = From(ctx).change(ctx, sums{charged: -bytes}, after) }
 

@@ -77,10 +77,8 @@ func (b *Budget) grantOrEnlist(a *Account, bytes int, when timing) (*waiter, err
 	}
 	b.classify(a, a.held+bytes)
 
-	// Past this mark, large accounts would take the room of the small ones.
-	overdrawn := b.largeLimit() + b.room/8
 	if when == after {
-		if a.large && !a.Patient && b.usedByLarge+bytes > overdrawn {
+		if a.large && !a.Patient && b.usedByLarge+bytes > b.overdrawn() {
 			return nil, b.errFull()
 		}
 		b.add(a, bytes)
@@ -90,7 +88,7 @@ func (b *Budget) grantOrEnlist(a *Account, bytes int, when timing) (*waiter, err
 		b.add(a, bytes)
 		return nil, nil
 	}
-	if a.large && !a.Patient && b.usedByLarge > overdrawn && a.held > 0 {
+	if a.large && !a.Patient && b.usedByLarge > b.overdrawn() && a.held > 0 {
 		return nil, b.errFull()
 	}
 

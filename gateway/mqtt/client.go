@@ -10,6 +10,7 @@ import (
 
 	"github.com/eclipse/paho.golang/paho"
 
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/message"
 )
@@ -29,6 +30,7 @@ type Client struct {
 	router  router
 	// window is how many messages are worked on at once.
 	window int
+	budget *memory.Budget
 	status *message.BrokerStatus
 	warn   message.Warner
 
@@ -46,6 +48,7 @@ func Connect(ctx context.Context, service *gateway.Service, options ClientOption
 		options: options,
 		router:  newRouter(service, clientDoor, options.Routes, codecFor(options.Konduit)),
 		window:  message.Window(service.Limits(), 1),
+		budget: service.Memory(),
 		warn:    message.NewWarner(),
 		stopped: make(chan struct{}),
 	}
@@ -108,10 +111,12 @@ func (c *Client) run(conn *brokerConn) {
 			conn.serve()
 			// Only a connection that lasted resets the backoff. Two clients with one ID disconnect each other, and
 			// must not do so at full speed.
-			if time.Since(began) > brokerTimeout {
+			if time.Since(began) > brokerTimeout || conn.hasOverflowed() {
 				tries = 0
 			}
-			c.report(errors.New("the connection was lost"))
+			if !conn.hasOverflowed() {
+				c.report(errors.New("the connection was lost"))
+			}
 		}
 		if !message.Backoff(c.reading, tries) {
 			return

@@ -34,6 +34,8 @@ type brokerConn struct {
 	// halted says that a message was given up. Acknowledgements keep their order, so no later one is sent.
 	// Only deliver uses the field.
 	halted bool
+	// overflowed is closed once the broker has sent more than fits in memory.
+	overflowed chan struct{}
 
 	mu sync.Mutex
 	// draining says that the queue takes no new messages.
@@ -56,6 +58,7 @@ func newBrokerConn(client *Client, socket net.Conn) *brokerConn {
 		client:    client,
 		session:   manualSession{state.NewInMemory()},
 		connected: make(chan struct{}),
+		overflowed: make(chan struct{}),
 	}
 	c.queue = message.NewQueue(client.window, maxBacklog, c.deliver)
 	c.ctx, c.cancel = context.WithCancel(client.working)
@@ -98,17 +101,29 @@ func (c *brokerConn) serve() {
 	if c.group != nil {
 		c.group.replyToLeavers(reading)
 	}
-	<-reading.Done()
+	select {
+	case <-reading.Done():
+	case <-c.overflowed:
+	}
 	if c.ctx.Err() != nil { // the connection is lost, so there is nothing to drain to
 		return
 	}
 
 	// A client with no group stays subscribed, so that its session collects requests for its return.
-	if c.group != nil {
+	if c.group != nil && reading.Err() != nil {
 		c.group.leave(c.ctx)
 	}
 	c.drain()
 	_ = c.paho.Disconnect(new(paho.Disconnect))
+}
+
+func (c *brokerConn) hasOverflowed() bool {
+	select {
+	case <-c.overflowed:
+		return true
+	default:
+		return false
+	}
 }
 
 // drain takes no more messages, and waits until those in the queue have been delivered.
@@ -137,6 +152,13 @@ func (c *brokerConn) onPublish(received paho.PublishReceived) (handled bool, _ e
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.draining {
+		return true, nil
+	}
+	// The broker paces QoS 1 by count alone. What is left unacknowledged, it sends again on the next connection.
+	if queued := c.queue.Bytes(); request.QoS > 0 && queued > message.MaxQueueBytes && queued > c.client.budget.Usage().Room/4 {
+		c.client.warn("more MQTT messages have come than fit in memory, so the rest are asked for again later")
+		c.draining = true
+		close(c.overflowed)
 		return true, nil
 	}
 

@@ -1,6 +1,8 @@
 package mqtt
 
 import (
+	"sync/atomic"
+	"slices"
 	"cmp"
 	"crypto/rand"
 	"crypto/tls"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/eclipse/paho.golang/paho"
 
+	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/internal/testenv"
 	"github.com/tutti-gateway/tutti/internal/testenv/streamtest"
 )
@@ -141,6 +144,37 @@ func TestClientAcknowledgesOnlyWhatIsAnswered(t *testing.T) {
 		u.expect("t-out", strings.ToUpper(text), "BEHIND", "MEANWHILE")
 		stop(time.Minute)
 	}
+}
+
+func TestClientAsksAgainForWhatDidNotFitInMemory(t *testing.T) {
+	t.Parallel()
+	broker := testenv.Mosquitto(t)
+	model := new(streamtest.Model)
+	service := newService(t, model, func(l *gateway.Limits) { l.Memory = 256 << 20 })
+	client, err := Connect(t.Context(), service, ClientOptions{Broker: "mqtt://" + broker.Addr, Routes: []Route{{Topic: "t"}}, ID: "gateway"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer stopper(t, client.Shutdown)(time.Minute)
+	var warnings atomic.Int64
+	client.warn = func(string, ...any) { warnings.Add(1) }
+	u := dial(t, broker.Addr, paho.Connect{}, "t-out")
+
+	// Answers keep their order, so all wait behind the first. The long ones are refused, each with an answer.
+	const long = 11
+	u.send("t", 1, "slow")
+	streamtest.Await(t, &model.Held, 1)
+	u.send("t", 1, slices.Repeat([]string{strings.Repeat("a", 8<<20)}, long)...)
+	u.send("t", 1, "last")
+	streamtest.Await(t, &warnings, 1)
+	model.Release()
+	u.expect("t-out", "SLOW")
+	for range long {
+		if answer := string(await(t, u.inbox).Payload); !strings.Contains(answer, "larger than the limit") {
+			t.Fatalf("got %.200q", answer)
+		}
+	}
+	u.expect("t-out", "LAST")
 }
 
 func TestClientDrains(t *testing.T) {

@@ -15,7 +15,16 @@ import (
 // stream runs a query, and answers with a server-sent event for each chunk and a last one named done or error.
 // It returns an error only if no event has gone out, so that the error can still have its own status.
 func stream(c *gin.Context, lease gateway.Lease, query *rowjson.Query, mem *scratch) error {
+	lease.ChargesReply = true
+	charged := 0
 	query.Emit = func(row int, values []tensor.Tensor) error {
+		// The buffer serves every chunk, so it is charged for the longest.
+		if size := gateway.TextSize([]dag.Row{{Values: values}}); size > charged {
+			if err := lease.ChargeReply(c.Request.Context(), size-charged); err != nil {
+				return err
+			}
+			charged = size
+		}
 		mem.buffer = query.AppendChunk(mem.buffer[:0], row, values)
 		return web.Event(c, "", mem.buffer)
 	}

@@ -64,6 +64,13 @@ func (q *Queue[T]) Room() int {
 	return max(0, q.capacity-len(q.jobs))
 }
 
+// Bytes returns the size of the messages that have not been delivered.
+func (q *Queue[T]) Bytes() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.bytes
+}
+
 // AwaitRoom waits until a message fits, and returns how many do. It returns 0 if ctx has ended.
 func (q *Queue[T]) AwaitRoom(ctx context.Context) int {
 	for ctx.Err() == nil {

@@ -12,6 +12,8 @@ import (
 type Job struct {
 	Prompt   []int32
 	Sampling Sampling
+	// MaxTokens is the most tokens before Ends ends the answer.
+	MaxTokens int
 	// Ends is given each new token, and returns why the answer ends with it, or else an empty string.
 	// Ends must end every answer, and must not block.
 	Ends func(id int32) (reason string, err error)

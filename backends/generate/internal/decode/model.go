@@ -19,6 +19,8 @@ type Model interface {
 	Start(ctx context.Context, prompt []int32, wide bool) (first int32, state State, err error)
 	// NewBatch returns an empty batch.
 	NewBatch() Batch
+	// TokenBytes returns what one token takes in a key-value cache.
+	TokenBytes() int
 	// Arithmetic says how the model multiplies.
 	Arithmetic() dag.Arithmetic
 	Close() error

@@ -1,10 +1,12 @@
 package decode
 
 import (
+	"slices"
 	"context"
 	"sync"
 	"time"
 
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/waitlist"
 )
@@ -15,6 +17,8 @@ type Limits struct {
 	MaxActive int
 	// MaxQueue is the number of waiting rows at which a call is refused.
 	MaxQueue int
+	// TokenBytes is what a token of a key-value cache takes of the host's memory.
+	TokenBytes int
 }
 
 // A Scheduler decodes the rows of all callers together.
@@ -25,11 +29,13 @@ type Scheduler struct {
 	model      Model
 	cores      Cores
 	maxActive  int
+	tokenBytes int
 	goroutines sync.WaitGroup
 
 	mu       sync.Mutex
 	waiting  waitlist.List[*row]
-	active   int    // the rows that have left the queue and not ended
+	cache memory.Shared
+	active   []*row // the rows that have left the queue and not ended
 	bulk     int    // how many of those belong to bulk calls
 	joining  []*row // the rows whose prompts have been read, until the loop takes them
 	decoding bool   // the loop is running
@@ -41,6 +47,7 @@ func NewScheduler(model Model, cores Cores, limits Limits) *Scheduler {
 		model:     model,
 		cores:     cores,
 		maxActive: limits.MaxActive,
+		tokenBytes: limits.TokenBytes,
 		waiting:   waitlist.List[*row]{Limit: limits.MaxQueue, Unit: "rows"},
 	}
 }
@@ -80,12 +87,13 @@ func (s *Scheduler) Submit(ctx context.Context, req *dag.Request, jobs []Job) (*
 // The lock is held.
 func (s *Scheduler) dispatch() {
 	s.waiting.Remove(func(r *row) bool { return r.call.ctx.Err() != nil })
-	for s.active < s.maxActive {
+	for len(s.active) < s.maxActive {
 		r := s.nextRow()
-		if r == nil {
+		if r == nil || !s.growCache(r) {
 			return
 		}
 		s.waiting.Take(r)
+		s.active = append(s.active, r)
 		s.countActive(r.call, 1)
 		r.progress.Started = time.Now()
 		s.goroutines.Go(func() { s.readPrompt(r) })
@@ -95,7 +103,6 @@ func (s *Scheduler) dispatch() {
 // countActive adds to the number of a call's active rows. The lock is held.
 func (s *Scheduler) countActive(c *Call, rows int) {
 	c.active += rows
-	s.active += rows
 	if c.isBulk() {
 		s.bulk += rows
 	}
@@ -155,6 +162,8 @@ func (s *Scheduler) finish(r *row, reason string, err error) {
 	r.progress.Reason = reason
 	r.progress.Err = err
 	r.freeState()
+	s.active = slices.DeleteFunc(s.active, func(other *row) bool { return other == r })
+	s.cache.Shrink(s.cacheBytes(s.active))
 	s.countActive(r.call, -1)
 	r.call.notify()
 	s.dispatch()

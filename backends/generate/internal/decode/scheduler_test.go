@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/waitlist"
 )
@@ -20,6 +21,7 @@ type counter struct {
 	rows int
 }
 
+func (*counter) TokenBytes() int { return 0 }
 func (*counter) Arithmetic() dag.Arithmetic { return dag.Arithmetic{} }
 
 const badPrompt, badStep, panics, notFinite = 90, 91, 92, 93
@@ -76,11 +78,12 @@ type rig struct {
 	model *counter
 	line  line
 	calls []*Call
+	budget *memory.Budget
 }
 
 func run(t *testing.T, limits Limits, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{T: t, model: &counter{let: make(chan struct{})}}
+		r := &rig{T: t, model: &counter{let: make(chan struct{})}, budget: memory.NewBudget(1000 << 20)}
 		r.Scheduler = NewScheduler(r.model, &r.line, limits)
 		test(r)
 		for _, c := range r.calls {
@@ -88,8 +91,8 @@ func run(t *testing.T, limits Limits, test func(*rig)) {
 		}
 		close(r.model.let)
 		r.Wait()
-		if r.active != 0 || r.waiting.Len() != 0 || r.decoding {
-			t.Errorf("%d rows are still active and %d waiting", r.active, r.waiting.Len())
+		if len(r.active) != 0 || r.waiting.Len() != 0 || r.decoding {
+			t.Errorf("%d rows are still active and %d waiting", len(r.active), r.waiting.Len())
 		}
 	})
 }
@@ -98,11 +101,11 @@ func run(t *testing.T, limits Limits, test func(*rig)) {
 func (r *rig) try(req dag.Request, length int32, starts ...int32) (*Call, error) {
 	var jobs []Job
 	for _, start := range starts {
-		jobs = append(jobs, Job{Prompt: []int32{start}, Ends: func(id int32) (string, error) {
+		jobs = append(jobs, Job{Prompt: []int32{start}, MaxTokens: int(length), Ends: func(id int32) (string, error) {
 			return map[bool]string{true: "length"}[id == start+length], nil
 		}})
 	}
-	c, err := r.Submit(r.Context(), &req, jobs)
+	c, err := r.Submit(r.budget.NewAccount(r.Context()), &req, jobs)
 	if err == nil {
 		r.calls = append(r.calls, c)
 	}
@@ -313,5 +316,26 @@ func TestAFullQueueTakesHigherPrioritiesAndTheRoomOfCallersWhoLeft(t *testing.T)
 		low := r.askAt(-1, 0)
 		r.expectOrder(running, normal, low)
 		r.expect(leaving, false)
+	})
+}
+
+// One request may hold 337 MiB here, and a token takes one.
+func TestARowWaitsUntilTheCacheCanGrowForIt(t *testing.T) {
+	run(t, Limits{MaxActive: 16, MaxQueue: 16, TokenBytes: 1 << 20}, func(r *rig) {
+		expectActive := func(rows, mebibytes int) {
+			t.Helper()
+			if used := r.budget.Usage().Used >> 20; len(r.active) != rows || used != mebibytes {
+				t.Errorf("%d rows hold %d MiB, want %d and %d", len(r.active), used, rows, mebibytes)
+			}
+		}
+		r.ask(2, 0, 1, 2, 3)
+		expectActive(4, 4*(1+2)+4)
+		long := r.ask(500, 0) // which is past the limit even alone
+		expectActive(4, 4*(1+2)+4)
+		r.steps(3)
+		expectActive(1, 1+512+1)
+		long.Close()
+		r.steps(1)
+		expectActive(0, 0)
 	})
 }

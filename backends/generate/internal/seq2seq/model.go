@@ -88,6 +88,11 @@ func (m *model) Start(ctx context.Context, prompt []int32, wide bool) (int32, de
 	return m.setup.StartToken, entries, nil
 }
 
+func (m *model) TokenBytes() int {
+	const floatBytes = 4
+	return floatBytes * m.network.Planes() * m.network.Heads * m.network.HeadSize
+}
+
 func (m *model) NewBatch() decode.Batch {
 	return &batch{
 		model:  m,
