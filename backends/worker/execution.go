@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/backends/worker/internal/wire"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 )
 
 const (

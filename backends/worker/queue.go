@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/backends/worker/internal/wire"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/dag/waitlist"
 	"github.com/tutti-gateway/tutti/kserve/pb"
 )

@@ -48,7 +48,7 @@ func Connect(ctx context.Context, service *gateway.Service, options ClientOption
 		options: options,
 		router:  newRouter(service, clientDoor, options.Routes, codecFor(options.Konduit)),
 		window:  message.Window(service.Limits(), 1),
-		budget: service.Memory(),
+		budget:  service.Memory(),
 		warn:    message.NewWarner(),
 		stopped: make(chan struct{}),
 	}

@@ -55,9 +55,9 @@ type delivery struct {
 
 func newBrokerConn(client *Client, socket net.Conn) *brokerConn {
 	c := &brokerConn{
-		client:    client,
-		session:   manualSession{state.NewInMemory()},
-		connected: make(chan struct{}),
+		client:     client,
+		session:    manualSession{state.NewInMemory()},
+		connected:  make(chan struct{}),
 		overflowed: make(chan struct{}),
 	}
 	c.queue = message.NewQueue(client.window, maxBacklog, c.deliver)

@@ -1,14 +1,14 @@
 package mqtt
 
 import (
-	"sync/atomic"
-	"slices"
 	"cmp"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 

@@ -1,13 +1,13 @@
 package decode
 
 import (
-	"slices"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/dag/waitlist"
 )
 
@@ -34,7 +34,7 @@ type Scheduler struct {
 
 	mu       sync.Mutex
 	waiting  waitlist.List[*row]
-	cache memory.Shared
+	cache    memory.Shared
 	active   []*row // the rows that have left the queue and not ended
 	bulk     int    // how many of those belong to bulk calls
 	joining  []*row // the rows whose prompts have been read, until the loop takes them
@@ -44,11 +44,11 @@ type Scheduler struct {
 // NewScheduler returns a scheduler that runs the model only on a core that it has been given.
 func NewScheduler(model Model, cores Cores, limits Limits) *Scheduler {
 	return &Scheduler{
-		model:     model,
-		cores:     cores,
-		maxActive: limits.MaxActive,
+		model:      model,
+		cores:      cores,
+		maxActive:  limits.MaxActive,
 		tokenBytes: limits.TokenBytes,
-		waiting:   waitlist.List[*row]{Limit: limits.MaxQueue, Unit: "rows"},
+		waiting:    waitlist.List[*row]{Limit: limits.MaxQueue, Unit: "rows"},
 	}
 }
 

@@ -9,8 +9,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/dag/waitlist"
 )
 
@@ -21,7 +21,7 @@ type counter struct {
 	rows int
 }
 
-func (*counter) TokenBytes() int { return 0 }
+func (*counter) TokenBytes() int            { return 0 }
 func (*counter) Arithmetic() dag.Arithmetic { return dag.Arithmetic{} }
 
 const badPrompt, badStep, panics, notFinite = 90, 91, 92, 93
@@ -75,9 +75,9 @@ func (l *line) Contended() bool { return l.contended }
 type rig struct {
 	*testing.T
 	*Scheduler
-	model *counter
-	line  line
-	calls []*Call
+	model  *counter
+	line   line
+	calls  []*Call
 	budget *memory.Budget
 }
 
