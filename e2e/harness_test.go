@@ -41,6 +41,10 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	binary = filepath.Join(folder, "tutti")
+	// An s3:// reference, as in the manual, must not reach AWS or an instance's metadata. A test with a bucket undoes the first.
+	if err := errors.Join(os.Setenv("TUTTI_S3_OFFLINE", "1"), os.Setenv("AWS_EC2_METADATA_DISABLED", "true")); err != nil {
+		panic(err)
+	}
 	code := 1
 	if out, err := exec.Command("go", "build", "-o", binary, "../cmd/tutti").CombinedOutput(); err != nil {
 		fmt.Printf("building tutti: %v\n%s", err, out)

@@ -113,7 +113,7 @@ func TestS3(t *testing.T) {
 	t.Run("a repository reloads", b.testRepositoryReloads)
 	t.Run("a repository is polled", b.testRepositoryIsPolled)
 	t.Run("a repository is loaded by request", b.testExplicitControl)
-	t.Run("a repository is loaded on demand", b.testOnDemand)
+	t.Run("a repository is loaded on demand", b.testRepositoryOnDemand)
 	t.Run("a repository is checked and pulled", b.testCommands)
 	t.Run("a load on demand gets the files that were checked", b.testOnDemand)
 	t.Run("a step's files", func(t *testing.T) { b.testStepFiles(t, tokenizer) })
@@ -183,12 +183,12 @@ func (b bucketOfModels) testExplicitControl(t *testing.T) {
 	}
 }
 
-func (b bucketOfModels) testOnDemand(t *testing.T) {
+func (b bucketOfModels) testRepositoryOnDemand(t *testing.T) {
 	useEmptyS3Cache(t)
-	b.putONNX(t, "demand/kept/1", 2)
-	b.putONNX(t, "demand/changed/1", 2)
-	s := serve(t, b.Ref("demand"), "--model-control-mode", "on-demand")
-	b.putONNX(t, "demand/changed/1", 3)
+	b.putONNX(t, "lazy/kept/1", 2)
+	b.putONNX(t, "lazy/changed/1", 2)
+	s := serve(t, b.Ref("lazy"), "--model-control-mode", "on-demand")
+	b.putONNX(t, "lazy/changed/1", 3)
 	s.expectScaled(t, "changed", "2") // as it was read
 	s.mustPost(t, "/v2/repository/models/changed/load")
 	s.expectScaled(t, "changed", "3")

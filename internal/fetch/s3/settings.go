@@ -19,6 +19,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials/ec2rolecreds"
 	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
 	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/logging"
 
 	"github.com/tutti-gateway/tutti/internal/fetch/download"
 )
@@ -58,7 +59,7 @@ type settings struct {
 
 // loadSettings reads the variables and files. It makes no request.
 func loadSettings(ctx context.Context) (*settings, error) {
-	loaded, err := config.LoadDefaultConfig(ctx, config.WithDefaultRegion("us-east-1"))
+	loaded, err := config.LoadDefaultConfig(ctx, config.WithDefaultRegion("us-east-1"), config.WithLogger(logging.Nop{}))
 	if err != nil {
 		return nil, fmt.Errorf("reading the AWS settings: %s", err.Error()) // not wrapped: a missing file is no missing key
 	}
