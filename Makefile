@@ -9,6 +9,8 @@ DEVICES ?= cuda
 GPU_FLAGS ?=
 # For make soak: how long the mixed traffic lasts.
 SOAK ?= 10m
+# For make soak: how many small inputs are tried on each case of each kind, in search of a costly one.
+SEARCH ?= 60
 # For make fuzz: how many inputs each fuzzer tries. A time works too, but Go 1.26 may report its end as a failure (go.dev/issue/75804).
 FUZZ ?= 30000x
 
@@ -66,6 +68,9 @@ test-frameworks: build .venv/test.installed .cache/frameworks/python.installed .
 soak: test-setup
 	go test -tags soak -count=1 -v -timeout 0 -run Soak ./e2e -soak $(SOAK)
 	GOFLAGS=-race go test -tags soak -count=1 -v -timeout 0 -run SoakMixed ./e2e -soak 0s
+	@# The search measures the whole process, so its tests run one at a time.
+	TUTTI_SEARCH=$(SEARCH) go test -count=1 -timeout 0 -p 1 -parallel 1 ./preprocess/... ./postprocess/... \
+		./backends/onnx ./backends/transformer ./backends/generate ./backends/triton ./backends/worker
 
 fuzz:
 	@git grep -o '^func Fuzz[A-Za-z0-9]*' | while IFS=': ' read -r file _ name; do \

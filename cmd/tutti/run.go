@@ -68,6 +68,7 @@ func runCommand(kinds []dag.Kind) *cobra.Command {
 		if cmd.Flags().Changed("text") {
 			return runText(cmd, lease, *text)
 		}
+		defer governMemory(service.Memory())()
 		return runFile(cmd, lease, file, rowfile.Options{
 			Format:  *format,
 			Decimal: *decimal,

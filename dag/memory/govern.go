@@ -13,7 +13,9 @@ const (
 	calmPeriod = time.Second
 	// quietTime is how long there must have been no large request before their memory goes back to the system.
 	quietTime = 5 * time.Second
-	// minReturned is the least garbage that is worth a collection of its own.
+	// idleAllocation is the most that a process allocates between two looks and is still idle.
+	idleAllocation = 1 << 20
+	// minReturned is the least growth of Go's memory that is worth a collection of its own.
 	minReturned = 8 << 20
 )
 
@@ -39,7 +41,7 @@ func (b *Budget) setAtRest(held int64) {
 //   - It makes large requests wait while the process is near its limit, whatever has been charged.
 //   - After a load it returns the garbage to the system, and measures the process again.
 func (b *Budget) Govern(ctx context.Context) {
-	g := governor{Budget: b, userLimit: debug.SetMemoryLimit(-1)}
+	g := governor{Budget: b, userLimit: debug.SetMemoryLimit(-1), measured: true}
 	defer debug.SetMemoryLimit(g.userLimit)
 	for {
 		period := calmPeriod
@@ -65,10 +67,12 @@ type governor struct {
 	workers   int64 // their resident bytes, which take longer to find
 	workersAt time.Time
 
-	busyAt    time.Time // when requests last held much
-	returned  bool      // the garbage has been returned since then
+	busyAt   time.Time // when requests last held much
+	measured bool      // the process has been measured since then
+
 	allocated uint64    // by the time of the last look
-	calmLooks int       // how many looks in a row have found next to nothing allocated
+	activeAt  time.Time // when the process was last not idle
+	lean      int64     // the least that Go has had resident since it last returned its garbage
 }
 
 // look does one round of Govern's work, and reports whether requests hold much.
@@ -81,23 +85,24 @@ func (g *governor) look(now time.Time) (busy bool) {
 	heap := readRuntime()
 	busy = g.setLimits(resident, heap)
 
-	g.calmLooks++
-	if heap.allocated-g.allocated > 1<<20 {
-		g.calmLooks = 0
+	if heap.allocated-g.allocated > idleAllocation {
+		g.activeAt = now
 	}
 	g.allocated = heap.allocated
-	idle := g.calmLooks >= int(quietTime/calmPeriod)
+	g.lean = min(g.lean, heap.resident)
+	// Many small requests leave garbage too, which Go would take minutes to return.
+	idleAndGrown := now.Sub(g.activeAt) >= quietTime && heap.resident-g.lean > max(minReturned, resident/8)
 
 	switch {
 	case busy:
 		g.busyAt = now
-		g.returned = false
+		g.measured = false
 	case now.Sub(g.busyAt) < quietTime:
-	case !g.returned || idle && g.calmLooks == int(quietTime/calmPeriod) && heap.resident > minReturned:
-		// The second collection frees what the first has only taken out of the pools.
-		runtime.GC()
+	case !g.measured || idleAndGrown:
+		runtime.GC() // which only empties the pools, whose contents the next collection frees
 		g.Measure()
-		g.returned = true
+		g.measured = true
+		g.lean = readRuntime().resident
 	default: // a cache may have grown, or a model's scratch memory shrunk
 		g.setAtRest(resident - heap.garbage)
 	}
