@@ -9,6 +9,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/batch"
+	"github.com/tutti-gateway/tutti/dag/turn"
 )
 
 var onCores = batch.Options{MaxTokens: 384, MaxPadding: 1, MaxQueue: 256, Spread: true}
@@ -83,5 +84,20 @@ func TestModelsShareTheCoresByTimeAndNotByTokens(t *testing.T) {
 				t.Errorf("model %d had %d of 100 seconds", i, len(e.calls))
 			}
 		}
+	})
+}
+
+func TestALoneRowIsNotSpreadOverCoresThatStepsInGoAreUsing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for !turn.Shared.Busy() {
+			heavy := turn.Shared.Begin(t.Context(), 0)
+			t.Cleanup(heavy.End)
+			if err := heavy.Expect(time.Second); err != nil {
+				t.Fatal(err)
+			}
+		}
+		e := newEcho(t, batch.NewPool(2), onCores)
+		succeed(t, e.ask(t.Context(), 0, row(1, 4)))
+		e.expect(t, "[1 4]")
 	})
 }

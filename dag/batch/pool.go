@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/tutti-gateway/tutti/dag/internal/fair"
+	"github.com/tutti-gateway/tutti/dag/turn"
 )
 
 // Pool is a number of slots, each of which runs one batch at a time: the cores of the machine, shared by all its
@@ -100,12 +101,13 @@ func (p *Pool) startBatch(s *Step) {
 }
 
 // shouldRunWide reports whether there is so little to do, all of it for one step, that spreading each batch over every
-// slot beats giving each its own. One batch on n cores is about the square root of n times as fast as on one.
+// slot beats giving each its own. One batch on n cores is about the square root of n times as fast as on one,
+// but slower if steps in Go are using those cores.
 func (p *Pool) shouldRunWide(s *Step) bool {
 	if !s.limits.Spread || s.waiting.Len() > lookahead {
 		return false
 	}
-	if s.running < p.running || p.hasWaitingBesides(s) {
+	if s.running < p.running || p.hasWaitingBesides(s) || turn.Shared.Busy() {
 		return false
 	}
 	if s.limits.Instances == 1 {

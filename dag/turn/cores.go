@@ -68,6 +68,13 @@ func (c *Cores) Resize(count int) {
 	c.dispatch()
 }
 
+// Busy reports whether heavy work has every core.
+func (c *Cores) Busy() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.holders) >= c.count
+}
+
 // exchange gives back a ticket, unless that is nil, and waits for a new one. It does both at once, so that the work competes
 // for the core that it frees.
 func (c *Cores) exchange(ctx context.Context, old *ticket, held time.Duration, arrival fair.Arrival) (*ticket, error) {
