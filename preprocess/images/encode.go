@@ -31,19 +31,19 @@ func (e *encode) Check(context.Context, *dag.Site) (dag.Signature, error) {
 func (e *encode) plan(img pixels.Image) (job, error) {
 	return job{run: func(ctx context.Context, out []tensor.Tensor) error {
 		return memory.Borrow(ctx, 3*len(img.Pix), func() (int, error) {
-			file, err := e.write(img)
+			file, err := e.write(ctx, img)
 			out[0] = tensor.Scalar(string(file)).As(tensor.Bytes)
 			return len(file), err
 		})
 	}}, nil
 }
 
-func (e *encode) write(img pixels.Image) ([]byte, error) {
+func (e *encode) write(ctx context.Context, img pixels.Image) ([]byte, error) {
 	if e.Color == "bgr" {
 		img = img.SwapRB()
 	}
 	if e.Format == "jpeg" {
 		return img.JPEG(e.Quality)
 	}
-	return img.PNG()
+	return img.PNGContext(ctx)
 }
