@@ -51,7 +51,8 @@ func (b bucketOfModels) putONNX(t *testing.T, folder string, factor int) {
 func (s *server) scaled(t *testing.T, model string) string {
 	got := s.post(t, "/v2/models/"+model+"/infer", `{"inputs": [{"name": "x", "datatype": "FP32", "shape": [1], "data": [1]}]}`)
 	if _, data, found := strings.Cut(got.body, `"data":[`); found {
-		return data[:strings.Index(data, "]")]
+		data, _, _ = strings.Cut(data, "]")
+		return data
 	}
 	return fmt.Sprint("status ", got.status)
 }

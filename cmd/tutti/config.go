@@ -28,7 +28,7 @@ func configCommand(kinds []dag.Kind) *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return options.run(cmd) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&options.model, "model", "", "hf://OWNER/NAME, or a model's folder, which may be s3://BUCKET/PATH; no weights are downloaded")
+	flags.StringVar(&options.model, "model", "", "hf://OWNER/NAME, s3://BUCKET/PATH or a model's folder; no weights are downloaded")
 	flags.StringSliceVarP(&options.pipeline, "pipeline", "p", nil, "the kinds of the steps, in order; tutti kinds lists them")
 	flags.StringVarP(&options.output, "output", "o", "", "the file to write (default standard output)")
 	flags.BoolVar(&options.force, "force", false, "replace the file of --output if it exists")

@@ -45,7 +45,7 @@ func isDenial(err error) bool {
 
 // explanations has what to say of S3's error codes.
 var explanations = map[string]string{
-	"InvalidAccessKeyId":           "access is denied, since the server does not know the access key: check AWS_ACCESS_KEY_ID or the profile",
+	"InvalidAccessKeyId":           "access is denied, as the server does not know the access key: check AWS_ACCESS_KEY_ID or the profile",
 	"SignatureDoesNotMatch":        "access is denied, since the secret key is wrong: check AWS_SECRET_ACCESS_KEY or the profile",
 	"ExpiredToken":                 "access is denied, since the credentials have expired",
 	"InvalidToken":                 "access is denied, since the session token is wrong: check AWS_SESSION_TOKEN",
@@ -88,7 +88,7 @@ func (r *remote) refusal(resp *http.Response) error {
 		return &refusal{denied: true, text: fmt.Sprintf("the bucket is not public, and no credentials were found: "+
 			"set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE (%s)", answer)}
 	case forbidden:
-		return &refusal{denied: true, text: fmt.Sprintf("access is denied: the credentials need s3:GetObject and s3:ListBucket (%s)", answer)}
+		return &refusal{denied: true, text: "access is denied: the credentials need s3:GetObject and s3:ListBucket (" + answer + ")"}
 	}
 	return &refusal{text: answer}
 }

@@ -39,11 +39,12 @@ func TestReadsReferencesAsTritonDoes(t *testing.T) {
 
 // No request is made to these.
 func TestAddressesOfAWS(t *testing.T) {
+	special := &settings{fips: true, dualStack: true}
 	for want, got := range map[string]string{
 		"https://b.s3.eu-west-1.amazonaws.com/":                (&settings{}).address(bucketName{name: "b"}, "eu-west-1"),
 		"https://s3.us-east-1.amazonaws.com/a.b/":              (&settings{}).address(bucketName{name: "a.b"}, "us-east-1"),
 		"https://b.s3.cn-north-1.amazonaws.com.cn/":            (&settings{}).address(bucketName{name: "b"}, "cn-north-1"),
-		"https://b.s3-fips.dualstack.us-east-2.amazonaws.com/": (&settings{fips: true, dualStack: true}).address(bucketName{name: "b"}, "us-east-2"),
+		"https://b.s3-fips.dualstack.us-east-2.amazonaws.com/": special.address(bucketName{name: "b"}, "us-east-2"),
 	} {
 		if got != want {
 			t.Errorf("got %s, expected %s", got, want)
@@ -152,7 +153,7 @@ func TestTakesTheEndpointOfAProfile(t *testing.T) {
 	testenv.Bucket{Address: "127.0.0.1:1"}.Setenv(t)
 	for lines, want := range map[string]string{
 		"endpoint_url = http://127.0.0.1:2": "http://127.0.0.1:2",
-		"endpoint_url = http://127.0.0.1:2\nservices = own\n[services own]\ns3 =\n  endpoint_url = http://127.0.0.1:3": "http://127.0.0.1:3",
+		"endpoint_url = http://127.0.0.1:2\nservices = s\n[services s]\ns3 =\n  endpoint_url = http://127.0.0.1:3": "http://127.0.0.1:3",
 	} {
 		t.Setenv("AWS_ENDPOINT_URL", "")
 		useProfile(t, lines)
@@ -183,15 +184,17 @@ func TestErrorsNameTheCauseAndNoSecret(t *testing.T) {
 	_ = s.failure("s3://"+testenv.S3Key+":"+testenv.S3Secret+"@"+s.Address+"/b/file", "takes no credentials")
 
 	for want, setUp := range map[string]func(t *testing.T){
-		"the secret key is wrong":                       func(t *testing.T) { t.Setenv("AWS_SECRET_ACCESS_KEY", testenv.S3Secret+"!") },
-		"does not know the access key":                  func(t *testing.T) { t.Setenv("AWS_ACCESS_KEY_ID", "AKIAUNKNOWN") },
-		"access is denied: the credentials need s3:":    func(t *testing.T) { t.Setenv("AWS_ACCESS_KEY_ID", testenv.S3Stranger) },
-		"no credentials were found":                     withoutKeys,
-		"reading the AWS settings":                      func(t *testing.T) { t.Setenv("AWS_PROFILE", "unknown") },
-		"credential_process failed":                     func(t *testing.T) { useProfile(t, "credential_process = echo "+testenv.S3Secret) },
-		"credentials: the server answered AccessDenied": func(t *testing.T) { useWebIdentity(t, testenv.S3Secret) },
-		"the endpoint of S3 must be":                    func(t *testing.T) { t.Setenv("AWS_ENDPOINT_URL", "http://user:"+testenv.S3Secret+"@"+s.Address) },
-		"cannot write to the cache":                     func(t *testing.T) { t.Setenv("XDG_CACHE_HOME", testenv.File(t, "file", "")) },
+		"the secret key is wrong":                    func(t *testing.T) { t.Setenv("AWS_SECRET_ACCESS_KEY", testenv.S3Secret+"!") },
+		"does not know the access key":               func(t *testing.T) { t.Setenv("AWS_ACCESS_KEY_ID", "AKIAUNKNOWN") },
+		"access is denied: the credentials need s3:": func(t *testing.T) { t.Setenv("AWS_ACCESS_KEY_ID", testenv.S3Stranger) },
+		"no credentials were found":                  withoutKeys,
+		"reading the AWS settings":                   func(t *testing.T) { t.Setenv("AWS_PROFILE", "unknown") },
+		"credential_process failed":                  func(t *testing.T) { useProfile(t, "credential_process = echo "+testenv.S3Secret) },
+		"the server answered AccessDenied":           func(t *testing.T) { useWebIdentity(t, testenv.S3Secret) },
+		"the endpoint of S3 must be": func(t *testing.T) {
+			t.Setenv("AWS_ENDPOINT_URL", "http://user:"+testenv.S3Secret+"@"+s.Address)
+		},
+		"cannot write to the cache": func(t *testing.T) { t.Setenv("XDG_CACHE_HOME", testenv.File(t, "file", "")) },
 	} {
 		t.Run(want, func(t *testing.T) {
 			setUp(t)
