@@ -184,7 +184,13 @@ func (c *Config) compile(ctx context.Context, control *repository.Control, model
 		next.control = nil
 	}
 
-	options := dag.Options{Files: r.files, CheckOnly: c.options.CheckOnly, Previous: c.Set, Directory: r.directory, Models: c.options.Models}
+	options := dag.Options{
+		Files:     r.files,
+		CheckOnly: c.options.CheckOnly,
+		Previous:  c.Set,
+		Directory: r.directory,
+		Models:    c.options.Models,
+	}
 	next.Set, next.Warnings = r.file.Compile(ctx, options, r.faults)
 	if next.Set == nil {
 		next.finder.Close()

@@ -123,7 +123,8 @@ func TestARepositoryLoadsOnDemand(t *testing.T) {
 
 	s.ask(t, "GET", "/v2/models/both/ready", "").expect(t, http.StatusOK)
 	s.ask(t, "GET", "/v2/models/caller", "").expect(t, http.StatusOK, `"datatype":"FP32"`)
-	s.post(t, "/v2/repository/index", "").expect(t, http.StatusOK, `"name":"both","reason":"not loaded: it loads on demand","state":"READY"`)
+	s.post(t, "/v2/repository/index", "").expect(t, http.StatusOK,
+		`"name":"both","reason":"not loaded: it loads on demand","state":"READY"`)
 	s.expectLoaded(t)
 
 	s.infer(t, "both", "").expect(t, http.StatusOK, `"data":[14]`)
@@ -165,7 +166,8 @@ func TestPythonModelsAreMeasuredAndEvicted(t *testing.T) {
 		files[name+"/config.pbtxt"] = `backend: "python"` + numberPorts
 		files[name+"/1/model.py"] = pythonModel(mebibytes, "x")
 	}
-	s := serve(t, writeFolder(t, files), "--python", venvPython(t), "--model-control-mode", "on-demand", "--max-memory", "900MiB", "--timeout", "1m")
+	s := serve(t, writeFolder(t, files), "--python", venvPython(t),
+		"--model-control-mode", "on-demand", "--max-memory", "900MiB", "--timeout", "1m")
 
 	// There is room for two. The oldest has a sequence under way, so the next oldest goes.
 	s.infer(t, "total", `"sequence_id": 1, "sequence_start": true`).expect(t, http.StatusOK, `"data":[3]`)

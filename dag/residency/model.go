@@ -92,7 +92,14 @@ func (w *waiter) isNested() bool { return len(w.holds) > 0 }
 
 // Add returns a model that is not loaded. It must be closed.
 func (g *Manager) Add(spec Spec) *Model {
-	m := &Model{manager: g, series: newSeries(spec), state: Unloaded, changed: make(chan struct{}), bytes: spec.Bytes, guessed: spec.Guessed}
+	m := &Model{
+		manager: g,
+		series:  newSeries(spec),
+		state:   Unloaded,
+		changed: make(chan struct{}),
+		bytes:   spec.Bytes,
+		guessed: spec.Guessed,
+	}
 	if spec.Replaces != nil {
 		m.counts = spec.Replaces.Status().Counts
 		spec.Replaces = nil // or every model would keep all before it
