@@ -11,12 +11,14 @@ import (
 	"github.com/tutti-gateway/tutti/internal/fetch/filestamp"
 )
 
-// Footprint says how much memory a step's model takes, also while it loads.
+// Footprint says how much memory a step's model takes.
 // The zero value is for a step that takes next to none, but whose Open runs other plans.
 type Footprint struct {
 	// Bytes is what the model takes whatever its files, and PerFileByte what each byte of those adds.
 	Bytes       int64
 	PerFileByte float64
+	// WhileLoading is added to PerFileByte until the model has loaded.
+	WhileLoading float64
 	// Guessed says that those only stand in until the open step, which is Resident, has been measured.
 	Guessed bool
 	// Shared says that steps with the same keys, files and types have one copy of the model between them.
@@ -64,10 +66,11 @@ func newLazyModel(ctx context.Context, manager *residency.Manager, n *node, repl
 		stamps = append(stamps, file.path, filestamp.Of(file.info))
 	}
 	spec := residency.Spec{
-		Ensemble: n.metrics.Ensemble,
-		Step:     n.Name,
-		Bytes:    n.Footprint.Bytes + int64(n.Footprint.PerFileByte*float64(size)),
-		Guessed:  n.Footprint.Guessed,
+		Ensemble:  n.metrics.Ensemble,
+		Step:      n.Name,
+		Bytes:     n.Footprint.Bytes + int64(n.Footprint.PerFileByte*float64(size)),
+		Transient: int64(n.Footprint.WhileLoading * float64(size)),
+		Guessed:   n.Footprint.Guessed,
 	}
 	if n.Footprint.Shared {
 		spec.SharedAs = fmt.Sprintf("%x", digest(stamps...))

@@ -18,7 +18,7 @@ import (
 	"github.com/tutti-gateway/tutti/dag/dagtest"
 )
 
-// hubModels take from 100 to 330 MiB each, and 1.5 GiB together.
+// hubModels take from 70 to 240 MiB each, and 1.1 GiB together.
 var hubModels = []struct{ name, folder, step, output string }{
 	{"minilm", "sentence-transformers/all-MiniLM-L6-v2", `kind: transformer, model: "%s"`, "last_hidden_state"},
 	{"exported", "Xenova/all-MiniLM-L6-v2", `kind: onnx, model: "%s/onnx/model.onnx"`, "last_hidden_state"},
@@ -74,7 +74,7 @@ func eagerAnswers(t *testing.T, config string, texts []string) map[[2]string]str
 }
 
 func TestSoakEightModelsInRoomForThree(t *testing.T) {
-	const limit = 1024 << 20
+	const limit = 768 << 20
 	config := writeFolder(t, map[string]string{"tutti.yaml": hubModelsConfig()}) + "/tutti.yaml"
 	texts := variedTexts()
 	want := eagerAnswers(t, config, texts)

@@ -64,8 +64,8 @@ func (m *Model) refusal() error {
 	}
 	g := m.manager
 	g.measureRoom()
-	if !m.guessed && m.bytes > max(0, g.mostRoom) {
-		return g.tooLarge(m.bytes)
+	if !m.guessed && m.peak() > max(0, g.mostRoom) {
+		return g.tooLarge(m.peak())
 	}
 	return nil
 }

@@ -12,7 +12,12 @@ import (
 // A copyInMemory is the resident models that share their memory. Only unloading all of them frees it.
 type copyInMemory []*Model
 
-func (c copyInMemory) bytes() int64 { return c[0].bytes }
+func (c copyInMemory) bytes() int64 {
+	if c[0].state == Loading {
+		return c[0].peak()
+	}
+	return c[0].bytes
+}
 
 func (c copyInMemory) all(holds func(*Model) bool) bool {
 	return !slices.ContainsFunc(c, func(m *Model) bool { return !holds(m) })
@@ -78,5 +83,5 @@ func (g *Manager) cost(m *Model) int64 {
 	case m.guessed:
 		return min(m.bytes, max(1, g.room))
 	}
-	return m.bytes
+	return m.peak()
 }

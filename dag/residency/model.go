@@ -23,8 +23,10 @@ const (
 type Spec struct {
 	// Ensemble and Step name the model in metrics and in the log.
 	Ensemble, Step string
-	// Bytes is the memory that the model takes, also while it loads. A model of 0 bytes is never evicted.
+	// Bytes is the memory that the model takes once it has loaded. A model of 0 bytes is never evicted.
 	Bytes int64
+	// Transient is how many more bytes it takes while it loads.
+	Transient int64
 	// Guessed says that Bytes only stands in until an Instance has been measured, and so is no reason for a refusal.
 	Guessed bool
 	// SharedAs, if not empty, is the same for models that share one copy in memory.
@@ -257,6 +259,9 @@ func (m *Model) Status() Status {
 }
 
 // The methods below need the manager's mu.
+
+// peak returns the bytes that the model takes while it loads.
+func (m *Model) peak() int64 { return m.bytes + m.spec.Transient }
 
 func (m *Model) touch() {
 	m.manager.uses++

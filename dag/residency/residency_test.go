@@ -207,6 +207,16 @@ func TestTheLongestUnusedIsEvicted(t *testing.T) {
 	})
 }
 
+func TestThePeakOfALoadNeedsRoomOnlyWhileItLasts(t *testing.T) {
+	inRoom(t, 4, func(_ *testing.T, h *machine) {
+		h.add("old", 2).call(0)
+		h.addSpec(residency.Spec{Ensemble: "peaked", Bytes: 1, Transient: 2}, 1).call(0)
+		h.expectLoaded("peaked")
+		h.add("new", 3).call(0)
+		h.expectLoaded("peaked", "new")
+	})
+}
+
 func TestAModelInUseIsPassedOver(t *testing.T) {
 	inRoom(t, 2, func(_ *testing.T, h *machine) {
 		slow := h.add("slow", 1)

@@ -111,7 +111,7 @@ func (g *Manager) awaitProcess(m *Model) progress {
 	if time.Since(m.crowdedSince) < burstPatience {
 		return awaitsRoom
 	}
-	err := g.tooLarge(m.bytes)
+	err := g.tooLarge(m.peak())
 	slog.Warn("a model does not fit", append(m.logFacts(), "cause", err)...)
 	m.fail(err)
 	return leftQueue
@@ -199,7 +199,7 @@ func (g *Manager) refuseNested(m *Model) {
 			w = candidate
 		}
 	}
-	together := m.bytes
+	together := m.peak()
 	for _, c := range g.copies() {
 		if slices.ContainsFunc(c, func(held *Model) bool { return slices.Contains(w.holds, held) }) {
 			together += c.bytes()
