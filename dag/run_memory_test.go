@@ -219,3 +219,10 @@ func TestASmallAnswerKeepsNoLargeTensorInMemory(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestAFewLargeAnswersDoNotSpeakForTheRest(t *testing.T) {
+	s := openSwelling(t, "o: s.bulk", "name: s, kind: swell, charges: true")
+	if _, err := s.run(t, dag.Request{}, slices.Concat(slices.Repeat([]int64{4}, 128), make([]int64, 3900))...); err != nil {
+		t.Error(err)
+	}
+}

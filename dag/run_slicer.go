@@ -18,6 +18,8 @@ const (
 	sliceBytes = 1 << 20
 	// shrinkFactor is how much shorter a slice is made after it has passed its share of memory.
 	shrinkFactor = 8
+	// leastEvidence says when answers are large enough to go by: when so many times as much would not fit.
+	leastEvidence = 16
 )
 
 // A slicer takes the rows of one request through a plan, a slice at a time.
@@ -42,7 +44,8 @@ type slicer struct {
 // keptSlice is a slice that has ended.
 type keptSlice struct {
 	from, to int
-	bytes    int
+	elements int // of its inputs
+	bytes    int // of its answers
 	tokens   int64
 }
 
@@ -141,7 +144,7 @@ func (s *slicer) runSlice(ctx context.Context, gate *sliceGate, from, to int, di
 		return err
 	}
 
-	ended := keptSlice{from: from, to: to, bytes: kept}
+	ended := keptSlice{from: from, to: to, bytes: kept, elements: elementsOf(s.req.Rows[from:to])}
 	if r.tokens != nil {
 		ended.tokens = r.tokens.Load()
 	}
@@ -152,21 +155,28 @@ func (s *slicer) runSlice(ctx context.Context, gate *sliceGate, from, to int, di
 	if had < s.tab.Share()/4 {
 		s.longest = min(2*s.longest, s.plan.sliceRows)
 	}
-	return s.checkOutlook(ctx, to)
+	return s.checkOutlook(ctx)
 }
 
-// checkOutlook refuses a request whose answers are on course to be far too large, after the slice that ends at a row.
-// Running it until they are could take minutes.
-func (s *slicer) checkOutlook(ctx context.Context, done int) error {
-	rows := s.req.Rows
-	byRows := float64(len(rows)) / float64(done)
-	// Answers grow with the number of rows, or with their size. Both must say so, with a third to spare.
-	outlook := func(factor float64) error { return memory.CouldHold(ctx, int(0.75*factor*float64(s.kept))) }
-	if done == len(rows) || outlook(byRows) == nil {
+// checkOutlook refuses a request whose answers are on course to be far too large. Running it until they are could take
+// minutes. The caller holds mu.
+func (s *slicer) checkOutlook(ctx context.Context) error {
+	outlook := func(factor float64) error { return memory.CouldHold(ctx, int(factor*float64(s.kept))) }
+	if outlook(leastEvidence) == nil {
 		return nil
 	}
-	bySize := float64(elementsOf(rows)) / float64(max(elementsOf(rows[:done]), 1))
-	return outlook(min(byRows, bySize))
+	rows := s.req.Rows
+	var doneRows, doneElements int
+	for _, slice := range s.ended {
+		doneRows += slice.to - slice.from
+		doneElements += slice.elements
+	}
+	// Answers grow with the number of rows, or with their size. Both must say so, with a third to spare.
+	byRows := float64(len(rows)) / float64(doneRows)
+	if outlook(0.75*byRows) == nil {
+		return nil
+	}
+	return outlook(0.75 * float64(elementsOf(rows)) / float64(max(doneElements, 1)))
 }
 
 // forget drops what the rows from one number on have got, so that they can start again. No slice is under way.

@@ -62,29 +62,21 @@ func valuesSize(values, inputs, previous []tensor.Tensor) int {
 }
 
 // cloneValues replaces the tensors of some rows with copies, so that they keep no larger ones in memory.
-// What a row shares with the one before, or with its row of given, stays shared.
+// What a row shares with the one before, or with its row of given, stays shared, as sizeBeyond has counted it.
 func cloneValues(rows, given []Row) {
-	var originals, clones []tensor.Tensor // of the row before
+	var previous []tensor.Tensor // as they were
 	for i := range rows {
 		values := rows[i].Values
-		fresh := make([]tensor.Tensor, len(values))
+		rows[i].Values = make([]tensor.Tensor, len(values))
 		for port, value := range values {
-			switch {
-			case given != nil && value.Size() >= minShared && value.Footprint(given[i].Values...) < minShared:
-				fresh[port] = value
-			case port < len(originals) && value.Size() >= minShared && isSame(value, originals[port]):
-				fresh[port] = clones[port]
-			default:
-				fresh[port] = value.Clone()
+			size := value.Footprint()
+			isShared := size >= minShared && (given != nil && value.Footprint(given[i].Values...) < size/2 ||
+				port < len(previous) && value.Footprint(previous[port]) < size/2)
+			if !isShared {
+				value = value.Clone()
 			}
+			rows[i].Values[port] = value
 		}
-		originals = values
-		clones = fresh
-		rows[i].Values = fresh
+		previous = values
 	}
-}
-
-// isSame reports whether two tensors are one, and not merely equal.
-func isSame(a, b tensor.Tensor) bool {
-	return a.SameShape(b) && !a.Marked() && !b.Marked() && a.Footprint(b) == 0 && b.Footprint(a) == 0
 }

@@ -74,6 +74,9 @@ type decoding struct {
 	turn      turn.Turn
 }
 
+// Decoded is for a door that does not go straight on to Run. It says how many bytes the decoded request takes.
+func (a *admission) Decoded(bytes int) error { return a.endDecoding(func() int { return bytes }) }
+
 // endDecoding replaces the estimate of Decode with the size that the request has turned out to have.
 func (a *admission) endDecoding(size func() int) error {
 	if a.decoding == nil {

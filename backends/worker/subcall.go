@@ -6,6 +6,7 @@ import (
 
 	"github.com/tutti-gateway/tutti/backends/worker/internal/wire"
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 )
 
 const (
@@ -90,6 +91,9 @@ func (w *worker) newestCall() *call {
 
 // runSubcall answers a subcall, with the siblings and the priority of one of its parents.
 func (w *worker) runSubcall(ctx context.Context, sub *subcall, m wire.Message, parent *call) {
+	// A model may make any number of subcalls in one call, and holds their answers in its own process.
+	ctx, release := memory.Detach(ctx)
+	defer release()
 	p := w.pool
 	siblings := p.factory.siblingsOf(ctx, parent.siblings)
 	var last wire.Message

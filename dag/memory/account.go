@@ -20,8 +20,10 @@ type Account struct {
 	budget *Budget
 	// mu guards the account's tabs.
 	mu sync.Mutex
-	// detached is the size of the tabs from Detach, which outlive the account's own.
-	detached int
+	// detached is the parent of the tabs from Detach, which outlive the account's own.
+	detached Tab
+	// billed is what the tabs have asked of the budget.
+	billed int
 
 	// The budget's mu guards the rest.
 	held  int
@@ -63,8 +65,14 @@ func (a *Account) Receive(bytes int) error {
 	return a.change(a.Context, sums{charged: bytes}, arriving)
 }
 
-// total returns the size of all the account's tabs. The caller holds mu.
-func (a *Account) total() int { return a.size() + a.detached }
-
-// billed returns what the account should hold of its budget. The caller holds mu.
-func (a *Account) billed() int { return max(a.total()-freeBytes, 0) }
+// rebill works out what the account should hold of its budget, and returns how much that has risen. The caller holds mu.
+// Estimates count only as far as a request may hold them, so they give way to what is really charged.
+func (a *Account) rebill() (more int) {
+	size := a.size() + a.detached.size()
+	certain := size - a.guessed() - a.detached.guessed()
+	most := int(a.budget.perRequest.Load())
+	billed := max(max(certain, min(size, most))-freeBytes, 0)
+	more = billed - a.billed
+	a.billed = billed
+	return more
+}

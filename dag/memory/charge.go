@@ -34,7 +34,7 @@ func Record(ctx context.Context, bytes int) error {
 }
 
 // Expect holds room for about so many bytes more, which later charges and records use up. It waits as Charge does, but
-// an estimate is never too large: it is cut to what the request may hold.
+// an estimate is never too large: it is cut to what the request may hold, and gives way to real charges.
 func Expect(ctx context.Context, bytes int) error {
 	t := From(ctx)
 	if t == nil {
@@ -43,8 +43,7 @@ func Expect(ctx context.Context, bytes int) error {
 	a := t.account
 	most := int(a.budget.perRequest.Load())
 	a.mu.Lock()
-	others := a.total() - t.size()
-	raise := min(t.known()+bytes, most-others) - t.expected
+	raise := t.known() + min(bytes, most) - t.expected
 	a.mu.Unlock()
 	return t.change(ctx, sums{expected: max(raise, 0)}, guessed)
 }

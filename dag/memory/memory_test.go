@@ -60,10 +60,19 @@ func TestWhatCouldNeverFitIsRefusedAtOnce(t *testing.T) {
 			}
 		}
 		expectUsed(t, budget, 300)
-		if err := memory.Expect(account, 1<<50); err != nil || time.Since(start) > 0 {
+		var call memory.Tab
+		call.Open(account, &account.Tab)
+		if err := memory.Expect(&call, 1<<50); err != nil || time.Since(start) > 0 {
 			t.Errorf("an estimate got %v after %s", err, time.Since(start))
 		}
 		expectUsed(t, budget, 337)
+		var sibling memory.Tab
+		sibling.Open(account, &account.Tab)
+		if err := memory.Charge(&sibling, 30*mib); err != nil {
+			t.Errorf("a charge beside that estimate: %v", err)
+		}
+		account.Close()
+		expectUsed(t, budget, 0)
 	})
 }
 

@@ -11,7 +11,7 @@ import (
 type Tab struct {
 	context.Context
 	account *Account
-	parent  *Tab // nil for the account's own tab, and for a detached one
+	parent  *Tab // nil for the account's own tabs
 
 	// The account's mu guards the rest.
 	sums
@@ -26,11 +26,16 @@ type sums struct {
 	charged  int // by Charge, and by the tab's children
 	recorded int // by Record
 	expected int // by Expect
+	// guessedBelow is the part of charged that the children only expect.
+	guessedBelow int
 }
 
 func (s sums) known() int { return max(s.charged, s.recorded) }
 
 func (s sums) size() int { return max(s.known(), s.expected) }
+
+// guessed returns the part of the size that is only expected.
+func (s sums) guessed() int { return s.size() - max(s.charged-s.guessedBelow, s.recorded) }
 
 type tabKey struct{}
 
@@ -63,7 +68,7 @@ func Detach(ctx context.Context) (_ context.Context, release func()) {
 	if from == nil {
 		return ctx, func() {}
 	}
-	t := &Tab{Context: ctx, account: from.account}
+	t := &Tab{Context: ctx, account: from.account, parent: &from.account.detached}
 	return t, t.Close
 }
 
@@ -86,11 +91,9 @@ func (t *Tab) Recorded() int {
 func (t *Tab) Settle(bytes int) error {
 	a := t.account
 	a.mu.Lock()
-	was := a.billed()
-	t.passUp(bytes - t.size())
-	t.sums = sums{recorded: bytes}
+	t.set(sums{recorded: bytes})
 	t.settled = true
-	more := a.billed() - was
+	more := a.rebill()
 	a.mu.Unlock()
 
 	if more < 0 {
@@ -116,10 +119,9 @@ func (t *Tab) change(ctx context.Context, by sums, when timing) error {
 	}
 	a := t.account
 	a.mu.Lock()
-	was := a.billed()
 	t.add(by)
-	more := a.billed() - was
-	overShare := more > 0 && when != after && t.markOverShare()
+	more := a.rebill()
+	overShare := by.size() > 0 && when != after && t.markOverShare()
 	a.mu.Unlock()
 
 	var err error
@@ -141,9 +143,8 @@ func (t *Tab) change(ctx context.Context, by sums, when timing) error {
 func (t *Tab) undo(by sums, notGiven int) {
 	a := t.account
 	a.mu.Lock()
-	was := a.billed()
 	t.add(sums{charged: -by.charged, recorded: -by.recorded, expected: -by.expected})
-	fell := was - a.billed()
+	fell := -a.rebill()
 	a.mu.Unlock()
 	if fell != notGiven { // other tabs have changed meanwhile
 		a.budget.adjust(a, notGiven-fell)
@@ -152,24 +153,17 @@ func (t *Tab) undo(by sums, notGiven int) {
 
 // add changes the sums of a tab whose work has not ended.
 func (t *Tab) add(by sums) {
-	if t.settled {
-		return
+	if !t.settled {
+		t.set(sums{t.charged + by.charged, t.recorded + by.recorded, t.expected + by.expected, t.guessedBelow + by.guessedBelow})
 	}
-	was := t.size()
-	t.charged += by.charged
-	t.recorded += by.recorded
-	t.expected += by.expected
-	t.passUp(t.size() - was)
 }
 
-// passUp tells whatever the tab is part of that its size changes.
-func (t *Tab) passUp(by int) {
-	switch {
-	case by == 0:
-	case t.parent != nil:
-		t.parent.add(sums{charged: by})
-	case t != &t.account.Tab:
-		t.account.detached += by
+// set replaces the sums of a tab, and tells its parent.
+func (t *Tab) set(to sums) {
+	by := sums{charged: to.size() - t.size(), guessedBelow: to.guessed() - t.guessed()}
+	t.sums = to
+	if t.parent != nil && by != (sums{}) {
+		t.parent.add(by)
 	}
 }
 

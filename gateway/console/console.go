@@ -55,7 +55,7 @@ func AddRoutes(router gin.IRouter, service *gateway.Service) {
 
 	routes.GET("/console/api/status", h.jsonRoute(h.status))
 	routes.GET("/console/api/ensemble", h.jsonRoute(describeEnsemble))
-	routes.GET("/console/api/displays", h.jsonRoute(displays))
+	routes.GET("/console/api/displays", h.jsonRoute(h.displays))
 	routes.POST("/console/api/try", web.Handle(h.try))
 }
 

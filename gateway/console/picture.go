@@ -7,6 +7,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/tutti-gateway/tutti/configs"
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/gateway"
 	"github.com/tutti-gateway/tutti/gateway/internal/catalog"
 	"github.com/tutti-gateway/tutti/internal/vision/pixels"
@@ -15,6 +16,8 @@ import (
 
 // pictureURL returns an image as a data URL, shrunk to fit a square, or "" for a tensor that is no image.
 func pictureURL(ctx context.Context, value tensor.Tensor, maxSide int) string {
+	ctx, release := memory.Detach(ctx) // so that many pictures do not add up
+	defer release()
 	image, err := pixels.FromTensor(value)
 	if isFile := value.DType() == tensor.Bytes && value.Rank() == 0; isFile {
 		image, err = pixels.Decode(ctx, []byte(tensor.Values[string](value)[0]), pixels.Options{})
@@ -36,12 +39,14 @@ func pictureURL(ctx context.Context, value tensor.Tensor, maxSide int) string {
 }
 
 // displays returns the latest images of each step that shows some, in the ensemble that the query names.
-func displays(c *gin.Context, config *configs.Config, grant gateway.Grant) (any, error) {
+func (h handler) displays(c *gin.Context, config *configs.Config, grant gateway.Grant) (any, error) {
 	e, err := catalog.Named(config, grant, c.Query("name"))
 	if err != nil {
 		return nil, err
 	}
 
+	account := h.service.Memory().NewAccount(c.Request.Context())
+	defer account.Close()
 	var shown []gin.H
 	steps, _ := e.Unwrapped().Plan.Describe()
 	for _, step := range steps {
@@ -51,7 +56,7 @@ func displays(c *gin.Context, config *configs.Config, grant gateway.Grant) (any,
 		}
 		var pictures []string
 		for _, image := range display.Images[:min(len(display.Images), maxValues)] {
-			if url := pictureURL(c.Request.Context(), image, answerDetail.pictureSide); url != "" {
+			if url := pictureURL(account, image, answerDetail.pictureSide); url != "" {
 				pictures = append(pictures, url)
 			}
 		}

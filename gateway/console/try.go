@@ -40,7 +40,7 @@ func (h handler) try(c *gin.Context) error {
 		}
 	}
 
-	result := runTraced(c.Request.Context(), lease, query)
+	result := runTraced(lease.NewTab(c.Request.Context()), lease, query)
 	_ = web.Event(c, "done", encodeJSON(result)) // this fails only for a caller who has left
 	return nil
 }

@@ -86,6 +86,9 @@ func (h Handler) call(c *gin.Context, r *http.Request, service *gateway.Service)
 	if err != nil {
 		return parsingError(err)
 	}
+	if err := lease.Decoded(len(body)); err != nil { // the handler reads it in its own time
+		return err
+	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	return h(c.Writer, r, func(ctx context.Context, data []byte) ([]byte, error) {
 		in, err := konduitfile.DataJSON.Read(data)

@@ -18,8 +18,12 @@ import (
 // This file keeps a reply charged until it has been sent. gRPC queues a reply and ends the call at once, so a caller who
 // does not read could otherwise leave any number of them in memory.
 
-// minHeldReply is the size under which a reply is not worth following.
-const minHeldReply = 32 << 10
+const (
+	// minHeldReply is the size under which a reply is not worth following.
+	minHeldReply = 32 << 10
+	// cleanupTime is how long Go is given to report a reply that it has collected.
+	cleanupTime = 2 * time.Second
+)
 
 // reply is a message on its way out, with the context of its call.
 type reply struct {
@@ -49,15 +53,20 @@ func (c replyCodec) Marshal(v any) (mem.BufferSlice, error) {
 	account := c.budget.NewAccount(context.Background())
 	_ = account.Settle(size)
 	// gRPC cannot take back a reply, so a caller who leaves one unread loses its connection, as over HTTP.
-	conn := c.conns.of(out.ctx)
+	conn := keyOf(out.ctx)
+	freed := make(chan struct{})
 	overdue := time.AfterFunc(web.WriteTime(size), func() {
-		if conn != nil {
-			_ = conn.Close()
+		runtime.GC() // gRPC drops the reply of a call that was cancelled, and does not say so
+		select {
+		case <-freed:
+		case <-time.After(cleanupTime):
+			c.conns.close(conn)
+			account.Close()
 		}
-		account.Close()
 	})
 	return append(parts, onFree(func() {
 		overdue.Stop()
+		close(freed)
 		account.Close()
 	})), nil
 }
@@ -66,7 +75,7 @@ func (c replyCodec) Marshal(v any) (mem.BufferSlice, error) {
 func onFree(release func()) mem.Buffer {
 	data := make([]byte, 0, 2<<10) // gRPC does not follow a buffer of 1 KiB or less
 	release = sync.OnceFunc(release)
-	runtime.AddCleanup(&data, func(release func()) { release() }, release) // for a reply that is dropped with its connection
+	runtime.AddCleanup(&data, func(release func()) { release() }, release) // for a reply that is dropped
 	return mem.NewBuffer(&data, releasePool(release))
 }
 
@@ -81,15 +90,19 @@ type connections struct{ open sync.Map }
 
 type connKey struct{ local, remote string }
 
-// of returns the connection of a call, or nil.
-func (c *connections) of(ctx context.Context) net.Conn {
+// keyOf returns the key of a call's connection.
+func keyOf(ctx context.Context) connKey {
 	from, ok := peer.FromContext(ctx)
 	if !ok || from.LocalAddr == nil {
-		return nil
+		return connKey{}
 	}
-	found, _ := c.open.Load(connKey{from.LocalAddr.String(), from.Addr.String()})
-	conn, _ := found.(net.Conn)
-	return conn
+	return connKey{from.LocalAddr.String(), from.Addr.String()}
+}
+
+func (c *connections) close(key connKey) {
+	if conn, ok := c.open.Load(key); ok {
+		_ = conn.(net.Conn).Close()
+	}
 }
 
 // knownListener enters what it accepts in a list of connections.

@@ -209,6 +209,9 @@ func (s *inferStream) start(ctx context.Context, call *streamCall, message *pb.M
 	if err != nil {
 		return err
 	}
+	if err := lease.Decoded(tensorBytes(inf.request.Inputs)); err != nil { // it may wait for the rest of its sequence
+		return err
+	}
 
 	call.unordered = inf.streams()
 	askedVersion := message.GetModelVersion()

@@ -70,7 +70,7 @@ func replyInfer(c *gin.Context, inf *inference) error {
 	}
 
 	if encoding != "" { // the compressed copy may be no smaller
-		size += responseBytes(response)
+		size += tensorBytes(response.Outputs)
 	}
 	if err := inf.lease.ChargeReply(c.Request.Context(), size*3/2); err != nil {
 		return err

@@ -87,15 +87,15 @@ func (inf *inference) answerRemote(ctx context.Context) (response *wire.Response
 		if err != nil {
 			return err
 		}
-		return memory.Record(ctx, 2*responseBytes(response)) // as it came, and decoded
+		return memory.Record(ctx, 2*tensorBytes(response.Outputs)) // as it came, and decoded
 	})
 	return response, err
 }
 
-// responseBytes returns the memory of a response's outputs.
-func responseBytes(response *wire.Response) (bytes int) {
-	for _, out := range response.Outputs {
-		bytes += out.Value.Footprint()
+// tensorBytes returns the memory of some inputs or outputs.
+func tensorBytes(tensors []wire.Tensor) (bytes int) {
+	for _, t := range tensors {
+		bytes += t.Value.Footprint()
 	}
 	return bytes
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/tutti-gateway/tutti/gateway/internal/payload"
 	"github.com/tutti-gateway/tutti/gateway/internal/web"
 	"github.com/tutti-gateway/tutti/internal/codec/rowjson"
+	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
 )
 
 // predict handles POST /predict and POST /predict/ENSEMBLE.
@@ -57,7 +58,9 @@ func (h handler) answer(c *gin.Context, mem *scratch) (err error) {
 
 	// Reply in the form that the request had.
 	size := gateway.TextSize(rows)
-	if size >= web.LongReply && wantsJSON && query.Reply == nil {
+	if !wantsJSON {
+		size = tensorjson.EncodedSize(query.FirstOutput(rows[0]))
+	} else if size >= web.LongReply && query.Reply == nil {
 		web.SendLong(c, func(w io.Writer) error { return query.WriteReply(w, rows) })
 		return nil
 	}

@@ -67,6 +67,10 @@ func (r *Request) run(ctx context.Context) (res result) {
 	if r.Refused() {
 		return res
 	}
+	res.err = r.lease.Decode(len(r.in.Body))
+	if res.err != nil {
+		return res
+	}
 	res.answer, res.err = r.handler.run(ctx, r.lease, r.in.Payload, 0)
 	return res
 }

@@ -17,14 +17,19 @@ func ReadBody(dst []byte, r *http.Request, lease gateway.Lease) ([]byte, error) 
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return dst, fmt.Errorf("the body has the Content-Encoding %.40q: %w", encoding, ErrMediaType)
 	}
-	return ReadSized(dst, r.Body, r.ContentLength, lease)
+	body, err := ReadSized(dst, r.Body, r.ContentLength, lease)
+	if err != nil {
+		return dst, err
+	}
+	return body, lease.Decode(len(body))
 }
 
-// ReadSized is ReadBody for a body that does not come over HTTP. The announced size is negative if there is none.
+// ReadSized is ReadBody for a body that does not come over HTTP, and is decoded later.
+// The announced size is negative if there is none.
 func ReadSized(dst []byte, from io.Reader, announced int64, lease gateway.Lease) ([]byte, error) {
 	body, err := intake.ReadAll(dst, from, announced, lease.Limits().BodyBytes, lease.Meter())
 	if err == nil {
-		return body, lease.Meter().Decode(len(body))
+		return body, nil
 	}
 	if refused, ok := errors.AsType[*intake.RefusedError](err); ok {
 		return dst, refused.Err

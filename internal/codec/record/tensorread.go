@@ -25,6 +25,15 @@ func FromTensor(t tensor.Tensor) (Record, error) {
 	return r, nil
 }
 
+// Cost returns about the bytes that FromTensor takes. A value of two or three bytes in the outline becomes a hundred.
+func Cost(t tensor.Tensor) int {
+	const perOutlineByte = 40
+	if !t.DType().IsText() || t.Len() == 0 {
+		return 0
+	}
+	return min(perOutlineByte*len(tensor.Values[string](t)[0]), 100*maxValues)
+}
+
 var errNotPacked = dag.Errorf(dag.Invalid, "the tensor does not hold a Data record")
 
 // unpacker reads what packer writes. It trusts nothing, since a caller of another door can send any tensor.

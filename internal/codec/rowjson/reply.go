@@ -146,7 +146,7 @@ func AppendEnd(dst []byte, rows []dag.Row) []byte {
 
 // AppendText writes a row's first output: a string as it is, and anything else as JSON.
 func (q *Query) AppendText(dst []byte, row dag.Row) (_ []byte, isJSON bool) {
-	value := q.firstOutput(row)
+	value := q.FirstOutput(row)
 	if value.DType() == tensor.String && value.Rank() == 0 {
 		return append(dst, tensor.Values[string](value)[0]...), false
 	}
@@ -156,7 +156,7 @@ func (q *Query) AppendText(dst []byte, row dag.Row) (_ []byte, isJSON bool) {
 // AppendImage writes a row's first output if that is an image file, and returns its media type.
 // Otherwise it writes nothing, and the media type is empty.
 func (q *Query) AppendImage(dst []byte, row dag.Row) (_ []byte, mediaType string) {
-	value := q.firstOutput(row)
+	value := q.FirstOutput(row)
 	if value.DType() != tensor.Bytes || value.Rank() > 0 {
 		return dst, ""
 	}
@@ -169,8 +169,8 @@ func (q *Query) AppendImage(dst []byte, row dag.Row) (_ []byte, mediaType string
 	return dst, "image/" + header.Format
 }
 
-// firstOutput returns a row's value of the reply's first output.
-func (q *Query) firstOutput(row dag.Row) tensor.Tensor {
+// FirstOutput returns a row's value of the reply's first output.
+func (q *Query) FirstOutput(row dag.Row) tensor.Tensor {
 	for port := range q.replyPorts() {
 		return row.Values[port]
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/internal/codec/record"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -62,6 +63,9 @@ func (s *adapted) runInner(ctx context.Context, req *dag.Request) ([]dag.Row, er
 
 // rowsOf returns the kind's rows for one record.
 func (s *adapted) rowsOf(ctx context.Context, packed tensor.Tensor) ([]dag.Row, error) {
+	if err := memory.Charge(ctx, record.Cost(packed)); err != nil {
+		return nil, err
+	}
 	in, err := record.FromTensor(packed)
 	if err != nil {
 		return nil, err

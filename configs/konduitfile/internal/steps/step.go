@@ -22,6 +22,9 @@ type perRecord func(ctx context.Context, req *dag.Request, in record.Record) (re
 
 func (f perRecord) Run(ctx context.Context, req *dag.Request) ([]dag.Row, error) {
 	return dag.PerRow(func(req *dag.Request, row dag.Row, out *dag.Row) error {
+		if err := req.Charge(record.Cost(row.Values[0])); err != nil {
+			return err
+		}
 		in, err := record.FromTensor(row.Values[0])
 		if err != nil {
 			return err
