@@ -1,6 +1,7 @@
 package dag
 
 import (
+	"crypto/rand"
 	"fmt"
 	"maps"
 	"slices"
@@ -91,6 +92,10 @@ func (s *Set) learnSiblings() error {
 		}
 		parts = append(parts, name, sum)
 		nodes = append(nodes, p.order...)
+	}
+	// What a model reads as it loads is not known before it has. So on demand, such entries last only as long as this set.
+	if len(unknownModels(nodes)) > 0 {
+		parts = append(parts, rand.Text())
 	}
 	s.siblings.sum = fmt.Sprintf("%x", digest(parts...))
 	s.siblings.versions = versionedSteps(nodes)

@@ -37,7 +37,8 @@ const (
 func TestSoakTheCostliestRequestsInTwoGiB(t *testing.T) {
 	needMiniLM(t)
 	t.Setenv("ENCODER_ONNX", testenv.Hub(t, minilm+"onnx/model.onnx"))
-	triton := testenv.Triton(t, filepath.Join(testenv.Root(), "backends", "triton", "testdata", "models"), testenv.Load("encoder", "intent")...)
+	models := filepath.Join(testenv.Root(), "backends", "triton", "testdata", "models")
+	triton := testenv.Triton(t, models, testenv.Load("encoder", "intent")...)
 	t.Setenv("TRITON", "grpc://"+triton.GRPC)
 	t.Setenv("TRITON_A", "grpc://"+triton.GRPC)
 	t.Setenv("TRITON_B", "http://"+triton.HTTP)
@@ -48,7 +49,8 @@ func TestSoakTheCostliestRequestsInTwoGiB(t *testing.T) {
 		t.Run(strings.TrimPrefix(example, examples), func(t *testing.T) { flood(t, example, exampleRequest(t, example)) })
 	}
 	t.Run("questions", func(t *testing.T) {
-		flood(t, configFor(t, "hf://distilbert/distilbert-base-cased-distilled-squad"), `{"question": "Who rests?", "context": "The fox rests."}`)
+		config := configFor(t, "hf://distilbert/distilbert-base-cased-distilled-squad")
+		flood(t, config, `{"question": "Who rests?", "context": "The fox rests."}`)
 	})
 }
 
@@ -58,7 +60,8 @@ func flood(t *testing.T, config, ordinary string) {
 	s := serveInContainer(t, config)
 	eventually(t, "it answers", func() bool { return s.post(t, "/predict", ordinary).status == http.StatusOK })
 	idle := s.vitals(t).megabytes
-	model := regexp.MustCompile(`tutti_request_rows_total\{[^}]*ensemble="([^"]+)"`).FindStringSubmatch(s.ask(t, "GET", "/metrics", "").body)[1]
+	answered := regexp.MustCompile(`tutti_request_rows_total\{[^}]*ensemble="([^"]+)"`)
+	model := answered.FindStringSubmatch(s.ask(t, "GET", "/metrics", "").body)[1]
 	requests := costlyRequests(t, model, ordinary)
 
 	ctx, cancel := context.WithTimeout(t.Context(), *floodFor)

@@ -3,11 +3,12 @@ package gateway_test
 import (
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/tutti-gateway/tutti/configs"
 	"github.com/tutti-gateway/tutti/dag"
@@ -30,18 +31,8 @@ func TestNoEnsembleOrKeyTakesEveryPlace(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			service := startEnsembles(t, strings.Fields(c.ensembles))
 			for range 2 { // the second time shows that all was given back
-				answered := make([]atomic.Int64, len(c.flood))
-				for i, party := range c.flood {
-					for range service.Limits().Requests {
-						go func() { answered[i].Add(sendAs(t, service, party)) }()
-						synctest.Wait()
-					}
-				}
-				time.Sleep(time.Minute)
-				for i := range answered {
-					if got := answered[i].Load(); got != c.want[i] {
-						t.Errorf("%s: party %d had %d requests answered, want %d", name, i, got, c.want[i])
-					}
+				if got := flood(t, service, c.flood); !slices.Equal(got, c.want) {
+					t.Errorf("%s: the parties had %v requests answered, want %v", name, got, c.want)
 				}
 			}
 			if got := service.Limits().RequestsOfOne(); got != 56 {
@@ -49,6 +40,20 @@ func TestNoEnsembleOrKeyTakesEveryPlace(t *testing.T) {
 			}
 		})
 	}
+}
+
+// flood returns how many requests of each party are answered.
+func flood(t *testing.T, service *gateway.Service, parties []string) []int64 {
+	answered := make([]int64, len(parties))
+	var callers sync.WaitGroup
+	for i, party := range parties {
+		for range service.Limits().Requests {
+			callers.Go(func() { atomic.AddInt64(&answered[i], sendAs(t, service, party)) })
+			synctest.Wait()
+		}
+	}
+	callers.Wait()
+	return answered
 }
 
 func startEnsembles(t *testing.T, names []string) *gateway.Service {

@@ -25,6 +25,7 @@ func (m *skewed) Start(context.Context, []int32, bool) (int32, decode.State, err
 }
 func (m *skewed) NewBatch() decode.Batch     { return m }
 func (m *skewed) Add(decode.State)           {}
+func (*skewed) TokenBytes() int              { return 0 }
 func (m *skewed) Arithmetic() dag.Arithmetic { return dag.Arithmetic{} }
 func (m *skewed) Free()                      {}
 func (m *skewed) Close() error               { *m.open--; return nil }

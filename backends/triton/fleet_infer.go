@@ -25,6 +25,7 @@ func (f *fleet) Stream(ctx context.Context, request *kserve.Request, emit func(*
 
 // forward returns the one response of a model. A decoupled model's responses go to call.OnResponse, and it returns nil.
 func (f *fleet) forward(ctx context.Context, call servers.Call) (*kserve.Response, error) {
+	call.Policy.Unhedged = true // no config says whether an exposed model is pure
 	request := call.Request
 	if usesSharedMemory(request) {
 		return nil, dag.Errorf(dag.Invalid, "shared memory is not offered here, so send the data in the message")

@@ -26,7 +26,7 @@ func withBatchAxis(step dag.Step, inputs, outputs []dag.Port) oneRowStep {
 		inner.Emit = nil
 		if req.Emit != nil && len(inner.Rows) == 1 {
 			inner.Emit = func(_ int, values []tensor.Tensor) error {
-				chunk, err := stackOutputs([]dag.Row{{Values: values}}, outputs)
+				chunk, err := stackOutputs(ctx, []dag.Row{{Values: values}}, outputs)
 				if err != nil {
 					return err
 				}
@@ -44,12 +44,7 @@ func withBatchAxis(step dag.Step, inputs, outputs []dag.Port) oneRowStep {
 		if err != nil {
 			return answer, flattenRowError(err, len(inner.Rows))
 		}
-		for i, port := range outputs {
-			if err := memory.Charge(ctx, dag.StackCost(dag.Column(rows, i), port)); err != nil {
-				return answer, err
-			}
-		}
-		answer.Values, err = stackOutputs(rows, outputs)
+		answer.Values, err = stackOutputs(ctx, rows, outputs)
 		return answer, err
 	}
 }
@@ -111,7 +106,7 @@ func hasRows(value tensor.Tensor) bool {
 
 // stackOutputs joins rows into whole tensors. A port with a Padding has its rows padded to the longest, as a tokenizer
 // does for a batch.
-func stackOutputs(rows []dag.Row, ports []dag.Port) (values []tensor.Tensor, err error) {
+func stackOutputs(ctx context.Context, rows []dag.Row, ports []dag.Port) (values []tensor.Tensor, err error) {
 	values = make([]tensor.Tensor, len(ports))
 	column := make([]tensor.Tensor, len(rows))
 	for i, port := range ports {
@@ -122,6 +117,11 @@ func stackOutputs(rows []dag.Row, ports []dag.Port) (values []tensor.Tensor, err
 			}
 			if column[row].DType().IsText() {
 				column[row] = column[row].As(tensor.Bytes)
+			}
+		}
+		if len(rows) > 1 { // a lone row, which each chunk of a stream is, takes no more than it has
+			if err := memory.Charge(ctx, dag.StackCost(column, port)); err != nil {
+				return nil, err
 			}
 		}
 		values[i], err = dag.Stack(column, port)

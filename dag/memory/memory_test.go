@@ -190,18 +190,8 @@ func TestUnderOverloadTheRoomHoldsAndEverySizeGetsThrough(t *testing.T) {
 			var callers sync.WaitGroup
 			var answered [3]atomic.Int64
 			for caller := range uint64(100) {
-				random := rand.New(rand.NewPCG(seed, caller))
 				class := min(caller%8, 2)
-				callers.Go(func() {
-					for range 10 {
-						err := grow(budget.NewAccount(t.Context()), random, []int{mib / 8, 8 * mib, 40 * mib}[class])
-						if err == nil {
-							answered[class].Add(1)
-						} else if class == 0 || !errors.Is(err, memory.ErrFull) {
-							t.Errorf("seed %d: a request of class %d got %v", seed, class, err)
-						}
-					}
-				})
+				callers.Go(func() { answered[class].Add(askTenTimes(t, budget, rand.New(rand.NewPCG(seed, caller)), class)) })
 			}
 			callers.Wait()
 			usage := budget.Usage()
@@ -210,6 +200,19 @@ func TestUnderOverloadTheRoomHoldsAndEverySizeGetsThrough(t *testing.T) {
 			}
 		})
 	}
+}
+
+// askTenTimes returns how many requests were answered. Those of class 0 are small, and must all be.
+func askTenTimes(t *testing.T, budget *memory.Budget, random *rand.Rand, class uint64) (answered int64) {
+	for range 10 {
+		err := grow(budget.NewAccount(t.Context()), random, []int{mib / 8, 8 * mib, 40 * mib}[class])
+		if err == nil {
+			answered++
+		} else if class == 0 || !errors.Is(err, memory.ErrFull) {
+			t.Errorf("a request of class %d got %v", class, err)
+		}
+	}
+	return answered
 }
 
 func grow(account *memory.Account, random *rand.Rand, step int) error {

@@ -142,7 +142,8 @@ func (r *receiver) decompress(data mem.BufferSlice, name string, meter intake.Me
 	case err == nil || refused:
 		return mem.BufferSlice{mem.SliceBuffer(plain)}, err
 	case errors.Is(err, intake.ErrTooLong):
-		return nil, status.Errorf(codes.ResourceExhausted, "grpc: received message after decompression larger than max %d", r.codec.MaxBytes)
+		return nil, status.Errorf(codes.ResourceExhausted,
+			"grpc: received message after decompression larger than max %d", r.codec.MaxBytes)
 	default:
 		return nil, status.Errorf(codes.Internal, "grpc: failed to decompress the received message: %v", err)
 	}

@@ -151,7 +151,8 @@ func TestClientAsksAgainForWhatDidNotFitInMemory(t *testing.T) {
 	broker := testenv.Mosquitto(t)
 	model := new(streamtest.Model)
 	service := newService(t, model, func(l *gateway.Limits) { l.Memory = 256 << 20 })
-	client, err := Connect(t.Context(), service, ClientOptions{Broker: "mqtt://" + broker.Addr, Routes: []Route{{Topic: "t"}}, ID: "gateway"})
+	options := ClientOptions{Broker: "mqtt://" + broker.Addr, Routes: []Route{{Topic: "t"}}, ID: "gateway"}
+	client, err := Connect(t.Context(), service, options)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -46,8 +46,12 @@ func withFleet(t *testing.T, test func(*testing.T, *fleet)) {
 // input is a call of the fleet's model.
 type input struct {
 	*fleet
-	cost   time.Duration
-	bad    bool
+	cost time.Duration
+	bad  bool
+	// failsFast says that a broken server does not take the call's cost.
+	failsFast bool
+	// pause, if not 0, is the time between the chunks of a stream.
+	pause  time.Duration
 	chunks *atomic.Int64 // if not nil, the answer is a stream, whose chunks are counted here
 }
 
@@ -56,6 +60,9 @@ func (in input) Replicas() []*Replica { return in.replicas }
 func (in input) Send(ctx context.Context, replica *Replica, progress *Progress) Reply[string] {
 	at := slices.Index(in.replicas, replica)
 	in.calls[at].Add(1)
+	if in.failsFast && in.broken[at].Load() {
+		return Reply[string]{Err: fakeError{Class: ModelError}}
+	}
 	if !sleep(ctx, max(in.cost, time.Duration(in.delays[at].Load())), nil) {
 		return Reply[string]{Err: ctx.Err()}
 	}
@@ -70,7 +77,7 @@ func (in input) Send(ctx context.Context, replica *Replica, progress *Progress) 
 			return Reply[string]{Err: context.Canceled}
 		}
 		in.chunks.Add(1)
-		time.Sleep(usual)
+		time.Sleep(max(usual, in.pause))
 	}
 	return Reply[string]{Committed: true}
 }
@@ -253,4 +260,44 @@ func TestSeriesAvoidAHungServerAndReturnToIt(t *testing.T) {
 			t.Error("the server has not got its series back")
 		}
 	})
+}
+
+func TestAHedgesErrorDoesNotEndACallThatIsOnlyLong(t *testing.T) {
+	withFleet(t, func(t *testing.T, f *fleet) {
+		f.send(t, traffic{requests: 200, interval: time.Second, deadline: time.Minute})
+		var call sync.WaitGroup
+		call.Go(func() {
+			outcome, _ := Do(t.Context(), input{fleet: f, cost: time.Second, failsFast: true}, Policy{})
+			if outcome.Err != nil || outcome.Attempts != 2 {
+				t.Errorf("after %d attempts: %v", outcome.Attempts, outcome.Err)
+			}
+		})
+		synctest.Wait()
+		for i := range f.calls { // the others break while the first server works
+			f.broken[i].Store(f.calls[i].Load() == 0)
+		}
+		call.Wait()
+	})
+}
+
+func TestOnlyACallThatMayBeHedgedSpendsTheBudget(t *testing.T) {
+	for name, load := range map[string]traffic{
+		"long streams": {vary: func(in *input) {
+			in.chunks = new(atomic.Int64)
+			in.pause = time.Second
+		}},
+		"long calls that are unhedged": {policy: Policy{Unhedged: true}, vary: func(in *input) { in.cost = time.Second }},
+	} {
+		withFleet(t, func(t *testing.T, f *fleet) {
+			f.send(t, traffic{requests: 200, interval: time.Second, deadline: time.Minute})
+			load.requests = 1000
+			load.interval = 5 * time.Millisecond
+			load.deadline = time.Minute
+			var spare atomic.Bool
+			time.AfterFunc(4*time.Second, func() { spare.Store(f.replicas[0].Budget().Take()) })
+			if failed, shares := f.send(t, load); failed > 0 || shares[0]+shares[1]+shares[2] > 1.0001 || !spare.Load() {
+				t.Errorf("%s: %d failed, the shares are %v, and the budget has some to spare: %t", name, failed, shares, spare.Load())
+			}
+		})
+	}
 }

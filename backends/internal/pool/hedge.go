@@ -69,6 +69,12 @@ func (r *race) win(replica *Replica) bool {
 	return r.winner == replica
 }
 
+func (r *race) isWon() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.winner != nil
+}
+
 func (r *race) cancelAllBut(replica *Replica) {
 	for _, e := range r.running {
 		if e.cancel != nil && e.replica != replica {
@@ -87,12 +93,13 @@ func (r *retrier[R, T]) tryHedged(ctx context.Context, first R, delay time.Durat
 	race.hedging.Add(1)
 	timer := time.AfterFunc(delay, func() {
 		defer race.hedging.Done()
-		if paid || r.budget.Await(waiting) {
+		// A stream has won with its first chunk, and goes on for long after that.
+		if !race.isWon() && (paid || r.budget.Await(waiting)) {
 			second = r.hedge(ctx, race, first)
 		}
 	})
 
-	outcome := r.runInRace(waiting, race, first)
+	outcome := r.runInRace(waiting, race, first, true)
 	race.running[0].cancel()
 	if !timer.Stop() {
 		race.hedging.Wait()
@@ -122,13 +129,14 @@ func (r *retrier[R, T]) hedge(ctx context.Context, race *race, first R) *Outcome
 	}
 	r.tried = append(r.tried, second)
 	first.base().recordRetry(ctx, "hedge")
-	return new(r.runInRace(ctx, race, second))
+	return new(r.runInRace(ctx, race, second, false))
 }
 
-// runInRace makes an attempt, and claims the race if that settles the call.
-func (r *retrier[R, T]) runInRace(ctx context.Context, race *race, member R) Outcome[R, T] {
+// runInRace makes an attempt, and claims the race if that settles the call. A hedge's error does not, since its
+// server may be the broken one.
+func (r *retrier[R, T]) runInRace(ctx context.Context, race *race, member R, isFirst bool) Outcome[R, T] {
 	outcome := attempt(ctx, r.call, member, race)
-	if outcome.Err == nil || outcome.Refused {
+	if outcome.Err == nil || outcome.Refused && isFirst {
 		race.win(member.base())
 	}
 	return outcome

@@ -18,7 +18,11 @@ type Policy struct {
 	Hedge time.Duration
 	// AtMostOnce says that the call has side effects, so it is never hedged, and retried only if it certainly did not run.
 	AtMostOnce bool
+	// Unhedged says that the call may have side effects, so it is sent again only after it has failed.
+	Unhedged bool
 }
+
+func (p Policy) mayHedge() bool { return !p.AtMostOnce && !p.Unhedged }
 
 // Do sends a call to a replica, and on a failure to others, as far as the policy and the model's budget allow.
 // It reports false if the call has no replica.
@@ -59,7 +63,7 @@ type retrier[R Member, T any] struct {
 
 // tryFirst makes the first attempt: on the best replica, or now and then on a stalled one, to see if it has recovered.
 func (r *retrier[R, T]) tryFirst(ctx context.Context, replicas []R) Outcome[R, T] {
-	if r.policy.AtMostOnce {
+	if !r.policy.mayHedge() {
 		if stalled, due := pickTrial(replicas, unguardedTrial); due {
 			return r.try(ctx, stalled)
 		}
@@ -148,7 +152,7 @@ func (r *retrier[R, T]) pay(failure Failure, next R) bool {
 func (r *retrier[R, T]) try(ctx context.Context, member R) Outcome[R, T] {
 	r.tried = append(r.tried, member)
 	replicas := r.call.Replicas()
-	if r.policy.AtMostOnce || len(replicas) <= len(r.tried) {
+	if !r.policy.mayHedge() || len(replicas) <= len(r.tried) {
 		return Attempt(ctx, r.call, member)
 	}
 

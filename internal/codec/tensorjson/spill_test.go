@@ -31,7 +31,8 @@ func TestASpillerWritesWhatAppendGivesInShortParts(t *testing.T) {
 	for _, value := range []tensor.Tensor{
 		{}, tensor.Scalar("a"), tensor.Zeros(tensor.String, 0), tensor.Zeros(tensor.FP32, 3, 0), tensor.Zeros(tensor.Bool, 2*runElements),
 		tensor.Vector(floats), tensor.New(floats, 100_000, 3), tensor.New(floats, 2, 3, 50_000),
-		tensor.New(slices.Repeat([]string{"a\"b"}, 100_000), 2, 50_000), tensor.Vector(slices.Repeat([]string{"\xff"}, 50_000)).As(tensor.Bytes),
+		tensor.New(slices.Repeat([]string{"a\"b"}, 100_000), 2, 50_000),
+		tensor.Vector(slices.Repeat([]string{"\xff"}, 50_000)).As(tensor.Bytes),
 	} {
 		var out partWriter
 		s := &Spiller{To: &out}

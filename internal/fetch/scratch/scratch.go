@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -47,9 +48,12 @@ func Reserve(parent string) (*Place, error) {
 		_ = file.Close() // it is empty
 
 		locked, err := p.tryLock()
-		hasNoLocks := err != nil && !errors.Is(err, os.ErrNotExist) // no sweep on this file system gets the lock either
+		hasNoLocks := errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.ENOLCK) // nor does a sweep get one there
 		if locked || hasNoLocks {
 			return p, nil
+		}
+		if err != nil && !errors.Is(err, os.ErrNotExist) {
+			return nil, errors.Join(err, os.Remove(p.lock.Path()))
 		}
 		// Another process's sweep came between making the file and locking it.
 	}
