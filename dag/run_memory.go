@@ -143,6 +143,9 @@ func (r *run) runCharged(rows []Row) (kept, had int, err error) {
 		r.tab.Close()
 		return 0, 0, err
 	}
+	if len(rows) == 1 && r.tab.Unused() {
+		return 0, 0, nil
+	}
 	return keepOnly(&r.tab, rows, r.answers)
 }
 

@@ -49,6 +49,9 @@ func valuesSize(values, inputs, previous []tensor.Tensor) int {
 	total := len(values) * tensorOverhead
 	for port := range values {
 		value := &values[port]
+		if value.Absent() {
+			continue
+		}
 		size := value.Footprint()
 		if size >= minShared {
 			size = value.Footprint(inputs...)

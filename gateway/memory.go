@@ -18,8 +18,8 @@ const (
 	// decodeFactor is how much larger than a body its decoded form may be. JSON has an int64, or the header of a
 	// string, in two or three bytes.
 	decodeFactor = 8
-	// minDecoded is the size of a body under which its decoded form is not worth counting.
-	minDecoded = 2 << 10
+	// minReply is the size under which a reply is not worth counting, since the kernel takes it at once.
+	minReply = 16 << 10
 	// decodeTimePerByte is about what JSON takes.
 	decodeTimePerByte = 4 * time.Nanosecond
 )
@@ -35,6 +35,9 @@ func (a *admission) Reserve(bytes int) error {
 	if err := a.acquireBytes(bytes); err != nil {
 		return a.counted(err)
 	}
+	if bytes < memory.Negligible {
+		return nil
+	}
 	return a.counted(a.account.Receive(bytes))
 }
 
@@ -43,7 +46,7 @@ func (a *admission) Arrived(bytes int) error {
 	if err := a.acquireBytes(bytes); err != nil {
 		return a.counted(err)
 	}
-	if bytes < minDecoded {
+	if bytes < memory.Negligible {
 		return nil
 	}
 	if err := a.NewTab(a.account.Context).Settle(bytes); err != nil {
@@ -55,7 +58,7 @@ func (a *admission) Arrived(bytes int) error {
 // Decode waits for the room that decoding a body of some size may take, and for a core if the body is long.
 // Run puts the charge right, and gives the core back.
 func (a *admission) Decode(bytes int) error {
-	if bytes < minDecoded {
+	if bytes < memory.Negligible {
 		return nil
 	}
 	d := &decoding{bodyBytes: bytes, turn: turn.Shared.Begin(a.account.Context, a.priority)}
@@ -88,7 +91,7 @@ func (a *admission) endDecoding(size func() int) error {
 
 // ChargeReply charges bytes that a door is about to allocate for its reply. It may wait for room.
 func (l Lease) ChargeReply(ctx context.Context, bytes int) error {
-	if bytes < minDecoded {
+	if bytes < minReply {
 		return nil
 	}
 	return memory.Charge(l.NewTab(ctx), bytes)
@@ -138,6 +141,9 @@ func (l Lease) keepAnswers(work *memory.Tab, rows []dag.Row, err error) error {
 		work.Close()
 		return err
 	}
+	if l.ChargesReply && len(rows) == 1 && work.Unused() { // the charge for its reply will be the larger
+		return nil
+	}
 	// A cache gives answers that no step has charged for.
 	if err := work.Settle(dag.SizeOf(rows)); err != nil || l.ChargesReply {
 		return err
@@ -149,7 +155,7 @@ func (l Lease) keepAnswers(work *memory.Tab, rows []dag.Row, err error) error {
 // callCharged makes a forwarded call, with room held for a reply like the model's earlier ones.
 func (a *admission) callCharged(ctx context.Context, replies *memory.Estimator, call func(context.Context) error) error {
 	// The request is decoded once and encoded again.
-	units := minDecoded
+	units := memory.Negligible
 	if a.decoding != nil {
 		units = a.decoding.bodyBytes
 	}

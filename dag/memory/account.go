@@ -3,11 +3,15 @@ package memory
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 )
 
 // freeBytes is what an account holds before it turns to its budget, so that most requests never take the budget's lock.
 // It is about what a connection costs, and the bound on requests covers both.
 const freeBytes = 32 << 10
+
+// Negligible is the size under which an answer or a body need not be counted, if its request has nothing else.
+const Negligible = 4 << 10
 
 // Account is the memory of one request. Its Tab is the parent of all the request's others.
 // An account must be opened and closed, and is not to be copied.
@@ -18,6 +22,8 @@ type Account struct {
 	Patient bool
 
 	budget *Budget
+	// used says that something has been charged. Until then, its tabs have nothing to settle.
+	used atomic.Bool
 	// mu guards the account's tabs.
 	mu sync.Mutex
 	// detached is the parent of the tabs from Detach, which outlive the account's own.

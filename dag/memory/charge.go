@@ -7,6 +7,9 @@ import "context"
 // Charge accounts for bytes that are about to be allocated. It waits up to MaxWait for room. Its error wraps
 // ErrTooLarge or ErrFull, or is the context's or ErrOverShare, and the caller passes it on without allocating.
 func Charge(ctx context.Context, bytes int) error {
+	if bytes == 0 {
+		return nil
+	}
 	return From(ctx).change(ctx, sums{charged: bytes}, before)
 }
 

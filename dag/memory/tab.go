@@ -72,8 +72,14 @@ func Detach(ctx context.Context) (_ context.Context, release func()) {
 	return t, t.Close
 }
 
+// Unused reports whether nothing but negligible amounts has ever been on the tab's account, as is true of most requests.
+func (t *Tab) Unused() bool { return !t.account.used.Load() }
+
 // Held returns the bytes that were charged to the tab ahead of their allocation, or that its children hold.
 func (t *Tab) Held() int {
+	if t.Unused() {
+		return 0
+	}
 	t.account.mu.Lock()
 	defer t.account.mu.Unlock()
 	return t.charged
@@ -89,6 +95,14 @@ func (t *Tab) Recorded() int {
 // Settle ends the work of a tab and of all those under it. Of their memory, only so many bytes are still in use.
 // A tab may be settled again. It never waits, and can fail only if the bytes are more than the tab had.
 func (t *Tab) Settle(bytes int) error {
+	if bytes < Negligible && t.Unused() {
+		return nil
+	}
+	t.account.used.Store(true)
+	return t.settle(bytes)
+}
+
+func (t *Tab) settle(bytes int) error {
 	a := t.account
 	a.mu.Lock()
 	t.set(sums{recorded: bytes})
@@ -110,7 +124,7 @@ func (t *Tab) Settle(bytes int) error {
 }
 
 // Close gives back all that is on a tab.
-func (t *Tab) Close() { _ = t.Settle(0) }
+func (t *Tab) Close() { _ = t.settle(0) }
 
 // change adds to the tab's sums, if the shares and the budget allow it. A nil tab takes any change.
 func (t *Tab) change(ctx context.Context, by sums, when timing) error {
@@ -118,6 +132,7 @@ func (t *Tab) change(ctx context.Context, by sums, when timing) error {
 		return nil
 	}
 	a := t.account
+	a.used.Store(true)
 	a.mu.Lock()
 	t.add(by)
 	more := a.rebill()
