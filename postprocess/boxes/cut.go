@@ -133,6 +133,9 @@ func cutPieces(ctx context.Context, img pixels.Image, rects []image.Rectangle, o
 	block := make([]byte, 0, size)
 	wholeRegion := boxes.Unit.Tensor()
 	for i, r := range rects {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
 		start := len(block)
 		for y := r.Min.Y; y < r.Max.Y; y++ {
 			block = append(block, img.Row(y)[r.Min.X*img.Channels:r.Max.X*img.Channels]...)

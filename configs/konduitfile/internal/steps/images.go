@@ -5,6 +5,7 @@ import (
 	"context"
 	"image"
 
+	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/dag/memory"
 	"github.com/tutti-gateway/tutti/internal/codec/record"
 	"github.com/tutti-gateway/tutti/internal/vision/boxes"
@@ -39,6 +40,21 @@ func boxOf(b boxes.Box) record.Box { return record.Box{Coords: [4]float64{b.X1, 
 
 func penOf(color boxes.Color, thickness int) boxes.Pen {
 	return boxes.Pen{Color: color, Thickness: max(1, thickness)}
+}
+
+// maxOutputBytes bounds the images and arrays that one step makes of one record, since a few numbers can ask for a great many.
+// It is a bound on time: making one image cannot be interrupted.
+const maxOutputBytes = 512 << 20
+
+// outputBudget counts bytes against maxOutputBytes.
+type outputBudget int
+
+func (m *outputBudget) add(bytes int) error {
+	*m += outputBudget(bytes)
+	if *m > maxOutputBytes {
+		return dag.Errorf(dag.TooLarge, "the step would make more than the limit of %d MiB", maxOutputBytes>>20)
+	}
+	return nil
 }
 
 // canvasOf returns an image to draw on, at a size. given is a record's value, and m is what was decoded from it.
@@ -82,8 +98,9 @@ func cropAll(ctx context.Context, m pixels.Image, parts []image.Rectangle, size 
 }
 
 // cropAllSize returns the bytes of cropAll's result, and of the largest part that is cut only to be resized.
-// It refuses an empty part.
+// It refuses an empty part, and more work than maxOutputBytes.
 func cropAllSize(m pixels.Image, parts []image.Rectangle, size image.Point) (int, error) {
+	var work outputBudget
 	var total, largest int
 	resizedArea := size.X * size.Y
 	for i, part := range parts {
@@ -92,6 +109,9 @@ func cropAllSize(m pixels.Image, parts []image.Rectangle, size image.Point) (int
 			return 0, invalidf("box %d holds no pixel of a %dx%d image", i, m.Width, m.Height)
 		}
 		area := part.Dx() * part.Dy()
+		if err := work.add(max(area, resizedArea) * m.Channels); err != nil {
+			return 0, err
+		}
 		total += cmp.Or(resizedArea, area)
 		if resizedArea > 0 {
 			largest = max(largest, area)

@@ -99,6 +99,7 @@ func (c *toArray) keys(in record.Record) (keys []string, sources []record.Record
 // converter works on the images of one record.
 type converter struct {
 	*toArray
+	outputBudget
 	origins [len(originKeys)][]any // for each key of the metadata, a value for each image
 }
 
@@ -165,8 +166,17 @@ func (c *converter) array(ctx context.Context, m pixels.Image, batchAxis bool) (
 	}
 
 	// The image is cut or padded before it is resized.
+	fittedSize := shown.Dx() * shown.Dy() * m.Channels
+	work := size
+	if fittedSize > 4*len(m.Pix) { // as a thin image's is
+		work += fittedSize
+	}
+	if err := c.add(work); err != nil {
+		return tensor.Tensor{}, err
+	}
+
 	var array tensor.Tensor
-	err := memory.Borrow(ctx, size+shown.Dx()*shown.Dy()*m.Channels, func() (int, error) {
+	err := memory.Borrow(ctx, size+fittedSize, func() (int, error) {
 		fitted, err := c.Config.fit(m)
 		if err == nil {
 			array, err = c.normalizer.Apply(fitted)
