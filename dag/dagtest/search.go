@@ -27,7 +27,7 @@ const (
 	// maxUncharged is what a request may take beyond twice its charges. The budget keeps the second half for garbage.
 	maxUncharged = 24 << 20
 	// searchDeadline is when a try is told to stop, and maxOverrun is how long it may take to.
-	searchDeadline = 300 * time.Millisecond
+	searchDeadline = 100 * time.Millisecond
 	maxOverrun     = 3 * time.Second
 )
 
@@ -48,11 +48,12 @@ func (c cost) String() string {
 }
 
 // searchCostlyInputs mutates the case's rows, and goes on from whichever request has cost most so far.
-func (s *suite) searchCostlyInputs(kind dag.Kind) {
+func (s *suite) searchCostlyInputs(kind dag.Kind, others []dag.Kind) {
 	tries, _ := strconv.Atoi(os.Getenv(searchVariable))
 	if tries == 0 {
 		return
 	}
+	s.plan = Open(s.T, s.Config, append([]dag.Kind{kind}, others...)...) // without the spy, which copies every input
 	defer debug.SetGCPercent(debug.SetGCPercent(10)) // so that the heap is little more than what is in use
 	random := rand.New(rand.NewPCG(uint64(tries), 0))
 	best := s.rows[:1]

@@ -74,7 +74,7 @@ func Run(t *testing.T, c Case, kind dag.Kind, others ...dag.Kind) {
 		s.compare("with one output wanted", s.indexes(), wanted)
 	}
 	observer.checkCancellation(kind)
-	s.searchCostlyInputs(kind)
+	s.searchCostlyInputs(kind, others)
 }
 
 // idleConnections ignores the connection that a download leaves open for the next.
