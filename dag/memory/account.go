@@ -26,8 +26,8 @@ type Account struct {
 	used atomic.Bool
 	// mu guards the account's tabs.
 	mu sync.Mutex
-	// detached is the parent of the tabs from Detach, which outlive the account's own.
-	detached Tab
+	// detached is the parent of the tabs from Detach, which outlive the account's own. It is nil until there is one.
+	detached *Tab
 	// billed is what the tabs have asked of the budget.
 	billed int
 
@@ -74,8 +74,12 @@ func (a *Account) Receive(bytes int) error {
 // rebill works out what the account should hold of its budget, and returns how much that has risen. The caller holds mu.
 // Estimates count only as far as a request may hold them, so they give way to what is really charged.
 func (a *Account) rebill() (more int) {
-	size := a.size() + a.detached.size()
-	certain := size - a.guessed() - a.detached.guessed()
+	size := a.size()
+	certain := size - a.guessed()
+	if a.detached != nil {
+		size += a.detached.size()
+		certain += a.detached.size() - a.detached.guessed()
+	}
 	most := int(a.budget.perRequest.Load())
 	billed := max(max(certain, min(size, most))-freeBytes, 0)
 	more = billed - a.billed

@@ -2,6 +2,7 @@ package memory
 
 import (
 	"context"
+	"os"
 	"runtime"
 	"runtime/debug"
 	"time"
@@ -17,6 +18,9 @@ const (
 	idleAllocation = 1 << 20
 	// minReturned is the least growth of Go's memory that is worth a collection of its own.
 	minReturned = 8 << 20
+	// minGarbage is how much a small heap may grow between collections. Go would only let it double, and so collect
+	// so often that requests with no model lose a twentieth of their rate.
+	minGarbage = 44 << 20
 )
 
 // Measure finds what the process holds apart from its requests, and gives them their part of the rest. It collects the
@@ -38,11 +42,16 @@ func (b *Budget) setAtRest(held int64) {
 // Govern keeps the budget in step with the process, until ctx ends. A process should have one budget that does this.
 //
 //   - It sets Go's memory limit to what native code and the workers leave. A lower GOMEMLIMIT holds.
+//   - Unless GOGC is set, it has a small heap collected less often.
 //   - It makes large requests wait while the process is near its limit, whatever has been charged.
 //   - After a load it returns the garbage to the system, and measures the process again.
 func (b *Budget) Govern(ctx context.Context) {
 	g := governor{Budget: b, userLimit: debug.SetMemoryLimit(-1), measured: true}
 	defer debug.SetMemoryLimit(g.userLimit)
+	if os.Getenv("GOGC") == "" {
+		g.paces = true
+		defer debug.SetGCPercent(debug.SetGCPercent(defaultGCPercent))
+	}
 	for {
 		period := calmPeriod
 		stirred := b.stirred
@@ -63,6 +72,9 @@ func (b *Budget) Govern(ctx context.Context) {
 type governor struct {
 	*Budget
 	userLimit int64
+	// paces says that the governor sets GOGC, and gcPercent is what it last set.
+	paces     bool
+	gcPercent int
 
 	workers   int64 // their resident bytes, which take longer to find
 	workersAt time.Time
@@ -84,6 +96,9 @@ func (g *governor) look(now time.Time) (busy bool) {
 	resident := ownResident() + g.workers
 	heap := readRuntime()
 	busy = g.setLimits(resident, heap)
+	if g.paces {
+		g.pace(heap.live)
+	}
 
 	if heap.allocated-g.allocated > idleAllocation {
 		g.activeAt = now
@@ -107,6 +122,19 @@ func (g *governor) look(now time.Time) (busy bool) {
 		g.setAtRest(resident - heap.garbage)
 	}
 	return busy
+}
+
+const defaultGCPercent = 100
+
+// pace sets GOGC so that the heap may grow by minGarbage. Go's limit still holds.
+func (g *governor) pace(live int64) {
+	const leastHeap = 4 << 20 // which Go takes any smaller one for
+	percent := max(int(defaultGCPercent*minGarbage/max(live, leastHeap)), defaultGCPercent)
+	percent -= percent % 10 // since each change stops the world
+	if percent != g.gcPercent {
+		debug.SetGCPercent(percent)
+		g.gcPercent = percent
+	}
 }
 
 // setLimits sets Go's limit and the budget's nearLimit, and reports whether requests have held much since the last call.

@@ -74,6 +74,8 @@ type runtimeMemory struct {
 	resident int64
 	// garbage is the part of that which is free or unreachable, as far as the last collection knew.
 	garbage int64
+	// live is what the last collection found in use.
+	live int64
 	// allocated counts all the bytes that were ever allocated.
 	allocated uint64
 }
@@ -92,6 +94,7 @@ func readRuntime() runtimeMemory {
 	return runtimeMemory{
 		resident:  value(0) - value(1),
 		garbage:   value(2) + max(value(3)-value(4), 0),
+		live:      value(4),
 		allocated: samples[5].Value.Uint64(),
 	}
 }

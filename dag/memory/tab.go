@@ -68,7 +68,13 @@ func Detach(ctx context.Context) (_ context.Context, release func()) {
 	if from == nil {
 		return ctx, func() {}
 	}
-	t := &Tab{Context: ctx, account: from.account, parent: &from.account.detached}
+	a := from.account
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.detached == nil {
+		a.detached = &Tab{account: a}
+	}
+	t := &Tab{Context: ctx, account: a, parent: a.detached}
 	return t, t.Close
 }
 
