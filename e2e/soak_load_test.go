@@ -137,12 +137,13 @@ func TestSoakSlowAndVanishedCallers(t *testing.T) {
 	if got := s.post(t, "/predict", "a"); got.body != "a" {
 		t.Errorf("beside them: %d %s", got.status, got.body)
 	}
-	time.Sleep(time.Minute) // the time allowed for reading 6 MiB
+	time.Sleep(time.Minute)      // the time allowed for reading 6 MiB
+	time.Sleep(15 * time.Second) // and that for giving the memory back
 	after := s.atRest(t)
 	t.Logf("before: %v", before)
-	// Go gives free pages back over minutes, so the heap is what tells.
 	t.Logf("after:  %v", after)
-	if after.heap > before.heap+8 || after.goroutines > before.goroutines+8 || after.descriptors > before.descriptors+8 {
+	if after.megabytes > 1.5*before.megabytes || after.heap > before.heap+8 ||
+		after.goroutines > before.goroutines+8 || after.descriptors > before.descriptors+8 {
 		t.Error("the server still holds something")
 	}
 }

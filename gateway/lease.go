@@ -34,6 +34,8 @@ type admission struct {
 	priority   Priority
 	// explicitPriority says that the caller chose the priority.
 	explicitPriority bool
+	// crowded says that over half of the slots were taken when the request got its own.
+	crowded bool
 	// reservedBytes is the request's part of the service's load.bytes, and is guarded by the service's mu.
 	reservedBytes int
 
@@ -53,6 +55,9 @@ func (s *Service) Admit(caller Caller, ensemble string) (Lease, error) {
 	lease.Plan, err = lease.choosePlan(ensemble)
 	if err == nil {
 		err = lease.Plan.Unavailable()
+	}
+	if err == nil && caller != nil {
+		err = lease.checkShare(lease.generation.recorders[lease.Plan])
 	}
 	if err != nil {
 		lease.Release()

@@ -56,6 +56,7 @@ func (a *admission) acquireSlot() error {
 		s.load.byCaller[name]++
 	}
 	s.load.requests++
+	a.crowded = 2*s.load.requests > s.limits.Requests
 	a.generation = s.current
 	a.generation.leases.Add(1)
 	return nil
@@ -124,15 +125,35 @@ func (a *admission) acquireRows(ensemble *recorder, rows int, priority Priority)
 func (a *admission) checkRowsLocked(ensemble *recorder, rows int, priority Priority) error {
 	used := &a.service.load
 	limits := &a.service.limits
+	if err := a.checkShareLocked(ensemble); err != nil {
+		return err
+	}
 	switch {
 	case used.requests > limitAt(priority, limits.Requests):
 		return overloaded(limits.Requests, "requests")
-	case exceedsShare(ensemble.running, limits.Requests-used.requests) && a.generation.hasSeveralModels():
-		return overShare("this ensemble or model", ensemble.running, limits.Requests)
 	case used.rows > 0 && used.rows+rows > limitAt(priority, limits.ActiveRows):
 		return overloaded(limits.ActiveRows, "rows")
 	case priority <= Low:
 		return a.checkBytesLocked(0, priority)
+	}
+	return nil
+}
+
+// checkShare refuses a request whose ensemble has its share of the slots. acquireRows checks that again, but a refusal
+// costs less before the body is read.
+func (a *admission) checkShare(ensemble *recorder) error {
+	if !a.crowded {
+		return nil
+	}
+	a.service.mu.Lock()
+	defer a.service.mu.Unlock()
+	return a.checkShareLocked(ensemble)
+}
+
+func (a *admission) checkShareLocked(ensemble *recorder) error {
+	s := a.service
+	if exceedsShare(ensemble.running, s.limits.Requests-s.load.requests) && a.generation.hasSeveralModels() {
+		return overShare("this ensemble or model", ensemble.running, s.limits.Requests)
 	}
 	return nil
 }
