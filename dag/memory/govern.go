@@ -85,6 +85,7 @@ type governor struct {
 	allocated uint64    // by the time of the last look
 	activeAt  time.Time // when the process was last not idle
 	lean      int64     // the least that Go has had resident since it last returned its garbage
+	leanUsed  int       // what was charged when it did
 }
 
 // look does one round of Govern's work, and reports whether requests hold much.
@@ -105,8 +106,10 @@ func (g *governor) look(now time.Time) (busy bool) {
 	}
 	g.allocated = heap.allocated
 	g.lean = min(g.lean, heap.resident)
-	// Many small requests leave garbage too, which Go would take minutes to return.
-	idleAndGrown := now.Sub(g.activeAt) >= quietTime && heap.resident-g.lean > max(minReturned, resident/8)
+	// Many small requests leave garbage too, which Go would take minutes to return. Some may have stalled since the last return.
+	used := g.Usage().Used
+	unneeded := heap.resident - g.lean + int64(max(g.leanUsed-used, 0))
+	idleAndGrown := now.Sub(g.activeAt) >= quietTime && unneeded > max(minReturned, resident/8)
 
 	switch {
 	case busy:
@@ -118,6 +121,7 @@ func (g *governor) look(now time.Time) (busy bool) {
 		g.Measure()
 		g.measured = true
 		g.lean = readRuntime().resident
+		g.leanUsed = used
 	default: // a cache may have grown, or a model's scratch memory shrunk
 		g.setAtRest(resident - heap.garbage)
 	}

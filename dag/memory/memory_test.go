@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"sync"
@@ -255,7 +256,6 @@ func TestModelsTakeRoomFromRequests(t *testing.T) {
 
 func TestGovernSetsGosLimitAndReturnsGarbage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		defer debug.SetGCPercent(debug.SetGCPercent(-1))
 		unset := debug.SetMemoryLimit(-1)
 		budget := memory.NewBudget(4 << 30)
 		ctx, stop := context.WithCancel(t.Context())
@@ -265,14 +265,14 @@ func TestGovernSetsGosLimitAndReturnsGarbage(t *testing.T) {
 			t.Errorf("Go's limit is %d", limit)
 		}
 
-		account := holding(t, budget, 200*mib)
-		garbage := strings.Repeat("x", 200*mib)
-		time.Sleep(time.Second)
-		loaded := budget.Resident() + int64(strings.IndexByte(garbage, 'x'))
-		account.Close()
-		time.Sleep(10 * time.Second)
-		if after := budget.Resident(); after > loaded-150*mib {
-			t.Errorf("%d bytes are resident, and %d were under load", after, loaded)
+		// One large request, and many small ones that stall for so long that the process is idle meanwhile.
+		for _, requests := range []int{1, 20} {
+			before := goResident()
+			holdMemory(t, budget, requests, 200*mib/requests)
+			time.Sleep(10 * time.Second)
+			if after := goResident(); after > before+100*mib {
+				t.Errorf("after %d requests, %d bytes are resident, and %d were before", requests, after, before)
+			}
 		}
 
 		stop()
@@ -281,6 +281,21 @@ func TestGovernSetsGosLimitAndReturnsGarbage(t *testing.T) {
 			t.Errorf("Go's limit stays at %d", limit)
 		}
 	})
+}
+
+// goResident leaves out the race detector's memory, which is never given back.
+func goResident() uint64 {
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return stats.Sys - stats.HeapReleased
+}
+
+func holdMemory(t *testing.T, budget *memory.Budget, requests, bytes int) {
+	for range requests {
+		defer holding(t, budget, bytes).Close()
+		defer runtime.KeepAlive(strings.Repeat("x", bytes))
+	}
+	time.Sleep(time.Minute)
 }
 
 func TestAnEstimateRisesAtOnceAndFallsSlowly(t *testing.T) {
