@@ -54,7 +54,7 @@ func (s *suite) searchCostlyInputs(kind dag.Kind, others []dag.Kind) {
 		return
 	}
 	s.plan = Open(s.T, s.Config, append([]dag.Kind{kind}, others...)...) // without the spy, which copies every input
-	defer debug.SetGCPercent(debug.SetGCPercent(10)) // so that the heap is little more than what is in use
+	defer debug.SetGCPercent(debug.SetGCPercent(10))                     // so that the heap is little more than what is in use
 	random := rand.New(rand.NewPCG(uint64(tries), 0))
 	best := s.rows[:1]
 	var worst cost
