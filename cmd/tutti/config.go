@@ -38,6 +38,8 @@ func configCommand(kinds []dag.Kind) *cobra.Command {
 		"tutti or konduit (default konduit for a graph, or if a step is Konduit's alone)")
 	flags.StringVar(&options.protocol, "protocol", "http", "in Konduit's format: http, grpc, mqtt or kafka")
 	flags.BoolVarP(&options.minified, "minified", "m", false, "in Konduit's format: write JSON on one line")
+	flags.StringVar(&options.scaffold.Task, "task", "",
+		"what to use the model for, where its files do not say: "+strings.Join(scaffold.Tasks(), ", "))
 	flags.StringVar(&options.scaffold.Pooling, "pooling", "",
 		"mean, cls, max or last, for an embedding model whose files name no pooling")
 	flags.StringSliceVar(&options.scaffold.IgnoreKeys, "ignore-keys", nil,
@@ -45,7 +47,7 @@ func configCommand(kinds []dag.Kind) *cobra.Command {
 	flags.BoolVar(&options.scaffold.IgnoreGenerationConfig, "ignore-generation-config", false,
 		"run a text-to-text model without the rules of decoding that are not implemented")
 	cmd.MarkFlagsOneRequired("model", "pipeline")
-	for _, name := range []string{"model", "pooling", "ignore-keys", "ignore-generation-config"} {
+	for _, name := range []string{"model", "task", "pooling", "ignore-keys", "ignore-generation-config"} {
 		cmd.MarkFlagsMutuallyExclusive(name, "pipeline")
 	}
 	return cmd

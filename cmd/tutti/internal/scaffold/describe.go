@@ -37,6 +37,7 @@ type description struct {
 	modelFile
 	modelconfig.Sentence
 
+	task       task // zero if the head says what the model is for
 	head       modelconfig.Head
 	labels     []string
 	activation string  // what the files name for a cross-encoder, as the classify kind spells it
@@ -69,10 +70,7 @@ func describe(ctx context.Context, root modelconfig.Folder, options Options) (*d
 		return nil, fmt.Errorf("found no %s: expected hf://OWNER/NAME, or a folder that transformers saved", modelconfig.File)
 	}
 
-	if err := d.chooseHead(); err != nil {
-		return nil, err
-	}
-	if err := d.readCrossEncoder(); err != nil {
+	if err := d.chooseTask(ctx, encoder, options.Task); err != nil {
 		return nil, err
 	}
 	if err := d.findWeights(ctx, encoder, options.Kinds); err != nil {
@@ -94,6 +92,14 @@ func describe(ctx context.Context, root modelconfig.Folder, options Options) (*d
 		return nil, err
 	}
 	return d, d.readTokenizer(ctx, encoder)
+}
+
+// chooseUsualHead takes the model for what its architecture says.
+func (d *description) chooseUsualHead() error {
+	if err := d.chooseHead(); err != nil {
+		return err
+	}
+	return d.readCrossEncoder()
 }
 
 // chooseHead decides what the model is for, and reads its labels if it is a classifier.

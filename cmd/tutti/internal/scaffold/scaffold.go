@@ -38,6 +38,8 @@ type Options struct {
 	Dir string
 	// Progress, if not nil, is told of downloads.
 	Progress io.Writer
+	// Task, if not empty, is one of Tasks. Without it, the model's files say what the model is for.
+	Task string
 	// Pooling is a mode of the pool kind, for an embedding model whose files name none.
 	Pooling string
 	// IgnoreKeys is written as the ignore_keys of a transformer step.
@@ -49,6 +51,9 @@ type Options struct {
 // ForModel returns a checked config that answers as transformers or sentence-transformers does with a model,
 // which is hf://OWNER/NAME, or a folder here or in a bucket. It downloads no weights, and refuses a model that it cannot reproduce.
 func ForModel(ctx context.Context, model string, options Options) (*Config, error) {
+	if err := checkTask(options.Task); err != nil {
+		return nil, err
+	}
 	ref, err := modelRef(model, options.Dir)
 	if err != nil {
 		return nil, err
@@ -63,21 +68,53 @@ func ForModel(ctx context.Context, model string, options Options) (*Config, erro
 		}
 	}
 
-	root := modelconfig.Folder{Files: finder, Ref: ref}
-	described, err := describe(ctx, root, options)
+	config, err := readModel(ctx, modelconfig.Folder{Files: finder, Ref: ref}, options)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", model, err)
 	}
-	config := builder{description: described, encoder: root.In(described.EncoderPath), options: options}.config()
-
 	err = config.check(ctx, options.Kinds, finder)
-	if err != nil && described.head == textToText && strings.Contains(err.Error(), "ignore_generation_config") {
+	if err != nil && strings.Contains(err.Error(), "ignore_generation_config") {
 		return nil, fmt.Errorf("%w (--ignore-generation-config writes that key)", err)
 	}
 	if err != nil {
 		return nil, err
 	}
 	return config, nil
+}
+
+// A layout is one way to save a model. It returns the config for the model at root, or nil if that is saved in another way.
+type layout func(ctx context.Context, root modelconfig.Folder, options Options) (*Config, error)
+
+// layouts are tried in order, before the layout of transformers.
+var layouts = []layout{}
+
+// readModel returns a config that is not yet checked.
+func readModel(ctx context.Context, root modelconfig.Folder, options Options) (*Config, error) {
+	for _, layout := range layouts {
+		config, err := layout(ctx, root, options)
+		if config != nil || err != nil {
+			return config, err
+		}
+	}
+
+	described, err := describe(ctx, root, options)
+	if err != nil {
+		return nil, err
+	}
+	b := builder{description: described, encoder: root.In(described.EncoderPath), options: options}
+	if b.task.ensembles != nil {
+		return newConfig(b.notes, b.task.ensembles(b)), nil
+	}
+	return b.config(), nil
+}
+
+// newConfig returns the config of some ensembles, of which the first is the default.
+func newConfig(notes []string, ensembles mapping) *Config {
+	root := pairs("version", 1)
+	if len(ensembles) > 1 {
+		root = root.with("default", ensembles[0].key, "")
+	}
+	return &Config{Notes: notes, root: root.with("ensembles", ensembles, "")}
 }
 
 // check compiles the config, and returns its faults.
