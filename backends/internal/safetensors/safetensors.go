@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"slices"
@@ -61,31 +62,55 @@ func (w *Weights) addTensors(file *os.File) error {
 	if err != nil {
 		return err
 	}
-	header, err := readHeader(file, info.Size())
+	tensors, err := readTensors(file, info.Size())
 	if err != nil {
 		return err
 	}
+	for _, t := range tensors {
+		if _, twice := w.tensors[t.Name]; twice {
+			return fmt.Errorf("tensor %.200q is also in another shard", t.Name)
+		}
+		t.file = file
+		w.tensors[t.Name] = t
+	}
+	return nil
+}
+
+// Describe returns a file's tensors by name, from its header alone. Their values cannot be read.
+func Describe(file *io.SectionReader) (map[string]Tensor, error) {
+	tensors, err := readTensors(file, file.Size())
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	byName := map[string]Tensor{}
+	for _, t := range tensors {
+		byName[t.Name] = t
+	}
+	return byName, nil
+}
+
+// readTensors reads and checks the header at the start of a file.
+func readTensors(file io.Reader, size int64) ([]Tensor, error) {
+	header, err := readHeader(file, size)
+	if err != nil {
+		return nil, err
+	}
 	var entries map[string]json.RawMessage
 	if err := json.Unmarshal(header, &entries); err != nil {
-		return fmt.Errorf("its header is not a JSON object: %w", err)
+		return nil, fmt.Errorf("its header is not a JSON object: %w", err)
 	}
 	delete(entries, "__metadata__")
 
 	dataStart := int64(lengthBytes + len(header))
 	tensors := make([]Tensor, 0, len(entries))
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		t, err := parseEntry(entries[name], info.Size()-dataStart)
+		t, err := parseEntry(entries[name], size-dataStart)
 		if err != nil {
-			return fmt.Errorf("tensor %.200q: %w", name, err)
-		}
-		if _, twice := w.tensors[name]; twice {
-			return fmt.Errorf("tensor %.200q is also in another shard", name)
+			return nil, fmt.Errorf("tensor %.200q: %w", name, err)
 		}
 		t.Name = name
-		t.file = file
 		t.start += dataStart
-		w.tensors[name] = t
 		tensors = append(tensors, t)
 	}
-	return checkContiguous(tensors, dataStart, info.Size())
+	return tensors, checkContiguous(tensors, dataStart, size)
 }

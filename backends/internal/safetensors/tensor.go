@@ -22,11 +22,14 @@ type Tensor struct {
 	start, size int64
 }
 
-// formats are the types that can be read. A file may hold others, such as a buffer of position ids.
-var formats = map[string]struct {
+// A format is a type of element, with its size in bytes.
+type format struct {
 	width  int
 	decode func(dst []float32, src []byte)
-}{
+}
+
+// formats are the types that Scan reads. A file may hold others, such as a buffer of position ids.
+var formats = map[string]format{
 	"F32": {4, func(dst []float32, src []byte) {
 		view, _ := tensor.Adopt(tensor.FP32, src, len(dst)) // which fails only for a wrong size
 		copy(dst, tensor.Values[float32](view))
@@ -56,20 +59,36 @@ func (t Tensor) Part(index, parts int) Tensor {
 	if len(t.Shape) == 0 {
 		return t
 	}
+	rows := t.Shape[0] / parts
+	return t.Rows(index*rows, (index+1)*rows)
+}
+
+// Rows returns a range of the first axis, which must lie within it.
+func (t Tensor) Rows(from, to int) Tensor {
+	if len(t.Shape) == 0 || t.Shape[0] == 0 {
+		return t
+	}
+	rowBytes := t.size / int64(t.Shape[0])
 	t.Shape = slices.Clone(t.Shape)
-	t.Shape[0] /= parts
-	t.size /= int64(parts)
-	t.start += int64(index) * t.size
+	t.Shape[0] = to - from
+	t.size = int64(to-from) * rowBytes
+	t.start += int64(from) * rowBytes
 	return t
 }
 
 // Scan passes the values to visit in row-major order, a few thousand at a time and in whole runs of the
 // last axis. The slice is reused between calls. A value that is not finite is an error.
 func (t Tensor) Scan(visit func(values []float32) error) error {
-	if err := t.Readable(); err != nil || t.size == 0 {
+	if err := t.Readable(); err != nil {
 		return err
 	}
-	format := formats[t.Type]
+	return t.scan(formats[t.Type], visit)
+}
+
+func (t Tensor) scan(format format, visit func(values []float32) error) error {
+	if t.size == 0 {
+		return nil
+	}
 	lastAxis := 1
 	if len(t.Shape) > 0 {
 		lastAxis = t.Shape[len(t.Shape)-1]
