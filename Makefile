@@ -47,7 +47,7 @@ run: build
 
 test-setup:
 	@if $(PYTHON) -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then \
-		$(MAKE) --no-print-directory --silent .venv/test.installed; \
+		$(MAKE) --no-print-directory --silent .venv/test.installed .venv/tokenizers-1.installed; \
 	else \
 		echo "No Python 3.11 or later with venv: the tests that compare with Python's libraries will skip."; \
 	fi
@@ -180,6 +180,11 @@ docs: build
 	@echo "Installing $< into .venv"
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv
 	.venv/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+# Release 1 of tokenizers is the reference for version 2.0 of tokenizer.json. It gives no offsets, so it stands beside the older one.
+.venv/tokenizers-1.installed: .venv/test.installed
+	.venv/bin/python -m pip install --quiet --no-deps --upgrade --target .venv/tokenizers-1 tokenizers==1.0.1
 	touch $@
 
 .venv/lint.installed: requirements-lint.txt .venv/test.installed
