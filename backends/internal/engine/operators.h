@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define TUTTI_MAX_INPUTS 8
+#define TUTTI_MAX_INPUTS 16
 
 // An input of a call. One that is left out has given == 0.
 typedef struct {

@@ -9,9 +9,11 @@ import (
 // Attention is multi-head attention within each of some texts, in fp32.
 //
 // It takes a tile of queries at a time, with a query in each column of a panel, and goes through the keys in chunks.
-// So it holds no matrix of scores, and reads the keys and the values where they lie.
+// So it holds no matrix of scores.
 type Attention struct {
 	Heads, HeadSize int
+	// GroupSize, if above 1, is how many heads of the queries share each head of the keys and the values.
+	GroupSize int
 	// Scale multiplies the product of a query and a key.
 	Scale float32
 
@@ -28,6 +30,10 @@ type Attention struct {
 	ByDistance []float32
 	// Reach, if not 0, is the distance up to which a token sees others.
 	Reach int
+	// Causal hides from each token those after it.
+	Causal bool
+	// Rotary turns the queries and the keys by their places in the text, unless it has no values.
+	Rotary Rotary
 	// ZeroIfBlind gives zeros, and not NaN, for a query whose scores are all minus infinity.
 	ZeroIfBlind bool
 }
@@ -50,7 +56,7 @@ func (set *InstructionSet) Attention(a Attention, out []float32, threads Threads
 		t := attentionTasks.Get().(*attentionTask)
 		t.prepare(set, &a, out)
 		t.run(part, parts, biased)
-		*t = attentionTask{memory: t.memory}
+		*t = attentionTask{memory: t.memory, headMemory: t.headMemory}
 		attentionTasks.Put(t)
 	})
 }
@@ -63,11 +69,22 @@ type attentionTask struct {
 	*Attention
 	out []float32
 
-	memory buffer
+	memory, headMemory buffer
 	// These are panels: a row for each of a head's channels, or for each key of a chunk.
 	queries, mixed, scores []float32
 	// state is that of softmax, and distances is for fillDistances.
 	state, distances []float32
+	// turned has a row for each query of a tile, with a Rotary.
+	turned []float32
+	// head is the one that the latest tile has read.
+	head keyHead
+}
+
+// A keyHead is the keys and the values of one head of one text. Their rows are stride apart.
+type keyHead struct {
+	text, number int
+	keys, values []float32
+	stride       int
 }
 
 // A queryTile is some queries of one head of one text. Its places count from the text's first token.
@@ -82,7 +99,7 @@ func (t *attentionTask) prepare(set *InstructionSet, a *Attention, out []float32
 	t.Attention = a
 	t.out = out
 	distanceRows := 1 + chunkKeys/panelWidth
-	free := t.memory.floats((2*a.HeadSize + chunkKeys + 3 + distanceRows) * panelWidth)
+	free := t.memory.floats((3*a.HeadSize + chunkKeys + 3 + distanceRows) * panelWidth)
 	take := func(rows int) []float32 {
 		taken := free[:rows*panelWidth]
 		free = free[len(taken):]
@@ -90,6 +107,7 @@ func (t *attentionTask) prepare(set *InstructionSet, a *Attention, out []float32
 	}
 	t.queries = take(a.HeadSize)
 	t.mixed = take(a.HeadSize)
+	t.turned = take(a.HeadSize)
 	t.scores = take(chunkKeys)
 	t.state = take(3)
 	t.distances = take(distanceRows)
@@ -108,20 +126,53 @@ func (t *attentionTask) run(part, parts int, biased []bool) {
 	}
 }
 
-func (t *attentionTask) attend(tile queryTile) {
-	start := t.Bounds[tile.text]
-	at := func(token int) int { return (start+token)*t.Stride + tile.head*t.HeadSize }
+// readQueries puts a tile's queries in their panel.
+func (t *attentionTask) readQueries(tile queryTile) {
+	queries := t.Queries[(t.Bounds[tile.text]+tile.first)*t.Stride+tile.head*t.HeadSize:]
+	stride := t.Stride
+	if t.Rotary.Cosines != nil {
+		t.turn(t.turned, queries, tile.first, tile.queries, t.Rotary.QueryScale)
+		queries = t.turned
+		stride = t.HeadSize
+	}
 	if tile.queries < panelWidth {
 		clear(t.queries)
 	}
-	t.set.transposeMatrix(t.queries, t.Queries[at(tile.first):], tile.queries, t.HeadSize, panelWidth, t.Stride, t.Scale)
+	t.set.transposeMatrix(t.queries, queries, tile.queries, t.HeadSize, panelWidth, stride, t.Scale)
+}
 
-	fromKey := 0
-	toKey := t.Bounds[tile.text+1] - start
-	if t.Reach > 0 {
-		fromKey = max(fromKey, tile.first-t.Reach)
-		toKey = min(toKey, tile.first+tile.queries+t.Reach)
+// readHead sets t.head to the keys and the values that a tile attends to.
+func (t *attentionTask) readHead(tile queryTile) {
+	number := tile.head / max(1, t.GroupSize)
+	if t.head.keys != nil && t.head.text == tile.text && t.head.number == number {
+		return
 	}
+	at := t.Bounds[tile.text]*t.Stride + number*t.HeadSize
+	t.head = keyHead{text: tile.text, number: number, keys: t.Keys[at:], values: t.Values[at:], stride: t.Stride}
+	if t.Rotary.Cosines != nil {
+		t.turnHead()
+	}
+}
+
+// seenKeys returns the range of the keys that some query of a tile sees.
+func (t *attentionTask) seenKeys(tile queryTile) (from, to int) {
+	to = t.Bounds[tile.text+1] - t.Bounds[tile.text]
+	if t.Causal {
+		to = tile.first + tile.queries
+	}
+	if t.Reach > 0 {
+		from = max(from, tile.first-t.Reach)
+		to = min(to, tile.first+tile.queries+t.Reach)
+	}
+	return from, to
+}
+
+func (t *attentionTask) attend(tile queryTile) {
+	t.readQueries(tile)
+	t.readHead(tile)
+	stride := t.head.stride
+	fromKey, toKey := t.seenKeys(tile)
+
 	peaks := t.state[:panelWidth]
 	sums := t.state[panelWidth : 2*panelWidth]
 	factors := t.state[2*panelWidth:]
@@ -131,8 +182,8 @@ func (t *attentionTask) attend(tile queryTile) {
 	for key := fromKey; key < toKey; key += chunkKeys {
 		keys := min(chunkKeys, toKey-key)
 		bias, biasAt, biasStride := t.biasOf(tile, key, keys)
-		chunk := strided(t.Keys[at(key):], keys, t.HeadSize, t.Stride)
-		t.set.multiplyFloats(t.scores, bias, chunk, t.queries, keys, t.HeadSize, panelWidth, biasAt, biasStride, t.Stride, 1)
+		chunk := strided(t.head.keys[key*stride:], keys, t.HeadSize, stride)
+		t.set.multiplyFloats(t.scores, bias, chunk, t.queries, keys, t.HeadSize, panelWidth, biasAt, biasStride, stride, 1)
 		t.set.softmax(t.scores, t.state, erfConstants, keys)
 
 		earlier := zeros
@@ -142,8 +193,8 @@ func (t *attentionTask) attend(tile queryTile) {
 			earlier = t.mixed
 			earlierStride = panelWidth
 		}
-		chunk = strided(t.Values[at(key):], keys, t.HeadSize, t.Stride)
-		t.set.multiplyFloats(t.mixed, earlier, chunk, t.scores, t.HeadSize, keys, panelWidth, 0, earlierStride, 1, t.Stride)
+		chunk = strided(t.head.values[key*stride:], keys, t.HeadSize, stride)
+		t.set.multiplyFloats(t.mixed, earlier, chunk, t.scores, t.HeadSize, keys, panelWidth, 0, earlierStride, 1, stride)
 	}
 
 	for i, sum := range sums[:tile.queries] {
@@ -153,7 +204,7 @@ func (t *attentionTask) attend(tile queryTile) {
 	}
 	t.set.scaleColumns(t.mixed, factors, t.HeadSize)
 	width := t.Heads * t.HeadSize
-	out := t.out[(start+tile.first)*width+tile.head*t.HeadSize:]
+	out := t.out[(t.Bounds[tile.text]+tile.first)*width+tile.head*t.HeadSize:]
 	t.set.transposeMatrix(out, t.mixed, t.HeadSize, tile.queries, width, panelWidth, 1)
 }
 

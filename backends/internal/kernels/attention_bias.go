@@ -37,7 +37,9 @@ func distinct(size, stride int) int {
 
 // biasOf returns what the scores of a tile and a chunk of keys begin from, as multiplyFloats takes it.
 func (t *attentionTask) biasOf(tile queryTile, firstKey, keys int) (bias []float32, at, stride int) {
-	hasDistances := t.ByDistance != nil || t.Reach > 0
+	furthestAhead := firstKey + keys - 1 - tile.first
+	furthestBack := firstKey - (tile.first + tile.queries - 1)
+	hasDistances := t.ByDistance != nil || t.hides(furthestAhead) || t.hides(furthestBack)
 	if hasDistances {
 		t.fillDistances(tile, firstKey, keys)
 	}
@@ -60,6 +62,11 @@ func (t *attentionTask) biasOf(tile queryTile, firstKey, keys int) (bias []float
 	return t.scores, 0, panelWidth
 }
 
+// hides reports whether a query does not see a key that lies that far after it.
+func (a *Attention) hides(distance int) bool {
+	return a.Causal && distance > 0 || a.Reach > 0 && max(distance, -distance) > a.Reach
+}
+
 // fillDistances lists the bias by falling distance, from that of the tile's first query to the chunk's last key.
 // A key's biases for the tile's queries are then a run of the list, which begins one earlier for each next key.
 func (t *attentionTask) fillDistances(tile queryTile, firstKey, keys int) {
@@ -68,7 +75,7 @@ func (t *attentionTask) fillDistances(tile queryTile, firstKey, keys int) {
 	for i := range keys - 1 + panelWidth {
 		distance := firstKey + keys - 1 - tile.first - i
 		switch {
-		case t.Reach > 0 && max(distance, -distance) > t.Reach:
+		case t.hides(distance):
 			t.distances[i] = float32(math.Inf(-1))
 		case entries > 0:
 			t.distances[i] = table[max(0, min(entries/2+distance, entries-1))]

@@ -18,8 +18,8 @@ func newAttention(random *rand.Rand, heads, headSize int, lengths ...int) Attent
 
 func withStates(a Attention, states []float32) Attention {
 	a.Queries = states
-	a.Keys = states[a.Stride/3:]
-	a.Values = states[2*a.Stride/3:]
+	a.Keys = states[a.Heads*a.HeadSize:]
+	a.Values = a.Keys[a.Heads/max(1, a.GroupSize)*a.HeadSize:]
 	return a
 }
 
@@ -29,10 +29,34 @@ func runAttention(set *InstructionSet, a Attention, threads Threads) []float32 {
 	return out
 }
 
+// exactHead returns one head of the token at a place in a text, as attention multiplies it.
+func exactHead(a Attention, states, scale []float32, text, head, place int) []float64 {
+	x := make([]float64, a.HeadSize)
+	var squares float64
+	for i := range x {
+		x[i] = float64(states[(a.Bounds[text]+place)*a.Stride+head*a.HeadSize+i])
+		squares += x[i] * x[i]
+	}
+	for i, factor := range scale {
+		x[i] *= float64(factor) / math.Sqrt(squares/float64(len(x))+float64(a.Rotary.Epsilon))
+	}
+	if a.Rotary.Cosines == nil {
+		return x
+	}
+	pairs := len(x) / 2
+	for i := range pairs {
+		angle := complex(float64(a.Rotary.Cosines[place*pairs+i]), float64(a.Rotary.Sines[place*pairs+i]))
+		turned := complex(x[i], x[pairs+i]) * angle
+		x[i] = real(turned)
+		x[pairs+i] = imag(turned)
+	}
+	return x
+}
+
 func exactScore(a Attention, text, head, query, key int) (score float64) {
-	at := a.Bounds[text]*a.Stride + head*a.HeadSize
-	for i := range a.HeadSize {
-		score += float64(a.Queries[at+query*a.Stride+i]) * float64(a.Keys[at+key*a.Stride+i]) * float64(a.Scale)
+	keys := exactHead(a, a.Keys, a.Rotary.KeyScale, text, head/max(1, a.GroupSize), key)
+	for i, value := range exactHead(a, a.Queries, a.Rotary.QueryScale, text, head, query) {
+		score += value * keys[i] * float64(a.Scale)
 	}
 	if b := a.Bias; b.Values != nil {
 		score += float64(b.Values[text*b.TextStride+head*b.HeadStride+query*b.QueryStride+key])
@@ -40,7 +64,7 @@ func exactScore(a Attention, text, head, query, key int) (score float64) {
 	if entries := len(a.ByDistance) / a.Heads; entries > 0 {
 		score += float64(a.ByDistance[head*entries+entries/2+max(-entries/2, min(key-query, entries/2))])
 	}
-	if a.Reach > 0 && max(key-query, query-key) > a.Reach {
+	if a.Reach > 0 && max(key-query, query-key) > a.Reach || a.Causal && key > query {
 		return math.Inf(-1)
 	}
 	return score
@@ -53,7 +77,7 @@ func exactMixture(a Attention, text, head, query int) []float64 {
 		weight := math.Exp(exactScore(a, text, head, query, key))
 		sum += weight
 		for i := range mixed {
-			mixed[i] += weight * float64(a.Values[(a.Bounds[text]+key)*a.Stride+head*a.HeadSize+i])
+			mixed[i] += weight * float64(a.Values[(a.Bounds[text]+key)*a.Stride+head/max(1, a.GroupSize)*a.HeadSize+i])
 		}
 	}
 	for i := range mixed {
@@ -93,20 +117,49 @@ func TestAttentionOnOddSizesAtTheEdgesOfMemory(t *testing.T) {
 		if trial&8 != 0 {
 			a.Reach = []int{3, 64}[trial/16]
 		}
+		expectExact(t, trial, a)
+	}
+}
 
-		want := runAttention(portable, a, Threads{})
-		if d := distance(want, exactAttention(a)); !(d < 1e-6) {
-			t.Errorf("trial %d: the twin is %g from the exact result", trial, d)
+func TestRotaryAttentionWithGroupedHeads(t *testing.T) {
+	random := newRandom()
+	for trial := range 24 {
+		longest := []int{8, 33, 130}[trial%3]
+		size := []int{2, 6, 16, 48}[random.IntN(4)]
+		a := newAttention(random, 4, size, 1+random.IntN(8), longest)
+		a.GroupSize = []int{1, 2, 4}[random.IntN(3)]
+		a.Causal = trial&1 != 0
+		a.Reach = []int{0, 0, 5, 100}[trial/2%4]
+		a.Rotary = Rotary{Epsilon: 0.01}
+		for _, angle := range normal(random, longest*size/2) {
+			a.Rotary.Cosines = append(a.Rotary.Cosines, float32(math.Cos(3*float64(angle))))
+			a.Rotary.Sines = append(a.Rotary.Sines, float32(math.Sin(3*float64(angle))))
 		}
-		for _, set := range supported {
-			for _, atEnd := range []bool{false, true} {
-				a = withStates(a, fenced(t, a.Queries, atEnd))
-				a.Bias.Values = fenced(t, a.Bias.Values, atEnd)
-				out := fenced(t, make([]float32, len(want)), atEnd)
-				set.Attention(a, out, Threads{})
-				sameBits(t, fmt.Sprint(set.Name, ", trial ", trial), out, want)
-			}
+		if trial&8 != 0 {
+			a.Rotary.QueryScale = normal(random, size)
+			a.Rotary.KeyScale = normal(random, size)
 		}
+		expectExact(t, trial, withStates(a, a.Queries))
+	}
+}
+
+// expectExact holds the twin to the exact result, and each instruction set to the twin's bits.
+func expectExact(t *testing.T, trial int, a Attention) {
+	t.Helper()
+	want := runAttention(portable, a, Threads{})
+	if d := distance(want, exactAttention(a)); !(d < 1e-6) {
+		t.Errorf("trial %d: the twin is %g from the exact result", trial, d)
+	}
+	for _, set := range supported {
+		for _, atEnd := range []bool{false, true} {
+			a = withStates(a, fenced(t, a.Queries, atEnd))
+			a.Bias.Values = fenced(t, a.Bias.Values, atEnd)
+			a.Rotary.Sines = fenced(t, a.Rotary.Sines, atEnd)
+			out := fenced(t, make([]float32, len(want)), atEnd)
+			set.Attention(a, out, Threads{})
+			sameBits(t, fmt.Sprint(set.Name, ", trial ", trial), out, want)
+		}
+		sameBits(t, fmt.Sprint(set.Name, " on threads, trial ", trial), runAttention(set, a, goroutines(3)), want)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 const (
 	signBit = iota
 	half
+	one
 	log2E
 	// leastExponent is the power of 2 that exp2 takes to 0.
 	leastExponent
@@ -30,7 +31,7 @@ const (
 // The others give log2 of the share of x that GELU lets through at -x, such that GELU is within 1e-7 and 7e-7.
 var (
 	sharedConstants = []float32{
-		float32(math.Copysign(0, -1)), 0.5, math.Log2E, -127, 3<<22 + 127, 6,
+		float32(math.Copysign(0, -1)), 0.5, 1, math.Log2E, -127, 3<<22 + 127, 6,
 		0.00132647424, 0.00967151765, 0.0555073358, 0.240222424, 0.693147004, 1,
 	}
 	erfConstants = newConstants(

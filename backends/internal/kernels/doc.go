@@ -9,4 +9,4 @@
 package kernels
 
 // Revision names the arithmetic in cache keys. Raise it when any result changes.
-const Revision = 1
+const Revision = 2

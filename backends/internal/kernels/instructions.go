@@ -13,11 +13,14 @@ type InstructionSet struct {
 
 	multiplyFloats func(out, initial, x, panel []float32, rows, steps, outStride, initialAt, initialStride, rowStride, stepStride int)
 	gelu           func(x, constants []float32, rows, stride int)
+	silu           func(x, constants []float32, rows, stride int)
 	relu           func(x []float32, rows, stride int)
+	gate           func(x, factors []float32, rows, stride int)
 	softmax        func(scores, state, constants []float32, keys int)
 	scaleColumns   func(x, factors []float32, rows int)
 	normalize      func(out, x, scale, shift []float32, width int, meanShare, squareShare, epsilon float32)
 	transpose      func(out, x []float32, squares, outStride, stride int, scale float32)
+	rotate         func(out, x, cosines, sines []float32, pairs int)
 	dotRows        func(out, x, rows, ahead []float32, count, width int)
 	mixRows        func(out, weights, rows []float32, count, width int, scale float32)
 	runsAtMost     func(x []float32, runs int, limit float32) int
@@ -35,11 +38,14 @@ var portable = &InstructionSet{
 	multiply:       [3]multiplier{Int16: multiplyIntegers[int16](Int16), Int8: multiplyIntegers[int8](Int8)},
 	multiplyFloats: multiplyFloats,
 	gelu:           gelu,
+	silu:           silu,
 	relu:           relu,
+	gate:           gate,
 	softmax:        softmax,
 	scaleColumns:   scaleColumns,
 	normalize:      normalize,
 	transpose:      transpose,
+	rotate:         rotate,
 	dotRows:        dotRows,
 	mixRows:        mixRows,
 	runsAtMost:     runsAtMost,

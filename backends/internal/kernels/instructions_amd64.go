@@ -17,11 +17,14 @@ func detect() (sets []*InstructionSet) {
 		int8Flip:       unsigned,
 		multiplyFloats: multiplyFloatsAVX2,
 		gelu:           geluAVX2,
+		silu:           siluAVX2,
 		relu:           reluAVX2,
+		gate:           gateAVX2,
 		softmax:        softmaxAVX2,
 		scaleColumns:   scaleColumnsAVX2,
 		normalize:      normalizeAVX2,
 		transpose:      transposeAVX2,
+		rotate:         rotateAVX2,
 		dotRows:        dotRowsAVX2,
 		mixRows:        mixRowsAVX2,
 		runsAtMost:     runsAtMostAVX2,
@@ -33,7 +36,9 @@ func detect() (sets []*InstructionSet) {
 	avx512.quantize = [3]quantizer{Int16: quantizeInt16AVX512, Int8: quantizeInt8AVX512}
 	avx512.multiplyFloats = multiplyFloatsAVX512
 	avx512.gelu = geluAVX512
+	avx512.silu = siluAVX512
 	avx512.relu = reluAVX512
+	avx512.gate = gateAVX512
 	avx512.softmax = softmaxAVX512
 	avx512.scaleColumns = scaleColumnsAVX512
 

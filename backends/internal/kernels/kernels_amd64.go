@@ -41,7 +41,13 @@ func multiplyFloatsAVX512(out []float32, initial []float32, x []float32, panel [
 func geluAVX512(x []float32, constants []float32, rows int, stride int)
 
 //go:noescape
+func siluAVX512(x []float32, constants []float32, rows int, stride int)
+
+//go:noescape
 func reluAVX512(x []float32, rows int, stride int)
+
+//go:noescape
+func gateAVX512(x []float32, factors []float32, rows int, stride int)
 
 //go:noescape
 func softmaxAVX512(scores []float32, state []float32, constants []float32, keys int)
@@ -62,7 +68,13 @@ func multiplyFloatsAVX2(out []float32, initial []float32, x []float32, panel []f
 func geluAVX2(x []float32, constants []float32, rows int, stride int)
 
 //go:noescape
+func siluAVX2(x []float32, constants []float32, rows int, stride int)
+
+//go:noescape
 func reluAVX2(x []float32, rows int, stride int)
+
+//go:noescape
+func gateAVX2(x []float32, factors []float32, rows int, stride int)
 
 //go:noescape
 func softmaxAVX2(scores []float32, state []float32, constants []float32, keys int)
@@ -75,6 +87,9 @@ func normalizeAVX2(out []float32, x []float32, scale []float32, shift []float32,
 
 //go:noescape
 func transposeAVX2(out []float32, x []float32, squares int, outStride int, stride int, scale float32)
+
+//go:noescape
+func rotateAVX2(out []float32, x []float32, cosines []float32, sines []float32, pairs int)
 
 //go:noescape
 func dotRowsAVX2(out []float32, x []float32, rows []float32, ahead []float32, count int, width int)

@@ -11,6 +11,7 @@ const (
 	ReLU
 	GELU
 	TanhGELU
+	SiLU
 )
 
 // A Linear is a linear layer.
@@ -20,6 +21,33 @@ type Linear struct {
 	// Packed is what Pack has made of the weights and the bias.
 	Packed     []byte
 	Activation Activation
+	// Gated says that Packed has a second layer, as Gate joins them. Its outputs multiply those of the activation.
+	Gated bool
+}
+
+// PackedOutputs returns the number of outputs that the layer's packed weights have.
+func (l Linear) PackedOutputs() int {
+	if l.Gated {
+		return 2 * roundUp(l.Out, panelWidth)
+	}
+	return l.Out
+}
+
+// Gate joins two layers of one size, which are not ByInput and have biases, as the weights of a Gated one.
+// They take turns by panels, in the order in which they are read.
+func Gate(activated, factors Weights) Weights {
+	in := activated.In
+	out := Linear{Out: activated.Out, Gated: true}.PackedOutputs()
+	joined := Weights{In: in, Out: out, Values: make([]float32, out*in), Bias: make([]float32, out)}
+	for turn, w := range []Weights{activated, factors} {
+		for first := 0; first < w.Out; first += panelWidth {
+			end := min(first+panelWidth, w.Out)
+			at := 2*first + turn*panelWidth
+			copy(joined.Values[at*in:], w.Values[first*in:end*in])
+			copy(joined.Bias[at:], w.Bias[first:end])
+		}
+	}
+	return joined
 }
 
 const (
@@ -36,7 +64,7 @@ func (set *InstructionSet) Linear(l Linear, out, x, residual []float32, threads 
 	rows := len(x) / l.In
 	tiles := ceilDiv(rows, tileRows)
 	panels := ceilDiv(l.Out, panelWidth)
-	workers := threads.worth(max(rows, leastCostlyRows) * l.In * l.Out)
+	workers := threads.worth(max(rows, leastCostlyRows) * l.In * l.PackedOutputs())
 
 	rowWorkers := max(1, min(workers, tiles/leastThreadTiles))
 	columnParts := min(panels, workers/rowWorkers)
@@ -79,7 +107,7 @@ type linearTask struct {
 }
 
 type linearScratch struct {
-	tileMemory, rowMemory, edgeMemory buffer
+	tileMemory, rowMemory, edgeMemory, factorMemory buffer
 }
 
 func (t *linearTask) run(fromPanel, toPanel int) {
@@ -87,6 +115,9 @@ func (t *linearTask) run(fromPanel, toPanel int) {
 		t.quantizeRows()
 	}
 	size := layouts[t.Format].panelBytes(t.In)
+	if t.Gated {
+		size *= 2
+	}
 	panels := t.Packed[balanceBytes(t.In):]
 	for i := fromPanel; i < toPanel; i++ {
 		panel := panels[i*size : (i+1)*size]
@@ -119,8 +150,23 @@ func (t *linearTask) computeEdge(first int, panel []byte) {
 	}
 }
 
-// compute writes the outputs of one panel.
+// compute writes the outputs of one panel, or in a Gated layer of a pair of them.
 func (t *linearTask) compute(out []float32, stride int, residual []float32, residualStride int, panel, ahead []byte) {
+	if !t.Gated {
+		t.multiply(out, stride, residual, residualStride, panel, ahead)
+		t.activate(out, stride)
+		return
+	}
+	second := panel[len(panel)/2:]
+	factors := t.factorMemory.floats(t.rows * panelWidth)
+	t.multiply(out, stride, residual, residualStride, panel, second)
+	t.activate(out, stride)
+	t.multiply(factors, panelWidth, zeros, 0, second, ahead)
+	t.set.gate(out, factors, t.rows, stride)
+}
+
+// multiply sets out to the rows' products with one panel, plus its bias and the residual.
+func (t *linearTask) multiply(out []float32, stride int, residual []float32, residualStride int, panel, ahead []byte) {
 	out = strided(out, t.rows, panelWidth, stride)
 	residual = strided(residual, t.rows, panelWidth, residualStride)
 	if t.Format == FP32 {
@@ -132,7 +178,9 @@ func (t *linearTask) compute(out []float32, stride int, residual []float32, resi
 	for _, row := range t.infinite {
 		row.addTo(out[row.index*stride:][:panelWidth], t.Format, panel)
 	}
+}
 
+func (t *linearTask) activate(out []float32, stride int) {
 	switch t.Activation {
 	case ReLU:
 		t.set.relu(out, t.rows, stride)
@@ -140,6 +188,8 @@ func (t *linearTask) compute(out []float32, stride int, residual []float32, resi
 		t.set.gelu(out, erfConstants, t.rows, stride)
 	case TanhGELU:
 		t.set.gelu(out, tanhConstants, t.rows, stride)
+	case SiLU:
+		t.set.silu(out, erfConstants, t.rows, stride)
 	}
 }
 

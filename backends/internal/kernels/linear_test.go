@@ -20,6 +20,8 @@ func exactActivation(a Activation, x float64) float64 {
 		return x * (1 + math.Erf(x/math.Sqrt2)) / 2
 	case TanhGELU:
 		return x * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x))) / 2
+	case SiLU:
+		return x / (1 + math.Exp(-x))
 	}
 	return x
 }
@@ -70,7 +72,7 @@ func TestLinearOnOddSizesAtTheEdgesOfMemory(t *testing.T) {
 			residual = normal(random, rows*w.Out)
 		}
 		x := normal(random, rows*w.In)
-		l := newLinear(t, formats[trial%3], w, Activation(random.IntN(4)))
+		l := newLinear(t, formats[trial%3], w, Activation(random.IntN(5)))
 		name := fmt.Sprintf("%s, %d × %d × %d, activation %d", l.Format, rows, l.In, l.Out, l.Activation)
 
 		want := runLinear(portable, l, x, residual, Threads{})
@@ -84,6 +86,36 @@ func TestLinearOnOddSizesAtTheEdgesOfMemory(t *testing.T) {
 				set.Linear(l, out, fenced(t, x, atEnd), fenced(t, residual, atEnd), Threads{})
 				sameBits(t, set.Name+", "+name, out, want)
 			}
+		}
+	}
+}
+
+func TestGatedLinearOnOddSizesAtTheEdgesOfMemory(t *testing.T) {
+	random := newRandom()
+	for trial := range 36 {
+		in := []int{7, 33, 128}[random.IntN(3)]
+		out := []int{5, 32, 70, 200}[trial%4]
+		activated := Weights{In: in, Out: out, Values: normal(random, in*out), Bias: normal(random, out)}
+		factors := Weights{In: in, Out: out, Values: normal(random, in*out), Bias: normal(random, out)}
+		l := newLinear(t, formats[trial%3], Gate(activated, factors), []Activation{GELU, SiLU}[random.IntN(2)])
+		l.Out = out
+		l.Gated = true
+		x := normal(random, (3+trial)*in)
+		name := fmt.Sprintf("%s, %d × %d, activation %d", l.Format, in, out, l.Activation)
+
+		exact := exactLinear(activated, l.Activation, x, nil)
+		for i, factor := range exactLinear(factors, Identity, x, nil) {
+			exact[i] *= factor
+		}
+		want := runLinear(portable, l, x, nil, Threads{})
+		if d := distance(want, exact); !(d <= tolerances[l.Format]) {
+			t.Errorf("%s: the twin is %g from the exact result", name, d)
+		}
+		for _, set := range supported {
+			l.Packed = fenced(t, l.Packed, true)
+			got := fenced(t, make([]float32, len(want)), true)
+			set.Linear(l, got, x, nil, goroutines(1+trial%3))
+			sameBits(t, set.Name+", "+name, got, want)
 		}
 	}
 }
@@ -182,7 +214,7 @@ func TestNaNAndInfinityComeOutAsInFP32AndSpoilNoOtherRow(t *testing.T) {
 	x[5*w.In+50] = infinity
 
 	for _, set := range allSets() {
-		for _, activation := range []Activation{Identity, ReLU, GELU, TanhGELU} {
+		for _, activation := range []Activation{Identity, ReLU, GELU, TanhGELU, SiLU} {
 			l := newLinear(t, Int16, w, activation)
 			want := runLinear(set, l, clean, nil, Threads{})
 			for i, exact := range exactLinear(w, activation, x, nil) {

@@ -25,12 +25,37 @@ func gelu(x, constants []float32, rows, stride int) {
 		values := x[row*stride:][:panelWidth]
 		for i, value := range values {
 			size := min(float32(math.Abs(float64(value))), constant(constants, geluLimit))
-			tail := exp2(constants, polynomial(constants, size, geluTerms, geluDegree))
-			aboveHalf := constant(constants, half) - tail
-			if math.Float32bits(value)&math.Float32bits(constant(constants, signBit)) != 0 {
-				aboveHalf = -aboveHalf
-			}
-			values[i] = value * (aboveHalf + constant(constants, half))
+			values[i] = passShare(constants, value, exp2(constants, polynomial(constants, size, geluTerms, geluDegree)))
+		}
+	}
+}
+
+// silu multiplies each number of rows that are a panel wide by its sigmoid.
+func silu(x, constants []float32, rows, stride int) {
+	for row := range rows {
+		values := x[row*stride:][:panelWidth]
+		for i, value := range values {
+			exponent := float32(-float32(math.Abs(float64(value))) * constant(constants, log2E))
+			power := exp2(constants, maxOr(constant(constants, leastExponent), exponent))
+			values[i] = passShare(constants, value, power/(power+constant(constants, one)))
+		}
+	}
+}
+
+// passShare returns x times tail if x is negative, and otherwise x times the rest of 1.
+func passShare(constants []float32, x, tail float32) float32 {
+	aboveHalf := constant(constants, half) - tail
+	if math.Float32bits(x)&math.Float32bits(constant(constants, signBit)) != 0 {
+		aboveHalf = -aboveHalf
+	}
+	return x * (aboveHalf + constant(constants, half))
+}
+
+// gate multiplies rows that are a panel wide by those of a panel.
+func gate(x, factors []float32, rows, stride int) {
+	for row := range rows {
+		for i, factor := range factors[row*panelWidth:][:panelWidth] {
+			x[row*stride+i] *= factor
 		}
 	}
 }

@@ -33,6 +33,16 @@ func scaleColumns(x, factors []float32, rows int) {
 	}
 }
 
+// rotate turns each number in the first half of x with its partner in the second half. out may be x.
+func rotate(out, x, cosines, sines []float32, pairs int) {
+	for i := range pairs {
+		first := x[i]
+		second := x[pairs+i]
+		out[i] = fma(-second, sines[i], float32(first*cosines[i]))
+		out[pairs+i] = fma(first, sines[i], float32(second*cosines[i]))
+	}
+}
+
 // square is the side of the squares in which a matrix is transposed.
 const square = 8
 

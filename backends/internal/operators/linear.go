@@ -22,6 +22,8 @@ type Weights struct {
 	// IsHead keeps the layer in fp32. A head is too small for integers to save time, and its rounding would go straight
 	// to the answer.
 	IsHead bool
+	// Gated is that of kernels.Linear. Read then returns what kernels.Gate makes of two layers.
+	Gated bool
 	// Read is called when the graph is written out.
 	Read func() (kernels.Weights, error)
 }
@@ -29,6 +31,7 @@ type Weights struct {
 // A Layer is weights that have been added to a graph. Any number of nodes may use it.
 type Layer struct {
 	in, out int
+	gated   bool
 	number  int // in the plan, or -1 for a head
 	format  kernels.Format
 	packed  onnxir.Value
@@ -38,7 +41,7 @@ type Layer struct {
 
 // AddLayer adds weights to the graph, in the format that the plan gives them.
 func (w *Writer) AddLayer(weights Weights) Layer {
-	l := Layer{in: weights.In, out: weights.Out, number: -1}
+	l := Layer{in: weights.In, out: weights.Out, gated: weights.Gated, number: -1}
 	if !weights.IsHead {
 		l.number = w.layers
 		w.layers++
@@ -54,7 +57,8 @@ func (w *Writer) AddLayer(weights Weights) Layer {
 }
 
 func (w *Writer) pack(weights Weights, format kernels.Format) onnxir.Value {
-	return w.graph.Weight(onnxir.Uint8, []int{format.PackedSize(weights.In, weights.Out)}, func(file io.Writer) error {
+	outputs := kernels.Linear{Out: weights.Out, Gated: weights.Gated}.PackedOutputs()
+	return w.graph.Weight(onnxir.Uint8, []int{format.PackedSize(weights.In, outputs)}, func(file io.Writer) error {
 		values, err := weights.Read()
 		if err != nil {
 			return err
@@ -75,6 +79,7 @@ func (w *Writer) Linear(l Layer, activation kernels.Activation, x, residual onnx
 		onnxir.Int("out", l.out),
 		onnxir.Int("format", int(l.format)),
 		onnxir.Int("activation", int(activation)),
+		flag("gated", l.gated),
 		onnxir.Int(layerAttribute, l.number),
 	).Op(LinearName, x, l.packed, residual, l.exact)
 }
@@ -90,6 +95,7 @@ var linearOperator = Operator{
 				Out:        attributes.Int("out"),
 				Format:     kernels.Format(attributes.Int("format")),
 				Activation: kernels.Activation(attributes.Int("activation")),
+				Gated:      attributes.Int("gated") != 0,
 			},
 			number: attributes.Int(layerAttribute),
 		}.compute
@@ -136,7 +142,7 @@ func (n linearNode) withWeights(format kernels.Format, packed Tensor) (kernels.L
 	layer := n.Linear
 	layer.Format = format
 	layer.Packed = elements[byte](packed)
-	if min(n.In, n.Out) < 1 || max(n.In, n.Out) > MaxWidth || len(layer.Packed) != format.PackedSize(n.In, n.Out) {
+	if min(n.In, n.Out) < 1 || max(n.In, n.Out) > MaxWidth || len(layer.Packed) != format.PackedSize(n.In, n.PackedOutputs()) {
 		return layer, errors.New("its weights do not have the size that its attributes say")
 	}
 	return layer, nil

@@ -10,6 +10,7 @@ import (
 const (
 	signBit = iota
 	half
+	one
 	log2E
 	leastExponent
 	rounder
@@ -72,6 +73,14 @@ func (cs chains) exp2() {
 	}
 }
 
+// exp sets result to e to the power of itself, which is at most 0. It writes over x and whole.
+func (cs chains) exp() {
+	cs.with(log2E, func(c chain, factor reg.VecPhysical) { asm.VMULPS(factor, c.result, c.result) })
+	// This keeps a NaN of its first operand.
+	cs.with(leastExponent, func(c chain, least reg.VecPhysical) { asm.VMAXPS(c.result, least, c.result) })
+	cs.exp2()
+}
+
 // newChains gives registers to some vectors, from the first that is free.
 func (t target) newChains(c constants, firstFree int, addresses []operand.Mem) chains {
 	cs := chains{constants: c, spare: t.vector(firstFree)}
@@ -120,16 +129,50 @@ func (t target) gelu() {
 			cs.with(geluLimit, func(c chain, limit reg.VecPhysical) { asm.VMINPS(limit, c.x, c.x) })
 			cs.polynomial(geluTerms, geluDegree)
 			cs.exp2()
-			cs.with(signBit, func(c chain, sign reg.VecPhysical) { asm.VANDPS(c.address, sign, c.x) })
-			cs.with(half, func(c chain, half reg.VecPhysical) {
-				asm.VSUBPS(c.result, half, c.result)
-				asm.VXORPS(c.x, c.result, c.result)
-				asm.VADDPS(half, c.result, c.result)
+			cs.passShare()
+		})
+	})
+}
+
+func (t target) silu() {
+	function("silu"+t.name, "func(x, constants []float32, rows, stride int)", func() {
+		table := constants{pointer("constants")}
+		t.eachBatch(pointer("x"), integer("rows"), floatStride("stride"), func(addresses []operand.Mem) {
+			cs := t.newChains(table, 0, addresses)
+			cs.with(signBit, func(c chain, sign reg.VecPhysical) { asm.VORPS(c.address, sign, c.result) })
+			cs.exp()
+			cs.with(one, func(c chain, one reg.VecPhysical) {
+				asm.VADDPS(one, c.result, c.x)
+				asm.VDIVPS(c.x, c.result, c.result)
 			})
-			for _, c := range cs.all {
-				asm.VMULPS(c.address, c.result, c.result)
-				asm.VMOVUPS(c.result, c.address)
-			}
+			cs.passShare()
+		})
+	})
+}
+
+// passShare multiplies the vector at each address by result where it is negative, and elsewhere by the rest of 1.
+func (cs chains) passShare() {
+	cs.with(signBit, func(c chain, sign reg.VecPhysical) { asm.VANDPS(c.address, sign, c.x) })
+	cs.with(half, func(c chain, half reg.VecPhysical) {
+		asm.VSUBPS(c.result, half, c.result)
+		asm.VXORPS(c.x, c.result, c.result)
+		asm.VADDPS(half, c.result, c.result)
+	})
+	for _, c := range cs.all {
+		asm.VMULPS(c.address, c.result, c.result)
+		asm.VMOVUPS(c.result, c.address)
+	}
+}
+
+func (t target) gate() {
+	function("gate"+t.name, "func(x, factors []float32, rows, stride int)", func() {
+		factors := pointer("factors")
+		product := t.vector(0)
+		t.eachVector(pointer("x"), parameter("rows"), floatStride("stride"), func(_ int, address operand.Mem) {
+			asm.VMOVUPS(address, product)
+			asm.VMULPS(at(factors, 0), product, product)
+			asm.VMOVUPS(product, address)
+			advance(factors, t.bytes)
 		})
 	})
 }

@@ -3,7 +3,6 @@ package main
 import (
 	asm "github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
-	"github.com/mmcloughlin/avo/reg"
 )
 
 // softmax writes the kernel that takes a chunk of scores to weights. state has the peaks, the sums and the factors.
@@ -35,10 +34,7 @@ func (t target) softmax() {
 				asm.VMOVUPS(c.address, c.result)
 				asm.VSUBPS(inState(0, i), c.result, c.result)
 			}
-			cs.with(log2E, func(c chain, factor reg.VecPhysical) { asm.VMULPS(factor, c.result, c.result) })
-			// This keeps a NaN of its first operand.
-			cs.with(leastExponent, func(c chain, least reg.VecPhysical) { asm.VMAXPS(c.result, least, c.result) })
-			cs.exp2()
+			cs.exp()
 			for i := range vectors {
 				asm.VMOVUPS(inState(1, i), cs.spare)
 				for at := i; at < len(cs.all); at += vectors {
