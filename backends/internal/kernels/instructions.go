@@ -23,6 +23,7 @@ type InstructionSet struct {
 	rotate         func(out, x, cosines, sines []float32, pairs int)
 	dotRows        func(out, x, rows, ahead []float32, count, width int)
 	mixRows        func(out, weights, rows []float32, count, width int, scale float32)
+	addRows        func(sum, table, weights []float32, rows []int32, count, width, stride int)
 	runsAtMost     func(x []float32, runs int, limit float32) int
 }
 
@@ -48,6 +49,7 @@ var portable = &InstructionSet{
 	rotate:         rotate,
 	dotRows:        dotRows,
 	mixRows:        mixRows,
+	addRows:        addRows,
 	runsAtMost:     runsAtMost,
 }
 

@@ -27,6 +27,7 @@ func detect() (sets []*InstructionSet) {
 		rotate:         rotateAVX2,
 		dotRows:        dotRowsAVX2,
 		mixRows:        mixRowsAVX2,
+		addRows:        addRowsAVX2,
 		runsAtMost:     runsAtMostAVX2,
 	}
 
@@ -41,6 +42,7 @@ func detect() (sets []*InstructionSet) {
 	avx512.gate = gateAVX512
 	avx512.softmax = softmaxAVX512
 	avx512.scaleColumns = scaleColumnsAVX512
+	avx512.addRows = addRowsAVX512
 
 	hasAVX512 := cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512BW
 	if hasAVX512 && cpu.X86.HasAVX512VNNI {

@@ -56,6 +56,9 @@ func softmaxAVX512(scores []float32, state []float32, constants []float32, keys 
 func scaleColumnsAVX512(x []float32, factors []float32, rows int)
 
 //go:noescape
+func addRowsAVX512(sum []float32, table []float32, weights []float32, rows []int32, count int, width int, stride int)
+
+//go:noescape
 func quantizeInt16AVX2(integers []byte, scales []byte, x []float32, balance []float32, groups int, flip uint32, floor float32, limit float32, unit float32) uint32
 
 //go:noescape
@@ -81,6 +84,9 @@ func softmaxAVX2(scores []float32, state []float32, constants []float32, keys in
 
 //go:noescape
 func scaleColumnsAVX2(x []float32, factors []float32, rows int)
+
+//go:noescape
+func addRowsAVX2(sum []float32, table []float32, weights []float32, rows []int32, count int, width int, stride int)
 
 //go:noescape
 func normalizeAVX2(out []float32, x []float32, scale []float32, shift []float32, width int, meanShare float32, squareShare float32, epsilon float32)

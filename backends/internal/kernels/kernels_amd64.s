@@ -15822,6 +15822,221 @@ loop1:
 	VZEROUPPER
 	RET
 
+// func addRowsAVX512(sum []float32, table []float32, weights []float32, rows []int32, count int, width int, stride int)
+// Requires: AVX, AVX512F
+TEXT ·addRowsAVX512(SB), $0-120
+	MOVQ sum_base+0(FP), AX
+	MOVQ table_base+24(FP), CX
+	MOVQ stride+112(FP), DX
+	SHLQ $0x02, DX
+	MOVQ width+104(FP), BX
+
+loop1:
+	CMPQ    BX, $+256
+	JL      end2
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS 128(AX), Z2
+	VMOVUPS 192(AX), Z3
+	VMOVUPS 256(AX), Z4
+	VMOVUPS 320(AX), Z5
+	VMOVUPS 384(AX), Z6
+	VMOVUPS 448(AX), Z7
+	VMOVUPS 512(AX), Z8
+	VMOVUPS 576(AX), Z9
+	VMOVUPS 640(AX), Z10
+	VMOVUPS 704(AX), Z11
+	VMOVUPS 768(AX), Z12
+	VMOVUPS 832(AX), Z13
+	VMOVUPS 896(AX), Z14
+	VMOVUPS 960(AX), Z15
+	MOVQ    weights_base+48(FP), SI
+	MOVQ    rows_base+72(FP), DI
+	MOVQ    count+96(FP), R8
+
+loop3:
+	MOVLQSX      (DI), R9
+	IMULQ        DX, R9
+	ADDQ         CX, R9
+	VBROADCASTSS (SI), Z16
+	VFMADD231PS  (R9), Z16, Z0
+	VFMADD231PS  64(R9), Z16, Z1
+	VFMADD231PS  128(R9), Z16, Z2
+	VFMADD231PS  192(R9), Z16, Z3
+	VFMADD231PS  256(R9), Z16, Z4
+	VFMADD231PS  320(R9), Z16, Z5
+	VFMADD231PS  384(R9), Z16, Z6
+	VFMADD231PS  448(R9), Z16, Z7
+	VFMADD231PS  512(R9), Z16, Z8
+	VFMADD231PS  576(R9), Z16, Z9
+	VFMADD231PS  640(R9), Z16, Z10
+	VFMADD231PS  704(R9), Z16, Z11
+	VFMADD231PS  768(R9), Z16, Z12
+	VFMADD231PS  832(R9), Z16, Z13
+	VFMADD231PS  896(R9), Z16, Z14
+	VFMADD231PS  960(R9), Z16, Z15
+	ADDQ         $+4, SI
+	ADDQ         $+4, DI
+	DECQ         R8
+	JNZ          loop3
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, 64(AX)
+	VMOVUPS      Z2, 128(AX)
+	VMOVUPS      Z3, 192(AX)
+	VMOVUPS      Z4, 256(AX)
+	VMOVUPS      Z5, 320(AX)
+	VMOVUPS      Z6, 384(AX)
+	VMOVUPS      Z7, 448(AX)
+	VMOVUPS      Z8, 512(AX)
+	VMOVUPS      Z9, 576(AX)
+	VMOVUPS      Z10, 640(AX)
+	VMOVUPS      Z11, 704(AX)
+	VMOVUPS      Z12, 768(AX)
+	VMOVUPS      Z13, 832(AX)
+	VMOVUPS      Z14, 896(AX)
+	VMOVUPS      Z15, 960(AX)
+	ADDQ         $+1024, AX
+	ADDQ         $+1024, CX
+	SUBQ         $+256, BX
+	JMP          loop1
+
+end2:
+loop4:
+	CMPQ    BX, $+128
+	JL      end5
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS 128(AX), Z2
+	VMOVUPS 192(AX), Z3
+	VMOVUPS 256(AX), Z4
+	VMOVUPS 320(AX), Z5
+	VMOVUPS 384(AX), Z6
+	VMOVUPS 448(AX), Z7
+	MOVQ    weights_base+48(FP), SI
+	MOVQ    rows_base+72(FP), DI
+	MOVQ    count+96(FP), R8
+
+loop6:
+	MOVLQSX      (DI), R9
+	IMULQ        DX, R9
+	ADDQ         CX, R9
+	VBROADCASTSS (SI), Z16
+	VFMADD231PS  (R9), Z16, Z0
+	VFMADD231PS  64(R9), Z16, Z1
+	VFMADD231PS  128(R9), Z16, Z2
+	VFMADD231PS  192(R9), Z16, Z3
+	VFMADD231PS  256(R9), Z16, Z4
+	VFMADD231PS  320(R9), Z16, Z5
+	VFMADD231PS  384(R9), Z16, Z6
+	VFMADD231PS  448(R9), Z16, Z7
+	ADDQ         $+4, SI
+	ADDQ         $+4, DI
+	DECQ         R8
+	JNZ          loop6
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, 64(AX)
+	VMOVUPS      Z2, 128(AX)
+	VMOVUPS      Z3, 192(AX)
+	VMOVUPS      Z4, 256(AX)
+	VMOVUPS      Z5, 320(AX)
+	VMOVUPS      Z6, 384(AX)
+	VMOVUPS      Z7, 448(AX)
+	ADDQ         $+512, AX
+	ADDQ         $+512, CX
+	SUBQ         $+128, BX
+	JMP          loop4
+
+end5:
+loop7:
+	CMPQ    BX, $+64
+	JL      end8
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS 128(AX), Z2
+	VMOVUPS 192(AX), Z3
+	MOVQ    weights_base+48(FP), SI
+	MOVQ    rows_base+72(FP), DI
+	MOVQ    count+96(FP), R8
+
+loop9:
+	MOVLQSX      (DI), R9
+	IMULQ        DX, R9
+	ADDQ         CX, R9
+	VBROADCASTSS (SI), Z16
+	VFMADD231PS  (R9), Z16, Z0
+	VFMADD231PS  64(R9), Z16, Z1
+	VFMADD231PS  128(R9), Z16, Z2
+	VFMADD231PS  192(R9), Z16, Z3
+	ADDQ         $+4, SI
+	ADDQ         $+4, DI
+	DECQ         R8
+	JNZ          loop9
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, 64(AX)
+	VMOVUPS      Z2, 128(AX)
+	VMOVUPS      Z3, 192(AX)
+	ADDQ         $+256, AX
+	ADDQ         $+256, CX
+	SUBQ         $+64, BX
+	JMP          loop7
+
+end8:
+loop10:
+	CMPQ    BX, $+32
+	JL      end11
+	VMOVUPS (AX), Z0
+	VMOVUPS 64(AX), Z1
+	MOVQ    weights_base+48(FP), SI
+	MOVQ    rows_base+72(FP), DI
+	MOVQ    count+96(FP), R8
+
+loop12:
+	MOVLQSX      (DI), R9
+	IMULQ        DX, R9
+	ADDQ         CX, R9
+	VBROADCASTSS (SI), Z16
+	VFMADD231PS  (R9), Z16, Z0
+	VFMADD231PS  64(R9), Z16, Z1
+	ADDQ         $+4, SI
+	ADDQ         $+4, DI
+	DECQ         R8
+	JNZ          loop12
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, 64(AX)
+	ADDQ         $+128, AX
+	ADDQ         $+128, CX
+	SUBQ         $+32, BX
+	JMP          loop10
+
+end11:
+loop13:
+	CMPQ    BX, $+16
+	JL      end14
+	VMOVUPS (AX), Z0
+	MOVQ    weights_base+48(FP), SI
+	MOVQ    rows_base+72(FP), DI
+	MOVQ    count+96(FP), R8
+
+loop15:
+	MOVLQSX      (DI), R9
+	IMULQ        DX, R9
+	ADDQ         CX, R9
+	VBROADCASTSS (SI), Z16
+	VFMADD231PS  (R9), Z16, Z0
+	ADDQ         $+4, SI
+	ADDQ         $+4, DI
+	DECQ         R8
+	JNZ          loop15
+	VMOVUPS      Z0, (AX)
+	ADDQ         $+64, AX
+	ADDQ         $+64, CX
+	SUBQ         $+16, BX
+	JMP          loop13
+
+end14:
+	VZEROUPPER
+	RET
+
 // func quantizeInt16AVX2(integers []byte, scales []byte, x []float32, balance []float32, groups int, flip uint32, floor float32, limit float32, unit float32) uint32
 // Requires: AVX, AVX2, FMA3
 TEXT ·quantizeInt16AVX2(SB), $0-124
@@ -17626,6 +17841,126 @@ loop1:
 	ADDQ    $+128, AX
 	DECQ    CX
 	JNZ     loop1
+	VZEROUPPER
+	RET
+
+// func addRowsAVX2(sum []float32, table []float32, weights []float32, rows []int32, count int, width int, stride int)
+// Requires: AVX, FMA3
+TEXT ·addRowsAVX2(SB), $0-120
+	MOVQ sum_base+0(FP), AX
+	MOVQ table_base+24(FP), CX
+	MOVQ stride+112(FP), DX
+	SHLQ $0x02, DX
+	MOVQ width+104(FP), BX
+
+loop1:
+	CMPQ    BX, $+64
+	JL      end2
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	VMOVUPS 96(AX), Y3
+	VMOVUPS 128(AX), Y4
+	VMOVUPS 160(AX), Y5
+	VMOVUPS 192(AX), Y6
+	VMOVUPS 224(AX), Y7
+	MOVQ    weights_base+48(FP), SI
+	MOVQ    rows_base+72(FP), DI
+	MOVQ    count+96(FP), R8
+
+loop3:
+	MOVLQSX      (DI), R9
+	IMULQ        DX, R9
+	ADDQ         CX, R9
+	VBROADCASTSS (SI), Y8
+	VFMADD231PS  (R9), Y8, Y0
+	VFMADD231PS  32(R9), Y8, Y1
+	VFMADD231PS  64(R9), Y8, Y2
+	VFMADD231PS  96(R9), Y8, Y3
+	VFMADD231PS  128(R9), Y8, Y4
+	VFMADD231PS  160(R9), Y8, Y5
+	VFMADD231PS  192(R9), Y8, Y6
+	VFMADD231PS  224(R9), Y8, Y7
+	ADDQ         $+4, SI
+	ADDQ         $+4, DI
+	DECQ         R8
+	JNZ          loop3
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      Y1, 32(AX)
+	VMOVUPS      Y2, 64(AX)
+	VMOVUPS      Y3, 96(AX)
+	VMOVUPS      Y4, 128(AX)
+	VMOVUPS      Y5, 160(AX)
+	VMOVUPS      Y6, 192(AX)
+	VMOVUPS      Y7, 224(AX)
+	ADDQ         $+256, AX
+	ADDQ         $+256, CX
+	SUBQ         $+64, BX
+	JMP          loop1
+
+end2:
+loop4:
+	CMPQ    BX, $+32
+	JL      end5
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	VMOVUPS 64(AX), Y2
+	VMOVUPS 96(AX), Y3
+	MOVQ    weights_base+48(FP), SI
+	MOVQ    rows_base+72(FP), DI
+	MOVQ    count+96(FP), R8
+
+loop6:
+	MOVLQSX      (DI), R9
+	IMULQ        DX, R9
+	ADDQ         CX, R9
+	VBROADCASTSS (SI), Y8
+	VFMADD231PS  (R9), Y8, Y0
+	VFMADD231PS  32(R9), Y8, Y1
+	VFMADD231PS  64(R9), Y8, Y2
+	VFMADD231PS  96(R9), Y8, Y3
+	ADDQ         $+4, SI
+	ADDQ         $+4, DI
+	DECQ         R8
+	JNZ          loop6
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      Y1, 32(AX)
+	VMOVUPS      Y2, 64(AX)
+	VMOVUPS      Y3, 96(AX)
+	ADDQ         $+128, AX
+	ADDQ         $+128, CX
+	SUBQ         $+32, BX
+	JMP          loop4
+
+end5:
+loop7:
+	CMPQ    BX, $+16
+	JL      end8
+	VMOVUPS (AX), Y0
+	VMOVUPS 32(AX), Y1
+	MOVQ    weights_base+48(FP), SI
+	MOVQ    rows_base+72(FP), DI
+	MOVQ    count+96(FP), R8
+
+loop9:
+	MOVLQSX      (DI), R9
+	IMULQ        DX, R9
+	ADDQ         CX, R9
+	VBROADCASTSS (SI), Y8
+	VFMADD231PS  (R9), Y8, Y0
+	VFMADD231PS  32(R9), Y8, Y1
+	ADDQ         $+4, SI
+	ADDQ         $+4, DI
+	DECQ         R8
+	JNZ          loop9
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      Y1, 32(AX)
+	ADDQ         $+64, AX
+	ADDQ         $+64, CX
+	SUBQ         $+16, BX
+	JMP          loop7
+
+end8:
 	VZEROUPPER
 	RET
 

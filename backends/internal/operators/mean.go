@@ -17,7 +17,10 @@ var meanOperator = Operator{
 	Bind:     func(Attributes) func(*Call) error { return computeMean },
 }
 
-func computeMean(c *Call) error {
+func computeMean(c *Call) error { return poolEachText(c, average) }
+
+// poolEachText computes an operator whose inputs are those of Mean. pool gets each text's tokens and its part of the mask.
+func poolEachText(c *Call, pool func(out, tokens, mask []float32)) error {
 	x := c.Inputs[0]
 	mask := c.Inputs[1]
 	t, err := textsOf(x, c.Inputs[2])
@@ -34,7 +37,7 @@ func computeMean(c *Call) error {
 	}
 	for text := range t.count() {
 		length := t.bounds[text+1] - t.bounds[text]
-		average(out[text*width:][:width], elements[float32](x)[t.bounds[text]*width:], elements[float32](mask)[text*mask.width():][:length])
+		pool(out[text*width:][:width], elements[float32](x)[t.bounds[text]*width:], elements[float32](mask)[text*mask.width():][:length])
 	}
 	return nil
 }

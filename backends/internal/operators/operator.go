@@ -36,7 +36,9 @@ type Operator struct {
 }
 
 // All lists the operators.
-var All = []Operator{linearOperator, attentionOperator, normOperator, meanOperator, appendOperator, cachedAttentionOperator}
+var All = []Operator{
+	linearOperator, attentionOperator, normOperator, meanOperator, sparsePoolOperator, appendOperator, cachedAttentionOperator,
+}
 
 // Attributes are those of a node. One that it lacks is zero.
 type Attributes interface {

@@ -34,6 +34,7 @@ func main() {
 		t.gate()
 		t.softmax()
 		t.scaleColumns()
+		t.addRows()
 	}
 	normalize()
 	transpose()
