@@ -27,7 +27,7 @@ func Kind(rt *onnx.Runtime) dag.Kind {
 			"from its `config.json` and safetensors, with no export. " +
 			"It takes `input_ids`, `attention_mask` and, where the model has them, `token_type_ids` (zero when absent). " +
 			"ViT takes `pixel_values` instead. " +
-			"By its head, it gives `last_hidden_state`, `logits`, or `start_logits` and `end_logits`, all fp32. " +
+			"By its head, it gives `last_hidden_state`, `logits`, `start_logits` and `end_logits`, or `weights`, all fp32. " +
 			"[Transformers](transformers.md) has the details.",
 		New: func() dag.Config { return &config{Precision: "auto", PackedAttention: true, rt: rt.Engine()} },
 	}
@@ -35,10 +35,11 @@ func Kind(rt *onnx.Runtime) dag.Kind {
 
 type config struct {
 	Model           string           `key:"model,required" file:"true" doc:"The model's folder, or hf://OWNER/NAME."`
-	Head            modelconfig.Head `key:"head" enum:"embedding,sequence_classification,token_classification,question_answering,image_classification" doc:"What the model computes. Left out, it follows from architectures in config.json, and modules of sentence-transformers that tutti cannot reproduce are refused."`
+	Head            modelconfig.Head `key:"head" enum:"embedding,sequence_classification,token_classification,question_answering,image_classification,sparse" doc:"What the model computes. Left out, it follows from architectures in config.json, and modules of sentence-transformers that tutti cannot reproduce are refused."`
 	Precision       string           `key:"precision" enum:"auto,fp32,int16,fp16,int8" doc:"auto is int16 on an x86 CPU and TF32 on a GPU, and otherwise fp32. fp32 answers as PyTorch does. int16 keeps the model on the CPU. fp16 is for GPUs. int8 is for CPUs, where it is the fastest and the least exact."`
 	PackedAttention bool             `key:"packed_attention" doc:"false has CUDA compute the padding in attention, which it otherwise skips in fp16. Rows may then be padded on the left."`
 	IgnoreKeys      []string         `key:"ignore_keys" doc:"Keys of config.json that tutti does not know, and that you know to change no answer. Any other unknown key is refused."`
+	sparseKeys
 	engine.Options
 
 	rt       *engine.Runtime
@@ -48,9 +49,13 @@ type config struct {
 func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
 	folder := checkpoint.Folder{Files: site, Ref: c.Model}
 	site.Weights(folder.WeightList)
+	sparse, err := c.sparsePooling(c.Head)
+	if err != nil {
+		return dag.Signature{}, err
+	}
 	var model *nn.Encoder
-	err := folder.ReadConfig(ctx, func(path string) (err error) {
-		model, err = models.ReadEncoder(path, models.EncoderOptions{Name: c.Model, Head: c.Head, IgnoreKeys: c.IgnoreKeys})
+	err = folder.ReadConfig(ctx, func(path string) (err error) {
+		model, err = models.ReadEncoder(path, models.EncoderOptions{Name: c.Model, Head: c.Head, IgnoreKeys: c.IgnoreKeys, Sparse: sparse})
 		return err
 	})
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/tutti-gateway/tutti/postprocess/pool"
 	"github.com/tutti-gateway/tutti/postprocess/rank"
 	"github.com/tutti-gateway/tutti/postprocess/spans"
+	"github.com/tutti-gateway/tutti/postprocess/sparse"
 	"github.com/tutti-gateway/tutti/preprocess/images"
 	"github.com/tutti-gateway/tutti/preprocess/text"
 	"github.com/tutti-gateway/tutti/preprocess/tfexample"
@@ -51,6 +52,7 @@ func kinds(rt *onnx.Runtime) []dag.Kind {
 
 		// After a model.
 		pool.Kind,
+		sparse.Kind,
 		classify.Kind,
 		nearest.Kind,
 		spans.EntitiesKind,

@@ -92,6 +92,8 @@ type EncoderOptions struct {
 	Head modelconfig.Head
 	// IgnoreKeys are keys that the user knows to be harmless.
 	IgnoreKeys []string
+	// Sparse is for the sparse head.
+	Sparse nn.SparsePooling
 }
 
 // ReadEncoder returns the model that the config.json at path describes, and refuses one that is not implemented.
@@ -112,7 +114,11 @@ func ReadEncoder(path string, options EncoderOptions) (*nn.Encoder, error) {
 	if err := family.complete(network, options.Head); err != nil {
 		return nil, fmt.Errorf("%s: %s: %w", options.Name, modelconfig.File, err)
 	}
-	return family.encoder(network), nil
+	encoder := family.encoder(network)
+	if encoder.Head == modelconfig.Sparse {
+		return encoder, addSparseHead(encoder, file, network.config(), options.Sparse)
+	}
+	return encoder, nil
 }
 
 // findEncoderFamily refuses a file with a key that its family neither follows nor knows to be harmless.
@@ -171,7 +177,7 @@ func (c *encoderConfig) chooseHead(familyClass string, asked modelconfig.Head) e
 	}
 
 	switch c.head {
-	case modelconfig.Embedding:
+	case modelconfig.Embedding, modelconfig.Sparse:
 		return nil
 	case modelconfig.QuestionAnswering:
 		c.labels = 2 // the answer's start and its end

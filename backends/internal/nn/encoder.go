@@ -39,6 +39,8 @@ type Encoder struct {
 	Head  modelconfig.Head
 	// Labels is the number of logits that Classify gives for a row or a token.
 	Labels int
+	// Sparse is set for the sparse head, in place of Classify.
+	Sparse *SparseHead
 	// Pooling may be changed until Source is called. With the embedding head, it is what the next step reads.
 	Pooling Pooling
 }
@@ -145,5 +147,8 @@ func (e *Encoder) pools(f form) bool { return e.Pooling == FirstToken || e.avera
 
 // isRagged reports whether nothing in the graph has the rectangle's shape, so that rows can be joined end to end.
 func (e *Encoder) isRagged(f form) bool {
+	if e.Sparse != nil {
+		return f == kernelForm
+	}
 	return e.Text != nil && (f == packedForm || f == kernelForm) && e.pools(f)
 }

@@ -29,6 +29,8 @@ func (e *Encoder) declareOutputs() []batch.Tensor {
 		return []batch.Tensor{output(HiddenState, tokens, batch.Axis{Size: e.Width})}
 	case modelconfig.TokenClassification:
 		return []batch.Tensor{output(Logits, tokens, batch.Axis{Size: e.Labels})}
+	case modelconfig.Sparse:
+		return []batch.Tensor{output(WordWeights, batch.Axis{Size: e.Text.Vocabulary})}
 	case modelconfig.QuestionAnswering:
 		return []batch.Tensor{output(StartLogits, tokens), output(EndLogits, tokens)}
 	}
@@ -37,6 +39,10 @@ func (e *Encoder) declareOutputs() []batch.Tensor {
 
 // writeHead takes the last states to the graph's outputs.
 func (e *Encoder) writeHead(g *graph, x Value) {
+	if e.Sparse != nil {
+		e.writeSparse(g, x)
+		return
+	}
 	if e.averages(g.form) {
 		x = g.average(x)
 	}

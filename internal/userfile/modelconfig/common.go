@@ -20,6 +20,8 @@ const (
 	TokenClassification    Head = "token_classification"
 	QuestionAnswering      Head = "question_answering"
 	ImageClassification    Head = "image_classification"
+	// Sparse is the masked-language head, pooled as in SPLADE. No class has it by default.
+	Sparse Head = "sparse"
 )
 
 // heads go by how the name of a class ends. A language-model head is dropped, as AutoModel drops it.
