@@ -16,6 +16,7 @@ import (
 	"github.com/tutti-gateway/tutti/postprocess/rank"
 	"github.com/tutti-gateway/tutti/postprocess/spans"
 	"github.com/tutti-gateway/tutti/postprocess/sparse"
+	"github.com/tutti-gateway/tutti/postprocess/zeroshot"
 	"github.com/tutti-gateway/tutti/preprocess/images"
 	"github.com/tutti-gateway/tutti/preprocess/text"
 	"github.com/tutti-gateway/tutti/preprocess/tfexample"
@@ -30,6 +31,7 @@ func kinds(rt *onnx.Runtime) []dag.Kind {
 		text.TemplateKind,
 		text.CleanKind,
 		text.RegexKind,
+		zeroshot.HypothesesKind,
 		tfexample.Kind,
 		tfexample.DecodeKind,
 		tokenize.Kind,
@@ -54,6 +56,7 @@ func kinds(rt *onnx.Runtime) []dag.Kind {
 		pool.Kind,
 		sparse.Kind,
 		classify.Kind,
+		zeroshot.EntailmentKind,
 		nearest.Kind,
 		spans.EntitiesKind,
 		spans.AnswerKind,

@@ -43,7 +43,7 @@ def save_encoder(folder: Path, model: Any, longest: int, **saving: Any) -> None:
     cases = []
     for length, masked in [(longest, 0), (1, 0), (5, 0), (9, 2)]:
         row = {"input_ids": torch.randint(16, (length,)), "attention_mask": (torch.arange(length) >= masked).long()}
-        if hasattr(model.config, "type_vocab_size"):
+        if getattr(model.config, "type_vocab_size", 0):
             row["token_type_ids"] = torch.randint(model.config.type_vocab_size, (length,))
         with torch.no_grad():
             outputs = model.float()(**{name: ids[None] for name, ids in row.items()})

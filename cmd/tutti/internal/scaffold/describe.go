@@ -40,6 +40,7 @@ type description struct {
 	task       task // zero if the head says what the model is for
 	head       modelconfig.Head
 	labels     []string
+	entailment int     // the class of entailment, for zero-shot classification
 	activation string  // what the files name for a cross-encoder, as the classify kind spells it
 	export     *export // nil where there are safetensors
 
@@ -107,7 +108,7 @@ func (d *description) chooseHead() (err error) {
 	name := fmt.Sprintf("the architecture %.80q", cmp.Or(d.Class(), d.ModelType, d.TimmName))
 	hasDecoder := d.EncoderDecoder || strings.HasSuffix(d.Class(), "ForConditionalGeneration")
 	switch {
-	case hasDecoder && d.Pooling == "":
+	case hasDecoder && d.Pooling == "" && !strings.HasSuffix(d.Class(), "ForSequenceClassification"):
 		d.head = textToText // the generate kind says which architectures it runs
 		return nil
 	case strings.HasSuffix(d.Class(), "ForImageClassification"):

@@ -23,7 +23,8 @@ type task struct {
 
 // tasks go by the values of Options.Task.
 var tasks = map[string]task{
-	"embed": {prepare: (*description).dropHead},
+	"zero-shot": {prepare: (*description).prepareZeroShot, ensembles: builder.zeroShotEnsembles},
+	"embed":     {prepare: (*description).dropHead},
 }
 
 // Tasks returns the values that Options.Task may have.
