@@ -12,7 +12,7 @@ import (
 
 // source has the config key that all three kinds share.
 type source struct {
-	Tokenizer string `key:"tokenizer,required" file:"true" doc:"A tokenizer.json, a vocab.txt, or a model's folder or hf://OWNER/NAME that has one of them."`
+	Tokenizer string `key:"tokenizer,required" file:"true" doc:"A tokenizer.json, a vocab.txt, DeBERTa's spm.model, or a model's folder or hf://OWNER/NAME that has one of them."`
 }
 
 func (s source) load(ctx context.Context, site *dag.Site) (tokenizerfile.Loaded, error) {

@@ -21,6 +21,7 @@ type addedToken struct {
 	RStrip     bool   `json:"rstrip"`
 	Normalized bool   `json:"normalized"`
 	Special    bool   `json:"special"`
+	Control    bool   `json:"control"`
 
 	text string // as it is searched for and decoded
 }
@@ -73,7 +74,7 @@ func (t *Tokenizer) addTokens(tokens []addedToken) error {
 		} else {
 			added.raw.add(token.text, id)
 		}
-		if listed.Special {
+		if listed.Special || listed.Control {
 			added.makeControl(listed.Content)
 		}
 	}
@@ -173,17 +174,17 @@ func (w *worker) findAdded(f *finder, in *aligned.Text, s *searchState) (id int3
 		s.at = end
 
 		token := w.added.byID[id]
-		table := ucd.Load()
 		isPlainText := w.splitSpecial && w.added.special[token.Content]
-		isInWord := token.SingleWord && touchesWord(table, text, start, end)
+		isInWord := token.SingleWord && touchesWord(text, start, end)
+		if isInWord && !isPlainText && w.version2 {
+			s.at = start + 1
+		}
 		if isPlainText || isInWord {
 			continue
 		}
-		if token.LStrip {
-			start = table.SkipBack(text, s.done, max(start, s.done), ucd.Space)
-		}
-		if token.RStrip {
-			end = table.Skip(text, max(end, s.done), ucd.Space)
+		start, end = token.widen(text, s.done, start, end)
+		if w.version2 {
+			s.at = end
 		}
 		if start < end {
 			s.done = end
@@ -193,8 +194,21 @@ func (w *worker) findAdded(f *finder, in *aligned.Text, s *searchState) (id int3
 	return -1, len(text), len(text)
 }
 
+// widen returns the range of a match with the white space that the token takes, of the text from the byte done on.
+func (a *addedToken) widen(text []byte, done, start, end int) (int, int) {
+	table := ucd.Load()
+	if a.LStrip {
+		start = table.SkipBack(text, done, max(start, done), ucd.Space)
+	}
+	if a.RStrip {
+		end = table.Skip(text, max(end, done), ucd.Space)
+	}
+	return start, end
+}
+
 // touchesWord reports whether a word character comes right before or after a range of the text.
-func touchesWord(table *ucd.Table, text []byte, start, end int) bool {
+func touchesWord(text []byte, start, end int) bool {
+	table := ucd.Load()
 	before, _ := utf8.DecodeLastRune(text[:start])
 	after, _ := utf8.DecodeRune(text[end:])
 	return (table.Class(before)|table.Class(after))&ucd.Word != 0

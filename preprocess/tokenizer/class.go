@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -39,8 +40,11 @@ type class struct {
 func chooseClass(f *file, s *settings) (*class, error) {
 	name := auto.Class(s.model)
 	isGeneric := name == "" || name == auto.Generic
+	isSentencePiece := f.onlyVocab && f.Model.Type == "Unigram"
 	switch {
-	case isGeneric && f.fromVocab:
+	case isSentencePiece && name != "DebertaV2Tokenizer":
+		return nil, errors.New("a SentencePiece model is read only for the tokenizer_class DebertaV2Tokenizer: " + howToConvert)
+	case isGeneric && f.onlyVocab:
 		name = "BertTokenizer"
 	case isGeneric:
 		return &class{givesTypeIDs: !s.found}, nil // a tokenizer.json with nothing beside it has the last word
@@ -50,7 +54,7 @@ func chooseClass(f *file, s *settings) (*class, error) {
 		cause += fmt.Sprintf(", which goes with the model_type %.60q,", s.model.Type)
 	}
 	advice := howToStandAlone
-	if f.fromVocab {
+	if f.onlyVocab {
 		advice = howToConvert
 	}
 	build, known := classes[name]
@@ -99,6 +103,7 @@ func (c *class) rebuild(f *file, s *settings) {
 	c.model.Vocab = f.Model.Vocab.WithExactScores()
 	c.model.Merges = f.Model.Merges
 	f.Model = c.model
+	f.Version = version1 // the classes are those of a transformers that uses release 0.23 of the reference
 	f.Normalizer = sequenceOf("normalizers", c.normalizers...)
 	f.PreTokenizer = sequenceOf("pretokenizers", c.preTokenizers...)
 	f.Decoder = sequenceOf("decoders", c.decoders...)

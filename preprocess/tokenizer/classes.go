@@ -113,7 +113,7 @@ func bert(s *settings, _ *file) *class {
 // convBert has no constructor of its own in transformers, which therefore leaves its tokenizer.json as it is.
 func convBert(s *settings, f *file) *class {
 	c := bert(s, f)
-	if !f.fromVocab {
+	if !f.onlyVocab {
 		c.model = nil
 	}
 	return c
@@ -318,7 +318,10 @@ func albert(s *settings, f *file) *class {
 
 func debertaV2(s *settings, f *file) *class {
 	unknownID := f.Model.Vocab.Index(cmp.Or(s.content("unk_token"), "[UNK]"))
-	if unknownID < 0 {
+	switch {
+	case unknownID < 0 && f.onlyVocab:
+		unknownID = *cmp.Or(f.Model.UnknownID, new(int32(1)))
+	case unknownID < 0:
 		unknownID = *cmp.Or(s.unknownID, new(int32(1)))
 	}
 	stripEnd := component("Strip", options{"strip_right": true})
@@ -335,6 +338,7 @@ func debertaV2(s *settings, f *file) *class {
 		single:        bertSingle,
 		pair:          bertPair,
 		tokens:        debertaTokens(),
+		extra:         f.controlPieces,
 		givesTypeIDs:  true,
 	}
 }

@@ -44,14 +44,21 @@ func (d *Decoder) End() (string, error) {
 }
 
 func (d *Decoder) put(ids []int32) {
-	added := &d.tokenizer.added
 	for _, id := range ids {
-		if token := added.byID[id]; token != nil {
-			if !d.skipSpecial || !added.special[token.text] {
-				d.stream.Put(token.text)
-			}
-		} else if text, ok := d.tokenizer.model.Token(id); ok {
+		if text, ok := d.tokenizer.decoderInput(id, d.skipSpecial); ok {
 			d.stream.Put(text)
 		}
 	}
+}
+
+// decoderInput returns what the decoders get for an id, or false if they get nothing.
+func (t *Tokenizer) decoderInput(id int32, skipSpecial bool) (string, bool) {
+	added := t.added.byID[id]
+	if t.version2 {
+		return t.decoderInputOfVersion2(id, added, skipSpecial)
+	}
+	if added == nil {
+		return t.model.Token(id)
+	}
+	return added.text, !skipSpecial || !t.added.special[added.text]
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/normalize"
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/spec"
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/split"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/ucd"
 )
 
 // file is a tokenizer.json.
@@ -28,7 +29,13 @@ type file struct {
 	PostProcessor *spec.Component `json:"post_processor"`
 	Decoder       *spec.Component `json:"decoder"`
 
-	fromVocab bool // made from a vocab.txt
+	// Only version 2.0 has these.
+	PieceNormalizer *spec.Component   `json:"piece_normalizer"`
+	Roles           map[string]string `json:"role_to_token"`
+
+	// onlyVocab says that it was made from a vocab.txt or a SentencePiece model, which leave the rules to a class.
+	onlyVocab     bool
+	controlPieces []namedToken // of a SentencePiece model
 }
 
 type truncation struct {
@@ -51,7 +58,7 @@ func parseVocab(data []byte) (*file, error) {
 	if !utf8.Valid(data) {
 		return nil, errors.New("the file is not valid UTF-8: save it in that encoding")
 	}
-	f := &file{Model: &model.Config{Type: "WordPiece"}, fromVocab: true}
+	f := &file{Model: &model.Config{Type: "WordPiece"}, onlyVocab: true}
 	for line := range bytes.Lines(textfile.WithLF(data)) {
 		f.Model.Vocab.Add(bytes.TrimRight(line, " \t\n")) // no word ends in a space, so such a token would never be found
 	}
@@ -70,29 +77,28 @@ func parseJSON(data []byte) (*file, error) {
 		}
 	}
 	switch {
-	case f.Version != "" && f.Version != "1.0":
-		return nil, fmt.Errorf("version %.20q of the format is not implemented: use a file of version 1.0, "+
-			"which is what the library tokenizers wrote before its release 1.0", f.Version)
+	case f.Version != "" && f.Version != version1 && f.Version != version2:
+		return nil, fmt.Errorf("version %.20q of the format is not implemented: use a file of version 1.0 or 2.0", f.Version)
 	case err != nil:
 		return nil, fmt.Errorf("cannot read it as a tokenizer.json: %w", err)
 	case f.Model == nil:
 		return nil, errors.New(`cannot read it as a tokenizer.json: it has no "model"`)
 	}
-	return &f, nil
+	return &f, f.checkVersion()
 }
 
 // build makes the tokenizer that the file alone describes.
 func (f *file) build() (*Tokenizer, error) {
-	t := &Tokenizer{}
-	var faults [4]error
-	t.normalizer, faults[0] = normalize.New(f.Normalizer)
-	t.splitter, faults[1] = split.New(f.PreTokenizer)
-	t.layout, faults[2] = newLayout(f.PostProcessor)
-	t.decoder, faults[3] = decode.New(f.Decoder)
-	if err := errors.Join(faults[:]...); err != nil {
-		return nil, err
+	t := &Tokenizer{version2: f.Version == version2}
+	buildStages := t.buildStages
+	if t.version2 {
+		buildStages = t.buildStagesOfVersion2
 	}
 	var err error
+	t.layout, err = newLayout(f.PostProcessor)
+	if err := errors.Join(buildStages(f), err); err != nil {
+		return nil, err
+	}
 	t.model, err = model.New(f.Model, t.splitter.RawBytes)
 	if err != nil {
 		return nil, err
@@ -100,20 +106,29 @@ func (f *file) build() (*Tokenizer, error) {
 	if err := t.addTokens(f.AddedTokens); err != nil {
 		return nil, err
 	}
-	t.pad = t.padID(f.Padding)
+	t.pad = t.padID(f)
 	if err := errors.Join(t.setTruncation(f.Truncation), t.checkIDs()); err != nil {
 		return nil, err
 	}
 	return t, nil
 }
 
-// padID returns the id that a file pads with, or else that of a token with a usual name, or else -1.
-func (t *Tokenizer) padID(p *padding) int32 {
-	if p != nil {
-		return p.ID
+// buildStages makes the normalizer, the splitter and the decoder.
+func (t *Tokenizer) buildStages(f *file) error {
+	var faults [3]error
+	t.normalizer, faults[0] = normalize.New(f.Normalizer, ucd.Load())
+	t.splitter, faults[1] = split.New(f.PreTokenizer)
+	t.decoder, faults[2] = decode.New(f.Decoder)
+	return errors.Join(faults[:]...)
+}
+
+// padID returns the id that a file pads with, or else that of a token with that role or a usual name, or else -1.
+func (t *Tokenizer) padID(f *file) int32 {
+	if f.Padding != nil {
+		return f.Padding.ID
 	}
-	for _, usual := range []string{"<pad>", "[PAD]"} {
-		if id, ok := t.ID(usual); ok {
+	for _, name := range []string{f.Roles["pad_token"], "<pad>", "[PAD]"} {
+		if id, ok := t.ID(name); ok && name != "" {
 			return id
 		}
 	}

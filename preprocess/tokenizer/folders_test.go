@@ -71,6 +71,10 @@ func (r recordedFolder) files(t *testing.T) fstest.MapFS {
 			delete(files, name)
 			continue
 		}
+		if name == "spm.model" { // T5's, under DeBERTa's name
+			files[name] = &fstest.MapFile{Data: testenv.Read(t, testenv.Hub(t, "hf://"+r.Model+"/spiece.model"))}
+			continue
+		}
 		members := membersOf(t, edit)
 		if files[name] != nil {
 			edited := func(old member) bool {

@@ -1,6 +1,7 @@
 package tokenizer_test
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"path/filepath"
 	"regexp"
@@ -23,6 +24,8 @@ const (
 	t5        = "google-t5/t5-small"
 	flanT5    = "google/flan-t5-small"
 	xlmr      = "FacebookAI/xlm-roberta-base"
+
+	modernBERT = "answerdotai/ModernBERT-base"
 )
 
 // hubFile returns the path of a model's file, with the settings beside it.
@@ -117,6 +120,20 @@ func TestPiecesAreWholeCharacters(t *testing.T) {
 					t.Errorf("%s: %q has the broken piece %q", model, text, piece)
 				}
 			}
+		}
+	}
+}
+
+func TestTokensWithARole(t *testing.T) {
+	for model, want := range map[string]string{ // the unknown id, the last token, and whether ids 0, 2 and 5 are special
+		mpnet: "104 true </s> true true false", t5: "2 true </s> true true false", gpt2: "0 false <|endoftext|> false false false",
+	} {
+		testenv.Hub(t, "hf://"+model+"/config.json")
+		tok := job{Path: filepath.Dir(hubFile(t, model, "tokenizer.json"))}.load(t)
+		unknown, ok := tok.UnknownID()
+		got := fmt.Sprintln(unknown, ok, tok.NamedTokens()["eos_token"], tok.IsSpecial(0), tok.IsSpecial(2), tok.IsSpecial(5))
+		if got != want+"\n" {
+			t.Errorf("%s: got %s, want %s", model, got, want)
 		}
 	}
 }

@@ -1,8 +1,10 @@
 package tokenizer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -148,6 +150,30 @@ type templatePiece struct {
 		ID     string `json:"id"`
 		TypeID uint16 `json:"type_id"`
 	}
+	// Version 2.0 of the format has these instead.
+	Text   string  `json:"seq"`
+	IDs    []int32 `json:"ids"`
+	TypeID uint16  `json:"type_id"`
+}
+
+// flatten gives a piece of version 1.0 the form of 2.0.
+func (p *templatePiece) flatten(special map[string]templateToken) error {
+	forms := []bool{p.Sequence != nil, p.SpecialToken != nil, p.Text != "", p.IDs != nil}
+	switch first := slices.Index(forms, true); {
+	case first < 0 || slices.Contains(forms[first+1:], true):
+		return errors.New(`a piece needs either "Sequence" or "SpecialToken", which version 2.0 calls "seq" and "ids"`)
+	case p.Sequence != nil:
+		p.Text = cmp.Or(p.Sequence.ID, "(none)")
+		p.TypeID = p.Sequence.TypeID
+	case p.SpecialToken != nil:
+		token, ok := special[p.SpecialToken.ID]
+		if !ok {
+			return fmt.Errorf("the token %.40q is not in special_tokens", p.SpecialToken.ID)
+		}
+		p.IDs = token.IDs
+		p.TypeID = p.SpecialToken.TypeID
+	}
+	return nil
 }
 
 type templateToken struct {
@@ -185,22 +211,19 @@ func readTemplate(pieces []templatePiece, special map[string]templateToken, text
 	var t template
 	seen := ""
 	for _, p := range pieces {
-		switch {
-		case (p.Sequence == nil) == (p.SpecialToken == nil):
-			return nil, errors.New(`a piece needs either "Sequence" or "SpecialToken"`)
-		case p.Sequence != nil && p.Sequence.ID != "A" && p.Sequence.ID != "B":
-			return nil, fmt.Errorf("the sequence is %.20q, expected A or B", p.Sequence.ID)
-		case p.Sequence != nil:
-			seen += p.Sequence.ID
-			t = append(t, textSlot(int32(p.Sequence.ID[0]-'A'), int32(p.Sequence.TypeID)))
+		if err := p.flatten(special); err != nil {
+			return nil, err
+		}
+		switch p.Text {
+		case "A", "B":
+			seen += p.Text
+			t = append(t, textSlot(int32(p.Text[0]-'A'), int32(p.TypeID)))
+		case "":
+			for _, id := range p.IDs {
+				t = append(t, tokenSlot(id, int32(p.TypeID)))
+			}
 		default:
-			token, ok := special[p.SpecialToken.ID]
-			if !ok {
-				return nil, fmt.Errorf("the token %.40q is not in special_tokens", p.SpecialToken.ID)
-			}
-			for _, id := range token.IDs {
-				t = append(t, tokenSlot(id, int32(p.SpecialToken.TypeID)))
-			}
+			return nil, fmt.Errorf("the sequence is %.20q, expected A or B", p.Text)
 		}
 		if len(t) > maxInserted {
 			return nil, fmt.Errorf("it is longer than the limit of %d tokens", maxInserted)

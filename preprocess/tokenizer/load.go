@@ -16,7 +16,7 @@ import (
 // MaxFileBytes is the size of the largest tokenizer file that is accepted.
 const MaxFileBytes = 128 << 20
 
-// Load reads a tokenizer.json, a vocab.txt, or a model's folder that has one of them.
+// Load reads a tokenizer.json, a vocab.txt, DeBERTa's spm.model, or a model's folder that has one of them.
 // A tokenizer.json that is named outright stands alone. The others are read with the files beside them, as
 // AutoTokenizer of transformers 5 reads them, and a setting that is not implemented is refused by name.
 func Load(name string) (*Tokenizer, error) {
@@ -57,22 +57,25 @@ func (m Folder) Load(name string) (*Tokenizer, error) {
 		return nil, err
 	}
 	parse := parseJSON
-	if path.Ext(name) == ".txt" {
+	switch path.Ext(name) {
+	case ".txt":
 		parse = parseVocab
+	case ".model":
+		parse = parseSentencePiece
 	}
 	f, err := parse(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	var t *Tokenizer
-	if wholeFolder || f.fromVocab {
+	if wholeFolder || f.onlyVocab {
 		dir := directory{fsys: m.FS, path: path.Dir(name)}
 		s, settingsErr := readSettings(dir)
 		if settingsErr != nil {
 			return nil, settingsErr
 		}
 		s.model.HubName = m.HubName
-		s.model.ByteLevel = bytes.Contains(data, []byte(`"ByteLevel"`))
+		s.model.ByteLevel = f.Model.ByteLevel || bytes.Contains(data, []byte(`"ByteLevel"`))
 		t, err = m.build(f, s, dir)
 	} else {
 		t, err = f.build()
@@ -83,13 +86,13 @@ func (m Folder) Load(name string) (*Tokenizer, error) {
 	return t, nil
 }
 
-// readMainFile reads the named file or, for ".", the folder's tokenizer.json or else its vocab.txt. It returns the name too.
+// readMainFile reads the named file or, for ".", the first one of a tokenizer that the folder has. It returns the name too.
 func (m Folder) readMainFile(name string) (string, []byte, error) {
 	if name != "." {
 		data, err := readFile(m.FS, name)
 		return name, data, err
 	}
-	for _, candidate := range []string{"tokenizer.json", "vocab.txt"} {
+	for _, candidate := range []string{"tokenizer.json", "vocab.txt", sentencePieceFile} {
 		data, err := readFile(m.FS, candidate)
 		if !errors.Is(err, fs.ErrNotExist) {
 			return candidate, data, err
@@ -117,6 +120,7 @@ func (m Folder) build(f *file, s *settings, dir directory) (*Tokenizer, error) {
 		return nil, err
 	}
 	t.applySettings(s, c, f)
+	t.noteSpecialTokens(&s.tokenSettings)
 	if err := t.findControlTokens(s, dir); err != nil {
 		return nil, err
 	}
@@ -125,11 +129,12 @@ func (m Folder) build(f *file, s *settings, dir directory) (*Tokenizer, error) {
 	return t, nil
 }
 
-const howToConvert = "write a tokenizer.json with AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER) of transformers"
+const howToConvert = "write a tokenizer.json into the model's FOLDER with `pip install transformers sentencepiece protobuf` and " +
+	"`python -c \"from transformers import AutoTokenizer as T; T.from_pretrained('FOLDER').save_pretrained('FOLDER')\"`"
 
 // Parse reads the content of a tokenizer.json.
 func Parse(data []byte) (*Tokenizer, error) {
-	data, err := readAll(bytes.NewReader(data), int64(len(data)))
+	data, err := readAll(textfile.Reader(bytes.NewReader(data)), int64(len(data)))
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +155,11 @@ func readFile(fsys fs.FS, name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	data, err := readAll(file, info.Size())
+	var content io.Reader = file
+	if path.Ext(name) != ".model" { // the one file that is not text
+		content = textfile.Reader(file)
+	}
+	data, err := readAll(content, info.Size())
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
@@ -163,7 +172,7 @@ func readAll(r io.Reader, size int64) ([]byte, error) {
 		return nil, tooLarge
 	}
 	data := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
-	_, err := data.ReadFrom(io.LimitReader(textfile.Reader(r), MaxFileBytes+1))
+	_, err := data.ReadFrom(io.LimitReader(r, MaxFileBytes+1))
 	switch {
 	case data.Len() > MaxFileBytes:
 		return nil, tooLarge

@@ -1,9 +1,11 @@
 package tokenizer_test
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -35,13 +37,12 @@ func refusals() map[string]string {
 	for range 100 {
 		deep = sequence("normalizers", deep)
 	}
-	return map[string]string{
+	files := map[string]string{
 		"":                   "cannot read it as a tokenizer.json",
 		"{}":                 `no "model"`,
 		tiny(parts{})[:150]:  "unexpected EOF",
 		`{"model": "a\xff"}`: "cannot read it as a tokenizer.json",
 		"version https://git-lfs.github.com/spec/v1\n":     "git lfs pull",
-		`{"piece_normalizer": null, "version": "2.0"}`:     `version "2.0" of the format is not implemented`,
 		`{"model": ` + strings.Repeat("[", 100_000) + `1}`: "cannot read it as a tokenizer.json",
 
 		tiny(parts{normalizer: of("Rot13")}): `normalizer "Rot13": this type is not implemented`,
@@ -89,6 +90,8 @@ func refusals() map[string]string {
 		splitBy(`((ab){999}){999}`):       "limit of 4096",
 		splitBy(strings.Repeat("(", 999)): "limit of 32",
 	}
+	maps.Copy(files, refusalsOfVersion2())
+	return files
 }
 
 func TestFilesThatAreRefused(t *testing.T) {
@@ -200,6 +203,13 @@ func FuzzParse(f *testing.F) {
 	for i, p := range variations() {
 		f.Add(p.with([]byte([]string{tinyBPE, tinyUnigram}[i%2])), " Ab\u0301 <mask> 中1. a")
 	}
+	for _, file := range variationsOfVersion2(func(string) json.RawMessage { return []byte(tinyBPE) }) {
+		f.Add(file, " Ab\u0301 <s>\tthe 中1. a")
+	}
+	f.Add(inVersion2(of("PrefixSpace"), parts{
+		processor: of("TemplateProcessing", `"single": [{"ids": [1, 2]}, {"seq": "A", "type_id": 1}]`),
+		added:     added("é :"),
+	}, []byte(strings.Replace(tinyBPE, "{", `{"byte_level": true, `, 1))), "ab é aa")
 	f.Fuzz(func(t *testing.T, file, text string) {
 		tok, err := tokenizer.Parse([]byte(file))
 		if err != nil {

@@ -79,31 +79,40 @@ func compare(t *testing.T, jobs ...job) {
 	replies := python(t, "testdata/oracle.py", jobs)
 	for _, j := range jobs {
 		var want []answer
-		if err := replies.Decode(&want); err != nil || len(want) != len(j.Queries) {
-			t.Fatalf("%s: %d answers to %d queries: %v", j.name, len(want), len(j.Queries), err)
+		if err := replies.Decode(&want); err != nil {
+			t.Fatalf("%s: %v", j.name, err)
 		}
-		tok := j.load(t)
-		wrong := 0
-		unanswered := 0
-		for i, q := range j.Queries {
-			got, err := ask(tok, q)
-			switch {
-			case want[i].Panicked:
-				unanswered++
-			case err != nil && want[i].Error != "":
-			case err == nil && want[i].Error == "" && got.Text == want[i].Text && got.Digest == want[i].Digest &&
-				slices.EqualFunc(got.Encodings, want[i].Encodings, encoding.equal):
-			default:
-				wrong++
-				if wrong <= 2 {
-					t.Errorf("%s: %+.300q %v\n%+v\n got %.1500s, %v\nwant %.1500s", j.name, q.Texts, q.IDs,
-						q.Options, fmt.Sprintf("%+v", got), err, fmt.Sprintf("%+v", want[i]))
-				}
+		j.check(t, want, encoding.equal)
+	}
+}
+
+// check compares our answers to a job's queries with those of the reference.
+func (j job) check(t *testing.T, want []answer, equal func(got, want encoding) bool) {
+	t.Helper()
+	if len(want) != len(j.Queries) {
+		t.Fatalf("%s: %d answers to %d queries", j.name, len(want), len(j.Queries))
+	}
+	tok := j.load(t)
+	wrong := 0
+	unanswered := 0
+	for i, q := range j.Queries {
+		got, err := ask(tok, q)
+		switch {
+		case want[i].Panicked:
+			unanswered++
+		case err != nil && want[i].Error != "":
+		case err == nil && want[i].Error == "" && got.Text == want[i].Text && got.Digest == want[i].Digest &&
+			slices.EqualFunc(got.Encodings, want[i].Encodings, equal):
+		default:
+			wrong++
+			if wrong <= 2 {
+				t.Errorf("%s: %+.300q %v\n%+v\n got %.1500s, %v\nwant %.1500s", j.name, q.Texts, q.IDs,
+					q.Options, fmt.Sprintf("%+v", got), err, fmt.Sprintf("%+v", want[i]))
 			}
 		}
-		if wrong > 0 || unanswered > len(want)/5 {
-			t.Errorf("%s: of %d answers, %d differ and the reference panicked on %d", j.name, len(want), wrong, unanswered)
-		}
+	}
+	if wrong > 0 || unanswered > len(want)/5 {
+		t.Errorf("%s: of %d answers, %d differ and the reference panicked on %d", j.name, len(want), wrong, unanswered)
 	}
 }
 

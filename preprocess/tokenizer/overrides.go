@@ -26,7 +26,8 @@ func (t *Tokenizer) Overrides() Overrides { return t.overrides }
 
 // compareWith returns the overrides of a tokenizer. The settings turned the original file into f, from which t was built.
 func (t *Tokenizer) compareWith(original, f *file, s *settings) Overrides {
-	if f.fromVocab || s.hasStrayKeys { // a vocab.txt has no rules of its own to compare with
+	// A vocabulary has no rules of its own to compare with, and version 2.0 spells its rules in another way than a class does.
+	if f.onlyVocab || original.Version == version2 || s.hasStrayKeys {
 		return Overrides{Encoding: s.anyFound, Decoding: s.anyFound}
 	}
 	// alone gets the defaults that the original file would give.
@@ -44,7 +45,7 @@ func (t *Tokenizer) compareWith(original, f *file, s *settings) Overrides {
 		alone.defaults == t.defaults &&
 		reflect.DeepEqual(layout, t.layout) &&
 		sameModel(original.Model, f.Model) &&
-		t.pad == t.padID(original.Padding) &&
+		t.pad == t.padID(original) &&
 		sameComponents("pretokenizers", original.PreTokenizer, f.PreTokenizer) &&
 		!t.hasPlainControlToken()
 	sameDecoding := sameTokens && t.cleanDecoder == nil && sameComponents("decoders", original.Decoder, f.Decoder)

@@ -112,6 +112,7 @@ func (w *worker) tokenizeOnce(seq *sequence, prefix, text string, template *Temp
 	*seq = sequence{ids: seq.ids[:0], origins: seq.origins[:0], prefixChars: int32(utf8.RuneCountInString(prefix))}
 	w.seq = seq
 	w.word = 0
+	w.splitting.OpensText = true
 	w.splitSpecial = opt.SplitSpecialTokens && !w.guard.on
 	if err := w.splitAtAdded(&w.added.raw, w.text); err != nil {
 		return err
@@ -144,6 +145,7 @@ func (w *worker) splitAtAdded(f *finder, text aligned.Text) error {
 		if id < 0 {
 			break
 		}
+		w.splitting.OpensText = false
 		w.seq.ids = append(w.seq.ids, id)
 		if text.Tracked {
 			origin := tokenOrigin{Span: text.Origin(start, end), word: w.word}

@@ -54,6 +54,9 @@ var harmlessKeys = []string{
 // refusedKeys map the settings that are not implemented to the one value, besides null, that does nothing.
 var refusedKeys = map[string]string{"init_inputs": "[]", "fix_mistral_regex": "false"}
 
+// mistralTypes are the model types for which transformers follows fix_mistral_regex. It does so too where none is named.
+var mistralTypes = []string{"", "mistral", "mistral3", "ministral", "pixtral", "voxtral"}
+
 // settings are what the files beside a vocabulary say.
 type settings struct {
 	// found says that there is a tokenizer_config.json, or a config.json that names a model.
@@ -159,6 +162,8 @@ func (s *settings) set(key string, value jsontext.Value) error {
 		s.flags[key] = flag
 		return err
 	case slices.Contains(harmlessKeys, key):
+		return nil
+	case key == "fix_mistral_regex" && !slices.Contains(mistralTypes, s.model.Type):
 		return nil
 	case isTokenKey(key, value):
 		return s.setTokens(key, value)

@@ -182,6 +182,21 @@ func (s *tokenSettings) specialTokens() []namedToken {
 	return append(s.namedTokens(), s.extraTokens(nil)...)
 }
 
+// noteSpecialTokens keeps what NamedTokens and IsSpecial tell.
+func (t *Tokenizer) noteSpecialTokens(s *tokenSettings) {
+	t.named = map[string]string{}
+	for key, token := range s.named {
+		if token.Content != "" {
+			t.named[key] = token.Content
+		}
+	}
+	for _, token := range s.specialTokens() {
+		if id, ok := t.ID(token.Content); ok {
+			t.specialIDs = append(t.specialIDs, id)
+		}
+	}
+}
+
 // addedTokens returns what transformers adds to a vocabulary, in its order. inFile are those of tokenizer.json.
 // With keep, the tokenizer starts out with them; a class that builds its own takes them only if nothing else lists any.
 func (s *tokenSettings) addedTokens(inFile []addedToken, keep bool) []addedToken {

@@ -1,7 +1,7 @@
 // Package tokenizer turns text into the token ids of a Hugging Face model, and ids back into text, in pure Go.
 //
-// The package reads tokenizer.json (WordPiece, BPE, Unigram and WordLevel) and BERT's vocab.txt, and gives the ids,
-// offsets and decoded text that the Rust library "tokenizers" gives. A component or an option that it does not
+// The package reads tokenizer.json (WordPiece, BPE, Unigram and WordLevel), BERT's vocab.txt and DeBERTa's spm.model, and gives
+// the ids, offsets and decoded text that the Rust library "tokenizers" gives. A component or an option that it does not
 // implement is refused when loading, by name. Its Unicode tables are its own, so results do not change with
 // the version of Go.
 //
@@ -14,6 +14,8 @@
 package tokenizer
 
 import (
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/decode"
@@ -32,6 +34,11 @@ type Tokenizer struct {
 	decoder    *decode.Chain
 	// cleanDecoder is nil unless the settings ask for clean_up_tokenization_spaces.
 	cleanDecoder *decode.Chain
+	// version2 asks for the rules of that version of the format, which version2.go lists.
+	version2 bool
+
+	named      map[string]string
+	specialIDs []int32
 
 	defaults  Options
 	pad       int32 // or -1
@@ -48,6 +55,15 @@ func (t *Tokenizer) Defaults() Options { return t.defaults }
 
 // PadID returns the id of the padding token, if the tokenizer has one. Encodings are never padded.
 func (t *Tokenizer) PadID() (int32, bool) { return max(t.pad, 0), t.pad >= 0 }
+
+// UnknownID returns the id that the tokenizer's model gives to unknown text, if it has one.
+func (t *Tokenizer) UnknownID() (int32, bool) { return max(t.model.Unknown, 0), t.model.Unknown >= 0 }
+
+// NamedTokens returns the special tokens of a model's settings and class by their keys, such as eos_token.
+func (t *Tokenizer) NamedTokens() map[string]string { return maps.Clone(t.named) }
+
+// IsSpecial reports whether a model's settings or class name a token as special, as all_special_ids of transformers does.
+func (t *Tokenizer) IsSpecial(id int32) bool { return slices.Contains(t.specialIDs, id) }
 
 // PadsLeft reports whether a model's settings put padding before a text.
 func (t *Tokenizer) PadsLeft() bool { return t.padsLeft }

@@ -80,7 +80,7 @@ func loadRemote(ctx context.Context, files Files, ref string) (Loaded, error) {
 	ref = strings.TrimSuffix(ref, "/")
 	s := &source{Files: files, folder: ref + "/", name: "."}
 	parts := strings.Split(strings.TrimPrefix(strings.TrimPrefix(ref, "hf://"), "models/"), "/")
-	namesFile := path.Ext(ref) == ".json" || path.Ext(ref) == ".txt"
+	namesFile := slices.Contains([]string{".json", ".txt", ".model"}, path.Ext(ref))
 	if len(parts) > 2 && namesFile {
 		s.folder, s.name = path.Split(ref)
 	}
@@ -117,7 +117,7 @@ func (s *source) Open(name string) (fs.File, error) { return s.open(name) }
 // Path implements dag.Files. Files that only override others stay out of the cache's keys until Salt is called.
 func (s *source) Path(ctx context.Context, ref string) (string, error) {
 	get := s.CheckedPath
-	alwaysKeyed := []string{s.name, "tokenizer.json", "vocab.txt", "tokenizer_config.json"}
+	alwaysKeyed := []string{s.name, "tokenizer.json", "vocab.txt", "spm.model", "tokenizer_config.json"}
 	if slices.Contains(alwaysKeyed, strings.TrimPrefix(ref, s.folder)) {
 		get = s.Files.Path
 	}

@@ -26,7 +26,8 @@ MINI, RERANK = "sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/ms-marco
 MPNET, NER = "sentence-transformers/all-mpnet-base-v2", "dslim/bert-base-NER"
 GPT2, ROBERTA, SMOL = "openai-community/gpt2", "FacebookAI/roberta-base", "HuggingFaceTB/SmolLM2-135M-Instruct"
 T5, FLAN, XLMR = "google-t5/t5-small", "google/flan-t5-small", "FacebookAI/xlm-roberta-base"
-MODERN = "answerdotai/ModernBERT-base"
+MODERN, BART = "answerdotai/ModernBERT-base", "facebook/bart-large-mnli"
+SPM = "spm.model"
 
 TEXTS = [
     ["The Parcel left Zürich, à 中国人!  It's  2024 . Isn't it ? They 're ``here''\n"],
@@ -150,6 +151,50 @@ CASES += [
 ]
 
 
+def family(model_type: str, name: str, **keys: Any) -> Edits:
+    return {MODEL: {"model_type": model_type}} | config(tokenizer_class=name, **keys)
+
+
+def around(before: list[int], after: list[int]) -> Edits:
+    """A post-processor that puts some ids around each text."""
+
+    def text(name: str, type_id: int) -> list[dict[str, Any]]:
+        ends = [[{"SpecialToken": {"id": str(i), "type_id": type_id}} for i in ids] for ids in (before, after)]
+        return [*ends[0], {"Sequence": {"id": name, "type_id": type_id}}, *ends[1]]
+
+    special = {str(i): {"id": str(i), "ids": [i], "tokens": [str(i)]} for i in before + after}
+    layout = {"single": text("A", 0), "pair": text("A", 0) + text("B", 1), "special_tokens": special}
+    return {FILE: {"post_processor": {"type": "TemplateProcessing", **layout}}}
+
+
+# Folders with the settings of the decoders and the newer encoders, on vocabularies of their type.
+CHAT = {"chat_template": "{{ messages }}<|im_end|>", "model_max_length": 1000000000000000019884624838656}
+QWEN = {"add_bos_token": False, "bos_token": None, "unk_token": None, "errors": "replace", "extra_special_tokens": {}}
+LLAMA = {"add_bos_token": True, "add_eos_token": True, "add_prefix_space": None, "pad_token": None} | CHAT
+LLAMA |= {"sp_model_kwargs": {}, "spaces_between_special_tokens": False, "use_default_system_prompt": False}
+GEMMA = {"boi_token": "<img>", "extra_special_tokens": {"boi_token": "<img>"}, "processor_class": "Gemma3Processor"}
+SPACES = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": False}
+FRAMED = {FILE: (PIECES[FILE] or {}) | (around([1], [2])[FILE] or {}) | {"pre_tokenizer": SPACES}}
+DEBERTA = {"vocab_type": "spm", "additional_special_tokens": DROP, "extra_ids": DROP, "added_tokens_decoder": DROP}
+ONLY_SPM: Edits = {FILE: None, SPECIAL: None, SPM: {}}
+CASES += [
+    (BART, {}),
+    (SMOL, family("qwen3", "Qwen2Tokenizer", padding_side="left", fix_mistral_regex=True, **QWEN) | around([], [0])),
+    (SMOL, family("qwen2", "LlamaTokenizerFast", add_bos_token=True) | around([1], [])),
+    (SMOL, family("llama", "PreTrainedTokenizerFast", pad_token=DROP, **CHAT) | around([1], []) | {SPECIAL: None}),
+    (GPT2, FRAMED | family("llama", "LlamaTokenizer", legacy=False, **LLAMA)),
+    (GPT2, FRAMED | family("mistral", "LlamaTokenizer", legacy=True, **LLAMA)),
+    (GPT2, FRAMED | family("gemma3_text", "GemmaTokenizer", **GEMMA, **LLAMA)),
+    (GPT2, FRAMED | family("modernbert", "PreTrainedTokenizerFast", add_bos_token=True, mask_token="<mask>")),
+    (MINI, family("nomic_bert", "BertTokenizer", model_max_length=8192)),
+    (RERANK, family("gte", "BertTokenizer", max_length=8000, model_max_length=32768, pad_to_multiple_of=None)),
+    (XLMR, family("new", "XLMRobertaTokenizer", model_max_length=32768)),
+    (FLAN, family("deberta-v2", "DebertaV2Tokenizer", **DEBERTA, **T5_TOKENS) | ONLY_SPM),
+    (FLAN, family("deberta-v2", DROP, **DEBERTA, **T5_TOKENS, mask_token="[MASK]", do_lower_case=True) | ONLY_SPM),
+    (FLAN, as_class("DebertaV2", **DEBERTA, **T5_TOKENS | {"sep_token": "<pad>", "eos_token": "<pad>"}) | ONLY_SPM),
+]
+
+
 def make_folder(folder: Path, model: str, edits: Edits) -> list[str]:
     """Copies and edits a model's files, and returns the names of those that it has."""
     copied = []
@@ -163,6 +208,9 @@ def make_folder(folder: Path, model: str, edits: Edits) -> list[str]:
         path = folder / name
         if keys is None:
             path.unlink()
+            continue
+        if name == SPM:  # T5's, under DeBERTa's name
+            shutil.copyfile(hf_hub_download(model, "spiece.model"), path)
             continue
         content = (json.loads(path.read_text()) if path.exists() else {}) | keys
         path.write_text(json.dumps({key: value for key, value in content.items() if value != DROP}))

@@ -53,8 +53,15 @@ func (d *description) readTokenizer(ctx context.Context, encoder modelconfig.Fol
 	if err != nil {
 		return err
 	}
+	d.wordPiece = tokenizer.Model.Continuation != ""
+	if !found {
+		vocabulary, err := encoder.First(ctx, "vocab.txt", "spm.model")
+		if err != nil {
+			return err
+		}
+		d.wordPiece = vocabulary != "spm.model"
+	}
 
-	d.wordPiece = !found || tokenizer.Model.Continuation != "" // a lone vocab.txt is WordPiece
 	d.keepsEnd = settings.Truncation == "left"
 	d.maxTokens = d.tokenLimit(cmp.Or(float64(d.MaxLength), settings.Limit, settings.OldLimit))
 	usesLeftSide := d.keepsEnd || settings.Padding == "left"

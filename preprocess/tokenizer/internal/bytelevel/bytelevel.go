@@ -1,7 +1,12 @@
 // Package bytelevel is the alphabet in which byte-level vocabularies spell bytes, one visible character for each.
 package bytelevel
 
-import "github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/aligned"
+import (
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer/internal/aligned"
+)
 
 // Space spells the byte ' '.
 const Space = 'Ġ'
@@ -40,6 +45,32 @@ func Spell(dst, src *aligned.Text, start, end int) {
 	for i := start; i < end; i++ {
 		dst.PutRune(chars[src.Bytes[i]], src, i)
 	}
+}
+
+// Spelling returns the spelling of the bytes of a text.
+func Spelling(text string) string {
+	spelled := make([]rune, len(text))
+	for i := range spelled {
+		spelled[i] = chars[text[i]]
+	}
+	return string(spelled)
+}
+
+// Completed returns a token with each of its characters that are outside the alphabet spelled in it.
+func Completed(token string) string {
+	at := strings.IndexFunc(token, func(r rune) bool { return Byte(r) < 0 })
+	if at < 0 {
+		return token
+	}
+	completed := []byte(token[:at])
+	for _, r := range token[at:] {
+		if Byte(r) < 0 {
+			completed = append(completed, Spelling(string(r))...)
+		} else {
+			completed = utf8.AppendRune(completed, r)
+		}
+	}
+	return string(completed)
 }
 
 // AppendBytes appends the bytes that token spells. A token with a character outside the alphabet is plain text.

@@ -63,6 +63,14 @@ func (e *Entries) Add(token []byte) {
 	e.ids = append(e.ids, int32(len(e.ids)))
 }
 
+// AddScored appends a token of a Unigram model, and returns its id.
+func (e *Entries) AddScored(token []byte, score float64) int32 {
+	e.Add(token)
+	e.scores = append(e.scores, score)
+	e.exact = append(e.exact, score)
+	return int32(len(e.ids) - 1)
+}
+
 // WithExactScores returns the entries with their scores as Python reads them, which the classes of transformers use.
 func (e *Entries) WithExactScores() Entries {
 	exact := *e

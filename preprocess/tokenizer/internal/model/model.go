@@ -27,6 +27,8 @@ type Config struct {
 	FuseUnknown  bool     `json:"fuse_unk"`
 	ByteFallback bool     `json:"byte_fallback"`
 	IgnoreMerges bool     `json:"ignore_merges"`
+	// ByteLevel stands, in version 2.0 of the format, for the pre-tokenizer of that name.
+	ByteLevel bool `json:"byte_level"`
 }
 
 // An algorithm emits the tokens of a word, which is not empty.
@@ -40,6 +42,8 @@ type Model struct {
 	mark []byte
 	// Verbatim is the id of a token whose text is that of the input, not of the vocabulary, or -1.
 	Verbatim int32
+	// Unknown is the id of the token for unknown text, or -1.
+	Unknown int32
 }
 
 // Kind returns the type of the model, which older files do not name.
@@ -60,7 +64,7 @@ func (c *Config) Kind() string {
 // New builds a model. With rawBytes, its words come as bytes that the vocabulary spells in the byte-level alphabet.
 func New(c *Config, rawBytes bool) (*Model, error) {
 	kind := c.Kind()
-	m := &Model{Verbatim: -1}
+	m := &Model{Verbatim: -1, Unknown: -1}
 	if err := m.build(kind, c, rawBytes); err != nil {
 		return nil, fmt.Errorf("model %.40q: %w", kind, err)
 	}
@@ -86,6 +90,12 @@ func (m *Model) build(kind string, c *Config, rawBytes bool) (err error) {
 		return errors.New("the vocabulary has the form of another type of model")
 	case max(len(c.Prefix), len(c.Suffix)) > 64:
 		return errors.New("continuing_subword_prefix or end_of_word_suffix is longer than the limit of 64 bytes")
+	}
+	switch {
+	case kind == "Unigram" && c.UnknownID != nil:
+		m.Unknown = *c.UnknownID
+	case kind != "Unigram" && c.Unknown != nil:
+		m.Unknown = m.ID([]byte(*c.Unknown))
 	}
 	err = build(c)
 	if err == nil && rawBytes && kind != "BPE" {

@@ -25,8 +25,8 @@ type mapper struct {
 	ascii    [256]byte // what an ASCII byte becomes, or zero where one byte cannot say
 }
 
-func newMapper(m mapping) *mapper {
-	p := &mapper{mapping: m, table: ucd.Load(), affected: m.decompose | m.drop}
+func newMapper(m mapping, table *ucd.Table) *mapper {
+	p := &mapper{mapping: m, table: table, affected: m.decompose | m.drop}
 	if m.clean {
 		p.affected |= ucd.Control | ucd.Space
 	}
@@ -129,31 +129,31 @@ func (p *mapper) run(w *Work, dst, src *aligned.Text) error {
 	return nil
 }
 
-// BertOptions are the options of a BertNormalizer.
-type BertOptions struct {
+// bertOptions are the options of a BertNormalizer.
+type bertOptions struct {
 	CleanText          bool  `json:"clean_text"`
 	HandleChineseChars bool  `json:"handle_chinese_chars"`
 	StripAccents       *bool `json:"strip_accents"` // nil follows Lowercase
 	Lowercase          bool  `json:"lowercase"`
 }
 
-// Bert returns BERT's normalizer.
-func Bert(o BertOptions) Chain {
+// newBert returns BERT's normalizer.
+func newBert(o bertOptions, table *ucd.Table) stage {
 	m := mapping{clean: o.CleanText, spaceOut: o.HandleChineseChars, lower: o.Lowercase}
 	stripsAccents := o.Lowercase
 	if o.StripAccents != nil {
 		stripsAccents = *o.StripAccents
 	}
 	if !stripsAccents {
-		return Chain{newMapper(m).run}
+		return newMapper(m, table).run
 	}
 	m.decompose = ucd.Canonical
 	m.drop = ucd.Accent
-	onePass := newMapper(m)
-	before := newMapper(mapping{clean: m.clean, spaceOut: m.spaceOut})
-	nfd := form{table: onePass.table, kinds: ucd.Canonical}
-	after := newMapper(mapping{drop: m.drop, lower: m.lower})
-	return Chain{func(w *Work, dst, src *aligned.Text) error {
+	onePass := newMapper(m, table)
+	before := newMapper(mapping{clean: m.clean, spaceOut: m.spaceOut}, table)
+	nfd := form{table: table, kinds: ucd.Canonical}
+	after := newMapper(mapping{drop: m.drop, lower: m.lower}, table)
+	return func(w *Work, dst, src *aligned.Text) error {
 		if onePass.rewrite(w, dst, src) {
 			return nil
 		}
@@ -164,5 +164,5 @@ func Bert(o BertOptions) Chain {
 		nfd.rewrite(w, &w.spare, dst)
 		dst.Reset(src.Tracked)
 		return after.run(w, dst, &w.spare)
-	}}
+	}
 }

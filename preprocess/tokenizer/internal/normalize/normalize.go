@@ -48,24 +48,23 @@ func (c Chain) Run(w *Work, text aligned.Text) (aligned.Text, error) {
 	return *src, nil
 }
 
-// New builds the chain that a file describes.
-func New(root *spec.Component) (Chain, error) {
+// New builds the chain that a file describes. The table is that of its version.
+func New(root *spec.Component, table *ucd.Table) (Chain, error) {
 	var chain Chain
 	err := spec.Each("normalizer", root, "normalizers", func(c *spec.Component) error {
-		s, err := newStage(c)
+		s, err := newStage(c, table)
 		chain = append(chain, s)
 		return err
 	})
 	return chain, err
 }
 
-func newStage(c *spec.Component) (stage, error) {
-	table := ucd.Load()
+func newStage(c *spec.Component, table *ucd.Table) (stage, error) {
 	switch c.Type {
 	case "BertNormalizer":
-		options := BertOptions{CleanText: true, HandleChineseChars: true, Lowercase: true}
+		options := bertOptions{CleanText: true, HandleChineseChars: true, Lowercase: true}
 		err := c.Read(&options)
-		return Bert(options)[0], err
+		return newBert(options, table), err
 	case "NFD":
 		return form{table: table, kinds: ucd.Canonical}.run, c.None()
 	case "NFKD":
@@ -75,9 +74,9 @@ func newStage(c *spec.Component) (stage, error) {
 	case "NFKC":
 		return form{table: table, kinds: ucd.Canonical | ucd.Compatible, compose: true}.run, c.None()
 	case "Lowercase":
-		return newMapper(mapping{lower: true}).run, c.None()
+		return newMapper(mapping{lower: true}, table).run, c.None()
 	case "StripAccents":
-		return newMapper(mapping{drop: ucd.Mark}).run, c.None()
+		return newMapper(mapping{drop: ucd.Mark}, table).run, c.None()
 	case "Nmt":
 		return nmt, c.None()
 	case "ByteLevel":

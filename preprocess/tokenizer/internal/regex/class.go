@@ -52,13 +52,25 @@ func (p *parser) folded(set ucd.Set) ucd.Set {
 	return ucd.Union(set, more)
 }
 
+// wordSet returns the set of \w. Oniguruma has the table of the given name.
+func (p *parser) wordSet(name string) ucd.Set {
+	if p.fancy {
+		return ucd.Named("word")
+	}
+	return ucd.Named(name)
+}
+
 // escape reads what follows a backslash: a set, or else one character.
 // Word names the table of \w, which differs inside and outside brackets.
 func (p *parser) escape(word string) (ucd.Set, rune) {
 	var set ucd.Set
 	switch r := p.next(); r {
-	case 's', 'S', 'd', 'D', 'w', 'W':
-		set = ucd.Named(map[rune]string{'s': "space", 'd': "p.nd", 'w': word}[r|0x20])
+	case 'w':
+		set = p.wordSet(word)
+	case 'W':
+		set = p.wordSet(word).Not()
+	case 's', 'S', 'd', 'D':
+		set = ucd.Named(map[rune]string{'s': "space", 'd': "p.nd"}[r|0x20])
 		if r < 'a' {
 			set = set.Not()
 		}
@@ -80,7 +92,8 @@ func (p *parser) escape(word string) (ucd.Set, rune) {
 		}
 		isDigit := '0' <= r && r <= '9'
 		isLetter := 'a' <= r|0x20 && r|0x20 <= 'z'
-		if isDigit || isLetter {
+		isWordEdge := p.fancy && (r == '<' || r == '>')
+		if isDigit || isLetter || isWordEdge {
 			p.fail(`the escape \%c is not implemented`, r)
 		}
 		return nil, r
@@ -130,6 +143,8 @@ func (p *parser) brackets() ucd.Set {
 		case p.consume("&&"):
 			excluded = ucd.Union(excluded, ucd.Union(members).Not())
 			members = nil
+		case p.fancy && (strings.HasPrefix(p.rest, "--") || strings.HasPrefix(p.rest, "~~")):
+			p.fail("the operator %.2s in a class is not implemented", p.rest)
 		case p.consume("[:"):
 			p.fail("classes such as [:alpha:] are not implemented")
 		case p.consume("["):
@@ -160,7 +175,8 @@ func (p *parser) member() ucd.Set {
 	if set != nil {
 		return set
 	}
-	if strings.HasPrefix(p.rest, "-]") || !p.consume("-") {
+	startsOperator := p.fancy && strings.HasPrefix(p.rest, "--")
+	if strings.HasPrefix(p.rest, "-]") || startsOperator || !p.consume("-") {
 		return setOf(lo)
 	}
 	set, hi := item()

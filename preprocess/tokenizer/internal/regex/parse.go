@@ -23,6 +23,7 @@ const (
 // After an error the rest of the pattern is empty, which ends every loop.
 type parser struct {
 	rest   string
+	fancy  bool // as in Source
 	fold   bool // inside (?i:)
 	last   rune // the literal before, under fold
 	depth  int
@@ -100,6 +101,19 @@ func (p *parser) alternatives() []inst {
 // ligatures are the pairs of letters that under (?i:) would also have to match one character.
 var ligatures = []string{"ss", "st", "ff", "fi", "fl"}
 
+// assertion compiles an anchor or a word boundary. In fancy-regex, ^ and $ know nothing of lines.
+func (p *parser) assertion(op op) inst {
+	switch {
+	case op == opBoundary || op == opInside:
+		return inst{op: op, class: p.class(p.wordSet("pattern.word"))}
+	case op == opLineStart && p.fancy:
+		return inst{op: opStart}
+	case op == opLineEnd && p.fancy:
+		return inst{op: opEnd}
+	}
+	return inst{op: op}
+}
+
 func (p *parser) atom() []inst {
 	for spelling, op := range map[string]op{
 		"^": opLineStart, "$": opLineEnd, `\A`: opStart, `\z`: opEnd, `\b`: opBoundary, `\B`: opInside,
@@ -107,10 +121,7 @@ func (p *parser) atom() []inst {
 		if !p.consume(spelling) {
 			continue
 		}
-		if op == opBoundary || op == opInside {
-			return []inst{{op: op, class: p.class(ucd.Named("pattern.word"))}}
-		}
-		return []inst{{op: op}}
+		return []inst{p.assertion(op)}
 	}
 	var set ucd.Set
 	switch r := p.next(); r {
@@ -213,6 +224,7 @@ func (p *parser) repeated(code []inst) []inst {
 			if reversed || lazyExact {
 				p.fail("this use of %s is not implemented", m[0])
 			}
+			possessive = p.fancy && p.consume("+")
 		case p.consume("*"):
 			possessive = p.consume("+")
 		case p.consume("+"):

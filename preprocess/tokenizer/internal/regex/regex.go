@@ -1,4 +1,4 @@
-// Package regex matches the patterns of a tokenizer.json, which are in the dialect of Oniguruma.
+// Package regex matches the patterns of a tokenizer.json, which are in the dialect of Oniguruma or of fancy-regex.
 //
 // Go's regexp lacks look-ahead and follows the compiler's version of Unicode. This engine backtracks,
 // under a budget of steps that is linear in the text. Syntax that it lacks is refused when compiling.
@@ -10,6 +10,9 @@ import (
 	"errors"
 	"fmt"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 const (
@@ -53,7 +56,33 @@ type inst struct {
 // Pattern is a pattern as tokenizer.json writes it.
 type Pattern struct {
 	String *string
-	Regex  *string
+	Regex  *Source
+}
+
+// Source is the text of a regular expression.
+type Source struct {
+	Text string
+	// fancy says that the dialect is that of Rust's fancy-regex, and not Oniguruma's.
+	fancy bool
+}
+
+// UnmarshalJSON reads a string, as in version 1.0 of the format, or a pattern with its syntax, as in 2.0.
+func (s *Source) UnmarshalJSON(data []byte) error {
+	if jsontext.Value(data).Kind() != '{' {
+		return json.Unmarshal(data, &s.Text)
+	}
+	var o struct {
+		Pattern *string `json:"pattern"`
+		Syntax  string  `json:"syntax"`
+	}
+	switch err := json.Unmarshal(data, &o, json.RejectUnknownMembers(true)); {
+	case err != nil || o.Pattern == nil:
+		return errors.New(`expected the two strings "pattern" and "syntax"`)
+	case o.Syntax != "oniguruma" && o.Syntax != "fancy_regex":
+		return fmt.Errorf("the syntax %.20q is not implemented", o.Syntax)
+	}
+	*s = Source{Text: *o.Pattern, fancy: o.Syntax == "fancy_regex"}
+	return nil
 }
 
 // Regex is a compiled pattern. It is immutable.
@@ -71,17 +100,17 @@ func (p Pattern) Compile() (*Regex, error) {
 	case p.String != nil && *p.String != "":
 		return &Regex{literal: []byte(*p.String)}, nil
 	case p.String != nil:
-		p.Regex = p.String
-	case len(*p.Regex) > maxSource:
+		p.Regex = &Source{}
+	case len(p.Regex.Text) > maxSource:
 		return nil, fmt.Errorf("the pattern is longer than the limit of %d bytes", maxSource)
 	}
-	parser := parser{rest: *p.Regex}
+	parser := parser{rest: p.Regex.Text, fancy: p.Regex.fancy}
 	re := &Regex{code: append(parser.alternatives(), inst{op: opMatch})}
 	if parser.rest != "" {
 		parser.fail("a ) is not opened")
 	}
 	if parser.err != nil {
-		return nil, fmt.Errorf("the pattern %.80q: %w", *p.Regex, parser.err)
+		return nil, fmt.Errorf("the pattern %.80q: %w", p.Regex.Text, parser.err)
 	}
 	for b := range len(re.first) {
 		re.first[b] = mayStartWith(re.code[0], byte(b))

@@ -2,7 +2,6 @@
 package split
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -27,6 +26,7 @@ type stage struct {
 // Chain is a list of pre-tokenizers. It is immutable.
 type Chain struct {
 	stages []stage
+	table  *ucd.Table
 	// RawBytes says that the words are still to be spelled in the byte-level alphabet.
 	// The spelling is left to the model, which can mostly do without it.
 	RawBytes bool
@@ -40,6 +40,8 @@ type Work struct {
 	Limit int
 	// Matcher's budget is the caller's to set.
 	Matcher regex.Matcher
+	// OpensText says that no added token and no other text comes before the text of this run.
+	OpensText bool
 
 	src, dst, spare aligned.Text
 	words, previous []aligned.Span
@@ -83,7 +85,7 @@ func (ch *Chain) Run(w *Work, text aligned.Text) (*aligned.Text, []aligned.Span,
 
 // New builds the chain that a file describes.
 func New(root *spec.Component) (*Chain, error) {
-	chain := &Chain{}
+	chain := &Chain{table: ucd.Load()}
 	return chain, spec.Each("pre_tokenizer", root, "pretokenizers", func(c *spec.Component) error {
 		if chain.RawBytes {
 			chain.stages = append(chain.stages, stage{cut: spell, rewrites: true})
@@ -98,7 +100,7 @@ func (ch *Chain) addCutter(cut cutFunc) {
 }
 
 func (ch *Chain) addComponent(c *spec.Component) error {
-	s := scanner{ucd.Load()}
+	s := scanner{ch.table}
 	switch c.Type {
 	case "BertPreTokenizer":
 		ch.addCutter(s.bert(ucd.Punctuation))
@@ -135,7 +137,8 @@ func (ch *Chain) addComponent(c *spec.Component) error {
 		return ch.pattern(c, s)
 	case "Metaspace":
 		m, err := c.Metaspace()
-		ch.stages = append(ch.stages, stage{cut: metaspace(m), rewrites: true})
+		marker := &spaceMarker{Mark: m.Replacement, Prepend: m.PrependScheme, mark: []byte(m.Replacement), splits: m.Split, byOrigin: true}
+		ch.stages = append(ch.stages, stage{cut: marker.markSpaces, rewrites: true})
 		ch.NeedsOrigins = ch.NeedsOrigins || m.PrependScheme == "first"
 		return err
 	case "ByteLevel":
@@ -189,22 +192,22 @@ func (ch *Chain) fixedLength(c *spec.Component) error {
 	return nil
 }
 
+// splitOptions are those of the pre-tokenizer Split.
+type splitOptions struct {
+	Pattern  regex.Pattern `json:"pattern"`
+	Behavior behavior      `json:"behavior"`
+	Invert   bool          `json:"invert"`
+}
+
 func (ch *Chain) pattern(c *spec.Component, s scanner) error {
-	var o struct {
-		Pattern  regex.Pattern `json:"pattern"`
-		Behavior behavior      `json:"behavior"`
-		Invert   bool          `json:"invert"`
-	}
+	o := splitOptions{Behavior: isolated}
 	if err := c.Read(&o); err != nil {
 		return err
-	}
-	if o.Behavior == 0 {
-		return errors.New("behavior is missing")
 	}
 	// The patterns with a scanner leave no gaps, so these two ways both give just their matches.
 	removesGaps := o.Behavior == removed && o.Invert
 	if o.Pattern.Regex != nil && (o.Behavior == isolated || removesGaps) {
-		if scan := s.forPattern(*o.Pattern.Regex); scan != nil {
+		if scan := s.forPattern(o.Pattern.Regex.Text); scan != nil {
 			ch.addCutter(scan)
 			return nil
 		}
@@ -219,57 +222,4 @@ func spell(w *Work, start, end int) error {
 	bytelevel.Spell(&w.dst, &w.src, start, end)
 	w.addWord(from, len(w.dst.Bytes))
 	return nil
-}
-
-func prefixSpace(w *Work, start, end int) error {
-	from := len(w.dst.Bytes)
-	if w.src.Bytes[start] != ' ' {
-		w.dst.Put(" ", &w.src, start)
-	}
-	w.dst.Copy(&w.src, start, end)
-	w.addWord(from, len(w.dst.Bytes))
-	return nil
-}
-
-// metaspace writes a mark for each space and before a text, and may start a word at each mark.
-func metaspace(m spec.Metaspace) cutFunc {
-	mark := []byte(m.Replacement)
-	always := m.PrependScheme == "always"
-	first := m.PrependScheme == "first"
-	return func(w *Work, start, end int) error {
-		src := &w.src
-		dst := &w.dst
-		in := src.Bytes[:end]
-		word := len(dst.Bytes)
-		done := start
-		startsText := first && src.Origins[start].Start == 0
-		if markLen(in, start, mark) == 0 && (always || startsText) {
-			dst.Put(m.Replacement, src, start)
-		}
-		for i := start; i < end; i++ {
-			if n := markLen(in, i, mark); n > 0 {
-				dst.Copy(src, done, i)
-				if m.Split {
-					w.addWord(word, len(dst.Bytes))
-					word = len(dst.Bytes)
-				}
-				dst.Put(m.Replacement, src, i)
-				done = i + n
-			}
-		}
-		dst.Copy(src, done, end)
-		w.addWord(word, len(dst.Bytes))
-		return nil
-	}
-}
-
-// markLen returns the length of the space or the mark at in[i], or 0 if neither is there.
-func markLen(in []byte, i int, mark []byte) int {
-	if in[i] == ' ' {
-		return 1
-	}
-	if in[i] == mark[0] && bytes.HasPrefix(in[i:], mark) {
-		return len(mark)
-	}
-	return 0
 }

@@ -14,15 +14,21 @@ import (
 )
 
 //go:generate ../../../../.venv/bin/python generate.py
+//go:generate ../../../../.venv/bin/python generate_newer.py
 
 //go:embed tables.txt
 var tables string
 
+//go:embed newer.txt
+var newerTables string
+
 var rows = sync.OnceValue(func() map[string]string {
 	rows := map[string]string{}
-	for line := range strings.Lines(tables) {
-		name, row, _ := strings.Cut(strings.TrimSpace(line), " ")
-		rows[name] = row
+	for _, file := range []string{tables, newerTables} {
+		for line := range strings.Lines(file) {
+			name, row, _ := strings.Cut(strings.TrimSpace(line), " ")
+			rows[name] = row
+		}
 	}
 	return rows
 })
@@ -110,8 +116,8 @@ type Table struct {
 	composed                     map[[2]rune]rune
 }
 
-// classes is static, so that the pages of unassigned planes are never touched.
-var classes [utf8.MaxRune + 1]Class
+// The classes are static, so that the pages of unassigned planes are never touched.
+var olderClasses, newerClasses [utf8.MaxRune + 1]Class
 
 func setFact[T ~uint16](table *[utf8.MaxRune + 1]T, set Set, fact T) {
 	for _, r := range set {
@@ -123,47 +129,65 @@ func setFact[T ~uint16](table *[utf8.MaxRune + 1]T, set Set, fact T) {
 
 // Load returns the table.
 var Load = sync.OnceValue(func() *Table {
+	t := newTable(&olderClasses, "")
+	t.addMappings("")
+	return t
+})
+
+// LoadNewer returns the table of release 1 of the reference, whose cases, normalization forms, digits and punctuation are newer.
+var LoadNewer = sync.OnceValue(func() *Table {
+	t := newTable(&newerClasses, "newer.")
+	t.addMappings("")
+	t.addMappings("newer.")
+	return t
+})
+
+// newTable returns a table without mappings. The prefix chooses among the sets that the releases differ in.
+func newTable(classes *[utf8.MaxRune + 1]Class, prefix string) *Table {
 	for name, fact := range map[string]Class{
-		"space": Space, "numeric": Numeric, "punctuation": Punctuation, "word": Word,
+		"space": Space, prefix + "numeric": Numeric, prefix + "punctuation": Punctuation, "word": Word,
 		"control": Control, "ideograph": Ideograph, "accent": Accent, "mark": Mark,
 	} {
-		setFact(&classes, Named(name), fact)
+		setFact(classes, Named(name), fact)
 	}
-	setFact(&classes, Property("L"), Letter)
-	setFact(&classes, Property("N"), Number)
-	setFact(&classes, Set{{firstSyllable, lastSyllable}}, Canonical)
-	setFact(&classes, Set{{firstVowel, firstVowel + vowels - 1}, {noTail + 1, noTail + tails - 1}}, Second)
+	setFact(classes, Property("L"), Letter)
+	setFact(classes, Property("N"), Number)
+	setFact(classes, Set{{firstSyllable, lastSyllable}}, Canonical)
+	setFact(classes, Set{{firstVowel, firstVowel + vowels - 1}, {noTail + 1, noTail + tails - 1}}, Second)
 
-	mapping := func(name string, fact Class) map[rune][]rune {
-		m := make(map[rune][]rune, strings.Count(rows()[name], " ")+1)
-		for s := range sequences(name) {
-			m[s[0]] = s[1:]
-			classes[s[0]] |= fact
-		}
-		return m
+	return &Table{classes: classes, order: map[rune]uint8{}, composed: map[[2]rune]rune{}}
+}
+
+// withMapping adds a row of mappings to m, which may be nil, and gives a fact to each character that they change.
+func (t *Table) withMapping(m map[rune][]rune, name string, fact Class) map[rune][]rune {
+	if m == nil {
+		m = make(map[rune][]rune, strings.Count(rows()[name], " ")+1)
 	}
-	t := &Table{
-		classes:    &classes,
-		lower:      mapping("lower", Upper),
-		canonical:  mapping("canonical", Canonical),
-		compatible: mapping("compatible", Compatible),
-		order:      map[rune]uint8{},
-		composed:   map[[2]rune]rune{},
+	for s := range sequences(name) {
+		m[s[0]] = s[1:]
+		t.classes[s[0]] |= fact
 	}
-	for s := range sequences("composed") {
+	return m
+}
+
+// addMappings adds the rows of lower case and of the normalization forms whose names have a prefix.
+func (t *Table) addMappings(prefix string) {
+	t.lower = t.withMapping(t.lower, prefix+"lower", Upper)
+	t.canonical = t.withMapping(t.canonical, prefix+"canonical", Canonical)
+	t.compatible = t.withMapping(t.compatible, prefix+"compatible", Compatible)
+	for s := range sequences(prefix + "composed") {
 		t.composed[[2]rune{s[0], s[1]}] = s[2]
-		classes[s[1]] |= Second
+		t.classes[s[1]] |= Second
 	}
 	order := uint8(0)
-	for group := range sequences("combining") {
+	for group := range sequences(prefix + "combining") {
 		order++
 		for _, r := range group {
 			t.order[r] = order
-			classes[r] |= Combining
+			t.classes[r] |= Combining
 		}
 	}
-	return t
-})
+}
 
 // Class returns the facts about r.
 func (t *Table) Class(r rune) Class { return t.classes[r] }
