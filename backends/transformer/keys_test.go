@@ -21,7 +21,7 @@ func TestAKeyOnNoListIsRefusedByName(t *testing.T) {
 		{"bert-sequence", `{"my_run": 7}`, "ignore_keys"},
 		{"distilbert-sequence", `{"num_attention_heads": 4}`, "num_attention_heads to 4 and n_heads to 2"},
 		{"modernbert-sequence", `{"sliding_window": 1}`, `"sliding_window"`},
-		{"modernbert-sequence", `{"rope_parameters": {"full_attention": {"partial_rotary_factor": 0.5}}}`, `"partial_rotary_factor"`},
+		{"modernbert-sequence", `{"rope_parameters": {"full_attention": {"partial_rotary_factor": 0.5}}}`, "partial_rotary_factor to 0.5"},
 		{"modernbert-token", `{"local_rope_theta": null}`, "local_rope_theta to null"},
 	} {
 		_, err := dagtest.Load(t, config(altered(t, c.model, c.keys), "", "logits"), kind)

@@ -146,15 +146,15 @@ func TestAnOpenStepOutlivesItsFiles(t *testing.T) {
 
 func TestModernBERTConfigsThatAreRefused(t *testing.T) {
 	for keys, want := range map[string]string{
-		`{"attention_bias": true}`:                                       "attention_bias to true",
-		`{"rope_scaling": {"factor": 2}}`:                                "rope_scaling",
-		`{"rope_parameters": {"full_attention": {"rope_type": "yarn"}}}`: `rope_type is "yarn"`,
-		`{"hidden_activation": "mish"}`:                                  `hidden_activation to "mish"`,
-		`{"layer_types": ["full_attention"]}`:                            "1 entries for 2 layers",
-		`{"layer_types": null, "global_attn_every_n_layers": 0}`:         "global_attn_every_n_layers is 0",
-		`{"local_attention": 1}`:                                         "local_attention is 1",
-		`{"num_attention_heads": 0}`:                                     "num_attention_heads is 0",
-		`{"classifier_pooling": "max"}`:                                  `classifier_pooling is "max"`,
+		`{"attention_bias": true}`:                                        "attention_bias to true",
+		`{"rope_scaling": {"factor": 2}}`:                                 "rope_scaling",
+		`{"rope_parameters": {"full_attention": {"rope_type": "axial"}}}`: `rope_type is "axial"`,
+		`{"hidden_activation": "mish"}`:                                   `hidden_activation to "mish"`,
+		`{"layer_types": ["full_attention"]}`:                             "1 entries for 2 layers",
+		`{"layer_types": null, "global_attn_every_n_layers": 0}`:          "global_attn_every_n_layers is 0",
+		`{"local_attention": 1}`:                                          "local_attention is 1",
+		`{"num_attention_heads": 0}`:                                      "num_attention_heads is 0",
+		`{"classifier_pooling": "max"}`:                                   `classifier_pooling is "max"`,
 	} {
 		_, err := dagtest.Load(t, config(altered(t, "modernbert-sequence", keys), "", "logits"), kind)
 		dagtest.ExpectError(t, err, want)

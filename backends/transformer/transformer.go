@@ -35,10 +35,11 @@ func Kind(rt *onnx.Runtime) dag.Kind {
 
 type config struct {
 	Model           string           `key:"model,required" file:"true" doc:"The model's folder, or hf://OWNER/NAME."`
-	Head            modelconfig.Head `key:"head" enum:"embedding,sequence_classification,token_classification,question_answering,image_classification,sparse" doc:"What the model computes. Left out, it follows from architectures in config.json, and modules of sentence-transformers that tutti cannot reproduce are refused."`
+	Head            modelconfig.Head `key:"head" enum:"embedding,sequence_classification,token_classification,question_answering,image_classification,sparse,next_token" doc:"What the model computes. Left out, it follows from architectures in config.json, and modules of sentence-transformers that tutti cannot reproduce are refused."`
 	Precision       string           `key:"precision" enum:"auto,fp32,int16,fp16,int8" doc:"auto is int16 on an x86 CPU and TF32 on a GPU, and otherwise fp32. fp32 answers as PyTorch does. int16 keeps the model on the CPU. fp16 is for GPUs. int8 is for CPUs, where it is the fastest and the least exact."`
 	PackedAttention bool             `key:"packed_attention" doc:"false has CUDA compute the padding in attention, which it otherwise skips in fp16. Rows may then be padded on the left."`
 	IgnoreKeys      []string         `key:"ignore_keys" doc:"Keys of config.json that tutti does not know, and that you know to change no answer. Any other unknown key is refused."`
+	TokenIDs        []int            `key:"token_ids" doc:"For head: next_token. The tokens whose logits the step gives, in this order, as a decoder predicts them after a row."`
 	sparseKeys
 	engine.Options
 
@@ -53,9 +54,13 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	if err != nil {
 		return dag.Signature{}, err
 	}
+	if (c.Head == modelconfig.NextToken) != (len(c.TokenIDs) > 0) {
+		return dag.Signature{}, dag.KeyErrorf("head", "head: next_token and token_ids go together")
+	}
+	options := models.EncoderOptions{Name: c.Model, Head: c.Head, IgnoreKeys: c.IgnoreKeys, NextTokens: c.TokenIDs, Sparse: sparse}
 	var model *nn.Encoder
 	err = folder.ReadConfig(ctx, func(path string) (err error) {
-		model, err = models.ReadEncoder(path, models.EncoderOptions{Name: c.Model, Head: c.Head, IgnoreKeys: c.IgnoreKeys, Sparse: sparse})
+		model, err = models.ReadEncoder(path, options)
 		return err
 	})
 	if err != nil {
@@ -115,7 +120,7 @@ func textSignature(inner dag.Signature, model *nn.Encoder, ownPooling nn.Pooling
 		}
 
 		agreed := inner.Hooks.Summarize(want)
-		savesWork := pooling == nn.FirstToken || pooling == nn.Mean
+		savesWork := pooling == nn.FirstToken || pooling == nn.LastToken || pooling == nn.Mean
 		if agreed && savesWork && want.Tensor == nn.HiddenState {
 			model.Pooling = pooling
 		}

@@ -107,12 +107,13 @@ func TestAnswersAsPyTorchDoes(t *testing.T) {
 	for _, family := range []string{"bert", "distilbert", "roberta", "xlm-roberta", "mpnet", "modernbert"} {
 		models = append(models, family+"-embedding", family+"-sequence", family+"-token", family+"-qa")
 	}
+	models = append(models, decoders...)
 	// Random weights only 8 wide magnify rounding. The tests in e2e hold fp16 and int8 to a real model.
 	precisions := map[string][2]float64{"fp32": {5e-5, 1e-5}, "auto": {3e-3, 1e-5}, "fp16": {0.02, 0.01}, "int8": {0.35, 1e-5}}
 	for precision, limits := range precisions {
 		for _, model := range models {
 			t.Run(precision+"/"+model, func(t *testing.T) {
-				fromPyTorch, fromAlone := distance(t, model, "precision: "+precision)
+				fromPyTorch, fromAlone := distance(t, model, headKeys(model)+"precision: "+precision)
 				if !(fromPyTorch <= limits[0] && fromAlone <= limits[1]) {
 					t.Errorf("%.2g from PyTorch and %.2g from the row alone, want at most %v", fromPyTorch, fromAlone, limits)
 				}

@@ -19,6 +19,8 @@ var activations = map[string]nn.Activation{
 	"gelu_fast":         nn.TanhGELU,
 	"gelu_pytorch_tanh": nn.TanhGELU,
 	"relu":              nn.ReLU,
+	"silu":              nn.SiLU,
+	"swish":             nn.SiLU,
 }
 
 // A configFile is a config.json whose family is not yet known.

@@ -9,12 +9,20 @@ import (
 	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 )
 
+const maxLayers = 256
+
 // An encoderFamily is an architecture that answers each row in one pass.
 type encoderFamily struct {
 	// title is the family's name in messages, and class is how the names of its classes in transformers begin.
 	title, class string
+	// otherClass, if not empty, is how the names of some more of its classes begin.
+	otherClass string
 	// prefix begins the names of the encoder's weights, in a model that has a head.
 	prefix string
+	// isDecoder says that the family has a head for the next token.
+	isDecoder bool
+	// outgrowsFP16 says that the states of its published models are too large for fp16.
+	outgrowsFP16 bool
 
 	// keys says which keys of config.json are followed, harmless or fixed to one value. Any other key is refused.
 	keys modelconfig.Keys
@@ -54,8 +62,9 @@ type encoderConfig struct {
 	pooling       nn.Pooling // what a classifier of whole rows reads
 
 	// ReadEncoder sets these, for the family's Classify.
-	head   modelconfig.Head
-	labels int // the number of logits
+	head       modelconfig.Head
+	labels     int   // the number of logits
+	nextTokens []int // the ids whose logits the next_token head gives
 }
 
 // usualEncoder has the values that transformers takes where BERT's file is silent.
@@ -92,6 +101,8 @@ type EncoderOptions struct {
 	Head modelconfig.Head
 	// IgnoreKeys are keys that the user knows to be harmless.
 	IgnoreKeys []string
+	// NextTokens is for the next_token head.
+	NextTokens []int
 	// Sparse is for the sparse head.
 	Sparse nn.SparsePooling
 }
@@ -111,7 +122,7 @@ func ReadEncoder(path string, options EncoderOptions) (*nn.Encoder, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := family.complete(network, options.Head); err != nil {
+	if err := family.complete(network, options); err != nil {
 		return nil, fmt.Errorf("%s: %s: %w", options.Name, modelconfig.File, err)
 	}
 	encoder := family.encoder(network)
@@ -147,27 +158,28 @@ func findEncoderFamily(file configFile, ignoreKeys []string) (encoderFamily, err
 }
 
 // complete gives the network its head, and checks all its settings.
-func (f encoderFamily) complete(network encoderNetwork, head modelconfig.Head) error {
+func (f encoderFamily) complete(network encoderNetwork, options EncoderOptions) error {
 	c := network.config()
-	if err := c.chooseHead(f.class, head); err != nil {
+	if err := c.chooseHead(f, options); err != nil {
 		return err
 	}
 	if err := c.checkSizes(); err != nil {
 		return err
 	}
 	takesImages := c.image != nil
-	if c.head != modelconfig.Embedding && takesImages != (c.head == modelconfig.ImageClassification) {
+	misfitsInput := c.head != modelconfig.Embedding && takesImages != (c.head == modelconfig.ImageClassification)
+	if misfitsInput || c.head == modelconfig.NextToken && !f.isDecoder {
 		return fmt.Errorf("a %s model cannot have the head %s", c.ModelType, c.head)
 	}
 	return network.check()
 }
 
 // chooseHead takes the head that the step asks for, or else that of the file's class.
-func (c *encoderConfig) chooseHead(familyClass string, asked modelconfig.Head) error {
-	c.head = asked
-	if asked == "" {
+func (c *encoderConfig) chooseHead(family encoderFamily, options EncoderOptions) error {
+	c.head = options.Head
+	if c.head == "" {
 		head, class := c.Head()
-		isForeign := class != "" && class != familyClass // such a class may compute anything from the same weights
+		isForeign := class != "" && class != family.class && class != family.otherClass // such a class may compute anything from the same weights
 		if head == "" || isForeign {
 			return fmt.Errorf("the head of the architecture %.80q is not implemented: "+
 				"set the step's head key to run its encoder with one that is, "+
@@ -179,6 +191,10 @@ func (c *encoderConfig) chooseHead(familyClass string, asked modelconfig.Head) e
 	switch c.head {
 	case modelconfig.Embedding, modelconfig.Sparse:
 		return nil
+	case modelconfig.NextToken:
+		c.nextTokens = options.NextTokens
+		c.labels = len(c.nextTokens)
+		return nil
 	case modelconfig.QuestionAnswering:
 		c.labels = 2 // the answer's start and its end
 		return nil
@@ -189,16 +205,20 @@ func (c *encoderConfig) chooseHead(familyClass string, asked modelconfig.Head) e
 }
 
 func (c *encoderConfig) checkSizes() error {
-	err := checkSizes([]sizeLimit{
+	limits := []sizeLimit{
 		{"vocab_size", c.Vocabulary, 1, 1 << 24},
 		{"type_vocab_size", c.TokenTypes, 1, 1 << 10},
 		{"hidden_size", c.Width, 1, 1 << 16},
 		{"intermediate_size", c.InnerWidth, 1, 1 << 18},
-		{"num_hidden_layers", c.Layers, 1, 256},
+		{"num_hidden_layers", c.Layers, 1, maxLayers},
 		{"num_attention_heads", c.Heads, 1, 1 << 10},
 		{"pad_token_id", c.padID(), 0, c.Vocabulary - 1},
-		{"max_position_embeddings", c.Positions(), c.FirstPosition() + 1, 1 << 16},
-	})
+		{"max_position_embeddings", c.Positions(), c.FirstPosition() + 1, 1 << 24},
+	}
+	for _, id := range c.nextTokens {
+		limits = append(limits, sizeLimit{"an id of token_ids", id, 0, c.Vocabulary - 1})
+	}
+	err := checkSizes(limits)
 	switch {
 	case err != nil:
 		return err
@@ -225,18 +245,25 @@ func (f encoderFamily) encoder(network encoderNetwork) *nn.Encoder {
 	encoder := &nn.Encoder{
 		Network:  network,
 		Naming:   checkpoint.Naming{Spellings: f.spellings, Model: description},
-		Identity: identityOf(network),
+		Identity: identityOf(network) + identityOf(c.nextTokens),
 		Title:    f.title,
 		Image:    c.image,
 		Width:    c.Width,
 		Head:     c.head,
 		Labels:   c.labels,
+
+		OutgrowsFP16: f.outgrowsFP16,
 	}
-	if c.head == modelconfig.SequenceClassification || c.head == modelconfig.ImageClassification {
+	switch c.head {
+	case modelconfig.SequenceClassification, modelconfig.ImageClassification, modelconfig.NextToken:
 		encoder.Pooling = c.pooling
 	}
 	if c.image == nil {
 		encoder.Text = c.text()
+	}
+	if f.isDecoder && c.head == modelconfig.SequenceClassification && c.PadTokenID != nil { // as transformers finds a row's end
+		encoder.Text.PoolingSkipsPad = true
+		encoder.Text.PadID = *c.PadTokenID
 	}
 	return encoder
 }

@@ -41,7 +41,7 @@ func (m *modernBERT) Encode(root nn.Module) nn.Value {
 
 func (m *modernBERT) rotaryAttention(root nn.Module, layerType string, reach int) nn.Attention {
 	config := m.attention()
-	config.RotaryTheta = m.theta(layerType)
+	config.Rotary = m.rope(layerType).rotary(config.HeadSize)
 	config.Reach = reach
 	return root.SelfAttention(config)
 }

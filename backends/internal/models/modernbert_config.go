@@ -3,8 +3,6 @@ package models
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/tutti-gateway/tutti/backends/internal/nn"
 	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
@@ -30,12 +28,6 @@ var modernBERTFamily = encoderFamily{
 	read:           readModernBERT,
 }
 
-// The two types of layer, as config.json names them.
-const (
-	globalLayer = "full_attention"
-	localLayer  = "sliding_attention"
-)
-
 // modernBERT is what config.json says of a ModernBERT. modernbert.go has its layers.
 type modernBERT struct {
 	encoderConfig
@@ -55,16 +47,9 @@ type modernBERT struct {
 	LocalTheta  float64 `json:"local_rope_theta"`
 
 	// transformers 5 writes these, which then hold instead.
-	LayerTypes []string            `json:"layer_types"`
-	Rotations  map[string]rotation `json:"rope_parameters"`
+	LayerTypes []string        `json:"layer_types"`
+	Rotations  map[string]rope `json:"rope_parameters"`
 }
-
-type rotation struct {
-	Type  string  `json:"rope_type"`
-	Theta float64 `json:"rope_theta"`
-}
-
-var rotationKeys = modelconfig.Keys{Followed: []string{"rope_type", "rope_theta"}}
 
 func readModernBERT(file configFile) (encoderNetwork, error) {
 	// These are the values that transformers takes where the file is silent.
@@ -102,47 +87,30 @@ func (m *modernBERT) layerType(layer int) string {
 	return localLayer
 }
 
-func (m *modernBERT) theta(layerType string) float64 {
-	if layerType == globalLayer {
-		return cmp.Or(m.Rotations[layerType].Theta, m.GlobalTheta)
+func (m *modernBERT) rope(layerType string) rope {
+	theta := m.GlobalTheta
+	if layerType == localLayer {
+		theta = m.LocalTheta
 	}
-	return cmp.Or(m.Rotations[layerType].Theta, m.LocalTheta)
+	return m.Rotations[layerType].withDefaults(theta, m.Positions())
 }
 
 func (m *modernBERT) check() error {
-	for _, layerType := range m.LayerTypes {
-		if layerType != globalLayer && layerType != localLayer {
-			return fmt.Errorf("layer_types has %.40q, expected %s or %s", layerType, globalLayer, localLayer)
-		}
-	}
-	if err := cmp.Or(m.checkRotation(globalLayer), m.checkRotation(localLayer)); err != nil {
+	headSize := m.Width / m.Heads
+	err := cmp.Or(checkLayerTypes(m.LayerTypes, m.Layers), m.rope(globalLayer).check(headSize), m.rope(localLayer).check(headSize))
+	if err != nil {
 		return err
 	}
 
 	const maxWindow = 1 << 17
-	headSize := m.Width / m.Heads
 	knowsPooling := m.pooling == nn.FirstToken || m.pooling == nn.Mean
 	switch {
-	case m.LayerTypes != nil && len(m.LayerTypes) != m.Layers:
-		return fmt.Errorf("layer_types has %d entries for %d layers", len(m.LayerTypes), m.Layers)
 	case m.LayerTypes == nil && m.GlobalEvery < 1:
 		return fmt.Errorf("global_attn_every_n_layers is %d, expected at least 1", m.GlobalEvery)
 	case m.Window < 2 || m.Window > maxWindow:
 		return fmt.Errorf("local_attention is %d, expected 2 to %d", m.Window, maxWindow)
-	case headSize%2 != 0:
-		return fmt.Errorf("a head has %d numbers, and rotating them needs an even count", headSize)
 	case m.head == modelconfig.SequenceClassification && !knowsPooling:
 		return fmt.Errorf("classifier_pooling is %.40q, expected cls or mean", m.ClassifierPooling)
-	}
-	return nil
-}
-
-func (m *modernBERT) checkRotation(layerType string) error {
-	if ropeType := m.Rotations[layerType].Type; ropeType != "" && ropeType != "default" {
-		return fmt.Errorf("rope_type is %.40q, and only default is implemented", ropeType)
-	}
-	if theta := m.theta(layerType); theta <= 0 {
-		return fmt.Errorf("the rope_theta of %s is %v, expected a number above 0", layerType, theta)
 	}
 	return nil
 }
@@ -152,12 +120,5 @@ func checkRotationKeys(values map[string]any) error {
 	if theta, given := values["local_rope_theta"]; given && theta == nil && values["rope_parameters"] == nil {
 		return fmt.Errorf("%s sets local_rope_theta to null, expected a number, such as that of global_rope_theta", modelconfig.File)
 	}
-	rotations, _ := values["rope_parameters"].(map[string]any) // decoding the file reports another type
-	for _, layerType := range slices.Sorted(maps.Keys(rotations)) {
-		rotation, _ := rotations[layerType].(map[string]any)
-		if err := rotationKeys.Check("rope_parameters in "+modelconfig.File, rotation); err != nil {
-			return err
-		}
-	}
-	return nil
+	return checkRopeKeys(values)
 }

@@ -9,8 +9,13 @@ package models
 var encoders = map[string]encoderFamily{
 	"bert":        bertFamily,
 	"distilbert":  distilBERTFamily,
+	"gemma3_text": gemma3Family,
+	"llama":       llamaFamily,
+	"mistral":     mistralFamily,
 	"modernbert":  modernBERTFamily,
 	"mpnet":       mpnetFamily,
+	"qwen2":       qwen2Family,
+	"qwen3":       qwen3Family,
 	"roberta":     robertaFamily("Roberta"),
 	"vit":         vitFamily,
 	"xlm-roberta": robertaFamily("XLMRoberta"),

@@ -62,7 +62,7 @@ func (t *t5) embed(root nn.Module) *nn.Residual {
 func (t *t5) norm(m nn.Module, name string) nn.RMSNorm { return m.RMSNorm(name, t.Width, t.Epsilon) }
 
 func (t *t5) attention(layers int) nn.AttentionConfig {
-	return nn.AttentionConfig{Layers: layers, Heads: t.Heads, HeadSize: t.HeadSize, Unscaled: true}
+	return nn.AttentionConfig{Layers: layers, Heads: t.Heads, HeadSize: t.HeadSize, Scale: 1}
 }
 
 // selfAttention returns the self-attention of the encoder or the decoder. All its layers use the first one's relative bias.

@@ -14,12 +14,16 @@ var (
 	Tanh     = Activation{operator: "Tanh"}
 	GELU     = Activation{operator: "Gelu", approximation: "none"}
 	TanhGELU = Activation{operator: "Gelu", approximation: "tanh"}
+	SiLU     = Activation{operator: "Swish"}
 )
 
 // Activate applies an activation.
 func (m Module) Activate(a Activation, x Value) Value { return m.graph.activate(a, x) }
 
 func (g *graph) activate(a Activation, x Value) Value {
+	if a == SiLU { // whose own operator needs a later opset
+		return g.Op("Mul", x, g.Op("Sigmoid", x))
+	}
 	if a.approximation == "" {
 		return g.Op(a.operator, x)
 	}

@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
@@ -9,19 +10,26 @@ import (
 // AttentionConfig describes the attention that the layers of a stack share.
 //
 // Only the combinations that some family needs are implemented, and SelfAttention panics at any other:
-//   - Text has scaled scores, with a Bias, or with RotaryTheta and perhaps Reach, or with none of them.
-//   - An Image has scaled scores and nothing else.
-//   - Both halves of a Seq2Seq have Unscaled scores, and a Bias in self-attention.
+//   - Text has a Bias, or else any of Rotary, Causal and Reach. Reach, KeyHeads and Scale need one of the first two,
+//     and HeadNorms needs Rotary.
+//   - An Image has none of those.
+//   - Both halves of a Seq2Seq have a Scale, and a Bias in self-attention.
 type AttentionConfig struct {
 	// Layers is the number of layers in the stack.
 	Layers          int
 	Heads, HeadSize int
-	// Unscaled leaves out the division of the scores by the root of HeadSize.
-	Unscaled bool
+	// KeyHeads, if not 0, is the number of heads that the keys and the values have. Each serves a group of the queries' heads.
+	KeyHeads int
+	// Scale, if not 0, multiplies the scores. Otherwise they are divided by the root of HeadSize.
+	Scale float32
 	// Bias, if not nil, is added to the scores.
 	Bias *RelativeBias
-	// RotaryTheta, if not 0, is the base of the angles by which queries and keys are turned for their positions.
-	RotaryTheta float64
+	// HeadNorms, if not nil, returns the norms that each head of a layer's queries and keys goes through first.
+	HeadNorms func(layer int) (queries, keys RMSNorm)
+	// Rotary, if not nil, turns the queries and the keys by their positions.
+	Rotary *Rotary
+	// Causal hides from each token of a text those after it.
+	Causal bool
 	// Reach, if not 0, is the distance up to which a token sees others. A model has one such distance at most.
 	Reach int
 }
@@ -47,11 +55,13 @@ type mixer func(queries, keys, values Value) Value
 type attentionBuilder struct {
 	*graph
 	AttentionConfig
+	// segments, if not nil, are what the builder's indices describe, in place of the batch's rows.
+	segments *segments
 }
 
 // SelfAttention returns attention among the tokens of each text or image. In a decoder, a token sees those before it.
 func (m Module) SelfAttention(config AttentionConfig) Attention {
-	a := attentionBuilder{m.graph, config}
+	a := attentionBuilder{graph: m.graph, AttentionConfig: config}
 	if !a.isImplemented() {
 		panic("nn: this combination of settings is not implemented for the model's input: see AttentionConfig")
 	}
@@ -60,7 +70,7 @@ func (m Module) SelfAttention(config AttentionConfig) Attention {
 
 // CrossAttention returns the attention of a Seq2Seq's decoder to the keys and values that the encoder made of the prompt.
 func (m Module) CrossAttention(config AttentionConfig) Attention {
-	a := attentionBuilder{m.graph, config}
+	a := attentionBuilder{graph: m.graph, AttentionConfig: config}
 	return Attention{a, a.crossKernel()}
 }
 
@@ -72,10 +82,10 @@ func (a Attention) Forward(layer int, x Value, projection, output Linear) Update
 		update.last = output.absorbBias(partOf(projection.biases, 2, 3))
 	}
 
-	// If only the first tokens are read, the others are dropped after the last attention: three quarters of a layer.
+	// If only one token of each row is read, the others are dropped after the last attention: three quarters of a layer.
 	b := a.builder
-	if layer == b.Layers-1 && b.pooling == FirstToken {
-		update.selectTokens = func(x Value) Value { return b.firstTokens(x, b.width()) }
+	if layer == b.Layers-1 && b.pooling.readsOneToken() {
+		update.selectTokens = func(x Value) Value { return b.pooledTokens(x, b.width()) }
 		update.input = update.selectTokens(update.input)
 	}
 	return update
@@ -83,27 +93,33 @@ func (a Attention) Forward(layer int, x Value, projection, output Linear) Update
 
 func (a attentionBuilder) isImplemented() bool {
 	biased := a.Bias != nil
-	rotary := a.RotaryTheta != 0
 	switch {
-	case a.Reach != 0 && !rotary:
+	case a.HeadNorms != nil && a.Rotary == nil:
+		return false
+	case a.takesLongTexts():
+		return a.layout == textLayout && !biased
+	case a.Reach != 0 || a.KeyHeads != 0:
 		return false
 	case a.layout == textLayout:
-		return !a.Unscaled && (!biased || !rotary)
+		return a.Scale == 0
 	case a.layout == imageLayout:
-		return !a.Unscaled && !biased && !rotary
+		return a.Scale == 0 && !biased
 	}
-	return a.Unscaled && biased && !rotary
+	return a.Scale != 0 && biased
 }
+
+// takesLongTexts reports whether the attention is that of a model with rows of thousands of tokens.
+func (a attentionBuilder) takesLongTexts() bool { return a.Rotary != nil || a.Causal }
 
 // chooseKernel returns the self-attention for the graph's layout and form.
 func (a attentionBuilder) chooseKernel() kernel {
 	switch {
 	case a.layout == decodingLayout:
 		return a.cachedKernel()
-	case a.RotaryTheta != 0:
-		return a.rotaryKernel()
 	case a.form == kernelForm:
 		return a.ownKernel()
+	case a.takesLongTexts():
+		return a.longKernel()
 	case a.layout == imageLayout:
 		return a.imageKernel()
 	case a.layout == promptLayout:
@@ -116,50 +132,20 @@ func (a attentionBuilder) chooseKernel() kernel {
 	return a.tiledKernel()
 }
 
-// rotaryKernel makes queries, keys and values with a product each, since the first two are turned before they are mixed.
-func (a attentionBuilder) rotaryKernel() kernel {
-	mix := a.chooseRotaryMixer()
-	rotate := a.rotation()
-	return kernel{attend: func(_ int, x Value, projection Linear) Value {
-		queries := rotate(projection.part(0, 3).Forward(x))
-		keys := rotate(projection.part(1, 3).Forward(x))
-		return mix(queries, keys, projection.part(2, 3).Forward(x))
-	}}
-}
-
-// chooseRotaryMixer returns a mixer that holds no matrix of scores for a whole row, since rotary models take long
-// texts: such a matrix for 8,192 tokens would take 3 GB.
-func (a attentionBuilder) chooseRotaryMixer() mixer {
-	if a.form == kernelForm {
-		return a.ownMixer()
-	}
-	if a.form == packedForm {
-		return a.packedMixer(a.packedBias())
-	}
-	rows := a.index(rectangle)
-	switch {
-	case a.Reach != 0:
-		return a.windowMixer()
-	case a.form == fusedForm: // where the operator of streamingMixer would need cuDNN
-		return a.packedMixer(a.packedMaskBias())
-	}
-	return a.streamingMixer(rows)
-}
+// groupSize returns how many heads of the queries share each head of the keys.
+func (a attentionBuilder) groupSize() int { return a.Heads / cmp.Or(a.KeyHeads, a.Heads) }
 
 func (a attentionBuilder) width() int { return a.Heads * a.HeadSize }
 
 func (a attentionBuilder) scoreScale() float32 {
-	if a.Unscaled {
-		return 1
-	}
-	return float32(1 / math.Sqrt(float64(a.HeadSize)))
+	return cmp.Or(a.Scale, float32(1/math.Sqrt(float64(a.HeadSize))))
 }
 
 // dotProduct is attention itself: softmax(queries · keysᵀ × scale + bias) · values.
 // The last two axes of each operand are its tokens and a head's channels.
 func (a attentionBuilder) dotProduct(queries, keys, values, bias Value) Value {
 	attributes := []onnxir.Attribute{onnxir.Int("transB", 1)}
-	if !a.Unscaled {
+	if a.Scale != 1 {
 		attributes = append(attributes, onnxir.Float("alpha", a.scoreScale()))
 	}
 	scores := a.With(attributes...).Op("com.microsoft.FusedMatMul", queries, keys)

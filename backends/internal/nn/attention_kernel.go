@@ -1,14 +1,25 @@
 package nn
 
 import (
+	"math"
+
 	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
 	"github.com/tutti-gateway/tutti/backends/internal/operators"
 )
 
-// ownKernel is the attention of kernelForm, in every layout but decodingLayout.
+// ownKernel is the attention of kernelForm, in every layout but decodingLayout. It computes no padding, and holds no
+// matrix of scores.
 func (a attentionBuilder) ownKernel() kernel {
-	mix := a.ownMixer()
-	return kernel{attend: func(_ int, x Value, projection Linear) Value {
+	shared := a.ownSettings()
+	return kernel{attend: func(layer int, x Value, projection Linear) Value {
+		settings := shared
+		if a.HeadNorms != nil {
+			queryNorm, keyNorm := a.HeadNorms(layer)
+			settings.Rotary.QueryScale = queryNorm.scale
+			settings.Rotary.KeyScale = keyNorm.scale
+			settings.Rotary.Epsilon = queryNorm.epsilon
+		}
+
 		x = projection.Forward(x)
 		switch a.layout {
 		case imageLayout:
@@ -16,23 +27,26 @@ func (a attentionBuilder) ownKernel() kernel {
 		case promptLayout:
 			x = a.Reshape(x, 1, -1, 3*a.width())
 		default:
-			return mix(x, "", "")
+			return a.kernels.Attention(settings, x, "", "")
 		}
-		return a.Reshape(mix(x, "", ""), -1, a.width())
+		return a.Reshape(a.kernels.Attention(settings, x, "", ""), -1, a.width())
 	}}
 }
 
-// ownMixer computes no padding, and holds no matrix of scores. Without keys and values, it takes them from beside the queries.
-func (a attentionBuilder) ownMixer() mixer {
-	settings := operators.Attention{Heads: a.Heads, Scale: a.scoreScale(), Reach: a.Reach}
+// ownSettings returns what the operators of all layers share.
+func (a attentionBuilder) ownSettings() operators.Attention {
+	settings := operators.Attention{Heads: a.Heads, GroupSize: a.groupSize(), Scale: a.scoreScale(), Reach: a.Reach, Causal: a.Causal}
 	if a.Bias != nil {
 		settings.ByDistance = a.Bias.byDistance()
+	}
+	if a.Rotary != nil {
+		settings.Rotary = operators.Rotary{Cosines: a.angleTable(math.Cos), Sines: a.angleTable(math.Sin)}
 	}
 	if a.layout == textLayout {
 		settings.Starts = a.index(firstTokens)
 		settings.Bias = a.unsqueeze(a.hide(a.index(closedSeen)), 1, 2)
 	}
-	return func(queries, keys, values Value) Value { return a.kernels.Attention(settings, queries, keys, values) }
+	return settings
 }
 
 // ownAnswerKernel is the cachedKernel of kernelForm.

@@ -21,7 +21,7 @@ func (a attentionBuilder) packedKernel() kernel {
 
 // packedMixer computes no padding, and holds no matrix of scores. Only CUDA has its operator. bias may be empty.
 func (a attentionBuilder) packedMixer(bias Value) mixer {
-	operator := a.With(onnxir.Int("num_heads", a.Heads))
+	operator := a.With(onnxir.Int("num_heads", a.Heads), onnxir.Float("scale", a.scoreScale()))
 	offsets := a.index(tokenOffsets)
 	bounds := a.index(rowBounds)
 	return func(queries, keys, values Value) Value {
@@ -29,23 +29,39 @@ func (a attentionBuilder) packedMixer(bias Value) mixer {
 	}
 }
 
-// packedBias returns packedMixer's bias for a.Bias or a.Reach, or "" if the attention has neither.
+// packedBias returns packedMixer's bias for a.Bias, a.Causal or a.Reach, or "" if the attention has none of them.
 func (a attentionBuilder) packedBias() Value {
-	if a.Bias == nil && a.Reach == 0 {
-		return ""
+	switch {
+	case a.Bias != nil:
+		return a.transpose(a.Bias.inText(a.distances(a.index(closedColumns))), 1, 0, 2, 3)
+	case a.Causal || a.Reach != 0:
+		return a.unsqueeze(a.hide(a.packedVisible()), 1)
 	}
-	distances := a.distances(a.index(closedColumns))
-	if a.Bias != nil {
-		return a.transpose(a.Bias.inText(distances), 1, 0, 2, 3)
-	}
-	near := a.Op("LessOrEqual", a.Op("Abs", distances), a.Cast(a.Scalar(a.Reach), onnxir.Int32))
-	return a.unsqueeze(a.hide(near), 1)
+	return ""
 }
 
-// packedMaskBias returns a bias for packedMixer that hides masked tokens. Outside the packed form, a row's first token
-// is packed even if it is masked.
+// packedVisible says whether each query sees each key, under a.Causal and a.Reach.
+func (a attentionBuilder) packedVisible() Value {
+	columns := a.index(closedColumns)
+	if a.Reach == 0 {
+		return a.Op("LessOrEqual", a.unsqueeze(columns, 1), a.unsqueeze(columns, 2))
+	}
+	integer := func(n int) Value { return a.Cast(a.Scalar(n), onnxir.Int32) }
+	ahead := a.Reach
+	if a.Causal {
+		ahead = 0
+	}
+	distances := a.distances(columns)
+	return a.Op("And", a.Op("LessOrEqual", integer(-a.Reach), distances), a.Op("LessOrEqual", distances, integer(ahead)))
+}
+
+// packedMaskBias is packedBias for long texts, with masked tokens hidden too. Outside the packed form, a row's first
+// token is packed even if it is masked.
 func (a attentionBuilder) packedMaskBias() Value {
-	bias := a.unsqueeze(a.hide(a.index(closedSeen)), 1, 2)
-	square := a.concat(0, a.shapeFrom(bias, 3), a.Ints(1))
-	return a.Op("Expand", bias, square)
+	seen := a.unsqueeze(a.index(closedSeen), 1)
+	if a.Causal {
+		return a.unsqueeze(a.hide(a.Op("And", seen, a.packedVisible())), 1)
+	}
+	square := a.concat(0, a.shapeFrom(seen, 2), a.Ints(1))
+	return a.Op("Expand", a.unsqueeze(a.hide(seen), 1), square)
 }

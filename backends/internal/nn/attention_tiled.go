@@ -11,11 +11,7 @@ func (a attentionBuilder) tiledKernel() kernel {
 
 // windowMixer attends within a.Reach, on the tiles that window.go cuts.
 func (a attentionBuilder) windowMixer() mixer {
-	if a.windowReach != 0 && a.windowReach != a.Reach {
-		panic("nn: attention windows of several sizes are not implemented")
-	}
-	a.windowReach = a.Reach
-
+	a.useReach(a.Reach)
 	w := window{reach: a.Reach, heads: a.Heads}
 	bias := a.unsqueeze(a.hide(a.index(w.seen())), 1)
 	mix := a.tiledMixer(a.index(w.queries()), a.index(w.keys()), a.index(w.results()), bias)

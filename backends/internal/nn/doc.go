@@ -8,6 +8,6 @@
 // layers, so a batch's padding is left out of that matrix, and only attention knows to which text a token belongs.
 //
 // Start with module.go and linear.go. encoder.go and seq2seq.go turn a family into graphs that the engine can load.
-// form.go chooses a device's graph, and attention.go chooses its attention. packing.go, indices.go and window.go are
-// the only code here that runs for each batch.
+// form.go chooses a device's graph, and attention.go chooses its attention. packing.go, indices.go, window.go and
+// segments.go are the only code here that runs for each batch.
 package nn

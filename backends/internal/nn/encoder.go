@@ -43,6 +43,8 @@ type Encoder struct {
 	Sparse *SparseHead
 	// Pooling may be changed until Source is called. With the embedding head, it is what the next step reads.
 	Pooling Pooling
+	// OutgrowsFP16 keeps the states between layers in fp32 at any precision.
+	OutgrowsFP16 bool
 }
 
 // Declare returns the model's inputs and outputs.
@@ -51,7 +53,7 @@ func (e *Encoder) Declare() batch.Model {
 }
 
 // RunsOnTensorRT reports whether the model can be written with the standard operators that TensorRT needs.
-func (e *Encoder) RunsOnTensorRT() bool { return !e.outline(plainForm).rotates }
+func (e *Encoder) RunsOnTensorRT() bool { return !e.outline(plainForm).needsVendorOperators }
 
 // Source downloads the weights if need be, and returns the model for the engine to load.
 // For a GPU, that includes a faster form, and probes by which the engine checks it against the CPU.
@@ -93,7 +95,7 @@ func (e *Encoder) inForm(weights *checkpoint.Weights, v variant) engine.Form {
 			return &e.write(tensors, v).Graph
 		}),
 		Host:   e.host(f),
-		Pools:  e.averages(f),
+		Pools:  e.summarizes(f),
 		Ragged: e.isRagged(f),
 	}
 }
@@ -101,7 +103,12 @@ func (e *Encoder) inForm(weights *checkpoint.Weights, v variant) engine.Form {
 // write returns the model's graph in a variant.
 func (e *Encoder) write(tensors *checkpoint.Tensors, v variant) *graph {
 	g := newGraph(tensors, v)
-	g.pooling = e.Pooling
+	if e.pools(v.form) {
+		g.pooling = e.Pooling
+	}
+	if e.OutgrowsFP16 {
+		g.stateType = onnxir.Float32
+	}
 	for _, input := range e.declareInputs() {
 		g.addInput(input)
 	}
@@ -136,14 +143,16 @@ func (e *Encoder) host(f form) engine.Host {
 	return host
 }
 
-// averages reports whether the graph takes the mean of each row's tokens itself. An embedding model leaves that to the
-// engine, unless its form is for CUDA or the kernels.
-func (e *Encoder) averages(f form) bool {
-	return e.Pooling == Mean && (f.fuses() || f == kernelForm || e.Head != modelconfig.Embedding)
+// summarizes reports whether the graph takes the mean or the last of each row's tokens itself. An embedding model leaves
+// that to the engine, unless its form is for CUDA or the kernels.
+func (e *Encoder) summarizes(f form) bool {
+	return (e.Pooling == Mean || e.Pooling == LastToken) && (f.fuses() || f == kernelForm || e.Head != modelconfig.Embedding)
 }
 
+func (e *Encoder) averages(f form) bool { return e.Pooling == Mean && e.summarizes(f) }
+
 // pools reports whether the graph has one output for each row, and not for each token.
-func (e *Encoder) pools(f form) bool { return e.Pooling == FirstToken || e.averages(f) }
+func (e *Encoder) pools(f form) bool { return e.Pooling == FirstToken || e.summarizes(f) }
 
 // isRagged reports whether nothing in the graph has the rectangle's shape, so that rows can be joined end to end.
 func (e *Encoder) isRagged(f form) bool {

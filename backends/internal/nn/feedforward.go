@@ -21,6 +21,9 @@ type GatedFeedForward struct {
 
 // Forward returns what the layer adds to the states.
 func (f GatedFeedForward) Forward(x Value) Update {
+	if fused, ok := kernelActivations[f.Activation]; ok && f.Gate.graph.form == kernelForm {
+		return projectDown(f.Gate.gatedOnKernels(x, fused, f.Up), f.Down)
+	}
 	gates := f.Gate.activated(x, f.Activation)
 	return projectDown(f.Up.graph.Op("Mul", gates, f.Up.Forward(x)), f.Down)
 }

@@ -116,6 +116,8 @@ func TestFormsAnswerAsThePlainGraph(t *testing.T) {
 	for _, name := range []string{
 		"bert-embedding", "bert-qa", "f16-relu", "distilbert-token", "roberta-sequence", "xlm-roberta-embedding",
 		"mpnet-embedding", "mpnet-sequence", "modernbert-embedding", "modernbert-sequence", "modernbert-mean",
+		"llama-embedding", "llama-sequence", "llama-bidirectional", "mistral-embedding", "mistral-bidirectional", "qwen2-embedding",
+		"qwen3-embedding", "qwen3-sequence", "gemma3-embedding", "gemma3-sequence",
 	} {
 		jobs = append(jobs, jobsOf(t, name)...)
 	}

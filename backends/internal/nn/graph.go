@@ -58,8 +58,8 @@ type graph struct {
 	indexValues map[string]Value
 	// windowReach is the Reach for which the indices of windows are computed, or 0.
 	windowReach int
-	// rotates says that some attention has rotary positions.
-	rotates bool
+	// needsVendorOperators says that some layer cannot be written with ONNX's standard operators.
+	needsVendorOperators bool
 }
 
 func newGraph(tensors *checkpoint.Tensors, v variant) *graph {

@@ -1,6 +1,8 @@
 package nn
 
 import (
+	"slices"
+
 	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -31,13 +33,17 @@ var (
 	packedTypes = perTokenIndex("packed_types", func(p *packing) tensor.Tensor { return p.packed(p.types) })
 	positions   = perTokenIndex("positions", (*packing).positions)
 	firstTokens = newIndex("first_tokens", tensor.Int64, []string{batchAxis.Name}, (*packing).firstTokens)
+	lastTokens  = newIndex("last_tokens", tensor.Int64, []string{batchAxis.Name}, (*packing).lastTokens)
 	rectangle   = newIndex("rectangle", tensor.Int64, []string{batchAxis.Name, tokenAxis.Name}, (*packing).rectangle)
 	tokenOwners = perTokenIndex("token_owners", (*packing).owners)
 	tokenShares = newIndex("token_shares", tensor.FP32, []string{"averages"}, (*packing).shares)
 )
 
-// tokenPlaces is for streaming attention.
-var tokenPlaces = perTokenIndex("token_places", (*packing).places)
+// For streaming attention.
+var (
+	tokenPlaces   = perTokenIndex("token_places", (*packing).places)
+	rectangleSeen = newIndex("rectangle_seen", tensor.Bool, rectangle.axes, (*packing).seen)
+)
 
 // rectangleResults is for tiled attention, with a tile for each row.
 func rectangleResults(heads int) index {
@@ -116,6 +122,21 @@ func (p *packing) firstTokens() tensor.Tensor {
 	return tensor.Vector(convert[int64](p.bounds[:p.answers()]))
 }
 
+// lastTokens returns the last packed token that counts in each row that has an answer, or its first if none does.
+func (p *packing) lastTokens() tensor.Tensor {
+	tokens := convert[int64](p.bounds[:p.answers()])
+	for row := range tokens {
+		for i, column := range slices.Backward(p.columnsOf(row)) {
+			isSkipped := p.text.PoolingSkipsPad && p.ids[p.starts[row]+column] == int64(p.text.PadID)
+			if p.isReal(row, column) && !isSkipped {
+				tokens[row] += int64(i)
+				break
+			}
+		}
+	}
+	return tensor.Vector(tokens)
+}
+
 // rectangle returns the packed token of each place. Padding takes the last real token before it.
 func (p *packing) rectangle() tensor.Tensor {
 	tokens := make([]int64, 0, p.rows()*p.longest)
@@ -137,6 +158,17 @@ func (p *packing) places() tensor.Tensor {
 }
 
 func (p *packing) isReal(row, column int) bool { return p.mask[p.starts[row]+column] != 0 }
+
+// seen returns whether each place of the rectangle has a real token.
+func (p *packing) seen() tensor.Tensor {
+	seen := make([]bool, p.rows()*p.longest)
+	for row := range p.rows() {
+		for _, column := range p.columnsOf(row) {
+			seen[row*p.longest+column] = p.isReal(row, column)
+		}
+	}
+	return tensor.New(seen, p.rows(), p.longest)
+}
 
 // owners returns the row in whose average each token counts, or -1.
 func (p *packing) owners() tensor.Tensor {

@@ -30,7 +30,9 @@ type Text struct {
 	MaxTokens int
 	// CountsFromPad says that positions go on from PadID, and count only the tokens that are not padding.
 	CountsFromPad bool
-	PadID         int
+	// PoolingSkipsPad says that LastToken is the last token other than PadID, whatever the mask.
+	PoolingSkipsPad bool
+	PadID           int
 }
 
 // A TextInput is an input with a number for each token, from 0 to below Limit.

@@ -13,6 +13,8 @@ import (
 type Linear struct {
 	graph   *graph
 	in, out int
+	// widths has the outputs of each module, in a layer from SideBySide.
+	widths []int
 	// typ is the type in which the layer multiplies, unless the graph is quantized.
 	typ onnxir.Type
 	// weights and biases have a tensor for each module. bias is all the biases as one value, or empty.
@@ -30,6 +32,28 @@ func (m Module) Linear(in, out int, names ...string) Linear {
 		}
 	}
 	return l.withBias()
+}
+
+// SideBySide returns layers of one module each as one layer. They read the same input, and all have biases or none has.
+func SideBySide(layers ...Linear) Linear {
+	joined := Linear{graph: layers[0].graph, in: layers[0].in, typ: layers[0].typ}
+	for _, l := range layers {
+		joined.out += l.out
+		joined.widths = append(joined.widths, l.out)
+		joined.weights = append(joined.weights, l.weights...)
+		joined.biases = append(joined.biases, l.biases...)
+	}
+	return joined.withBias()
+}
+
+// LinearRows returns the layer that gives only some outputs of a module, which has no bias.
+func (m Module) LinearRows(in, out int, name string, outputs []int) Linear {
+	l := Linear{graph: m.graph, in: in, out: len(outputs), typ: m.graph.productType}
+	all := m.find(name+".weight", out, in)
+	for _, output := range outputs {
+		l.weights = append(l.weights, all.Part(output, out))
+	}
+	return l
 }
 
 // Forward applies the layer at the graph's precision.
@@ -86,10 +110,14 @@ func (l Linear) inStateType() Linear {
 	return l.withBias()
 }
 
-// part returns the layer that gives one of several equal parts of the outputs.
-// The whole layer has one module, or one for each part.
+// part returns the layer that gives one of several parts of the outputs.
+// The whole layer has one module, of which the parts are equal, or one for each part.
 func (l Linear) part(index, parts int) Linear {
 	l.out /= parts
+	if l.widths != nil {
+		l.out = l.widths[index]
+		l.widths = nil
+	}
 	l.weights = partOf(l.weights, index, parts)
 	l.biases = partOf(l.biases, index, parts)
 	return l.withBias()

@@ -49,10 +49,10 @@ func (n LayerNorm) OfSum(x, y Value) Value {
 
 func (n LayerNorm) addAndNorm(residual Value, update Update, keepSum bool) (normed, sum Value) {
 	last := update.last
-	if n.graph.form.fuses() {
+	if n.graph.form.fuses() && update.norm == nil {
 		return n.fused(last.withoutBias().Forward(update.input), residual, last.bias, keepSum)
 	}
-	sum = last.addedTo(residual, update.input)
+	sum = update.addedTo(residual)
 	return n.Forward(sum), sum
 }
 
@@ -79,6 +79,12 @@ func (m Module) RMSNorm(name string, width int, epsilon float32) RMSNorm {
 	return RMSNorm{graph: m.graph, scale: m.weight(name+".weight", width), epsilon: epsilon}
 }
 
+// PlusOne returns the norm for a checkpoint that stores how far each scale is from 1.
+func (n RMSNorm) PlusOne() RMSNorm {
+	n.scale = n.graph.Op("Add", n.scale, n.graph.real(1)) // ONNX Runtime computes it once, at load
+	return n
+}
+
 // Forward normalizes each token.
 func (n RMSNorm) Forward(x Value) Value {
 	if n.graph.form == kernelForm {
@@ -88,6 +94,6 @@ func (n RMSNorm) Forward(x Value) Value {
 }
 
 func (n RMSNorm) addAndNorm(residual Value, update Update, _ bool) (normed, sum Value) {
-	sum = update.last.addedTo(residual, update.input)
+	sum = update.addedTo(residual)
 	return n.Forward(sum), sum
 }

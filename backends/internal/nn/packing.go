@@ -34,6 +34,9 @@ type packing struct {
 	// columns has the place within its row of each packed token. Row r has those from bounds[r] to bounds[r+1].
 	columns []int
 	bounds  []int
+
+	// segmentation is kept once an index has needed it.
+	segmentation *segmentation
 }
 
 // feed is the graph's engine.Host.Feed.

@@ -16,13 +16,19 @@ type Pooling string
 // The poolings that a graph can make use of.
 const (
 	FirstToken Pooling = "cls"
+	LastToken  Pooling = "last"
 	Mean       Pooling = "mean"
 )
 
-// firstTokens returns the first token of each text or image.
-func (g *graph) firstTokens(x Value, width int) Value {
-	if g.layout == imageLayout {
+func (p Pooling) readsOneToken() bool { return p == FirstToken || p == LastToken }
+
+// pooledTokens returns the one token of each text or image that the graph's pooling reads.
+func (g *graph) pooledTokens(x Value, width int) Value {
+	switch {
+	case g.layout == imageLayout:
 		return g.gather(1, g.Reshape(x, -1, g.image.tokens(), width), g.Scalar(0))
+	case g.pooling == LastToken:
+		return g.Op("Gather", x, g.index(lastTokens))
 	}
 	return g.Op("Gather", x, g.index(firstTokens))
 }

@@ -5,8 +5,24 @@ package nn
 type Update struct {
 	input Value
 	last  Linear
+	// norm, if not nil, normalizes the last layer's result.
+	norm Norm
 	// selectTokens, if not nil, takes the states to the only tokens that input has.
 	selectTokens func(Value) Value
+}
+
+// Normed returns the update that adds a norm of this one.
+func (u Update) Normed(norm Norm) Update {
+	u.norm = norm
+	return u
+}
+
+// addedTo returns the sum of the update and some states.
+func (u Update) addedTo(x Value) Value {
+	if u.norm == nil {
+		return u.last.addedTo(x, u.input)
+	}
+	return u.last.graph.Op("Add", u.norm.Forward(u.last.Forward(u.input)), x)
 }
 
 // AddAndNorm returns norm(x + update). It ends each half of a layer in a model whose norms come last, as BERT's do.

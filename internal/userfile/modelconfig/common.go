@@ -8,7 +8,11 @@ import (
 	"strings"
 )
 
-const maxLabels = 1 << 20
+const (
+	maxLabels = 1 << 20
+	// maxTokens bounds a row, whatever the model's positions.
+	maxTokens = 1 << 16
+)
 
 // A Head is what a model computes from its encoder's states.
 type Head string
@@ -22,11 +26,14 @@ const (
 	ImageClassification    Head = "image_classification"
 	// Sparse is the masked-language head, pooled as in SPLADE. No class has it by default.
 	Sparse Head = "sparse"
+	// NextToken is a decoder's language head, at a row's last token. No class has it by default.
+	NextToken Head = "next_token"
 )
 
 // heads go by how the name of a class ends. A language-model head is dropped, as AutoModel drops it.
 var heads = map[string]Head{
 	"Model":                     Embedding,
+	"ForCausalLM":               Embedding,
 	"ForMaskedLM":               Embedding,
 	"ForPreTraining":            Embedding,
 	"ForSequenceClassification": SequenceClassification,
@@ -92,15 +99,22 @@ func (c Common) Labels() ([]string, error) {
 	return labels, nil
 }
 
+// defaultPositions go by model_type, for those that transformers does not give 512.
+var defaultPositions = map[string]int{
+	"gemma3_text": 131072,
+	"llama":       2048,
+	"mistral":     131072,
+	"modernbert":  8192,
+	"qwen2":       32768,
+	"qwen3":       32768,
+}
+
 // Positions returns the number of rows in the table of position embeddings.
 func (c Common) Positions() int {
-	switch {
-	case c.MaxPositions != nil:
+	if c.MaxPositions != nil {
 		return *c.MaxPositions
-	case c.ModelType == "modernbert":
-		return 8192
 	}
-	return 512
+	return cmp.Or(defaultPositions[c.ModelType], 512)
 }
 
 // CountsFromPad reports whether positions count on from the id of the padding token, and skip that token.
@@ -122,5 +136,5 @@ func (c Common) FirstPosition() int {
 
 // MaxTokens returns the length of the longest row that the model takes.
 func (c Common) MaxTokens() int {
-	return c.Positions() - c.FirstPosition()
+	return min(c.Positions()-c.FirstPosition(), maxTokens)
 }

@@ -15,7 +15,7 @@ import onnxruntime
 # As the operator's unfused kernel does, it scatters the tokens by their offsets, and masks the keys past each length.
 ATTENTION = """
 <domain: "test", opset_import: ["": 20]>
-Attend (q, k, v, offsets, bounds, added) => (y) {
+Attend (q, k, v, offsets, bounds, added, scale) => (y) {
     zero = Constant<value_ints=[0]>()  one = Constant<value_ints=[1]>()  last = Constant<value_ints=[-1]>()
     far = Constant<value_ints=[1000000]>()  heads = Constant<value_ints=[HEADS, -1]>()
     zero0 = Squeeze(zero)  one0 = Squeeze(one)
@@ -28,12 +28,11 @@ Attend (q, k, v, offsets, bounds, added) => (y) {
     q1 = Cast<to=1>(q)  q2 = ScatterND(blank, at, q1)  q3 = Reshape(q2, split)  q4 = Transpose<perm=[0,2,1,3]>(q3)
     k1 = Cast<to=1>(k)  k2 = ScatterND(blank, at, k1)  k3 = Reshape(k2, split)  k4 = Transpose<perm=[0,2,3,1]>(k3)
     v1 = Cast<to=1>(v)  v2 = ScatterND(blank, at, v1)  v3 = Reshape(v2, split)  v4 = Transpose<perm=[0,2,1,3]>(v3)
-    size = Shape<start=3>(q4)  size1 = Cast<to=1>(size)  root = Sqrt(size1)
     b = Cast<to=7>(bounds)  ends = Slice(b, one, far)  starts = Slice(b, zero, last)  lengths = Sub(ends, starts)
     axes = Constant<value_ints=[1, 2, 3]>()  limits = Unsqueeze(lengths, axes)
     tokens = Gather(rectangle, one0)  columns = Range(zero0, tokens, one0)  seen = Less(columns, limits)
     bias = Where(seen, nothing, never)
-    s1 = MatMul(q4, k4)  s2 = Div(s1, root)  s3 = Add(s2, bias)  s4 = Add(s3, added)  s5 = Softmax(s4)
+    s1 = MatMul(q4, k4)  s2 = Mul(s1, scale)  s3 = Add(s2, bias)  s4 = Add(s3, added)  s5 = Softmax(s4)
     m1 = MatMul(s5, v4)  m2 = Transpose<perm=[0,2,1,3]>(m1)  m3 = Reshape(m2, room)  m4 = Gather(m3, real)
     y = CastLike(m4, q)
 }
@@ -56,13 +55,14 @@ def run(path, batches):
         node.op_type, node.domain = "Attend", "test"
         if len(node.input) == 6:
             node.input.append("no_bias")
+        node.input.append(node.name + "_scale")
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(node.attribute[1].f), node.input[-1]))
         del node.input[3], node.attribute[:]
     session = onnxruntime.InferenceSession(onnx.inliner.inline_local_functions(model).SerializeToString())
     numbers = []
     for batch in batches:
         inputs = {i.name: np.array(batch[i.name], TYPES[i.type]) for i in session.get_inputs()}
-        if nodes:
-            offsets = inputs["token_offsets"]
+        for offsets in (value for name, value in inputs.items() if name.endswith("token_offsets")):
             assert sorted(offsets.flat) == list(range(offsets.size)), "the offsets must name each place once"
         for output in session.run(None, inputs):
             numbers += output.ravel().tolist()
