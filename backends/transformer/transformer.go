@@ -23,7 +23,7 @@ import (
 func Kind(rt *onnx.Runtime) dag.Kind {
 	return dag.Kind{
 		Name: "transformer",
-		Doc: "Runs a BERT, DistilBERT, RoBERTa, XLM-R, MPNet, ModernBERT or ViT model " +
+		Doc: "Runs a Hugging Face model of [a supported family](transformers.md#families) " +
 			"from its `config.json` and safetensors, with no export. " +
 			"It takes `input_ids`, `attention_mask` and, where the model has them, `token_type_ids` (zero when absent). " +
 			"ViT takes `pixel_values` instead. " +

@@ -43,7 +43,8 @@ def write_published() -> None:
 if __name__ == "__main__":
     write_published()
     for task in tiny.HEADS:
-        save(f"modernbert-{task}", task, global_rope_theta=50.0, local_rope_theta=5.0)
+        activation = "silu" if task == "qa" else "gelu"
+        save(f"modernbert-{task}", task, global_rope_theta=50.0, local_rope_theta=5.0, classifier_activation=activation)
     respell("modernbert-token")
     types = ["sliding_attention", "full_attention"]
     save("modernbert-mean", "sequence", classifier_pooling="mean", classifier_bias=True, layer_types=types)
