@@ -16,7 +16,7 @@ type segments struct {
 }
 
 // segmentReaches is the length of a segment's own run, in reaches. The tokens around it are computed twice.
-const segmentReaches = 4
+const segmentReaches = 8
 
 // A segmentation is a batch whose rows are segments.
 type segmentation struct {
