@@ -2,6 +2,7 @@ package main
 
 import (
 	"github.com/tutti-gateway/tutti/backends/generate"
+	"github.com/tutti-gateway/tutti/backends/modules"
 	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/backends/transformer"
 	"github.com/tutti-gateway/tutti/backends/triton"
@@ -55,6 +56,7 @@ func kinds(rt *onnx.Runtime) []dag.Kind {
 		// After a model.
 		pool.Kind,
 		sparse.Kind,
+		modules.Kind(rt),
 		classify.Kind,
 		zeroshot.EntailmentKind,
 		nearest.Kind,

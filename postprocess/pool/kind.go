@@ -17,13 +17,18 @@ var Kind = dag.Kind{
 }
 
 type config struct {
-	Mode      Mode `key:"mode" enum:"mean,cls,max,last" doc:"How the vectors are combined. cls takes the first token's, and last the last token's."`
+	Mode      Mode `key:"mode" enum:"mean,cls,max,last,mean_sqrt_len_tokens,weightedmean" doc:"How the vectors are combined. cls takes the first token's, and last the last token's. mean_sqrt_len_tokens divides their sum by the square root of their number, and weightedmean weighs each by its position."`
 	Normalize bool `key:"normalize" doc:"Scales the result to length 1."`
+	Skip      int  `key:"skip" min:"0" max:"1048576" doc:"How many of the first tokens are left out, such as those of a prompt. If none is left, cls takes the first after all, max fails the row, and the other modes give zeros."`
 }
 
 func (c *config) Check(context.Context, *dag.Site) (dag.Signature, error) {
 	outputs := func(width int) []dag.Port {
 		return []dag.Port{{Name: "embedding", Type: tensor.TypeOf(tensor.FP32, width)}}
+	}
+	var summary dag.Summary
+	if c.Skip == 0 { // a model would pool all the tokens
+		summary = dag.Summary{Tensor: "last_hidden_state", Mask: "attention_mask", Mode: string(c.Mode)}
 	}
 	var pooled bool
 	return dag.Signature{
@@ -32,7 +37,7 @@ func (c *config) Check(context.Context, *dag.Site) (dag.Signature, error) {
 			{Name: "attention_mask", Type: tensor.TypeOf(tensor.AnyNumber, tensor.Variable), Optional: true},
 		},
 		Outputs: outputs(tensor.Variable),
-		Hooks:   dag.Hooks{AcceptsSummary: dag.Summary{Tensor: "last_hidden_state", Mask: "attention_mask", Mode: string(c.Mode)}},
+		Hooks:   dag.Hooks{AcceptsSummary: summary},
 		Bind: func(inputs []dag.Port) ([]dag.Port, error) {
 			pooled = inputs[0].Summary != ""
 			return outputs(inputs[0].Type.Shape[1]), nil
@@ -55,7 +60,7 @@ func (c *config) run(in dag.Row, out *dag.Row, pooled bool) error {
 		}
 		mask = given.Int64s()
 	}
-	vector, err := Pool(c.Mode, hidden.Float32s(), hidden.Dim(1), mask)
+	vector, err := poolAfter(c.Skip, c.Mode, hidden.Float32s(), hidden.Dim(1), mask)
 	if err != nil {
 		return dag.Errorf(dag.Invalid, "%w", err)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"strings"
 
 	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
 	"github.com/tutti-gateway/tutti/backends/internal/safetensors"
@@ -76,29 +77,49 @@ func (f Folder) weightNames(ctx context.Context) ([]string, error) {
 // Builder returns an engine.Source's Build. Each call of it opens the files, has build make a graph of their tensors,
 // and keeps them open while the graph is written out. A damaged download is discarded.
 func (w *Weights) Builder(naming Naming, build func(*Tensors) *onnxir.Graph) func(write func(*onnxir.Graph) error) error {
-	return func(write func(*onnxir.Graph) error) error {
-		err := w.writeGraph(naming, build, write)
-		if errors.Is(err, safetensors.ErrDamaged) {
-			for _, name := range w.names {
-				err = dag.EvictDamaged(w.folder.Files, err, w.folder.ref(name))
+	return JointBuilder([]*Weights{w}, naming, func(tensors []*Tensors) *onnxir.Graph { return build(tensors[0]) })
+}
+
+// JointBuilder is Builder for one graph of any number of checkpoints. build gets their tensors in the same order.
+func JointBuilder(all []*Weights, naming Naming, build func([]*Tensors) *onnxir.Graph) func(write func(*onnxir.Graph) error) error {
+	return func(write func(*onnxir.Graph) error) (err error) {
+		var opened []*Tensors
+		defer func() {
+			for _, tensors := range opened {
+				err = errors.Join(err, tensors.weights.Close())
+			}
+		}()
+		for _, w := range all {
+			files, err := safetensors.Open(w.paths...)
+			if err != nil {
+				return blame(err, w)
+			}
+			opened = append(opened, &Tensors{naming: naming, weights: files})
+		}
+
+		graph := build(opened)
+		for i, tensors := range opened {
+			if tensors.err != nil {
+				return blame(tensors.err, all[i])
 			}
 		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", w.folder.Ref, err)
-		}
-		return nil
+		return blame(write(graph), all...)
 	}
 }
 
-func (w *Weights) writeGraph(naming Naming, build func(*Tensors) *onnxir.Graph, write func(*onnxir.Graph) error) error {
-	files, err := safetensors.Open(w.paths...)
-	if err != nil {
+// blame adds to an error the checkpoints that may have caused it, and discards their damaged downloads.
+func blame(err error, suspects ...*Weights) error {
+	if err == nil || len(suspects) == 0 {
 		return err
 	}
-	tensors := &Tensors{naming: naming, weights: files}
-	graph := build(tensors)
-	if tensors.err != nil {
-		return errors.Join(tensors.err, files.Close())
+	var refs []string
+	for _, w := range suspects {
+		refs = append(refs, w.folder.Ref)
+		for _, name := range w.names {
+			if errors.Is(err, safetensors.ErrDamaged) {
+				err = dag.EvictDamaged(w.folder.Files, err, w.folder.ref(name))
+			}
+		}
 	}
-	return errors.Join(write(graph), files.Close())
+	return fmt.Errorf("%s: %w", strings.Join(refs, ", "), err)
 }

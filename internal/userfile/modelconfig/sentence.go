@@ -1,13 +1,9 @@
 package modelconfig
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -20,16 +16,31 @@ const (
 // Sentence is what the files of sentence-transformers add to a model.
 type Sentence struct {
 	SentenceEncoder
+	Router
 	// Found says that the folder has a modules.json. Without one, the library reads none of its other files.
 	Found bool
+	// Root is the folder that has that file.
+	Root Folder
 	// EncoderPath is the subfolder with the encoder and its tokenizer.
 	EncoderPath string
 	// Trims says that the version that saved the folder removes the white space around a text.
 	Trims bool
 
 	// Pooling is a mode of the pool kind, or empty if there is no Pooling module.
-	Pooling   string
+	Pooling string
+	// MorePoolings are the modes whose vectors are joined to the end of that of Pooling.
+	MorePoolings []string
+	// SkipsPrompts says that the Pooling module leaves out the tokens of a prompt.
+	SkipsPrompts bool
+
+	// Layers are the modules that work on a text's vector, in order.
+	Layers []Layer
+	// Normalize says that all they do is to scale one vector to length 1, which the step that makes it can do as well.
 	Normalize bool
+	// TruncateDim, if not 0, is how many numbers are kept of the last module's vector.
+	TruncateDim int
+	// AnswerTokens are those of a LogitScore module. The score is the first one's logit, less the second's if there is one.
+	AnswerTokens []int
 
 	// Prompts has no empty prompt.
 	Prompts map[string]string
@@ -41,109 +52,78 @@ type Sentence struct {
 	// Activation is the PyTorch class that turns a cross-encoder's logits into scores, or empty.
 	Activation string
 
-	// masksPrompts says that the Pooling module leaves out the tokens of a prompt.
-	masksPrompts bool
+	// gives is what the last module that has been read gives.
+	gives feature
 }
 
-// implementedModules are in the only order that is implemented. A model may end after any of them.
-var implementedModules = []string{"Transformer", "Pooling", "Normalize"}
+// modelTypes are the library's classes that are implemented.
+var modelTypes = []string{"SentenceTransformer", "CrossEncoder"}
 
-var (
-	moduleKeys = Keys{
-		Followed: []string{"path", "type"},
-		Harmless: []string{"idx", "name", "kwargs"}, // kwargs names arguments that a caller of encode may pass on
-	}
-	normalizeKeys = Keys{Fixed: map[string]string{
-		"module_input_name":  `"sentence_embedding"`,
-		"module_output_name": `"sentence_embedding"`,
-	}}
-	sentenceKeys = Keys{
-		Followed: []string{"__version__", "model_type", "prompts", "default_prompt_name", "activation_fn"},
-		Harmless: []string{"similarity_fn_name", "requirements", "keep_in_fp32_modules"},
-	}
-)
+var sentenceKeys = Keys{
+	Followed: []string{"__version__", "model_type", "prompts", "default_prompt_name", "activation_fn", "truncate_dim"},
+	Harmless: []string{"similarity_fn_name", "requirements", "keep_in_fp32_modules"},
+}
 
-// ReadSentence reads the files that sentence-transformers saved in a folder, and refuses what is not implemented.
+// ReadSentence is ReadRoute for a reader that runs only the encoder and one pooling. It refuses a model that does more.
 func ReadSentence(ctx context.Context, root Folder) (Sentence, error) {
-	var s Sentence
-	if err := s.readModules(ctx, root); err != nil || !s.Found {
-		return s, err
+	s, err := ReadRoute(ctx, root, "")
+	if more := s.BeyondPooling(); err == nil && more != "" {
+		return s, fmt.Errorf("the model has %s, which takes more than this step and a pool step: "+
+			"start from the config that `tutti config --model` writes", more)
 	}
-	err := s.readSettings(ctx, root)
 	return s, err
 }
 
-// A module is an entry of modules.json.
-type module struct {
-	Path string `json:"path"`
-	// Type is the full name of the module's class in Python.
-	Type string `json:"type"`
+// ReadRoute reads the files that sentence-transformers saved in a folder, and refuses what is not implemented.
+// route is one of the Routes of a Router module. It is empty for the default one, and for a model with no such module.
+func ReadRoute(ctx context.Context, root Folder, route string) (Sentence, error) {
+	s := Sentence{Root: root}
+	if err := s.readModules(ctx, route); err != nil || !s.Found {
+		return s, err
+	}
+	err := s.readSettings(ctx)
+	return s, err
 }
 
-func (m module) class() string { return strings.TrimPrefix(path.Ext(m.Type), ".") }
+// NeedsLayers reports whether a step of its own must run the Layers.
+func (s Sentence) NeedsLayers() bool { return len(s.Layers) > 0 && !s.Normalize }
 
-// check refuses a module that is not implemented at its index in the list.
-func (m module) check(index int) error {
-	isExpected := index < len(implementedModules) && m.class() == implementedModules[index]
-	if !isExpected || !strings.HasPrefix(m.Type, "sentence_transformers.") {
-		return fmt.Errorf("%s has the module %.100q in place %d, and only %s, in that order, are implemented",
-			modulesFile, m.Type, index+1, strings.Join(implementedModules, ", "))
+// BeyondPooling names the first thing that the model does and that an encoder with one pool step does not, or returns "".
+// Prompts, trimming and normalizing do not count.
+func (s Sentence) BeyondPooling() string {
+	weighted := slices.IndexFunc(s.Layers, Layer.HasWeights)
+	switch {
+	case len(s.Routes) > 0:
+		return "a Router module"
+	case weighted >= 0:
+		return "a " + s.Layers[weighted].Class + " module"
+	case len(s.AnswerTokens) > 0:
+		return "a LogitScore module"
+	case len(s.MorePoolings) > 0:
+		return "several pooling modes"
+	case s.SkipsPrompts && len(s.Prompts) > 0:
+		return "prompts that its pooling leaves out (include_prompt is false)"
+	case s.TruncateDim > 0:
+		return "a truncate_dim"
+	case s.Chat != nil:
+		return "a modality_config that puts each text in its chat template"
 	}
-	if m.Path != "" && !filepath.IsLocal(m.Path) {
-		return fmt.Errorf("%s has the path %.100q, which is outside the model's folder", modulesFile, m.Path)
-	}
-	return nil
-}
-
-func (s *Sentence) readModules(ctx context.Context, root Folder) (err error) {
-	var objects []map[string]any
-	var modules []module
-	s.Found, err = root.Read(ctx, modulesFile, &objects, &modules)
-	if err != nil {
-		return err
-	}
-	for i, module := range modules {
-		if err := cmp.Or(module.check(i), moduleKeys.Check(modulesFile, objects[i])); err != nil {
-			return err
-		}
-		if err := s.readModule(ctx, root, module); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// readModule reads the settings of one of the implementedModules.
-func (s *Sentence) readModule(ctx context.Context, root Folder, m module) (err error) {
-	switch m.class() {
-	case "Transformer":
-		s.EncoderPath = m.Path
-		// The release that stopped trimming also moved this class. A version in sentenceFile overrides the clue.
-		s.Trims = strings.HasPrefix(m.Type, "sentence_transformers.models.")
-		s.SentenceEncoder, err = readEncoder(ctx, root.In(m.Path))
-	case "Pooling":
-		err = s.readPooling(ctx, root, path.Join(m.Path, File))
-	case "Normalize":
-		s.Normalize = true
-		if m.Path != "" {
-			_, err = root.readChecked(ctx, path.Join(m.Path, File), normalizeKeys)
-		}
-	}
-	return err
+	return ""
 }
 
 // readSettings reads sentenceFile, after the modules.
-func (s *Sentence) readSettings(ctx context.Context, root Folder) error {
+func (s *Sentence) readSettings(ctx context.Context) error {
 	var settings struct {
-		Type       string            `json:"model_type"`
-		Prompts    map[string]string `json:"prompts"`
-		Default    string            `json:"default_prompt_name"`
-		Activation string            `json:"activation_fn"`
-		Versions   struct {
+		Type        string            `json:"model_type"`
+		Prompts     map[string]string `json:"prompts"`
+		Default     string            `json:"default_prompt_name"`
+		Activation  string            `json:"activation_fn"`
+		TruncateDim *int              `json:"truncate_dim"`
+		Versions    struct {
 			Library string `json:"sentence_transformers"`
 		} `json:"__version__"`
 	}
-	if _, err := root.readChecked(ctx, sentenceFile, sentenceKeys, &settings); err != nil {
+	if _, err := s.Root.readChecked(ctx, sentenceFile, sentenceKeys, &settings); err != nil {
 		return err
 	}
 
@@ -151,8 +131,14 @@ func (s *Sentence) readSettings(ctx context.Context, root Folder) error {
 	if _, err := fmt.Sscanf(settings.Versions.Library, "%d.%d", &major, &minor); err == nil {
 		s.Trims = slices.Compare([]int{major, minor}, []int{5, 4}) < 0 // before version 5.4
 	}
-	s.CrossEncoder = settings.Type == "CrossEncoder" || s.classifies
+	s.CrossEncoder = settings.Type == "CrossEncoder" || s.gives == scores
 	s.Activation = settings.Activation
+	if settings.TruncateDim != nil && !s.CrossEncoder {
+		s.TruncateDim = *settings.TruncateDim
+		if s.TruncateDim < 1 {
+			return fmt.Errorf("%s sets truncate_dim to %d, expected at least 1", sentenceFile, s.TruncateDim)
+		}
+	}
 
 	prompt, known := settings.Prompts[settings.Default]
 	if prompt != "" {
@@ -162,17 +148,24 @@ func (s *Sentence) readSettings(ctx context.Context, root Folder) error {
 	maps.DeleteFunc(s.Prompts, func(_, prompt string) bool { return prompt == "" })
 
 	switch {
-	case settings.Type != "" && settings.Type != "SentenceTransformer" && settings.Type != "CrossEncoder":
-		return fmt.Errorf("%s sets model_type to %.40q, and only SentenceTransformer and CrossEncoder are implemented",
-			sentenceFile, settings.Type)
-	case s.CrossEncoder && s.Pooling != "":
-		return fmt.Errorf("%s has a Pooling module, which is not implemented for a CrossEncoder", modulesFile)
+	case settings.Type != "" && !slices.Contains(modelTypes, settings.Type):
+		return fmt.Errorf("%s sets model_type to %.40q, and only %s are implemented",
+			sentenceFile, settings.Type, strings.Join(modelTypes, ", "))
 	case settings.Default != "" && !known:
 		return fmt.Errorf("%s has the default_prompt_name %.40q, but no such prompt", sentenceFile, settings.Default)
-	case len(s.Prompts) > 0 && s.masksPrompts:
-		return errors.New("the Pooling module sets include_prompt to false, which is not implemented")
-	case len(s.Prompts) > 0 && s.Pooling == "":
-		return fmt.Errorf("%s has prompts, which are implemented only for embedding models", sentenceFile)
 	}
-	return nil
+	return s.checkResult()
+}
+
+// checkResult refuses a list of modules that ends before it has what the model is to give.
+func (s *Sentence) checkResult() error {
+	want := sentenceEmbedding
+	if s.CrossEncoder {
+		want = scores
+	}
+	isEncoderAlone := s.gives == tokenEmbeddings || s.gives == text // what it is for then follows from its config.json
+	if s.gives == want || isEncoderAlone {
+		return nil
+	}
+	return fmt.Errorf("the last module of %s gives %.40q as its module_output_name, expected %s", modulesFile, s.gives, want)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -16,9 +17,11 @@ type SentenceEncoder struct {
 	MaxLength int
 	// LowerCase says that a text is put in lower case before it is tokenized.
 	LowerCase bool
+	// Chat is nil unless a text goes through the tokenizer's chat template.
+	Chat *Chat
 
-	// classifies says that the module gives a classifier's logits, and not the tokens' states.
-	classifies bool
+	// task is a key of encoderTasks.
+	task string
 }
 
 // encoderFiles are the names that the encoder's settings have had. The first file that is not empty counts.
@@ -27,29 +30,27 @@ var encoderFiles = []string{
 	"sentence_albert_config.json", "sentence_xlm-roberta_config.json", "sentence_xlnet_config.json",
 }
 
-const (
-	featureExtraction      = "feature-extraction"
-	sequenceClassification = "sequence-classification"
-)
+const featureExtraction = "feature-extraction"
 
 var encoderKeys = Keys{
 	Followed: []string{
-		"max_seq_length", "do_lower_case", "transformer_task", "processing_kwargs",
+		"max_seq_length", "do_lower_case", "transformer_task", "processing_kwargs", "modality_config",
 		"processor_kwargs", "tokenizer_args", "model_kwargs", "model_args", "config_kwargs", "config_args",
 	},
 	Harmless: []string{"unpad_inputs"},
 }
 
-// taskKeys go by transformer_task, and say which of the model's outputs is taken.
-var taskKeys = map[string]Keys{
-	featureExtraction: {Fixed: map[string]string{
-		"modality_config":    `{"text": {"method": "forward", "method_output_name": "last_hidden_state"}}`,
-		"module_output_name": `"token_embeddings"`,
-	}},
-	sequenceClassification: {Fixed: map[string]string{
-		"modality_config":    `{"text": {"method": "forward", "method_output_name": "logits"}}`,
-		"module_output_name": `"scores"`,
-	}},
+// An encoderTask says which of the model's outputs the Transformer module takes, and what it calls that.
+type encoderTask struct {
+	output string
+	gives  feature
+}
+
+// encoderTasks go by transformer_task.
+var encoderTasks = map[string]encoderTask{
+	featureExtraction:         {"last_hidden_state", tokenEmbeddings},
+	"sequence-classification": {"logits", scores},
+	"text-generation":         {"logits", causalLogits},
 }
 
 var (
@@ -80,14 +81,16 @@ var nestedKeys = map[string]Keys{
 }
 
 type encoderSettings struct {
-	Task         string             `json:"transformer_task"`
-	MaxLength    int                `json:"max_seq_length"`
-	LowerCase    bool               `json:"do_lower_case"`
-	Tokenizer    *tokenizerSettings `json:"processor_kwargs"`
-	OldTokenizer *tokenizerSettings `json:"tokenizer_args"`
+	Task         string                    `json:"transformer_task"`
+	MaxLength    int                       `json:"max_seq_length"`
+	LowerCase    bool                      `json:"do_lower_case"`
+	Tokenizer    *tokenizerSettings        `json:"processor_kwargs"`
+	OldTokenizer *tokenizerSettings        `json:"tokenizer_args"`
+	Modalities   map[string]map[string]any `json:"modality_config"`
 	Calls        struct {
 		Common callSettings `json:"common"`
 		Text   callSettings `json:"text"`
+		Chat   callSettings `json:"chat_template"`
 	} `json:"processing_kwargs"`
 }
 
@@ -100,10 +103,13 @@ type callSettings struct {
 	Truncation any `json:"truncation"`
 }
 
+// firstModuleFolder matches the name of the folder of a model's first module, or of a route's.
+var firstModuleFolder = regexp.MustCompile(`^0_|_0_\w*Transformer$`)
+
 // ReadSentenceEncoder reads the settings of the encoder in a folder, and refuses those that are not implemented.
 // They are zero unless sentence-transformers saved the folder, as a model or as a model's first module.
 func ReadSentenceEncoder(ctx context.Context, folder Folder) (SentenceEncoder, error) {
-	if !strings.HasPrefix(path.Base(folder.Ref), "0_") {
+	if !firstModuleFolder.MatchString(path.Base(folder.Ref)) {
 		if found, err := folder.Read(ctx, modulesFile); err != nil || !found {
 			return SentenceEncoder{}, err
 		}
@@ -118,35 +124,44 @@ func readEncoder(ctx context.Context, module Folder) (SentenceEncoder, error) {
 		if _, err := module.Read(ctx, file, &object, &settings); err != nil {
 			return SentenceEncoder{}, err
 		}
-		if len(object) == 0 {
-			continue
+		if len(object) > 0 {
+			return settings.encoder(file, object)
 		}
-		if err := settings.check(file, object); err != nil {
-			return SentenceEncoder{}, err
-		}
-		return SentenceEncoder{
-			MaxLength:  settings.maxLength(),
-			LowerCase:  settings.LowerCase,
-			classifies: settings.Task == sequenceClassification,
-		}, nil
 	}
-	return SentenceEncoder{}, nil
+	return SentenceEncoder{task: featureExtraction}, nil
 }
 
-// maxLength picks among the limits in the library's order.
+// encoder refuses settings that are not implemented. object has all the keys of the file that s was read from.
+func (s encoderSettings) encoder(file string, object map[string]any) (encoder SentenceEncoder, err error) {
+	s.Task = cmp.Or(s.Task, featureExtraction)
+	if err := s.check(file, object); err != nil {
+		return encoder, err
+	}
+	calls, _ := object["processing_kwargs"].(map[string]any)
+	arguments, _ := calls["chat_template"].(map[string]any)
+	encoder = SentenceEncoder{MaxLength: s.maxLength(), LowerCase: s.LowerCase, task: s.Task}
+	encoder.Chat, err = readModalities(file, s.Modalities, encoderTasks[s.Task].output, arguments)
+	return encoder, err
+}
+
+// maxLength picks among the limits in the library's order, which is another for a chat.
 func (s encoderSettings) maxLength() int {
+	ofCall := cmp.Or(s.Calls.Common.MaxLength, s.Calls.Text.MaxLength)
+	if _, chats := s.Modalities["message"]; chats {
+		ofCall = cmp.Or(s.Calls.Chat.MaxLength, s.Calls.Text.MaxLength, s.Calls.Common.MaxLength)
+	}
 	tokenizer := cmp.Or(s.OldTokenizer, s.Tokenizer, &tokenizerSettings{})
-	return cmp.Or(s.Calls.Common.MaxLength, s.Calls.Text.MaxLength, tokenizer.MaxLength, s.MaxLength)
+	return cmp.Or(ofCall, tokenizer.MaxLength, s.MaxLength)
 }
 
-// check refuses settings that are not implemented. object has all the keys of the file that s was read from.
 func (s encoderSettings) check(file string, object map[string]any) error {
-	task, ok := taskKeys[cmp.Or(s.Task, featureExtraction)]
+	task, ok := encoderTasks[s.Task]
 	if !ok {
-		return fmt.Errorf("%s sets transformer_task to %.40q, and only %s and %s are implemented",
-			file, s.Task, featureExtraction, sequenceClassification)
+		return fmt.Errorf("%s sets transformer_task to %.40q, and only %s are implemented",
+			file, s.Task, strings.Join(slices.Sorted(maps.Keys(encoderTasks)), ", "))
 	}
-	if err := encoderKeys.With(task).Check(file, object); err != nil {
+	outputName := Keys{Fixed: map[string]string{"module_output_name": fmt.Sprintf("%q", task.gives)}}
+	if err := encoderKeys.With(outputName).Check(file, object); err != nil {
 		return err
 	}
 
@@ -160,7 +175,7 @@ func (s encoderSettings) check(file string, object map[string]any) error {
 		}
 	}
 
-	for _, truncation := range []any{s.Calls.Common.Truncation, s.Calls.Text.Truncation} {
+	for _, truncation := range []any{s.Calls.Common.Truncation, s.Calls.Text.Truncation, s.Calls.Chat.Truncation} {
 		if truncation != nil && truncation != true && truncation != "longest_first" {
 			return fmt.Errorf("processing_kwargs in %s sets truncation to %.40v, and only longest_first is implemented", file, truncation)
 		}

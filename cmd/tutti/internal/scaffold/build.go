@@ -1,9 +1,7 @@
 package scaffold
 
 import (
-	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 )
@@ -13,6 +11,7 @@ type builder struct {
 	*description
 	encoder modelconfig.Folder // has the model and its tokenizer
 	options Options
+	use     use // what the ensemble that is being built is for
 }
 
 // The inputs of an ensemble for one text, and for a pair.
@@ -30,73 +29,31 @@ func step(name, kind string, keys ...any) mapping {
 	return pairs(append([]any{"name", name, "kind", kind}, keys...)...)
 }
 
-// config returns the ensembles that suit the model's head. The first is the default.
+// config returns the ensembles that suit the model's head.
 func (b builder) config() *Config {
-	config := &Config{Notes: slices.Clone(b.notes), root: pairs("version", 1)}
+	notes := slices.Clone(b.notes)
 	var ensembles mapping
-	switch b.head {
-	case modelconfig.Embedding:
+	switch {
+	case b.CrossEncoder:
+		ensembles = b.crossEncoders()
+	case b.head == modelconfig.Embedding:
 		ensembles = b.embedders()
-	case textToText:
+	case b.head == textToText:
 		ensembles = pairs("generate", b.generator())
-	case modelconfig.TokenClassification:
+	case b.head == modelconfig.TokenClassification:
 		ensembles = pairs("entities", b.entityTagger())
-	case modelconfig.ImageClassification:
+	case b.head == modelconfig.ImageClassification:
 		ensembles = pairs("classify", b.imageClassifier())
-	case modelconfig.QuestionAnswering:
+	case b.head == modelconfig.QuestionAnswering:
 		ensembles = pairs("answer", b.questionAnswerer())
-	case modelconfig.SequenceClassification:
+	case len(b.labels) == 1:
+		ensembles = b.crossEncoders()
+		notes = append(notes, "The model has one logit, so it is taken for a cross-encoder. "+
+			"If it scores single texts, remove the input query and the inputs of the step tokens.")
+	default:
 		ensembles = pairs("classify", b.classifier())
-		if len(b.labels) == 1 {
-			ensembles = pairs("rerank", b.reranker())
-		}
-		if len(b.labels) == 1 && !b.CrossEncoder {
-			config.Notes = append(config.Notes, "The model has one logit, so it is taken for a cross-encoder. "+
-				"If it scores single texts, remove the input query and the inputs of the step tokens.")
-		}
 	}
-	if len(ensembles) > 1 {
-		config.root = config.root.with("default", ensembles[0].key, "")
-	}
-	config.root = config.root.with("ensembles", ensembles, "")
-	return config
-}
-
-// embedders returns the ensemble embed, which uses the model's default prompt, and one for each named prompt.
-func (b builder) embedders() mapping {
-	var ensembles mapping
-	unprompted := "embed"
-	if b.DefaultPrompt != "" {
-		unprompted = "unprompted"
-		prompted := promptedEmbedder(b.Prompts[b.DefaultPrompt], unprompted)
-		ensembles = ensembles.with("embed", prompted, "The model's default prompt goes before each text.")
-	}
-	ensembles = ensembles.with(unprompted, b.embedder(), "")
-	for _, name := range slices.Sorted(maps.Keys(b.Prompts)) {
-		ensembles = ensembles.with("embed_"+name, promptedEmbedder(b.Prompts[name], unprompted), "")
-	}
-	return ensembles
-}
-
-// embedder returns the ensemble that embeds a text with no prompt.
-func (b builder) embedder() mapping {
-	all := slices.Concat(b.cleanSteps("tidy", nil), steps{b.tokenizeStep()}, b.modelSteps())
-	if b.Pooling == "" { // the export pools by itself
-		return ensemble(textInput, all, pairs("embedding", "model."+sentenceVector))
-	}
-	pool := step("vector", "pool", "mode", b.Pooling, "normalize", b.Normalize)
-	all = append(all, b.wireToModel(pool, hiddenState))
-	return ensemble(textInput, all, pairs("embedding", "vector.embedding"))
-}
-
-// promptedEmbedder returns an ensemble that puts a prompt before the text, and calls the ensemble named unprompted.
-func promptedEmbedder(prompt, unprompted string) mapping {
-	all := steps{
-		// A template would keep [SEP] in a text from becoming that token, which it does in sentence-transformers.
-		step("prompt", "expr", "expr", strconv.Quote(prompt)+" + text"),
-		step("vector", "ensemble", "ensemble", unprompted, "inputs", pairs("text", "prompt.output")),
-	}
-	return ensemble(textInput, all, pairs("embedding", "vector.embedding"))
+	return newConfig(notes, ensembles)
 }
 
 // classifier returns the ensemble that labels a text, or a pair if the model is a cross-encoder.
@@ -108,7 +65,11 @@ func (b builder) classifier() mapping {
 		all = b.pairSteps()
 	}
 	best := step("best", "classify", "labels", listOf(b.labels), "activation", b.scoreActivation())
-	all = slices.Concat(all, b.modelSteps(), steps{b.wireToModel(best, logits)})
+	scoring, result := b.logitSteps()
+	if result != "model."+logits {
+		best = best.with("inputs", pairs(logits, result), "")
+	}
+	all = slices.Concat(all, scoring, steps{best})
 	outputs := pairs("label", "best.label", "score", "best.score").withDisabled("scores", "best.scores", "")
 	return ensemble(inputs, all, outputs)
 }
@@ -135,17 +96,6 @@ func (b builder) pipelineActivation() string {
 		return "sigmoid"
 	}
 	return "softmax"
-}
-
-// reranker returns the ensemble that scores a pair, for a model with one logit.
-func (b builder) reranker() mapping {
-	all := slices.Concat(b.pairSteps(), b.modelSteps())
-	all = append(all, step("logit", "reshape", "shape", list{}, "inputs", pairs("input", b.modelOutput(logits))))
-	if b.scoreActivation() != "sigmoid" {
-		return ensemble(pairInput, all, pairs("score", "logit.output"))
-	}
-	all = append(all, step("score", "expr").with("expr", "sigmoid(logit.output)", "As in CrossEncoder.predict."))
-	return ensemble(pairInput, all, pairs("score", "score.output").with("logit", "logit.output", "/rerank reads this one."))
 }
 
 // entityTagger returns the ensemble that finds named entities.

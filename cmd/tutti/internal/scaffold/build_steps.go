@@ -41,6 +41,9 @@ func (b builder) tokenizeStep() mapping {
 	return tokens
 }
 
+// textSteps returns the steps from the input text to its tokens.
+func (b builder) textSteps() steps { return append(b.cleanSteps("tidy", nil), b.tokenizeStep()) }
+
 // pairSteps returns the steps from the inputs query and text to their tokens.
 func (b builder) pairSteps() steps {
 	cleaning := slices.Concat(b.cleanSteps("tidy_query", pairs("text", "query")), b.cleanSteps("tidy_text", pairs("text", "text")))
@@ -61,7 +64,7 @@ func (b builder) modelSteps() steps {
 		return slices.Concat(b.export.before, steps{model})
 	}
 	model := step("model", "transformer", "model", b.encoder.Ref)
-	if own, _ := b.Head(); own != b.head {
+	if own, _ := b.Head(); own != b.head || b.BeyondPooling() != "" {
 		model = model.with("head", string(b.head), "")
 	}
 	if len(b.options.IgnoreKeys) > 0 {

@@ -49,12 +49,14 @@ type description struct {
 	wordPiece bool // the tokenizer is WordPiece
 	keepsEnd  bool // a long text is cut at its start
 
+	promptTokens map[string]int // by a prompt's text, how many tokens the pooling leaves out
+
 	notes []string // what the files leave open, and what was chosen
 }
 
 // describe reads a model's small files, and refuses a model that tutti cannot reproduce.
 func describe(ctx context.Context, root modelconfig.Folder, options Options) (*description, error) {
-	sentence, err := modelconfig.ReadSentence(ctx, root)
+	sentence, err := modelconfig.ReadRoute(ctx, root, options.route)
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +94,10 @@ func describe(ctx context.Context, root modelconfig.Folder, options Options) (*d
 	if err := refuseTextProcessor(ctx, encoder); err != nil {
 		return nil, err
 	}
-	return d, d.readTokenizer(ctx, encoder)
+	if err := d.readTokenizer(ctx, encoder); err != nil {
+		return nil, err
+	}
+	return d, d.fitModules(ctx, encoder)
 }
 
 // chooseUsualHead takes the model for what its architecture says.
@@ -132,42 +137,6 @@ func (d *description) chooseHead() (err error) {
 		d.labels, err = d.Labels()
 	}
 	return err
-}
-
-// activations map PyTorch's classes to the activations of the classify kind.
-var activations = map[string]string{"Identity": "none", "Sigmoid": "sigmoid", "Softmax": "softmax"}
-
-// readCrossEncoder decides whether the model is a cross-encoder, and which activation it has.
-// Either config.json or the files of sentence-transformers may say so.
-func (d *description) readCrossEncoder() error {
-	if d.head != modelconfig.SequenceClassification {
-		if d.CrossEncoder {
-			return fmt.Errorf("the model was saved as a CrossEncoder, but its architecture %.80q has no head for sequences", d.Class())
-		}
-		return nil
-	}
-	switch {
-	case d.CrossEncoderMark != nil:
-		d.CrossEncoder = true
-		d.Activation = cmp.Or(d.Activation, d.CrossEncoderMark.Activation)
-	case d.OldCrossEncoderMark != nil:
-		d.Trims = d.Trims || !d.Found // every version that wrote this mark trimmed its texts
-		d.CrossEncoder = true
-		d.Activation = cmp.Or(d.Activation, *d.OldCrossEncoderMark)
-	}
-	if d.Activation == "" {
-		return nil
-	}
-
-	class := d.Activation[strings.LastIndex(d.Activation, ".")+1:]
-	d.activation = activations[class]
-	known := d.activation != "" && strings.HasPrefix(d.Activation, "torch.")
-	softmaxOfOne := d.activation == "softmax" && len(d.labels) == 1
-	if !known || softmaxOfOne {
-		return fmt.Errorf("the cross-encoder's activation_fn is %.80q, and only Identity, Sigmoid and, for several labels, Softmax "+
-			"are implemented", d.Activation)
-	}
-	return nil
 }
 
 // findWeights looks for safetensors, or else for an ONNX export, whose signature it reads.

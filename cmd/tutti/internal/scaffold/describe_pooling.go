@@ -37,13 +37,16 @@ func (d *description) choosePooling(ctx context.Context, root modelconfig.Folder
 	}
 
 	exportPools := d.export != nil && d.export.pools()
+	if source.Pooling != "" && (source.CrossEncoder || len(source.Routes) > 0) {
+		return fmt.Errorf("the model's files name no pooling, and it was made from a part of %s: %s", d.Source, askForPooling)
+	}
 	if source.Pooling != "" {
 		source.EncoderPath = d.EncoderPath
 		d.Sentence = source
 		if exportPools {
 			d.Pooling = ""
 		}
-		d.notes = append(d.notes, "Pooling, length limit and prompts are those of "+d.Source+", from which this model was made.")
+		d.notes = append(d.notes, "Pooling, modules, length limit and prompts are those of "+d.Source+", from which this model was made.")
 		return nil
 	}
 	if exportPools {
@@ -65,7 +68,7 @@ func (d *description) readSource(ctx context.Context, root modelconfig.Folder) (
 	if folder.Ref == "" {
 		return modelconfig.Sentence{}, false, nil
 	}
-	source, err := modelconfig.ReadSentence(ctx, folder)
+	source, err := modelconfig.ReadRoute(ctx, folder, "")
 	if source.Found {
 		return source, true, err
 	}

@@ -46,6 +46,9 @@ type Options struct {
 	IgnoreKeys []string
 	// IgnoreGenerationConfig is written as the ignore_generation_config of a generate step.
 	IgnoreGenerationConfig bool
+
+	// route is the route of a Router module that is being read, or empty for the default one.
+	route string
 }
 
 // ForModel returns a checked config that answers as transformers or sentence-transformers does with a model,
@@ -68,7 +71,7 @@ func ForModel(ctx context.Context, model string, options Options) (*Config, erro
 		}
 	}
 
-	config, err := readModel(ctx, modelconfig.Folder{Files: finder, Ref: ref}, options)
+	config, err := readRoutes(ctx, modelconfig.Folder{Files: finder, Ref: ref}, options)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", model, err)
 	}

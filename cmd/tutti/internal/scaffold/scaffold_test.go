@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/tutti-gateway/tutti/backends/generate"
+	modulekind "github.com/tutti-gateway/tutti/backends/modules"
 	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/backends/transformer"
 	"github.com/tutti-gateway/tutti/backends/triton"
@@ -36,7 +37,7 @@ var (
 	kinds = []dag.Kind{
 		text.TemplateKind, text.CleanKind, tokenize.Kind, tokenize.WindowsKind, onnx.Kind(rt), transformer.Kind(rt),
 		pool.Kind, classify.Kind, spans.EntitiesKind, spans.AnswerKind, dag.EnsembleKind,
-		arrays.ReshapeKind, arrays.CastKind, arrays.ExprKind,
+		arrays.ReshapeKind, arrays.CastKind, arrays.ExprKind, arrays.SliceKind, arrays.ConcatKind, modulekind.Kind(rt),
 		images.DecodeKind, images.ResizeKind, images.CropKind, images.NormalizeKind,
 		generate.Kind(rt), tokenize.DetokenizeKind, triton.Kind(onnx.Kind(rt)),
 	}
@@ -141,12 +142,11 @@ func TestWhatCannotBeReproducedIsRefused(t *testing.T) {
 		"outside the model's folder": {
 			"modules.json": `[{"type": "sentence_transformers.models.Transformer", "path": ".."}]`,
 		},
-		`["cls" "max"]`:                    {pooling: `{"pooling_mode_max_tokens": true}`},
-		`["weightedmean"]`:                 {pooling: `{"pooling_mode": ["weightedmean"]}`},
-		"include_prompt":                   {pooling: `{"include_prompt": false}`},
+		`"median"`:                         {pooling: `{"pooling_mode": ["mean", "median"]}`},
+		"include_prompt":                   {pooling: `{"include_prompt": "no"}`},
 		"1_Pooling/config.json is missing": {pooling: ""},
 		"no such prompt":                   {prompts: `{"default_prompt_name": "other"}`},
-		"truncate_dim":                     {prompts: `{"truncate_dim": 4}`},
+		"truncate_dim":                     {prompts: `{"truncate_dim": -4}`},
 		"tokenizer_args":                   {"sentence_bert_config.json": `{"tokenizer_args": {"add_prefix_space": true}}`},
 		`(model_type "bart") is not implemented`: {
 			"config.json":  `{"model_type": "bart", "is_encoder_decoder": true}`,

@@ -1,0 +1,97 @@
+package scaffold
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/tutti-gateway/tutti/dag"
+	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
+	"github.com/tutti-gateway/tutti/internal/userfile/tokenizerfile"
+	"github.com/tutti-gateway/tutti/preprocess/tokenizer"
+)
+
+// fitModules fits the modules of sentence-transformers to the model, once its tokenizer's settings have been read.
+func (d *description) fitModules(ctx context.Context, encoder modelconfig.Folder) error {
+	if len(d.Prompts) > 0 && d.head != modelconfig.Embedding && !d.CrossEncoder {
+		return errors.New("config_sentence_transformers.json has prompts, which are implemented only for embedding models and cross-encoders")
+	}
+	if d.Chat != nil {
+		return errors.New("modality_config puts each text in a chat template, which is not implemented")
+	}
+	if d.head != modelconfig.Embedding {
+		return nil
+	}
+
+	err := d.requireLayerWeights(ctx)
+	if d.export != nil && d.export.pools() && (err != nil || d.Pooling == "") {
+		return d.leaveModulesToExport()
+	}
+	if err != nil {
+		return err
+	}
+	return d.countPromptTokens(ctx, encoder)
+}
+
+// requireLayerWeights refuses a model that lacks the safetensors of a module after its pooling.
+func (d *description) requireLayerWeights(ctx context.Context) error {
+	for _, layer := range d.Layers {
+		if err := d.Root.RequireLayerWeights(ctx, layer); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// leaveModulesToExport takes an export's own vector, which has been through all the model's modules.
+func (d *description) leaveModulesToExport() error {
+	if d.CrossEncoder || len(d.Routes) > 0 || d.SkipsPrompts && len(d.Prompts) > 0 {
+		return fmt.Errorf("%s pools by itself, and so cannot follow a model with %s", d.export.file, d.BeyondPooling())
+	}
+	d.Pooling = ""
+	d.Layers = nil
+	return nil
+}
+
+func loadTokenizer(ctx context.Context, encoder modelconfig.Folder) (tokenizerfile.Loaded, error) {
+	return tokenizerfile.Load(ctx, &dag.Site{Files: encoder.Files, CheckOnly: true}, encoder.Ref)
+}
+
+// countPromptTokens counts what the pooling leaves out for each prompt, as sentence-transformers does: the tokens that the
+// prompt has as a text by itself, less a special one at its end. Those need not be the first tokens of a longer text.
+func (d *description) countPromptTokens(ctx context.Context, encoder modelconfig.Folder) error {
+	if !d.SkipsPrompts || len(d.Prompts) == 0 {
+		return nil
+	}
+	loaded, err := loadTokenizer(ctx, encoder)
+	if err != nil {
+		return err
+	}
+	options := loaded.Defaults()
+	options.MaxLength = d.maxTokens
+
+	d.promptTokens = map[string]int{}
+	for _, prompt := range d.Prompts {
+		text := prompt
+		if d.Trims {
+			text = strings.TrimSpace(text)
+		}
+		var tokens tokenizer.Encoding
+		if err := loaded.Encode(&tokens, text, options); err != nil {
+			return err
+		}
+		count := len(tokens.IDs)
+		if count > 0 && isSpecial(loaded.Tokenizer, tokens.IDs[count-1]) {
+			count--
+		}
+		d.promptTokens[prompt] = count
+	}
+	return nil
+}
+
+func isSpecial(t *tokenizer.Tokenizer, id int32) bool {
+	token, _ := t.Token(id)
+	control, err := t.ControlTokens(token)
+	return err == nil && len(control) == 1
+}
