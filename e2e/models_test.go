@@ -110,6 +110,10 @@ func TestModelsAnswerAsInPython(t *testing.T) {
 		"testdata/models/st6-embedder",
 		"testdata/models/st6-reranker",
 		"testdata/models/st6-pair-classifier",
+		"testdata/models/deberta-guard",
+		"testdata/models/deberta-reranker",
+		"testdata/models/deberta-qa",
+		"testdata/models/bart-nli",
 	} {
 		t.Run(path.Base(model), func(t *testing.T) {
 			edits := []string{"# start:", "start:", "# end:", "end:"}

@@ -12,6 +12,7 @@ import (
 // textStep checks rows on their way to the engine's step, since a graph would read a negative id from the
 // end of its table, and on a GPU a large one as zeros.
 type textStep struct {
+	text   *nn.Text
 	inputs []nn.TextInput
 	model  dag.Step
 }
@@ -52,5 +53,5 @@ func (s *textStep) checkAndWiden(values, widened []tensor.Tensor) error {
 		}
 		widened[i] = tensor.New(numbers, shape...)
 	}
-	return nil
+	return s.text.CheckEnd(widened[0], widened[1])
 }

@@ -106,7 +106,7 @@ func textSignature(inner dag.Signature, model *nn.Encoder, ownPooling nn.Pooling
 			return outputs, errors.Join(err, poolingFault)
 		},
 		Wrap: func(_ context.Context, inner dag.Step) (dag.Step, error) {
-			return &textStep{inputs: model.Text.Inputs(), model: inner}, nil
+			return &textStep{text: model.Text, inputs: model.Text.Inputs(), model: inner}, nil
 		},
 	})
 	signature.Inputs = withDType(inner.Inputs, tensor.AnyInteger)

@@ -36,6 +36,9 @@ type Attention struct {
 	Rotary Rotary
 	// ZeroIfBlind gives zeros, and not NaN, for a query whose scores are all minus infinity.
 	ZeroIfBlind bool
+
+	// panels is set by DisentangledAttention.
+	panels *distancePanels
 }
 
 // chunkKeys is the number of keys whose scores are held at once. They stay in the core's nearest cache.

@@ -37,6 +37,9 @@ func distinct(size, stride int) int {
 
 // biasOf returns what the scores of a tile and a chunk of keys begin from, as multiplyFloats takes it.
 func (t *attentionTask) biasOf(tile queryTile, firstKey, keys int) (bias []float32, at, stride int) {
+	if t.panels != nil {
+		return t.positionBias(tile, firstKey, keys)
+	}
 	furthestAhead := firstKey + keys - 1 - tile.first
 	furthestBack := firstKey - (tile.first + tile.queries - 1)
 	hasDistances := t.ByDistance != nil || t.hides(furthestAhead) || t.hides(furthestBack)

@@ -74,24 +74,33 @@ func (b *bert) embed(m nn.Module) nn.Value {
 	return b.layerNorm(m, "LayerNorm").OfSum(x, positions)
 }
 
-// layers runs the states through every layer, each of which is attention and then a feed-forward layer.
+// layers runs the states through every layer.
 func (b *bert) layers(root nn.Module, x nn.Value, attention nn.Attention) nn.Value {
-	names := b.names
 	for i := range b.Layers {
-		layer := root.Sub(names.path, i)
-
-		qkv := layer.Linear(b.Width, b.Width, names.query, names.key, names.value)
-		output := layer.Linear(b.Width, b.Width, names.attentionOutput)
-		x = nn.AddAndNorm(x, attention.Forward(i, x, qkv, output), b.layerNorm(layer, names.attentionNorm))
-
-		feedForward := nn.FeedForward{
-			Up:         layer.Linear(b.Width, b.InnerWidth, names.up),
-			Activation: activations[b.Activation],
-			Down:       layer.Linear(b.InnerWidth, b.Width, names.down),
-		}
-		x = nn.AddAndNorm(x, feedForward.Forward(x), b.layerNorm(layer, names.outputNorm))
+		x = b.layer(root, i, x, attention)
 	}
 	return x
+}
+
+// layer is attention and then a feed-forward layer.
+func (b *bert) layer(root nn.Module, i int, x nn.Value, attention nn.Attention) nn.Value {
+	layer := root.Sub(b.names.path, i)
+	return b.feedForward(layer, b.attend(layer, i, x, attention), b.InnerWidth)
+}
+
+func (b *bert) attend(layer nn.Module, i int, x nn.Value, attention nn.Attention) nn.Value {
+	qkv := layer.Linear(b.Width, b.Width, b.names.query, b.names.key, b.names.value)
+	output := layer.Linear(b.Width, b.Width, b.names.attentionOutput)
+	return nn.AddAndNorm(x, attention.Forward(i, x, qkv, output), b.layerNorm(layer, b.names.attentionNorm))
+}
+
+func (b *bert) feedForward(layer nn.Module, x nn.Value, innerWidth int) nn.Value {
+	feedForward := nn.FeedForward{
+		Up:         layer.Linear(b.Width, innerWidth, b.names.up),
+		Activation: activations[b.Activation],
+		Down:       layer.Linear(innerWidth, b.Width, b.names.down),
+	}
+	return nn.AddAndNorm(x, feedForward.Forward(x), b.layerNorm(layer, b.names.outputNorm))
 }
 
 func (b *bert) Classify(root nn.Module, x nn.Value) nn.Value {

@@ -21,6 +21,7 @@ var activations = map[string]nn.Activation{
 	"relu":              nn.ReLU,
 	"silu":              nn.SiLU,
 	"swish":             nn.SiLU,
+	"tanh":              nn.Tanh,
 }
 
 // A configFile is a config.json whose family is not yet known.

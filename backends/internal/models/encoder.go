@@ -42,6 +42,8 @@ type encoderNetwork interface {
 	config() *encoderConfig
 	// check refuses the family's own settings. Those of the encoderConfig are already checked.
 	check() error
+	// text describes the input of a model that takes text.
+	text() *nn.Text
 }
 
 // encoderConfig has the settings that all encoders share.
@@ -259,7 +261,7 @@ func (f encoderFamily) encoder(network encoderNetwork) *nn.Encoder {
 		encoder.Pooling = c.pooling
 	}
 	if c.image == nil {
-		encoder.Text = c.text()
+		encoder.Text = network.text()
 	}
 	if f.isDecoder && c.head == modelconfig.SequenceClassification && c.PadTokenID != nil { // as transformers finds a row's end
 		encoder.Text.PoolingSkipsPad = true
@@ -269,7 +271,7 @@ func (f encoderFamily) encoder(network encoderNetwork) *nn.Encoder {
 }
 
 func (c *encoderConfig) text() *nn.Text {
-	text := &nn.Text{Vocabulary: c.Vocabulary, MaxTokens: c.MaxTokens(), CountsFromPad: c.CountsFromPad(), PadID: c.padID()}
+	text := &nn.Text{Vocabulary: c.Vocabulary, MaxTokens: c.MostTokens(), CountsFromPad: c.CountsFromPad(), PadID: c.padID()}
 	if c.hasTokenTypes {
 		text.TokenTypes = c.TokenTypes
 	}

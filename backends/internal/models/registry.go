@@ -7,7 +7,9 @@ package models
 
 // encoders are the families of the transformer kind, by config.json's model_type.
 var encoders = map[string]encoderFamily{
+	"bart":        bartFamily,
 	"bert":        bertFamily,
+	"deberta-v2":  debertaFamily,
 	"distilbert":  distilBERTFamily,
 	"gemma3_text": gemma3Family,
 	"llama":       llamaFamily,

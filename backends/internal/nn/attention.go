@@ -81,14 +81,18 @@ func (a Attention) Forward(layer int, x Value, projection, output Linear) Update
 	if a.kernel.omitsValueBias {
 		update.last = output.absorbBias(partOf(projection.biases, 2, 3))
 	}
-
-	// If only one token of each row is read, the others are dropped after the last attention: three quarters of a layer.
-	b := a.builder
-	if layer == b.Layers-1 && b.pooling.readsOneToken() {
-		update.selectTokens = func(x Value) Value { return b.pooledTokens(x, b.width()) }
-		update.input = update.selectTokens(update.input)
-	}
+	update.input = a.Kept(layer, update.input)
+	update.selectTokens = func(x Value) Value { return a.Kept(layer, x) }
 	return update
+}
+
+// Kept returns those of x's tokens that go on after a layer's attention. If only one token of each row is read, the
+// others are dropped after the last attention, which saves three quarters of a layer.
+func (a Attention) Kept(layer int, x Value) Value {
+	if b := a.builder; layer == b.Layers-1 && b.pooling.readsOneToken() {
+		return b.pooledTokens(x, b.width())
+	}
+	return x
 }
 
 func (a attentionBuilder) isImplemented() bool {

@@ -159,5 +159,5 @@ func (e *Encoder) isRagged(f form) bool {
 	if e.Sparse != nil {
 		return f == kernelForm
 	}
-	return e.Text != nil && (f == packedForm || f == kernelForm) && e.pools(f)
+	return e.Text != nil && (f == packedForm || f == kernelForm) && e.pools(f) && !e.outline(f).needsRectangle
 }

@@ -60,6 +60,8 @@ type graph struct {
 	windowReach int
 	// needsVendorOperators says that some layer cannot be written with ONNX's standard operators.
 	needsVendorOperators bool
+	// needsRectangle says that some layer computes the padding, even in packedForm.
+	needsRectangle bool
 }
 
 func newGraph(tensors *checkpoint.Tensors, v variant) *graph {

@@ -2,6 +2,7 @@ package nn
 
 import (
 	"slices"
+	"strconv"
 
 	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/tensor"
@@ -47,7 +48,8 @@ var (
 
 // rectangleResults is for tiled attention, with a tile for each row.
 func rectangleResults(heads int) index {
-	return perTokenIndex("rectangle_results", func(p *packing) tensor.Tensor { return p.results(heads, p.longest) })
+	name := "rectangle_results_" + strconv.Itoa(heads) // an encoder and its decoder may differ in them
+	return perTokenIndex(name, func(p *packing) tensor.Tensor { return p.results(heads, p.longest) })
 }
 
 // For packed attention. Its operator expects padding only on the right, so these describe the rows with the gaps in
@@ -127,7 +129,8 @@ func (p *packing) lastTokens() tensor.Tensor {
 	tokens := convert[int64](p.bounds[:p.answers()])
 	for row := range tokens {
 		for i, column := range slices.Backward(p.columnsOf(row)) {
-			isSkipped := p.text.PoolingSkipsPad && p.ids[p.starts[row]+column] == int64(p.text.PadID)
+			id := int(p.ids[p.starts[row]+column])
+			isSkipped := p.text.PoolingSkipsPad && id == p.text.PadID || p.text.EndID != nil && id != *p.text.EndID
 			if p.isReal(row, column) && !isSkipped {
 				tokens[row] += int64(i)
 				break

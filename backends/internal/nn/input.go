@@ -33,6 +33,8 @@ type Text struct {
 	// PoolingSkipsPad says that LastToken is the last token other than PadID, whatever the mask.
 	PoolingSkipsPad bool
 	PadID           int
+	// EndID, if not nil, says that LastToken is the last real token with that id. CheckEnd refuses a row that has none.
+	EndID *int
 }
 
 // A TextInput is an input with a number for each token, from 0 to below Limit.

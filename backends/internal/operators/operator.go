@@ -37,7 +37,8 @@ type Operator struct {
 
 // All lists the operators.
 var All = []Operator{
-	linearOperator, attentionOperator, normOperator, meanOperator, sparsePoolOperator, appendOperator, cachedAttentionOperator,
+	linearOperator, attentionOperator, disentangledOperator, normOperator, meanOperator, sparsePoolOperator,
+	appendOperator, cachedAttentionOperator,
 }
 
 // Attributes are those of a node. One that it lacks is zero.

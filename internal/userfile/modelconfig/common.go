@@ -12,6 +12,8 @@ const (
 	maxLabels = 1 << 20
 	// maxTokens bounds a row, whatever the model's positions.
 	maxTokens = 1 << 16
+	// relativeTokens is the longest row of a model that has only relative positions, unless it was trained on longer ones.
+	relativeTokens = 8192
 )
 
 // A Head is what a model computes from its encoder's states.
@@ -50,6 +52,8 @@ type Common struct {
 	PadTokenID    *int              `json:"pad_token_id"`
 	LabelNames    map[string]string `json:"id2label"`
 	LabelCount    *int              `json:"num_labels"`
+	// PositionTable is only in the files of DeBERTa.
+	PositionTable *bool `json:"position_biased_input"`
 }
 
 // Class returns the name of the class that the model was saved from, or "" if the file gives none.
@@ -75,9 +79,12 @@ func (c Common) Head() (head Head, family string) {
 	return "", ""
 }
 
+// defaultLabels go by model_type, for those that transformers does not give 2.
+var defaultLabels = map[string]int{"bart": 3}
+
 // Labels returns the names of a classifier's classes in the order of its logits.
 func (c Common) Labels() ([]string, error) {
-	count := cmp.Or(len(c.LabelNames), 2)
+	count := cmp.Or(len(c.LabelNames), defaultLabels[c.ModelType], 2)
 	if c.LabelCount != nil {
 		count = *c.LabelCount
 	}
@@ -101,6 +108,7 @@ func (c Common) Labels() ([]string, error) {
 
 // defaultPositions go by model_type, for those that transformers does not give 512.
 var defaultPositions = map[string]int{
+	"bart":        1024,
 	"gemma3_text": 131072,
 	"llama":       2048,
 	"mistral":     131072,
@@ -134,7 +142,20 @@ func (c Common) FirstPosition() int {
 	return *c.PadTokenID + 1
 }
 
-// MaxTokens returns the length of the longest row that the model takes.
+// MaxTokens returns the length of the longest row that the model was made for.
 func (c Common) MaxTokens() int {
 	return min(c.Positions()-c.FirstPosition(), maxTokens)
+}
+
+// HasPositionTable is false for a DeBERTa that knows only the distances between tokens.
+func (c Common) HasPositionTable() bool {
+	return c.ModelType != "deberta-v2" || c.PositionTable == nil || *c.PositionTable
+}
+
+// MostTokens returns the length of the longest row that the model takes. Without a table of positions, that is above MaxTokens.
+func (c Common) MostTokens() int {
+	if c.HasPositionTable() {
+		return c.MaxTokens()
+	}
+	return max(c.MaxTokens(), relativeTokens)
 }

@@ -15,7 +15,7 @@ import onnxruntime
 # As the operator's unfused kernel does, it scatters the tokens by their offsets, and masks the keys past each length.
 ATTENTION = """
 <domain: "test", opset_import: ["": 20]>
-Attend (q, k, v, offsets, bounds, added, scale) => (y) {
+AttendHEADS (q, k, v, offsets, bounds, added, scale) => (y) {
     zero = Constant<value_ints=[0]>()  one = Constant<value_ints=[1]>()  last = Constant<value_ints=[-1]>()
     far = Constant<value_ints=[1000000]>()  heads = Constant<value_ints=[HEADS, -1]>()
     zero0 = Squeeze(zero)  one0 = Squeeze(one)
@@ -48,11 +48,12 @@ def run(path, batches):
     model = onnx.load(path)
     nodes = [node for node in model.graph.node if node.op_type == "PackedMultiHeadAttention"]
     if nodes:
-        model.functions.append(onnx.parser.parse_function(ATTENTION.replace("HEADS", str(nodes[0].attribute[0].i))))
+        for heads in {node.attribute[0].i for node in nodes}:
+            model.functions.append(onnx.parser.parse_function(ATTENTION.replace("HEADS", str(heads))))
         model.opset_import.add(domain="test", version=1)
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(0), "no_bias"))
     for node in nodes:
-        node.op_type, node.domain = "Attend", "test"
+        node.op_type, node.domain = f"Attend{node.attribute[0].i}", "test"
         if len(node.input) == 6:
             node.input.append("no_bias")
         node.input.append(node.name + "_scale")

@@ -85,9 +85,16 @@ func (d *description) tokenLimit(asked float64) int {
 	case d.export != nil && noPositionTable:
 		usual = max(usual, defaultInputTokens)
 		most = maxRealLimit
+	case d.MaxLength != 0 || d.answersAsAPipeline(): // sentence-transformers holds a tokenizer's own limit to the usual
+		most = d.MostTokens()
 	}
 	if asked > 0 && asked <= float64(most) {
 		return int(asked)
 	}
 	return usual
+}
+
+// answersAsAPipeline reports whether the model is held to a pipeline of transformers, and not to sentence-transformers.
+func (d *description) answersAsAPipeline() bool {
+	return len(d.labels) > 1 && !d.CrossEncoder || d.head == modelconfig.QuestionAnswering
 }
