@@ -107,7 +107,7 @@ func TestAnswersAsPyTorchDoes(t *testing.T) {
 	for _, family := range []string{"bert", "distilbert", "roberta", "xlm-roberta", "mpnet", "modernbert"} {
 		models = append(models, family+"-embedding", family+"-sequence", family+"-token", family+"-qa")
 	}
-	models = slices.Concat(models, decoders, debertas, barts)
+	models = slices.Concat(models, decoders, debertas, barts, rotaryBERTs)
 	// Random weights only 8 wide magnify rounding. The tests in e2e hold fp16 and int8 to a real model.
 	precisions := map[string][2]float64{"fp32": {5e-5, 1e-5}, "auto": {3e-3, 1e-5}, "fp16": {0.02, 0.01}, "int8": {0.35, 1e-5}}
 	for precision, limits := range precisions {

@@ -17,8 +17,8 @@ type encoderFamily struct {
 	title, class string
 	// otherClass, if not empty, is how the names of some more of its classes begin.
 	otherClass string
-	// prefix begins the names of the encoder's weights, in a model that has a head.
-	prefix string
+	// prefix begins the names of the encoder's weights, in a model that has a head. So may otherPrefix.
+	prefix, otherPrefix string
 	// isDecoder says that the family has a head for the next token.
 	isDecoder bool
 	// outgrowsFP16 says that the states of its published models are too large for fp16.
@@ -284,5 +284,5 @@ var tensorFlowNames = strings.NewReplacer("LayerNorm.weight", "LayerNorm.gamma",
 // spellings returns the names that a weight may have in the family's checkpoints.
 func (f encoderFamily) spellings(name string) []string {
 	old := tensorFlowNames.Replace(name)
-	return []string{f.prefix + name, name, f.prefix + old, old}
+	return []string{f.prefix + name, name, f.prefix + old, old, f.otherPrefix + name}
 }

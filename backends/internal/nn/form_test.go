@@ -118,6 +118,7 @@ func TestFormsAnswerAsThePlainGraph(t *testing.T) {
 		"mpnet-embedding", "mpnet-sequence", "modernbert-embedding", "modernbert-sequence", "modernbert-mean",
 		"llama-embedding", "llama-sequence", "llama-bidirectional", "mistral-embedding", "mistral-bidirectional", "qwen2-embedding",
 		"qwen3-embedding", "qwen3-sequence", "gemma3-embedding", "gemma3-sequence",
+		"nomic-embedding", "nomic-sequence", "gte-embedding", "gte-sequence", "new-embedding", "new-sequence",
 		"deberta-embedding", "deberta-sequence", "deberta-qa", "deberta-c2p", "deberta-p2c", "deberta-absolute", "bart-sequence",
 	} {
 		jobs = append(jobs, jobsOf(t, name)...)

@@ -54,6 +54,7 @@ type Common struct {
 	LabelCount    *int              `json:"num_labels"`
 	// PositionTable is only in the files of DeBERTa.
 	PositionTable *bool `json:"position_biased_input"`
+	nomicPositions
 }
 
 // Class returns the name of the class that the model was saved from, or "" if the file gives none.
@@ -110,15 +111,20 @@ func (c Common) Labels() ([]string, error) {
 var defaultPositions = map[string]int{
 	"bart":        1024,
 	"gemma3_text": 131072,
+	"gte":         8192,
 	"llama":       2048,
 	"mistral":     131072,
 	"modernbert":  8192,
+	"new":         2048,
 	"qwen2":       32768,
 	"qwen3":       32768,
 }
 
 // Positions returns the number of rows in the table of position embeddings.
 func (c Common) Positions() int {
+	if c.ModelType == nomicType {
+		return c.usualNomicPositions()
+	}
 	if c.MaxPositions != nil {
 		return *c.MaxPositions
 	}
@@ -152,9 +158,12 @@ func (c Common) HasPositionTable() bool {
 	return c.ModelType != "deberta-v2" || c.PositionTable == nil || *c.PositionTable
 }
 
-// MostTokens returns the length of the longest row that the model takes. Without a table of positions, that is above MaxTokens.
+// MostTokens returns the length of the longest row that the model takes. Without a table of positions, that may be above MaxTokens.
 func (c Common) MostTokens() int {
-	if c.HasPositionTable() {
+	switch {
+	case c.ModelType == nomicType:
+		return min(c.mostNomicPositions(), maxTokens)
+	case c.HasPositionTable():
 		return c.MaxTokens()
 	}
 	return max(c.MaxTokens(), relativeTokens)

@@ -1,0 +1,40 @@
+package modelconfig
+
+import "cmp"
+
+const (
+	nomicType = "nomic_bert"
+	// nomicTrainedLength is what transformers and the authors' code take where the file is silent.
+	nomicTrainedLength = 2048
+)
+
+// nomicPositions are the keys beside max_position_embeddings that say how long NomicBERT's rows may be.
+type nomicPositions struct {
+	Longest int `json:"n_positions,omitempty"`
+	// With either of these scalings, a text that is longer than in training changes the rotation of its whole batch.
+	Trained       int     `json:"max_trained_positions,omitempty"`
+	ScalingFactor float64 `json:"rotary_scaling_factor,omitempty"`
+	Rotation      struct {
+		Type    string `json:"rope_type"`
+		OldType string `json:"type"`
+	} `json:"rope_parameters,omitzero"`
+}
+
+// mostNomicPositions returns the length up to which the rotation is fixed.
+func (c Common) mostNomicPositions() int {
+	usual := *cmp.Or(c.MaxPositions, new(nomicTrainedLength))
+	switch n := c.nomicPositions; {
+	case cmp.Or(n.Rotation.Type, n.Rotation.OldType) == "dynamic":
+		return usual
+	case n.ScalingFactor != 0:
+		return cmp.Or(n.Trained, nomicTrainedLength)
+	default:
+		return max(n.Longest, usual)
+	}
+}
+
+// usualNomicPositions returns the length at which sentence-transformers cuts a row, unless its own files set one.
+func (c Common) usualNomicPositions() int {
+	most := c.mostNomicPositions()
+	return min(*cmp.Or(c.MaxPositions, &most), most)
+}
