@@ -55,8 +55,12 @@ func (f Folder) Read(ctx context.Context, name string, targets ...any) (bool, er
 	if err != nil {
 		return false, err
 	}
+	limit := int64(maxFileBytes)
+	if name == "tokenizer.json" {
+		limit = maxTokenizerBytes
+	}
 	for _, target := range targets {
-		if err := Read(path, target); err != nil {
+		if err := readUpTo(limit, path, target); err != nil {
 			return true, dag.EvictDamaged(f.Files, err, f.Join(name))
 		}
 	}

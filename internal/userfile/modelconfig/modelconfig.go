@@ -16,11 +16,17 @@ import (
 // File is the name of the file in a model's folder.
 const File = "config.json"
 
-const maxFileBytes = 32 << 20
+const (
+	maxFileBytes = 32 << 20
+	// maxTokenizerBytes is the tokenizer's own limit. A vocabulary as large as Gemma's can be over maxFileBytes.
+	maxTokenizerBytes = 128 << 20
+)
 
 // Read decodes one of a model's JSON files into v, whose fields keep their values where the file is silent.
-func Read(path string, v any) error {
-	data, err := textfile.Read(path, maxFileBytes)
+func Read(path string, v any) error { return readUpTo(maxFileBytes, path, v) }
+
+func readUpTo(limit int64, path string, v any) error {
+	data, err := textfile.Read(path, limit)
 	if err != nil {
 		return err
 	}
