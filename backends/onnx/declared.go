@@ -31,6 +31,21 @@ func (c *config) Declared(ctx context.Context, files dag.Files) (declared batch.
 	return declared, nil
 }
 
+// declare returns all of a file's tensors, and an error for each, which is nil if the kind can take or give it.
+func declare(file *onnxir.Signature) (declared batch.Model, errs []error) {
+	for _, input := range file.Inputs {
+		t, err := declareInput(input)
+		declared.Inputs = append(declared.Inputs, t)
+		errs = append(errs, err)
+	}
+	for _, output := range file.Outputs {
+		t, err := declareOutput(file, output)
+		declared.Outputs = append(declared.Outputs, t)
+		errs = append(errs, err)
+	}
+	return declared, errs
+}
+
 func declareInput(input onnxir.Declaration) (batch.Tensor, error) {
 	return declareTensor("input", input)
 }

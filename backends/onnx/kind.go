@@ -10,7 +10,6 @@ import (
 	"github.com/tutti-gateway/tutti/backends/internal/onnxir"
 	"github.com/tutti-gateway/tutti/backends/internal/passes"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/dag/batch"
 )
 
 // Kind returns the step kind onnx.
@@ -40,24 +39,9 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	if err != nil {
 		return dag.Signature{}, dag.KeyErrorf("model", "%w", err)
 	}
-	var (
-		declared batch.Model
-		errs     []error
-	)
-	for _, input := range file.Inputs {
-		t, err := declareInput(input)
-		declared.Inputs = append(declared.Inputs, t)
-		errs = append(errs, err)
-	}
-	for _, output := range file.Outputs {
-		t, err := declareOutput(file, output)
-		declared.Outputs = append(declared.Outputs, t)
-		errs = append(errs, err)
-	}
-
+	declared, errs := declare(file)
 	options := c.Options
 	options.Device, err = c.resolvePrecision(file)
-	errs = append(errs, err)
 	if file.MixesRows != "" && options.Batch == nil {
 		options.Batch = new(false)
 	}
@@ -73,7 +57,7 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	if !c.Rewrite || file.Opset < passes.PoolOpset {
 		signature.Hooks.Summarize = nil
 	}
-	return signature, errors.Join(errs...)
+	return signature, errors.Join(append(errs, err)...)
 }
 
 // resolvePrecision returns the device that the model runs on. It leaves the key precision only where that changes the

@@ -43,7 +43,7 @@ func (c *config) source(ctx context.Context, site *dag.Site, file *onnxir.Signat
 
 	local := engine.File{
 		Path:               paths[0],
-		Passes:             []passes.Pass{passes.GuardDivisions},
+		Passes:             []passes.Pass{passes.GuardDivisions, passes.NameLocale},
 		HasExternalWeights: len(file.ExternalData) > 0,
 	}
 	if weights.locations != nil {

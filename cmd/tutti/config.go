@@ -22,13 +22,15 @@ func configCommand(kinds []dag.Kind) *cobra.Command {
 		Use:   "config (--model MODEL | --pipeline KIND,KIND)",
 		Short: "Write a working config for a model, or a skeleton for a list of kinds",
 		Example: "  tutti config --model hf://sentence-transformers/all-MiniLM-L6-v2 -y -o embed.yaml\n" +
+			"  tutti config --model iris.onnx -o iris.yaml\n" +
 			"  tutti config -p tokenize,onnx,pool -y\n" +
 			"  tutti config -p image_to_ndarray,onnx,classifier_output -o konduit.json",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return options.run(cmd) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&options.model, "model", "", "hf://OWNER/NAME, s3://BUCKET/PATH or a model's folder; no weights are downloaded")
+	flags.StringVar(&options.model, "model", "",
+		"a model's folder or an .onnx file: a path, hf://OWNER/NAME or s3://BUCKET/PATH; no weights are downloaded")
 	flags.StringSliceVarP(&options.pipeline, "pipeline", "p", nil, "the kinds of the steps, in order; tutti kinds lists them")
 	flags.StringVarP(&options.output, "output", "o", "", "the file to write (default standard output)")
 	flags.BoolVar(&options.force, "force", false, "replace the file of --output if it exists")
@@ -42,12 +44,14 @@ func configCommand(kinds []dag.Kind) *cobra.Command {
 		"what to use the model for, where its files do not say: "+strings.Join(scaffold.Tasks(), ", "))
 	flags.StringVar(&options.scaffold.Pooling, "pooling", "",
 		"mean, cls, max or last, for an embedding model whose files name no pooling")
+	flags.StringSliceVar(&options.scaffold.Columns, "columns", nil,
+		"for an .onnx file that takes one list of features: their names, in its order, each of which becomes an input")
 	flags.StringSliceVar(&options.scaffold.IgnoreKeys, "ignore-keys", nil,
 		"unknown keys of an encoder's config.json that change no answer")
 	flags.BoolVar(&options.scaffold.IgnoreGenerationConfig, "ignore-generation-config", false,
 		"run a text-to-text model without the rules of decoding that are not implemented")
 	cmd.MarkFlagsOneRequired("model", "pipeline")
-	for _, name := range []string{"model", "task", "pooling", "ignore-keys", "ignore-generation-config"} {
+	for _, name := range []string{"model", "task", "pooling", "columns", "ignore-keys", "ignore-generation-config"} {
 		cmd.MarkFlagsMutuallyExclusive(name, "pipeline")
 	}
 	return cmd

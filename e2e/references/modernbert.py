@@ -15,19 +15,23 @@ TESTDATA = Path(__file__).resolve().parents[2] / "backends" / "transformer" / "t
 LONGEST = 23
 
 
-def save(name: str, head: str, **options: Any) -> None:
-    special = dict.fromkeys(["pad_token_id", "bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id"], 0)
-    sizes = {"vocab_size": 16, "max_position_embeddings": LONGEST, "local_attention": 6}
-    labels = {} if head == "qa" else {"num_labels": 3}
-    model = tiny.random_model("modernbert", head, global_attn_every_n_layers=2, **special | sizes | labels | options)
+def random_model(head: str, **options: Any) -> Any:
+    model = tiny.random_model("modernbert", head, global_attn_every_n_layers=2, local_attention=6, **options)
     for layer in model.base_model.layers:  # a gate multiplies two of its results, so this keeps them at BERT's size
         layer.mlp.Wi.weight.data /= 2
-    tiny.save_encoder(TESTDATA / name, model, LONGEST)
+    return model
 
 
-def respell(name: str) -> None:
+def save(name: str, head: str, **options: Any) -> None:
+    special = dict.fromkeys(["pad_token_id", "bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id"], 0)
+    sizes = {"vocab_size": 16, "max_position_embeddings": LONGEST}
+    labels = {} if head == "qa" else {"num_labels": 3}
+    tiny.save_encoder(TESTDATA / name, random_model(head, **special | sizes | labels | options), LONGEST)
+
+
+def respell(folder: Path) -> None:
     """Gives a model's config.json the keys that transformers 4 writes."""
-    path = TESTDATA / name / "config.json"
+    path = folder / "config.json"
     config = json.loads(path.read_text(encoding="utf-8"))
     rotations = config.pop("rope_parameters")
     del config["layer_types"]
@@ -45,6 +49,6 @@ if __name__ == "__main__":
     for task in tiny.HEADS:
         activation = "silu" if task == "qa" else "gelu"
         save(f"modernbert-{task}", task, global_rope_theta=50.0, local_rope_theta=5.0, classifier_activation=activation)
-    respell("modernbert-token")
+    respell(TESTDATA / "modernbert-token")
     types = ["sliding_attention", "full_attention"]
     save("modernbert-mean", "sequence", classifier_pooling="mean", classifier_bias=True, layer_types=types)

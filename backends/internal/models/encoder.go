@@ -117,15 +117,14 @@ func ReadEncoder(path string, options EncoderOptions) (*nn.Encoder, error) {
 	}
 	family, err := findEncoderFamily(file, options.IgnoreKeys)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w. Export the model with `optimum-cli export onnx --model %s FOLDER` "+
-			"and run it in a step of kind onnx", options.Name, err, strings.TrimPrefix(options.Name, "hf://"))
+		return nil, refuse(modelconfig.Unimplementedf("%w", err), file, options)
 	}
 	network, err := family.read(file)
 	if err != nil {
 		return nil, err
 	}
 	if err := family.complete(network, options); err != nil {
-		return nil, fmt.Errorf("%s: %s: %w", options.Name, modelconfig.File, err)
+		return nil, refuse(fmt.Errorf("%s: %w", modelconfig.File, err), file, options)
 	}
 	encoder := family.encoder(network)
 	if encoder.Head == modelconfig.Sparse {
@@ -138,7 +137,7 @@ func ReadEncoder(path string, options EncoderOptions) (*nn.Encoder, error) {
 func findEncoderFamily(file configFile, ignoreKeys []string) (encoderFamily, error) {
 	family, known := encoders[file.ModelType]
 	if !known {
-		return family, fmt.Errorf("the architecture %.80q (model_type %.40q) is not implemented: the transformer kind runs %s",
+		return family, fmt.Errorf("the architecture %.80q (model_type %.40q) is not implemented: tutti has %s",
 			file.Class(), file.ModelType, listNames(encoders))
 	}
 	if err := family.keys.With(modelconfig.Keys{Harmless: ignoreKeys}).Check(modelconfig.File, file.values); err != nil {
@@ -183,9 +182,8 @@ func (c *encoderConfig) chooseHead(family encoderFamily, options EncoderOptions)
 		head, class := c.Head()
 		isForeign := class != "" && class != family.class && class != family.otherClass // such a class may compute anything from the same weights
 		if head == "" || isForeign {
-			return fmt.Errorf("the head of the architecture %.80q is not implemented: "+
-				"set the step's head key to run its encoder with one that is, "+
-				"or export the model to ONNX and run it in a step of kind onnx", c.Class())
+			cause := modelconfig.Unimplementedf("the head of the architecture %.80q is not implemented", c.Class())
+			return fmt.Errorf("%w (set the step's head key to run its encoder with one that is)", cause)
 		}
 		c.head = head
 	}

@@ -27,5 +27,5 @@ var encoderKeys = modelconfig.CommonKeys.With(modelconfig.Keys{
 		"is_encoder_decoder":  "false",
 		"add_cross_attention": "false",
 	},
-	Remedy: "list it under the step's ignore_keys, or after tutti config --ignore-keys",
+	Remedy: "list it under the step's ignore_keys",
 })

@@ -23,9 +23,9 @@ func ReadGenerator(path string) (*Generator, error) {
 	}
 	read, known := generators[file.ModelType]
 	if !known {
-		return nil, fmt.Errorf("the architecture %.80q (model_type %.40q) is not implemented: the generate kind runs %s. "+
-			"Serve other models on Triton, and call them from a step of kind triton",
+		cause := modelconfig.Unimplementedf("the architecture %.80q (model_type %.40q) is not implemented: tutti generates text with %s",
 			file.Class(), file.ModelType, listNames(generators))
+		return nil, fmt.Errorf("%w. Serve other models on Triton, and call them from a step of kind triton", cause)
 	}
 	return read(file)
 }

@@ -196,7 +196,7 @@ func (l *llama) checkDecoder() error {
 	case l.Heads%l.KeyHeads != 0:
 		return fmt.Errorf("num_attention_heads %d is not a multiple of num_key_value_heads %d", l.Heads, l.KeyHeads)
 	case !slices.Contains(decoderHeads, l.head):
-		return fmt.Errorf("the head %s is not implemented for a %s model", l.head, l.ModelType)
+		return modelconfig.Unimplementedf("the head %s is not implemented for a %s model", l.head, l.ModelType)
 	}
 	return nil
 }

@@ -81,7 +81,7 @@ func (r rope) check(headSize int) error {
 	_, implemented := ropeScalings[r.Type]
 	switch {
 	case !implemented:
-		return fmt.Errorf("rope_type is %.40q, and only %s are implemented", r.Type, listNames(ropeScalings))
+		return modelconfig.Unimplementedf("rope_type is %.40q, and only %s are implemented", r.Type, listNames(ropeScalings))
 	case r.Theta <= 1:
 		return fmt.Errorf("rope_theta is %v, expected a number above 1", r.Theta)
 	case headSize%2 != 0:

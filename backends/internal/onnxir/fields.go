@@ -23,6 +23,7 @@ var (
 // The numbers of the fields that ReadSignature scans without decoding their messages, as messageField.
 var (
 	modelVersion   = fieldOf(&pb.Model{}, "ir_version").Number()
+	modelProducer  = protoreflect.FieldNumber(2) // producer_name, which pb leaves out
 	modelGraph     = fieldOf(&pb.Model{}, "graph").Number()
 	modelOpset     = opsetField.Number()
 	modelFunctions = fieldOf(&pb.Model{}, "functions").Number()
@@ -39,6 +40,8 @@ var (
 	nodeOperator  = fieldOf(&pb.Node{}, "op_type").Number()
 	nodeAttribute = fieldOf(&pb.Node{}, "attribute").Number()
 
+	attributeName          = fieldOf(&pb.Attribute{}, "name").Number()
+	attributeInt           = fieldOf(&pb.Attribute{}, "i").Number()
 	attributeTensor        = fieldOf(&pb.Attribute{}, "t").Number()
 	attributeTensors       = fieldOf(&pb.Attribute{}, "tensors").Number()
 	attributeSparseTensor  = fieldOf(&pb.Attribute{}, "sparse_tensor").Number()

@@ -14,6 +14,10 @@ type Signature struct {
 	ExternalData []string
 	// MixesRows names an operator, if there is one, whose result for a row depends on the other rows of its batch.
 	MixesRows string
+	// Quantized says that some operator computes with quantized numbers.
+	Quantized bool
+	// Producer names the program that wrote the file.
+	Producer string
 	// Opset is the version of ONNX's own operators, or 0 if the model uses none.
 	Opset int
 }
@@ -37,7 +41,13 @@ func ReadSignature(file *io.SectionReader) (*Signature, error) {
 		return nil, err
 	}
 
-	signature := &Signature{ExternalData: r.externalData, MixesRows: r.mixesRows, Opset: r.graph.Opset()}
+	signature := &Signature{
+		ExternalData: r.externalData,
+		MixesRows:    r.mixesRows,
+		Quantized:    r.quantized,
+		Producer:     r.producer,
+		Opset:        r.graph.Opset(),
+	}
 	main := r.graph.model.Graph
 	for _, info := range main.Input {
 		input := declarationOf(info)
@@ -47,7 +57,19 @@ func ReadSignature(file *io.SectionReader) (*Signature, error) {
 	for _, info := range main.Output {
 		signature.Outputs = append(signature.Outputs, declarationOf(info))
 	}
+	if r.producer == "skl2onnx" && r.manyTargets {
+		freeTargets(signature.Outputs)
+	}
 	return signature, nil
+}
+
+// freeTargets corrects skl2onnx, which declares one column for a regressor of trees however many targets that has.
+func freeTargets(outputs []Declaration) {
+	for _, output := range outputs {
+		if len(output.Dims) == 2 && output.Dims[1].Size == 1 {
+			output.Dims[1] = Axis{Size: tensor.Variable}
+		}
+	}
 }
 
 func declarationOf(info *pb.ValueInfo) Declaration {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"regexp"
 	"strings"
 
 	"github.com/tutti-gateway/tutti/backends/internal/onnxir/pb"
@@ -19,6 +20,9 @@ type signatureReader struct {
 	externalData []string        // as in Signature
 	external     map[string]bool // externalData, as a set
 	mixesRows    string          // as in Signature
+	producer     string          // as in Signature
+	manyTargets  bool            // some ensemble of trees predicts several values
+	quantized    bool            // as in Signature
 }
 
 func (r *signatureReader) scanModel(place field) {
@@ -27,6 +31,8 @@ func (r *signatureReader) scanModel(place field) {
 		switch f.number {
 		case modelVersion:
 			model.IrVersion = new(r.integer(f))
+		case modelProducer:
+			r.producer = string(r.text(f))
 		case modelOpset:
 			r.decodeChild(f, model.ProtoReflect(), opsetField)
 		case modelGraph:
@@ -85,17 +91,30 @@ func (r *signatureReader) scanNode(place field) {
 		case nodeAttribute:
 			r.scanAttribute(f)
 		case nodeOperator:
-			// These operators take one scale from the whole tensor.
-			if operator := r.text(f); bytes.HasPrefix(operator, []byte("DynamicQuantize")) {
-				r.mixesRows = string(operator)
-			}
+			r.noteOperator(r.text(f))
 		}
 	}
 }
 
+// quantizedOperator matches the names of ONNX's and ONNX Runtime's operators for quantized numbers.
+var quantizedOperator = regexp.MustCompile(`[Qq]uantize|Integer|^Q[A-Z]|^MatMul(NBits|Bnb4|FpQ4)`)
+
+func (r *signatureReader) noteOperator(operator []byte) {
+	// These operators take one scale from the whole tensor.
+	if bytes.HasPrefix(operator, []byte("DynamicQuantize")) {
+		r.mixesRows = string(operator)
+	}
+	r.quantized = r.quantized || quantizedOperator.Match(operator)
+}
+
 func (r *signatureReader) scanAttribute(place field) {
+	isTargetCount := false
 	for f := range r.fields(place) {
 		switch f.number {
+		case attributeName:
+			isTargetCount = string(r.text(f)) == "n_targets"
+		case attributeInt:
+			r.manyTargets = r.manyTargets || isTargetCount && r.integer(f) > 1
 		case attributeTensor, attributeTensors:
 			r.scanTensor(f)
 		case attributeSparseTensor, attributeSparseTensors:

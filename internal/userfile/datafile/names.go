@@ -12,10 +12,11 @@ import (
 // SameName reports whether two names differ only in case and in how their words are joined, as Max Price and max_price do.
 func SameName(a, b string) bool { return fold(a) == fold(b) }
 
-// fold returns a name in lower case, without the marks that join its words.
+// fold returns a name in lower case, without the marks that join or enclose its words.
+// Exporters write such marks as underscores, so that "width (cm)" becomes width__cm_.
 func fold(name string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.IsSpace(r) || r == '_' || r == '-' || r == '.' {
+		if unicode.IsSpace(r) || strings.ContainsRune("_-./()[]", r) {
 			return -1
 		}
 		return unicode.ToLower(r)

@@ -67,18 +67,14 @@ func (k Keys) Check(where string, object map[string]any) error {
 			return fmt.Errorf("%s sets %s to %.120s, and only %s is implemented", where, key, text, only)
 		}
 		if !fixed && !matches(k.Followed, key) && !matches(k.Harmless, key) {
-			unknown = append(unknown, fmt.Sprintf("%.60q", key))
+			unknown = append(unknown, key)
 		}
 	}
 
 	if len(unknown) == 0 {
 		return nil
 	}
-	if len(unknown) > maxNamedKeys {
-		unknown = append(unknown[:maxNamedKeys], fmt.Sprintf("and %d more", len(unknown)-maxNamedKeys))
-	}
-	return fmt.Errorf("%s sets %s, which tutti does not implement and which may change the model's answers (if a key does not, %s)",
-		where, strings.Join(unknown, ", "), cmp.Or(k.Remedy, "remove it from a copy of the model's folder"))
+	return &UnknownKeysError{Where: where, Keys: unknown, Remedy: cmp.Or(k.Remedy, "remove it from a copy of the model's folder")}
 }
 
 func equalsJSON(value any, text string) bool {

@@ -57,11 +57,7 @@ func (b builder) pairSteps() steps {
 // modelSteps returns the step model, after any that make its inputs.
 func (b builder) modelSteps() steps {
 	if b.export != nil {
-		model := step("model", "onnx", "model", b.encoder.Join(b.export.file))
-		if len(b.export.wires) > 0 {
-			model = model.with("inputs", b.export.wires, "")
-		}
-		return slices.Concat(b.export.before, steps{model})
+		return slices.Concat(b.export.before, steps{b.export.step(b.encoder)})
 	}
 	model := step("model", "transformer", "model", b.encoder.Ref)
 	if own, _ := b.Head(); own != b.head || b.BeyondPooling() != "" {

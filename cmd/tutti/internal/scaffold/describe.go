@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
-	"github.com/tutti-gateway/tutti/tensor"
 )
 
 // textToText takes the place of a head for an encoder-decoder model, which has none.
@@ -22,6 +20,7 @@ type modelFile struct {
 	TimmName       string `json:"architecture"`
 	Vocabulary     int    `json:"vocab_size"`
 	Width          int    `json:"hidden_size"`
+	GPTPositions   *int   `json:"n_positions"`
 	Channels       int    `json:"num_channels"`
 	EncoderDecoder bool   `json:"is_encoder_decoder"`
 	ProblemType    string `json:"problem_type"`
@@ -36,13 +35,15 @@ type modelFile struct {
 type description struct {
 	modelFile
 	modelconfig.Sentence
+	weights
+	values map[string]any // all keys of config.json
 
 	task       task // zero if the head says what the model is for
 	head       modelconfig.Head
 	labels     []string
 	entailment int     // the class of entailment, for zero-shot classification
 	activation string  // what the files name for a cross-encoder, as the classify kind spells it
-	export     *export // nil where there are safetensors
+	export     *export // nil where the safetensors run
 
 	processor processor // only for an image model
 	maxTokens int
@@ -65,39 +66,65 @@ func describe(ctx context.Context, root modelconfig.Folder, options Options) (*d
 	if err := encoder.RefuseAdapter(ctx); err != nil {
 		return nil, err
 	}
-	found, err := encoder.Read(ctx, modelconfig.File, &d.modelFile)
-	if err != nil {
+	if err := d.readModelFile(ctx, encoder, options); err != nil {
 		return nil, err
-	}
-	if !found {
-		return nil, fmt.Errorf("found no %s: expected hf://OWNER/NAME, or a folder that transformers saved", modelconfig.File)
 	}
 
 	if err := d.chooseTask(ctx, encoder, options.Task); err != nil {
 		return nil, err
 	}
-	if err := d.findWeights(ctx, encoder, options.Kinds); err != nil {
+	if err := d.findWeights(ctx, encoder, options); err != nil {
 		return nil, err
 	}
 	if err := d.choosePooling(ctx, root, options.Pooling); err != nil {
 		return nil, err
 	}
-	if d.export != nil {
-		if err := d.wireExport(); err != nil {
-			return nil, fmt.Errorf("%s: %w: write the steps by hand, from `tutti config -p onnx`", d.export.file, err)
-		}
+	if err := d.readPreprocessing(ctx, encoder); err != nil {
+		return nil, err
+	}
+	if err := d.adoptExport(ctx, encoder, options); err != nil {
+		return nil, err
+	}
+	if err := d.fitModules(ctx, encoder); err != nil {
+		return nil, err
 	}
 
+	// This comes last, so that a user who is told to export the model meets no other refusal afterwards.
+	if !d.canRun() {
+		return nil, d.refuseWeights(ctx, encoder, options, "")
+	}
+	return d, nil
+}
+
+// readModelFile reads config.json.
+func (d *description) readModelFile(ctx context.Context, encoder modelconfig.Folder, options Options) error {
+	found, err := encoder.Read(ctx, modelconfig.File, &d.modelFile, &d.values)
+	switch {
+	case err != nil:
+		return err
+	case !found && options.exportFile != "":
+		return d.guessFromExport(ctx, encoder, options.exportFile)
+	case !found:
+		return refuseFolder(ctx, encoder, options.model)
+	}
+	d.MaxPositions = cmp.Or(d.MaxPositions, d.GPTPositions)
+	return d.refuseOtherMedia()
+}
+
+// readPreprocessing reads how an image or a text becomes the model's input.
+func (d *description) readPreprocessing(ctx context.Context, encoder modelconfig.Folder) error {
 	if d.head == modelconfig.ImageClassification {
-		return d, d.readProcessor(ctx, encoder)
+		return d.readProcessor(ctx, encoder)
 	}
 	if err := refuseTextProcessor(ctx, encoder); err != nil {
-		return nil, err
+		return err
 	}
-	if err := d.readTokenizer(ctx, encoder); err != nil {
-		return nil, err
-	}
-	return d, d.fitModules(ctx, encoder)
+	return d.readTokenizer(ctx, encoder)
+}
+
+// title names the model's architecture in a message.
+func (d *description) title() string {
+	return fmt.Sprintf("the architecture %.80q", cmp.Or(d.Class(), d.ModelType, d.TimmName))
 }
 
 // chooseUsualHead takes the model for what its architecture says.
@@ -110,7 +137,6 @@ func (d *description) chooseUsualHead() error {
 
 // chooseHead decides what the model is for, and reads its labels if it is a classifier.
 func (d *description) chooseHead() (err error) {
-	name := fmt.Sprintf("the architecture %.80q", cmp.Or(d.Class(), d.ModelType, d.TimmName))
 	hasDecoder := d.EncoderDecoder || strings.HasSuffix(d.Class(), "ForConditionalGeneration")
 	switch {
 	case hasDecoder && d.Pooling == "" && !strings.HasSuffix(d.Class(), "ForSequenceClassification"):
@@ -121,8 +147,7 @@ func (d *description) chooseHead() (err error) {
 		d.labels, err = d.Labels()
 		return err
 	case d.Vocabulary == 0:
-		return fmt.Errorf("%s is an image model or otherwise not for text (it has no vocab_size), "+
-			"and of those only image classifiers are implemented", name)
+		return fmt.Errorf("%s is an image model or otherwise not for text (it has no vocab_size), %w", d.title(), errOtherMedium)
 	}
 
 	d.head, _ = d.Head()
@@ -130,38 +155,10 @@ func (d *description) chooseHead() (err error) {
 		d.head = modelconfig.Embedding
 	}
 	if d.head == "" {
-		return fmt.Errorf("%s is not an embedding model, classifier, cross-encoder, token classifier, "+
-			"extractive QA or text-to-text model", name)
+		return d.refuseHead()
 	}
 	if d.head == modelconfig.SequenceClassification || d.head == modelconfig.TokenClassification {
 		d.labels, err = d.Labels()
 	}
-	return err
-}
-
-// findWeights looks for safetensors, or else for an ONNX export, whose signature it reads.
-func (d *description) findWeights(ctx context.Context, encoder modelconfig.Folder, kinds []dag.Kind) error {
-	names := []string{"model.safetensors", "model.safetensors.index.json"}
-	lacking := "no model.safetensors"
-	if d.head != textToText {
-		names = append(names, "onnx/model.onnx", "model.onnx")
-		lacking = "neither model.safetensors nor model.onnx"
-	}
-	name, err := encoder.First(ctx, names...)
-	if err != nil {
-		return err
-	}
-	if name == "" {
-		return fmt.Errorf("found %s: load the model in transformers and write it out with save_pretrained", lacking)
-	}
-	if !strings.HasSuffix(name, ".onnx") {
-		return nil
-	}
-
-	rowShape := []int{tensor.Variable}
-	if d.head == modelconfig.ImageClassification {
-		rowShape = []int{tensor.Variable, tensor.Variable, tensor.Variable}
-	}
-	d.export, err = readExport(ctx, encoder, name, rowShape, kinds)
 	return err
 }

@@ -3,12 +3,14 @@ package scaffold
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/tutti-gateway/tutti/backends/onnx"
 	"github.com/tutti-gateway/tutti/dag"
-	"github.com/tutti-gateway/tutti/internal/userfile/document"
+	"github.com/tutti-gateway/tutti/dag/batch"
 	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 	"github.com/tutti-gateway/tutti/tensor"
 )
@@ -19,6 +21,7 @@ const (
 	positionIDs    = "position_ids"
 	pixelValues    = "pixel_values"
 	hiddenState    = "last_hidden_state"
+	tokenVectors   = "token_embeddings"
 	sentenceVector = "sentence_embedding"
 	logits         = "logits"
 	startLogits    = "start_logits"
@@ -36,67 +39,64 @@ var tokenInputs = map[string]string{
 	"segment_ids":    "token_type_ids",
 }
 
+// usualOutputs are the names of the outputs of each head, and of what comes with them. None is taken for another.
+var usualOutputs = []string{hiddenState, tokenVectors, sentenceVector, "pooler_output", logits, startLogits, endLogits}
+
+// paddedSafely are the families in which padding that is masked changes no answer. In others it may reach a text's last
+// token, as in MobileBERT, or be taken for that token, as by a decoder's classifier.
+var paddedSafely = []string{
+	"albert", "bert", "camembert", "data2vec-text", "deberta", "deberta-v2", "distilbert", "electra", "modernbert", "mpnet",
+	"new", "nomic_bert", "rembert", "roberta", "roformer", "xlm-roberta",
+}
+
 // An export is a model's ONNX file, and how it is wired.
 type export struct {
-	file            string
-	inputs, outputs []dag.Port
+	onnx.Inspection
+	file string
 
+	outputs   []dag.Port        // with the types of one row
 	tokenType tensor.DType      // of the tokenizer's outputs
 	before    steps             // the steps that make the inputs that the tokenizer does not give
 	wires     mapping           // the sources of the inputs that are not wired by name
 	renamed   map[string]string // the file's names for its outputs, by the usual names
+	unbatched bool              // each row needs a call of its own
 }
 
-// readExport asks the onnx kind for the file's signature. rowShape is that of one row of each input.
-func readExport(ctx context.Context, encoder modelconfig.Folder, file string, rowShape []int, kinds []dag.Kind) (*export, error) {
-	index := slices.IndexFunc(kinds, func(kind dag.Kind) bool { return kind.Name == "onnx" })
-	if index < 0 {
-		return nil, fmt.Errorf("%s needs the kind onnx, which this program lacks", file)
-	}
-	config := kinds[index].New()
-	for _, field := range document.Fields(config) {
-		if field.Key == "model" {
-			field.Value.SetString(encoder.Join(file))
-		}
-	}
-	signature, err := config.Check(ctx, &dag.Site{Files: encoder.Files, Name: "model", CheckOnly: true})
+// readExport reads the signature of one of the encoder's files.
+func readExport(ctx context.Context, encoder modelconfig.Folder, file string) (*export, error) {
+	model, err := onnx.Inspect(ctx, encoder.Files, encoder.Join(file))
 	if err != nil {
 		return nil, err
 	}
+	return &export{Inspection: model, file: file, renamed: map[string]string{}}, nil
+}
 
-	// The outputs get their shapes from what is wired, so each input is offered a row as the written steps give it.
-	given := slices.Clone(signature.Inputs)
-	for i, port := range given {
-		given[i].Type = tensor.TypeOf(port.Type.DType, rowShape...)
-		if port.Optional && tokenInputs[port.Name] == "" {
-			given[i].Type = tensor.Type{}
-		}
-	}
-	outputs, err := signature.Bind(given)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", file, err)
-	}
-	return &export{file: file, inputs: signature.Inputs, outputs: outputs, renamed: map[string]string{}}, nil
+// gives reports whether the export has an output.
+func (e *export) gives(name string) bool {
+	return slices.ContainsFunc(e.Outputs, func(output batch.Tensor) bool { return output.Name == name })
 }
 
 // pools reports whether the export holds all modules of a sentence-transformers model.
-func (e *export) pools() bool { return hasPort(e.outputs, sentenceVector) }
+func (e *export) pools() bool { return e.gives(sentenceVector) }
 
-func hasPort(ports []dag.Port, name string) bool {
-	return slices.ContainsFunc(ports, func(port dag.Port) bool { return port.Name == name })
+// step returns the step that runs the export.
+func (e *export) step(encoder modelconfig.Folder) mapping {
+	model := step("model", "onnx", "model", encoder.Join(e.file))
+	if e.unbatched {
+		model = model.with("batch", false, "In this family, padding may change a text's answer.")
+	}
+	if len(e.wires) > 0 {
+		model = model.with("inputs", e.wires, "")
+	}
+	return model
 }
 
 // wireExport matches the export's inputs and outputs to the steps around it.
 func (d *description) wireExport() error {
 	e := d.export
-	if d.head != modelconfig.ImageClassification {
-		if err := e.wireTokens(d.Common); err != nil {
-			return err
-		}
-	} else if len(e.inputs) == 1 && e.inputs[0].Name != pixelValues {
-		e.wires = pairs(e.inputs[0].Name, "pixels."+pixelValues)
+	if err := d.wireInputs(); err != nil {
+		return err
 	}
-
 	switch d.head {
 	case modelconfig.Embedding:
 		return d.wireEmbedding()
@@ -104,9 +104,37 @@ func (d *description) wireExport() error {
 		return e.findOutputs([]string{logits}, tensor.Variable, len(d.labels))
 	case modelconfig.QuestionAnswering:
 		return e.findOutputs([]string{startLogits, endLogits}, tensor.Variable)
-	default:
+	case modelconfig.SequenceClassification, modelconfig.ImageClassification:
 		return e.findOutputs([]string{logits}, len(d.labels))
 	}
+	return errors.New("this use of a model is implemented only for safetensors")
+}
+
+// wireInputs gives each input its source, from which the outputs get their shapes.
+func (d *description) wireInputs() (err error) {
+	e := d.export
+	rowShape := []int{tensor.Variable}
+	if d.head == modelconfig.ImageClassification {
+		rowShape = []int{tensor.Variable, tensor.Variable, tensor.Variable}
+		if len(e.Inputs) == 1 && e.Inputs[0].Name != pixelValues {
+			e.wires = pairs(e.Inputs[0].Name, "pixels."+pixelValues)
+		}
+	} else if err := e.wireTokens(d.Common); err != nil {
+		return err
+	}
+
+	given, _ := e.Ports()
+	for i, port := range given {
+		given[i].Type = tensor.TypeOf(port.Type.DType, rowShape...)
+		if port.Optional && tokenInputs[port.Name] == "" {
+			given[i].Type = tensor.Type{}
+		}
+	}
+	_, e.outputs, err = e.Bind(given, false)
+	if err != nil {
+		return fmt.Errorf("it takes %s, and not a batch of rows of any length", describeTensors(e.Inputs))
+	}
+	return nil
 }
 
 // wireEmbedding finds the output to pool. If the export has none but pools by itself, its own vector is used.
@@ -115,8 +143,8 @@ func (d *description) wireEmbedding() error {
 	if d.Pooling == "" {
 		return nil
 	}
-	if hasPort(e.outputs, "token_embeddings") && !hasPort(e.outputs, hiddenState) {
-		e.renamed[hiddenState] = "token_embeddings"
+	if e.gives(tokenVectors) && !e.gives(hiddenState) {
+		e.renamed[hiddenState] = tokenVectors
 		return nil
 	}
 	err := e.findOutputs([]string{hiddenState}, tensor.Variable, cmp.Or(d.Width, tensor.Variable))
@@ -129,16 +157,21 @@ func (d *description) wireEmbedding() error {
 
 // wireTokens gives each of the export's inputs its source, and adds the steps that cast or compute some of them.
 func (e *export) wireTokens(model modelconfig.Common) error {
-	index := slices.IndexFunc(e.inputs, func(port dag.Port) bool { return tokenInputs[port.Name] == inputIDs })
+	inputs, _ := e.Ports()
+	index := slices.IndexFunc(inputs, func(port dag.Port) bool { return tokenInputs[port.Name] == inputIDs })
 	if index < 0 {
-		return fmt.Errorf("its inputs are %s, and none is named %s", describePorts(e.inputs), inputIDs)
+		return fmt.Errorf("its inputs are %s, and none is named %s", describeTensors(e.Inputs), inputIDs)
 	}
+	if axes := e.Inputs[index].Axes; len(axes) == 2 && axes[1].Size != tensor.Variable {
+		return fmt.Errorf("it takes exactly %d tokens, since it was exported without dynamic axes", axes[1].Size)
+	}
+	e.unbatched = !slices.Contains(paddedSafely, model.ModelType)
 	e.tokenType = tensor.Int64
-	if e.inputs[index].Type.DType == tensor.Int32 {
+	if inputs[index].Type.DType == tensor.Int32 {
 		e.tokenType = tensor.Int32
 	}
 
-	for _, port := range e.inputs {
+	for _, port := range inputs {
 		role := tokenInputs[port.Name]
 		dtype := port.Type.DType
 		switch {
@@ -147,6 +180,8 @@ func (e *export) wireTokens(model modelconfig.Common) error {
 			e.wires = e.wires.with(port.Name, "positions.output", "")
 		case role == "" && port.Optional:
 			continue
+		case isCacheInput(port.Name):
+			return fmt.Errorf("it was exported for generation, with inputs such as %.80q", port.Name)
 		case role == "":
 			return fmt.Errorf("its input %.80q is none of input_ids, attention_mask, token_type_ids and position_ids", port.Name)
 		case dtype != e.tokenType:
@@ -159,6 +194,9 @@ func (e *export) wireTokens(model modelconfig.Common) error {
 	}
 	return nil
 }
+
+// isCacheInput reports whether an input holds a decoder's earlier keys or values.
+func isCacheInput(name string) bool { return strings.HasPrefix(name, "past") }
 
 // positionsExpr returns an expression for the positions that transformers gives to a row's tokens.
 func positionsExpr(model modelconfig.Common) string {
@@ -173,24 +211,21 @@ func positionsExpr(model modelconfig.Common) string {
 
 // findOutputs finds the outputs that are usually called names. Under other names, they must be the only ones of their shape.
 func (e *export) findOutputs(names []string, shape ...int) error {
-	isMissing := func(name string) bool { return !hasPort(e.outputs, name) }
-	if !slices.ContainsFunc(names, isMissing) {
-		return nil
-	}
-
+	hasNames := !slices.ContainsFunc(names, func(name string) bool { return !e.gives(name) })
 	var fitting []string
 	for _, port := range e.outputs {
 		// The logits of a language model have an axis of tokens too, and must not be taken for its hidden state.
-		if port.Name == logits && names[0] == hiddenState {
-			continue
-		}
-		if isFloatOfShape(port.Type, shape) {
+		mayBeMeant := slices.Contains(names, port.Name) || !hasNames && !slices.Contains(usualOutputs, port.Name)
+		if mayBeMeant && isFloatOfShape(port.Type, shape) {
 			fitting = append(fitting, port.Name)
 		}
 	}
 	if len(fitting) != len(names) {
-		return fmt.Errorf("its outputs are %s, expected %s, or else exactly %d of the type %s",
-			describePorts(e.outputs), strings.Join(names, " and "), len(names), tensor.TypeOf(tensor.FP32, shape...))
+		return fmt.Errorf("it gives %s, and the model's head gives %s (%s)",
+			describePorts(e.outputs), strings.Join(names, " and "), tensor.TypeOf(tensor.FP32, shape...))
+	}
+	if hasNames {
+		return nil
 	}
 
 	// transformers returns the start before the end, which holds unless the names say otherwise.
@@ -210,6 +245,14 @@ func isFloatOfShape(t tensor.Type, shape []int) bool {
 		return false
 	}
 	return t.AnyRank || slices.EqualFunc(t.Shape, shape, sameSize)
+}
+
+func describeTensors(tensors []batch.Tensor) string {
+	var ports []dag.Port
+	for _, t := range tensors {
+		ports = append(ports, dag.Port{Name: t.Name, Type: t.Type()})
+	}
+	return describePorts(ports)
 }
 
 func describePorts(ports []dag.Port) string {

@@ -52,7 +52,7 @@ func (d *description) choosePooling(ctx context.Context, root modelconfig.Folder
 	if exportPools {
 		return nil // the export's own vector is used
 	}
-	if d.export != nil && !found {
+	if d.export != nil && !found && !d.hasOriginal() {
 		return errors.New("the export's files name no pooling, and its _name_or_path leads to no model that does: " + askForPooling)
 	}
 	d.Pooling = "mean"

@@ -1,25 +1,20 @@
 // Package scaffold writes configs: a working one for a model, or a skeleton for a list of kinds.
 //
 // Start at ForModel. It has describe read the model's small files into a description (describe*.go), has a builder
-// turn that into ensembles (build*.go), and compiles the result to check it. Skeleton needs only the kinds.
+// turn that into ensembles (build*.go), and compiles the result to check it. A lone ONNX file goes through onnx_*.go. Skeleton needs only the kinds.
 // Both give a Config, which is an ordered tree with comments (tree.go) that prints as YAML or JSON.
 package scaffold
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"os"
-	"path/filepath"
-	"regexp"
-	"strings"
 
 	"github.com/tutti-gateway/tutti/configs/tuttifile"
 	"github.com/tutti-gateway/tutti/dag"
 	"github.com/tutti-gateway/tutti/internal/fetch/files"
 	"github.com/tutti-gateway/tutti/internal/fetch/hub"
-	"github.com/tutti-gateway/tutti/internal/fetch/s3"
 	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 )
 
@@ -42,6 +37,8 @@ type Options struct {
 	Task string
 	// Pooling is a mode of the pool kind, for an embedding model whose files name none.
 	Pooling string
+	// Columns name the values of a lone ONNX file's one list, so that each is an input.
+	Columns []string
 	// IgnoreKeys is written as the ignore_keys of a transformer step.
 	IgnoreKeys []string
 	// IgnoreGenerationConfig is written as the ignore_generation_config of a generate step.
@@ -49,38 +46,54 @@ type Options struct {
 
 	// route is the route of a Router module that is being read, or empty for the default one.
 	route string
+
+	// model is what the user calls the model's folder, for the commands in a refusal.
+	model string
+	// exportFile is the ONNX file that the user named, as a path within the encoder's folder, or empty.
+	exportFile string
+}
+
+// flags returns those of the options that must be passed again when a refusal has been dealt with.
+func (o Options) flags() (flags []string) {
+	if o.Task != "" {
+		flags = append(flags, "--task", o.Task)
+	}
+	if o.Pooling != "" {
+		flags = append(flags, "--pooling", o.Pooling)
+	}
+	return flags
 }
 
 // ForModel returns a checked config that answers as transformers or sentence-transformers does with a model,
-// which is hf://OWNER/NAME, or a folder here or in a bucket. It downloads no weights, and refuses a model that it cannot reproduce.
+// which is hf://OWNER/NAME, or a folder or an ONNX file here or in a bucket. It downloads no weights, and refuses a model
+// that it cannot reproduce.
 func ForModel(ctx context.Context, model string, options Options) (*Config, error) {
-	if err := checkTask(options.Task); err != nil {
-		return nil, err
-	}
-	ref, err := modelRef(model, options.Dir)
-	if err != nil {
+	if err := cmp.Or(checkTask(options.Task), checkPooling(options)); err != nil {
 		return nil, err
 	}
 	finder := &files.Finder{Dir: options.Dir, Hub: hub.New(options.Progress), Sparing: true, Progress: options.Progress}
 	defer finder.Close()
-	if hub.IsRef(ref) {
-		// A branch may move between the starts of two replicas.
-		ref, err = finder.Hub.Pin(ctx, ref)
-		if err != nil {
-			return nil, err
-		}
-	}
-
-	config, err := readRoutes(ctx, modelconfig.Folder{Files: finder, Ref: ref}, options)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", model, err)
-	}
-	err = config.check(ctx, options.Kinds, finder)
-	if err != nil && strings.Contains(err.Error(), "ignore_generation_config") {
-		return nil, fmt.Errorf("%w (--ignore-generation-config writes that key)", err)
-	}
+	ref, isFile, err := locate(ctx, model, finder)
 	if err != nil {
 		return nil, err
+	}
+
+	read := readRoutes
+	if isFile {
+		read = readONNXFile
+	} else if len(options.Columns) > 0 {
+		return nil, errors.New("--columns is for an .onnx file that takes one list of features, and " + model + " is a folder")
+	}
+	options.model = model
+	config, err := read(ctx, modelconfig.Folder{Files: finder, Ref: ref}, options)
+	if errors.Is(err, errOtherMedium) {
+		err = offerTensors(ctx, err, modelconfig.Folder{Files: finder, Ref: ref}, model)
+	}
+	if err == nil {
+		err = config.check(ctx, options.Kinds, finder)
+	}
+	if err != nil {
+		return nil, nameModel(err, model, ref)
 	}
 	return config, nil
 }
@@ -99,7 +112,11 @@ func readModel(ctx context.Context, root modelconfig.Folder, options Options) (*
 			return config, err
 		}
 	}
+	return readTransformers(ctx, root, options)
+}
 
+// readTransformers reads the layout of transformers and sentence-transformers.
+func readTransformers(ctx context.Context, root modelconfig.Folder, options Options) (*Config, error) {
 	described, err := describe(ctx, root, options)
 	if err != nil {
 		return nil, err
@@ -126,56 +143,5 @@ func (c *Config) check(ctx context.Context, kinds []dag.Kind, finder dag.Files) 
 	if set != nil {
 		return set.Close()
 	}
-	var errs []error
-	for _, fault := range faults { // without their lines, in a file that nobody will see
-		errs = append(errs, errors.New(fault.Message))
-	}
-	return errors.Join(errs...)
-}
-
-// repositoryName matches OWNER/NAME.
-var repositoryName = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*$`)
-
-// modelRef returns the reference by which a config in dir names a model.
-func modelRef(model, dir string) (string, error) {
-	if hub.IsRef(model) {
-		return model, nil
-	}
-	if s3.IsRef(model) {
-		return model, s3.Check(model)
-	}
-	info, err := os.Stat(model)
-	if err != nil && repositoryName.MatchString(model) {
-		return "", fmt.Errorf("there is no folder %s: for the model on the hub, write hf://%[1]s", model)
-	}
-	if err != nil || !info.IsDir() {
-		return "", fmt.Errorf("%q is not a folder: expected a model's folder or hf://OWNER/NAME", model)
-	}
-
-	target, err := filepath.Abs(model)
-	if err != nil || dir == "" {
-		return target, err
-	}
-	base, err := filepath.Abs(dir)
-	if err != nil {
-		return "", err
-	}
-	return pathFrom(base, target), nil
-}
-
-// pathFrom returns target relative to base where that is unambiguous, and otherwise as it is. Both are absolute.
-func pathFrom(base, target string) string {
-	relative, err := filepath.Rel(base, target)
-	if err != nil {
-		return target
-	}
-	if filepath.IsLocal(relative) {
-		return "./" + filepath.ToSlash(relative)
-	}
-	// Out of a folder that is a link, .. leads to two places, depending on how the config is reached.
-	realBase, _ := filepath.EvalSymlinks(base) // a missing folder is reported when the file is written
-	if realBase != base {
-		return target
-	}
-	return filepath.ToSlash(relative)
+	return rewordFaults(faults)
 }

@@ -32,7 +32,7 @@ func Tasks() []string { return slices.Sorted(maps.Keys(tasks)) }
 
 func checkTask(name string) error {
 	if _, known := tasks[name]; !known && name != "" {
-		return errors.New(suggest.Unknown("--task", name, Tasks()))
+		return errors.New(suggest.Unknown("--task", name, Tasks()) + " (a classifier, a token classifier or a QA model needs none)")
 	}
 	return nil
 }
