@@ -101,3 +101,9 @@ func TestAFileBesideOnlyATokenizerTakesText(t *testing.T) {
 	}
 	expectCloseByDefault(t, "electra-reranker", configFor(t, filepath.Join(folder, "model.onnx")))
 }
+
+func (b bucketOfModels) testLoneFile(t *testing.T) {
+	useEmptyS3Cache(t)
+	b.Put(t, "lone/iris.onnx", string(testenv.Read(t, "testdata/onnx/sklearn-zipmap.onnx")))
+	expectRecorded(t, "sklearn-zipmap", configFor(t, b.Ref("lone/iris.onnx")))
+}

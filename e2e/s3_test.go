@@ -117,6 +117,7 @@ func TestS3(t *testing.T) {
 	t.Run("a repository is loaded on demand", b.testRepositoryOnDemand)
 	t.Run("a repository is checked and pulled", b.testCommands)
 	t.Run("a load on demand gets the files that were checked", b.testOnDemand)
+	t.Run("a lone file gets a config", b.testLoneFile)
 	t.Run("a step's files", func(t *testing.T) { b.testStepFiles(t, tokenizer) })
 }
 

@@ -45,11 +45,11 @@ func write(t *testing.T, path string, data []byte) {
 func TestConfigsThatAreRefused(t *testing.T) {
 	const export = "optimum-cli export onnx"
 	for keys, want := range map[string][]string{
-		`{"model_type": "xlnet", "architectures": ["XLNetModel"]}`: {`"XLNetModel" (model_type "xlnet")`, export},
+		`{"model_type": "xlnet", "architectures": ["XLNetModel"]}`: {`"XLNetModel" (model_type "xlnet")`, "torch.onnx.export"},
 		`{"position_embedding_type": "relative_key"}`:              {`position_embedding_type to "relative_key"`, export},
 		`{"is_decoder": true}`:                                     {"is_decoder to true", export},
 		`{"pruned_heads": {"0": [1]}}`:                             {"pruned_heads", export},
-		`{"auto_map": {"AutoModel": "own.Model"}}`:                 {"auto_map", export},
+		`{"auto_map": {"AutoModel": "own.Model"}}`:                 {"auto_map", "trust_remote_code=True"},
 		`{"hidden_act": "mish"}`:                                   {`hidden_act to "mish"`, export},
 		`{"architectures": ["BertLMHeadModel"]}`:                   {`"BertLMHeadModel" is not implemented`},
 		`{"architectures": ["ColBertModel"]}`:                      {`"ColBertModel" is not implemented`},

@@ -183,7 +183,7 @@ func (c *encoderConfig) chooseHead(family encoderFamily, options EncoderOptions)
 		isForeign := class != "" && class != family.class && class != family.otherClass // such a class may compute anything from the same weights
 		if head == "" || isForeign {
 			cause := modelconfig.Unimplementedf("the head of the architecture %.80q is not implemented", c.Class())
-			return fmt.Errorf("%w (set the step's head key to run its encoder with one that is)", cause)
+			return fmt.Errorf("%w: set the step's head key to run its encoder with one that is", cause)
 		}
 		c.head = head
 	}

@@ -89,7 +89,7 @@ func (r *countingReader) ReadAt(p []byte, off int64) (int, error) {
 
 func TestMiniLM(t *testing.T) {
 	tokens := dims{{Size: -1, Name: "batch_size"}, {Size: -1, Name: "sequence_length"}}
-	want := onnxir.Signature{Opset: 11, Outputs: []value{
+	want := onnxir.Signature{Opset: 11, Producer: "pytorch", Outputs: []value{
 		{Name: "last_hidden_state", ElemType: 1, Ranked: true, Dims: slices.Concat(tokens, dims{{Size: 384}})},
 	}}
 	for _, name := range []string{"input_ids", "attention_mask", "token_type_ids"} {

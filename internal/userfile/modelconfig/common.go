@@ -134,7 +134,9 @@ func (c Common) Positions() int {
 // CountsFromPad reports whether positions count on from the id of the padding token, and skip that token.
 // They do in the models that descend from fairseq.
 func (c Common) CountsFromPad() bool {
-	return slices.Contains([]string{"roberta", "xlm-roberta", "camembert", "mpnet"}, c.ModelType)
+	return slices.Contains([]string{
+		"camembert", "data2vec-text", "ibert", "longformer", "mpnet", "roberta", "roberta-prelayernorm", "xlm-roberta", "xlm-roberta-xl",
+	}, c.ModelType)
 }
 
 // FirstPosition returns the row of the table of position embeddings that the first token takes.

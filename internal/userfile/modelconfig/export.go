@@ -60,6 +60,8 @@ func (c Conversion) ToONNX() string {
 	switch {
 	case c.Values["quantization_config"] != nil:
 		return "Use the model from which this one was quantized."
+	case !exportable && c.For != "":
+		return "An export to ONNX would not help, since this use of a model is implemented only for safetensors."
 	case !exportable || c.hasForeignClass() && !hasOwnCode:
 		// An exporter would load the usual class in its place, with random weights for whatever is missing.
 		return "Export it to ONNX with the code that defines it, and pass that file to tutti config --model."
@@ -73,6 +75,9 @@ func (c Conversion) ToONNX() string {
 			ShellLine("optimum-cli", "export", "onnx", "--model", folder, "--task", names.task, "--library-name", "transformers", output))
 	}
 
+	if c.For == Embedding && strings.HasSuffix(c.ModelType, "t5") { // AutoModel would bring the decoder
+		names.class = "AutoModelForTextEncoding"
+	}
 	lead := "To export it to ONNX, run:"
 	script := fmt.Sprintf(torchExport, names.class, "")
 	if hasOwnCode {

@@ -35,6 +35,9 @@ func (b builder) tokenizerStep(kind string) mapping {
 // tokenizeStep returns the step tokens, which cuts a text to the model's limit.
 func (b builder) tokenizeStep() mapping {
 	tokens := b.tokenizerStep("tokenize").with("max_length", b.maxTokens, "A longer text is cut, and the reply says so under _rows.")
+	if b.export != nil && b.export.padTo > 0 {
+		tokens = tokens.with("pad_to", b.export.padTo, "")
+	}
 	if b.keepsEnd {
 		tokens = tokens.with("keep", "end", "")
 	}

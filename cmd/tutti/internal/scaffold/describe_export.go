@@ -59,6 +59,7 @@ type export struct {
 	before    steps             // the steps that make the inputs that the tokenizer does not give
 	wires     mapping           // the sources of the inputs that are not wired by name
 	renamed   map[string]string // the file's names for its outputs, by the usual names
+	padTo     int               // the only number of tokens that the file takes, or 0
 	unbatched bool              // each row needs a call of its own
 }
 
@@ -123,6 +124,10 @@ func (d *description) wireInputs() (err error) {
 		return err
 	}
 
+	if e.padTo > 0 && !d.mayBePadded() {
+		return fmt.Errorf("it takes exactly %d tokens, since it was exported without dynamic axes", e.padTo)
+	}
+
 	given, _ := e.Ports()
 	for i, port := range given {
 		given[i].Type = tensor.TypeOf(port.Type.DType, rowShape...)
@@ -135,6 +140,13 @@ func (d *description) wireInputs() (err error) {
 		return fmt.Errorf("it takes %s, and not a batch of rows of any length", describeTensors(e.Inputs))
 	}
 	return nil
+}
+
+// mayBePadded reports whether each text may be padded to one length, with the same answer.
+func (d *description) mayBePadded() bool {
+	takesMask := slices.ContainsFunc(d.export.Inputs, func(input batch.Tensor) bool { return tokenInputs[input.Name] == "attention_mask" })
+	readsWholeTexts := d.head == modelconfig.Embedding || d.head == modelconfig.SequenceClassification
+	return takesMask && readsWholeTexts && (!d.export.unbatched || d.ModelType == "") // with no config.json, the export is all that is known
 }
 
 // wireEmbedding finds the output to pool. If the export has none but pools by itself, its own vector is used.
@@ -163,7 +175,7 @@ func (e *export) wireTokens(model modelconfig.Common) error {
 		return fmt.Errorf("its inputs are %s, and none is named %s", describeTensors(e.Inputs), inputIDs)
 	}
 	if axes := e.Inputs[index].Axes; len(axes) == 2 && axes[1].Size != tensor.Variable {
-		return fmt.Errorf("it takes exactly %d tokens, since it was exported without dynamic axes", axes[1].Size)
+		e.padTo = axes[1].Size
 	}
 	e.unbatched = !slices.Contains(paddedSafely, model.ModelType)
 	e.tokenType = tensor.Int64

@@ -126,6 +126,10 @@ func (d *description) adoptExport(ctx context.Context, encoder modelconfig.Folde
 		d.notes = append(d.notes, fmt.Sprintf("This runs the model's own %s, since %v. "+
 			"If the weights have changed since that file was exported, delete it and run this command again.", e.file, d.unimplemented))
 	}
+	if e.padTo > 0 {
+		d.maxTokens = min(d.maxTokens, e.padTo)
+		d.notes = append(d.notes, fmt.Sprintf("%s takes exactly %d tokens, so each text is padded or cut to that many.", e.file, e.padTo))
+	}
 	if e.Quantized {
 		d.notes = append(d.notes, e.file+" is quantized, so its answers differ from those of the original model.")
 	}
@@ -139,7 +143,11 @@ func (d *description) adoptExport(ctx context.Context, encoder modelconfig.Folde
 // refuseWeights says why nothing in the folder can run, and how to add something that can. aboutExport may be empty.
 func (d *description) refuseWeights(ctx context.Context, encoder modelconfig.Folder, options Options, aboutExport string) error {
 	if d.head == textToText && d.unimplemented != nil {
-		return fmt.Errorf("%w. Serve it on Triton, and start a config that calls it with `tutti config -p triton -y`", d.unimplemented)
+		return fmt.Errorf("%w. Serve it on Triton, %s", d.unimplemented, callTriton)
+	}
+	isAskedToEmbed := d.Found || options.Task != "" || options.Pooling != ""
+	if d.unimplemented != nil && d.isLanguageModel() && !isAskedToEmbed {
+		return fmt.Errorf("%w. %s", d.unimplemented, aboutLanguageModels)
 	}
 	variant, err := d.findVariant(ctx, encoder)
 	if err != nil {

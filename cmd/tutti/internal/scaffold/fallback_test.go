@@ -1,6 +1,7 @@
 package scaffold_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -125,6 +126,35 @@ func TestPaddingIsKeptFromAFamilyThatMayReadIt(t *testing.T) {
 		if config := written(t, model(t, name, nil), scaffold.Options{}); strings.Contains(config, "batch: false") != isAlone {
 			t.Errorf("%s:\n%s", name, config)
 		}
+	}
+}
+
+func TestAnUnreachableHubIsNoReasonToFallBack(t *testing.T) {
+	const commit = "0123456789012345678901234567890123456789"
+	cache := t.TempDir()
+	t.Setenv("HF_HUB_CACHE", cache)
+	t.Setenv("HF_HUB_OFFLINE", "1")
+	// The cache has the export and knows nothing of the safetensors.
+	repository := filepath.Join(cache, "models--owner--name")
+	cached := model(t, "multi-label", edits{"model.safetensors": "", exportFile: exportOf(t, "albert-classifier")})
+	err := os.CopyFS(filepath.Join(repository, "snapshots", commit), os.DirFS(cached))
+	for _, absent := range []string{"modules.json", "adapter_config.json"} {
+		err = errors.Join(err, edit(filepath.Join(repository, ".no_exist", commit, absent), []byte(" ")))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	dagtest.ExpectError(t, refusal(t, "hf://owner/name@"+commit, scaffold.Options{}), "model.safetensors", "cannot be reached")
+}
+
+func TestATextIsPaddedForAnExportOfOneLength(t *testing.T) {
+	const graph = `g (int64[1,6] input_ids, int64[1,6] attention_mask) => (float[1,6,8] last_hidden_state) `
+	folder := exported(t, "st6-embedder", graph+statesOf("input_ids", "last_hidden_state"), nil)
+	// The text has the ids 0, 3 and 2, and the padding has the id 1.
+	want := strings.Repeat(fmt.Sprint(",", 5.0/3), 8)[1:]
+	got, err := dagtest.Ask(t, dagtest.Open(t, written(t, folder, scaffold.Options{}), kinds...), `{"text": "<unk>"}`)
+	if err != nil || !dagtest.Similar(got, `{"embedding": [`+want+`]}`, 1e-6) {
+		t.Errorf("got %s and the error %v", got, err)
 	}
 }
 

@@ -50,7 +50,7 @@ func readONNXFile(ctx context.Context, file modelconfig.Folder, options Options)
 
 	options.exportFile = name
 	config, err := readRoutes(ctx, root, options)
-	if takesPixels && err != nil && dag.CodeOf(err) != dag.Unavailable || errors.Is(err, errOtherMedium) {
+	if takesPixels && err != nil && dag.CodeOf(err) != dag.Unavailable || needsTensors(err) {
 		return tensorConfig(file.Ref, model, options, fmt.Sprintf("The config takes the model's own tensors: %v.", err))
 	}
 	return config, err

@@ -22,8 +22,11 @@ import (
 // Whoever runs tutti config --model has typed no step, kind or key. So a refusal speaks of the model, its files and the flags.
 
 const (
-	whatModelIs = "--model takes hf://OWNER/NAME, a model's folder or an .onnx file"
-	aboutGGUF   = "GGUF is not implemented: pass the model from which it was converted, which has safetensors"
+	whatModelIs         = "--model takes hf://OWNER/NAME, a model's folder or an .onnx file"
+	aboutGGUF           = "GGUF is not implemented: pass the model from which it was converted, which has safetensors"
+	callTriton          = "and start a config that calls it with `tutti config -p triton -y`"
+	aboutLanguageModels = "To embed texts with it, pass --task embed, and --pooling as its card says. " +
+		"tutti generates text only with the T5 family: for that, serve this model on Triton, " + callTriton
 	aboutPickle = "only Python can load it: convert a scikit-learn model with skl2onnx.to_onnx, or a PyTorch module with " +
 		"torch.onnx.export, and pass the .onnx file"
 )
@@ -158,10 +161,18 @@ func (d *description) refuseOtherMedia() error {
 	return nil
 }
 
-// errOtherMedium ends the refusal of a model whose inputs tutti config cannot prepare. Its ONNX file can still take tensors.
-var errOtherMedium = errors.New("and tutti config knows text models and ViT's image classifiers")
+// These are in the refusal of a model whose inputs or outputs tutti config does not know.
+var (
+	errOtherMedium = errors.New("and tutti config knows text models and ViT's image classifiers")
+	errOtherHead   = errors.New("is not an embedding model, classifier, cross-encoder, token classifier, extractive QA or text-to-text model")
+)
 
-// offerTensors adds the remedy to errOtherMedium. model is what the user calls the folder.
+// needsTensors reports whether a model was refused that can still run on its own tensors, from an ONNX file.
+func needsTensors(err error) bool {
+	return errors.Is(err, errOtherMedium) || errors.Is(err, errOtherHead)
+}
+
+// offerTensors adds the remedy to a refusal that needsTensors. model is what the user calls the folder.
 func offerTensors(ctx context.Context, cause error, folder modelconfig.Folder, model string) error {
 	remedy := "export it to ONNX, and pass that file to --model"
 	if file, _ := folder.First(ctx, exportFiles...); file != "" { // without an answer, the general remedy still holds
@@ -170,13 +181,17 @@ func offerTensors(ctx context.Context, cause error, folder modelconfig.Folder, m
 	return fmt.Errorf("%w. For a config that takes and gives the model's own tensors, %s", cause, remedy)
 }
 
+// isLanguageModel reports whether the model was saved with a head that generates text.
+func (d *description) isLanguageModel() bool {
+	return strings.HasSuffix(d.Class(), "ForCausalLM") || strings.HasSuffix(d.Class(), "LMHeadModel")
+}
+
 // refuseHead refuses a text model whose class is for none of the tasks.
 func (d *description) refuseHead() error {
-	cause := d.title() + " is not an embedding model, classifier, cross-encoder, token classifier, extractive QA or text-to-text model"
-	if strings.HasSuffix(d.Class(), "ForCausalLM") || strings.HasSuffix(d.Class(), "LMHeadModel") {
-		cause = d.title() + " is not an embedding model or a classifier, and tutti generates text only with the T5 family"
+	if d.isLanguageModel() {
+		return fmt.Errorf("%s is not an embedding model or a classifier. %s", d.title(), aboutLanguageModels)
 	}
-	return errors.New(cause + ". To embed texts with it, pass --task embed, and --pooling as its card says")
+	return fmt.Errorf("%s %w (--task embed leaves out its head)", d.title(), errOtherHead)
 }
 
 // checkPooling refuses a mode that the pool kind lacks.

@@ -18,6 +18,8 @@ func TestARefusedFolderIsNamedWithARemedy(t *testing.T) {
 		"/model.onnx":                  {"config.json": audio, "model.onnx": "graph"},
 		"is an image model":            {"config.json": `{"architectures": ["CLIPModel"], "vision_config": {}}`},
 		"pass --task embed":            {"config.json": `{"architectures": ["GPT2LMHeadModel"]}`},
+		"serve this model on Triton":   {"config.json": `{"model_type": "phi3", "architectures": ["Phi3ForCausalLM"]}`},
+		"the model's own tensors":      {"config.json": `{"architectures": ["BertForMultipleChoice"]}`},
 		"Serve it on Triton":           {"config.json": `{"model_type": "marian", "architectures": ["MarianMTModel"], "is_encoder_decoder": true}`},
 		"pass --ignore-keys a,b":       {"config.json": `{"a": 1, "b": 2}`},
 		"save_pretrained(folder)":      {weights: "", "pytorch_model.bin": "pickle"},

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 
 	"github.com/tutti-gateway/tutti/configs/tuttifile"
 	"github.com/tutti-gateway/tutti/dag"
@@ -61,6 +62,9 @@ func (o Options) flags() (flags []string) {
 	if o.Pooling != "" {
 		flags = append(flags, "--pooling", o.Pooling)
 	}
+	if len(o.IgnoreKeys) > 0 {
+		flags = append(flags, "--ignore-keys", strings.Join(o.IgnoreKeys, ","))
+	}
 	return flags
 }
 
@@ -86,7 +90,7 @@ func ForModel(ctx context.Context, model string, options Options) (*Config, erro
 	}
 	options.model = model
 	config, err := read(ctx, modelconfig.Folder{Files: finder, Ref: ref}, options)
-	if errors.Is(err, errOtherMedium) {
+	if needsTensors(err) {
 		err = offerTensors(ctx, err, modelconfig.Folder{Files: finder, Ref: ref}, model)
 	}
 	if err == nil {
