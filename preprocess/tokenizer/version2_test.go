@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -24,9 +22,7 @@ type savedFile struct {
 
 func saveAsVersion2(t *testing.T, jobs ...job) []savedFile {
 	t.Helper()
-	if _, err := os.Stat(filepath.Join(testenv.Root(), ".venv", "tokenizers-1")); err != nil {
-		testenv.Missing(t, "release 1 of tokenizers is not installed: run make test")
-	}
+	testenv.Tokenizers1(t)
 	replies := python(t, "testdata/oracle_version2.py", jobs)
 	files := make([]savedFile, len(jobs))
 	for i := range files {
