@@ -169,6 +169,9 @@ func withFillers(inputs []port, given []dag.Port, source string) (_ []port, toke
 	inputs = slices.Clone(inputs)
 	for i, in := range inputs {
 		padding := given[i].Padding
+		if padding == nil && in.AnyFiller {
+			padding = &dag.Padding{Source: source}
+		}
 		if padding == nil || padding.Source != source {
 			if in.wired && slices.Contains(in.row.Shape, tensor.Variable) {
 				return nil, nil, false

@@ -21,6 +21,9 @@ type Tensor struct {
 	Axes     []Axis
 	AnyRank  bool // the model does not say, and Axes is unused
 	Optional bool
+	// AnyFiller says that the model never reads this input where its mask is zero, so that it may be padded with zeros
+	// if its source has no pad value. The model's step must itself refuse a row whose mask has another length.
+	AnyFiller bool
 }
 
 // Axis is one axis of a model's tensor. Axes of one name have one size in a call.

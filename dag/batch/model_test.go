@@ -17,7 +17,7 @@ import (
 func declare(text string) (tensors []batch.Tensor) {
 	for word := range strings.FieldsSeq(text) {
 		name, axes, _ := strings.Cut(word, ":")
-		declared := batch.Tensor{Name: name, DType: tensor.Int64}
+		declared := batch.Tensor{Name: name, DType: tensor.Int64, AnyFiller: name == "unread"}
 		for axis := range strings.SplitSeq(axes, ",") {
 			if size, err := strconv.Atoi(axis); err == nil {
 				declared.Axes = append(declared.Axes, batch.Axis{Size: size})
@@ -59,6 +59,7 @@ func TestOnlyWhatIsSafeIsMerged(t *testing.T) {
 		"no mask":                      {"ids:b,t", "y:b,2", "ids", "int64[2]", equal},
 		"a mask from elsewhere":        {masked, "y:b,2", "ids plain", "int64[2]", equal},
 		"an input with no pad value":   {masked + " z:b,t", "y:b,2", "ids mask plain", "int64[2]", equal},
+		"any filler will do":           {"unread:b,t mask:b,t", "y:b,2", "plain mask", "int64[2]", padded},
 		"an input of other tokens":     {masked + " z:b,t", "y:b,2", "ids mask other", "int64[2]", equal},
 		"an axis that cannot be cut":   {masked, "h:b,frames", "ids mask", "int64[-1]", equal},
 		"an axis with no name":         {"ids:b, mask:b,", "h:b,", "ids mask", "int64[-1]", equal},

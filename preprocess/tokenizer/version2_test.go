@@ -109,7 +109,8 @@ func TestTrainedTokenizersInVersion2(t *testing.T) {
 	random := rand.New(rand.NewPCG(*seed, 8))
 	var jobs []job
 	for name, p := range families(t) {
-		jobs = append(jobs, job{name: name, JSON: p.with(models[p.model]), Queries: randomQueries(rand.New(rand.NewPCG(*seed, 9)), 300, 900)})
+		queries := randomQueries(rand.New(rand.NewPCG(*seed, 9)), 300, 900)
+		jobs = append(jobs, job{name: name, JSON: p.with(models[p.model]), Queries: queries})
 	}
 	for _, file := range variationsOfVersion2(func(name string) json.RawMessage { return models[name] }) {
 		name, _, _ := strings.Cut(file, `"model"`)
@@ -142,16 +143,14 @@ func TestEveryCodePointInVersion2(t *testing.T) {
 			queries = append(queries, query{Texts: []string{text + strings.ReplaceAll(text, "a", "")}, Digest: true})
 		}
 	}
+	const bert = `"clean_text": true, "handle_chinese_chars": true, "strip_accents": null, "lowercase": true`
 	var jobs []job
 	for _, p := range []parts{
 		{normalizer: of("NFKC"), preTokenizer: of("Whitespace")},
 		{normalizer: of("NFC"), preTokenizer: fancySplit(qwenPattern)},
 		{normalizer: sequence("normalizers", of("NFD"), of("StripAccents"), of("Lowercase")), preTokenizer: fancySplit(`\w+`)},
 		{preTokenizer: sequence("pretokenizers", of("Digits", `"individual_digits": true`), of("Punctuation"))},
-		{
-			normalizer:   of("BertNormalizer", `"clean_text": true, "handle_chinese_chars": true, "strip_accents": null, "lowercase": true`),
-			preTokenizer: of("BertPreTokenizer"),
-		},
+		{normalizer: of("BertNormalizer", bert), preTokenizer: of("BertPreTokenizer")},
 	} {
 		jobs = append(jobs, job{name: fmt.Sprint(p), JSON: inVersion2("null", p, model), Queries: queries})
 	}

@@ -81,7 +81,7 @@ func (e *Encoder) declareInputs() []batch.Tensor {
 	var inputs []batch.Tensor
 	for _, in := range e.Text.Inputs() {
 		axes := []batch.Axis{declaredBatchAxis, e.tokenAxis()}
-		inputs = append(inputs, batch.Tensor{Name: in.Name, DType: tensor.Int64, Axes: axes})
+		inputs = append(inputs, batch.Tensor{Name: in.Name, DType: tensor.Int64, Axes: axes, AnyFiller: in.Name == InputIDs})
 	}
 	return inputs
 }

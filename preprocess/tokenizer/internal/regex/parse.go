@@ -210,7 +210,7 @@ func (p *parser) repeated(code []inst) []inst {
 	for {
 		lo := 0
 		hi := unbounded
-		possessive := false
+		var possessive bool
 		switch m := interval.FindStringSubmatch(p.rest); {
 		case m != nil:
 			p.consume(m[0])
