@@ -112,6 +112,7 @@ func TestModelsAnswerAsInPython(t *testing.T) {
 		"testdata/models/st6-pair-classifier",
 		"testdata/models/deberta-guard",
 		"testdata/models/deberta-reranker",
+		"testdata/models/deberta-ner",
 		"testdata/models/deberta-qa",
 		"testdata/models/bart-nli",
 	} {

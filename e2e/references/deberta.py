@@ -93,7 +93,8 @@ def save_pipelines() -> None:
     reranker = save_pipeline("deberta-reranker", "sequence", ["LABEL_0"], limit=300)
     generate.write_answers("deberta-reranker", generate.rerank(reranker))
     tagger = save_pipeline("deberta-ner", "token", ["O", "B-PER", "I-PER", "I-LOC", "S-DATE"], **V2)
-    generate.write_answers("deberta-ner", generate.tag(tagger))
+    # In the last text, the pipeline cuts a word at a window's edge, and tutti does not.
+    generate.write_answers("deberta-ner", generate.tag(tagger)[:-1])
     save_pipeline("deberta-qa", "qa", [])
 
 
