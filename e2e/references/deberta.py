@@ -20,7 +20,7 @@ ENCODERS = generate.ROOT / "backends" / "transformer" / "testdata"
 MODELS = generate.TESTDATA / "models"
 
 # As the published models have it, with fewer buckets.
-V3 = {
+V3: dict[str, Any] = {
     "relative_attention": True,
     "position_buckets": 8,
     "pos_att_type": ["p2c", "c2p"],

@@ -114,7 +114,7 @@ func (d *deberta) check() error {
 	case err != nil:
 		return err
 	case d.HeadSize != 0 && d.HeadSize != d.Width/d.Heads:
-		return fmt.Errorf("attention_head_size is %d, expected hidden_size over num_attention_heads, which is %d", d.HeadSize, d.Width/d.Heads)
+		return fmt.Errorf("attention_head_size is %d, expected %d: hidden_size over num_attention_heads", d.HeadSize, d.Width/d.Heads)
 	case d.head == modelconfig.SequenceClassification && cmp.Or(d.PoolerWidth, d.Width) != d.Width:
 		return fmt.Errorf("pooler_hidden_size is %d, expected hidden_size, which is %d", d.PoolerWidth, d.Width)
 	case d.ConvolutionSize > 0 && d.ConvolutionSize%2 == 0:
