@@ -27,7 +27,7 @@ GO_TEST := $(GOTESTSUM) --format pkgname --format-icons text --format-hide-empty
 GENERATOR := backends/internal/kernels/generator
 
 SERVER_RACES := online bulk single light cached redis footprint transformer
-ALL_RACES := $(SERVER_RACES) int8 models kafka tokenizers scheduler cascade telemetry client federation repository generate images
+ALL_RACES := $(SERVER_RACES) int8 models kafka tokenizers scheduler cascade telemetry client federation repository generate images embedders static
 chosen = $(filter $(1),$(or $(RACES),$(ALL_RACES)))
 
 # The folders of Python source. What only tests run lies under testdata.
@@ -132,6 +132,15 @@ endif
 ifneq ($(call chosen,generate),)
 	@PYTHON=$(PYTHON) e2e/bench/generate/setup
 	.cache/generate-peers/bin/python e2e/bench/generate/compare.py --tutti bin/tutti --rounds $(ROUNDS)
+endif
+ifneq ($(call chosen,embedders static),)
+	@PYTHON=$(PYTHON) e2e/bench/embedders/setup
+endif
+ifneq ($(call chosen,embedders),)
+	.cache/embedder-peers/bin/python e2e/bench/embedders/compare.py --tutti bin/tutti --rounds $(ROUNDS)
+endif
+ifneq ($(call chosen,static),)
+	.cache/embedder-peers/bin/python e2e/bench/static/compare.py --tutti bin/tutti --rounds $(ROUNDS)
 endif
 ifneq ($(call chosen,images),)
 	@$(MAKE) --no-print-directory --silent .venv/test.installed

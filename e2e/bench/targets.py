@@ -24,6 +24,9 @@ WITH_EITHER = {
 }
 RATES = WITH_EITHER | (WITH_VNNI if HAS_VNNI else WITH_AVX2)
 
+# The least that tutti run should be of model2vec, both from a file to a file.
+STATIC = 2.0
+
 # The most that tutti's memory and start should be of Triton's.
 MEMORY, START = 0.35, 0.2
 
