@@ -46,9 +46,7 @@ func appendElements(dst []byte, t tensor.Tensor) []byte {
 			dst = appendFloat(appendComma(dst, i), f, 64)
 		}
 	case dtype.IsFloat():
-		for i, f := range t.Float32s() {
-			dst = appendFloat32(appendComma(dst, i), f)
-		}
+		dst = appendFloat32s(dst, t.Float32s())
 	case dtype == tensor.Uint64:
 		for i, n := range tensor.Values[uint64](t) {
 			dst = strconv.AppendUint(appendComma(dst, i), n, 10)

@@ -1,0 +1,7 @@
+//go:build !amd64
+
+package tensorjson
+
+const canPutFractions = false
+
+func putFractions([]byte, []float32) (taken, written int) { return 0, 0 }
