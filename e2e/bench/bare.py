@@ -14,8 +14,7 @@ import numpy as np
 import lab
 import minilm
 from minilm import Array
-
-RUNTIME, OPENVINO = "bare runtime", "bare OpenVINO"
+from targets import OPENVINO, RUNTIME
 
 # Takes padded token ids, and returns their hidden states. Every core calls it at once.
 Encode = Callable[[Array], Array]

@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 
-import bare
 import lab
 import minilm
 import race
@@ -56,7 +55,7 @@ def run(load: race.Race, binary: Path, seed: int, rounds: int) -> dict[str, Figu
         cosines = (np.concatenate(got) * exact).sum(1)
         closeness[who] = {"cosine": float(cosines.mean()), "worst": float(cosines.min())}
 
-    results = race.run(replace(load, bare=(bare.RUNTIME,)), entrants(load, binary), seed, rounds, check)
+    results = race.run(replace(load, bare=(targets.RUNTIME,)), entrants(load, binary), seed, rounds, check)
     return {who: figures | closeness.get(who, {}) for who, figures in results.items()}
 
 
@@ -64,13 +63,13 @@ def print_results(title: str, results: dict[str, Figures]) -> None:
     print()
     race.print_row(title, "texts/s", "x peer", "x fp32", "x bare", "spread %", "cosine", "at worst")
     for who, r in results.items():
-        ratios = (f"{r['rate'] / results[rival]['rate']:.2f}" for rival in (PEER, FP32, bare.RUNTIME))
+        ratios = (f"{r['rate'] / results[rival]['rate']:.2f}" for rival in (PEER, FP32, targets.RUNTIME))
         cosines = (f"{r[key]:.4f}" for key in ("cosine", "worst") if key in r)
         race.print_row(who, f"{r['rate']:.0f}", *ratios, f"{r['spread']:.1f}", *cosines)
     for who in INT8_STEPS:
         if targets.HAS_VNNI:
-            ratio = results[who]["rate"] / results[bare.RUNTIME]["rate"]
-            targets.print_at_least(f"{who} over {bare.RUNTIME}", ratio, TARGET)
+            ratio = results[who]["rate"] / results[targets.RUNTIME]["rate"]
+            targets.print_at_least(f"{who} over {targets.RUNTIME}", ratio, TARGET)
         print(f"{who}, worst cosine: {results[who]['worst']:.4f}, which must be at least {LEAST_COSINE}", flush=True)
 
 

@@ -20,7 +20,7 @@ from lab import Figures
 Check = Callable[[str, lab.Server, str, list[str]], None]
 Entrants = dict[str, Callable[[], contextlib.AbstractContextManager[lab.Server]]]
 
-BARE = bare.RUNTIME, bare.OPENVINO
+BARE = targets.RUNTIME, targets.OPENVINO
 ONNX = {"name": "encoder", "kind": "onnx", "model": f"hf://{lab.MINILM}/onnx/model.onnx"}
 TRANSFORMER = {"name": "encoder", "kind": "transformer", "model": "hf://sentence-transformers/all-MiniLM-L6-v2"}
 
@@ -153,7 +153,7 @@ def print_rates(title: str, results: dict[str, Figures], rival: str, rival_rate:
     print()
     print_row(title, "texts/s", f"x {rival}", "x bare", "spread %", "p50 ms", "p99 ms")
     for who, r in results.items():
-        to_bare = f"{r['rate'] / results[bare.RUNTIME]['rate']:.2f}" if bare.RUNTIME in results else "-"
+        to_bare = f"{r['rate'] / results[targets.RUNTIME]['rate']:.2f}" if targets.RUNTIME in results else "-"
         rest = (f"{r[key]:.1f}" for key in ("spread", "p50", "p99") if key in r)
         print_row(who, f"{r['rate']:.0f}", f"{r['rate'] / rival_rate:.2f}", to_bare, *rest)
 
@@ -200,7 +200,7 @@ def main() -> None:
             print_footprint(footprint(args.tutti, args.seed))
         elif name == "transformer":
             for load in ("online", "bulk", "single"):
-                race = replace(RACES[load], bare=() if load == "single" else (bare.RUNTIME,))
+                race = replace(RACES[load], bare=() if load == "single" else (targets.RUNTIME,))
                 results = run(race, encoders(args.tutti), args.seed, args.rounds)
                 print_rates(f"transformer, {load}", results, "onnx", results["tutti, onnx"]["rate"])
         elif name == "redis":

@@ -2,20 +2,19 @@
 
 from pathlib import Path
 
-import bare
-
 PEER = "faster peer"
+RUNTIME, OPENVINO = "bare runtime", "bare OpenVINO"
 HAS_VNNI = "avx512_vnni" in Path("/proc/cpuinfo").read_text().split()
 
 # By race and rival, the least that tutti's rate should be of that rival's.
 WITH_VNNI = {
-    "online": {PEER: 2.2, bare.OPENVINO: 1.1},
-    "bulk": {PEER: 2.0, bare.OPENVINO: 1.1},
+    "online": {PEER: 2.2, OPENVINO: 1.1},
+    "bulk": {PEER: 2.0, OPENVINO: 1.1},
     "single": {PEER: 1.8},
 }
 WITH_AVX2 = {
-    "online": {bare.RUNTIME: 1.35},
-    "bulk": {bare.RUNTIME: 1.35},
+    "online": {RUNTIME: 1.35},
+    "bulk": {RUNTIME: 1.35},
     "single": {PEER: 1.3},
 }
 WITH_EITHER = {
