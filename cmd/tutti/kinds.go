@@ -4,6 +4,7 @@ import (
 	"github.com/tutti-gateway/tutti/backends/generate"
 	"github.com/tutti-gateway/tutti/backends/modules"
 	"github.com/tutti-gateway/tutti/backends/onnx"
+	"github.com/tutti-gateway/tutti/backends/static"
 	"github.com/tutti-gateway/tutti/backends/transformer"
 	"github.com/tutti-gateway/tutti/backends/triton"
 	"github.com/tutti-gateway/tutti/backends/worker"
@@ -49,6 +50,8 @@ func kinds(rt *onnx.Runtime) []dag.Kind {
 		triton.Kind(onnx.Kind(rt)),
 		transformer.Kind(rt),
 		generate.Kind(rt),
+		static.Kind,
+		static.TokenWeightsKind,
 		worker.Kind,
 		worker.TensorFlowKind,
 		worker.JVMKind,

@@ -1,6 +1,7 @@
 package modelconfig
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -17,12 +18,15 @@ const (
 type Sentence struct {
 	SentenceEncoder
 	Router
+	SparseSettings
 	// Found says that the folder has a modules.json. Without one, the library reads none of its other files.
 	Found bool
 	// Root is the folder that has that file.
 	Root Folder
 	// EncoderPath is the subfolder with the encoder and its tokenizer.
 	EncoderPath string
+	// Table is set if that subfolder has a table in place of an encoder.
+	Table Table
 	// Trims says that the version that saved the folder removes the white space around a text.
 	Trims bool
 
@@ -57,10 +61,10 @@ type Sentence struct {
 }
 
 // modelTypes are the library's classes that are implemented.
-var modelTypes = []string{"SentenceTransformer", "CrossEncoder"}
+var modelTypes = []string{"SentenceTransformer", "CrossEncoder", "SparseEncoder"}
 
 var sentenceKeys = Keys{
-	Followed: []string{"__version__", "model_type", "prompts", "default_prompt_name", "activation_fn", "truncate_dim"},
+	Followed: []string{"__version__", "model_type", "prompts", "default_prompt_name", "activation_fn", "truncate_dim", "max_active_dims"},
 	Harmless: []string{"similarity_fn_name", "requirements", "keep_in_fp32_modules"},
 }
 
@@ -97,6 +101,8 @@ func (s Sentence) BeyondPooling() string {
 		return "a Router module"
 	case weighted >= 0:
 		return "a " + s.Layers[weighted].Class + " module"
+	case s.SparsePooling != "":
+		return "a SpladePooling module"
 	case len(s.AnswerTokens) > 0:
 		return "a LogitScore module"
 	case len(s.MorePoolings) > 0:
@@ -119,6 +125,7 @@ func (s *Sentence) readSettings(ctx context.Context) error {
 		Default     string            `json:"default_prompt_name"`
 		Activation  string            `json:"activation_fn"`
 		TruncateDim *int              `json:"truncate_dim"`
+		MaxActive   *int              `json:"max_active_dims"`
 		Versions    struct {
 			Library string `json:"sentence_transformers"`
 		} `json:"__version__"`
@@ -154,7 +161,7 @@ func (s *Sentence) readSettings(ctx context.Context) error {
 	case settings.Default != "" && !known:
 		return fmt.Errorf("%s has the default_prompt_name %.40q, but no such prompt", sentenceFile, settings.Default)
 	}
-	return s.checkResult()
+	return cmp.Or(s.checkSparse(settings.Type, settings.MaxActive), s.checkResult())
 }
 
 // checkResult refuses a list of modules that ends before it has what the model is to give.
@@ -164,7 +171,7 @@ func (s *Sentence) checkResult() error {
 		want = scores
 	}
 	isEncoderAlone := s.gives == tokenEmbeddings || s.gives == text // what it is for then follows from its config.json
-	if s.gives == want || isEncoderAlone {
+	if s.gives == want || isEncoderAlone || s.gives == sparseEmbedding && !s.CrossEncoder {
 		return nil
 	}
 	return fmt.Errorf("the last module of %s gives %.40q as its module_output_name, expected %s", modulesFile, s.gives, want)

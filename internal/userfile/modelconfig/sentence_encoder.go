@@ -51,6 +51,7 @@ var encoderTasks = map[string]encoderTask{
 	featureExtraction:         {"last_hidden_state", tokenEmbeddings},
 	"sequence-classification": {"logits", scores},
 	"text-generation":         {"logits", causalLogits},
+	fillMask:                  {"logits", tokenEmbeddings},
 }
 
 var (

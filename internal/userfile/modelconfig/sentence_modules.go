@@ -39,6 +39,11 @@ var moduleClasses = map[string]moduleClass{
 	"Dropout":     {sentenceEmbedding, sentenceEmbedding, (*Sentence).readDropout},
 	"Normalize":   {ownChoice, ownChoice, (*Sentence).readNormalize},
 	"LogitScore":  {causalLogits, scores, (*Sentence).readLogitScore},
+
+	"StaticEmbedding":       {text, sentenceEmbedding, (*Sentence).readTable},
+	"SparseStaticEmbedding": {text, sparseEmbedding, (*Sentence).readTable},
+	"MLMTransformer":        {text, ownChoice, (*Sentence).readMaskedTransformer},
+	"SpladePooling":         {tokenEmbeddings, sparseEmbedding, (*Sentence).readSplade},
 }
 
 const maxModules = 64

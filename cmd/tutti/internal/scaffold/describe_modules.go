@@ -14,7 +14,7 @@ import (
 
 // fitModules fits the modules of sentence-transformers to the model, once its tokenizer's settings have been read.
 func (d *description) fitModules(ctx context.Context, encoder modelconfig.Folder) error {
-	if len(d.Prompts) > 0 && d.head != modelconfig.Embedding && !d.CrossEncoder {
+	if len(d.Prompts) > 0 && d.head != modelconfig.Embedding && d.head != modelconfig.Sparse && !d.CrossEncoder {
 		return errors.New("config_sentence_transformers.json has prompts, which are implemented only for embedding models and cross-encoders")
 	}
 	if d.Chat != nil {

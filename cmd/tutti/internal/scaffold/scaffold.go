@@ -106,7 +106,7 @@ func ForModel(ctx context.Context, model string, options Options) (*Config, erro
 type layout func(ctx context.Context, root modelconfig.Folder, options Options) (*Config, error)
 
 // layouts are tried in order, before the layout of transformers.
-var layouts = []layout{}
+var layouts = []layout{readTable}
 
 // readModel returns a config that is not yet checked.
 func readModel(ctx context.Context, root modelconfig.Folder, options Options) (*Config, error) {

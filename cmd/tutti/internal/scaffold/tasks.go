@@ -24,6 +24,7 @@ type task struct {
 // tasks go by the values of Options.Task.
 var tasks = map[string]task{
 	"zero-shot": {prepare: (*description).prepareZeroShot, ensembles: builder.zeroShotEnsembles},
+	"sparse":    sparseTask,
 	"embed":     {prepare: (*description).dropHead},
 }
 
