@@ -198,6 +198,12 @@ func (m *Model) Tokens(w *Work, word []byte) ([]int32, []aligned.Span, error) {
 			w.words = append(w.words, word...)
 		}
 	}
+	// In its first slot, a word takes the short way of AppendIDs, so the common ones should be there.
+	// The word that it displaces is still found, since no slot between the two is free.
+	if home := &w.slots[w.hash(s.key)&uint64(len(w.slots)-1)]; home != s {
+		*home, *s = *s, *home
+		s = home
+	}
 	first := s.tokens >> 8
 	count := s.count()
 	if count <= inlineIDs {

@@ -27,26 +27,6 @@ func (s scanner) forPattern(pattern string) cutFunc {
 	return nil
 }
 
-// bert drops white space, and makes a word of each character that has one of the facts in isolate. No letter may have one.
-func (s scanner) bert(isolate ucd.Class) cutFunc {
-	return func(w *Work, start, end int) error {
-		in := w.src.Bytes[:end]
-		for i := start; i < end; {
-			stop := s.SkipOthers(in, skipLatin(in, i), ucd.Space|isolate)
-			w.addWord(i, stop)
-			if stop == end {
-				break
-			}
-			r, n := ucd.Decode(in, stop)
-			i = stop + n
-			if s.Class(r)&ucd.Space == 0 {
-				w.addWord(stop, i)
-			}
-		}
-		return nil
-	}
-}
-
 // whitespace finds \w+|[^\w\s]+.
 func (s scanner) whitespace(w *Work, start, end int) error {
 	in := w.src.Bytes[:end]
