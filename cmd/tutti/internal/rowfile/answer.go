@@ -32,8 +32,33 @@ type answer struct {
 	offset int64  // how far into the file the batch reaches
 }
 
+// maxSpareBytes is the size up to which a buffer is kept for another batch.
+const maxSpareBytes = 8 << 20
+
+// spareBuffers are those of answers that have been written. Growing a new one for each batch would copy it several times.
+type spareBuffers chan []byte
+
+func (s spareBuffers) take() []byte {
+	select {
+	case text := <-s:
+		return text[:0]
+	default:
+		return nil
+	}
+}
+
+func (s spareBuffers) give(text []byte) {
+	if cap(text) > maxSpareBytes {
+		return
+	}
+	select {
+	case s <- text:
+	default:
+	}
+}
+
 // answerBatch adds a batch's rows to req and runs it.
-func answerBatch(ctx context.Context, lease gateway.Lease, batch []record, req *dag.Request) answer {
+func answerBatch(ctx context.Context, lease gateway.Lease, batch []record, req *dag.Request, spare spareBuffers) answer {
 	for _, r := range batch {
 		if r.err == nil {
 			req.Rows = append(req.Rows, r.query.Rows...)
@@ -42,7 +67,7 @@ func answerBatch(ctx context.Context, lease gateway.Lease, batch []record, req *
 		}
 	}
 	rows, err := lease.Run(ctx, req)
-	a := answer{offset: batch[len(batch)-1].offset}
+	a := answer{offset: batch[len(batch)-1].offset, text: spare.take()}
 	for _, r := range batch {
 		if r.err != nil {
 			a.appendRow(r, dag.Row{Err: r.err})

@@ -55,9 +55,10 @@ func Run(ctx context.Context, lease gateway.Lease, in io.Reader, out io.Writer, 
 		readErr <- read(in, lease.Endpoint(), options, func(r record) bool { return queue.push(ctx, r) })
 	}()
 	answers := make(chan chan answer, batchesAhead)
+	spare := make(spareBuffers, batchesAhead+1)
 	go func() {
 		defer close(answers)
-		startBatches(ctx, lease, queue, options.Cache, answers)
+		startBatches(ctx, lease, queue, options.Cache, spare, answers)
 	}()
 
 	var (
@@ -73,6 +74,7 @@ func Run(ctx context.Context, lease gateway.Lease, in io.Reader, out io.Writer, 
 		if writeErr != nil {
 			cancel()
 		}
+		spare.give(next.text)
 		total.add(next.counts)
 		if options.Progress != nil {
 			options.Progress(total.rows, next.offset)
@@ -99,7 +101,9 @@ func Run(ctx context.Context, lease gateway.Lease, in io.Reader, out io.Writer, 
 
 // startBatches runs each batch in a goroutine. It sends answers, in the file's order, a channel that will have each
 // batch's answer, so the capacity of answers bounds how many run at once.
-func startBatches(ctx context.Context, lease gateway.Lease, queue recordQueue, cache *dag.CacheUse, answers chan<- chan answer) {
+func startBatches(
+	ctx context.Context, lease gateway.Lease, queue recordQueue, cache *dag.CacheUse, spare spareBuffers, answers chan<- chan answer,
+) {
 	var activeRows atomic.Int64
 	for batch := range queue.batches(ctx) {
 		pending := make(chan answer, 1)
@@ -114,7 +118,7 @@ func startBatches(ctx context.Context, lease gateway.Lease, queue recordQueue, c
 		caller := dag.Caller{Admitted: true, TimeoutScale: int(activeRows.Add(rows)), Cache: cache}
 		go func() {
 			defer activeRows.Add(-rows)
-			pending <- answerBatch(ctx, lease, batch, &dag.Request{Partial: true, Caller: caller})
+			pending <- answerBatch(ctx, lease, batch, &dag.Request{Partial: true, Caller: caller}, spare)
 		}()
 	}
 }
