@@ -31,6 +31,33 @@ func TestStaticEmbeddingsNeedNoONNXRuntime(t *testing.T) {
 	expectRecorded(t, "static-minilm", configFor(t, "testdata/models/static-minilm"))
 }
 
+func TestStaticCascadeExample(t *testing.T) {
+	testenv.Hub(t, "hf://sentence-transformers/all-MiniLM-L6-v2/config.json")
+	model, _ := filepath.Abs("testdata/models/static-minilm")
+	t.Setenv("STATIC_MODEL", model)
+	s := serve(t, examples+"static-cascade.yaml")
+	plain := s.post(t, "/predict", "I forgot my password again")
+	if plain.body != "login" || strings.Contains(plain.header.Get("Server-Timing"), "study") {
+		t.Errorf("a clear case got %q, by way of %s", plain.body, plain.header.Get("Server-Timing"))
+	}
+
+	// The small table has no token for the last text.
+	mixed := s.post(t, "/predict", `{"text": ["You charged me twice", "The box never came", "快递"]}`)
+	got := fromJSON[struct {
+		Label  []string
+		First  []*float64 `json:"first_score"`
+		Second []*float64 `json:"second_score"`
+	}](t, mixed.body)
+	if len(got.Label) != 3 || got.Label[0] != "billing" || got.Label[1] != "delivery" || got.Label[2] == "" || got.First[2] != nil {
+		t.Fatalf("got %s", mixed.body)
+	}
+	for row, score := range got.Second {
+		if (score == nil) != (row == 0) {
+			t.Errorf("row %d went the wrong way: %s", row, mixed.body)
+		}
+	}
+}
+
 type sparseVector struct {
 	Indices []int
 	Values  []float64
@@ -74,7 +101,11 @@ func expectSparse(t *testing.T, answers, model string, every int, configFlags []
 			t.Errorf("%.150s: a weight is off by %.2g\n got %.500s\nwant %.500s", c.Row, worst, exact[i], c.Answer)
 		}
 		got := fromJSON[sparseVector](t, byDefault[i]).dense(t, every)
-		if distance := 1 - cosine(got, want); !slices.Equal(got, want) && !(distance <= 1e-6) {
+		bound := 1e-6
+		if answers == "sparse-bert-base-uncased" && string(c.Row) == `{"text": ""}` {
+			bound = 2e-6 // as docs/embeddings.md says
+		}
+		if distance := 1 - cosine(got, want); !slices.Equal(got, want) && !(distance <= bound) {
 			t.Errorf("%.150s: 1 minus the cosine is %.2g", c.Row, distance)
 		}
 	}
@@ -82,7 +113,7 @@ func expectSparse(t *testing.T, answers, model string, every int, configFlags []
 
 func TestSparseEmbeddingsAnswerAsInPython(t *testing.T) {
 	asSparse := []string{"--task", "sparse"}
-	for _, family := range []string{"bert", "distilbert", "roberta", "xlm-roberta", "mpnet", "modernbert", "routed"} {
+	for _, family := range []string{"bert", "distilbert", "roberta", "xlm-roberta", "mpnet", "modernbert", "deberta-v2", "deberta-new", "routed"} {
 		t.Run(family, func(t *testing.T) { expectSparse(t, "sparse-"+family, "testdata/models/sparse-"+family, 1, nil) })
 	}
 	for _, use := range [][2]string{{"bert", "query"}, {"routed", "query"}, {"routed", "document"}} {

@@ -73,6 +73,7 @@ def saved(name: str, model: SparseEncoder | None = None) -> SparseEncoder:
 def write_families(scratch: Path) -> None:
     special = dict.fromkeys(["pad_token_id", "bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id"], 0)
     modern = special | {"local_attention": 6, "global_attn_every_n_layers": 2}
+    relative = {"relative_attention": True, "pos_att_type": ["p2c", "c2p"], "position_buckets": 8}
     twice = "log1p_relu"
     families: dict[str, tuple[SpladePooling, dict[str, Any]]] = {
         # More words than the head takes at once.
@@ -80,11 +81,14 @@ def write_families(scratch: Path) -> None:
         # These heads have a GELU whatever the layers have.
         "roberta": (SpladePooling("max", twice), {"hidden_act": "relu"}),
         "xlm-roberta": (SpladePooling("sum", twice), {"tie_word_embeddings": False}),
+        "deberta-v2": (SpladePooling("max"), relative),
         "mpnet": (SpladePooling("max"), {}),
         "modernbert": (SpladePooling("max"), modern | {"classifier_bias": True, "classifier_activation": "relu"}),
     }
     for family, (pooling, options) in families.items():
         saved(f"sparse-{family}", SparseEncoder(modules=splade(family, scratch, pooling, **options)))
+    modules = splade("deberta-v2", scratch, SpladePooling("max"), **relative, legacy=False)
+    saved("sparse-deberta-new", SparseEncoder(modules=modules))
 
     # No module of sentence-transformers, so the library adds its own.
     masked_model("modernbert", MODELS / "sparse-plain", **modern, decoder_bias=False, tie_word_embeddings=False)

@@ -17,6 +17,7 @@ type maskedHead struct {
 	activation string
 
 	denseLacksBias, normLacksBias, decoderLacksBias bool
+	isAlwaysTied                                    bool
 }
 
 const bertTable = "embeddings.word_embeddings.weight"
@@ -45,6 +46,7 @@ var maskedHeads = map[string]func(maskedKeys) maskedHead{
 	"roberta":     func(maskedKeys) maskedHead { return robertaMaskedHead },
 	"xlm-roberta": func(maskedKeys) maskedHead { return robertaMaskedHead },
 	"mpnet":       func(maskedKeys) maskedHead { return robertaMaskedHead },
+	"deberta-v2":  debertaMaskedHead,
 	"distilbert": func(maskedKeys) maskedHead {
 		return maskedHead{dense: "vocab_transform", norm: "vocab_layer_norm", decoder: "vocab_projector", table: bertTable}
 	},
@@ -62,6 +64,14 @@ var maskedHeads = map[string]func(maskedKeys) maskedHead{
 	},
 }
 
+func debertaMaskedHead(keys maskedKeys) maskedHead {
+	if keys.Legacy {
+		return bertMaskedHead
+	}
+	const head = "lm_predictions.lm_head"
+	return maskedHead{dense: head + ".dense", norm: head + ".LayerNorm", decoder: head, table: bertTable, isAlwaysTied: true}
+}
+
 // maskedKeys are the keys of config.json that shape a masked-language head.
 type maskedKeys struct {
 	Tied bool `json:"tie_word_embeddings"`
@@ -69,6 +79,9 @@ type maskedKeys struct {
 	ClassifierActivation string `json:"classifier_activation"`
 	ClassifierBias       bool   `json:"classifier_bias"`
 	DecoderBias          bool   `json:"decoder_bias"`
+	// These are DeBERTa's.
+	Legacy         bool `json:"legacy"`
+	EmbeddingWidth int  `json:"embedding_size"`
 }
 
 // addSparseHead gives an encoder the head that pools the logits of its masked-language head.
@@ -77,9 +90,12 @@ func addSparseHead(encoder *nn.Encoder, file configFile, c *encoderConfig, pooli
 	if !known {
 		return fmt.Errorf("the sparse head is not implemented for %s, and only for %s", file.ModelType, listNames(maskedHeads))
 	}
-	keys := maskedKeys{Tied: true, ClassifierActivation: "gelu", DecoderBias: true}
+	keys := maskedKeys{Tied: true, ClassifierActivation: "gelu", DecoderBias: true, Legacy: true, EmbeddingWidth: c.Width}
 	if err := file.decode(&keys); err != nil {
 		return err
+	}
+	if file.ModelType == "deberta-v2" && keys.EmbeddingWidth != c.Width {
+		return fmt.Errorf("embedding_size is %d, and the sparse head is implemented only where that is hidden_size", keys.EmbeddingWidth)
 	}
 	head := headFor(keys)
 	encoder.Identity += identityOf(keys) + identityOf(pooling)
@@ -89,7 +105,7 @@ func addSparseHead(encoder *nn.Encoder, file configFile, c *encoderConfig, pooli
 			x = root.WithBiases(!head.denseLacksBias).Linear(c.Width, c.Width, head.dense).Forward(x)
 			x = root.Activate(activations[cmp.Or(head.activation, c.Activation)], x)
 			x = c.layerNorm(root.WithBiases(!head.normLacksBias), head.norm).Forward(x)
-			return x, head.findDecoder(root, keys.Tied)
+			return x, head.findDecoder(root, keys.Tied || head.isAlwaysTied)
 		},
 	}
 	return nil
