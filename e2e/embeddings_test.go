@@ -31,10 +31,15 @@ func TestStaticEmbeddingsNeedNoONNXRuntime(t *testing.T) {
 	expectRecorded(t, "static-minilm", configFor(t, "testdata/models/static-minilm"))
 }
 
+// useSmallStaticModel puts a table that was distilled from MiniLM in the place of the example's published one.
+func useSmallStaticModel(t *testing.T) {
+	t.Helper()
+	t.Setenv("STATIC_MODEL", filepath.Join(testenv.Root(), "e2e", "testdata", "models", "static-minilm"))
+}
+
 func TestStaticCascadeExample(t *testing.T) {
 	testenv.Hub(t, "hf://sentence-transformers/all-MiniLM-L6-v2/config.json")
-	model, _ := filepath.Abs("testdata/models/static-minilm")
-	t.Setenv("STATIC_MODEL", model)
+	useSmallStaticModel(t)
 	s := serve(t, examples+"static-cascade.yaml")
 	plain := s.post(t, "/predict", "I forgot my password again")
 	if plain.body != "login" || strings.Contains(plain.header.Get("Server-Timing"), "study") {
@@ -42,7 +47,7 @@ func TestStaticCascadeExample(t *testing.T) {
 	}
 
 	// The small table has no token for the last text.
-	mixed := s.post(t, "/predict", `{"text": ["You charged me twice", "The box never came", "快递"]}`)
+	mixed := s.post(t, "/predict", `{"text": ["You charged me twice", "The driver never rang the bell", "快递"]}`)
 	got := fromJSON[struct {
 		Label  []string
 		First  []*float64 `json:"first_score"`

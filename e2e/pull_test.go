@@ -45,6 +45,7 @@ func TestEveryExampleServesOfflineAfterPull(t *testing.T) {
 	for _, name := range []string{"TRITON", "TRITON_A", "TRITON_B"} {
 		t.Setenv(name, drainingTriton(t))
 	}
+	useSmallStaticModel(t)
 	for _, example := range append(files, overlays...) {
 		t.Run(strings.TrimPrefix(example, examples), func(t *testing.T) {
 			request := exampleRequest(t, example)

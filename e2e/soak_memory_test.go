@@ -42,6 +42,7 @@ func TestSoakTheCostliestRequestsInTwoGiB(t *testing.T) {
 	t.Setenv("TRITON", "grpc://"+triton.GRPC)
 	t.Setenv("TRITON_A", "grpc://"+triton.GRPC)
 	t.Setenv("TRITON_B", "http://"+triton.HTTP)
+	useSmallStaticModel(t)
 
 	files, _ := filepath.Glob(examples + "*.yaml")
 	overlays, _ := filepath.Glob(examples + "*/tutti.yaml")

@@ -5,6 +5,7 @@ import (
 	"math"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/tutti-gateway/tutti/backends/internal/checkpoint"
@@ -16,6 +17,7 @@ import (
 	"github.com/tutti-gateway/tutti/internal/codec/tensorjson"
 	"github.com/tutti-gateway/tutti/internal/fetch/files"
 	"github.com/tutti-gateway/tutti/internal/testenv"
+	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -84,7 +86,13 @@ type job struct {
 func jobsOf(t *testing.T, name string) (jobs []job) {
 	t.Helper()
 	folder := filepath.Join(testenv.Root(), "backends", "transformer", "testdata", name)
-	model, err := models.ReadEncoder(filepath.Join(folder, "config.json"), models.EncoderOptions{Name: folder})
+	options := models.EncoderOptions{Name: name}
+	if strings.HasPrefix(name, "sparse-") { // these have tokenizers, and lie with the other whole models
+		folder = filepath.Join(testenv.Root(), "e2e", "testdata", "models", name)
+		options.Head = modelconfig.Sparse
+		options.Sparse.Sums = name == "sparse-xlm-roberta"
+	}
+	model, err := models.ReadEncoder(filepath.Join(folder, "config.json"), options)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -116,6 +124,7 @@ func TestFormsAnswerAsThePlainGraph(t *testing.T) {
 	for _, name := range []string{
 		"bert-embedding", "bert-qa", "f16-relu", "distilbert-token", "roberta-sequence", "xlm-roberta-embedding",
 		"mpnet-embedding", "mpnet-sequence", "modernbert-embedding", "modernbert-sequence", "modernbert-mean",
+		"sparse-distilbert", "sparse-xlm-roberta",
 		"llama-embedding", "llama-sequence", "llama-bidirectional", "mistral-embedding", "mistral-bidirectional", "qwen2-embedding",
 		"qwen3-embedding", "qwen3-sequence", "gemma3-embedding", "gemma3-sequence",
 		"nomic-embedding", "nomic-sequence", "gte-embedding", "gte-sequence", "new-embedding", "new-sequence",

@@ -137,8 +137,8 @@ func TestSettingsComeFromTheModelsFiles(t *testing.T) {
 
 func TestWhatCannotBeReproducedIsRefused(t *testing.T) {
 	for want, changes := range map[string]edits{
-		`"sentence_transformers.models.Dense"`:           {"modules.json": modules("Transformer", "Pooling", "Dense")},
-		`"sentence_transformers.models.StaticEmbedding"`: {"modules.json": modules("StaticEmbedding")},
+		`"sentence_transformers.models.Dense"`:          {"modules.json": modules("Transformer", "Pooling", "Dense")},
+		`"sentence_transformers.models.WordEmbeddings"`: {"modules.json": modules("WordEmbeddings")},
 		"outside the model's folder": {
 			"modules.json": `[{"type": "sentence_transformers.models.Transformer", "path": ".."}]`,
 		},
