@@ -20,6 +20,9 @@ type Source struct {
 	Host Host
 	// Packed says that the graph computes padding only in attention.
 	Packed bool
+	// WidestLayer, if not 0, is the largest sum of the inputs and the outputs of a linear layer, in a model whose first
+	// input is a row of tokens. The memory of a long row follows from it.
+	WidestLayer int
 	// Verbatim has the model loaded with no change for speed or memory.
 	Verbatim bool
 	// Failed, if not nil, may add to the error of a model that ONNX Runtime refuses.

@@ -58,6 +58,8 @@ type step struct {
 	defaults  map[string]tensor.Tensor // the initializers of inputs that are wired
 	summaries []dag.Summary
 	replicas  *Replicas[*model]
+	// tokenBytes is what a token of a long row is charged, or 0.
+	tokenBytes int
 }
 
 func newStep(rt *Runtime, name string, options Options, declared batch.Model) *step {
@@ -109,6 +111,7 @@ func (s *step) open(ctx context.Context, source Source) (err error) {
 	if err := s.openReplicas(ctx, spec); err != nil {
 		return errors.Join(err, s.releaseReplicas())
 	}
+	s.tokenBytes = s.replicas.All[0].tokenBytes(source)
 	pool, limits := s.poolAndLimits(source)
 	s.Step = batch.New(pool, s.layout, limits, s.call)
 	return nil

@@ -100,7 +100,7 @@ func (a attentionBuilder) isImplemented() bool {
 	switch {
 	case a.HeadNorms != nil && a.Rotary == nil:
 		return false
-	case a.takesLongTexts():
+	case a.isRotaryOrCausal():
 		return a.layout == textLayout && !biased
 	case a.Reach != 0 || a.KeyHeads != 0:
 		return false
@@ -112,8 +112,10 @@ func (a attentionBuilder) isImplemented() bool {
 	return a.Scale != 0 && biased
 }
 
-// takesLongTexts reports whether the attention is that of a model with rows of thousands of tokens.
-func (a attentionBuilder) takesLongTexts() bool { return a.Rotary != nil || a.Causal }
+func (a attentionBuilder) isRotaryOrCausal() bool { return a.Rotary != nil || a.Causal }
+
+// maxTiledTokens is the length of the longest row for which tiledKernel, which holds all scores, is worth its memory.
+const maxTiledTokens = 1024
 
 // chooseKernel returns the self-attention for the graph's layout and form.
 func (a attentionBuilder) chooseKernel() kernel {
@@ -122,7 +124,8 @@ func (a attentionBuilder) chooseKernel() kernel {
 		return a.cachedKernel()
 	case a.form == kernelForm:
 		return a.ownKernel()
-	case a.takesLongTexts():
+	case a.isRotaryOrCausal():
+		a.needsVendorOperators = true
 		return a.longKernel()
 	case a.layout == imageLayout:
 		return a.imageKernel()
@@ -132,6 +135,8 @@ func (a attentionBuilder) chooseKernel() kernel {
 		return a.packedKernel()
 	case a.form == paddedForm:
 		return a.paddedKernel()
+	case a.Bias == nil && a.text.MaxTokens > maxTiledTokens:
+		return a.longKernel()
 	}
 	return a.tiledKernel()
 }

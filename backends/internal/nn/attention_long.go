@@ -1,9 +1,8 @@
 package nn
 
-// longKernel is the attention of rotary and of causal models, in every form but kernelForm. They take long texts, so it
-// holds no matrix of scores for a whole row: for 8,192 tokens, that would take 3 GB.
+// longKernel is the attention of rotary models, causal ones and others that take long texts, outside kernelForm.
+// It holds no matrix of scores for a whole row: for 8,192 tokens, that would take 3 GB.
 func (a attentionBuilder) longKernel() kernel {
-	a.needsVendorOperators = true
 	// Only windowMixer skips the keys beyond its reach by itself.
 	usesTiles := a.Reach != 0 && !a.Causal && a.form != packedForm
 	switch {

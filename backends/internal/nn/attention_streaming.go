@@ -28,6 +28,7 @@ func (a attentionBuilder) streamingMixer() mixer {
 }
 
 // streamingOperator returns attention on operands that have the two axes of rows, and then the heads side by side.
+// Its result has the same order, in any shape.
 func (a attentionBuilder) streamingOperator(rows Value) func(queries, keys, values Value) Value {
 	attributes := []onnxir.Attribute{onnxir.Int("num_heads", a.Heads), onnxir.Float("scale", a.scoreScale())}
 	if !a.Causal {
@@ -46,7 +47,10 @@ func (a attentionBuilder) streamingOperator(rows Value) func(queries, keys, valu
 	lastPlaces := a.Cast(a.Op("Expand", a.Op("Sub", length, a.Scalar(1)), eachRow), onnxir.Int32)
 	length = a.Cast(length, onnxir.Int32)
 	return func(queries, keys, values Value) Value {
-		caches := []Value{keys + "_cache", values + "_cache"} // which nothing reads
-		return a.With(attributes...).OpInto(caches, "com.microsoft.GroupQueryAttention", queries, keys, values, "", "", lastPlaces, length)
+		caches := []Value{keys + "_cache", values + "_cache"}
+		mixed := a.With(attributes...).OpInto(caches, "com.microsoft.GroupQueryAttention", queries, keys, values, "", "", lastPlaces, length)
+		// The operator streams only if it has caches to write, and those are freed only once something has read them.
+		size := a.Op("Min", a.Op("Size", caches[0]), a.Op("Size", caches[1]))
+		return a.Op("Reshape", mixed, a.unsqueeze(size, 0))
 	}
 }

@@ -76,6 +76,9 @@ func (e *Encoder) Source(ctx context.Context, folder checkpoint.Folder, target T
 		},
 		Tuning: engine.TuningFor(precision),
 	}
+	if e.Text != nil {
+		source.WidestLayer = e.outline(plainForm).widestLayer
+	}
 	if target.Options.Device == "cpu" {
 		return source, nil
 	}

@@ -58,6 +58,8 @@ type graph struct {
 	indexValues map[string]Value
 	// windowReach is the Reach for which the indices of windows are computed, or 0.
 	windowReach int
+	// widestLayer is the largest sum of the inputs and the outputs of a linear layer.
+	widestLayer int
 	// needsVendorOperators says that some layer cannot be written with ONNX's standard operators.
 	needsVendorOperators bool
 	// needsRectangle says that some layer computes the padding, even in packedForm.

@@ -59,6 +59,7 @@ func (m Module) LinearRows(in, out int, name string, outputs []int) Linear {
 // Forward applies the layer at the graph's precision.
 func (l Linear) Forward(x Value) Value {
 	g := l.graph
+	g.widestLayer = max(g.widestLayer, l.in+l.out)
 	switch {
 	case g.form == kernelForm:
 		return l.onKernels(x, kernels.Identity, "")
