@@ -148,19 +148,6 @@ func (t *tally) String() string {
 	return strings.Join(parts, ", ")
 }
 
-func (s *server) peakResident(t *testing.T) uint64 {
-	t.Helper()
-	process, err := procfs.NewProc(s.cmd.Process.Pid)
-	if err != nil {
-		t.Fatal(err)
-	}
-	state, err := process.NewStatus()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return state.VmHWM
-}
-
 // serveInContainer starts a server in a cgroup below the test's own, whose limit the server must find by itself.
 // A user who may not make one gets the flag instead, and the test then goes by the peak of resident memory.
 func serveInContainer(t *testing.T, config string) *server {
