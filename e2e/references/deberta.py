@@ -28,7 +28,7 @@ V3: dict[str, Any] = {
     "norm_rel_ebd": "layer_norm",
     "position_biased_input": False,
 }
-V2 = V3 | {"conv_kernel_size": 3, "conv_act": "gelu", "attention_head_size": 4}
+V2: dict[str, Any] = V3 | {"conv_kernel_size": 3, "conv_act": "gelu", "attention_head_size": 4}
 
 
 def edit_config(folder: Path, **keys: Any) -> None:
