@@ -101,7 +101,7 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 		},
 		Caching:   dag.Caching{Salt: salt},
 		Traits:    dag.Traits{Streams: true, Parameters: parameterNames, IsRandom: c.isRandom},
-		Footprint: c.resolved.Footprint(true, false),
+		Footprint: folder.Footprint(ctx, c.resolved.Footprint(true, false)),
 		Open: func(ctx context.Context) (_ dag.Step, err error) {
 			s := new(*s) // a step that is loaded on demand is opened many times
 			s.replicas, err = engine.OpenReplicas(ctx, c.rt, device, c.GPU, func(device string, card engine.Card) (replica, error) {

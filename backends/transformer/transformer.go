@@ -77,22 +77,22 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 	}
 
 	if model.Image != nil {
-		return c.engineSignature(site, folder, model), nil
+		return c.engineSignature(ctx, site, folder, model), nil
 	}
 	ownPooling, err := c.ownPooling(ctx, site)
 	if err != nil {
 		return dag.Signature{}, err
 	}
-	return textSignature(c.engineSignature(site, folder, model), model, ownPooling), nil
+	return textSignature(c.engineSignature(ctx, site, folder, model), model, ownPooling), nil
 }
 
 // engineSignature returns the signature of the engine's step, which batches rows and runs the model.
-func (c *config) engineSignature(site *dag.Site, folder checkpoint.Folder, model *nn.Encoder) dag.Signature {
+func (c *config) engineSignature(ctx context.Context, site *dag.Site, folder checkpoint.Folder, model *nn.Encoder) dag.Signature {
 	target := nn.Target{Precision: c.resolved, PackedAttention: c.PackedAttention, Options: c.Options}
 	signature := c.rt.Signature(site, c.Options, model.Declare(), func(ctx context.Context) (engine.Source, error) {
 		return model.Source(ctx, folder, target)
 	})
-	signature.Footprint = c.resolved.Footprint(true, false)
+	signature.Footprint = folder.Footprint(ctx, c.resolved.Footprint(true, false))
 	return signature
 }
 
