@@ -19,8 +19,8 @@ def saved(model: CrossEncoder | SentenceTransformer, name: str) -> str:
     folder = MODELS / name
     shutil.rmtree(folder, ignore_errors=True)
     model.save(str(folder), create_model_card=False)
-    path = folder / "tokenizer.json"
-    path.write_text(json.dumps(json.loads(path.read_bytes()), ensure_ascii=False) + "\n", encoding="utf-8")
+    for path in folder.rglob("tokenizer.json"):
+        path.write_text(json.dumps(json.loads(path.read_bytes()), ensure_ascii=False) + "\n", encoding="utf-8")
     return str(folder)
 
 

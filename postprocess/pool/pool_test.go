@@ -44,3 +44,25 @@ func TestWrongInputIsRefusedAtLoad(t *testing.T) {
 	_, err := dagtest.Load(t, config("fp32[384]", "mode: mean"), pool.Kind)
 	dagtest.ExpectError(t, err, `test.yaml:6: step "p": input "last_hidden_state" needs float[-1,-1], but last_hidden_state is fp32[384]`)
 }
+
+func TestSkippedTokensKeepTheirPositions(t *testing.T) {
+	for keys, want := range map[string]struct{ some, none string }{
+		"mode: mean":                 {`[4.5]`, `[0]`},
+		"mode: cls":                  {`[2]`, `[50]`},
+		"mode: last":                 {`[7]`, `[0]`},
+		"mode: weightedmean":         {`[5]`, `[0]`},
+		"mode: mean_sqrt_len_tokens": {`[6.363961]`, `[0]`},
+	} {
+		t.Run(keys, func(t *testing.T) {
+			dagtest.Run(t, dagtest.Case{Config: config("fp32[-1,1]", "skip: 1, "+keys), Rows: []dagtest.Example{
+				{In: `{"last_hidden_state": [[50],[2],[7]]}`, Out: `{"v": ` + want.some + `}`},
+				{In: `{"last_hidden_state": [[9],[50],[2],[7],[9]], "attention_mask": [0,1,1,1,0]}`, Out: `{"v": ` + want.some + `}`},
+				{In: `{"last_hidden_state": [[50]]}`, Out: `{"v": ` + want.none + `}`},
+			}}, pool.Kind)
+		})
+	}
+	dagtest.Run(t, dagtest.Case{Config: config("fp32[-1,1]", "skip: 1, mode: max"), Rows: []dagtest.Example{
+		{In: `{"last_hidden_state": [[50],[2],[7]]}`, Out: `{"v": [7]}`},
+		{In: `{"last_hidden_state": [[50]]}`, Err: "no tokens"},
+	}}, pool.Kind)
+}

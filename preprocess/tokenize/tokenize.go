@@ -18,9 +18,10 @@ var Kind = dag.Kind{
 
 type config struct {
 	keys
-	Overflow string `key:"overflow" enum:"truncate,refuse" doc:"What becomes of a row with too many tokens: it is cut, with a note under _rows, or it fails."`
-	Cut      string `key:"cut" enum:"longest,text,text_pair" doc:"Which of a pair is cut. Left out, it is what the tokenizer's file says, or else the longest."`
-	Keep     string `key:"keep" enum:"start,end" doc:"Which end of a text that is cut stays. Left out, it is what the tokenizer's file says, or else the start."`
+	Overflow   string `key:"overflow" enum:"truncate,refuse" doc:"What becomes of a row with too many tokens: it is cut, with a note under _rows, or it fails."`
+	Cut        string `key:"cut" enum:"longest,text,text_pair" doc:"Which of a pair is cut. Left out, it is what the tokenizer's file says, or else the longest."`
+	Keep       string `key:"keep" enum:"start,end" doc:"Which end of a text that is cut stays. Left out, it is what the tokenizer's file says, or else the start."`
+	KeepSuffix string `key:"keep_suffix" doc:"The text that every row ends in, such as the end of a prompt's template. A row that is cut gets its tokens in place of the last ones."`
 }
 
 func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, error) {
@@ -35,6 +36,10 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 		enc.options.KeepEnd = c.Keep == "end"
 	}
 	s := &step{encoder: enc, refuse: c.Overflow == "refuse"}
+	s.suffix, err = enc.suffixTokens(c.KeepSuffix)
+	if err != nil {
+		return dag.Signature{}, err
+	}
 	return dag.Signature{
 		Inputs:  textPorts(),
 		Outputs: enc.ports(),
@@ -46,7 +51,8 @@ func (c *config) Check(ctx context.Context, site *dag.Site) (dag.Signature, erro
 
 type step struct {
 	*encoder
-	refuse bool // a row with too many tokens fails, and is not cut
+	refuse bool    // a row with too many tokens fails, and is not cut
+	suffix []int32 // the ids that end a row that is cut
 }
 
 // maxPooledTokens is the size up to which an encoding's memory is kept for another row.
@@ -83,6 +89,7 @@ func (s *step) run(req *dag.Request, in dag.Row, out *dag.Row) (err error) {
 			return dag.Errorf(dag.Invalid, "the text has %d tokens, and the limit is %d: send a shorter one",
 				total, options.MaxLength)
 		}
+		restoreSuffix(tokens, s.suffix)
 		message := fmt.Sprintf("cut from %d tokens to %d", total, len(tokens.IDs))
 		out.Notes = append(out.Notes, dag.Note{Kind: dag.Truncated, Message: message})
 	}

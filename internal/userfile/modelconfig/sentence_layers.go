@@ -74,7 +74,8 @@ func (s *Sentence) addLayer(layer Layer, names featureNames) error {
 	input := cmp.Or(names.Input, sentenceEmbedding)
 	hasVector := s.gives == sentenceEmbedding || len(s.Layers) > 0
 	if input != s.gives || !hasVector {
-		return fmt.Errorf("its module_input_name is %s, and it is implemented only on the pooled vector that the module before it gives", input)
+		return fmt.Errorf("its module_input_name is %q, and the module before it gives %q: only a chain on the pooled vector is implemented",
+			input, s.gives)
 	}
 	if layer.HasWeights() && (min(layer.In, layer.Out) < 1 || max(layer.In, layer.Out) > maxLayerWidth) {
 		return fmt.Errorf("it takes %d numbers and gives %d, expected 1 to %d of each", layer.In, layer.Out, maxLayerWidth)

@@ -55,7 +55,7 @@ func (b builder) afterPooling(vector string) (all steps, result string) {
 	}
 	if b.TruncateDim > 0 {
 		all = append(all, step("short", "slice").
-			with("index", fmt.Sprintf(":%d", b.TruncateDim), "The model's truncate_dim. As in sentence-transformers, nothing normalizes after it.").
+			with("index", fmt.Sprintf(":%d", b.TruncateDim), "The model's truncate_dim. Nothing normalizes after it.").
 			with("inputs", pairs("input", vector), ""))
 		vector = "short.output"
 	}

@@ -2,6 +2,7 @@ package scaffold
 
 import (
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -17,7 +18,7 @@ var retrievalTasks = []string{"query", "document"}
 func (d *description) useNamed(name string) use {
 	prompt, isPrompt := d.Prompts[name]
 	switch {
-	case slices.Contains(retrievalTasks, name):
+	case slices.Contains(retrievalTasks, name) && !d.CrossEncoder:
 		return use{prompt: prompt, task: name}
 	case isPrompt:
 		return use{prompt: prompt}
@@ -26,6 +27,30 @@ func (d *description) useNamed(name string) use {
 }
 
 func (d *description) defaultUse() use { return use{prompt: d.Prompts[d.DefaultPrompt]} }
+
+// uses returns each use that an ensemble may be built for.
+func (d *description) uses() []use {
+	all := []use{{}, d.defaultUse()}
+	for _, name := range slices.Concat(slices.Sorted(maps.Keys(d.Prompts)), retrievalTasks, d.Routes) {
+		if u := d.useNamed(name); !slices.Contains(all, u) {
+			all = append(all, u)
+		}
+	}
+	return all
+}
+
+// useNames returns the names that get an ensemble: those of the prompts, and of the tasks that the chat template tells apart.
+// A route's name is not among them, since its own description builds that.
+func (d *description) useNames() []string {
+	names := slices.Collect(maps.Keys(d.Prompts))
+	for _, task := range retrievalTasks {
+		if u := d.useNamed(task); u.task != "" && !reflect.DeepEqual(d.frames[u], d.frames[use{}]) {
+			names = append(names, task)
+		}
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return slices.Contains(d.Routes, name) })
+}
 
 // withPrompts returns the ensemble base, which uses the model's default prompt, and base_NAME for each named prompt.
 // If a route is asked for, it returns only the ensemble of that name.
@@ -46,19 +71,17 @@ func (b builder) withPrompts(base, input string, build func(builder) mapping) ma
 	}
 	plain := own(use{})
 	prompted := func(u use) mapping { return callWithPrompt(u.prompt, input, unprompted, plain) }
-	if b.SkipsPrompts { // the steps then differ by the prompt, and share only the loaded model
+	if b.SkipsPrompts || b.frames != nil { // the steps then differ by the prompt, and share only the loaded model
 		prompted = own
 	}
 
 	var ensembles mapping
 	if b.DefaultPrompt != "" {
-		ensembles = ensembles.with(base, prompted(b.defaultUse()), "The model's default prompt goes before each text.")
+		ensembles = ensembles.with(base, prompted(b.defaultUse()), "With the model's default prompt.")
 	}
 	ensembles = ensembles.with(unprompted, plain, "")
-	for _, name := range slices.Sorted(maps.Keys(b.Prompts)) {
-		if !slices.Contains(b.Routes, name) {
-			ensembles = ensembles.with(nameFor(base, name, ensembles), prompted(b.useNamed(name)), "")
-		}
+	for _, name := range b.useNames() {
+		ensembles = ensembles.with(nameFor(base, name, ensembles), prompted(b.useNamed(name)), "")
 	}
 	return ensembles
 }
@@ -100,7 +123,7 @@ func callWithPrompt(prompt, input, name string, callee mapping) mapping {
 // putPromptFirst returns an ensemble whose steps read an input with the builder's prompt before it.
 // The input must be wired outright, or else by its name to the first step.
 func (b builder) putPromptFirst(plain mapping, input string) mapping {
-	if b.use.prompt == "" {
+	if b.use.prompt == "" || b.frames != nil { // a frame has the prompt already
 		return plain
 	}
 	all, _ := plain.get("steps").(steps)

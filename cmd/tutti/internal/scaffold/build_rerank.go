@@ -18,7 +18,11 @@ func (b builder) crossEncoders() mapping {
 func (b builder) reranker() mapping {
 	scoring, result := b.logitSteps()
 	all := slices.Concat(b.pairSteps(), scoring)
-	all = append(all, step("logit", "reshape", "shape", list{}, "inputs", pairs("input", result)))
+	logit := step("logit", "reshape", "shape", list{}, "inputs", pairs("input", result))
+	if len(b.AnswerTokens) == 2 {
+		logit = step("logit", "expr", "expr", result+"[0] - "+result+"[1]")
+	}
+	all = append(all, logit)
 	if b.scoreActivation() != "sigmoid" {
 		return ensemble(pairInput, all, pairs("score", "logit.output"))
 	}

@@ -3,6 +3,7 @@ package scaffold
 import (
 	"slices"
 
+	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 	"github.com/tutti-gateway/tutti/tensor"
 )
 
@@ -45,10 +46,18 @@ func (b builder) tokenizeStep() mapping {
 }
 
 // textSteps returns the steps from the input text to its tokens.
-func (b builder) textSteps() steps { return append(b.cleanSteps("tidy", nil), b.tokenizeStep()) }
+func (b builder) textSteps() steps {
+	if b.frames != nil {
+		return b.chatSteps("text")
+	}
+	return append(b.cleanSteps("tidy", nil), b.tokenizeStep())
+}
 
 // pairSteps returns the steps from the inputs query and text to their tokens.
 func (b builder) pairSteps() steps {
+	if b.frames != nil {
+		return b.chatSteps("query", "text")
+	}
 	cleaning := slices.Concat(b.cleanSteps("tidy_query", pairs("text", "query")), b.cleanSteps("tidy_text", pairs("text", "text")))
 	inputs := pairs("text", "query", "text_pair", "text")
 	if len(cleaning) > 0 {
@@ -63,8 +72,12 @@ func (b builder) modelSteps() steps {
 		return slices.Concat(b.export.before, steps{b.export.step(b.encoder)})
 	}
 	model := step("model", "transformer", "model", b.encoder.Ref)
-	if own, _ := b.Head(); own != b.head || b.BeyondPooling() != "" {
+	mayHaveOtherModules := b.BeyondPooling() != "" || b.options.Task == "embed" // which a step with no head refuses
+	if own, _ := b.Head(); own != b.head || mayHaveOtherModules {
 		model = model.with("head", string(b.head), "")
+	}
+	if b.head == modelconfig.NextToken {
+		model = model.with("token_ids", listOf(b.AnswerTokens), "The token for yes, and then any for no.")
 	}
 	if len(b.options.IgnoreKeys) > 0 {
 		model = model.with("ignore_keys", listOf(b.options.IgnoreKeys), "")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tutti-gateway/tutti/cmd/tutti/internal/chattemplate"
 	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
 )
 
@@ -23,6 +24,7 @@ type modelFile struct {
 	GPTPositions   *int   `json:"n_positions"`
 	Channels       int    `json:"num_channels"`
 	EncoderDecoder bool   `json:"is_encoder_decoder"`
+	Causal         *bool  `json:"is_causal"`
 	ProblemType    string `json:"problem_type"`
 	// Before it saved a modules.json for a cross-encoder, sentence-transformers marked one with either of these.
 	CrossEncoderMark *struct {
@@ -50,7 +52,9 @@ type description struct {
 	wordPiece bool // the tokenizer is WordPiece
 	keepsEnd  bool // a long text is cut at its start
 
-	promptTokens map[string]int // by a prompt's text, how many tokens the pooling leaves out
+	promptTokens      map[string]int             // by a prompt's text, how many tokens the pooling leaves out
+	frames            map[use]chattemplate.Frame // nil unless the texts go into a chat template
+	looksLikeReranker bool                       // the model is a language model with no modules, and some sign says that it reranks
 
 	notes []string // what the files leave open, and what was chosen
 }
@@ -70,6 +74,7 @@ func describe(ctx context.Context, root modelconfig.Folder, options Options) (*d
 		return nil, err
 	}
 
+	d.lookForReranker(ctx, encoder)
 	if err := d.chooseTask(ctx, encoder, options.Task); err != nil {
 		return nil, err
 	}
@@ -85,7 +90,7 @@ func describe(ctx context.Context, root modelconfig.Folder, options Options) (*d
 	if err := d.adoptExport(ctx, encoder, options); err != nil {
 		return nil, err
 	}
-	if err := d.fitModules(ctx, encoder); err != nil {
+	if err := d.fitModules(ctx, encoder, options.Pooling); err != nil {
 		return nil, err
 	}
 

@@ -13,18 +13,25 @@ import (
 )
 
 // fitModules fits the modules of sentence-transformers to the model, once its tokenizer's settings have been read.
-func (d *description) fitModules(ctx context.Context, encoder modelconfig.Folder) error {
-	if len(d.Prompts) > 0 && d.head != modelconfig.Embedding && d.head != modelconfig.Sparse && !d.CrossEncoder {
-		return errors.New("config_sentence_transformers.json has prompts, which are implemented only for embedding models and cross-encoders")
+// chosenPooling is the user's mode, or empty.
+func (d *description) fitModules(ctx context.Context, encoder modelconfig.Folder, chosenPooling string) (err error) {
+	switch {
+	case d.task.ensembles != nil && d.head == modelconfig.SequenceClassification:
+		return nil // the task is that of a pipeline of transformers, which reads no modules
+	case d.takesPairs():
+		err = d.framePair(ctx, encoder)
+	case d.head == modelconfig.Embedding:
+		err = d.frameText(ctx, encoder, chosenPooling)
+	case d.Chat != nil:
+		err = errors.New("modality_config has the modality message, which is implemented only for embedding models and cross-encoders")
+	case len(d.Prompts) > 0 && d.task.ensembles == nil:
+		err = errors.New("config_sentence_transformers.json has prompts, which are implemented only for embedders and cross-encoders")
 	}
-	if d.Chat != nil {
-		return errors.New("modality_config puts each text in a chat template, which is not implemented")
-	}
-	if d.head != modelconfig.Embedding {
-		return nil
+	if err != nil || d.head != modelconfig.Embedding {
+		return err
 	}
 
-	err := d.requireLayerWeights(ctx)
+	err = d.requireLayerWeights(ctx)
 	if d.export != nil && d.export.pools() && (err != nil || d.Pooling == "") {
 		return d.leaveModulesToExport()
 	}
@@ -32,6 +39,11 @@ func (d *description) fitModules(ctx context.Context, encoder modelconfig.Folder
 		return err
 	}
 	return d.countPromptTokens(ctx, encoder)
+}
+
+// takesPairs reports whether the model is a cross-encoder, or is taken for one since it has a single logit.
+func (d *description) takesPairs() bool {
+	return d.CrossEncoder || d.head == modelconfig.SequenceClassification && len(d.labels) == 1
 }
 
 // requireLayerWeights refuses a model that lacks the safetensors of a module after its pooling.
@@ -61,7 +73,7 @@ func loadTokenizer(ctx context.Context, encoder modelconfig.Folder) (tokenizerfi
 // countPromptTokens counts what the pooling leaves out for each prompt, as sentence-transformers does: the tokens that the
 // prompt has as a text by itself, less a special one at its end. Those need not be the first tokens of a longer text.
 func (d *description) countPromptTokens(ctx context.Context, encoder modelconfig.Folder) error {
-	if !d.SkipsPrompts || len(d.Prompts) == 0 {
+	if !d.SkipsPrompts || len(d.Prompts) == 0 || d.frames != nil { // the library counts no prompt in a chat
 		return nil
 	}
 	loaded, err := loadTokenizer(ctx, encoder)
@@ -82,16 +94,10 @@ func (d *description) countPromptTokens(ctx context.Context, encoder modelconfig
 			return err
 		}
 		count := len(tokens.IDs)
-		if count > 0 && isSpecial(loaded.Tokenizer, tokens.IDs[count-1]) {
+		if count > 0 && loaded.IsSpecial(tokens.IDs[count-1]) {
 			count--
 		}
 		d.promptTokens[prompt] = count
 	}
 	return nil
-}
-
-func isSpecial(t *tokenizer.Tokenizer, id int32) bool {
-	token, _ := t.Token(id)
-	control, err := t.ControlTokens(token)
-	return err == nil && len(control) == 1
 }

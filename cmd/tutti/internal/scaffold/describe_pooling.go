@@ -56,7 +56,13 @@ func (d *description) choosePooling(ctx context.Context, root modelconfig.Folder
 		return errors.New("the export's files name no pooling, and its _name_or_path leads to no model that does: " + askForPooling)
 	}
 	d.Pooling = "mean"
-	d.notes = append(d.notes, "The model's files name no pooling, so it is the mean, not normalized, as in sentence-transformers. "+
+	usual := "the mean"
+	if d.isCausalLM() && (d.Causal == nil || *d.Causal) {
+		d.Pooling = "last"
+		usual = "the last token"
+		d.notes = append(d.notes, "The language model is taken for an embedder. If it reranks by yes or no, pass --task rerank.")
+	}
+	d.notes = append(d.notes, "The model's files name no pooling, so it is "+usual+", not normalized, as in sentence-transformers. "+
 		"If the model's card says otherwise, pass --pooling.")
 	return nil
 }

@@ -16,7 +16,7 @@ var activations = map[string]string{"Identity": "none", "Sigmoid": "sigmoid", "S
 // Either config.json or the files of sentence-transformers may say so.
 func (d *description) readCrossEncoder() error {
 	switch {
-	case d.head == modelconfig.SequenceClassification:
+	case d.head == modelconfig.SequenceClassification || d.head == modelconfig.NextToken:
 	case !d.CrossEncoder:
 		return nil
 	case d.Pooling == "":

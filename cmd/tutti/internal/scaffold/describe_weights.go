@@ -68,7 +68,7 @@ func (d *description) canRun() bool {
 // run an export, and is left to the check of the whole config.
 func (d *description) askIfImplemented(ctx context.Context, encoder modelconfig.Folder, options Options) error {
 	kind := "transformer"
-	keys := map[string]any{"model": encoder.Ref, "ignore_keys": options.IgnoreKeys}
+	keys := map[string]any{"model": encoder.Ref, "ignore_keys": options.IgnoreKeys, "token_ids": d.AnswerTokens}
 	if own, _ := d.Head(); own != d.head {
 		keys["head"] = d.head
 	}

@@ -23,6 +23,7 @@ type task struct {
 
 // tasks go by the values of Options.Task.
 var tasks = map[string]task{
+	"rerank":    {implied: (*description).asksYesOrNo, prepare: (*description).prepareRerank},
 	"zero-shot": {prepare: (*description).prepareZeroShot, ensembles: builder.zeroShotEnsembles},
 	"sparse":    sparseTask,
 	"embed":     {prepare: (*description).dropHead},
@@ -56,6 +57,9 @@ func (d *description) chooseTask(ctx context.Context, encoder modelconfig.Folder
 func (d *description) dropHead(context.Context, modelconfig.Folder) error {
 	if d.Vocabulary == 0 || d.EncoderDecoder {
 		return fmt.Errorf("--task embed is for a model with one stack of layers for text, and %.80q is not one", d.Class())
+	}
+	if d.CrossEncoder { // whose modules are its head
+		d.Sentence = modelconfig.Sentence{EncoderPath: d.EncoderPath}
 	}
 	d.head = modelconfig.Embedding
 	return nil
