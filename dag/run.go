@@ -44,8 +44,7 @@ func (p *Plan) compute(ctx context.Context, req *Request) ([]Row, error) {
 	answers := NewRows(len(req.Rows), len(p.outputs))
 	tab := memory.From(ctx)
 	if tab == nil {
-		account := ownBudget().NewAccount(ctx)
-		account.Patient = true
+		account := ownBudget().NewPatientAccount(ctx)
 		defer account.Close()
 		tab = &account.Tab
 		ctx = tab

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"slices"
 )
 
@@ -41,13 +40,5 @@ func (f checkedFiles) Peek(ctx context.Context, ref string) (*io.SectionReader, 
 	if err != nil {
 		return nil, nil, err
 	}
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, nil, err
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, nil, err
-	}
-	return io.NewSectionReader(file, 0, info.Size()), file, nil
+	return PeekFile(path)
 }

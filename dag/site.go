@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 )
 
 // Files finds the files that a config names. An error with the code Unavailable means that one cannot be had now.
@@ -54,4 +55,20 @@ func (s *Site) Ensemble(ctx context.Context, name string) (*Plan, error) {
 	}
 	s.step.uses = append(s.step.uses, plan)
 	return plan, nil
+}
+
+// PeekFile is Files.Peek for a local path.
+func PeekFile(path string) (*io.SectionReader, io.Closer, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, nil, fmt.Errorf("%s is not a file", path)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	return io.NewSectionReader(file, 0, info.Size()), file, nil
 }

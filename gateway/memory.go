@@ -129,8 +129,7 @@ func (a *admission) openWork(ctx context.Context, work *memory.Tab) (own *memory
 		work.Open(ctx, &a.account.Tab)
 		return nil
 	}
-	own = a.service.budget.NewAccount(ctx)
-	own.Patient = true
+	own = a.service.budget.NewPatientAccount(ctx)
 	work.Open(ctx, &own.Tab)
 	return own
 }

@@ -50,6 +50,13 @@ func (b *Budget) NewAccount(ctx context.Context) *Account {
 	return a
 }
 
+// NewPatientAccount returns an open account that is Patient.
+func (b *Budget) NewPatientAccount(ctx context.Context) *Account {
+	a := b.NewAccount(ctx)
+	a.Patient = true
+	return a
+}
+
 // Announce says that the request will come to hold at least so many bytes, as the header of a body does. Nothing is
 // charged, since the bytes may never come. But the request is refused if they could not fit, and queues as a large one.
 func (a *Account) Announce(bytes int) error {

@@ -129,7 +129,7 @@ func (r *relay) completeLast(notes []note, required bool) (err error) {
 // onChunk takes a chunk of one row, and makes a response once every row has a chunk for it.
 // The chunks that wait are charged to the context.
 func (r *relay) onChunk(ctx context.Context, row int, values []tensor.Tensor) error {
-	if err := memory.Charge(ctx, chunkSize(values)); err != nil {
+	if err := memory.Charge(ctx, dag.SizeOf([]dag.Row{{Values: values}})); err != nil {
 		return err
 	}
 	r.pending[row] = append(r.pending[row], dag.Row{Values: slices.Clone(values)})
@@ -141,22 +141,13 @@ func (r *relay) onChunk(ctx context.Context, row int, values []tensor.Tensor) er
 	for i, chunks := range r.pending {
 		rows[i] = chunks[0]
 		r.pending[i] = chunks[1:]
-		memory.Refund(ctx, chunkSize(rows[i].Values))
+		memory.Refund(ctx, dag.SizeOf(rows[i:i+1]))
 	}
 	response, err := r.chunkResponse(rows)
 	if err != nil {
 		return err
 	}
 	return r.onResponse(response)
-}
-
-// chunkSize estimates the memory that a chunk takes. Even an empty value takes some.
-func chunkSize(values []tensor.Tensor) (size int) {
-	const overhead = 128
-	for _, value := range values {
-		size += value.Size() + overhead
-	}
-	return size
 }
 
 // chunkResponse makes a response from one chunk of each row. Once an output of a generated answer has begun, it is in

@@ -88,18 +88,7 @@ func (f *Finder) Peek(ctx context.Context, ref string) (*io.SectionReader, io.Cl
 	if err != nil {
 		return nil, nil, err
 	}
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, nil, err
-	}
-	if !info.Mode().IsRegular() {
-		return nil, nil, fmt.Errorf("%s is not a file", path)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, nil, err
-	}
-	return io.NewSectionReader(file, 0, info.Size()), file, nil
+	return dag.PeekFile(path)
 }
 
 // Evict implements dag.Files.
