@@ -59,8 +59,12 @@ func TestRealTokenizersInVersion2(t *testing.T) {
 	t.Parallel()
 	random := rand.New(rand.NewPCG(*seed, 7))
 	texts := plain(realTexts(t, 20**scale))
+	models := []string{miniLM, roberta, smolLM, modernBERT, t5}
+	if *scale > 1 {
+		models = append(models, xlmr) // which is slow to load
+	}
 	var jobs []job
-	for _, model := range []string{miniLM, roberta, smolLM, modernBERT, t5, xlmr} {
+	for _, model := range models {
 		jobs = append(jobs, hubJob(t, model, append(randomQueries(random, 400, 50_400), texts...)...))
 	}
 	compareVersion2(t, 0, jobs...)
@@ -137,8 +141,11 @@ func TestEveryCodePointInVersion2(t *testing.T) {
 	})
 	var queries []query
 	for _, text := range codePoints(utf8.MaxRune + 1) {
-		unassigned := strings.ContainsFunc(text, func(r rune) bool { return 0x34000 <= r && r < 0xE0000 || r >= 0xF0100 })
-		if !unassigned || *scale > 1 {
+		// The usual run leaves out the large blocks of ideographs, of Hangul and of unassigned or private characters.
+		isUniform := strings.ContainsFunc(text, func(r rune) bool {
+			return 0x3400 <= r && r < 0xA000 || 0xAD00 <= r && r < 0xF900 || r >= 0x20000
+		})
+		if !isUniform || *scale > 1 {
 			// Without the letters between them, marks are sorted and composed among themselves.
 			queries = append(queries, query{Texts: []string{text + strings.ReplaceAll(text, "a", "")}, Digest: true})
 		}
