@@ -23,12 +23,12 @@ import (
 func Kind(rt *onnx.Runtime) dag.Kind {
 	return dag.Kind{
 		Name: "transformer",
-		Doc: "Runs a Hugging Face model of [a supported family](transformers.md#families) " +
+		Doc: "Runs a Hugging Face model of [a supported family](families.md#families) " +
 			"from its `config.json` and safetensors, with no export. " +
 			"It takes `input_ids`, `attention_mask` and, where the model has them, `token_type_ids` (zero when absent). " +
 			"ViT takes `pixel_values` instead. " +
 			"By its head, it gives `last_hidden_state`, `logits`, `start_logits` and `end_logits`, or `weights`, all fp32. " +
-			"[Transformers](transformers.md) has the details.",
+			"[Model families](families.md) has the details.",
 		New: func() dag.Config { return &config{Precision: "auto", PackedAttention: true, rt: rt.Engine()} },
 	}
 }
