@@ -89,7 +89,7 @@ func (r rope) check(headSize int) error {
 	case r.Type != "default" && r.Factor <= 0:
 		return fmt.Errorf("the factor of the rope_type %s is %v, expected a number above 0", r.Type, r.Factor)
 	case r.Type == "llama3" && (r.LowFrequency <= 0 || r.HighFrequency <= r.LowFrequency):
-		return fmt.Errorf("low_freq_factor is %v and high_freq_factor is %v, expected rising numbers above 0", r.LowFrequency, r.HighFrequency)
+		return fmt.Errorf("low_freq_factor is %v and high_freq_factor %v, expected rising numbers above 0", r.LowFrequency, r.HighFrequency)
 	case slices.Min([]float64{r.TrainedLength, r.FastTurns, r.SlowTurns, r.AttentionScale}) < 0:
 		return fmt.Errorf("the rope_type %s has a setting below 0", r.Type)
 	}
