@@ -95,7 +95,7 @@ func readNomic(file configFile) (encoderNetwork, error) {
 func (n *nomic) check() error {
 	switch theta := n.rope().Theta; {
 	case n.HeadSize != 0 && n.HeadSize != n.Width/n.Heads:
-		return fmt.Errorf("head_dim is %d, and only hidden_size divided by num_attention_heads is implemented", n.HeadSize)
+		return modelconfig.Unimplementedf("head_dim is %d, and only hidden_size divided by num_attention_heads is implemented", n.HeadSize)
 	case n.AuthorsTheta != 0 && n.AuthorsTheta != theta:
 		return fmt.Errorf("rotary_emb_base is %v but rope_theta is %v: remove the wrong one", n.AuthorsTheta, theta)
 	}

@@ -46,10 +46,11 @@ var optimumTypes = []string{
 	"gpt2", "mobilebert", "mpnet", "rembert", "roberta", "roformer", "squeezebert", "xlm", "xlm-roberta",
 }
 
-// torchExport exports any text model that the installed transformers loads. It takes a class and further arguments.
+// torchExport exports any text model that the installed transformers loads. It takes a class, and further arguments for
+// the model and for the tokenizer.
 const torchExport = `import sys, torch, transformers; folder = sys.argv[1]; ` +
 	`model = transformers.%s.from_pretrained(folder, dtype="float32"%s).eval(); model.config.use_cache = False; ` +
-	`inputs = dict(transformers.AutoTokenizer.from_pretrained(folder%[2]s)(["a b c d"], return_tensors="pt")); ` +
+	`inputs = dict(transformers.AutoTokenizer.from_pretrained(folder%s)(["a b c d"], return_tensors="pt")); ` +
 	`torch.onnx.export(model, (), folder + "/` + ExportFile + `", kwargs=inputs, output_names=list(model(**inputs)), ` +
 	`dynamic_shapes={name: {1: "tokens"} for name in inputs}, dynamo=True)`
 
@@ -57,7 +58,10 @@ const torchExport = `import sys, torch, transformers; folder = sys.argv[1]; ` +
 func (c Conversion) ToONNX() string {
 	names, exportable := exportTasks[c.For]
 	hasOwnCode := c.Values["auto_map"] != nil
+	isT5 := strings.HasSuffix(c.ModelType, "t5")
 	switch {
+	case c.For == Embedding && c.Values["is_encoder_decoder"] == true && !isT5: // an exporter would give the decoder's states
+		return "Export the part that embeds to ONNX, and pass that file to tutti config --model."
 	case c.Values["quantization_config"] != nil:
 		return "Use the model from which this one was quantized."
 	case !exportable && c.For != "":
@@ -75,15 +79,17 @@ func (c Conversion) ToONNX() string {
 			ShellLine("optimum-cli", "export", "onnx", "--model", folder, "--task", names.task, "--library-name", "transformers", output))
 	}
 
-	if c.For == Embedding && strings.HasSuffix(c.ModelType, "t5") { // AutoModel would bring the decoder
-		names.class = "AutoModelForTextEncoding"
-	}
 	lead := "To export it to ONNX, run:"
-	script := fmt.Sprintf(torchExport, names.class, "")
+	var trust, attention string
 	if hasOwnCode {
 		lead = "To export it to ONNX, run this if you trust the model's own Python code, which it executes:"
-		script = fmt.Sprintf(torchExport, names.class, ", trust_remote_code=True")
+		trust = ", trust_remote_code=True"
 	}
+	if isT5 && c.For == Embedding {
+		names.class = "AutoModelForTextEncoding"    // AutoModel would bring the decoder
+		attention = `, attn_implementation="eager"` // PyTorch fails to export its default
+	}
+	script := fmt.Sprintf(torchExport, names.class, trust+attention, trust)
 	return c.commands(lead, "pip install torch transformers onnxscript",
 		ShellLine("mkdir", "-p", output), ShellLine("python", "-c", script, folder))
 }

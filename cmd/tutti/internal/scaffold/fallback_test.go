@@ -183,6 +183,7 @@ func TestAnExportCommandCanBePasted(t *testing.T) {
 func TestEachModelGetsAnExporterThatCanLoadIt(t *testing.T) {
 	for want, keys := range map[string]string{
 		"AutoModelForSequenceClassification.from": `{"model_type": "gpt_neox", "architectures": ["GPTNeoXForSequenceClassification"]}`,
+		"AutoModelForTextEncoding":                `{"model_type": "t5", "architectures": ["T5EncoderModel"]}`,
 		"trust_remote_code=True":                  `{"auto_map": {"AutoModel": "own.Model"}}`,
 		"with the code that defines it":           `{"architectures": ["MyForSequenceClassification"]}`,
 		"from which this one was quantized":       `{"quantization_config": {"bits": 4}}`,
