@@ -16,6 +16,7 @@ from typing import Any
 import generate
 import tiny
 import torch
+import transformers
 from sentence_transformers import SentenceTransformer, models
 
 MODELS = generate.TESTDATA / "models"
@@ -26,7 +27,7 @@ def save(name: str, family: str, head: str, tokenizer_of: str, **options: Any) -
     """Saves a model with the tokenizer of another test model."""
     folder = MODELS / name
     shutil.rmtree(folder, ignore_errors=True)
-    tokenizer = tiny.transformers.AutoTokenizer.from_pretrained(MODELS / tokenizer_of)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(MODELS / tokenizer_of)
     tokenizer.save_pretrained(folder)
     sizes = {"vocab_size": len(tokenizer), "max_position_embeddings": 96, "num_hidden_layers": 1}
     tiny.random_model(family, head, **sizes | options).save_pretrained(folder)

@@ -11,7 +11,6 @@ from typing import Any
 import generate
 import modernbert
 import texts
-import tiny
 import tokenizers
 import transformers
 from sentence_transformers import SentenceTransformer

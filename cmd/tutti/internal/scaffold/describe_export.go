@@ -146,7 +146,8 @@ func (d *description) wireInputs() (err error) {
 func (d *description) mayBePadded() bool {
 	takesMask := slices.ContainsFunc(d.export.Inputs, func(input batch.Tensor) bool { return tokenInputs[input.Name] == "attention_mask" })
 	readsWholeTexts := d.head == modelconfig.Embedding || d.head == modelconfig.SequenceClassification
-	return takesMask && readsWholeTexts && (!d.export.unbatched || d.ModelType == "") // with no config.json, the export is all that is known
+	isHarmless := !d.export.unbatched || d.ModelType == "" // with no config.json, the export is all that is known
+	return takesMask && readsWholeTexts && isHarmless
 }
 
 // wireEmbedding finds the output to pool. If the export has none but pools by itself, its own vector is used.

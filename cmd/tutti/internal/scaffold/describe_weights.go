@@ -121,7 +121,8 @@ func (d *description) adoptExport(ctx context.Context, encoder modelconfig.Folde
 	case err != nil && (wasChosen || !d.hasOriginal()):
 		return fmt.Errorf("%s cannot stand for the model: %w. Pass the model from which it was exported", e.file, err)
 	case err != nil:
-		return d.refuseWeights(ctx, encoder, options, fmt.Sprintf("Its %s cannot stand in, and a new export takes its place: %v.", e.file, err))
+		aboutExport := fmt.Sprintf("Its %s cannot stand in, and a new export takes its place: %v.", e.file, err)
+		return d.refuseWeights(ctx, encoder, options, aboutExport)
 	case d.unimplemented != nil:
 		d.notes = append(d.notes, fmt.Sprintf("This runs the model's own %s, since %v. "+
 			"If the weights have changed since that file was exported, delete it and run this command again.", e.file, d.unimplemented))

@@ -16,7 +16,7 @@ import (
 // tensorConfig returns a config with the one ensemble predict, which takes and gives a row of the model's own tensors.
 func tensorConfig(ref string, model onnx.Inspection, options Options, notes ...string) (*Config, error) {
 	if options.Task != "" || options.Pooling != "" {
-		return nil, errors.New("--task and --pooling are for a text model, whose ONNX file takes input_ids and lies beside its tokenizer.json")
+		return nil, errors.New("--task and --pooling are for a text model, whose file takes input_ids and lies beside its tokenizer")
 	}
 	given, outputs, err := bindRows(model.Model)
 	if err != nil {

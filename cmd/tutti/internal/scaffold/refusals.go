@@ -143,7 +143,9 @@ var mediumKeys = []struct {
 	keys   []string
 }{
 	{"an audio model", []string{"num_mel_bins", "conv_dim", "audio_config", "sampling_rate"}},
-	{"an image model", []string{"vision_config", "image_size", "patch_size", "num_channels", "pretrained_cfg", "backbone", "backbone_config"}},
+	{"an image model", []string{
+		"vision_config", "image_size", "patch_size", "num_channels", "pretrained_cfg", "backbone", "backbone_config",
+	}},
 }
 
 // refuseOtherMedia refuses a model for sound, and one for images that is no classifier.
@@ -164,7 +166,8 @@ func (d *description) refuseOtherMedia() error {
 // These are in the refusal of a model whose inputs or outputs tutti config does not know.
 var (
 	errOtherMedium = errors.New("and tutti config knows text models and ViT's image classifiers")
-	errOtherHead   = errors.New("is not an embedding model, classifier, cross-encoder, token classifier, extractive QA or text-to-text model")
+	errOtherHead   = errors.New("is not an embedding model, classifier, cross-encoder, token classifier, " +
+		"extractive QA or text-to-text model")
 )
 
 // needsTensors reports whether a model was refused that can still run on its own tensors, from an ONNX file.

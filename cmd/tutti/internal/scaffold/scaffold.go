@@ -1,7 +1,8 @@
 // Package scaffold writes configs: a working one for a model, or a skeleton for a list of kinds.
 //
 // Start at ForModel. It has describe read the model's small files into a description (describe*.go), has a builder
-// turn that into ensembles (build*.go), and compiles the result to check it. A lone ONNX file goes through onnx_*.go. Skeleton needs only the kinds.
+// turn that into ensembles (build*.go), and compiles the result to check it.
+// A lone ONNX file goes through onnx_*.go. Skeleton needs only the kinds.
 // Both give a Config, which is an ordered tree with comments (tree.go) that prints as YAML or JSON.
 package scaffold
 
