@@ -59,8 +59,10 @@ var DenseActivations = []string{"Identity", "Tanh", "ReLU", "GELU", "SiLU", "Sig
 
 var (
 	featureKeys   = Keys{Followed: []string{"module_input_name", "module_output_name"}}
-	denseKeys     = featureKeys.With(Keys{Followed: []string{"in_features", "out_features", "bias", "activation_function", "use_residual"}})
 	layerNormKeys = Keys{Followed: []string{"dimension"}}
+	denseKeys     = featureKeys.With(Keys{
+		Followed: []string{"in_features", "out_features", "bias", "activation_function", "use_residual"},
+	})
 )
 
 // featureNames are the settings of a module that may read and write any feature.
