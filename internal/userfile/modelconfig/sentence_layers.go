@@ -76,7 +76,7 @@ func (s *Sentence) addLayer(layer Layer, names featureNames) error {
 	input := cmp.Or(names.Input, sentenceEmbedding)
 	hasVector := s.gives == sentenceEmbedding || len(s.Layers) > 0
 	if input != s.gives || !hasVector {
-		return fmt.Errorf("its module_input_name is %q, and the module before it gives %q: only a chain on the pooled vector is implemented",
+		return fmt.Errorf("its module_input_name is %q, and the module before it gives %q: only a chain after pooling is implemented",
 			input, s.gives)
 	}
 	if layer.HasWeights() && (min(layer.In, layer.Out) < 1 || max(layer.In, layer.Out) > maxLayerWidth) {
