@@ -118,7 +118,8 @@ func expectSparse(t *testing.T, answers, model string, every int, configFlags []
 
 func TestSparseEmbeddingsAnswerAsInPython(t *testing.T) {
 	asSparse := []string{"--task", "sparse"}
-	for _, family := range []string{"bert", "distilbert", "roberta", "xlm-roberta", "mpnet", "modernbert", "deberta-v2", "deberta-new", "routed"} {
+	families := []string{"bert", "distilbert", "roberta", "xlm-roberta", "mpnet", "modernbert", "deberta-v2", "deberta-new", "routed"}
+	for _, family := range families {
 		t.Run(family, func(t *testing.T) { expectSparse(t, "sparse-"+family, "testdata/models/sparse-"+family, 1, nil) })
 	}
 	for _, use := range [][2]string{{"bert", "query"}, {"routed", "query"}, {"routed", "document"}} {

@@ -97,7 +97,8 @@ func TestAsSentenceTransformers(t *testing.T) {
 
 func TestAStepByHandFollowsNormalizeAndRefusesOtherModules(t *testing.T) {
 	model := folder(t, map[string]stored{"embedding.weight": vectors}, "modules.json",
-		`[{"path": "", "type": "sentence_transformers.models.StaticEmbedding"}, {"path": "1", "type": "sentence_transformers.models.Normalize"}]`)
+		`[{"path": "", "type": "sentence_transformers.models.StaticEmbedding"},
+		{"path": "1", "type": "sentence_transformers.models.Normalize"}]`)
 	dagtest.Expect(t, dagtest.Open(t, config(model, ""), static.Kind), `{"text": "three"}`, `{"embedding": [0.6, 0.8]}`)
 
 	models := filepath.Join(testenv.Root(), "e2e", "testdata", "models")

@@ -55,7 +55,8 @@ func (t Tensor) numberFormat() (format, error) {
 		return f, fmt.Errorf("tensor %q is of type %.20q, expected F64, F32, F16, BF16, I8, I32 or I64", t.Name, t.Type)
 	}
 	if !hasSize(t.Shape, f.width, t.size) {
-		return f, fmt.Errorf("%w: tensor %q is %s of shape %v, which does not match its %d bytes", ErrDamaged, t.Name, t.Type, t.Shape, t.size)
+		return f, fmt.Errorf("%w: tensor %q is %s of shape %v, which does not match its %d bytes",
+			ErrDamaged, t.Name, t.Type, t.Shape, t.size)
 	}
 	return f, nil
 }

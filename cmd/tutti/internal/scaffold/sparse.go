@@ -26,7 +26,7 @@ func (d *description) prepareSparse(context.Context, modelconfig.Folder) error {
 	}
 	// sentence-transformers would make these sparse with new layers, whose weights are random.
 	if d.Found {
-		return errors.New("--task sparse is for a model with a SpladePooling module or with no modules.json, and this one has other modules")
+		return errors.New("--task sparse needs a SpladePooling module or no modules.json, and the model has other modules")
 	}
 	if !strings.HasSuffix(d.Class(), "ForMaskedLM") {
 		return fmt.Errorf("--task sparse is for a masked-language model, whose architecture ends in ForMaskedLM, and this one is %.80q",
