@@ -91,7 +91,7 @@ def race(name: str, texts: list[str], args: argparse.Namespace, folder: Path) ->
     if difference > 1e-4:
         sys.exit(f"On {name} texts, the answers differ by {difference:.2g}.")
 
-    rates = [len(texts) / median(seconds) for seconds in zip(*rounds, strict=True)]
+    rates: list[float] = [len(texts) / median(seconds) for seconds in zip(*rounds, strict=True)]
     ratios = [rates[0] / rate for rate in rates[1:]]
     print(f"{name:<8}{rates[0]:>10.0f}{rates[1]:>12.0f}{ratios[0]:>8.2f}{rates[2]:>14.0f}{ratios[1]:>8.2f}", flush=True)
     return ratios[0]
