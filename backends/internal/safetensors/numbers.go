@@ -39,6 +39,7 @@ func (t Tensor) Numbers() ([]float32, error) {
 		return nil, err
 	}
 	all := make([]float32, 0, int(t.size)/f.width)
+	askForLargePages(all)
 	err = t.scan(f, func(values []float32) error {
 		all = append(all, values...)
 		return nil

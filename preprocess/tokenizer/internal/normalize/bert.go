@@ -1,6 +1,8 @@
 package normalize
 
 import (
+	"encoding/binary"
+	"math/bits"
 	"slices"
 	"unicode/utf8"
 
@@ -80,6 +82,27 @@ func (p *mapper) appendChar(w *Work, dst []byte, r rune) ([]byte, bool) {
 	return dst, true
 }
 
+// mapPrintable maps printable ASCII eight bytes at a time, and returns how many it has taken. No mapping does more to those
+// than to lower them.
+func (p *mapper) mapPrintable(out, in []byte) (taken int) {
+	const ones, tops = 0x0101010101010101, 0x8080808080808080
+	var lowers uint64
+	if p.lower {
+		lowers = tops
+	}
+	for ; taken+8 <= len(in); taken += 8 {
+		eight := binary.LittleEndian.Uint64(in[taken:])
+		// The top bit of each byte of a sum says whether that byte is at least some value.
+		seven := eight &^ tops
+		upper := (seven + (0x80-'A')*ones) &^ (seven + (0x7F-'Z')*ones) & lowers
+		binary.LittleEndian.PutUint64(out[taken:], eight|upper>>2)
+		if others := (eight | (seven + ones) | ^(seven + (0x80-' ')*ones)) & tops; others != 0 {
+			return taken + bits.TrailingZeros64(others)/8
+		}
+	}
+	return taken
+}
+
 // rewrite maps a whole text, and fails as appendChar does.
 func (p *mapper) rewrite(w *Work, dst, src *aligned.Text) bool {
 	in := src.Bytes
@@ -95,6 +118,7 @@ func (p *mapper) rewrite(w *Work, dst, src *aligned.Text) bool {
 			if c := p.ascii[in[i]]; c != 0 {
 				out[i-start] = c
 				i++
+				i += p.mapPrintable(out[i-start:], in[i:])
 				continue
 			}
 			r, n = ucd.Decode(in, i)
