@@ -13,6 +13,7 @@ import (
 func TestARefusedFolderIsNamedWithARemedy(t *testing.T) {
 	const weights = "model.safetensors"
 	const electra = `{"model_type": "electra", "architectures": []}`
+	const marian = `{"model_type": "marian", "architectures": ["MarianMTModel"], "is_encoder_decoder": true}`
 	const audio = `{"architectures": ["Wav2Vec2Model"], "conv_dim": [512]}`
 	for want, changes := range map[string]edits{
 		"is an audio model":            {"config.json": audio},
@@ -21,7 +22,7 @@ func TestARefusedFolderIsNamedWithARemedy(t *testing.T) {
 		"pass --task embed":            {"config.json": `{"architectures": ["GPT2LMHeadModel"]}`},
 		"serve this model on Triton":   {"config.json": `{"model_type": "phi3", "architectures": ["Phi3ForCausalLM"]}`},
 		"the model's own tensors":      {"config.json": `{"architectures": ["BertForMultipleChoice"]}`},
-		"Serve it on Triton":           {"config.json": `{"model_type": "marian", "is_encoder_decoder": true}`},
+		"Serve it on Triton":           {"config.json": marian},
 		"pass --ignore-keys a,b":       {"config.json": `{"a": 1, "b": 2}`},
 		"save_pretrained(folder)":      {weights: "", "pytorch_model.bin": "pickle"},
 		"optimum-cli":                  {weights: "", "pytorch_model.bin": "pickle", "config.json": electra},
@@ -75,7 +76,7 @@ func TestAFlagThatDoesNotFitIsRefused(t *testing.T) {
 		`unknown --task "embedd": did you mean "embed"`: {folder, scaffold.Options{Task: "embedd"}},
 		`unknown --pooling "average"`:                   {folder, scaffold.Options{Pooling: "average"}},
 		"--pooling is only for an embedding model":      {folder, scaffold.Options{Pooling: "mean"}},
-		"--task embed is not for":                       {model(t, "st6-reranker", nil), scaffold.Options{Task: "embed"}},
+		"--task embed is not for":                       {model(t, "sparse-bert", nil), scaffold.Options{Task: "embed"}},
 		"--columns is for an .onnx file":                {folder, scaffold.Options{Columns: []string{"a"}}},
 		"--task and --pooling are for a text model":     {file("sklearn-forest"), scaffold.Options{Task: "embed"}},
 		"has 1 names, and the model takes 4":            {file("sklearn-forest"), scaffold.Options{Columns: []string{"a"}}},

@@ -61,8 +61,8 @@ func (d *description) dropHead(context.Context, modelconfig.Folder) error {
 	if d.CrossEncoder { // whose modules are its head
 		d.Sentence = modelconfig.Sentence{EncoderPath: d.EncoderPath}
 	}
-	if d.CrossEncoder || d.SparsePooling != "" {
-		return errors.New("--task embed is not for a model whose modules.json makes it a cross-encoder or sparse: leave it out")
+	if d.SparsePooling != "" {
+		return errors.New("--task embed is not for a model whose modules.json makes it sparse: leave it out")
 	}
 	d.head = modelconfig.Embedding
 	return nil
