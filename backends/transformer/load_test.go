@@ -146,6 +146,8 @@ func TestAnOpenStepOutlivesItsFiles(t *testing.T) {
 
 func TestModernBERTConfigsThatAreRefused(t *testing.T) {
 	for keys, want := range map[string]string{
+		`{"causal_mask": true}`: "causal_mask to true",
+		`{"rope_parameters": null, "rope_scaling": {"type": "yarn"}}`:     "has no rope_type",
 		`{"attention_bias": true}`:                                        "attention_bias to true",
 		`{"rope_scaling": {"factor": 2}}`:                                 "rope_scaling",
 		`{"rope_parameters": {"full_attention": {"rope_type": "axial"}}}`: `rope_type is "axial"`,

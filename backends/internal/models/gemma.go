@@ -24,7 +24,7 @@ var gemma3Family = encoderFamily{
 		Fixed: map[string]string{"attn_logit_softcapping": "null", "final_logit_softcapping": "null"},
 	}),
 	activationKeys: []string{"hidden_activation"},
-	checkValues:    checkRopeKeys,
+	checkValues:    checkRopesByLayerType,
 	read:           readGemma3,
 }
 
@@ -100,8 +100,6 @@ func (g *gemma3) check() error {
 	switch {
 	case g.Ropes.rope != (rope{}):
 		return errors.New("rope_parameters is one for all layers, and this family's goes by the type of layer")
-	case g.Scaling != (rope{}) && g.Ropes.Global != (rope{}):
-		return errors.New("rope_scaling and rope_parameters both describe the global layers: remove one")
 	case g.ScoreSize <= 0 || g.GlobalEvery < 1:
 		return errors.New("query_pre_attn_scalar and sliding_window_pattern must be above 0")
 	}

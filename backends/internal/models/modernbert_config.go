@@ -15,13 +15,13 @@ var modernBERTFamily = encoderFamily{
 	keys: encoderKeys.With(modelconfig.Keys{
 		Followed: []string{
 			"hidden_activation", "norm_eps", "local_attention", "classifier_pooling", "classifier_activation", "classifier_bias",
-			"global_attn_every_n_layers", "global_rope_theta", "local_rope_theta", "layer_types", "rope_parameters",
+			"global_attn_every_n_layers", "global_rope_theta", "local_rope_theta", "rope_scaling", "layer_types", "rope_parameters",
 		},
 		Harmless: []string{
 			"position_embedding_type", "deterministic_flash_attn", "reference_compile", "repad_logits_with_grad",
 			"decoder_bias", "sparse_prediction", "sparse_pred_ignore_index",
 		},
-		Fixed: map[string]string{"attention_bias": "false", "mlp_bias": "false", "norm_bias": "false", "rope_scaling": "null"},
+		Fixed: map[string]string{"attention_bias": "false", "mlp_bias": "false", "norm_bias": "false", "causal_mask": "false"},
 	}),
 	activationKeys: []string{"hidden_activation", "classifier_activation"},
 	checkValues:    checkRotationKeys,
@@ -45,6 +45,7 @@ type modernBERT struct {
 	GlobalEvery int     `json:"global_attn_every_n_layers"`
 	GlobalTheta float64 `json:"global_rope_theta"`
 	LocalTheta  float64 `json:"local_rope_theta"`
+	Scaling     rope    `json:"rope_scaling"`
 
 	// transformers 5 writes these, which then hold instead.
 	LayerTypes []string        `json:"layer_types"`
@@ -92,7 +93,7 @@ func (m *modernBERT) rope(layerType string) rope {
 	if layerType == localLayer {
 		theta = m.LocalTheta
 	}
-	return m.Rotations[layerType].withDefaults(theta, m.Positions())
+	return cmp.Or(m.Scaling, m.Rotations[layerType]).withDefaults(theta, m.Positions())
 }
 
 func (m *modernBERT) check() error {
@@ -120,5 +121,5 @@ func checkRotationKeys(values map[string]any) error {
 	if theta, given := values["local_rope_theta"]; given && theta == nil && values["rope_parameters"] == nil {
 		return fmt.Errorf("%s sets local_rope_theta to null, expected a number, such as that of global_rope_theta", modelconfig.File)
 	}
-	return checkRopeKeys(values)
+	return checkRopesByLayerType(values)
 }

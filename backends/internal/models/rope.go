@@ -63,6 +63,19 @@ func checkRopeKeys(values map[string]any) error {
 	return nil
 }
 
+// checkRopesByLayerType is checkRopeKeys for a family with a rope for each type of layer. It also refuses what
+// transformers 4 and 5 read differently there.
+func checkRopesByLayerType(values map[string]any) error {
+	scaling, _ := values["rope_scaling"].(map[string]any)
+	switch {
+	case len(scaling) > 0 && values["rope_parameters"] != nil:
+		return fmt.Errorf("%s sets both rope_scaling and rope_parameters: remove one", modelconfig.File)
+	case len(scaling) > 0 && scaling["rope_type"] == nil:
+		return fmt.Errorf("rope_scaling in %s has no rope_type, without which transformers 5 ignores it: add that key", modelconfig.File)
+	}
+	return checkRopeKeys(values)
+}
+
 // withDefaults returns r with the values that transformers takes where it is silent.
 func (r rope) withDefaults(theta float64, positions int) rope {
 	r.Type = cmp.Or(r.Type, r.OldType, "default")
