@@ -114,7 +114,7 @@ func TestAReboundModelKeepsItsPrecisionInAnEnsemble(t *testing.T) {
 			tokenize: {kind: tokenize, tokenizer: %q}}}}`
 	)
 	folder := t.TempDir()
-	if err := os.CopyFS(folder, os.DirFS(filepath.Join(testenv.Root(), "e2e", "bench", "triton"))); err != nil {
+	if err := os.CopyFS(folder, os.DirFS(filepath.Join(testenv.Root(), "e2e", "bench", "triton_models"))); err != nil {
 		t.Fatal(err)
 	}
 	configs, _ := filepath.Glob(filepath.Join(folder, "*", "config.pbtxt"))

@@ -103,7 +103,7 @@ func distance(t *testing.T, model, keys string) (fromPyTorch, fromAlone float64)
 }
 
 func TestAnswersAsPyTorchDoes(t *testing.T) {
-	models := []string{"f16-relu", "bf16-tanh", "sharded", "gamma-beta", "modernbert-mean"}
+	models := []string{"f16-relu", "bf16-tanh", "sharded", "gamma-beta", "modernbert-mean", "modernbert-yarn"}
 	for _, family := range []string{"bert", "distilbert", "roberta", "xlm-roberta", "mpnet", "modernbert"} {
 		models = append(models, family+"-embedding", family+"-sequence", family+"-token", family+"-qa")
 	}

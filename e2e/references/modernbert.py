@@ -29,7 +29,7 @@ def save(name: str, head: str, **options: Any) -> None:
     tiny.save_encoder(TESTDATA / name, random_model(head, **special | sizes | labels | options), LONGEST)
 
 
-def respell(folder: Path) -> None:
+def respell(folder: Path, **keys: Any) -> None:
     """Gives a model's config.json the keys that transformers 4 writes."""
     path = folder / "config.json"
     config = json.loads(path.read_text(encoding="utf-8"))
@@ -37,7 +37,14 @@ def respell(folder: Path) -> None:
     del config["layer_types"]
     config["global_rope_theta"] = rotations["full_attention"]["rope_theta"]
     config["local_rope_theta"] = rotations["sliding_attention"]["rope_theta"]
-    path.write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
+    path.write_text(json.dumps(config | keys, indent=2) + "\n", encoding="utf-8")
+
+
+def save_scaled() -> None:
+    """Saves a model whose rotations are scaled for longer texts, with the keys of transformers 4."""
+    yarn = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 8}
+    save("modernbert-yarn", "embedding", global_rope_theta=50.0, local_rope_theta=5.0, rope_scaling=dict(yarn))
+    respell(TESTDATA / "modernbert-yarn", rope_scaling=yarn)
 
 
 def write_published() -> None:
@@ -50,5 +57,6 @@ if __name__ == "__main__":
         activation = "silu" if task == "qa" else "gelu"
         save(f"modernbert-{task}", task, global_rope_theta=50.0, local_rope_theta=5.0, classifier_activation=activation)
     respell(TESTDATA / "modernbert-token")
+    save_scaled()
     types = ["sliding_attention", "full_attention"]
     save("modernbert-mean", "sequence", classifier_pooling="mean", classifier_bias=True, layer_types=types)

@@ -28,8 +28,10 @@ class Peer:
     def tune(self, texts: list[str], batch_sizes: list[int]) -> Any:
         """Tries rising batch sizes until one is slower than the one before. Returns the texts' embeddings."""
         self.batch_size = batch_sizes[0]
-        answers = self.encode(texts)  # which also warms the model up
-        best = self.rate(texts)
+        self.encode(texts[:1])  # which warms the model up
+        start = time.perf_counter()
+        answers = self.encode(texts)
+        best = len(texts) / (time.perf_counter() - start)
         for size in batch_sizes[1:]:
             rate = Peer(self.model, size).rate(texts)
             if rate < best:

@@ -25,9 +25,9 @@ MODELS = {
 
 @contextlib.contextmanager
 def tutti(binary: Path, ensemble: str, rebound: bool) -> Iterator[lab.Server]:
-    """Serves the copy of triton/ that Triton gets, with the same Python and over the same protocol."""
+    """Serves the copy of triton_models/ that Triton gets, with the same Python and over the same protocol."""
     with tempfile.TemporaryDirectory() as folder:
-        shutil.copytree(lab.HERE / "triton", folder, dirs_exist_ok=True)
+        shutil.copytree(lab.HERE / "triton_models", folder, dirs_exist_ok=True)
         for config in Path(folder).glob("*/config.pbtxt"):
             config.write_text(config.read_text().replace("$CORES", str(lab.CORES)))
         if rebound:

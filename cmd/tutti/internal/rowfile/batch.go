@@ -1,92 +1,95 @@
 package rowfile
 
 import (
-	"context"
 	"iter"
-
-	"golang.org/x/sync/semaphore"
+	"sync"
 )
 
-// byteLimit bounds the bytes of the records that wait for a batch. A larger record takes all of it.
-type byteLimit struct {
-	bytes *semaphore.Weighted
-	size  int
-}
-
-func newByteLimit(size int) byteLimit {
-	return byteLimit{bytes: semaphore.NewWeighted(int64(size)), size: size}
-}
-
-func (l byteLimit) acquire(ctx context.Context, size int) bool {
-	return l.bytes.Acquire(ctx, int64(min(size, l.size))) == nil
-}
-
-func (l byteLimit) release(size int) { l.bytes.Release(int64(min(size, l.size))) }
-
-// recordQueue holds the records that are read and not yet in a batch. It is bounded in count and in bytes.
+// A recordQueue gathers the records of the next batch, while the batches before it run.
+//
+// A batch is taken once it is full, or while the reader waits for input: a line that comes alone down a pipe is
+// answered at once. Handing over each record by itself would take longer than a cheap model does.
 type recordQueue struct {
-	records chan record
-	limit   byteLimit
+	mu      sync.Mutex
+	changed sync.Cond
+
+	batch []record
+	size  int // in bytes
+	// isFull says that the batch takes no more records.
+	isFull, readerWaits, isClosed bool
 }
 
-func newRecordQueue() recordQueue {
-	return recordQueue{records: make(chan record, batchRecords), limit: newByteLimit(batchBytes)}
+func newRecordQueue() *recordQueue {
+	q := new(recordQueue)
+	q.changed.L = &q.mu
+	return q
 }
 
-// push waits for room, and returns false if ctx ends first.
-func (q recordQueue) push(ctx context.Context, r record) bool {
-	if !q.limit.acquire(ctx, r.size) {
+// push waits for room, and returns false if the queue is closed first. A record that needs its own request is a batch by itself.
+func (q *recordQueue) push(r record) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.batch) > 0 && (r.needsOwnRequest() || q.size+r.size > batchBytes) {
+		q.markFull()
+	}
+	for q.isFull && !q.isClosed {
+		q.changed.Wait()
+	}
+	if q.isClosed {
 		return false
 	}
-	select {
-	case q.records <- r:
-		return true
-	case <-ctx.Done():
-		return false
+
+	q.batch = append(q.batch, r)
+	q.size += r.size
+	if r.needsOwnRequest() || len(q.batch) == batchRecords {
+		q.markFull()
+	}
+	return true
+}
+
+func (q *recordQueue) markFull() {
+	q.isFull = true
+	q.changed.Broadcast()
+}
+
+// setReaderWaits says whether the next record may be long in coming.
+func (q *recordQueue) setReaderWaits(waits bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.readerWaits = waits
+	if waits && len(q.batch) > 0 {
+		q.changed.Broadcast()
 	}
 }
 
-// pop waits for a record, and returns false if the queue is closed or ctx ends.
-func (q recordQueue) pop(ctx context.Context) (record, bool) {
-	select {
-	case r, ok := <-q.records:
-		q.limit.release(r.size)
-		return r, ok
-	case <-ctx.Done():
-		return record{}, false
-	}
+// close refuses further records. Those that the queue has make its last batch.
+func (q *recordQueue) close() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.isClosed = true
+	q.changed.Broadcast()
 }
 
-// batches groups the records that have arrived, and never waits for more: a line that comes alone down a pipe is
-// answered at once. A record that needs its own request is a batch by itself.
-func (q recordQueue) batches(ctx context.Context) iter.Seq[[]record] {
+// take waits for a batch, which is empty only at the end.
+func (q *recordQueue) take() []record {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for !q.isFull && !q.isClosed && (!q.readerWaits || len(q.batch) == 0) {
+		q.changed.Wait()
+	}
+	batch := q.batch
+	q.batch = make([]record, 0, len(batch))
+	q.size = 0
+	q.isFull = false
+	q.changed.Broadcast()
+	return batch
+}
+
+// batches returns the batches in order.
+func (q *recordQueue) batches() iter.Seq[[]record] {
 	return func(yield func([]record) bool) {
-		var batch []record
-		size := 0
-		flush := func() bool {
-			full := batch
-			batch = nil
-			size = 0
-			return len(full) == 0 || yield(full)
-		}
-		for {
-			r, ok := q.pop(ctx)
-			if !ok {
-				break
-			}
-			startsBatch := r.needsOwnRequest() || size+r.size > batchBytes
-			if startsBatch && !flush() {
-				return
-			}
-			batch = append(batch, r)
-			size += r.size
-			endsBatch := r.needsOwnRequest() || len(batch) == batchRecords || len(q.records) == 0
-			if endsBatch && !flush() {
-				return
-			}
-		}
-		if ctx.Err() == nil {
-			flush()
+		for batch := q.take(); len(batch) > 0 && yield(batch); {
+			batch = q.take()
 		}
 	}
 }

@@ -24,13 +24,17 @@ func namesImage(name string) bool {
 	return slices.Contains(imageExtensions, strings.ToLower(filepath.Ext(name)))
 }
 
-func isFolder(in io.Reader) bool {
+// modeOf returns the type of the file that in reads, which is irregular if there is none.
+func modeOf(in io.Reader) os.FileMode {
 	file, ok := in.(*os.File)
 	if !ok {
-		return false
+		return os.ModeIrregular
 	}
 	info, err := file.Stat()
-	return err == nil && info.IsDir()
+	if err != nil {
+		return os.ModeIrregular
+	}
+	return info.Mode()
 }
 
 // startsAsImage reports whether the input begins as an image does.

@@ -43,17 +43,27 @@ type reader struct {
 type countingReader struct {
 	io.Reader
 	offset int64
+	// setWaiting, if not nil, is told when a read begins and ends.
+	setWaiting func(bool)
 }
 
 func (c *countingReader) Read(p []byte) (int, error) {
+	if c.setWaiting != nil {
+		c.setWaiting(true)
+		defer c.setWaiting(false)
+	}
 	n, err := c.Reader.Read(p)
 	c.offset += int64(n)
 	return n, err
 }
 
 // read yields each record of a file. Its error is one that leaves the rest of the file unread.
-func read(in io.Reader, e *endpoint.Endpoint, options Options, yield func(record) bool) error {
+// setWaiting is told while the next record may be long in coming, as down a pipe. It may be nil.
+func read(in io.Reader, e *endpoint.Endpoint, options Options, setWaiting func(bool), yield func(record) bool) error {
 	r := &reader{Options: options, endpoint: e, source: &countingReader{Reader: in}, yield: yield}
+	if !modeOf(in).IsRegular() {
+		r.source.setWaiting = setWaiting
+	}
 	if r.Decimal != "" && r.Decimal != "." && r.Decimal != "," {
 		return fmt.Errorf(`--decimal: expected "." or ",", but got %q`, r.Decimal)
 	}
@@ -64,7 +74,7 @@ func read(in io.Reader, e *endpoint.Endpoint, options Options, yield func(record
 	}
 
 	source := bufio.NewReader(r.source)
-	folder := isFolder(in)
+	folder := modeOf(in).IsDir()
 	if folder || r.isOneRow(source) {
 		return r.readFiles(source, folder)
 	}

@@ -5,6 +5,7 @@
 package rowfile
 
 import (
+	"runtime"
 	"context"
 	"fmt"
 	"io"
@@ -18,9 +19,10 @@ const (
 	// A batch is the records that run as one request.
 	batchRecords = 256
 	batchBytes   = 1 << 20
-	// batchesAhead is how many batches run beside the one that is written next, so that the models never wait for the file.
-	batchesAhead = 2
 )
+
+// batchesAhead is how many batches run beside the one that is written next, so that no core waits for the file.
+func batchesAhead() int { return min(2*runtime.GOMAXPROCS(0), 16) }
 
 // Options say how a file is read.
 type Options struct {
@@ -49,13 +51,14 @@ func Run(ctx context.Context, lease gateway.Lease, in io.Reader, out io.Writer, 
 
 	// A read of standard input cannot be interrupted, so the reader's goroutine is told to end but not waited for.
 	queue := newRecordQueue()
+	context.AfterFunc(ctx, queue.close)
 	readErr := make(chan error, 1)
 	go func() {
-		defer close(queue.records)
-		readErr <- read(in, lease.Endpoint(), options, func(r record) bool { return queue.push(ctx, r) })
+		defer queue.close()
+		readErr <- read(in, lease.Endpoint(), options, queue.setReaderWaits, queue.push)
 	}()
-	answers := make(chan chan answer, batchesAhead)
-	spare := make(spareBuffers, batchesAhead+1)
+	answers := make(chan chan answer, batchesAhead())
+	spare := make(spareBuffers, batchesAhead()+1)
 	go func() {
 		defer close(answers)
 		startBatches(ctx, lease, queue, options.Cache, spare, answers)
@@ -102,10 +105,13 @@ func Run(ctx context.Context, lease gateway.Lease, in io.Reader, out io.Writer, 
 // startBatches runs each batch in a goroutine. It sends answers, in the file's order, a channel that will have each
 // batch's answer, so the capacity of answers bounds how many run at once.
 func startBatches(
-	ctx context.Context, lease gateway.Lease, queue recordQueue, cache *dag.CacheUse, spare spareBuffers, answers chan<- chan answer,
+	ctx context.Context, lease gateway.Lease, queue *recordQueue, cache *dag.CacheUse, spare spareBuffers, answers chan<- chan answer,
 ) {
 	var activeRows atomic.Int64
-	for batch := range queue.batches(ctx) {
+	for batch := range queue.batches() {
+		if ctx.Err() != nil {
+			return
+		}
 		pending := make(chan answer, 1)
 		answers <- pending
 

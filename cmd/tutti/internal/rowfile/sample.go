@@ -17,7 +17,7 @@ const sampleBytes = 64 << 20
 func Sample(in io.Reader, e *endpoint.Endpoint, options Options, count int) (rows []dag.Row, err error) {
 	var recordErr error
 	size := 0
-	err = read(in, e, options, func(r record) bool {
+	err = read(in, e, options, nil, func(r record) bool {
 		switch {
 		case r.err != nil:
 			recordErr = r.locate(r.err)
