@@ -24,6 +24,13 @@ func TestStaticEmbeddingsAnswerAsInPython(t *testing.T) {
 		config := configFor(t, "testdata/models/static-model2vec", "like: model2vec", "like: sentence-transformers")
 		expectRecorded(t, "static-model2vec-as-sentence", config)
 	})
+	t.Run("like model2vec, once both have saved it", func(t *testing.T) {
+		folder := writeFolder(t, map[string]string{"config_sentence_transformers.json": "{}"})
+		if err := os.CopyFS(folder, os.DirFS("testdata/models/static-model2vec")); err != nil {
+			t.Fatal(err)
+		}
+		expectRecorded(t, "static-model2vec", configFor(t, folder, "like: sentence-transformers", "like: model2vec"))
+	})
 }
 
 func TestStaticEmbeddingsNeedNoONNXRuntime(t *testing.T) {
@@ -96,6 +103,7 @@ func expectSparse(t *testing.T, answers, model string, every int, configFlags []
 	}
 	exact := run(strings.ReplaceAll(written, precisionLine, "precision: fp32"))
 	byDefault := run(written)
+	inInt16 := run(strings.ReplaceAll(written, precisionLine, "precision: int16"))
 	for i, c := range cases {
 		want := fromJSON[sparseVector](t, string(c.Answer)).dense(t, every)
 		var worst float64
@@ -105,13 +113,15 @@ func expectSparse(t *testing.T, answers, model string, every int, configFlags []
 		if worst > 1e-4 {
 			t.Errorf("%.150s: a weight is off by %.2g\n got %.500s\nwant %.500s", c.Row, worst, exact[i], c.Answer)
 		}
-		got := fromJSON[sparseVector](t, byDefault[i]).dense(t, every)
-		bound := 1e-6
-		if answers == "sparse-bert-base-uncased" && string(c.Row) == `{"text": ""}` {
-			bound = 2e-6 // as docs/embeddings.md says
+		rounded := map[string]string{"auto": byDefault[i], "int16": inInt16[i]}
+		if string(c.Row) == `{"text": ""}` { // which only auto is checked on
+			delete(rounded, "int16")
 		}
-		if distance := 1 - cosine(got, want); !slices.Equal(got, want) && !(distance <= bound) {
-			t.Errorf("%.150s: 1 minus the cosine is %.2g", c.Row, distance)
+		for precision, answer := range rounded {
+			got := fromJSON[sparseVector](t, answer).dense(t, every)
+			if distance := 1 - cosine(got, want); !slices.Equal(got, want) && !(distance <= 1e-6) {
+				t.Errorf("%.150s: in %s, 1 minus the cosine is %.2g", c.Row, precision, distance)
+			}
 		}
 	}
 }

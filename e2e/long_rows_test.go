@@ -66,9 +66,11 @@ func withPositions(t *testing.T, file []byte, positions int) []byte {
 	var data []byte
 	for name, e := range header {
 		values := file[end:][e.Offsets[0]:e.Offsets[1]]
-		if strings.HasSuffix(name, "position_embeddings.weight") {
-			values = slices.Repeat(values, positions)[:len(values)/e.Shape[0]*positions]
-			e.Shape[0] = positions
+		for table, rows := range map[string]int{"position_embeddings.weight": positions, "embed_positions.weight": positions + 2} {
+			if strings.HasSuffix(name, table) {
+				values = slices.Repeat(values, rows)[:len(values)/e.Shape[0]*rows]
+				e.Shape[0] = rows
+			}
 		}
 		copy(e.Offsets, []int{len(data), len(data) + len(values)})
 		data = append(data, values...)
@@ -100,6 +102,7 @@ func rowOfIDs(tokens int) string {
 	for i := range ids {
 		ids[i] = 5 + i*i/7%11
 	}
+	ids[tokens-1] = 2 // which BART must end with
 	row, _ := json.Marshal(map[string][]int{"input_ids": ids, "attention_mask": slices.Repeat([]int{1}, tokens)})
 	return string(row)
 }
@@ -109,7 +112,7 @@ func TestALongRowHoldsNoMatrixOfScores(t *testing.T) {
 		tokens        = 8192
 		oneHeadScores = 4 * tokens * tokens
 	)
-	for _, model := range []string{"xlm-roberta", "modernbert", "nomic", "gte", "llama", "qwen3", "gemma3"} {
+	for _, model := range []string{"xlm-roberta", "modernbert", "nomic", "gte", "llama", "qwen3", "gemma3", "bart"} {
 		t.Run(model, func(t *testing.T) {
 			s := serve(t, classifierOfIDs(t, lengthened(t, model+"-sequence", tokens+2), "fp32", "auto"))
 			before := s.peakResident(t)

@@ -35,10 +35,9 @@ func (c *config) readSource(ctx context.Context, root modelconfig.Folder) (sourc
 	if err != nil {
 		return source{}, err
 	}
-	s := source{library: cmp.Or(c.Like, sentenceTransformers), folder: root}
+	s := source{library: sentenceTransformers, folder: root}
 	if isModel2Vec && c.Like != sentenceTransformers {
-		settings, _, err := modelconfig.ReadModel2Vec(ctx, root)
-		return source{library: model2Vec, folder: root, maxLength: settings.MaxLength, normalize: settings.Normalize}, err
+		return readModel2Vec(ctx, root, "")
 	}
 
 	sentence, err := modelconfig.ReadRoute(ctx, root, "")
@@ -47,14 +46,21 @@ func (c *config) readSource(ctx context.Context, root modelconfig.Folder) (sourc
 		return s, err
 	case sentence.Found && sentence.Table != modelconfig.StaticEmbedding:
 		return s, errors.New("its modules.json does not start with a StaticEmbedding: use a transformer step, as tutti config --model does")
+	case c.Like == model2Vec: // which reads no modules
+		return readModel2Vec(ctx, root, sentence.EncoderPath)
 	case c.Normalize == nil && sentence.BeyondPooling() != "":
 		return s, fmt.Errorf("the model has %s, which this step would leave out: "+
 			"tutti config --model writes all its steps; or set normalize to use the table alone", sentence.BeyondPooling())
 	}
 	s.folder = root.In(sentence.EncoderPath)
-	s.maxLength = modelconfig.DefaultModel2Vec.MaxLength
 	s.normalize = sentence.Normalize
 	return s, nil
+}
+
+// readModel2Vec reads a folder as model2vec does. The table is in the subfolder at tablePath.
+func readModel2Vec(ctx context.Context, root modelconfig.Folder, tablePath string) (source, error) {
+	settings, _, err := modelconfig.ReadModel2Vec(ctx, root)
+	return source{library: model2Vec, folder: root.In(tablePath), maxLength: settings.MaxLength, normalize: settings.Normalize}, err
 }
 
 // rules say how a text becomes a vector. The zero value reads all of it, and takes the plain mean.

@@ -56,8 +56,8 @@ func TestDeBERTaIsBoundedOnlyByATableOfPositions(t *testing.T) {
 	for model, longest := range map[string]int{"deberta-absolute": 23, "deberta-sequence": 8192} {
 		t.Run(model, func(t *testing.T) {
 			dagtest.Run(t, dagtest.Case{Config: config(tiny(model), "", "logits"), Rows: []dagtest.Example{
-				{In: `{"input_ids": [3,4,5,6], "attention_mask": [0,1,0,1]}`},
-				{In: `{"input_ids": [9,8], "attention_mask": [0,0]}`},
+				{In: `{"input_ids": [3,4,5,6], "attention_mask": [1,1,0,1]}`},
+				{In: `{"input_ids": [9,8], "attention_mask": [0,0]}`, Err: "pad on the right"},
 				{In: row(min(longest, 600))},
 				{In: row(longest + 1), Err: fmt.Sprint("the model takes at most ", longest)},
 			}}, kind)

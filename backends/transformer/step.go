@@ -53,5 +53,5 @@ func (s *textStep) checkAndWiden(values, widened []tensor.Tensor) error {
 		}
 		widened[i] = tensor.New(numbers, shape...)
 	}
-	return s.text.CheckEnd(widened[0], widened[1])
+	return s.text.CheckRow(widened[0], widened[1])
 }

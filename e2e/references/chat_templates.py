@@ -23,6 +23,10 @@ BACKWARDS = """{% set state = namespace(n=0) %}
   {% set state.n = state.n + 1 %}{{ state.n ~ ') ' ~ messages[i].content.strip() }}
 {% endfor %}{{ 'none' if tools is none else 'tools' }} {{ missing | default("{% it's }}") }}"""
 
+SCOPES = """{% set x = 'outer' %}{% for m in messages %}{{ x }} {{ y is defined }} {{ tools }} {{ loop.index0 % 2 }}
+{% set x = 'inner' %}{% set y = 1 %}{% for m in [m] %}{{ x }}{% set x = 3 %}{{ m.content }}{% endfor %}{{ x }}
+{% endfor %}{{ x }}"""
+
 
 def made_up(chance: random.Random) -> str:
     def tag(opening: str, body: str, closing: str) -> str:
@@ -50,7 +54,7 @@ def case(template: str, roles: list[str], system: str = "") -> dict[str, Any]:
 
 if __name__ == "__main__":
     written = [(prompts.TALK_TEMPLATE, ["user"]), (prompts.TRIMMING_TEMPLATE, ["user"])]
-    written += [(template, PAIR) for template in [prompts.PAIR_TEMPLATE, BY_PARTS, BACKWARDS]]
+    written += [(template, PAIR) for template in [prompts.PAIR_TEMPLATE, BY_PARTS, BACKWARDS, SCOPES]]
     cases = [case(template, roles, system) for template, roles in written for system in ["", " Be brief. "]]
     chance = random.Random(0)
     cases += [case(made_up(chance), PAIR) for _ in range(150)]

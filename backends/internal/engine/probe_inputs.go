@@ -40,12 +40,16 @@ func vocabularyOf(g *onnxir.Graph) int {
 
 // Probes returns made-up batches for the check against fp32, or nil if the model has an input that is not a transformer's.
 // Short texts come first, since they have the fewest tokens over which errors can cancel.
-func Probes(inputs []batch.Tensor, vocabulary int) (probes []map[string]tensor.Tensor) {
-	random := rand.New(rand.NewPCG(1, 1))
-	lengths := []int{4, 23}
+func Probes(inputs []batch.Tensor, vocabulary int) []map[string]tensor.Tensor {
 	if indexOf(inputs, pixelValues) >= 0 {
-		lengths = lengths[1:]
+		return ProbesOf(inputs, vocabulary, 23)
 	}
+	return ProbesOf(inputs, vocabulary, 4, 23)
+}
+
+// ProbesOf is Probes with a batch for each of some lengths. A length of 2 is that of the empty text.
+func ProbesOf(inputs []batch.Tensor, vocabulary int, lengths ...int) (probes []map[string]tensor.Tensor) {
+	random := rand.New(rand.NewPCG(1, 1))
 	for _, length := range lengths {
 		probe := map[string]tensor.Tensor{}
 		for _, input := range inputs {

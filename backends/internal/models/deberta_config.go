@@ -124,8 +124,21 @@ func (d *deberta) check() error {
 	case d.Relative && d.Buckets > 0 && (d.Buckets < 2 || d.Buckets > 1<<16 || d.Buckets/2 >= d.MaxDistance-1):
 		return fmt.Errorf("position_buckets is %d, expected at least 2 and under twice the farthest distance, which is %d",
 			d.Buckets, d.MaxDistance-1)
+	case d.Relative && d.buckets().Span > maxDeBERTaSpan:
+		return modelconfig.Unimplementedf("attention tells %d distances apart, and at most %d are implemented", d.buckets().Span, maxDeBERTaSpan)
 	}
 	return nil
+}
+
+// maxDeBERTaSpan bounds the products that attention holds for each token. Published models have 256 or 512.
+const maxDeBERTaSpan = 1024
+
+func (d *deberta) text() *nn.Text {
+	text := d.encoderConfig.text()
+	if d.head == modelconfig.SequenceClassification { // in transformers, a masked token sees no other
+		text.MaxLeftPadding = new(0)
+	}
+	return text
 }
 
 func (d *deberta) embeddingWidth() int { return cmp.Or(d.EmbeddingWidth, d.Width) }

@@ -96,6 +96,14 @@ func (m *modernBERT) rope(layerType string) rope {
 	return cmp.Or(m.Scaling, m.Rotations[layerType]).withDefaults(theta, m.Positions())
 }
 
+func (m *modernBERT) text() *nn.Text {
+	text := m.encoderConfig.text()
+	if m.head == modelconfig.SequenceClassification && m.pooling == nn.FirstToken {
+		text.MaxLeftPadding = new(m.Window / 2)
+	}
+	return text
+}
+
 func (m *modernBERT) check() error {
 	headSize := m.Width / m.Heads
 	err := cmp.Or(checkLayerTypes(m.LayerTypes, m.Layers), m.rope(globalLayer).check(headSize), m.rope(localLayer).check(headSize))

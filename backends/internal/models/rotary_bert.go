@@ -2,10 +2,6 @@ package models
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
-	"regexp"
-	"slices"
 
 	"github.com/tutti-gateway/tutti/backends/internal/nn"
 	"github.com/tutti-gateway/tutti/internal/userfile/modelconfig"
@@ -50,7 +46,7 @@ func (b *rotaryBERT) selfAttention(root nn.Module, rotation rope) nn.Attention {
 // checkWith is the check of a family with that rotation.
 func (b *rotaryBERT) checkWith(rotation rope) error {
 	if b.head == modelconfig.QuestionAnswering {
-		return fmt.Errorf("the head %s is not implemented for a %s model", b.head, b.ModelType)
+		return modelconfig.Unimplementedf("the head %s is not implemented for a %s model", b.head, b.ModelType)
 	}
 	return rotation.check(b.Width / b.Heads)
 }
@@ -63,32 +59,4 @@ func checkOneRope(values map[string]any) error {
 		ropeKeys.Check("rope_scaling in "+modelconfig.File, scaling),
 		ropeKeys.Check("rope_parameters in "+modelconfig.File, parameters),
 	)
-}
-
-// withAuthorsCode returns keys that take an auto_map, which checkAuthorsCode must then check.
-func withAuthorsCode(keys modelconfig.Keys) modelconfig.Keys {
-	keys = keys.With(modelconfig.Keys{Followed: []string{"auto_map"}})
-	delete(keys.Fixed, "auto_map")
-	return keys
-}
-
-// authorsClasses matches the classes of an auto_map that are in some modules and begin with a name, from any repository.
-func authorsClasses(modules, name string) *regexp.Regexp {
-	const endings = `Config|Model|For(MaskedLM|PreTraining|(Sequence|Token)Classification|MultipleChoice|QuestionAnswering)`
-	return regexp.MustCompile(`^(.+--)?(configuration|modeling)` + modules + `\.` + name + `(` + endings + `)$`)
-}
-
-// checkAuthorsCode refuses an auto_map that names other classes than the known ones. No code is ever run.
-func checkAuthorsCode(values map[string]any, known *regexp.Regexp) error {
-	classes, isObject := values["auto_map"].(map[string]any)
-	if !isObject && values["auto_map"] != nil {
-		return fmt.Errorf("%s sets auto_map to something other than an object", modelconfig.File)
-	}
-	for _, key := range slices.Sorted(maps.Keys(classes)) {
-		if class, _ := classes[key].(string); !known.MatchString(class) {
-			return fmt.Errorf("%s sets %.60q in auto_map to %.120q, which is not the code of the family's authors",
-				modelconfig.File, key, fmt.Sprint(classes[key]))
-		}
-	}
-	return nil
 }

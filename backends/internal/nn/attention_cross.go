@@ -31,6 +31,9 @@ func (a attentionBuilder) crossMixer() mixer {
 		return a.packedMixer("")
 	}
 	a.needsVendorOperators = true
+	if a.text.MaxTokens > maxTiledTokens {
+		return a.rowMixer()
+	}
 	rows := a.index(rectangle)
 	mix := a.tiledMixer(rows, rows, a.index(rectangleResults(a.Heads)), a.rectangleBias())
 	return func(queries, keys, values Value) Value { return mix(a.concat(1, queries, keys, values)) }

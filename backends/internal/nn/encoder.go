@@ -72,9 +72,12 @@ func (e *Encoder) Source(ctx context.Context, folder checkpoint.Folder, target T
 		Kernels: engine.Kernels{
 			Precision: target.Precision,
 			Form:      func(plan operators.Plan) engine.Form { return e.inForm(weights, variant{form: kernelForm, plan: plan}) },
-			Probes:    e.kernelProbes(),
+			Probes:    e.kernelProbes(target),
 		},
 		Tuning: engine.TuningFor(precision),
+	}
+	if e.checksEmptyText(target) {
+		source.Key += "checked on the empty text"
 	}
 	if e.Text != nil {
 		source.WidestLayer = e.outline(plainForm).widestLayer

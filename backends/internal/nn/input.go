@@ -30,11 +30,13 @@ type Text struct {
 	MaxTokens int
 	// CountsFromPad says that positions go on from PadID, and count only the tokens that are not padding.
 	CountsFromPad bool
-	// PoolingSkipsPad says that LastToken is the last token other than PadID, whatever the mask.
+	// PoolingSkipsPad says that LastToken is the last real token other than PadID.
 	PoolingSkipsPad bool
 	PadID           int
-	// EndID, if not nil, says that LastToken is the last real token with that id. CheckEnd refuses a row that has none.
+	// EndID, if not nil, says that LastToken is the last real token with that id. CheckRow refuses a row that has none.
 	EndID *int
+	// MaxLeftPadding, if not nil, is how many masked tokens a row may start with. With more, its first token sees no other.
+	MaxLeftPadding *int
 }
 
 // A TextInput is an input with a number for each token, from 0 to below Limit.

@@ -32,11 +32,20 @@ func (e *Encoder) probes(options engine.Options) []map[string]tensor.Tensor {
 }
 
 // kernelProbes returns the batches on which the kernels are checked against fp32.
-func (e *Encoder) kernelProbes() []map[string]tensor.Tensor {
+func (e *Encoder) kernelProbes(target Target) []map[string]tensor.Tensor {
 	if e.Image != nil {
 		return engine.Probes(e.declareInputs(), 0)
 	}
+	if e.checksEmptyText(target) {
+		return engine.ProbesOf(e.declareInputs(), e.Text.Vocabulary, 2, 3)
+	}
 	return engine.Probes(e.declareInputs(), e.Text.Vocabulary)
+}
+
+// checksEmptyText reports whether the kernels must also suit the shortest texts. A sparse head's error is largest there,
+// and would be lost among the weights of longer ones. A user who names a precision has chosen speed instead.
+func (e *Encoder) checksEmptyText(target Target) bool {
+	return e.Sparse != nil && target.Precision.Asked == "auto"
 }
 
 // probe returns a batch whose rows differ in length, and have a gap in their mask.

@@ -41,11 +41,11 @@ class Load:
 
 def loads(seed: int) -> list[Load]:
     joined = 100  # which comes to more than MAX_TOKENS
-    texts = lab.texts(seed, (64 + joined) * lab.CORES)
-    short, rest = texts[: 64 * lab.CORES], texts[64 * lab.CORES :]
+    texts = lab.texts(seed, (128 + joined) * lab.CORES)
+    short, rest = texts[: 128 * lab.CORES], texts[128 * lab.CORES :]
     long = [" ".join(rest[first : first + joined]) for first in range(0, len(rest), joined)]
     return [
-        Load("short texts", short, rows=16, callers=2 * lab.CORES, batch_sizes=[2, 4, 8, 16, 32], target=4.0),
+        Load("short texts", short, rows=16, callers=2 * lab.CORES, batch_sizes=[4, 8, 16, 32], target=4.0),
         Load(f"{MAX_TOKENS} tokens", long, rows=1, callers=lab.CORES, batch_sizes=[1, 2], target=3.0),
     ]
 

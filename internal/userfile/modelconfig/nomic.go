@@ -12,25 +12,29 @@ const (
 type nomicPositions struct {
 	Longest int `json:"n_positions,omitempty"`
 	// With either of these scalings, a text that is longer than in training changes the rotation of its whole batch.
-	Trained       int     `json:"max_trained_positions,omitempty"`
-	ScalingFactor float64 `json:"rotary_scaling_factor,omitempty"`
-	Rotation      struct {
-		Type    string `json:"rope_type"`
-		OldType string `json:"type"`
-	} `json:"rope_parameters,omitzero"`
+	Trained       int      `json:"max_trained_positions,omitempty"`
+	ScalingFactor float64  `json:"rotary_scaling_factor,omitempty"`
+	Rotation      ropeType `json:"rope_parameters,omitzero"`
+	OldRotation   ropeType `json:"rope_scaling,omitzero"`
+}
+
+type ropeType struct {
+	Type    string `json:"rope_type"`
+	OldType string `json:"type"`
 }
 
 // mostNomicPositions returns the length up to which the rotation is fixed.
 func (c Common) mostNomicPositions() int {
+	n := c.nomicPositions
 	usual := *cmp.Or(c.MaxPositions, new(nomicTrainedLength))
-	switch n := c.nomicPositions; {
-	case cmp.Or(n.Rotation.Type, n.Rotation.OldType) == "dynamic":
-		return usual
-	case n.ScalingFactor != 0:
-		return cmp.Or(n.Trained, nomicTrainedLength)
-	default:
-		return max(n.Longest, usual)
+	most := max(n.Longest, usual)
+	if cmp.Or(n.OldRotation.Type, n.OldRotation.OldType, n.Rotation.Type, n.Rotation.OldType) == "dynamic" {
+		most = usual
 	}
+	if n.ScalingFactor != 0 {
+		most = min(most, cmp.Or(n.Trained, nomicTrainedLength))
+	}
+	return most
 }
 
 // usualNomicPositions returns the length at which sentence-transformers cuts a row, unless its own files set one.

@@ -1,8 +1,11 @@
 package modelconfig
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 )
 
 // Chat says how sentence-transformers puts a text in the tokenizer's chat template.
@@ -64,5 +67,10 @@ func readModalities(file string, modalities map[string]map[string]any, output st
 		_, fixed := chatArguments.Fixed[key]
 		return fixed || matches(chatArguments.Followed, key) || matches(chatArguments.Harmless, key)
 	})
+	for _, name := range slices.Sorted(maps.Keys(chat.Variables)) {
+		if text, _ := json.Marshal(chat.Variables[name]); bytes.Contains(text, []byte(`":`)) { // an object's keys have lost their order
+			return nil, fmt.Errorf("processing_kwargs.chat_template in %s has an object in %.40q, which is not implemented", file, name)
+		}
+	}
 	return chat, chatArguments.With(Keys{Followed: []string{"*"}}).Check("processing_kwargs.chat_template in "+file, arguments)
 }

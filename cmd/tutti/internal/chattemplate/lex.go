@@ -28,11 +28,16 @@ type lexed struct {
 	texts  []any
 	// literals are the strings in the tags.
 	literals []string
+	// variables are the names that the template sets, and namespaces are those of them that hold one.
+	variables, namespaces []string
 }
 
 // lex trims a template's white space as Jinja does with trim_blocks and lstrip_blocks, which transformers sets.
 func lex(source string) (lexed, error) {
 	l := lexed{source: new(strings.Builder)}
+	if err := l.findVariables(source); err != nil {
+		return l, err
+	}
 	rest := strings.TrimSuffix(lineEnds.Replace(source), "\n")
 	startsLine := true
 	for at := tag.FindStringIndex(rest); at != nil; at = tag.FindStringIndex(rest) {
@@ -96,8 +101,7 @@ func (l *lexed) addText(text string) error {
 		return fmt.Errorf("its tag %.40q is never closed", text[at[0]:])
 	}
 	if text != "" {
-		fmt.Fprintf(l.source, "{{ %s[%d] }}", textsVariable, len(l.texts))
-		l.texts = append(l.texts, text)
+		l.write("{{ %s }}", l.quote(text))
 	}
 	return nil
 }
@@ -114,17 +118,5 @@ func (l *lexed) addTag(t parsedTag) error {
 		}
 		l.literals = append(l.literals, unescaper.Replace(quoted[1:len(quoted)-1]))
 	}
-	if t.kind == '{' {
-		fmt.Fprintf(l.source, "{{ %s }}", t.body)
-		return nil
-	}
-
-	fmt.Fprintf(l.source, "{%% %s %%}", t.body)
-	switch keyword.FindStringSubmatch(t.body)[1] {
-	case "raw":
-		return errors.New("its tag raw is not implemented")
-	case "for", "macro", "call":
-		fmt.Fprintf(l.source, "{{ %s() }}", stepVariable)
-	}
-	return nil
+	return l.rewrite(t)
 }

@@ -9,20 +9,26 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime/metrics"
 
 	"github.com/ardanlabs/jinja"
 )
 
 const (
 	maxSourceBytes = 256 << 10
-	// maxSteps bounds the rounds of loops and the calls of macros in one rendering, which has at most three messages.
+	// maxSteps bounds the rounds of loops, the assignments and the calls of macros in one rendering, which has at most three messages.
 	maxSteps = 2000
+	// maxAllocated bounds the bytes that the process allocates during one rendering, in which a string may be doubled at each step.
+	maxAllocated = 256 << 20
 )
 
 // The variables that the rewritten source uses.
 const (
-	textsVariable = "tutti_texts"
-	stepVariable  = "tutti_step"
+	ownPrefix      = "tutti_"
+	textsVariable  = ownPrefix + "texts"
+	stepVariable   = ownPrefix + "step"
+	printVariable  = ownPrefix + "print"
+	refuseVariable = ownPrefix + "refuse"
 )
 
 // ErrRoles says that a template has no place for the messages: it leaves one out, or raises an exception.
@@ -68,7 +74,7 @@ func (t *Template) render(messages []any, variables map[string]any) (_ string, e
 	plain["messages"] = messages
 	plain[textsVariable] = t.lexed.texts
 
-	var r rendering
+	r := rendering{allocatedBefore: allocated()}
 	values := r.functions()
 	for name, value := range plain {
 		values[name] = jinja.FromGoValue(value)
@@ -85,7 +91,8 @@ func (t *Template) render(messages []any, variables map[string]any) (_ string, e
 
 // A rendering is one run of a template.
 type rendering struct {
-	steps int
+	steps           int
+	allocatedBefore uint64
 	// stopped is why one of the functions has ended the run.
 	stopped error
 }
@@ -94,8 +101,12 @@ type rendering struct {
 func (r *rendering) functions() map[string]jinja.Value {
 	all := map[string]jinja.Value{}
 	for name, call := range map[string]func(arguments []jinja.Value) (jinja.Value, error){
-		stepVariable: func([]jinja.Value) (jinja.Value, error) { return jinja.NewString(""), r.step() },
-		"range":      r.numbers,
+		stepVariable:  func([]jinja.Value) (jinja.Value, error) { return jinja.NewString(""), r.step() },
+		printVariable: printed,
+		refuseVariable: func(arguments []jinja.Value) (jinja.Value, error) {
+			return jinja.None(), fmt.Errorf("it uses %.80s, which is not implemented", arguments[0].AsString())
+		},
+		"range": r.numbers,
 		"raise_exception": func(arguments []jinja.Value) (jinja.Value, error) {
 			return jinja.None(), fmt.Errorf("%w, and raises %.200v", ErrRoles, arguments)
 		},
@@ -119,7 +130,28 @@ func (r *rendering) step() error {
 	if r.steps > maxSteps {
 		return fmt.Errorf("its loops and macros take more than %d steps", maxSteps)
 	}
+	if allocated()-r.allocatedBefore > maxAllocated {
+		return fmt.Errorf("it takes more than %d MiB of memory", maxAllocated>>20)
+	}
 	return nil
+}
+
+// allocated returns the bytes that the process has ever allocated.
+func allocated() uint64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
+
+// printed returns what Jinja prints for an expression.
+func printed(arguments []jinja.Value) (jinja.Value, error) {
+	switch {
+	case len(arguments) != 1 || arguments[0].IsFloat():
+		return jinja.None(), errors.New("it prints a tuple or a fraction, which is not implemented")
+	case arguments[0].IsNone():
+		return jinja.NewString("None"), nil
+	}
+	return arguments[0], nil
 }
 
 // numbers is Python's range. Each number is a step.

@@ -62,7 +62,7 @@ func TestATemplateThatIsMoreThanFixedTextIsRefused(t *testing.T) {
 		`{{ '\u00e9' + text }}`:                                 "escape sequence",
 		"{{ text }} {{ 'a }}":                                   "never closed",
 		"{% if text %}{{ text }}":                               "cannot be read",
-		"{{ 'a' * -1 }}{{ text }}":                              "cannot be run",
+		"{{ 'a' - [] + f() }}{{ text }}":                        "cannot be run",
 		"{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}":       "more than 2000 steps",
 		"{% for i in range(1000000000000) %}{% endfor %}":       "more than 2000 steps",
 		strings.Repeat("{% for c in [1, 2] %}", 40) + "{{ text }}" + strings.Repeat("{% endfor %}", 40): "more than 2000 steps",
@@ -76,6 +76,34 @@ func TestATemplateThatIsMoreThanFixedTextIsRefused(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestWhatTheLibraryWouldGetWrongIsRefusedWhereItIsReached(t *testing.T) {
+	const text = "{{ messages[0].content }}"
+	for source, want := range map[string]string{
+		"{{ 'Task: %s' % 'rank' }}":                                    "operator",
+		"{{ 'a' * 99999999999 }}":                                      "operator",
+		"{{ ['a'] | map('upper') | join }}":                            "map with a filter",
+		"{{ 'a,b,c'.split(',', 1)[1] }}":                               "split with a count",
+		"{{ 'abc'.startswith(('x', 'a')) }}":                           "several prefixes",
+		"{{ 'a-b'.title() }}":                                          "the method title",
+		"{{ -1 | abs }}":                                               "the filter abs",
+		"{{ 'a' is sequence }}":                                        "the test sequence",
+		"{% if false %}{% elif 1 < 2 < 2 %}{% endif %}":                "chain of comparisons",
+		"{% if messages | selectattr('role', 'eq', 'x') %}{% endif %}": "no first, list or join",
+		"{{ 'a' ~ tools }}":                                            "made of none",
+		"{% set n = namespace(s=1) %}{% set n.s = n %}{{ n.s }}":       "namespace as a value",
+		"{% set n = namespace(s='ab') %}{% for i in range(60) %}{% set n.s = n.s + n.s %}{% endfor %}": "MiB of memory",
+	} {
+		chat := chattemplate.Chat{Roles: []string{"user"}}
+		_, err := frameOf(source+text, chat)
+		dagtest.ExpectError(t, err, want)
+		if _, err := frameOf("{% if tools %}"+source+"{% endif %}"+text, chat); err != nil {
+			t.Errorf("%s is refused where it is not reached: %v", source, err)
+		}
+	}
+	_, err := frameOf("{% set tutti_step = dict %}"+text, chattemplate.Chat{Roles: []string{"user"}})
+	dagtest.ExpectError(t, err, "keeps for itself")
 }
 
 func TestATemplateForTalkHasNoPlaceForAPair(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 // Newer ones leave the case to the tokenizer, as the tokenize kind does. inputs may be nil.
 func (b builder) cleanSteps(name string, inputs mapping) steps {
 	changesNothing := b.wordPiece && !b.LowerCase // WordPiece ignores the white space anyway
-	if !b.Trims || changesNothing {
+	if !b.trimsTexts() || changesNothing {
 		return nil
 	}
 	clean := step(name, "clean").with("trim", true, "As in the version of sentence-transformers that saved the model.")

@@ -86,7 +86,7 @@ func (d *description) countPromptTokens(ctx context.Context, encoder modelconfig
 	d.promptTokens = map[string]int{}
 	for _, prompt := range d.Prompts {
 		text := prompt
-		if d.Trims {
+		if d.trimsTexts() {
 			text = strings.TrimSpace(text)
 		}
 		var tokens tokenizer.Encoding

@@ -122,6 +122,7 @@ func TestTextIsTrimmedAsByTheVersionThatSavedTheModel(t *testing.T) {
 		{"st6-embedder", edits{prompts: ""}, 0},
 		{"st6-embedder", edits{prompts: "", "modules.json": modules("Transformer", "Pooling")}, 1},
 		{"st6-embedder", edits{"modules.json": "", "config.json": `{"architectures": ["RobertaModel"]}`}, 0},
+		{"qwen3-embedder", edits{prompts: savedBy("4.1.0")}, 0},
 		{"xlm-roberta-reranker", edits{"config.json": oldMark}, 2},
 		{"xlm-roberta-reranker", edits{"config.json": newMark}, 0},
 	} {
