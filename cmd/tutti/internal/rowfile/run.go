@@ -5,10 +5,10 @@
 package rowfile
 
 import (
-	"runtime"
 	"context"
 	"fmt"
 	"io"
+	"runtime"
 	"sync/atomic"
 
 	"github.com/tutti-gateway/tutti/dag"
