@@ -7,12 +7,12 @@ import (
 )
 
 func TestARowThatAModelWouldGetWrongIsRefused(t *testing.T) {
-	const dynamic = `{"rope_type": "dynamic", "factor": 2}`
+	const dynamic = `{"max_position_embeddings": 4, "n_positions": 64, "rope_scaling": {"rope_type": "dynamic", "factor": 2}}`
 	row := func(mask string) string { return `{"input_ids": [3,4,5,6,7], "attention_mask": [` + mask + `]}` }
 	for _, c := range []struct{ model, keys, row, want string }{
 		{"deberta-sequence", `{}`, row("0,1,1,1,1"), "pad on the right"},
 		{"modernbert-sequence", `{}`, row("0,0,0,0,1"), "pad on the right"},
-		{"nomic-sequence", `{"max_position_embeddings": 4, "n_positions": 64, "rope_scaling": ` + dynamic + `}`, row("1,1,1,1,1"), "at most 4"},
+		{"nomic-sequence", dynamic, row("1,1,1,1,1"), "at most 4"},
 	} {
 		t.Run(c.model, func(t *testing.T) {
 			dagtest.Run(t, dagtest.Case{Config: config(altered(t, c.model, c.keys), "", "logits"), Rows: []dagtest.Example{

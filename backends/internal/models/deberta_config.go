@@ -125,7 +125,8 @@ func (d *deberta) check() error {
 		return fmt.Errorf("position_buckets is %d, expected at least 2 and under twice the farthest distance, which is %d",
 			d.Buckets, d.MaxDistance-1)
 	case d.Relative && d.buckets().Span > maxDeBERTaSpan:
-		return modelconfig.Unimplementedf("attention tells %d distances apart, and at most %d are implemented", d.buckets().Span, maxDeBERTaSpan)
+		return modelconfig.Unimplementedf("attention tells %d distances apart, and at most %d are implemented",
+			d.buckets().Span, maxDeBERTaSpan)
 	}
 	return nil
 }

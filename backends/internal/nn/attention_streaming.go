@@ -48,7 +48,8 @@ func (a attentionBuilder) streamingOperator(rows Value) func(queries, keys, valu
 	length = a.Cast(length, onnxir.Int32)
 	return func(queries, keys, values Value) Value {
 		caches := []Value{keys + "_cache", values + "_cache"}
-		mixed := a.With(attributes...).OpInto(caches, "com.microsoft.GroupQueryAttention", queries, keys, values, "", "", lastPlaces, length)
+		mixed := a.With(attributes...).OpInto(caches, "com.microsoft.GroupQueryAttention",
+			queries, keys, values, "", "", lastPlaces, length)
 		// The operator streams only if it has caches to write, and those are freed only once something has read them.
 		size := a.Op("Min", a.Op("Size", caches[0]), a.Op("Size", caches[1]))
 		return a.Op("Reshape", mixed, a.unsqueeze(size, 0))

@@ -12,7 +12,8 @@ func (t *Text) CheckRow(inputIDs, attentionMask tensor.Tensor) error {
 	if t.MaxLeftPadding != nil {
 		mask := attentionMask.Int64s()
 		if !slices.Contains(mask[:min(len(mask), *t.MaxLeftPadding+1)], 1) {
-			return dag.Errorf(dag.Invalid, "input %q starts with 0, and the model is read at its first token: pad on the right", AttentionMask)
+			return dag.Errorf(dag.Invalid, "input %q starts with 0, and the model is read at its first token: pad on the right",
+				AttentionMask)
 		}
 	}
 	return t.checkEnd(inputIDs, attentionMask)

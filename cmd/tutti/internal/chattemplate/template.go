@@ -128,7 +128,7 @@ func (r *rendering) functions() map[string]jinja.Value {
 func (r *rendering) step() error {
 	r.steps++
 	if r.steps > maxSteps {
-		return fmt.Errorf("its loops and macros take more than %d steps", maxSteps)
+		return fmt.Errorf("it takes more than %d steps", maxSteps)
 	}
 	if allocated()-r.allocatedBefore > maxAllocated {
 		return fmt.Errorf("it takes more than %d MiB of memory", maxAllocated>>20)

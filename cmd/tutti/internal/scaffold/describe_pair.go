@@ -15,12 +15,8 @@ const askForTemplate = "in a copy of the folder, write the prompt from the model
 
 // framePair decides what goes around the query and the text of a cross-encoder.
 func (d *description) framePair(ctx context.Context, encoder modelconfig.Folder) error {
-	const noExport = "a reranker that answers yes or no runs only from its safetensors, and not from an export"
-	if d.head == modelconfig.NextToken && d.unimplemented != nil {
-		return fmt.Errorf("%w; %s", d.unimplemented, noExport)
-	}
-	if d.head == modelconfig.NextToken && d.export != nil {
-		return errors.New(noExport)
+	if err := d.refuseExportOfYesOrNo(); err != nil {
+		return err
 	}
 	if d.Chat == nil && d.Found {
 		return nil
@@ -55,6 +51,19 @@ func (d *description) framePair(ctx context.Context, encoder modelconfig.Folder)
 	default:
 		d.notes = append(d.notes, "No chat template has a place for a query and a document, so they are joined with no prompt. "+
 			"If the model's card gives one, write it as "+chatTemplateFile+".")
+	}
+	return nil
+}
+
+func (d *description) refuseExportOfYesOrNo() error {
+	const noExport = "a reranker that answers yes or no runs only from its safetensors, and not from an export"
+	switch {
+	case d.head != modelconfig.NextToken:
+		return nil
+	case d.unimplemented != nil:
+		return fmt.Errorf("%w; %s", d.unimplemented, noExport)
+	case d.export != nil:
+		return errors.New(noExport)
 	}
 	return nil
 }
