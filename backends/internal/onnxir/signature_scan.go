@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"regexp"
 	"strings"
+	"unicode"
 
 	"github.com/tutti-gateway/tutti/backends/internal/onnxir/pb"
 )
@@ -96,15 +96,22 @@ func (r *signatureReader) scanNode(place field) {
 	}
 }
 
-// quantizedOperator matches the names of ONNX's and ONNX Runtime's operators for quantized numbers.
-var quantizedOperator = regexp.MustCompile(`[Qq]uantize|Integer|^Q[A-Z]|^MatMul(NBits|Bnb4|FpQ4)`)
+// isQuantized reports whether a name is that of one of ONNX's or ONNX Runtime's operators for quantized numbers.
+func isQuantized(operator []byte) bool {
+	for _, part := range []string{"Quantize", "Dequantize", "Integer", "NBits", "Bnb4", "FpQ4"} {
+		if bytes.Contains(operator, []byte(part)) {
+			return true
+		}
+	}
+	return len(operator) > 1 && operator[0] == 'Q' && unicode.IsUpper(rune(operator[1])) // such as QLinearMatMul
+}
 
 func (r *signatureReader) noteOperator(operator []byte) {
 	// These operators take one scale from the whole tensor.
 	if bytes.HasPrefix(operator, []byte("DynamicQuantize")) {
 		r.mixesRows = string(operator)
 	}
-	r.quantized = r.quantized || quantizedOperator.Match(operator)
+	r.quantized = r.quantized || isQuantized(operator)
 }
 
 func (r *signatureReader) scanAttribute(place field) {

@@ -23,6 +23,13 @@ type ropeType struct {
 	OldType string `json:"type"`
 }
 
+// AdoptGPTPositions takes n_positions for a missing max_position_embeddings, as GPT-2's family means it.
+func (c *Common) AdoptGPTPositions() {
+	if c.MaxPositions == nil && c.Longest != 0 && c.ModelType != nomicType {
+		c.MaxPositions = new(c.Longest)
+	}
+}
+
 // mostNomicPositions returns the length up to which the rotation is fixed.
 func (c Common) mostNomicPositions() int {
 	n := c.nomicPositions

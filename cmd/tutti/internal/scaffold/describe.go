@@ -21,7 +21,6 @@ type modelFile struct {
 	TimmName       string `json:"architecture"`
 	Vocabulary     int    `json:"vocab_size"`
 	Width          int    `json:"hidden_size"`
-	GPTPositions   *int   `json:"n_positions"`
 	Channels       int    `json:"num_channels"`
 	EncoderDecoder bool   `json:"is_encoder_decoder"`
 	Causal         *bool  `json:"is_causal"`
@@ -112,7 +111,7 @@ func (d *description) readModelFile(ctx context.Context, encoder modelconfig.Fol
 	case !found:
 		return refuseFolder(ctx, encoder, options.model)
 	}
-	d.MaxPositions = cmp.Or(d.MaxPositions, d.GPTPositions)
+	d.AdoptGPTPositions()
 	return d.refuseOtherMedia()
 }
 
